@@ -1,0 +1,1 @@
+"""A data set as stored: its manifest, its schema, and reading it."""

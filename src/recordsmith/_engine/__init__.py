@@ -1,0 +1,1 @@
+"""Plans, runs and publishes a build. Knows nothing of images."""

@@ -1,0 +1,105 @@
+"""The base of every recipe, and how a recipe declares its options."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import Field, dataclass, field, fields
+from numbers import Integral
+from typing import Any, ClassVar, Literal, TypeVar, cast, get_args, get_origin
+
+from recordsmith._dataset.dataset import Dataset
+from recordsmith._engine.ondemand import open_on_demand
+from recordsmith._engine.plan import Plan, Request
+from recordsmith._errors import UsageError
+
+T = TypeVar("T")
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Option:
+    """All that the command line, its help and the manifest need beyond a field's type."""
+
+    help: str
+    metavar: str | None = None
+    between: tuple[int, int] | None = None
+    """Inclusive bounds, for a whole number."""
+    parse: Callable[[Any], Any] | None = None
+    """Turns what was typed, or passed in Python, into the stored value; raises ValueError."""
+    repeat: bool = False
+    """The flag may be given many times; `parse` gets them all."""
+    words: int = 1
+    """How many words follow the flag."""
+    shapes_bytes: bool = True
+    """False for a path (what it holds belongs in the fingerprint) and for a mere limit."""
+
+
+def option(default: T, help: str, **details: Any) -> T:
+    """A keyword of the recipe that is also a flag. `details` are the fields of `Option`."""
+    return field(default=default, kw_only=True, metadata={"option": Option(help, **details)})
+
+
+def seed_option(default: int, help: str) -> int:
+    return option(default, help, metavar="N", between=(0, 2**32 - 1))
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Recipe(ABC):
+    """Knows what is in the records. Its fields are its source, then its options."""
+
+    _name: ClassVar[str]
+    """As typed after `recordsmith build`."""
+    _skips: ClassVar[bool] = False
+    """Its inputs can be bad, so it takes `--on-error`."""
+    _makes_records: ClassVar[bool] = True
+    """False if its files are not TFRecord files, and so take no shards or compression."""
+
+    def __post_init__(self) -> None:
+        for declared, details in self._options():
+            value = getattr(self, declared.name)
+            if value is not None or declared.default is not None:
+                try:
+                    object.__setattr__(self, declared.name, _checked(value, declared, details))
+                except (TypeError, ValueError) as error:
+                    raise UsageError(f"{flag(declared.name)}: {error}") from None
+
+    @abstractmethod
+    def _plan(self, request: Request) -> Plan:
+        """Look at the source and raise any error that can be known before writing."""
+
+    @classmethod
+    def _options(cls) -> Iterator[tuple[Field[Any], Option]]:
+        for declared in fields(cls):
+            if "option" in declared.metadata:
+                yield declared, cast(Option, declared.metadata["option"])
+
+    def open(self, split: str = "train") -> Dataset:
+        """The split as a data set whose records are made when they are read."""
+        if not self._makes_records:
+            raise UsageError(f"{self._name} writes an array, not records, so it cannot be opened")
+        return open_on_demand(self._plan, split)
+
+
+def _checked(value: Any, declared: Field[Any], details: Option) -> Any:
+    if details.parse:
+        return details.parse(value)
+    if details.between:
+        low, high = details.between
+        if not isinstance(value, Integral) or not low <= int(value) <= high:
+            raise ValueError(f"expected a whole number from {low:,} to {high:,}, got {value!r}")
+        return int(value)
+    if (allowed := choices(declared)) and value not in allowed:
+        raise ValueError(f"expected one of {', '.join(map(str, allowed))}, got {value!r}")
+    return bool(value) if declared.type is bool else value
+
+
+def choices(declared: Field[Any]) -> tuple[Any, ...]:
+    """The values of a field typed `Literal[...]` or `Literal[...] | None`."""
+    for part in (declared.type, *get_args(declared.type)):
+        if get_origin(part) is Literal:
+            return get_args(part)
+    return ()

@@ -1,0 +1,28 @@
+"""Counter-based randomness: any draw can be made alone, and no NumPy release can change it."""
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from recordsmith import _native
+
+Ints = NDArray[np.int64]
+
+
+def key(*parts: object) -> int:
+    """Names one stream of draws, such as `key(seed, split, "shift")`."""
+    return xxhash.xxh3_64_intdigest("\0".join(map(str, parts)).encode(errors="surrogateescape"))
+
+
+def draw(stream: int, counters: Ints, below: int | Ints) -> Ints:
+    """For each counter, an independent uniform number under `below`."""
+    return _native.draw(stream, _ints(counters), _ints(below))
+
+
+def permute(stream: int, places: Ints, size: int | Ints, tweaks: int | Ints = 0) -> Ints:
+    """What a random order of `range(size)` has at `places`. Each tweak has an order of its own."""
+    return _native.permute(stream, _ints(places), _ints(size), _ints(tweaks))
+
+
+def _ints(values: int | Ints) -> Ints:
+    return np.ascontiguousarray(values, np.int64)

@@ -1,0 +1,1 @@
+"""What users bring: digit files, folders, archives and lists of pictures."""

@@ -1,0 +1,1 @@
+"""The TFRecord container and its Examples. Knows nothing of images."""

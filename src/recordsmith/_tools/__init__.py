@@ -1,0 +1,1 @@
+"""Looking at record files: inspect, verify, diff, preview."""
