@@ -1,0 +1,69 @@
+"""What a file is, judged by its first bytes and never by its name."""
+
+import re
+
+PICTURE_SUFFIXES = frozenset(
+    f".{suffix}"
+    for suffixes in (
+        "jpg jpeg jpe jfif jif mpo png apng gif webp bmp dib tif tiff avif",
+        "ppm pgm pbm pnm jp2 j2k",
+        # These cannot be read. They count as pictures so that they are reported, not passed over.
+        "heic heif hif jxl 3fr arw cr2 cr3 crw dng nef nrw orf pef raf rw2 srw x3f",
+    )
+    for suffix in suffixes.split()
+)
+
+# The first match counts. A group's name is Pillow's name for a format that we read.
+_READABLE = re.compile(
+    rb"(?P<jpeg>\xff\xd8\xff)"
+    rb"|(?P<png>\x89PNG\r\n\x1a\n)"
+    rb"|(?P<gif>GIF8[79]a)"
+    rb"|(?P<webp>RIFF....WEBP)"
+    rb"|(?P<bmp>BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\0\0\0)"
+    rb"|(?P<tiff>(?:II[*+]\0|MM\0[*+])(?!....CR\x02))"
+    rb"|(?P<avif>....ftyp(?:avi[fs]|m[is]f1(?:....){1,6}avi[fs]))"
+    rb"|(?P<ppm>P[1-6]\s+[#\d])"
+    rb"|(?P<jpeg2000>\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51)",
+    re.DOTALL,
+)
+_UNREADABLE = {
+    "a HEIC picture": rb"....ftyp(?:he[iv][cxms]|m[is]f1)",
+    "a camera RAW file": rb"II\*\0....CR\x02|....ftypcrx |II\x1a\0\0\0HEAPCCDR|FUJIFILMCCD-RAW"
+    rb"|IIR[OS]|MMOR|IIU\0|FOVb",
+    "a JPEG XL picture": rb"\xff\x0a|\0\0\0\x0cJXL ",
+    "an SVG drawing": rb"(?:<\?xml.*)?<svg",
+}
+_OTHER = {
+    "an empty file": rb"\Z",
+    "a file that starts with nothing but zeros": rb"\0+\Z",
+    "a Git LFS pointer (run git lfs pull)": rb"version https://git-lfs",
+    "an HTML page": rb"(?i)(?:\xef\xbb\xbf)?\s*(?:<.*)?<(?:!doctype html|html|head|body)\b",
+    "an XML document": rb"<\?xml",
+    "a PDF document": rb"%PDF-",
+    "a zip archive": rb"PK\x03\x04",
+    "a video": rb"....ftyp(?:isom|mp4|qt  )",
+    "text": rb"[\t\n\r -~]+\Z",
+}
+
+
+def format_of(data: bytes) -> str | None:
+    """Such as "jpeg" or "png", for the formats that can be read."""
+    match = _READABLE.match(data)
+    return match.lastgroup if match else None
+
+
+def describe(data: bytes) -> str:
+    """Such as "an HTML page", for a file that is not what it should be."""
+    return _first_match(_UNREADABLE | _OTHER, data) or f"data that starts {data[:8].hex(' ')}"
+
+
+def why_unreadable(data: bytes) -> str:
+    """The reason to give for a file that has no `format_of`."""
+    if picture := _first_match(_UNREADABLE, data):
+        return f"{picture}, which must first be converted to JPEG or PNG"
+    return f"{describe(data)}, not an image"
+
+
+def _first_match(kinds: dict[str, bytes], data: bytes) -> str | None:
+    start = data[:512]
+    return next((kind for kind, sign in kinds.items() if re.match(sign, start, re.DOTALL)), None)

@@ -1,0 +1,73 @@
+"""Keras's mnist.npz: the arrays x_train, y_train, x_test and y_test in a zip file."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.lib.npyio import NpzFile
+
+from recordsmith._errors import Error, os_errors
+from recordsmith._sources.digits.source import DigitSource, Labels, Part, Pixels
+from recordsmith._text import counted, printable, some
+
+_MAX_LABEL = 65_535
+
+
+def open_npz(path: Path) -> DigitSource:
+    parts: dict[str, Part] = {}
+    with _opened(path) as arrays:
+        for split in ("train", "test"):
+            if f"x_{split}" in arrays or f"y_{split}" in arrays or (split == "test" and not parts):
+                if f"x_{split}" not in arrays or f"y_{split}" not in arrays:
+                    raise Error(
+                        f"{printable(str(path))} holds {some(arrays.files) or 'no arrays'}. "
+                        "Expected x_train with y_train, x_test with y_test, or both pairs."
+                    )
+                labels = _labels(path, arrays, f"y_{split}")
+                parts[split] = Part(labels, partial(_pixels, path, f"x_{split}", len(labels)))
+    return DigitSource(path.stem, parts)
+
+
+def _labels(path: Path, arrays: NpzFile, key: str) -> Labels:
+    labels = np.asarray(arrays[key])
+    if labels.dtype.kind not in "iu" or labels.ndim != 1 or not labels.size:
+        raise _unfit(path, key, labels, "one integer for each image")
+    if labels.min() < 0 or labels.max() > _MAX_LABEL:
+        raise Error(
+            f"{key} in {printable(str(path))} runs from {labels.min():,} to {labels.max():,}. "
+            f"Number the classes within 0 to {_MAX_LABEL:,}."
+        )
+    return labels.astype(np.int64)
+
+
+def _pixels(path: Path, key: str, expected: int, count: int) -> Pixels:
+    with _opened(path) as arrays:
+        pixels = np.asarray(arrays[key])
+    if pixels.dtype != np.uint8 or pixels.ndim != 3 or len(pixels) != expected or not pixels.size:
+        wanted = f"uint8 of shape ({expected}, height, width) for its {counted(expected, 'label')}"
+        raise _unfit(path, key, pixels, wanted)
+    return np.ascontiguousarray(pixels[:count])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[NpzFile]:
+    shown = printable(str(path))
+    try:
+        with os_errors(f"read {shown}"), path.open("rb") as file, NpzFile(file) as arrays:
+            yield arrays
+    except (BadZipFile, EOFError, MemoryError, ValueError, zlib.error) as error:
+        raise Error(
+            f"cannot read {shown} as NumPy arrays: {printable(str(error))}. "
+            "Download or save it again."
+        ) from error
+
+
+def _unfit(path: Path, key: str, array: np.ndarray, wanted: str) -> Error:
+    return Error(
+        f"{key} in {printable(str(path))} is {array.dtype} of shape {array.shape}. "
+        f"Save it as {wanted}."
+    )

@@ -1,0 +1,113 @@
+"""A digit source, whatever files it comes from."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+Labels = NDArray[np.int64]
+
+# For each split: the hash of its labels, and of its first picture. Both count, because data sets
+# of altered digits keep MNIST's labels.
+_KNOWN = {
+    "MNIST": {
+        "train": ("6d39556743407dcb", "110d7eb91990176f"),
+        "test": ("631884e13df50c6a", "723ff048424788ec"),
+    },
+    "fMNIST": {
+        "train": ("0cdda4a1321fdce7", "8af23bf73392ab36"),
+        "test": ("9033a7a2e42208fe", "b6c4fde253dd71b1"),
+    },
+}
+_FASHION = (
+    "T-shirt/top",
+    "Trouser",
+    "Pullover",
+    "Dress",
+    "Coat",
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Ankle boot",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Digits:
+    """One split, in source order."""
+
+    pixels: Pixels
+    """[digits, height, width], C-contiguous."""
+    labels: Labels
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for the same digits, whatever kind of file holds them."""
+        digest = xxhash.xxh3_128(str(self.pixels.shape).encode())
+        digest.update(self.pixels.data)
+        digest.update(self.labels.astype("<i8").data)
+        return digest.hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One split, of which only the labels have been read."""
+
+    labels: Labels
+    read: Callable[[int], Pixels]
+    """Reads so many pictures from the start."""
+
+
+@dataclass(frozen=True, eq=False)
+class DigitSource:
+    """The splits `train` and `test`, or one of them."""
+
+    title: str
+    """What its folder or files are called."""
+    parts: Mapping[str, Part]
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        return tuple(self.parts)
+
+    @cached_property
+    def name(self) -> str:
+        """`MNIST` or `fMNIST` by content, otherwise the title made fit for a file name."""
+        return self._known or re.sub(r"[^\w.-]+", "_", self.title).strip("_.") or "digits"
+
+    @cached_property
+    def classes(self) -> tuple[int, ...]:
+        """The labels that occur in any split, ascending."""
+        labels = np.concatenate([part.labels for part in self.parts.values()])
+        return tuple(np.flatnonzero(np.bincount(labels)).tolist())
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """By label, from 0 also where the labels start higher."""
+        if self._known == "fMNIST":
+            return _FASHION
+        return tuple(map(str, range(self.classes[-1] + 1)))
+
+    def load(self, split: str) -> Digits:
+        part = self.parts[split]
+        return Digits(part.read(len(part.labels)), part.labels)
+
+    @cached_property
+    def _known(self) -> str | None:
+        for name, hashes in _KNOWN.items():
+            if all(_matches(part, *hashes[split]) for split, part in self.parts.items()):
+                return name
+        return None
+
+
+def _matches(part: Part, labels: str, first_picture: str) -> bool:
+    return (
+        xxhash.xxh3_64_hexdigest(part.labels.astype("<i8").data) == labels
+        and xxhash.xxh3_64_hexdigest(part.read(1).data) == first_picture
+    )
