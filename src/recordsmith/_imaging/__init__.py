@@ -1,5 +1,24 @@
 """The one judge of pictures: what is stored as it is, what is converted, and what is bad."""
 
 from recordsmith._imaging.content import PICTURE_SUFFIXES, describe
+from recordsmith._imaging.encode import codecs
+from recordsmith._imaging.limits import MAX_PIXELS, BadPicture
+from recordsmith._imaging.picture import decode, probe
+from recordsmith._imaging.pyramid import pyramid_levels
+from recordsmith._imaging.resize import Fit
+from recordsmith._imaging.store import Stored, store_any, store_jpeg
 
-__all__ = ["PICTURE_SUFFIXES", "describe"]
+__all__ = [
+    "MAX_PIXELS",
+    "PICTURE_SUFFIXES",
+    "BadPicture",
+    "Fit",
+    "Stored",
+    "codecs",
+    "decode",
+    "describe",
+    "probe",
+    "pyramid_levels",
+    "store_any",
+    "store_jpeg",
+]

@@ -1,0 +1,43 @@
+"""Pixels to JPEG or PNG."""
+
+import io
+from importlib import import_module
+
+import simplejpeg
+
+from recordsmith._imaging.exif import Pixels
+
+
+def codecs() -> dict[str, str]:
+    """The versions of the libraries that shape the bytes of a converted picture."""
+    return {"pillow": import_module("PIL").__version__, "simplejpeg": simplejpeg.__version__}
+
+
+def encode_jpeg(pixels: Pixels, quality: int) -> bytes:
+    colours, sampling = ("GRAY", "Gray") if pixels.shape[2] == 1 else ("RGB", "420")
+    return bytes(simplejpeg.encode_jpeg(pixels, quality, colours, sampling))
+
+
+def encode_jpeg_as_tensorflow(pixels: Pixels) -> bytes:
+    """The bytes of `tf.io.encode_jpeg(format="rgb", quality=100)`."""
+    return _saved(
+        pixels.repeat(3 // pixels.shape[2], axis=2),
+        "JPEG",
+        quality=100,
+        subsampling=2,
+        dpi=(300, 300),
+    )
+
+
+def encode_png(pixels: Pixels) -> bytes:
+    return _saved(pixels, "PNG")
+
+
+def _saved(pixels: Pixels, format: str, **options: object) -> bytes:
+    from PIL import Image
+
+    file = io.BytesIO()
+    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(
+        file, format, **options
+    )
+    return file.getvalue()

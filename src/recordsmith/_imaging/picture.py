@@ -1,0 +1,76 @@
+"""A picture of any format: its header first, its pixels when asked."""
+
+from typing import Protocol
+
+import numpy as np
+
+from recordsmith._imaging.content import format_of, why_unreadable
+from recordsmith._imaging.exif import Pixels
+from recordsmith._imaging.jpeg import Jpeg
+from recordsmith._imaging.limits import MAX_PIXELS, BadPicture, check_pixels
+from recordsmith._imaging.pillow import Other
+from recordsmith._imaging.png import Png
+
+# libpng's weights of red, green and blue, in units of 2**-15.
+_LUMA = np.array([9797, 19234, 3737], np.uint32)
+
+
+class Picture(Protocol):
+    format: str
+    height: int
+    width: int
+    channels: int
+    lossy: bool
+    storable: bool
+    """Whether TensorFlow reads this kind of file, as grey and as colour."""
+
+    @property
+    def orientation(self) -> int: ...
+
+    def check(self) -> None:
+        """Raise `BadPicture` unless all of it decodes."""
+
+    def pixels(self, shrink: int = 1) -> Pixels:
+        """Grey or RGB, checked as fully. A JPEG comes `shrink` (2, 4 or 8) times smaller."""
+
+
+def open_picture(data: bytes, max_pixels: int) -> Picture:
+    picture = _header(data, max_pixels)
+    check_pixels(picture.height, picture.width, max_pixels)
+    return picture
+
+
+def probe(data: bytes) -> tuple[str, int, int] | None:
+    """Format, height and width from the header alone, or None if that is no picture's."""
+    if not format_of(data):
+        return None
+    try:
+        picture = _header(data, MAX_PIXELS)
+    except BadPicture:
+        return None
+    return picture.format, picture.height, picture.width
+
+
+def decode(data: bytes, channels: int = 3, max_pixels: int = MAX_PIXELS) -> Pixels:
+    """The pixels that TensorFlow gives, with 1 or 3 channels. An EXIF rotation is ignored."""
+    picture = open_picture(data, max_pixels)
+    if channels == 1 and isinstance(picture, Jpeg) and picture.storable:
+        return picture.luma()
+    pixels = picture.pixels()
+    if pixels.shape[2] == channels:
+        return pixels
+    if channels == 3:
+        return pixels.repeat(3, axis=2)
+    return (pixels @ _LUMA >> 15).astype(np.uint8)[..., None]
+
+
+def _header(data: bytes, max_pixels: int) -> Picture:
+    match format_of(data):
+        case "jpeg":
+            return Jpeg(data)
+        case "png":
+            return Png(data)
+        case None:
+            raise BadPicture(why_unreadable(data))
+        case format:
+            return Other(data, format, max_pixels)

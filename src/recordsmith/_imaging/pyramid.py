@@ -1,0 +1,64 @@
+"""A picture at every resolution, in TensorFlow's float32 arithmetic."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordsmith import _native
+from recordsmith._imaging.exif import Pixels
+from recordsmith._imaging.limits import check_pixels
+from recordsmith._imaging.picture import decode
+from recordsmith._imaging.resize import Fit, padded
+
+Level = NDArray[np.float32]
+"""[channels, width, height]."""
+
+_UNIT = np.float32(1 / 255)
+_LUMA = np.array([0.2989, 0.5870, 0.1140], np.float32)
+_BAND = 32  # rows turned grey at a time, so that their floats stay in the cache
+
+
+def pyramid_levels(
+    data: bytes,
+    *,
+    sizes: Iterable[int],
+    channels: int,
+    fit: Fit,
+    antialias: bool,
+    max_pixels: int,
+) -> list[Level]:
+    pixels = decode(data, 3, max_pixels)
+    if channels == 1:
+        pixels = _grey(pixels)
+    height, width, _ = pixels.shape
+    if fit == "crop":
+        side = min(height, width)
+        top, left = (height - side) // 2, (width - side) // 2
+        pixels = np.ascontiguousarray(pixels[top : top + side, left : left + side])
+    elif fit == "pad":
+        side = max(height, width)
+        check_pixels(side, side, max_pixels)
+        pixels = padded(pixels, side, side)
+    if antialias:
+        return _antialiased(pixels, list(sizes))
+    return [_native.resize_transposed(pixels, size) for size in sizes]
+
+
+def _grey(pixels: Pixels) -> Pixels:
+    grey = np.empty((*pixels.shape[:2], 1), np.uint8)
+    for top in range(0, len(pixels), _BAND):
+        red, green, blue = (pixels[top : top + _BAND, :, c] * _UNIT * _LUMA[c] for c in range(3))
+        grey[top : top + _BAND, :, 0] = (red + green + blue) * np.float32(255.5)
+    return grey
+
+
+def _antialiased(pixels: Pixels, sizes: list[int]) -> list[Level]:
+    from PIL import Image
+
+    levels = [np.empty((pixels.shape[2], size, size), np.float32) for size in sizes]
+    for channel in range(pixels.shape[2]):
+        plane = Image.fromarray(pixels[..., channel] * _UNIT)
+        for size, level in zip(sizes, levels, strict=True):
+            level[channel] = np.asarray(plane.resize((size, size), Image.Resampling.BILINEAR)).T
+    return levels

@@ -1,0 +1,61 @@
+"""Antialiased resizing, from no more decoded pixels than it needs."""
+
+from typing import Literal
+
+import numpy as np
+
+from recordsmith._imaging.exif import Pixels
+from recordsmith._imaging.picture import Picture
+
+Fit = Literal["crop", "pad", "squash"]
+
+
+def shorter_side_to(side: int, width: int, height: int) -> tuple[int, int]:
+    """The width and height after that, never larger than before."""
+    shorter = min(width, height)
+    if shorter <= side:
+        return width, height
+    return _scaled(width, side, shorter), _scaled(height, side, shorter)
+
+
+def resized(picture: Picture, width: int, height: int, fit: Fit) -> Pixels:
+    from PIL import Image
+
+    part_width, part_height = float(picture.width), float(picture.height)
+    inner_width, inner_height = width, height
+    wider = picture.width * height > width * picture.height
+    if fit == "crop" and wider:
+        part_width = picture.height * width / height
+    elif fit == "crop":
+        part_height = picture.width * height / width
+    elif fit == "pad" and wider:
+        inner_height = _scaled(picture.height, width, picture.width)
+    elif fit == "pad":
+        inner_width = _scaled(picture.width, height, picture.height)
+
+    room = min(part_width / inner_width, part_height / inner_height)
+    shrink = next((n for n in (8, 4, 2) if n <= room), 1) if picture.format == "jpeg" else 1
+    pixels = picture.pixels(shrink)
+    left, top = (picture.width - part_width) / 2, (picture.height - part_height) / 2
+    box = (
+        left / shrink,
+        top / shrink,
+        (picture.width - left) / shrink,
+        (picture.height - top) / shrink,
+    )
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    image = image.resize((inner_width, inner_height), Image.Resampling.BICUBIC, box)
+    return padded(np.atleast_3d(np.asarray(image)), width, height)
+
+
+def padded(pixels: Pixels, width: int, height: int) -> Pixels:
+    """Centred on black."""
+    rows, columns, channels = pixels.shape
+    top, left = (height - rows) // 2, (width - columns) // 2
+    canvas = np.zeros((height, width, channels), np.uint8)
+    canvas[top : top + rows, left : left + columns] = pixels
+    return canvas
+
+
+def _scaled(length: int, numerator: int, denominator: int) -> int:
+    return max(1, (2 * length * numerator + denominator) // (2 * denominator))

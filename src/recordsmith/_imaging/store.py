@@ -1,0 +1,68 @@
+"""What goes into a record for a picture: the file itself where that will do."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from recordsmith._imaging.encode import encode_jpeg, encode_jpeg_as_tensorflow, encode_png
+from recordsmith._imaging.exif import swaps_axes, turned_upright
+from recordsmith._imaging.limits import check_storable
+from recordsmith._imaging.picture import Picture, open_picture
+from recordsmith._imaging.resize import Fit, resized, shorter_side_to
+
+
+@dataclass(frozen=True)
+class Stored:
+    data: bytes
+    format: str
+    """`jpeg` or `png`."""
+    height: int
+    width: int
+
+
+def store_any(
+    data: bytes,
+    *,
+    full_check: bool,
+    resize: int | tuple[int, int] | None,
+    fit: Fit,
+    image_format: Literal["jpeg", "png"] | None,
+    quality: int,
+    upright: bool,
+    max_pixels: int,
+) -> Stored:
+    """As JPEG or PNG. `resize` is the shorter side, or the width and height once upright."""
+    picture = open_picture(data, max_pixels)
+    orientation = picture.orientation if upright else 1
+    size = own_size = picture.width, picture.height
+    if isinstance(resize, int):
+        size, fit = shorter_side_to(resize, *own_size), "squash"
+    elif resize:
+        size = (resize[1], resize[0]) if swaps_axes(orientation) else (resize[0], resize[1])
+    # Asking for JPEG asks for a quality too, which a file that is one already need not have.
+    as_asked = image_format is None or image_format == picture.format == "png"
+    if picture.storable and as_asked and orientation == 1 and size == own_size:
+        return _unchanged(data, picture, full_check)
+
+    format = image_format or ("jpeg" if picture.lossy else "png")
+    check_storable(format, size[1], size[0], min(picture.channels, 3))
+    pixels = picture.pixels() if size == own_size else resized(picture, *size, fit)
+    pixels = turned_upright(pixels, orientation)
+    encoded = encode_jpeg(pixels, quality) if format == "jpeg" else encode_png(pixels)
+    return Stored(encoded, format, pixels.shape[0], pixels.shape[1])
+
+
+def store_jpeg(data: bytes, *, full_check: bool, max_pixels: int) -> Stored:
+    """As ImageNet's converter does: a grey or colour JPEG as it is, all else as an RGB JPEG."""
+    picture = open_picture(data, max_pixels)
+    if picture.storable and picture.format == "jpeg":
+        return _unchanged(data, picture, full_check)
+    check_storable("jpeg", picture.height, picture.width, 3)
+    encoded = encode_jpeg_as_tensorflow(picture.pixels())
+    return Stored(encoded, "jpeg", picture.height, picture.width)
+
+
+def _unchanged(data: bytes, picture: Picture, full_check: bool) -> Stored:
+    check_storable(picture.format, picture.height, picture.width, picture.channels)
+    if full_check:
+        picture.check()
+    return Stored(data, picture.format, picture.height, picture.width)
