@@ -61,6 +61,8 @@ def why_unreadable(data: bytes) -> str:
     """The reason to give for a file that has no `format_of`."""
     if picture := _first_match(_UNREADABLE, data):
         return f"{picture}, which must first be converted to JPEG or PNG"
+    if data[1:4] == b"PNG" or data[12:16] == b"IHDR":
+        return "PNG is damaged: its signature is altered, as by a transfer in text mode"
     return f"{describe(data)}, not an image"
 
 

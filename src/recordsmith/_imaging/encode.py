@@ -30,7 +30,8 @@ def encode_jpeg_as_tensorflow(pixels: Pixels) -> bytes:
 
 
 def encode_png(pixels: Pixels) -> bytes:
-    return _saved(pixels, "PNG")
+    # On photographs, twice as fast as the default level for 7% more bytes.
+    return _saved(pixels, "PNG", compress_level=3)
 
 
 def _saved(pixels: Pixels, format: str, **options: object) -> bytes:

@@ -8,6 +8,8 @@ harmless quirks, where they cannot hide a loss.
 import re
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
 
 import numpy as np
 import simplejpeg
@@ -15,7 +17,8 @@ import simplejpeg
 from recordsmith._imaging.exif import Pixels, orientation_in
 from recordsmith._imaging.limits import BadPicture, ends_early
 
-_SOI, _EOI, _SOS, _APP0, _APP1, _APP2, _APP14 = 0xD8, 0xD9, 0xDA, 0xE0, 0xE1, 0xE2, 0xEE
+_SOI, _EOI, _SOS, _DQT = 0xD8, 0xD9, 0xDA, 0xDB
+_APP0, _APP1, _APP2, _APP14 = 0xE0, 0xE1, 0xE2, 0xEE
 _SEQUENTIAL, _PROGRESSIVE, _LOSSLESS = (0xC0, 0xC1, 0xC9), (0xC2, 0xCA), 0xC3
 _UNSUPPORTED = {
     0xCB: "lossless JPEG with arithmetic coding",
@@ -27,6 +30,7 @@ _MODES = {1: "L", 3: "RGB", 4: "CMYK"}
 
 # Any marker but those that may stand within the coded data.
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
+_USUAL = frozenset((*range(0xC0, 0xD0), *range(_SOS, 0xFF)))
 _SPARE_BYTES = re.compile(r"(\d+) extraneous bytes")
 _LEFT_TO_PILLOW = re.compile(r"determine subsampling|Unknown Adobe color transform")
 _ZEROED = bytes(128)
@@ -63,7 +67,11 @@ class Jpeg:
 
     def pixels(self, shrink: int = 1) -> Pixels:
         if self.channels != 4:
-            return self._decode("GRAY" if self.channels == 1 else "RGB", shrink)
+            colours = "GRAY" if self.channels == 1 else "RGB"
+            if shrink == 8 and self._frame in _PROGRESSIVE:
+                with suppress(ValueError):
+                    return self._by_simplejpeg(self._without_detail(), colours, shrink)
+            return self._decode(colours, shrink)
         inks = self._decode("CMYK", shrink).astype(np.uint16)
         if not self._adobe:
             inks = 255 - inks
@@ -85,7 +93,7 @@ class Jpeg:
             raise BadPicture(f"JPEG whose header gives its size as {self.width}×{self.height}")
         if self.channels not in _MODES:
             raise BadPicture(f"JPEG with {self.channels} components; expected 1, 3 or 4")
-        self._frame = marker
+        self._frame, self._components = marker, frame[6:]
 
     def _decode(self, colours: str, shrink: int) -> Pixels:
         if not self.lossy:
@@ -130,36 +138,69 @@ class Jpeg:
 
     def _without_quirks(self) -> bytes:
         """The same picture with no stray bytes between segments, and no fields that only warn."""
-        data, plain, in_scan, last = self._data, bytearray(b"\xff\xd8"), False, 2
-        for marker, start, stop in _segments(data):
-            segment = bytearray(data[start - (2 if marker == _EOI else 4) : stop])
-            if in_scan:
-                plain += data[last : stop - len(segment)]
+        plain = bytearray(self._data[:2])
+        for marker, segment, coded in _pieces(self._data):
             if marker == _APP0 and segment.startswith(b"JFIF\0", 4) and len(segment) > 9:
                 segment[9] = 1  # the major version
             elif marker == _SOS and self._frame in _SEQUENTIAL and len(segment) > 7:
                 segment[-3:] = 0, 63, 0  # the range of coefficients; some phones write zeros
             if marker != _APP2:  # a colour profile
-                plain += segment
-            in_scan, last = marker == _SOS, stop
+                plain += segment + coded
         return bytes(plain)
+
+    def _without_detail(self) -> bytes:
+        """A progressive file with the same pixels at one-eighth scale, and far less to decode.
+
+        At that scale a block is one pixel, its mean, so the scans that refine blocks can go. Only
+        a component that is subsampled both ways gets more pixels from a block, and keeps them.
+        """
+        names, sampling = self._components[::3], self._components[1::3]
+        across, down = [each >> 4 for each in sampling], [each & 15 for each in sampling]
+        needless = {
+            name
+            for name, h, v in zip(names, across, down, strict=False)
+            if h == max(across) or v == max(down)
+        }
+        coarse = bytearray(self._data[:2])
+        for marker, segment, coded in _pieces(self._data):
+            if marker == _DQT and len(segment) > 10 and segment[4] < 16:
+                # libjpeg would blur to make up for the missing scans, but not if an early
+                # quantiser is zero. This one is for a frequency that 2×2 pixels do not use.
+                segment[10] = 0
+            elif marker == _DQT:
+                return self._data
+            if marker != _SOS or len(segment) != 10 or not segment[7] or segment[5] not in needless:
+                coarse += segment + coded
+        return bytes(coarse)
+
+
+def _pieces(data: bytes) -> Iterator[tuple[int, bytearray, bytes]]:
+    """Each marker, a copy of its whole segment, and the coded data that follows a scan's."""
+    bounds = [
+        (marker, start - (2 if marker == _EOI else 4), stop)
+        for marker, start, stop in _segments(data)
+    ]
+    for (marker, start, stop), (_, following, _) in pairwise([*bounds, bounds[-1]]):
+        yield marker, bytearray(data[start:stop]), data[stop:following] if marker == _SOS else b""
 
 
 def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
     """Each marker up to the one that ends the picture, with the bounds of its content."""
     at, size = 2, len(data)
-    while found := _MARKER.search(data, at):
-        start = found.end()
-        marker = data[start - 1]
-        if marker == _EOI:
-            yield marker, start, start
-            return
-        if marker == _SOI:
-            raise BadPicture(f"JPEG is damaged: another one starts within it at byte {start - 2:,}")
-        if start + 2 > size:
+    while at + 2 <= size:
+        marker = data[at + 1]
+        if data[at] != 0xFF or marker not in _USUAL:
+            if not (found := _MARKER.search(data, at)):
+                break
+            at = found.start()
+            marker = data[at + 1]
+            if marker == _EOI:
+                yield marker, at + 2, at + 2
+                return
+            if marker == _SOI:
+                raise BadPicture(f"JPEG is damaged: another one starts within it, at byte {at:,}")
+        start = at + 4
+        if start > size or (at := at + 2 + (data[at + 2] << 8 | data[at + 3])) > size:
             break
-        at = start + (data[start] << 8 | data[start + 1])
-        if at > size:
-            break
-        yield marker, start + 2, max(at, start + 2)
+        yield marker, start, at if at > start else start
     raise ends_early("JPEG", data)

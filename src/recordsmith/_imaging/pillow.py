@@ -109,7 +109,8 @@ class Other:
             with suppress(Image.DecompressionBombError):
                 return step()
         with _limit_lock:
-            theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, self._max_pixels
+            theirs = Image.MAX_IMAGE_PIXELS
+            Image.MAX_IMAGE_PIXELS = theirs and max(theirs, self._max_pixels)
             try:
                 return step()
             finally:
