@@ -166,6 +166,10 @@ BAD = {
     "tail of zeros": (PHOTO[:9000] + bytes(20_000), "ends early, after 9,000 bytes; only zeros"),
     "tail of zeros, then the end": (PHOTO[:9000] + bytes(90_000) + b"\xff\xd9", "with zeros"),
     "a block of zeros": (PHOTO[:4096] + bytes(4096) + PHOTO[8192:], "JPEG is damaged"),
+    "a false table behind stray bytes": (
+        QUIRKS["stray bytes before the end"][:-2] + b"\xff\xdb\0\3\0\xff\xd9",
+        "JPEG is damaged",
+    ),
     "no scan": (JPEG[:SCAN] + b"\xff\xd9", "holds no picture"),
     "PNG, bad CRC": (PNG[:-13] + bytes([PNG[-13] ^ 1]) + PNG[-12:], "bad CRC in its IDAT"),
     "PNG, no end": (PNG[:-12], "PNG ends early"),

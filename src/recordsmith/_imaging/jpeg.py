@@ -128,6 +128,9 @@ class Jpeg:
     def _by_pillow(self, data: bytes, colours: str, shrink: int) -> Pixels:
         from PIL import Image
 
+        # Pillow forgives running out of bytes after the last row, as a table that is longer than
+        # it claims can make it do. With bytes to spare, libjpeg finds the fault.
+        data += bytes(256)
         # Its bare decoder, which none of Pillow's global settings can make lenient.
         mode = "L" if colours == "GRAY" else colours
         try:
