@@ -190,6 +190,7 @@ BAD = {
     "CR2": (b"II*\0\x10\0\0\0CR\x02\0" + bytes(99), "camera RAW"),
     "CR3": (b"\0\0\0\x18ftypcrx \0\0\0\1crx isom", "camera RAW"),
     "RAF": (b"FUJIFILMCCD-RAW 0201", "camera RAW"),
+    "PEF": (b"MM\0*" + struct.pack(">IHHHIH6x", 8, 1, 262, 3, 1, 32803), "camera RAW"),
     "DNG": (tiff_with({50706: b"\1\4\0\0"}), "camera RAW"),
     "NEF": (tiff_with({254: 1, 271: "NIKON CORPORATION", 330: 8}), "camera RAW"),
 }

@@ -2,6 +2,8 @@
 
 import re
 
+from recordsmith._imaging.exif import first_tags
+
 PICTURE_SUFFIXES = frozenset(
     f".{suffix}"
     for suffixes in (
@@ -20,16 +22,16 @@ _READABLE = re.compile(
     rb"|(?P<gif>GIF8[79]a)"
     rb"|(?P<webp>RIFF....WEBP)"
     rb"|(?P<bmp>BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\0\0\0)"
-    rb"|(?P<tiff>(?:II[*+]\0|MM\0[*+])(?!....CR\x02))"
+    rb"|(?P<tiff>II[*+]\0|MM\0[*+])"
     rb"|(?P<avif>....ftyp(?:avi[fs]|m[is]f1(?:....){1,6}avi[fs]))"
     rb"|(?P<ppm>P[1-6]\s+[#\d])"
     rb"|(?P<jpeg2000>\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51)",
     re.DOTALL,
 )
+_RAW = "a camera RAW file"
 _UNREADABLE = {
     "a HEIC picture": rb"....ftyp(?:he[iv][cxms]|m[is]f1)",
-    "a camera RAW file": rb"II\*\0....CR\x02|....ftypcrx |II\x1a\0\0\0HEAPCCDR|FUJIFILMCCD-RAW"
-    rb"|IIR[OS]|MMOR|IIU\0|FOVb",
+    _RAW: rb"....ftypcrx |II\x1a\0\0\0HEAPCCDR|FUJIFILMCCD-RAW|IIR[OS]|MMOR|IIU\0|FOVb",
     "a JPEG XL picture": rb"\xff\x0a|\0\0\0\x0cJXL ",
     "an SVG drawing": rb"(?:<\?xml.*)?<svg",
 }
@@ -44,12 +46,16 @@ _OTHER = {
     "a video": rb"....ftyp(?:isom|mp4|qt  )",
     "text": rb"[\t\n\r -~]+\Z",
 }
+_SUBFILE_TYPE, _PHOTOMETRIC, _MAKE, _SUB_IMAGES, _DNG_VERSION = 254, 262, 271, 330, 50706
+_SENSOR_MOSAIC = 32803
 
 
 def format_of(data: bytes) -> str | None:
     """Such as "jpeg" or "png", for the formats that can be read."""
     match = _READABLE.match(data)
-    return match.lastgroup if match else None
+    if not match or (match.lastgroup == "tiff" and _is_raw_tiff(data)):
+        return None
+    return match.lastgroup
 
 
 def describe(data: bytes) -> str:
@@ -59,11 +65,25 @@ def describe(data: bytes) -> str:
 
 def why_unreadable(data: bytes) -> str:
     """The reason to give for a file that has no `format_of`."""
-    if picture := _first_match(_UNREADABLE, data):
+    if picture := _RAW if _is_raw_tiff(data) else _first_match(_UNREADABLE, data):
         return f"{picture}, which must first be converted to JPEG or PNG"
     if data[1:4] == b"PNG" or data[12:16] == b"IHDR":
         return "PNG is damaged: its signature is altered, as by a transfer in text mode"
     return f"{describe(data)}, not an image"
+
+
+def _is_raw_tiff(data: bytes) -> bool:
+    """Most RAW files are TIFFs, of which Pillow would read the thumbnail, or nothing."""
+    if not data.startswith((b"II*\0", b"MM\0*")):
+        return False
+    tags = dict(first_tags(data))
+    thumbnail_first = tags.get(_SUBFILE_TYPE) == 1 and _MAKE in tags and _SUB_IMAGES in tags
+    return (
+        data.startswith(b"CR\2", 8)
+        or thumbnail_first
+        or _DNG_VERSION in tags
+        or tags.get(_PHOTOMETRIC) == _SENSOR_MOSAIC
+    )
 
 
 def _first_match(kinds: dict[str, bytes], data: bytes) -> str | None:

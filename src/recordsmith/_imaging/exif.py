@@ -1,6 +1,8 @@
-"""The EXIF orientation: reading the tag, and turning pixels by it."""
+"""The tags of TIFF and EXIF, and turning pixels by the one for orientation."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,23 +11,25 @@ Pixels = NDArray[np.uint8]
 """[height, width, 1 or 3 channels]."""
 
 _ORIENTATION = 0x0112
-_SHORT, _LONG = 3, 4
+_SHORT = 3
+
+
+def first_tags(tiff: bytes) -> Iterator[tuple[int, int]]:
+    """Each tag of the first directory, as far as that is whole, and its value if it is a number."""
+    order = "<" if tiff.startswith(b"II") else ">"
+    with suppress(struct.error):
+        (directory,) = struct.unpack_from(order + "I", tiff, 4)
+        (entries,) = struct.unpack_from(order + "H", tiff, directory)
+        for at in range(directory + 2, directory + 2 + 12 * entries, 12):
+            tag, kind = struct.unpack_from(order + "HH", tiff, at)
+            yield tag, struct.unpack_from(order + ("H" if kind == _SHORT else "I"), tiff, at + 8)[0]
 
 
 def orientation_in(exif: bytes) -> int:
     """From 1, upright, to 8. Viewers show a picture with a broken tag as it is, and so do we."""
-    exif = exif.removeprefix(b"Exif\0\0")
-    order = "<" if exif.startswith(b"II") else ">"
-    try:
-        (directory,) = struct.unpack_from(order + "I", exif, 4)
-        (entries,) = struct.unpack_from(order + "H", exif, directory)
-        for at in range(directory + 2, directory + 2 + 12 * entries, 12):
-            tag, kind = struct.unpack_from(order + "HH", exif, at)
-            if tag == _ORIENTATION and kind in (_SHORT, _LONG):
-                (value,) = struct.unpack_from(order + "HI"[kind - _SHORT], exif, at + 8)
-                return int(value) if 1 <= value <= 8 else 1
-    except struct.error:
-        pass
+    for tag, value in first_tags(exif.removeprefix(b"Exif\0\0")):
+        if tag == _ORIENTATION:
+            return value if 1 <= value <= 8 else 1
     return 1
 
 

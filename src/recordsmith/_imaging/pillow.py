@@ -28,7 +28,7 @@ _PLUGINS = {
     "tiff": "Tiff",
     "webp": "WebP",
 }
-_TIFF_BITS, _TIFF_DNG_VERSION, _TIFF_MAKE, _TIFF_SUB_IMAGES, _TIFF_KIND = 258, 50706, 271, 330, 254
+_TIFF_BITS = 258
 _limit_lock = threading.Lock()
 
 
@@ -43,14 +43,6 @@ class Other:
         reader = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
         with self._reading():
             self._image: ImageFile = self._within_our_limit(lambda: reader(io.BytesIO(data)), 0)
-        self._tags = getattr(self._image, "tag_v2", {})
-        # Most RAW files are TIFFs, of which Pillow would read the thumbnail.
-        if _TIFF_DNG_VERSION in self._tags or (
-            _TIFF_MAKE in self._tags
-            and _TIFF_SUB_IMAGES in self._tags
-            and self._tags.get(_TIFF_KIND)
-        ):
-            raise BadPicture("a camera RAW file, which must first be converted to JPEG or PNG")
         self.width, self.height = self._image.size
         self.channels = 1 if self._image.mode.partition(";")[0] in ("1", "L", "LA", "I", "F") else 3
         self.lossy = (
@@ -79,7 +71,7 @@ class Other:
 
     def _eight_bits(self, values: np.ndarray) -> Pixels:
         if self._image.mode.startswith("I;16") or (self._image.mode, self.format) == ("I", "ppm"):
-            bits: int = self._tags.get(_TIFF_BITS, [16])[0]
+            bits: int = getattr(self._image, "tag_v2", {}).get(_TIFF_BITS, [16])[0]
             return np.asarray(values >> bits - 8, np.uint8)
         # Floats and signed or 32-bit integers have no agreed white.
         values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
