@@ -14,8 +14,10 @@ def codecs() -> dict[str, str]:
 
 
 def encode_jpeg(pixels: Pixels, quality: int) -> bytes:
-    colours, sampling = ("GRAY", "Gray") if pixels.shape[2] == 1 else ("RGB", "420")
-    return bytes(simplejpeg.encode_jpeg(pixels, quality, colours, sampling))
+    if pixels.shape[2] == 1:
+        return bytes(simplejpeg.encode_jpeg(pixels, quality, "GRAY", "Gray"))
+    # At a high quality, halving the colour's resolution would be the largest loss by far.
+    return bytes(simplejpeg.encode_jpeg(pixels, quality, "RGB", "444" if quality >= 90 else "420"))
 
 
 def encode_jpeg_as_tensorflow(pixels: Pixels) -> bytes:
