@@ -1,0 +1,84 @@
+#include "framing.hpp"
+
+#include <stdexcept>
+
+#include "crc.hpp"
+
+namespace recordsmith {
+namespace {
+
+uint32_t masked_crc(const uint8_t* data, size_t size) {
+  const uint32_t crc = crc32c({data, size});
+  return ((crc >> 15) | (crc << 17)) + 0xa282ead8;
+}
+
+bool header_is_intact(const uint8_t* header) {
+  return masked_crc(header, 8) == load<uint32_t>(header + 8);
+}
+
+}  // namespace
+
+Packed allocate_frames(const std::vector<size_t>& sizes) {
+  Packed frames;
+  frames.spans.starts.reserve(sizes.size());
+  frames.spans.stops.reserve(sizes.size());
+  for (const size_t size : sizes) {
+    if (size > kLargestPayload) throw std::length_error("a record must stay under 2 GiB");
+    frames.spans.add(frames.size + kHeader, frames.size + kHeader + size);
+    frames.size += kHeader + size + kFooter;
+  }
+  frames.data.reset(new uint8_t[frames.size]);
+  return frames;
+}
+
+void seal(uint8_t* payload, size_t size) {
+  uint8_t* header = payload - kHeader;
+  store<uint64_t>(header, size);
+  store(header + 8, masked_crc(header, 8));
+  store(payload + size, masked_crc(payload, size));
+}
+
+Packed frame(const std::vector<View>& payloads) {
+  std::vector<size_t> sizes;
+  for (const View& payload : payloads) sizes.push_back(payload.size);
+  Packed frames = allocate_frames(sizes);
+  for (size_t i = 0; i < payloads.size(); ++i) {
+    uint8_t* payload = frames.data.get() + frames.spans.starts[i];
+    append(payload, payloads[i]);
+    seal(payload, sizes[i]);
+  }
+  return frames;
+}
+
+Scan scan(View buffer) {
+  Scan found;
+  while (buffer.size - found.consumed >= kHeader) {
+    const uint8_t* header = buffer.data + found.consumed;
+    if (!header_is_intact(header)) {
+      found.fault = Fault::kLength;
+      break;
+    }
+    const uint64_t length = load<uint64_t>(header);
+    const size_t start = found.consumed + kHeader, left = buffer.size - start;
+    const bool whole = left >= kFooter && length <= left - kFooter;
+    if (!whole ||
+        masked_crc(header + kHeader, length) != load<uint32_t>(header + kHeader + length)) {
+      found.fault = whole ? Fault::kPayload : Fault::kNone;
+      found.length = length;
+      break;
+    }
+    found.payloads.add(start, start + length);
+    found.consumed = start + length + kFooter;
+  }
+  return found;
+}
+
+size_t find_header(View buffer) {
+  for (size_t at = 0; at + kHeader <= buffer.size; ++at) {
+    const uint8_t* header = buffer.data + at;
+    if (load<uint64_t>(header) <= kLargestPayload && header_is_intact(header)) return at;
+  }
+  return buffer.size;
+}
+
+}  // namespace recordsmith

@@ -1,0 +1,33 @@
+// The TFRecord container: length, masked CRC of the length, payload, masked CRC of the payload.
+#pragma once
+
+#include "bytes.hpp"
+
+namespace recordsmith {
+
+constexpr size_t kHeader = 12, kFooter = 4;
+constexpr size_t kLargestPayload = (size_t{1} << 31) - 1;
+
+// Room for records with payloads of these sizes. Throws std::length_error if one is too large.
+Packed allocate_frames(const std::vector<size_t>& sizes);
+
+// Writes the header and footer around a payload that is already in place.
+void seal(uint8_t* payload, size_t size);
+
+Packed frame(const std::vector<View>& payloads);
+
+enum class Fault { kNone, kLength, kPayload };
+
+struct Scan {
+  Spans payloads;       // of the whole, intact records at the start of the buffer
+  size_t consumed = 0;  // where the first record that is not among them starts
+  Fault fault = Fault::kNone;
+  uint64_t length = 0;  // of that record's payload, if its header is whole and intact
+};
+
+Scan scan(View buffer);
+
+// Where the first intact header starts, or buffer.size.
+size_t find_header(View buffer);
+
+}  // namespace recordsmith

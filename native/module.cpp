@@ -1,0 +1,354 @@
+// Binds the kernels. Each checks its arguments with the GIL held, then works without it.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <deque>
+#include <stdexcept>
+
+#include "crc.hpp"
+#include "example.hpp"
+#include "framing.hpp"
+#include "overlay.hpp"
+#include "random.hpp"
+#include "resize.hpp"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace recordsmith {
+namespace {
+
+template <class T, size_t Axes = 1>
+using In = nb::ndarray<const T, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
+using Bytes = In<uint8_t>;
+using Ints = In<int64_t>;
+
+void require(bool condition, const char* otherwise) {
+  if (!condition) throw std::invalid_argument(otherwise);
+}
+
+template <class Work>
+auto without_gil(Work work) {
+  nb::gil_scoped_release released;
+  return work();
+}
+
+Instructions instructions(bool portable) {
+  return portable ? Instructions::kPortable : Instructions::kBest;
+}
+
+template <class T>
+nb::object to_array(std::unique_ptr<T[]> data, std::initializer_list<size_t> shape) {
+  nb::capsule owner(data.get(), [](void* p) noexcept { delete[] static_cast<T*>(p); });
+  return nb::ndarray<nb::numpy, T>(data.release(), shape, owner).cast();
+}
+
+template <class T>
+nb::object to_array(std::vector<T>& values) {
+  values.reserve(1);  // NumPy wants a pointer even to nothing
+  auto* kept = new std::vector<T>(std::move(values));
+  nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
+  return nb::ndarray<nb::numpy, T>(kept->data(), {kept->size()}, owner).cast();
+}
+
+template <class T>
+std::unique_ptr<T[]> uninitialized(size_t count) {
+  return std::unique_ptr<T[]>(new T[count]);
+}
+
+nb::tuple to_tuple(Packed packed) {
+  return nb::make_tuple(to_array(std::move(packed.data), {packed.size}),
+                        to_array(packed.spans.starts), to_array(packed.spans.stops));
+}
+
+View view(const Bytes& buffer) { return {buffer.data(), buffer.size()}; }
+
+std::vector<View> views(const Bytes& buffer, const Ints& starts, const Ints& stops) {
+  require(starts.size() == stops.size(), "starts and stops differ in length");
+  std::vector<View> found(starts.size());
+  const int64_t size = buffer.size();
+  for (size_t i = 0; i < found.size(); ++i) {
+    const int64_t start = starts.data()[i], stop = stops.data()[i];
+    require(0 <= start && start <= stop && stop <= size, "a span leaves its buffer");
+    found[i] = {buffer.data() + start, static_cast<size_t>(stop - start)};
+  }
+  return found;
+}
+
+// The content of a bytes or the UTF-8 of a str; a null view for anything else.
+View string_view_of(PyObject* value) {
+  Py_ssize_t size = 0;
+  const char* data = nullptr;
+  if (PyBytes_Check(value)) {
+    data = PyBytes_AS_STRING(value), size = PyBytes_GET_SIZE(value);
+  } else if (PyUnicode_Check(value) && !(data = PyUnicode_AsUTF8AndSize(value, &size))) {
+    PyErr_Clear();
+  }
+  return {reinterpret_cast<const uint8_t*>(data), static_cast<size_t>(size)};
+}
+
+std::string_view as_name(View name) {
+  return {reinterpret_cast<const char*>(name.data), name.size};
+}
+
+// Each column is (name, values, counts or None). Values are an int64 or float32 array, a list of
+// bytes and str, a tuple (buffer, starts, stops), or None for a feature of no kind.
+nb::tuple encode_columns(nb::list given, size_t rows) {
+  std::vector<Column> columns;
+  std::deque<std::vector<View>> strings;
+  nb::list alive;
+  for (nb::handle triple : given) {
+    Column& column = columns.emplace_back();
+    const View name = string_view_of(nb::object(triple[0]).ptr());
+    require(name.data, "a key must be text that UTF-8 can hold");
+    column.name = as_name(name);
+    const nb::object values = triple[1], counts = triple[2];
+    size_t size = 0;
+    if (nb::isinstance<nb::list>(values)) {
+      const nb::tuple items(values);  // the list may change once the GIL is released
+      alive.append(items);
+      strings.emplace_back().reserve(items.size());
+      for (nb::handle item : items) {
+        const View text = strings.back().emplace_back(string_view_of(item.ptr()));
+        require(text.data, "a value must be bytes, or text that UTF-8 can hold");
+      }
+      column.kind = kBytes;
+    } else if (nb::isinstance<nb::tuple>(values)) {
+      strings.push_back(views(nb::cast<Bytes>(values[0], false), nb::cast<Ints>(values[1]),
+                              nb::cast<Ints>(values[2])));
+      column.kind = kBytes;
+    } else if (In<float> floats; !values.is_none() && nb::try_cast(values, floats, false)) {
+      column.kind = kFloat, column.values = floats.data(), size = floats.size();
+    } else if (!values.is_none()) {
+      const Ints ints = nb::cast<Ints>(values, false);
+      column.kind = kInt64, column.values = ints.data(), size = ints.size();
+    }
+    if (column.kind == kBytes) column.values = strings.back().data(), size = strings.back().size();
+    size_t wanted = 0;
+    if (counts.is_none()) {
+      column.width = rows ? size / rows : 0;
+      wanted = column.width * rows;
+    } else {
+      const Ints each = nb::cast<Ints>(counts, false);
+      require(each.size() == rows, "a column needs a count for each record");
+      column.counts = each.data();
+      for (size_t row = 0; row < rows; ++row) wanted += std::max<int64_t>(column.counts[row], 0);
+    }
+    require(wanted == size, "a column's values do not match its counts");
+  }
+  return to_tuple(without_gil([&] { return encode(std::move(columns), rows); }));
+}
+
+// One feature's values, while they are all plain Python ints, all floats or all strings.
+struct PlainValues {
+  bool add(PyObject* value) {
+    if (PyLong_Check(value)) {
+      int overflow = 0;
+      ints.push_back(PyLong_AsLongLongAndOverflow(value, &overflow));
+      return !overflow && keeps(kInt64);
+    }
+    if (PyFloat_Check(value)) {
+      floats.push_back(static_cast<float>(PyFloat_AS_DOUBLE(value)));
+      return keeps(kFloat);
+    }
+    return strings.emplace_back(string_view_of(value)).data && keeps(kBytes);
+  }
+
+  bool keeps(Kind next) { return next == (kind = kind == kNoKind ? next : kind); }
+
+  Column column(View name) const {
+    const void* values[] = {nullptr, strings.data(), floats.data(), ints.data()};
+    return {as_name(name), kind, values[kind], nullptr,
+            strings.size() + floats.size() + ints.size()};
+  }
+
+  Kind kind = kNoKind;
+  std::vector<int64_t> ints;
+  std::vector<float> floats;
+  std::vector<View> strings;
+};
+
+nb::object encode_plain(nb::dict record) {
+  std::vector<PlainValues> all(record.size());
+  std::vector<Column> columns;
+  columns.reserve(all.size());
+  for (auto [key, value] : record) {
+    const View name = string_view_of(key.ptr());
+    if (!name.data || !PyUnicode_Check(key.ptr())) return nb::none();
+    if (value.is_none()) continue;
+    PlainValues& values = all[columns.size()];
+    if (PyList_Check(value.ptr())) {
+      for (nb::handle item : nb::borrow<nb::list>(value)) {
+        if (!values.add(item.ptr())) return nb::none();
+      }
+    } else if (!values.add(value.ptr())) {
+      return nb::none();
+    }
+    columns.push_back(values.column(name));
+  }
+  const Packed framed = encode(std::move(columns), 1);
+  return nb::bytes(framed.data.get(), framed.size);
+}
+
+nb::tuple decode_payloads(Bytes buffer, Ints starts, Ints stops, bool sequences) {
+  Decoded decoded =
+      without_gil([&] { return decode(view(buffer), views(buffer, starts, stops), sequences); });
+  nb::list features;
+  for (Found& found : decoded.features) {
+    const auto if_any = [](auto& values) { return values.empty() ? nb::none() : to_array(values); };
+    features.append(nb::make_tuple(
+        nb::bytes(found.name.data(), found.name.size()), found.sequence, to_array(found.rows),
+        to_array(found.kinds), to_array(found.counts), if_any(found.bytes.starts),
+        if_any(found.bytes.stops), if_any(found.floats), if_any(found.ints)));
+  }
+  return nb::make_tuple(decoded.rows, features);
+}
+
+nb::tuple scan_buffer(Bytes buffer) {
+  Scan found = without_gil([&] { return scan(view(buffer)); });
+  return nb::make_tuple(to_array(found.payloads.starts), to_array(found.payloads.stops),
+                        found.consumed, static_cast<int>(found.fault), found.length);
+}
+
+nb::object to_bytes(Bytes buffer, Ints starts, Ints stops) {
+  const std::vector<View> strings = views(buffer, starts, stops);
+  nb::object list = nb::steal(PyList_New(strings.size()));
+  if (!list) throw nb::python_error();
+  for (size_t i = 0; i < strings.size(); ++i) {
+    if (i + 4 < strings.size()) {
+      const View ahead = strings[i + 4];
+      for (size_t at = 0; at < std::min<size_t>(ahead.size, 512); at += 64) {
+        __builtin_prefetch(ahead.data + at);
+      }
+    }
+    PyObject* item =
+        PyBytes_FromStringAndSize(reinterpret_cast<const char*>(strings[i].data), strings[i].size);
+    if (!item) throw nb::python_error();
+    PyList_SET_ITEM(list.ptr(), i, item);
+  }
+  return list;
+}
+
+nb::object gather(Bytes buffer, Ints starts, Ints stops) {
+  const std::vector<View> strings = views(buffer, starts, stops);
+  size_t size = 0;
+  for (const View& string : strings) size += string.size;
+  auto joined = uninitialized<uint8_t>(size);
+  without_gil([&] {
+    uint8_t* to = joined.get();
+    for (const View& string : strings) to = append(to, string);
+  });
+  return to_array(std::move(joined), {size});
+}
+
+// One number for all, or one for each.
+class Broadcast {
+ public:
+  Broadcast(const Ints& values, size_t count) : data_(values.data()), step_(values.size() != 1) {
+    require(values.size() == 1 || values.size() == count, "arrays differ in length");
+  }
+  int64_t operator[](size_t i) const { return data_[i * step_]; }
+
+ private:
+  const int64_t* data_;
+  size_t step_;
+};
+
+nb::object draw(uint64_t key, Ints counters, Ints bounds) {
+  const Broadcast bound(bounds, counters.size());
+  auto drawn = uninitialized<int64_t>(counters.size());
+  without_gil([&] {
+    for (size_t i = 0, count = counters.size(); i < count; ++i) {
+      require(bound[i] > 0, "nothing to draw from");
+      drawn[i] = below(bits(key, counters.data()[i]), bound[i]);
+    }
+  });
+  return to_array(std::move(drawn), {counters.size()});
+}
+
+nb::object permute(uint64_t key, Ints places, Ints sizes, Ints tweaks) {
+  const Broadcast size(sizes, places.size()), tweak(tweaks, places.size());
+  auto moved = uninitialized<int64_t>(places.size());
+  without_gil([&] {
+    Permutation permutation(1);
+    for (size_t i = 0, count = places.size(); i < count; ++i) {
+      const int64_t place = places.data()[i];
+      require(0 <= place && place < size[i], "a place lies outside its permutation");
+      if (permutation.size() != static_cast<uint64_t>(size[i])) permutation = Permutation(size[i]);
+      moved[i] = permutation.at(bits(key, tweak[i]), place);
+    }
+  });
+  return to_array(std::move(moved), {places.size()});
+}
+
+nb::object draw_pairs(uint64_t key, Ints rows, Ints own_starts, Ints own_stops, Ints by_class,
+                      size_t per_digit, uint32_t max_h, uint32_t max_w) {
+  const Broadcast start(own_starts, rows.size()), stop(own_stops, rows.size());
+  auto triples = uninitialized<int64_t>(rows.size() * per_digit * 3);
+  without_gil([&] {
+    const int64_t digits = by_class.size();
+    PairDrawer drawer(by_class.data(), digits, per_digit, max_h, max_w);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      require(0 <= start[i] && start[i] <= stop[i] && stop[i] <= digits &&
+                  per_digit <= static_cast<size_t>(digits - (stop[i] - start[i])),
+              "too few digits of other classes");
+      drawer.draw(bits(key, rows.data()[i]), start[i], stop[i], &triples[i * per_digit * 3]);
+    }
+  });
+  return to_array(std::move(triples), {rows.size(), per_digit, 3});
+}
+
+nb::tuple overlay_png(In<uint8_t, 3> digits, In<int64_t, 3> placements, bool clipped_sum,
+                      bool portable) {
+  require(digits.shape(1) == kDigitSide && digits.shape(2) == kDigitSide, "digits must be 28x28");
+  require(placements.shape(1) == 2 && placements.shape(2) == 3, "placements must be n x 2 x 3");
+  return to_tuple(without_gil([&] {
+    const auto* numbers = reinterpret_cast<const uint64_t*>(placements.data());
+    for (size_t i = 0, size = placements.size(); i < size; i += 3) {
+      require(numbers[i] < digits.shape(0) && numbers[i + 1] <= kMaxShift &&
+                  numbers[i + 2] <= kMaxShift,
+              "a digit or a shift is out of range");
+    }
+    return overlay(digits.data(), placements.data(), placements.shape(0), clipped_sum,
+                   instructions(portable));
+  }));
+}
+
+nb::object resize(In<uint8_t, 3> pixels, size_t size) {
+  const size_t channels = pixels.shape(2);
+  require(pixels.size() && size && (channels == 1 || channels == 3), "no picture to resize");
+  auto resized = uninitialized<float>(channels * size * size);
+  without_gil([&] {
+    resize_transposed(pixels.data(), pixels.shape(0), pixels.shape(1), channels, size,
+                      resized.get());
+  });
+  return to_array(std::move(resized), {channels, size, size});
+}
+
+}  // namespace
+}  // namespace recordsmith
+
+NB_MODULE(_native, m) {
+  using namespace recordsmith;
+  m.def(
+      "crc32c",
+      [](Bytes data, bool portable) { return crc32c(view(data), instructions(portable)); },
+      "data"_a, "portable"_a = false);
+  m.def("frame", [](Bytes buffer, Ints starts, Ints stops) {
+    return to_tuple(without_gil([&] { return frame(views(buffer, starts, stops)); }));
+  });
+  m.def("scan", scan_buffer);
+  m.def("find_header",
+        [](Bytes buffer) { return without_gil([&] { return find_header(view(buffer)); }); });
+  m.def("encode", encode_columns);
+  m.def("encode_plain", encode_plain);
+  m.def("decode", decode_payloads);
+  m.def("to_bytes", to_bytes);
+  m.def("gather", gather);
+  m.def("draw", draw);
+  m.def("permute", permute);
+  m.def("draw_pairs", draw_pairs);
+  m.def("overlay_png", overlay_png, "digits"_a, "placements"_a, "clipped_sum"_a,
+        "portable"_a = false);
+  m.def("resize_transposed", resize);
+}

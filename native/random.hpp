@@ -1,0 +1,52 @@
+// Counter-based randomness. Stored data sets depend on every bit of it: it must never change.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace recordsmith {
+
+// Output `counter` of SplitMix64 (Steele, Lea and Flood) seeded with `key`.
+inline uint64_t bits(uint64_t key, uint64_t counter) {
+  uint64_t z = key + (counter + 1) * 0x9e3779b97f4a7c15;
+  z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
+  z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
+  return z ^ (z >> 31);
+}
+
+// Scales 64 random bits into [0, bound). The bias is under bound / 2^64.
+inline uint64_t below(uint64_t random, uint64_t bound) {
+  return static_cast<uint64_t>((static_cast<__uint128_t>(random) * bound) >> 64);
+}
+
+// Keyed permutations of [0, size): a Feistel network on a grid that just covers the range, walked
+// until it lands inside (Black and Rogaway, "Ciphers with Arbitrary Finite Domains").
+class Permutation {
+ public:
+  explicit Permutation(uint64_t size);
+  uint64_t size() const { return size_; }
+  uint64_t at(uint64_t key, uint64_t place) const;
+
+ private:
+  uint64_t size_, columns_, rows_;
+  int rounds_;
+};
+
+// Rows of the MultiMNIST index: triples of partner, h and w.
+class PairDrawer {
+ public:
+  // `by_class` lists the digits, class after class.
+  PairDrawer(const int64_t* by_class, size_t digits, size_t per_digit, uint32_t max_h,
+             uint32_t max_w);
+
+  // The digit's own class lies at [own_start, own_stop) of `by_class`.
+  void draw(uint64_t key, size_t own_start, size_t own_stop, int64_t* triples);
+
+ private:
+  const int64_t* by_class_;
+  uint64_t heights_, widths_;
+  std::vector<uint32_t> deck_, picks_;
+};
+
+}  // namespace recordsmith
