@@ -8,22 +8,28 @@ from typing import Self
 
 import numpy as np
 
+from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.schema import Schema
 from recordsmith._errors import Error
+from recordsmith._storage import LocalPlace, Place
 from recordsmith._text import some
 from recordsmith._tfrecord.encode import Columns, encode_batch
 from recordsmith._tfrecord.framing import HEADER
 from recordsmith._tfrecord.spans import Bytes, Ints, Spans
 
+__all__ = [
+    "Chunk",
+    "Plan",
+    "Request",
+    "Series",
+    "Skipped",
+    "Split",
+    "one_file",
+    "sized_shards",
+    "spread",
+]
+
 SHARD_BYTES = 128 << 20
-
-
-@dataclass(frozen=True)
-class Skipped:
-    """An input that gave no record."""
-
-    path: str
-    reason: str
 
 
 @dataclass(frozen=True)
@@ -85,6 +91,11 @@ class Split:
     def slots(self) -> int:
         return sum(len(shard) for series in self.files for shard in series.shards)
 
+    def slots_in(self, budget: int) -> int:
+        """About how many slots handle so many bytes, and at least one."""
+        load = np.mean(self.sizes if self.loads is None else self.loads) if self.slots else 1
+        return max(int(budget / max(float(load), 1)), 1)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -109,14 +120,19 @@ class Request:
 
     splits: Sequence[str] | None
     shards: int | None
-    out: Path | None
-    """A local output folder: never to be read as input."""
+    root: Place | None
+    """The output folder: never to be read as input."""
     scratch: Callable[[], Path]
     """Gives a folder that lasts as long as the plan is in use."""
     notice: Callable[[str], None]
     """Tells the user something, once."""
     progress: Callable[[int], None]
     """Reports that so many more inputs were listed."""
+
+    @property
+    def out(self) -> Path | None:
+        """The output folder, if it is local."""
+        return Path(self.root.path) if isinstance(self.root, LocalPlace) else None
 
     def choose(self, available: Iterable[str]) -> list[str]:
         """The splits to plan, of those that the source has."""

@@ -1,0 +1,3 @@
+from recordsmith._cli import main
+
+main()

@@ -1,0 +1,51 @@
+"""The `recordsmith` command: one small file for each of its commands."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+
+import click
+
+from recordsmith._errors import Error, UsageError
+from recordsmith._version import __version__
+
+_COMMANDS = ("demo", "build", "inspect", "verify", "preview", "diff", "dali-index")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = import_module(f"recordsmith._cli.{cmd_name.replace('-', '_')}")
+        command: click.Command = module.command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="recordsmith")
+def _recordsmith() -> None:
+    """Turn image data sets into TFRecord files, and read them back."""
+
+
+def main() -> None:
+    # Nothing here multiplies matrices, and starting a thread for each core takes time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(_run())
+
+
+def _run() -> int:
+    try:
+        return int(_recordsmith.main(prog_name="recordsmith", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        return 130
+    except (Error, OSError, MemoryError) as error:
+        click.echo(f"error: {str(error) or 'out of memory'}", err=True)
+        return 2 if isinstance(error, UsageError) else 1

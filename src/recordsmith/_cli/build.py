@@ -1,0 +1,113 @@
+"""`recordsmith build RECIPE`. Each recipe's options come from the fields of its class."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+import recordsmith as rs
+from recordsmith._cli.printing import json_option, show
+
+_RECIPES = {
+    "images": "Images",
+    "imagenet": "ImageNet",
+    "pyramid": "Pyramid",
+    "classwise": "Classwise",
+    "nosaic": "Nosaic",
+    "multimnist": "MultiMNIST",
+    "multimnist-index": "MultiMNISTIndex",
+    "repack": "Repack",
+}
+
+
+class _Recipes(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_RECIPES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return _command(getattr(rs.recipes, _RECIPES[cmd_name])) if cmd_name in _RECIPES else None
+
+
+@click.group(cls=_Recipes, subcommand_metavar="RECIPE SOURCE -o OUT [OPTIONS]")
+def command() -> None:
+    """Write a data set. Run it again to go on after an interruption."""
+
+
+def _command(recipe: Any) -> click.Command:
+    own = dict(_recipe_options(recipe))
+    # The flags of the script that imagenet replaces.
+    aliases = recipe._name == "imagenet"
+
+    @click.command(recipe._name, help=recipe.__doc__)
+    @json_option
+    def build(source: Any, out: str, as_json: bool, **given: Any) -> None:
+        if not (source := given.pop("raw_data_dir", None) or source):
+            raise click.MissingParameter(param_hint="'SOURCE'", param_type="argument")
+        keywords = {name: value for name in own if (value := given.pop(name)) not in (None, ())}
+        try:
+            report = rs.build(recipe(source, **keywords), out, **given)
+        except KeyboardInterrupt:
+            click.echo("Interrupted. Run the same command again to go on.", err=True, nl=False)
+            raise
+        if as_json or given["dry_run"] or not given["quiet"]:
+            show(report, as_json)
+
+    out_flags = ["-o", "--out", *["--local_scratch_dir"] * aliases, "out"]
+    build.params[:0] = [
+        click.Argument(
+            ["source"], required=not aliases, nargs=-1 if recipe._name == "repack" else 1
+        ),
+        click.Option(
+            out_flags, required=True, metavar="OUT", help="A folder, or s3://, gs://, az://."
+        ),
+        *[click.Option(["--raw_data_dir"], metavar="DIR", help="In place of SOURCE.")] * aliases,
+        *own.values(),
+        *_engine_options(recipe),
+    ]
+    return build
+
+
+def _recipe_options(recipe: Any) -> Iterator[tuple[str, click.Option]]:
+    from recordsmith._engine.recipe import choices, flag
+
+    for field, details in recipe._options():
+        default = field.default
+        if default is None or default is False or default == ():
+            help = details.help
+        else:
+            shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
+            help = f"{details.help}  [default: {shown}]"
+        settings: dict[str, Any] = {"is_flag": True}
+        if field.type is not bool:
+            settings = {
+                "type": click.Choice(choices(field))
+                if choices(field)
+                else int
+                if details.between
+                else str,
+                "metavar": details.metavar,
+                "multiple": details.repeat,
+                "nargs": details.words,
+            }
+        yield field.name, click.Option([flag(field.name)], help=help, **settings)
+
+
+def _engine_options(recipe: Any) -> Iterator[click.Option]:
+    def option(flags: str, help: str, **settings: Any) -> click.Option:
+        return click.Option(flags.split(), help=help, **settings)
+
+    def choice(flags: str, help: str, *words: str) -> click.Option:
+        words_type = click.Choice(words, case_sensitive=False)
+        return option(flags, help, type=words_type, default=words[0], show_default=True)
+
+    yield option("--split splits", "Only this split; repeatable.", multiple=True, metavar="NAME")
+    if recipe._makes_records:
+        yield option("--shards", "Files for each split.", type=int, metavar="N")
+        yield choice("--compression", "Of the whole file.", "none", "gzip", "zlib")
+    if recipe._skips:
+        yield choice("--on-error", "Report all bad inputs, or leave them out.", "fail", "skip")
+    yield option("--workers", "Threads.  [default: one for each core]", type=int, metavar="N")
+    yield option("--scheduler", "Run on this Dask cluster.", metavar="ADDRESS")
+    yield option("--overwrite", "Replace the data set that OUT holds.", is_flag=True)
+    yield option("--dry-run", "Say what would be written, and write nothing.", is_flag=True)
+    yield option("--quiet", "Print no progress, notices or summary.", is_flag=True)

@@ -1,0 +1,14 @@
+"""How every command prints its result."""
+
+import dataclasses
+import json
+from typing import Any
+
+import click
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def show(result: Any, as_json: bool) -> None:
+    """`result` is a dataclass whose `str` is meant for people."""
+    click.echo(json.dumps(dataclasses.asdict(result), indent=2) if as_json else str(result))

@@ -1,0 +1,172 @@
+"""One file of a data set, read in order or at random."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from recordsmith import _native
+from recordsmith._dataset.manifest import FileEntry
+from recordsmith._dataset.offsets import Offsets, read_offsets, stride_for
+from recordsmith._errors import Error
+from recordsmith._storage import Place
+from recordsmith._tfrecord.deflate import Compression
+from recordsmith._tfrecord.framing import HEADER, DamageError
+from recordsmith._tfrecord.inflate import Waypoints
+from recordsmith._tfrecord.reader import Block, Reader
+from recordsmith._tfrecord.sniff import sniff
+from recordsmith._tfrecord.spans import Ints, Spans
+
+
+@dataclass(frozen=True)
+class Listed:
+    """What a manifest says of a file."""
+
+    entry: FileEntry
+    compression: Compression
+    offsets: Place
+
+
+class RecordFile:
+    """Holds no descriptor between reads, so any number can be open."""
+
+    def __init__(self, place: Place, size: int | None, listed: Listed | None = None) -> None:
+        self.place, self.listed = place, listed
+        self.missing, self.size = size is None, size or 0
+        self.waypoints = Waypoints(most=2)
+        self._scanned: tuple[int, int, Ints] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "waypoints": Waypoints(self.waypoints.most)}  # zlib's do not pickle
+
+    @cached_property
+    def compression(self) -> Compression:
+        return self.listed.compression if self.listed else sniff(self.place, self.size)[0]
+
+    @property
+    def count(self) -> int:
+        return self.listed.entry.records if self.listed else self._scan()[0]
+
+    def mismatch(self) -> str | None:
+        """How the file's presence or size differs from the manifest."""
+        if self.missing:
+            return "the manifest lists it, but it is missing"
+        if self.listed and self.size != self.listed.entry.size:
+            return f"it has {self.size:,} bytes, but the manifest says {self.listed.entry.size:,}"
+        return None
+
+    def reader(self, seeking: bool = False) -> Reader:
+        return Reader(self.place, self.size, self.compression, self.waypoints if seeking else None)
+
+    def blocks(self, first: int = 0) -> Iterator[Block]:
+        """From record `first` to the end."""
+        number, offset = 0, 0
+        if first:
+            (found,) = self._find(np.array([first]))[1]
+            number, offset = first, int(found)
+        for block in self.reader(seeking=first > 0).blocks(number, offset):
+            number = block.number + len(block.payloads)
+            if self.listed and number > self.count:
+                break
+            yield block
+        if self.listed and number != self.count:
+            raise Error(f"{self.place} does not hold the {self.count:,} records that were written")
+
+    def take(self, rows: Ints) -> Spans:
+        """The payloads of these records, in this order."""
+        return self._find(rows)[0]
+
+    def _find(self, rows: Ints) -> tuple[Spans, Ints]:
+        if not self._scanned and (stored := self._stored_runs(rows)):
+            try:
+                return self._read_runs(rows, *stored)
+            except _StaleError:
+                pass  # a scan tells whether the offsets or the records are at fault
+        _, stride, offsets = self._scan()
+        runs = _distinct(rows // stride)
+        try:
+            return self._read_runs(rows, stride, runs, offsets[runs], offsets[runs + 1])
+        except _StaleError:
+            self._scanned = None
+            self._scan()
+            raise Error(f"{self.place} changed while it was being read") from None
+
+    def _stored_runs(self, rows: Ints) -> tuple[int, Ints, Ints, Ints] | None:
+        if not self.listed or not self._stored_stride:
+            return None
+        stride = self._stored_stride
+        runs = _distinct(rows // stride)
+        first, stop = int(runs[0]), min(int(runs[-1]) + 2, -(-self.count // stride))
+        offsets = np.append(read_offsets(self.listed.offsets, 1 + first, 1 + stop), self.size)
+        if len(offsets) != stop - first + 1:
+            return None
+        starts, stops = offsets[runs - first], offsets[runs - first + 1]
+        sound = (starts >= 16 * stride * runs) & (starts < stops) & (stops <= self.size)
+        return (stride, runs, starts, stops) if sound.all() else None
+
+    @cached_property
+    def _stored_stride(self) -> int | None:
+        if (
+            not self.listed
+            or self.compression != "none"
+            or not (size := self.listed.offsets.size())
+        ):
+            return None
+        stride = int(read_offsets(self.listed.offsets, 0, 1).sum())
+        return stride if stride > 0 and size == 8 * (1 + -(-self.count // stride)) else None
+
+    def _read_runs(
+        self, rows: Ints, stride: int, runs: Ints, starts: Ints, stops: Ints
+    ) -> tuple[Spans, Ints]:
+        """Read the runs of `stride` records that hold `rows`: those payloads, and their offsets."""
+        gaps = np.flatnonzero(starts[1:] != stops[:-1])
+        firsts, lasts = np.append(0, gaps + 1), np.append(gaps, -1)
+        ranges = list(zip(starts[firsts].tolist(), stops[lasts].tolist(), strict=True))
+        if self.compression == "none":
+            buffer = self.place.read(ranges)
+        else:
+            reader = self.reader(seeking=True)
+            buffer = np.concatenate([reader.read(start, stop) for start, stop in ranges])
+        found, ends, consumed, _, _ = _native.scan(buffer)
+        bases = np.cumsum(stops - starts) - (stops - starts)
+        wanted = stride * (len(runs) - 1) + min(stride, self.count - stride * int(runs[-1]))
+        if (len(found), consumed) != (wanted, len(buffer)) or (
+            found[::stride] != bases + HEADER
+        ).any():
+            raise _StaleError
+        which = _places(runs, rows // stride)
+        at = which * stride + rows % stride
+        return Spans(buffer, found[at], ends[at]), found[at] - HEADER + (starts - bases)[which]
+
+    def _scan(self) -> tuple[int, int, Ints]:
+        """The count, a stride, and the offsets of every stride-th record and of the end."""
+        if not self._scanned:
+            offsets, end = Offsets(1), 0
+            for block in self.reader(seeking=True).blocks():
+                end = block.offset + len(block.frames)
+                if not block.number:
+                    offsets = Offsets(stride_for(end / len(block.payloads), self.size))
+                offsets.add(block.offsets)
+            if self.listed and offsets.records != self.count:
+                reason = f"the file ends here, but {self.count:,} records were written"
+                raise DamageError(str(self.place), offsets.records, end, reason)
+            self._scanned = offsets.records, offsets.stride, np.append(offsets.array()[1:], end)
+        return self._scanned
+
+
+class _StaleError(Exception):
+    """The records are not where the offsets say, or are damaged."""
+
+
+def _distinct(values: Ints) -> Ints:
+    """Sorted. Quicker than `np.unique` on the long stretches of one value that reads have."""
+    return np.unique(values[np.append(True, values[1:] != values[:-1])])
+
+
+def _places(distinct: Ints, values: Ints) -> Ints:
+    """Where each value stands in `distinct`."""
+    changes = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+    places: Ints = np.searchsorted(distinct, values[changes])
+    return np.repeat(places, np.diff(changes, append=len(values)))

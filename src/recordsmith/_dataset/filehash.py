@@ -1,0 +1,31 @@
+"""The hash of a file in the manifest.
+
+Each 16 MiB block is hashed with XXH3-128, after the digest of the block before. So a build that
+resumes inside a huge file reads one block again, not the whole file.
+"""
+
+import xxhash
+
+from recordsmith._storage.place import Data
+
+BLOCK = 16 << 20
+
+
+class FileHash:
+    def __init__(self, chain: str = "") -> None:
+        """Start at a block's first byte, given `chain` as it was there."""
+        self.chain = chain
+        self._block, self._filled = xxhash.xxh3_128(bytes.fromhex(chain)), 0
+
+    def update(self, data: Data) -> None:
+        view = memoryview(data)  # type: ignore[arg-type]
+        while view:
+            if self._filled == BLOCK:
+                self.chain = self._block.hexdigest()
+                self._block, self._filled = xxhash.xxh3_128(self._block.digest()), 0
+            part, view = view[: BLOCK - self._filled], view[BLOCK - self._filled :]
+            self._block.update(part)
+            self._filled += len(part)
+
+    def hexdigest(self) -> str:
+        return self._block.hexdigest()

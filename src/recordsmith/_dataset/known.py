@@ -1,0 +1,104 @@
+"""The schemas of the scripts' formats, and finding a schema for files that have no manifest."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from recordsmith import _imaging
+from recordsmith._dataset.schema import Feature, Schema
+from recordsmith._tfrecord.decode import KINDS, START_OF_STEPS, Found, NoExampleError, decode
+from recordsmith._tfrecord.spans import Spans
+from recordsmith._tfrecord.tensor import tensor_shape
+
+MULTIMNIST: Schema = {
+    "image": Feature("bytes", (36, 36, 1), "image"),
+    "label": Feature("int64", (2,), label=True),
+}
+
+
+def nosaic_schema(frames: int, height: int, width: int) -> Schema:
+    return {
+        "label": Feature("int64", label=True),
+        "video": Feature("bytes", (frames, height, width, 1), "raw", "uint8"),
+    }
+
+
+def classwise_schema(shape: tuple[int, ...], classes: int) -> Schema:
+    return {
+        **dict.fromkeys(("depth", "height", "width"), Feature("int64")),
+        "img": Feature("bytes", shape, "raw", "float32"),
+        "label": Feature("bytes", (classes,), "raw", "float32", label=True),
+    }
+
+
+def infer_schema(sample: Spans) -> Schema | None:
+    """What these records have in common. None if they are no Examples."""
+    features = _features(sample)
+    if features is None:
+        return None
+    schema = {key: _plain(found, len(sample)) for key, found in features.items()}
+    return {**schema, **_known_by_keys(schema, features)}
+
+
+def _features(sample: Spans) -> dict[str, Found] | None:
+    for sequences in (True, False):
+        try:
+            features = decode(sample, sequences)
+        except NoExampleError:
+            continue
+        # Other messages may parse too. Then they seem to hold nothing, or their keys are binary.
+        if not features and (sample.stops - sample.starts > 4).any():
+            return None
+        if not sequences or not any(
+            found.sequence and not (key and key.isprintable()) for key, found in features.items()
+        ):
+            return features
+        return None
+    return None
+
+
+def _plain(found: Found, records: int) -> Feature:
+    values = found.kinds != START_OF_STEPS
+    kinds = set(np.unique(found.kinds[values]).tolist()) - {0}
+    counts = np.unique(found.counts[values]).tolist()
+    fixed = len(counts) == 1 and counts[0] > 0 and not found.sequence
+    return Feature(
+        KINDS[kinds.pop()] if len(kinds) == 1 else None,
+        (None,) if not fixed else () if counts == [1] else (counts[0],),
+        optional=len(np.unique(found.rows)) < records,
+        sequence=found.sequence,
+    )
+
+
+def _known_by_keys(schema: Schema, features: dict[str, Found]) -> Schema:
+    first = {
+        key: features[key].strings[:1].tolist()[0]
+        for key, feature in schema.items()
+        if feature == Feature("bytes")
+    }
+    sizes = {
+        key: len(value)
+        for key, value in first.items()
+        if (features[key].strings.stops - features[key].strings.starts == len(value)).all()
+    }
+    if schema == {"image": Feature("bytes"), "label": Feature("int64", (2,))}:
+        return MULTIMNIST if _imaging.probe(first["image"]) == ("png", 36, 36) else {}
+    if schema == {"video": Feature("bytes"), "label": Feature("int64")}:
+        frames, rest = divmod(sizes.get("video", 0), 28 * 28)
+        return nosaic_schema(frames, 28, 28) if frames and not rest else {}
+    axes = ("height", "width", "depth")
+    if schema.keys() == {"img", "label", *axes} and sizes.keys() == {"img", "label"}:
+        shapes = [np.unique(features[axis].ints).tolist() for axis in axes]
+        shape = tuple(each[0] for each in shapes if len(each) == 1)
+        if len(shape) == 3 and sizes["img"] == 4 * np.prod(shape) and sizes["label"] % 4 == 0:
+            return classwise_schema(shape, sizes["label"] // 4)
+    known = {}
+    for key, value in first.items():
+        if re.fullmatch(r"image_\d+", key) and key in sizes and (level := tensor_shape(value)):
+            known[key] = Feature("bytes", level, "tensor", "float32")
+    if "image/encoded" in first and _imaging.probe(first["image/encoded"]):
+        known["image/encoded"] = Feature("bytes", (None, None, 3), "image")
+        if (label := schema.get("image/class/label")) and label.kind == "int64":
+            known["image/class/label"] = replace(label, label=True)
+    return known

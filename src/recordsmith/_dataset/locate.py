@@ -1,0 +1,174 @@
+"""From what the user names (a folder, files, globs) to splits of record files."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from recordsmith._dataset import offsets
+from recordsmith._dataset.file import Listed, RecordFile
+from recordsmith._dataset.manifest import MANIFEST, PRIVATE, FileEntry, Manifest
+from recordsmith._errors import Error, UsageError
+from recordsmith._storage import PathLike, Place, place_of
+from recordsmith._text import counted, some
+from recordsmith._tfrecord.sniff import NotRecordsError, sniff
+
+Paths = PathLike | Iterable[PathLike]
+
+_SHARD = re.compile(r"(.*?)(\d+)-of-(\d{1,7})(\D.*|)", re.DOTALL)
+_RECORD_NAME = re.compile(r"(\.(tfr|tfrec|tfrecords?|records?)(\.gz|\.z)?|\d-of-\d+(\.gz)?)$", re.I)
+_SPLIT_WORD = re.compile(r"(?<![a-z])(train|test|eval|dev|validation|valid|val)(?![a-z])")
+
+
+@dataclass(frozen=True)
+class Located:
+    """Record files by split. Nothing here has been read yet, and listed files may be missing."""
+
+    shown: str
+    splits: Mapping[str, Sequence[RecordFile]]
+    manifest: Manifest | None = None
+    """If all the files are listed in one. Then the splits are among its own."""
+    gaps: Sequence[tuple[str, str]] = ()
+    """For each `-of-` series that lacks files, the first one's name and a sentence."""
+    ignored: Sequence[str] = ()
+    """Files in the folder or glob that hold no records."""
+
+    @property
+    def files(self) -> list[RecordFile]:
+        return [file for files in self.splits.values() for file in files]
+
+
+def locate(paths: Paths, exclude: Place | None = None) -> Located:
+    """A folder has splits, by its manifest or by its files' names. Other files are one split."""
+    if isinstance(paths, str | os.PathLike) or not isinstance(paths, Iterable):
+        paths = [paths]
+    places = [place_of(path) for path in paths]
+    if not places:
+        raise UsageError("no path was given")
+    shown = some(list(map(str, places)), 3)
+    if len(places) == 1 and places[0].name == MANIFEST:
+        places = [places[0].parent]
+    if len(places) == 1 and (manifest := Manifest.load(places[0])):
+        return Located(shown, _listed_splits(places[0], manifest), manifest)
+
+    found: list[tuple[str, Place, int]] = []
+    ignored: list[str] = []
+    for place in places:
+        if (size := place.size()) is not None:
+            found.append((place.name, place, size))
+            continue
+        before = len(found)
+        for name, member, size in _members(place, exclude):
+            if _holds_records(member, size):
+                found.append((name, member, size))
+            else:
+                ignored.append(str(member))
+        if len(found) == before:
+            raise Error(f"no record files in {place}" + (f", only {some(ignored)}" * bool(ignored)))
+
+    gaps = tuple(_gaps([place for _, place, _ in found], explicit=len(places) == len(found) == 1))
+    if listed := _as_listed(found):
+        return Located(shown, *listed, gaps, ignored)
+    splits = defaultdict(list)
+    words = [_SPLIT_WORD.findall(name.lower()) for name, _, _ in found]
+    by_name = len(places) == 1 and bool(places[0].children())
+    for word, (_, place, size) in zip(words, found, strict=True):
+        split = (word[-1] if word else "other") if by_name and any(words) else "train"
+        splits[split].append(RecordFile(place, size))
+    return Located(shown, dict(splits), None, gaps, ignored)
+
+
+def _listed_splits(folder: Place, manifest: Manifest) -> dict[str, list[RecordFile]]:
+    sizes = cache(lambda parent: parent.children())
+    return {
+        name: [
+            RecordFile(place, sizes(place.parent).get(place.name), _listed(folder, manifest, entry))
+            for entry in split.files
+            for place in [folder / entry.name]
+        ]
+        for name, split in manifest.splits.items()
+    }
+
+
+def _listed(folder: Place, manifest: Manifest, entry: FileEntry) -> Listed:
+    return Listed(entry, manifest.compression, folder / offsets.FOLDER / entry.hash)
+
+
+def _members(place: Place, exclude: Place | None) -> Iterator[tuple[str, Place, int]]:
+    """The files under a folder, or those that a glob matches, each with a relative name."""
+    if place.children():
+        yield from _walk(place, "", 3, exclude)
+        return
+    if not (matches := place.glob()):
+        raise Error(f"no such file or folder: {place}")
+    for match in matches:
+        if (size := match.size()) is not None:
+            yield match.name, match, size
+        else:
+            yield from _walk(match, "", 3, exclude)
+
+
+def _walk(
+    folder: Place, prefix: str, depth: int, exclude: Place | None
+) -> Iterator[tuple[str, Place, int]]:
+    if folder == exclude:
+        return
+    children = folder.children()
+    if PRIVATE in children and MANIFEST not in children:
+        raise Error(
+            f"{folder} is unfinished: it has no {MANIFEST}. "
+            "Run the same build command again to finish it."
+        )
+    for name in sorted(children, key=os.fsencode):
+        if name.startswith("."):
+            continue
+        if (size := children[name]) is not None:
+            yield prefix + name, folder / name, size
+        elif depth:
+            yield from _walk(folder / name, f"{prefix}{name}/", depth - 1, exclude)
+
+
+def _holds_records(place: Place, size: int) -> bool:
+    """A file named like a record file is never passed over, so that damage cannot hide it."""
+    if _RECORD_NAME.search(place.name):
+        return True
+    try:
+        return size > 0 and sniff(place, size)[1]
+    except NotRecordsError:
+        return False
+
+
+def _as_listed(
+    found: list[tuple[str, Place, int]],
+) -> tuple[dict[str, list[RecordFile]], Manifest] | None:
+    """The files with their manifest, if they all belong to one split of a data set of ours."""
+    first = found[0][1]
+    for folder in (first.parent, first.parent.parent):
+        try:
+            manifest = Manifest.load(folder)
+        except Error:  # the user named the files, not this
+            continue
+        for name, split in manifest.splits.items() if manifest else ():
+            entries = {folder / entry.name: entry for entry in split.files}
+            if manifest and all(place in entries for _, place, _ in found):
+                files = [
+                    RecordFile(p, n, _listed(folder, manifest, entries[p])) for _, p, n in found
+                ]
+                return {name: files}, manifest
+    return None
+
+
+def _gaps(places: list[Place], explicit: bool) -> Iterator[tuple[str, str]]:
+    series: dict[tuple[Place, str, str, str], dict[int, int]] = defaultdict(dict)
+    for place in () if explicit else places:
+        if match := _SHARD.fullmatch(place.name):
+            series[place.parent, match[1], match[3], match[4]][int(match[2])] = len(match[2])
+    for (_, start, total, end), present in series.items():
+        first = int(int(total) in present and 0 not in present)  # some writers count from 1
+        digits = min(present.values())
+        absent = [n for n in range(first, first + int(total)) if n not in present]
+        if absent:
+            others = f", as are {counted(len(absent) - 1, 'more shard')}" * (len(absent) > 1)
+            yield f"{start}{absent[0]:0{digits}}-of-{total}{end}", f"the shard is missing{others}"

@@ -1,0 +1,135 @@
+"""`recordsmith.json`: what a finished data set holds. Nothing in it depends on time or place."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from recordsmith._dataset.schema import Schema, schema_from_json, schema_to_json
+from recordsmith._errors import Error
+from recordsmith._storage import Place
+from recordsmith._tfrecord.deflate import Compression, checked_compression
+
+MANIFEST = "recordsmith.json"
+PRIVATE = ".recordsmith"
+"""The folder beside the manifest, for all that only makes things faster."""
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """An input that gave no record."""
+
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class FileEntry:
+    name: str
+    records: int
+    size: int
+    hash: str
+
+
+@dataclass(frozen=True)
+class SplitEntry:
+    fingerprint: str | None
+    versions: Mapping[str, str]
+    """Of recordsmith and of the codecs that made the bytes."""
+    schema: Schema | None
+    files: Sequence[FileEntry]
+    skipped: Sequence[Skipped]
+
+    @property
+    def records(self) -> int:
+        return sum(file.records for file in self.files)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    recipe: str
+    options: Mapping[str, Any]
+    compression: Compression
+    tfrecord: bool
+    """False if the files are bare arrays, whose rows count as their records."""
+    class_names: Sequence[str]
+    splits: Mapping[str, SplitEntry]
+    extras: Sequence[str] = ()
+    """The other files that belong to the data set."""
+
+    @property
+    def names(self) -> set[str]:
+        return {*self.extras, *(f.name for split in self.splits.values() for f in split.files)}
+
+    def to_bytes(self) -> bytes:
+        splits = {
+            name: {
+                "records": split.records,
+                "fingerprint": split.fingerprint,
+                "versions": dict(sorted(split.versions.items())),
+                "schema": schema_to_json(split.schema),
+                "files": [vars(file) for file in split.files],
+                "skipped": [asdict(each) for each in split.skipped],
+            }
+            for name, split in sorted(self.splits.items())
+        }
+        return json.dumps({"format": FORMAT, **vars(self), "splits": splits}, indent=1).encode()
+
+    @classmethod
+    def load(cls, folder: Place) -> Self | None:
+        place = folder / MANIFEST
+        if (stored := place.load()) is None:
+            return None
+        try:
+            data = json.loads(stored)
+            if data["format"] > FORMAT:
+                raise Error(
+                    f"{place} has format version {data['format']}, and this recordsmith reads up "
+                    f"to version {FORMAT}. Upgrade recordsmith."
+                )
+            return cls._from_json(data)
+        except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+            raise Error(
+                f"{place} is damaged ({type(error).__name__}: {error!s:.200}). "
+                "The record files can still be read once it is removed."
+            ) from None
+
+    @classmethod
+    def _from_json(cls, data: dict[str, Any]) -> Self:
+        manifest = cls(
+            str(data["recipe"]),
+            dict(data["options"]),
+            checked_compression(data["compression"]),
+            bool(data["tfrecord"]),
+            tuple(map(str, data["class_names"])),
+            {
+                name: SplitEntry(
+                    split["fingerprint"],
+                    split["versions"],
+                    schema_from_json(split["schema"]),
+                    tuple(
+                        FileEntry(
+                            file["name"], int(file["records"]), int(file["size"]), file["hash"]
+                        )
+                        for file in split["files"]
+                    ),
+                    tuple(Skipped(**each) for each in split["skipped"]),
+                )
+                for name, split in data["splits"].items()
+            },
+            tuple(data["extras"]),
+        )
+        for name in manifest.names:
+            if not is_safe_name(name):
+                raise ValueError(f"{name!r} lies outside the data set")
+        return manifest
+
+
+def is_safe_name(name: str) -> bool:
+    """Whether a file of this name stays inside its data set, which may delete it one day."""
+    return "\0" not in name and all(
+        part not in ("", ".", "..", PRIVATE, MANIFEST) and len(os.fsencode(part)) <= 255
+        for part in name.split("/")
+    )

@@ -1,0 +1,55 @@
+"""Sparse offsets: where every `stride`-th record of a file starts.
+
+Stored as int64 in `.recordsmith/offsets/HASH`: the stride, then the offsets. Readers check what
+they find there against the records, so a missing or damaged file costs only a scan.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from recordsmith._dataset.manifest import PRIVATE
+from recordsmith._storage import Place
+from recordsmith._tfrecord.spans import Ints
+
+FOLDER = f"{PRIVATE}/offsets"
+
+_SPACING = 16 << 10
+_MOST = 2 << 20
+
+
+def stride_for(record_bytes: float, file_bytes: float) -> int:
+    """A power of two, so that it divides the blocks of a shuffle."""
+    records = max(_SPACING, file_bytes / _MOST) / max(record_bytes, 1)
+    return 1 << max(int(records).bit_length() - 1, 0)
+
+
+@dataclass
+class Offsets:
+    """Collected from a file's records, in order."""
+
+    stride: int
+    records: int = 0
+    _parts: list[Ints] = field(default_factory=list)
+
+    def add(self, starts: Ints, base: int = 0) -> None:
+        self._parts.append(starts[-self.records % self.stride :: self.stride] + base)
+        self.records += len(starts)
+
+    def array(self) -> Ints:
+        """As stored."""
+        return np.concatenate([[self.stride], *self._parts])
+
+    def restore(self, stored: bytes, records: int) -> bool:
+        """Go on from an earlier `array`, cut to `records`, if it reaches that far."""
+        wanted = 1 + -(-records // self.stride)
+        if len(stored) < 8 * wanted:
+            return False
+        self._parts, self.records = [np.frombuffer(stored, np.int64, wanted)[1:]], records
+        return True
+
+
+def read_offsets(place: Place, first: int, stop: int) -> Ints:
+    """Entries of a stored array, without reading the rest."""
+    data = place.read([(8 * first, 8 * stop)])
+    return data[: len(data) // 8 * 8].view(np.int64)

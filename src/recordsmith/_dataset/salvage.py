@@ -1,0 +1,138 @@
+"""The intact records of files that may be damaged, by number."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from recordsmith import _native
+from recordsmith._dataset.file import RecordFile
+from recordsmith._dataset.known import infer_schema
+from recordsmith._dataset.manifest import Skipped
+from recordsmith._dataset.schema import Schema, merge
+from recordsmith._errors import Error
+from recordsmith._tfrecord.framing import HEADER
+from recordsmith._tfrecord.reader import Block, Reader
+from recordsmith._tfrecord.sniff import NotRecordsError
+from recordsmith._tfrecord.spans import Bytes, Ints, Spans
+
+_RUN_BYTES = 128 << 10
+_IDLE_READERS = 16
+
+
+class Salvage:
+    """Making one reads every file through, and notes runs of intact records and what is lost."""
+
+    def __init__(
+        self, files: Sequence[RecordFile], infer: bool, progress: Callable[[int], None]
+    ) -> None:
+        self.lost: list[Skipped] = []
+        self.schema: Schema | None = {}
+        self._files, self._infer = files, infer
+        self._idle = _IdleReaders()
+        runs: list[tuple[int, int, int, int, int]] = []
+        for number, file in enumerate(files):
+            self._scan(number, file, runs)
+            progress(1)
+        self._runs = np.array(runs, np.int64).reshape(-1, 5)
+        """File, start, stop, records and hash."""
+        self.firsts = np.append(0, np.cumsum(self._runs[:, 3]))
+
+    @property
+    def fingerprint(self) -> str:
+        return xxhash.xxh3_128_hexdigest(self._runs[:, 4].tobytes())
+
+    @property
+    def run_bytes(self) -> Ints:
+        return self._runs[:, 2] - self._runs[:, 1]
+
+    def take(self, rows: Ints) -> Spans:
+        owners = np.searchsorted(self.firsts, rows, side="right") - 1
+        runs, which = np.unique(owners, return_inverse=True)
+        buffer = np.concatenate([self._read(*self._runs[run].tolist()) for run in runs])
+        starts, stops, *_ = _native.scan(buffer)
+        counts = self._runs[runs, 3]
+        return Spans(buffer, starts, stops)[
+            (np.cumsum(counts) - counts)[which] + rows - self.firsts[owners]
+        ]
+
+    def _read(self, number: int, start: int, stop: int, _: int, expected: int) -> Bytes:
+        file = self._files[number]
+        reader = self._idle.claim(number, start) or file.reader(seeking=True)
+        data = reader.read(start, stop)
+        if _hash(data) != expected:
+            raise Error(f"{file.place} changed during the build")
+        self._idle.release(number, stop, reader)
+        return data
+
+    def _scan(
+        self, number: int, file: RecordFile, runs: list[tuple[int, int, int, int, int]]
+    ) -> None:
+        name = file.listed.entry.name if file.listed else file.place.name
+        before = len(self.lost)
+
+        def lose(start: int, stop: int | None, reason: str) -> None:
+            extent = f"bytes {start} to {'the end' if stop is None else stop}"
+            self.lost.append(Skipped(name, f"{extent}: {reason}"))
+
+        file.waypoints.most = 2 + 2048 // len(self._files)
+        try:
+            for block in () if file.missing else file.reader(seeking=True).rescue(lose):
+                runs += [(number, *run) for run in _runs_of(block)]
+                if self._infer and self.schema is not None:
+                    self._widen_schema(infer_schema(block.payloads), first=not self.schema)
+        except NotRecordsError as error:
+            self.lost.append(Skipped(name, str(error).removeprefix(f"{file.place} is ")))
+        if len(self.lost) == before and (mismatch := file.mismatch()):
+            self.lost.append(Skipped(name, mismatch))
+
+    def _widen_schema(self, found: Schema | None, first: bool) -> None:
+        if found is None or first:
+            self.schema = found
+        else:
+            with suppress(Error):  # readers give records that break the schema as plain lists
+                self.schema = merge(self.schema or {}, found)
+
+
+def _runs_of(block: Block) -> list[tuple[int, int, int, int]]:
+    frames, count = block.frames, len(block.payloads)
+    starts = block.payloads.starts - HEADER
+    firsts = np.flatnonzero(np.diff(starts // _RUN_BYTES, prepend=-1))
+    bounds = np.append(starts[firsts], len(frames)).tolist()
+    counts = np.diff(firsts, append=count).tolist()
+    return [
+        (block.offset + start, block.offset + stop, records, _hash(frames[start:stop]))
+        for start, stop, records in zip(bounds, bounds[1:], counts, strict=False)
+    ]
+
+
+def _hash(data: Bytes) -> int:
+    return xxhash.xxh3_64_intdigest(data.data) >> 1
+
+
+class _IdleReaders:
+    """Readers that stopped somewhere. In a compressed file, going on from there saves inflating."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._readers: deque[tuple[int, int, Reader]] = deque(maxlen=_IDLE_READERS)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _IdleReaders, ()
+
+    def claim(self, file: int, start: int) -> Reader | None:
+        with self._lock:
+            behind = [idle for idle in self._readers if idle[0] == file and idle[1] <= start]
+            if not behind:
+                return None
+            nearest = max(behind, key=lambda idle: idle[1])
+            self._readers.remove(nearest)
+        return nearest[2]
+
+    def release(self, file: int, stop: int, reader: Reader) -> None:
+        with self._lock:
+            self._readers.append((file, stop, reader))

@@ -1,0 +1,141 @@
+"""The records of one split's files, and `recordsmith.open`."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from recordsmith._dataset.dataset import Dataset
+from recordsmith._dataset.known import infer_schema
+from recordsmith._dataset.locate import Located, Paths, locate
+from recordsmith._dataset.schema import Schema
+from recordsmith._errors import Error, UsageError
+from recordsmith._text import printable, some
+from recordsmith._tfrecord.framing import DamageError
+from recordsmith._tfrecord.sniff import sniff
+from recordsmith._tfrecord.spans import Ints, Spans
+
+_WINDOW_BYTES = 64 << 20
+_BLOCK_BYTES = 48 << 10
+_WAYPOINTS = 2048
+"""For all of a split's compressed files together."""
+_SAMPLED_FILES = 4
+
+
+def open_dataset(path: Paths, split: str | None = None) -> Dataset:
+    """Open a data set's folder, or any TFRecord file, glob or list of files.
+
+    `split` is needed where there are several. It may carry a slice, as in "train[:50000]".
+    """
+    located = locate(path)
+    name, rows = parse_split(split)
+    for shard, gap in located.gaps:
+        warnings.warn(f"{printable(shard)}: {gap}", stacklevel=2)
+    data = Dataset(StoredRecords(located, choose_split(located, name)))
+    return data if rows is None else data[rows]
+
+
+def parse_split(split: str | None) -> tuple[str | None, slice | None]:
+    if split is None or "[" not in split:
+        return split, None
+    number = r"\s*(-?\d+(?:_\d+)*)?\s*"
+    if not (match := re.fullmatch(rf"(.*)\[{number}:{number}\]", split)):
+        raise UsageError(f'expected a split such as "train" or "train[:50000]", got {split!r}')
+    return match[1] or None, slice(*(int(bound) if bound else None for bound in match.group(2, 3)))
+
+
+def choose_split(located: Located, name: str | None) -> str:
+    names = list(located.splits)
+    if name is None and len(names) > 1:
+        raise Error(f"{located.shown} has the splits {some(names, 20)}; choose one with split=")
+    if name is not None and name not in names:
+        raise Error(f"{located.shown} has no split {name!r}; it has {some(names, 20)}")
+    return name or names[0]
+
+
+class StoredRecords:
+    def __init__(self, located: Located, split: str) -> None:
+        manifest = located.manifest
+        if manifest and not manifest.tfrecord:
+            raise Error(f"{located.shown} holds arrays, not records; read them with np.memmap")
+        self.files = located.splits[split]
+        self.class_names: Sequence[str] = manifest.class_names if manifest else ()
+        self._declared = manifest.splits[split] if manifest else None
+        self._size = sum(file.size for file in self.files)
+        for file in self.files:
+            if mismatch := file.mismatch():
+                for _ in () if file.missing else file.blocks():
+                    pass  # a cut inside a record has a better message
+                raise Error(f"{file.place}: {mismatch}")
+            file.waypoints.most = 2 + _WAYPOINTS * file.size // max(self._size, 1)
+        if not manifest:
+            sniff(self.files[0].place, self.files[0].size)
+
+    @cached_property
+    def schema(self) -> Schema | None:
+        if self._declared:
+            return self._declared.schema
+        sample: list[Spans] = []
+        for group in np.array_split(np.arange(len(self.files)), _SAMPLED_FILES):
+            blocks = (block for number in group for block in self.files[number].blocks())
+            with suppress(DamageError, StopIteration):  # damage is for whoever reads that far
+                sample.append(next(blocks).payloads)
+        return infer_schema(Spans.join(sample)) if sample else {}
+
+    @cached_property
+    def _firsts(self) -> Ints:
+        """The number of each file's first record, and the total."""
+        return np.cumsum([0] + [file.count for file in self.files])
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1])
+
+    def take(self, rows: Ints) -> Spans:
+        if len(self.files) == 1:
+            return self.files[0].take(rows)
+        owners = np.searchsorted(self._firsts, rows, side="right") - 1
+        order = np.argsort(owners, kind="stable")
+        parts = [
+            self.files[owner].take(rows[group] - self._firsts[owner])
+            for group in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
+            for owner in [owners[group[0]]]
+        ]
+        back = np.empty_like(order)
+        back[order] = np.arange(len(order))
+        return Spans.join(parts)[back]
+
+    def stream(self, first: int, stop: int | None) -> Iterator[Spans]:
+        left = float("inf") if stop is None else stop - first
+        for file in self.files:
+            if left <= 0:
+                return
+            if first and first >= file.count:
+                first -= file.count
+                continue
+            for block in file.blocks(first):
+                yield block.payloads[: int(min(left, len(block.payloads)))]
+                if (left := left - len(block.payloads)) <= 0:
+                    return
+            first = 0
+
+    def granularity(self) -> tuple[int, int]:
+        record_bytes = max(self._size, 1) / max(len(self), 1)
+        block, window = _BLOCK_BYTES, _WINDOW_BYTES
+        if self.files and self.files[0].compression != "none":
+            # Inflating starts at a waypoint, and the window must fit in memory once inflated.
+            head = next(self.stream(0, None), None)
+            record_bytes = float((head.stops - head.starts).mean()) + 16 if head else 1
+            block, window = 16 * block, 2 * window
+        neighbours = 1 << max(int(block / record_bytes).bit_length() - 1, 0)
+        # A record also takes about 100 bytes of numbers while it is shuffled.
+        return neighbours, max(int(window / max(record_bytes, 100)), 1)
+
+    def describe(self, row: int) -> str:
+        for file in self.files:
+            if row < file.count:
+                break
+            row -= file.count
+        return f"{file.place}: record {row}"

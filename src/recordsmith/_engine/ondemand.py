@@ -1,0 +1,89 @@
+"""A split whose records are made when they are read."""
+
+import os
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recordsmith._dataset.dataset import Dataset
+from recordsmith._dataset.schema import merge
+from recordsmith._dataset.stored import parse_split
+from recordsmith._engine.plan import Plan, Request
+from recordsmith._engine.tasks import CHUNK_BYTES
+from recordsmith._errors import Error
+from recordsmith._text import printable
+from recordsmith._tfrecord.framing import FOOTER, HEADER
+from recordsmith._tfrecord.spans import Ints, Spans
+
+
+def open_on_demand(plan: Callable[[Request], Plan], split: str) -> Dataset:
+    name, rows = parse_split(split)
+    data = Dataset(_MadeRecords(plan, name or "train"))
+    return data if rows is None else data[rows]
+
+
+class TemporaryFolder:
+    """Made when first asked for. It goes with this object, or at `remove`."""
+
+    def __init__(self) -> None:
+        self._path: Path | None = None
+        self.remove: Callable[[], Any] = lambda: None
+
+    def __call__(self) -> Path:
+        if not self._path:
+            self._path = Path(tempfile.mkdtemp(prefix="recordsmith-"))
+            self.remove = weakref.finalize(self, _remove, self._path, os.getpid())
+        return self._path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TemporaryFolder, ()  # a copy does not own the folder
+
+
+def _remove(path: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+class _MadeRecords:
+    def __init__(self, plan: Callable[[Request], Plan], name: str) -> None:
+        self._scratch = TemporaryFolder()
+        planned = plan(Request([name], None, None, self._scratch, _notice, lambda _: None))
+        split = planned.splits[name]
+        if split.skipped:
+            raise Error(f"{printable(split.skipped[0].path)}: {split.skipped[0].reason}")
+        self.schema, self.class_names = split.schema, planned.class_names
+        self._name, self._make, self._slots = name, split.make, split.slots
+        self._step = split.slots_in(CHUNK_BYTES)
+
+    def __len__(self) -> int:
+        return self._slots
+
+    def take(self, rows: Ints) -> Spans:
+        chunk = self._make(rows)
+        if chunk.skipped:
+            raise Error(f"{printable(chunk.skipped[0].path)}: {chunk.skipped[0].reason}")
+        if chunk.schema is not None and self.schema is not None:
+            self.schema = merge(self.schema, chunk.schema)
+        ends = np.append(chunk.starts[1:], len(chunk.data))
+        return Spans(chunk.data, chunk.starts + HEADER, ends - FOOTER)
+
+    def stream(self, first: int, stop: int | None) -> Iterator[Spans]:
+        stop = self._slots if stop is None else stop
+        for start in range(first, stop, self._step):
+            yield self.take(np.arange(start, min(start + self._step, stop)))
+
+    def granularity(self) -> tuple[int, int]:
+        return 1, self._step
+
+    def describe(self, row: int) -> str:
+        return f"record {row} of {self._name}"
+
+
+def _notice(text: str) -> None:
+    print(f"note: {text}", file=sys.stderr)

@@ -1,0 +1,54 @@
+"""What a build returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from recordsmith._dataset.manifest import Skipped
+from recordsmith._text import byte_size, counted, printable, some
+
+
+@dataclass(frozen=True)
+class Report:
+    """The splits that were asked for, as they now are or, after a dry run, would be."""
+
+    out: str
+    records: Mapping[str, int]
+    """By split."""
+    files: tuple[str, ...]
+    """The record files, relative to `out`."""
+    bytes: int
+    """An estimate after a dry run."""
+    skipped: tuple[Skipped, ...]
+    ignored: Mapping[str, int]
+    """How many of the source's files were no input, by extension."""
+    notices: tuple[str, ...]
+    reused: int
+    """How many inputs an earlier run had already dealt with."""
+    seconds: float
+    dry_run: bool
+
+    def __str__(self) -> str:
+        total = sum(self.records.values())
+        size = f"{counted(total, 'record')} in {counted(len(self.files), 'file')}"
+        made = total + len(self.skipped) - self.reused
+        if self.dry_run:
+            lines = [f"Would write {size}, about {byte_size(self.bytes)}, to {self.out}"]
+        elif made <= 0:
+            lines = [f"{self.out} is complete: {size}, {byte_size(self.bytes)}"]
+        else:
+            speed = f"{self.seconds:.1f} s ({made / self.seconds:,.0f} records/s)"
+            lines = [f"Wrote {size}, {byte_size(self.bytes)}, to {self.out} in {speed}"]
+        width = max(len(printable(name)) for name in self.records)
+        digits = len(f"{max(self.records.values()):,}")
+        lines += [f"  {printable(s):{width}}  {n:{digits},}" for s, n in self.records.items()]
+        if self.dry_run:
+            lines.append(f"Files: {some(self.files, 3)}")
+        if self.reused and made > 0:
+            lines.append(f"Kept {counted(self.reused, 'record')} from an earlier run")
+        if self.skipped:
+            where = "" if self.dry_run else ", listed in skipped.csv"
+            lines.append(f"Skipped {counted(len(self.skipped), 'bad input')}{where}")
+        if self.ignored:
+            kinds = [f"{n:,} {kind or 'with no extension'}" for kind, n in self.ignored.items()]
+            lines.append(f"Ignored files that are not pictures: {some(kinds, 8)}")
+        return "\n".join(lines)

@@ -1,0 +1,105 @@
+"""The work of a build: a task for each file, cut into chunks that depend on the plan alone."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import xxhash
+
+from recordsmith._dataset.manifest import PRIVATE
+from recordsmith._dataset.offsets import stride_for
+from recordsmith._dataset.schema import Schema
+from recordsmith._engine.plan import Chunk, Split
+from recordsmith._storage import Place
+from recordsmith._tfrecord.deflate import Compression
+from recordsmith._tfrecord.spans import Ints
+
+CHUNK_BYTES = 2 << 20
+STAGING = f"{PRIVATE}/staging"
+
+_LEAST_CHUNKS = 16
+"""A small split is cut finer, so that it too keeps several cores busy."""
+_SMALLEST_CHUNK = 128 << 10
+
+
+@dataclass(frozen=True)
+class Task:
+    """One file to write."""
+
+    split: str
+    key: str
+    """Its name in the staging area. Changes with anything that would change its bytes."""
+    name: str
+    """Its final name, if no input is skipped."""
+    bounds: Ints
+    """Chunk `i` is the slots from `bounds[i]` up to `bounds[i + 1]`."""
+    size: int
+    """Estimated, before compression."""
+    stride: int
+
+    @property
+    def slots(self) -> int:
+        return int(self.bounds[-1] - self.bounds[0])
+
+    @property
+    def staged(self) -> str:
+        return f"{STAGING}/{self.key}"
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs beside a task."""
+
+    root: Place
+    makers: Mapping[str, Callable[[Ints], Chunk]]
+    schemas: Mapping[str, Schema | None]
+    compression: Compression
+    tfrecord: bool
+
+
+def digest(*parts: object) -> str:
+    return xxhash.xxh3_128_hexdigest(ascii(parts).encode())
+
+
+def plan_tasks(identity: str, name: str, split: Split) -> list[list[Task]]:
+    """By series."""
+    sizes = np.broadcast_to(split.sizes, split.slots)
+    loads = sizes if split.loads is None else np.maximum(sizes, split.loads)
+    # Rounded, so that mending one input does not move the bounds in every file.
+    share = 1 << (_total(loads) // _LEAST_CHUNKS).bit_length()
+    target = min(max(share, _SMALLEST_CHUNK), CHUNK_BYTES)
+    # With no fingerprint, nothing that an earlier run left may be taken for this one's.
+    source = split.fingerprint or np.random.default_rng().bytes(16).hex()
+
+    def task(slots: range, file: str) -> Task:
+        own = slice(slots.start, slots.stop)
+        stamp = split.stamp(slots) if split.stamp else source
+        size = _total(sizes[own])
+        return Task(
+            name,
+            f"{digest(name)[:12]}/{digest(identity, name, slots, stamp, target)}",
+            file,
+            slots.start + _bounds(loads[own], target),
+            size,
+            stride_for(size / len(slots), size),
+        )
+
+    return [
+        [task(slots, series.name(n, len(shards), len(slots))) for n, slots in enumerate(shards)]
+        for series in split.files
+        for shards in [[slots for slots in series.shards if slots]]
+    ]
+
+
+def _total(sizes: Ints) -> int:
+    uniform = sizes.strides == (0,) and len(sizes)
+    return int(sizes[0]) * len(sizes) if uniform else int(sizes.sum())
+
+
+def _bounds(loads: Ints, target: int) -> Ints:
+    if loads.strides == (0,):  # one size for all, of which there may be billions
+        starts = np.arange(0, len(loads), max(target // max(int(loads[0]), 1), 1))
+    else:
+        ends = np.cumsum(loads)
+        starts = np.flatnonzero(np.diff((ends - loads) // target, prepend=-1))
+    return np.append(starts, len(loads))

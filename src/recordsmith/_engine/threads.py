@@ -1,0 +1,158 @@
+"""Running tasks on this machine's threads.
+
+Chunks are handed out in order, so all workers serve even a single file. There is no writing
+thread: the worker that completes a file's next chunk writes it, and any that were waiting behind
+it. Only syncing, which waits for the disk, happens elsewhere.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from recordsmith._engine.output import Output, Piece
+from recordsmith._engine.receipt import Receipt
+from recordsmith._engine.tasks import CHUNK_BYTES, Job, Task
+
+_SYNCS = 8
+"""At once. File systems merge their commits, and object stores hide their latency."""
+_CHECKPOINTS = 50
+_CHECKPOINT_BYTES = (1 << 20, 256 << 20)
+"""The least and the most between two. The most also bounds how long stopping can take."""
+
+
+def available_cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+def run_on_threads(
+    job: Job,
+    tasks: Sequence[Task],
+    checkpoints: Mapping[str, Receipt],
+    workers: int,
+    advance: Callable[[int, bool], None],
+) -> dict[str, Receipt]:
+    """Returns the receipts by key. `advance` hears of slots done, and whether they were kept."""
+    return _Run(job, tasks, checkpoints, workers, advance).wait()
+
+
+@dataclass
+class _File:
+    task: Task
+    output: Output
+    next_chunk: int
+    checkpointed: int
+    ready: dict[int, Piece] = field(default_factory=dict)
+    writing: bool = False
+    syncing: Future[None] | None = None
+
+
+class _Run:
+    def __init__(
+        self,
+        job: Job,
+        tasks: Sequence[Task],
+        checkpoints: Mapping[str, Receipt],
+        workers: int,
+        advance: Callable[[int, bool], None],
+    ) -> None:
+        self._advance = advance
+        self._workers = min(workers, sum(len(task.bounds) - 1 for task in tasks))
+        self._chunks = self._hand_out(job, tasks, checkpoints)
+        least, most = _CHECKPOINT_BYTES
+        self._interval = min(max(sum(task.size for task in tasks) // _CHECKPOINTS, least), most)
+        # Chunks that are being made or wait to be written: this is what bounds memory.
+        largest = max((task.size // (len(task.bounds) - 1) for task in tasks), default=0)
+        self._room = threading.Semaphore(workers * (4 if largest < 4 * CHUNK_BYTES else 1))
+        self._lock = threading.Lock()
+        self._syncers = ThreadPoolExecutor(_SYNCS, "recordsmith-sync")
+        self._sync_room = threading.Semaphore(2 * _SYNCS)
+        self._open: dict[str, Output] = {}
+        self._receipts: dict[str, Receipt] = {}
+        self._errors: list[BaseException] = []
+
+    def wait(self) -> dict[str, Receipt]:
+        workers = ThreadPoolExecutor(max(self._workers, 1), "recordsmith")
+        try:
+            for running in [workers.submit(self._guard, self._work) for _ in range(self._workers)]:
+                running.result()
+        except BaseException as interrupt:
+            self._fail(interrupt)
+        finally:
+            workers.shutdown()
+            self._syncers.shutdown()
+            for output in self._open.values():
+                output.abandon()
+        if self._errors:
+            raise self._errors[0]
+        return self._receipts
+
+    def _hand_out(
+        self, job: Job, tasks: Sequence[Task], checkpoints: Mapping[str, Receipt]
+    ) -> Iterator[tuple[_File, int]]:
+        for task in tasks:
+            output = self._open[task.key] = Output(job, task, checkpoints.get(task.key))
+            self._advance(output.state.slots, True)
+            file = _File(task, output, output.chunks.start, output.state.slots)
+            for number in output.chunks:
+                yield file, number
+
+    def _guard(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except BaseException as error:
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> None:
+        self._errors.append(error)
+        self._room.release(self._workers + 1)
+
+    def _work(self) -> None:
+        while self._room.acquire() and not self._errors:
+            with self._lock:
+                file, number = next(self._chunks, (None, 0))
+            if not file:
+                self._room.release()
+                return
+            self._deliver(file, number, [file.output.make(number)])
+
+    def _deliver(self, file: _File, number: int, piece: list[Piece]) -> None:
+        """`piece` is boxed, so that no frame keeps it alive once it is written."""
+        with self._lock:
+            file.ready[number] = piece.pop()
+            if file.writing:
+                return
+            file.writing = True
+        while not self._errors:
+            with self._lock:
+                if file.next_chunk not in file.ready:
+                    file.writing = False
+                    return
+            self._write(file, file.ready.pop(file.next_chunk))
+            self._room.release()
+
+    def _write(self, file: _File, piece: Piece) -> None:
+        output, task = file.output, file.task
+        output.append(piece)
+        self._advance(piece.slots, False)
+        file.next_chunk += 1
+        if file.next_chunk == output.chunks.stop:
+            self._sync(file, lambda: self._finish(file))
+        elif (output.state.slots - file.checkpointed) * task.size >= self._interval * task.slots:
+            file.checkpointed = output.state.slots
+            self._sync(file, output.checkpoint())
+
+    def _sync(self, file: _File, work: Callable[[], None]) -> None:
+        if file.syncing:
+            file.syncing.result()
+        self._sync_room.acquire()
+        file.syncing = self._syncers.submit(self._guard, work)
+        file.syncing.add_done_callback(lambda _: self._sync_room.release())
+
+    def _finish(self, file: _File) -> None:
+        # After a failed sync the system may have dropped bytes, and would not say so again.
+        if not (self._errors and isinstance(self._errors[0], Exception)):
+            self._receipts[file.task.key] = file.output.finish()
+            del self._open[file.task.key]

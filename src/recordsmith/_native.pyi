@@ -1,0 +1,64 @@
+"""The C++ kernels. `portable=True` runs the form that CPUs without special instructions get."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Bytes: TypeAlias = NDArray[np.uint8]
+_Ints: TypeAlias = NDArray[np.int64]
+_Floats: TypeAlias = NDArray[np.float32]
+_Spans: TypeAlias = tuple[_Bytes, _Ints, _Ints]
+_Values: TypeAlias = _Ints | _Floats | list[Any] | _Spans | None
+_Found: TypeAlias = tuple[
+    bytes, bool, _Ints, _Bytes, _Ints, _Ints | None, _Ints | None, _Floats | None, _Ints | None
+]
+
+def crc32c(data: _Bytes, portable: bool = False) -> int: ...
+def frame(buffer: _Bytes, starts: _Ints, stops: _Ints, /) -> _Spans:
+    """Copy payloads into frames."""
+
+def scan(buffer: _Bytes, /) -> tuple[_Ints, _Ints, int, int, int]:
+    """The leading intact records' payloads and extent, then the next one's fault and length.
+
+    The fault is 1 for the length's CRC, 2 for the payload's, and 0 if the buffer merely ends.
+    """
+
+def find_header(buffer: _Bytes, /) -> int:
+    """Where the first intact header starts, or the buffer's length."""
+
+def encode(columns: list[tuple[str, _Values, _Ints | None]], rows: int, /) -> _Spans:
+    """Framed Examples from (name, values, counts). A count of -1 leaves the feature out."""
+
+def encode_plain(record: dict[str, Any], /) -> bytes | None:
+    """One framed Example, or None unless all values are plain numbers, strings or lists of one."""
+
+def decode(
+    buffer: _Bytes, starts: _Ints, stops: _Ints, sequences: bool, /
+) -> tuple[int, list[_Found]]:
+    """How many payloads parse and, if all do, each feature as `Found` in example.hpp has it."""
+
+def to_bytes(buffer: _Bytes, starts: _Ints, stops: _Ints, /) -> list[bytes]: ...
+def gather(buffer: _Bytes, starts: _Ints, stops: _Ints, /) -> _Bytes: ...
+def draw(key: int, counters: _Ints, bounds: _Ints, /) -> _Ints: ...
+def permute(key: int, places: _Ints, sizes: _Ints, tweaks: _Ints, /) -> _Ints: ...
+def draw_pairs(
+    key: int,
+    rows: _Ints,
+    own_starts: _Ints,
+    own_stops: _Ints,
+    by_class: _Ints,
+    per_digit: int,
+    max_h: int,
+    max_w: int,
+    /,
+) -> _Ints:
+    """Rows of the MultiMNIST index. Each digit's class is `by_class[own_start:own_stop]`."""
+
+def overlay_png(
+    digits: _Bytes, placements: _Ints, clipped_sum: bool, portable: bool = False
+) -> _Spans:
+    """A 36×36 PNG for each pair of (row in `digits`, h, w)."""
+
+def resize_transposed(pixels: _Bytes, size: int, /) -> _Floats:
+    """TensorFlow's bilinear resize of [h, w, c] pixels, scaled to 0..1, as [c, size, size]."""

@@ -1,0 +1,194 @@
+"""Files and folders on this machine."""
+
+import fcntl
+import glob
+import os
+import shutil
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordsmith._errors import Error, os_errors
+from recordsmith._storage.place import Data, Place, Sink
+from recordsmith._text import printable
+
+_ABSENT = (FileNotFoundError, NotADirectoryError)
+
+
+@dataclass(frozen=True)
+class LocalPlace(Place):
+    path: str
+    """Absolute, so that it holds on a worker and after a change of directory."""
+    shown: str = field(compare=False)
+    """As the user wrote it."""
+
+    renames = True
+    block = 1 << 20
+
+    def __str__(self) -> str:
+        return printable(self.shown or ".")
+
+    def __truediv__(self, name: str) -> Self:
+        return type(self)(os.path.join(self.path, name), os.path.join(self.shown, name))
+
+    @property
+    def parent(self) -> Self:
+        above = os.path.dirname(self.path)
+        named = os.path.basename(self.shown) == self.name
+        return type(self)(above, os.path.dirname(self.shown) if named else above)
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    def size(self) -> int | None:
+        with os_errors(f"read {self}"), suppress(*_ABSENT):
+            status = os.stat(self.path)
+            return status.st_size if stat.S_ISREG(status.st_mode) else None
+        return None
+
+    def children(self) -> dict[str, int | None]:
+        with os_errors(f"list {self}"), suppress(*_ABSENT):
+            return {name: (self / name).size() for name in os.listdir(self.path)}
+        return {}
+
+    def glob(self) -> list[Self]:
+        names = sorted(glob.glob(self.shown, recursive=True), key=os.fsencode)
+        return [type(self)(os.path.abspath(name), name) for name in names]
+
+    def read(self, ranges: Sequence[tuple[int, int]]) -> NDArray[np.uint8]:
+        buffer = np.empty(sum(stop - start for start, stop in ranges), np.uint8)
+        view, filled = buffer.data, 0
+        with os_errors(f"read {self}"), open(self.path, "rb", buffering=0) as file:
+            for start, stop in ranges:
+                while start < stop:
+                    got = os.preadv(file.fileno(), [view[filled : filled + stop - start]], start)
+                    if not got:
+                        return buffer[:filled]
+                    start, filled = start + got, filled + got
+        return buffer
+
+    def load(self) -> bytes | None:
+        with os_errors(f"read {self}"), suppress(*_ABSENT), open(self.path, "rb") as file:
+            return file.read()
+        return None
+
+    def save(self, data: bytes, durable: bool = False) -> None:
+        draft = self.draft()
+        sink = draft.create()
+        try:
+            sink.write(data)
+            if durable:
+                sink.sync()
+            draft.move(self)
+        except BaseException:
+            with suppress(OSError):
+                os.unlink(draft.path)
+            raise
+        finally:
+            sink.abandon()
+        if durable:
+            self.parent.sync()
+
+    def create(self, keep: int = 0, expected: int = 0) -> Sink:
+        return _LocalSink(self, keep)
+
+    def draft(self) -> Self:
+        return self.parent / f".{self.name[:40]}.{os.urandom(6).hex()}.partial"
+
+    def move(self, to: Self) -> None:
+        with os_errors(f"write {to}"):
+            to._make_parent()
+            os.replace(self.path, to.path)
+
+    def delete(self, names: Iterable[str]) -> None:
+        for name in names:
+            with os_errors(f"delete {self / name}"), suppress(*_ABSENT):
+                os.unlink((self / name).path)
+            with suppress(OSError):
+                while name := os.path.dirname(name):
+                    os.rmdir((self / name).path)
+
+    def clear(self) -> None:
+        with os_errors(f"delete {self}"), suppress(*_ABSENT):
+            shutil.rmtree(self.path)
+
+    def sync(self) -> None:
+        with suppress(OSError):  # some network file systems cannot sync a folder
+            folder = os.open(self.path, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+
+    def free_bytes(self) -> float:
+        path = Path(self.path)
+        return shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        path = Path(self.path, name)
+        made = [each for each in (path, *path.parents) if not os.path.lexists(each)]
+        if self.size() is not None:
+            raise Error(f"{self} is a file, but the output must be a folder")
+        with os_errors(f"write to {self}"):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            file = open(path, "ab")  # noqa: SIM115
+        with file:
+            with os_errors(f"lock {self}"):
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    # The last holder may have removed the file between our open and our lock.
+                    held = os.path.samestat(os.fstat(file.fileno()), path.stat())
+                except (BlockingIOError, FileNotFoundError):
+                    held = False
+            if not held:
+                raise Error(f"another build is writing to {self}; wait for it, or stop it")
+            try:
+                yield
+            finally:
+                with suppress(OSError):  # a build that wrote nothing leaves nothing
+                    if made and os.listdir(path.parent) == [path.name]:
+                        path.unlink()
+                        for folder in made[1:]:
+                            folder.rmdir()
+                fcntl.flock(file, fcntl.LOCK_UN)  # a forked child may share the descriptor
+
+    def _make_parent(self) -> None:
+        if not os.path.isdir(folder := os.path.dirname(self.path)):
+            os.makedirs(folder, exist_ok=True)
+
+
+class _LocalSink:
+    def __init__(self, place: LocalPlace, keep: int) -> None:
+        self._doing = f"write {place}"
+        with os_errors(self._doing):
+            place._make_parent()
+            self._file = open(place.path, "r+b" if keep else "wb", buffering=0)  # noqa: SIM115
+            if keep:
+                self._file.truncate(self._file.seek(keep))
+
+    def write(self, data: Data) -> None:
+        view = memoryview(data)  # type: ignore[arg-type]
+        with os_errors(self._doing):
+            while view:
+                view = view[self._file.write(view) :]
+
+    def sync(self) -> None:
+        with os_errors(self._doing):
+            os.fsync(self._file.fileno())
+
+    def commit(self) -> None:
+        self.sync()
+        with os_errors(self._doing):
+            self._file.close()
+
+    def abandon(self) -> None:
+        with suppress(OSError):
+            self._file.close()

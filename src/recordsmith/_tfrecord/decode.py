@@ -1,0 +1,99 @@
+"""From payloads to the features that they hold."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordsmith import _native
+from recordsmith._tfrecord.spans import Bytes, Ints, Spans
+
+Kind = Literal["bytes", "float", "int64"]
+KINDS: tuple[Kind | None, ...] = (None, "bytes", "float", "int64")
+"""By their codes in `Found.kinds`."""
+START_OF_STEPS = 4
+
+_NO_INTS = np.empty(0, np.int64)
+_NO_FLOATS = np.empty(0, np.float32)
+
+
+class NoExampleError(Exception):
+    """The payload at `row` of the batch does not parse."""
+
+    def __init__(self, row: int) -> None:
+        self.row = row
+
+
+@dataclass(frozen=True)
+class Found:
+    """One feature in a batch, with an entry for each record that has it.
+
+    A SequenceExample's feature list has a `START_OF_STEPS` entry, then one for each step.
+    """
+
+    sequence: bool
+    rows: Ints
+    kinds: Bytes
+    counts: Ints
+    strings: Spans
+    floats: NDArray[np.float32]
+    ints: Ints
+
+    def uniform(self, records: int) -> tuple[Kind | None, int] | None:
+        """The kind and the number of values, if all of the batch's records have the same."""
+        if self.sequence or len(self.rows) != records:
+            return None
+        kind, count = self.kinds[0], self.counts[0]
+        if records > 1 and ((self.kinds != kind).any() or (self.counts != count).any()):
+            return None
+        return KINDS[kind], int(count)
+
+    def lists(self, records: int, empty: Kind | None = None) -> list[Any]:
+        """For each record an array, a list of bytes, a list of those for its steps, or None.
+
+        A feature of no kind gives an empty list of the kind `empty`.
+        """
+        values: list[Any] = [[], self.strings.tolist(), self.floats, self.ints]
+        taken = [0] * len(values)
+        found: list[Any] = [None] * records
+        entries = zip(self.rows.tolist(), self.kinds.tolist(), self.counts.tolist(), strict=True)
+        for row, kind, count in entries:
+            if kind == START_OF_STEPS:
+                found[row] = []
+                continue
+            kind = kind or KINDS.index(empty)
+            one = values[kind][taken[kind] : taken[kind] + count]
+            taken[kind] += count
+            if self.sequence:
+                found[row].append(one)
+            else:
+                found[row] = one
+        return found
+
+
+def decode(payloads: Spans, sequences: bool = False) -> dict[str, Found]:
+    """The features by name. With `sequences` the payloads are SequenceExamples."""
+    parsed, columns = _native.decode(payloads.buffer, payloads.starts, payloads.stops, sequences)
+    if parsed < len(payloads):
+        raise NoExampleError(parsed)
+    features: dict[str, Found] = {}
+    for key, sequence, rows, kinds, counts, starts, stops, floats, ints in sorted(
+        columns, key=lambda column: column[:2]
+    ):
+        try:
+            name = key.decode()
+        except UnicodeDecodeError:
+            raise NoExampleError(int(rows[0])) from None
+        if name in features:  # a feature list may share its name with a context feature
+            name += "/steps"
+        features[name] = Found(
+            sequence,
+            rows,
+            kinds,
+            counts,
+            Spans(payloads.buffer, *(_NO_INTS if at is None else at for at in (starts, stops))),
+            _NO_FLOATS if floats is None else floats,
+            _NO_INTS if ints is None else ints,
+        )
+    return features

@@ -1,0 +1,63 @@
+"""Writing one gzip or zlib stream from chunks that were compressed apart.
+
+Joined streams would be simpler, but TensorFlow silently stops after the first of two zlib streams.
+"""
+
+import struct
+import zlib
+from dataclasses import dataclass
+from typing import Literal
+
+from recordsmith._errors import UsageError
+from recordsmith._storage.place import Data
+
+Compression = Literal["none", "gzip", "zlib"]
+
+_LEVEL = 4
+_HEADERS: dict[Compression, bytes] = {
+    "none": b"",
+    "gzip": b"\x1f\x8b\x08\0\0\0\0\0\0\xff",
+    "zlib": b"\x78\x5e",
+}
+_LAST_BLOCK = b"\x03\x00"
+
+
+def checked_compression(name: str | None) -> Compression:
+    """Also takes TensorFlow's spellings: "GZIP", "ZLIB" and ""."""
+    for known in _HEADERS:
+        if str(name or "none").lower() == known:
+            return known
+    raise UsageError(f"compression: expected none, gzip or zlib, got {name!r}")
+
+
+def compress(data: Data, compression: Compression) -> Data:
+    """One chunk, which can follow any other."""
+    if compression == "none" or not len(data):
+        return data
+    deflater = zlib.compressobj(_LEVEL, wbits=-zlib.MAX_WBITS)
+    return deflater.compress(data) + deflater.flush(zlib.Z_FULL_FLUSH)  # type: ignore[arg-type]
+
+
+@dataclass
+class Envelope:
+    """What surrounds the chunks, from a running account of the bytes that went into them."""
+
+    compression: Compression
+    length: int = 0
+    checksum: int | None = None
+
+    def header(self) -> bytes:
+        return _HEADERS[self.compression]
+
+    def add(self, data: Data) -> None:
+        self.length += len(data)
+        if self.compression != "none":
+            update = zlib.crc32 if self.compression == "gzip" else zlib.adler32
+            before = update(b"") if self.checksum is None else self.checksum
+            self.checksum = update(data, before)  # type: ignore[arg-type]
+
+    def trailer(self) -> bytes:
+        self.add(b"")
+        if self.compression == "gzip":
+            return _LAST_BLOCK + struct.pack("<II", self.checksum, self.length % 2**32)
+        return _LAST_BLOCK + struct.pack(">I", self.checksum) if self.compression == "zlib" else b""

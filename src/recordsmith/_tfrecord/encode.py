@@ -1,0 +1,129 @@
+"""From Python values to framed Examples."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordsmith import _native
+from recordsmith._errors import Error
+from recordsmith._tfrecord.decode import Kind
+from recordsmith._tfrecord.spans import Ints, Spans
+
+Column = NDArray[Any] | Sequence[Any] | Spans
+Columns = Mapping[str, Column]
+Values = NDArray[Any] | list[str | bytes] | None
+"""One feature's list: int64 or float32 numbers, strings, or None for an empty list of no kind."""
+
+_INTEGERS = (int, np.integer, np.bool_)
+_NUMBERS = (*_INTEGERS, float, np.floating)
+_STRINGS = (str, bytes, bytearray, memoryview)
+
+
+def encode_record(record: Mapping[str, Any]) -> bytes:
+    """One framed Example."""
+    try:
+        framed = _native.encode_plain(record) if type(record) is dict else None
+    except ValueError as error:
+        raise Error(str(error)) from None
+    if framed is not None:
+        return framed
+    columns = [(key, values_of(key, v), None) for key, v in record.items() if v is not None]
+    return _encode(columns, 1).buffer.tobytes()
+
+
+def encode_batch(columns: Columns) -> Spans:
+    """A framed Example for each row. A column is an array, spans, or a value for each record."""
+    lengths = {}
+    for key, column in columns.items():
+        if isinstance(column, (*_STRINGS, Mapping, set)) or not hasattr(column, "__len__"):
+            raise Error(f"{key!r}: expected a value for each record, got {type(column).__name__}")
+        lengths[key] = len(column) if getattr(column, "ndim", 1) else -1
+    rows = max(lengths.values(), default=0)
+    if rows < 0 or set(lengths.values()) - {rows}:
+        raise Error(f"every column needs a value for each record, but their lengths are {lengths}")
+    return _encode([(key, *_column(key, column)) for key, column in columns.items()], rows)
+
+
+def values_of(key: str, value: Any) -> Values:
+    """The list that stores one value."""
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind in "SUOT":
+            return values_of(key, value.reshape(-1).tolist()) if value.size else []
+        return _numbers(key, value)
+    items: Any = value if isinstance(value, list | tuple | range) else [value]
+    types = set(map(type, items))
+    if not types:
+        return None
+    if types <= {str, bytes}:
+        return items if type(items) is list else list(items)
+    if all(issubclass(each, _STRINGS) for each in types):
+        return [item if isinstance(item, str) else bytes(item) for item in items]
+    try:
+        if all(issubclass(each, _INTEGERS) for each in types):
+            return np.array(items if types == {int} else list(map(int, items)), np.int64)
+        if all(issubclass(each, _NUMBERS) for each in types):
+            return _numbers(key, np.array(items, np.float64))
+    except OverflowError:
+        raise Error(f"{key!r}: an integer does not fit in 64 bits") from None
+    found = " and ".join(sorted(each.__name__ for each in types))
+    raise Error(
+        f"{key!r}: cannot store {'a list of ' if items is value else ''}{found}; "
+        "expected int, bool, float, str, bytes, a list of one of them, or a NumPy array"
+    )
+
+
+def kind_of(values: Values) -> Kind | None:
+    if isinstance(values, np.ndarray):
+        return "float" if values.dtype == np.float32 else "int64"
+    return None if values is None else "bytes"
+
+
+def _numbers(key: str, array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return np.ascontiguousarray(array, np.float32).reshape(-1)
+    if array.dtype.kind not in "biu":
+        raise Error(f"{key!r}: cannot store an array of {array.dtype}")
+    if array.dtype.kind == "u" and array.itemsize == 8 and array.max(initial=0) >> 63:
+        raise Error(f"{key!r}: an integer does not fit in 64 bits with a sign")
+    return np.ascontiguousarray(array, np.int64).reshape(-1)
+
+
+def _column(key: str, column: Column) -> tuple[Any, Ints | None]:
+    """All values of a column, and each record's count of them unless that is the same for all."""
+    if isinstance(column, Spans):
+        return (column.buffer, column.starts, column.stops), None
+    if isinstance(column, np.ndarray) and column.dtype != object:
+        return values_of(key, column), None
+    items = column if isinstance(column, list) else list(column)
+    types = set(map(type, items))
+    if types <= {str, bytes}:
+        return items, None
+    if all(issubclass(each, _NUMBERS) for each in types):
+        return values_of(key, items), None
+    lists = [None if item is None else values_of(key, item) for item in items]
+    counts = np.array([0 if each is None else len(each) for each in lists], np.int64)
+    counts[[item is None for item in items]] = -1
+    present: list[Any] = [each for each in lists if each is not None]
+    kinds = set(map(kind_of, present))
+    if "bytes" not in kinds:
+        return values_of(key, np.concatenate(present)) if present else None, counts
+    if len(kinds) > 1:
+        raise Error(f"{key!r}: some records hold strings and others numbers")
+    return list(chain.from_iterable(present)), counts
+
+
+def _encode(columns: Sequence[tuple[str, Any, Ints | None]], rows: int) -> Spans:
+    for key, _, _ in columns:
+        if not isinstance(key, str):
+            raise Error(f"a key must be a str, got {key!r}")
+    try:
+        return Spans(*_native.encode(list(columns), rows))
+    except ValueError as error:
+        if len(columns) > 1:  # find the column to name
+            for column in columns:
+                _encode([column], rows)
+        raise Error(f"{columns[0][0]!r}: {error}" if len(columns) == 1 else str(error)) from None

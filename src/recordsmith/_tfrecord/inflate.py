@@ -1,0 +1,97 @@
+"""Reading a gzip or zlib file as the bytes that it holds."""
+
+import zlib
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from recordsmith._storage import Place
+from recordsmith._tfrecord.spans import Bytes
+
+_STEP = 256 << 10
+"""The most that one call inflates, so that a small file cannot ask for much memory."""
+
+
+@dataclass
+class Waypoints:
+    """Saved states of the inflater, about 40 kB each, from which reading can start."""
+
+    most: int
+    spacing: int = _STEP
+    saved: list[tuple[int, int, Any]] = field(default_factory=list)
+    """Inflated offset, stored offset and state."""
+
+    def offer(self, inflated: int, stored: int, state: Any) -> None:
+        if inflated >= (self.saved[-1][0] if self.saved else 0) + self.spacing:
+            self.saved.append((inflated, stored, state.copy()))
+            if len(self.saved) > self.most:
+                self.saved, self.spacing = self.saved[1::2], 2 * self.spacing
+
+
+class Inflater:
+    """Reads forward: each `start` is at or after the one before."""
+
+    def __init__(self, place: Place, size: int, waypoints: Waypoints | None = None) -> None:
+        self._place, self._size, self._waypoints = place, size, waypoints
+        self._state = _new_state()
+        self._held, self._held_from = bytearray(), 0
+        self._input, self._stored = memoryview(b""), 0
+        self.streams = 1
+        self.fault: str | None = None
+        """Why the stream cannot be read to its end, once reading has come that far."""
+
+    def read(self, start: int, stop: int) -> Bytes:
+        self._jump_towards(start)
+        while True:
+            unwanted = min(start - self._held_from, len(self._held))
+            del self._held[:unwanted]
+            self._held_from += unwanted
+            if self._held_from + len(self._held) >= stop or not self._advance():
+                return np.frombuffer(self._held[: stop - start], np.uint8)
+
+    def _jump_towards(self, start: int) -> None:
+        saved = self._waypoints.saved if self._waypoints else []
+        if before := bisect_right(saved, start, key=lambda waypoint: waypoint[0]):
+            inflated, stored, state = saved[before - 1]
+            if inflated > self._held_from + len(self._held):
+                self._held, self._held_from = bytearray(), inflated
+                self._input, self._stored, self._state = memoryview(b""), stored, state.copy()
+
+    def _advance(self) -> bool:
+        if self.fault or (self._state.eof and self._stored == self._size):
+            return False
+        if self._state.eof:
+            self._state, self.streams = _new_state(), self.streams + 1
+        if not self._input:
+            stop = min(self._stored + self._place.block // 4, self._size)
+            self._input = self._place.read([(self._stored, stop)]).data
+        piece, before = self._input[: _STEP // 4], self._state.copy()
+        try:
+            output = self._state.decompress(piece, _STEP)
+        except zlib.error as error:
+            self.fault = f"the compressed data is damaged ({str(error).rpartition(': ')[2]})"
+            self._keep_what_inflates(before, piece)
+            return True
+        left = self._state.unused_data if self._state.eof else self._state.unconsumed_tail
+        used = len(piece) - len(left)
+        if not (output or used or self._state.eof):
+            self.fault = "the compressed data is cut short"
+        self._input, self._stored = self._input[used:], self._stored + used
+        self._held += output
+        if self._waypoints and not self._state.eof:
+            self._waypoints.offer(self._held_from + len(self._held), self._stored, self._state)
+        return True
+
+    def _keep_what_inflates(self, state: Any, piece: memoryview) -> None:
+        """zlib drops all output of a call that fails, so go up to the damage a byte at a time."""
+        for at in range(len(piece)):
+            try:
+                self._held += state.decompress(piece[at : at + 1])
+            except zlib.error:
+                return
+
+
+def _new_state() -> Any:
+    return zlib.decompressobj(32 + zlib.MAX_WBITS)  # 32: take either header

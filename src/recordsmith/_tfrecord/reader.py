@@ -1,0 +1,109 @@
+"""Reading a record file from front to back, with every CRC checked."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from recordsmith import _native
+from recordsmith._storage import Place
+from recordsmith._text import counted
+from recordsmith._tfrecord.deflate import Compression
+from recordsmith._tfrecord.framing import FOOTER, HEADER, LARGEST_PAYLOAD, DamageError
+from recordsmith._tfrecord.inflate import Inflater, Waypoints
+from recordsmith._tfrecord.spans import Bytes, Ints, Spans
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some consecutive, intact records. The buffer starts with the first one's frame."""
+
+    payloads: Spans
+    number: int
+    offset: int
+
+    @property
+    def offsets(self) -> Ints:
+        """Where each record starts in the file, once inflated."""
+        return self.payloads.starts + (self.offset - HEADER)
+
+    @property
+    def frames(self) -> Bytes:
+        return self.payloads.buffer[: self.payloads.stops[-1] + FOOTER]
+
+
+class Reader:
+    """One pass over a file."""
+
+    def __init__(
+        self, place: Place, size: int, compression: Compression, waypoints: Waypoints | None = None
+    ) -> None:
+        self._place, self._size = place, size
+        self.inflater = None if compression == "none" else Inflater(place, size, waypoints)
+
+    def read(self, start: int, stop: int) -> Bytes:
+        """Bytes of the file, once inflated. `start` may only move forward."""
+        if self.inflater:
+            return self.inflater.read(start, stop)
+        return self._place.read([(min(start, self._size), min(stop, self._size))])
+
+    def blocks(self, number: int = 0, offset: int = 0) -> Iterator[Block]:
+        """From the record with this number and offset, to the end or to a `DamageError`."""
+        wanted = self._place.block
+        while True:
+            buffer = self.read(offset, offset + wanted)
+            starts, stops, consumed, fault, length = _native.scan(buffer)
+            if consumed:
+                yield Block(Spans(buffer, starts, stops), number, offset)
+                number, offset = number + len(starts), offset + consumed
+            whole = HEADER + length + FOOTER
+            if fault:
+                part = "its length" if fault == 1 else "its data"
+                reason = f"the CRC of {part} is wrong"
+            elif length > LARGEST_PAYLOAD:
+                reason = f"its length claims {length:,} bytes, but a record stays under 2 GiB"
+            elif len(buffer) == wanted and (self.inflater or offset + whole <= self._size):
+                # The next header too, so that one read serves for each of many large records.
+                wanted = max(self._place.block, whole + HEADER)
+                continue
+            elif self.inflater and self.inflater.fault:
+                reason = self.inflater.fault
+            elif left := len(buffer) - consumed if self.inflater else self._size - offset:
+                reason = f"the file is cut short: it ends {counted(left, 'byte')} into this record"
+                reason += f", whose length claims {whole:,}" if left >= HEADER else ""
+            else:
+                return
+            raise DamageError(str(self._place), number, offset, reason)
+
+    def rescue(self, lost: Callable[[int, int | None, str], None]) -> Iterator[Block]:
+        """Every intact record. `lost` gets each damaged range, with None for the file's end."""
+        number, offset = 0, 0
+        while True:
+            try:
+                yield from self.blocks(number, offset)
+                return
+            except DamageError as damage:
+                resume = self._after_damage(damage.offset)
+                lost(damage.offset, resume, damage.reason)
+                if resume is None:
+                    return
+                number, offset = damage.record, resume
+
+    def _after_damage(self, offset: int) -> int | None:
+        # An intact length is trusted if a header or the end follows. Searching the payload
+        # instead could find records that are only stored inside this one.
+        *_, fault, length = _native.scan(self.read(offset, offset + HEADER))
+        if not fault and 0 < length <= LARGEST_PAYLOAD:
+            end = HEADER + length + FOOTER
+            if self.inflater:
+                tail = self.read(offset, offset + end + HEADER)[end - 1 :]
+            else:
+                tail = self.read(offset + end - 1, offset + end + HEADER)
+            if len(tail) == 1:
+                return None
+            if len(tail) > HEADER and _native.find_header(tail[1:]) == 0:
+                return offset + end
+        offset, step = offset + 1, 4096
+        while len(buffer := self.read(offset, offset + step)) >= HEADER:
+            if (found := _native.find_header(buffer)) < len(buffer):
+                return offset + found
+            offset, step = offset + len(buffer) - HEADER + 1, self._place.block
+        return None

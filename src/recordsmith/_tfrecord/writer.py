@@ -1,0 +1,119 @@
+"""Writing one record file by hand."""
+
+import warnings
+import weakref
+from collections.abc import Mapping
+from contextlib import suppress
+from types import TracebackType
+from typing import Any, Self
+
+import numpy as np
+
+from recordsmith._errors import Error
+from recordsmith._storage import PathLike, Place, Sink, place_of
+from recordsmith._storage.place import Data
+from recordsmith._tfrecord.deflate import Envelope, checked_compression, compress
+from recordsmith._tfrecord.encode import encode_batch, encode_record
+from recordsmith._tfrecord.framing import frame
+from recordsmith._tfrecord.spans import Spans
+
+_BUFFER = 1 << 20
+
+
+class Writer:
+    """Writes a TFRecord file, which appears under its name only when it is closed cleanly.
+
+    `compression` is "none", "gzip" or "zlib". Use a writer from one thread at a time.
+    """
+
+    def __init__(self, path: PathLike, *, compression: str | None = "none") -> None:
+        self._envelope = Envelope(checked_compression(compression))
+        self._place = place_of(path)
+        if self._place.children():
+            raise Error(f"cannot write {self._place}: it is a folder")
+        self._draft = self._place.draft()
+        self._sink = self._draft.create()
+        self._guard = weakref.finalize(self, _never_closed, self._sink, self._draft, self._place)
+        self._sink.write(self._envelope.header())
+        self._buffer = bytearray()
+        self._ended: str | None = None
+
+    def write(self, record: Mapping[str, Any] | bytes) -> None:
+        """Add an Example with these features, or a payload as it is."""
+        if type(record) is dict or isinstance(record, Mapping):
+            self._add(encode_record(record))
+        elif isinstance(record, bytes | bytearray | memoryview):
+            payload = np.frombuffer(bytes(record), np.uint8)
+            self._add(frame(Spans.of_rows(payload[None])).buffer.data)
+        else:
+            raise Error(f"a record is a dict or bytes, not {type(record).__name__}")
+
+    def write_batch(self, columns: Mapping[str, Any]) -> None:
+        """Add an Example for each row. A column is an array or a list, with a row a record."""
+        if not isinstance(columns, Mapping):
+            raise Error(f"a batch is a dict of columns, not {type(columns).__name__}")
+        self._add(encode_batch(columns).buffer.data)
+
+    def close(self) -> None:
+        """Finish the file and give it its name."""
+        if self._ended == "closed":
+            return
+        self._flush(b"")
+        try:
+            self._sink.write(self._envelope.trailer())
+            self._sink.commit()
+            self._draft.move(self._place)
+        except BaseException:
+            self._discard()
+            raise
+        self._guard.detach()
+        self._ended = "closed"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._discard()
+
+    def _add(self, frames: bytes | memoryview) -> None:
+        if len(self._buffer) + len(frames) < _BUFFER and not self._ended:
+            self._buffer += frames
+        else:
+            self._flush(np.frombuffer(frames, np.uint8))
+
+    def _flush(self, more: Data) -> None:
+        if self._ended:
+            raise Error(f"the writer of {self._place} was {self._ended}")
+        try:
+            for data in (self._buffer, more):
+                self._envelope.add(data)
+                self._sink.write(compress(data, self._envelope.compression))
+        except BaseException:
+            self._discard()  # some of the bytes may be missing, so the file must never appear
+            raise
+        self._buffer = bytearray()
+
+    def _discard(self) -> None:
+        if self._guard.detach():
+            self._ended = "abandoned after an error"
+            _remove(self._sink, self._draft, self._place)
+
+
+def _remove(sink: Sink, draft: Place, place: Place) -> None:
+    sink.abandon()
+    if draft != place:
+        with suppress(Error):
+            draft.parent.delete([draft.name])
+
+
+def _never_closed(sink: Sink, draft: Place, place: Place) -> None:
+    _remove(sink, draft, place)
+    warnings.warn(f"{place} was not written, because its Writer was never closed", stacklevel=1)

@@ -1,0 +1,103 @@
+"""Records from any sequence and any function."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from recordsmith._dataset.schema import Feature, Schema, merge
+from recordsmith._engine.plan import Chunk, Plan, Request, Split, sized_shards
+from recordsmith._engine.recipe import Recipe, option
+from recordsmith._engine.tasks import digest
+from recordsmith._errors import Error, UsageError
+from recordsmith._tfrecord.encode import encode_record, kind_of, values_of
+from recordsmith._tfrecord.spans import Ints
+
+_LEAST_LOAD = 4096
+"""A call costs time however small its record is, and chunks should not take long."""
+_SAMPLE = 8
+
+
+@dataclass(frozen=True)
+class Custom(Recipe):
+    """Records made by `to_record(item)` from the items of each split.
+
+    `source` maps split names to anything with a length and an index. `to_record` returns a dict,
+    runs on many threads, and may be called more than once for an item. Nothing can tell whether a
+    function has changed, so earlier work is kept only under the same `version`.
+    """
+
+    _name = "custom"
+
+    source: Mapping[str, Sequence[Any]] = field(repr=False)
+    to_record: Callable[[Any], Mapping[str, Any]]
+    version: str | int | None = option(None, "Stands for the items and the function.", parse=str)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.source, Mapping) or not self.source:
+            raise UsageError('expected items by split, such as {"train": items}')
+        for name, items in self.source.items():
+            if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*", name):
+                raise UsageError(f"a split's name is letters, digits and any of _.-, not {name!r}")
+            if not (hasattr(items, "__len__") and hasattr(items, "__getitem__")):
+                found = type(items).__name__
+                raise UsageError(f"{name} needs a length and an index, which a {found} lacks")
+
+    def _plan(self, request: Request) -> Plan:
+        splits = {}
+        for name in request.choose(self.source):
+            count = len(self.source[name])
+            make = partial(_make, name, self.source[name], self.to_record)
+            tried = min(count, _SAMPLE)
+            sample = make(np.arange(tried) * count // max(tried, 1))
+            size = len(sample.data) // max(tried, 1)
+            splits[name] = Split(
+                files=[sized_shards(name, count, size, request.shards)],
+                make=make,
+                schema=sample.schema or {},
+                fingerprint=None if self.version is None else digest(self.version, count),
+                sizes=size,
+                loads=np.broadcast_to(np.int64(max(size, _LEAST_LOAD)), count),
+            )
+        return Plan(splits)
+
+
+def _make(
+    split: str, items: Sequence[Any], to_record: Callable[[Any], Mapping[str, Any]], slots: Ints
+) -> Chunk:
+    frames, schemas = [], {}
+    for slot in slots.tolist():
+        try:
+            record = to_record(items[slot])
+        except Exception as error:
+            raise Error(f"item {slot} of {split}: {type(error).__name__}: {error}") from error
+        try:
+            stored, schema = _prepare(record)
+            frames.append(encode_record(stored))
+        except Error as error:
+            raise Error(f"item {slot} of {split}: {error}") from None
+        schemas[tuple(schema.items())] = schema
+    sizes = np.array(list(map(len, frames)), np.int64)
+    chunk = Chunk(np.frombuffer(b"".join(frames), np.uint8), np.cumsum(sizes) - sizes)
+    return replace(chunk, schema=reduce(merge, schemas.values())) if schemas else chunk
+
+
+def _prepare(record: Mapping[str, Any]) -> tuple[dict[str, Any], Schema]:
+    """The record with its arrays as raw bytes, and the schema that brings them back."""
+    if not isinstance(record, Mapping):
+        raise Error(f"to_record must return a dict, not {type(record).__name__}")
+    stored, schema = dict(record), {}
+    for key, value in record.items():
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biufcmM":
+            stored[key] = value.astype(value.dtype.newbyteorder("<"), copy=False).tobytes()
+            schema[key] = Feature("bytes", value.shape, "raw", value.dtype.name)
+        elif value is not None:
+            values = values_of(key, value)
+            listed = isinstance(value, list | tuple | range | np.ndarray)
+            shape = (0 if values is None else len(values),) if listed else ()
+            schema[key] = Feature(kind_of(values), shape)
+    return stored, schema

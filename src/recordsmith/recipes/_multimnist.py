@@ -1,0 +1,141 @@
+"""MultiMNIST: two overlaid digits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from recordsmith import _native
+from recordsmith._dataset.known import MULTIMNIST
+from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
+from recordsmith._engine.recipe import PathLike, Recipe, option, seed_option
+from recordsmith._errors import Error
+from recordsmith._random import draw, key, permute
+from recordsmith._sources.digits import Digits, open_digits
+from recordsmith._tfrecord.spans import Ints, Spans
+from recordsmith.recipes._byclass import ByClass
+from recordsmith.recipes._pairs import MAX_SHIFT, PER_DIGIT, PairsFile
+
+_SHIFTS = MAX_SHIFT + 1
+_RECORD_BYTES = 415
+
+Partners = Callable[[Ints, Ints], tuple[Ints, Ints, Ints]]
+"""From base digits' rows and each record's number among its digit's: partner rows, h and w."""
+
+
+@dataclass(frozen=True)
+class MultiMNIST(Recipe):
+    """Two shifted digits of different classes in one 36×36 picture.
+
+    SOURCE is mnist, fashion-mnist, sample, a folder of IDX files or a Keras .npz file.
+    """
+
+    _name = "multimnist"
+
+    source: PathLike
+    per_digit: int | None = option(
+        None, f"Records for each digit: {PER_DIGIT:,} unless set.", metavar="N", between=(1, 10**8)
+    )
+    shuffle: bool = option(False, "Write the same records in one random order.")
+    merge: Literal["max", "sum"] = option("max", "Pixelwise maximum, or clipped sum.")
+    pairs: PathLike | None = option(
+        None,
+        "Take partners and their shifts from the multimnist-index files in this folder.",
+        metavar="DIR",
+        shapes_bytes=False,
+    )
+    seed: int = seed_option(0, "Fixes the partners, the shifts and the order.")
+
+    def __post_init__(self) -> None:
+        if self.per_digit is None and self.pairs is None:
+            object.__setattr__(self, "per_digit", PER_DIGIT)
+        super().__post_init__()
+
+    def _plan(self, request: Request) -> Plan:
+        source = open_digits(self.source, request.notice)
+        splits, inputs = {}, []
+        for name in request.choose(source.splits):
+            digits = source.load(name)
+            if digits.pixels.shape[1:] != (28, 28):
+                height, width = digits.pixels.shape[1:]
+                raise Error(f"multimnist needs digits of 28×28, but these are {width}×{height}")
+            order = ByClass.of(digits.labels)
+            partners: Partners
+            if self.pairs is None:
+                per_digit, fingerprint = self.per_digit or PER_DIGIT, digits.fingerprint
+                _check_supply(name, order, per_digit)
+                partners = partial(_draw_partners, key(self.seed, name), order, per_digit)
+            else:
+                pairs = PairsFile(self.pairs, name, digits.labels, self.per_digit, request.notice)
+                per_digit, fingerprint = pairs.per_digit, digits.fingerprint + pairs.fingerprint
+                partners = pairs.read
+                inputs.append(pairs.path)
+            slots = range(len(digits.labels) * per_digit)
+            splits[name] = Split(
+                files=[one_file(f"MultiMNIST_{name}.tfr", slots, request.shards)],
+                make=partial(self._make, name, digits, order.rows, per_digit, partners),
+                schema=MULTIMNIST,
+                fingerprint=fingerprint,
+                sizes=_RECORD_BYTES,
+            )
+        return Plan(splits, source.class_names, inputs)
+
+    def _make(
+        self,
+        split: str,
+        digits: Digits,
+        by_class: Ints,
+        per_digit: int,
+        partners: Partners,
+        slots: Ints,
+    ) -> Chunk:
+        if self.shuffle:
+            slots = permute(key(self.seed, split, "shuffle"), slots, len(by_class) * per_digit)
+        rank, number = _divmod(slots, per_digit)
+        base = by_class[rank]
+        shifts = _draw_shifts(key(self.seed, split, "base shift"), base)
+        placed = np.stack([base, *shifts, *partners(base, number)], axis=1).reshape(-1, 2, 3)
+        images = Spans(*_native.overlay_png(digits.pixels, placed, self.merge == "sum"))
+        return Chunk.of({"image": images, "label": digits.labels[placed[:, :, 0]]})
+
+
+def _check_supply(split: str, order: ByClass, per_digit: int) -> None:
+    if (others := len(order.classes) - 1) < 1:
+        raise Error(f"multimnist pairs different classes, but {split} has only one")
+    scarce = int(order.counts.argmin())
+    if per_digit // others > (have := int(order.counts[scarce])):
+        raise Error(
+            f"--per-digit {per_digit:,} needs {per_digit // others:,} different digits of each "
+            f"class, but class {order.classes[scarce]} of {split} has {have:,}. "
+            f"The most is --per-digit {(have + 1) * others - 1}."
+        )
+
+
+def _draw_partners(
+    stream: int, order: ByClass, per_digit: int, base: Ints, number: Ints
+) -> tuple[Ints, Ints, Ints]:
+    others = len(order.classes) - 1
+    each = per_digit // others
+    record = base * per_digit + number
+    nth, place = _divmod(number, max(each, 1))
+    # What does not divide evenly among the classes is drawn independently: a class, then a digit.
+    # The first place of a permutation that no other record shares is such a draw.
+    rest = np.flatnonzero(number >= each * others)
+    tweak = record - place
+    nth[rest], place[rest] = draw(key(stream, "class"), record[rest], others), 0
+    tweak[rest] = record[rest]
+    other = nth + (nth >= order.places[base])
+    picks = permute(key(stream, "partner"), place, order.counts[other], tweak)
+    return order.rows[order.starts[other] + picks], *_draw_shifts(key(stream, "shift"), record)
+
+
+def _draw_shifts(stream: int, counters: Ints) -> tuple[Ints, Ints]:
+    return _divmod(draw(stream, counters, _SHIFTS**2), _SHIFTS)
+
+
+def _divmod(numbers: Ints, divisor: int) -> tuple[Ints, Ints]:
+    """NumPy vectorises `//` by one number, but neither `%` nor `divmod`."""
+    quotient = numbers // divisor
+    return quotient, numbers - quotient * divisor

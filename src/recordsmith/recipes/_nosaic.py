@@ -1,0 +1,75 @@
+"""Nosaic MNIST: a digit that emerges from noise."""
+
+from dataclasses import dataclass
+from functools import partial
+from hashlib import md5
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordsmith._dataset.known import nosaic_schema
+from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
+from recordsmith._engine.recipe import PathLike, Recipe, option, seed_option
+from recordsmith._sources.digits import Digits, open_digits
+from recordsmith._tfrecord.spans import Ints, Spans
+
+
+@dataclass(frozen=True)
+class Nosaic(Recipe):
+    """Videos in which a digit emerges from white noise.
+
+    SOURCE is mnist, fashion-mnist, sample, a folder of IDX files or a Keras .npz file.
+    """
+
+    _name = "nosaic"
+
+    source: PathLike
+    pixels_per_frame: int = option(
+        40, "How many more pixels each frame shows.", metavar="N", between=(1, 10**6)
+    )
+    seed: int = seed_option(7, "Fixes the order in which pixels appear.")
+
+    def _plan(self, request: Request) -> Plan:
+        source = open_digits(self.source, request.notice)
+        splits = {}
+        for name in request.choose(source.splits):
+            digits = source.load(name)
+            count, height, width = digits.pixels.shape
+            frames = -(-height * width // self.pixels_per_frame)
+            first_frame = self._first_frames(count, height * width, frames)
+            splits[name] = Split(
+                files=[one_file(f"nosaic_mnist_{name}.tfrecords", range(count), request.shards)],
+                make=partial(_make, digits, _tfds_order(name, count), first_frame, frames),
+                schema=nosaic_schema(frames, height, width),
+                fingerprint=digits.fingerprint,
+                sizes=frames * height * width + 54,
+            )
+        return Plan(splits, source.class_names)
+
+    def _first_frames(self, count: int, pixels: int, frames: int) -> NDArray[Any]:
+        """For each video and pixel, the frame that first shows it."""
+        by_turn = (np.arange(pixels) // self.pixels_per_frame).astype(np.min_scalar_type(frames))
+        first_frame = np.empty((count, pixels), by_turn.dtype)
+        generator = np.random.RandomState(self.seed)  # NumPy keeps this one's draws frozen
+        for video in first_frame:
+            video[generator.permutation(pixels)] = by_turn
+        return first_frame
+
+
+def _tfds_order(split: str, count: int) -> Ints:
+    """The source rows as TensorFlow Datasets yields them."""
+    digests = [md5(f"{split}{n}".encode(), usedforsecurity=False).digest() for n in range(count)]
+    return np.array(sorted(range(count), key=digests.__getitem__))
+
+
+def _make(
+    digits: Digits, order: Ints, first_frame: NDArray[Any], frames: int, slots: Ints
+) -> Chunk:
+    rows = order[slots]
+    hidden = first_frame[slots, None] > np.arange(frames, dtype=first_frame.dtype)[:, None]
+    # In place, since this is several times as fast as np.where: 1 becomes 255, which hides all.
+    video = hidden.view(np.uint8)
+    np.negative(video, out=video)
+    video |= digits.pixels[rows].reshape(len(rows), 1, -1)
+    return Chunk.of({"video": Spans.of_rows(video), "label": digits.labels[rows]})

@@ -1,0 +1,81 @@
+"""The MultiMNIST index as a file: int64 triples of partner, h and w, by digit."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from recordsmith._engine.recipe import PathLike
+from recordsmith._errors import Error, os_errors
+from recordsmith._text import printable
+from recordsmith._tfrecord.spans import Ints
+
+PER_DIGIT = 1000
+MAX_SHIFT = 8
+TRIPLE_BYTES = 24
+
+
+def index_name(split: str) -> str:
+    return f"MultiMNIST_index_{split}.npf"
+
+
+class PairsFile:
+    """One split's index, checked from end to end."""
+
+    def __init__(
+        self,
+        folder: PathLike,
+        split: str,
+        labels: Ints,
+        per_digit: int | None,
+        notice: Callable[[str], None],
+    ) -> None:
+        path = Path(folder, index_name(split)).expanduser()
+        self.path, self._shown = path.absolute(), printable(str(path))
+        self._stamp = self._read_stamp()
+        size = self._stamp[0]
+        self.per_digit, rest = divmod(size, TRIPLE_BYTES * len(labels))
+        if rest or not size:
+            raise Error(
+                f"{self._shown} has the wrong length: {size:,} bytes are no multiple of "
+                f"{TRIPLE_BYTES} for each of the {len(labels):,} digits of {split}"
+            )
+        if per_digit not in (None, self.per_digit):
+            raise Error(
+                f"{self._shown} holds {self.per_digit:,} pairs a digit, not {per_digit:,}; "
+                "leave out --per-digit"
+            )
+        self.fingerprint = self._check(labels, notice)
+
+    def read(self, base: Ints, number: Ints) -> tuple[Ints, Ints, Ints]:
+        if self._read_stamp() != self._stamp:
+            raise Error(f"{self._shown} changed during the build")
+        with os_errors(f"read {self._shown}"):  # mapped afresh, so that its pages are let go
+            triples = np.memmap(self.path, "<i8", "r").reshape(-1, 3)
+        partner, h, w = np.asarray(triples[base * self.per_digit + number]).T
+        return partner, h, w
+
+    def _read_stamp(self) -> tuple[int, int]:
+        with os_errors(f"read {self._shown}"):
+            status = self.path.stat()
+        return status.st_size, status.st_mtime_ns
+
+    def _check(self, labels: Ints, notice: Callable[[str], None]) -> str:
+        digest, first = xxhash.xxh3_128(), 0
+        with os_errors(f"read {self._shown}"), self.path.open("rb") as file:
+            while data := file.read(TRIPLE_BYTES << 16):
+                digest.update(data)
+                triples = np.frombuffer(data, "<i8").reshape(-1, 3)
+                rows = np.arange(first, first + len(triples)) // self.per_digit
+                limits = ("partner", len(labels) - 1), ("shift", MAX_SHIFT), ("shift", MAX_SHIFT)
+                for values, (what, most) in zip(triples.T, limits, strict=True):
+                    if (wrong := values.view(np.uint64) > most).any():
+                        raise Error(
+                            f"{self._shown}: digit {rows[wrong][0]} has the {what} "
+                            f"{values[wrong][0]}, but a {what} lies from 0 to {most}"
+                        )
+                if (labels[triples[:, 0]] == labels[rows]).any():
+                    notice(f"{self._shown} pairs digits of one class; is it for other digits?")
+                first += len(triples)
+        return digest.hexdigest()
