@@ -1,0 +1,1 @@
+"""Sources of pictures: folders, archives and lists, and the splits and classes in them."""

@@ -1,0 +1,148 @@
+"""Giving the classes one numbering for all splits."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from recordsmith._errors import Error, os_errors
+from recordsmith._sources.pictures.collection import Collection, Pictures
+from recordsmith._sources.pictures.names import shown, text
+from recordsmith._text import some
+
+Notice = Callable[[str], None]
+# pandas writes 3.0 for 3 as soon as one cell of the column is empty.
+WHOLE = re.compile(rb"(\d{1,100})(?:\.0+)?")
+# Labels such as product codes would make the list of names, which is by label, far too long.
+_MOST_UNUSED_LABELS = 100_000
+
+
+def number(source: Collection, names_file: Path | None, notice: Notice) -> Collection:
+    """From 0 by sorted name or by the file's order. A list's whole numbers stay as they are."""
+    found = _present(source)
+    if not found:
+        if names_file:
+            raise Error("--class-names was given, but the pictures have no classes")
+        return source
+    matches = [] if source.class_folders else [WHOLE.fullmatch(name) for name in found]
+    whole = {match[0]: int(match[1]) for match in matches if match} if all(matches) else {}
+    if names_file:
+        names = _read_names(names_file)
+        labels = _as_listed(found, whole, names, names_file)
+    elif whole:
+        labels, names = whole, _own_names(whole, notice)
+    else:
+        if any(matches):
+            odd = [text(name) for name, match in zip(found, matches, strict=True) if not match]
+            notice(
+                f"not all labels are whole numbers from 0 up ({some(odd, 3)}), so all are taken "
+                "as names and numbered afresh"
+            )
+        ordered = _in_order(sorted({*found, *source.class_folders}), notice)
+        labels = {name: label for label, name in enumerate(ordered)}
+        names = list(map(text, ordered))
+    if names_file or not whole:
+        used = {labels[name] for name in found}
+        if unused := [name for label, name in enumerate(names) if label not in used]:
+            notice(f"classes with no pictures keep their numbers: {some(unused)}")
+    return _renumbered(source, labels, names, notice)
+
+
+def number_synsets(source: Collection, notice: Notice) -> Collection:
+    """From 1, bytewise, among those that have pictures."""
+    found = _present(source)
+    labels = {name: label for label, name in enumerate(found, 1)}
+    return _renumbered(source, labels, ["background", *map(text, found)], notice)
+
+
+def _present(source: Collection) -> list[bytes]:
+    return sorted({name for pictures in source.splits.values() for name in pictures.present()})
+
+
+def _in_order(names: list[bytes], notice: Notice) -> list[bytes]:
+    folded = [unicodedata.normalize("NFC", text(name)).casefold() for name in names]
+    counts = Counter(folded)
+    if twins := [text(name) for name, fold in zip(names, folded, strict=True) if counts[fold] > 1]:
+        notice(
+            f"these look like one class, but are spelled differently and stay apart: {some(twins)}"
+        )
+    if not all(name.isdigit() for name in names):
+        return names
+    numeric = sorted(names, key=int)
+    if numeric != names:
+        notice("the classes are sorted as numbers; Keras and torchvision would put 10 before 2")
+    return numeric
+
+
+def _own_names(whole: Mapping[bytes, int], notice: Notice) -> list[str]:
+    highest = max(whole.values())
+    if highest >= 1 << 63:
+        raise Error(
+            f"the label {highest} does not fit in 64 bits. To number such labels from 0, list "
+            "them in a file for --class-names."
+        )
+    if highest - len(whole) > _MOST_UNUSED_LABELS:
+        notice(
+            f"the labels are stored as they are, up to {highest}, with no list of class names. To "
+            "number them from 0, list them in a file for --class-names"
+        )
+        return []
+    return list(map(str, range(highest + 1)))
+
+
+def _read_names(path: Path) -> list[str]:
+    try:
+        with os_errors(f"read --class-names {shown(path)}"):
+            lines = path.read_text("utf-8-sig").split("\n")
+    except UnicodeDecodeError:
+        raise Error(f"{shown(path)} is not UTF-8 text. Save it as UTF-8.") from None
+    names = [line.strip() for line in lines if line.strip()]
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise Error(f"{shown(path)} names {some(twice)} more than once. Keep one line a class.")
+    return names
+
+
+def _as_listed(
+    found: Sequence[bytes], whole: Mapping[bytes, int], names: Sequence[str], path: Path
+) -> Mapping[bytes, int]:
+    places = {name: label for label, name in enumerate(names)}
+    missing = [text(name) for name in found if text(name) not in places]
+    if not missing:
+        return {name: places[text(name)] for name in found}
+    if whole and not any(name.isdigit() for name in names):
+        if max(whole.values()) < len(names):
+            return whole
+        missing = [text(name) for name, label in whole.items() if label >= len(names)]
+    raise Error(f"{shown(path)} has no line for the class {some(missing)}. Add one for each.")
+
+
+def _renumbered(
+    source: Collection, labels: Mapping[bytes, int], names: Sequence[str], notice: Notice
+) -> Collection:
+    texts = {label: (names[label] if names else str(label)).encode() for label in labels.values()}
+    splits = {split: _relabelled(part, labels, texts) for split, part in source.splits.items()}
+    present = {split: set(pictures.present()) for split, pictures in splits.items()}
+    everywhere = set().union(*present.values())
+    for split, here in present.items():
+        if not here:
+            notice(f"the split {split} has no labels")
+        elif absent := sorted(everywhere - here):
+            notice(
+                f"the split {split} has no pictures of {some(list(map(text, absent)))}; the "
+                "numbering is the same in all splits"
+            )
+    return replace(source, splits=splits, class_names=names)
+
+
+def _relabelled(
+    pictures: Pictures, labels: Mapping[bytes, int], texts: Mapping[int, bytes]
+) -> Pictures:
+    if pictures.labels is None:
+        return pictures
+    old, rows = np.unique(pictures.labels, return_inverse=True)
+    new = np.array([labels[pictures.classes[label]] for label in old.tolist()], np.int64)
+    return replace(pictures, labels=new[rows], classes=texts)

@@ -1,0 +1,196 @@
+"""Which row of a list is its header, and which column holds what."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from recordsmith._errors import Error
+from recordsmith._sources.pictures.finder import Finder
+from recordsmith._sources.pictures.names import SPLITS, is_picture, shown
+from recordsmith._sources.pictures.table import Row, raw
+from recordsmith._text import some
+
+NO_LABELS = "none"
+_PATH = re.compile(r"(image|img|picture|photo|file)(file)?(s|names?|paths?|id)?|paths?|id(code)?")
+_LABEL = re.compile(r"(label|class|category|target)(s|es|name|id)?")
+_SPLIT = re.compile(r"splits?|subset|partition")
+_ROW_NUMBER = re.compile(r"|index|unnamed\d+")
+
+
+@dataclass(frozen=True)
+class ListOptions:
+    """What the user says about a list. A column is given by its name, or its number from 1."""
+
+    root: Path | None = None
+    path_column: str | None = None
+    label_column: str | None = None
+    group_column: str | None = None
+    keep_columns: Sequence[str] = ()
+    paths_only: bool = False
+    """Labels and splits mean nothing to the recipe."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    header: Row | None
+    first_line: int
+    """No earlier one holds a picture."""
+    width: int
+    path: int
+    label: int | None
+    split: int | None
+    group: int | None
+    kept: dict[str, int]
+
+
+def find_columns(
+    table: Path,
+    sample: Sequence[Row],
+    options: ListOptions,
+    finder: Finder,
+    notice: Callable[[str], None],
+) -> Columns:
+    header, rows = _find_header(table, sample, options, finder, notice)
+    if not rows:
+        raise Error(f"{shown(table)} lists no pictures")
+    # The median, so that one row with a stray separator does not make a column.
+    width = len(header.cells) if header else sorted(len(row.cells) for row in rows)[len(rows) // 2]
+    sheet = _Sheet(table, header.cells if header else [str(n + 1) for n in range(width)], rows)
+
+    group = sheet.named(options.group_column, "--group-column") if options.group_column else None
+    kept = {name: sheet.named(name, "--keep-columns") for name in options.keep_columns}
+    label = None
+    if options.label_column and options.label_column != NO_LABELS:
+        label = sheet.named(options.label_column, "--label-column")
+    if options.path_column:
+        path = sheet.named(options.path_column, "--path-column")
+    else:
+        path = sheet.path_column(finder, label)
+    unused = range(0 if options.paths_only else width)
+    others = [column for column in unused if column not in (path, label)]
+    split = sheet.split_column(others, may_be_label=not header and not options.label_column)
+    if not options.label_column:
+        others = [column for column in others if column != split]
+        label = sheet.label_column(others, {group, *kept.values()})
+        if header and label is not None and not sheet.matches(label, _LABEL):
+            notice(f"the labels are taken from the column {shown(sheet.titles[label])}")
+    return Columns(header, rows[0].line, width, path, label, split, group, kept)
+
+
+def _find_header(
+    table: Path,
+    sample: Sequence[Row],
+    options: ListOptions,
+    finder: Finder,
+    notice: Callable[[str], None],
+) -> tuple[Row | None, Sequence[Row]]:
+    """The header, if there is one, and the rows that follow it."""
+
+    def names_picture(row: Row) -> bool:
+        return any(is_picture(raw(cell)) or finder.finds(cell) for cell in row.cells)
+
+    def filled(row: Row) -> int:
+        return sum(map(bool, row.cells))
+
+    first = next((at for at, row in enumerate(sample) if names_picture(row)), len(sample))
+    given = (options.path_column, options.label_column)
+    asked = {_plain(name) for name in given if name and not name.isdecimal()}
+    headers = [
+        (filled(row), at)
+        for at, row in enumerate(sample[:first])
+        for cell in map(_plain, row.cells)
+        if cell in asked or _PATH.fullmatch(cell) or _LABEL.fullmatch(cell)
+    ]
+    if headers:
+        # On a tie the earliest, or a missing file with the label "photo" could pass for it.
+        _, at = max(headers, key=lambda header: header[0])
+        if first == len(sample) or filled(sample[at]) >= min(2, filled(sample[first])):
+            return sample[at], sample[at + 1 :]
+    if first in (0, len(sample)):
+        return None, sample
+    notice(
+        f"{shown(table)}: the pictures start on line {sample[first].line}; what comes before is "
+        "taken as a title or a header"
+    )
+    is_header = filled(sample[first - 1]) >= min(2, filled(sample[first]))
+    return sample[first - 1] if is_header else None, sample[first:]
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    table: Path
+    titles: Sequence[str]
+    rows: Sequence[Row]
+
+    def values(self, column: int) -> set[str]:
+        return {row.cell(column) for row in self.rows} - {""}
+
+    def matches(self, column: int, pattern: re.Pattern[str]) -> bool:
+        return bool(pattern.fullmatch(_plain(self.titles[column])))
+
+    def named(self, name: str, flag: str) -> int:
+        found = [at for at, title in enumerate(self.titles) if title == name] or [
+            at for at, title in enumerate(self.titles) if _plain(title) == _plain(name)
+        ]
+        if len(found) == 1:
+            return found[0]
+        if not found and name.isdecimal() and 1 <= int(name) <= len(self.titles):
+            return int(name) - 1
+        raise Error(
+            f"{flag}: {shown(self.table)} has {'more than one' if found else 'no'} column "
+            f"{shown(name)}. Give a number from 1, or one of {some(self.titles, 20)}."
+        )
+
+    def path_column(self, finder: Finder, label: int | None) -> int:
+        def likelihood(column: int) -> tuple[bool, bool, bool, int]:
+            values = self.values(column)
+            found = sum(map(finder.finds, values))
+            pictures = any(is_picture(raw(value)) for value in values)
+            return found > 0, self.matches(column, _PATH), pictures, found
+
+        scores = {
+            column: likelihood(column)
+            for column in range(len(self.titles))
+            if column != label and not self.matches(column, _LABEL)
+        }
+        best = [column for column, score in scores.items() if score == max(scores.values())]
+        # Where nothing is found in any column, the fault lies with the root, not the header.
+        if len(best) == 1 or (best and not scores[best[0]][0]):
+            return best[0]
+        raise self._unclear("paths", best, "--path-column.")
+
+    def split_column(self, columns: Sequence[int], may_be_label: bool) -> int | None:
+        def holds_splits(column: int) -> bool:
+            values = {raw(value).lower() for value in self.values(column)}
+            return bool(values) and values <= {*SPLITS} and not self.matches(column, _LABEL)
+
+        if titled := [column for column in columns if self.matches(column, _SPLIT)]:
+            return titled[0]
+        if may_be_label and len(columns) == 1:
+            return None
+        return next(filter(holds_splits, reversed(columns)), None)
+
+    def label_column(self, columns: Sequence[int], taken: set[int | None]) -> int | None:
+        likely = [column for column in columns if self.matches(column, _LABEL)] or [
+            column
+            for column in columns
+            if column not in taken
+            and not self.matches(column, _PATH)
+            and not self.matches(column, _ROW_NUMBER)
+            and (self.values(column) or not self.titles[column].isdecimal())
+        ]
+        if len(likely) > 1:
+            raise self._unclear("labels", likely, f"--label-column, or give it '{NO_LABELS}'.")
+        return likely[0] if likely else None
+
+    def _unclear(self, what: str, columns: Sequence[int], remedy: str) -> Error:
+        titles = [self.titles[column] for column in columns] or self.titles
+        return Error(
+            f"{shown(self.table)}: it is unclear which column holds the {what}: "
+            f"{some(titles, 20)}. Name it with {remedy}"
+        )
+
+
+def _plain(title: str) -> str:
+    return "".join(filter(str.isalnum, title)).casefold()

@@ -1,0 +1,144 @@
+"""A compact table of files, loose or inside archives, and the one way to read them."""
+
+import os
+import struct
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from recordsmith._errors import Error
+from recordsmith._sources.pictures.names import shown
+from recordsmith._tfrecord.spans import Ints, Spans
+
+NONE = -1
+_ZIP_HEADER = struct.Struct("<4s22xHH")
+
+
+class Place(NamedTuple):
+    """Where a file's bytes are."""
+
+    size: int
+    mtime: int
+    """In nanoseconds. For a member, that of its archive: archives often record a false one."""
+    archive: int = NONE
+    offset: int = 0
+    """Of a tar member's data, or of a zip member's header."""
+    deflated: int = NONE
+    """The packed size of a zip member that is not stored as it is."""
+    crc: int = NONE
+    """Only zip members have one."""
+
+
+class DiskFile(NamedTuple):
+    """A file as it was when it was listed."""
+
+    path: bytes
+    size: int
+    mtime: int
+
+
+@dataclass(frozen=True)
+class Files:
+    """Holds no open handle, so threads, forks and other machines can all read from it."""
+
+    root: bytes
+    """The absolute folder of the loose files, with a final `/`."""
+    archives: Sequence[DiskFile]
+    names: Spans
+    places: Ints
+    """A row for each file, with the columns of `Place`."""
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, rows: slice | Ints) -> Self:
+        return replace(self, names=self.names[rows], places=self.places[rows])
+
+    @property
+    def sizes(self) -> Ints:
+        return self.places[:, 0]
+
+    @property
+    def mtimes(self) -> Ints:
+        return self.places[:, 1]
+
+    def inputs(self) -> list[Path]:
+        """What `read` opens."""
+        used = np.unique(self.places[:, 2]).tolist()
+        paths = (self.root if each == NONE else self.archives[each].path for each in used)
+        return [Path(os.fsdecode(path)) for path in paths]
+
+    def read(self) -> Iterator[bytes]:
+        """The content of each file."""
+        for name, place in zip(self.names.tolist(), self.places.tolist(), strict=True):
+            size, mtime, archive, offset, deflated, crc = place
+            if archive == NONE:
+                path = name if name.startswith(b"/") else self.root + name
+                yield _read((path, size, mtime), 0, size)
+            elif crc == NONE:
+                yield _read(self.archives[archive], offset, size)
+            else:
+                yield _unzip(self.archives[archive], name, offset, size, deflated, crc)
+
+
+def packed(strings: Sequence[bytes]) -> Spans:
+    bounds = np.zeros(len(strings) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, strings), np.int64, len(strings)), out=bounds[1:])
+    # `bytes.join` needs 80 bytes of its own for each part.
+    buffer = bytearray()
+    for at in range(0, len(strings), 4096):
+        buffer += b"".join(strings[at : at + 4096])
+    return Spans(np.frombuffer(buffer, np.uint8), bounds[:-1], bounds[1:])
+
+
+def damaged(archive: object, how: str) -> Error:
+    return Error(f"{shown(archive)} is cut short or damaged: {how}. Download or copy it again.")
+
+
+def _read(file: tuple[bytes, int, int], offset: int, count: int) -> bytes:
+    path, size, mtime = file
+    try:
+        # Without O_NONBLOCK, a pipe that has taken the file's place would block for ever.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            data = os.pread(descriptor, count, offset)
+            while len(data) < count and (
+                more := os.pread(descriptor, count - len(data), offset + len(data))
+            ):
+                data += more
+            # After the read, so that a change during it is seen too.
+            now = os.fstat(descriptor)
+        finally:
+            os.close(descriptor)
+    except FileNotFoundError:
+        raise Error(f"{shown(path)} has vanished since it was listed. Run again.") from None
+    except OSError as error:
+        raise Error(f"cannot read {shown(path)}: {error.strerror}") from error
+    if now.st_size != size or now.st_mtime_ns != mtime:
+        raise Error(f"{shown(path)} has changed since it was listed. Run again.")
+    if len(data) != count:
+        raise damaged(path, f"it ends before byte {offset + count:,}")
+    return data
+
+
+def _unzip(
+    archive: DiskFile, name: bytes, offset: int, size: int, deflated: int, crc: int
+) -> bytes:
+    magic, name_length, extra_length = _ZIP_HEADER.unpack(_read(archive, offset, _ZIP_HEADER.size))
+    if magic != b"PK\3\4":
+        raise damaged(archive.path, f"{shown(name)} has no header")
+    start = offset + _ZIP_HEADER.size + name_length + extra_length
+    if deflated == NONE:
+        data = _read(archive, start, size)
+    else:
+        try:
+            data = zlib.decompressobj(-15).decompress(_read(archive, start, deflated), size + 1)
+        except zlib.error:
+            raise damaged(archive.path, f"{shown(name)} cannot be inflated") from None
+    if len(data) != size or zlib.crc32(data) != crc:
+        raise damaged(archive.path, f"{shown(name)} fails its checksum")
+    return data

@@ -1,0 +1,72 @@
+"""From what a list says to the file that it means."""
+
+import errno
+import os
+import posixpath
+import stat
+import unicodedata
+from dataclasses import dataclass, field
+
+from recordsmith._sources.pictures.files import Place
+from recordsmith._sources.pictures.limits import MAX_FILE_BYTES, too_large
+from recordsmith._sources.pictures.names import base, is_picture, parent
+from recordsmith._sources.pictures.table import raw
+
+_SEVERAL = b""
+_ABSENT = (errno.ENOENT, errno.ENOTDIR)
+
+
+@dataclass
+class Finder:
+    root: bytes
+    """Absolute, with a final `/`."""
+    _folders: dict[bytes, dict[bytes, bytes]] = field(default_factory=dict)
+
+    def find(self, cell: str) -> tuple[bytes, Place | str]:
+        """The file's name, and its place or the reason why it has none."""
+        name = posixpath.normpath(raw(cell).replace(b"\\", b"/")).removeprefix(self.root)
+        if not cell or b"\0" in name:
+            return raw(cell), "no path"
+        found = self._look(name)
+        if isinstance(found, str):
+            meant = self._spellings(parent(name)).get(_composed(base(name)))
+            if meant == _SEVERAL:
+                return name, "several pictures have this name; add the extension"
+            if meant:
+                name = parent(name) + meant
+                found = self._look(name)
+        return name, found
+
+    def finds(self, cell: str) -> bool:
+        return isinstance(self.find(cell)[1], Place)
+
+    def _look(self, name: bytes) -> Place | str:
+        try:
+            found = os.stat(name if name.startswith(b"/") else self.root + name)
+        except OSError as error:
+            return "no such file" if error.errno in _ABSENT else str(error.strerror)
+        if not stat.S_ISREG(found.st_mode):
+            return "not a file"
+        if found.st_size > MAX_FILE_BYTES:
+            return too_large(found.st_size)
+        return Place(found.st_size, found.st_mtime_ns)
+
+    def _spellings(self, folder: bytes) -> dict[bytes, bytes]:
+        """The folder's pictures by id, and by name with accents composed as they are typed."""
+        if folder not in self._folders:
+            spellings = self._folders[folder] = {}
+            try:
+                names = os.listdir(os.path.join(self.root, folder))
+            except OSError:
+                names = []
+            for name in filter(is_picture, names):
+                whole = _composed(name)
+                for spelling in {whole.rpartition(b".")[0], whole} - {name}:
+                    spellings[spelling] = _SEVERAL if spelling in spellings else name
+        return self._folders[folder]
+
+
+def _composed(name: bytes) -> bytes:
+    if name.isascii():
+        return name
+    return raw(unicodedata.normalize("NFC", name.decode(errors="surrogateescape")))

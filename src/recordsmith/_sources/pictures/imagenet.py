@@ -1,0 +1,154 @@
+"""Finding ImageNet's two splits in the forms in which it is downloaded."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from recordsmith._errors import Error
+from recordsmith._sources.pictures.collection import Collection, Pictures, labelled
+from recordsmith._sources.pictures.listing import Listing, by_suffix, list_files
+from recordsmith._sources.pictures.names import base, shown
+from recordsmith._sources.pictures.survey import Context, Fault
+from recordsmith._sources.pictures.tree import Folder, faults_by_split
+from recordsmith._sources.pictures.validation import WHERE_LABELS_ARE, find_labels, load_labels
+from recordsmith._text import counted
+
+_FOLDERS = {
+    "train": re.compile(rb"(ILSVRC2012_img_)?train", re.IGNORECASE),
+    "validation": re.compile(rb"(ILSVRC2012_img_)?val(id(ation)?)?", re.IGNORECASE),
+}
+_TARS = {"train": b"ILSVRC2012_img_train.tar", "validation": b"ILSVRC2012_img_val.tar"}
+_KAGGLE = (b"ILSVRC", b"Data", b"CLS-LOC")
+
+
+def read_imagenet(
+    listing: Listing, labels_path: Path | None, wanted: Sequence[str] | None, context: Context
+) -> Collection:
+    """Both splits, even if one is `wanted`, since the classes are numbered over both."""
+    top = Folder(b"", listing.pictures)
+    folders = _split_folders(top)
+    tars = _split_tars(listing)
+    alone = not folders and not tars
+    if alone:
+        listing.require_pictures()
+        is_validation = not top.folders or base(top.first()).startswith(b"ILSVRC2012_val_")
+        folders = {"validation" if is_validation else "train": top}
+    ignored = by_suffix(listing.others) + _outside(top, list(folders.values()), context)
+
+    inner_faults: dict[str, Sequence[Fault]] = {}
+    for split, tar in tars.items():
+        if split in folders:
+            context.notice(f"{shown(folders[split].path)} is read, and not {shown(tar.name)}")
+            continue
+        inner = list_files(tar, context)
+        inner.require_pictures()
+        within = Folder(b"", inner.pictures)
+        folders[split], inner_faults[split] = (
+            _split_folders(within).get(split, within),
+            inner.faults,
+        )
+        ignored = ignored + by_suffix(inner.others) - Counter({".tar": 1})
+
+    splits = {split: folders[split].by_class() for split in _FOLDERS if split in folders}
+    if "train" in splits and splits["train"].labels is None:
+        raise Error(
+            f"training pictures such as {shown(folders['train'].first())} lie in no synset's "
+            "folder. Lay them out as train/SYNSET/NAME.JPEG."
+        )
+    if "validation" in splits and splits["validation"].labels is None:
+        flat = splits.pop("validation")
+        if labels := (
+            load_labels(labels_path, context)
+            if labels_path
+            else find_labels(listing, alone, context)
+        ):
+            names = list(map(base, flat.files.names.tolist()))
+            splits["validation"] = _as_if_in_folders(flat, names, labels.synsets(names, context))
+        elif not splits or wanted is None or "validation" in wanted:
+            raise Error(
+                "the validation pictures lie in no synset folders, and there are no labels for "
+                f"them. Put {WHERE_LABELS_ARE} beside them, or name it with --validation-labels."
+            )
+    elif labels_path:
+        context.notice("--validation-labels is not used: no validation picture lacks a synset")
+
+    faults = faults_by_split(listing.faults, {split: folders[split] for split in splits})
+    for split in faults:
+        faults[split] += inner_faults.get(split, ())
+    return Collection(splits, faults, ignored)
+
+
+def as_imagenet(source: Collection, table: Path) -> Collection:
+    """A list's splits under ImageNet's names."""
+    names: dict[str, str] = {}
+    for split, pictures in source.splits.items():
+        known = [name for name, pattern in _FOLDERS.items() if pattern.fullmatch(split.encode())]
+        if not known or known[0] in names or pictures.labels is None:
+            raise Error(
+                f"the split {split} of {shown(table)} does not fit ImageNet's layout, which has "
+                "one labelled train and one labelled validation split. Use the recipe images."
+            )
+        names[known[0]] = split
+    return replace(
+        source,
+        splits={name: source.splits[split] for name, split in names.items()},
+        faults={name: source.faults[split] for name, split in names.items()},
+    )
+
+
+def _split_folders(top: Folder) -> dict[str, Folder]:
+    for name in _KAGGLE:
+        top = top.folders.get(name, top)
+    folders = {}
+    for split, pattern in _FOLDERS.items():
+        found = [folder for name, folder in top.folders.items() if pattern.fullmatch(name)]
+        if len(found) > 1:
+            raise Error(
+                f"{shown(found[0].path)} and {shown(found[1].path)} could both be the split "
+                f"{split}. Move one away."
+            )
+        if found:
+            folders[split] = _innermost(found[0], pattern)
+    return folders
+
+
+def _innermost(folder: Folder, pattern: re.Pattern[bytes]) -> Folder:
+    """Unpacking leaves `train/train/` or `val/ILSVRC2012_img_val/`, which are no synsets."""
+    names = list(folder.folders)
+    if not folder.loose and len(names) == 1 and pattern.fullmatch(names[0]):
+        return folder.folders[names[0]]
+    return folder
+
+
+def _split_tars(listing: Listing) -> dict[str, Path]:
+    names = listing.others.names.tolist() if listing.path.is_dir() else []
+    return {
+        split: listing.path / os.fsdecode(name)
+        for split, tar in _TARS.items()
+        for name in names
+        if base(name) == tar
+    }
+
+
+def _outside(top: Folder, splits: Sequence[Folder], context: Context) -> Counter[str]:
+    """Counts the pictures that lie in neither split."""
+    paths = tuple(folder.path for folder in splits)
+    if sum(len(folder.files) for folder in splits) == len(top.files):
+        return Counter()
+    names = top.files.names.tolist()
+    rows = [row for row, name in enumerate(names) if not name.startswith(paths)]
+    context.notice(
+        f"left out {counted(len(rows), 'picture')} outside the train and validation folders, such "
+        f"as {shown(names[rows[0]])}"
+    )
+    return by_suffix(top.files[np.array(rows, np.int64)])
+
+
+def _as_if_in_folders(flat: Pictures, names: Sequence[bytes], synsets: Sequence[bytes]) -> Pictures:
+    order = sorted(range(len(names)), key=lambda row: synsets[row] + b"/" + names[row])
+    return labelled(flat.files, synsets)[np.array(order, np.int64)]

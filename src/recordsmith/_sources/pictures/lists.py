@@ -1,0 +1,213 @@
+"""A CSV or TSV list of pictures as a source."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, groupby, islice
+from pathlib import Path
+
+import numpy as np
+
+from recordsmith._errors import Error, os_errors
+from recordsmith._sources.pictures.classes import WHOLE
+from recordsmith._sources.pictures.collection import Collection, Kept, Pictures, labelled
+from recordsmith._sources.pictures.columns import Columns, ListOptions, find_columns
+from recordsmith._sources.pictures.files import Files, Place, packed
+from recordsmith._sources.pictures.finder import Finder
+from recordsmith._sources.pictures.names import shown
+from recordsmith._sources.pictures.survey import Context, Fault, Survey
+from recordsmith._sources.pictures.table import SAMPLE_ROWS, Row, raw, read_rows
+from recordsmith._text import counted, some
+
+_SPLIT_NAME = re.compile(rb"[a-z0-9][a-z0-9_-]{0,63}")
+_INTEGER = re.compile(rb"[-+]?\d+")
+_NUMBER = re.compile(rb"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
+
+
+def is_list(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv", ".txt") and not path.is_dir()
+
+
+def read_list(table: Path, options: ListOptions, context: Context) -> Collection:
+    root = options.root or table.parent
+    rows = read_rows(table)
+    sample = list(islice(rows, SAMPLE_ROWS))
+    if not root.is_dir():
+        raise Error(f"--root {shown(root)} is not a folder")
+    finder = Finder(os.path.join(os.fsencode(root.absolute()), b""))
+    columns = find_columns(table, sample, options, finder, context.notice)
+
+    entries = _Entries(table, columns, Survey(context))
+    for row in chain(sample, rows):
+        # Lists that were joined end to end repeat their header.
+        if row.line >= columns.first_line and not (
+            columns.header and row.cells == columns.header[1]
+        ):
+            entries.add(row, finder)
+    entries.survey.finish()
+    if not entries.lines:
+        cells = [row.cell(columns.path) for row in sample if row.line >= columns.first_line]
+        raise _nothing_found(table, root, cells, entries.faults[0][2])
+    folder = finder.root
+    del finder
+    return entries.collect(folder)
+
+
+@dataclass
+class _Entries:
+    """The rows whose file is there, column by column, and the faults of the rest."""
+
+    table: Path
+    columns: Columns
+    survey: Survey
+    lines: list[int] = field(default_factory=list)
+    labels: list[bytes] = field(default_factory=list)
+    splits: list[bytes] = field(default_factory=list)
+    groups: list[bytes] = field(default_factory=list)
+    kept: dict[str, list[bytes]] = field(default_factory=dict)
+    faults: list[tuple[int, bytes, Fault]] = field(default_factory=list)
+    """Each after its line and its split."""
+    _texts: dict[str, bytes] = field(default_factory=dict)
+
+    def add(self, row: Row, finder: Finder) -> None:
+        columns = self.columns
+        path, label = row.cell(columns.path), row.cell(columns.label)
+        if "\n" in path + label or "\r" in path + label:
+            raise self._error(row, 'a path or label runs over several lines; look for a stray "')
+        split = self._text(
+            row, "train" if columns.split is None else row.cell(columns.split).lower()
+        )
+        name, place = finder.find(path)
+        if any(row.cells[columns.width :]):
+            place = f"more than {counted(columns.width, 'cell')}; quote any that holds a separator"
+        elif not _SPLIT_NAME.fullmatch(split):
+            place = f"'{shown(split)}' cannot name a split" if split else "no split"
+        if isinstance(place, str):
+            self._fault(row.line, split, name, place)
+            return
+        self.survey.add(name, place)
+        self.lines.append(row.line)
+        self.labels.append(self._text(row, label))
+        self.splits.append(split)
+        if columns.group is not None:
+            self.groups.append(self._text(row, row.cell(columns.group)))
+        for key, column in columns.kept.items():
+            self.kept.setdefault(key, []).append(self._text(row, row.cell(column)))
+
+    def collect(self, root: bytes) -> Collection:
+        names, notice = self.survey.names, self.survey.context.notice
+        places = np.frombuffer(self.survey.places, np.int64).reshape(-1, len(Place._fields))
+        with_labels = {
+            split for split, label in zip(self.splits, self.labels, strict=True) if label
+        }
+        if self.columns.label is not None and not with_labels:
+            notice(f"{shown(self.table)}: the column of labels is empty, so there are none")
+        by_split: dict[bytes, list[int]] = {}
+        for row in self._sound_rows(with_labels):
+            by_split.setdefault(self.splits[row], []).append(row)
+        if not by_split:
+            _, _, (name, reason) = min(self.faults)
+            raise Error(f"no row of {shown(self.table)} can be used. {shown(name)}, {reason}")
+
+        everything = replace(
+            labelled(Files(root, (), packed(names), places), self.labels),
+            kept={key: _typed(key, cells, notice) for key, cells in self.kept.items()},
+        )
+        splits: dict[str, Pictures] = {}
+        for split in sorted(by_split, key=lambda split: (split != b"train", split)):
+            rows = by_split[split]
+            pictures = everything[np.array(rows, np.int64)]
+            if split not in with_labels:
+                pictures = replace(pictures, labels=None, classes={})
+            if self.groups:
+                # A row with no group is a group of its own.
+                seen: dict[bytes | int, int] = {}
+                codes = [seen.setdefault(self.groups[row] or row, len(seen)) for row in rows]
+                pictures = replace(pictures, groups=np.array(codes, np.int64))
+            splits[split.decode()] = pictures
+        faults: dict[str, list[Fault]] = {split: [] for split in splits}
+        for _, split, fault in sorted(self.faults):
+            faults[split.decode() if split in by_split else next(iter(splits))].append(fault)
+        return Collection(splits, faults)
+
+    def _sound_rows(self, with_labels: set[bytes]) -> list[int]:
+        """In path order, without those whose label is missing or disputed."""
+        name_of = self.survey.names.__getitem__
+        sound, repeated = [], []
+        for name, same in groupby(sorted(range(len(self.lines)), key=name_of), name_of):
+            rows = []
+            for row in same:
+                if not self.labels[row] and self.splits[row] in with_labels:
+                    self._fault(self.lines[row], self.splits[row], name, "the label is empty")
+                else:
+                    rows.append(row)
+            if len(rows) > 1:
+                claims = {_meaning(self.labels[row]): row for row in rows if self.labels[row]}
+                if len(claims) > 1:
+                    said = [
+                        f"{shown(self.labels[r])} on line {self.lines[r]}" for r in claims.values()
+                    ]
+                    for row in rows:
+                        self._fault(
+                            self.lines[row], self.splits[row], name, f"labelled {some(said)}"
+                        )
+                    continue
+                repeated.append((name, [str(self.lines[row]) for row in rows]))
+            sound += rows
+        if repeated:
+            name, lines = repeated[0]
+            self.survey.context.notice(
+                f"{shown(self.table)} lists {counted(len(repeated), 'file')} more than once, such "
+                f"as {shown(name)} on lines {some(lines)}; every row becomes a record"
+            )
+        return sound
+
+    def _text(self, row: Row, cell: str) -> bytes:
+        """One object for all cells that are alike."""
+        if cell not in self._texts:
+            try:
+                self._texts[cell] = cell.encode()
+            except UnicodeEncodeError:
+                problem = f"{shown(raw(cell))} is not UTF-8. Save the list as CSV in UTF-8."
+                raise self._error(row, problem) from None
+        return self._texts[cell]
+
+    def _fault(self, line: int, split: bytes, name: bytes, reason: str) -> None:
+        fault = Fault(name or os.fsencode(self.table.name), f"line {line}: {reason}")
+        self.faults.append((line, split, fault))
+
+    def _error(self, row: Row, problem: str) -> Error:
+        return Error(f"{shown(self.table)}, line {row.line}: {problem}")
+
+
+def _meaning(label: bytes) -> bytes | int:
+    return int(match[1]) if (match := WHOLE.fullmatch(label)) else label
+
+
+def _typed(key: str, cells: Sequence[bytes], notice: Callable[[str], None]) -> Kept:
+    values = set(cells) - {b""}
+    kept = Kept("bytes", b"" in cells, packed(cells))
+    if all(map(_INTEGER.fullmatch, values)):
+        if all(len(value) < 100 and -(1 << 63) <= int(value) < 1 << 63 for value in values):
+            return replace(kept, kind="int64")
+        notice(f"the column {shown(key)} is stored as text, since it does not fit in 64 bits")
+    elif not (odd := [value for value in values if not _NUMBER.fullmatch(value)]):
+        return replace(kept, kind="float")
+    elif any(_NUMBER.fullmatch(value.replace(b",", b".")) for value in values):
+        notice(f"the column {shown(key)} is stored as text, since {shown(min(odd))} is no number")
+    return kept
+
+
+def _nothing_found(table: Path, root: Path, cells: Sequence[str], first: Fault) -> Error:
+    remedy = "Give the pictures' folder with --root, or their column with --path-column."
+    with os_errors(f"list {shown(root)}"):
+        for folder in sorted(filter(os.path.isdir, root.iterdir()), reverse=True):
+            if any(map(Finder(os.fsencode(folder.absolute()) + b"/").finds, cells[:5])):
+                remedy = f"Try --root {shown(shlex.quote(str(folder)))}"
+                break
+    return Error(
+        f"no row of {shown(table)} leads to a file in {shown(root)} "
+        f"({shown(first.name)}, {first.reason}). {remedy}"
+    )

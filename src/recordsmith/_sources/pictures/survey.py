@@ -1,0 +1,92 @@
+"""What is gathered while a source is listed."""
+
+import posixpath
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from recordsmith._sources.pictures.files import DiskFile, Place
+from recordsmith._sources.pictures.names import base, is_litter_file, is_litter_folder, parent
+
+PROGRESS_STEP = 1024
+_WIDTH = len(Place._fields)
+_LONGEST_CHAIN = 40
+
+
+@dataclass(frozen=True)
+class Context:
+    """What listing may use."""
+
+    out: Path | None
+    """Never read as input."""
+    scratch: Callable[[], Path]
+    notice: Callable[[str], None]
+    progress: Callable[[int], None]
+
+
+class Fault(NamedTuple):
+    """An input that is known to be bad without reading it."""
+
+    name: bytes
+    reason: str
+
+
+@dataclass
+class Survey:
+    """Files in the order in which they were met."""
+
+    context: Context
+    names: list[bytes] = field(default_factory=list)
+    places: "array[int]" = field(default_factory=lambda: array("q"))
+    archives: list[DiskFile] = field(default_factory=list)
+    folders: set[bytes] = field(default_factory=set)
+    """Each with a final `/`."""
+    faults: list[Fault] = field(default_factory=list)
+
+    def add(self, name: bytes, place: Place) -> None:
+        self.names.append(name)
+        self.places.extend(place)
+        if not len(self.names) % PROGRESS_STEP:
+            self.context.progress(PROGRESS_STEP)
+
+    def finish(self) -> None:
+        self.context.progress(len(self.names) % PROGRESS_STEP)
+
+    def place(self, row: int) -> Place:
+        return Place(*self.places[row * _WIDTH : (row + 1) * _WIDTH])
+
+    def admit(self, name: bytes) -> bool:
+        """Note the folders that an archive's member lies in. False for litter and for a folder."""
+        folder = parent(name)
+        if folder not in self.folders:
+            above = b""
+            for part in folder.split(b"/")[:-1]:
+                if is_litter_folder(part):
+                    return False
+                above += part + b"/"
+                self.folders.add(above)
+        return name != folder and not is_litter_file(base(name))
+
+    def follow(self, links: dict[bytes, bytes]) -> None:
+        """Add an archive's links, each given with the member that it stands for."""
+        targets = set(links.values())
+        rows = {name: row for row, name in enumerate(self.names) if name in targets}
+        for name, target in links.items():
+            for _ in range(_LONGEST_CHAIN):
+                target = links.get(target, target)
+            if target in rows:
+                self.add(name, self.place(rows[target]))
+            elif not is_litter_folder(base(name)):
+                reason = "a link to no file in the archive; pack it with links followed (tar -h)"
+                self.faults.append(Fault(name, reason))
+
+
+def member_name(name: bytes) -> bytes:
+    """As it would be unpacked: with no `./`, and not above the top."""
+    return posixpath.normpath(b"/" + name).lstrip(b"/")
+
+
+def link_target(name: bytes, target: bytes) -> bytes:
+    return posixpath.normpath(posixpath.join(parent(name), target))

@@ -1,0 +1,62 @@
+"""The rows of a CSV or TSV file."""
+
+import csv
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from recordsmith._errors import Error, os_errors
+from recordsmith._sources.pictures.names import is_picture, shown
+
+SAMPLE_ROWS = 200
+_SEPARATORS = ",\t;|"
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    def cell(self, column: int | None) -> str:
+        return self.cells[column] if column is not None and column < len(self.cells) else ""
+
+
+def raw(cell: str) -> bytes:
+    """The cell's bytes as the file has them, since a path need not be UTF-8."""
+    return cell.encode(errors="surrogateescape")
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    """All that are not blank, with no space around the cells."""
+    with (
+        os_errors(f"read {shown(path)}"),
+        path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file,
+    ):
+        if "\0" in file.read(4096):
+            raise Error(f"{shown(path)} is not UTF-8 text. Save it as CSV in UTF-8.")
+        separator = max(_SEPARATORS, key=lambda each: _fit(file, each))
+        file.seek(0)
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+        line = 1
+        try:
+            for cells in reader:
+                if any(cells := [cell.strip() for cell in cells]):
+                    yield Row(line, cells)
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise Error(
+                f"{shown(path)}, line {line}: {shown(error)}. Look for a stray quotation mark."
+            ) from None
+
+
+def _fit(file: TextIO, separator: str) -> tuple[int, int]:
+    """How well a separator explains the first rows. `csv.Sniffer` is thrown by a title row."""
+    file.seek(0)
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+        rows.extend(islice(filter(any, reader), SAMPLE_ROWS))
+    pictures = sum(any(is_picture(raw(cell.strip())) for cell in row) for row in rows)
+    divided = sum(len(row) > 1 for row in rows)
+    return pictures, divided if 2 * divided >= len(rows) else 0

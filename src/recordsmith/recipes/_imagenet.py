@@ -1,0 +1,125 @@
+"""ImageNet in the layout that its training code reads."""
+
+import random
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from recordsmith._dataset.schema import Feature
+from recordsmith._engine.plan import Plan, Request, Series, spread
+from recordsmith._engine.recipe import PathLike, option, seed_option
+from recordsmith._imaging import Stored, store_jpeg
+from recordsmith._sources.pictures.collection import Pictures
+from recordsmith._sources.pictures.columns import ListOptions
+from recordsmith._sources.pictures.names import base
+from recordsmith._sources.pictures.source import with_synsets
+from recordsmith._text import counted
+from recordsmith._tfrecord.encode import Columns
+from recordsmith.recipes._pictures import (
+    CHECK_HELP,
+    LABEL_COLUMN_HELP,
+    Maker,
+    PictureRecipe,
+    as_path,
+    column_option,
+    context_of,
+    path_option,
+    plan_of,
+)
+
+SHARDS = {"train": 1024, "validation": 128}
+SCHEMA = {
+    "image/encoded": Feature("bytes", (None, None, 3), "image"),
+    "image/class/label": Feature("int64", label=True),
+}
+EXTRA_SCHEMA = {
+    "image/height": Feature("int64"),
+    "image/width": Feature("int64"),
+    "image/channels": Feature("int64"),
+    "image/colorspace": Feature("bytes"),
+    "image/format": Feature("bytes"),
+    "image/filename": Feature("bytes"),
+    "image/class/synset": Feature("bytes"),
+}
+
+
+@dataclass(frozen=True)
+class ImageNet(PictureRecipe):
+    """ImageNet as JPEGs with labels from 1, in 1,024 training and 128 validation shards.
+
+    SOURCE holds train/SYNSET/*.JPEG and validation/SYNSET/*.JPEG, or the official tars, or
+    Kaggle's download. Nothing needs unpacking.
+    """
+
+    _name = "imagenet"
+
+    label_column: str | None = column_option(LABEL_COLUMN_HELP)
+    validation_labels: PathLike | None = path_option(
+        "synset_labels.txt, LOC_val_solution.csv or the devkit, for validation pictures that lie "
+        "in no synset folders. [default: found beside them]",
+        "PATH",
+    )
+    check: Literal["full", "header"] = option("full", CHECK_HELP)
+    flat: bool = option(False, "Put all shards in OUT itself, not in train/ and validation/.")
+    extra_keys: bool = option(False, "Add each picture's size, format, file name and synset.")
+    seed: int = seed_option(0, "For the order of the training pictures.")
+
+    def _plan(self, request: Request) -> Plan:
+        options = ListOptions(as_path(self.root), self.path_column, self.label_column)
+        labels = as_path(self.validation_labels)
+        source = with_synsets(
+            Path(self.source), options, labels, request.splits, context_of(request)
+        )
+        store = partial(store_jpeg, full_check=self.check == "full", max_pixels=self.max_pixels)
+        schema, overhead = (SCHEMA | EXTRA_SCHEMA, 290) if self.extra_keys else (SCHEMA, 75)
+        splits = {}
+        for split in request.choose(source.splits):
+            pictures = source.splits[split]
+            if split == "train":
+                order = list(range(len(pictures)))
+                random.Random(self.seed).shuffle(order)
+                pictures = pictures[np.array(order, np.int64)]
+            shards = request.shards or SHARDS[split]
+            if len(pictures) < shards:
+                request.notice(
+                    f"{split} has {counted(len(pictures), 'picture')}, too few for {shards:,} "
+                    "shards, so each gets a shard of its own"
+                )
+            files = Series(_cut(range(len(pictures)), shards), partial(self._file_name, split))
+            splits[split] = Maker(pictures, store, self._columns).split(
+                files, schema, pictures.files.sizes + overhead, source.faults[split]
+            )
+        return plan_of(source, splits, tfds=True)
+
+    def _file_name(self, split: str, shard: int, shards: int, _count: int) -> str:
+        name = f"{split}-{shard:05}-of-{shards:05}"
+        return name if self.flat else f"{split}/{name}"
+
+    def _columns(self, pictures: Pictures, stored: list[Stored]) -> Columns:
+        assert pictures.labels is not None
+        columns: Columns = {
+            "image/encoded": [each.data for each in stored],
+            "image/class/label": pictures.labels,
+        }
+        if not self.extra_keys:
+            return columns
+        return {
+            **columns,
+            "image/height": [each.height for each in stored],
+            "image/width": [each.width for each in stored],
+            "image/channels": [3] * len(stored),
+            "image/colorspace": [b"RGB"] * len(stored),
+            "image/format": [b"JPEG"] * len(stored),
+            "image/filename": list(map(base, pictures.files.names.tolist())),
+            "image/class/synset": pictures.class_texts(),
+        }
+
+
+def _cut(slots: range, shards: int) -> list[range]:
+    """Full shards and a short last one, unless that would leave one empty."""
+    each = -(-len(slots) // shards)
+    full = [slots[start : start + each] for start in range(0, len(slots), each)]
+    return full if len(full) == shards else spread(slots, shards)

@@ -1,0 +1,222 @@
+"""Any pictures, labelled or not."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from recordsmith._dataset.schema import Feature, Schema
+from recordsmith._engine.plan import Plan, Request, Split, sized_shards
+from recordsmith._engine.recipe import PathLike, option, seed_option
+from recordsmith._errors import UsageError
+from recordsmith._imaging import Fit, Stored, store_any
+from recordsmith._random import key, permute
+from recordsmith._sources.pictures.collection import Pictures
+from recordsmith._sources.pictures.columns import ListOptions
+from recordsmith._sources.pictures.files import Files
+from recordsmith._sources.pictures.names import suffix
+from recordsmith._sources.pictures.source import with_classes
+from recordsmith._text import counted, printable, some
+from recordsmith._tfrecord.encode import Columns
+from recordsmith._tfrecord.spans import Ints
+from recordsmith.recipes._images_options import (
+    parse_columns,
+    parse_holdouts,
+    parse_names,
+    parse_resize,
+)
+from recordsmith.recipes._partition import partition, training_splits
+from recordsmith.recipes._pictures import (
+    CHECK_HELP,
+    LABEL_COLUMN_HELP,
+    Maker,
+    PictureRecipe,
+    as_path,
+    column_option,
+    context_of,
+    path_option,
+    plan_of,
+)
+
+SCHEMA = {
+    "image/encoded": Feature("bytes", (None, None, 3), "image"),
+    "image/format": Feature("bytes"),
+    "image/height": Feature("int64"),
+    "image/width": Feature("int64"),
+    "image/filename": Feature("bytes"),
+}
+LABEL_SCHEMA = {
+    "image/class/label": Feature("int64", label=True),
+    "image/class/text": Feature("bytes"),
+}
+# Rough figures for photographs. They set the number of shards and the estimate of a dry run.
+RECORD_OVERHEAD = 230
+JPEG_BYTES_A_PIXEL, PNG_BYTES_A_PIXEL = 0.4, 1.7
+LOSSLESS = (b".png", b".bmp", b".gif", b".tif", b".tiff")
+
+
+@dataclass(frozen=True)
+class Images(PictureRecipe):
+    """Any pictures, labelled or not, each checked and stored as JPEG or PNG.
+
+    SOURCE is a folder of class folders, a folder of splits (train, val, test), a .zip, .tar or
+    .tar.gz of either, or a CSV or TSV list of paths and labels.
+    """
+
+    _name = "images"
+
+    label_column: str | None = column_option(LABEL_COLUMN_HELP)
+    keep_columns: Any = option(
+        (), "Further columns of a list to store.", metavar="A,B", parse=parse_columns
+    )
+    class_names: PathLike | None = path_option("One class a line; fixes the numbering.", "FILE")
+    resize: int | tuple[int, int] | str | None = option(
+        None,
+        "Shrink the shorter side to N, or make every picture exactly WxH.",
+        metavar="N|WxH",
+        parse=parse_resize,
+    )
+    fit: Fit = option("crop", "How a picture is made to fit WxH.")
+    image_format: Literal["jpeg", "png"] | None = option(None, "Store every picture so.")
+    quality: int = option(95, "Of the JPEGs that are encoded.", metavar="N", between=(1, 100))
+    keep_orientation: bool = option(False, "Do not turn pictures upright by their EXIF tag.")
+    check: Literal["full", "header"] = option("full", CHECK_HELP)
+    holdout: Any = option(
+        (),
+        "Take that share of each class out of train, such as validation=0.1.",
+        metavar="NAME=SHARE",
+        parse=parse_holdouts,
+        repeat=True,
+    )
+    folds: int | None = option(
+        None,
+        "Turn train into class-balanced splits fold0, fold1, ...",
+        metavar="N",
+        between=(2, 1000),
+    )
+    group_column: str | None = column_option(
+        "Rows of a list with one value in this column stay in one fold or holdout."
+    )
+    names: str | None = option(
+        None,
+        "File names from {split}, {shard}, {shards} and {count}, such as "
+        "{split}{shard:02}-{count}.tfrec.",
+        metavar="TEMPLATE",
+        parse=parse_names,
+    )
+    seed: int = seed_option(0, "For the shuffle, the holdouts and the folds.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.fit != "crop" and not isinstance(self.resize, tuple):
+            raise UsageError("--fit needs --resize WxH")
+        if self.group_column and not (self.folds or self.holdout):
+            raise UsageError("--group-column needs --folds or --holdout")
+        if taken := [name for name in self.keep_columns if name in SCHEMA | LABEL_SCHEMA]:
+            raise UsageError(f"--keep-columns: every record has its own {some(taken)}")
+
+    def _plan(self, request: Request) -> Plan:
+        options = ListOptions(
+            as_path(self.root),
+            self.path_column,
+            self.label_column,
+            self.group_column,
+            self.keep_columns,
+        )
+        source = with_classes(
+            Path(self.source), options, as_path(self.class_names), context_of(request)
+        )
+        source = partition(source, self.holdout, self.folds, self.seed)
+        assert not isinstance(self.resize, str)
+        store = partial(
+            store_any,
+            full_check=self.check == "full",
+            resize=self.resize,
+            fit=self.fit,
+            image_format=self.image_format,
+            quality=self.quality,
+            upright=not self.keep_orientation,
+            max_pixels=self.max_pixels,
+        )
+        training, splits = training_splits(self.folds), {}
+        for split in request.choose(source.splits):
+            pictures = source.splits[split]
+            if split in training:
+                slots = np.arange(len(pictures))
+                pictures = pictures[permute(key(self.seed, split, "shuffle"), slots, len(slots))]
+            sizes = self._sizes(pictures.files) + RECORD_OVERHEAD
+            files = sized_shards(split, len(pictures), sizes, request.shards)
+            if self.names:
+                files = replace(files, name=partial(_file_name, self.names, split))
+            splits[split] = Maker(pictures, store, _columns).split(
+                files, self._schema(pictures), sizes, source.faults[split]
+            )
+        _refuse_equal_names(splits)
+        unreported = () if training[0] in splits else source.faults.get(training[0], ())
+        if unreported and (self.folds or self.holdout):
+            request.notice(
+                f"{counted(len(unreported), 'bad input')} of train went into no part; build "
+                f"{training[0]} to list them"
+            )
+        return plan_of(source, splits, tfds=True)
+
+    def _schema(self, pictures: Pictures) -> Schema:
+        schema = SCHEMA | (LABEL_SCHEMA if pictures.labels is not None else {})
+        if isinstance(self.resize, tuple):
+            width, height = self.resize
+            schema["image/encoded"] = Feature("bytes", (height, width, 3), "image")
+        kept = pictures.kept.items()
+        return schema | {name: Feature(each.kind, optional=each.optional) for name, each in kept}
+
+    def _sizes(self, files: Files) -> Ints:
+        """A guess at each stored picture's size, without reading it."""
+        if not self.resize and not self.image_format:
+            return files.sizes
+        lossless = np.array([suffix(name) in LOSSLESS for name in files.names.tolist()])
+        density = np.where(lossless, PNG_BYTES_A_PIXEL, JPEG_BYTES_A_PIXEL)
+        pixels = files.sizes / density
+        if isinstance(self.resize, tuple):
+            pixels[:] = self.resize[0] * self.resize[1]
+        elif isinstance(self.resize, int):
+            pixels = np.minimum(pixels, self.resize**2 * 4 / 3)
+        if self.image_format:
+            density[:] = PNG_BYTES_A_PIXEL if self.image_format == "png" else JPEG_BYTES_A_PIXEL
+        return np.asarray(pixels * density, np.int64)
+
+
+def _columns(pictures: Pictures, stored: list[Stored]) -> Columns:
+    columns: dict[str, Any] = {
+        "image/encoded": [each.data for each in stored],
+        "image/format": [each.format for each in stored],
+        "image/height": [each.height for each in stored],
+        "image/width": [each.width for each in stored],
+        "image/filename": pictures.files.names,
+    }
+    if pictures.labels is not None:
+        columns["image/class/label"] = pictures.labels
+        columns["image/class/text"] = pictures.class_texts()
+    return columns | {name: kept.values() for name, kept in pictures.kept.items()}
+
+
+def _file_name(template: str, split: str, shard: int, shards: int, count: int) -> str:
+    return template.format(split=split, shard=shard, shards=shards, count=count)
+
+
+def _refuse_equal_names(splits: Mapping[str, Split]) -> None:
+    """Whatever the counts turn out to be."""
+    names = Counter(
+        files.name(shard, 1, 1)
+        for split in splits.values()
+        for files in split.files
+        for shard in range(len(files.shards))
+    )
+    name, uses = names.most_common(1)[0]
+    if uses > 1:
+        raise UsageError(
+            f"--names would call {uses:,} files something like {printable(name)}. Put {{split}} "
+            "and {shard} into it, with a separator between them."
+        )

@@ -1,0 +1,60 @@
+"""The options of `images` that have a syntax of their own."""
+
+import re
+from collections.abc import Iterable, Mapping
+from string import Formatter
+from typing import Any
+
+# JPEG's own limit.
+_LONGEST_SIDE = 65_500
+_NAME_FIELDS = ("split", "shard", "shards", "count")
+_NOT_RECORD_FILES = ("recordsmith.json", "dataset_info.json", "features.json", "skipped.csv")
+
+
+def parse_resize(value: Any) -> int | tuple[int, int]:
+    typed = "x".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+    if re.fullmatch(r"\d+([xX×]\d+)?", typed):
+        sides = [int(side) for side in re.findall(r"\d+", typed)]
+        if all(1 <= side <= _LONGEST_SIDE for side in sides):
+            return sides[0] if len(sides) == 1 else (sides[0], sides[1])
+    raise ValueError(f"expected N or WxH, each from 1 to {_LONGEST_SIDE:,}, got {value!r}")
+
+
+def parse_holdouts(value: Any) -> tuple[tuple[str, float], ...]:
+    """Sorted, so that the order of the flags does not matter."""
+    items = value.items() if isinstance(value, Mapping) else value
+    shares: dict[str, float] = {}
+    for item in [value] if isinstance(value, str) else items:
+        typed = item if isinstance(item, str) else "=".join(map(str, item))
+        match = re.fullmatch(r"([a-z][a-z0-9_-]{0,63})=(0?\.\d+|\d(\.\d+)?e-\d+)", typed.lower())
+        if not match or not float(match[2]):
+            raise ValueError(
+                f"expected a name and a share between 0 and 1, like validation=0.1, got {item!r}"
+            )
+        if match[1] in shares or re.fullmatch(r"train|fold\d+", match[1]):
+            raise ValueError(f"the name {match[1]} is taken; choose another")
+        shares[match[1]] = float(match[2])
+    if sum(shares.values()) > 1 - 1e-9:
+        raise ValueError("the shares leave nothing for train; they must add up to less than 1")
+    return tuple(sorted(shares.items()))
+
+
+def parse_columns(value: str | Iterable[object]) -> tuple[str, ...]:
+    names = [str(name).strip() for name in (value.split(",") if isinstance(value, str) else value)]
+    if not all(name and name.isprintable() for name in names):
+        raise ValueError(f"expected names like age,site, got {value!r}")
+    return tuple(sorted(set(names)))
+
+
+def parse_names(value: Any) -> str:
+    template = str(value)
+    for _, name, spec, _ in Formatter().parse(template):
+        if name is not None and (name not in _NAME_FIELDS or "{" in (spec or "")):
+            raise ValueError(
+                f"the fields are {{split}}, {{shard}}, {{shards}} and {{count}}, not {{{name}}}"
+            )
+    example = template.format(split="train", shard=0, shards=1, count=1)
+    hidden = any(not part or part.startswith(".") for part in example.split("/"))
+    if hidden or "\\" in example or not example.isprintable() or example in _NOT_RECORD_FILES:
+        raise ValueError(f"{example!r} cannot name a record file inside the output folder")
+    return template

@@ -1,0 +1,112 @@
+"""What the recipes that read pictures share."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from recordsmith._dataset.schema import Schema
+from recordsmith._engine.plan import Chunk, Plan, Request, Series, Skipped, Split
+from recordsmith._engine.recipe import PathLike, Recipe, option
+from recordsmith._errors import UsageError
+from recordsmith._imaging import MAX_PIXELS, BadPicture, codecs
+from recordsmith._sources.pictures.collection import Collection, Pictures
+from recordsmith._sources.pictures.columns import NO_LABELS
+from recordsmith._sources.pictures.names import text
+from recordsmith._sources.pictures.survey import Context, Fault
+from recordsmith._tfrecord.encode import Columns
+from recordsmith._tfrecord.spans import Ints
+
+T = TypeVar("T")
+CHECK_HELP = "Decode all of each picture, or read only its header, which misses damage further on."
+LABEL_COLUMN_HELP = f"A list's column of labels: its name, its number from 1, or '{NO_LABELS}'."
+
+
+def path_option(help: str, metavar: str) -> PathLike | None:
+    return option(None, help, metavar=metavar, parse=os.fspath, shapes_bytes=False)
+
+
+def column_option(help: str) -> str | None:
+    return option(None, help, metavar="NAME", parse=str)
+
+
+@dataclass(frozen=True)
+class PictureRecipe(Recipe):
+    _skips = True
+
+    source: PathLike
+    root: PathLike | None = path_option(
+        "The folder that a list's paths start from. [default: the list's own]", "DIR"
+    )
+    path_column: str | None = column_option(
+        "A list's column of paths: its name, or its number from 1."
+    )
+    max_pixels: int = option(
+        MAX_PIXELS,
+        "A picture with more pixels is bad.",
+        metavar="N",
+        between=(1, 2**62),
+        shapes_bytes=False,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # An empty path, such as an unset shell variable gives, would mean the current folder.
+        if not isinstance(self.source, str | os.PathLike) or not os.fspath(self.source):
+            raise UsageError(f"the source must be a folder, archive or list, not {self.source!r}")
+
+
+def as_path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
+def context_of(request: Request) -> Context:
+    return Context(request.out, request.scratch, request.notice, request.progress)
+
+
+@dataclass(frozen=True)
+class Maker(Generic[T]):
+    """Makes the records of any slots of a split."""
+
+    pictures: Pictures
+    convert: Callable[[bytes], T]
+    """From a file's content; raises `BadPicture`."""
+    columns: Callable[[Pictures, list[T]], Columns]
+    """From the good pictures and what each was converted to."""
+
+    def __call__(self, slots: Ints) -> Chunk:
+        pictures, convert = self.pictures[slots], self.convert
+        converted, reasons = [], {}
+        for row, data in enumerate(pictures.files.read()):
+            try:
+                converted.append(convert(data))
+            except BadPicture as error:
+                reasons[row] = str(error)
+        skipped = []
+        if reasons:
+            names = pictures.files.names.tolist()
+            skipped = [Skipped(text(names[row]), reason) for row, reason in reasons.items()]
+            pictures = pictures[np.delete(np.arange(len(slots)), list(reasons))]
+        return Chunk.of(self.columns(pictures, converted), skipped)
+
+    def split(
+        self, files: Series, schema: Schema, sizes: int | Ints, faults: Sequence[Fault]
+    ) -> Split:
+        return Split(
+            [files],
+            self,
+            schema,
+            self.pictures.fingerprint(),
+            sizes,
+            loads=np.maximum(self.pictures.files.sizes, sizes),
+            stamp=self.pictures.stamp,
+            skipped=[Skipped(text(name), reason) for name, reason in faults],
+        )
+
+
+def plan_of(source: Collection, splits: Mapping[str, Split], *, tfds: bool) -> Plan:
+    inputs = {path for split in splits for path in source.splits[split].files.inputs()}
+    return Plan(splits, source.class_names, sorted(inputs), dict(source.ignored), codecs(), tfds)

@@ -1,0 +1,78 @@
+"""Every picture at every resolution, for progressive GANs."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from recordsmith._dataset.schema import Feature
+from recordsmith._engine.plan import Plan, Request, one_file
+from recordsmith._engine.recipe import option
+from recordsmith._imaging import Fit, pyramid_levels
+from recordsmith._sources.pictures.collection import Pictures
+from recordsmith._sources.pictures.columns import ListOptions
+from recordsmith._sources.pictures.source import without_labels
+from recordsmith._tfrecord.encode import Columns
+from recordsmith._tfrecord.tensor import tensor_header
+from recordsmith.recipes._pictures import Maker, PictureRecipe, as_path, context_of, plan_of
+
+SIZES = tuple(1 << power for power in range(2, 13))
+
+
+def _size(value: object) -> int:
+    if str(value) not in map(str, SIZES):
+        raise ValueError(f"expected a power of two from {SIZES[0]} to {SIZES[-1]}, got {value!r}")
+    return int(str(value))
+
+
+@dataclass(frozen=True)
+class Pyramid(PictureRecipe):
+    """Each picture as float32 tensors of 4×4, 8×8 and so on, for progressive GANs.
+
+    SOURCE is a folder, a .zip, .tar or .tar.gz, or a CSV or TSV list. Its pictures are taken in
+    path order, whatever their labels and splits.
+    """
+
+    _name = "pyramid"
+
+    max_size: int = option(
+        256,
+        "The side of the largest level: a power of two from 4 to 4096.",
+        metavar="N",
+        parse=_size,
+    )
+    channels: Literal[1, 3] = option(3, "1 for grey, 3 for RGB.")
+    fit: Fit = option("squash", "How a picture is made square.")
+    antialias: bool = option(False, "Average over all the pixels that each new one covers.")
+
+    def _plan(self, request: Request) -> Plan:
+        request.choose(["train"])
+        options = ListOptions(as_path(self.root), self.path_column)
+        source = without_labels(Path(self.source), options, context_of(request))
+        pictures = source.splits["train"]
+        sizes = [size for size in SIZES if size <= self.max_size]
+        shapes = [(self.channels, size, size) for size in sizes]
+        schema = {f"image_{s[1]}": Feature("bytes", s, "tensor", "float32") for s in shapes}
+        convert = partial(self._tensors, sizes, list(map(tensor_header, shapes)))
+        split = Maker(pictures, convert, partial(_columns, list(schema))).split(
+            one_file("pyramid.tfrecords", range(len(pictures)), request.shards),
+            schema,
+            sum(4 * self.channels * size * size + 45 for size in sizes),
+            source.faults["train"],
+        )
+        return plan_of(source, {"train": split}, tfds=False)
+
+    def _tensors(self, sizes: list[int], headers: list[bytes], data: bytes) -> list[bytes]:
+        levels = pyramid_levels(
+            data,
+            sizes=sizes,
+            channels=self.channels,
+            fit=self.fit,
+            antialias=self.antialias,
+            max_pixels=self.max_pixels,
+        )
+        return [header + level.data for header, level in zip(headers, levels, strict=True)]
+
+
+def _columns(keys: list[str], _pictures: Pictures, tensors: list[list[bytes]]) -> Columns:
+    return {key: [levels[at] for levels in tensors] for at, key in enumerate(keys)}
