@@ -1,0 +1,31 @@
+"""`recordsmith inspect`."""
+
+import re
+
+import click
+
+import recordsmith as rs
+from recordsmith._cli.printing import json_option, show
+
+
+def _records(given: str) -> slice:
+    if re.fullmatch(r"-?\d+", given):
+        return slice(int(given), int(given) + 1 or None)
+    if not (match := re.fullmatch(r"(-?\d+)?:(-?\d+)?", given)):
+        raise ValueError(f"expected a record's number or a range such as 0:3, got {given!r}")
+    return slice(*(bound and int(bound) for bound in match.groups()))
+
+
+@click.command("inspect")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option("--split", metavar="NAME", help="Only this split.")
+@click.option("--records", type=_records, metavar="0:3", help="Also print these records.")
+@json_option
+def command(
+    paths: tuple[str, ...], split: str | None, records: slice | None, as_json: bool
+) -> None:
+    """Show splits, counts, features and class balance.
+
+    PATH is a data set's folder, a record file or a glob.
+    """
+    show(rs.inspect(paths, split=split, records=records), as_json)

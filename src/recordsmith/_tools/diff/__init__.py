@@ -1,0 +1,81 @@
+"""`recordsmith.diff`: whether two data sets hold the same records."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recordsmith._dataset.locate import Paths, locate
+from recordsmith._text import counted, printable, some
+from recordsmith._tools.diff.content import contents, first_difference
+from recordsmith._tools.diff.ordered import first_unlike
+from recordsmith._tools.diff.unordered import unmatched
+from recordsmith._tools.splits import SplitRecords, chosen_splits, open_split
+
+
+@dataclass(frozen=True)
+class Diff:
+    same: bool
+    reason: str
+    split: str | None = None
+    record: int | None = None
+    """The first that differs, from 0 within the split."""
+    feature: str | None = None
+    a: str | None = None
+    b: str | None = None
+    """The file and the number in it of that record, for each side that has it."""
+
+    def __str__(self) -> str:
+        if self.same:
+            return f"Same: {self.reason}"
+        places = {"split": self.split, "record": self.record, "feature": self.feature}
+        where = ", ".join(f"{word} {at}" for word, at in places.items() if at is not None)
+        lines = [f"Different at {where}: {self.reason}" if where else f"Different: {self.reason}"]
+        lines += [f"  {side}  {at}" for side, at in (("A", self.a), ("B", self.b)) if at]
+        return "\n".join(map(printable, lines))
+
+
+def diff(a: Paths, b: Paths, *, unordered: bool = False) -> Diff:
+    """Find the first record and feature that differ, or with `unordered` the first with no match.
+
+    Examples are compared by their features. Sharding, compression and the order of keys do not
+    count.
+    """
+    left, right = locate(a), locate(b)
+    ours, theirs = chosen_splits(left, None), chosen_splits(right, None)
+    if len(ours) == len(theirs) == 1:
+        pairs = [(ours[0], theirs[0])]
+    elif set(ours) == set(theirs):
+        pairs = [(name, name) for name in ours]
+    else:
+        return Diff(False, f"A has the splits {some(ours, 20)}, and B has {some(theirs, 20)}")
+    total = 0
+    for one, other in pairs:
+        first, second = open_split(left, one), open_split(right, other)
+        examples = first.schema is not None and second.schema is not None
+        if found := (_unordered if unordered else _ordered)(first, second, examples):
+            return replace(found, split=one if one == other else None)
+        total += len(first)
+    return Diff(True, counted(total, "record") + ", apart from their order" * unordered)
+
+
+def _ordered(a: SplitRecords, b: SplitRecords, examples: bool) -> Diff | None:
+    row = first_unlike(a, b, examples)
+    ours, theirs = (side.describe(row) if row < len(side) else None for side in (a, b))
+    if ours and theirs:
+        one, other = (contents(side.take(np.array([row])), examples)[0] for side in (a, b))
+        feature, reason = first_difference(one, other)
+        return Diff(False, reason, None, row, feature, ours, theirs)
+    if ours or theirs:
+        reason = f"A has {counted(len(a), 'record')}, B has {len(b):,}"
+        return Diff(False, reason, None, row, None, ours, theirs)
+    return None
+
+
+def _unordered(a: SplitRecords, b: SplitRecords, examples: bool) -> Diff | None:
+    only_a, only_b = unmatched(a, b, examples)
+    if not len(only_a) and not len(only_b):
+        return None
+    reason = f"{counted(len(only_a), 'record')} only in A, {len(only_b):,} only in B"
+    ours = a.describe(int(only_a[0])) if len(only_a) else None
+    theirs = b.describe(int(only_b[0])) if len(only_b) else None
+    return Diff(False, reason, None, int((only_a if ours else only_b)[0]), None, ours, theirs)

@@ -1,0 +1,105 @@
+"""What a record means, apart from how it was serialised."""
+
+from typing import Any
+
+import numpy as np
+
+from recordsmith._tfrecord.decode import Found, NoExampleError, decode
+from recordsmith._tfrecord.spans import Spans
+from recordsmith._tools.values import shortened
+
+Content = dict[str, Any] | bytes
+"""By key: an array, a list of bytes, or a tuple of those for steps. Bytes if it is no Example."""
+
+
+def contents(payloads: Spans, examples: bool) -> list[Content]:
+    if not examples:
+        return list(payloads.tolist())
+    try:
+        features = decode(payloads, sequences=True)
+    except NoExampleError:
+        if len(payloads) == 1:
+            return list(payloads.tolist())
+        half = len(payloads) // 2
+        return contents(payloads[:half], True) + contents(payloads[half:], True)
+    records: list[dict[str, Any]] = [{} for _ in range(len(payloads))]
+    for key, found in features.items():
+        for record, values in zip(records, found.lists(len(payloads)), strict=True):
+            if values is not None:
+                record[key] = tuple(values) if found.sequence else values
+    return list(records)
+
+
+def comparable(value: Any) -> Any:
+    """Of a `Content` or a value in it. Floats are compared by their bits, so NaN equals itself."""
+    if isinstance(value, dict):
+        return sorted((key, comparable(each)) for key, each in value.items())
+    if isinstance(value, tuple):
+        return tuple(map(comparable, value))
+    if isinstance(value, np.ndarray):
+        return [value.dtype.char, value.tobytes()]
+    return value
+
+
+def surely_alike(a: Spans, b: Spans, examples: bool) -> bool:
+    """A quick test of whole batches. If it fails, the records must be compared one by one."""
+    if _same_strings(a, b):
+        return True
+    try:
+        if not examples or (ours := decode(a, True)).keys() != (theirs := decode(b, True)).keys():
+            return False
+    except NoExampleError:
+        return False
+    return all(_same_feature(found, theirs[key]) for key, found in ours.items())
+
+
+def first_difference(a: Content, b: Content) -> tuple[str | None, str]:
+    """The first key under which two differing records differ, and how."""
+    if isinstance(a, bytes) or isinstance(b, bytes):
+        return None, _how(a, b) if type(a) is type(b) else "only one of them is an Example"
+    key = next(key for key in sorted({*a, *b}) if comparable(a.get(key)) != comparable(b.get(key)))
+    return key, _how(a.get(key), b.get(key))
+
+
+def _how(a: Any, b: Any) -> str:
+    if _kind(a) != _kind(b):
+        return f"A has {_kind(a)}, B has {_kind(b)}"
+    if isinstance(a, bytes):
+        size = min(len(a), len(b))
+        unlike = np.flatnonzero(
+            np.frombuffer(a, np.uint8, size) != np.frombuffer(b, np.uint8, size)
+        )
+        start = unlike[0] if len(unlike) else size
+        return f"A has {shortened(a)}, B has {shortened(b)}; they part at byte {start}"
+    if len(a) != len(b):
+        return f"A has {shortened(list(a))}, B has {shortened(list(b))}"
+    at = next(
+        at for at in range(len(a)) if comparable(a[at : at + 1]) != comparable(b[at : at + 1])
+    )
+    where = f"step {at}: " if isinstance(a, tuple) else f"value {at}: " * (len(a) > 1)
+    if isinstance(a, np.ndarray):
+        return f"{where}A has {a[at]!s}, B has {b[at]!s}"
+    return where + _how(a[at], b[at])
+
+
+def _kind(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return "a float list" if value.dtype == np.float32 else "an int64 list"
+    if isinstance(value, list):
+        return "a bytes list" if value else "no values"
+    if isinstance(value, tuple):
+        return "a feature list"
+    return "no such feature" if value is None else "bytes"
+
+
+def _same_strings(a: Spans, b: Spans) -> bool:
+    return np.array_equal(a.stops - a.starts, b.stops - b.starts) and np.array_equal(
+        a.concatenated(), b.concatenated()
+    )
+
+
+def _same_feature(a: Found, b: Found) -> bool:
+    return (a.sequence == b.sequence and _same_strings(a.strings, b.strings)) and all(
+        getattr(a, name).tobytes() == getattr(b, name).tobytes()
+        for name in ("rows", "kinds", "counts", "ints", "floats")
+    )

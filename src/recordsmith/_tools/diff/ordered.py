@@ -1,0 +1,29 @@
+"""The first place at which two splits hold different records."""
+
+from collections.abc import Iterator
+
+from recordsmith._tfrecord.spans import Spans
+from recordsmith._tools.diff.content import comparable, contents, surely_alike
+from recordsmith._tools.splits import SplitRecords
+
+
+def first_unlike(a: SplitRecords, b: SplitRecords, examples: bool) -> int:
+    """The number of the first record that differs, or else the length of the shorter."""
+    done = 0
+    for ours, theirs in _in_step(a.stream(0, None), b.stream(0, None)):
+        if not surely_alike(ours, theirs, examples):
+            pairs = zip(contents(ours, examples), contents(theirs, examples), strict=True)
+            for row, (one, other) in enumerate(pairs):
+                if comparable(one) != comparable(other):
+                    return done + row
+        done += len(ours)
+    return done
+
+
+def _in_step(a: Iterator[Spans], b: Iterator[Spans]) -> Iterator[tuple[Spans, Spans]]:
+    """Batches of equal length, until either side ends."""
+    ours, theirs = next(a, None), next(b, None)
+    while ours is not None and theirs is not None:
+        size = min(len(ours), len(theirs))
+        yield ours[:size], theirs[:size]
+        ours, theirs = ours[size:] or next(a, None), theirs[size:] or next(b, None)

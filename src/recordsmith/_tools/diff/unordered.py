@@ -1,0 +1,51 @@
+"""The records that one split has and another lacks, wherever they stand."""
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from recordsmith._tfrecord.spans import Ints
+from recordsmith._tools.diff.content import comparable, contents
+from recordsmith._tools.splits import SplitRecords
+
+Digests = NDArray[np.uint64]
+
+
+def unmatched(a: SplitRecords, b: SplitRecords, examples: bool) -> tuple[Ints, Ints]:
+    """For each side, the records left over once equal ones are paired off."""
+    ours, theirs = _of_bytes(a), _of_bytes(b)
+    only_a, only_b = _surplus(ours, theirs), _surplus(theirs, ours)
+    if not (examples and len(only_a) and len(only_b)):
+        return only_a, only_b
+    # Parsing is slower, so it is kept for the records whose bytes have found no partner.
+    ours, theirs = _of_contents(a, only_a), _of_contents(b, only_b)
+    return only_a[_surplus(ours, theirs)], only_b[_surplus(theirs, ours)]
+
+
+def _of_bytes(records: SplitRecords) -> Digests:
+    parts = [
+        np.fromiter(map(xxhash.xxh3_64_intdigest, payloads.tolist()), np.uint64)
+        for payloads in records.stream(0, None)
+    ]
+    return np.concatenate([np.empty(0, np.uint64), *parts])
+
+
+def _of_contents(records: SplitRecords, rows: Ints) -> Digests:
+    digests, first = np.empty(len(rows), np.uint64), 0
+    for payloads in records.stream(0, None):
+        start, stop = np.searchsorted(rows, [first, first + len(payloads)])
+        found = contents(payloads[rows[start:stop] - first], examples=True)
+        digests[start:stop] = [
+            xxhash.xxh3_64_intdigest(repr(comparable(c)).encode()) for c in found
+        ]
+        first += len(payloads)
+    return digests
+
+
+def _surplus(ours: Digests, theirs: Digests) -> Ints:
+    """The places, in order, of the copies beyond as many as `theirs` has."""
+    order = np.argsort(ours, kind="stable")
+    ours, theirs = ours[order], np.sort(theirs)
+    copy = np.arange(len(ours)) - np.searchsorted(ours, ours)
+    available = np.searchsorted(theirs, ours, "right") - np.searchsorted(theirs, ours)
+    return np.sort(order[copy >= available])

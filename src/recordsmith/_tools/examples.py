@@ -1,0 +1,40 @@
+"""Parsing batches in which some payloads may be no Examples."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from recordsmith._dataset.columns import to_records
+from recordsmith._dataset.schema import Schema
+from recordsmith._tfrecord.decode import Found, NoExampleError, decode
+from recordsmith._tfrecord.spans import Spans
+
+Record = dict[str, Any] | bytes
+"""With its values as stored, or the payload of one that is no Example."""
+
+
+def runs_of_examples(
+    payloads: Spans, schema: Schema
+) -> Iterator[tuple[range, dict[str, Found] | None]]:
+    """Rows with their features, in order. A payload that does not parse comes alone, with None."""
+    sequences = any(feature.sequence for feature in schema.values())
+    pending = [range(len(payloads))]
+    while pending:
+        rows = pending.pop()
+        try:
+            features = decode(payloads[rows.start : rows.stop], sequences)
+        except NoExampleError:
+            if len(rows) > 1:
+                pending += [rows[len(rows) // 2 :], rows[: len(rows) // 2]]
+                continue
+            features = None
+        yield rows, features
+
+
+def stored_records(payloads: Spans, schema: Schema | None) -> list[Record]:
+    if schema is None:
+        return list(payloads.tolist())
+    records: list[Record] = []
+    for rows, features in runs_of_examples(payloads, schema):
+        run = payloads[rows.start : rows.stop]
+        records += run.tolist() if features is None else to_records(run, schema)
+    return records

@@ -1,0 +1,116 @@
+"""Figures about records, gathered a batch at a time."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordsmith import _imaging
+from recordsmith._dataset.schema import Feature, Schema
+from recordsmith._tfrecord.decode import KINDS, START_OF_STEPS, Found
+from recordsmith._tfrecord.spans import Spans
+from recordsmith._tools.examples import runs_of_examples
+from recordsmith._tools.inspect.result import FeatureSummary, Images, Range, RecordKind
+from recordsmith._tools.labels import label_key, labels_in
+from recordsmith._tools.values import shape_text
+
+_SMALLEST_PICTURE = 26
+"""Bytes. Shorter values, such as the words of a table, need no look."""
+
+
+class Tally:
+    def __init__(self, schema: Schema | None) -> None:
+        self._schema, self.label = schema, label_key(schema)
+        self.records = self.unparsed = 0
+        self.payload_bytes: Range | None = None
+        self.classes: Counter[int] = Counter()
+        self._features: dict[tuple[str, bool], _FeatureTally] = defaultdict(_FeatureTally)
+
+    def add(self, payloads: Spans) -> None:
+        self.records += len(payloads)
+        self.payload_bytes = _widened(self.payload_bytes, payloads.stops - payloads.starts)
+        if (schema := self._schema) is None:
+            return
+        for _, features in runs_of_examples(payloads, schema):
+            self.unparsed += features is None
+            for key, found in (features or {}).items():
+                self._features[key, found.sequence].add(found)
+                if key == self.label and schema[key].encoding:
+                    for value in found.strings.tolist():
+                        self.classes.update(labels_in(value, schema[key]))
+                elif key == self.label:
+                    self.classes.update(found.ints.tolist())
+
+    @property
+    def kind(self) -> RecordKind:
+        if self._schema is None or not self.records:
+            return "other"
+        return "sequence_example" if any(sequence for _, sequence in self._features) else "example"
+
+    def features(self, sequences: bool) -> dict[str, FeatureSummary]:
+        return {
+            key: self._features[key, sequence].summary((self._schema or {}).get(key))
+            for key, sequence in sorted(self._features)
+            if sequence == sequences
+        }
+
+
+class _FeatureTally:
+    def __init__(self) -> None:
+        self._records = self._without_kind = 0
+        self._kinds: set[int] = set()
+        self._formats: Counter[str] = Counter()
+        self._ranges: dict[str, Any] = defaultdict(lambda: None)
+
+    def add(self, found: Found) -> None:
+        values = found.kinds != START_OF_STEPS
+        self._kinds.update(np.unique(found.kinds[values]).tolist())
+        self._without_kind += int((found.kinds == 0).sum())
+        self._widen("values", found.counts[values])
+        if found.sequence:
+            self._records += int((~values).sum())
+            self._widen("steps", np.diff(np.flatnonzero(~values), append=len(values)) - 1)
+        else:
+            self._records += len(found.rows)
+        self._widen("numbers", found.ints)
+        self._widen("numbers", found.floats[np.isfinite(found.floats)])
+        lengths = found.strings.stops - found.strings.starts
+        self._widen("bytes", lengths)
+        candidates = found.strings[np.flatnonzero(lengths >= _SMALLEST_PICTURE)].tolist()
+        if pictures := list(filter(None, map(_imaging.probe, candidates))):
+            formats, heights, widths = zip(*pictures, strict=True)
+            self._formats.update(formats)
+            self._widen("height", np.array(heights))
+            self._widen("width", np.array(widths))
+
+    def summary(self, feature: Feature | None) -> FeatureSummary:
+        kinds, ranges = [f"{KINDS[kind]}_list" for kind in self._kinds if kind], self._ranges
+        least, most = ranges["values"] or (0, 0)
+        fewest_steps, most_steps = ranges["steps"] or (None, None)
+        formats = dict(self._formats.most_common())
+        return FeatureSummary(
+            kind="mixed" if len(kinds) > 1 else next(iter(kinds), None),
+            records=self._records,
+            records_without_kind=self._without_kind,
+            min_values=least,
+            max_values=most,
+            min_steps=fewest_steps,
+            max_steps=most_steps,
+            value_range=ranges["numbers"],
+            value_bytes=ranges["bytes"],
+            images=Images(formats, ranges["width"], ranges["height"]) if formats else None,
+            array=f"{feature.dtype} {shape_text(feature.shape)}".strip()
+            if feature and feature.dtype
+            else None,
+        )
+
+    def _widen(self, name: str, values: NDArray[Any]) -> None:
+        self._ranges[name] = _widened(self._ranges[name], values)
+
+
+def _widened(known: Range | None, values: NDArray[Any]) -> Range | None:
+    if not len(values):
+        return known
+    ends = (values.min().item(), values.max().item(), *(known or ()))
+    return min(ends), max(ends)

@@ -1,0 +1,43 @@
+"""A summary for the terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from recordsmith._text import printable
+from recordsmith._tools.inspect import wording
+
+if TYPE_CHECKING:
+    from recordsmith._tools.inspect.result import SplitSummary, Summary
+
+_BAR = 30
+
+
+def render(summary: Summary) -> str:
+    lines = [f"{summary.path}: {wording.origin(summary)}"]
+    for name, split in summary.splits.items():
+        lines += ["", f"{printable(name)}: {wording.size(split)}"]
+        lines += [f"  {line}".rstrip() for line in _split(split, summary.class_names)]
+    return "\n".join(lines + [f"note: {notice}" for notice in summary.notices])
+
+
+def _split(split: SplitSummary, names: Sequence[str]) -> Iterator[str]:
+    yield from wording.basis(split)
+    if features := wording.feature_rows(split):
+        yield from ["", *_table([wording.COLUMNS, *features], "<<<<<")]
+    if split.classes:
+        heading, rows = wording.balance(split, names)
+        most = max(count for _, count, _ in rows)
+        cells = [(name, f"{n:,}", share, "#" * round(_BAR * n / most)) for name, n, share in rows]
+        yield from ["", heading, *(f"  {line}" for line in _table(cells, "<>><"))]
+    for number, record in split.shown.items():
+        values = [(printable(key), value) for key, value in record.items()]
+        yield from ["", f"record {number}", *(f"  {line}" for line in _table(values, "<<"))]
+
+
+def _table(rows: Sequence[Sequence[str]], alignments: str) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = zip(row, alignments, widths, strict=True)
+        yield "  ".join(f"{cell:{alignment}{width}}" for cell, alignment, width in cells)

@@ -1,0 +1,92 @@
+"""`recordsmith.preview`: the pictures in record files, to look at."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import InitVar, dataclass
+
+from recordsmith._dataset.locate import Paths, locate
+from recordsmith._errors import Error, UsageError
+from recordsmith._storage import PathLike, place_of
+from recordsmith._text import counted, printable, some
+from recordsmith._tools.inspect import page, summarise
+from recordsmith._tools.preview.gallery import document, gallery, image
+from recordsmith._tools.preview.sheet import Section, draw_sheet, encoded
+from recordsmith._tools.preview.tiles import tiles_of
+from recordsmith._tools.sample import Sampler
+from recordsmith._tools.splits import chosen_splits
+
+_FORMATS = ("png", "gif", "html")
+_MOST = 1000
+
+
+@dataclass(frozen=True)
+class Preview:
+    out: str | None
+    format: str
+    """`png`, `gif` or `html`."""
+    records: Mapping[str, int]
+    """How many are pictured, by split."""
+    content: InitVar[bytes]
+    """The picture or, for `html`, the page's body. It is no field, so it stays out of the JSON."""
+
+    def __post_init__(self, content: bytes) -> None:
+        vars(self)["_content"] = content
+
+    def __str__(self) -> str:
+        pictures = f"pictures of {counted(sum(self.records.values()), 'record')}"
+        return f"Wrote {self.out}, with {pictures}" if self.out else pictures.capitalize()
+
+    def _repr_png_(self) -> bytes | None:
+        return vars(self)["_content"] if self.format == "png" else None
+
+    def _repr_html_(self) -> str | None:
+        content: bytes = vars(self)["_content"]
+        if self.format == "gif":
+            return image(content, "gif")
+        return content.decode() if self.format == "html" else None
+
+
+def preview(
+    path: Paths, out: PathLike | None = None, *, split: str | None = None, count: int | None = None
+) -> Preview:
+    """Picture `count` records from all over each split. The result shows itself in a notebook.
+
+    `out` ends in .png for a contact sheet, .gif for one whose videos play, or .html for a page
+    that also has the schema and the class balance.
+    """
+    place = None if out is None else place_of(out)
+    format = os.path.splitext(place.name)[1][1:].lower() if place else "png"
+    if format not in _FORMATS:
+        raise UsageError(f"expected a file that ends in .png, .gif or .html, got {place}")
+    if count is not None and not (isinstance(count, int) and 1 <= count <= _MOST):
+        raise UsageError(f"--count: expected a number from 1 to {_MOST:,}, got {count!r}")
+    located = locate(path)
+    names = located.manifest.class_names if located.manifest else ()
+    samplers = {name: Sampler(located, name) for name in chosen_splits(located, split)}
+    tiles = {name: tiles_of(each, names, count, format != "png") for name, each in samplers.items()}
+
+    if format == "html":
+        summary = summarise(located, samplers, None if any(tiles.values()) else slice(0, 3))
+        body = page.render(summary, {name: gallery(each) for name, each in tiles.items()})
+        content, stored = body.encode(), document(located.shown, body).encode()
+    elif any(tiles.values()):
+        sections = [
+            Section(printable(name), _remark(len(tiles[name]), each), tiles[name])
+            for name, each in samplers.items()
+        ]
+        content = stored = encoded(draw_sheet(sections), format)
+    else:
+        keys = sorted({key for each in samplers.values() for key in each.records.schema or ()})
+        raise Error(
+            f"found no pictures in {located.shown}"
+            + f", which has the features {some(keys, 8)}" * bool(keys)
+            + ". To see its values, run recordsmith inspect with --records 0:3."
+        )
+    if place:
+        place.save(stored)
+    shown = {name: len(each) for name, each in tiles.items()}
+    return Preview(str(place) if place else None, format, shown, content)
+
+
+def _remark(shown: int, sampler: Sampler) -> str:
+    return f"{shown:,} of {'about ' * sampler.estimated}{counted(sampler.count, 'record')}"

@@ -1,0 +1,125 @@
+"""Finding the pictures in a record, whoever wrote it."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordsmith import _imaging
+from recordsmith._dataset.columns import BadValueError, decode_value
+from recordsmith._dataset.schema import Feature, Schema
+from recordsmith._errors import Error
+from recordsmith._tfrecord.tensor import tensor_shape
+
+Frames = list[NDArray[np.uint8]]
+"""Each is [height, width, 1 or 3]. A still picture has one."""
+
+_LEVEL = re.compile(r"image_(\d+)")
+_PICTURE_NAME = re.compile(r"image|img|pixel|mask", re.IGNORECASE)
+_CHANNELS = (1, 3, 4)
+_SMALLEST_SIDE = 4
+_DIGIT = (28, 28)
+_RAW_TYPES = ("uint8", "float32", "uint16", "float64")
+
+
+def pictures_in(record: Mapping[str, Any], schema: Schema) -> dict[str, Frames]:
+    """By key, with a pyramid's levels from small to large."""
+    found = {}
+    for key in sorted(record, key=lambda key: (len(key) if _LEVEL.fullmatch(key) else 0, key)):
+        feature = schema.get(key, Feature(None))
+        with suppress(BadValueError, Error):  # `verify --deep` names what does not decode
+            if not feature.label and (frames := _frames(key, record, feature)):
+                found[key] = frames
+    return found
+
+
+def _frames(key: str, record: Mapping[str, Any], feature: Feature) -> Frames:
+    value = record[key]
+    if isinstance(value, bytes) and not feature.dtype and (shape := tensor_shape(value)):
+        feature = Feature("bytes", shape, "tensor", "float32")
+    if feature.dtype:
+        array = decode_value(value, feature, 0, key)
+        level = _LEVEL.fullmatch(key) and feature.encoding == "tensor"
+        return _split(array.T if level else array)  # a level is [channels, width, height]
+    if (files := list(_strings(value))) and _imaging.probe(files[0]):
+        return [_imaging.decode(file) for file in files]
+    if len(files) == 1:
+        readings = [np.frombuffer(files[0], t) for t in _RAW_TYPES if _divides(t, len(files[0]))]
+    else:
+        readings = [value] if isinstance(value, np.ndarray) else []
+    for shape in _shapes(key, record, [len(numbers) for numbers in readings]):
+        for numbers in readings:
+            if len(numbers) == math.prod(shape) and (frames := _split(numbers.reshape(shape))):
+                return frames
+    return []
+
+
+def _divides(dtype: str, size: int) -> bool:
+    return size % np.dtype(dtype).itemsize == 0
+
+
+def _strings(value: Any) -> Iterator[bytes]:
+    if isinstance(value, bytes):
+        yield value
+    elif isinstance(value, list):
+        for each in value:
+            yield from _strings(each)
+
+
+def _shapes(key: str, record: Mapping[str, Any], sizes: list[int]) -> Iterator[tuple[int, ...]]:
+    """What flat numbers may be, the likeliest first."""
+
+    def beside(*endings: str) -> list[Any]:
+        names = [name for name in record if name.lower().endswith(endings)]
+        return [record[name] for name in sorted(names, key=lambda name: not name.startswith(key))]
+
+    def sizes_beside(*endings: str) -> list[int]:
+        return [value for value in beside(*endings) if isinstance(value, int) and value > 0]
+
+    for shape in beside("shape"):
+        if isinstance(shape, np.ndarray) and shape.dtype == np.int64 and (shape > 0).all():
+            yield tuple(shape.tolist())
+    sides = zip(sizes_beside("height", "rows"), sizes_beside("width", "cols"), strict=False)
+    for height, width in sides:
+        for depth in [*sizes_beside("depth", "channels"), *_CHANNELS]:
+            yield height, width, depth
+    # Any other length could as well be an embedding's, so it needs a name that says otherwise.
+    named = _PICTURE_NAME.search(key)
+    if named or not isinstance(record[key], bytes) or _is_binary(record[key]):
+        yield _DIGIT
+    for size in sizes if named and not isinstance(record[key], bytes) else ():
+        yield from ((math.isqrt(size // depth),) * 2 + (depth,) for depth in (1, 3))
+
+
+def _is_binary(value: bytes) -> bool:
+    return b"\0" in value
+
+
+def _split(array: NDArray[Any]) -> Frames:
+    """The frames of a picture or video, with its channels first or last. Empty if it is neither."""
+    if array.dtype.kind not in "biuf" or not array.size or not 2 <= array.ndim <= 4:
+        return []
+    if array.ndim == 2:
+        array = array[..., None]
+    elif array.shape[-1] not in _CHANNELS or array.shape[-3] < _SMALLEST_SIDE:
+        array = np.moveaxis(array, -3, -1) if array.shape[-3] in _CHANNELS else array[..., None]
+    if array.ndim > 4 or min(array.shape[-3:-1]) < _SMALLEST_SIDE:
+        return []
+    return list(_eight_bits(array[..., :3]).reshape(-1, *array[..., :3].shape[-3:]))
+
+
+def _eight_bits(array: NDArray[Any]) -> NDArray[np.uint8]:
+    if array.dtype == np.uint8:
+        return array
+    with np.errstate(invalid="ignore"):  # raw bytes may hold signalling NaNs
+        values = np.nan_to_num(array.astype(np.float64), posinf=0, neginf=0)
+    black, white = min(values.min(), 0), values.max()
+    if not black and white <= 255:
+        white = 1 if white <= 1.001 else 255
+    scaled = (values / 2 - black / 2) / (white / 2 - black / 2 or 1)  # halves cannot overflow
+    pixels: NDArray[np.uint8] = np.rint(255 * scaled.clip(0, 1)).astype(np.uint8)
+    return pixels

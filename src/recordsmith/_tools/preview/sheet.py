@@ -1,0 +1,75 @@
+"""Contact sheets: tiles in rows, under a heading for each split."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from PIL import Image, ImageDraw, ImageFont
+
+from recordsmith._tools.preview.tiles import BACKGROUND, Tile
+
+_WIDTH, _MARGIN, _GAP = 1100, 16, 8
+_MOST_COLUMNS = 8
+_HEADING, _CAPTION = 30, 20
+_INK, _FAINT, _EDGE = (32, 33, 36), (120, 124, 130), (222, 224, 228)
+_FRAME_MS, _LAST_FRAME_MS = 120, 1200
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    remark: str
+    tiles: Sequence[Tile]
+
+
+def draw_sheet(sections: Sequence[Section]) -> list[Image.Image]:
+    """One picture for each frame of the longest video."""
+    tiles = [tile for section in sections for tile in section.tiles]
+    width = max(tile.frames[0].width for tile in tiles)
+    height = max(tile.frames[0].height for tile in tiles)
+    columns = min(max(_WIDTH // (width + _GAP), 1), _MOST_COLUMNS)
+    rows = [-(-len(section.tiles) // columns) for section in sections]
+    across, down = width + _GAP, height + _CAPTION + _GAP
+    size = (2 * _MARGIN + columns * across - _GAP, _MARGIN + sum(_HEADING + n * down for n in rows))
+    sheet = Image.new("RGB", size, BACKGROUND)
+    pen = ImageDraw.Draw(sheet)
+    large, small = ImageFont.load_default(17), ImageFont.load_default(12)
+    corners, top = [], _MARGIN
+    for section, count in zip(sections, rows, strict=True):
+        pen.text((_MARGIN, top + 16), section.title, _INK, large, "ls")
+        after = _MARGIN + large.getlength(section.title) + 12
+        pen.text((after, top + 16), section.remark, _FAINT, small, "ls")
+        for place, tile in enumerate(section.tiles):
+            x, y = _MARGIN + place % columns * across, top + _HEADING + place // columns * down
+            corners.append((x, y))
+            right, bottom = x + tile.frames[0].width, y + tile.frames[0].height
+            pen.rectangle((x - 1, y - 1, right, bottom), outline=_EDGE)
+            # The label matters more than the number, which gives way to it.
+            caption = _fitted(tile.caption, small, width)
+            pen.text((x, bottom + 15), caption, _INK, small, "ls")
+            if small.getlength(f"{caption}  {tile.number}") <= right - x:
+                pen.text((right, bottom + 15), tile.number, _FAINT, small, "rs")
+        top += _HEADING + count * down
+    frames = [sheet.copy() for _ in range(max(len(tile.frames) for tile in tiles))]
+    for step, frame in enumerate(frames):
+        for tile, corner in zip(tiles, corners, strict=True):
+            frame.paste(tile.frames[min(step, len(tile.frames) - 1)], corner)
+    return frames
+
+
+def encoded(frames: Sequence[Image.Image], format: str) -> bytes:
+    """As "png", or as a "gif" that rests on its last frame."""
+    file = io.BytesIO()
+    if format == "gif":
+        times = [_FRAME_MS] * (len(frames) - 1) + [_LAST_FRAME_MS]
+        frames[0].save(
+            file, format, save_all=True, append_images=frames[1:], duration=times, loop=0
+        )
+    else:
+        frames[0].save(file, format)
+    return file.getvalue()
+
+
+def _fitted(text: str, font: ImageFont.FreeTypeFont | ImageFont.ImageFont, width: int) -> str:
+    cuts = (f"{text[:length]}..." for length in range(min(len(text), width // 2), 0, -1))
+    return next((each for each in (text, *cuts) if font.getlength(each) <= width), "")

@@ -1,0 +1,37 @@
+"""Stored values, shortened to fit on a line."""
+
+from typing import Any
+
+import numpy as np
+
+from recordsmith import _imaging
+from recordsmith._dataset.schema import Feature
+from recordsmith._text import byte_size, counted
+
+_MOST_VALUES = 8
+_MOST_BYTES = 48
+
+
+def shortened(value: Any, feature: Feature | None = None) -> str:
+    if isinstance(value, bytes):
+        return _bytes(value, feature)
+    if isinstance(value, list | np.ndarray):
+        shown = ", ".join(shortened(each) for each in value[:_MOST_VALUES])
+        if len(value) > _MOST_VALUES:
+            return f"[{shown}, ...] ({counted(len(value), 'value')})"
+        return f"[{shown}]"
+    return str(np.float32(value) if isinstance(value, float) else value)
+
+
+def shape_text(shape: tuple[int | None, ...]) -> str:
+    return "×".join("?" if size is None else str(size) for size in shape)
+
+
+def _bytes(value: bytes, feature: Feature | None) -> str:
+    if feature and feature.dtype:
+        return f"<{feature.dtype} {shape_text(feature.shape)}, {byte_size(len(value))}>"
+    if picture := _imaging.probe(value):
+        format, height, width = picture
+        return f"<{format.upper()} {width}×{height}, {byte_size(len(value))}>"
+    shown = repr(value[:_MOST_BYTES].decode(errors="backslashreplace"))
+    return shown if len(value) <= _MOST_BYTES else f"{shown}... ({counted(len(value), 'byte')})"

@@ -1,0 +1,155 @@
+"""All that is wrong with one file."""
+
+from collections.abc import Sequence
+from concurrent.futures import CancelledError, Executor
+from dataclasses import dataclass, field
+from threading import Event
+from typing import cast
+
+from recordsmith._dataset.file import RecordFile
+from recordsmith._dataset.filehash import FileHash
+from recordsmith._dataset.locate import Located
+from recordsmith._errors import Error
+from recordsmith._storage import Place
+from recordsmith._text import counted
+from recordsmith._tfrecord.reader import Reader
+from recordsmith._tfrecord.sniff import sniff
+from recordsmith._tfrecord.spans import Bytes
+from recordsmith._tools.compression import compression_type
+from recordsmith._tools.verify.deep import bad_values, schema_to_check
+from recordsmith._tools.verify.result import Problem
+from recordsmith._tools.verify.sweep import PIECE, sweep
+
+_MOST_PROBLEMS = 20
+"""For one file. The rest are counted."""
+
+
+@dataclass
+class Checked:
+    file: RecordFile
+    records: int = 0
+    compression_type: str = ""
+    opaque: bool = False
+    """The records are no Examples."""
+    needs_rescue: bool = False
+    problems: list[Problem] = field(default_factory=list)
+    unlisted: int = 0
+
+    def add(self, reason: str, record: int | None = None, offset: int | None = None) -> None:
+        if len(self.problems) < _MOST_PROBLEMS:
+            self.problems.append(Problem(str(self.file.place), reason, record, offset))
+        else:
+            self.unlisted += 1
+
+
+@dataclass(frozen=True)
+class Checker:
+    located: Located
+    deep: bool
+    pool: Executor
+    """Scans the pieces of large files, `ahead` at a time for each."""
+    ahead: int
+    stopped: Event
+
+    def check(self, split: str, file: RecordFile) -> Checked:
+        checked = Checked(file)
+        try:
+            if file.missing:
+                checked.add(str(file.mismatch()))
+            elif self.located.manifest and not self.located.manifest.tfrecord:
+                checked.records = file.count
+                self._compare(checked, _Hashing(file, self.stopped).finish())
+            else:
+                self._check_records(split, checked)
+        except Error as error:  # it cannot be read, or is another kind of file
+            checked.add(str(error).removeprefix(f"{file.place} is "))
+        if checked.unlisted:
+            more = counted(checked.unlisted, "more problem")
+            checked.problems.append(Problem(str(file.place), f"and {more}"))
+        return checked
+
+    def _check_records(self, split: str, checked: Checked) -> None:
+        file = checked.file
+        sniff(file.place, file.size)
+        checked.compression_type = compression_type(file.compression)
+        large = file.compression == "none" and file.size > 2 * PIECE
+        if large and not self.deep and (swept := sweep(file, self.pool, self.ahead, self.stopped)):
+            (checked.records, digest), end = swept, file.size
+        else:
+            source = _Hashing(file, self.stopped)
+            end = self._read(
+                split, checked, Reader(cast(Place, source), file.size, file.compression)
+            )
+            if checked.needs_rescue or not file.listed:
+                return
+            digest = source.finish()
+        self._compare(checked, digest, end)
+
+    def _read(self, split: str, checked: Checked, reader: Reader) -> int:
+        """Goes on after damage. Returns where the last intact record ends."""
+
+        def lose(start: int, _: int | None, reason: str) -> None:
+            # Nothing tells how many records the damage swallowed, so later ones have no number.
+            checked.add(reason, None if checked.needs_rescue else checked.records, start)
+            checked.needs_rescue = True
+
+        end, schema = 0, None
+        for block in reader.rescue(lose):
+            if self.deep and not checked.records:
+                schema = schema_to_check(self.located.manifest, split, block.payloads)
+                checked.opaque = schema is None
+            for row, reason in () if schema is None else bad_values(block.payloads, schema):
+                record = None if checked.needs_rescue else checked.records + row
+                checked.add(reason, record, int(block.offsets[row]))
+            checked.records += len(block.payloads)
+            end = block.offset + len(block.frames)
+        streams = reader.inflater.streams if reader.inflater else 1
+        if streams > 1 and checked.file.compression == "zlib" and not checked.needs_rescue:
+            checked.add(f"it is {streams:,} zlib streams joined; TensorFlow reads only the first")
+            checked.needs_rescue = True
+        return end
+
+    def _compare(self, checked: Checked, digest: str, end: int | None = None) -> None:
+        """Hold a file against the manifest. `end` is where its records end, if it has records."""
+        if not (listed := checked.file.listed):
+            return
+        mismatch, written = checked.file.mismatch(), listed.entry.records
+        if (digest, checked.records, mismatch) == (listed.entry.hash, written, None):
+            return
+        manifest = self.located.manifest
+        entries = [f for split in manifest.splits.values() for f in split.files] if manifest else []
+        twin = next((entry for entry in entries if entry.hash == digest), listed.entry)
+        if twin != listed.entry:
+            checked.add(f"it holds what was written as {twin.name}: files were swapped or copied")
+        elif checked.records < written:
+            reason = f"the file ends here, but the manifest says {counted(written, 'record')}"
+            checked.add(reason, checked.records, end)
+            checked.needs_rescue = True
+        elif checked.records > written:
+            checked.add(f"it has {checked.records:,} records, but the manifest says {written:,}")
+        else:
+            checked.add(mismatch or "its hash is not the manifest's: it changed after the build")
+
+
+class _Hashing:
+    """Stands in for a file's `Place` before a `Reader`, and hashes the stored bytes that pass."""
+
+    def __init__(self, file: RecordFile, stopped: Event) -> None:
+        self._file, self._stopped, self.block = file, stopped, file.place.block
+        self._hash, self._hashed = FileHash(), 0
+
+    def read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
+        if self._stopped.is_set():
+            raise CancelledError
+        ((start, _),) = ranges
+        data = self._file.place.read(ranges)
+        if self._file.listed and start <= self._hashed < start + len(data):
+            self._hash.update(data[self._hashed - start :])
+            self._hashed = start + len(data)
+        return data
+
+    def finish(self) -> str:
+        """Reads what the reader has not."""
+        for start in range(self._hashed, self._file.size, self.block):
+            self.read([(start, min(start + self.block, self._file.size))])
+        return self._hash.hexdigest()

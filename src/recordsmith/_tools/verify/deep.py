@@ -1,0 +1,61 @@
+"""Decoding every value, to find what is wrong behind a right CRC."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from recordsmith import _imaging
+from recordsmith._dataset.columns import BadValueError, decode_value
+from recordsmith._dataset.known import infer_schema
+from recordsmith._dataset.manifest import Manifest
+from recordsmith._dataset.schema import Feature, Schema
+from recordsmith._tfrecord.decode import Found
+from recordsmith._tfrecord.spans import Spans
+from recordsmith._tools.examples import runs_of_examples
+
+
+def schema_to_check(manifest: Manifest | None, split: str, first: Spans) -> Schema | None:
+    """The manifest's or else that of a file's `first` records, with every key that has pictures."""
+    schema = manifest.splits[split].schema if manifest else None
+    schema = schema or infer_schema(first) or infer_schema(first[:1])
+    if schema is None:
+        return None
+    checked = dict(schema)
+    for _, features in runs_of_examples(first, schema):
+        for key, found in (features or {}).items():
+            if key in checked and not checked[key].encoding and _mostly_pictures(found):
+                checked[key] = replace(checked[key], shape=(None, None, 3), encoding="image")
+    return checked
+
+
+def bad_values(payloads: Spans, schema: Schema) -> list[tuple[int, str]]:
+    """Rows, in order, each with the reason."""
+    faults = []
+    for rows, features in runs_of_examples(payloads, schema):
+        if features is None:
+            faults.append((rows[0], "it does not parse as an Example"))
+        for key, found in (features or {}).items():
+            if key in schema and schema[key].encoding:
+                faults += [(rows[row], why) for row, why in _undecodable(key, found, schema[key])]
+    return sorted(faults)
+
+
+def _undecodable(key: str, found: Found, feature: Feature) -> Iterator[tuple[int, str]]:
+    strings = found.kinds == 1
+    for row in found.rows[~strings & (found.counts > 0)].tolist():
+        yield row, f"{key!r} holds numbers where other records hold bytes"
+    rows = np.repeat(found.rows[strings], found.counts[strings]).tolist()
+    for row, value in zip(rows, found.strings.tolist(), strict=True):
+        try:
+            shape = decode_value(value, feature, row, key).shape
+        except BadValueError as error:
+            yield row, f"cannot decode {key!r}: {error.reason}"
+            continue
+        if None not in feature.shape and shape != feature.shape:
+            yield row, f"{key!r} has the shape {shape}, not {feature.shape}"
+
+
+def _mostly_pictures(found: Found) -> bool:
+    values = found.strings[:16].tolist()
+    return 2 * sum(bool(_imaging.probe(value)) for value in values) >= max(len(values), 1)
