@@ -1,10 +1,15 @@
 """Ways to run the product and to read its output that do not go through the product."""
 
+import gzip
 import json
 import struct
 import subprocess
 import sys
 from pathlib import Path
+
+import google_crc32c
+import numpy as np
+from PIL import Image
 
 COMMAND = [sys.executable, "-m", "recordsmith"]
 
@@ -63,3 +68,50 @@ def assert_expected_digests(shared, build, out):
         tool = [sys.executable, shared / "tools/feature_digest.py", *order]
         printed = subprocess.check_output([*tool, *sorted(out.glob(pattern))], text=True)
         assert printed.split() == [str(expected["records"]), expected["digest"]], pattern
+
+
+def masked_crc(data):
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
+
+
+def framed(*records):
+    """A record file's bytes, from the specification."""
+    parts = ((struct.pack("<Q", len(record)), record) for record in records)
+    return b"".join(part + masked_crc(part) for pair in parts for part in pair)
+
+
+def read_digits(folder, split):
+    """Pixels and labels from gzipped IDX files."""
+    prefix = {"train": "train", "test": "t10k"}[split]
+    pixels = gzip.decompress((folder / f"{prefix}-images-idx3-ubyte.gz").read_bytes())
+    labels = gzip.decompress((folder / f"{prefix}-labels-idx1-ubyte.gz").read_bytes())
+    return (
+        np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 28, 28),
+        np.frombuffer(labels, np.uint8, offset=8).astype(int),
+    )
+
+
+def save_digits(path, pixels, labels):
+    """A Keras file with these digits as both splits."""
+    labels = np.asarray(labels, np.uint8)
+    np.savez(path, x_train=pixels, y_train=labels, x_test=pixels, y_test=labels)
+    return path
+
+
+def assert_uniform(values, bins):
+    """A chi-squared test, five standard deviations to either side."""
+    counts = np.bincount(np.ravel(values), minlength=bins)
+    assert len(counts) == bins
+    statistic = ((counts - counts.mean()) ** 2).sum() / counts.mean()
+    assert abs(statistic - (bins - 1)) < 5 * np.sqrt(2 * (bins - 1)), statistic
+
+
+def make_photos(folder, count=24, classes=("cat", "dog", "owl"), side=64):
+    """Class folders of noisy JPEGs."""
+    generator = np.random.default_rng(0)
+    for number in range(count):
+        path = folder / classes[number % len(classes)] / f"{number:03}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(generator.integers(0, 256, (side, side + 8, 3), np.uint8)).save(path)
+    return folder

@@ -152,7 +152,7 @@ class RecordFile:
             if self.listed and offsets.records != self.count:
                 reason = f"the file ends here, but {self.count:,} records were written"
                 raise DamageError(str(self.place), offsets.records, end, reason)
-            self._scanned = offsets.records, offsets.stride, np.append(offsets.array()[1:], end)
+            self._scanned = offsets.records, offsets.stride, np.append(offsets.array(), end)
         return self._scanned
 
 

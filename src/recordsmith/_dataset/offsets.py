@@ -1,7 +1,8 @@
 """Sparse offsets: where every `stride`-th record of a file starts.
 
-Stored as int64 in `.recordsmith/offsets/HASH`: the stride, then the offsets. Readers check what
-they find there against the records, so a missing or damaged file costs only a scan.
+Stored as int64 in `.recordsmith/offsets/HASH`: the stride, then the offsets, each masked by its
+place so that a misplaced one points nowhere. Readers check what they find there against the
+records, so a missing or damaged file costs only a scan.
 """
 
 from dataclasses import dataclass, field
@@ -37,19 +38,26 @@ class Offsets:
         self.records += len(starts)
 
     def array(self) -> Ints:
-        """As stored."""
-        return np.concatenate([[self.stride], *self._parts])
+        return np.concatenate([np.empty(0, np.int64), *self._parts])
+
+    def to_bytes(self) -> bytes:
+        return _masked(np.append(self.stride, self.array()), 0).tobytes()
 
     def restore(self, stored: bytes, records: int) -> bool:
-        """Go on from an earlier `array`, cut to `records`, if it reaches that far."""
+        """Go on from an earlier `to_bytes`, cut to `records`, if it reaches that far."""
         wanted = 1 + -(-records // self.stride)
         if len(stored) < 8 * wanted:
             return False
-        self._parts, self.records = [np.frombuffer(stored, np.int64, wanted)[1:]], records
+        self._parts, self.records = [_masked(np.frombuffer(stored, np.int64, wanted), 0)[1:]], records
         return True
 
 
 def read_offsets(place: Place, first: int, stop: int) -> Ints:
     """Entries of a stored array, without reading the rest."""
     data = place.read([(8 * first, 8 * stop)])
-    return data[: len(data) // 8 * 8].view(np.int64)
+    return _masked(data[: len(data) // 8 * 8].view(np.int64), first)
+
+
+def _masked(entries: Ints, first: int) -> Ints:
+    """Its own inverse."""
+    return entries ^ np.arange(first, first + len(entries)) * 0x1E37_79B9_7F4A_7C15

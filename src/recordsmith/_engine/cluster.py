@@ -47,13 +47,13 @@ def check_workers(
     if not client.nthreads():
         notice("waiting for the first Dask worker")
         client.wait_for_workers(1)
-    token = root / STAGING / f"token-{os.urandom(8).hex()}"
-    token.save(b"")
+    token = f"{STAGING}/token-{os.urandom(8).hex()}"
+    (root / token).save(b"")
     try:
-        sight = pickle.dumps((token, list(inputs)))
+        sight = pickle.dumps((root / token, list(inputs)))
         faults = client.run(_checker(), versions, sight, on_error="return")
     finally:
-        token.parent.delete([token.name])
+        root.delete([token])
     lines = [f"  {worker}  {fault}" for worker, fault in sorted(faults.items()) if fault]
     if lines:
         raise Error("\n".join(["some Dask workers cannot take part in this build", *lines]))

@@ -78,7 +78,7 @@ class Output:
 
     def checkpoint(self) -> Callable[[], None]:
         """Notes the state now. The slow part is returned, to run while appending goes on."""
-        sink, stored = self._sink, self._offsets.array()
+        sink, stored = self._sink, self._offsets.to_bytes()
         receipt = replace(
             self._state,
             skipped=list(self._state.skipped),
@@ -91,7 +91,7 @@ class Output:
         def save() -> None:
             if sink and self._job.root.renames:
                 sink.sync()
-                (self._job.root / f"{self._task.staged}.offsets").save(stored.tobytes())
+                (self._job.root / f"{self._task.staged}.offsets").save(stored)
                 self._save(receipt)
 
         return save
@@ -109,7 +109,7 @@ class Output:
             # A file that one read covers needs no offsets.
             if self._job.tfrecord and self._job.compression == "none" and size > 1 << 20:
                 folder = self._job.root / offsets.FOLDER
-                (folder / receipt.hash).save(self._offsets.array().tobytes())
+                (folder / receipt.hash).save(self._offsets.to_bytes())
         self._save(receipt)
         return receipt
 

@@ -1,0 +1,1 @@
+"""Speed and memory, as ratios side by side in one run. See docs/benchmarks.md."""

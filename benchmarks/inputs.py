@@ -1,0 +1,44 @@
+"""The sources that the jobs read, made once from the public test data."""
+
+import os
+import shutil
+from pathlib import Path
+
+from benchmarks.measure import RECORDSMITH, execute
+
+DATA = Path(os.environ.get("RECORDSMITH_SHARED", Path(__file__).parents[2] / "shared")) / "data"
+MNIST = DATA / "mnist"
+
+
+def photographs(scratch: Path, count: int, kind: str = "flowers") -> Path:
+    """Copies in ten classes under `train`. Flowers are the largest, to average ImageNet's 107 kB."""
+    folder = scratch / f"{kind}{count}"
+    if not folder.exists():
+        originals = sorted(
+            (DATA / "photos" / kind).rglob("*.jpg"), key=os.path.getsize, reverse=True
+        )
+        while sum(map(os.path.getsize, originals)) < 107_000 * len(originals):
+            originals.pop()
+        for number in range(count):
+            path = folder / f"train/n{number % 10}/{number:06}.jpg"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(originals[number // 10 % len(originals)], path)
+    return folder
+
+
+def many_files(scratch: Path, count: int) -> Path:
+    """Links to a few photographs, with ImageNet's names, 1,300 a class."""
+    folder = scratch / f"files{count}"
+    for number in range(count // 1300):
+        (class_folder := folder / f"n{number:08}").mkdir(parents=True)
+        first = shutil.copyfile(
+            min((DATA / "photos/flowers").rglob("*.jpg")), class_folder / "0.JPEG"
+        )
+        for each in range(1, 1300):
+            os.link(first, f"{class_folder}/n{number:08}_{each}.JPEG")
+    return folder
+
+
+def built(scratch: Path, name: str, *arguments: object) -> Path:
+    execute((*RECORDSMITH, "build", *arguments, "-o", scratch / name))
+    return scratch / name

@@ -1,0 +1,133 @@
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import recordsmith as rs
+
+COUNT = 5000
+
+
+def to_record(number):
+    return {"id": number, "pad": np.random.default_rng(number).bytes(number % 1500)}
+
+
+RECIPE = rs.recipes.Custom({"train": range(COUNT)}, to_record)
+
+
+@pytest.fixture(scope="module", params=["ours", "gzip", "no offsets", "foreign", "zlib", "made"])
+def dataset(request, tmp_path_factory):
+    if request.param == "made":
+        return RECIPE.open("train")
+    out = tmp_path_factory.mktemp("data")
+    compression = request.param if request.param in ("gzip", "zlib") else "none"
+    rs.build(RECIPE, out, shards=3, compression=compression)
+    if request.param not in ("ours", "gzip"):
+        shutil.rmtree(out / ".recordsmith")
+    if request.param in ("foreign", "zlib"):
+        (out / "recordsmith.json").unlink()
+    return rs.open(out)
+
+
+def ids(batches):
+    return [int(number) for batch in batches for number in batch["id"]]
+
+
+def test_records_come_in_order_and_by_number(dataset):
+    assert len(dataset) == COUNT
+    assert list(dataset) == list(map(to_record, range(COUNT)))
+    for number in [0, 1, 1665, 1666, 1667, 3333, np.int32(77), COUNT - 1]:
+        assert dataset[number] == dataset[number - COUNT] == to_record(number)
+    with pytest.raises(IndexError, match="no record 5,000") as raised:
+        dataset[COUNT]
+    assert isinstance(raised.value, rs.Error)
+
+
+@given(st.slices(COUNT), st.slices(300), st.integers(1, 3000))
+def test_views_are_slices(dataset, first, second, size):
+    wanted, view = range(COUNT)[first][second], dataset[first][second]
+    batches = list(view.batches(size))
+    assert len(view) == len(wanted)
+    assert ids(batches) == list(wanted)
+    assert all(len(batch["pad"]) == size for batch in batches[:-1])
+    assert sorted(ids(view.batches(size, shuffle=True))) == sorted(wanted)
+
+
+def test_a_shuffle_follows_its_seed_and_keeps_records_whole(dataset):
+    batches = list(dataset.batches(512, shuffle=True, seed=1))
+    order = ids(batches)
+    assert sorted(order) == list(range(COUNT))
+    assert order == ids(dataset.batches(100, shuffle=True, seed=1))
+    assert order != ids(dataset.batches(512, shuffle=True, seed=2))
+    assert abs(np.corrcoef(order, range(COUNT))[0, 1]) < 0.06
+    assert batches[3]["pad"] == [to_record(n)["pad"] for n in batches[3]["id"]]
+    assert len(ids(dataset.batches(512, drop_remainder=True))) == 9 * 512
+
+
+def test_a_data_set_pickles_after_use(dataset):
+    assert dataset[4000] == pickle.loads(pickle.dumps(dataset[10:]))[3990]
+
+
+def test_a_shuffle_mixes_a_data_set_larger_than_its_window(tmp_path, monkeypatch):
+    monkeypatch.setattr("recordsmith._dataset.stored._WINDOW_BYTES", 1 << 20)
+    rs.build(RECIPE, tmp_path)
+    order = ids(rs.open(tmp_path).batches(256, shuffle=True))
+    assert sorted(order) == list(range(COUNT))
+    assert np.ptp(order[:256]) > COUNT * 0.7
+
+
+@pytest.mark.parametrize("damage", ["zeros", "cut", "noise", "shifted"])
+def test_damaged_offsets_cost_only_speed(tmp_path, damage):
+    rs.build(RECIPE, tmp_path)
+    (path,) = (tmp_path / ".recordsmith/offsets").iterdir()
+    good = path.read_bytes()
+    assert len(good) < 0.01 * (tmp_path / "train-00000-of-00001.tfrecord").stat().st_size
+    rest = len(good) - 8
+    noise = np.random.default_rng(0).bytes(rest)
+    wrong = {
+        "zeros": bytes(rest),
+        "cut": good[8:99],
+        "noise": noise,
+        "shifted": good[16:] + bytes(8),
+    }
+    path.write_bytes(good[:8] + wrong[damage])
+    numbers = [0, 20, 2500, COUNT - 1]
+    assert [rs.open(tmp_path)[n]["id"] for n in numbers] == numbers
+
+
+def test_splits_are_chosen_by_name_with_an_optional_slice(tmp_path):
+    rs.build(rs.recipes.Custom({"train": range(9), "test": range(9, 12)}, to_record), tmp_path)
+    assert ids(rs.open(tmp_path, split="train[2:-4]").batches(9)) == [2, 3, 4]
+    assert ids(rs.open(tmp_path / "test*").batches(9)) == [9, 10, 11]
+    with pytest.raises(rs.Error, match="splits test, train; choose one"):
+        rs.open(tmp_path)
+    with pytest.raises(rs.Error, match="no split 'val'; it has test, train"):
+        rs.open(tmp_path, "val")
+    with pytest.raises(rs.Error, match="expected a split such as"):
+        rs.open(tmp_path, "train[:10%]")
+
+
+def test_a_column_is_an_array_only_where_every_record_fits(tmp_path):
+    with rs.Writer(tmp_path / "a") as writer:
+        writer.write({"id": 1, "box": [0.5, 1.0], "tags": ["a"], "note": "x"})
+        writer.write({"id": 2, "box": [1.5, 2.0], "tags": ["b", "c"]})
+    (batch,) = rs.open(tmp_path / "a").batches(8)
+    assert batch["id"].tolist() == [1, 2]
+    assert batch["box"].tolist() == [[0.5, 1.0], [1.5, 2.0]]
+    assert batch["tags"] == [[b"a"], [b"b", b"c"]]
+    assert batch["note"] == [b"x", None]
+
+
+def test_a_late_record_that_breaks_the_inferred_schema_loses_nothing(tmp_path):
+    with rs.Writer(tmp_path / "a") as writer:
+        writer.write_batch({"id": np.arange(100_000)})
+        writer.write({"id": [7, 8], "late": 0.5})
+        writer.write(b"\xff no Example")
+    data = rs.open(tmp_path / "a")
+    assert {k: v.tolist() for k, v in data[-2].items()} == {"id": [7, 8], "late": [0.5]}
+    with pytest.raises(rs.Error, match="a: record 100001 is no Example"):
+        list(data.batches(4096))
+    assert list(data[-1:].payloads()) == [b"\xff no Example"]

@@ -1,0 +1,156 @@
+import os
+import pickle
+import subprocess
+import time
+
+import pytest
+from servers import dask_scheduler, dask_worker, free_ports, wait_until
+from support import COMMAND, contents, make_photos, run
+
+import recordsmith as rs
+
+distributed = pytest.importorskip("distributed", reason="needs the extra dask")
+pytestmark = pytest.mark.xdist_group("dask")
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        dask_scheduler() as address,
+        dask_worker(address),
+        dask_worker(address),
+        distributed.Client(address, set_as_default=False) as client,
+    ):
+        client.wait_for_workers(2)
+        yield client
+
+
+@pytest.fixture
+def third_worker(client):
+    def start(**options):
+        stack.append(dask_worker(client.scheduler.address, **options))
+        process = stack[0].__enter__()
+        client.wait_for_workers(3)
+        return process
+
+    stack = []
+    yield start
+    stack[0].__exit__(None, None, None)
+    wait_until(lambda: len(client.nthreads()) == 2)
+
+
+def test_every_recipe_gives_the_same_bytes_as_locally(client, tmp_path):
+    photos = make_photos(tmp_path / "in/train")
+    make_photos(tmp_path / "in/validation", 6)
+    (photos / "cat/bad.jpg").touch()
+    builds = {
+        "multimnist": (rs.recipes.MultiMNIST("sample", per_digit=20), {"shards": 3}),
+        "index": (rs.recipes.MultiMNISTIndex("sample", per_digit=20), {}),
+        "pairs": (rs.recipes.MultiMNIST("sample", pairs=tmp_path / "index"), {}),
+        "nosaic": (rs.recipes.Nosaic("sample"), {"compression": "gzip"}),
+        "classwise": (rs.recipes.Classwise("sample", per_class=True), {}),
+        "images": (rs.recipes.Images(photos, resize=32), {"shards": 4}),
+        "imagenet": (rs.recipes.ImageNet(tmp_path / "in"), {}),
+        "pyramid": (rs.recipes.Pyramid(photos, max_size=16), {}),
+        "repack": (rs.recipes.Repack(tmp_path / "nosaic"), {"shards": 3}),
+        "custom": (rs.recipes.Custom({"train": range(99)}, lambda n: {"n": n}), {"shards": 2}),
+    }
+    for name, (recipe, options) in builds.items():
+        rs.build(recipe, tmp_path / name, on_error="skip", **options)
+        report = rs.build(
+            recipe, tmp_path / "dask" / name, on_error="skip", scheduler=client, **options
+        )
+        assert contents(tmp_path / "dask" / name) == contents(tmp_path / name), name
+        suggested = any("--shards" in notice for notice in report.notices)
+        assert suggested == (name in ("pairs", "nosaic", "classwise", "pyramid")), name
+
+
+def test_a_worker_killed_midway_changes_no_byte(client, third_worker, tmp_path):
+    worker = third_worker()
+    build = ["build", "multimnist", "sample", "--per-digit", "170", "--compression", "gzip"]
+    build += ["--shards", "6", "--quiet", "-o"]
+    run(*build, tmp_path / "local")
+    command = [*COMMAND, *build, tmp_path / "out", "--scheduler", client.scheduler.address]
+    with subprocess.Popen(command) as process:
+        wait_until(lambda: len(list(tmp_path.glob("out/.recordsmith/staging/*/.*.partial"))) == 3)
+        worker.kill()
+    assert process.returncode == 0
+    assert contents(tmp_path / "out", hidden=True) == contents(tmp_path / "local", hidden=True)
+
+
+def test_the_source_reaches_each_worker_once(client, tmp_path):
+    log = tmp_path / "arrivals"
+
+    def arrive():
+        with open(log, "a") as file:
+            print(os.getpid(), file=file)
+        return range(40)
+
+    class Items(list):
+        def __reduce__(self):
+            return arrive, ()
+
+    recipe = rs.recipes.Custom(
+        {"train": Items(range(40))}, lambda n: {"n": n, "_": time.sleep(0.01)}
+    )
+    rs.build(recipe, tmp_path / "out", shards=20, scheduler=client)
+    arrivals = log.read_text().split()
+    assert len(arrivals) == len(set(arrivals)) == 2
+
+
+def test_a_task_that_runs_twice_at_once_does_no_harm(tmp_path, monkeypatch, client):
+    from concurrent.futures import ThreadPoolExecutor
+
+    from recordsmith._engine import cluster
+
+    def twice(client, job, tasks, versions, advance):
+        with ThreadPoolExecutor(2) as pool:
+            done = [list(pool.map(cluster.write_file, [job] * 2, [task] * 2)) for task in tasks]
+        return {task.key: pickle.loads(both[0]) for task, both in zip(tasks, done, strict=True)}
+
+    monkeypatch.setattr(cluster, "run_on_cluster", twice)
+    recipe = rs.recipes.MultiMNIST("sample", per_digit=50)
+    rs.build(recipe, tmp_path / "out", scheduler=client)
+    rs.build(recipe, tmp_path / "local")
+    assert contents(tmp_path / "out") == contents(tmp_path / "local")
+
+
+@pytest.mark.parametrize(
+    ("startup", "fault"),
+    [
+        ("import sys; sys.modules['recordsmith'] = None", "lacks recordsmith"),
+        ("import recordsmith; recordsmith.__version__ = '0.1'", "has recordsmith 0.1, not"),
+        (
+            "import os; os.access = lambda path, mode: 'photos' not in str(path)",
+            "cannot see the source",
+        ),
+        (
+            "from recordsmith._storage import LocalPlace; LocalPlace.size = lambda _: None",
+            "cannot see the output",
+        ),
+    ],
+)
+def test_an_unfit_worker_is_named_at_the_start(client, third_worker, tmp_path, startup, fault):
+    fit = set(client.nthreads())
+    (tmp_path / "unfit.py").write_text(startup)
+    third_worker(
+        env={**os.environ, "DASK_DISTRIBUTED__WORKER__PRELOAD": f"['{tmp_path}/unfit.py']"}
+    )
+    (unfit,) = set(client.nthreads()) - fit
+    with pytest.raises(rs.Error, match=f"build\n  {unfit}  {fault}[^\n]*$"):
+        rs.build(
+            rs.recipes.Images(make_photos(tmp_path / "photos")), tmp_path / "out", scheduler=client
+        )
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_error_on_a_worker_reaches_the_user(client, tmp_path):
+    recipe = rs.recipes.Custom({"train": range(99)}, lambda n: {"n": 1 // (n - 50)})
+    with pytest.raises(rs.Error, match=r"^item 50 of train: ZeroDivisionError"):
+        rs.build(recipe, tmp_path, shards=3, scheduler=client.scheduler.address)
+
+
+def test_no_scheduler_is_a_clear_error(tmp_path, monkeypatch):
+    monkeypatch.setattr("recordsmith._engine.cluster._CONNECT_SECONDS", 1)
+    with pytest.raises(rs.Error, match="no Dask scheduler answers"):
+        rs.build(rs.recipes.Nosaic("sample"), tmp_path, scheduler=f"127.0.0.1:{free_ports(1)[0]}")

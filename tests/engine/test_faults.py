@@ -1,0 +1,106 @@
+"""Each fault gives one clear error, and costs nothing that was there."""
+
+import ctypes
+import os
+import resource
+import shutil
+import threading
+from types import SimpleNamespace
+
+import pytest
+from support import contents, make_photos, run
+
+import recordsmith as rs
+from recordsmith._engine import build as engine
+
+DIGITS = ["build", "multimnist", "sample", "--per-digit", 50, "--split", "train"]
+
+
+@pytest.fixture
+def out(tmp_path):
+    """Holds an earlier data set, which must be as it was when the test ends."""
+    rs.build(rs.recipes.Classwise("sample"), tmp_path / "out")
+    before = contents(tmp_path / "out")
+    yield tmp_path / "out"
+    assert contents(tmp_path / "out") == before
+
+
+def test_a_disk_that_fills_and_is_then_freed(out, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10 << 20, 10 << 20))
+
+    for folder in out, tmp_path / "new":
+        error = run(*DIGITS, "-o", folder, "--overwrite", preexec_fn=limit, status=1).stderr
+        assert error.startswith("error: cannot write") and error.count("\n") == 1
+    assert "Kept" in run(*DIGITS, "-o", tmp_path / "new").stdout
+    run(*DIGITS, "-o", tmp_path / "calm")
+    assert contents(tmp_path / "new") == contents(tmp_path / "calm")
+
+
+def test_a_build_that_cannot_fit_stops_at_once(out, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=5_000_000))
+    with pytest.raises(rs.Error, match=r"needs about 18\.\d MB, but .* only 5\.0 MB free"):
+        rs.build(rs.recipes.Nosaic("sample"), out, overwrite=True)
+    assert not (out / ".recordsmith/staging").exists()
+
+
+def test_a_read_only_folder_refuses_a_build_but_not_a_reader(out):
+    def obey_permissions():
+        if os.geteuid() == 0:
+            assert ctypes.CDLL(None).prctl(24, 1) == 0  # PR_CAPBSET_DROP, CAP_DAC_OVERRIDE
+
+    for path in [out, *out.rglob("*")]:
+        path.chmod(path.stat().st_mode & ~0o222)
+    error = run(*DIGITS, "-o", out, "--overwrite", preexec_fn=obey_permissions, status=1).stderr
+    assert error == f"error: cannot write to {out}: Permission denied\n"
+    run("verify", out, preexec_fn=obey_permissions)
+
+
+@pytest.mark.parametrize("change", [os.unlink, lambda path: path.write_bytes(b"shorter")])
+def test_a_source_file_that_vanishes_or_changes_midway(out, tmp_path, monkeypatch, change):
+    photos, run_on_threads = make_photos(tmp_path / "photos"), engine.run_on_threads
+
+    def change_then_run(*arguments):
+        change(photos / "dog/001.jpg")
+        return run_on_threads(*arguments)
+
+    monkeypatch.setattr(engine, "run_on_threads", change_then_run)
+    with pytest.raises(rs.Error, match=r"dog/001\.jpg"):
+        rs.build(rs.recipes.Images(photos), out, overwrite=True, on_error="skip")
+
+
+def test_an_exception_in_a_custom_function_names_the_item(out):
+    recipe = rs.recipes.Custom({"train": range(9000)}, lambda n: {"n": 1 // (n - 7001)})
+    threads = threading.active_count()
+    with pytest.raises(rs.Error, match="item 7001 of train: ZeroDivisionError") as raised:
+        rs.build(recipe, out, overwrite=True, workers=4)
+    assert isinstance(raised.value.__cause__, ZeroDivisionError)
+    assert threading.active_count() == threads
+
+
+def test_a_second_build_into_the_folder_is_refused(tmp_path):
+    errors = []
+
+    def to_record(number):
+        errors.append(run(*DIGITS, "-o", tmp_path, "--overwrite", status=1).stderr)
+        return {"n": number}
+
+    rs.build(rs.recipes.Custom({"train": [5]}, to_record), tmp_path)
+    assert set(errors) == {
+        f"error: another build is writing to {tmp_path}; wait for it, or stop it\n"
+    }
+    assert list(rs.open(tmp_path)) == [{"n": 5}]
+
+
+@pytest.mark.parametrize("recipe", ["images", "multimnist", "repack"])
+def test_a_missing_source(out, tmp_path, recipe):
+    for folder in out, tmp_path / "new/deep":
+        error = run("build", recipe, tmp_path / "absent", "-o", folder, "--overwrite", status=1)
+        assert "absent" in error.stderr
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_bad_image(out, tmp_path):
+    (make_photos(tmp_path / "photos") / "cat/logo.jpg").write_text("<!DOCTYPE html><html></html>")
+    error = run("build", "images", tmp_path / "photos", "-o", out, "--overwrite", status=1).stderr
+    assert "cat/logo.jpg  an HTML page" in error
