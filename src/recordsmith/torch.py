@@ -1,0 +1,140 @@
+"""Data sets for PyTorch's `DataLoader`, over files or over a recipe's `open`."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import distributed
+from torch.utils import data as torch_data
+
+from recordsmith._dataset import dataset
+from recordsmith._errors import Error, UsageError
+from recordsmith._random import key, permute
+from recordsmith._text import counted
+
+__all__ = ["Dataset", "Stream"]
+
+
+class _Epochs:
+    """Records, their transform, and an order for each epoch."""
+
+    def __init__(
+        self,
+        data: dataset.Dataset,
+        transform: Callable[[Any], Any] | None = None,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+    ) -> None:
+        if not isinstance(data, dataset.Dataset):
+            raise UsageError(
+                f"expected what recordsmith.open or a recipe's open returns, got a "
+                f"{type(data).__name__}. For files, pass recordsmith.open(path, split=...)."
+            )
+        self._data, self._transform, self._shuffle, self._seed = data, transform, shuffle, seed
+        self._count = len(data)  # may scan the files, which no worker then has to repeat
+        # In shared memory, since persistent workers never get a new copy of this object.
+        self._epoch = torch.zeros((), dtype=torch.int64)
+        self._epoch.share_memory_()  # type: ignore[no-untyped-call]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._epoch.share_memory_()  # type: ignore[no-untyped-call]
+
+    def set_epoch(self, epoch: int) -> None:
+        """With `shuffle=True`, choose that epoch's order. Call it before the epoch's loop."""
+        self._epoch.fill_(operator.index(epoch))
+
+    def _order(self) -> int | None:
+        return key(self._seed, "epoch", int(self._epoch)) if self._shuffle else None
+
+    def _transformed(self, records: Iterator[Any]) -> Iterator[Any]:
+        # Not `map`, which would take a transform's StopIteration for the end of the records.
+        return records if self._transform is None else (self._transform(one) for one in records)
+
+
+class Dataset(_Epochs, torch_data.Dataset[Any]):
+    """Map-style: item `i` is `transform(data[i])`.
+
+    With `shuffle=True` the items are in a random order that follows from `seed` and the epoch.
+    Unlike a sampler's, that order takes no memory.
+    """
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int) -> Any:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        if (order := self._order()) is not None and self._count:
+            rows = np.array([operator.index(index) for index in indices], np.int64)
+            inside = (-self._count <= rows) & (rows < self._count)  # `_take` refuses the others
+            rows[inside] = permute(order, rows[inside] % self._count, self._count)
+            indices = rows.tolist()
+        return list(self._transformed(iter(self._data._take(indices))))
+
+
+class Stream(_Epochs, torch_data.IterableDataset[Any]):
+    """Iterable: each rank, and each of its workers, reads its own part of the epoch.
+
+    With `even=True` all ranks get the same number of records, and so of batches; up to
+    `world_size - 1` records are then left out of an epoch. `rank` and `world_size` are those of
+    `torch.distributed` unless both are given. `shuffle` mixes as `batches` does, by `seed` and
+    the epoch, which must be the same on all ranks.
+    """
+
+    def __init__(
+        self,
+        data: dataset.Dataset,
+        transform: Callable[[Any], Any] | None = None,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        even: bool = True,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> None:
+        self._given = rank is not None or world_size is not None
+        if self._given and (rank is None or world_size is None or not 0 <= rank < world_size):
+            raise UsageError(
+                f"got rank={rank} and world_size={world_size}. "
+                "Give both, with 0 <= rank < world_size, or neither."
+            )
+        super().__init__(data, transform, shuffle=shuffle, seed=seed)
+        self._even, self._known_rank = even, (rank or 0, world_size or 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_known_rank": self._rank()}  # a spawned worker is in no group
+
+    def __len__(self) -> int:
+        """The number of records that this rank gets."""
+        return len(self._positions())
+
+    def __iter__(self) -> Iterator[Any]:
+        positions = self._positions()
+        if worker := torch_data.get_worker_info():
+            positions = _share(positions, worker.id, worker.num_workers)
+        return self._transformed(self._data._decoded(self._data._parts(positions, self._order())))
+
+    def _rank(self) -> tuple[int, int]:
+        """Asked late, since the process group may start after this object is made."""
+        if not self._given and distributed.is_available() and distributed.is_initialized():
+            return distributed.get_rank(), distributed.get_world_size()
+        return self._known_rank
+
+    def _positions(self) -> range:
+        rank, ranks = self._rank()
+        if self._even and 0 < self._count < ranks:
+            raise Error(
+                f"{ranks} ranks cannot share {counted(self._count, 'record')} evenly. "
+                "Use fewer ranks, or even=False."
+            )
+        spare = self._count % ranks if self._even else 0
+        return _share(range(self._count - spare), rank, ranks)
+
+
+def _share(positions: range, part: int, parts: int) -> range:
+    return positions[len(positions) * part // parts : len(positions) * (part + 1) // parts]
