@@ -11,7 +11,7 @@ MNIST = DATA / "mnist"
 
 
 def photographs(scratch: Path, count: int, kind: str = "flowers") -> Path:
-    """Copies in ten classes under `train`. Flowers are the largest, to average ImageNet's 107 kB."""
+    """Copies in ten classes under `train`. The largest are taken, to average 107 kB."""
     folder = scratch / f"{kind}{count}"
     if not folder.exists():
         originals = sorted(

@@ -78,7 +78,9 @@ def s3_server(folder):
         for kind in ("", ".grpc")
     ]
     ports = free_ports(len(names))
-    options = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=256", "-volume.max=32", "-volume.preStopSeconds=0", "-s3", "-s3.port.iceberg=0", "-s3.config=s3.json", "-dir=."]
+    options = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-dir=."]
+    options += ["-master.peers=none", "-master.volumeSizeLimitMB=256", "-volume.max=32"]
+    options += ["-volume.preStopSeconds=0", "-s3", "-s3.port.iceberg=0", "-s3.config=s3.json"]
     options += [f"-{name}={port}" for name, port in zip(names, ports, strict=True)]
     endpoint = f"http://127.0.0.1:{ports[0]}"
     create = ["curl", "-sf", "--noproxy", "*", "-m", "20", "-X", "PUT", f"{endpoint}/bucket"]

@@ -11,7 +11,7 @@ import pytest
 from support import contents, make_photos, run
 
 import recordsmith as rs
-from recordsmith._engine import build as engine
+from recordsmith._engine import run as engine
 
 DIGITS = ["build", "multimnist", "sample", "--per-digit", 50, "--split", "train"]
 

@@ -18,7 +18,7 @@ def test_the_rules_hold_on_all_of_mnist(data, tmp_path, split):
         assert (labels[partners] != own).all()
         assert np.diff(np.sort(partners, axis=1)).min() > 0
         others = np.cumsum(labels != own) - 1
-        # Every tenth column: draws without replacement are more even than a chi-squared test expects.
+        # Every tenth column: draws without replacement are more even than chi-squared expects.
         assert_uniform(others[partners[:, own::10]], others[-1] + 1)
         assert_uniform(others[partners[:, [0, -1]]] * 10 // (others[-1] + 1), 10)
         assert_uniform(triples[..., 1] * 9 + triples[..., 2], 81)

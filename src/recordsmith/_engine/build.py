@@ -1,40 +1,21 @@
-"""A build from end to end: plan, keep what can be kept, run, publish."""
+"""`recordsmith.build`: its arguments, and what it holds while it runs."""
 
-import time
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from functools import reduce
-from pathlib import Path
 from typing import Any
 
 from recordsmith._dataset.manifest import (
     PRIVATE,
-    FileEntry,
-    Manifest,
-    Skipped,
-    SplitEntry,
-    is_safe_name,
 )
-from recordsmith._dataset.schema import merge
-from recordsmith._engine import cluster, identity
-from recordsmith._engine.estimate import estimate_bytes, refuse_if_too_large
-from recordsmith._engine.extras import TFDS_FILES, extra_files
-from recordsmith._engine.ondemand import TemporaryFolder
-from recordsmith._engine.plan import Plan, Request
+from recordsmith._engine import cluster
 from recordsmith._engine.progress import Progress
-from recordsmith._engine.publish import complete_swap, publish
-from recordsmith._engine.receipt import Receipt
 from recordsmith._engine.recipe import Recipe
 from recordsmith._engine.report import Report
-from recordsmith._engine.staging import Staging
-from recordsmith._engine.tasks import Job, Task, digest, plan_tasks
-from recordsmith._engine.threads import available_cores, run_on_threads
-from recordsmith._errors import Error, UsageError, os_errors
-from recordsmith._storage import LocalPlace, PathLike, Place, place_of
-from recordsmith._text import counted, printable, some
-from recordsmith._tfrecord.deflate import Compression, checked_compression
+from recordsmith._engine.run import Order, Run
+from recordsmith._engine.threads import available_cores
+from recordsmith._errors import UsageError
+from recordsmith._storage import PathLike, place_of
+from recordsmith._tfrecord.deflate import checked_compression
 
 _MOST_SHARDS = 1_000_000
 _MOST_WORKERS = 4096
@@ -64,7 +45,7 @@ def build(
     if on_error not in ("fail", "skip"):
         raise UsageError(f"--on-error: expected fail or skip, got {on_error!r}")
     wanted = [splits] if isinstance(splits, str) else list(splits or ())
-    order = _Order(
+    order = Order(
         recipe,
         place_of(out),
         wanted or None,
@@ -79,250 +60,10 @@ def build(
     with ExitStack() as stack:
         progress = stack.enter_context(Progress(quiet))
         if dry_run:
-            return _Build(order, progress, stack, writing=False).rehearse()
+            return Run(order, progress, stack, writing=False).rehearse()
         client = None if scheduler is None else stack.enter_context(cluster.connect(scheduler))
         stack.enter_context(order.root.lock(f"{PRIVATE}/lock"))
-        return _Build(order, progress, stack, writing=True).run(client)
-
-
-@dataclass(frozen=True)
-class _Order:
-    recipe: Recipe
-    root: Place
-    splits: Sequence[str] | None
-    shards: int | None
-    workers: int
-    compression: Compression
-    skip: bool
-    overwrite: bool
-
-
-class _Build:
-    """Making one plans it, and raises every refusal that can be known before writing."""
-
-    def __init__(self, order: _Order, progress: Progress, stack: ExitStack, writing: bool) -> None:
-        self._order, self._progress, self._started = order, progress, time.perf_counter()
-        root = order.root
-        self._swapped = writing and complete_swap(root)
-        self._old = Manifest.load(root)
-        self._options = identity.options_of(order.recipe, order.shards)
-        settings = identity.settings(order.recipe._name, self._options, order.compression)
-        self._plan = plan = self._make_plan(stack, writing)
-        self._versions = identity.own_versions(plan.codecs, order.compression != "none")
-        self._series = {
-            name: plan_tasks(digest(sorted(settings.items())), name, split)
-            for name, split in plan.splits.items()
-        }
-        self._tasks = [task for split in self._series.values() for each in split for task in each]
-        self._staging = Staging(root, settings, self._versions)
-
-        if self._old:
-            conflict = identity.difference(self._old, settings, plan, order.splits is None)
-        else:
-            conflict = self._staging.conflict()
-        if conflict and not order.overwrite:
-            held = "another data set" if self._old else "the unfinished work of another build"
-            raise Error(
-                f"{root} holds {held}: {conflict}. Choose another folder, or add --overwrite."
-            )
-        self._replacing = bool(conflict)
-        self._check_names([task.name for task in self._tasks] + [*TFDS_FILES] * plan.tfds)
-
-    def rehearse(self) -> Report:
-        skipped = [each for split in self._plan.splits.values() for each in split.skipped]
-        return self._report(
-            {name: split.slots for name, split in self._plan.splits.items()},
-            [task.name for task in self._tasks],
-            estimate_bytes(self._plan, self._tasks, self._order.compression),
-            skipped,
-            dry_run=True,
-        )
-
-    def run(self, client: Any) -> Report:
-        order, plan = self._order, self._plan
-        earlier = self._earlier_work()
-        receipts = {key: receipt for key, receipt in earlier.items() if receipt.finished}
-        pending = [task for task in self._tasks if task.key not in receipts]
-        self._progress.start_writing(sum(task.slots for task in self._tasks))
-        self._progress.advance(sum(receipt.slots for receipt in receipts.values()), True)
-        if pending:
-            staged = sum(receipt.size for receipt in earlier.values() if not receipt.finished)
-            refuse_if_too_large(order.root, plan, pending, staged, order.compression)
-            if client:
-                self._check_cluster(client, pending)
-            kept = earlier if order.root.renames else receipts
-            self._old = self._staging.begin(self._tasks, kept, self._old, self._replacing)
-            receipts |= self._execute(client, pending, earlier)
-        published = self._old.splits if self._old and not self._replacing else {}
-        if not order.skip and (pending or plan.splits.keys() - published.keys()):
-            self._refuse_bad_inputs(receipts)
-        entries = self._publish(receipts)
-        files = [file for entry in entries.values() for file in entry.files]
-        return self._report(
-            {name: entry.records for name, entry in entries.items()},
-            [file.name for file in files],
-            sum(file.size for file in files),
-            [each for entry in entries.values() for each in entry.skipped],
-            dry_run=False,
-        )
-
-    def _make_plan(self, stack: ExitStack, writing: bool) -> Plan:
-        order, root = self._order, self._order.root
-        temporary = TemporaryFolder()
-        stack.callback(lambda: temporary.remove())
-
-        def scratch() -> Path:
-            if not (writing and isinstance(root, LocalPlace)):
-                return temporary()
-            folder = root / PRIVATE / "scratch"
-            stack.callback(folder.clear)
-            with os_errors(f"write {folder}"):
-                Path(folder.path).mkdir(exist_ok=True)
-            return Path(folder.path)
-
-        if writing and isinstance(root, LocalPlace):
-            (root / PRIVATE / "scratch").clear()  # a killed build's
-        notice, listed = self._progress.notice, self._progress.listed
-        return order.recipe._plan(
-            Request(order.splits, order.shards, root, scratch, notice, listed)
-        )
-
-    def _check_names(self, names: Sequence[str]) -> None:
-        if unsafe := [name for name in names if not is_safe_name(name)]:
-            raise UsageError(f"a file of the data set cannot be named {some(unsafe, 1)}")
-        others = [file.name for split in self._other_splits().values() for file in split.files]
-        if twice := [name for name, n in Counter([*names, *others]).items() if n > 1]:
-            raise UsageError(f"two files of the data set would be named {some(twice, 1)}")
-        self._staging.refuse_strangers(names, self._old, self._order.overwrite)
-
-    def _other_splits(self) -> dict[str, SplitEntry]:
-        """Those that are already published and stay as they are."""
-        old = self._old.splits if self._old and not self._replacing else {}
-        return {name: split for name, split in old.items() if name not in self._plan.splits}
-
-    def _earlier_work(self) -> dict[str, Receipt]:
-        order = self._order
-        if self._staging.has_stale_work(self._tasks):
-            self._progress.notice("the input has changed since the last run; some work is redone")
-        # Unless they are to be skipped, bad inputs are tried again: they may have been mended.
-        earlier = {
-            key: receipt
-            for key, receipt in self._staging.staged(self._tasks).items()
-            if order.skip or not receipt.skipped
-        }
-        # --overwrite also mends a damaged data set, so it trusts no file but those just swapped in.
-        if self._old and not self._replacing and (self._swapped or not order.overwrite):
-            earlier |= self._staging.published(self._tasks, self._old)
-        return earlier
-
-    def _check_cluster(self, client: Any, pending: Sequence[Task]) -> None:
-        notice = self._progress.notice
-        cluster.check_workers(client, self._order.root, self._plan.inputs, self._versions, notice)
-        single = any(len(each) == 1 for split in self._series.values() for each in split)
-        if single and self._order.recipe._makes_records and not self._order.shards:
-            notice(
-                f"a Dask worker writes whole files, and this build has only "
-                f"{counted(len(pending), 'file')}; add --shards N to use more workers"
-            )
-
-    def _execute(
-        self, client: Any, pending: Sequence[Task], earlier: Mapping[str, Receipt]
-    ) -> dict[str, Receipt]:
-        order, splits = self._order, self._plan.splits
-        job = Job(
-            order.root,
-            {name: split.make for name, split in splits.items()},
-            {name: split.schema for name, split in splits.items()},
-            order.compression,
-            order.recipe._makes_records,
-        )
-        advance = self._progress.advance
-        if client:
-            return cluster.run_on_cluster(client, job, pending, self._versions, advance)
-        return run_on_threads(job, pending, earlier, order.workers, advance)
-
-    def _refuse_bad_inputs(self, receipts: Mapping[str, Receipt]) -> None:
-        splits = self._plan.splits.values()
-        planned = [each for split in splits for each in split.skipped]
-        bad = planned + [each for receipt in receipts.values() for each in receipt.skipped]
-        if not bad:
-            return
-        total = len(planned) + sum(split.slots for split in splits)
-        rows = sorted((printable(each.path), printable(each.reason)) for each in bad)
-        width = min(max(len(path) for path, _ in rows), 60)
-        lines = [f"{len(bad):,} of {counted(total, 'input')} cannot be read"]
-        lines += [f"  {path:{width}}  {reason}" for path, reason in rows]
-        kept = " Finished shards are kept." if receipts else ""
-        raise Error("\n".join([*lines, f"Fix or remove them, or add --on-error skip.{kept}"]))
-
-    def _publish(self, receipts: Mapping[str, Receipt]) -> dict[str, SplitEntry]:
-        order, plan = self._order, self._plan
-        named: list[tuple[Task, Receipt, str]] = []
-        entries = {}
-        for name, split in plan.splits.items():
-            own: list[tuple[Task, Receipt, str]] = []
-            for series, tasks in zip(split.files, self._series[name], strict=True):
-                full = [task for task in tasks if receipts[task.key].records]
-                names = {
-                    task.key: series.name(n, len(full), receipts[task.key].records)
-                    for n, task in enumerate(full)
-                }
-                own += [(task, receipts[task.key], names.get(task.key, "")) for task in tasks]
-            observed = [receipt.schema for _, receipt, _ in own if receipt.schema is not None]
-            skipped = [*split.skipped, *(each for _, r, _ in own for each in r.skipped)]
-            entries[name] = SplitEntry(
-                split.fingerprint,
-                self._versions,
-                reduce(merge, observed) if observed else split.schema,
-                tuple(FileEntry(file, r.records, r.size, r.hash) for _, r, file in own if file),
-                tuple(sorted(skipped, key=lambda each: each.path)),
-            )
-            named += own
-        if not any(entry.files for entry in entries.values()):
-            reasons = [f"{s.path}: {s.reason}" for e in entries.values() for s in e.skipped]
-            raise Error(f"there is no record to write. {some(reasons, 3)}".strip())
-
-        old = self._old
-        for name, entry in entries.items():
-            before = old.splits.get(name) if old and not self._replacing else None
-            if before and before.files == entry.files:  # it keeps the versions that made it
-                entries[name] = replace(entry, versions=before.versions)
-        manifest = Manifest(
-            order.recipe._name,
-            self._options,
-            order.compression,
-            order.recipe._makes_records,
-            tuple(plan.class_names),
-            self._other_splits() | entries,
-        )
-        extras = extra_files(manifest, plan.tfds)
-        manifest = replace(manifest, extras=tuple(sorted(extras)))
-        in_place = all(not name or receipt.location == name for _, receipt, name in named)
-        if not (old and in_place and old.to_bytes() == manifest.to_bytes()):
-            self._check_names([name for _, _, name in named if name] + list(extras))
-            publish(order.root, manifest, extras, named, old, self._staging.claims)
-        return entries
-
-    def _report(
-        self,
-        records: Mapping[str, int],
-        files: Sequence[str],
-        size: int,
-        skipped: Sequence[Skipped],
-        dry_run: bool,
-    ) -> Report:
-        return Report(
-            out=str(self._order.root),
-            records=records,
-            files=tuple(files),
-            bytes=size,
-            skipped=tuple(skipped),
-            ignored=dict(self._plan.ignored),
-            notices=tuple(self._progress.notices),
-            reused=self._progress.kept,
-            seconds=time.perf_counter() - self._started,
-            dry_run=dry_run,
-        )
+        return Run(order, progress, stack, writing=True).complete(client)
 
 
 def _counted_option(flag: str, value: int | None, most: int) -> int | None:

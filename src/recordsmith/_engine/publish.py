@@ -11,9 +11,10 @@ from dataclasses import replace
 
 from recordsmith._dataset import offsets
 from recordsmith._dataset.manifest import MANIFEST, PRIVATE, Manifest
-from recordsmith._engine.receipt import Receipt, load_json, save_json
+from recordsmith._engine.outcome import Named
+from recordsmith._engine.receipt import load_json, save_json
 from recordsmith._engine.staging import NOTE, PUBLISHED
-from recordsmith._engine.tasks import STAGING, Task
+from recordsmith._engine.tasks import STAGING
 from recordsmith._storage import Place
 
 _SWAP = f"{PRIVATE}/swap.json"
@@ -24,11 +25,11 @@ def publish(
     root: Place,
     manifest: Manifest,
     extras: Mapping[str, bytes],
-    files: Sequence[tuple[Task, Receipt, str]],
+    files: Sequence[Named],
     old: Manifest | None,
     claims: Mapping[str, str],
 ) -> None:
-    """`files` has every task of the splits that were built, with its receipt and final name."""
+    """`files` has every task of the splits that were built."""
     built = {task.split for task, _, _ in files}
     notes = load_json(root / PUBLISHED) or {}
     notes = {split: notes[split] for split in notes.keys() & manifest.splits.keys() - built}
