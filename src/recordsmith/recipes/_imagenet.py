@@ -19,6 +19,7 @@ from recordsmith._sources.pictures.source import with_synsets
 from recordsmith._text import counted
 from recordsmith._tfrecord.encode import Columns
 from recordsmith.recipes._pictures import (
+    A_PATH,
     CHECK_HELP,
     LABEL_COLUMN_HELP,
     Maker,
@@ -26,7 +27,6 @@ from recordsmith.recipes._pictures import (
     as_path,
     column_option,
     context_of,
-    path_option,
     plan_of,
 )
 
@@ -57,10 +57,12 @@ class ImageNet(PictureRecipe):
     _name = "imagenet"
 
     label_column: str | None = column_option(LABEL_COLUMN_HELP)
-    validation_labels: PathLike | None = path_option(
+    validation_labels: PathLike | None = option(
+        None,
         "synset_labels.txt, LOC_val_solution.csv or the devkit, for validation pictures that lie "
         "in no synset folders. [default: found beside them]",
-        "PATH",
+        metavar="PATH",
+        **A_PATH,
     )
     check: Literal["full", "header"] = option("full", CHECK_HELP)
     flat: bool = option(False, "Put all shards in OUT itself, not in train/ and validation/.")

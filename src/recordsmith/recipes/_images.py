@@ -31,6 +31,7 @@ from recordsmith.recipes._images_options import (
 )
 from recordsmith.recipes._partition import partition, training_splits
 from recordsmith.recipes._pictures import (
+    A_PATH,
     CHECK_HELP,
     LABEL_COLUMN_HELP,
     Maker,
@@ -38,7 +39,6 @@ from recordsmith.recipes._pictures import (
     as_path,
     column_option,
     context_of,
-    path_option,
     plan_of,
 )
 
@@ -73,7 +73,9 @@ class Images(PictureRecipe):
     keep_columns: Any = option(
         (), "Further columns of a list to store.", metavar="A,B", parse=parse_columns
     )
-    class_names: PathLike | None = path_option("One class a line; fixes the numbering.", "FILE")
+    class_names: PathLike | None = option(
+        None, "One class a line; fixes the numbering.", metavar="FILE", **A_PATH
+    )
     resize: int | tuple[int, int] | str | None = option(
         None,
         "Shrink the shorter side to N, or make every picture exactly WxH.",

@@ -21,12 +21,9 @@ from recordsmith._tfrecord.encode import Columns
 from recordsmith._tfrecord.spans import Ints
 
 T = TypeVar("T")
+A_PATH = {"parse": os.fspath, "shapes_bytes": False}
 CHECK_HELP = "Decode all of each picture, or read only its header, which misses damage further on."
 LABEL_COLUMN_HELP = f"A list's column of labels: its name, its number from 1, or '{NO_LABELS}'."
-
-
-def path_option(help: str, metavar: str) -> PathLike | None:
-    return option(None, help, metavar=metavar, parse=os.fspath, shapes_bytes=False)
 
 
 def column_option(help: str) -> str | None:
@@ -38,8 +35,11 @@ class PictureRecipe(Recipe):
     _skips = True
 
     source: PathLike
-    root: PathLike | None = path_option(
-        "The folder that a list's paths start from. [default: the list's own]", "DIR"
+    root: PathLike | None = option(
+        None,
+        "The folder that a list's paths start from. [default: the list's own]",
+        metavar="DIR",
+        **A_PATH,
     )
     path_column: str | None = column_option(
         "A list's column of paths: its name, or its number from 1."

@@ -15,8 +15,8 @@ from recordsmith._sources.pictures.names import shown, text
 from recordsmith._text import some
 
 Notice = Callable[[str], None]
-# pandas writes 3.0 for 3 as soon as one cell of the column is empty.
-WHOLE = re.compile(rb"(\d{1,100})(?:\.0+)?")
+# pandas writes 3.0 for 3 as soon as one cell of the column is empty. 3.000 may mean 3000.
+WHOLE = re.compile(rb"(\d{1,100})(?:\.(?!000$)0+)?")
 # Labels such as product codes would make the list of names, which is by label, far too long.
 _MOST_UNUSED_LABELS = 100_000
 
@@ -63,8 +63,13 @@ def _present(source: Collection) -> list[bytes]:
     return sorted({name for pictures in source.splits.values() for name in pictures.present()})
 
 
+def _composed(name: str) -> str:
+    """macOS stores an accent apart from its letter, and people type the two as one."""
+    return unicodedata.normalize("NFC", name)
+
+
 def _in_order(names: list[bytes], notice: Notice) -> list[bytes]:
-    folded = [unicodedata.normalize("NFC", text(name)).casefold() for name in names]
+    folded = [re.sub(r"\s+", " ", _composed(text(name))).casefold() for name in names]
     counts = Counter(folded)
     if twins := [text(name) for name, fold in zip(names, folded, strict=True) if counts[fold] > 1]:
         notice(
@@ -101,7 +106,7 @@ def _read_names(path: Path) -> list[str]:
     except UnicodeDecodeError:
         raise Error(f"{shown(path)} is not UTF-8 text. Save it as UTF-8.") from None
     names = [line.strip() for line in lines if line.strip()]
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
+    if twice := [name for name, count in Counter(map(_composed, names)).items() if count > 1]:
         raise Error(f"{shown(path)} names {some(twice)} more than once. Keep one line a class.")
     return names
 
@@ -109,10 +114,10 @@ def _read_names(path: Path) -> list[str]:
 def _as_listed(
     found: Sequence[bytes], whole: Mapping[bytes, int], names: Sequence[str], path: Path
 ) -> Mapping[bytes, int]:
-    places = {name: label for label, name in enumerate(names)}
-    missing = [text(name) for name in found if text(name) not in places]
+    places = {_composed(name): label for label, name in enumerate(names)}
+    missing = [text(name) for name in found if _composed(text(name)) not in places]
     if not missing:
-        return {name: places[text(name)] for name in found}
+        return {name: places[_composed(text(name))] for name in found}
     if whole and not any(name.isdigit() for name in names):
         if max(whole.values()) < len(names):
             return whole

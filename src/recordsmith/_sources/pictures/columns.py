@@ -86,26 +86,28 @@ def _find_header(
     notice: Callable[[str], None],
 ) -> tuple[Row | None, Sequence[Row]]:
     """The header, if there is one, and the rows that follow it."""
+    given = (options.path_column, options.label_column)
+    asked = {_plain(name) for name in given if name and not name.isdecimal()}
 
-    def names_picture(row: Row) -> bool:
-        return any(is_picture(raw(cell)) or finder.finds(cell) for cell in row.cells)
+    def is_title(cell: str) -> bool:
+        plain = _plain(cell)
+        return plain in asked or bool(_PATH.fullmatch(plain) or _LABEL.fullmatch(plain))
+
+    def names_picture(cell: str) -> bool:
+        # A stray `image.png` must not turn the header `image` into an id.
+        return is_picture(raw(cell)) or (not is_title(cell) and finder.finds(cell))
 
     def filled(row: Row) -> int:
         return sum(map(bool, row.cells))
 
-    first = next((at for at, row in enumerate(sample) if names_picture(row)), len(sample))
-    given = (options.path_column, options.label_column)
-    asked = {_plain(name) for name in given if name and not name.isdecimal()}
-    headers = [
-        (filled(row), at)
-        for at, row in enumerate(sample[:first])
-        for cell in map(_plain, row.cells)
-        if cell in asked or _PATH.fullmatch(cell) or _LABEL.fullmatch(cell)
-    ]
-    if headers:
+    listed = (at for at, row in enumerate(sample) if any(map(names_picture, row.cells)))
+    first = next(listed, len(sample))
+    if titled := [at for at, row in enumerate(sample[:first]) if any(map(is_title, row.cells))]:
         # On a tie the earliest, or a missing file with the label "photo" could pass for it.
-        _, at = max(headers, key=lambda header: header[0])
+        at = max(titled, key=lambda at: (filled(sample[at]), sum(map(is_title, sample[at].cells))))
         if first == len(sample) or filled(sample[at]) >= min(2, filled(sample[first])):
+            if any(map(finder.finds, sample[at].cells)):
+                notice(f"{shown(table)}: line {sample[at].line} is taken as the header, not an id")
             return sample[at], sample[at + 1 :]
     if first in (0, len(sample)):
         return None, sample

@@ -61,7 +61,8 @@ class Finder:
                 names = []
             for name in filter(is_picture, names):
                 whole = _composed(name)
-                for spelling in {whole.rpartition(b".")[0], whole} - {name}:
+                stem = whole.rpartition(b".")[0]
+                for spelling in (stem,) if name.isascii() else (stem, whole):
                     spellings[spelling] = _SEVERAL if spelling in spellings else name
         return self._folders[folder]
 

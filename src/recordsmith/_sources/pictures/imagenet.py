@@ -12,7 +12,7 @@ import numpy as np
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection, Pictures, labelled
 from recordsmith._sources.pictures.listing import Listing, by_suffix, list_files
-from recordsmith._sources.pictures.names import base, shown
+from recordsmith._sources.pictures.names import SYNSET, base, shown
 from recordsmith._sources.pictures.survey import Context, Fault
 from recordsmith._sources.pictures.tree import Folder, faults_by_split
 from recordsmith._sources.pictures.validation import WHERE_LABELS_ARE, find_labels, load_labels
@@ -36,8 +36,7 @@ def read_imagenet(
     alone = not folders and not tars
     if alone:
         listing.require_pictures()
-        is_validation = not top.folders or base(top.first()).startswith(b"ILSVRC2012_val_")
-        folders = {"validation" if is_validation else "train": top}
+        folders = {_split_of(top): top}
     ignored = by_suffix(listing.others) + _outside(top, list(folders.values()), context)
 
     inner_faults: dict[str, Sequence[Fault]] = {}
@@ -115,6 +114,18 @@ def _split_folders(top: Folder) -> dict[str, Folder]:
         if found:
             folders[split] = _innermost(found[0], pattern)
     return folders
+
+
+def _split_of(top: Folder) -> str:
+    """For a source that is one split by itself."""
+    for name, folder in top.folders.items():
+        if folder.folders and not SYNSET.fullmatch(name):
+            raise Error(
+                f"expected train/SYNSET/NAME.JPEG and validation/SYNSET/NAME.JPEG, found "
+                f"{shown(folder.first())}. Give the folder that holds train and validation."
+            )
+    is_validation = not top.folders or base(top.first()).startswith(b"ILSVRC2012_val_")
+    return "validation" if is_validation else "train"
 
 
 def _innermost(folder: Folder, pattern: re.Pattern[bytes]) -> Folder:

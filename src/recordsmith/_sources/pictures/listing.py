@@ -1,7 +1,6 @@
 """A folder or an archive as one list of files in path order, whichever it was."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from recordsmith._sources.pictures.folders import walk
 from recordsmith._sources.pictures.limits import MAX_FILE_BYTES, too_large
 from recordsmith._sources.pictures.names import (
     SPLITS,
+    SYNSET,
     base,
     is_picture,
     is_table,
@@ -28,8 +28,6 @@ from recordsmith._sources.pictures.survey import Context, Fault, Survey
 from recordsmith._sources.pictures.tars import inflate, scan_tar
 from recordsmith._sources.pictures.zips import scan_zip
 from recordsmith._text import counted, some
-
-_SYNSET_TAR = re.compile(rb"n\d{8}\.tar")
 
 
 @dataclass(frozen=True)
@@ -129,7 +127,7 @@ def _open_tars(path: Path, root: bytes, every: bool, survey: Survey) -> list[int
     opened = []
     for name, row in sorted(tars.items()):
         folder, place = name.removesuffix(b".tar") + b"/", survey.place(row)
-        wanted = every or _SYNSET_TAR.fullmatch(base(name))
+        wanted = every or SYNSET.fullmatch(base(folder[:-1]))
         if not wanted or folder in survey.folders or place.crc != NONE:
             continue
         if place.archive == NONE:

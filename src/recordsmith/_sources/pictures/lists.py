@@ -47,11 +47,11 @@ def read_list(table: Path, options: ListOptions, context: Context) -> Collection
         ):
             entries.add(row, finder)
     entries.survey.finish()
-    if not entries.lines:
-        cells = [row.cell(columns.path) for row in sample if row.line >= columns.first_line]
+    cells = [row.cell(columns.path) for row in sample if row.line >= columns.first_line]
+    if not entries.lines and not any(map(finder.finds, cells)):
         raise _nothing_found(table, root, cells, entries.faults[0][2])
     folder = finder.root
-    del finder
+    del finder  # with its index of ids, which can be large
     return entries.collect(folder)
 
 
@@ -83,7 +83,11 @@ class _Entries:
         if any(row.cells[columns.width :]):
             place = f"more than {counted(columns.width, 'cell')}; quote any that holds a separator"
         elif not _SPLIT_NAME.fullmatch(split):
-            place = f"'{shown(split)}' cannot name a split" if split else "no split"
+            place = (
+                f"'{shown(split)}' cannot name a split; use a-z, 0-9, - and _"
+                if split
+                else "no split"
+            )
         if isinstance(place, str):
             self._fault(row.line, split, name, place)
             return
@@ -109,7 +113,7 @@ class _Entries:
             by_split.setdefault(self.splits[row], []).append(row)
         if not by_split:
             _, _, (name, reason) = min(self.faults)
-            raise Error(f"no row of {shown(self.table)} can be used. {shown(name)}, {reason}")
+            raise Error(f"no row of {shown(self.table)} can be used ({shown(name)}, {reason})")
 
         everything = replace(
             labelled(Files(root, (), packed(names), places), self.labels),

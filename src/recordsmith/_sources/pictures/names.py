@@ -1,8 +1,11 @@
 """What a file's name says about it. Names are bytes, relative to the source, with `/`."""
 
+import re
+
 from recordsmith._imaging import PICTURE_SUFFIXES
 from recordsmith._text import printable
 
+SYNSET = re.compile(rb"n\d{8}")
 SPLITS = (b"train", b"val", b"valid", b"validation", b"test")
 
 _PICTURES = frozenset(each.encode() for each in PICTURE_SUFFIXES)

@@ -1,0 +1,216 @@
+"""Splits and classes from folders."""
+
+import os
+import shlex
+
+import pytest
+from sources.folders import CLASSES, Built, folder, images, name_in, pack, picture, refusal
+from support import run
+
+import recordsmith as rs
+
+LABELS = {"cat/1.jpg": 0, "cat/2.jpg": 0, "cat/old/3.jpg": 0, "dog/1.jpg": 1, "dog/2.jpg": 1}
+
+
+@pytest.fixture
+def source(tmp_path):
+    return tmp_path / "source"
+
+
+def test_the_top_folder_is_the_class_at_any_depth(source):
+    built = images(folder(source, CLASSES))
+    assert built.report.records == {"train": 5}
+    assert built.labels() == LABELS
+    assert built.class_names() == ["cat", "dog"]
+    assert not built.notices
+    for record in built.records():
+        assert record["image/encoded"] == picture(record["image/filename"])
+        assert record["image/class/text"] == record["image/filename"][:3]
+
+
+@pytest.mark.parametrize("other", ["val", "Valid", "validation", "TEST"])
+def test_split_folders_share_one_numbering(source, other):
+    names = ["Train/ant/1.jpg", "Train/cat/1.jpg", f"{other}/bee/1.jpg", f"{other}/cat/1.jpg"]
+    built = images(folder(source, names))
+    assert built.labels() == {names[0]: 0, names[1]: 2}
+    assert built.labels(other.lower()) == {names[2]: 1, names[3]: 2}
+    assert "train has no pictures of bee" in built.notices
+    assert f"{other.lower()} has no pictures of ant" in built.notices
+    alone = images(source, splits=[other.lower()])
+    assert alone.records(other.lower()) == built.records(other.lower())
+    assert alone.class_names() == built.class_names() == ["ant", "bee", "cat"]
+
+
+def test_pictures_in_no_class_folder_have_no_label(source, tmp_path):
+    (record,) = images(folder(tmp_path / "flat", ["a.jpg"])).records()
+    assert not [key for key in record if "class" in key]
+    built = images(folder(source, ["train/cat/1.jpg", "train/dog/1.jpg", "test/1.jpg"]))
+    assert built.labels("test") == {"test/1.jpg": None}
+    assert built.labels() == {"train/cat/1.jpg": 0, "train/dog/1.jpg": 1}
+
+
+def test_a_split_unpacked_into_a_folder_of_its_name_is_no_class(source):
+    built = images(
+        folder(source, ["train/train/a/1.jpg", "train/train/b/1.jpg", "test/test/1.jpg"])
+    )
+    assert built.class_names() == ["a", "b"]
+    assert built.labels("test") == {"test/test/1.jpg": None}
+
+
+def test_train_can_be_a_vehicle(source):
+    assert images(folder(source, ["bus/1.jpg", "train/1.jpg"])).class_names() == ["bus", "train"]
+
+
+@pytest.mark.parametrize(
+    ("names", "said"),
+    [
+        (["loose.jpg", "cat/1.jpg"], ["loose.jpg", "cat/1.jpg"]),
+        (["train/loose.jpg", "train/cat/1.jpg"], ["train/loose.jpg", "train/cat/1.jpg"]),
+        (["loose.jpg", "train/cat/1.jpg"], ["loose.jpg", "train/cat/1.jpg"]),
+        (["seg_train/a/1.jpg", "seg_test/a/1.jpg"], ["look like splits", "seg_train/"]),
+        (["Training/1.jpg", "Testing/1.jpg"], ["look like splits"]),
+        (["train/a/1.jpg", "extra/a/1.jpg"], ["Rename extra/"]),
+        (["train/1.jpg", "test/1.jpg", "car/1.jpg"], ["Rename car/"]),
+    ],
+)
+def test_an_ambiguous_layout_is_refused(source, names, said):
+    message = refusal(folder(source, names))
+    assert all(words in message for words in said), message
+
+
+def test_one_class_of_many_folders_gets_a_notice(source):
+    assert (
+        "photos/ is one class"
+        in images(folder(source, ["photos/a/1.jpg", "photos/b/1.jpg"])).notices
+    )
+
+
+def test_an_empty_class_keeps_its_number(source):
+    built = images(folder(source, ["ant/1.jpg", "bee/", "cat/1.jpg"]))
+    assert built.labels() == {"ant/1.jpg": 0, "cat/1.jpg": 2}
+    assert "keep their numbers: bee" in built.notices
+
+
+def test_numeric_classes_are_sorted_as_numbers(source):
+    built = images(folder(source, [f"{n}/a.jpg" for n in range(1, 12)]))
+    assert built.labels() == {f"{n}/a.jpg": n - 1 for n in range(1, 12)}
+    assert "10 before 2" in built.notices
+
+
+def test_classes_are_sorted_by_name_not_by_path(source):
+    built = images(folder(source, ["a b/1.jpg", "a/1.jpg", "a0/1.jpg", "B/1.jpg"]))
+    assert built.labels() == {"B/1.jpg": 0, "a/1.jpg": 1, "a b/1.jpg": 2, "a0/1.jpg": 3}
+
+
+def test_a_kaggle_folder_gets_a_command_that_works(tmp_path):
+    source = folder(
+        tmp_path / "my data", ["train_images/a.jpg", "train_images/b.jpg", "test_images/c.jpg"]
+    )
+    folder(source, {"train.csv": b"id_code,diagnosis\na,4\nb,0\n", "sample_submission.csv": b""})
+    command = shlex.split(refusal(source).splitlines()[1])
+    assert command[0] == "recordsmith"
+    run(*command[1:], cwd=tmp_path)
+    assert [record["image/class/label"] for record in rs.open(tmp_path / "OUT")] in ([4, 0], [0, 4])
+    assert "--root UNPACKED/train_images" in refusal(pack(source, tmp_path / "kaggle.zip"))
+
+
+def test_a_list_beside_unlabelled_pictures_is_pointed_out(source):
+    folder(source, ["train/a.jpg", "test/b.jpg"])
+    built = images(folder(source, {"train_labels.csv": b"id,label\na,1\n"}))
+    assert f"{source}/train_labels.csv --root {source}/train" in built.notices
+
+
+def test_links_are_followed(source, tmp_path):
+    elsewhere = folder(tmp_path / "elsewhere", ["dogs/1.jpg", "one.jpg"])
+    folder(source, ["cat/"])
+    (source / "cat/1.jpg").symlink_to("../../elsewhere/one.jpg")
+    (source / "dog").symlink_to(elsewhere / "dogs")
+    (source / "wolf").symlink_to(elsewhere / "dogs")
+    found = {r["image/filename"]: name_in(r["image/encoded"]) for r in images(source).records()}
+    assert found == {
+        b"cat/1.jpg": "one.jpg",
+        b"dog/1.jpg": "dogs/1.jpg",
+        b"wolf/1.jpg": "dogs/1.jpg",
+    }
+
+
+def test_loops_broken_links_and_pipes_are_reported(source):
+    folder(source, CLASSES)
+    for name, target in {
+        "cat/up": "..",
+        "cat/all": "/",
+        "cat/self.jpg": "self.jpg",
+        "cat/friend": "../dog/old",
+        "dog/gone.jpg": "nowhere.jpg",
+        "eel": "/not/mounted",
+    }.items():
+        (source / name).symlink_to(target)
+    os.mkfifo(source / "dog/pipe.jpg")
+    assert "7 of 12" in refusal(source)
+    built = images(source, on_error="skip")
+    assert built.labels() == LABELS
+    loops = {name for name, reason in built.skipped.items() if "loop" in reason}
+    assert loops == {"cat/up", "cat/all", "cat/self.jpg"}
+    assert "broken link to nowhere.jpg" in built.skipped["dog/gone.jpg"]
+    assert "broken link" in built.skipped["eel"]
+    assert "pipe" in built.skipped["dog/pipe.jpg"]
+
+
+def test_two_folders_that_link_to_each_other_end(source):
+    folder(source, ["a/1.jpg", "b/1.jpg"])
+    (source / "a/b").symlink_to("../b")
+    (source / "b/a").symlink_to("../a")
+    assert set(images(source, on_error="skip").skipped) == {"a/b/a", "b/a/b"}
+
+
+@pytest.mark.parametrize("form", ["", "a.zip", "a.tar"])
+def test_litter_is_ignored_and_other_files_are_counted(source, tmp_path, form):
+    litter = [".DS_Store", "cat/._1.jpg", "__MACOSX/cat/1.jpg", "dog/Thumbs.db", ".git/a/1.jpg"]
+    litter += [".ipynb_checkpoints/1.jpg", "cat/.ipynb_checkpoints/1-checkpoint.jpg"]
+    others = ["LICENSE.txt", "cat/1.xml", "cat/2.XML", "README", "cat/.hidden.jpg"]
+    folder(source, CLASSES + litter + others)
+    built = images(pack(source, tmp_path / form) if form else source)
+    assert built.labels() == LABELS
+    assert built.class_names() == ["cat", "dog"]
+    assert built.report.ignored == {".txt": 1, ".xml": 2, "": 1, ".jpg": 1}
+
+
+@pytest.mark.parametrize("form", ["", "a.tar"])
+def test_any_name_is_read_in_bytewise_order(source, tmp_path, form):
+    names = [
+        b"*.jfif",
+        b"B.JPG",
+        b"[1].jpeg",
+        b"a b.jpg",
+        "é.jpg".encode(),
+        "猫.png".encode(),
+        b"\xff.jpg",
+    ]
+    names = [b"test/\xe9t\xe9/" + name for name in names]
+    folder(source, map(os.fsdecode, names))
+    records = images(pack(source, tmp_path / form) if form else source).records("test")
+    assert [record["image/filename"] for record in records] == names
+    assert [record["image/encoded"] for record in records] == list(map(picture, names))
+    assert records[0]["image/class/text"].decode() == r"\xe9t\xe9"
+
+
+def test_output_inside_the_source_is_never_a_class(source):
+    folder(source, CLASSES)
+    for out in ("a-out", "built/records", "built/records"):
+        built = Built(rs.recipes.Images(source), source / out)
+        (source / out / "preview.png").write_bytes(picture("preview"))
+        assert built.labels() == LABELS
+        assert built.class_names() == ["cat", "dog"]
+
+
+def test_a_source_with_no_pictures_is_refused(source, tmp_path):
+    assert "No such file" in refusal(source)
+    assert "No such file" in refusal(tmp_path / "absent.csv")
+    assert "no pictures, only 1 .txt" in refusal(folder(source, ["cat/notes.txt"]))
+    assert "not a folder" in refusal(folder(tmp_path, ["one.jpg"]) / "one.jpg")
+    with pytest.raises(rs.Error, match="source must be"):
+        rs.recipes.Images("")
+
+
+def test_a_name_cannot_drive_the_terminal(source):
+    assert "\x1b" not in refusal(folder(source, ["\x1b[2J.jpg", "\x1b[31m/1.jpg"]))
