@@ -193,6 +193,13 @@ def test_bad_inputs_are_all_named_then_skipped_then_mended(photos, tmp_path):
     assert contents(out) == contents(tmp_path / "fresh")
 
 
+def test_a_higher_pixel_limit_brings_back_what_was_skipped(photos, tmp_path):
+    make_photos(photos, 1, ["large"], side=200)
+    low = rs.build(rs.recipes.Images(photos, max_pixels=9999), tmp_path / "out", on_error="skip")
+    high = rs.build(rs.recipes.Images(photos), tmp_path / "out", on_error="skip")
+    assert (low.records, high.records) == ({"train": 24}, {"train": 25})
+
+
 def test_names_in_skipped_csv_stay_text(tmp_path):
     make_photos(tmp_path / "in", classes=["=SUM(1)"])
     (tmp_path / "in/=SUM(1)/\x1b[2J.jpg").touch()

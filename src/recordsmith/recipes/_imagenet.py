@@ -91,7 +91,7 @@ class ImageNet(PictureRecipe):
                     "shards, so each gets a shard of its own"
                 )
             files = Series(_cut(range(len(pictures)), shards), partial(self._file_name, split))
-            splits[split] = Maker(pictures, store, self._columns).split(
+            splits[split] = Maker(pictures, store, self._columns, self.max_pixels).split(
                 files, schema, pictures.files.sizes + overhead, source.faults[split]
             )
         return plan_of(source, splits, tfds=True)

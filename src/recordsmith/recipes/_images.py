@@ -154,7 +154,7 @@ class Images(PictureRecipe):
             files = sized_shards(split, len(pictures), sizes, request.shards)
             if self.names:
                 files = replace(files, name=partial(_file_name, self.names, split))
-            splits[split] = Maker(pictures, store, _columns).split(
+            splits[split] = Maker(pictures, store, _columns, self.max_pixels).split(
                 files, self._schema(pictures), sizes, source.faults[split]
             )
         _refuse_equal_names(splits)

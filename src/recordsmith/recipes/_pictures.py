@@ -76,6 +76,8 @@ class Maker(Generic[T]):
     """From a file's content; raises `BadPicture`."""
     columns: Callable[[Pictures, list[T]], Columns]
     """From the good pictures and what each was converted to."""
+    max_pixels: int
+    """No part of a data set's identity, but work done under another limit is done again."""
 
     def __call__(self, slots: Ints) -> Chunk:
         pictures, convert = self.pictures[slots], self.convert
@@ -102,7 +104,7 @@ class Maker(Generic[T]):
             self.pictures.fingerprint(),
             sizes,
             loads=np.maximum(self.pictures.files.sizes, sizes),
-            stamp=self.pictures.stamp,
+            stamp=lambda slots: f"{self.pictures.stamp(slots)} {self.max_pixels}",
             skipped=[Skipped(text(name), reason) for name, reason in faults],
         )
 

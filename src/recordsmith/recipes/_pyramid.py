@@ -54,7 +54,7 @@ class Pyramid(PictureRecipe):
         shapes = [(self.channels, size, size) for size in sizes]
         schema = {f"image_{s[1]}": Feature("bytes", s, "tensor", "float32") for s in shapes}
         convert = partial(self._tensors, sizes, list(map(tensor_header, shapes)))
-        split = Maker(pictures, convert, partial(_columns, list(schema))).split(
+        split = Maker(pictures, convert, partial(_columns, list(schema)), self.max_pixels).split(
             one_file("pyramid.tfrecords", range(len(pictures)), request.shards),
             schema,
             sum(4 * self.channels * size * size + 45 for size in sizes),
