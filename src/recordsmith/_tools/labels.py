@@ -38,6 +38,6 @@ def labels_in(value: Any, feature: Feature) -> list[int]:
 
 
 def class_name(label: int, names: Sequence[str]) -> str:
-    """Such as "3 roses", or "3" if the class has no other name."""
+    """Such as "3: roses", or "3" if the class has no other name."""
     named = 0 <= label < len(names) and names[label] != str(label)
-    return f"{label} {names[label]}" if named else str(label)
+    return f"{label}: {names[label]}" if named else str(label)

@@ -32,7 +32,7 @@ class IndexRows:
         return Spans.of_rows(data.reshape(len(rows), size))
 
     def stream(self, first: int, stop: int | None) -> Iterator[Spans]:
-        stop = len(self) if stop is None else stop
+        stop = len(self) if stop is None else min(stop, len(self))
         step = self._file.place.block // self._row_bytes + 1
         for start in range(first, stop, step):
             yield self.take(np.arange(start, min(start + step, stop)))

@@ -2,8 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-
-import numpy as np
+from itertools import chain
 
 from recordsmith._dataset.locate import Located, Paths, locate
 from recordsmith._errors import UsageError
@@ -26,7 +25,7 @@ def inspect(path: Paths, *, split: str | None = None, records: slice | None = No
 
     `records`, such as `slice(0, 3)`, adds those records of each split, with long values shortened.
     """
-    if records is not None and not (isinstance(records, slice) and records.step != 0):
+    if records is not None and not (isinstance(records, slice) and records.step is None):
         raise UsageError(f"records: expected a slice such as slice(0, 3), got {records!r}")
     located = locate(path)
     samplers = {name: Sampler(located, name) for name in chosen_splits(located, split)}
@@ -84,11 +83,12 @@ def _summarise_split(sampler: Sampler, shown: slice | None) -> SplitSummary:
 
 
 def _shown(records: SplitRecords, wanted: slice) -> Iterator[tuple[int, dict[str, str]]]:
-    rows, schema = np.arange(*wanted.indices(len(records))), records.schema
-    for at in range(0, len(rows), 256):
-        stored = stored_records(records.take(rows[at : at + 256]), schema)
-        for row, record in zip(rows[at : at + 256].tolist(), stored, strict=True):
-            if isinstance(record, bytes):
-                array = isinstance(records, IndexRows)
-                record = dict(IndexRows.columns(record)) if array else {"payload": record}
-            yield row, {k: shortened(v, (schema or {}).get(k)) for k, v in sorted(record.items())}
+    first, stop, schema = wanted.start or 0, wanted.stop, records.schema
+    if min(first, stop or 0) < 0:  # otherwise the length, which can cost a scan, is not needed
+        first, stop, _ = wanted.indices(len(records))
+    batches = (stored_records(payloads, schema) for payloads in records.stream(first, stop))
+    for row, record in enumerate(chain.from_iterable(batches), first):
+        if isinstance(record, bytes):
+            array = isinstance(records, IndexRows)
+            record = dict(IndexRows.columns(record)) if array else {"payload": record}
+        yield row, {k: shortened(v, (schema or {}).get(k)) for k, v in sorted(record.items())}

@@ -28,7 +28,7 @@ _STYLE = """
 .recordsmith th { font-weight: 400; opacity: .7 }
 .recordsmith .classes :is(td:nth-child(2), td:nth-child(3)) { text-align: right }
 .recordsmith .bar { height: 10px; border-radius: 2px; background: #4c8bf5 }
-.recordsmith .gallery { display: flex; flex-wrap: wrap; gap: 12px 8px; margin-top: 16px }
+.recordsmith .gallery { display: flex; flex-wrap: wrap; gap: 12px; margin-top: 16px }
 .recordsmith figure { margin: 0; display: table }
 .recordsmith img { display: block; border-radius: 3px; outline: 1px solid #8883; max-width: 90vw }
 .recordsmith figcaption { display: table-caption; caption-side: bottom; font-size: 12px }

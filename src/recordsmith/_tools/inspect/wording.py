@@ -53,7 +53,7 @@ def basis(split: SplitSummary) -> Iterator[str]:
         source += f" in {split.examined_files:,} of the files"
     elif split.examined == split.records:
         source = "all records"
-    yield f"{_KINDS[split.kind]} of {_span(*split.payload_bytes)} bytes. Figures are from {source}."
+    yield f"{_KINDS[split.kind]}, {_bytes(*split.payload_bytes)} each. Figures are from {source}."
     if split.unparsed:
         yield f"Not parsed as Examples: {counted(split.unparsed, 'record')}."
 
@@ -101,12 +101,16 @@ def _content(feature: FeatureSummary) -> str:
     elif feature.array:
         parts.append(feature.array)
     elif feature.value_bytes:
-        parts.append(f"{_span(*feature.value_bytes)} bytes")
+        parts.append(_bytes(*feature.value_bytes))
     if feature.value_range:
         parts.append(_span(*feature.value_range))
     if feature.records_without_kind:
         parts.append(f"no kind in {feature.records_without_kind:,}")
     return ", ".join(parts)
+
+
+def _bytes(least: int, most: int) -> str:
+    return f"{least:,} to " * (least < most) + counted(most, "byte")
 
 
 def _span(least: float, most: float) -> str:

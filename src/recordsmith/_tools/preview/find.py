@@ -19,7 +19,7 @@ Frames = list[NDArray[np.uint8]]
 """Each is [height, width, 1 or 3]. A still picture has one."""
 
 _LEVEL = re.compile(r"image_(\d+)")
-_PICTURE_NAME = re.compile(r"image|img|pixel|mask", re.IGNORECASE)
+_PICTURE_NAME = re.compile(r"(image|img|pixel|mask)s?([_/](raw|data|floats))?$", re.IGNORECASE)
 _CHANNELS = (1, 3, 4)
 _SMALLEST_SIDE = 4
 _DIGIT = (28, 28)
@@ -39,8 +39,8 @@ def pictures_in(record: Mapping[str, Any], schema: Schema) -> dict[str, Frames]:
 
 def _frames(key: str, record: Mapping[str, Any], feature: Feature) -> Frames:
     value = record[key]
-    if isinstance(value, bytes) and not feature.dtype and (shape := tensor_shape(value)):
-        feature = Feature("bytes", shape, "tensor", "float32")
+    if isinstance(value, bytes) and not feature.dtype and (own := tensor_shape(value)):
+        feature = Feature("bytes", own, "tensor", "float32")
     if feature.dtype:
         array = decode_value(value, feature, 0, key)
         level = _LEVEL.fullmatch(key) and feature.encoding == "tensor"
@@ -81,22 +81,19 @@ def _shapes(key: str, record: Mapping[str, Any], sizes: list[int]) -> Iterator[t
         return [value for value in beside(*endings) if isinstance(value, int) and value > 0]
 
     for shape in beside("shape"):
-        if isinstance(shape, np.ndarray) and shape.dtype == np.int64 and (shape > 0).all():
+        integers = isinstance(shape, np.ndarray) and shape.dtype == np.int64
+        if integers and len(shape) <= 4 and (shape > 0).all():
             yield tuple(shape.tolist())
     sides = zip(sizes_beside("height", "rows"), sizes_beside("width", "cols"), strict=False)
     for height, width in sides:
         for depth in [*sizes_beside("depth", "channels"), *_CHANNELS]:
             yield height, width, depth
-    # Any other length could as well be an embedding's, so it needs a name that says otherwise.
-    named = _PICTURE_NAME.search(key)
-    if named or not isinstance(record[key], bytes) or _is_binary(record[key]):
+    raw = isinstance(record[key], bytes)
+    if not raw or b"\0" in record[key]:  # text of that length has no zeros
         yield _DIGIT
-    for size in sizes if named and not isinstance(record[key], bytes) else ():
+    # Any other length could as well be an embedding's, so it needs a name that says otherwise.
+    for size in sizes if not raw and _PICTURE_NAME.search(key) else ():
         yield from ((math.isqrt(size // depth),) * 2 + (depth,) for depth in (1, 3))
-
-
-def _is_binary(value: bytes) -> bool:
-    return b"\0" in value
 
 
 def _split(array: NDArray[Any]) -> Frames:

@@ -8,10 +8,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 from recordsmith._tools.preview.tiles import BACKGROUND, Tile
 
-_WIDTH, _MARGIN, _GAP = 1100, 16, 8
+_WIDTH, _MARGIN, _GAP = 1140, 20, 14
 _MOST_COLUMNS = 8
-_HEADING, _CAPTION = 30, 20
-_INK, _FAINT, _EDGE = (32, 33, 36), (120, 124, 130), (222, 224, 228)
+_HEADING, _CAPTION = 30, 18
+_INK, _FAINT, _EDGE = (32, 33, 36), (140, 144, 150), (222, 224, 228)
 _FRAME_MS, _LAST_FRAME_MS = 120, 1200
 
 
@@ -33,7 +33,7 @@ def draw_sheet(sections: Sequence[Section]) -> list[Image.Image]:
     size = (2 * _MARGIN + columns * across - _GAP, _MARGIN + sum(_HEADING + n * down for n in rows))
     sheet = Image.new("RGB", size, BACKGROUND)
     pen = ImageDraw.Draw(sheet)
-    large, small = ImageFont.load_default(17), ImageFont.load_default(12)
+    large, small = ImageFont.load_default(18), ImageFont.load_default(13)
     corners, top = [], _MARGIN
     for section, count in zip(sections, rows, strict=True):
         pen.text((_MARGIN, top + 16), section.title, _INK, large, "ls")

@@ -47,13 +47,13 @@ def tiles_of(sampler: Sampler, names: Sequence[str], count: int | None, moving: 
 def _tiles(sampler: Sampler, names: Sequence[str], count: int, moving: bool) -> Iterator[Tile]:
     schema = sampler.records.schema
     for rows, payloads in sampler.take(count):
-        for row, record in zip(rows.tolist(), stored_records(payloads, schema), strict=True):
+        for at, record in enumerate(stored_records(payloads, schema)):
             if isinstance(sampler.records, IndexRows) and isinstance(record, bytes):
                 pictures, caption = [[_shifts(record)]], "shifts"
             else:
                 pictures, caption = _contents(record, schema or {}, names)
             if pictures:
-                number = "" if sampler.partial else f"#{row}"
+                number = "" if rows is None else f"#{rows[at]}"
                 yield Tile(_arranged(pictures, moving), printable(caption), number)
 
 
@@ -63,7 +63,7 @@ def _contents(record: Record, schema: Schema, names: Sequence[str]) -> tuple[lis
     labels = labels_in(features.get(key), schema[key]) if key else []
     caption = " + ".join(class_name(label, names) for label in labels[:8])
     if not names and isinstance(text := features.get("image/class/text"), bytes):
-        caption = f"{caption} {printable(text[:80])}".strip()
+        caption = ": ".join(filter(None, (caption, printable(text[:80]))))
     return list(pictures_in(features, schema).values())[:_MOST_PICTURES], caption
 
 

@@ -5,8 +5,6 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from threading import Event
 
 from recordsmith._dataset.locate import Located, Paths, locate
 from recordsmith._dataset.manifest import MANIFEST
@@ -14,6 +12,7 @@ from recordsmith._engine.threads import available_cores
 from recordsmith._storage import place_of
 from recordsmith._text import counted, some
 from recordsmith._tools.verify.check import Checked, Checker
+from recordsmith._tools.verify.meter import Meter
 from recordsmith._tools.verify.result import Problem, Verification
 
 _MOST_THREADS = 32
@@ -39,6 +38,7 @@ def verify(path: Paths, *, deep: bool = False) -> Verification:
         notices += _notices(located, found, deep)
         if any(each.needs_rescue for each in found) and any(each.records for each in found):
             rescue.append(_rescue_command(paths, len(rescue)))
+    types = (each.compression_type for each in checked if each.records)
     return Verification(
         ok=not problems,
         files=len(checked),
@@ -46,7 +46,7 @@ def verify(path: Paths, *, deep: bool = False) -> Verification:
         bytes=sum(each.file.size for each in checked),
         hashed=sum(bool(each.file.listed) for each in checked),
         deep=deep,
-        compression_type=tuple(sorted({each.compression_type for each in checked if each.records})),
+        compression_type=tuple(sorted({each for each in types if each is not None})),
         problems=tuple(problems),
         rescue=tuple(rescue),
         notices=tuple(notices),
@@ -69,15 +69,16 @@ def _data_sets(path: Paths) -> list[list[str]]:
 
 
 def _check_all(located: Located, deep: bool) -> list[Checked]:
-    threads, stopped = min(available_cores(), _MOST_THREADS), Event()
-    with ExitStack() as stack:
-        # The pools are apart because a file's task waits for those of its pieces.
-        pieces, files = (stack.enter_context(ThreadPoolExecutor(threads)) for _ in range(2))
-        stack.callback(stopped.set)
-        helpers = -(-threads // max(len(located.files), 1)) + 1
-        checker = Checker(located, deep, pieces, helpers, stopped)
-        splits = [name for name, members in located.splits.items() for _ in members]
-        return list(files.map(checker.check, splits, located.files))
+    threads, files = min(available_cores(), _MOST_THREADS), located.files
+    splits = [name for name, members in located.splits.items() for _ in members]
+    ahead = -(-threads // max(len(files), 1)) + 1
+    with (
+        ThreadPoolExecutor(threads) as for_pieces,  # apart, since a file's task waits for these
+        ThreadPoolExecutor(threads) as for_files,
+        Meter(sum(file.size for file in files)) as meter,
+    ):
+        checker = Checker(located, deep, for_pieces, ahead, meter)
+        return list(for_files.map(checker.check, splits, files))
 
 
 def _notices(located: Located, checked: Sequence[Checked], deep: bool) -> Iterator[str]:

@@ -1,9 +1,8 @@
 """All that is wrong with one file."""
 
 from collections.abc import Sequence
-from concurrent.futures import CancelledError, Executor
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from threading import Event
 from typing import cast
 
 from recordsmith._dataset.file import RecordFile
@@ -17,8 +16,9 @@ from recordsmith._tfrecord.sniff import sniff
 from recordsmith._tfrecord.spans import Bytes
 from recordsmith._tools.compression import compression_type
 from recordsmith._tools.verify.deep import bad_values, schema_to_check
+from recordsmith._tools.verify.meter import Meter
 from recordsmith._tools.verify.result import Problem
-from recordsmith._tools.verify.sweep import PIECE, sweep
+from recordsmith._tools.verify.sweep import sweep
 
 _MOST_PROBLEMS = 20
 """For one file. The rest are counted."""
@@ -28,7 +28,8 @@ _MOST_PROBLEMS = 20
 class Checked:
     file: RecordFile
     records: int = 0
-    compression_type: str = ""
+    compression_type: str | None = None
+    """None unless it is a record file."""
     opaque: bool = False
     """The records are no Examples."""
     needs_rescue: bool = False
@@ -49,7 +50,7 @@ class Checker:
     pool: Executor
     """Scans the pieces of large files, `ahead` at a time for each."""
     ahead: int
-    stopped: Event
+    meter: Meter
 
     def check(self, split: str, file: RecordFile) -> Checked:
         checked = Checked(file)
@@ -58,7 +59,7 @@ class Checker:
                 checked.add(str(file.mismatch()))
             elif self.located.manifest and not self.located.manifest.tfrecord:
                 checked.records = file.count
-                self._compare(checked, _Hashing(file, self.stopped).finish())
+                self._compare(checked, _Hashing(file, self.meter).finish())
             else:
                 self._check_records(split, checked)
         except Error as error:  # it cannot be read, or is another kind of file
@@ -72,11 +73,11 @@ class Checker:
         file = checked.file
         sniff(file.place, file.size)
         checked.compression_type = compression_type(file.compression)
-        large = file.compression == "none" and file.size > 2 * PIECE
-        if large and not self.deep and (swept := sweep(file, self.pool, self.ahead, self.stopped)):
+        large = file.compression == "none" and file.size > 4 * file.place.block
+        if large and not self.deep and (swept := sweep(file, self.pool, self.ahead, self.meter)):
             (checked.records, digest), end = swept, file.size
         else:
-            source = _Hashing(file, self.stopped)
+            source = _Hashing(file, self.meter)
             end = self._read(
                 split, checked, Reader(cast(Place, source), file.size, file.compression)
             )
@@ -134,22 +135,22 @@ class Checker:
 class _Hashing:
     """Stands in for a file's `Place` before a `Reader`, and hashes the stored bytes that pass."""
 
-    def __init__(self, file: RecordFile, stopped: Event) -> None:
-        self._file, self._stopped, self.block = file, stopped, file.place.block
-        self._hash, self._hashed = FileHash(), 0
+    def __init__(self, file: RecordFile, meter: Meter) -> None:
+        self._file, self._meter, self.block = file, meter, file.place.block
+        self._hash, self._passed = FileHash(), 0
 
     def read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
-        if self._stopped.is_set():
-            raise CancelledError
         ((start, _),) = ranges
         data = self._file.place.read(ranges)
-        if self._file.listed and start <= self._hashed < start + len(data):
-            self._hash.update(data[self._hashed - start :])
-            self._hashed = start + len(data)
+        fresh = data[max(self._passed - start, 0) :]
+        if self._file.listed:  # a reader skips bytes only after damage, and then no hash is asked
+            self._hash.update(fresh)
+        self._passed = max(self._passed, start + len(data))
+        self._meter.advance(len(fresh))
         return data
 
     def finish(self) -> str:
         """Reads what the reader has not."""
-        for start in range(self._hashed, self._file.size, self.block):
+        for start in range(self._passed, self._file.size, self.block):
             self.read([(start, min(start + self.block, self._file.size))])
         return self._hash.hexdigest()

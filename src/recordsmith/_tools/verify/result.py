@@ -45,9 +45,9 @@ class Verification:
             lines = [f"FAILED: {counted(len(self.problems), 'problem')} {size}"]
             lines += [f"  {problem}" for problem in self.problems]
         if any(self.compression_type):
-            types = " or ".join(f'compression_type="{each}"' for each in self.compression_type)
+            types = " or ".join(f'"{each}"' for each in self.compression_type)
             mixed = ", depending on the file" * (len(self.compression_type) > 1)
-            lines.append(f"TensorFlow needs {types}{mixed}")
+            lines.append(f"TensorFlow needs compression_type={types}{mixed}")
         lines += [f"note: {notice}" for notice in self.notices]
         if self.rescue:
             lines.append("To rescue the intact records:")

@@ -1,0 +1,172 @@
+import base64
+import io
+import json
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import payloads, run
+from tools.framed import encoded, example, write
+
+import recordsmith as rs
+
+RED, GREEN, BLUE, BLACK = (255, 0, 0), (0, 255, 0), (0, 0, 255), (0, 0, 0)
+QUARTERS = np.array([[RED, GREEN], [BLUE, BLACK]], np.uint8).repeat(8, 0).repeat(8, 1)
+"""Every turn and mirror image of it is different."""
+
+
+class Page(HTMLParser):
+    def __init__(self, file):
+        super().__init__()
+        self.tags, self.images, self.captions, self.text, self._tag = set(), [], [], "", None
+        self.feed(file.read_text())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self._tag = tag
+        if tag == "img":
+            kind, _, content = dict(attrs)["src"].partition(",")
+            assert kind.startswith("data:image/")
+            self.images.append(Image.open(io.BytesIO(base64.b64decode(content))))
+
+    def handle_data(self, data):
+        self.text += data
+        if self._tag == "b":
+            self.captions.append(data)
+
+
+def page_of(path, folder, **options):
+    rs.preview(path, folder / "page.html", **options)
+    return Page(folder / "page.html")
+
+
+def quarters(image, left=0):
+    """The colours in the four quarters of the square that starts at `left`."""
+    near, far = image.height // 4, 3 * image.height // 4
+    return [image.convert("RGB").getpixel((left + x, y)) for y in (near, far) for x in (near, far)]
+
+
+def test_pyramid_levels_are_side_by_side_and_upright(tmp_path):
+    (tmp_path / "photos").mkdir()
+    (tmp_path / "photos/a.png").write_bytes(encoded(QUARTERS))
+    rs.build(rs.recipes.Pyramid(tmp_path / "photos", max_size=16), tmp_path / "out", quiet=True)
+    bare = write(tmp_path / "bare/old.tfrecords", payloads(tmp_path / "out/pyramid.tfrecords"))
+    for path in (tmp_path / "out", bare):
+        (image,) = page_of(path, tmp_path).images
+        assert image.width // image.height == 3
+        for left in np.linspace(0, image.width - image.height, 3, dtype=int):
+            assert quarters(image, left) == [RED, GREEN, BLUE, BLACK]
+
+
+def test_the_contact_sheet_is_upright(tmp_path):
+    file = write(tmp_path / "a", [example(photo=[encoded(QUARTERS)])])
+    printed = run("preview", file, "-o", tmp_path / "sheet.PNG", "--json").stdout
+    assert json.loads(printed)["records"] == {"train": 1}
+    sheet = np.asarray(Image.open(tmp_path / "sheet.PNG"))
+    red, green, blue = (np.argwhere((sheet == c).all(2)).mean(0) for c in (RED, GREEN, BLUE))
+    assert red[0] == green[0] < blue[0] and red[1] == blue[1] < green[1]
+
+
+FOREIGN = {
+    "encoded": {"anything": [encoded(QUARTERS)]},
+    "shape": {"data": [QUARTERS.tobytes()], "shape": [16, 16, 3]},
+    "channels first": {"data": [QUARTERS.transpose(2, 0, 1).tobytes()], "shape": [3, 16, 16]},
+    "sides": {"raw": [QUARTERS[2:-2].tobytes()], "height": [12], "width": [16]},
+    "raw floats": {
+        "x": [(QUARTERS / 127.5 - 1).astype("<f4").tobytes()],
+        "image/height": [16],
+        "image/width": [16],
+        "image/channels": [3],
+    },
+    "named list": {"pixels": (QUARTERS / 255).ravel().tolist()},
+}
+
+
+@pytest.mark.parametrize("form", FOREIGN)
+def test_pictures_are_found_in_foreign_files(tmp_path, form):
+    page = page_of(write(tmp_path / "a", [example(**FOREIGN[form], label=[7])]), tmp_path)
+    assert [quarters(image) for image in page.images] == [[RED, GREEN, BLUE, BLACK]]
+    assert page.captions == ["7"]
+
+
+def test_784_floats_are_a_digit(tmp_path):
+    digit = np.full((28, 28), -0.5)
+    digit[:14, 14:] = 0.5
+    (image,) = page_of(write(tmp_path / "a", [example(x=digit.ravel().tolist())]), tmp_path).images
+    assert quarters(image) == [BLACK, (255, 255, 255), BLACK, BLACK]
+
+
+def test_real_foreign_files_are_pictured(data):
+    counts = {"tfx-mnist*": 4, "dareblopy*": 4, "tfrecord_lite*": 2}
+    for pattern, count in counts.items():
+        assert rs.preview(data / "tfrecords" / pattern, count=4).records == {"train": count}
+
+
+def test_embeddings_and_text_are_no_pictures(tmp_path):
+    file = write(tmp_path / "a", [example(image_embedding=[0.5] * 1024, text=[b"a" * 784])])
+    with pytest.raises(rs.Error, match=r"no pictures.*image_embedding"):
+        rs.preview(file, tmp_path / "sheet.png")
+    assert not (tmp_path / "sheet.png").exists()
+    page = page_of(file, tmp_path)
+    assert not page.images and "image_embedding" in page.text
+
+
+def test_overlays_show_both_labels_from_all_over_the_data_set(tmp_path):
+    rs.build(rs.recipes.MultiMNIST("sample", per_digit=9), tmp_path / "out", shards=3, quiet=True)
+    page = page_of(tmp_path / "out", tmp_path, split="test", count=10)
+    pairs = [caption.split(" + ") for caption in page.captions]
+    assert [base for base, _ in pairs] == list("0123456789")
+    assert all(base != partner for base, partner in pairs)
+    assert "10 classes" in page.text and "Schema" in page.text
+
+
+def test_videos_play_in_order(tmp_path):
+    video = np.array([RED, GREEN, BLUE], np.uint8)[:, None, None].repeat(8, 1).repeat(8, 2)
+    recipe = rs.recipes.Custom({"train": [video]}, lambda frames: {"clip": frames})
+    rs.build(recipe, tmp_path / "out", quiet=True)
+    rs.preview(tmp_path / "out", tmp_path / "a.gif")
+    for gif in (Image.open(tmp_path / "a.gif"), *page_of(tmp_path / "out", tmp_path).images):
+        assert gif.n_frames == 3
+        for step, colour in enumerate((RED, GREEN, BLUE)):
+            gif.seek(step)
+            assert gif.convert("RGB").getpixel((100, 100)) == colour
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        rs.recipes.Nosaic("sample"),
+        rs.recipes.Classwise("sample"),
+        rs.recipes.MultiMNISTIndex("sample", per_digit=50),
+    ],
+    ids=lambda recipe: type(recipe).__name__,
+)
+def test_digit_recipes_show_themselves_in_a_notebook(tmp_path, recipe):
+    report = rs.build(recipe, tmp_path, quiet=True)
+    shown = rs.preview(tmp_path, count=3)
+    assert shown.records == dict.fromkeys(report.records, 3)
+    assert Image.open(io.BytesIO(shown._repr_png_())).format == "PNG"
+
+
+def test_class_names_stay_text(tmp_path):
+    names = ["<script>alert(1)", '"><iframe src=x>', "花\x1b[2J"]
+    for name in names:
+        (folder := tmp_path / "photos" / name).mkdir(parents=True)
+        (folder / "a.png").write_bytes(encoded(QUARTERS))
+    out = tmp_path / "<u>out"
+    rs.build(rs.recipes.Images(tmp_path / "photos"), out, quiet=True)
+    page = page_of(out, tmp_path)
+    assert not page.tags & {"script", "iframe", "u"}
+    assert sorted(page.captions) == ['0: "><iframe src=x>', "1: <script>alert(1)", r"2: 花\x1b[2J"]
+    assert rs.preview(out).records == {"train": 3}
+
+
+def test_a_picture_that_does_not_decode_leaves_the_others(tmp_path):
+    png = encoded(QUARTERS)
+    file = write(tmp_path / "a", [example(photo=[each]) for each in (png, png[:50], png)])
+    assert rs.preview(file).records == {"train": 2}
+
+
+def test_an_unknown_format_is_wrong_usage(tmp_path):
+    assert ".html" in run("preview", tmp_path, "-o", "sheet.jpg", status=2).stderr
