@@ -7,7 +7,7 @@ Usage:
 
 import argparse
 
-import keras
+from tensorflow import keras
 
 from recordsmith.tensorflow import load
 

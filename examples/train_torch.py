@@ -24,10 +24,11 @@ def main() -> None:
     train, test = rs.open(folder, "train"), rs.open(folder, "val")
     pixels, classes = train[0]["img"].size, train[0]["label"].size
     model = nn.Sequential(nn.Flatten(), nn.Linear(pixels, 128), nn.ReLU(), nn.Linear(128, classes))
+    criterion = nn.CrossEntropyLoss()
     optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
     for batch in DataLoader(Stream(train, shuffle=True), batch_size=128):
         optimizer.zero_grad()
-        nn.functional.cross_entropy(model(batch["img"]), batch["label"]).backward()
+        criterion(model(batch["img"]), batch["label"]).backward()
         optimizer.step()
 
     right = 0

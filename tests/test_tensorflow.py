@@ -64,8 +64,8 @@ RECIPES = {
         {"img": (28, 28, 1), "label": (10,), "height": ()},
     ),
     "pyramid": (
-        lambda photos: rs.recipes.Pyramid(photos, max_size=8),
-        {"image_4": (3, 4, 4), "image_8": (3, 8, 8)},
+        lambda photos: rs.recipes.Pyramid(photos, max_size=128),
+        {"image_4": (3, 4, 4), "image_128": (3, 128, 128)},
     ),
     "imagenet": (
         lambda photos: rs.recipes.ImageNet(photos),
@@ -276,8 +276,12 @@ def test_public_files_give_what_protobuf_parses(data):
             # An Example's features have the field number of a SequenceExample's context.
             example = tf.train.SequenceExample.FromString(payload)
             for key in context:
-                found = np.array(batch[key][row], object).reshape(-1).tolist()
-                np.testing.assert_equal(found, values(example.context.feature[key]), (name, key))
+                value = batch[key][row]
+                found = (
+                    value if isinstance(value, list) else batch[key][row : row + 1].ravel().tolist()
+                )
+                # As text, since NaN equals nothing.
+                assert repr(found) == repr(values(example.context.feature[key])), (name, key)
             lists = example.feature_lists.feature_list
             for key in lists:
                 assert batch[key][row] == [values(step) for step in lists[key].feature], name

@@ -1,5 +1,6 @@
 """Record files as a `tf.data.Dataset` of TensorFlow's own ops."""
 
+import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -26,6 +27,9 @@ _Tensors = dict[str, Any]
 _TYPES = {None: tf.string, "bytes": tf.string, "float": tf.float32, "int64": tf.int64}
 _COMPRESSIONS = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
 _MOST_PARSED_AT_ONCE = 512
+_SMALL = 1 << 14
+"""Pictures and tensors of up to so many numbers are decoded a batch at a time."""
+_plain_python = tf.autograph.experimental.do_not_convert
 
 
 def load(path: Paths, split: str | None = None, *, decode: bool = True) -> tf.data.Dataset:
@@ -104,7 +108,7 @@ def _payloads(files: Sequence[RecordFile], counts: list[int], wanted: range) -> 
     bounds = np.cumsum([0, *counts], dtype=np.int64)
     takes = np.diff(bounds.clip(wanted.start, max(wanted.start, wanted.stop)))
     skips = (wanted.start - bounds[:-1]).clip(0)
-    used = np.flatnonzero(takes)
+    used = np.flatnonzero(takes).tolist()
     names = tf.constant([_address(files[n].place) for n in used], tf.string)
     compressions = tf.constant([_COMPRESSIONS[files[n].compression] for n in used], tf.string)
     parts = tf.data.Dataset.from_tensor_slices((names, compressions, skips[used], takes[used]))
@@ -136,13 +140,14 @@ def _parsed(payloads: tf.data.Dataset, schema: Schema, batch: int) -> tf.data.Da
     in_batches = {
         key: feature
         for key, feature in schema.items()
-        if feature.encoding == "raw" and _fixed(feature)
+        if feature.encoding and _fixed(feature)
+        if feature.encoding == "raw" or math.prod(filter(None, feature.shape)) <= _SMALL
     }
     singly = {key: one for key, one in schema.items() if one.encoding and key not in in_batches}
 
     def parse(payloads: tf.Tensor) -> _Tensors:
         columns = _parse(payloads, schema)
-        return columns | {key: _numbers(key, one, columns[key]) for key, one in in_batches.items()}
+        return columns | {key: _column(key, one, columns[key]) for key, one in in_batches.items()}
 
     def finish(record: _Tensors) -> _Tensors:
         return record | {key: _decoded(key, one, record[key]) for key, one in singly.items()}
@@ -155,9 +160,6 @@ def _parsed(payloads: tf.data.Dataset, schema: Schema, batch: int) -> tf.data.Da
     if all(map(_fixed, schema.values())):
         return dataset
     return dataset.map(_plain_python(finish))  # turns the rows of ragged tensors into plain ones
-
-
-_plain_python = tf.autograph.experimental.do_not_convert
 
 
 def _fixed(feature: Feature) -> bool:
@@ -182,11 +184,20 @@ def _spec(feature: Feature) -> Any:
     return tf.io.RaggedFeature(_TYPES[feature.kind], row_splits_dtype=tf.int64)
 
 
+def _column(key: str, feature: Feature, values: tf.Tensor) -> tf.Tensor:
+    if feature.encoding == "raw":
+        return _numbers(key, feature, values)
+    spec = tf.TensorSpec(feature.shape, _number_type(key, feature))
+    return tf.map_fn(
+        _plain_python(lambda value: _decoded(key, feature, value)), values, fn_output_signature=spec
+    )
+
+
 def _decoded(key: str, feature: Feature, value: tf.Tensor) -> tf.Tensor:
     if feature.optional:
         present = partial(_decoded, key, replace(feature, optional=False))
         shape = [0, *(size or 0 for size in feature.shape)]
-        dtype = tf.uint8 if feature.encoding == "image" else _number_type(key, feature)
+        dtype = _number_type(key, feature)
         either = tf.cond(
             tf.size(value) > 0, lambda: present(value[0])[None], lambda: tf.zeros(shape, dtype)
         )
@@ -212,7 +223,7 @@ def _numbers(key: str, feature: Feature, values: tf.Tensor) -> tf.Tensor:
 
 
 def _number_type(key: str, feature: Feature) -> tf.DType:
-    dtype = np.dtype(feature.dtype)
+    dtype = np.dtype("uint8" if feature.encoding == "image" else feature.dtype)
     if dtype.kind in "mM":
         return tf.int64
     if dtype.name in ("float128", "complex256"):
