@@ -1,6 +1,7 @@
 import io
 import json
 import zlib
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -14,9 +15,17 @@ tf = pytest.importorskip("tensorflow", reason="needs TensorFlow")
 from recordsmith.tensorflow import load  # noqa: E402
 
 
+def lists(tensor):
+    """`RaggedTensor.to_list` runs an op for each row, which is slow."""
+    if not isinstance(tensor, tf.RaggedTensor):
+        return tensor.numpy().tolist()
+    inner = lists(tensor.values)
+    return [inner[start:stop] for start, stop in pairwise(tensor.row_splits.numpy())]
+
+
 def records(dataset):
     def plain(value):
-        return value.to_list() if isinstance(value, tf.RaggedTensor) else value.numpy()
+        return lists(value) if isinstance(value, tf.RaggedTensor) else value.numpy()
 
     return [tf.nest.map_structure(plain, record) for record in dataset]
 
@@ -282,6 +291,5 @@ def test_public_files_give_what_protobuf_parses(data):
                 )
                 # As text, since NaN equals nothing.
                 assert repr(found) == repr(values(example.context.feature[key])), (name, key)
-            lists = example.feature_lists.feature_list
-            for key in lists:
-                assert batch[key][row] == [values(step) for step in lists[key].feature], name
+            for key, steps in example.feature_lists.feature_list.items():
+                assert batch[key][row] == list(map(values, steps.feature)), name
