@@ -20,6 +20,7 @@ def main() -> None:
     parser.add_argument("folder", help="a data set built by the classwise recipe")
     folder = parser.parse_args().folder
     torch.manual_seed(0)
+    torch.set_num_threads(1)  # on a busy machine, more threads slow so small a model down
 
     train, test = rs.open(folder, "train"), rs.open(folder, "val")
     pixels, classes = train[0]["img"].size, train[0]["label"].size
