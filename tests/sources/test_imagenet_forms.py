@@ -57,6 +57,10 @@ FORMS = {
     "val": under("train", TRAIN) | under("val", SORTED),
     "lines": under("train", TRAIN) | under("validation", FLAT) | {"synset_labels.txt": LINES},
     "kaggle": KAGGLE,
+    "kaggle, saved by Excel": KAGGLE
+    | {"LOC_val_solution.csv": b"sep=;\n" + SOLUTION.replace(b",", b";")},
+    "kaggle, saved by pandas": KAGGLE
+    | {"LOC_val_solution.csv": b"," + SOLUTION.replace(b"\nI", b"\n7,I")},
     "tars": {
         "ILSVRC2012_img_train.tar": tar_bytes(synset_tars()),
         "ILSVRC2012_img_val.tar": tar_bytes(FLAT),

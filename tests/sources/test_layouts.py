@@ -120,6 +120,55 @@ def test_a_list_beside_unlabelled_pictures_is_pointed_out(source):
     assert f"{source}/train_labels.csv --root {source}/train" in built.notices
 
 
+@pytest.mark.parametrize(
+    ("names", "root"),
+    [
+        (["train.csv", "jpeg/train/a.jpg", "jpeg/test/b.jpg"], "UNPACKED/jpeg/train"),
+        (["meta/train.csv", "images/0/a.jpg", "images/1/b.jpg"], "UNPACKED/images"),
+        (["data.csv", "HAM_part_1/a.jpg", "HAM_part_2/b.jpg"], "UNPACKED"),
+        (["data.csv", "images_001/a.jpg", "images_002/b.jpg"], "UNPACKED"),
+        (["train.csv", "train/0/a/0a1.jpg", "train/1/b/1b1.jpg"], "UNPACKED/train"),
+    ],
+)
+def test_folders_that_only_store_a_lists_pictures_are_no_classes(source, tmp_path, names, root):
+    message = refusal(pack(folder(source, names), tmp_path / "download.zip"))
+    assert f"UNPACKED/{names[0]} --root {root} -o OUT  # unpack the archive first" in message
+
+
+def test_a_list_beside_class_folders_is_pointed_out(source):
+    built = images(folder(source, [*CLASSES, "boxes.csv"]))
+    assert built.labels() == LABELS
+    assert "If boxes.csv holds" in built.notices
+
+
+def test_a_sample_submission_is_not_offered_for_classes_in_file_names(source):
+    names = ["train/cat.0.jpg", "train/dog.0.jpg", "test/1.jpg", "sampleSubmission.csv"]
+    notices = images(folder(source, names)).notices
+    assert "no labels from names like cat.0.jpg and dog.0.jpg" in notices
+    assert "sampleSubmission" not in notices
+
+
+@pytest.mark.parametrize("form", ["", "tiny.zip"])
+def test_tiny_imagenet_is_labelled_by_its_annotations(source, tmp_path, form):
+    train = ["train/n01/images/a.JPEG", "train/n02/images/b.JPEG"]
+    val = ["val/images/val_0.JPEG", "val/images/val_1.JPEG"]
+    lines = b"val_1.JPEG\tn01\t0\t3\t4\t6\r\nval_0.JPEG\tn02\t1\t3\t4\t6\r\n"
+    folder(source, [*train, *val, "test/images/test_0.JPEG"])
+    folder(source, {"val/val_annotations.txt": lines})
+    built = images(pack(source, tmp_path / form, "tiny-imagenet-200") if form else source)
+    assert built.class_names() == ["n01", "n02"]
+    assert built.labels("val") == {val[0]: 1, val[1]: 0}
+    assert built.labels("test") == {"test/images/test_0.JPEG": None}
+    assert "no label for val_2.JPEG" in refusal(folder(source, ["val/images/val_2.JPEG"]))
+
+
+def test_a_class_is_the_same_with_its_accent_stored_apart(source):
+    names = ["train/cafe\u0301/1.jpg", "train/caff/1.jpg", "val/café/1.jpg"]
+    built = images(folder(source, names))
+    assert built.class_names() == ["caff", "café"]
+    assert built.labels() | built.labels("val") == dict(zip(names, [1, 0, 1], strict=True))
+
+
 def test_links_are_followed(source, tmp_path):
     elsewhere = folder(tmp_path / "elsewhere", ["dogs/1.jpg", "one.jpg"])
     folder(source, ["cat/"])

@@ -1,7 +1,7 @@
 """CSV and TSV lists of pictures."""
 
 import pytest
-from sources.folders import CLASSES, folder, images, refusal
+from sources.folders import CLASSES, folder, images, pack, refusal
 from support import contents
 
 import recordsmith as rs
@@ -35,6 +35,8 @@ SAVED = {
     "backslashes": PLAIN.replace("img/", ".\\img\\"),
     "absolute": PLAIN.replace("img/", "{root}/img/"),
     "decomposed accents": PLAIN.replace("é.jpg", "e\u0301.jpg"),
+    "decomposed label": PLAIN.replace("thé", "the\u0301", 1),
+    "upper-case extension": PLAIN.replace(".jpg", ".JPG"),
     "ids": IDS,
     "ids and no header": IDS.partition("\n")[2],
 }
@@ -175,14 +177,90 @@ def test_huge_labels_need_no_list_of_names(listed):
         (("3", "NA"), "not all labels are whole"),
         (("1", "1.000"), "not all labels are whole"),
         (("Cat", "cat"), "Cat, cat"),
-        (("a b", "a\xa0b"), "look like one class"),
-        (("e\u0301", "é"), "look like one class"),
     ],
 )
 def test_suspect_labels_get_a_notice(listed, labels, said):
     built = images(listed(f"img/a.jpg,{labels[0]}\nimg/é.jpg,{labels[1]}\n"))
     assert built.labels() == {"img/a.jpg": 0, "img/é.jpg": 1}
     assert said in built.notices
+
+
+@pytest.mark.parametrize("twin", ["un\xa0thé", "un  thé", "un the\u0301"])
+def test_labels_that_look_alike_are_one_class(listed, twin):
+    built = images(listed(f"img/a.jpg,un thé\nimg/é.jpg,{twin}\nimg/a.jpg,{twin}\n"))
+    assert built.labels() == {"img/a.jpg": 0, "img/é.jpg": 0}
+    assert built.class_names() == ["un thé"]
+
+
+def test_typed_accents_find_folders_named_on_macos(listed):
+    names = ["e\u0301te\u0301/the\u0301/a.jpg", "e\u0301te\u0301/e\u0301.jpg"]
+    built = images(listed("été/thé/a.jpg,3\nété/é.jpg,4\n", names))
+    assert built.labels() == {names[0]: 3, names[1]: 4}
+
+
+def test_a_space_separates_where_nothing_else_does(listed):
+    assert images(listed("img/a.jpg 7\nimg/é.jpg 2\n")).labels() == {"img/a.jpg": 7, "img/é.jpg": 2}
+    assert images(listed("img/b 1.png\n")).labels() == {"img/b 1.png": None}
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells", "values"),
+    [
+        (";", ("1,5", "-4"), [1.5, -4.0]),
+        (";", ("1,250", "0,125"), [1.25, 0.125]),
+        (";", ("1,250", "4"), [b"1,250", b"4"]),
+        (",", ('"1,5"', "4"), [b"1,5", b"4"]),
+    ],
+)
+def test_decimal_commas_go_with_semicolons(listed, separator, cells, values):
+    text = "path|split|dose\nimg/a.jpg|val|{}\nimg/é.jpg|val|{}\n".replace("|", separator)
+    built = images(listed(text.format(*cells)), keep_columns="dose")
+    assert [record["dose"] for record in built.records("val")] == values
+    assert ("stored as text" in built.notices) == isinstance(values[0], bytes)
+
+
+def test_whole_labels_may_have_a_decimal_comma(listed):
+    built = images(listed("img/a.jpg;3,0\nimg/é.jpg;5,0\n"))
+    assert built.labels() == {"img/a.jpg": 3, "img/é.jpg": 5}
+
+
+def test_row_numbers_do_not_win_over_ids_of_which_one_is_missing(listed):
+    table = listed(",name,breed\n0,2,x\n1,9,y\n2,0,z\n", ["0.jpg", "1.jpg", "2.jpg"])
+    assert "paths: 1, name" in refusal(table, label_column="breed")
+
+
+def test_row_numbers_as_labels_get_a_notice(listed):
+    names = [f"p{n}.jpg" for n in range(30)]
+    table = listed("".join(f"{n},{name}\n" for n, name in enumerate(names)), names)
+    assert "--label-column none" in images(table).notices
+
+
+def test_a_root_two_folders_down_is_suggested(listed, tmp_path):
+    table = listed("image_name,target\na,1\n", ["jpeg/train/a.jpg", "jpeg/test/b.jpg"])
+    assert refusal(table).endswith(f"--root {tmp_path}/jpeg/train")
+
+
+def test_archives_and_spreadsheets_are_named_as_the_cause(listed, tmp_path):
+    table = listed(PLAIN)
+    archive = pack(tmp_path / "img", tmp_path / "img.zip")
+    assert "unpack the archive first" in refusal(table, root=archive)
+    assert "unpack the archive first" in refusal(archive / "list.csv")
+    assert "Save it as CSV" in refusal(archive.rename(tmp_path / "list.xlsx"))
+
+
+@pytest.mark.parametrize("text", ['{\n"1": "dog",\n"0": "cat"\n}', '["cat", "dog"]'])
+def test_class_names_may_be_json(listed, tmp_path, text):
+    (tmp_path / "names.json").write_text(text)
+    built = images(listed("img/a.jpg,1\n"), class_names=tmp_path / "names.json")
+    assert (built.labels(), built.class_names()) == ({"img/a.jpg": 1}, ["cat", "dog"])
+
+
+@pytest.mark.parametrize(
+    ("text", "said"), [("Class name\ncat\ndog\n", "a header"), ('{"cat": 0}', "not JSON like")]
+)
+def test_class_names_cannot_shift(listed, tmp_path, text, said):
+    (tmp_path / "names.txt").write_text(text)
+    assert said in refusal(listed("img/a.jpg,1\n"), class_names=tmp_path / "names.txt")
 
 
 def test_options_for_lists_are_refused_for_a_folder(tmp_path):

@@ -170,3 +170,15 @@ def test_a_picture_that_does_not_decode_leaves_the_others(tmp_path):
 
 def test_an_unknown_format_is_wrong_usage(tmp_path):
     assert ".html" in run("preview", tmp_path, "-o", "sheet.jpg", status=2).stderr
+
+
+def test_the_sheet_spells_a_class_in_letters_that_its_font_has(tmp_path):
+    sheets = []
+    for at, name in enumerate(["café 猫", "cafe ?", "cafe"]):
+        source = tmp_path / f"source{at}"
+        (source / name).mkdir(parents=True)
+        (source / name / "a.png").write_bytes(encoded(QUARTERS))
+        rs.build(rs.recipes.Images(source), tmp_path / f"out{at}", quiet=True)
+        rs.preview(tmp_path / f"out{at}", tmp_path / "sheet.png")
+        sheets.append((tmp_path / "sheet.png").read_bytes())
+    assert sheets[0] == sheets[1] != sheets[2]

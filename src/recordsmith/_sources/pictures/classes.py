@@ -1,7 +1,6 @@
 """Giving the classes one numbering for all splits."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -9,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from recordsmith._errors import Error, os_errors
+from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection, Pictures
-from recordsmith._sources.pictures.names import shown, text
+from recordsmith._sources.pictures.names import shown, text, tidy
+from recordsmith._sources.pictures.namesfile import read_names
 from recordsmith._text import some
 
 Notice = Callable[[str], None]
@@ -23,6 +23,7 @@ _MOST_UNUSED_LABELS = 100_000
 
 def number(source: Collection, names_file: Path | None, notice: Notice) -> Collection:
     """From 0 by sorted name or by the file's order. A list's whole numbers stay as they are."""
+    source = _tidied(source)
     found = _present(source)
     if not found:
         if names_file:
@@ -31,7 +32,7 @@ def number(source: Collection, names_file: Path | None, notice: Notice) -> Colle
     matches = [] if source.class_folders else [WHOLE.fullmatch(name) for name in found]
     whole = {match[0]: int(match[1]) for match in matches if match} if all(matches) else {}
     if names_file:
-        names = _read_names(names_file)
+        names = read_names(names_file, set(map(text, found)))
         labels = _as_listed(found, whole, names, names_file)
     elif whole:
         labels, names = whole, _own_names(whole, notice)
@@ -63,13 +64,22 @@ def _present(source: Collection) -> list[bytes]:
     return sorted({name for pictures in source.splits.values() for name in pictures.present()})
 
 
-def _composed(name: str) -> str:
-    """macOS stores an accent apart from its letter, and people type the two as one."""
-    return unicodedata.normalize("NFC", name)
+def _tidied(source: Collection) -> Collection:
+    """macOS stores a folder's accent apart from its letter, and other systems as one."""
+
+    def tidied(name: bytes) -> bytes:
+        return tidy(text(name)).encode() or name
+
+    splits = {
+        split: replace(part, classes={code: tidied(name) for code, name in part.classes.items()})
+        for split, part in source.splits.items()
+    }
+    folders = frozenset(map(tidied, source.class_folders))
+    return replace(source, splits=splits, class_folders=folders)
 
 
 def _in_order(names: list[bytes], notice: Notice) -> list[bytes]:
-    folded = [re.sub(r"\s+", " ", _composed(text(name))).casefold() for name in names]
+    folded = [text(name).casefold() for name in names]
     counts = Counter(folded)
     if twins := [text(name) for name, fold in zip(names, folded, strict=True) if counts[fold] > 1]:
         notice(
@@ -99,30 +109,21 @@ def _own_names(whole: Mapping[bytes, int], notice: Notice) -> list[str]:
     return list(map(str, range(highest + 1)))
 
 
-def _read_names(path: Path) -> list[str]:
-    try:
-        with os_errors(f"read --class-names {shown(path)}"):
-            lines = path.read_text("utf-8-sig").split("\n")
-    except UnicodeDecodeError:
-        raise Error(f"{shown(path)} is not UTF-8 text. Save it as UTF-8.") from None
-    names = [line.strip() for line in lines if line.strip()]
-    if twice := [name for name, count in Counter(map(_composed, names)).items() if count > 1]:
-        raise Error(f"{shown(path)} names {some(twice)} more than once. Keep one line a class.")
-    return names
-
-
 def _as_listed(
     found: Sequence[bytes], whole: Mapping[bytes, int], names: Sequence[str], path: Path
 ) -> Mapping[bytes, int]:
-    places = {_composed(name): label for label, name in enumerate(names)}
-    missing = [text(name) for name in found if _composed(text(name)) not in places]
+    places = {name: label for label, name in enumerate(names)}
+    missing = [text(name) for name in found if text(name) not in places]
     if not missing:
-        return {name: places[_composed(text(name))] for name in found}
+        return {name: places[text(name)] for name in found}
     if whole and not any(name.isdigit() for name in names):
         if max(whole.values()) < len(names):
             return whole
         missing = [text(name) for name, label in whole.items() if label >= len(names)]
-    raise Error(f"{shown(path)} has no line for the class {some(missing)}. Add one for each.")
+    raise Error(
+        f"{shown(path)} has no line for the class {some(missing)}. Add one for each; the first "
+        "line is class 0."
+    )
 
 
 def _renumbered(

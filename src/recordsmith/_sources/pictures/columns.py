@@ -156,7 +156,11 @@ class _Sheet:
             for column in range(len(self.titles))
             if column != label and not self.matches(column, _LABEL)
         }
-        best = [column for column, score in scores.items() if score == max(scores.values())]
+        # Row numbers can lead to files as well as ids do, so a few more hits decide nothing.
+        top = max(scores.values(), default=(False, False, False, 0))
+        best = [
+            at for at, score in scores.items() if score[:3] == top[:3] and 2 * score[3] >= top[3]
+        ]
         # Where nothing is found in any column, the fault lies with the root, not the header.
         if len(best) == 1 or (best and not scores[best[0]][0]):
             return best[0]
@@ -187,7 +191,7 @@ class _Sheet:
         return likely[0] if likely else None
 
     def _unclear(self, what: str, columns: Sequence[int], remedy: str) -> Error:
-        titles = [self.titles[column] for column in columns] or self.titles
+        titles = [self.titles[column] or str(column + 1) for column in columns] or self.titles
         return Error(
             f"{shown(self.table)}: it is unclear which column holds the {what}: "
             f"{some(titles, 20)}. Name it with {remedy}"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from recordsmith._sources.pictures.files import Place
 from recordsmith._sources.pictures.limits import MAX_FILE_BYTES, too_large
-from recordsmith._sources.pictures.names import base, is_picture, parent
+from recordsmith._sources.pictures.names import base, is_picture, parent, suffix
 from recordsmith._sources.pictures.table import raw
 
 _SEVERAL = b""
@@ -21,6 +21,7 @@ class Finder:
     root: bytes
     """Absolute, with a final `/`."""
     _folders: dict[bytes, dict[bytes, bytes]] = field(default_factory=dict)
+    _stored: dict[bytes, bytes] = field(default_factory=dict)
 
     def find(self, cell: str) -> tuple[bytes, Place | str]:
         """The file's name, and its place or the reason why it has none."""
@@ -29,11 +30,20 @@ class Finder:
             return raw(cell), "no path"
         found = self._look(name)
         if isinstance(found, str):
-            meant = self._spellings(parent(name)).get(_composed(base(name)))
+            folder, typed = self._as_stored(parent(name)), _composed(base(name))
+            spellings = self._spellings(folder)
+            meant = spellings.get(typed)
+            if meant is None and is_picture(typed):
+                # Windows and macOS find a.JPG under a.jpg, so lists made there mix the two.
+                other = spellings.get(typed.rpartition(b".")[0], b"")
+                meant = other if suffix(other) == suffix(typed) else None
             if meant == _SEVERAL:
                 return name, "several pictures have this name; add the extension"
             if meant:
-                name = parent(name) + meant
+                name = folder + meant
+                found = self._look(name)
+            elif folder != parent(name):
+                name = folder + base(name)
                 found = self._look(name)
         return name, found
 
@@ -51,15 +61,27 @@ class Finder:
             return too_large(found.st_size)
         return Place(found.st_size, found.st_mtime_ns)
 
+    def _as_stored(self, folder: bytes) -> bytes:
+        """The folder's path, with its accents in the form that the disk has."""
+        if folder.isascii():
+            return folder
+        if folder not in self._stored:
+            above, typed = self._as_stored(parent(folder[:-1])), base(folder[:-1])
+            alike = [name for name in self._names(above) if _composed(name) == _composed(typed)]
+            self._stored[folder] = above + (alike[0] if len(alike) == 1 else typed) + b"/"
+        return self._stored[folder]
+
+    def _names(self, folder: bytes) -> list[bytes]:
+        try:
+            return os.listdir(os.path.join(self.root, folder))
+        except OSError:
+            return []
+
     def _spellings(self, folder: bytes) -> dict[bytes, bytes]:
         """The folder's pictures by id, and by name with accents composed as they are typed."""
         if folder not in self._folders:
             spellings = self._folders[folder] = {}
-            try:
-                names = os.listdir(os.path.join(self.root, folder))
-            except OSError:
-                names = []
-            for name in filter(is_picture, names):
+            for name in filter(is_picture, self._names(folder)):
                 whole = _composed(name)
                 stem = whole.rpartition(b".")[0]
                 for spelling in (stem,) if name.isascii() else (stem, whole):

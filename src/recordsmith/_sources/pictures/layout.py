@@ -1,15 +1,14 @@
 """Reading splits and classes from the way that folders are laid out."""
 
-import os
 import re
-import shlex
 from collections.abc import Callable
 from pathlib import Path
 
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection
 from recordsmith._sources.pictures.listing import Listing, by_suffix, inside
-from recordsmith._sources.pictures.names import SPLITS, is_table, shown, text
+from recordsmith._sources.pictures.names import SPLITS, base, shown, text
+from recordsmith._sources.pictures.sidecar import annotated, likeliest_list, list_command
 from recordsmith._sources.pictures.tree import Folder, faults_by_split
 from recordsmith._text import some
 
@@ -18,14 +17,20 @@ _LIKE_A_SPLIT = re.compile(
     rb"(?P<of>[-_ ]?(?:images?|imgs?|set|data|\d+))?",
     re.IGNORECASE,
 )
+_JUST_PICTURES = re.compile(rb"(?:jpe?g)?images?|imgs?", re.IGNORECASE)
+# Such as images_001/ and HAM10000_images_part_2/, or 0/a/ where files are spread by their ids.
+_STORAGE = re.compile(
+    rb"(?:images?|imgs?)[-_ ]?\d*/|[^/]*(?<![a-z])(?:part|batch)[-_ ]?\d+/|[0-9a-f]/[0-9a-f]/",
+    re.IGNORECASE,
+)
+_CLASS_AND_NUMBER = re.compile(rb"([a-z]+)\.\d+\.\w+", re.IGNORECASE)
 
 
 def read_layout(listing: Listing, notice: Callable[[str], None]) -> Collection:
     listing.require_pictures()
     top = Folder(b"", listing.pictures)
     top.refuse_mixture()
-    tables = [name for name in listing.others.names.tolist() if b"/" not in name and is_table(name)]
-    table = min(tables, key=lambda name: (b"train" not in name.lower(), len(name)), default=None)
+    table = likeliest_list(listing, top)
 
     if top.folders and all(name.lower() in SPLITS for name in top.folders):
         folders = _split_folders(top)
@@ -36,13 +41,21 @@ def read_layout(listing: Listing, notice: Callable[[str], None]) -> Collection:
         _refuse_false_classes(listing.path, top, table)
         folders = {"train": top}
 
-    splits = {split: folder.by_class() for split, folder in folders.items()}
+    folders = {split: _without_wrapper(folder) for split, folder in folders.items()}
+    splits = {
+        split: annotated(listing, folder) or folder.by_class() for split, folder in folders.items()
+    }
     first = next(iter(folders.values()))
-    if table and not first.folders:
+    if table:
+        if any(_STORAGE.match(each.first(), len(first.path)) for each in first.folders.values()):
+            raise _labels_in_list(listing.path, table, top)
+        result = "their folders' names as" if first.folders else "no"
         notice(
-            f"the pictures get no labels. If {shown(table)} holds them, run: "
-            + _list_command(listing.path, table, first.path)
+            f"the pictures get {result} labels. If {shown(table)} holds the right ones, run: "
+            + list_command(listing.path, table, top)
         )
+    elif not first.folders:
+        _mention_classes_in_names(first, notice)
     for folder in folders.values():
         if len(folder.folders) == 1 and (only := next(iter(folder.folders.values()))).folders:
             notice(
@@ -76,21 +89,35 @@ def _split_folders(top: Folder) -> dict[str, Folder]:
     return folders
 
 
+def _without_wrapper(folder: Folder) -> Folder:
+    """A lone `images/` is no class."""
+    if len(folder.folders) == 1 and not folder.loose:
+        ((name, only),) = folder.folders.items()
+        if _JUST_PICTURES.fullmatch(name) and not only.folders:
+            return only
+    return folder
+
+
+def _mention_classes_in_names(folder: Folder, notice: Callable[[str], None]) -> None:
+    names = folder.files.names[:1].tolist() + folder.files.names[len(folder.files) - 1 :].tolist()
+    first, last = (_CLASS_AND_NUMBER.fullmatch(base(name)) for name in names)
+    if first and last and first[1] != last[1]:
+        notice(
+            f"the pictures get no labels from names like {shown(first[0])} and {shown(last[0])}. "
+            "Move them into a folder for each class, or give a CSV list of paths and labels"
+        )
+
+
 def _refuse_false_classes(source: Path, top: Folder, table: bytes | None) -> None:
     """`train` can be a vehicle, but not beside `test`, nor if it holds only folders."""
     alike = {name: match for name in top.folders if (match := _LIKE_A_SPLIT.fullmatch(name))}
     training = [name for name, match in alike.items() if match["train"]]
     both_kinds = 0 < len(training) < len(alike)
-    listed = some([text(name) + "/" for name in top.folders])
     if table and (both_kinds or len(top.folders) == 1 or any(alike[t]["of"] for t in training)):
-        folder = min(training or top.folders, key=lambda name: (b"im" not in name, len(name)))
-        raise Error(
-            f"{shown(table)} lies beside {listed}, so the labels seem to be in that list, not in "
-            f"the folders' names. Run:\n  {_list_command(source, table, folder)}\n"
-            "For pictures without labels, give their own folder as the source."
-        )
+        raise _labels_in_list(source, table, top)
     nested = any(name.lower() in SPLITS and not top.folders[name].loose for name in top.folders)
     if both_kinds or nested:
+        listed = some([text(name) + "/" for name in top.folders])
         odd = some([text(name) + "/" for name in top.folders if name.lower() not in SPLITS])
         raise Error(
             f"the source holds {listed}, which look like splits, but a split is named train, val, "
@@ -99,10 +126,11 @@ def _refuse_false_classes(source: Path, top: Folder, table: bytes | None) -> Non
         )
 
 
-def _list_command(source: Path, table: bytes, folder: bytes) -> str:
-    home = source if source.is_dir() else Path("UNPACKED")
-    table_path, root = (str(home / os.fsdecode(name)) for name in (table, folder))
-    command = shlex.join(
-        ["recordsmith", "build", "images", table_path, "--root", root, "-o", "OUT"]
+def _labels_in_list(source: Path, table: bytes, top: Folder) -> Error:
+    listed = some([text(name) + "/" for name in top.folders])
+    return Error(
+        f"{shown(table)} lies beside {listed}, so the labels seem to be in that list, not in "
+        f"the folders' names. Run:\n  {list_command(source, table, top)}\n"
+        "For pictures without labels, give their own folder as the source. If the folders are "
+        "the classes, move the list away."
     )
-    return shown(command) + ("" if home is source else "  # after unpacking the archive")

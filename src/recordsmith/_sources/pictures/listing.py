@@ -95,6 +95,8 @@ def list_files(path: Path, context: Context) -> Listing:
 
 def _scan_archive(path: Path, survey: Survey) -> None:
     mtime = path.stat().st_mtime_ns
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise Error(f"{shown(path)} is a spreadsheet. Save it as CSV in UTF-8, and give that.")
     start = b""
     if path.is_file():
         with path.open("rb") as file:

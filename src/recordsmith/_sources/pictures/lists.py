@@ -16,14 +16,17 @@ from recordsmith._sources.pictures.collection import Collection, Kept, Pictures,
 from recordsmith._sources.pictures.columns import Columns, ListOptions, find_columns
 from recordsmith._sources.pictures.files import Files, Place, packed
 from recordsmith._sources.pictures.finder import Finder
-from recordsmith._sources.pictures.names import shown
+from recordsmith._sources.pictures.names import shown, tidy
 from recordsmith._sources.pictures.survey import Context, Fault, Survey
-from recordsmith._sources.pictures.table import SAMPLE_ROWS, Row, raw, read_rows
+from recordsmith._sources.pictures.table import SAMPLE_ROWS, Row, raw, read_rows, separator_of
 from recordsmith._text import counted, some
 
+_FEW_ROWS = 20
 _SPLIT_NAME = re.compile(rb"[a-z0-9][a-z0-9_-]{0,63}")
 _INTEGER = re.compile(rb"[-+]?\d+")
 _NUMBER = re.compile(rb"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(rb"[-+]?\d+(,\d+)?(e[-+]?\d+)?", re.IGNORECASE)
+_THOUSANDS = re.compile(rb"[-+]?([1-9]\d{0,2},\d{3}|\d+)")
 
 
 def is_list(path: Path) -> bool:
@@ -32,7 +35,10 @@ def is_list(path: Path) -> bool:
 
 def read_list(table: Path, options: ListOptions, context: Context) -> Collection:
     root = options.root or table.parent
-    rows = read_rows(table)
+    if archive := next(filter(os.path.isfile, (*table.parents, root)), None):
+        raise Error(f"{shown(archive)} is not a folder. To use a list, unpack the archive first.")
+    separator = separator_of(table)
+    rows = read_rows(table, separator)
     sample = list(islice(rows, SAMPLE_ROWS))
     if not root.is_dir():
         raise Error(f"--root {shown(root)} is not a folder")
@@ -52,7 +58,7 @@ def read_list(table: Path, options: ListOptions, context: Context) -> Collection
         raise _nothing_found(table, root, cells, entries.faults[0][2])
     folder = finder.root
     del finder  # with its index of ids, which can be large
-    return entries.collect(folder)
+    return entries.collect(folder, decimal_comma=separator == ";")
 
 
 @dataclass
@@ -93,16 +99,21 @@ class _Entries:
             return
         self.survey.add(name, place)
         self.lines.append(row.line)
-        self.labels.append(self._text(row, label))
+        self.labels.append(self._text(row, tidy(label)))
         self.splits.append(split)
         if columns.group is not None:
-            self.groups.append(self._text(row, row.cell(columns.group)))
+            self.groups.append(self._text(row, tidy(row.cell(columns.group))))
         for key, column in columns.kept.items():
             self.kept.setdefault(key, []).append(self._text(row, row.cell(column)))
 
-    def collect(self, root: bytes) -> Collection:
+    def collect(self, root: bytes, decimal_comma: bool) -> Collection:
         names, notice = self.survey.names, self.survey.context.notice
         places = np.frombuffer(self.survey.places, np.int64).reshape(-1, len(Place._fields))
+        if decimal_comma:
+            self.kept = {key: _with_points(cells) for key, cells in self.kept.items()}
+            labels = _with_points(self.labels)
+            if all(map(WHOLE.fullmatch, set(labels) - {b""})):
+                self.labels = labels
         with_labels = {
             split for split, label in zip(self.splits, self.labels, strict=True) if label
         }
@@ -115,6 +126,8 @@ class _Entries:
             _, _, (name, reason) = min(self.faults)
             raise Error(f"no row of {shown(self.table)} can be used ({shown(name)}, {reason})")
 
+        if len(self.labels) == len(set(self.labels)) > _FEW_ROWS:
+            notice("no two pictures have the same label. If those are ids, add --label-column none")
         everything = replace(
             labelled(Files(root, (), packed(names), places), self.labels),
             kept={key: _typed(key, cells, notice) for key, cells in self.kept.items()},
@@ -190,6 +203,14 @@ def _meaning(label: bytes) -> bytes | int:
     return int(match[1]) if (match := WHOLE.fullmatch(label)) else label
 
 
+def _with_points(cells: list[bytes]) -> list[bytes]:
+    """Numbers like 1,5 as 1.5, unless every comma could also set off thousands."""
+    values = set(cells) - {b""}
+    if all(map(_DECIMAL_COMMA.fullmatch, values)) and not all(map(_THOUSANDS.fullmatch, values)):
+        return [cell.replace(b",", b".") for cell in cells]
+    return cells
+
+
 def _typed(key: str, cells: Sequence[bytes], notice: Callable[[str], None]) -> Kept:
     values = set(cells) - {b""}
     kept = Kept("bytes", b"" in cells, packed(cells))
@@ -207,7 +228,8 @@ def _typed(key: str, cells: Sequence[bytes], notice: Callable[[str], None]) -> K
 def _nothing_found(table: Path, root: Path, cells: Sequence[str], first: Fault) -> Error:
     remedy = "Give the pictures' folder with --root, or their column with --path-column."
     with os_errors(f"list {shown(root)}"):
-        for folder in sorted(filter(os.path.isdir, root.iterdir()), reverse=True):
+        below = (sorted(root.glob(depth), reverse=True) for depth in ("*/", "*/*/"))
+        for folder in chain([table.parent], chain.from_iterable(below)):
             if any(map(Finder(os.fsencode(folder.absolute()) + b"/").finds, cells[:5])):
                 remedy = f"Try --root {shown(shlex.quote(str(folder)))}"
                 break

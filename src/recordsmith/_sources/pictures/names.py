@@ -1,6 +1,7 @@
 """What a file's name says about it. Names are bytes, relative to the source, with `/`."""
 
 import re
+import unicodedata
 
 from recordsmith._imaging import PICTURE_SUFFIXES
 from recordsmith._text import printable
@@ -50,6 +51,11 @@ def is_litter_folder(base_name: bytes) -> bool:
 def text(name: bytes) -> str:
     """Valid Unicode, with any byte that is not UTF-8 spelled as an escape."""
     return name.decode(errors="backslashreplace")
+
+
+def tidy(name: str) -> str:
+    """One spelling for all that look alike: plain single spaces, and accents as they are typed."""
+    return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
 def shown(path: object) -> str:

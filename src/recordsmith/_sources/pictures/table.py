@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -27,16 +27,20 @@ def raw(cell: str) -> bytes:
     return cell.encode(errors="surrogateescape")
 
 
-def read_rows(path: Path) -> Iterator[Row]:
-    """All that are not blank, with no space around the cells."""
-    with (
-        os_errors(f"read {shown(path)}"),
-        path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file,
-    ):
+def separator_of(path: Path) -> str:
+    with _opened(path) as file:
         if "\0" in file.read(4096):
             raise Error(f"{shown(path)} is not UTF-8 text. Save it as CSV in UTF-8.")
-        separator = max(_SEPARATORS, key=lambda each: _fit(file, each))
-        file.seek(0)
+        best = max(_SEPARATORS, key=lambda each: _fit(file, each))
+        # Caffe's `path label`. Names hold spaces too, so only where nothing else shows a picture.
+        if not any(_fit(file, best)) and all(_fit(file, " ")):
+            return " "
+        return best
+
+
+def read_rows(path: Path, separator: str) -> Iterator[Row]:
+    """All that are not blank, with no space around the cells."""
+    with _opened(path) as file:
         reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
         line = 1
         try:
@@ -48,6 +52,15 @@ def read_rows(path: Path) -> Iterator[Row]:
             raise Error(
                 f"{shown(path)}, line {line}: {shown(error)}. Look for a stray quotation mark."
             ) from None
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[TextIO]:
+    with (
+        os_errors(f"read {shown(path)}"),
+        path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file,
+    ):
+        yield file
 
 
 def _fit(file: TextIO, separator: str) -> tuple[int, int]:

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from recordsmith._errors import Error, import_extra, os_errors
@@ -42,8 +43,9 @@ class Labels:
             lines = self.table.decode("utf-8-sig").rstrip().splitlines()
         except UnicodeDecodeError:
             raise Error(f"{self.title} is not UTF-8 text. Give {WHERE_LABELS_ARE}.") from None
-        if lines and "predictionstring" in lines[0].lower():
-            return self._by_id(lines, names)
+        for at, start in enumerate(lines[:10]):
+            if "predictionstring" in start.lower():
+                return self._by_id(lines[at:], names)
         words = [line.strip() for line in lines]
         for line, word in enumerate(words, 1):
             if not re.fullmatch(r"[\w.-]+", word):
@@ -56,11 +58,13 @@ class Labels:
         return [words[line - 1].encode() for line in self._lines(names, len(words), context)]
 
     def _by_id(self, lines: Sequence[str], names: Sequence[bytes]) -> list[bytes]:
+        """Each label follows its picture's id, in whichever column that is."""
         try:
-            rows = [row for row in csv.reader(lines[1:]) if len(row) > 1 and row[1].strip()]
+            table = csv.reader(lines[1:], delimiter=max(",;\t", key=lines[0].count))
+            pairs = [pair for row in table for pair in pairwise(row) if pair[1].strip()]
         except csv.Error as error:
             raise Error(f"{self.title} is damaged: {shown(error)}") from None
-        synsets = {row[0].strip().encode(): row[1].split()[0].encode() for row in rows}
+        synsets = {left.strip().encode(): right.split()[0].encode() for left, right in pairs}
         ids = [name.rpartition(b".")[0] for name in names]
         if missing := [each for each in ids if each not in synsets]:
             raise self._uncovered(missing)

@@ -1,6 +1,7 @@
 """Contact sheets: tiles in rows, under a heading for each split."""
 
 import io
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -45,7 +46,7 @@ def draw_sheet(sections: Sequence[Section]) -> list[Image.Image]:
             right, bottom = x + tile.frames[0].width, y + tile.frames[0].height
             pen.rectangle((x - 1, y - 1, right, bottom), outline=_EDGE)
             # The label matters more than the number, which gives way to it.
-            caption = _fitted(tile.caption, small, width)
+            caption = _fitted(_in_ascii(tile.caption), small, width)
             pen.text((x, bottom + 15), caption, _INK, small, "ls")
             if small.getlength(f"{caption}  {tile.number}") <= right - x:
                 pen.text((right, bottom + 15), tile.number, _FAINT, small, "rs")
@@ -68,6 +69,13 @@ def encoded(frames: Sequence[Image.Image], format: str) -> bytes:
     else:
         frames[0].save(file, format)
     return file.getvalue()
+
+
+def _in_ascii(text: str) -> str:
+    """Pillow's own font has no other letters. The label's number still tells classes apart."""
+    parts = unicodedata.normalize("NFKD", text)
+    bare = "".join(char for char in parts if not unicodedata.combining(char))
+    return bare.encode("ascii", "replace").decode()
 
 
 def _fitted(text: str, font: ImageFont.FreeTypeFont | ImageFont.ImageFont, width: int) -> str:
