@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, groupby, islice
 from pathlib import Path
@@ -12,21 +12,18 @@ import numpy as np
 
 from recordsmith._errors import Error, os_errors
 from recordsmith._sources.pictures.classes import WHOLE
-from recordsmith._sources.pictures.collection import Collection, Kept, Pictures, labelled
+from recordsmith._sources.pictures.collection import Collection, Pictures, labelled
 from recordsmith._sources.pictures.columns import Columns, ListOptions, find_columns
 from recordsmith._sources.pictures.files import Files, Place, packed
 from recordsmith._sources.pictures.finder import Finder
 from recordsmith._sources.pictures.names import shown, tidy
+from recordsmith._sources.pictures.numbers import plain_numbers, typed
 from recordsmith._sources.pictures.survey import Context, Fault, Survey
 from recordsmith._sources.pictures.table import SAMPLE_ROWS, Row, raw, read_rows, separator_of
 from recordsmith._text import counted, some
 
 _FEW_ROWS = 20
 _SPLIT_NAME = re.compile(rb"[a-z0-9][a-z0-9_-]{0,63}")
-_INTEGER = re.compile(rb"[-+]?\d+")
-_NUMBER = re.compile(rb"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
-_DECIMAL_COMMA = re.compile(rb"[-+]?\d+(,\d+)?(e[-+]?\d+)?", re.IGNORECASE)
-_THOUSANDS = re.compile(rb"[-+]?([1-9]\d{0,2},\d{3}|\d+)")
 
 
 def is_list(path: Path) -> bool:
@@ -109,11 +106,9 @@ class _Entries:
     def collect(self, root: bytes, decimal_comma: bool) -> Collection:
         names, notice = self.survey.names, self.survey.context.notice
         places = np.frombuffer(self.survey.places, np.int64).reshape(-1, len(Place._fields))
-        if decimal_comma:
-            self.kept = {key: _with_points(cells) for key, cells in self.kept.items()}
-            labels = _with_points(self.labels)
-            if all(map(WHOLE.fullmatch, set(labels) - {b""})):
-                self.labels = labels
+        labels = plain_numbers(self.labels, decimal_comma)
+        if all(map(WHOLE.fullmatch, set(labels) - {b""})):
+            self.labels = labels
         with_labels = {
             split for split, label in zip(self.splits, self.labels, strict=True) if label
         }
@@ -130,7 +125,10 @@ class _Entries:
             notice("no two pictures have the same label. If those are ids, add --label-column none")
         everything = replace(
             labelled(Files(root, (), packed(names), places), self.labels),
-            kept={key: _typed(key, cells, notice) for key, cells in self.kept.items()},
+            kept={
+                key: typed(key, plain_numbers(cells, decimal_comma), notice)
+                for key, cells in self.kept.items()
+            },
         )
         splits: dict[str, Pictures] = {}
         for split in sorted(by_split, key=lambda split: (split != b"train", split)):
@@ -201,28 +199,6 @@ class _Entries:
 
 def _meaning(label: bytes) -> bytes | int:
     return int(match[1]) if (match := WHOLE.fullmatch(label)) else label
-
-
-def _with_points(cells: list[bytes]) -> list[bytes]:
-    """Numbers like 1,5 as 1.5, unless every comma could also set off thousands."""
-    values = set(cells) - {b""}
-    if all(map(_DECIMAL_COMMA.fullmatch, values)) and not all(map(_THOUSANDS.fullmatch, values)):
-        return [cell.replace(b",", b".") for cell in cells]
-    return cells
-
-
-def _typed(key: str, cells: Sequence[bytes], notice: Callable[[str], None]) -> Kept:
-    values = set(cells) - {b""}
-    kept = Kept("bytes", b"" in cells, packed(cells))
-    if all(map(_INTEGER.fullmatch, values)):
-        if all(len(value) < 100 and -(1 << 63) <= int(value) < 1 << 63 for value in values):
-            return replace(kept, kind="int64")
-        notice(f"the column {shown(key)} is stored as text, since it does not fit in 64 bits")
-    elif not (odd := [value for value in values if not _NUMBER.fullmatch(value)]):
-        return replace(kept, kind="float")
-    elif any(_NUMBER.fullmatch(value.replace(b",", b".")) for value in values):
-        notice(f"the column {shown(key)} is stored as text, since {shown(min(odd))} is no number")
-    return kept
 
 
 def _nothing_found(table: Path, root: Path, cells: Sequence[str], first: Fault) -> Error:
