@@ -10,12 +10,13 @@ import numpy as np
 
 from recordsmith._dataset.schema import Feature
 from recordsmith._engine.plan import Plan, Request, Series, spread
-from recordsmith._engine.recipe import PathLike, option, seed_option
+from recordsmith._engine.recipe import option, seed_option
 from recordsmith._imaging import Stored, store_jpeg
 from recordsmith._sources.pictures.collection import Pictures
 from recordsmith._sources.pictures.columns import ListOptions
 from recordsmith._sources.pictures.names import base
 from recordsmith._sources.pictures.source import with_synsets
+from recordsmith._storage import PathLike
 from recordsmith._text import counted
 from recordsmith._tfrecord.encode import Columns
 from recordsmith.recipes._pictures import (

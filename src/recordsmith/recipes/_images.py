@@ -11,7 +11,7 @@ import numpy as np
 
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._engine.plan import Plan, Request, Split, sized_shards
-from recordsmith._engine.recipe import PathLike, option, seed_option
+from recordsmith._engine.recipe import option, seed_option
 from recordsmith._errors import UsageError
 from recordsmith._imaging import Fit, Stored, store_any
 from recordsmith._random import key, permute
@@ -20,6 +20,7 @@ from recordsmith._sources.pictures.columns import ListOptions
 from recordsmith._sources.pictures.files import Files
 from recordsmith._sources.pictures.names import suffix
 from recordsmith._sources.pictures.source import with_classes
+from recordsmith._storage import PathLike
 from recordsmith._text import counted, printable, some
 from recordsmith._tfrecord.encode import Columns
 from recordsmith._tfrecord.spans import Ints
