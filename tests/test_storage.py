@@ -102,6 +102,16 @@ def test_skipping_mending_and_overwriting_end_as_they_do_locally(store, tmp_path
     both(shards=2, overwrite=True)
 
 
+def test_a_shard_that_is_made_again_spares_the_kept_one_that_has_its_planned_name(store, tmp_path):
+    photos = make_photos(tmp_path / "in/test", 4, ["cat"])
+    (photos / "cat/000.jpg").write_bytes(b"")
+    recipe = rs.recipes.Images(tmp_path / "in", names="{split}{shard}.tfrec")
+    for out in "s3://bucket/renumbered", "s3://bucket/renumbered", tmp_path / "out":
+        rs.build(recipe, out, shards=4, on_error="skip")
+        os.utime(photos / "cat/001.jpg", (1, 1))
+    assert objects(store, "renumbered") == contents(tmp_path / "out")
+
+
 def test_a_listing_longer_than_one_page(store):
     recipe = rs.recipes.Custom({"train": range(1100)}, lambda n: {"n": n})
     rs.build(recipe, "s3://bucket/many", shards=1100)

@@ -135,3 +135,12 @@ def test_nothing_to_read_is_a_clear_error(tmp_path):
         rs.open(tmp_path / "nothing*")
     with pytest.raises(rs.Error, match="no record files"):
         rs.open(tmp_path)
+
+
+@pytest.mark.parametrize("pattern", ["", "**", "**/*", "*"])
+def test_every_file_under_a_folder_is_read_once(tmp_path, pattern):
+    (tmp_path / "y/m/d/h/s").mkdir(parents=True)
+    (tmp_path / "a.tfrecord").write_bytes(framed(b"\xffa"))
+    (tmp_path / "y/m/d/h/s/b.tfrecord").write_bytes(framed(b"\xffb"))
+    (tmp_path / "latest").symlink_to("y")
+    assert list(rs.open(tmp_path / pattern)) == [b"\xffa", b"\xffb"]

@@ -131,3 +131,25 @@ def test_a_late_record_that_breaks_the_inferred_schema_loses_nothing(tmp_path):
     with pytest.raises(rs.Error, match="a: record 100001 is no Example"):
         list(data.batches(4096))
     assert list(data[-1:].payloads()) == [b"\xff no Example"]
+
+
+def test_an_open_data_set_survives_losing_its_offsets_but_not_being_replaced(tmp_path):
+    rs.build(RECIPE, tmp_path)
+    data = rs.open(tmp_path)
+    assert data[1]["id"] == 1
+    shutil.rmtree(tmp_path / ".recordsmith")
+    assert data[4000]["id"] == 4000
+    rs.build(RECIPE, tmp_path, overwrite=True)
+    with pytest.raises(rs.Error, match="replaced while it was being read"):
+        list(data)
+
+
+@pytest.mark.parametrize("index", ["id", [1, 2], 1.5, slice(0, 3, 0)])
+def test_a_wrong_index_is_our_error(index):
+    with pytest.raises(rs.Error, match="expected a record's number or a slice"):
+        RECIPE.open()[index]
+
+
+def test_a_shuffle_without_a_seed_is_refused():
+    with pytest.raises(rs.Error, match="seed"):
+        RECIPE.open().batches(8, shuffle=True, seed=None)

@@ -3,13 +3,15 @@
 import gzip
 import json
 import os
+import resource
 import shutil
 import threading
 import zlib
 
+import numpy as np
 import pytest
 import xxhash
-from support import contents, examples, make_photos
+from support import contents, examples, make_photos, run, save_digits
 
 import recordsmith as rs
 
@@ -137,7 +139,8 @@ def test_a_manifest_cannot_make_a_build_delete_outside_its_folder(tmp_path):
     manifest.write_text(manifest.read_text().replace("MultiMNIST_test.tfr", "../precious"))
     (tmp_path / "precious").touch()
     with pytest.raises(rs.Error, match="outside the data set"):
-        rs.build(rs.recipes.Nosaic("sample"), tmp_path / "out", overwrite=True)
+        rs.build(rs.recipes.Nosaic("sample"), tmp_path / "out")
+    rs.build(rs.recipes.Nosaic("sample"), tmp_path / "out", overwrite=True)
     assert (tmp_path / "precious").exists()
 
 
@@ -154,12 +157,12 @@ def test_only_the_shard_of_a_touched_file_is_made_again(photos, tmp_path):
 
 def test_what_is_deleted_from_a_finished_data_set_comes_back(tmp_path):
     rs.build(DIGITS, tmp_path, shards=2)
-    before = contents(tmp_path, hidden=True)
+    before = contents(tmp_path)
     (tmp_path / "MultiMNIST_test.tfr-00001-of-00002").unlink()
     assert rs.build(DIGITS, tmp_path, shards=2).reused == 21_600 - 1800
     shutil.rmtree(tmp_path / ".recordsmith")
-    rs.build(DIGITS, tmp_path, shards=2)
-    assert contents(tmp_path, hidden=True) == before
+    assert rs.build(DIGITS, tmp_path, shards=2).reused == 21_600
+    assert contents(tmp_path) == before
 
 
 def test_overwrite_mends_a_damaged_file(tmp_path):
@@ -214,3 +217,54 @@ def test_a_dry_run_foresees_the_build_and_writes_nothing(tmp_path, compression):
     built = rs.build(DIGITS, tmp_path / "out", compression=compression)
     assert (foreseen.records, foreseen.files) == (built.records, built.files)
     assert foreseen.bytes == pytest.approx(built.bytes, rel=0.2)
+
+
+def test_a_failed_runs_part_never_takes_the_place_of_a_renamed_file(tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+
+    source = save_digits(tmp_path / "a.npz", np.ones((90, 28, 28), np.uint8), np.arange(90) % 3)
+    run("build", "classwise", source, "-o", tmp_path / "out")
+    run(
+        "build",
+        "classwise",
+        source,
+        "-o",
+        tmp_path / "out",
+        "--overwrite",
+        preexec_fn=limit,
+        status=1,
+    )
+    renamed = rs.recipes.Classwise(source.rename(tmp_path / "b.npz"))
+    rs.build(renamed, tmp_path / "out")
+    rs.build(renamed, tmp_path / "fresh")
+    assert contents(tmp_path / "out") == contents(tmp_path / "fresh")
+
+
+def test_overwriting_one_split_keeps_the_others_or_says_that_it_cannot(tmp_path):
+    for split in ("train", "test"):
+        make_photos(tmp_path / "in" / split, 6)
+    recipe, out = rs.recipes.Images(tmp_path / "in"), tmp_path / "out"
+    rs.build(recipe, out)
+    make_photos(tmp_path / "in/test", 7)
+    rs.build(recipe, out, splits=["test"], overwrite=True)
+    assert (len(rs.open(out, "train")), len(rs.open(out, "test"))) == (6, 7)
+    with pytest.raises(rs.Error, match="--overwrite, which also deletes its train"):
+        rs.build(recipe, out, splits=["test"], shards=2)
+
+
+def test_a_new_bad_input_fails_a_rerun(photos, tmp_path):
+    rs.build(rs.recipes.Images(photos), tmp_path / "out")
+    (photos / "cat/link.jpg").symlink_to("nowhere")
+    with pytest.raises(rs.Error, match=r"cat/link\.jpg"):
+        rs.build(rs.recipes.Images(photos), tmp_path / "out")
+
+
+def test_the_advice_for_a_damaged_manifest_works(tmp_path):
+    rs.build(DIGITS, tmp_path)
+    before = contents(tmp_path)
+    (tmp_path / "recordsmith.json").write_text("{")
+    with pytest.raises(rs.Error, match=r"damaged.*--overwrite"):
+        rs.open(tmp_path, "test")
+    rs.build(DIGITS, tmp_path, overwrite=True)
+    assert contents(tmp_path) == before

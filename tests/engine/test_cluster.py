@@ -1,7 +1,9 @@
 import os
 import pickle
 import subprocess
+import threading
 import time
+from functools import partial
 
 import pytest
 from servers import dask_scheduler, dask_worker, free_ports, wait_until
@@ -56,10 +58,9 @@ def test_every_recipe_gives_the_same_bytes_as_locally(client, tmp_path):
         "custom": (rs.recipes.Custom({"train": range(99)}, lambda n: {"n": n}), {"shards": 2}),
     }
     for name, (recipe, options) in builds.items():
-        rs.build(recipe, tmp_path / name, on_error="skip", **options)
-        report = rs.build(
-            recipe, tmp_path / "dask" / name, on_error="skip", scheduler=client, **options
-        )
+        options["on_error"] = "skip" if name in ("images", "imagenet", "pyramid") else "fail"
+        rs.build(recipe, tmp_path / name, **options)
+        report = rs.build(recipe, tmp_path / "dask" / name, scheduler=client, **options)
         assert contents(tmp_path / "dask" / name) == contents(tmp_path / name), name
         suggested = any("--shards" in notice for notice in report.notices)
         assert suggested == (name in ("pairs", "nosaic", "classwise", "pyramid")), name
@@ -104,8 +105,10 @@ def test_a_task_that_runs_twice_at_once_does_no_harm(tmp_path, monkeypatch, clie
     from recordsmith._engine import cluster
 
     def twice(client, job, tasks, versions, advance):
+        run = (job.root / cluster.RUN).load()
+        write = partial(cluster.write_file, run=run, wanted=lambda: True)
         with ThreadPoolExecutor(2) as pool:
-            done = [list(pool.map(cluster.write_file, [job] * 2, [task] * 2)) for task in tasks]
+            done = [list(pool.map(write, [job] * 2, [task] * 2)) for task in tasks]
         return {task.key: pickle.loads(both[0]) for task, both in zip(tasks, done, strict=True)}
 
     monkeypatch.setattr(cluster, "run_on_cluster", twice)
@@ -113,6 +116,27 @@ def test_a_task_that_runs_twice_at_once_does_no_harm(tmp_path, monkeypatch, clie
     rs.build(recipe, tmp_path / "out", scheduler=client)
     rs.build(recipe, tmp_path / "local")
     assert contents(tmp_path / "out") == contents(tmp_path / "local")
+
+
+def test_a_task_that_outlives_its_build_commits_nothing(client, tmp_path):
+    started, out = tmp_path / "started", tmp_path / "out"
+
+    def slow(number):
+        if number == 1:  # not among those that planning tries
+            started.touch()
+            while started.exists():
+                time.sleep(0.01)
+        return {"n": number}
+
+    def later_build():
+        wait_until(started.exists)
+        (out / ".recordsmith/staging/run").write_text("a later build's")
+        started.unlink()
+
+    threading.Thread(target=later_build).start()
+    with pytest.raises(rs.Error, match="another build has started"):
+        rs.build(rs.recipes.Custom({"train": range(99)}, slow), out, scheduler=client)
+    assert not list(out.glob(".recordsmith/staging/*/[!.]*"))
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,9 @@ def test_a_disk_that_fills_and_is_then_freed(out, tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, (10 << 20, 10 << 20))
 
     for folder in out, tmp_path / "new":
-        error = run(*DIGITS, "-o", folder, "--overwrite", preexec_fn=limit, status=1).stderr
+        error = run(
+            *DIGITS, "-o", folder, "--overwrite", "--quiet", preexec_fn=limit, status=1
+        ).stderr
         assert error.startswith("error: cannot write") and error.count("\n") == 1
     assert "Kept" in run(*DIGITS, "-o", tmp_path / "new").stdout
     run(*DIGITS, "-o", tmp_path / "calm")

@@ -65,3 +65,14 @@ def test_a_missing_shard_is_reported_and_the_rest_rescued(tmp_path):
     report = rs.build(rs.recipes.Repack(tmp_path / "a"), tmp_path / "b", on_error="skip")
     assert [each.path for each in report.skipped] == ["train-00001-of-00003.tfrecord"]
     assert [record["n"] for record in rs.open(tmp_path / "b")] == [0, 1, 4, 5]
+
+
+def test_repack_does_not_launder_a_copied_or_missing_shard(tmp_path):
+    rs.build(rs.recipes.Custom({"train": range(9)}, lambda n: {"n": n}), tmp_path / "a", shards=3)
+    first, second, _ = sorted((tmp_path / "a").glob("train*"))
+    second.write_bytes(first.read_bytes())
+    with pytest.raises(rs.Error, match="not those that the manifest lists"):
+        rs.build(rs.recipes.Repack(tmp_path / "a"), tmp_path / "b")
+    second.unlink()
+    with pytest.raises(rs.Error, match="the shard is missing"):
+        rs.build(rs.recipes.Repack(tmp_path / "a/train*"), tmp_path / "c")

@@ -141,6 +141,7 @@ def test_numpy_values_are_flattened_into_the_list_of_their_kind(tf, path):
         ({"a": 1}, "dict"),
         ([1, "a"], "int and str"),
         ([[1]], "list of list"),
+        (np.ma.masked_equal([1, 2], 2), "mask"),
         (np.array([1j]), "complex128"),
         ("\udc80", "UTF-8"),
     ],
@@ -153,3 +154,9 @@ def test_a_value_that_cannot_be_stored_is_named_and_costs_no_other_record(path, 
             writer.write_batch({"fine": [1], "odd": [value]})
         writer.write(b"kept")
     assert payloads(path) == [b"kept"]
+
+
+def test_an_empty_row_does_not_turn_integers_into_floats(tf, path):
+    with rs.Writer(path) as writer:
+        writer.write_batch({"ids": [np.array([16_777_217]), np.array([])]})
+    assert examples(tf, path) == [{"ids": [16_777_217]}, {"ids": []}]

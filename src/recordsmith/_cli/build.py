@@ -28,7 +28,7 @@ class _Recipes(click.Group):
         return _command(getattr(rs.recipes, _RECIPES[cmd_name])) if cmd_name in _RECIPES else None
 
 
-@click.group(cls=_Recipes, subcommand_metavar="RECIPE SOURCE -o OUT [OPTIONS]")
+@click.group(cls=_Recipes, subcommand_metavar="RECIPE SOURCE -o OUT [OPTIONS]", options_metavar="")
 def command() -> None:
     """Write a data set. Run it again to go on after an interruption."""
 
@@ -38,7 +38,7 @@ def _command(recipe: Any) -> click.Command:
     # The flags of the script that imagenet replaces.
     aliases = recipe._name == "imagenet"
 
-    @click.command(recipe._name, help=recipe.__doc__)
+    @click.command(recipe._name, help=recipe.__doc__, short_help=recipe.__doc__.splitlines()[0])
     @json_option
     def build(source: Any, out: str, as_json: bool, **given: Any) -> None:
         if not (source := given.pop("raw_data_dir", None) or source):

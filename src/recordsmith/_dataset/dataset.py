@@ -74,6 +74,10 @@ class Dataset:
     @overload
     def __getitem__(self, index: int) -> Any: ...
     def __getitem__(self, index: int | slice) -> Any:
+        try:
+            range(1)[index] if isinstance(index, slice) else operator.index(index)
+        except (TypeError, ValueError):
+            raise UsageError(f"expected a record's number or a slice, got {index!r}") from None
         if isinstance(index, slice):
             return Dataset(self._records, self._view()[index])
         return self._take([index])[0]
@@ -93,6 +97,8 @@ class Dataset:
         """Dicts of columns, `size` records each. With `decode=False`, bytes stay bytes."""
         if not isinstance(size, int | np.integer) or size < 1:
             raise UsageError(f"a batch needs a size of 1 or more, got {size!r}")
+        if shuffle and not isinstance(seed, int | np.integer):
+            raise UsageError(f"a shuffle needs a whole number as its seed, got {seed!r}")
         parts = self._parts(seed=seed if shuffle else None)
         return self._batched(parts, int(size), decode, drop_remainder)
 

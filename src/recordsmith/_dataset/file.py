@@ -33,7 +33,7 @@ class RecordFile:
     """Holds no descriptor between reads, so any number can be open."""
 
     def __init__(self, place: Place, size: int | None, listed: Listed | None = None) -> None:
-        self.place, self.listed = place, listed
+        self.place, self.listed = place.pinned(), listed
         self.missing, self.size = size is None, size or 0
         self.waypoints = Waypoints(most=2)
         self._scanned: tuple[int, int, Ints] | None = None

@@ -97,24 +97,23 @@ def _listed(folder: Place, manifest: Manifest, entry: FileEntry) -> Listed:
 
 
 def _members(place: Place, exclude: Place | None) -> Iterator[tuple[str, Place, int]]:
-    """The files under a folder, or those that a glob matches, each with a relative name."""
-    if place.children():
-        yield from _walk(place, "", 3, exclude)
-        return
-    if not (matches := place.glob()):
+    """The files under a folder, or those that a glob matches, each once, with a relative name."""
+    if not (matches := [place] if place.children() else place.glob()):
         raise Error(f"no such file or folder: {place}")
+    walked = {exclude.resolved()} if exclude else set()
+    seen, real = set(), cache(lambda folder: folder.resolved())
     for match in matches:
-        if (size := match.size()) is not None:
-            yield match.name, match, size
-        else:
-            yield from _walk(match, "", 3, exclude)
+        size = match.size()
+        for found in _walk(match, "", walked) if size is None else [(match.name, match, size)]:
+            if (where := (real(found[1].parent), found[1].name)) not in seen:
+                seen.add(where)
+                yield found
 
 
-def _walk(
-    folder: Place, prefix: str, depth: int, exclude: Place | None
-) -> Iterator[tuple[str, Place, int]]:
-    if folder == exclude:
+def _walk(folder: Place, prefix: str, walked: set[Place]) -> Iterator[tuple[str, Place, int]]:
+    if folder.resolved() in walked:
         return
+    walked.add(folder.resolved())
     children = folder.children()
     if PRIVATE in children and MANIFEST not in children:
         raise Error(
@@ -126,8 +125,8 @@ def _walk(
             continue
         if (size := children[name]) is not None:
             yield prefix + name, folder / name, size
-        elif depth:
-            yield from _walk(folder / name, f"{prefix}{name}/", depth - 1, exclude)
+        else:
+            yield from _walk(folder / name, f"{prefix}{name}/", walked)
 
 
 def _holds_records(place: Place, size: int) -> bool:
@@ -165,10 +164,11 @@ def _gaps(places: list[Place], explicit: bool) -> Iterator[tuple[str, str]]:
     for place in () if explicit else places:
         if match := _SHARD.fullmatch(place.name):
             series[place.parent, match[1], match[3], match[4]][int(match[2])] = len(match[2])
-    for (_, start, total, end), present in series.items():
+    for (folder, start, total, end), present in series.items():
         first = int(int(total) in present and 0 not in present)  # some writers count from 1
-        digits = min(present.values())
-        absent = [n for n in range(first, first + int(total)) if n not in present]
-        if absent:
+        digits, there = min(present.values()), folder.children()
+        left_out = (n for n in range(first, first + int(total)) if n not in present)
+        names = (f"{start}{n:0{digits}}-of-{total}{end}" for n in left_out)
+        if absent := [name for name in names if name not in there]:
             others = f", as are {counted(len(absent) - 1, 'more shard')}" * (len(absent) > 1)
-            yield f"{start}{absent[0]:0{digits}}-of-{total}{end}", f"the shard is missing{others}"
+            yield absent[0], f"the shard is missing{others}"

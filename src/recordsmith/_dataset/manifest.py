@@ -17,6 +17,10 @@ PRIVATE = ".recordsmith"
 FORMAT = 1
 
 
+class DamagedManifestError(Error):
+    pass
+
+
 @dataclass(frozen=True)
 class Skipped:
     """An input that gave no record."""
@@ -91,9 +95,9 @@ class Manifest:
                 )
             return cls._from_json(data)
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
-            raise Error(
-                f"{place} is damaged ({type(error).__name__}: {error!s:.200}). "
-                "The record files can still be read once it is removed."
+            raise DamagedManifestError(
+                f"{place} is damaged ({type(error).__name__}: {error!s:.200}). Build again with "
+                f"--overwrite, or remove it and {PRIVATE} to read the record files as they are."
             ) from None
 
     @classmethod

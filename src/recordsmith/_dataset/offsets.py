@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from recordsmith._dataset.manifest import PRIVATE
+from recordsmith._errors import Error
 from recordsmith._storage import Place
 from recordsmith._tfrecord.spans import Ints
 
@@ -48,13 +49,19 @@ class Offsets:
         wanted = 1 + -(-records // self.stride)
         if len(stored) < 8 * wanted:
             return False
-        self._parts, self.records = [_masked(np.frombuffer(stored, np.int64, wanted), 0)[1:]], records
+        self._parts, self.records = (
+            [_masked(np.frombuffer(stored, np.int64, wanted), 0)[1:]],
+            records,
+        )
         return True
 
 
 def read_offsets(place: Place, first: int, stop: int) -> Ints:
-    """Entries of a stored array, without reading the rest."""
-    data = place.read([(8 * first, 8 * stop)])
+    """Entries of a stored array, without reading the rest. Fewer if it is short or gone."""
+    try:
+        data = place.read([(8 * first, 8 * stop)])
+    except Error:
+        return np.empty(0, np.int64)
     return _masked(data[: len(data) // 8 * 8].view(np.int64), first)
 
 

@@ -11,6 +11,7 @@ import xxhash
 
 from recordsmith import _native
 from recordsmith._dataset.file import RecordFile
+from recordsmith._dataset.filehash import FileHash
 from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.schema import Schema, merge
@@ -87,7 +88,7 @@ class Salvage:
                     self._widen_schema(infer_schema(block.payloads), first=not self.schema)
         except NotRecordsError as error:
             self.lost.append(Skipped(name, str(error).removeprefix(f"{file.place} is ")))
-        if len(self.lost) == before and (mismatch := file.mismatch()):
+        if len(self.lost) == before and (mismatch := file.mismatch() or _foreign_bytes(file)):
             self.lost.append(Skipped(name, mismatch))
 
     def _widen_schema(self, found: Schema | None, first: bool) -> None:
@@ -96,6 +97,18 @@ class Salvage:
         else:
             with suppress(Error):  # readers give records that break the schema as plain lists
                 self.schema = merge(self.schema or {}, found)
+
+
+def _foreign_bytes(file: RecordFile) -> str | None:
+    """Whole records can be the wrong ones, as when one shard was copied over another."""
+    if not file.listed:
+        return None
+    running, step = FileHash(), file.place.block
+    for start in range(0, file.size, step):
+        running.update(file.place.read([(start, min(start + step, file.size))]))
+    if running.hexdigest() == file.listed.entry.hash:
+        return None
+    return "its records are intact, but not those that the manifest lists; they are kept"
 
 
 def _runs_of(block: Block) -> list[tuple[int, int, int, int]]:

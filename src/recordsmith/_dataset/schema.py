@@ -1,5 +1,6 @@
 """What the features of a record mean."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
@@ -33,15 +34,17 @@ class Feature:
 Schema = Mapping[str, Feature]
 
 
-def merge(first: Schema, second: Schema) -> Schema:
-    """The schema that fits the records of both."""
-    merged = {}
-    for key in sorted({*first, *second}):
-        if key in first and key in second:
-            merged[key] = _merge_feature(key, first[key], second[key])
-        else:
-            merged[key] = replace(first.get(key) or second[key], optional=True)
-    return merged
+def merge(*schemas: Schema) -> Schema:
+    """The schema that fits the records of all."""
+    merged: dict[str, Feature] = {}
+    for schema in schemas:
+        for key, feature in schema.items():
+            merged[key] = _merge_feature(key, merged.get(key, feature), feature)
+    uses = Counter(key for schema in schemas for key in schema)
+    return {
+        key: feature if uses[key] == len(schemas) else replace(feature, optional=True)
+        for key, feature in sorted(merged.items())
+    }
 
 
 def _merge_feature(key: str, a: Feature, b: Feature) -> Feature:

@@ -44,6 +44,8 @@ def build(
         raise UsageError(f"expected one of recordsmith.recipes, got {type(recipe).__name__}")
     if on_error not in ("fail", "skip"):
         raise UsageError(f"--on-error: expected fail or skip, got {on_error!r}")
+    if on_error == "skip" and not recipe._skips:
+        raise UsageError(f"{recipe._name} has no inputs that could be skipped")
     wanted = [splits] if isinstance(splits, str) else list(splits or ())
     order = Order(
         recipe,

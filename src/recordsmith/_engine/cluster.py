@@ -8,12 +8,13 @@ import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from recordsmith._engine.output import Output
 from recordsmith._engine.receipt import Receipt
-from recordsmith._engine.tasks import STAGING, Job, Task
+from recordsmith._engine.tasks import RUN, STAGING, Job, Task
 from recordsmith._errors import Error, import_extra
 from recordsmith._storage import Place
 from recordsmith._text import printable
@@ -68,7 +69,7 @@ def run_on_cluster(
 ) -> dict[str, Receipt]:
     """Returns the receipts by key."""
     distributed = import_extra("distributed", "dask", "--scheduler")
-    name, check = f"recordsmith-{os.urandom(8).hex()}", _checker()
+    name, check, run = f"recordsmith-{os.urandom(8).hex()}", _checker(), (job.root / RUN).load()
     try:
         packed = import_extra("cloudpickle", "dask", "--scheduler").dumps(job)
     except Exception as error:
@@ -90,7 +91,7 @@ def run_on_cluster(
             carrier.job = pickle.loads(carrier.packed)
         from recordsmith._engine.cluster import write_file
 
-        return write_file(carrier.job, pickle.loads(task))
+        return write_file(carrier.job, pickle.loads(task), run, lambda: name in worker.plugins)
 
     receipts = {}
     futures: dict[Any, Task] = {}
@@ -119,12 +120,17 @@ def run_on_cluster(
     return receipts
 
 
-def write_file(job: Job, task: Task) -> bytes:
-    """On a worker: the pickled receipt, or the user's error, which Dask would log as a crash."""
+def write_file(job: Job, task: Task, run: bytes | None, wanted: Callable[[], bool]) -> bytes:
+    """On a worker: the pickled receipt, or the user's error, which Dask would log as a crash.
+
+    Dask cannot stop a running task. One that outlived its build could replace a later build's file.
+    """
     output = Output(job, task, shared=True)
     try:
-        for number in output.chunks:
+        for number in takewhile(lambda _: wanted(), output.chunks):
             output.append(output.make(number))
+        if not wanted() or (job.root / RUN).load() != run:
+            raise Error(f"another build has started in {job.root}")
         return pickle.dumps(output.finish())
     except Error as error:
         return pickle.dumps(Error(str(error)))

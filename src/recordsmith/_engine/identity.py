@@ -1,9 +1,10 @@
 """Whether a build is the same as one that came before."""
 
 import json
-import zlib
 from collections.abc import Mapping
 from typing import Any
+
+from zlib_ng import zlib_ng
 
 from recordsmith._dataset.manifest import Manifest
 from recordsmith._engine.plan import Plan
@@ -26,7 +27,7 @@ def settings(recipe: str, options: Mapping[str, Any], compression: Compression) 
 
 
 def own_versions(codecs: Mapping[str, str], compressed: bool) -> dict[str, str]:
-    deflate = {"zlib": zlib.ZLIB_RUNTIME_VERSION} if compressed else {}
+    deflate = {"zlib-ng": zlib_ng.ZLIBNG_RUNTIME_VERSION} if compressed else {}
     return {"recordsmith": __version__, **codecs, **deflate}
 
 
@@ -42,14 +43,9 @@ def settings_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str |
 
 
 def difference(old: Manifest, new: Mapping[str, Any], plan: Plan, all_splits: bool) -> str | None:
-    """Why this build would make another data set than `old`, rather than repeat or extend it."""
+    """Why no split of this build could stand beside those of `old`."""
     if changed := settings_difference(settings(old.recipe, old.options, old.compression), new):
         return changed
-    for name, split in plan.splits.items():
-        if name in old.splits and split.fingerprint is None:
-            return "nothing tells whether the function is the same; give the recipe a version="
-        if name in old.splits and split.fingerprint != old.splits[name].fingerprint:
-            return f"the source of its split {printable(name)} is not the same"
     if tuple(plan.class_names[: len(old.class_names)]) != tuple(old.class_names):
         return (
             f"its classes ({some(old.class_names)}) would be renumbered "
@@ -57,6 +53,16 @@ def difference(old: Manifest, new: Mapping[str, Any], plan: Plan, all_splits: bo
         )
     if all_splits and (others := sorted(old.splits.keys() - plan.splits.keys())):
         return f"it has the split {some(others)}, which this source lacks"
+    return None
+
+
+def source_difference(old: Manifest, plan: Plan) -> str | None:
+    """Why a split that both have is not the same."""
+    for name, split in plan.splits.items():
+        if name in old.splits and split.fingerprint is None:
+            return "nothing tells whether the function is the same; give the recipe a version="
+        if name in old.splits and split.fingerprint != old.splits[name].fingerprint:
+            return f"the source of its split {printable(name)} is not the same"
     return None
 
 

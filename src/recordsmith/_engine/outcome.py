@@ -1,9 +1,8 @@
 """What the receipts of a finished run amount to: bad inputs, file names, a manifest entry."""
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
 
-from recordsmith._dataset.manifest import FileEntry, SplitEntry
+from recordsmith._dataset.manifest import FileEntry, Skipped, SplitEntry
 from recordsmith._dataset.schema import merge
 from recordsmith._engine.plan import Plan, Split
 from recordsmith._engine.receipt import Receipt
@@ -15,11 +14,12 @@ Named = tuple[Task, Receipt, str]
 """A file with its final name, which is empty if it has no record."""
 
 
-def refuse_bad_inputs(plan: Plan, receipts: Mapping[str, Receipt]) -> None:
+def refuse_bad_inputs(plan: Plan, receipts: Mapping[str, Receipt], accepted: set[Skipped]) -> None:
+    """Unless the published data set has already skipped them all."""
     splits = plan.splits.values()
     planned = [each for split in splits for each in split.skipped]
     bad = planned + [each for receipt in receipts.values() for each in receipt.skipped]
-    if not bad:
+    if accepted.issuperset(bad):
         return
     total = len(planned) + sum(split.slots for split in splits)
     rows = sorted((printable(each.path), printable(each.reason)) for each in bad)
@@ -49,7 +49,7 @@ def split_entry(split: Split, files: Sequence[Named], versions: Mapping[str, str
     return SplitEntry(
         split.fingerprint,
         versions,
-        reduce(merge, observed) if observed else split.schema,
+        merge(*observed) if observed else split.schema,
         tuple(FileEntry(name, r.records, r.size, r.hash) for _, r, name in files if name),
         tuple(sorted(skipped, key=lambda each: each.path)),
     )

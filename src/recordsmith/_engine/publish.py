@@ -40,6 +40,7 @@ def publish(
             place[task.staged] = name
             if receipt.location != task.staged:  # it has a final name, but not the right one
                 aside[receipt.location] = task.staged
+    root.delete(aside.values())  # a failed run may have left part of a file there
     small = {**extras, PUBLISHED: json.dumps(notes, sort_keys=True).encode()}
     for number, (name, content) in enumerate(small.items()):
         (root / f"{_OUTGOING}/{number}").save(content, durable=True)

@@ -11,9 +11,9 @@ from recordsmith._dataset.dataset import Dataset
 from recordsmith._engine.ondemand import open_on_demand
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._errors import UsageError
+from recordsmith._storage import PathLike
 
 T = TypeVar("T")
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,11 @@ class Recipe(ABC):
     """False if its files are not TFRecord files, and so take no shards or compression."""
 
     def __post_init__(self) -> None:
+        source: Any = vars(self)["source"]
+        # An empty path, such as an unset shell variable gives, would mean the current folder.
+        is_path = isinstance(source, str | os.PathLike) and os.fspath(source)
+        if fields(self)[0].type == PathLike and not is_path:
+            raise UsageError(f"the source must be a name or a path, not {source!r}")
         for declared, details in self._options():
             value = getattr(self, declared.name)
             if value is not None or declared.default is not None:

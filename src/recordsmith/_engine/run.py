@@ -10,6 +10,7 @@ from typing import Any
 
 from recordsmith._dataset.manifest import (
     PRIVATE,
+    DamagedManifestError,
     Manifest,
     Skipped,
     SplitEntry,
@@ -27,7 +28,7 @@ from recordsmith._engine.receipt import Receipt
 from recordsmith._engine.recipe import Recipe
 from recordsmith._engine.report import Report
 from recordsmith._engine.staging import Staging
-from recordsmith._engine.tasks import Job, Task, digest, plan_tasks
+from recordsmith._engine.tasks import STAGING, Job, Task, digest, plan_tasks
 from recordsmith._engine.threads import run_on_threads
 from recordsmith._errors import Error, UsageError, os_errors
 from recordsmith._storage import LocalPlace, Place
@@ -56,7 +57,12 @@ class Run:
         self._order, self._progress, self._started = order, progress, time.perf_counter()
         root = order.root
         self._swapped = writing and complete_swap(root)
-        self._old = Manifest.load(root)
+        try:
+            self._old = Manifest.load(root)
+        except DamagedManifestError:
+            if not order.overwrite:
+                raise
+            self._old = None
         self._options = identity.options_of(order.recipe, order.shards)
         settings = identity.settings(order.recipe._name, self._options, order.compression)
         self._plan = plan = self._make_plan(stack, writing)
@@ -68,16 +74,7 @@ class Run:
         self._tasks = [task for split in self._series.values() for each in split for task in each]
         self._staging = Staging(root, settings, self._versions)
 
-        if self._old:
-            conflict = identity.difference(self._old, settings, plan, order.splits is None)
-        else:
-            conflict = self._staging.conflict()
-        if conflict and not order.overwrite:
-            held = "another data set" if self._old else "the unfinished work of another build"
-            raise Error(
-                f"{root} holds {held}: {conflict}. Choose another folder, or add --overwrite."
-            )
-        self._replacing = bool(conflict)
+        self._replacing = self._refuse_another_identity(settings)
         self._check_names([task.name for task in self._tasks] + [*TFDS_FILES] * plan.tfds)
 
     def rehearse(self) -> Report:
@@ -93,10 +90,18 @@ class Run:
     def complete(self, client: Any) -> Report:
         order, plan = self._order, self._plan
         earlier = self._earlier_work()
+        published = self._old.splits.values() if self._old and not order.overwrite else ()
+        accepted = {each for split in published for each in split.skipped}
         receipts = {key: receipt for key, receipt in earlier.items() if receipt.finished}
         pending = [task for task in self._tasks if task.key not in receipts]
         self._progress.start_writing(sum(task.slots for task in self._tasks))
         self._progress.advance(sum(receipt.slots for receipt in receipts.values()), True)
+        if self._staging.has_stale_work(self._tasks):
+            self._progress.notice(
+                "an earlier run's unfinished work was for other inputs or options, and is dropped"
+                if pending
+                else f"{order.root / STAGING} holds an unfinished build, which can be deleted"
+            )
         if pending:
             staged = sum(receipt.size for receipt in earlier.values() if not receipt.finished)
             refuse_if_too_large(order.root, plan, pending, staged, order.compression)
@@ -105,9 +110,8 @@ class Run:
             kept = earlier if order.root.renames else receipts
             self._old = self._staging.begin(self._tasks, kept, self._old, self._replacing)
             receipts |= self._execute(client, pending, earlier)
-        published = self._old.splits if self._old and not self._replacing else {}
-        if not order.skip and (pending or plan.splits.keys() - published.keys()):
-            refuse_bad_inputs(plan, receipts)
+        if not order.skip:
+            refuse_bad_inputs(plan, receipts, accepted)
         entries = self._publish(receipts)
         files = [file for entry in entries.values() for file in entry.files]
         return self._report(
@@ -139,6 +143,29 @@ class Run:
             Request(order.splits, order.shards, root, scratch, notice, listed)
         )
 
+    def _refuse_another_identity(self, settings: Mapping[str, Any]) -> bool:
+        """Returns whether all that is here will be replaced, not just the chosen splits."""
+        order, old, plan = self._order, self._old, self._plan
+        held, whole, partial = (
+            "the unfinished work of another build",
+            self._staging.conflict(),
+            None,
+        )
+        if old:
+            held = "another data set"
+            whole = identity.difference(old, settings, plan, order.splits is None)
+            partial = identity.source_difference(old, plan)
+        lost = sorted(old.splits.keys() - plan.splits.keys()) if old and whole else []
+        if (whole or partial) and not order.overwrite:
+            warning = f", which also deletes its {some(lost)}" * bool(lost)
+            raise Error(
+                f"{order.root} holds {held}: {whole or partial}. "
+                f"Choose another folder, or add --overwrite{warning}."
+            )
+        if lost:
+            self._progress.notice(f"--overwrite deletes the old data set's {some(lost)} too")
+        return bool(whole)
+
     def _check_names(self, names: Sequence[str]) -> None:
         if unsafe := [name for name in names if not is_safe_name(name)]:
             raise UsageError(f"a file of the data set cannot be named {some(unsafe, 1)}")
@@ -154,8 +181,6 @@ class Run:
 
     def _earlier_work(self) -> dict[str, Receipt]:
         order = self._order
-        if self._staging.has_stale_work(self._tasks):
-            self._progress.notice("the input has changed since the last run; some work is redone")
         # Unless they are to be skipped, bad inputs are tried again: they may have been mended.
         earlier = {
             key: receipt
@@ -164,7 +189,17 @@ class Run:
         }
         # --overwrite also mends a damaged data set, so it trusts no file but those just swapped in.
         if self._old and not self._replacing and (self._swapped or not order.overwrite):
-            earlier |= self._staging.published(self._tasks, self._old)
+            unstamped = {name for name, split in self._plan.splits.items() if not split.stamp}
+            earlier |= self._staging.published(
+                self._tasks, self._old, set() if order.overwrite else unstamped
+            )
+        # In an object store a file is written under its planned name, which a kept one may have.
+        while not order.root.renames:
+            taken = {task.name for task in self._tasks if task.key not in earlier}
+            if not (lost := [k for k, r in earlier.items() if r.records and r.location in taken]):
+                break
+            for key in lost:
+                del earlier[key]
         return earlier
 
     def _check_cluster(self, client: Any, pending: Sequence[Task]) -> None:

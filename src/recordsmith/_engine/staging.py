@@ -5,7 +5,8 @@
 .recordsmith/published.json        the receipts of the published files
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 from recordsmith._dataset.manifest import MANIFEST, PRIVATE, Manifest
 from recordsmith._engine.identity import settings_difference
 from recordsmith._engine.receipt import Receipt, load_json, save_json
-from recordsmith._engine.tasks import STAGING, Task
+from recordsmith._engine.tasks import RUN, STAGING, Task
 from recordsmith._errors import Error
 from recordsmith._storage import Place
 from recordsmith._text import some
@@ -52,16 +53,26 @@ class Staging:
                 found[task.key] = receipt
         return found
 
-    def published(self, tasks: Iterable[Task], manifest: Manifest) -> dict[str, Receipt]:
-        """The receipts of files that the manifest lists and that need not be made again."""
+    def published(
+        self, tasks: Iterable[Task], manifest: Manifest, by_content: Container[str]
+    ) -> dict[str, Receipt]:
+        """The receipts of files that the manifest lists and that need not be made again.
+
+        Splits whose fingerprint is `by_content` need no stored receipts: the manifest will do.
+        """
         notes = load_json(self._root / PUBLISHED) or {}
-        hashes = {f.name: f.hash for split in manifest.splits.values() for f in split.files}
+        entries = {f.name: f for split in manifest.splits.values() for f in split.files}
         found = {}
-        for task in tasks:
+        for task in (task for task in tasks if task.split in manifest.splits):
             receipt = Receipt.from_json(notes.get(task.split, {}).get(task.key))
+            if not receipt and task.split in by_content and (entry := entries.get(task.name)):
+                receipt = Receipt(
+                    entry.name, True, task.slots, entry.records, entry.size, entry.hash
+                )
+                receipt = replace(receipt, schema=manifest.splits[task.split].schema)
             if receipt and self._is_there(receipt):
-                listed = hashes.get(receipt.location) == receipt.hash
-                if listed or (not receipt.records and task.split in manifest.splits):
+                entry = entries.get(receipt.location)
+                if not receipt.records or (entry and entry.hash == receipt.hash):
                     found[task.key] = receipt
         return found
 
@@ -95,6 +106,7 @@ class Staging:
     ) -> Manifest | None:
         """Drop what cannot be used and note this build. Returns the manifest as it now is."""
         root = self._root
+        (root / RUN).save(os.urandom(16).hex().encode())
         if self._ours:
             root.delete(self._stale(tasks, [task for task in tasks if task.key in kept]))
         else:

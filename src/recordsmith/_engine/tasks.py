@@ -16,6 +16,8 @@ from recordsmith._tfrecord.spans import Ints
 
 CHUNK_BYTES = 2 << 20
 STAGING = f"{PRIVATE}/staging"
+RUN = f"{STAGING}/run"
+"""Holds a random word for the latest run, by which a worker knows that it is still wanted."""
 
 _LEAST_CHUNKS = 16
 """A small split is cut finer, so that it too keeps several cores busy."""

@@ -1,5 +1,6 @@
 """Files and folders on this machine."""
 
+import errno
 import fcntl
 import glob
 import os
@@ -7,7 +8,7 @@ import shutil
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -27,6 +28,8 @@ class LocalPlace(Place):
     """Absolute, so that it holds on a worker and after a change of directory."""
     shown: str = field(compare=False)
     """As the user wrote it."""
+    pin: tuple[int, int] | None = field(default=None, compare=False)
+    """An inode and a modification time. Either may change alone: by `touch`, or on FUSE."""
 
     renames = True
     block = 1 << 20
@@ -47,6 +50,15 @@ class LocalPlace(Place):
     def name(self) -> str:
         return os.path.basename(self.path)
 
+    def resolved(self) -> Self:
+        return replace(self, path=os.path.realpath(self.path))
+
+    def pinned(self) -> Self:
+        with suppress(OSError):
+            status = os.stat(self.path)
+            return replace(self, pin=(status.st_ino, status.st_mtime_ns))
+        return self
+
     def size(self) -> int | None:
         with os_errors(f"read {self}"), suppress(*_ABSENT):
             status = os.stat(self.path)
@@ -66,6 +78,10 @@ class LocalPlace(Place):
         buffer = np.empty(sum(stop - start for start, stop in ranges), np.uint8)
         view, filled = buffer.data, 0
         with os_errors(f"read {self}"), open(self.path, "rb", buffering=0) as file:
+            if self.pin:
+                now = os.fstat(file.fileno())
+                if now.st_ino != self.pin[0] and now.st_mtime_ns != self.pin[1]:
+                    raise Error(f"{self} was replaced while it was being read; open it again")
             for start, stop in ranges:
                 while start < stop:
                     got = os.preadv(file.fileno(), [view[filled : filled + stop - start]], start)
@@ -105,7 +121,16 @@ class LocalPlace(Place):
     def move(self, to: Self) -> None:
         with os_errors(f"write {to}"):
             to._make_parent()
-            os.replace(self.path, to.path)
+            try:
+                os.replace(self.path, to.path)
+            except OSError as error:
+                if error.errno != errno.EXDEV:
+                    raise
+                # A folder of the data set is a link to another disk.
+                with open(shutil.copyfile(self.path, (draft := to.draft()).path), "rb") as copy:
+                    os.fsync(copy.fileno())
+                os.replace(draft.path, to.path)
+                os.unlink(self.path)
 
     def delete(self, names: Iterable[str]) -> None:
         for name in names:

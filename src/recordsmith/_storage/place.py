@@ -45,6 +45,14 @@ class Place(ABC):
     @abstractmethod
     def name(self) -> str: ...
 
+    def resolved(self) -> Self:
+        """With links followed, so that two names of one place are equal."""
+        return self
+
+    def pinned(self) -> Self:
+        """One whose reads fail once another file has taken this name, where that can be told."""
+        return self
+
     @abstractmethod
     def size(self) -> int | None:
         """None unless this is a file."""

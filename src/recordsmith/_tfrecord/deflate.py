@@ -4,20 +4,22 @@ Joined streams would be simpler, but TensorFlow silently stops after the first o
 """
 
 import struct
-import zlib
 from dataclasses import dataclass
 from typing import Literal
+
+from zlib_ng import zlib_ng as zlib
 
 from recordsmith._errors import UsageError
 from recordsmith._storage.place import Data
 
 Compression = Literal["none", "gzip", "zlib"]
 
-_LEVEL = 4
+_LEVEL = 6
+"""With zlib-ng, as small as zlib's default at twice the speed. Level 5 can be 6% larger."""
 _HEADERS: dict[Compression, bytes] = {
     "none": b"",
     "gzip": b"\x1f\x8b\x08\0\0\0\0\0\0\xff",
-    "zlib": b"\x78\x5e",
+    "zlib": b"\x78\x9c",
 }
 _LAST_BLOCK = b"\x03\x00"
 
@@ -35,7 +37,8 @@ def compress(data: Data, compression: Compression) -> Data:
     if compression == "none" or not len(data):
         return data
     deflater = zlib.compressobj(_LEVEL, wbits=-zlib.MAX_WBITS)
-    return deflater.compress(data) + deflater.flush(zlib.Z_FULL_FLUSH)  # type: ignore[arg-type]
+    deflated: bytes = deflater.compress(data) + deflater.flush(zlib.Z_FULL_FLUSH)
+    return deflated
 
 
 @dataclass
@@ -54,7 +57,7 @@ class Envelope:
         if self.compression != "none":
             update = zlib.crc32 if self.compression == "gzip" else zlib.adler32
             before = update(b"") if self.checksum is None else self.checksum
-            self.checksum = update(data, before)  # type: ignore[arg-type]
+            self.checksum = update(data, before)
 
     def trailer(self) -> bytes:
         self.add(b"")

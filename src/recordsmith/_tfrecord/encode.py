@@ -50,6 +50,8 @@ def encode_batch(columns: Columns) -> Spans:
 def values_of(key: str, value: Any) -> Values:
     """The list that stores one value."""
     if isinstance(value, np.ndarray):
+        if np.any(getattr(value, "mask", False)):
+            raise Error(f"{key!r}: cannot store a mask; use the array's filled()")
         if value.dtype.kind in "SUOT":
             return values_of(key, value.reshape(-1).tolist()) if value.size else []
         return _numbers(key, value)
@@ -108,6 +110,7 @@ def _column(key: str, column: Column) -> tuple[Any, Ints | None]:
     counts = np.array([0 if each is None else len(each) for each in lists], np.int64)
     counts[[item is None for item in items]] = -1
     present: list[Any] = [each for each in lists if each is not None]
+    present = [each for each in present if len(each)] or present[:1]  # np.array([]) is float
     kinds = set(map(kind_of, present))
     if "bytes" not in kinds:
         return values_of(key, np.concatenate(present)) if present else None, counts

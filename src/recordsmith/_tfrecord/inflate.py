@@ -1,11 +1,11 @@
 """Reading a gzip or zlib file as the bytes that it holds."""
 
-import zlib
 from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from zlib_ng import zlib_ng as zlib
 
 from recordsmith._storage import Place
 from recordsmith._tfrecord.spans import Bytes

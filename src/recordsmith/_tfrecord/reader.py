@@ -47,7 +47,7 @@ class Reader:
 
     def blocks(self, number: int = 0, offset: int = 0) -> Iterator[Block]:
         """From the record with this number and offset, to the end or to a `DamageError`."""
-        wanted = self._place.block
+        wanted = 16 << 10 if offset else self._place.block  # after damage, more may soon follow
         while True:
             buffer = self.read(offset, offset + wanted)
             starts, stops, consumed, fault, length = _native.scan(buffer)
@@ -62,7 +62,7 @@ class Reader:
                 reason = f"its length claims {length:,} bytes, but a record stays under 2 GiB"
             elif len(buffer) == wanted and (self.inflater or offset + whole <= self._size):
                 # The next header too, so that one read serves for each of many large records.
-                wanted = max(self._place.block, whole + HEADER)
+                wanted = max(min(4 * wanted, self._place.block), whole + HEADER)
                 continue
             elif self.inflater and self.inflater.fault:
                 reason = self.inflater.fault

@@ -9,10 +9,11 @@ import numpy as np
 
 from recordsmith._dataset.known import classwise_schema
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
-from recordsmith._engine.recipe import PathLike, Recipe, option
+from recordsmith._engine.recipe import Recipe, option
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error
 from recordsmith._sources.digits import Digits, open_digits
+from recordsmith._storage import PathLike
 from recordsmith._text import some
 from recordsmith._tfrecord.spans import Ints, Spans
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,7 +83,7 @@ def _make(
         schemas[tuple(schema.items())] = schema
     sizes = np.array(list(map(len, frames)), np.int64)
     chunk = Chunk(np.frombuffer(b"".join(frames), np.uint8), np.cumsum(sizes) - sizes)
-    return replace(chunk, schema=reduce(merge, schemas.values())) if schemas else chunk
+    return replace(chunk, schema=merge(*schemas.values())) if schemas else chunk
 
 
 def _prepare(record: Mapping[str, Any]) -> tuple[dict[str, Any], Schema]:
@@ -92,7 +92,11 @@ def _prepare(record: Mapping[str, Any]) -> tuple[dict[str, Any], Schema]:
         raise Error(f"to_record must return a dict, not {type(record).__name__}")
     stored, schema = dict(record), {}
     for key, value in record.items():
-        if isinstance(value, np.ndarray) and value.dtype.kind in "biufcmM":
+        if (
+            isinstance(value, np.ndarray)
+            and value.dtype.kind in "biufcmM"
+            and not np.any(getattr(value, "mask", False))
+        ):
             stored[key] = value.astype(value.dtype.newbyteorder("<"), copy=False).tobytes()
             schema[key] = Feature("bytes", value.shape, "raw", value.dtype.name)
         elif value is not None:

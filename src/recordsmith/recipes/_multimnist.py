@@ -1,5 +1,6 @@
 """MultiMNIST: two overlaid digits."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,10 +11,11 @@ import numpy as np
 from recordsmith import _native
 from recordsmith._dataset.known import MULTIMNIST
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
-from recordsmith._engine.recipe import PathLike, Recipe, option, seed_option
+from recordsmith._engine.recipe import Recipe, option, seed_option
 from recordsmith._errors import Error
 from recordsmith._random import draw, key, permute
 from recordsmith._sources.digits import Digits, open_digits
+from recordsmith._storage import PathLike
 from recordsmith._tfrecord.spans import Ints, Spans
 from recordsmith.recipes._byclass import ByClass
 from recordsmith.recipes._pairs import MAX_SHIFT, PER_DIGIT, PairsFile
@@ -44,6 +46,7 @@ class MultiMNIST(Recipe):
         None,
         "Take partners and their shifts from the multimnist-index files in this folder.",
         metavar="DIR",
+        parse=os.fspath,
         shapes_bytes=False,
     )
     seed: int = seed_option(0, "Fixes the partners, the shifts and the order.")

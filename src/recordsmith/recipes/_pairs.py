@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from recordsmith._engine.recipe import PathLike
 from recordsmith._errors import Error, os_errors
+from recordsmith._storage import PathLike
 from recordsmith._text import printable
 from recordsmith._tfrecord.spans import Ints
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from recordsmith._dataset.schema import Schema
 from recordsmith._engine.plan import Chunk, Plan, Request, Series, Skipped, Split
-from recordsmith._engine.recipe import PathLike, Recipe, option
-from recordsmith._errors import UsageError
+from recordsmith._engine.recipe import Recipe, option
 from recordsmith._imaging import MAX_PIXELS, BadPicture, codecs
 from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._sources.pictures.columns import NO_LABELS
 from recordsmith._sources.pictures.names import text
 from recordsmith._sources.pictures.survey import Context, Fault
+from recordsmith._storage import PathLike
 from recordsmith._tfrecord.encode import Columns
 from recordsmith._tfrecord.spans import Ints
 
@@ -51,12 +51,6 @@ class PictureRecipe(Recipe):
         between=(1, 2**62),
         shapes_bytes=False,
     )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        # An empty path, such as an unset shell variable gives, would mean the current folder.
-        if not isinstance(self.source, str | os.PathLike) or not os.fspath(self.source):
-            raise UsageError(f"the source must be a folder, archive or list, not {self.source!r}")
 
 
 def as_path(path: PathLike | None) -> Path | None:

@@ -37,7 +37,8 @@ class Repack(Recipe):
         manifest, groups = located.manifest, located.splits
         if manifest and not manifest.tfrecord:
             raise Error(f"{located.shown} holds arrays, not records")
-        if any(file.place.parent == request.root for file in located.files):
+        places = {file.place.parent for file in located.files}
+        if request.root and request.root.resolved() in {place.resolved() for place in places}:
             raise UsageError(f"repack cannot write into {request.root}, which holds its source")
         if not manifest:
             if len(groups) > 1:
@@ -53,9 +54,8 @@ class Repack(Recipe):
                 schema=manifest.splits[name].schema if manifest else salvage.schema,
                 fingerprint=salvage.fingerprint,
                 sizes=sizes,
-                skipped=salvage.lost + [Skipped(*gap) for gap in located.gaps if not manifest],
+                skipped=salvage.lost + [Skipped(*gap) for gap in located.gaps],
             )
-        places = {file.place.parent for file in located.files}
         inputs = [Path(place.path) for place in places if isinstance(place, LocalPlace)]
         return Plan(splits, manifest.class_names if manifest else (), inputs)
 

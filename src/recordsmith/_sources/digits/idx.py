@@ -1,9 +1,7 @@
 """IDX, the format of MNIST: two zeros, a type, a count of axes, their lengths, the values."""
 
-import gzip
 import math
 import struct
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
@@ -11,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from zlib_ng import gzip_ng, zlib_ng
 
 from recordsmith._errors import Error, os_errors
 from recordsmith._imaging import describe
@@ -45,10 +44,10 @@ def _opened(path: Path) -> Iterator[BufferedIOBase]:
     with os_errors(f"read {printable(str(path))}"), path.open("rb") as file:
         try:
             # Browsers unpack these files and leave the name as it was.
-            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+            yield gzip_ng.open(file) if file.peek(2).startswith(b"\x1f\x8b") else file
         except EOFError as error:
             raise _damaged(path, f"ends early, after {counted(file.tell(), 'byte')}") from error
-        except (gzip.BadGzipFile, zlib.error) as error:
+        except (gzip_ng.BadGzipFile, zlib_ng.error) as error:
             raise _damaged(path, f"is a damaged gzip file ({error})") from error
 
 
