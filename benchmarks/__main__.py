@@ -18,10 +18,11 @@ def run_job(job: Job, out: Path, repeats: int) -> dict[str, list[Run]]:
     """In turns, so that a drift in the machine's speed touches all alike."""
     runs: dict[str, list[Run]] = {contender.name: [] for contender in job.contenders}
     first, summaries = job.contenders[0], []
-    measure(first, out)  # warms the caches, and has the system fault its memory in
+    warm_up = measure(first, out)
     for turn in range(repeats):
         for contender in job.contenders:
-            runs[contender.name].append(measure(contender, out))
+            own = runs[contender.name]
+            own.append(measure(contender, out, (own[0] if own else warm_up).bytes))
             if job.summary and not turn and (contender.peer or contender is first):
                 summaries.append(json.loads(execute(job.summary)[0])["result"])
                 if summaries[-1] != summaries[0]:

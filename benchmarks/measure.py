@@ -34,6 +34,7 @@ class Contender:
 class Run:
     rate: float
     megabytes: float
+    bytes: int
     bytes_each: float
 
 
@@ -56,11 +57,16 @@ def execute(command: tuple[object, ...]) -> tuple[str, float, float]:
         return output.read().strip().rpartition("\n")[2], seconds, usage.ru_maxrss * 1024 / 1e6
 
 
-def measure(contender: Contender, out: Path) -> Run:
+def measure(contender: Contender, out: Path, room: float = 0) -> Run:
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir()
+    # A virtual machine gives idle memory back to its host, and is slow to get it again.
+    with tempfile.TemporaryFile(dir=out) as file:
+        for _ in range(int(1.3 * room) >> 20):
+            file.write(bytes(1 << 20))
     printed, seconds, megabytes = execute(contender.command)
     if (count := contender.count) is None:
         count, seconds = json.loads(printed).values()
     files = [path for path in out.rglob("*") if path.is_file() and ".recordsmith" not in path.parts]
-    return Run(count / seconds, megabytes, sum(path.stat().st_size for path in files) / count)
+    written = sum(path.stat().st_size for path in files)
+    return Run(count / seconds, megabytes, written, written / count)

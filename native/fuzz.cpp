@@ -3,6 +3,7 @@
 
 #include "example.hpp"
 #include "framing.hpp"
+#include "jpeg_check.hpp"
 
 using namespace recordsmith;
 
@@ -40,6 +41,7 @@ void parse(View buffer, const std::vector<View>& payloads) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const View input{data, size};
+  is_flawless_jpeg(input);
   expect(find_header(input) <= size);
   parse(input, views(input, scan(input).payloads));
   parse(input, {input, {data + size / 2, size - size / 2}, input});

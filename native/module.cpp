@@ -8,6 +8,7 @@
 #include "crc.hpp"
 #include "example.hpp"
 #include "framing.hpp"
+#include "jpeg_check.hpp"
 #include "overlay.hpp"
 #include "random.hpp"
 #include "resize.hpp"
@@ -314,13 +315,13 @@ nb::tuple overlay_png(In<uint8_t, 3> digits, In<int64_t, 3> placements, bool cli
   }));
 }
 
-nb::object resize(In<uint8_t, 3> pixels, size_t size) {
+nb::object resize(In<uint8_t, 3> pixels, size_t size, bool portable) {
   const size_t channels = pixels.shape(2);
   require(pixels.size() && size && (channels == 1 || channels == 3), "no picture to resize");
   auto resized = uninitialized<float>(channels * size * size);
   without_gil([&] {
     resize_transposed(pixels.data(), pixels.shape(0), pixels.shape(1), channels, size,
-                      resized.get());
+                      resized.get(), instructions(portable));
   });
   return to_array(std::move(resized), {channels, size, size});
 }
@@ -350,5 +351,9 @@ NB_MODULE(_native, m) {
   m.def("draw_pairs", draw_pairs);
   m.def("overlay_png", overlay_png, "digits"_a, "placements"_a, "clipped_sum"_a,
         "portable"_a = false);
-  m.def("resize_transposed", resize);
+  m.def("resize_transposed", resize, "pixels"_a, "size"_a, "portable"_a = false);
+  m.def("is_flawless_jpeg", [](nb::bytes file) {
+    const View content = string_view_of(file.ptr());
+    return without_gil([&] { return is_flawless_jpeg(content); });
+  });
 }

@@ -60,5 +60,8 @@ def overlay_png(
 ) -> _Spans:
     """A 36×36 PNG for each pair of (row in `digits`, h, w)."""
 
-def resize_transposed(pixels: _Bytes, size: int, /) -> _Floats:
+def is_flawless_jpeg(file: bytes, /) -> bool:
+    """Whether it is an ordinary baseline JPEG that is sure to decode. False says nothing."""
+
+def resize_transposed(pixels: _Bytes, size: int, portable: bool = False) -> _Floats:
     """TensorFlow's bilinear resize of [h, w, c] pixels, scaled to 0..1, as [c, size, size]."""

@@ -30,6 +30,7 @@ def plain_level(pixels, size):
 def test_the_kernel_equals_plain_numpy(shape, channels, size):
     pixels = np.random.default_rng(0).integers(0, 256, (*shape, channels), np.uint8)
     level = _native.resize_transposed(pixels, size)
+    assert level.tobytes() == _native.resize_transposed(pixels, size, portable=True).tobytes()
     assert level.shape == (channels, size, size)
     assert level.tobytes() == plain_level(pixels, size).tobytes()
 

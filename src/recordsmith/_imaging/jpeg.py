@@ -14,6 +14,7 @@ from itertools import pairwise
 import numpy as np
 import simplejpeg
 
+from recordsmith import _native
 from recordsmith._imaging.exif import Pixels, orientation_in
 from recordsmith._imaging.limits import BadPicture, ends_early
 
@@ -62,8 +63,9 @@ class Jpeg:
         return orientation_in(self._exif) if self._exif else 1
 
     def check(self) -> None:
-        # Grey at one-eighth scale makes few pixels but still reads every coefficient.
-        self._decode("GRAY", 8)
+        if not _native.is_flawless_jpeg(self._data):
+            # Grey at one-eighth scale makes few pixels but still reads every coefficient.
+            self._decode("GRAY", 8)
 
     def pixels(self, shrink: int = 1) -> Pixels:
         if self.channels != 4:

@@ -11,6 +11,10 @@ from recordsmith import _native
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
 
+# glibc hands freed memory back to the system once it exceeds twice the largest block freed so far,
+# so every batch would fault its pages in anew. Freeing one large, untouched block raises that mark.
+np.empty(24 << 20, np.uint8)
+
 
 @dataclass(frozen=True)
 class Spans:
