@@ -10,19 +10,19 @@ DATA = Path(os.environ.get("RECORDSMITH_SHARED", Path(__file__).parents[2] / "sh
 MNIST = DATA / "mnist"
 
 
-def photographs(scratch: Path, count: int, kind: str = "flowers") -> Path:
-    """Copies in ten classes under `train`. The largest are taken, to average 107 kB."""
+def photographs(scratch: Path, count: int, kind: str = "flowers", mean: int = 107_000) -> Path:
+    """Copies in ten classes under `train`. The smallest are left out to reach a `mean` size."""
     folder = scratch / f"{kind}{count}"
     if not folder.exists():
         originals = sorted(
             (DATA / "photos" / kind).rglob("*.jpg"), key=os.path.getsize, reverse=True
         )
-        while sum(map(os.path.getsize, originals)) < 107_000 * len(originals):
+        while sum(map(os.path.getsize, originals)) < mean * len(originals):
             originals.pop()
         for number in range(count):
             path = folder / f"train/n{number % 10}/{number:06}.jpg"
             path.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(originals[number // 10 % len(originals)], path)
+            shutil.copyfile(originals[number * 101 % len(originals)], path)
     return folder
 
 

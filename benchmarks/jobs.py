@@ -98,18 +98,18 @@ def multimnist_index(scratch: Path, out: Path) -> Iterator[Job]:
 
 @job
 def pyramid(scratch: Path, out: Path) -> Iterator[Job]:
-    photos = inputs.photographs(scratch, 3000)
+    photos = inputs.photographs(scratch, 5000, mean=0)
     limit = function("limits.decode_and_write", photos, out, 1_048_900)
     contenders = [
-        build("recordsmith", 3000, "pyramid", photos, "-o", out, megabytes=500),
+        build("recordsmith", 5000, "pyramid", photos, "-o", out, megabytes=500),
         peer("TensorFlow loop", "loops.pyramid", photos, out, target=8),
         peer("tf.data", "tfdata.pyramid", photos, out),
         Contender("limit: decoding and writing", limit, target=0.7),
         build(
             "recordsmith, a tenth the size",
-            300,
+            500,
             "pyramid",
-            inputs.photographs(scratch, 300),
+            inputs.photographs(scratch, 500, mean=0),
             "-o",
             out,
             target=0.9,
@@ -248,13 +248,13 @@ def read_classwise(scratch: Path, out: Path) -> Iterator[Job]:
 def cluster(scratch: Path, out: Path) -> Iterator[Job]:
     from tests.servers import dask_scheduler, dask_worker
 
-    photos = inputs.photographs(scratch, 800, "large")
-    ours = ("images", photos, "-o", out, "--resize", 512, "--shards", 32)
+    photos = inputs.photographs(scratch, 500, "large")
+    ours = ("images", photos, "-o", out, "--resize", 512, "--shards", 50)
     with dask_scheduler() as address, dask_worker(address), dask_worker(address):
         yield Job(
             [
-                build("two Dask workers", 800, *ours, "--scheduler", address),
-                build("two threads", 800, *ours, "--workers", 2, target=0.8),
+                build("two Dask workers", 500, *ours, "--scheduler", address),
+                build("two threads", 500, *ours, "--workers", 2, target=0.8),
             ]
         )
 

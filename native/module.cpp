@@ -93,7 +93,7 @@ std::string_view as_name(View name) {
 }
 
 // Each column is (name, values, counts or None). Values are an int64 or float32 array, a list of
-// bytes and str, a tuple (buffer, starts, stops), or None for a feature of no kind.
+// bytes and str, (prefix, arrays), (buffer, starts, stops), or None for a feature of no kind.
 nb::tuple encode_columns(nb::list given, size_t rows) {
   std::vector<Column> columns;
   std::deque<std::vector<View>> strings;
@@ -112,6 +112,15 @@ nb::tuple encode_columns(nb::list given, size_t rows) {
       for (nb::handle item : items) {
         const View text = strings.back().emplace_back(string_view_of(item.ptr()));
         require(text.data, "a value must be bytes, or text that UTF-8 can hold");
+      }
+      column.kind = kBytes;
+    } else if (nb::isinstance<nb::tuple>(values) && nb::len(values) == 2) {
+      column.prefix = string_view_of(nb::object(values[0]).ptr());
+      strings.emplace_back();
+      for (nb::handle item : nb::cast<nb::tuple>(values[1])) {
+        const auto array =
+            nb::cast<nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>(item, false);
+        strings.back().push_back({static_cast<const uint8_t*>(array.data()), array.nbytes()});
       }
       column.kind = kBytes;
     } else if (nb::isinstance<nb::tuple>(values)) {
@@ -159,8 +168,8 @@ struct PlainValues {
 
   Column column(View name) const {
     const void* values[] = {nullptr, strings.data(), floats.data(), ints.data()};
-    return {as_name(name), kind, values[kind], nullptr,
-            strings.size() + floats.size() + ints.size()};
+    return {as_name(name), kind, values[kind],
+            nullptr,       {},   strings.size() + floats.size() + ints.size()};
   }
 
   Kind kind = kNoKind;

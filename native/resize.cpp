@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <type_traits>
-#include <vector>
 
 namespace recordsmith {
 namespace {
 
 // Output rows made together: few enough that the input rows they read stay in the cache while
 // the columns go by, and enough that each write to the transposed output fills cache lines.
-constexpr size_t kBand = 32;
+constexpr size_t kBand = 64;
+constexpr float kUnit = 1.0f / 255.0f;
 
 // For each output position along one axis: its two inputs as byte offsets, and the second's weight.
 struct Taps {
@@ -32,67 +31,73 @@ struct Taps {
   }
 };
 
-// A pixel in one word, so that it is fetched once and its channels are worked on as vectors.
-// One load takes a byte too many, so it cannot serve at the end of a row.
-template <size_t Channels, bool AtEnd>
-int32_t packed(const uint8_t* pixel) {
-  if constexpr (Channels == 1) return pixel[0];
-  if constexpr (AtEnd) return pixel[0] | pixel[1] << 8 | pixel[2] << 16;
-  return load<int32_t>(pixel);
-}
-
-float sample(int32_t pixel, size_t channel) {
-  return static_cast<float>(pixel >> (8 * channel) & 0xff) * (1.0f / 255.0f);
-}
+struct Level {
+  const uint8_t* pixels;
+  size_t channels, size;
+  Taps xs, ys;
+  float* out;
+};
 
 float between(float a, float b, float weight) { return a + (b - a) * weight; }
 
-template <size_t Channels>
-__attribute__((always_inline)) inline void resize(const uint8_t* pixels, size_t height,
-                                                  size_t width, size_t size, float* out) {
-  const Taps xs(width, size, Channels), ys(height, size, width * Channels);
-  int32_t top_left[kBand], top_right[kBand], bottom_left[kBand], bottom_right[kBand];
-  for (size_t start = 0; start < size; start += kBand) {
-    const size_t rows = std::min(kBand, size - start);
-    const float* down = &ys.weight[start];
-    // Reading down the columns hides the rows from the CPU's own prefetcher.
-    for (size_t y = start; 4 * size > width && y < start + rows; ++y) {
-      for (size_t at = 0; at < width * Channels; at += 64) {
-        __builtin_prefetch(pixels + ys.first[y] + at),
-            __builtin_prefetch(pixels + ys.second[y] + at);
-      }
-    }
-    for (size_t x = 0; x < size; ++x) {
-      const uint8_t *left = pixels + xs.first[x], *right = pixels + xs.second[x];
-      const auto fetch = [&](auto at_end) {
-        for (size_t y = 0; y < rows; ++y) {
-          const size_t top = ys.first[start + y], bottom = ys.second[start + y];
-          top_left[y] = packed<Channels, at_end>(left + top);
-          top_right[y] = packed<Channels, at_end>(right + top);
-          bottom_left[y] = packed<Channels, at_end>(left + bottom);
-          bottom_right[y] = packed<Channels, at_end>(right + bottom);
-        }
-      };
-      xs.second[x] == (width - 1) * Channels ? fetch(std::true_type()) : fetch(std::false_type());
-      const float across = xs.weight[x];
-      for (size_t c = 0; c < Channels; ++c) {
-        float* column = out + (c * size + x) * size + start;
-        for (size_t y = 0; y < rows; ++y) {
-          const float top = between(sample(top_left[y], c), sample(top_right[y], c), across);
-          const float bottom =
-              between(sample(bottom_left[y], c), sample(bottom_right[y], c), across);
-          column[y] = between(top, bottom, down[y]);
-        }
-      }
+void fill(const Level& level, size_t x, size_t y, size_t stop) {
+  const auto& [pixels, channels, size, xs, ys, out] = level;
+  for (; y < stop; ++y) {
+    for (size_t c = 0; c < channels; ++c) {
+      const uint8_t *left = pixels + xs.first[x] + c, *right = pixels + xs.second[x] + c;
+      const size_t top = ys.first[y], bottom = ys.second[y];
+      out[(c * size + x) * size + y] =
+          between(between(left[top] * kUnit, right[top] * kUnit, xs.weight[x]),
+                  between(left[bottom] * kUnit, right[bottom] * kUnit, xs.weight[x]), ys.weight[y]);
     }
   }
 }
 
 #if defined(__x86_64__)
-RECORDSMITH_AVX2 void resize_avx2(const uint8_t* pixels, size_t height, size_t width,
-                                  size_t channels, size_t size, float* out) {
-  channels == 1 ? resize<1>(pixels, height, width, size, out)
-                : resize<3>(pixels, height, width, size, out);
+// Eight rows' left and right neighbours, each pixel in a word. One load of 8 bytes holds both.
+struct Neighbours {
+  __m256i left, right;
+
+  RECORDSMITH_AVX2 Neighbours(const uint8_t* column, const size_t* rows, __m256i picks) {
+    const __m256i a = _mm256_shuffle_epi8(four(column, rows), picks);
+    const __m256i b = _mm256_shuffle_epi8(four(column, rows + 2), picks);
+    left = _mm256_unpacklo_epi64(a, b), right = _mm256_unpackhi_epi64(a, b);
+  }
+
+  RECORDSMITH_AVX2 static __m256i four(const uint8_t* column, const size_t* rows) {
+    const auto at = [&](size_t i) { return load<int64_t>(column + rows[i]); };
+    return _mm256_set_epi64x(at(5), at(4), at(1), at(0));
+  }
+
+  // Interpolates the lowest channel, and moves the next one down.
+  RECORDSMITH_AVX2 __m256 next(float weight) {
+    const __m256i low = _mm256_set1_epi32(0xff);
+    const __m256 a = _mm256_cvtepi32_ps(left & low) * kUnit;
+    const __m256 b = _mm256_cvtepi32_ps(right & low) * kUnit;
+    left = _mm256_srli_epi32(left, 8), right = _mm256_srli_epi32(right, 8);
+    return a + (b - a) * weight;
+  }
+};
+
+// Returns the first row that is left.
+RECORDSMITH_AVX2 size_t fill_avx2(const Level& level, size_t x, size_t y, size_t stop) {
+  const Taps &xs = level.xs, &ys = level.ys;
+  const size_t channels = level.channels, plane = level.size * level.size;
+  float* out = level.out + x * level.size;
+  const int32_t gap = 0x01010101 * (xs.second[x] - xs.first[x]);
+  const __m256i picks = _mm256_broadcastsi128_si256(
+      _mm_set_epi32(0x0b0a0908 + gap, 0x03020100 + gap, 0x0b0a0908, 0x03020100));
+  const uint8_t* column = level.pixels + xs.first[x];
+  const float across = xs.weight[x];
+  for (; y + 8 <= stop; y += 8) {
+    Neighbours top(column, &ys.first[y], picks), bottom(column, &ys.second[y], picks);
+    const __m256 down = _mm256_loadu_ps(&ys.weight[y]);
+    for (size_t c = 0; c < channels; ++c) {
+      const __m256 a = top.next(across), b = bottom.next(across);
+      _mm256_storeu_ps(out + c * plane + y, a + (b - a) * down);
+    }
+  }
+  return y;
 }
 #endif
 
@@ -100,10 +105,27 @@ RECORDSMITH_AVX2 void resize_avx2(const uint8_t* pixels, size_t height, size_t w
 
 void resize_transposed(const uint8_t* pixels, size_t height, size_t width, size_t channels,
                        size_t size, float* out, [[maybe_unused]] Instructions instructions) {
+  const size_t row = width * channels;
+  const Level level{pixels, channels, size, {width, size, channels}, {height, size, row}, out};
+  for (size_t start = 0; start < size; start += kBand) {
+    const size_t stop = std::min(start + kBand, size);
+    // Reading down the columns hides the rows from the CPU's own prefetcher.
+    for (size_t y = start; 4 * size > width && y < stop; ++y) {
+      for (size_t at = 0; at < row; at += 64) {
+        __builtin_prefetch(pixels + level.ys.first[y] + at);
+        __builtin_prefetch(pixels + level.ys.second[y] + at);
+      }
+    }
+    for (size_t x = 0; x < size; ++x) {
+      size_t y = start;
 #if defined(__x86_64__)
-  if (use_avx2(instructions)) return resize_avx2(pixels, height, width, channels, size, out);
+      const bool loads_stay_inside =
+          level.ys.second[stop - 1] + level.xs.first[x] + 8 <= height * row;
+      if (loads_stay_inside && use_avx2(instructions)) y = fill_avx2(level, x, y, stop);
 #endif
-  (channels == 1 ? resize<1> : resize<3>)(pixels, height, width, size, out);
+      fill(level, x, y, stop);
+    }
+  }
 }
 
 }  // namespace recordsmith

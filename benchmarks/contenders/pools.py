@@ -161,7 +161,7 @@ def index(source: str, out: str) -> int:
 
 def pillow_loop(source: str, out: str) -> int:
     """The usual open, resize and save, on one core. It stops early."""
-    photos = data.photographs(source)[::5]
+    photos = sorted(data.photographs(source), key=lambda photo: os.path.basename(photo[0]))[:40]
     for number, (path, _) in enumerate(photos):
         with Image.open(path) as image:
             scale = 256 / min(image.size)

@@ -9,7 +9,7 @@ _Bytes: TypeAlias = NDArray[np.uint8]
 _Ints: TypeAlias = NDArray[np.int64]
 _Floats: TypeAlias = NDArray[np.float32]
 _Spans: TypeAlias = tuple[_Bytes, _Ints, _Ints]
-_Values: TypeAlias = _Ints | _Floats | list[Any] | _Spans | None
+_Values: TypeAlias = _Ints | _Floats | list[Any] | tuple[bytes, tuple[Any, ...]] | _Spans | None
 _Found: TypeAlias = tuple[
     bytes, bool, _Ints, _Bytes, _Ints, _Ints | None, _Ints | None, _Floats | None, _Ints | None
 ]

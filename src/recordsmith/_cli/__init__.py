@@ -1,5 +1,6 @@
 """The `recordsmith` command: one small file for each of its commands."""
 
+import gc
 import os
 import signal
 import sys
@@ -35,7 +36,11 @@ def main() -> None:
     # Nothing here multiplies matrices, and starting a thread for each core takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(_run())
+    # Collecting while modules load, and again as they are torn down, is a tenth of a short run.
+    gc.set_threshold(100_000)
+    status = _run()
+    gc.freeze()
+    sys.exit(status)
 
 
 def _run() -> int:

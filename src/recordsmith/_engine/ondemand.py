@@ -1,13 +1,7 @@
 """A split whose records are made when they are read."""
 
-import os
-import shutil
 import sys
-import tempfile
-import weakref
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +10,7 @@ from recordsmith._dataset.schema import merge
 from recordsmith._dataset.stored import parse_split
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.tasks import CHUNK_BYTES
+from recordsmith._engine.temporary import TemporaryFolder
 from recordsmith._errors import Error
 from recordsmith._text import printable
 from recordsmith._tfrecord.framing import FOOTER, HEADER
@@ -26,28 +21,6 @@ def open_on_demand(plan: Callable[[Request], Plan], split: str) -> Dataset:
     name, rows = parse_split(split)
     data = Dataset(_MadeRecords(plan, name or "train"))
     return data if rows is None else data[rows]
-
-
-class TemporaryFolder:
-    """Made when first asked for. It goes with this object, or at `remove`."""
-
-    def __init__(self) -> None:
-        self._path: Path | None = None
-        self.remove: Callable[[], Any] = lambda: None
-
-    def __call__(self) -> Path:
-        if not self._path:
-            self._path = Path(tempfile.mkdtemp(prefix="recordsmith-"))
-            self.remove = weakref.finalize(self, _remove, self._path, os.getpid())
-        return self._path
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TemporaryFolder, ()  # a copy does not own the folder
-
-
-def _remove(path: Path, owner: int) -> None:
-    if os.getpid() == owner:
-        shutil.rmtree(path, ignore_errors=True)
 
 
 class _MadeRecords:

@@ -5,13 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import Field, dataclass, field, fields
 from numbers import Integral
-from typing import Any, ClassVar, Literal, TypeVar, cast, get_args, get_origin
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, cast, get_args, get_origin
 
-from recordsmith._dataset.dataset import Dataset
-from recordsmith._engine.ondemand import open_on_demand
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._errors import UsageError
 from recordsmith._storage import PathLike
+
+if TYPE_CHECKING:
+    from recordsmith._dataset.dataset import Dataset
 
 T = TypeVar("T")
 
@@ -82,8 +83,10 @@ class Recipe(ABC):
             if "option" in declared.metadata:
                 yield declared, cast(Option, declared.metadata["option"])
 
-    def open(self, split: str = "train") -> Dataset:
+    def open(self, split: str = "train") -> "Dataset":
         """The split as a data set whose records are made when they are read."""
+        from recordsmith._engine.ondemand import open_on_demand  # a build needs no reader
+
         if not self._makes_records:
             raise UsageError(f"{self._name} writes an array, not records, so it cannot be opened")
         return open_on_demand(self._plan, split)

@@ -19,7 +19,6 @@ from recordsmith._dataset.manifest import (
 from recordsmith._engine import cluster, identity
 from recordsmith._engine.estimate import estimate_bytes, refuse_if_too_large
 from recordsmith._engine.extras import TFDS_FILES, extra_files
-from recordsmith._engine.ondemand import TemporaryFolder
 from recordsmith._engine.outcome import name_files, refuse_bad_inputs, split_entry
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.progress import Progress
@@ -29,6 +28,7 @@ from recordsmith._engine.recipe import Recipe
 from recordsmith._engine.report import Report
 from recordsmith._engine.staging import Staging
 from recordsmith._engine.tasks import STAGING, Job, Task, digest, plan_tasks
+from recordsmith._engine.temporary import TemporaryFolder
 from recordsmith._engine.threads import run_on_threads
 from recordsmith._errors import Error, UsageError, os_errors
 from recordsmith._storage import LocalPlace, Place

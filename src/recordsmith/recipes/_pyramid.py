@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from recordsmith._dataset.schema import Feature
 from recordsmith._engine.plan import Plan, Request, one_file
@@ -12,7 +12,7 @@ from recordsmith._imaging import Fit, pyramid_levels
 from recordsmith._sources.pictures.collection import Pictures
 from recordsmith._sources.pictures.columns import ListOptions
 from recordsmith._sources.pictures.source import without_labels
-from recordsmith._tfrecord.encode import Columns
+from recordsmith._tfrecord.encode import Columns, Prefixed
 from recordsmith._tfrecord.tensor import tensor_header
 from recordsmith.recipes._pictures import Maker, PictureRecipe, as_path, context_of, plan_of
 
@@ -53,8 +53,16 @@ class Pyramid(PictureRecipe):
         sizes = [size for size in SIZES if size <= self.max_size]
         shapes = [(self.channels, size, size) for size in sizes]
         schema = {f"image_{s[1]}": Feature("bytes", s, "tensor", "float32") for s in shapes}
-        convert = partial(self._tensors, sizes, list(map(tensor_header, shapes)))
-        split = Maker(pictures, convert, partial(_columns, list(schema)), self.max_pixels).split(
+        headers = dict(zip(schema, map(tensor_header, shapes), strict=True))
+        convert = partial(
+            pyramid_levels,
+            sizes=sizes,
+            channels=self.channels,
+            fit=self.fit,
+            antialias=self.antialias,
+            max_pixels=self.max_pixels,
+        )
+        split = Maker(pictures, convert, partial(_columns, headers), self.max_pixels).split(
             one_file("pyramid.tfrecords", range(len(pictures)), request.shards),
             schema,
             sum(4 * self.channels * size * size + 45 for size in sizes),
@@ -62,17 +70,9 @@ class Pyramid(PictureRecipe):
         )
         return plan_of(source, {"train": split}, tfds=False)
 
-    def _tensors(self, sizes: list[int], headers: list[bytes], data: bytes) -> list[bytes]:
-        levels = pyramid_levels(
-            data,
-            sizes=sizes,
-            channels=self.channels,
-            fit=self.fit,
-            antialias=self.antialias,
-            max_pixels=self.max_pixels,
-        )
-        return [header + level.data for header, level in zip(headers, levels, strict=True)]
 
-
-def _columns(keys: list[str], _pictures: Pictures, tensors: list[list[bytes]]) -> Columns:
-    return {key: [levels[at] for levels in tensors] for at, key in enumerate(keys)}
+def _columns(headers: dict[str, bytes], _pictures: Pictures, pyramids: list[list[Any]]) -> Columns:
+    return {
+        key: Prefixed(header, tuple(levels[at] for levels in pyramids))
+        for at, (key, header) in enumerate(headers.items())
+    }

@@ -1,0 +1,85 @@
+"""What released versions promised. These pins may grow, but none may change."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from compatibility import surface
+from support import examples, make_photos
+
+import recordsmith as rs
+
+HERE = Path(__file__).parent
+FORMAT_1 = HERE / "format1"
+"""From `recordsmith build multimnist sample --split test --per-digit 1 --shards 2`."""
+
+
+@pytest.mark.parametrize("part", surface.PARTS)
+def test_the_public_surface_is_the_pinned_one(part):
+    framework = part.removeprefix("recordsmith.")
+    if framework in ("tensorflow", "torch"):
+        pytest.importorskip(framework, reason=f"needs {framework}")
+
+    def part_of(line):
+        return max((each for each in surface.PARTS if line.startswith(each)), key=len)
+
+    pinned = {
+        line for line in (HERE / "surface.txt").read_text().splitlines() if part_of(line) == part
+    }
+    assert {line for line in surface.promises(part) if part_of(line) == part} == pinned
+
+
+def test_a_data_set_of_format_1_opens_and_verifies():
+    assert rs.verify(FORMAT_1, deep=True).ok
+    data = rs.open(FORMAT_1)
+    assert (len(data), data.class_names) == (200, list("0123456789"))
+    assert [record["label"][0] for record in data] == sorted(list(range(10)) * 20)
+    assert data[150]["image"].shape == (36, 36, 1)
+
+
+def test_a_data_set_of_format_1_gives_what_tensorflow_reads_in_it(tf):
+    stored = examples(tf, *sorted(FORMAT_1.glob("MultiMNIST*")))
+    for ours, theirs in zip(rs.open(FORMAT_1), stored, strict=True):
+        assert np.array_equal(ours["image"], tf.io.decode_png(theirs["image"][0]))
+        assert ours["label"].tolist() == theirs["label"]
+
+
+def test_a_later_format_gets_a_clear_error(tmp_path):
+    out = shutil.copytree(FORMAT_1, tmp_path / "out")
+    (out / "recordsmith.json").write_text(json.dumps({"format": 2, "unknown": []}))
+    for use in rs.open, lambda out: rs.build(rs.recipes.Nosaic("sample"), out, overwrite=True):
+        with pytest.raises(rs.Error, match=r"format version 2.*Upgrade recordsmith"):
+            use(out)
+
+
+def digest(*parts):
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
+
+
+def test_a_seed_keeps_its_records(tmp_path):
+    def overlays(**options):
+        (batch,) = rs.recipes.MultiMNIST("sample", seed=5, **options).open("test").batches(9999)
+        return digest(batch["image"].tobytes(), batch["label"].tobytes())
+
+    rs.build(rs.recipes.MultiMNISTIndex("sample", per_digit=20, seed=5), tmp_path / "index")
+    photos = rs.recipes.Images(
+        make_photos(tmp_path / "photos"), folds=2, holdout="val=0.25", seed=5
+    )
+    names = [r["image/filename"] for split in ("fold0", "fold1", "val") for r in photos.open(split)]
+    numbers = rs.recipes.Custom({"train": range(999)}, lambda n: {"n": n}).open()
+    assert {
+        "multimnist": overlays(per_digit=20),
+        "shuffled": overlays(per_digit=20, shuffle=True),
+        "index": digest((tmp_path / "index/MultiMNIST_index_test.npf").read_bytes()),
+        "images": digest(*names),
+        "batches": digest(next(numbers.batches(999, shuffle=True, seed=5))["n"].tobytes()),
+    } == {
+        "multimnist": "5ffba679ededdb44",
+        "shuffled": "062c9ae4ed51bdc1",
+        "index": "e9f787e4af01b733",
+        "images": "717c818b9c35bdc3",
+        "batches": "66c2b8cd7daadcb2",
+    }
