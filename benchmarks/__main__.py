@@ -81,7 +81,7 @@ def main() -> int:
                 figure(rate(own)),
                 f"{(max(rates) - min(rates)) / rate(own):.0%}",
                 f"{max(run.megabytes for run in own):,.0f}",
-                "" if one.name in references else figure(rate(ours) / rate(own)),
+                "" if one.name in references and not one.target else figure(rate(ours) / rate(own)),
                 "; ".join(f"{what}: {'met' if met else '**missed**'}" for what, met in results),
             ]
             print(f"| {' | '.join(cells)} |", flush=True)

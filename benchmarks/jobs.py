@@ -141,6 +141,11 @@ def images(scratch: Path, out: Path) -> Iterator[Job]:
         peer("TensorFlow Datasets, no check", "tfds.images", photos, out),
         Contender("limit: libjpeg-turbo", function("limits.check", photos), target=0.85),
         build("recordsmith, 1 worker", 10_000, *ours, "--workers", 1, target=1.8),
+        Contender(
+            "limit: the same, 1 thread",
+            function("limits.check", photos, 1),
+            versus="limit: libjpeg-turbo",
+        ),
     ]
     yield Job(contenders, function("summaries.same_set", out, *KEYS))
 

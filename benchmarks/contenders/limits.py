@@ -32,15 +32,15 @@ def read(source: str, records: str) -> int:
     return int(records)
 
 
-def check(source: str) -> int:
-    """libjpeg-turbo on all cores, to grey at one-eighth scale, on files already in memory."""
+def check(source: str, threads: int | str = CORES) -> int:
+    """libjpeg-turbo alone, to grey at one-eighth scale, on files already in memory."""
 
     def decode(jpeg: bytes) -> None:
         simplejpeg.decode_jpeg(jpeg, "GRAY", fastdct=True, min_height=1, min_width=1, min_factor=8)
 
     jpegs = [Path(path).read_bytes() for path, _ in data.photographs(source)]
     start_clock()
-    with ThreadPoolExecutor(CORES) as pool:
+    with ThreadPoolExecutor(int(threads)) as pool:
         list(pool.map(lambda first: list(map(decode, jpegs[first::64])), range(64)))
     return len(jpegs)
 
