@@ -24,7 +24,9 @@ def test_the_public_surface_is_the_pinned_one(part):
         pytest.importorskip(framework, reason=f"needs {framework}")
 
     def part_of(line):
-        return max((each for each in surface.PARTS if line.startswith(each)), key=len)
+        return max(
+            (each for each in surface.PARTS if line.startswith((f"{each}.", f"{each} "))), key=len
+        )
 
     pinned = {
         line for line in (HERE / "surface.txt").read_text().splitlines() if part_of(line) == part

@@ -79,7 +79,13 @@ def test_a_killed_build_leaves_nothing_partial_and_ends_the_same(
 
 def start_and_wait_for(arguments, out, size):
     """Returns the running build once it has staged so many bytes."""
-    process = subprocess.Popen([*COMMAND, *map(str, arguments)], stderr=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        [*COMMAND, *map(str, arguments)],
+        stderr=subprocess.PIPE,
+        text=True,
+        # Tests that run in a shell's background would pass on its deafness to Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     while process.poll() is None:
         if any(p.stat().st_size >= size for p in out.glob(".recordsmith/staging/*/" + "?" * 32)):
             return process
