@@ -98,18 +98,18 @@ def multimnist_index(scratch: Path, out: Path) -> Iterator[Job]:
 
 @job
 def pyramid(scratch: Path, out: Path) -> Iterator[Job]:
-    photos = inputs.photographs(scratch, 5000, mean=0)
+    photos = inputs.photographs(scratch, 3000, mean=0)
     limit = function("limits.decode_and_write", photos, out, 1_048_900)
     contenders = [
-        build("recordsmith", 5000, "pyramid", photos, "-o", out, megabytes=500),
+        build("recordsmith", 3000, "pyramid", photos, "-o", out, megabytes=500),
         peer("TensorFlow loop", "loops.pyramid", photos, out, target=8),
         peer("tf.data", "tfdata.pyramid", photos, out),
         Contender("limit: decoding and writing", limit, target=0.7),
         build(
             "recordsmith, a tenth the size",
-            500,
+            300,
             "pyramid",
-            inputs.photographs(scratch, 500, mean=0),
+            inputs.photographs(scratch, 300, mean=0),
             "-o",
             out,
             target=0.9,
@@ -120,13 +120,13 @@ def pyramid(scratch: Path, out: Path) -> Iterator[Job]:
 
 @job
 def imagenet(scratch: Path, out: Path) -> Iterator[Job]:
-    photos, tenth = inputs.photographs(scratch, 20_000), inputs.photographs(scratch, 2000)
+    photos, tenth = inputs.photographs(scratch, 10_000), inputs.photographs(scratch, 1000)
     contenders = [
-        build("recordsmith", 20_000, "imagenet", photos, "-o", out, megabytes=500),
+        build("recordsmith", 10_000, "imagenet", photos, "-o", out, megabytes=500),
         peer("TensorFlow loop", "loops.imagenet", photos, out, target=4),
         peer("tf.data", "tfdata.checked_jpegs", photos, out, 1),
         Contender("limit: libjpeg-turbo", function("limits.check", photos), target=0.85),
-        build("recordsmith, a tenth the size", 2000, "imagenet", tenth, "-o", out, target=0.9),
+        build("recordsmith, a tenth the size", 1000, "imagenet", tenth, "-o", out, target=0.9),
     ]
     yield Job(contenders, function("summaries.same_start", out, *KEYS))
 

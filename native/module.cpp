@@ -12,6 +12,7 @@
 #include "overlay.hpp"
 #include "random.hpp"
 #include "resize.hpp"
+#include "twister.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -308,6 +309,14 @@ nb::object draw_pairs(uint64_t key, Ints rows, Ints own_starts, Ints own_stops, 
   return to_array(std::move(triples), {rows.size(), per_digit, 3});
 }
 
+template <class T>
+nb::object scatter(uint32_t seed, In<T> values, size_t count) {
+  require(values.size() && values.size() <= UINT32_MAX, "nothing to scatter");
+  auto rows = uninitialized<T>(count * values.size());
+  without_gil([&] { Twister(seed).scatter(values.data(), values.size(), count, rows.get()); });
+  return to_array(std::move(rows), {count, values.size()});
+}
+
 nb::tuple overlay_png(In<uint8_t, 3> digits, In<int64_t, 3> placements, bool clipped_sum,
                       bool portable) {
   require(digits.shape(1) == kDigitSide && digits.shape(2) == kDigitSide, "digits must be 28x28");
@@ -357,6 +366,8 @@ NB_MODULE(_native, m) {
   m.def("gather", gather);
   m.def("draw", draw);
   m.def("permute", permute);
+  m.def("scatter", scatter<uint8_t>);
+  m.def("scatter", scatter<uint32_t>);
   m.def("draw_pairs", draw_pairs);
   m.def("overlay_png", overlay_png, "digits"_a, "placements"_a, "clipped_sum"_a,
         "portable"_a = false);

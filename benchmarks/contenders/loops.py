@@ -91,7 +91,7 @@ def levels(path: tf.Tensor | str) -> dict[str, tf.Tensor]:
 
 
 def pyramid(source: str, out: str) -> int:
-    photos = data.photographs(source)[:500]
+    photos = data.photographs(source)[:300]
     levels(photos[0][0])
     start_clock()
     with tf.io.TFRecordWriter(f"{out}/a.tfr") as writer:
@@ -101,7 +101,7 @@ def pyramid(source: str, out: str) -> int:
 
 
 def imagenet(source: str, out: str) -> int:
-    photos = data.photographs(source, shuffled=True)[:2000]
+    photos = data.photographs(source, shuffled=True)[:1000]
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         stored = tf.compat.v1.placeholder(tf.string)
         decoded = tf.io.decode_jpeg(stored, 3)

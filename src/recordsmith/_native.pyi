@@ -55,6 +55,9 @@ def draw_pairs(
 ) -> _Ints:
     """Rows of the MultiMNIST index. Each digit's class is `by_class[own_start:own_stop]`."""
 
+def scatter(seed: int, values: NDArray[Any], count: int, /) -> NDArray[Any]:
+    """Rows with `row[permutation] = values`, as one `RandomState(seed)` draws the permutations."""
+
 def overlay_png(
     digits: _Bytes, placements: _Ints, clipped_sum: bool, portable: bool = False
 ) -> _Spans:

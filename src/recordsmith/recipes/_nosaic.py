@@ -1,5 +1,6 @@
 """Nosaic MNIST: a digit that emerges from noise."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from hashlib import md5
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from recordsmith import _native
 from recordsmith._dataset.known import nosaic_schema
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
 from recordsmith._engine.recipe import Recipe, option, seed_option
@@ -35,38 +37,34 @@ class Nosaic(Recipe):
         source = open_digits(self.source, request.notice)
         splits = {}
         for name in request.choose(source.splits):
-            digits = source.load(name)
-            count, height, width = digits.pixels.shape
+            count = len(source.parts[name].labels)
+            _, height, width = source.parts[name].read(1).shape
             frames = -(-height * width // self.pixels_per_frame)
-            first_frame = self._first_frames(count, height * width, frames)
+            by_turn = np.arange(height * width) // self.pixels_per_frame
+            with ThreadPoolExecutor(1) as aside:  # the draws take as long as the rest together
+                small = by_turn.astype(np.uint8 if frames < 256 else np.uint32)
+                first_frame = aside.submit(_native.scatter, self.seed, small, count)
+                digits, order = source.load(name), _tfds_order(name, count)
             splits[name] = Split(
                 files=[one_file(f"nosaic_mnist_{name}.tfrecords", range(count), request.shards)],
-                make=partial(_make, digits, _tfds_order(name, count), first_frame, frames),
+                make=partial(_make, digits, order, first_frame.result(), frames),
                 schema=nosaic_schema(frames, height, width),
                 fingerprint=digits.fingerprint,
                 sizes=frames * height * width + 54,
             )
         return Plan(splits, source.class_names)
 
-    def _first_frames(self, count: int, pixels: int, frames: int) -> NDArray[Any]:
-        """For each video and pixel, the frame that first shows it."""
-        by_turn = (np.arange(pixels) // self.pixels_per_frame).astype(np.min_scalar_type(frames))
-        first_frame = np.empty((count, pixels), by_turn.dtype)
-        generator = np.random.RandomState(self.seed)  # NumPy keeps this one's draws frozen
-        for video in first_frame:
-            video[generator.permutation(pixels)] = by_turn
-        return first_frame
-
 
 def _tfds_order(split: str, count: int) -> Ints:
     """The source rows as TensorFlow Datasets yields them."""
     digests = [md5(f"{split}{n}".encode(), usedforsecurity=False).digest() for n in range(count)]
-    return np.array(sorted(range(count), key=digests.__getitem__))
+    return np.frombuffer(b"".join(digests), "S16").argsort()
 
 
 def _make(
     digits: Digits, order: Ints, first_frame: NDArray[Any], frames: int, slots: Ints
 ) -> Chunk:
+    """`first_frame` has, for each video and pixel, the frame that first shows it."""
     rows = order[slots]
     hidden = first_frame[slots, None] > np.arange(frames, dtype=first_frame.dtype)[:, None]
     # In place, since this is several times as fast as np.where: 1 becomes 255, which hides all.
