@@ -1,5 +1,6 @@
 """What the machine can do at best."""
 
+import mmap
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +25,7 @@ def write(out: str, size: str, records: str) -> int:
 
 
 def read(source: str, records: str) -> int:
-    buffer = bytearray(_BLOCK // 2)
+    buffer = mmap.mmap(-1, _BLOCK // 2)  # aligned to a page, which the kernel copies to fastest
     for path in Path(source).glob("*.tfr*"):
         with open(path, "rb", buffering=0) as file:
             while file.readinto(buffer):

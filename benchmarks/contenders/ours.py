@@ -45,7 +45,7 @@ def read(source: str, order: str) -> int:
         columns = records.batches(4096, decode=False, shuffle=order == "shuffled")
         return sum(len(batch["label"]) for batch in columns)
 
-    len(rs.open(min(Path(source).glob("*.tfr*"))))  # imports
+    next(rs.open(source).batches(4096, decode=False))  # tf.data too gets a batch to warm up
     start_clock()
     return batches()
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import chain
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -86,7 +86,7 @@ def join_batches(parts: Sequence[tuple[int, Batch]]) -> Batch:
         if all(isinstance(column, np.ndarray) for column in columns):
             joined[key] = np.concatenate(columns)
         else:
-            joined[key] = list(chain.from_iterable(columns))
+            joined[key] = reduce(list.__iadd__, columns, [])
     return joined
 
 

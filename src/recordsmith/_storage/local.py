@@ -75,7 +75,11 @@ class LocalPlace(Place):
         return [type(self)(os.path.abspath(name), name) for name in names]
 
     def read(self, ranges: Sequence[tuple[int, int]]) -> NDArray[np.uint8]:
-        buffer = np.empty(sum(stop - start for start, stop in ranges), np.uint8)
+        size = sum(stop - start for start, stop in ranges)
+        buffer = np.empty(size + 4096, np.uint8)
+        # AMD's CPUs copy at a third of their speed to just past the source's place in its page.
+        skew = ((ranges[0][0] if ranges else 0) - buffer.__array_interface__["data"][0]) % 4096
+        buffer = buffer[skew : skew + size]
         view, filled = buffer.data, 0
         with os_errors(f"read {self}"), open(self.path, "rb", buffering=0) as file:
             if self.pin:
