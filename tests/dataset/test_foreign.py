@@ -71,7 +71,7 @@ def test_joined_compressed_files_are_read_to_the_end(tmp_path, compress):
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "Git LFS pointer"),
         (b"<!DOCTYPE html><html>Sign in</html>", "HTML page"),
         (b"PK\x03\x04" + bytes(40), "zip archive"),
-        (gzip.compress(b"id,label\n1,cat\n2,dog\n"), "text"),
+        (gzip.compress(b"id,label\n1,cat\n2,dog\n", mtime=0), "text"),
     ],
 )
 def test_another_kind_of_file_is_called_what_it_is(tmp_path, content, kind):
