@@ -20,9 +20,9 @@ struct View {
 struct Spans {
   std::vector<int64_t> starts, stops;
 
-  void add(size_t start, size_t stop) {
-    starts.push_back(static_cast<int64_t>(start));
-    stops.push_back(static_cast<int64_t>(stop));
+  void add(int64_t start, int64_t stop) {
+    starts.push_back(start);
+    stops.push_back(stop);
   }
 };
 

@@ -25,8 +25,17 @@ class Message {
 
   bool more() const { return at_ != end_; }
 
-  uint64_t varint() {
+  // Takes the next field, if it has this number, a length, and its tag in one byte.
+  __attribute__((always_inline)) bool sized(int number, View& content) {
+    if (!more() || *at_ != (number << 3 | kSized)) return false;
+    ++at_;
+    content = take(varint());
+    return true;
+  }
+
+  __attribute__((always_inline)) uint64_t varint() {
     if (more() && *at_ < 0x80) return *at_++;
+    if (end_ - at_ >= 2 && at_[1] < 0x80) return at_ += 2, (at_[-2] & 0x7f) | at_[-1] << 7;
     uint64_t value = 0;
     for (int shift = 0; shift < 70 && more(); shift += 7) {
       const uint8_t byte = *at_++;
@@ -97,7 +106,9 @@ class Decoder {
       const Field field = message.field();
       const bool sequence = sequences && field.is_sized(2);
       if (!sequence && !field.is_sized(1)) continue;
-      each_sized(field.content, 1, [&](View entry) { read_entry(entry, sequence); });
+      each_sized(field.content, 1, [&](View entry) {
+        if (sequence || !read_usual_entry(entry)) read_entry(entry, sequence);
+      });
     }
     ++result.rows;
     next_ = 0;
@@ -106,12 +117,44 @@ class Decoder {
   Decoded result;
 
  private:
-  void read_entry(View entry, bool sequence) {
+  // A short cut for what writers make: the key that the last record had here, then one list.
+  __attribute__((always_inline)) bool read_usual_entry(View entry) {
+    Message message(entry);
+    View key, feature, list;
+    if (next_ >= result.features.size() || !message.sized(1, key) || !message.sized(2, feature) ||
+        message.more() || !feature.size) {
+      return false;
+    }
+    Found& found = result.features[next_];
+    const int kind = feature.data[0] >> 3;
+    Message lists(feature);
+    if (found.sequence || !is_named(found, key) || has_this_row(found) || kind < kBytes ||
+        kind > kInt64 || !lists.sized(kind, list) || lists.more()) {
+      return false;
+    }
+    add_entry(found, static_cast<Kind>(kind), read_list(list, kind, found));
+    ++next_;
+    return true;
+  }
+
+  // Keys are short, and a call of memcmp takes longer than this loop.
+  static bool is_named(const Found& found, View key) {
+    if (found.name.size() != key.size) return false;
+    size_t same = 0;
+    while (same < key.size && static_cast<uint8_t>(found.name[same]) == key.data[same]) ++same;
+    return same == key.size;
+  }
+
+  bool has_this_row(const Found& found) const {
+    return !found.rows.empty() && found.rows.back() == static_cast<int64_t>(result.rows);
+  }
+
+  __attribute__((noinline)) void read_entry(View entry, bool sequence) {
     View key;
     each_sized(entry, 1, [&](View content) { key = content; });
     Found& found = column({reinterpret_cast<const char*>(key.data), key.size}, sequence);
     // Of two entries with one key, the last counts.
-    while (!found.rows.empty() && found.rows.back() == static_cast<int64_t>(result.rows)) {
+    while (has_this_row(found)) {
       drop_values(found, found.kinds.back(), found.counts.back());
       found.rows.pop_back(), found.kinds.pop_back(), found.counts.pop_back();
     }
@@ -125,10 +168,10 @@ class Decoder {
     });
   }
 
-  void add_entry(Found& found, Kind kind) const {
+  __attribute__((always_inline)) void add_entry(Found& found, Kind kind, int64_t count = 0) const {
     found.rows.push_back(result.rows);
     found.kinds.push_back(kind);
-    found.counts.push_back(0);
+    found.counts.push_back(count);
   }
 
   // A list of the same kind extends the last entry; one of another kind replaces it.
@@ -147,7 +190,7 @@ class Decoder {
     }
   }
 
-  size_t read_list(View list, uint8_t kind, Found& found) const {
+  __attribute__((always_inline)) size_t read_list(View list, uint8_t kind, Found& found) const {
     size_t count = 0;
     for (Message message(list); message.more();) {
       const Field field = message.field();

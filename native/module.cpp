@@ -225,18 +225,24 @@ nb::object to_bytes(Bytes buffer, Ints starts, Ints stops) {
   const std::vector<View> strings = views(buffer, starts, stops);
   nb::object list = nb::steal(PyList_New(strings.size()));
   if (!list) throw nb::python_error();
+  std::vector<uint8_t*> targets(strings.size());
   for (size_t i = 0; i < strings.size(); ++i) {
-    if (i + 4 < strings.size()) {
-      const View ahead = strings[i + 4];
-      for (size_t at = 0; at < std::min<size_t>(ahead.size, 512); at += 64) {
-        __builtin_prefetch(ahead.data + at);
-      }
-    }
-    PyObject* item =
-        PyBytes_FromStringAndSize(reinterpret_cast<const char*>(strings[i].data), strings[i].size);
+    PyObject* item = PyBytes_FromStringAndSize(nullptr, strings[i].size);
     if (!item) throw nb::python_error();
     PyList_SET_ITEM(list.ptr(), i, item);
+    targets[i] = reinterpret_cast<uint8_t*>(PyBytes_AS_STRING(item));
   }
+  without_gil([&] {
+    for (size_t i = 0; i < strings.size(); ++i) {
+      if (i + 4 < strings.size()) {
+        const View ahead = strings[i + 4];
+        for (size_t at = 0; at < std::min<size_t>(ahead.size, 512); at += 64) {
+          __builtin_prefetch(ahead.data + at);
+        }
+      }
+      append(targets[i], strings[i]);
+    }
+  });
   return list;
 }
 

@@ -1,5 +1,6 @@
 """The records of one split's files, and `recordsmith.open`."""
 
+import os
 import re
 import warnings
 from collections.abc import Iterator, Sequence
@@ -8,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from recordsmith._dataset.ahead import read_ahead
 from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.locate import Located, Paths, locate
@@ -108,6 +110,15 @@ class StoredRecords:
         return Spans.join(parts)[back]
 
     def stream(self, first: int, stop: int | None) -> Iterator[Spans]:
+        process = os.getpid()
+        for payloads in read_ahead(self._stream(first, stop)):
+            yield payloads
+            first += len(payloads)
+            if os.getpid() != process:  # forked, and the reading thread stayed behind
+                yield from self.stream(first, stop)
+                return
+
+    def _stream(self, first: int, stop: int | None) -> Iterator[Spans]:
         left = float("inf") if stop is None else stop - first
         for file in self.files:
             if left <= 0:

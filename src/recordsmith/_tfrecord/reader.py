@@ -11,6 +11,9 @@ from recordsmith._tfrecord.framing import FOOTER, HEADER, LARGEST_PAYLOAD, Damag
 from recordsmith._tfrecord.inflate import Inflater, Waypoints
 from recordsmith._tfrecord.spans import Bytes, Ints, Spans
 
+_LONG_READ = 4 << 20
+"""Reads grow to this, which leaves little time in Python and still fits a CPU's last cache."""
+
 
 @dataclass(frozen=True)
 class Block:
@@ -62,7 +65,7 @@ class Reader:
                 reason = f"its length claims {length:,} bytes, but a record stays under 2 GiB"
             elif len(buffer) == wanted and (self.inflater or offset + whole <= self._size):
                 # The next header too, so that one read serves for each of many large records.
-                wanted = max(min(4 * wanted, self._place.block), whole + HEADER)
+                wanted = max(min(4 * wanted, max(self._place.block, _LONG_READ)), whole + HEADER)
                 continue
             elif self.inflater and self.inflater.fault:
                 reason = self.inflater.fault
