@@ -7,6 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,14 +59,23 @@ def execute(command: tuple[object, ...]) -> tuple[str, float, float]:
         return output.read().strip().rpartition("\n")[2], seconds, usage.ru_maxrss * 1024 / 1e6
 
 
+@contextmanager
+def _memory_at_hand(folder: Path, size: float) -> Iterator[None]:
+    """A virtual machine gives free stretches of 2 MiB back to its host, and is slow to get them
+    again. So this much is used just before a run, and a page of each MiB is held throughout."""
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as held:
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as freed:
+            for _ in range(int(size) >> 20):
+                freed.write(bytes(1 << 20))
+                held.write(bytes(4096))
+        yield
+
+
 def measure(contender: Contender, out: Path, room: float = 0) -> Run:
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir()
-    # A virtual machine gives idle memory back to its host, and is slow to get it again.
-    with tempfile.TemporaryFile(dir=out) as file:
-        for _ in range(int(1.3 * room) >> 20):
-            file.write(bytes(1 << 20))
-    printed, seconds, megabytes = execute(contender.command)
+    with _memory_at_hand(out, 1.3 * room):
+        printed, seconds, megabytes = execute(contender.command)
     if (count := contender.count) is None:
         count, seconds = json.loads(printed).values()
     files = [path for path in out.rglob("*") if path.is_file() and ".recordsmith" not in path.parts]

@@ -1,6 +1,7 @@
 // Binds the kernels. Each checks its arguments with the GIL held, then works without it.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/vector.h>
 
 #include <deque>
 #include <stdexcept>
@@ -24,6 +25,9 @@ template <class T, size_t Axes = 1>
 using In = nb::ndarray<const T, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
 using Bytes = In<uint8_t>;
 using Ints = In<int64_t>;
+
+// Fewer bytes are copied in less time than it takes to get the GIL back from another thread.
+constexpr size_t kWorthReleasing = 64 << 10;
 
 void require(bool condition, const char* otherwise) {
   if (!condition) throw std::invalid_argument(otherwise);
@@ -226,13 +230,15 @@ nb::object to_bytes(Bytes buffer, Ints starts, Ints stops) {
   nb::object list = nb::steal(PyList_New(strings.size()));
   if (!list) throw nb::python_error();
   std::vector<uint8_t*> targets(strings.size());
+  size_t total = 0;
   for (size_t i = 0; i < strings.size(); ++i) {
     PyObject* item = PyBytes_FromStringAndSize(nullptr, strings[i].size);
     if (!item) throw nb::python_error();
     PyList_SET_ITEM(list.ptr(), i, item);
     targets[i] = reinterpret_cast<uint8_t*>(PyBytes_AS_STRING(item));
+    total += strings[i].size;
   }
-  without_gil([&] {
+  const auto fill = [&] {
     for (size_t i = 0; i < strings.size(); ++i) {
       if (i + 4 < strings.size()) {
         const View ahead = strings[i + 4];
@@ -242,7 +248,8 @@ nb::object to_bytes(Bytes buffer, Ints starts, Ints stops) {
       }
       append(targets[i], strings[i]);
     }
-  });
+  };
+  total < kWorthReleasing ? fill() : without_gil(fill);
   return list;
 }
 
@@ -316,11 +323,11 @@ nb::object draw_pairs(uint64_t key, Ints rows, Ints own_starts, Ints own_stops, 
 }
 
 template <class T>
-nb::object scatter(uint32_t seed, In<T> values, size_t count) {
+void scatter(uint32_t seed, In<T> values, nb::ndarray<T, nb::ndim<2>, nb::c_contig> rows) {
   require(values.size() && values.size() <= UINT32_MAX, "nothing to scatter");
-  auto rows = uninitialized<T>(count * values.size());
-  without_gil([&] { Twister(seed).scatter(values.data(), values.size(), count, rows.get()); });
-  return to_array(std::move(rows), {count, values.size()});
+  require(rows.shape(1) == values.size(), "a row needs a place for each value");
+  without_gil(
+      [&] { Twister(seed).scatter(values.data(), values.size(), rows.shape(0), rows.data()); });
 }
 
 nb::tuple overlay_png(In<uint8_t, 3> digits, In<int64_t, 3> placements, bool clipped_sum,
@@ -339,15 +346,22 @@ nb::tuple overlay_png(In<uint8_t, 3> digits, In<int64_t, 3> placements, bool cli
   }));
 }
 
-nb::object resize(In<uint8_t, 3> pixels, size_t size, bool portable) {
+nb::list resize(In<uint8_t, 3> pixels, const std::vector<size_t>& sizes, bool portable) {
   const size_t channels = pixels.shape(2);
-  require(pixels.size() && size && (channels == 1 || channels == 3), "no picture to resize");
-  auto resized = uninitialized<float>(channels * size * size);
+  require(pixels.size() && (channels == 1 || channels == 3), "no picture to resize");
+  std::vector<std::unique_ptr<float[]>> resized;
   without_gil([&] {
-    resize_transposed(pixels.data(), pixels.shape(0), pixels.shape(1), channels, size,
-                      resized.get(), instructions(portable));
+    for (const size_t size : sizes) {
+      resize_transposed(pixels.data(), pixels.shape(0), pixels.shape(1), channels, size,
+                        resized.emplace_back(uninitialized<float>(channels * size * size)).get(),
+                        instructions(portable));
+    }
   });
-  return to_array(std::move(resized), {channels, size, size});
+  nb::list levels;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    levels.append(to_array(std::move(resized[i]), {channels, sizes[i], sizes[i]}));
+  }
+  return levels;
 }
 
 }  // namespace
@@ -372,12 +386,12 @@ NB_MODULE(_native, m) {
   m.def("gather", gather);
   m.def("draw", draw);
   m.def("permute", permute);
-  m.def("scatter", scatter<uint8_t>);
-  m.def("scatter", scatter<uint32_t>);
+  m.def("scatter", scatter<uint8_t>, "seed"_a, "values"_a, "rows"_a.noconvert());
+  m.def("scatter", scatter<uint32_t>, "seed"_a, "values"_a, "rows"_a.noconvert());
   m.def("draw_pairs", draw_pairs);
   m.def("overlay_png", overlay_png, "digits"_a, "placements"_a, "clipped_sum"_a,
         "portable"_a = false);
-  m.def("resize_transposed", resize, "pixels"_a, "size"_a, "portable"_a = false);
+  m.def("resize_transposed", resize, "pixels"_a, "sizes"_a, "portable"_a = false);
   m.def("is_flawless_jpeg", [](nb::bytes file) {
     const View content = string_view_of(file.ptr());
     return without_gil([&] { return is_flawless_jpeg(content); });

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <numeric>
 
 #include "bytes.hpp"
 
@@ -19,7 +18,7 @@ class Twister {
   // Does `out[permutation(size)] = values` for each of `count` rows of `out`.
   template <class T>
   void scatter(const T* values, uint32_t size, size_t count, T* out) {
-    std::vector<uint32_t> picks(size), deck(size);
+    std::vector<uint32_t> picks(size);
     for (size_t next = kWords; count; --count, out += size) {
       // From the last place down, a draw is masked to the place's width and redrawn if too large.
       for (uint32_t place = size - 1; place;) {
@@ -30,11 +29,18 @@ class Twister {
           place -= pick <= place;
         }
       }
-      std::iota(deck.begin(), deck.end(), 0);
-      for (uint32_t place = size; place--;) {
-        out[deck[picks[place]]] = values[place];
-        deck[picks[place]] = deck[place];
+      // The shuffle's swaps, last one first, make its inverse.
+      const auto swap = [&](uint32_t place, uint32_t pick) {
+        const T value = values[place];
+        out[place] = out[pick];
+        out[pick] = value;
+      };
+      uint32_t place = 0;
+      for (uint32_t four[4]; place + 4 <= size; place += 4) {
+        std::copy_n(&picks[place], 4, four);  // so that no pick waits for a store before it
+        for (uint32_t i = 0; i < 4; ++i) swap(place + i, four[i]);
       }
+      for (; place < size; ++place) swap(place, picks[place]);
     }
   }
 

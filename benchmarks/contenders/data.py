@@ -7,6 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+RECORDS_TO_READ = 1 << 20
+"""At least, for a steady rate: a smaller data set is read again and again."""
+
 
 def digits(folder: str, split: str) -> tuple[np.ndarray, np.ndarray]:
     prefix = {"train": "train", "test": "t10k"}[split]

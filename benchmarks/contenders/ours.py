@@ -47,7 +47,10 @@ def read(source: str, order: str) -> int:
 
     next(rs.open(source).batches(4096, decode=False))  # tf.data too gets a batch to warm up
     start_clock()
-    return batches()
+    count = 0
+    while count < data.RECORDS_TO_READ:
+        count += batches()
+    return count
 
 
 def verify(source: str, records: str) -> int:

@@ -90,8 +90,8 @@ def read(source: str) -> int:
     spec = {"img": text, "label": text, "height": number, "width": number, "depth": number}
     if "MultiMNIST" in files[0]:
         spec = {"image": text, "label": tf.io.FixedLenFeature([2], tf.int64)}
-    stored = tf.data.TFRecordDataset(files, buffer_size=1 << 20).batch(4096)
+    stored = tf.data.TFRecordDataset(files, buffer_size=1 << 20).repeat().batch(4096)
     parsed = stored.map(lambda batch: tf.io.parse_example(batch, spec), AUTO).prefetch(AUTO)
     next(iter(parsed))
     start_clock()
-    return sum(len(batch["label"]) for batch in parsed.take(250))
+    return sum(len(batch["label"]) for batch in parsed.take(data.RECORDS_TO_READ // 4096))

@@ -55,8 +55,8 @@ def draw_pairs(
 ) -> _Ints:
     """Rows of the MultiMNIST index. Each digit's class is `by_class[own_start:own_stop]`."""
 
-def scatter(seed: int, values: NDArray[Any], count: int, /) -> NDArray[Any]:
-    """Rows with `row[permutation] = values`, as one `RandomState(seed)` draws the permutations."""
+def scatter(seed: int, values: NDArray[Any], rows: NDArray[Any]) -> None:
+    """Does `row[permutation] = values`, as one `RandomState(seed)` draws the permutations."""
 
 def overlay_png(
     digits: _Bytes, placements: _Ints, clipped_sum: bool, portable: bool = False
@@ -66,5 +66,5 @@ def overlay_png(
 def is_flawless_jpeg(file: bytes, /) -> bool:
     """Whether it is an ordinary baseline JPEG that is sure to decode. False says nothing."""
 
-def resize_transposed(pixels: _Bytes, size: int, portable: bool = False) -> _Floats:
-    """TensorFlow's bilinear resize of [h, w, c] pixels, scaled to 0..1, as [c, size, size]."""
+def resize_transposed(pixels: _Bytes, sizes: list[int], portable: bool = False) -> list[_Floats]:
+    """TensorFlow's bilinear resize of [h, w, c] pixels, scaled to 0..1, to each [c, size, size]."""

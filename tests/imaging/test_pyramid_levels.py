@@ -29,8 +29,8 @@ def plain_level(pixels, size):
 @pytest.mark.parametrize("size", [1, 4, 65, 256])
 def test_the_kernel_equals_plain_numpy(shape, channels, size):
     pixels = np.random.default_rng(0).integers(0, 256, (*shape, channels), np.uint8)
-    level = _native.resize_transposed(pixels, size)
-    assert level.tobytes() == _native.resize_transposed(pixels, size, portable=True).tobytes()
+    (level,) = _native.resize_transposed(pixels, [size])
+    assert level.tobytes() == _native.resize_transposed(pixels, [size], portable=True)[0].tobytes()
     assert level.shape == (channels, size, size)
     assert level.tobytes() == plain_level(pixels, size).tobytes()
 
@@ -38,7 +38,7 @@ def test_the_kernel_equals_plain_numpy(shape, channels, size):
 @pytest.mark.parametrize("shape", [(0, 4, 3), (4, 0, 1), (4, 4, 2)])
 def test_the_kernel_refuses_what_is_no_picture(shape):
     with pytest.raises(ValueError):
-        _native.resize_transposed(np.zeros(shape, np.uint8), 4)
+        _native.resize_transposed(np.zeros(shape, np.uint8), [4])
 
 
 def tensorflows_levels(tf, data, channels, antialias=False):

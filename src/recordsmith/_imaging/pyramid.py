@@ -1,7 +1,5 @@
 """A picture at every resolution, in TensorFlow's float32 arithmetic."""
 
-from collections.abc import Iterable
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,7 +20,7 @@ _BAND = 32  # rows turned grey at a time, so that their floats stay in the cache
 def pyramid_levels(
     data: bytes,
     *,
-    sizes: Iterable[int],
+    sizes: list[int],
     channels: int,
     fit: Fit,
     antialias: bool,
@@ -40,9 +38,7 @@ def pyramid_levels(
         side = max(height, width)
         check_pixels(side, side, max_pixels)
         pixels = padded(pixels, side, side)
-    if antialias:
-        return _antialiased(pixels, list(sizes))
-    return [_native.resize_transposed(pixels, size) for size in sizes]
+    return _antialiased(pixels, sizes) if antialias else _native.resize_transposed(pixels, sizes)
 
 
 def _grey(pixels: Pixels) -> Pixels:

@@ -41,13 +41,15 @@ class Nosaic(Recipe):
             _, height, width = source.parts[name].read(1).shape
             frames = -(-height * width // self.pixels_per_frame)
             by_turn = np.arange(height * width) // self.pixels_per_frame
+            by_turn = by_turn.astype(np.uint8 if frames < 256 else np.uint32)
+            first_frame = np.empty((count, len(by_turn)), by_turn.dtype)
             with ThreadPoolExecutor(1) as aside:  # the draws take as long as the rest together
-                small = by_turn.astype(np.uint8 if frames < 256 else np.uint32)
-                first_frame = aside.submit(_native.scatter, self.seed, small, count)
+                drawing = aside.submit(_native.scatter, self.seed, by_turn, first_frame)
                 digits, order = source.load(name), _tfds_order(name, count)
+                drawing.result()
             splits[name] = Split(
                 files=[one_file(f"nosaic_mnist_{name}.tfrecords", range(count), request.shards)],
-                make=partial(_make, digits, order, first_frame.result(), frames),
+                make=partial(_make, digits, order, first_frame, frames),
                 schema=nosaic_schema(frames, height, width),
                 fingerprint=digits.fingerprint,
                 sizes=frames * height * width + 54,
