@@ -1,4 +1,5 @@
 // Accepts all that protobuf allows, and checks every length before it is used.
+#include <algorithm>
 #include <unordered_map>
 
 #include "example.hpp"
@@ -90,7 +91,9 @@ inline void each_sized(View bytes, uint64_t number, Visit visit) {
   }
 }
 
-void drop_values(Found& found, uint8_t kind, size_t count) {
+// Those of the last entry.
+void drop_values(Found& found) {
+  const size_t kind = found.entries.back().kind, count = found.entries.back().count;
   const auto shorten = [&](auto& values) { values.resize(values.size() - count); };
   if (kind == kBytes) shorten(found.bytes.starts), shorten(found.bytes.stops);
   if (kind == kFloat) shorten(found.floats);
@@ -146,7 +149,7 @@ class Decoder {
   }
 
   bool has_this_row(const Found& found) const {
-    return !found.rows.empty() && found.rows.back() == static_cast<int64_t>(result.rows);
+    return !found.entries.empty() && found.entries.back().row == static_cast<int64_t>(result.rows);
   }
 
   __attribute__((noinline)) void read_entry(View entry, bool sequence) {
@@ -154,10 +157,7 @@ class Decoder {
     each_sized(entry, 1, [&](View content) { key = content; });
     Found& found = column({reinterpret_cast<const char*>(key.data), key.size}, sequence);
     // Of two entries with one key, the last counts.
-    while (has_this_row(found)) {
-      drop_values(found, found.kinds.back(), found.counts.back());
-      found.rows.pop_back(), found.kinds.pop_back(), found.counts.pop_back();
-    }
+    for (; has_this_row(found); found.entries.pop_back()) drop_values(found);
     add_entry(found, sequence ? kStartOfSteps : kNoKind);
     each_sized(entry, 2, [&](View value) {
       if (!sequence) return merge_feature(value, found);
@@ -169,24 +169,22 @@ class Decoder {
   }
 
   __attribute__((always_inline)) void add_entry(Found& found, Kind kind, int64_t count = 0) const {
-    found.rows.push_back(result.rows);
-    found.kinds.push_back(kind);
-    found.counts.push_back(count);
+    const Found::Entry entry{static_cast<int64_t>(result.rows), kind, count};
+    found.entries.push_back(entry);
   }
 
   // A list of the same kind extends the last entry; one of another kind replaces it.
   void merge_feature(View feature, Found& found) const {
-    uint8_t& kind = found.kinds.back();
-    int64_t& count = found.counts.back();
+    Found::Entry& last = found.entries.back();
     for (Message message(feature); message.more();) {
       const Field list = message.field();
       if (list.wire != kSized || list.number > kInt64) continue;
-      if (kind != list.number) {
-        drop_values(found, kind, count);
-        kind = list.number;
-        count = 0;
+      const Kind kind = static_cast<Kind>(list.number);
+      if (last.kind != kind) {
+        drop_values(found);
+        last = {last.row, kind, 0};
       }
-      count += read_list(list.content, kind, found);
+      last.count += read_list(list.content, kind, found);
     }
   }
 
@@ -207,7 +205,10 @@ class Decoder {
         append(reinterpret_cast<uint8_t*>(found.floats.data() + before), content);
         count += content.size / 4;
       } else if (kind == kInt64 && field.wire == kSized) {
-        for (Message packed(content); packed.more(); ++count) found.ints.push_back(packed.varint());
+        for (Message packed(content); packed.more(); ++count) {
+          const int64_t value = packed.varint();
+          found.ints.push_back(value);
+        }
       } else if (kind == kInt64 && field.wire == kVarint) {
         found.ints.push_back(field.varint);
         ++count;
@@ -226,7 +227,7 @@ class Decoder {
       Found& found = all.emplace_back();
       found.name = name;
       found.sequence = sequence;
-      if (all.size() <= 32) found.rows.reserve(rows_), found.counts.reserve(rows_);
+      if (all.size() <= 32) found.entries.reserve(rows_);
     }
     return all[next_++];
   }
@@ -236,21 +237,34 @@ class Decoder {
   std::unordered_map<std::string_view, size_t> places_[2];
 };
 
+// Keys and small values lie around the one large value that a record tends to have.
+void prefetch_ends(View payload) {
+  for (size_t at = 0; at <= std::min<size_t>(payload.size / 2, 128); at += 64) {
+    __builtin_prefetch(payload.data + at), __builtin_prefetch(payload.data + payload.size - at);
+  }
+}
+
+bool is_uniform(const Found& found, size_t rows) {
+  const auto& entries = found.entries;
+  return !found.sequence && entries.size() == rows &&
+         std::all_of(entries.begin(), entries.end(), [&](const Found::Entry& entry) {
+           return entry.kind == entries[0].kind && entry.count == entries[0].count;
+         });
+}
+
 }  // namespace
 
 Decoded decode(View buffer, const std::vector<View>& payloads, bool sequences) {
   Decoder decoder(buffer, payloads.size());
   try {
     for (size_t i = 0; i < payloads.size(); ++i) {
-      if (i + 8 < payloads.size()) {  // shuffled payloads are far apart
-        const View ahead = payloads[i + 8];
-        __builtin_prefetch(ahead.data), __builtin_prefetch(ahead.data + ahead.size);
-      }
+      if (i + 8 < payloads.size()) prefetch_ends(payloads[i + 8]);
       decoder.read(payloads[i], sequences);
     }
   } catch (const Malformed&) {
     decoder.result.features.clear();
   }
+  for (Found& found : decoder.result.features) found.uniform = is_uniform(found, payloads.size());
   return std::move(decoder.result);
 }
 

@@ -26,10 +26,14 @@ Packed encode(std::vector<Column> columns, size_t rows);
 // One feature, as found. It has an entry for each record that holds it. A feature list has a
 // kStartOfSteps entry for each record, and then an entry for each step.
 struct Found {
+  struct Entry {
+    int64_t row, kind, count;
+  };
+
   std::string_view name;
   bool sequence = false;
-  std::vector<int64_t> rows, counts;
-  std::vector<uint8_t> kinds;
+  bool uniform = false;  // every record has it, with the same kind and count
+  std::vector<Entry> entries;
   Spans bytes;
   std::vector<float> floats;
   std::vector<int64_t> ints;

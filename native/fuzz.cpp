@@ -27,9 +27,9 @@ void parse(View buffer, const std::vector<View>& payloads) {
   for (const bool sequences : {false, true}) {
     for (const Found& found : decode(buffer, payloads, sequences).features) {
       size_t counts[kStartOfSteps + 1] = {};
-      for (size_t i = 0; i < found.rows.size(); ++i) {
-        expect(static_cast<size_t>(found.rows[i]) < payloads.size());
-        counts[found.kinds[i]] += found.counts[i];
+      for (const Found::Entry& entry : found.entries) {
+        expect(static_cast<size_t>(entry.row) < payloads.size());
+        counts[entry.kind] += entry.count;
       }
       expect(counts[kBytes] == views(buffer, found.bytes).size());
       expect(counts[kFloat] == found.floats.size() && counts[kInt64] == found.ints.size());

@@ -49,12 +49,14 @@ nb::object to_array(std::unique_ptr<T[]> data, std::initializer_list<size_t> sha
   return nb::ndarray<nb::numpy, T>(data.release(), shape, owner).cast();
 }
 
-template <class T>
+// Each `T` is one or more `Number`s.
+template <class T, class Number = T>
 nb::object to_array(std::vector<T>& values) {
   values.reserve(1);  // NumPy wants a pointer even to nothing
   auto* kept = new std::vector<T>(std::move(values));
   nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
-  return nb::ndarray<nb::numpy, T>(kept->data(), {kept->size()}, owner).cast();
+  const size_t size = kept->size() * sizeof(T) / sizeof(Number);
+  return nb::ndarray<nb::numpy, Number>(kept->data(), {size}, owner).cast();
 }
 
 template <class T>
@@ -212,8 +214,8 @@ nb::tuple decode_payloads(Bytes buffer, Ints starts, Ints stops, bool sequences)
   for (Found& found : decoded.features) {
     const auto if_any = [](auto& values) { return values.empty() ? nb::none() : to_array(values); };
     features.append(nb::make_tuple(
-        nb::bytes(found.name.data(), found.name.size()), found.sequence, to_array(found.rows),
-        to_array(found.kinds), to_array(found.counts), if_any(found.bytes.starts),
+        nb::bytes(found.name.data(), found.name.size()), found.sequence, found.uniform,
+        to_array<Found::Entry, int64_t>(found.entries), if_any(found.bytes.starts),
         if_any(found.bytes.stops), if_any(found.floats), if_any(found.ints)));
   }
   return nb::make_tuple(decoded.rows, features);

@@ -11,7 +11,7 @@ _Floats: TypeAlias = NDArray[np.float32]
 _Spans: TypeAlias = tuple[_Bytes, _Ints, _Ints]
 _Values: TypeAlias = _Ints | _Floats | list[Any] | tuple[bytes, tuple[Any, ...]] | _Spans | None
 _Found: TypeAlias = tuple[
-    bytes, bool, _Ints, _Bytes, _Ints, _Ints | None, _Ints | None, _Floats | None, _Ints | None
+    bytes, bool, bool, _Ints, _Ints | None, _Ints | None, _Floats | None, _Ints | None
 ]
 
 def crc32c(data: _Bytes, portable: bool = False) -> int: ...

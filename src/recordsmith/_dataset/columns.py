@@ -93,7 +93,7 @@ def join_batches(parts: Sequence[tuple[int, Batch]]) -> Batch:
 def _column(key: str, found: Found, feature: Feature, records: int, decoding: bool) -> Any:
     shape = () if feature.encoding else feature.shape
     fixed = None not in shape and not feature.optional
-    if fixed and found.uniform(records) == (feature.kind, math.prod(shape)):  # type: ignore[arg-type]
+    if fixed and found.all_have(feature.kind, math.prod(shape)):  # type: ignore[arg-type]
         if feature.kind != "bytes":
             return (found.floats if feature.kind == "float" else found.ints).reshape(-1, *shape)
         if decoding and (array := _numbers_at_once(found.strings, feature)) is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith import _native
-from recordsmith._tfrecord.spans import Bytes, Ints, Spans
+from recordsmith._tfrecord.spans import Ints, Spans
 
 Kind = Literal["bytes", "float", "int64"]
 KINDS: tuple[Kind | None, ...] = (None, "bytes", "float", "int64")
@@ -33,21 +33,28 @@ class Found:
     """
 
     sequence: bool
-    rows: Ints
-    kinds: Bytes
-    counts: Ints
+    uniform: bool
+    """Whether each record of the batch has it, with the same kind and number of values."""
+    entries: Ints
+    """The row, the kind and the number of values of each, one after another."""
     strings: Spans
     floats: NDArray[np.float32]
     ints: Ints
 
-    def uniform(self, records: int) -> tuple[Kind | None, int] | None:
-        """The kind and the number of values, if all of the batch's records have the same."""
-        if self.sequence or len(self.rows) != records:
-            return None
-        kind, count = self.kinds[0], self.counts[0]
-        if records > 1 and ((self.kinds != kind).any() or (self.counts != count).any()):
-            return None
-        return KINDS[kind], int(count)
+    @property
+    def rows(self) -> Ints:
+        return self.entries[0::3]
+
+    @property
+    def kinds(self) -> Ints:
+        return self.entries[1::3]
+
+    @property
+    def counts(self) -> Ints:
+        return self.entries[2::3]
+
+    def all_have(self, kind: Kind | None, count: int) -> bool:
+        return self.uniform and self.entries[1:3].tolist() == [KINDS.index(kind), count]
 
     def lists(self, records: int, empty: Kind | None = None) -> list[Any]:
         """For each record an array, a list of bytes, a list of those for its steps, or None.
@@ -78,20 +85,19 @@ def decode(payloads: Spans, sequences: bool = False) -> dict[str, Found]:
     if parsed < len(payloads):
         raise NoExampleError(parsed)
     features: dict[str, Found] = {}
-    for key, sequence, rows, kinds, counts, starts, stops, floats, ints in sorted(
+    for key, sequence, uniform, entries, starts, stops, floats, ints in sorted(
         columns, key=lambda column: column[:2]
     ):
         try:
             name = key.decode()
         except UnicodeDecodeError:
-            raise NoExampleError(int(rows[0])) from None
+            raise NoExampleError(int(entries[0])) from None
         if name in features:  # a feature list may share its name with a context feature
             name += "/steps"
         features[name] = Found(
             sequence,
-            rows,
-            kinds,
-            counts,
+            uniform,
+            entries,
             Spans(payloads.buffer, *(_NO_INTS if at is None else at for at in (starts, stops))),
             _NO_FLOATS if floats is None else floats,
             _NO_INTS if ints is None else ints,
