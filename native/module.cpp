@@ -240,17 +240,7 @@ nb::object to_bytes(Bytes buffer, Ints starts, Ints stops) {
     targets[i] = reinterpret_cast<uint8_t*>(PyBytes_AS_STRING(item));
     total += strings[i].size;
   }
-  const auto fill = [&] {
-    for (size_t i = 0; i < strings.size(); ++i) {
-      if (i + 4 < strings.size()) {
-        const View ahead = strings[i + 4];
-        for (size_t at = 0; at < std::min<size_t>(ahead.size, 512); at += 64) {
-          __builtin_prefetch(ahead.data + at);
-        }
-      }
-      append(targets[i], strings[i]);
-    }
-  };
+  const auto fill = [&] { copy_each(strings, targets); };
   total < kWorthReleasing ? fill() : without_gil(fill);
   return list;
 }
