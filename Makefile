@@ -20,7 +20,8 @@ bench: .venv-bench/bin/python
 fuzz:
 	mkdir -p build/corpus
 	clang++ -std=c++17 -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-		$(addprefix native/,fuzz.cpp crc.cpp decode.cpp framing.cpp jpeg_check.cpp) -o build/fuzz
+		$(addprefix native/,fuzz.cpp alike.cpp crc.cpp decode.cpp framing.cpp jpeg_check.cpp) \
+		-o build/fuzz
 	build/fuzz -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -verbosity=0 -print_final_stats=1 \
 		-artifact_prefix=build/ build/corpus
 

@@ -9,8 +9,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 # Without NOMINSIZE nanobind optimises for size.
 nanobind_add_module(_native NB_STATIC NOMINSIZE
-  crc.cpp decode.cpp encode.cpp framing.cpp jpeg_check.cpp module.cpp overlay.cpp random.cpp
-  resize.cpp small_png.cpp)
+  alike.cpp crc.cpp decode.cpp encode.cpp framing.cpp jpeg_check.cpp module.cpp overlay.cpp
+  random.cpp resize.cpp small_png.cpp)
 # A fused multiply-add would change the last bit of the resize.
 target_compile_options(_native PRIVATE -O3 -ffp-contract=off -Wall -Wextra)
 

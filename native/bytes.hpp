@@ -51,25 +51,4 @@ inline uint8_t* append(uint8_t* to, View from) {
   return to + from.size;
 }
 
-// Strings of some kilobytes end before the CPU's own prefetcher has caught up, so while one is
-// copied, the same stretch of a later one is asked for.
-inline void copy_each(const std::vector<View>& strings, const std::vector<uint8_t*>& targets) {
-  constexpr size_t kLine = 64, kAhead = 3, kLong = 16 << 10;
-  for (size_t i = 0; i < strings.size(); ++i) {
-    const auto [from, size] = strings[i];
-    uint8_t* const to = targets[i];
-    if (size < kLine || size > kLong || i + kAhead >= strings.size()) {
-      append(to, {from, size});
-      continue;
-    }
-    const View later = strings[i + kAhead];
-    const uint8_t* const later_to = targets[i + kAhead];
-    for (size_t at = 0; at < size - kLine; at += kLine) {
-      if (at < later.size) __builtin_prefetch(later.data + at), __builtin_prefetch(later_to + at);
-      std::memcpy(to + at, from + at, kLine);
-    }
-    std::memcpy(to + size - kLine, from + size - kLine, kLine);
-  }
-}
-
 }  // namespace recordsmith

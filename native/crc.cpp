@@ -84,6 +84,8 @@ RECORDSMITH_CRC uint32_t by_instruction(uint64_t crc, const uint8_t* at, size_t 
   // The instruction takes three cycles but can start on every one, so three stripes run abreast.
   for (; size >= 3 * kStripe; at += 3 * kStripe, size -= 3 * kStripe) {
     uint64_t second = 0, third = 0;
+    // The CPU's own prefetcher loses track of three stripes.
+    for (size_t i = 0; i < 3 * kStripe; i += 64) __builtin_prefetch(at + 2048 + i);
     for (size_t i = 0; i < kStripe; i += 8) {
       crc = step8(crc, load<uint64_t>(at + i));
       second = step8(second, load<uint64_t>(at + kStripe + i));

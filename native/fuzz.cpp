@@ -1,5 +1,7 @@
 // A libFuzzer target for the parsers: `make fuzz`. Not part of the module.
 #include <cstdlib>
+#include <set>
+#include <string>
 
 #include "example.hpp"
 #include "framing.hpp"
@@ -37,6 +39,34 @@ void parse(View buffer, const std::vector<View>& payloads) {
   }
 }
 
+// The values of a feature's last entry, as bytes.
+std::string last_values(const Found& found) {
+  const size_t kind = found.entries.back().kind, count = found.entries.back().count;
+  std::string text = std::string(found.name) + ':' + std::to_string(kind);
+  const auto add = [&](const auto& values) {
+    const auto* end = reinterpret_cast<const char*>(values.data() + values.size());
+    text.append(end - count * sizeof values[0], end);
+  };
+  if (kind == kBytes) add(found.bytes.starts), add(found.bytes.stops);
+  if (kind == kFloat) add(found.floats);
+  if (kind == kInt64) add(found.ints);
+  return text;
+}
+
+// A payload reads the same after another, where the short cut may take it, as alone.
+void compare(View buffer, View first, View second) {
+  const Decoded both = decode(buffer, {first, second}, false);
+  const Decoded alone = decode(buffer, {second}, false);
+  expect(!both.rows || both.rows == 1 + alone.rows);
+  if (both.rows < 2) return;
+  std::set<std::string> after, without;
+  for (const Found& found : both.features) {
+    if (found.entries.back().row == 1) after.insert(last_values(found));
+  }
+  for (const Found& found : alone.features) without.insert(last_values(found));
+  expect(after == without);
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -45,6 +75,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   expect(find_header(input) <= size);
   parse(input, views(input, scan(input).payloads));
   parse(input, {input, {data + size / 2, size - size / 2}, input});
+  compare(input, input, input);
+  compare(input, {data, size / 2}, {data + size / 2, size - size / 2});
 
   // A fuzzer cannot guess a CRC, so the input also gets a true header: its first 8 bytes' own.
   if (size >= 8) {

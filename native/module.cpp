@@ -6,6 +6,7 @@
 #include <deque>
 #include <stdexcept>
 
+#include "copy.hpp"
 #include "crc.hpp"
 #include "example.hpp"
 #include "framing.hpp"
@@ -213,10 +214,10 @@ nb::tuple decode_payloads(Bytes buffer, Ints starts, Ints stops, bool sequences)
   nb::list features;
   for (Found& found : decoded.features) {
     const auto if_any = [](auto& values) { return values.empty() ? nb::none() : to_array(values); };
-    features.append(nb::make_tuple(
-        nb::bytes(found.name.data(), found.name.size()), found.sequence, found.uniform,
-        to_array<Found::Entry, int64_t>(found.entries), if_any(found.bytes.starts),
-        if_any(found.bytes.stops), if_any(found.floats), if_any(found.ints)));
+    features.append(nb::make_tuple(nb::bytes(found.name.data(), found.name.size()), found.sequence,
+                                   found.uniform, to_array<Found::Entry, int64_t>(found.entries),
+                                   if_any(found.bytes.starts), if_any(found.bytes.stops),
+                                   if_any(found.floats), if_any(found.ints)));
   }
   return nb::make_tuple(decoded.rows, features);
 }
@@ -240,7 +241,7 @@ nb::object to_bytes(Bytes buffer, Ints starts, Ints stops) {
     targets[i] = reinterpret_cast<uint8_t*>(PyBytes_AS_STRING(item));
     total += strings[i].size;
   }
-  const auto fill = [&] { copy_each(strings, targets); };
+  const auto fill = [&] { copy_each(strings, targets, total); };
   total < kWorthReleasing ? fill() : without_gil(fill);
   return list;
 }

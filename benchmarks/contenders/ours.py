@@ -40,16 +40,12 @@ def write_batch(out: str) -> int:
 
 
 def read(source: str, order: str) -> int:
-    def batches() -> int:
-        records = rs.open(sorted(Path(source).glob("*.tfr*")))
-        columns = records.batches(4096, decode=False, shuffle=order == "shuffled")
-        return sum(len(batch["label"]) for batch in columns)
-
     next(rs.open(source).batches(4096, decode=False))  # tf.data too gets a batch to warm up
     start_clock()
-    count = 0
+    records, count = rs.open(sorted(Path(source).glob("*.tfr*"))), 0
     while count < data.RECORDS_TO_READ:
-        count += batches()
+        for batch in records.batches(4096, decode=False, shuffle=order == "shuffled"):
+            count += len(batch["label"])
     return count
 
 

@@ -117,6 +117,30 @@ def test_all_that_protobuf_allows_is_read(tf, path, payload):
     assert comparable(rs.open(path)[0]) == comparable({k: values(f) for k, f in features.items()})
 
 
+USUAL = sized(1, entry(b"a", ONE))
+HALF, WORD = sized(2, sized(1, struct.pack("<f", 0.5))), sized(1, sized(1, b"x"))
+UNLIKE = UNUSUAL | {
+    "another key": sized(1, entry(b"b", ONE)),
+    "a longer key": sized(1, entry(b"ab", ONE)),
+    "a further key": sized(1, entry(b"a", TWO), entry(b"b", ONE)),
+    "two ints": sized(1, entry(b"a", sized(3, sized(1, b"\x03\x04")))),
+    "ints in two parts": sized(1, entry(b"a", sized(3, sized(1, b"\x03"), sized(1, b"\x04")))),
+    "no int": sized(1, entry(b"a", sized(3))),
+    "a float": sized(1, entry(b"a", HALF)),
+    "two floats": sized(1, entry(b"a", sized(2, sized(1, struct.pack("<2f", 1, 2))))),
+    "a string": sized(1, entry(b"a", WORD)),
+    "two strings": sized(1, entry(b"a", sized(1, sized(1, b"y"), sized(1, b"z")))),
+}
+
+
+@pytest.mark.parametrize("odd", UNLIKE.values(), ids=UNLIKE)
+def test_a_record_among_others_that_are_alike_keeps_its_own_form(tf, path, odd):
+    for usual in (USUAL, UNLIKE["a float"], UNLIKE["a string"], UNLIKE["no int"]):
+        for records in ([usual] * 3 + [odd, usual], [odd] * 3 + [usual, odd]):
+            path.write_bytes(framed(*records))
+            assert list(map(comparable, rs.open(path))) == list(map(comparable, examples(tf, path)))
+
+
 def test_numpy_values_are_flattened_into_the_list_of_their_kind(tf, path):
     with rs.Writer(path) as writer:
         writer.write(

@@ -1,0 +1,93 @@
+#include "alike.hpp"
+
+#include <algorithm>
+
+#include "message.hpp"
+
+namespace recordsmith {
+namespace {
+
+// Keys are short, and a call of memcmp takes longer than this loop.
+bool is_named(const Found& found, View key) {
+  if (found.name.size() != key.size) return false;
+  size_t same = 0;
+  while (same < key.size && static_cast<uint8_t>(found.name[same]) == key.data[same]) ++same;
+  return same == key.size;
+}
+
+bool read_values(Message list, View buffer, size_t row, Found& found) {
+  const size_t kind = found.entries[0].kind, count = found.entries[0].count;
+  size_t at = row * count;
+  const size_t stop = at + count;
+  View value;
+  if (kind == kBytes) {
+    for (; at < stop && list.sized(1, value); ++at) {
+      found.bytes.starts[at] = value.data - buffer.data;
+      found.bytes.stops[at] = value.data - buffer.data + value.size;
+    }
+  } else if (kind == kInt64 && list.enter(1)) {
+    for (; at < stop && list.more(); ++at) found.ints[at] = list.varint();
+  } else if (kind == kFloat && list.sized(1, value)) {
+    if (value.size != 4 * count) return false;
+    append(reinterpret_cast<uint8_t*>(found.floats.data() + at), value);
+    at = stop;
+  }
+  return at == stop && !list.more();
+}
+
+bool read_record(Message record, View buffer, size_t row, std::vector<Found>& features) {
+  if (!record.enter(1)) return false;
+  for (Found& found : features) {
+    View content, key;
+    if (!record.sized(1, content)) return false;
+    Message entry(content);
+    if (!entry.sized(1, key) || !is_named(found, key) || !entry.enter(2) ||
+        !entry.enter(found.entries[0].kind) || !read_values(entry, buffer, row, found)) {
+      return false;
+    }
+  }
+  return !record.more();
+}
+
+// Keys and small values lie around the one large value that a record tends to have.
+void prefetch_ends(View payload) {
+  for (size_t at = 0; at <= std::min<size_t>(payload.size / 2, 128); at += 64) {
+    __builtin_prefetch(payload.data + at), __builtin_prefetch(payload.data + payload.size - at);
+  }
+}
+
+void make_room(Found& found, size_t rows) {
+  const size_t kind = found.entries[0].kind, size = rows * found.entries[0].count;
+  if (kind == kBytes) found.bytes.starts.resize(size), found.bytes.stops.resize(size);
+  if (kind == kFloat) found.floats.resize(size);
+  if (kind == kInt64) found.ints.resize(size);
+}
+
+}  // namespace
+
+__attribute__((flatten)) size_t read_alike(View buffer, const std::vector<View>& payloads,
+                                           std::vector<Found>& features) {
+  for (const Found& found : features) {
+    if (found.sequence || found.entries[0].kind == kNoKind) return 1;
+  }
+  size_t row = 1, room = 1;
+  try {
+    for (; row < payloads.size(); ++row) {
+      if (row == room) {  // by doubling, since the first record proves nothing about the rest
+        room = std::min(2 * room, payloads.size());
+        for (Found& found : features) make_room(found, room);
+      }
+      if (row + 8 < payloads.size()) prefetch_ends(payloads[row + 8]);
+      if (!read_record(Message(payloads[row]), buffer, row, features)) break;
+    }
+  } catch (const Malformed&) {
+  }
+  for (Found& found : features) {
+    make_room(found, row);
+    found.entries.resize(row, Found::Entry(found.entries[0]));
+    for (size_t i = 0; i < row; ++i) found.entries[i].row = i;
+  }
+  return row;
+}
+
+}  // namespace recordsmith

@@ -1,0 +1,51 @@
+// Copying many strings, each to a place of its own.
+#pragma once
+
+#include <algorithm>
+
+#include "bytes.hpp"
+#include "cpu.hpp"
+
+namespace recordsmith {
+
+// `to` is the start of a cache line.
+inline void copy_line(uint8_t* to, const uint8_t* from, [[maybe_unused]] bool past_the_cache) {
+#if defined(__x86_64__)
+  if (past_the_cache) {
+    for (int i = 0; i < 4; ++i) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to) + i, load<__m128i>(from + 16 * i));
+    }
+    return;
+  }
+#endif
+  std::memcpy(to, from, 64);
+}
+
+// Strings of some kilobytes end before the CPU's own prefetcher has caught up, so while one is
+// copied, the same stretch of a later one is asked for. Megabytes of them go straight to memory,
+// since they would only push their sources out of the cache.
+inline void copy_each(const std::vector<View>& strings, const std::vector<uint8_t*>& targets,
+                      size_t total) {
+  constexpr size_t kLine = 64, kAhead = 3;
+  for (size_t i = 0; i < strings.size(); ++i) {
+    const auto [from, size] = strings[i];
+    const View later = strings[std::min(i + kAhead, strings.size() - 1)];
+    uint8_t* const to = targets[i];
+    if (size < kLine || size > 16 << 10) {
+      append(to, strings[i]);
+      continue;
+    }
+    const bool past_the_cache = size > 1 << 10 && total > 1 << 20;
+    size_t at = -reinterpret_cast<uintptr_t>(to) % kLine;
+    for (std::memcpy(to, from, at); at + kLine <= size; at += kLine) {
+      if (at < later.size) __builtin_prefetch(later.data + at);
+      copy_line(to + at, from + at, past_the_cache);
+    }
+    std::memcpy(to + at, from + at, size - at);
+  }
+#if defined(__x86_64__)
+  _mm_sfence();
+#endif
+}
+
+}  // namespace recordsmith
