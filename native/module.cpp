@@ -14,6 +14,7 @@
 #include "overlay.hpp"
 #include "random.hpp"
 #include "resize.hpp"
+#include "reveal.hpp"
 #include "twister.hpp"
 
 namespace nb = nanobind;
@@ -323,6 +324,19 @@ void scatter(uint32_t seed, In<T> values, nb::ndarray<T, nb::ndim<2>, nb::c_cont
       [&] { Twister(seed).scatter(values.data(), values.size(), rows.shape(0), rows.data()); });
 }
 
+template <class T>
+nb::object reveal_each(In<uint8_t, 2> pixels, In<T, 2> first_frames, size_t frames) {
+  const size_t count = pixels.shape(0), size = pixels.shape(1);
+  require(first_frames.shape(0) == count && first_frames.shape(1) == size, "shapes differ");
+  auto videos = uninitialized<uint8_t>(count * frames * size);
+  without_gil([&] {
+    for (size_t at = 0; at < count * size; at += size) {
+      reveal(pixels.data() + at, first_frames.data() + at, size, frames, &videos[at * frames]);
+    }
+  });
+  return to_array(std::move(videos), {count, frames, size});
+}
+
 nb::tuple overlay_png(In<uint8_t, 3> digits, In<int64_t, 3> placements, bool clipped_sum,
                       bool portable) {
   require(digits.shape(1) == kDigitSide && digits.shape(2) == kDigitSide, "digits must be 28x28");
@@ -381,6 +395,8 @@ NB_MODULE(_native, m) {
   m.def("permute", permute);
   m.def("scatter", scatter<uint8_t>, "seed"_a, "values"_a, "rows"_a.noconvert());
   m.def("scatter", scatter<uint32_t>, "seed"_a, "values"_a, "rows"_a.noconvert());
+  m.def("reveal", reveal_each<uint8_t>);
+  m.def("reveal", reveal_each<uint32_t>);
   m.def("draw_pairs", draw_pairs);
   m.def("overlay_png", overlay_png, "digits"_a, "placements"_a, "clipped_sum"_a,
         "portable"_a = false);

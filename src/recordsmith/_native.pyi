@@ -58,6 +58,9 @@ def draw_pairs(
 def scatter(seed: int, values: NDArray[Any], rows: NDArray[Any]) -> None:
     """Does `row[permutation] = values`, as one `RandomState(seed)` draws the permutations."""
 
+def reveal(pixels: _Bytes, first_frames: NDArray[Any], frames: int, /) -> _Bytes:
+    """Videos [rows, frames, pixels] in which each pixel is white until its first frame."""
+
 def overlay_png(
     digits: _Bytes, placements: _Ints, clipped_sum: bool, portable: bool = False
 ) -> _Spans:

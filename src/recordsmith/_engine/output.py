@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -57,28 +58,32 @@ class Output:
             raise AssertionError(f"slots {start} to {stop} are not all accounted for")
         return Piece(stop - start, chunk, compress(chunk.data, self._job.compression))
 
-    def append(self, piece: Piece) -> None:
+    def append(self, piece: Piece) -> Callable[[], None]:
+        """Counts and hashes it. The writing is returned, to run in the same order."""
         chunk, state = piece.chunk, self._state
         schema = state.schema
         if chunk.schema is not None:
             schema = merge(schema or self._job.schemas[self._task.split] or {}, chunk.schema)
-        written = 0
+        parts: list[Data] = []
         if len(chunk.starts):
             self._offsets.add(chunk.starts, state.size)
             self._envelope.add(chunk.data)
-            written = self._write(b"" if state.size else self._envelope.header(), piece.stored)
+            parts = [piece.stored] if state.size else [self._envelope.header(), piece.stored]
+        for data in parts:
+            self._hash.update(data)
         state.skipped.extend(chunk.skipped)
         self._state = replace(
             state,
             slots=state.slots + piece.slots,
             records=state.records + len(chunk.starts),
-            size=state.size + written,
+            size=state.size + sum(map(len, parts)),
             schema=schema,
         )
+        return partial(self._write, parts, state.size)
 
     def checkpoint(self) -> Callable[[], None]:
-        """Notes the state now. The slow part is returned, to run while appending goes on."""
-        sink, stored = self._sink, self._offsets.to_bytes()
+        """Notes the state now. The slow part is returned, to run once that much is written."""
+        stored = self._offsets.to_bytes()
         receipt = replace(
             self._state,
             skipped=list(self._state.skipped),
@@ -89,8 +94,8 @@ class Output:
         )
 
         def save() -> None:
-            if sink and self._job.root.renames:
-                sink.sync()
+            if self._sink and receipt.size and self._job.root.renames:
+                self._sink.sync()
                 (self._job.root / f"{self._task.staged}.offsets").save(stored)
                 self._save(receipt)
 
@@ -99,7 +104,9 @@ class Output:
     def finish(self) -> Receipt:
         receipt = replace(self._state, finished=True)
         if receipt.records:  # no file is ever empty
-            size = receipt.size + self._write(self._envelope.trailer())
+            self._hash.update(trailer := self._envelope.trailer())
+            self._write([trailer], receipt.size)
+            size = receipt.size + len(trailer)
             receipt = replace(receipt, size=size, hash=self._hash.hexdigest())
             assert self._sink
             self._sink.commit()
@@ -117,13 +124,10 @@ class Output:
         if self._sink:
             self._sink.abandon()
 
-    def _write(self, *parts: Data) -> int:
-        if not self._sink:
-            self._sink = self._draft.create(self._state.size, self._task.size)
+    def _write(self, parts: list[Data], offset: int) -> None:
         for data in parts:
-            self._hash.update(data)
+            self._sink = self._sink or self._draft.create(offset, self._task.size)
             self._sink.write(data)
-        return sum(map(len, parts))
 
     def _save(self, receipt: Receipt) -> None:
         save_json(self._job.root / f"{self._task.staged}.json", receipt.to_json())

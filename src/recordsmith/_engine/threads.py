@@ -1,19 +1,22 @@
 """Running tasks on this machine's threads.
 
 Chunks are handed out in order, so all workers serve even a single file. There is no writing
-thread: the worker that completes a file's next chunk writes it, and any that were waiting behind
-it. Only syncing, which waits for the disk, happens elsewhere.
+thread: the worker that completes a file's next chunk hashes it and writes it, and any that were
+waiting behind it. These are two turns, so that one worker can hash while another writes. Only
+syncing, which waits for the disk, happens elsewhere.
 """
 
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 
 from recordsmith._engine.output import Output, Piece
 from recordsmith._engine.receipt import Receipt
 from recordsmith._engine.tasks import CHUNK_BYTES, Job, Task
+from recordsmith._engine.turns import Turns
 
 _SYNCS = 8
 """At once. File systems merge their commits, and object stores hide their latency."""
@@ -42,10 +45,9 @@ def run_on_threads(
 class _File:
     task: Task
     output: Output
-    next_chunk: int
     checkpointed: int
-    ready: dict[int, Piece] = field(default_factory=dict)
-    writing: bool = False
+    hashing: Turns
+    writing: Turns
     syncing: Future[None] | None = None
 
 
@@ -95,7 +97,8 @@ class _Run:
         for task in tasks:
             output = self._open[task.key] = Output(job, task, checkpoints.get(task.key))
             self._advance(output.state.slots, True)
-            file = _File(task, output, output.chunks.start, output.state.slots)
+            turns = partial(Turns, output.chunks.start, lambda: bool(self._errors))
+            file = _File(task, output, output.state.slots, turns(), turns())
             for number in output.chunks:
                 yield file, number
 
@@ -116,33 +119,27 @@ class _Run:
             if not file:
                 self._room.release()
                 return
-            self._deliver(file, number, [file.output.make(number)])
+            file.hashing.add(number, partial(self._hash, file, number, file.output.make(number)))
+            file.hashing.run()
+            file.writing.run()
 
-    def _deliver(self, file: _File, number: int, piece: list[Piece]) -> None:
-        """`piece` is boxed, so that no frame keeps it alive once it is written."""
-        with self._lock:
-            file.ready[number] = piece.pop()
-            if file.writing:
-                return
-            file.writing = True
-        while not self._errors:
-            with self._lock:
-                if file.next_chunk not in file.ready:
-                    file.writing = False
-                    return
-            self._write(file, file.ready.pop(file.next_chunk))
+    def _hash(self, file: _File, number: int, piece: Piece) -> None:
+        output, task = file.output, file.task
+        write = output.append(piece)
+        sync: Callable[[], None] | None = None
+        if number == output.chunks[-1]:
+            sync = partial(self._finish, file)
+        elif (output.state.slots - file.checkpointed) * task.size >= self._interval * task.slots:
+            file.checkpointed, sync = output.state.slots, output.checkpoint()
+
+        def then() -> None:
+            write()
+            self._advance(piece.slots, False)
+            if sync:
+                self._sync(file, sync)
             self._room.release()
 
-    def _write(self, file: _File, piece: Piece) -> None:
-        output, task = file.output, file.task
-        output.append(piece)
-        self._advance(piece.slots, False)
-        file.next_chunk += 1
-        if file.next_chunk == output.chunks.stop:
-            self._sync(file, lambda: self._finish(file))
-        elif (output.state.slots - file.checkpointed) * task.size >= self._interval * task.slots:
-            file.checkpointed = output.state.slots
-            self._sync(file, output.checkpoint())
+        file.writing.add(number, then)
 
     def _sync(self, file: _File, work: Callable[[], None]) -> None:
         if file.syncing:

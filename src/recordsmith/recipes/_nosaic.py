@@ -59,7 +59,8 @@ class Nosaic(Recipe):
 
 def _tfds_order(split: str, count: int) -> Ints:
     """The source rows as TensorFlow Datasets yields them."""
-    digests = [md5(f"{split}{n}".encode(), usedforsecurity=False).digest() for n in range(count)]
+    name = split.encode() + b"%d"
+    digests = [md5(name % n, usedforsecurity=False).digest() for n in range(count)]
     return np.frombuffer(b"".join(digests), "S16").argsort()
 
 
@@ -68,9 +69,5 @@ def _make(
 ) -> Chunk:
     """`first_frame` has, for each video and pixel, the frame that first shows it."""
     rows = order[slots]
-    hidden = first_frame[slots, None] > np.arange(frames, dtype=first_frame.dtype)[:, None]
-    # In place, since this is several times as fast as np.where: 1 becomes 255, which hides all.
-    video = hidden.view(np.uint8)
-    np.negative(video, out=video)
-    video |= digits.pixels[rows].reshape(len(rows), 1, -1)
+    video = _native.reveal(digits.pixels[rows].reshape(len(rows), -1), first_frame[slots], frames)
     return Chunk.of({"video": Spans.of_rows(video), "label": digits.labels[rows]})
