@@ -7,8 +7,8 @@ namespace recordsmith {
 namespace {
 
 // Output rows made together: few enough that the input rows they read stay in the cache while
-// the columns go by, and enough that each write to the transposed output fills cache lines.
-constexpr size_t kBand = 64;
+// the columns go by.
+constexpr size_t kBand = 256;
 constexpr float kUnit = 1.0f / 255.0f;
 
 // For each output position along one axis: its two inputs as byte offsets, and the second's weight.
@@ -80,9 +80,10 @@ struct Neighbours {
 };
 
 // Returns the first row that is left.
+template <size_t channels>
 RECORDSMITH_AVX2 size_t fill_avx2(const Level& level, size_t x, size_t y, size_t stop) {
   const Taps &xs = level.xs, &ys = level.ys;
-  const size_t channels = level.channels, plane = level.size * level.size;
+  const size_t plane = level.size * level.size;
   float* out = level.out + x * level.size;
   const int32_t gap = 0x01010101 * (xs.second[x] - xs.first[x]);
   const __m256i picks = _mm256_broadcastsi128_si256(
@@ -94,6 +95,7 @@ RECORDSMITH_AVX2 size_t fill_avx2(const Level& level, size_t x, size_t y, size_t
     const __m256 down = _mm256_loadu_ps(&ys.weight[y]);
     for (size_t c = 0; c < channels; ++c) {
       const __m256 a = top.next(across), b = bottom.next(across);
+      __builtin_prefetch(out + c * plane + y + 2 * level.size);
       _mm256_storeu_ps(out + c * plane + y, a + (b - a) * down);
     }
   }
@@ -109,19 +111,14 @@ void resize_transposed(const uint8_t* pixels, size_t height, size_t width, size_
   const Level level{pixels, channels, size, {width, size, channels}, {height, size, row}, out};
   for (size_t start = 0; start < size; start += kBand) {
     const size_t stop = std::min(start + kBand, size);
-    // Reading down the columns hides the rows from the CPU's own prefetcher.
-    for (size_t y = start; 4 * size > width && y < stop; ++y) {
-      for (size_t at = 0; at < row; at += 64) {
-        __builtin_prefetch(pixels + level.ys.first[y] + at);
-        __builtin_prefetch(pixels + level.ys.second[y] + at);
-      }
-    }
     for (size_t x = 0; x < size; ++x) {
       size_t y = start;
 #if defined(__x86_64__)
       const bool loads_stay_inside =
           level.ys.second[stop - 1] + level.xs.first[x] + 8 <= height * row;
-      if (loads_stay_inside && use_avx2(instructions)) y = fill_avx2(level, x, y, stop);
+      if (loads_stay_inside && use_avx2(instructions)) {
+        y = (channels == 3 ? fill_avx2<3> : fill_avx2<1>)(level, x, y, stop);
+      }
 #endif
       fill(level, x, y, stop);
     }
