@@ -30,8 +30,7 @@ class Cell {
   Cell(const Column& column, size_t first, size_t count)
       : column_(column), first_(first), count_(count) {
     if (column.kind == kBytes) {
-      for (size_t i = 0; i < count; ++i)
-        list_ += field_size(column.prefix.size + values<View>()[i].size);
+      for (size_t i = 0; i < count; ++i) list_ += field_size(values<View>()[i].size);
     } else if (column.kind == kFloat) {
       packed_ = 4 * count;
     } else if (column.kind == kInt64) {
@@ -53,8 +52,8 @@ class Cell {
     if (packed_) to = open_field(to, 1, packed_);
     if (column_.kind == kBytes) {
       for (size_t i = 0; i < count_; ++i) {
-        const View prefix = column_.prefix, value = values<View>()[i];
-        to = append(append(open_field(to, 1, prefix.size + value.size), prefix), value);
+        const View value = values<View>()[i];
+        to = append(open_field(to, 1, value.size), value);
       }
     } else if (column_.kind == kFloat) {
       to = append(to, {reinterpret_cast<const uint8_t*>(values<float>()), packed_});

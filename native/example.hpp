@@ -16,7 +16,6 @@ struct Column {
   Kind kind = kNoKind;
   const void* values = nullptr;     // View, float or int64_t, record after record
   const int64_t* counts = nullptr;  // of each record's values; -1 leaves the feature out
-  View prefix = {};                 // goes before each bytes value
   size_t width = 0;                 // the count for all records, if there are no counts
 };
 

@@ -1,6 +1,7 @@
 // Binds the kernels. Each checks its arguments with the GIL held, then works without it.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
 #include <deque>
@@ -25,6 +26,8 @@ namespace {
 
 template <class T, size_t Axes = 1>
 using In = nb::ndarray<const T, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
+template <class T, size_t Axes = 1>
+using Out = nb::ndarray<T, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
 using Bytes = In<uint8_t>;
 using Ints = In<int64_t>;
 
@@ -102,7 +105,7 @@ std::string_view as_name(View name) {
 }
 
 // Each column is (name, values, counts or None). Values are an int64 or float32 array, a list of
-// bytes and str, (prefix, arrays), (buffer, starts, stops), or None for a feature of no kind.
+// bytes and str, (buffer, starts, stops), or None for a feature of no kind.
 nb::tuple encode_columns(nb::list given, size_t rows) {
   std::vector<Column> columns;
   std::deque<std::vector<View>> strings;
@@ -121,15 +124,6 @@ nb::tuple encode_columns(nb::list given, size_t rows) {
       for (nb::handle item : items) {
         const View text = strings.back().emplace_back(string_view_of(item.ptr()));
         require(text.data, "a value must be bytes, or text that UTF-8 can hold");
-      }
-      column.kind = kBytes;
-    } else if (nb::isinstance<nb::tuple>(values) && nb::len(values) == 2) {
-      column.prefix = string_view_of(nb::object(values[0]).ptr());
-      strings.emplace_back();
-      for (nb::handle item : nb::cast<nb::tuple>(values[1])) {
-        const auto array =
-            nb::cast<nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>(item, false);
-        strings.back().push_back({static_cast<const uint8_t*>(array.data()), array.nbytes()});
       }
       column.kind = kBytes;
     } else if (nb::isinstance<nb::tuple>(values)) {
@@ -177,8 +171,8 @@ struct PlainValues {
 
   Column column(View name) const {
     const void* values[] = {nullptr, strings.data(), floats.data(), ints.data()};
-    return {as_name(name), kind, values[kind],
-            nullptr,       {},   strings.size() + floats.size() + ints.size()};
+    return {as_name(name), kind, values[kind], nullptr,
+            strings.size() + floats.size() + ints.size()};
   }
 
   Kind kind = kNoKind;
@@ -221,6 +215,14 @@ nb::tuple decode_payloads(Bytes buffer, Ints starts, Ints stops, bool sequences)
                                    if_any(found.floats), if_any(found.ints)));
   }
   return nb::make_tuple(decoded.rows, features);
+}
+
+void seal_rows(Out<uint8_t, 2> frames) {
+  const size_t size = frames.shape(1), payload = size - kHeader - kFooter;
+  require(payload <= kLargestPayload, "a row is no frame");
+  without_gil([&] {
+    for (size_t at = 0; at < frames.size(); at += size) seal(frames.data() + at + kHeader, payload);
+  });
 }
 
 nb::tuple scan_buffer(Bytes buffer) {
@@ -317,7 +319,7 @@ nb::object draw_pairs(uint64_t key, Ints rows, Ints own_starts, Ints own_stops, 
 }
 
 template <class T>
-void scatter(uint32_t seed, In<T> values, nb::ndarray<T, nb::ndim<2>, nb::c_contig> rows) {
+void scatter(uint32_t seed, In<T> values, Out<T, 2> rows) {
   require(values.size() && values.size() <= UINT32_MAX, "nothing to scatter");
   require(rows.shape(1) == values.size(), "a row needs a place for each value");
   without_gil(
@@ -353,22 +355,19 @@ nb::tuple overlay_png(In<uint8_t, 3> digits, In<int64_t, 3> placements, bool cli
   }));
 }
 
-nb::list resize(In<uint8_t, 3> pixels, const std::vector<size_t>& sizes, bool portable) {
+void resize(In<uint8_t, 3> pixels, const std::vector<std::pair<size_t, size_t>>& levels,
+            Out<uint8_t> out, bool portable) {
   const size_t channels = pixels.shape(2);
   require(pixels.size() && (channels == 1 || channels == 3), "no picture to resize");
-  std::vector<std::unique_ptr<float[]>> resized;
   without_gil([&] {
-    for (const size_t size : sizes) {
+    for (const auto& [size, start] : levels) {
+      require(size <= UINT16_MAX && start <= out.size() &&
+                  channels * size * size * sizeof(float) <= out.size() - start,
+              "a level leaves its buffer");
       resize_transposed(pixels.data(), pixels.shape(0), pixels.shape(1), channels, size,
-                        resized.emplace_back(uninitialized<float>(channels * size * size)).get(),
-                        instructions(portable));
+                        out.data() + start, instructions(portable));
     }
   });
-  nb::list levels;
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    levels.append(to_array(std::move(resized[i]), {channels, sizes[i], sizes[i]}));
-  }
-  return levels;
 }
 
 }  // namespace
@@ -383,6 +382,7 @@ NB_MODULE(_native, m) {
   m.def("frame", [](Bytes buffer, Ints starts, Ints stops) {
     return to_tuple(without_gil([&] { return frame(views(buffer, starts, stops)); }));
   });
+  m.def("seal", seal_rows, "frames"_a.noconvert());
   m.def("scan", scan_buffer);
   m.def("find_header",
         [](Bytes buffer) { return without_gil([&] { return find_header(view(buffer)); }); });
@@ -400,7 +400,8 @@ NB_MODULE(_native, m) {
   m.def("draw_pairs", draw_pairs);
   m.def("overlay_png", overlay_png, "digits"_a, "placements"_a, "clipped_sum"_a,
         "portable"_a = false);
-  m.def("resize_transposed", resize, "pixels"_a, "sizes"_a, "portable"_a = false);
+  m.def("resize_transposed", resize, "pixels"_a, "levels"_a, "out"_a.noconvert(),
+        "portable"_a = false);
   m.def("is_flawless_jpeg", [](nb::bytes file) {
     const View content = string_view_of(file.ptr());
     return without_gil([&] { return is_flawless_jpeg(content); });

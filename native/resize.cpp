@@ -35,7 +35,7 @@ struct Level {
   const uint8_t* pixels;
   size_t channels, size;
   Taps xs, ys;
-  float* out;
+  uint8_t* out;
 };
 
 float between(float a, float b, float weight) { return a + (b - a) * weight; }
@@ -46,9 +46,10 @@ void fill(const Level& level, size_t x, size_t y, size_t stop) {
     for (size_t c = 0; c < channels; ++c) {
       const uint8_t *left = pixels + xs.first[x] + c, *right = pixels + xs.second[x] + c;
       const size_t top = ys.first[y], bottom = ys.second[y];
-      out[(c * size + x) * size + y] =
+      const float value =
           between(between(left[top] * kUnit, right[top] * kUnit, xs.weight[x]),
                   between(left[bottom] * kUnit, right[bottom] * kUnit, xs.weight[x]), ys.weight[y]);
+      store(out + ((c * size + x) * size + y) * sizeof value, value);
     }
   }
 }
@@ -83,8 +84,8 @@ struct Neighbours {
 template <size_t channels>
 RECORDSMITH_AVX2 size_t fill_avx2(const Level& level, size_t x, size_t y, size_t stop) {
   const Taps &xs = level.xs, &ys = level.ys;
-  const size_t plane = level.size * level.size;
-  float* out = level.out + x * level.size;
+  const size_t line = level.size * sizeof(float), plane = level.size * line;
+  uint8_t* out = level.out + x * line;
   const int32_t gap = 0x01010101 * (xs.second[x] - xs.first[x]);
   const __m256i picks = _mm256_broadcastsi128_si256(
       _mm_set_epi32(0x0b0a0908 + gap, 0x03020100 + gap, 0x0b0a0908, 0x03020100));
@@ -95,8 +96,9 @@ RECORDSMITH_AVX2 size_t fill_avx2(const Level& level, size_t x, size_t y, size_t
     const __m256 down = _mm256_loadu_ps(&ys.weight[y]);
     for (size_t c = 0; c < channels; ++c) {
       const __m256 a = top.next(across), b = bottom.next(across);
-      __builtin_prefetch(out + c * plane + y + 2 * level.size);
-      _mm256_storeu_ps(out + c * plane + y, a + (b - a) * down);
+      uint8_t* to = out + c * plane + y * sizeof(float);
+      __builtin_prefetch(to + 2 * line);
+      _mm256_storeu_ps(reinterpret_cast<float*>(to), a + (b - a) * down);
     }
   }
   return y;
@@ -106,7 +108,7 @@ RECORDSMITH_AVX2 size_t fill_avx2(const Level& level, size_t x, size_t y, size_t
 }  // namespace
 
 void resize_transposed(const uint8_t* pixels, size_t height, size_t width, size_t channels,
-                       size_t size, float* out, [[maybe_unused]] Instructions instructions) {
+                       size_t size, uint8_t* out, [[maybe_unused]] Instructions instructions) {
   const size_t row = width * channels;
   const Level level{pixels, channels, size, {width, size, channels}, {height, size, row}, out};
   for (size_t start = 0; start < size; start += kBand) {

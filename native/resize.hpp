@@ -7,10 +7,11 @@
 namespace recordsmith {
 
 // Scales `pixels` [height, width, channels] by 1/255, resizes them to a square of `size`
-// (bilinear, half-pixel centres, no antialiasing) and writes `out` as [channels, x, y].
+// (bilinear, half-pixel centres, no antialiasing) and writes floats [channels, x, y] to `out`,
+// which need not be aligned.
 // The picture must not be empty, and has 1 or 3 channels.
 // The compiler must not fuse multiplications with additions: -ffp-contract=off.
 void resize_transposed(const uint8_t* pixels, size_t height, size_t width, size_t channels,
-                       size_t size, float* out, Instructions instructions);
+                       size_t size, uint8_t* out, Instructions instructions);
 
 }  // namespace recordsmith

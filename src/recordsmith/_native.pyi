@@ -9,7 +9,7 @@ _Bytes: TypeAlias = NDArray[np.uint8]
 _Ints: TypeAlias = NDArray[np.int64]
 _Floats: TypeAlias = NDArray[np.float32]
 _Spans: TypeAlias = tuple[_Bytes, _Ints, _Ints]
-_Values: TypeAlias = _Ints | _Floats | list[Any] | tuple[bytes, tuple[Any, ...]] | _Spans | None
+_Values: TypeAlias = _Ints | _Floats | list[Any] | _Spans | None
 _Found: TypeAlias = tuple[
     bytes, bool, bool, _Ints, _Ints | None, _Ints | None, _Floats | None, _Ints | None
 ]
@@ -17,6 +17,9 @@ _Found: TypeAlias = tuple[
 def crc32c(data: _Bytes, portable: bool = False) -> int: ...
 def frame(buffer: _Bytes, starts: _Ints, stops: _Ints, /) -> _Spans:
     """Copy payloads into frames."""
+
+def seal(frames: _Bytes) -> None:
+    """Writes the header and footer of each row, around the payload that it holds."""
 
 def scan(buffer: _Bytes, /) -> tuple[_Ints, _Ints, int, int, int]:
     """The leading intact records' payloads and extent, then the next one's fault and length.
@@ -69,5 +72,10 @@ def overlay_png(
 def is_flawless_jpeg(file: bytes, /) -> bool:
     """Whether it is an ordinary baseline JPEG that is sure to decode. False says nothing."""
 
-def resize_transposed(pixels: _Bytes, sizes: list[int], portable: bool = False) -> list[_Floats]:
-    """TensorFlow's bilinear resize of [h, w, c] pixels, scaled to 0..1, to each [c, size, size]."""
+def resize_transposed(
+    pixels: _Bytes, levels: list[tuple[int, int]], out: _Bytes, portable: bool = False
+) -> None:
+    """TensorFlow's bilinear resize of [h, w, c] pixels, scaled to 0..1.
+
+    For each (size, start) of `levels`, writes float32 [c, size, size] from that byte of `out`.
+    """

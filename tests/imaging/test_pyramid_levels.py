@@ -3,7 +3,7 @@ import pytest
 from imaging.samples import saved, scene
 
 from recordsmith import _native
-from recordsmith._imaging import MAX_PIXELS, BadPicture, pyramid_levels
+from recordsmith._imaging import MAX_PIXELS, BadPicture, write_pyramid
 
 SHAPES = [(1, 1), (2, 3), (64, 64), (333, 500), (700, 9), (5, 1031)]
 SIZES = [4, 32, 64, 256]
@@ -11,7 +11,12 @@ SIZES = [4, 32, 64, 256]
 
 def levels(data, **options):
     defaults = {"channels": 3, "fit": "squash", "antialias": False, "max_pixels": MAX_PIXELS}
-    return pyramid_levels(data, sizes=SIZES, **defaults | options)
+    options = defaults | options
+    shapes = [(options["channels"], size, size) for size in SIZES]
+    *starts, end = np.cumsum([1] + [4 * np.prod(shape) + 1 for shape in shapes]).tolist()
+    out = np.empty(end, np.uint8)
+    write_pyramid(data, out, levels=list(zip(SIZES, starts, strict=True)), **options)
+    return [np.ndarray(s, np.float32, out, at) for s, at in zip(shapes, starts, strict=True)]
 
 
 def plain_level(pixels, size):
@@ -29,16 +34,21 @@ def plain_level(pixels, size):
 @pytest.mark.parametrize("size", [1, 4, 65, 256])
 def test_the_kernel_equals_plain_numpy(shape, channels, size):
     pixels = np.random.default_rng(0).integers(0, 256, (*shape, channels), np.uint8)
-    (level,) = _native.resize_transposed(pixels, [size])
-    assert level.tobytes() == _native.resize_transposed(pixels, [size], portable=True)[0].tobytes()
-    assert level.shape == (channels, size, size)
-    assert level.tobytes() == plain_level(pixels, size).tobytes()
+    for portable in (False, True):
+        out = np.zeros(4 * channels * size * size + 6, np.uint8)
+        _native.resize_transposed(pixels, [(size, 3)], out, portable)
+        assert out.tobytes() == bytes(3) + plain_level(pixels, size).tobytes() + bytes(3)
 
 
 @pytest.mark.parametrize("shape", [(0, 4, 3), (4, 0, 1), (4, 4, 2)])
 def test_the_kernel_refuses_what_is_no_picture(shape):
     with pytest.raises(ValueError):
-        _native.resize_transposed(np.zeros(shape, np.uint8), [4])
+        _native.resize_transposed(np.zeros(shape, np.uint8), [(4, 0)], np.empty(999, np.uint8))
+
+
+def test_the_kernel_refuses_a_level_that_does_not_fit():
+    with pytest.raises(ValueError, match="leaves its buffer"):
+        _native.resize_transposed(np.zeros((4, 4, 1), np.uint8), [(4, 1)], np.empty(64, np.uint8))
 
 
 def tensorflows_levels(tf, data, channels, antialias=False):

@@ -4,7 +4,7 @@ from recordsmith._imaging.content import PICTURE_SUFFIXES, describe
 from recordsmith._imaging.encode import codecs
 from recordsmith._imaging.limits import MAX_PIXELS, BadPicture
 from recordsmith._imaging.picture import decode, probe
-from recordsmith._imaging.pyramid import pyramid_levels
+from recordsmith._imaging.pyramid import write_pyramid
 from recordsmith._imaging.resize import Fit
 from recordsmith._imaging.store import Stored, store_any, store_jpeg
 
@@ -18,7 +18,7 @@ __all__ = [
     "decode",
     "describe",
     "probe",
-    "pyramid_levels",
     "store_any",
     "store_jpeg",
+    "write_pyramid",
 ]

@@ -9,23 +9,24 @@ from recordsmith._imaging.limits import check_pixels
 from recordsmith._imaging.picture import decode
 from recordsmith._imaging.resize import Fit, padded
 
-Level = NDArray[np.float32]
-"""[channels, width, height]."""
+Levels = list[tuple[int, int]]
+"""The side of each, and the byte at which its float32 [channels, width, height] start."""
 
 _UNIT = np.float32(1 / 255)
 _LUMA = np.array([0.2989, 0.5870, 0.1140], np.float32)
 _BAND = 32  # rows turned grey at a time, so that their floats stay in the cache
 
 
-def pyramid_levels(
+def write_pyramid(
     data: bytes,
+    out: NDArray[np.uint8],
     *,
-    sizes: list[int],
+    levels: Levels,
     channels: int,
     fit: Fit,
     antialias: bool,
     max_pixels: int,
-) -> list[Level]:
+) -> None:
     pixels = decode(data, 3, max_pixels)
     if channels == 1:
         pixels = _grey(pixels)
@@ -38,7 +39,7 @@ def pyramid_levels(
         side = max(height, width)
         check_pixels(side, side, max_pixels)
         pixels = padded(pixels, side, side)
-    return _antialiased(pixels, sizes) if antialias else _native.resize_transposed(pixels, sizes)
+    (_resize_antialiased if antialias else _native.resize_transposed)(pixels, levels, out)
 
 
 def _grey(pixels: Pixels) -> Pixels:
@@ -49,12 +50,12 @@ def _grey(pixels: Pixels) -> Pixels:
     return grey
 
 
-def _antialiased(pixels: Pixels, sizes: list[int]) -> list[Level]:
+def _resize_antialiased(pixels: Pixels, levels: Levels, out: NDArray[np.uint8]) -> None:
     from PIL import Image
 
-    levels = [np.empty((pixels.shape[2], size, size), np.float32) for size in sizes]
-    for channel in range(pixels.shape[2]):
+    channels = pixels.shape[2]
+    for channel in range(channels):
         plane = Image.fromarray(pixels[..., channel] * _UNIT)
-        for size, level in zip(sizes, levels, strict=True):
+        for size, start in levels:
+            level = np.ndarray((channels, size, size), np.float32, out, start)
             level[channel] = np.asarray(plane.resize((size, size), Image.Resampling.BILINEAR)).T
-    return levels

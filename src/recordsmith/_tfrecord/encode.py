@@ -1,7 +1,6 @@
 """From Python values to framed Examples."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -13,19 +12,7 @@ from recordsmith._errors import Error
 from recordsmith._tfrecord.decode import Kind
 from recordsmith._tfrecord.spans import Ints, Spans
 
-
-@dataclass(frozen=True)
-class Prefixed:
-    """A bytes column whose values are a prefix and then an array's bytes. It saves a copy."""
-
-    prefix: bytes
-    arrays: tuple[NDArray[Any], ...]
-
-    def __len__(self) -> int:
-        return len(self.arrays)
-
-
-Column = NDArray[Any] | Sequence[Any] | Spans | Prefixed
+Column = NDArray[Any] | Sequence[Any] | Spans
 Columns = Mapping[str, Column]
 Values = NDArray[Any] | list[str | bytes] | None
 """One feature's list: int64 or float32 numbers, strings, or None for an empty list of no kind."""
@@ -109,8 +96,6 @@ def _numbers(key: str, array: NDArray[Any]) -> NDArray[Any]:
 
 def _column(key: str, column: Column) -> tuple[Any, Ints | None]:
     """All values of a column, and each record's count of them unless that is the same for all."""
-    if isinstance(column, Prefixed):
-        return (column.prefix, column.arrays), None
     if isinstance(column, Spans):
         return (column.buffer, column.starts, column.stops), None
     if isinstance(column, np.ndarray) and column.dtype != object:

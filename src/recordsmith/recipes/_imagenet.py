@@ -23,11 +23,11 @@ from recordsmith.recipes._pictures import (
     A_PATH,
     CHECK_HELP,
     LABEL_COLUMN_HELP,
-    Maker,
     PictureRecipe,
     as_path,
     column_option,
     context_of,
+    make_records,
     plan_of,
 )
 
@@ -92,8 +92,13 @@ class ImageNet(PictureRecipe):
                     "shards, so each gets a shard of its own"
                 )
             files = Series(_cut(range(len(pictures)), shards), partial(self._file_name, split))
-            splits[split] = Maker(pictures, store, self._columns, self.max_pixels).split(
-                files, schema, pictures.files.sizes + overhead, source.faults[split]
+            splits[split] = self._split(
+                pictures,
+                partial(make_records, pictures, store, self._columns),
+                files,
+                schema,
+                pictures.files.sizes + overhead,
+                source.faults[split],
             )
         return plan_of(source, splits, tfds=True)
 

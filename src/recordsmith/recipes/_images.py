@@ -35,11 +35,11 @@ from recordsmith.recipes._pictures import (
     A_PATH,
     CHECK_HELP,
     LABEL_COLUMN_HELP,
-    Maker,
     PictureRecipe,
     as_path,
     column_option,
     context_of,
+    make_records,
     plan_of,
 )
 
@@ -155,8 +155,13 @@ class Images(PictureRecipe):
             files = sized_shards(split, len(pictures), sizes, request.shards)
             if self.names:
                 files = replace(files, name=partial(_file_name, self.names, split))
-            splits[split] = Maker(pictures, store, _columns, self.max_pixels).split(
-                files, self._schema(pictures), sizes, source.faults[split]
+            splits[split] = self._split(
+                pictures,
+                partial(make_records, pictures, store, _columns),
+                files,
+                self._schema(pictures),
+                sizes,
+                source.faults[split],
             )
         _refuse_equal_names(splits)
         unreported = () if training[0] in splits else source.faults.get(training[0], ())

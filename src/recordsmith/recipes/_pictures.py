@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -52,6 +52,27 @@ class PictureRecipe(Recipe):
         shapes_bytes=False,
     )
 
+    def _split(
+        self,
+        pictures: Pictures,
+        make: Callable[[Ints], Chunk],
+        files: Series,
+        schema: Schema,
+        sizes: int | Ints,
+        faults: Sequence[Fault],
+    ) -> Split:
+        return Split(
+            [files],
+            make,
+            schema,
+            pictures.fingerprint(),
+            sizes,
+            loads=np.maximum(pictures.files.sizes, sizes),
+            # The limit is no part of the identity, but work done under another is done again.
+            stamp=lambda slots: f"{pictures.stamp(slots)} {self.max_pixels}",
+            skipped=[Skipped(text(name), reason) for name, reason in faults],
+        )
+
 
 def as_path(path: PathLike | None) -> Path | None:
     return None if path is None else Path(path)
@@ -61,46 +82,31 @@ def context_of(request: Request) -> Context:
     return Context(request.out, request.scratch, request.notice, request.progress)
 
 
-@dataclass(frozen=True)
-class Maker(Generic[T]):
-    """Makes the records of any slots of a split."""
+def convert_each(
+    pictures: Pictures, convert: Callable[[bytes], T]
+) -> tuple[Pictures, list[T], list[Skipped]]:
+    """The good pictures, what their contents gave, and those that raised `BadPicture`."""
+    converted, reasons = [], {}
+    for row, data in enumerate(pictures.files.read()):
+        try:
+            converted.append(convert(data))
+        except BadPicture as error:
+            reasons[row] = str(error)
+    if not reasons:
+        return pictures, converted, []
+    names = pictures.files.names.tolist()
+    skipped = [Skipped(text(names[row]), reason) for row, reason in reasons.items()]
+    return pictures[np.delete(np.arange(len(pictures)), list(reasons))], converted, skipped
 
-    pictures: Pictures
-    convert: Callable[[bytes], T]
-    """From a file's content; raises `BadPicture`."""
-    columns: Callable[[Pictures, list[T]], Columns]
-    """From the good pictures and what each was converted to."""
-    max_pixels: int
-    """No part of a data set's identity, but work done under another limit is done again."""
 
-    def __call__(self, slots: Ints) -> Chunk:
-        pictures, convert = self.pictures[slots], self.convert
-        converted, reasons = [], {}
-        for row, data in enumerate(pictures.files.read()):
-            try:
-                converted.append(convert(data))
-            except BadPicture as error:
-                reasons[row] = str(error)
-        skipped = []
-        if reasons:
-            names = pictures.files.names.tolist()
-            skipped = [Skipped(text(names[row]), reason) for row, reason in reasons.items()]
-            pictures = pictures[np.delete(np.arange(len(slots)), list(reasons))]
-        return Chunk.of(self.columns(pictures, converted), skipped)
-
-    def split(
-        self, files: Series, schema: Schema, sizes: int | Ints, faults: Sequence[Fault]
-    ) -> Split:
-        return Split(
-            [files],
-            self,
-            schema,
-            self.pictures.fingerprint(),
-            sizes,
-            loads=np.maximum(self.pictures.files.sizes, sizes),
-            stamp=lambda slots: f"{self.pictures.stamp(slots)} {self.max_pixels}",
-            skipped=[Skipped(text(name), reason) for name, reason in faults],
-        )
+def make_records(
+    pictures: Pictures,
+    convert: Callable[[bytes], T],
+    columns: Callable[[Pictures, list[T]], Columns],
+    slots: Ints,
+) -> Chunk:
+    good, converted, skipped = convert_each(pictures[slots], convert)
+    return Chunk.of(columns(good, converted), skipped)
 
 
 def plan_of(source: Collection, splits: Mapping[str, Split], *, tfds: bool) -> Plan:

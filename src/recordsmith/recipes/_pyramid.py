@@ -1,20 +1,25 @@
 """Every picture at every resolution, for progressive GANs."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
+
+import numpy as np
 
 from recordsmith._dataset.schema import Feature
-from recordsmith._engine.plan import Plan, Request, one_file
+from recordsmith._engine.plan import Chunk, Plan, Request, one_file
 from recordsmith._engine.recipe import option
-from recordsmith._imaging import Fit, pyramid_levels
+from recordsmith._imaging import Fit, write_pyramid
 from recordsmith._sources.pictures.collection import Pictures
 from recordsmith._sources.pictures.columns import ListOptions
 from recordsmith._sources.pictures.source import without_labels
-from recordsmith._tfrecord.encode import Columns, Prefixed
+from recordsmith._tfrecord.form import Form
+from recordsmith._tfrecord.spans import Bytes, Ints
 from recordsmith._tfrecord.tensor import tensor_header
-from recordsmith.recipes._pictures import Maker, PictureRecipe, as_path, context_of, plan_of
+from recordsmith.recipes._pictures import PictureRecipe, as_path, context_of, convert_each, plan_of
 
 SIZES = tuple(1 << power for power in range(2, 13))
 
@@ -53,16 +58,19 @@ class Pyramid(PictureRecipe):
         sizes = [size for size in SIZES if size <= self.max_size]
         shapes = [(self.channels, size, size) for size in sizes]
         schema = {f"image_{s[1]}": Feature("bytes", s, "tensor", "float32") for s in shapes}
-        headers = dict(zip(schema, map(tensor_header, shapes), strict=True))
-        convert = partial(
-            pyramid_levels,
-            sizes=sizes,
+        values = [(tensor_header(shape), 4 * math.prod(shape)) for shape in shapes]
+        form = Form(dict(zip(schema, values, strict=True)))
+        write = partial(
+            write_pyramid,
+            levels=list(zip(sizes, form.blanks.values(), strict=True)),
             channels=self.channels,
             fit=self.fit,
             antialias=self.antialias,
             max_pixels=self.max_pixels,
         )
-        split = Maker(pictures, convert, partial(_columns, headers), self.max_pixels).split(
+        split = self._split(
+            pictures,
+            partial(_make, pictures, form, write),
             one_file("pyramid.tfrecords", range(len(pictures)), request.shards),
             schema,
             sum(4 * self.channels * size * size + 45 for size in sizes),
@@ -71,8 +79,15 @@ class Pyramid(PictureRecipe):
         return plan_of(source, {"train": split}, tfds=False)
 
 
-def _columns(headers: dict[str, bytes], _pictures: Pictures, pyramids: list[list[Any]]) -> Columns:
-    return {
-        key: Prefixed(header, tuple(levels[at] for levels in pyramids))
-        for at, (key, header) in enumerate(headers.items())
-    }
+def _make(
+    pictures: Pictures, form: Form, write: Callable[[bytes, Bytes], None], slots: Ints
+) -> Chunk:
+    frames, good = np.empty((len(slots), form.size), np.uint8), 0
+
+    def fill(data: bytes) -> None:
+        nonlocal good
+        write(data, frames[good])
+        good += 1
+
+    *_, skipped = convert_each(pictures[slots], fill)
+    return Chunk.framed(form.complete(frames[:good]), skipped)
