@@ -2,11 +2,9 @@
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
 
 from recordsmith import _native
-
-Ints = NDArray[np.int64]
+from recordsmith._tfrecord.spans import Ints
 
 
 def key(*parts: object) -> int:

@@ -14,7 +14,7 @@ import tensorflow as tf
 from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.locate import Paths
-from recordsmith._dataset.schema import Feature, Schema
+from recordsmith._dataset.schema import Feature, Schema, has_sequences
 from recordsmith._dataset.stored import StoredRecords, open_dataset, parse_split
 from recordsmith._errors import Error
 from recordsmith._storage import LocalPlace, Place
@@ -61,7 +61,7 @@ def load(path: Paths, split: str | None = None, *, decode: bool = True) -> tf.da
 def _survey(data: Dataset, records: StoredRecords) -> tuple[list[int], Schema | None]:
     """Each file's count, and a schema for all records: a graph cannot adapt to a late surprise."""
     sampled = records.schema
-    sequences = any(feature.sequence for feature in (sampled or {}).values())
+    sequences = has_sequences(sampled or {})
     kinds, lengths = defaultdict[str, set[int]](set), defaultdict[str, set[int]](set)
     entries, lists = Counter[str](), set[str]()
     counts, total = [], 0

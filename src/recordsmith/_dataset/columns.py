@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith import _imaging
-from recordsmith._dataset.schema import Feature, Schema
+from recordsmith._dataset.schema import Feature, Schema, has_sequences
 from recordsmith._errors import Error
 from recordsmith._tfrecord.decode import Found, decode
 from recordsmith._tfrecord.spans import Spans
@@ -34,7 +33,7 @@ def to_columns(payloads: Spans, schema: Schema | None, decoding: bool) -> Batch:
     if schema is None:
         return {PAYLOAD: payloads.tolist()}
     records = len(payloads)
-    features = decode(payloads, any(feature.sequence for feature in schema.values()))
+    features = decode(payloads, has_sequences(schema))
     batch: Batch = {key: [None] * records for key in schema if key not in features}
     for key, found in features.items():
         batch[key] = _column(key, found, schema.get(key, _UNKNOWN), records, decoding)
@@ -86,7 +85,9 @@ def join_batches(parts: Sequence[tuple[int, Batch]]) -> Batch:
         if all(isinstance(column, np.ndarray) for column in columns):
             joined[key] = np.concatenate(columns)
         else:
-            joined[key] = reduce(list.__iadd__, columns, [])
+            joined[key] = []
+            for column in columns:
+                joined[key].extend(column)
     return joined
 
 

@@ -1,6 +1,6 @@
 """One file of a data set, read in order or at random."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,6 +18,8 @@ from recordsmith._tfrecord.inflate import Waypoints
 from recordsmith._tfrecord.reader import Block, Reader
 from recordsmith._tfrecord.sniff import sniff
 from recordsmith._tfrecord.spans import Ints, Spans
+
+_WAYPOINTS = 2048
 
 
 @dataclass(frozen=True)
@@ -154,6 +156,13 @@ class RecordFile:
                 raise DamageError(str(self.place), offsets.records, end, reason)
             self._scanned = offsets.records, offsets.stride, np.append(offsets.array(), end)
         return self._scanned
+
+
+def share_waypoints(files: Sequence[RecordFile]) -> None:
+    """Files that are read together divide one budget by their sizes."""
+    total = max(sum(file.size for file in files), 1)
+    for file in files:
+        file.waypoints.most = 2 + _WAYPOINTS * file.size // total
 
 
 class _StaleError(Exception):

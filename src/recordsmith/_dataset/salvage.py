@@ -10,8 +10,8 @@ import numpy as np
 import xxhash
 
 from recordsmith import _native
-from recordsmith._dataset.file import RecordFile
-from recordsmith._dataset.filehash import FileHash
+from recordsmith._dataset.file import RecordFile, share_waypoints
+from recordsmith._dataset.hashed import HashedFile
 from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.schema import Schema, merge
@@ -35,6 +35,7 @@ class Salvage:
         self.schema: Schema | None = {}
         self._files, self._infer = files, infer
         self._idle = _IdleReaders()
+        share_waypoints(files)
         runs: list[tuple[int, int, int, int, int]] = []
         for number, file in enumerate(files):
             self._scan(number, file, runs)
@@ -80,15 +81,17 @@ class Salvage:
             extent = f"bytes {start} to {'the end' if stop is None else stop}"
             self.lost.append(Skipped(name, f"{extent}: {reason}"))
 
-        file.waypoints.most = 2 + 2048 // len(self._files)
+        hashed = HashedFile(file)
         try:
-            for block in () if file.missing else file.reader(seeking=True).rescue(lose):
+            for block in () if file.missing else hashed.reader(file.waypoints).rescue(lose):
                 runs += [(number, *run) for run in _runs_of(block)]
                 if self._infer and self.schema is not None:
                     self._widen_schema(infer_schema(block.payloads), first=not self.schema)
         except NotRecordsError as error:
             self.lost.append(Skipped(name, str(error).removeprefix(f"{file.place} is ")))
-        if len(self.lost) == before and (mismatch := file.mismatch() or _foreign_bytes(file)):
+        if len(self.lost) == before and (
+            mismatch := file.mismatch() or _foreign_bytes(file, hashed)
+        ):
             self.lost.append(Skipped(name, mismatch))
 
     def _widen_schema(self, found: Schema | None, first: bool) -> None:
@@ -99,14 +102,9 @@ class Salvage:
                 self.schema = merge(self.schema or {}, found)
 
 
-def _foreign_bytes(file: RecordFile) -> str | None:
+def _foreign_bytes(file: RecordFile, hashed: HashedFile) -> str | None:
     """Whole records can be the wrong ones, as when one shard was copied over another."""
-    if not file.listed:
-        return None
-    running, step = FileHash(), file.place.block
-    for start in range(0, file.size, step):
-        running.update(file.place.read([(start, min(start + step, file.size))]))
-    if running.hexdigest() == file.listed.entry.hash:
+    if not file.listed or hashed.finish() == file.listed.entry.hash:
         return None
     return "its records are intact, but not those that the manifest lists; they are kept"
 

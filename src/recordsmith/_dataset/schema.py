@@ -34,6 +34,11 @@ class Feature:
 Schema = Mapping[str, Feature]
 
 
+def has_sequences(schema: Schema) -> bool:
+    """Whether its records are SequenceExamples."""
+    return any(feature.sequence for feature in schema.values())
+
+
 def merge(*schemas: Schema) -> Schema:
     """The schema that fits the records of all."""
     merged: dict[str, Feature] = {}

@@ -11,6 +11,7 @@ import numpy as np
 
 from recordsmith._dataset.ahead import read_ahead
 from recordsmith._dataset.dataset import Dataset
+from recordsmith._dataset.file import share_waypoints
 from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.locate import Located, Paths, locate
 from recordsmith._dataset.schema import Schema
@@ -22,8 +23,6 @@ from recordsmith._tfrecord.spans import Ints, Spans
 
 _WINDOW_BYTES = 64 << 20
 _BLOCK_BYTES = 48 << 10
-_WAYPOINTS = 2048
-"""For all of a split's compressed files together."""
 _SAMPLED_FILES = 4
 
 
@@ -72,7 +71,7 @@ class StoredRecords:
                 for _ in () if file.missing else file.blocks():
                     pass  # a cut inside a record has a better message
                 raise Error(f"{file.place}: {mismatch}")
-            file.waypoints.most = 2 + _WAYPOINTS * file.size // max(self._size, 1)
+        share_waypoints(self.files)
         if not manifest:
             sniff(self.files[0].place, self.files[0].size)
 

@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any
 
-from recordsmith._dataset.manifest import (
-    PRIVATE,
-)
+from recordsmith._dataset.manifest import PRIVATE
 from recordsmith._engine import cluster
+from recordsmith._engine.order import Order
 from recordsmith._engine.progress import Progress
 from recordsmith._engine.recipe import Recipe
 from recordsmith._engine.report import Report
-from recordsmith._engine.run import Order, Run
+from recordsmith._engine.run import Run
 from recordsmith._engine.threads import available_cores
 from recordsmith._errors import UsageError
 from recordsmith._storage import PathLike, place_of

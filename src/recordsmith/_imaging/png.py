@@ -8,6 +8,7 @@ import struct
 import zlib
 
 import numpy as np
+from zlib_ng import zlib_ng
 
 from recordsmith._imaging.exif import Pixels, orientation_in
 from recordsmith._imaging.limits import BadPicture, ends_early
@@ -65,7 +66,7 @@ class Png:
             raise BadPicture("Apple's CgBI variant of PNG, which common decoders do not read")
         if (length, name) != (13, b"IHDR"):
             raise _damaged("it does not start with a header chunk")
-        if zlib.crc32(data[12:29]) != crc:
+        if zlib_ng.crc32(data[12:29]) != crc:
             raise _damaged("bad CRC in its IHDR chunk")
         if (self._colour, self._bits) not in _MODES:
             raise _damaged(f"there is no colour type {self._colour} of {self._bits} bits")
@@ -110,7 +111,7 @@ class Png:
                 raise _damaged(f"no chunk starts at byte {at:,}")
             if stop + 4 > len(data):
                 raise ends_early("PNG", self._data)
-            if zlib.crc32(data[at + 4 : stop]) != _CRC.unpack_from(data, stop)[0]:
+            if zlib_ng.crc32(data[at + 4 : stop]) != _CRC.unpack_from(data, stop)[0]:
                 raise _damaged(f"bad CRC in its {printable(name)} chunk at byte {at:,}")
             if name == b"IDAT":
                 fits = previous == name or name not in chunks
@@ -148,17 +149,19 @@ class Png:
 
         # Pillow's bare decoder, given the rows uncompressed so that they are not inflated twice.
         mode, raw_mode = _MODES[self._colour, self._bits]
-        size, stream = (self.width, self.height), zlib.compress(rows, 0)
+        size, stream = (self.width, self.height), zlib_ng.compress(rows, 0)
         image = Image.frombytes(mode, size, stream, "zip", raw_mode, self._interlaced)
         return np.asarray(image.convert("L") if mode == "1" else image)
 
 
 def _inflated(stream: bytes, size: int) -> bytes:
-    inflater = zlib.decompressobj(0)
+    window = 256 << (stream[0] >> 4) if stream else 1 << 15
+    # zlib-ng is faster, but libpng's zlib must judge a stream that claims a small window.
+    inflater = (zlib if window < 1 << 15 else zlib_ng).decompressobj(0)
     try:
-        if stream and 256 << (stream[0] >> 4) < min(size, 1 << 15):
-            # The stream claims a small window. zlib holds it to that only between calls, and
-            # libpng calls for each row, so take small steps too.
+        if window < min(size, 1 << 15):
+            # zlib holds it to that only between calls, and libpng calls for each row, so take
+            # small steps too.
             grown = bytearray()
             for at in range(0, len(stream), 1024):
                 piece = stream[at : at + 1024]
@@ -168,7 +171,7 @@ def _inflated(stream: bytes, size: int) -> bytes:
             rows = bytes(grown)
         else:
             rows = inflater.decompress(stream, size + _SURPLUS)
-    except zlib.error as error:
+    except (zlib.error, zlib_ng.error) as error:
         raise _damaged(f"its pixel data does not inflate ({error})") from error
     if len(rows) < size or not inflater.eof:
         raise _damaged("its pixel data does not have the length that its header gives")

@@ -4,9 +4,9 @@ Its chunks were compressed apart. Each starts with a record and ends with the ma
 """
 
 import re
-import zlib
 
 import numpy as np
+from zlib_ng import zlib_ng as zlib
 
 from recordsmith import _native
 from recordsmith._dataset.file import RecordFile

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from recordsmith._dataset.columns import to_records
-from recordsmith._dataset.schema import Schema
+from recordsmith._dataset.schema import Schema, has_sequences
 from recordsmith._tfrecord.decode import Found, NoExampleError, decode
 from recordsmith._tfrecord.spans import Spans
 
@@ -13,10 +13,9 @@ Record = dict[str, Any] | bytes
 
 
 def runs_of_examples(
-    payloads: Spans, schema: Schema
+    payloads: Spans, sequences: bool
 ) -> Iterator[tuple[range, dict[str, Found] | None]]:
     """Rows with their features, in order. A payload that does not parse comes alone, with None."""
-    sequences = any(feature.sequence for feature in schema.values())
     pending = [range(len(payloads))]
     while pending:
         rows = pending.pop()
@@ -34,7 +33,7 @@ def stored_records(payloads: Spans, schema: Schema | None) -> list[Record]:
     if schema is None:
         return list(payloads.tolist())
     records: list[Record] = []
-    for rows, features in runs_of_examples(payloads, schema):
+    for rows, features in runs_of_examples(payloads, has_sequences(schema)):
         run = payloads[rows.start : rows.stop]
         records += run.tolist() if features is None else to_records(run, schema)
     return records

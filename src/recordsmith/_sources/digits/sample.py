@@ -5,11 +5,9 @@ import math
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from recordsmith._sources.digits.source import DigitSource, Labels, Part, Pixels
-
-Ints = NDArray[np.int64]
+from recordsmith._tfrecord.spans import Ints
 
 _COUNTS = {"train": 1000, "test": 200}
 _SIDE = 28

@@ -2,13 +2,13 @@
 
 import os
 import struct
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
+from zlib_ng import zlib_ng as zlib
 
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.names import shown

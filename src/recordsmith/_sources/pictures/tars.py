@@ -1,14 +1,13 @@
 """Finding where a tar's members lie, so that they can be read in place."""
 
-import gzip
 import os
 import tarfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import xxhash
+from zlib_ng import gzip_ng, zlib_ng
 
 from recordsmith._errors import os_errors
 from recordsmith._sources.pictures.files import Place, damaged
@@ -47,14 +46,14 @@ def inflate(path: Path, scratch: Path) -> Path:
     with (
         os_errors(f"inflate {shown(path)} into {shown(scratch)}"),
         path.open("rb") as file,
-        gzip.open(file) as stream,
+        gzip_ng.open(file) as stream,
         plain.open("wb") as copy,
     ):
         try:
             while block := stream.read(1 << 20):
                 copy.write(block)
                 check_expansion(path, file.tell(), copy.tell())
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        except (EOFError, gzip_ng.BadGzipFile, zlib_ng.error) as error:
             raise damaged(path, str(error)) from None
     return plain
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from recordsmith._tfrecord.decode import Found, NoExampleError, decode
 from recordsmith._tfrecord.spans import Spans
+from recordsmith._tools.examples import runs_of_examples
 from recordsmith._tools.values import shortened
 
 Content = dict[str, Any] | bytes
@@ -15,19 +16,15 @@ Content = dict[str, Any] | bytes
 def contents(payloads: Spans, examples: bool) -> list[Content]:
     if not examples:
         return list(payloads.tolist())
-    try:
-        features = decode(payloads, sequences=True)
-    except NoExampleError:
-        if len(payloads) == 1:
-            return list(payloads.tolist())
-        half = len(payloads) // 2
-        return contents(payloads[:half], True) + contents(payloads[half:], True)
-    records: list[dict[str, Any]] = [{} for _ in range(len(payloads))]
-    for key, found in features.items():
-        for record, values in zip(records, found.lists(len(payloads)), strict=True):
-            if values is not None:
-                record[key] = tuple(values) if found.sequence else values
-    return list(records)
+    records: list[Any] = []
+    for rows, features in runs_of_examples(payloads, sequences=True):
+        run = payloads[rows.start : rows.stop]
+        records += run.tolist() if features is None else [{} for _ in rows]
+        for key, found in (features or {}).items():
+            for row, values in zip(rows, found.lists(len(rows)), strict=True):
+                if values is not None:
+                    records[row][key] = tuple(values) if found.sequence else values
+    return records
 
 
 def comparable(value: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith import _imaging
-from recordsmith._dataset.schema import Feature, Schema
+from recordsmith._dataset.schema import Feature, Schema, has_sequences
 from recordsmith._tfrecord.decode import KINDS, START_OF_STEPS, Found
 from recordsmith._tfrecord.spans import Spans
 from recordsmith._tools.examples import runs_of_examples
@@ -32,7 +32,7 @@ class Tally:
         self.payload_bytes = _widened(self.payload_bytes, payloads.stops - payloads.starts)
         if (schema := self._schema) is None:
             return
-        for _, features in runs_of_examples(payloads, schema):
+        for _, features in runs_of_examples(payloads, has_sequences(schema)):
             self.unparsed += features is None
             for key, found in (features or {}).items():
                 self._features[key, found.sequence].add(found)

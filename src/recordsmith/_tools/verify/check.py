@@ -1,19 +1,15 @@
 """All that is wrong with one file."""
 
-from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from typing import cast
 
 from recordsmith._dataset.file import RecordFile
-from recordsmith._dataset.filehash import FileHash
+from recordsmith._dataset.hashed import HashedFile
 from recordsmith._dataset.locate import Located
 from recordsmith._errors import Error
-from recordsmith._storage import Place
 from recordsmith._text import counted
 from recordsmith._tfrecord.reader import Reader
 from recordsmith._tfrecord.sniff import sniff
-from recordsmith._tfrecord.spans import Bytes
 from recordsmith._tools.compression import compression_type
 from recordsmith._tools.verify.deep import bad_values, schema_to_check
 from recordsmith._tools.verify.meter import Meter
@@ -59,7 +55,7 @@ class Checker:
                 checked.add(str(file.mismatch()))
             elif self.located.manifest and not self.located.manifest.tfrecord:
                 checked.records = file.count
-                self._compare(checked, _Hashing(file, self.meter).finish())
+                self._compare(checked, HashedFile(file, self.meter.advance).finish())
             else:
                 self._check_records(split, checked)
         except Error as error:  # it cannot be read, or is another kind of file
@@ -77,10 +73,8 @@ class Checker:
         if large and not self.deep and (swept := sweep(file, self.pool, self.ahead, self.meter)):
             (checked.records, digest), end = swept, file.size
         else:
-            source = _Hashing(file, self.meter)
-            end = self._read(
-                split, checked, Reader(cast(Place, source), file.size, file.compression)
-            )
+            source = HashedFile(file, self.meter.advance)
+            end = self._read(split, checked, source.reader())
             if checked.needs_rescue or not file.listed:
                 return
             digest = source.finish()
@@ -130,27 +124,3 @@ class Checker:
             checked.add(f"it has {checked.records:,} records, but the manifest says {written:,}")
         else:
             checked.add(mismatch or "its hash is not the manifest's: it changed after the build")
-
-
-class _Hashing:
-    """Stands in for a file's `Place` before a `Reader`, and hashes the stored bytes that pass."""
-
-    def __init__(self, file: RecordFile, meter: Meter) -> None:
-        self._file, self._meter, self.block = file, meter, file.place.block
-        self._hash, self._passed = FileHash(), 0
-
-    def read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
-        ((start, _),) = ranges
-        data = self._file.place.read(ranges)
-        fresh = data[max(self._passed - start, 0) :]
-        if self._file.listed:  # a reader skips bytes only after damage, and then no hash is asked
-            self._hash.update(fresh)
-        self._passed = max(self._passed, start + len(data))
-        self._meter.advance(len(fresh))
-        return data
-
-    def finish(self) -> str:
-        """Reads what the reader has not."""
-        for start in range(self._passed, self._file.size, self.block):
-            self.read([(start, min(start + self.block, self._file.size))])
-        return self._hash.hexdigest()

@@ -9,7 +9,7 @@ from recordsmith import _imaging
 from recordsmith._dataset.columns import BadValueError, decode_value
 from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.manifest import Manifest
-from recordsmith._dataset.schema import Feature, Schema
+from recordsmith._dataset.schema import Feature, Schema, has_sequences
 from recordsmith._tfrecord.decode import Found
 from recordsmith._tfrecord.spans import Spans
 from recordsmith._tools.examples import runs_of_examples
@@ -22,7 +22,7 @@ def schema_to_check(manifest: Manifest | None, split: str, first: Spans) -> Sche
     if schema is None:
         return None
     checked = dict(schema)
-    for _, features in runs_of_examples(first, schema):
+    for _, features in runs_of_examples(first, has_sequences(schema)):
         for key, found in (features or {}).items():
             if key in checked and not checked[key].encoding and _mostly_pictures(found):
                 checked[key] = replace(checked[key], shape=(None, None, 3), encoding="image")
@@ -32,7 +32,7 @@ def schema_to_check(manifest: Manifest | None, split: str, first: Spans) -> Sche
 def bad_values(payloads: Spans, schema: Schema) -> list[tuple[int, str]]:
     """Rows, in order, each with the reason."""
     faults = []
-    for rows, features in runs_of_examples(payloads, schema):
+    for rows, features in runs_of_examples(payloads, has_sequences(schema)):
         if features is None:
             faults.append((rows[0], "it does not parse as an Example"))
         for key, found in (features or {}).items():
