@@ -54,7 +54,7 @@ def figure(value: float) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"of {', '.join(JOBS)}")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, help="default: 3, and 5 for short jobs")
     parser.add_argument("--scratch", default="/dev/shm", help="needs 9 GB (default: %(default)s)")
     options = parser.parse_args()
     if unknown := set(options.jobs) - JOBS.keys():
@@ -69,7 +69,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
             out = Path(scratch, "out")
             with JOBS[name](Path(scratch), out) as job:
-                runs = run_job(job, out, options.repeats)
+                runs = run_job(job, out, options.repeats or job.repeats)
         references = {job.contenders[0].name, *(one.versus for one in job.contenders)}
         for one in job.contenders:
             own, ours = runs[one.name], runs[one.versus or job.contenders[0].name]

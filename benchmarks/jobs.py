@@ -10,6 +10,8 @@ from benchmarks import inputs
 from benchmarks.inputs import MNIST
 from benchmarks.measure import RECORDSMITH, Contender, function
 
+SHORT = 5
+"""Repeats for a job whose runs take a few seconds at most, and so vary more."""
 KEYS = ("image/encoded", "image/class/label")
 WRITING = "recordsmith, after planning"
 
@@ -21,6 +23,7 @@ class Job:
     """Prints the same for equivalent outputs."""
     size: tuple[str, float] | None = None
     """Our records may be at most so many times as large as this contender's."""
+    repeats: int = 3
 
 
 JOBS: dict[str, Callable[[Path, Path], AbstractContextManager[Job]]] = {}
@@ -69,7 +72,7 @@ def nosaic(scratch: Path, out: Path) -> Iterator[Job]:
         peer("NumPy, pool", "pools.nosaic", MNIST, out),
         *beside_writing(out, 60_000, 60_000 * 15_734, ours),
     ]
-    yield Job(contenders, function("summaries.same_start", out))
+    yield Job(contenders, function("summaries.same_start", out), repeats=SHORT)
 
 
 @job
@@ -81,7 +84,7 @@ def classwise(scratch: Path, out: Path) -> Iterator[Job]:
         peer("NumPy, pool", "pools.classwise", MNIST, out),
         *beside_writing(out, 70_000, 70_000 * 3276, ours),
     ]
-    yield Job(contenders, function("summaries.same_start", out))
+    yield Job(contenders, function("summaries.same_start", out), repeats=SHORT)
 
 
 @job
@@ -93,7 +96,7 @@ def multimnist_index(scratch: Path, out: Path) -> Iterator[Job]:
         peer("NumPy, pool", "pools.index", MNIST, out),
         *beside_writing(out, 10_000, 240 * 10**6, ours),
     ]
-    yield Job(contenders, function("summaries.pairs", out, MNIST))
+    yield Job(contenders, function("summaries.pairs", out, MNIST), repeats=SHORT)
 
 
 @job
@@ -115,7 +118,7 @@ def pyramid(scratch: Path, out: Path) -> Iterator[Job]:
             target=0.9,
         ),
     ]
-    yield Job(contenders, function("summaries.same_start", out))
+    yield Job(contenders, function("summaries.same_start", out), repeats=SHORT)
 
 
 @job
@@ -246,7 +249,7 @@ def read_multimnist(scratch: Path, out: Path) -> Iterator[Job]:
 @job
 def read_classwise(scratch: Path, out: Path) -> Iterator[Job]:
     source = inputs.built(scratch, "plain", "classwise", MNIST, "--split", "train")
-    yield Job(_reading(source, 60_000, 4))
+    yield Job(_reading(source, 60_000, 4), repeats=SHORT)
 
 
 @job
@@ -267,4 +270,4 @@ def cluster(scratch: Path, out: Path) -> Iterator[Job]:
 @job
 def start_up(scratch: Path, out: Path) -> Iterator[Job]:
     numpy = Contender("import numpy", (sys.executable, "-c", "import numpy"), 1, target=0.5)
-    yield Job([Contender("recordsmith --help", (*RECORDSMITH, "--help"), 1), numpy])
+    yield Job([Contender("recordsmith --help", (*RECORDSMITH, "--help"), 1), numpy], repeats=SHORT)

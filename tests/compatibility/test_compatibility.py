@@ -85,3 +85,13 @@ def test_a_seed_keeps_its_records(tmp_path):
         "images": "717c818b9c35bdc3",
         "batches": "66c2b8cd7daadcb2",
     }
+
+
+def test_a_repacked_source_keeps_its_fingerprint(tmp_path):
+    """Otherwise the same command would take a folder that it built for another data set."""
+    with rs.Writer(tmp_path / "a.tfrecord") as writer:
+        for number in range(8000):
+            writer.write({"n": number, "pad": bytes(number * 37 % 3000)})
+    rs.build(rs.recipes.Repack(tmp_path / "a.tfrecord"), tmp_path / "out")
+    (split,) = json.loads((tmp_path / "out/recordsmith.json").read_text())["splits"].values()
+    assert split["fingerprint"] == "edb8998f1d24cd1daab25a2284b76c55"

@@ -1,4 +1,4 @@
-"""Long reads use a thread of their own, which must never show."""
+"""Batches use a thread of their own, which must never show."""
 
 import os
 import signal
@@ -25,6 +25,10 @@ def path(tmp_path_factory):
     return path
 
 
+def one_by_one(path):
+    return (each for batch in rs.open(path).batches(50) for each in batch["payload"])
+
+
 def wait_for_reading_threads():
     for thread in threading.enumerate():
         if thread.name == "recordsmith-read":
@@ -34,7 +38,7 @@ def wait_for_reading_threads():
 
 def test_a_slow_caller_gets_every_record_and_keeps_no_thread_waiting(path):
     found = []
-    for number, each in enumerate(rs.open(path).payloads()):
+    for number, each in enumerate(one_by_one(path)):
         found.append(each)
         if number % 700 == 0:
             wait_for_reading_threads()
@@ -47,13 +51,24 @@ def test_damage_is_raised_only_after_the_records_before_it(path, tmp_path):
     (tmp_path / "a").write_bytes(content)
     found = []
     with pytest.raises(rs.Error, match="record 2000"):
-        found.extend(rs.open(tmp_path / "a").payloads())
+        found.extend(one_by_one(tmp_path / "a"))
     assert found == list(map(payload, range(2000)))
+
+
+def test_reading_goes_on_where_no_thread_can_start(path, monkeypatch):
+    def refuse(thread):
+        asked.append(thread.daemon)
+        raise RuntimeError("can't start new thread")
+
+    asked = []
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert list(one_by_one(path)) == list(map(payload, range(COUNT)))
+    assert asked == [False]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_goes_on_with_an_iterator(path):
-    records = rs.open(path).payloads()
+    records = one_by_one(path)
     for _ in range(300):
         next(records)
     wanted = list(map(payload, range(300, COUNT)))
@@ -72,7 +87,9 @@ def test_a_forked_child_goes_on_with_an_iterator(path):
     [
         ("records = rs.open(path).batches(500); print(len(next(records)['payload']))", 500),
         (
-            "def late(): threading.main_thread().join(); print(len(list(rs.open(path))))\n"
+            "def late():\n"
+            "    threading.main_thread().join()\n"
+            "    print(len(list(rs.open(path).batches(1))))\n"
             "threading.Thread(target=late).start()",
             COUNT,
         ),

@@ -1,6 +1,7 @@
 """Reading the next parts of a stream while the caller works on this one."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from itertools import islice
 from queue import SimpleQueue
 from threading import Semaphore, Thread
@@ -13,11 +14,22 @@ _PATIENCE = 0.05
 pool is needed, which would refuse work once the main thread has ended."""
 
 
-def read_ahead(parts: Iterator[Spans]) -> Iterator[Spans]:
-    """The same parts, and any error in its turn. Taking only the first starts no thread."""
-    yield from islice(parts, 1)
+def read_ahead(start: Callable[[int], Iterator[Spans]], first: int) -> Iterator[Spans]:
+    """The parts that `start` gives from record `first`, and any error in its turn."""
+    process = os.getpid()
+    for part in _on_a_thread(start(first)):
+        yield part
+        first += len(part)
+        if os.getpid() != process:  # forked, and the thread stayed behind
+            yield from read_ahead(start, first)
+            return
+
+
+def _on_a_thread(parts: Iterator[Spans]) -> Iterator[Spans]:
+    yield from islice(parts, 1)  # a look at the start needs no thread
     room = Semaphore(_PARTS)
     ready: SimpleQueue[Spans | BaseException | None] = SimpleQueue()
+    """None says that no thread is reading."""
 
     def read() -> None:
         try:
@@ -27,12 +39,22 @@ def read_ahead(parts: Iterator[Spans]) -> Iterator[Spans]:
         except BaseException as end:
             ready.put(end)
 
-    ready.put(None)  # no thread is reading
+    ready.put(None)
     while not isinstance(part := ready.get(), StopIteration):
-        if part is None:
-            Thread(target=read, name="recordsmith-read").start()
-        elif isinstance(part, BaseException):
+        if isinstance(part, BaseException):
             raise part
-        else:
+        if part is not None:
             room.release()
             yield part
+        elif not _started(read):
+            yield from parts
+            return
+
+
+def _started(work: Callable[[], None]) -> bool:
+    try:
+        # A daemon that is within a kernel when Python exits would abort the process.
+        Thread(target=work, name="recordsmith-read", daemon=False).start()
+    except RuntimeError:  # the process is at its limit of threads, or is exiting
+        return False
+    return True

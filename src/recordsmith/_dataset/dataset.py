@@ -39,8 +39,11 @@ class Records(Protocol):
 
     def take(self, rows: Ints) -> Spans: ...
 
-    def stream(self, first: int, stop: int | None) -> Iterator[Spans]:
-        """In order. With no `stop` it must not need the length, which can cost a scan."""
+    def stream(self, first: int, stop: int | None, bulk: bool = False) -> Iterator[Spans]:
+        """In order. With no `stop` it must not need the length, which can cost a scan.
+
+        With `bulk` it may spend memory and a thread on speed.
+        """
 
     def granularity(self) -> tuple[int, int]:
         """How many neighbours are cheap to read together, and how many records to hold at once."""
@@ -99,7 +102,7 @@ class Dataset:
             raise UsageError(f"a batch needs a size of 1 or more, got {size!r}")
         if shuffle and not isinstance(seed, int | np.integer):
             raise UsageError(f"a shuffle needs a whole number as its seed, got {seed!r}")
-        parts = self._parts(seed=seed if shuffle else None)
+        parts = self._parts(seed=seed if shuffle else None, bulk=True)
         return self._batched(parts, int(size), decode, drop_remainder)
 
     def payloads(self) -> Iterator[bytes]:
@@ -119,7 +122,9 @@ class Dataset:
             raise NoSuchRecordError(f"no record {wrong:,}: there are {len(view):,}") from None
         return list(self._decoded(iter([(rows, self._records.take(rows))]))) if len(rows) else []
 
-    def _parts(self, positions: range | None = None, seed: object = None) -> Iterator[Part]:
+    def _parts(
+        self, positions: range | None = None, seed: object = None, bulk: bool = False
+    ) -> Iterator[Part]:
         """All records, or those at `positions` of the stored order or of a seed's."""
         records, view = self._records, self._rows
         if seed is not None:
@@ -134,7 +139,7 @@ class Dataset:
             view = self._view()[positions.start : positions.stop]
         if view is None or view.step == 1:
             first, stop = (0, None) if view is None else (view.start, view.stop)
-            for payloads in records.stream(first, stop):
+            for payloads in records.stream(first, stop, bulk):
                 yield range(first, first + len(payloads)), payloads
                 first += len(payloads)
         else:

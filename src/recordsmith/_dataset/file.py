@@ -38,14 +38,17 @@ class RecordFile:
         self.place, self.listed = place.pinned(), listed
         self.missing, self.size = size is None, size or 0
         self.waypoints = Waypoints(most=2)
+        self._compression = listed.compression if listed else None
         self._scanned: tuple[int, int, Ints] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "waypoints": Waypoints(self.waypoints.most)}  # zlib's do not pickle
 
-    @cached_property
+    @property
     def compression(self) -> Compression:
-        return self.listed.compression if self.listed else sniff(self.place, self.size)[0]
+        # Not a cached_property, whose lock a fork could inherit from the thread that reads ahead.
+        self._compression = self._compression or sniff(self.place, self.size)[0]
+        return self._compression
 
     @property
     def count(self) -> int:
@@ -62,13 +65,13 @@ class RecordFile:
     def reader(self, seeking: bool = False) -> Reader:
         return Reader(self.place, self.size, self.compression, self.waypoints if seeking else None)
 
-    def blocks(self, first: int = 0) -> Iterator[Block]:
+    def blocks(self, first: int = 0, bulk: bool = False) -> Iterator[Block]:
         """From record `first` to the end."""
         number, offset = 0, 0
         if first:
             (found,) = self._find(np.array([first]))[1]
             number, offset = first, int(found)
-        for block in self.reader(seeking=first > 0).blocks(number, offset):
+        for block in self.reader(seeking=first > 0).blocks(number, offset, bulk):
             number = block.number + len(block.payloads)
             if self.listed and number > self.count:
                 break

@@ -1,11 +1,10 @@
 """The records of one split's files, and `recordsmith.open`."""
 
-import os
 import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -108,16 +107,11 @@ class StoredRecords:
         back[order] = np.arange(len(order))
         return Spans.join(parts)[back]
 
-    def stream(self, first: int, stop: int | None) -> Iterator[Spans]:
-        process = os.getpid()
-        for payloads in read_ahead(self._stream(first, stop)):
-            yield payloads
-            first += len(payloads)
-            if os.getpid() != process:  # forked, and the reading thread stayed behind
-                yield from self.stream(first, stop)
-                return
+    def stream(self, first: int, stop: int | None, bulk: bool = False) -> Iterator[Spans]:
+        start = partial(self._stream, stop=stop, bulk=bulk)
+        return read_ahead(start, first) if bulk else start(first)
 
-    def _stream(self, first: int, stop: int | None) -> Iterator[Spans]:
+    def _stream(self, first: int, stop: int | None, bulk: bool) -> Iterator[Spans]:
         left = float("inf") if stop is None else stop - first
         for file in self.files:
             if left <= 0:
@@ -125,7 +119,7 @@ class StoredRecords:
             if first and first >= file.count:
                 first -= file.count
                 continue
-            for block in file.blocks(first):
+            for block in file.blocks(first, bulk):
                 yield block.payloads[: int(min(left, len(block.payloads)))]
                 if (left := left - len(block.payloads)) <= 0:
                     return

@@ -128,7 +128,7 @@ def write_file(job: Job, task: Task, run: bytes | None, wanted: Callable[[], boo
     output = Output(job, task, shared=True)
     try:
         for number in takewhile(lambda _: wanted(), output.chunks):
-            write = output.append(output.make(number))
+            write = output.accept(output.make(number))
             write()
         if not wanted() or (job.root / RUN).load() != run:
             raise Error(f"another build has started in {job.root}")

@@ -46,7 +46,7 @@ class _MadeRecords:
         ends = np.append(chunk.starts[1:], len(chunk.data))
         return Spans(chunk.data, chunk.starts + HEADER, ends - FOOTER)
 
-    def stream(self, first: int, stop: int | None) -> Iterator[Spans]:
+    def stream(self, first: int, stop: int | None, bulk: bool = False) -> Iterator[Spans]:
         stop = self._slots if stop is None else stop
         for start in range(first, stop, self._step):
             yield self.take(np.arange(start, min(start + self._step, stop)))

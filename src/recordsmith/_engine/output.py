@@ -27,7 +27,7 @@ class Piece:
 
 
 class Output:
-    """`make` may run on any thread and in any order; `append` takes the pieces in order."""
+    """`make` may run on any thread and in any order; `accept` takes the pieces in order."""
 
     def __init__(
         self, job: Job, task: Task, resume: Receipt | None = None, shared: bool = False
@@ -58,7 +58,7 @@ class Output:
             raise AssertionError(f"slots {start} to {stop} are not all accounted for")
         return Piece(stop - start, chunk, compress(chunk.data, self._job.compression))
 
-    def append(self, piece: Piece) -> Callable[[], None]:
+    def accept(self, piece: Piece) -> Callable[[], None]:
         """Counts and hashes it. The writing is returned, to run in the same order."""
         chunk, state = piece.chunk, self._state
         schema = state.schema

@@ -125,7 +125,7 @@ class _Run:
 
     def _hash(self, file: _File, number: int, piece: Piece) -> None:
         output, task = file.output, file.task
-        write = output.append(piece)
+        write = output.accept(piece)
         sync: Callable[[], None] | None = None
         if number == output.chunks[-1]:
             sync = partial(self._finish, file)

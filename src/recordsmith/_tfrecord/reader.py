@@ -12,7 +12,7 @@ from recordsmith._tfrecord.inflate import Inflater, Waypoints
 from recordsmith._tfrecord.spans import Bytes, Ints, Spans
 
 _LONG_READ = 4 << 20
-"""Reads grow to this, which leaves little time in Python and still fits a CPU's last cache."""
+"""Leaves little time in Python, and still fits a CPU's last cache."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,12 @@ class Reader:
             return self.inflater.read(start, stop)
         return self._place.read([(min(start, self._size), min(stop, self._size))])
 
-    def blocks(self, number: int = 0, offset: int = 0) -> Iterator[Block]:
-        """From the record with this number and offset, to the end or to a `DamageError`."""
+    def blocks(self, number: int = 0, offset: int = 0, bulk: bool = False) -> Iterator[Block]:
+        """From the record with this number and offset, to the end or to a `DamageError`.
+
+        Without `bulk`, where blocks end must not change: `repack`'s fingerprints follow it.
+        """
+        most = max(self._place.block, _LONG_READ * bulk)
         wanted = 16 << 10 if offset else self._place.block  # after damage, more may soon follow
         while True:
             buffer = self.read(offset, offset + wanted)
@@ -65,7 +69,7 @@ class Reader:
                 reason = f"its length claims {length:,} bytes, but a record stays under 2 GiB"
             elif len(buffer) == wanted and (self.inflater or offset + whole <= self._size):
                 # The next header too, so that one read serves for each of many large records.
-                wanted = max(min(4 * wanted, max(self._place.block, _LONG_READ)), whole + HEADER)
+                wanted = max(min(4 * wanted, most), whole + HEADER)
                 continue
             elif self.inflater and self.inflater.fault:
                 reason = self.inflater.fault

@@ -4,13 +4,15 @@ import math
 import re
 from collections.abc import Sequence
 
+from recordsmith._tfrecord.wire import sized, varint
+
 _START = re.compile(rb"\x08\x01\x12[\x00-\x7f]((?:\x12[\x02-\x06]\x08[\x80-\xff]*[\x00-\x7f])*)")
 
 
 def tensor_header(shape: Sequence[int]) -> bytes:
     """All that comes before the numbers: dtype DT_FLOAT, the shape, and the content's length."""
-    axes = b"".join(_sized(2, b"\x08" + _varint(size)) for size in shape)
-    return b"\x08\x01" + _sized(2, axes) + b"\x22" + _varint(4 * math.prod(shape))
+    axes = b"".join(sized(2, b"\x08" + varint(size)) for size in shape)
+    return b"\x08\x01" + sized(2, axes) + sized(4, b"", 4 * math.prod(shape))
 
 
 def tensor_shape(data: bytes) -> tuple[int, ...] | None:
@@ -24,11 +26,3 @@ def tensor_shape(data: bytes) -> tuple[int, ...] | None:
     header = tensor_header(shape)
     whole = data.startswith(header) and len(data) == len(header) + 4 * math.prod(shape)
     return shape if whole else None
-
-
-def _sized(field: int, content: bytes) -> bytes:
-    return bytes([field << 3 | 2]) + _varint(len(content)) + content
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)

@@ -62,7 +62,7 @@ class Pyramid(PictureRecipe):
         form = Form(dict(zip(schema, values, strict=True)))
         write = partial(
             write_pyramid,
-            levels=list(zip(sizes, form.blanks.values(), strict=True)),
+            levels=[(size, form.blanks[f"image_{size}"]) for size in sizes],
             channels=self.channels,
             fit=self.fit,
             antialias=self.antialias,
