@@ -27,6 +27,11 @@ class _Recipes(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return _command(getattr(rs.recipes, _RECIPES[cmd_name])) if cmd_name in _RECIPES else None
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in _RECIPES and not ctx.resilient_parsing:
+            ctx.fail(f"expected a recipe first ({', '.join(_RECIPES)}), got {args[0]!r}")
+        return super().resolve_command(ctx, args)
+
 
 @click.group(cls=_Recipes, subcommand_metavar="RECIPE SOURCE -o OUT [OPTIONS]", options_metavar="")
 def command() -> None:

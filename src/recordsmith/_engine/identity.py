@@ -67,4 +67,4 @@ def source_difference(old: Manifest, plan: Plan) -> str | None:
 
 
 def _shown(value: Any) -> str:
-    return "not set" if value is None else printable(json.dumps(value, ensure_ascii=False))
+    return "not set" if value in (None, []) else printable(json.dumps(value, ensure_ascii=False))
