@@ -1,10 +1,12 @@
 """Batches use a thread of their own, which must never show."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import threading
+from itertools import islice
 
 import pytest
 from support import framed
@@ -53,6 +55,23 @@ def test_damage_is_raised_only_after_the_records_before_it(path, tmp_path):
     with pytest.raises(rs.Error, match="record 2000"):
         found.extend(one_by_one(tmp_path / "a"))
     assert found == list(map(payload, range(2000)))
+
+
+def test_a_file_that_is_replaced_midway_is_read_to_its_own_end(path, tmp_path):
+    records = one_by_one(shutil.copy(path, tmp_path / "a"))
+    next(records)
+    (tmp_path / "b").write_bytes(framed(b"other"))
+    (tmp_path / "b").replace(tmp_path / "a")
+    assert list(records) == list(map(payload, range(1, COUNT)))
+
+
+@pytest.mark.parametrize("taken", [1, 1000, COUNT])
+def test_a_dropped_iterator_leaves_no_file_open(path, taken):
+    wait_for_reading_threads()
+    before = set(os.listdir("/dev/fd"))
+    assert len(list(islice(one_by_one(path), taken))) == taken
+    wait_for_reading_threads()
+    assert set(os.listdir("/dev/fd")) <= before
 
 
 def test_reading_goes_on_where_no_thread_can_start(path, monkeypatch):

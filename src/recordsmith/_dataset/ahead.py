@@ -8,7 +8,7 @@ from threading import Semaphore, Thread
 
 from recordsmith._tfrecord.spans import Spans
 
-_PARTS = 2
+_PARTS = 3
 _PATIENCE = 0.05
 """Seconds after which an idle thread ends. So a dropped iterator leaves nothing to stop, and no
 pool is needed, which would refuse work once the main thread has ended."""

@@ -1,6 +1,7 @@
 """One file of a data set, read in order or at random."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -32,7 +33,7 @@ class Listed:
 
 
 class RecordFile:
-    """Holds no descriptor between reads, so any number can be open."""
+    """Holds no descriptor but during a bulk read, so any number can be open."""
 
     def __init__(self, place: Place, size: int | None, listed: Listed | None = None) -> None:
         self.place, self.listed = place.pinned(), listed
@@ -71,11 +72,14 @@ class RecordFile:
         if first:
             (found,) = self._find(np.array([first]))[1]
             number, offset = first, int(found)
-        for block in self.reader(seeking=first > 0).blocks(number, offset, bulk):
-            number = block.number + len(block.payloads)
-            if self.listed and number > self.count:
-                break
-            yield block
+        # Each call to the system gives up the GIL, and a thread that reads ahead must win it back.
+        with self.place.held() if bulk else nullcontext(self.place) as place:
+            reader = Reader(place, self.size, self.compression, self.waypoints if first else None)
+            for block in reader.blocks(number, offset, bulk):
+                number = block.number + len(block.payloads)
+                if self.listed and number > self.count:
+                    break
+                yield block
         if self.listed and number != self.count:
             raise Error(f"{self.place} does not hold the {self.count:,} records that were written")
 

@@ -7,7 +7,7 @@ import os
 import shutil
 import stat
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -30,6 +30,8 @@ class LocalPlace(Place):
     """As the user wrote it."""
     pin: tuple[int, int] | None = field(default=None, compare=False)
     """An inode and a modification time. Either may change alone: by `touch`, or on FUSE."""
+    descriptor: int | None = field(default=None, compare=False)
+    """While it is `held`."""
 
     renames = True
     block = 1 << 20
@@ -59,6 +61,11 @@ class LocalPlace(Place):
             return replace(self, pin=(status.st_ino, status.st_mtime_ns))
         return self
 
+    @contextmanager
+    def held(self) -> Iterator[Self]:
+        with self._opened() as descriptor:
+            yield replace(self, descriptor=descriptor)
+
     def size(self) -> int | None:
         with os_errors(f"read {self}"), suppress(*_ABSENT):
             status = os.stat(self.path)
@@ -81,14 +88,10 @@ class LocalPlace(Place):
         skew = ((ranges[0][0] if ranges else 0) - buffer.__array_interface__["data"][0]) % 4096
         buffer = buffer[skew : skew + size]
         view, filled = buffer.data, 0
-        with os_errors(f"read {self}"), open(self.path, "rb", buffering=0) as file:
-            if self.pin:
-                now = os.fstat(file.fileno())
-                if now.st_ino != self.pin[0] and now.st_mtime_ns != self.pin[1]:
-                    raise Error(f"{self} was replaced while it was being read; open it again")
+        with self._opened() if self.descriptor is None else nullcontext(self.descriptor) as file:
             for start, stop in ranges:
                 while start < stop:
-                    got = os.preadv(file.fileno(), [view[filled : filled + stop - start]], start)
+                    got = os.preadv(file, [view[filled : filled + stop - start]], start)
                     if not got:
                         return buffer[:filled]
                     start, filled = start + got, filled + got
@@ -188,6 +191,16 @@ class LocalPlace(Place):
                         for folder in made[1:]:
                             folder.rmdir()
                 fcntl.flock(file, fcntl.LOCK_UN)  # a forked child may share the descriptor
+
+    @contextmanager
+    def _opened(self) -> Iterator[int]:
+        """Also names this file in the errors of those who use it."""
+        with os_errors(f"read {self}"), open(self.path, "rb", buffering=0) as file:
+            if self.pin:
+                now = os.fstat(file.fileno())
+                if now.st_ino != self.pin[0] and now.st_mtime_ns != self.pin[1]:
+                    raise Error(f"{self} was replaced while it was being read; open it again")
+            yield file.fileno()
 
     def _make_parent(self) -> None:
         if not os.path.isdir(folder := os.path.dirname(self.path)):

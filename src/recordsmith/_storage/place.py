@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar, Protocol, Self
 
 import numpy as np
@@ -52,6 +52,10 @@ class Place(ABC):
     def pinned(self) -> Self:
         """One whose reads fail once another file has taken this name, where that can be told."""
         return self
+
+    def held(self) -> AbstractContextManager[Self]:
+        """One whose many reads need not each open this file."""
+        return nullcontext(self)
 
     @abstractmethod
     def size(self) -> int | None:

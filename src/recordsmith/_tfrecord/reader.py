@@ -11,7 +11,7 @@ from recordsmith._tfrecord.framing import FOOTER, HEADER, LARGEST_PAYLOAD, Damag
 from recordsmith._tfrecord.inflate import Inflater, Waypoints
 from recordsmith._tfrecord.spans import Bytes, Ints, Spans
 
-_LONG_READ = 4 << 20
+_LONG_READ = 3 << 20
 """Leaves little time in Python, and still fits a CPU's last cache."""
 
 
