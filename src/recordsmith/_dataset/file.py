@@ -35,11 +35,12 @@ class Listed:
 class RecordFile:
     """Holds no descriptor but during a bulk read, so any number can be open."""
 
+    _sniffed: Compression | None = None
+
     def __init__(self, place: Place, size: int | None, listed: Listed | None = None) -> None:
         self.place, self.listed = place.pinned(), listed
         self.missing, self.size = size is None, size or 0
         self.waypoints = Waypoints(most=2)
-        self._compression = listed.compression if listed else None
         self._scanned: tuple[int, int, Ints] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -47,9 +48,11 @@ class RecordFile:
 
     @property
     def compression(self) -> Compression:
+        if self.listed:
+            return self.listed.compression
         # Not a cached_property, whose lock a fork could inherit from the thread that reads ahead.
-        self._compression = self._compression or sniff(self.place, self.size)[0]
-        return self._compression
+        self._sniffed = self._sniffed or sniff(self.place, self.size)[0]
+        return self._sniffed
 
     @property
     def count(self) -> int:

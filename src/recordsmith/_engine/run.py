@@ -7,12 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from recordsmith._dataset.manifest import (
-    PRIVATE,
-    Manifest,
-    Skipped,
-    SplitEntry,
-)
+from recordsmith._dataset.manifest import PRIVATE, Manifest, Skipped, SplitEntry
 from recordsmith._engine import cluster, identity
 from recordsmith._engine.estimate import estimate_bytes, refuse_if_too_large
 from recordsmith._engine.existing import Existing, published_manifest
