@@ -57,11 +57,11 @@ def test_a_build_gives_the_local_files_and_reads_back(store, tmp_path):
 
 
 def test_one_record_costs_a_small_ranged_read(store, monkeypatch):
-    from recordsmith._storage.remote import RemotePlace
+    from recordsmith._storage.bucket import BucketPath
 
     rs.build(rs.recipes.Nosaic("sample"), "s3://bucket/ranged", splits=["train"])
-    asked, read = [], RemotePlace.read
-    monkeypatch.setattr(RemotePlace, "read", lambda self, at: asked.extend(at) or read(self, at))
+    asked, read = [], BucketPath.read
+    monkeypatch.setattr(BucketPath, "read", lambda self, at: asked.extend(at) or read(self, at))
     assert rs.open("s3://bucket/ranged")[900]["video"].shape == (20, 28, 28, 1)
     assert 0 < sum(stop - start for start, stop in asked) < 40_000
 
@@ -192,12 +192,14 @@ def test_a_server_that_goes_away_is_a_clear_error(server, store):
 def test_the_scheme_chooses_the_store(monkeypatch, scheme, kind):
     """Only that far: nothing here speaks to Google or Azure."""
     pytest.importorskip("obstore", reason="needs the extra cloud")
-    from recordsmith._storage import place_of, remote
+    from recordsmith._storage import bucket, storage_path
 
     monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_NAME", "account")
     monkeypatch.setenv("AZURE_SKIP_SIGNATURE", "true")
     monkeypatch.setenv("GOOGLE_SKIP_SIGNATURE", "true")
-    assert type(remote._connect(place_of(f"{scheme}://b/x").bucket, frozenset())).__name__ == kind
+    assert (
+        type(bucket._connect(storage_path(f"{scheme}://b/x").bucket, frozenset())).__name__ == kind
+    )
 
 
 def test_an_address_with_a_password_is_refused_and_not_repeated():

@@ -94,7 +94,7 @@ def test_a_recipe_loads_as_it_opens_with_or_without_its_manifest(name, photos, t
     data = rs.open(tmp_path / "out")
     (tmp_path / "bare").mkdir()
     for file in data._records.files:
-        (tmp_path / "bare" / file.place.name).hardlink_to(file.place.path)
+        (tmp_path / "bare" / file.path.name).hardlink_to(file.path.path)
     for folder in ("out", "bare"):
         dataset = load(tmp_path / folder)
         assert expected.items() <= shapes(dataset).items()

@@ -4,7 +4,7 @@ import numpy as np
 import xxhash
 
 from recordsmith import _native
-from recordsmith._tfrecord.spans import Ints
+from recordsmith._arrays import Ints
 
 
 def key(*parts: object) -> int:

@@ -17,7 +17,7 @@ from recordsmith._dataset.locate import Paths
 from recordsmith._dataset.schema import Feature, Schema, has_sequences
 from recordsmith._dataset.stored import StoredRecords, open_dataset, parse_split
 from recordsmith._errors import Error
-from recordsmith._storage import LocalPlace, Place
+from recordsmith._storage import LocalPath, StoragePath
 from recordsmith._tfrecord import decode as examples
 
 __all__ = ["load"]
@@ -79,7 +79,7 @@ def _survey(data: Dataset, records: StoredRecords) -> tuple[list[int], Schema | 
                     lists.add(key)
             if clash := [key for key in features if len(_named(kinds[key])) > 1]:
                 raise Error(
-                    f"{file.place}: {clash[0]!r} is {' and '.join(_named(kinds[clash[0]]))} in "
+                    f"{file.path}: {clash[0]!r} is {' and '.join(_named(kinds[clash[0]]))} in "
                     "different records, and TensorFlow needs one kind for a key. "
                     "Read the records with recordsmith.open."
                 )
@@ -109,7 +109,7 @@ def _payloads(files: Sequence[RecordFile], counts: list[int], wanted: range) -> 
     takes = np.diff(bounds.clip(wanted.start, max(wanted.start, wanted.stop)))
     skips = (wanted.start - bounds[:-1]).clip(0)
     used = np.flatnonzero(takes).tolist()
-    names = tf.constant([_address(files[n].place) for n in used], tf.string)
+    names = tf.constant([_address(files[n].path) for n in used], tf.string)
     compressions = tf.constant([_COMPRESSIONS[files[n].compression] for n in used], tf.string)
     parts = tf.data.Dataset.from_tensor_slices((names, compressions, skips[used], takes[used]))
     return parts.flat_map(
@@ -119,8 +119,8 @@ def _payloads(files: Sequence[RecordFile], counts: list[int], wanted: range) -> 
     )
 
 
-def _address(place: Place) -> bytes:
-    if isinstance(place, LocalPlace):
+def _address(place: StoragePath) -> bytes:
+    if isinstance(place, LocalPath):
         return os.fsencode(place.path)
     scheme = str(place).partition("://")[0]
     if scheme not in tf.io.gfile.get_registered_schemes():

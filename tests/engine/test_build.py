@@ -219,7 +219,7 @@ def test_a_dry_run_foresees_the_build_and_writes_nothing(tmp_path, compression):
     assert foreseen.bytes == pytest.approx(built.bytes, rel=0.2)
 
 
-def test_a_failed_runs_part_never_takes_the_place_of_a_renamed_file(tmp_path):
+def test_a_failed_runs_part_never_takes_the_storage_path_a_renamed_file(tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
 

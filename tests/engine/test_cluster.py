@@ -149,7 +149,7 @@ def test_a_task_that_outlives_its_build_commits_nothing(client, tmp_path):
             "cannot see the source",
         ),
         (
-            "from recordsmith._storage import LocalPlace; LocalPlace.size = lambda _: None",
+            "from recordsmith._storage import LocalPath; LocalPath.size = lambda _: None",
             "cannot see the output",
         ),
     ],

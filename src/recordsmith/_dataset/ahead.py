@@ -6,7 +6,7 @@ from itertools import islice
 from queue import SimpleQueue
 from threading import Semaphore, Thread
 
-from recordsmith._tfrecord.spans import Spans
+from recordsmith._arrays import Spans
 
 _PARTS = 3
 _PATIENCE = 0.05

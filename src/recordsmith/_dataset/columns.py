@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith import _imaging
+from recordsmith._arrays import Spans
 from recordsmith._dataset.schema import Feature, Schema, has_sequences
 from recordsmith._errors import Error
-from recordsmith._tfrecord.decode import Found, decode
-from recordsmith._tfrecord.spans import Spans
+from recordsmith._tfrecord.decode import ParsedFeature, decode
 from recordsmith._tfrecord.tensor import tensor_header, tensor_shape
 
 Batch = dict[str, Any]
@@ -91,7 +91,7 @@ def join_batches(parts: Sequence[tuple[int, Batch]]) -> Batch:
     return joined
 
 
-def _column(key: str, found: Found, feature: Feature, records: int, decoding: bool) -> Any:
+def _column(key: str, found: ParsedFeature, feature: Feature, records: int, decoding: bool) -> Any:
     shape = () if feature.encoding else feature.shape
     fixed = None not in shape and not feature.optional
     if fixed and found.all_have(feature.kind, math.prod(shape)):  # type: ignore[arg-type]

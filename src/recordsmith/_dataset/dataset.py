@@ -7,6 +7,7 @@ from typing import Any, Protocol, overload
 
 import numpy as np
 
+from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.columns import (
     BadValueError,
     Batch,
@@ -19,7 +20,6 @@ from recordsmith._dataset.schema import Schema
 from recordsmith._dataset.shuffle import shuffled
 from recordsmith._errors import Error, NoSuchRecordError, UsageError
 from recordsmith._tfrecord.decode import NoExampleError
-from recordsmith._tfrecord.spans import Ints, Spans
 
 Rows = range | Ints
 Part = tuple[Rows, Spans]

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from recordsmith import _native
+from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.manifest import FileEntry
 from recordsmith._dataset.offsets import Offsets, read_offsets, stride_for
 from recordsmith._errors import Error
-from recordsmith._storage import Place
+from recordsmith._storage import StoragePath
 from recordsmith._tfrecord.deflate import Compression
 from recordsmith._tfrecord.framing import HEADER, DamageError
 from recordsmith._tfrecord.inflate import Waypoints
 from recordsmith._tfrecord.reader import Block, Reader
 from recordsmith._tfrecord.sniff import sniff
-from recordsmith._tfrecord.spans import Ints, Spans
 
 _WAYPOINTS = 2048
 
@@ -29,7 +29,7 @@ class Listed:
 
     entry: FileEntry
     compression: Compression
-    offsets: Place
+    offsets: StoragePath
 
 
 class RecordFile:
@@ -37,8 +37,8 @@ class RecordFile:
 
     _sniffed: Compression | None = None
 
-    def __init__(self, place: Place, size: int | None, listed: Listed | None = None) -> None:
-        self.place, self.listed = place.pinned(), listed
+    def __init__(self, path: StoragePath, size: int | None, listed: Listed | None = None) -> None:
+        self.path, self.listed = path.pinned(), listed
         self.missing, self.size = size is None, size or 0
         self.waypoints = Waypoints(most=2)
         self._scanned: tuple[int, int, Ints] | None = None
@@ -51,7 +51,7 @@ class RecordFile:
         if self.listed:
             return self.listed.compression
         # Not a cached_property, whose lock a fork could inherit from the thread that reads ahead.
-        self._sniffed = self._sniffed or sniff(self.place, self.size)[0]
+        self._sniffed = self._sniffed or sniff(self.path, self.size)[0]
         return self._sniffed
 
     @property
@@ -67,7 +67,7 @@ class RecordFile:
         return None
 
     def reader(self, seeking: bool = False) -> Reader:
-        return Reader(self.place, self.size, self.compression, self.waypoints if seeking else None)
+        return Reader(self.path, self.size, self.compression, self.waypoints if seeking else None)
 
     def blocks(self, first: int = 0, bulk: bool = False) -> Iterator[Block]:
         """From record `first` to the end."""
@@ -76,15 +76,15 @@ class RecordFile:
             (found,) = self._find(np.array([first]))[1]
             number, offset = first, int(found)
         # Each call to the system gives up the GIL, and a thread that reads ahead must win it back.
-        with self.place.held() if bulk else nullcontext(self.place) as place:
-            reader = Reader(place, self.size, self.compression, self.waypoints if first else None)
+        with self.path.held() if bulk else nullcontext(self.path) as path:
+            reader = Reader(path, self.size, self.compression, self.waypoints if first else None)
             for block in reader.blocks(number, offset, bulk):
                 number = block.number + len(block.payloads)
                 if self.listed and number > self.count:
                     break
                 yield block
         if self.listed and number != self.count:
-            raise Error(f"{self.place} does not hold the {self.count:,} records that were written")
+            raise Error(f"{self.path} does not hold the {self.count:,} records that were written")
 
     def take(self, rows: Ints) -> Spans:
         """The payloads of these records, in this order."""
@@ -103,7 +103,7 @@ class RecordFile:
         except _StaleError:
             self._scanned = None
             self._scan()
-            raise Error(f"{self.place} changed while it was being read") from None
+            raise Error(f"{self.path} changed while it was being read") from None
 
     def _stored_runs(self, rows: Ints) -> tuple[int, Ints, Ints, Ints] | None:
         if not self.listed or not self._stored_stride:
@@ -137,7 +137,7 @@ class RecordFile:
         firsts, lasts = np.append(0, gaps + 1), np.append(gaps, -1)
         ranges = list(zip(starts[firsts].tolist(), stops[lasts].tolist(), strict=True))
         if self.compression == "none":
-            buffer = self.place.read(ranges)
+            buffer = self.path.read(ranges)
         else:
             reader = self.reader(seeking=True)
             buffer = np.concatenate([reader.read(start, stop) for start, stop in ranges])
@@ -163,7 +163,7 @@ class RecordFile:
                 offsets.add(block.offsets)
             if self.listed and offsets.records != self.count:
                 reason = f"the file ends here, but {self.count:,} records were written"
-                raise DamageError(str(self.place), offsets.records, end, reason)
+                raise DamageError(str(self.path), offsets.records, end, reason)
             self._scanned = offsets.records, offsets.stride, np.append(offsets.array(), end)
         return self._scanned
 
@@ -187,5 +187,5 @@ def _distinct(values: Ints) -> Ints:
 def _places(distinct: Ints, values: Ints) -> Ints:
     """Where each value stands in `distinct`."""
     changes = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
-    places: Ints = np.searchsorted(distinct, values[changes])
-    return np.repeat(places, np.diff(changes, append=len(values)))
+    paths: Ints = np.searchsorted(distinct, values[changes])
+    return np.repeat(paths, np.diff(changes, append=len(values)))

@@ -6,7 +6,7 @@ resumes inside a huge file reads one block again, not the whole file.
 
 import xxhash
 
-from recordsmith._storage.place import Data
+from recordsmith._arrays import Data
 
 BLOCK = 16 << 20
 

@@ -6,9 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from recordsmith import _imaging
+from recordsmith._arrays import Spans
 from recordsmith._dataset.schema import Feature, Schema
-from recordsmith._tfrecord.decode import KINDS, START_OF_STEPS, Found, NoExampleError, decode
-from recordsmith._tfrecord.spans import Spans
+from recordsmith._tfrecord.decode import (
+    KINDS,
+    START_OF_STEPS,
+    NoExampleError,
+    ParsedFeature,
+    decode,
+)
 from recordsmith._tfrecord.tensor import tensor_shape
 
 MULTIMNIST: Schema = {
@@ -41,7 +47,7 @@ def infer_schema(sample: Spans) -> Schema | None:
     return {**schema, **_known_by_keys(schema, features)}
 
 
-def _features(sample: Spans) -> dict[str, Found] | None:
+def _features(sample: Spans) -> dict[str, ParsedFeature] | None:
     for sequences in (True, False):
         try:
             features = decode(sample, sequences)
@@ -58,7 +64,7 @@ def _features(sample: Spans) -> dict[str, Found] | None:
     return None
 
 
-def _plain(found: Found, records: int) -> Feature:
+def _plain(found: ParsedFeature, records: int) -> Feature:
     values = found.kinds != START_OF_STEPS
     kinds = set(np.unique(found.kinds[values]).tolist()) - {0}
     counts = np.unique(found.counts[values]).tolist()
@@ -71,7 +77,7 @@ def _plain(found: Found, records: int) -> Feature:
     )
 
 
-def _known_by_keys(schema: Schema, features: dict[str, Found]) -> Schema:
+def _known_by_keys(schema: Schema, features: dict[str, ParsedFeature]) -> Schema:
     first = {
         key: features[key].strings[:1].tolist()[0]
         for key, feature in schema.items()

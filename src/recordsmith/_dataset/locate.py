@@ -11,7 +11,7 @@ from recordsmith._dataset import offsets
 from recordsmith._dataset.file import Listed, RecordFile
 from recordsmith._dataset.manifest import MANIFEST, PRIVATE, FileEntry, Manifest
 from recordsmith._errors import Error, UsageError
-from recordsmith._storage import PathLike, Place, place_of
+from recordsmith._storage import PathLike, StoragePath, storage_path
 from recordsmith._text import counted, some
 from recordsmith._tfrecord.sniff import NotRecordsError, sniff
 
@@ -40,11 +40,11 @@ class Located:
         return [file for files in self.splits.values() for file in files]
 
 
-def locate(paths: Paths, exclude: Place | None = None) -> Located:
+def locate(paths: Paths, exclude: StoragePath | None = None) -> Located:
     """A folder has splits, by its manifest or by its files' names. Other files are one split."""
     if isinstance(paths, str | os.PathLike) or not isinstance(paths, Iterable):
         paths = [paths]
-    places = [place_of(path) for path in paths]
+    places = [storage_path(path) for path in paths]
     if not places:
         raise UsageError("no path was given")
     shown = some(list(map(str, places)), 3)
@@ -53,7 +53,7 @@ def locate(paths: Paths, exclude: Place | None = None) -> Located:
     if len(places) == 1 and (manifest := Manifest.load(places[0])):
         return Located(shown, _listed_splits(places[0], manifest), manifest)
 
-    found: list[tuple[str, Place, int]] = []
+    found: list[tuple[str, StoragePath, int]] = []
     ignored: list[str] = []
     for place in places:
         if (size := place.size()) is not None:
@@ -80,7 +80,7 @@ def locate(paths: Paths, exclude: Place | None = None) -> Located:
     return Located(shown, dict(splits), None, gaps, ignored)
 
 
-def _listed_splits(folder: Place, manifest: Manifest) -> dict[str, list[RecordFile]]:
+def _listed_splits(folder: StoragePath, manifest: Manifest) -> dict[str, list[RecordFile]]:
     sizes = cache(lambda parent: parent.children())
     return {
         name: [
@@ -92,11 +92,13 @@ def _listed_splits(folder: Place, manifest: Manifest) -> dict[str, list[RecordFi
     }
 
 
-def _listed(folder: Place, manifest: Manifest, entry: FileEntry) -> Listed:
+def _listed(folder: StoragePath, manifest: Manifest, entry: FileEntry) -> Listed:
     return Listed(entry, manifest.compression, folder / offsets.FOLDER / entry.hash)
 
 
-def _members(place: Place, exclude: Place | None) -> Iterator[tuple[str, Place, int]]:
+def _members(
+    place: StoragePath, exclude: StoragePath | None
+) -> Iterator[tuple[str, StoragePath, int]]:
     """The files under a folder, or those that a glob matches, each once, with a relative name."""
     if not (matches := [place] if place.children() else place.glob()):
         raise Error(f"no such file or folder: {place}")
@@ -110,7 +112,9 @@ def _members(place: Place, exclude: Place | None) -> Iterator[tuple[str, Place, 
                 yield found
 
 
-def _walk(folder: Place, prefix: str, walked: set[Place]) -> Iterator[tuple[str, Place, int]]:
+def _walk(
+    folder: StoragePath, prefix: str, walked: set[StoragePath]
+) -> Iterator[tuple[str, StoragePath, int]]:
     if folder.resolved() in walked:
         return
     walked.add(folder.resolved())
@@ -129,7 +133,7 @@ def _walk(folder: Place, prefix: str, walked: set[Place]) -> Iterator[tuple[str,
             yield from _walk(folder / name, f"{prefix}{name}/", walked)
 
 
-def _holds_records(place: Place, size: int) -> bool:
+def _holds_records(place: StoragePath, size: int) -> bool:
     """A file named like a record file is never passed over, so that damage cannot hide it."""
     if _RECORD_NAME.search(place.name):
         return True
@@ -140,7 +144,7 @@ def _holds_records(place: Place, size: int) -> bool:
 
 
 def _as_listed(
-    found: list[tuple[str, Place, int]],
+    found: list[tuple[str, StoragePath, int]],
 ) -> tuple[dict[str, list[RecordFile]], Manifest] | None:
     """The files with their manifest, if they all belong to one split of a data set of ours."""
     first = found[0][1]
@@ -159,8 +163,8 @@ def _as_listed(
     return None
 
 
-def _gaps(places: list[Place], explicit: bool) -> Iterator[tuple[str, str]]:
-    series: dict[tuple[Place, str, str, str], dict[int, int]] = defaultdict(dict)
+def _gaps(places: list[StoragePath], explicit: bool) -> Iterator[tuple[str, str]]:
+    series: dict[tuple[StoragePath, str, str, str], dict[int, int]] = defaultdict(dict)
     for place in () if explicit else places:
         if match := _SHARD.fullmatch(place.name):
             series[place.parent, match[1], match[3], match[4]][int(match[2])] = len(match[2])

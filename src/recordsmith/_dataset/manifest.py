@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from recordsmith._dataset.schema import Schema, schema_from_json, schema_to_json
 from recordsmith._errors import Error
-from recordsmith._storage import Place
+from recordsmith._storage import StoragePath
 from recordsmith._tfrecord.deflate import Compression, checked_compression
 
 MANIFEST = "recordsmith.json"
@@ -82,21 +82,21 @@ class Manifest:
         return json.dumps({"format": FORMAT, **vars(self), "splits": splits}, indent=1).encode()
 
     @classmethod
-    def load(cls, folder: Place) -> Self | None:
-        place = folder / MANIFEST
-        if (stored := place.load()) is None:
+    def load(cls, folder: StoragePath) -> Self | None:
+        path = folder / MANIFEST
+        if (stored := path.load()) is None:
             return None
         try:
             data = json.loads(stored)
             if data["format"] > FORMAT:
                 raise Error(
-                    f"{place} has format version {data['format']}, and this recordsmith reads up "
+                    f"{path} has format version {data['format']}, and this recordsmith reads up "
                     f"to version {FORMAT}. Upgrade recordsmith."
                 )
             return cls._from_json(data)
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
             raise DamagedManifestError(
-                f"{place} is damaged ({type(error).__name__}: {error!s:.200}). Build again with "
+                f"{path} is damaged ({type(error).__name__}: {error!s:.200}). Build again with "
                 f"--overwrite, or remove it and {PRIVATE} to read the record files as they are."
             ) from None
 

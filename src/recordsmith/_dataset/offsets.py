@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from recordsmith._arrays import Ints
 from recordsmith._dataset.manifest import PRIVATE
 from recordsmith._errors import Error
-from recordsmith._storage import Place
-from recordsmith._tfrecord.spans import Ints
+from recordsmith._storage import StoragePath
 
 FOLDER = f"{PRIVATE}/offsets"
 
@@ -56,7 +56,7 @@ class Offsets:
         return True
 
 
-def read_offsets(place: Place, first: int, stop: int) -> Ints:
+def read_offsets(place: StoragePath, first: int, stop: int) -> Ints:
     """Entries of a stored array, without reading the rest. Fewer if it is short or gone."""
     try:
         data = place.read([(8 * first, 8 * stop)])

@@ -10,6 +10,7 @@ import numpy as np
 import xxhash
 
 from recordsmith import _native
+from recordsmith._arrays import Bytes, Ints, Spans
 from recordsmith._dataset.file import RecordFile, share_waypoints
 from recordsmith._dataset.hashed import HashedFile
 from recordsmith._dataset.known import infer_schema
@@ -19,7 +20,6 @@ from recordsmith._errors import Error
 from recordsmith._tfrecord.framing import HEADER
 from recordsmith._tfrecord.reader import Block, Reader
 from recordsmith._tfrecord.sniff import NotRecordsError
-from recordsmith._tfrecord.spans import Bytes, Ints, Spans
 
 _RUN_BYTES = 128 << 10
 _IDLE_READERS = 16
@@ -67,14 +67,14 @@ class Salvage:
         reader = self._idle.claim(number, start) or file.reader(seeking=True)
         data = reader.read(start, stop)
         if _hash(data) != expected:
-            raise Error(f"{file.place} changed during the build")
+            raise Error(f"{file.path} changed during the build")
         self._idle.release(number, stop, reader)
         return data
 
     def _scan(
         self, number: int, file: RecordFile, runs: list[tuple[int, int, int, int, int]]
     ) -> None:
-        name = file.listed.entry.name if file.listed else file.place.name
+        name = file.listed.entry.name if file.listed else file.path.name
         before = len(self.lost)
 
         def lose(start: int, stop: int | None, reason: str) -> None:
@@ -88,7 +88,7 @@ class Salvage:
                 if self._infer and self.schema is not None:
                     self._widen_schema(infer_schema(block.payloads), first=not self.schema)
         except NotRecordsError as error:
-            self.lost.append(Skipped(name, str(error).removeprefix(f"{file.place} is ")))
+            self.lost.append(Skipped(name, str(error).removeprefix(f"{file.path} is ")))
         if len(self.lost) == before and (
             mismatch := file.mismatch() or _foreign_bytes(file, hashed)
         ):

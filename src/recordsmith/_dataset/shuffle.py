@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from recordsmith._arrays import Ints
 from recordsmith._random import key, permute
-from recordsmith._tfrecord.spans import Ints
 
 
 def shuffled(

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.ahead import read_ahead
 from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.file import share_waypoints
@@ -18,7 +19,6 @@ from recordsmith._errors import Error, UsageError
 from recordsmith._text import printable, some
 from recordsmith._tfrecord.framing import DamageError
 from recordsmith._tfrecord.sniff import sniff
-from recordsmith._tfrecord.spans import Ints, Spans
 
 _WINDOW_BYTES = 64 << 20
 _BLOCK_BYTES = 48 << 10
@@ -69,10 +69,10 @@ class StoredRecords:
             if mismatch := file.mismatch():
                 for _ in () if file.missing else file.blocks():
                     pass  # a cut inside a record has a better message
-                raise Error(f"{file.place}: {mismatch}")
+                raise Error(f"{file.path}: {mismatch}")
         share_waypoints(self.files)
         if not manifest:
-            sniff(self.files[0].place, self.files[0].size)
+            sniff(self.files[0].path, self.files[0].size)
 
     @cached_property
     def schema(self) -> Schema | None:
@@ -142,4 +142,4 @@ class StoredRecords:
             if row < file.count:
                 break
             row -= file.count
-        return f"{file.place}: record {row}"
+        return f"{file.path}: record {row}"

@@ -11,9 +11,9 @@ from recordsmith._engine.progress import Progress
 from recordsmith._engine.recipe import Recipe
 from recordsmith._engine.report import Report
 from recordsmith._engine.run import Run
-from recordsmith._engine.threads import available_cores
 from recordsmith._errors import UsageError
-from recordsmith._storage import PathLike, place_of
+from recordsmith._storage import PathLike, storage_path
+from recordsmith._storage.system import available_cores
 from recordsmith._tfrecord.deflate import checked_compression
 
 _MOST_SHARDS = 1_000_000
@@ -48,7 +48,7 @@ def build(
     wanted = [splits] if isinstance(splits, str) else list(splits or ())
     order = Order(
         recipe,
-        place_of(out),
+        storage_path(out),
         wanted or None,
         _counted_option("--shards", shards, _MOST_SHARDS),
         _counted_option("--workers", workers, _MOST_WORKERS) or available_cores(),

@@ -16,7 +16,7 @@ from recordsmith._engine.output import Output
 from recordsmith._engine.receipt import Receipt
 from recordsmith._engine.tasks import RUN, STAGING, Job, Task
 from recordsmith._errors import Error, import_extra
-from recordsmith._storage import Place
+from recordsmith._storage import StoragePath
 from recordsmith._text import printable
 
 _CONNECT_SECONDS = 10
@@ -39,7 +39,7 @@ def connect(scheduler: Any) -> Iterator[Any]:
 
 def check_workers(
     client: Any,
-    root: Place,
+    root: StoragePath,
     inputs: Sequence[Path],
     versions: dict[str, str],
     notice: Callable[[str], None],

@@ -7,7 +7,7 @@ import numpy as np
 from recordsmith._engine.plan import Plan
 from recordsmith._engine.tasks import Task
 from recordsmith._errors import Error
-from recordsmith._storage import Place
+from recordsmith._storage import StoragePath
 from recordsmith._text import byte_size
 from recordsmith._tfrecord.deflate import Compression, compress
 
@@ -28,7 +28,7 @@ def estimate_bytes(plan: Plan, tasks: Sequence[Task], compression: Compression) 
 
 
 def refuse_if_too_large(
-    root: Place, plan: Plan, tasks: Sequence[Task], staged: int, compression: Compression
+    root: StoragePath, plan: Plan, tasks: Sequence[Task], staged: int, compression: Compression
 ) -> None:
     """Stop if these tasks clearly will not fit, beside the `staged` bytes that they have."""
     free = root.free_bytes()

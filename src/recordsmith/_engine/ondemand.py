@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.schema import merge
 from recordsmith._dataset.stored import parse_split
@@ -14,7 +15,6 @@ from recordsmith._engine.temporary import TemporaryFolder
 from recordsmith._errors import Error
 from recordsmith._text import printable
 from recordsmith._tfrecord.framing import FOOTER, HEADER
-from recordsmith._tfrecord.spans import Ints, Spans
 
 
 def open_on_demand(plan: Callable[[Request], Plan], split: str) -> Dataset:

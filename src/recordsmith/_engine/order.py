@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from recordsmith._engine.recipe import Recipe
-from recordsmith._storage import Place
+from recordsmith._storage import StoragePath
 from recordsmith._tfrecord.deflate import Compression
 
 
@@ -13,7 +13,7 @@ class Order:
     """What the user asked for, checked."""
 
     recipe: Recipe
-    root: Place
+    root: StoragePath
     splits: Sequence[str] | None
     shards: int | None
     workers: int

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from recordsmith._arrays import Data
 from recordsmith._dataset import filehash, offsets
 from recordsmith._dataset.filehash import FileHash
 from recordsmith._dataset.schema import merge
@@ -13,7 +14,6 @@ from recordsmith._engine.plan import Chunk
 from recordsmith._engine.receipt import Receipt, save_json
 from recordsmith._engine.tasks import Job, Task
 from recordsmith._storage import Sink
-from recordsmith._storage.place import Data
 from recordsmith._tfrecord.deflate import Envelope, compress
 
 

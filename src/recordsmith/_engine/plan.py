@@ -8,14 +8,14 @@ from typing import Self
 
 import numpy as np
 
+from recordsmith._arrays import Bytes, Ints, Spans
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.schema import Schema
 from recordsmith._errors import Error
-from recordsmith._storage import LocalPlace, Place
+from recordsmith._storage import LocalPath, StoragePath
 from recordsmith._text import some
 from recordsmith._tfrecord.encode import Columns, encode_batch
 from recordsmith._tfrecord.framing import HEADER
-from recordsmith._tfrecord.spans import Bytes, Ints, Spans
 
 __all__ = [
     "Chunk",
@@ -120,7 +120,7 @@ class Request:
 
     splits: Sequence[str] | None
     shards: int | None
-    root: Place | None
+    root: StoragePath | None
     """The output folder: never to be read as input."""
     scratch: Callable[[], Path]
     """Gives a folder that lasts as long as the plan is in use."""
@@ -132,7 +132,7 @@ class Request:
     @property
     def out(self) -> Path | None:
         """The output folder, if it is local."""
-        return Path(self.root.path) if isinstance(self.root, LocalPlace) else None
+        return Path(self.root.path) if isinstance(self.root, LocalPath) else None
 
     def choose(self, available: Iterable[str]) -> list[str]:
         """The splits to plan, of those that the source has."""

@@ -15,14 +15,14 @@ from recordsmith._engine.outcome import Named
 from recordsmith._engine.receipt import load_json, save_json
 from recordsmith._engine.staging import NOTE, PUBLISHED
 from recordsmith._engine.tasks import STAGING
-from recordsmith._storage import Place
+from recordsmith._storage import StoragePath
 
 _SWAP = f"{PRIVATE}/swap.json"
 _OUTGOING = f"{STAGING}/outgoing"
 
 
 def publish(
-    root: Place,
+    root: StoragePath,
     manifest: Manifest,
     extras: Mapping[str, bytes],
     files: Sequence[Named],
@@ -62,7 +62,7 @@ def publish(
     complete_swap(root)
 
 
-def complete_swap(root: Place) -> bool:
+def complete_swap(root: StoragePath) -> bool:
     """Returns whether there was one."""
     if not (swap := load_json(root / _SWAP)):
         return False
@@ -87,7 +87,7 @@ def complete_swap(root: Place) -> bool:
     return True
 
 
-def _tidy(root: Place, folders: Sequence[str], settled: Sequence[str]) -> None:
+def _tidy(root: StoragePath, folders: Sequence[str], settled: Sequence[str]) -> None:
     for folder in folders:
         (root / folder).clear()
     note = load_json(root / NOTE) or {}

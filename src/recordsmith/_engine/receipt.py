@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.schema import Schema, schema_from_json, schema_to_json
-from recordsmith._storage import Place
+from recordsmith._storage import StoragePath
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Receipt:
             return None
 
 
-def load_json(place: Place) -> Any:
+def load_json(place: StoragePath) -> Any:
     """One of our private notes. None if it is missing, or torn by a power cut."""
     try:
         return json.loads(place.load() or "null")
@@ -47,5 +47,5 @@ def load_json(place: Place) -> Any:
         return None
 
 
-def save_json(place: Place, data: Any, durable: bool = False) -> None:
+def save_json(place: StoragePath, data: Any, durable: bool = False) -> None:
     place.save(json.dumps(data, sort_keys=True).encode(), durable)

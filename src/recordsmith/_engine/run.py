@@ -23,7 +23,7 @@ from recordsmith._engine.tasks import STAGING, Job, Task, digest, plan_tasks
 from recordsmith._engine.temporary import TemporaryFolder
 from recordsmith._engine.threads import run_on_threads
 from recordsmith._errors import Error, os_errors
-from recordsmith._storage import LocalPlace
+from recordsmith._storage import LocalPath
 from recordsmith._text import counted, some
 
 
@@ -98,7 +98,7 @@ class Run:
         stack.callback(lambda: temporary.remove())
 
         def scratch() -> Path:
-            if not (writing and isinstance(root, LocalPlace)):
+            if not (writing and isinstance(root, LocalPath)):
                 return temporary()
             folder = root / PRIVATE / "scratch"
             stack.callback(folder.clear)
@@ -106,7 +106,7 @@ class Run:
                 Path(folder.path).mkdir(exist_ok=True)
             return Path(folder.path)
 
-        if writing and isinstance(root, LocalPlace):
+        if writing and isinstance(root, LocalPath):
             (root / PRIVATE / "scratch").clear()  # a killed build's
         notice, listed = self._progress.notice, self._progress.listed
         return order.recipe._plan(

@@ -16,7 +16,7 @@ from recordsmith._engine.identity import settings_difference
 from recordsmith._engine.receipt import Receipt, load_json, save_json
 from recordsmith._engine.tasks import RUN, STAGING, Task
 from recordsmith._errors import Error
-from recordsmith._storage import Place
+from recordsmith._storage import StoragePath
 from recordsmith._text import some
 
 PUBLISHED = f"{PRIVATE}/published.json"
@@ -27,7 +27,7 @@ class Staging:
     """Reads the area when made, and changes nothing until `begin`."""
 
     def __init__(
-        self, root: Place, settings: Mapping[str, Any], versions: Mapping[str, str]
+        self, root: StoragePath, settings: Mapping[str, Any], versions: Mapping[str, str]
     ) -> None:
         self._root = root
         self._identity = {"settings": settings, "versions": versions}
@@ -157,7 +157,7 @@ class Staging:
             if f"{folder}/{name.partition('.')[0]}" not in wanted and not name.startswith(".")
         ]
 
-    def _size(self, place: Place) -> int | None:
+    def _size(self, place: StoragePath) -> int | None:
         size: int | None = self._sizes(place.parent).get(place.name)
         return size
 

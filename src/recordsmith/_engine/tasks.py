@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
+from recordsmith._arrays import Ints
 from recordsmith._dataset.manifest import PRIVATE
 from recordsmith._dataset.offsets import stride_for
 from recordsmith._dataset.schema import Schema
 from recordsmith._engine.plan import Chunk, Split
-from recordsmith._storage import Place
+from recordsmith._storage import StoragePath
 from recordsmith._tfrecord.deflate import Compression
-from recordsmith._tfrecord.spans import Ints
 
 CHUNK_BYTES = 2 << 20
 STAGING = f"{PRIVATE}/staging"
@@ -52,7 +52,7 @@ class Task:
 class Job:
     """All that a worker needs beside a task."""
 
-    root: Place
+    root: StoragePath
     makers: Mapping[str, Callable[[Ints], Chunk]]
     schemas: Mapping[str, Schema | None]
     compression: Compression

@@ -6,7 +6,6 @@ waiting behind it. These are two turns, so that one worker can hash while anothe
 syncing, which waits for the disk, happens elsewhere.
 """
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,17 +16,13 @@ from recordsmith._engine.output import Output, Piece
 from recordsmith._engine.receipt import Receipt
 from recordsmith._engine.tasks import CHUNK_BYTES, Job, Task
 from recordsmith._engine.turns import Turns
+from recordsmith._storage.system import reuse_freed_memory
 
 _SYNCS = 8
 """At once. File systems merge their commits, and object stores hide their latency."""
 _CHECKPOINTS = 50
 _CHECKPOINT_BYTES = (1 << 20, 256 << 20)
 """The least and the most between two. The most also bounds how long stopping can take."""
-
-
-def available_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 def run_on_threads(
@@ -38,6 +33,7 @@ def run_on_threads(
     advance: Callable[[int, bool], None],
 ) -> dict[str, Receipt]:
     """Returns the receipts by key. `advance` hears of slots done, and whether they were kept."""
+    reuse_freed_memory()
     return _Run(job, tasks, checkpoints, workers, advance).wait()
 
 

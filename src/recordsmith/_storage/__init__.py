@@ -4,20 +4,20 @@ import os
 import re
 
 from recordsmith._errors import UsageError
-from recordsmith._storage.local import LocalPlace
-from recordsmith._storage.place import Place, Sink
-from recordsmith._storage.remote import RemotePlace
+from recordsmith._storage.bucket import BucketPath
+from recordsmith._storage.local import LocalPath
+from recordsmith._storage.path import Sink, StoragePath
 
-__all__ = ["LocalPlace", "PathLike", "Place", "Sink", "place_of"]
+__all__ = ["LocalPath", "PathLike", "Sink", "StoragePath", "storage_path"]
 
 PathLike = str | os.PathLike[str]
 
 
-def place_of(path: PathLike) -> Place:
+def storage_path(path: PathLike) -> StoragePath:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise UsageError(f"expected a path, got {path!r}")
     text = os.fspath(path)
     if re.match(r"[a-z][a-z0-9]+://", text):
-        return RemotePlace.parse(text)
+        return BucketPath.parse(text)
     shown = os.path.expanduser(text).rstrip("/") or "/"
-    return LocalPlace(os.path.realpath(shown) if ".." in shown else os.path.abspath(shown), shown)
+    return LocalPath(os.path.realpath(shown) if ".." in shown else os.path.abspath(shown), shown)

@@ -15,15 +15,16 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from recordsmith._arrays import Data
 from recordsmith._errors import Error, os_errors
-from recordsmith._storage.place import Data, Place, Sink
+from recordsmith._storage.path import Sink, StoragePath
 from recordsmith._text import printable
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
 @dataclass(frozen=True)
-class LocalPlace(Place):
+class LocalPath(StoragePath):
     path: str
     """Absolute, so that it holds on a worker and after a change of directory."""
     shown: str = field(compare=False)
@@ -208,7 +209,7 @@ class LocalPlace(Place):
 
 
 class _LocalSink:
-    def __init__(self, place: LocalPlace, keep: int) -> None:
+    def __init__(self, place: LocalPath, keep: int) -> None:
         self._doing = f"write {place}"
         with os_errors(self._doing):
             place._make_parent()

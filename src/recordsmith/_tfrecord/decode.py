@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith import _native
-from recordsmith._tfrecord.spans import Ints, Spans
+from recordsmith._arrays import Ints, Spans
 
 Kind = Literal["bytes", "float", "int64"]
 KINDS: tuple[Kind | None, ...] = (None, "bytes", "float", "int64")
-"""By their codes in `Found.kinds`."""
+"""By their codes in `ParsedFeature.kinds`."""
 START_OF_STEPS = 4
 
 _NO_INTS = np.empty(0, np.int64)
@@ -26,7 +26,7 @@ class NoExampleError(Exception):
 
 
 @dataclass(frozen=True)
-class Found:
+class ParsedFeature:
     """One feature in a batch, with an entry for each record that has it.
 
     A SequenceExample's feature list has a `START_OF_STEPS` entry, then one for each step.
@@ -79,12 +79,12 @@ class Found:
         return found
 
 
-def decode(payloads: Spans, sequences: bool = False) -> dict[str, Found]:
+def decode(payloads: Spans, sequences: bool = False) -> dict[str, ParsedFeature]:
     """The features by name. With `sequences` the payloads are SequenceExamples."""
     parsed, columns = _native.decode(payloads.buffer, payloads.starts, payloads.stops, sequences)
     if parsed < len(payloads):
         raise NoExampleError(parsed)
-    features: dict[str, Found] = {}
+    features: dict[str, ParsedFeature] = {}
     for key, sequence, uniform, entries, starts, stops, floats, ints in sorted(
         columns, key=lambda column: column[:2]
     ):
@@ -94,7 +94,7 @@ def decode(payloads: Spans, sequences: bool = False) -> dict[str, Found]:
             raise NoExampleError(int(entries[0])) from None
         if name in features:  # a feature list may share its name with a context feature
             name += "/steps"
-        features[name] = Found(
+        features[name] = ParsedFeature(
             sequence,
             uniform,
             entries,

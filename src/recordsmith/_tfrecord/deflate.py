@@ -9,8 +9,8 @@ from typing import Literal
 
 from zlib_ng import zlib_ng as zlib
 
+from recordsmith._arrays import Data
 from recordsmith._errors import UsageError
-from recordsmith._storage.place import Data
 
 Compression = Literal["none", "gzip", "zlib"]
 

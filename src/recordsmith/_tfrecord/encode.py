@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith import _native
+from recordsmith._arrays import Ints, Spans
 from recordsmith._errors import Error
 from recordsmith._tfrecord.decode import Kind
-from recordsmith._tfrecord.spans import Ints, Spans
 
 Column = NDArray[Any] | Sequence[Any] | Spans
 Columns = Mapping[str, Column]

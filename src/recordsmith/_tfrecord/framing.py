@@ -3,8 +3,8 @@
 import numpy as np
 
 from recordsmith import _native
+from recordsmith._arrays import Spans
 from recordsmith._errors import Error
-from recordsmith._tfrecord.spans import Spans
 
 HEADER, FOOTER = 12, 4
 LARGEST_PAYLOAD = 2**31 - 1

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from zlib_ng import zlib_ng as zlib
 
-from recordsmith._storage import Place
-from recordsmith._tfrecord.spans import Bytes
+from recordsmith._arrays import Bytes
+from recordsmith._storage import StoragePath
 
 _STEP = 256 << 10
 """The most that one call inflates, so that a small file cannot ask for much memory."""
@@ -33,8 +33,8 @@ class Waypoints:
 class Inflater:
     """Reads forward: each `start` is at or after the one before."""
 
-    def __init__(self, place: Place, size: int, waypoints: Waypoints | None = None) -> None:
-        self._place, self._size, self._waypoints = place, size, waypoints
+    def __init__(self, path: StoragePath, size: int, waypoints: Waypoints | None = None) -> None:
+        self._path, self._size, self._waypoints = path, size, waypoints
         self._state = _new_state()
         self._held, self._held_from = bytearray(), 0
         self._input, self._stored = memoryview(b""), 0
@@ -65,8 +65,8 @@ class Inflater:
         if self._state.eof:
             self._state, self.streams = _new_state(), self.streams + 1
         if not self._input:
-            stop = min(self._stored + self._place.block // 4, self._size)
-            self._input = self._place.read([(self._stored, stop)]).data
+            stop = min(self._stored + self._path.block // 4, self._size)
+            self._input = self._path.read([(self._stored, stop)]).data
         piece, before = self._input[: _STEP // 4], self._state.copy()
         try:
             output = self._state.decompress(piece, _STEP)

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from recordsmith import _native
-from recordsmith._storage import Place
+from recordsmith._arrays import Bytes, Ints, Spans
+from recordsmith._storage import StoragePath
 from recordsmith._text import counted
 from recordsmith._tfrecord.deflate import Compression
 from recordsmith._tfrecord.framing import FOOTER, HEADER, LARGEST_PAYLOAD, DamageError
 from recordsmith._tfrecord.inflate import Inflater, Waypoints
-from recordsmith._tfrecord.spans import Bytes, Ints, Spans
 
 _LONG_READ = 3 << 20
 """Leaves little time in Python, and still fits a CPU's last cache."""
@@ -37,24 +37,28 @@ class Reader:
     """One pass over a file."""
 
     def __init__(
-        self, place: Place, size: int, compression: Compression, waypoints: Waypoints | None = None
+        self,
+        path: StoragePath,
+        size: int,
+        compression: Compression,
+        waypoints: Waypoints | None = None,
     ) -> None:
-        self._place, self._size = place, size
-        self.inflater = None if compression == "none" else Inflater(place, size, waypoints)
+        self._path, self._size = path, size
+        self.inflater = None if compression == "none" else Inflater(path, size, waypoints)
 
     def read(self, start: int, stop: int) -> Bytes:
         """Bytes of the file, once inflated. `start` may only move forward."""
         if self.inflater:
             return self.inflater.read(start, stop)
-        return self._place.read([(min(start, self._size), min(stop, self._size))])
+        return self._path.read([(min(start, self._size), min(stop, self._size))])
 
     def blocks(self, number: int = 0, offset: int = 0, bulk: bool = False) -> Iterator[Block]:
         """From the record with this number and offset, to the end or to a `DamageError`.
 
         Without `bulk`, where blocks end must not change: `repack`'s fingerprints follow it.
         """
-        most = max(self._place.block, _LONG_READ * bulk)
-        wanted = 16 << 10 if offset else self._place.block  # after damage, more may soon follow
+        most = max(self._path.block, _LONG_READ * bulk)
+        wanted = 16 << 10 if offset else self._path.block  # after damage, more may soon follow
         while True:
             buffer = self.read(offset, offset + wanted)
             starts, stops, consumed, fault, length = _native.scan(buffer)
@@ -78,7 +82,7 @@ class Reader:
                 reason += f", whose length claims {whole:,}" if left >= HEADER else ""
             else:
                 return
-            raise DamageError(str(self._place), number, offset, reason)
+            raise DamageError(str(self._path), number, offset, reason)
 
     def rescue(self, lost: Callable[[int, int | None, str], None]) -> Iterator[Block]:
         """Every intact record. `lost` gets each damaged range, with None for the file's end."""
@@ -112,5 +116,5 @@ class Reader:
         while len(buffer := self.read(offset, offset + step)) >= HEADER:
             if (found := _native.find_header(buffer)) < len(buffer):
                 return offset + found
-            offset, step = offset + len(buffer) - HEADER + 1, self._place.block
+            offset, step = offset + len(buffer) - HEADER + 1, self._path.block
         return None

@@ -4,7 +4,7 @@ import re
 import struct
 
 from recordsmith._errors import Error
-from recordsmith._storage import Place
+from recordsmith._storage import StoragePath
 from recordsmith._tfrecord.deflate import Compression
 from recordsmith._tfrecord.framing import HEADER, starts_with_header
 from recordsmith._tfrecord.inflate import Inflater
@@ -30,32 +30,32 @@ class NotRecordsError(Error):
     """The file is plainly of another kind."""
 
 
-def sniff(place: Place, size: int) -> tuple[Compression, bool]:
+def sniff(path: StoragePath, size: int) -> tuple[Compression, bool]:
     """The compression, and whether the file starts as records do. If not, it may be damaged."""
-    head = place.read([(0, min(size, 512))]).tobytes()
+    head = path.read([(0, min(size, 512))]).tobytes()
     compression: Compression = "none"
     if not head or starts_with_header(head):
         return compression, True
-    if not _has_second_header(place, size, head):
+    if not _has_second_header(path, size, head):
         if head.startswith(b"\x1f\x8b\x08"):
             compression = "gzip"
         elif len(head) > 1 and head[0] & 0x8F == 8 and int.from_bytes(head[:2]) % 31 == 0:
             compression = "zlib"
     if compression != "none":
-        inflater = Inflater(place, size)
+        inflater = Inflater(path, size)
         inner = inflater.read(0, 512).tobytes()
         if starts_with_header(inner) or not (inner or inflater.fault):
             return compression, True
         head = inner if inner and not inflater.fault else head
     for pattern, kind in _OTHER_KINDS.items():
         if len(head) > HEADER and re.match(pattern, head):
-            raise NotRecordsError(f"{place} is not a TFRecord file: it is {kind}")
+            raise NotRecordsError(f"{path} is not a TFRecord file: it is {kind}")
     return compression, False
 
 
-def _has_second_header(place: Place, size: int, head: bytes) -> bool:
+def _has_second_header(path: StoragePath, size: int, head: bytes) -> bool:
     """A plain file whose first CRC is damaged may begin with what looks like a zlib header."""
     second = struct.unpack_from("<Q", head.ljust(8))[0] + 16
     if second + HEADER > size:
         return bool(second == size)
-    return starts_with_header(place.read([(second, second + HEADER)]).tobytes())
+    return starts_with_header(path.read([(second, second + HEADER)]).tobytes())

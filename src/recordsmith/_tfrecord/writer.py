@@ -9,13 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from recordsmith._arrays import Data, Spans
 from recordsmith._errors import Error
-from recordsmith._storage import PathLike, Place, Sink, place_of
-from recordsmith._storage.place import Data
+from recordsmith._storage import PathLike, Sink, StoragePath, storage_path
 from recordsmith._tfrecord.deflate import Envelope, checked_compression, compress
 from recordsmith._tfrecord.encode import encode_batch, encode_record
 from recordsmith._tfrecord.framing import frame
-from recordsmith._tfrecord.spans import Spans
 
 _BUFFER = 1 << 20
 
@@ -28,7 +27,7 @@ class Writer:
 
     def __init__(self, path: PathLike, *, compression: str | None = "none") -> None:
         self._envelope = Envelope(checked_compression(compression))
-        self._place = place_of(path)
+        self._place = storage_path(path)
         if self._place.children():
             raise Error(f"cannot write {self._place}: it is a folder")
         self._draft = self._place.draft()
@@ -107,13 +106,13 @@ class Writer:
             _remove(self._sink, self._draft, self._place)
 
 
-def _remove(sink: Sink, draft: Place, place: Place) -> None:
+def _remove(sink: Sink, draft: StoragePath, place: StoragePath) -> None:
     sink.abandon()
     if draft != place:
         with suppress(Error):
             draft.parent.delete([draft.name])
 
 
-def _never_closed(sink: Sink, draft: Place, place: Place) -> None:
+def _never_closed(sink: Sink, draft: StoragePath, place: StoragePath) -> None:
     _remove(sink, draft, place)
     warnings.warn(f"{place} was not written, because its Writer was never closed", stacklevel=1)

@@ -9,10 +9,10 @@ import numpy as np
 from zlib_ng import zlib_ng as zlib
 
 from recordsmith import _native
+from recordsmith._arrays import Spans
 from recordsmith._dataset.file import RecordFile
 from recordsmith._engine.tasks import CHUNK_BYTES
 from recordsmith._tfrecord.framing import FOOTER, HEADER
-from recordsmith._tfrecord.spans import Spans
 
 WINDOW = 2 * CHUNK_BYTES
 
@@ -21,7 +21,7 @@ _FLUSH = re.compile(rb"\0\0\xff\xff")
 
 def chunk_after(file: RecordFile, offset: int) -> tuple[int, Spans] | None:
     """Where the next chunk starts, and its first records. Their numbers cannot be known."""
-    window = file.place.read([(offset, min(offset + WINDOW, file.size))]).data
+    window = file.path.read([(offset, min(offset + WINDOW, file.size))]).data
     for marker in _FLUSH.finditer(window):  # the CRCs tell a true marker from a chance one
         inflater = zlib.decompressobj(-zlib.MAX_WBITS)
         try:

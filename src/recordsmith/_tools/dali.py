@@ -7,7 +7,7 @@ from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.locate import Paths, locate
 from recordsmith._dataset.stored import StoredRecords
 from recordsmith._errors import Error, UsageError
-from recordsmith._storage import PathLike, Place, place_of
+from recordsmith._storage import PathLike, StoragePath, storage_path
 from recordsmith._text import counted, printable, some
 from recordsmith._tfrecord.framing import FOOTER, HEADER
 
@@ -30,7 +30,7 @@ class Indexed:
 
 
 def write_dali_index(path: Paths, out: PathLike) -> Indexed:
-    folder, located = place_of(out), locate(path)
+    folder, located = storage_path(out), locate(path)
     for split in located.splits:
         StoredRecords(located, split)  # refuses arrays, and files that differ from the manifest
     plain = [file for file in located.files if file.compression == "none"]
@@ -39,12 +39,12 @@ def write_dali_index(path: Paths, out: PathLike) -> Indexed:
             f"DALI reads only uncompressed files, and {located.shown} has none. "
             "Make some with: recordsmith build repack SOURCE -o OUT"
         )
-    if located.manifest and any(file.place.parent == folder for file in plain):
+    if located.manifest and any(file.path.parent == folder for file in plain):
         raise UsageError(
             f"index files in {folder} would match the patterns that find its record files, "
             "such as train*. Choose another folder."
         )
-    names = [f"{file.place.name}.idx" for file in plain]
+    names = [f"{file.path.name}.idx" for file in plain]
     name, uses = Counter(names).most_common(1)[0]
     if uses > 1:
         raise Error(
@@ -52,14 +52,14 @@ def write_dali_index(path: Paths, out: PathLike) -> Indexed:
             "Index each of their folders into a folder of its own."
         )
     records = sum(_write(file, folder, name) for file, name in zip(plain, names, strict=True))
-    compressed = (str(file.place) for file in located.files if file.compression != "none")
+    compressed = (str(file.path) for file in located.files if file.compression != "none")
     return Indexed(str(folder), tuple(names), records, tuple(compressed))
 
 
-def _write(file: RecordFile, folder: Place, name: str) -> int:
+def _write(file: RecordFile, folder: StoragePath, name: str) -> int:
     """The index appears whole or not at all, since DALI would take a short one at its word."""
-    place, records = folder / name, 0
-    draft = place.draft()
+    path, records = folder / name, 0
+    draft = path.draft()
     sink = draft.create()
     try:
         for block in file.blocks():
@@ -70,8 +70,8 @@ def _write(file: RecordFile, folder: Place, name: str) -> int:
         sink.commit()
     except BaseException:
         sink.abandon()
-        if draft != place:
+        if draft != path:
             folder.delete([draft.name])
         raise
-    draft.move(place)
+    draft.move(path)
     return records

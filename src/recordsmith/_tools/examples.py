@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from recordsmith._arrays import Spans
 from recordsmith._dataset.columns import to_records
 from recordsmith._dataset.schema import Schema, has_sequences
-from recordsmith._tfrecord.decode import Found, NoExampleError, decode
-from recordsmith._tfrecord.spans import Spans
+from recordsmith._tfrecord.decode import NoExampleError, ParsedFeature, decode
 
 Record = dict[str, Any] | bytes
 """With its values as stored, or the payload of one that is no Example."""
@@ -14,7 +14,7 @@ Record = dict[str, Any] | bytes
 
 def runs_of_examples(
     payloads: Spans, sequences: bool
-) -> Iterator[tuple[range, dict[str, Found] | None]]:
+) -> Iterator[tuple[range, dict[str, ParsedFeature] | None]]:
     """Rows with their features, in order. A payload that does not parse comes alone, with None."""
     pending = [range(len(payloads))]
     while pending:

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.locate import Located
 from recordsmith._random import draw, key
-from recordsmith._tfrecord.spans import Ints, Spans
 from recordsmith._tools.chunks import WINDOW, chunk_after
 from recordsmith._tools.splits import open_split
 

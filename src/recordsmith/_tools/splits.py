@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.locate import Located
 from recordsmith._dataset.stored import StoredRecords, choose_split
 from recordsmith._errors import Error
-from recordsmith._tfrecord.spans import Ints, Spans
 
 
 class IndexRows:
@@ -20,7 +20,7 @@ class IndexRows:
         self.files = files
         (self._file,) = files
         if mismatch := self._file.mismatch():
-            raise Error(f"{self._file.place}: {mismatch}")
+            raise Error(f"{self._file.path}: {mismatch}")
         self._row_bytes = self._file.size // len(self)
 
     def __len__(self) -> int:
@@ -28,17 +28,17 @@ class IndexRows:
 
     def take(self, rows: Ints) -> Spans:
         size = self._row_bytes
-        data = self._file.place.read([(row * size, (row + 1) * size) for row in rows.tolist()])
+        data = self._file.path.read([(row * size, (row + 1) * size) for row in rows.tolist()])
         return Spans.of_rows(data.reshape(len(rows), size))
 
     def stream(self, first: int, stop: int | None) -> Iterator[Spans]:
         stop = len(self) if stop is None else min(stop, len(self))
-        step = self._file.place.block // self._row_bytes + 1
+        step = self._file.path.block // self._row_bytes + 1
         for start in range(first, stop, step):
             yield self.take(np.arange(start, min(start + step, stop)))
 
     def describe(self, row: int) -> str:
-        return f"{self._file.place}: row {row}"
+        return f"{self._file.path}: row {row}"
 
     @staticmethod
     def columns(payload: bytes) -> dict[str, Ints]:

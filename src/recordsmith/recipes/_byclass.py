@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from recordsmith._tfrecord.spans import Ints
+from recordsmith._arrays import Ints
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.known import classwise_schema
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
 from recordsmith._engine.recipe import Recipe, option
@@ -15,7 +16,6 @@ from recordsmith._errors import Error
 from recordsmith._sources.digits import Digits, open_digits
 from recordsmith._storage import PathLike
 from recordsmith._text import some
-from recordsmith._tfrecord.spans import Ints, Spans
 
 _SPLITS = {"train": "train", "test": "val"}
 

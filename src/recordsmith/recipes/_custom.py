@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from recordsmith._arrays import Ints
 from recordsmith._dataset.schema import Feature, Schema, merge
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, sized_shards
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error, UsageError
 from recordsmith._tfrecord.encode import encode_record, kind_of, values_of
-from recordsmith._tfrecord.spans import Ints
 
 _LEAST_LOAD = 4096
 """A call costs time however small its record is, and chunks should not take long."""

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from recordsmith._arrays import Ints
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._engine.plan import Plan, Request, Split, sized_shards
 from recordsmith._engine.recipe import option, seed_option
@@ -23,7 +24,6 @@ from recordsmith._sources.pictures.source import with_classes
 from recordsmith._storage import PathLike
 from recordsmith._text import counted, printable, some
 from recordsmith._tfrecord.encode import Columns
-from recordsmith._tfrecord.spans import Ints
 from recordsmith.recipes._images_options import (
     parse_columns,
     parse_holdouts,

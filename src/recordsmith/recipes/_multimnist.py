@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from recordsmith import _native
+from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.known import MULTIMNIST
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
 from recordsmith._engine.recipe import Recipe, option, seed_option
@@ -16,7 +17,6 @@ from recordsmith._errors import Error
 from recordsmith._random import draw, key, permute
 from recordsmith._sources.digits import Digits, open_digits
 from recordsmith._storage import PathLike
-from recordsmith._tfrecord.spans import Ints, Spans
 from recordsmith.recipes._byclass import ByClass
 from recordsmith.recipes._pairs import MAX_SHIFT, PER_DIGIT, PairsFile
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
+from recordsmith._arrays import Ints
 from recordsmith._errors import Error, os_errors
 from recordsmith._storage import PathLike
 from recordsmith._text import printable
-from recordsmith._tfrecord.spans import Ints
 
 PER_DIGIT = 1000
 MAX_SHIFT = 8

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from recordsmith._arrays import Ints
 from recordsmith._errors import Error
 from recordsmith._random import key, permute
 from recordsmith._sources.pictures.collection import Collection
 from recordsmith._text import counted, some
-from recordsmith._tfrecord.spans import Ints
 
 Holdouts = Sequence[tuple[str, float]]
 

@@ -8,17 +8,18 @@ from typing import TypeVar
 
 import numpy as np
 
+from recordsmith._arrays import Ints
 from recordsmith._dataset.schema import Schema
 from recordsmith._engine.plan import Chunk, Plan, Request, Series, Skipped, Split
 from recordsmith._engine.recipe import Recipe, option
-from recordsmith._imaging import MAX_PIXELS, BadPicture, codecs
+from recordsmith._imaging import MAX_PIXELS, codecs
 from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._sources.pictures.columns import NO_LABELS
 from recordsmith._sources.pictures.names import text
 from recordsmith._sources.pictures.survey import Context, Fault
 from recordsmith._storage import PathLike
 from recordsmith._tfrecord.encode import Columns
-from recordsmith._tfrecord.spans import Ints
+from recordsmith.recipes._convert import convert_each
 
 T = TypeVar("T")
 A_PATH = {"parse": os.fspath, "shapes_bytes": False}
@@ -80,23 +81,6 @@ def as_path(path: PathLike | None) -> Path | None:
 
 def context_of(request: Request) -> Context:
     return Context(request.out, request.scratch, request.notice, request.progress)
-
-
-def convert_each(
-    pictures: Pictures, convert: Callable[[bytes], T]
-) -> tuple[Pictures, list[T], list[Skipped]]:
-    """The good pictures, what their contents gave, and those that raised `BadPicture`."""
-    converted, reasons = [], {}
-    for row, data in enumerate(pictures.files.read()):
-        try:
-            converted.append(convert(data))
-        except BadPicture as error:
-            reasons[row] = str(error)
-    if not reasons:
-        return pictures, converted, []
-    names = pictures.files.names.tolist()
-    skipped = [Skipped(text(names[row]), reason) for row, reason in reasons.items()]
-    return pictures[np.delete(np.arange(len(pictures)), list(reasons))], converted, skipped
 
 
 def make_records(

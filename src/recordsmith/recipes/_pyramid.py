@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from recordsmith._arrays import Bytes, Ints
 from recordsmith._dataset.schema import Feature
 from recordsmith._engine.plan import Chunk, Plan, Request, one_file
 from recordsmith._engine.recipe import option
@@ -16,10 +17,10 @@ from recordsmith._imaging import Fit, write_pyramid
 from recordsmith._sources.pictures.collection import Pictures
 from recordsmith._sources.pictures.columns import ListOptions
 from recordsmith._sources.pictures.source import without_labels
-from recordsmith._tfrecord.form import Form
-from recordsmith._tfrecord.spans import Bytes, Ints
+from recordsmith._tfrecord.template import ExampleTemplate
 from recordsmith._tfrecord.tensor import tensor_header
-from recordsmith.recipes._pictures import PictureRecipe, as_path, context_of, convert_each, plan_of
+from recordsmith.recipes._convert import convert_each
+from recordsmith.recipes._pictures import PictureRecipe, as_path, context_of, plan_of
 
 SIZES = tuple(1 << power for power in range(2, 13))
 
@@ -59,10 +60,10 @@ class Pyramid(PictureRecipe):
         shapes = [(self.channels, size, size) for size in sizes]
         schema = {f"image_{s[1]}": Feature("bytes", s, "tensor", "float32") for s in shapes}
         values = [(tensor_header(shape), 4 * math.prod(shape)) for shape in shapes]
-        form = Form(dict(zip(schema, values, strict=True)))
+        template = ExampleTemplate(dict(zip(schema, values, strict=True)))
         write = partial(
             write_pyramid,
-            levels=[(size, form.blanks[f"image_{size}"]) for size in sizes],
+            levels=[(size, template.blanks[f"image_{size}"]) for size in sizes],
             channels=self.channels,
             fit=self.fit,
             antialias=self.antialias,
@@ -70,7 +71,7 @@ class Pyramid(PictureRecipe):
         )
         split = self._split(
             pictures,
-            partial(_make, pictures, form, write),
+            partial(_make, pictures, template, write),
             one_file("pyramid.tfrecords", range(len(pictures)), request.shards),
             schema,
             sum(4 * self.channels * size * size + 45 for size in sizes),
@@ -80,9 +81,12 @@ class Pyramid(PictureRecipe):
 
 
 def _make(
-    pictures: Pictures, form: Form, write: Callable[[bytes, Bytes], None], slots: Ints
+    pictures: Pictures,
+    template: ExampleTemplate,
+    write: Callable[[bytes, Bytes], None],
+    slots: Ints,
 ) -> Chunk:
-    frames, good = np.empty((len(slots), form.size), np.uint8), 0
+    frames, good = np.empty((len(slots), template.size), np.uint8), 0
 
     def fill(data: bytes) -> None:
         nonlocal good
@@ -90,4 +94,4 @@ def _make(
         good += 1
 
     *_, skipped = convert_each(pictures[slots], fill)
-    return Chunk.framed(form.complete(frames[:good]), skipped)
+    return Chunk.framed(template.complete(frames[:good]), skipped)

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from recordsmith._arrays import Ints
 from recordsmith._dataset.locate import Paths, locate
 from recordsmith._dataset.salvage import Salvage
 from recordsmith._engine.plan import Chunk, Plan, Request, Skipped, Split, sized_shards
 from recordsmith._engine.recipe import Recipe
 from recordsmith._errors import Error, UsageError
-from recordsmith._storage import LocalPlace
+from recordsmith._storage import LocalPath
 from recordsmith._text import some
 from recordsmith._tfrecord.framing import frame
-from recordsmith._tfrecord.spans import Ints
 
 _MOST_SIZES = 1 << 22
 """Beyond so many records, one mean size stands for all."""
@@ -37,7 +37,7 @@ class Repack(Recipe):
         manifest, groups = located.manifest, located.splits
         if manifest and not manifest.tfrecord:
             raise Error(f"{located.shown} holds arrays, not records")
-        places = {file.place.parent for file in located.files}
+        places = {file.path.parent for file in located.files}
         if request.root and request.root.resolved() in {place.resolved() for place in places}:
             raise UsageError(f"repack cannot write into {request.root}, which holds its source")
         if not manifest:
@@ -56,7 +56,7 @@ class Repack(Recipe):
                 sizes=sizes,
                 skipped=salvage.lost + [Skipped(*gap) for gap in located.gaps],
             )
-        inputs = [Path(place.path) for place in places if isinstance(place, LocalPlace)]
+        inputs = [Path(place.path) for place in places if isinstance(place, LocalPath)]
         return Plan(splits, manifest.class_names if manifest else (), inputs)
 
 

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from recordsmith._arrays import Ints
 from recordsmith._sources.digits.source import DigitSource, Labels, Part, Pixels
-from recordsmith._tfrecord.spans import Ints
 
 _COUNTS = {"train": 1000, "test": 200}
 _SIDE = 28

@@ -7,15 +7,15 @@ from typing import Literal, Self
 import numpy as np
 import xxhash
 
+from recordsmith._arrays import Ints, Spans
 from recordsmith._sources.pictures.files import Files
 from recordsmith._sources.pictures.survey import Fault
-from recordsmith._tfrecord.spans import Ints, Spans
 
 _PARSERS = {"int64": int, "float": float, "bytes": bytes}
 
 
 @dataclass(frozen=True)
-class Kept:
+class KeptColumn:
     """A further column of a list."""
 
     kind: Literal["bytes", "float", "int64"]
@@ -35,7 +35,7 @@ class Pictures:
     labels: Ints | None = None
     classes: Mapping[int, bytes] = field(default_factory=dict)
     """The name that each label stands for."""
-    kept: Mapping[str, Kept] = field(default_factory=dict)
+    kept: Mapping[str, KeptColumn] = field(default_factory=dict)
     groups: Ints | None = None
     """Pictures with the same number must stay together."""
 

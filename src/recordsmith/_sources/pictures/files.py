@@ -10,15 +10,15 @@ from typing import NamedTuple, Self
 import numpy as np
 from zlib_ng import zlib_ng as zlib
 
+from recordsmith._arrays import Ints, Spans
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.names import shown
-from recordsmith._tfrecord.spans import Ints, Spans
 
 NONE = -1
 _ZIP_HEADER = struct.Struct("<4s22xHH")
 
 
-class Place(NamedTuple):
+class FileLocation(NamedTuple):
     """Where a file's bytes are."""
 
     size: int
@@ -49,33 +49,33 @@ class Files:
     """The absolute folder of the loose files, with a final `/`."""
     archives: Sequence[DiskFile]
     names: Spans
-    places: Ints
-    """A row for each file, with the columns of `Place`."""
+    locations: Ints
+    """A row for each file, with the columns of `FileLocation`."""
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self.locations)
 
     def __getitem__(self, rows: slice | Ints) -> Self:
-        return replace(self, names=self.names[rows], places=self.places[rows])
+        return replace(self, names=self.names[rows], locations=self.locations[rows])
 
     @property
     def sizes(self) -> Ints:
-        return self.places[:, 0]
+        return self.locations[:, 0]
 
     @property
     def mtimes(self) -> Ints:
-        return self.places[:, 1]
+        return self.locations[:, 1]
 
     def inputs(self) -> list[Path]:
         """What `read` opens."""
-        used = np.unique(self.places[:, 2]).tolist()
+        used = np.unique(self.locations[:, 2]).tolist()
         paths = (self.root if each == NONE else self.archives[each].path for each in used)
         return [Path(os.fsdecode(path)) for path in paths]
 
     def read(self) -> Iterator[bytes]:
         """The content of each file."""
-        for name, place in zip(self.names.tolist(), self.places.tolist(), strict=True):
-            size, mtime, archive, offset, deflated, crc = place
+        for name, location in zip(self.names.tolist(), self.locations.tolist(), strict=True):
+            size, mtime, archive, offset, deflated, crc = location
             if archive == NONE:
                 path = name if name.startswith(b"/") else self.root + name
                 yield _read((path, size, mtime), 0, size)
@@ -83,16 +83,6 @@ class Files:
                 yield _read(self.archives[archive], offset, size)
             else:
                 yield _unzip(self.archives[archive], name, offset, size, deflated, crc)
-
-
-def packed(strings: Sequence[bytes]) -> Spans:
-    bounds = np.zeros(len(strings) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, strings), np.int64, len(strings)), out=bounds[1:])
-    # `bytes.join` needs 80 bytes of its own for each part.
-    buffer = bytearray()
-    for at in range(0, len(strings), 4096):
-        buffer += b"".join(strings[at : at + 4096])
-    return Spans(np.frombuffer(buffer, np.uint8), bounds[:-1], bounds[1:])
 
 
 def damaged(archive: object, how: str) -> Error:

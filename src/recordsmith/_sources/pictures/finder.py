@@ -7,7 +7,7 @@ import stat
 import unicodedata
 from dataclasses import dataclass, field
 
-from recordsmith._sources.pictures.files import Place
+from recordsmith._sources.pictures.files import FileLocation
 from recordsmith._sources.pictures.limits import MAX_FILE_BYTES, too_large
 from recordsmith._sources.pictures.names import base, is_picture, parent, suffix
 from recordsmith._sources.pictures.table import raw
@@ -23,7 +23,7 @@ class Finder:
     _folders: dict[bytes, dict[bytes, bytes]] = field(default_factory=dict)
     _stored: dict[bytes, bytes] = field(default_factory=dict)
 
-    def find(self, cell: str) -> tuple[bytes, Place | str]:
+    def find(self, cell: str) -> tuple[bytes, FileLocation | str]:
         """The file's name, and its place or the reason why it has none."""
         name = posixpath.normpath(raw(cell).replace(b"\\", b"/")).removeprefix(self.root)
         if not cell or b"\0" in name:
@@ -48,9 +48,9 @@ class Finder:
         return name, found
 
     def finds(self, cell: str) -> bool:
-        return isinstance(self.find(cell)[1], Place)
+        return isinstance(self.find(cell)[1], FileLocation)
 
-    def _look(self, name: bytes) -> Place | str:
+    def _look(self, name: bytes) -> FileLocation | str:
         try:
             found = os.stat(name if name.startswith(b"/") else self.root + name)
         except OSError as error:
@@ -59,7 +59,7 @@ class Finder:
             return "not a file"
         if found.st_size > MAX_FILE_BYTES:
             return too_large(found.st_size)
-        return Place(found.st_size, found.st_mtime_ns)
+        return FileLocation(found.st_size, found.st_mtime_ns)
 
     def _as_stored(self, folder: bytes) -> bytes:
         """The folder's path, with its accents in the form that the disk has."""

@@ -5,7 +5,7 @@ import os
 import stat
 
 from recordsmith._errors import os_errors
-from recordsmith._sources.pictures.files import Place
+from recordsmith._sources.pictures.files import FileLocation
 from recordsmith._sources.pictures.names import is_litter_file, is_litter_folder, shown
 from recordsmith._sources.pictures.survey import Fault, Survey
 
@@ -58,7 +58,7 @@ def _add_files(root: bytes, folder: bytes, survey: Survey) -> list[os.DirEntry[b
                     survey.faults.append(Fault(name, _broken(entry.path, error)))
                 continue
             if stat.S_ISREG(found.st_mode):
-                survey.add(name, Place(found.st_size, found.st_mtime_ns))
+                survey.add(name, FileLocation(found.st_size, found.st_mtime_ns))
             elif is_litter_folder(entry.name):
                 continue
             elif stat.S_ISDIR(found.st_mode):

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from recordsmith._arrays import Spans
 from recordsmith._errors import Error, os_errors
-from recordsmith._sources.pictures.files import NONE, DiskFile, Files, Place, packed
+from recordsmith._sources.pictures.files import NONE, DiskFile, FileLocation, Files
 from recordsmith._sources.pictures.folders import walk
 from recordsmith._sources.pictures.limits import MAX_FILE_BYTES, too_large
 from recordsmith._sources.pictures.names import (
@@ -72,7 +73,7 @@ def list_files(path: Path, context: Context) -> Listing:
     survey.finish()
 
     names = survey.names
-    places = np.frombuffer(survey.places, np.int64).reshape(-1, len(Place._fields))
+    locations = np.frombuffer(survey.locations, np.int64).reshape(-1, len(FileLocation._fields))
     order = sorted(range(len(names)), key=names.__getitem__)
     # Of members with one name the last counts, as it does when the archive is unpacked.
     latest = [row for row, after in pairwise(order) if names[row] != names[after]] + order[-1:]
@@ -80,9 +81,9 @@ def list_files(path: Path, context: Context) -> Listing:
     del order, latest
     rows = rows[~np.isin(rows, opened)]
     pictures = np.fromiter(map(is_picture, names), bool, len(names))[rows]
-    large = places[rows, 0] > MAX_FILE_BYTES
-    faults = [Fault(names[row], too_large(places[row, 0])) for row in rows[pictures & large]]
-    files = Files(root, survey.archives, packed(names), places)
+    large = locations[rows, 0] > MAX_FILE_BYTES
+    faults = [Fault(names[row], too_large(locations[row, 0])) for row in rows[pictures & large]]
+    files = Files(root, survey.archives, Spans.of_strings(names), locations)
     names.clear()
     return Listing(
         path,
@@ -116,7 +117,7 @@ def _scan_archive(path: Path, survey: Survey) -> None:
     survey.archives.append(
         DiskFile(os.fsencode(plain.absolute()), found.st_size, found.st_mtime_ns)
     )
-    whole = Place(found.st_size, mtime, archive=0)
+    whole = FileLocation(found.st_size, mtime, archive=0)
     if is_zip:
         scan_zip(path, whole, survey)
     else:
@@ -128,14 +129,14 @@ def _open_tars(path: Path, root: bytes, every: bool, survey: Survey) -> list[int
     tars = {name: row for row, name in enumerate(survey.names) if name.endswith(b".tar")}
     opened = []
     for name, row in sorted(tars.items()):
-        folder, place = name.removesuffix(b".tar") + b"/", survey.place(row)
+        folder, location = name.removesuffix(b".tar") + b"/", survey.location(row)
         wanted = every or SYNSET.fullmatch(base(folder[:-1]))
-        if not wanted or folder in survey.folders or place.crc != NONE:
+        if not wanted or folder in survey.folders or location.crc != NONE:
             continue
-        if place.archive == NONE:
-            survey.archives.append(DiskFile(root + name, place.size, place.mtime))
-            place = place._replace(archive=len(survey.archives) - 1)
-        scan_tar(place, f"{text(name)} in {path}", folder, survey)
+        if location.archive == NONE:
+            survey.archives.append(DiskFile(root + name, location.size, location.mtime))
+            location = location._replace(archive=len(survey.archives) - 1)
+        scan_tar(location, f"{text(name)} in {path}", folder, survey)
         opened.append(row)
     return opened
 

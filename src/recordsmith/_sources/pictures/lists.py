@@ -10,11 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
+from recordsmith._arrays import Spans
 from recordsmith._errors import Error, os_errors
 from recordsmith._sources.pictures.classes import WHOLE
 from recordsmith._sources.pictures.collection import Collection, Pictures, labelled
 from recordsmith._sources.pictures.columns import Columns, ListOptions, find_columns
-from recordsmith._sources.pictures.files import Files, Place, packed
+from recordsmith._sources.pictures.files import FileLocation, Files
 from recordsmith._sources.pictures.finder import Finder
 from recordsmith._sources.pictures.names import shown, tidy
 from recordsmith._sources.pictures.numbers import plain_numbers, typed
@@ -82,19 +83,21 @@ class _Entries:
         split = self._text(
             row, "train" if columns.split is None else row.cell(columns.split).lower()
         )
-        name, place = finder.find(path)
+        name, location = finder.find(path)
         if any(row.cells[columns.width :]):
-            place = f"more than {counted(columns.width, 'cell')}; quote any that holds a separator"
+            location = (
+                f"more than {counted(columns.width, 'cell')}; quote any that holds a separator"
+            )
         elif not _SPLIT_NAME.fullmatch(split):
-            place = (
+            location = (
                 f"'{shown(split)}' cannot name a split; use a-z, 0-9, - and _"
                 if split
                 else "no split"
             )
-        if isinstance(place, str):
-            self._fault(row.line, split, name, place)
+        if isinstance(location, str):
+            self._fault(row.line, split, name, location)
             return
-        self.survey.add(name, place)
+        self.survey.add(name, location)
         self.lines.append(row.line)
         self.labels.append(self._text(row, tidy(label)))
         self.splits.append(split)
@@ -105,7 +108,9 @@ class _Entries:
 
     def collect(self, root: bytes, decimal_comma: bool) -> Collection:
         names, notice = self.survey.names, self.survey.context.notice
-        places = np.frombuffer(self.survey.places, np.int64).reshape(-1, len(Place._fields))
+        locations = np.frombuffer(self.survey.locations, np.int64).reshape(
+            -1, len(FileLocation._fields)
+        )
         labels = plain_numbers(self.labels, decimal_comma)
         if all(map(WHOLE.fullmatch, set(labels) - {b""})):
             self.labels = labels
@@ -124,7 +129,7 @@ class _Entries:
         if len(self.labels) == len(set(self.labels)) > _FEW_ROWS:
             notice("no two pictures have the same label. If those are ids, add --label-column none")
         everything = replace(
-            labelled(Files(root, (), packed(names), places), self.labels),
+            labelled(Files(root, (), Spans.of_strings(names), locations), self.labels),
             kept={
                 key: typed(key, plain_numbers(cells, decimal_comma), notice)
                 for key, cells in self.kept.items()

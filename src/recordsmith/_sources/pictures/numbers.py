@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from recordsmith._sources.pictures.collection import Kept
-from recordsmith._sources.pictures.files import packed
+from recordsmith._arrays import Spans
+from recordsmith._sources.pictures.collection import KeptColumn
 from recordsmith._sources.pictures.names import shown
 
 _INTEGER = re.compile(rb"[-+]?\d+")
@@ -27,9 +27,9 @@ def plain_numbers(cells: list[bytes], decimal_comma: bool) -> list[bytes]:
     return cells
 
 
-def typed(key: str, cells: Sequence[bytes], notice: Callable[[str], None]) -> Kept:
+def typed(key: str, cells: Sequence[bytes], notice: Callable[[str], None]) -> KeptColumn:
     values = set(cells) - {b""}
-    kept = Kept("bytes", b"" in cells, packed(cells))
+    kept = KeptColumn("bytes", b"" in cells, Spans.of_strings(cells))
     if all(map(_INTEGER.fullmatch, values)):
         if all(len(value) < 100 and -(1 << 63) <= int(value) < 1 << 63 for value in values):
             return replace(kept, kind="int64")

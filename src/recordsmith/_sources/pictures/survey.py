@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from recordsmith._sources.pictures.files import DiskFile, Place
+from recordsmith._sources.pictures.files import DiskFile, FileLocation
 from recordsmith._sources.pictures.names import base, is_litter_file, is_litter_folder, parent
 
 PROGRESS_STEP = 1024
-_WIDTH = len(Place._fields)
+_WIDTH = len(FileLocation._fields)
 _LONGEST_CHAIN = 40
 
 
@@ -39,23 +39,23 @@ class Survey:
 
     context: Context
     names: list[bytes] = field(default_factory=list)
-    places: "array[int]" = field(default_factory=lambda: array("q"))
+    locations: "array[int]" = field(default_factory=lambda: array("q"))
     archives: list[DiskFile] = field(default_factory=list)
     folders: set[bytes] = field(default_factory=set)
     """Each with a final `/`."""
     faults: list[Fault] = field(default_factory=list)
 
-    def add(self, name: bytes, place: Place) -> None:
+    def add(self, name: bytes, location: FileLocation) -> None:
         self.names.append(name)
-        self.places.extend(place)
+        self.locations.extend(location)
         if not len(self.names) % PROGRESS_STEP:
             self.context.progress(PROGRESS_STEP)
 
     def finish(self) -> None:
         self.context.progress(len(self.names) % PROGRESS_STEP)
 
-    def place(self, row: int) -> Place:
-        return Place(*self.places[row * _WIDTH : (row + 1) * _WIDTH])
+    def location(self, row: int) -> FileLocation:
+        return FileLocation(*self.locations[row * _WIDTH : (row + 1) * _WIDTH])
 
     def admit(self, name: bytes) -> bool:
         """Note the folders that an archive's member lies in. False for litter and for a folder."""
@@ -77,7 +77,7 @@ class Survey:
             for _ in range(_LONGEST_CHAIN):
                 target = links.get(target, target)
             if target in rows:
-                self.add(name, self.place(rows[target]))
+                self.add(name, self.location(rows[target]))
             elif not is_litter_folder(base(name)):
                 reason = "a link to no file in the archive; pack it with links followed (tar -h)"
                 self.faults.append(Fault(name, reason))

@@ -10,7 +10,7 @@ import xxhash
 from zlib_ng import gzip_ng, zlib_ng
 
 from recordsmith._errors import os_errors
-from recordsmith._sources.pictures.files import Place, damaged
+from recordsmith._sources.pictures.files import FileLocation, damaged
 from recordsmith._sources.pictures.limits import check_expansion
 from recordsmith._sources.pictures.names import shown
 from recordsmith._sources.pictures.survey import Fault, Survey, link_target, member_name
@@ -20,7 +20,7 @@ from recordsmith._sources.pictures.survey import Fault, Survey, link_target, mem
 _LONGEST_END = 2 * tarfile.BLOCKSIZE + (64 << 10)
 
 
-def scan_tar(tar: Place, title: str, folder: bytes, survey: Survey) -> None:
+def scan_tar(tar: FileLocation, title: str, folder: bytes, survey: Survey) -> None:
     """Add the members of the tar that lies at `tar`, as if unpacked into `folder`."""
     links = {}
     with open(survey.archives[tar.archive].path, "rb") as file:
@@ -33,7 +33,9 @@ def scan_tar(tar: Place, title: str, folder: bytes, survey: Survey) -> None:
             elif member.islnk():
                 links[name] = folder + member_name(_raw(member.linkname))
             elif member.isreg() and not member.issparse():
-                survey.add(name, Place(member.size, tar.mtime, tar.archive, member.offset_data))
+                survey.add(
+                    name, FileLocation(member.size, tar.mtime, tar.archive, member.offset_data)
+                )
             else:
                 survey.faults.append(Fault(name, "a sparse file, pipe or device in the archive"))
     if links:

@@ -6,7 +6,7 @@ import zlib
 from pathlib import Path
 
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.files import NONE, Place, damaged
+from recordsmith._sources.pictures.files import NONE, FileLocation, damaged
 from recordsmith._sources.pictures.limits import MAX_FILE_BYTES, check_expansion
 from recordsmith._sources.pictures.names import is_picture, shown
 from recordsmith._sources.pictures.survey import Survey, link_target, member_name
@@ -16,7 +16,7 @@ _UNIX = 3
 _LONGEST_LINK = 4096
 
 
-def scan_zip(path: Path, whole: Place, survey: Survey) -> None:
+def scan_zip(path: Path, whole: FileLocation, survey: Survey) -> None:
     """Add the members of the zip at `path`."""
     links, expanded = {}, 0
     try:
@@ -25,14 +25,14 @@ def scan_zip(path: Path, whole: Place, survey: Survey) -> None:
                 name = _name(member)
                 if not survey.admit(name):
                     continue
-                place = _place(path, whole, member)
+                location = _location(path, whole, member)
                 if stat.S_ISLNK(member.external_attr >> 16):
                     with archive.open(member) as link:
                         links[name] = link_target(name, link.read(_LONGEST_LINK))
                     continue
-                survey.add(name, place)
-                if is_picture(name) and place.size <= MAX_FILE_BYTES:
-                    expanded += place.size
+                survey.add(name, location)
+                if is_picture(name) and location.size <= MAX_FILE_BYTES:
+                    expanded += location.size
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError):
         raise damaged(path, "the zip's table of contents is missing or wrong") from None
     check_expansion(path, whole.size, expanded)
@@ -48,7 +48,7 @@ def _name(member: zipfile.ZipInfo) -> bytes:
     return clean + b"/" if clean and name.endswith(b"/") else clean
 
 
-def _place(path: Path, whole: Place, member: zipfile.ZipInfo) -> Place:
+def _location(path: Path, whole: FileLocation, member: zipfile.ZipInfo) -> FileLocation:
     stored = member.compress_type == zipfile.ZIP_STORED
     if member.flag_bits & _ENCRYPTED:
         raise Error(f"{shown(path)} needs a password. Unpack it and give the folder.")
@@ -61,6 +61,6 @@ def _place(path: Path, whole: Place, member: zipfile.ZipInfo) -> Place:
     if not 0 <= member.header_offset <= whole.size - length or member.file_size >= 1 << 62:
         raise damaged(path, f"{shown(member.filename)} lies outside it")
     deflated = NONE if stored else length
-    return Place(
+    return FileLocation(
         member.file_size, whole.mtime, whole.archive, member.header_offset, deflated, member.CRC
     )

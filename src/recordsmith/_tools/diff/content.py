@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from recordsmith._tfrecord.decode import Found, NoExampleError, decode
-from recordsmith._tfrecord.spans import Spans
+from recordsmith._arrays import Spans
+from recordsmith._tfrecord.decode import NoExampleError, ParsedFeature, decode
 from recordsmith._tools.examples import runs_of_examples
 from recordsmith._tools.values import shortened
 
@@ -95,7 +95,7 @@ def _same_strings(a: Spans, b: Spans) -> bool:
     )
 
 
-def _same_feature(a: Found, b: Found) -> bool:
+def _same_feature(a: ParsedFeature, b: ParsedFeature) -> bool:
     return (a.sequence == b.sequence and _same_strings(a.strings, b.strings)) and all(
         getattr(a, name).tobytes() == getattr(b, name).tobytes()
         for name in ("rows", "kinds", "counts", "ints", "floats")

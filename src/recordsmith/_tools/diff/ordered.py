@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from recordsmith._tfrecord.spans import Spans
+from recordsmith._arrays import Spans
 from recordsmith._tools.diff.content import comparable, contents, surely_alike
 from recordsmith._tools.splits import SplitRecords
 

@@ -4,7 +4,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from recordsmith._tfrecord.spans import Ints
+from recordsmith._arrays import Ints
 from recordsmith._tools.diff.content import comparable, contents
 from recordsmith._tools.splits import SplitRecords
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith import _imaging
+from recordsmith._arrays import Spans
 from recordsmith._dataset.schema import Feature, Schema, has_sequences
-from recordsmith._tfrecord.decode import KINDS, START_OF_STEPS, Found
-from recordsmith._tfrecord.spans import Spans
+from recordsmith._tfrecord.decode import KINDS, START_OF_STEPS, ParsedFeature
 from recordsmith._tools.examples import runs_of_examples
 from recordsmith._tools.inspect.result import FeatureSummary, Images, Range, RecordKind
 from recordsmith._tools.labels import label_key, labels_in
@@ -63,7 +63,7 @@ class _FeatureTally:
         self._formats: Counter[str] = Counter()
         self._ranges: dict[str, Any] = defaultdict(lambda: None)
 
-    def add(self, found: Found) -> None:
+    def add(self, found: ParsedFeature) -> None:
         values = found.kinds != START_OF_STEPS
         self._kinds.update(np.unique(found.kinds[values]).tolist())
         self._without_kind += int((found.kinds == 0).sum())

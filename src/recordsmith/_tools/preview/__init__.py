@@ -6,7 +6,7 @@ from dataclasses import InitVar, dataclass
 
 from recordsmith._dataset.locate import Paths, locate
 from recordsmith._errors import Error, UsageError
-from recordsmith._storage import PathLike, place_of
+from recordsmith._storage import PathLike, storage_path
 from recordsmith._text import counted, printable, some
 from recordsmith._tools.inspect import page, summarise
 from recordsmith._tools.preview.gallery import document, gallery, image
@@ -54,7 +54,7 @@ def preview(
     `out` ends in .png for a contact sheet, .gif for one whose videos play, or .html for a page
     that also has the schema and the class balance.
     """
-    place = None if out is None else place_of(out)
+    place = None if out is None else storage_path(out)
     format = os.path.splitext(place.name)[1][1:].lower() if place else "png"
     if format not in _FORMATS:
         raise UsageError(f"expected a file that ends in .png, .gif or .html, got {place}")

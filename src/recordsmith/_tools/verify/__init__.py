@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from recordsmith._dataset.locate import Located, Paths, locate
 from recordsmith._dataset.manifest import MANIFEST
-from recordsmith._engine.threads import available_cores
-from recordsmith._storage import place_of
+from recordsmith._storage import storage_path
+from recordsmith._storage.system import available_cores
 from recordsmith._text import counted, some
 from recordsmith._tools.verify.check import Checked, Checker
 from recordsmith._tools.verify.meter import Meter
@@ -61,7 +61,7 @@ def _data_sets(path: Paths) -> list[list[str]]:
     ours: list[list[str]] = []
     others: list[str] = []
     for each in given:
-        if (place_of(each) / MANIFEST).size() is None:
+        if (storage_path(each) / MANIFEST).size() is None:
             others.append(os.fspath(each))
         else:
             ours.append([os.fspath(each)])
@@ -82,16 +82,16 @@ def _check_all(located: Located, deep: bool) -> list[Checked]:
 
 
 def _notices(located: Located, checked: Sequence[Checked], deep: bool) -> Iterator[str]:
-    if empty := [str(each.file.place) for each in checked if not (each.records or each.problems)]:
+    if empty := [str(each.file.path) for each in checked if not (each.records or each.problems)]:
         yield f"no records in {counted(len(empty), 'file')}: {some(empty, 3)}"
-    if deep and (opaque := [str(each.file.place) for each in checked if each.opaque]):
+    if deep and (opaque := [str(each.file.path) for each in checked if each.opaque]):
         yield f"no Examples, so nothing to decode, in {some(opaque, 3)}"
     if located.ignored:
         yield f"not record files, so not checked: {some(located.ignored)}"
 
 
 def _rescue_command(paths: Sequence[str], earlier: int) -> str:
-    name = re.search(r"\w[\w-]{,99}", place_of(paths[0]).name, re.ASCII)
+    name = re.search(r"\w[\w-]{,99}", storage_path(paths[0]).name, re.ASCII)
     out = f"{name[0] if name else 'records'}-rescued{earlier + 1 if earlier else ''}"
     return f"recordsmith build repack {' '.join(map(_quoted, paths))} -o {out} --on-error skip"
 

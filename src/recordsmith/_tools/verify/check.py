@@ -34,7 +34,7 @@ class Checked:
 
     def add(self, reason: str, record: int | None = None, offset: int | None = None) -> None:
         if len(self.problems) < _MOST_PROBLEMS:
-            self.problems.append(Problem(str(self.file.place), reason, record, offset))
+            self.problems.append(Problem(str(self.file.path), reason, record, offset))
         else:
             self.unlisted += 1
 
@@ -59,17 +59,17 @@ class Checker:
             else:
                 self._check_records(split, checked)
         except Error as error:  # it cannot be read, or is another kind of file
-            checked.add(str(error).removeprefix(f"{file.place} is "))
+            checked.add(str(error).removeprefix(f"{file.path} is "))
         if checked.unlisted:
             more = counted(checked.unlisted, "more problem")
-            checked.problems.append(Problem(str(file.place), f"and {more}"))
+            checked.problems.append(Problem(str(file.path), f"and {more}"))
         return checked
 
     def _check_records(self, split: str, checked: Checked) -> None:
         file = checked.file
-        sniff(file.place, file.size)
+        sniff(file.path, file.size)
         checked.compression_type = compression_type(file.compression)
-        large = file.compression == "none" and file.size > 4 * file.place.block
+        large = file.compression == "none" and file.size > 4 * file.path.block
         if large and not self.deep and (swept := sweep(file, self.pool, self.ahead, self.meter)):
             (checked.records, digest), end = swept, file.size
         else:

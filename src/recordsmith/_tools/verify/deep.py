@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from recordsmith import _imaging
+from recordsmith._arrays import Spans
 from recordsmith._dataset.columns import BadValueError, decode_value
 from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.manifest import Manifest
 from recordsmith._dataset.schema import Feature, Schema, has_sequences
-from recordsmith._tfrecord.decode import Found
-from recordsmith._tfrecord.spans import Spans
+from recordsmith._tfrecord.decode import ParsedFeature
 from recordsmith._tools.examples import runs_of_examples
 
 
@@ -41,7 +41,7 @@ def bad_values(payloads: Spans, schema: Schema) -> list[tuple[int, str]]:
     return sorted(faults)
 
 
-def _undecodable(key: str, found: Found, feature: Feature) -> Iterator[tuple[int, str]]:
+def _undecodable(key: str, found: ParsedFeature, feature: Feature) -> Iterator[tuple[int, str]]:
     strings = found.kinds == 1
     for row in found.rows[~strings & (found.counts > 0)].tolist():
         yield row, f"{key!r} holds numbers where other records hold bytes"
@@ -56,6 +56,6 @@ def _undecodable(key: str, found: Found, feature: Feature) -> Iterator[tuple[int
             yield row, f"{key!r} has the shape {shape}, not {feature.shape}"
 
 
-def _mostly_pictures(found: Found) -> bool:
+def _mostly_pictures(found: ParsedFeature) -> bool:
     values = found.strings[:16].tolist()
     return 2 * sum(bool(_imaging.probe(value)) for value in values) >= max(len(values), 1)

@@ -15,8 +15,8 @@ class Problem:
     """Where the record starts. In a compressed file it counts inflated bytes."""
 
     def __str__(self) -> str:
-        places = {"record": self.record, "at byte": self.offset}
-        where = ", ".join(f"{word} {at}" for word, at in places.items() if at is not None)
+        paths = {"record": self.record, "at byte": self.offset}
+        where = ", ".join(f"{word} {at}" for word, at in paths.items() if at is not None)
         return printable(": ".join(filter(None, (self.file, where, self.reason))))
 
 

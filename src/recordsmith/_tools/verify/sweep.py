@@ -7,9 +7,9 @@ from concurrent.futures import Executor, Future
 import numpy as np
 
 from recordsmith import _native
+from recordsmith._arrays import Bytes
 from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.filehash import FileHash
-from recordsmith._tfrecord.spans import Bytes
 from recordsmith._tools.verify.meter import Meter
 
 Piece = tuple[Bytes, int, int, int]
@@ -41,7 +41,7 @@ def sweep(file: RecordFile, pool: Executor, ahead: int, meter: Meter) -> tuple[i
 
 def _pieces(file: RecordFile, pool: Executor, ahead: int) -> Iterator[Piece]:
     pending: deque[Future[Piece]] = deque()
-    size = 2 * file.place.block  # larger pieces leave the cache before they are hashed
+    size = 2 * file.path.block  # larger pieces leave the cache before they are hashed
     for start in range(0, file.size, size):
         pending.append(pool.submit(_scan, file, start, min(start + size, file.size)))
         if len(pending) > ahead:
@@ -51,7 +51,7 @@ def _pieces(file: RecordFile, pool: Executor, ahead: int) -> Iterator[Piece]:
 
 
 def _scan(file: RecordFile, start: int, stop: int) -> Piece:
-    data = file.place.read([(start, stop)])
+    data = file.path.read([(start, stop)])
     first = _native.find_header(data)
     starts, _, consumed, _, _ = _native.scan(data[first:])
     return data, first, first + consumed, len(starts)

@@ -5,10 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar, Protocol, Self
 
-import numpy as np
-from numpy.typing import NDArray
-
-Data = bytes | bytearray | NDArray[np.uint8]
+from recordsmith._arrays import Bytes, Data
 
 
 class Sink(Protocol):
@@ -26,7 +23,7 @@ class Sink(Protocol):
         """Stop writing. Never raises."""
 
 
-class Place(ABC):
+class StoragePath(ABC):
     """A file or folder, which need not exist. It holds nothing open, so it pickles and forks."""
 
     renames: ClassVar[bool]
@@ -70,7 +67,7 @@ class Place(ABC):
         """What this matches as a pattern, in order."""
 
     @abstractmethod
-    def read(self, ranges: Sequence[tuple[int, int]]) -> NDArray[np.uint8]:
+    def read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
         """The given (start, stop) ranges, joined. Short if the file is."""
 
     @abstractmethod

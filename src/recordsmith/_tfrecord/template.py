@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from recordsmith import _native
+from recordsmith._arrays import Bytes, Spans
 from recordsmith._tfrecord.framing import FOOTER, HEADER
-from recordsmith._tfrecord.spans import Bytes, Spans
 from recordsmith._tfrecord.wire import sized
 
 
-class Form:
+class ExampleTemplate:
     def __init__(self, values: Mapping[str, tuple[bytes, int]]) -> None:
         """Each key has one bytes value: a prefix, then a blank of so many bytes."""
         entries = {key: (_entry(key, *values[key]), values[key][1]) for key in sorted(values)}

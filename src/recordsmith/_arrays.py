@@ -1,5 +1,6 @@
-"""Many byte strings in one buffer: how batches pass to and from the kernels without copies."""
+"""The array types that pass between all parts. Importing this module has no side effects."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,15 +11,12 @@ from recordsmith import _native
 
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
-
-# glibc hands freed memory back to the system once it exceeds twice the largest block freed so far,
-# so every batch would fault its pages in anew. Freeing one large, untouched block raises that mark.
-np.empty(24 << 20, np.uint8)
+Data = bytes | bytearray | Bytes
 
 
 @dataclass(frozen=True)
 class Spans:
-    """String `i` is `buffer[starts[i]:stops[i]]`."""
+    """Many byte strings in one buffer, where string `i` is `buffer[starts[i]:stops[i]]`."""
 
     buffer: Bytes
     starts: Ints
@@ -26,10 +24,19 @@ class Spans:
 
     @classmethod
     def of_rows(cls, array: NDArray[Any]) -> Self:
-        """The raw bytes of each `array[i]`."""
+        """Take the raw bytes of each `array[i]` as one string."""
         buffer = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         bounds = np.arange(len(array) + 1) * (len(buffer) // max(len(array), 1))
         return cls(buffer, bounds[:-1], bounds[1:])
+
+    @classmethod
+    def of_strings(cls, strings: Sequence[bytes]) -> Self:
+        bounds = np.zeros(len(strings) + 1, np.int64)
+        np.cumsum(np.fromiter(map(len, strings), np.int64, len(strings)), out=bounds[1:])
+        buffer = bytearray()
+        for at in range(0, len(strings), 4096):  # `bytes.join` needs 80 bytes for each part.
+            buffer += b"".join(strings[at : at + 4096])
+        return cls(np.frombuffer(buffer, np.uint8), bounds[:-1], bounds[1:])
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
@@ -48,6 +55,10 @@ class Spans:
     def __getitem__(self, rows: slice | Ints) -> Self:
         starts, stops = (np.ascontiguousarray(ends[rows]) for ends in (self.starts, self.stops))
         return type(self)(self.buffer, starts, stops)
+
+    @property
+    def lengths(self) -> Ints:
+        return self.stops - self.starts
 
     def tolist(self) -> list[bytes]:
         return _native.to_bytes(self.buffer, self.starts, self.stops)

@@ -15,8 +15,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from recordsmith._arrays import Data
 from recordsmith._errors import Error, UsageError, import_extra
-from recordsmith._storage.place import Data, Place, Sink
+from recordsmith._storage.path import Sink, StoragePath
 from recordsmith._text import printable
 
 # S3 takes at most 10,000 parts, each but the last of 5 MiB or more. Aiming at half as many leaves
@@ -31,7 +32,7 @@ _KEYS = "Check the keys and the region in the environment."
 
 
 @dataclass(frozen=True)
-class RemotePlace(Place):
+class BucketPath(StoragePath):
     bucket: str
     """With its scheme."""
     key: str
@@ -106,7 +107,7 @@ class RemotePlace(Place):
             store.put(self.key, data)
 
     def create(self, keep: int = 0, expected: int = 0) -> Sink:
-        return _RemoteSink(self, max(_SMALLEST_PART, expected // _PARTS))
+        return _BucketSink(self, max(_SMALLEST_PART, expected // _PARTS))
 
     def draft(self) -> Self:
         return self
@@ -187,8 +188,8 @@ def _reason(error: Exception) -> str:
     return f"the store could not be used ({said}). {_KEYS}"
 
 
-class _RemoteSink:
-    def __init__(self, place: RemotePlace, part: int) -> None:
+class _BucketSink:
+    def __init__(self, place: BucketPath, part: int) -> None:
         self._place = place
         with place._store("write") as store:
             obstore = import_extra("obstore", "cloud", "object storage")

@@ -1,0 +1,48 @@
+"""Every call that differs between operating systems."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import numpy as np
+
+
+def available_cores() -> int:
+    """Count the cores that this process may use."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+def reuse_freed_memory() -> None:
+    """Prepare for work that allocates and frees many buffers of a few megabytes.
+
+    glibc returns free memory to the system once there is twice as much as the largest block freed
+    so far, so each buffer would fault its pages in anew. Freeing one large block raises that mark.
+    """
+    np.empty(24 << 20, np.uint8)
+
+
+def read_into(descriptor: int, buffer: memoryview, offset: int) -> int:
+    """Read from `offset` without moving the file's position, and return the number of bytes."""
+    return os.preadv(descriptor, [buffer], offset)
+
+
+def sync_folder(folder: str) -> None:
+    """Make the names in a folder survive a power cut."""
+    with suppress(OSError):  # Some network file systems cannot sync a folder.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def locked(descriptor: int) -> Iterator[None]:
+    """Hold an open file's lock. Raises `BlockingIOError` if another process has it."""
+    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    try:
+        yield
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # A forked child may share the descriptor.

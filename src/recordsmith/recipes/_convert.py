@@ -1,0 +1,30 @@
+"""Reading and converting the pictures of one chunk."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from recordsmith._dataset.manifest import Skipped
+from recordsmith._imaging import BadPicture
+from recordsmith._sources.pictures.collection import Pictures
+from recordsmith._sources.pictures.names import text
+
+T = TypeVar("T")
+
+
+def convert_each(
+    pictures: Pictures, convert: Callable[[bytes], T]
+) -> tuple[Pictures, list[T], list[Skipped]]:
+    """The good pictures, what their contents gave, and those that raised `BadPicture`."""
+    converted, reasons = [], {}
+    for row, data in enumerate(pictures.files.read()):
+        try:
+            converted.append(convert(data))
+        except BadPicture as error:
+            reasons[row] = str(error)
+    if not reasons:
+        return pictures, converted, []
+    names = pictures.files.names.tolist()
+    skipped = [Skipped(text(names[row]), reason) for row, reason in reasons.items()]
+    return pictures[np.delete(np.arange(len(pictures)), list(reasons))], converted, skipped
