@@ -10,7 +10,7 @@ _Ints: TypeAlias = NDArray[np.int64]
 _Floats: TypeAlias = NDArray[np.float32]
 _Spans: TypeAlias = tuple[_Bytes, _Ints, _Ints]
 _Values: TypeAlias = _Ints | _Floats | list[Any] | _Spans | None
-_Found: TypeAlias = tuple[
+_ParsedFeature: TypeAlias = tuple[
     bytes, bool, bool, _Ints, _Ints | None, _Ints | None, _Floats | None, _Ints | None
 ]
 
@@ -38,7 +38,7 @@ def encode_plain(record: dict[str, Any], /) -> bytes | None:
 
 def decode(
     buffer: _Bytes, starts: _Ints, stops: _Ints, sequences: bool, /
-) -> tuple[int, list[_Found]]:
+) -> tuple[int, list[_ParsedFeature]]:
     """How many payloads parse and, if all do, each feature as `Found` in example.hpp has it."""
 
 def to_bytes(buffer: _Bytes, starts: _Ints, stops: _Ints, /) -> list[bytes]: ...

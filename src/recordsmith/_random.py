@@ -8,17 +8,17 @@ from recordsmith._arrays import Ints
 
 
 def key(*parts: object) -> int:
-    """Names one stream of draws, such as `key(seed, split, "shift")`."""
+    """Name one stream of draws, as in `key(seed, split, "shift")`."""
     return xxhash.xxh3_64_intdigest("\0".join(map(str, parts)).encode(errors="surrogateescape"))
 
 
 def draw(stream: int, counters: Ints, below: int | Ints) -> Ints:
-    """For each counter, an independent uniform number under `below`."""
+    """Draw, for each counter, an independent uniform number under `below`."""
     return _native.draw(stream, _ints(counters), _ints(below))
 
 
 def permute(stream: int, places: Ints, size: int | Ints, tweaks: int | Ints = 0) -> Ints:
-    """What a random order of `range(size)` has at `places`. Each tweak has an order of its own."""
+    """Look up `places` in a random order of `range(size)`. Each tweak gives another order."""
     return _native.permute(stream, _ints(places), _ints(size), _ints(tweaks))
 
 

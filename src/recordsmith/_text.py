@@ -4,19 +4,19 @@ from collections.abc import Sequence
 
 
 def printable(text: str | bytes) -> str:
-    """One line that cannot drive a terminal: control characters and stray bytes are escaped."""
+    """Escape control characters and stray bytes, so that the text cannot drive a terminal."""
     if isinstance(text, bytes):
         text = text.decode(errors="backslashreplace")
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    """Such as "1 file" and "1,024 files"."""
+    """Give text such as "1 file" and "1,024 files"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def byte_size(count: float) -> str:
-    """Such as "4.1 GB", in powers of 1,000."""
+    """Give text such as "4.1 GB", in powers of 1,000."""
     for unit in ("B", "kB", "MB", "GB", "TB"):
         if count < 999.95 or unit == "TB":
             break
@@ -25,6 +25,6 @@ def byte_size(count: float) -> str:
 
 
 def some(names: Sequence[str], most: int = 5) -> str:
-    """Such as "a, b, c and 7 more"."""
+    """Give text such as "a, b, c and 7 more"."""
     shown = ", ".join(map(printable, names[:most]))
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ from torch import distributed
 from torch.utils import data as torch_data
 
 from recordsmith._dataset import dataset
-from recordsmith._errors import Error, UsageError
-from recordsmith._random import key, permute
-from recordsmith._text import counted
+from recordsmith._dataset.sampler import Sampler, epoch_seed
+from recordsmith._errors import UsageError
+from recordsmith._random import permute
 
 __all__ = ["Dataset", "Stream"]
 
@@ -47,8 +48,8 @@ class _Epochs:
         """With `shuffle=True`, choose that epoch's order. Call it before the epoch's loop."""
         self._epoch.fill_(operator.index(epoch))
 
-    def _order(self) -> int | None:
-        return key(self._seed, "epoch", int(self._epoch)) if self._shuffle else None
+    def _epoch_seed(self) -> int | None:
+        return epoch_seed(self._seed, int(self._epoch)) if self._shuffle else None
 
     def _transformed(self, records: Iterator[Any]) -> Iterator[Any]:
         # Not `map`, which would take a transform's StopIteration for the end of the records.
@@ -56,7 +57,7 @@ class _Epochs:
 
 
 class Dataset(_Epochs, torch_data.Dataset[Any]):
-    """Map-style: item `i` is `transform(data[i])`.
+    """A map-style data set, whose item `i` is `transform(data[i])`.
 
     With `shuffle=True` the items are in a random order that follows from `seed` and the epoch.
     Unlike a sampler's, that order takes no memory.
@@ -69,7 +70,7 @@ class Dataset(_Epochs, torch_data.Dataset[Any]):
         return self.__getitems__([index])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
-        if (order := self._order()) is not None and self._count:
+        if (order := self._epoch_seed()) is not None and self._count:
             rows = np.array([operator.index(index) for index in indices], np.int64)
             inside = (-self._count <= rows) & (rows < self._count)  # `_take` refuses the others
             rows[inside] = permute(order, rows[inside] % self._count, self._count)
@@ -78,7 +79,7 @@ class Dataset(_Epochs, torch_data.Dataset[Any]):
 
 
 class Stream(_Epochs, torch_data.IterableDataset[Any]):
-    """Iterable: each rank, and each of its workers, reads its own part of the epoch.
+    """An iterable data set, of which each rank and each of its workers reads its own part.
 
     With `even=True` all ranks get the same number of records, and so of batches; up to
     `world_size - 1` records are then left out of an epoch. `rank` and `world_size` are those of
@@ -110,31 +111,20 @@ class Stream(_Epochs, torch_data.IterableDataset[Any]):
         return {**vars(self), "_known_rank": self._rank()}  # a spawned worker is in no group
 
     def __len__(self) -> int:
-        """The number of records that this rank gets."""
-        return len(self._positions())
+        """Count the records that this rank gets."""
+        return len(self._sampler().positions(self._count))
 
     def __iter__(self) -> Iterator[Any]:
-        positions = self._positions()
+        sampler = self._sampler()
         if worker := torch_data.get_worker_info():
-            positions = _share(positions, worker.id, worker.num_workers)
-        return self._transformed(self._data._decoded(self._data._parts(positions, self._order())))
+            sampler = replace(sampler, worker=worker.id, workers=worker.num_workers)
+        return self._transformed(self._data._decoded(sampler.read(self._data._records)))
 
     def _rank(self) -> tuple[int, int]:
-        """Asked late, since the process group may start after this object is made."""
+        """Ask as late as possible, since the process group may start after this object is made."""
         if not self._given and distributed.is_available() and distributed.is_initialized():
             return distributed.get_rank(), distributed.get_world_size()
         return self._known_rank
 
-    def _positions(self) -> range:
-        rank, ranks = self._rank()
-        if self._even and 0 < self._count < ranks:
-            raise Error(
-                f"{ranks} ranks cannot share {counted(self._count, 'record')} evenly. "
-                "Use fewer ranks, or even=False."
-            )
-        spare = self._count % ranks if self._even else 0
-        return _share(range(self._count - spare), rank, ranks)
-
-
-def _share(positions: range, part: int, parts: int) -> range:
-    return positions[len(positions) * part // parts : len(positions) * (part + 1) // parts]
+    def _sampler(self) -> Sampler:
+        return Sampler(self._epoch_seed(), *self._rank(), self._even)

@@ -104,9 +104,8 @@ def test_a_task_that_runs_twice_at_once_does_no_harm(tmp_path, monkeypatch, clie
 
     from recordsmith._engine import cluster
 
-    def twice(client, job, tasks, versions, advance):
-        run = (job.root / cluster.RUN).load()
-        write = partial(cluster.write_file, run=run, wanted=lambda: True)
+    def twice(client, job, tasks, *_):
+        write = partial(cluster.write_file, wanted=lambda: True)
         with ThreadPoolExecutor(2) as pool:
             done = [list(pool.map(write, [job] * 2, [task] * 2)) for task in tasks]
         return {task.key: pickle.loads(both[0]) for task, both in zip(tasks, done, strict=True)}

@@ -40,13 +40,12 @@ def command() -> None:
 
 def _command(recipe: Any) -> click.Command:
     own = dict(_recipe_options(recipe))
-    # The flags of the script that imagenet replaces.
-    aliases = recipe._name == "imagenet"
+    aliases = recipe._script_flags
 
     @click.command(recipe._name, help=recipe.__doc__, short_help=recipe.__doc__.splitlines()[0])
     @json_option
     def build(source: Any, out: str, as_json: bool, **given: Any) -> None:
-        if not (source := given.pop("raw_data_dir", None) or source):
+        if not (source := given.pop("source_flag", None) or source):
             raise click.MissingParameter(param_hint="'SOURCE'", param_type="argument")
         keywords = {name: value for name in own if (value := given.pop(name)) not in (None, ())}
         try:
@@ -57,15 +56,14 @@ def _command(recipe: Any) -> click.Command:
         if as_json or given["dry_run"] or not given["quiet"]:
             show(report, as_json)
 
-    out_flags = ["-o", "--out", *["--local_scratch_dir"] * aliases, "out"]
+    out_flags = filter(None, ["-o", "--out", aliases.get("out"), "out"])
+    source_flags = [[aliases["source"], "source_flag"]] if aliases else []
     build.params[:0] = [
-        click.Argument(
-            ["source"], required=not aliases, nargs=-1 if recipe._name == "repack" else 1
-        ),
+        click.Argument(["source"], required=not aliases, nargs=-1 if recipe._many_sources else 1),
         click.Option(
-            out_flags, required=True, metavar="OUT", help="A folder, or s3://, gs://, az://."
+            [*out_flags], required=True, metavar="OUT", help="A folder, or s3://, gs://, az://."
         ),
-        *[click.Option(["--raw_data_dir"], metavar="DIR", help="In place of SOURCE.")] * aliases,
+        *(click.Option(flags, metavar="DIR", help="In place of SOURCE.") for flags in source_flags),
         *own.values(),
         *_engine_options(recipe),
     ]
@@ -84,12 +82,9 @@ def _recipe_options(recipe: Any) -> Iterator[tuple[str, click.Option]]:
             help = f"{details.help}  [default: {shown}]"
         settings: dict[str, Any] = {"is_flag": True}
         if field.type is not bool:
+            plain = int if details.between else str
             settings = {
-                "type": click.Choice(choices(field))
-                if choices(field)
-                else int
-                if details.between
-                else str,
+                "type": click.Choice(choices(field)) if choices(field) else plain,
                 "metavar": details.metavar,
                 "multiple": details.repeat,
                 "nargs": details.words,
@@ -106,10 +101,10 @@ def _engine_options(recipe: Any) -> Iterator[click.Option]:
         return option(flags, help, type=words_type, default=words[0], show_default=True)
 
     yield option("--split splits", "Only this split; repeatable.", multiple=True, metavar="NAME")
-    if recipe._makes_records:
+    if "shards" in recipe._takes:
         yield option("--shards", "Files for each split.", type=int, metavar="N")
         yield choice("--compression", "Of the whole file.", "none", "gzip", "zlib")
-    if recipe._skips:
+    if "on_error" in recipe._takes:
         yield choice("--on-error", "Report all bad inputs, or leave them out.", "fail", "skip")
     yield option("--workers", "Threads.  [default: one for each core]", type=int, metavar="N")
     yield option("--scheduler", "Run on this Dask cluster.", metavar="ADDRESS")

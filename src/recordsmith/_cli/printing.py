@@ -10,5 +10,5 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 
 
 def show(result: Any, as_json: bool) -> None:
-    """`result` is a dataclass whose `str` is meant for people."""
+    """Print a dataclass as JSON, or else its `str`, which is meant for people."""
     click.echo(json.dumps(dataclasses.asdict(result), indent=2) if as_json else str(result))

@@ -9,13 +9,13 @@ from threading import Semaphore, Thread
 from recordsmith._arrays import Spans
 
 _PARTS = 3
-_PATIENCE = 0.05
-"""Seconds after which an idle thread ends. So a dropped iterator leaves nothing to stop, and no
+_IDLE_SECONDS = 0.05
+"""A thread ends after idling so long. So a dropped iterator leaves nothing to stop, and no
 pool is needed, which would refuse work once the main thread has ended."""
 
 
 def read_ahead(start: Callable[[int], Iterator[Spans]], first: int) -> Iterator[Spans]:
-    """The parts that `start` gives from record `first`, and any error in its turn."""
+    """Yield the parts that `start` gives from record `first`, and raise any error in its turn."""
     process = os.getpid()
     for part in _on_a_thread(start(first)):
         yield part
@@ -33,7 +33,7 @@ def _on_a_thread(parts: Iterator[Spans]) -> Iterator[Spans]:
 
     def read() -> None:
         try:
-            while room.acquire(timeout=_PATIENCE):
+            while room.acquire(timeout=_IDLE_SECONDS):
                 ready.put(next(parts))
             ready.put(None)
         except BaseException as end:

@@ -8,24 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from recordsmith import _native
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.manifest import FileEntry
 from recordsmith._dataset.offsets import Offsets, read_offsets, stride_for
 from recordsmith._errors import Error
 from recordsmith._storage import StoragePath
 from recordsmith._tfrecord.deflate import Compression
-from recordsmith._tfrecord.framing import HEADER, DamageError
-from recordsmith._tfrecord.inflate import Waypoints
+from recordsmith._tfrecord.frames import DamageError, leading_frames
+from recordsmith._tfrecord.inflate import SeekPoints
 from recordsmith._tfrecord.reader import Block, Reader
 from recordsmith._tfrecord.sniff import sniff
 
-_WAYPOINTS = 2048
+_SEEK_POINTS = 2048
 
 
 @dataclass(frozen=True)
-class Listed:
-    """What a manifest says of a file."""
+class ManifestListing:
+    """What a manifest says about a file, and where the file's offsets are stored."""
 
     entry: FileEntry
     compression: Compression
@@ -33,18 +32,23 @@ class Listed:
 
 
 class RecordFile:
-    """Holds no descriptor but during a bulk read, so any number can be open."""
+    """A TFRecord file. It is open only during a read, so a data set may have any number."""
 
     _sniffed: Compression | None = None
 
-    def __init__(self, path: StoragePath, size: int | None, listed: Listed | None = None) -> None:
+    def __init__(
+        self, path: StoragePath, size: int | None, listed: ManifestListing | None = None
+    ) -> None:
         self.path, self.listed = path.pinned(), listed
         self.missing, self.size = size is None, size or 0
-        self.waypoints = Waypoints(most=2)
+        self.seek_points = SeekPoints(most=2)
         self._scanned: tuple[int, int, Ints] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "waypoints": Waypoints(self.waypoints.most)}  # zlib's do not pickle
+        return {
+            **vars(self),
+            "seek_points": SeekPoints(self.seek_points.most),
+        }  # zlib's do not pickle
 
     @property
     def compression(self) -> Compression:
@@ -59,7 +63,7 @@ class RecordFile:
         return self.listed.entry.records if self.listed else self._scan()[0]
 
     def mismatch(self) -> str | None:
-        """How the file's presence or size differs from the manifest."""
+        """Say how the file's presence or size differs from the manifest, if it does."""
         if self.missing:
             return "the manifest lists it, but it is missing"
         if self.listed and self.size != self.listed.entry.size:
@@ -67,19 +71,22 @@ class RecordFile:
         return None
 
     def reader(self, seeking: bool = False) -> Reader:
-        return Reader(self.path, self.size, self.compression, self.waypoints if seeking else None)
+        return Reader(self.path, self.size, self.compression, self.seek_points if seeking else None)
+
+    def stream(self, first: int = 0, bulk: bool = False) -> Iterator[Spans]:
+        return (block.payloads for block in self.blocks(first, bulk))
 
     def blocks(self, first: int = 0, bulk: bool = False) -> Iterator[Block]:
-        """From record `first` to the end."""
+        """Read from record `first` to the end. `bulk` spends memory and a descriptor on speed."""
         number, offset = 0, 0
         if first:
             (found,) = self._find(np.array([first]))[1]
             number, offset = first, int(found)
         # Each call to the system gives up the GIL, and a thread that reads ahead must win it back.
-        with self.path.held() if bulk else nullcontext(self.path) as path:
-            reader = Reader(path, self.size, self.compression, self.waypoints if first else None)
+        with self.path.held_open() if bulk else nullcontext(self.path) as path:
+            reader = Reader(path, self.size, self.compression, self.seek_points if first else None)
             for block in reader.blocks(number, offset, bulk):
-                number = block.number + len(block.payloads)
+                number = block.number + len(block)
                 if self.listed and number > self.count:
                     break
                 yield block
@@ -87,7 +94,7 @@ class RecordFile:
             raise Error(f"{self.path} does not hold the {self.count:,} records that were written")
 
     def take(self, rows: Ints) -> Spans:
-        """The payloads of these records, in this order."""
+        """Read the payloads of these records, in this order."""
         return self._find(rows)[0]
 
     def _find(self, rows: Ints) -> tuple[Spans, Ints]:
@@ -132,7 +139,7 @@ class RecordFile:
     def _read_runs(
         self, rows: Ints, stride: int, runs: Ints, starts: Ints, stops: Ints
     ) -> tuple[Spans, Ints]:
-        """Read the runs of `stride` records that hold `rows`: those payloads, and their offsets."""
+        """Return the payloads and offsets of `rows`, reading whole runs of `stride` records."""
         gaps = np.flatnonzero(starts[1:] != stops[:-1])
         firsts, lasts = np.append(0, gaps + 1), np.append(gaps, -1)
         ranges = list(zip(starts[firsts].tolist(), stops[lasts].tolist(), strict=True))
@@ -141,25 +148,26 @@ class RecordFile:
         else:
             reader = self.reader(seeking=True)
             buffer = np.concatenate([reader.read(start, stop) for start, stop in ranges])
-        found, ends, consumed, _, _ = _native.scan(buffer)
+        frames = leading_frames(buffer)
+        found = frames.starts
         bases = np.cumsum(stops - starts) - (stops - starts)
         wanted = stride * (len(runs) - 1) + min(stride, self.count - stride * int(runs[-1]))
-        if (len(found), consumed) != (wanted, len(buffer)) or (
-            found[::stride] != bases + HEADER
+        if (len(frames), len(frames.data)) != (wanted, len(buffer)) or (
+            found[::stride] != bases
         ).any():
             raise _StaleError
-        which = _places(runs, rows // stride)
+        which = _positions(runs, rows // stride)
         at = which * stride + rows % stride
-        return Spans(buffer, found[at], ends[at]), found[at] - HEADER + (starts - bases)[which]
+        return frames.payloads[at], found[at] + (starts - bases)[which]
 
     def _scan(self) -> tuple[int, int, Ints]:
-        """The count, a stride, and the offsets of every stride-th record and of the end."""
+        """Return the count, a stride, and the offsets of every stride-th record and the end."""
         if not self._scanned:
             offsets, end = Offsets(1), 0
             for block in self.reader(seeking=True).blocks():
-                end = block.offset + len(block.frames)
+                end = block.offset + len(block.data)
                 if not block.number:
-                    offsets = Offsets(stride_for(end / len(block.payloads), self.size))
+                    offsets = Offsets(stride_for(end / len(block), self.size))
                 offsets.add(block.offsets)
             if self.listed and offsets.records != self.count:
                 reason = f"the file ends here, but {self.count:,} records were written"
@@ -168,11 +176,25 @@ class RecordFile:
         return self._scanned
 
 
-def share_waypoints(files: Sequence[RecordFile]) -> None:
-    """Files that are read together divide one budget by their sizes."""
+class ArrayFile(RecordFile):
+    """The second kind of file: a bare array, whose equal rows stand in for payloads."""
+
+    def stream(self, first: int = 0, bulk: bool = False) -> Iterator[Spans]:
+        step = self.path.read_size * self.count // self.size + 1
+        for start in range(first, self.count, step):
+            yield self.take(np.arange(start, min(start + step, self.count)))
+
+    def take(self, rows: Ints) -> Spans:
+        size = self.size // self.count
+        data = self.path.read([(row * size, (row + 1) * size) for row in rows.tolist()])
+        return Spans.of_rows(data.reshape(len(rows), size))
+
+
+def share_seek_points(files: Sequence[RecordFile]) -> None:
+    """Divide one budget of seek points among files that are read together."""
     total = max(sum(file.size for file in files), 1)
     for file in files:
-        file.waypoints.most = 2 + _WAYPOINTS * file.size // total
+        file.seek_points.most = 2 + _SEEK_POINTS * file.size // total
 
 
 class _StaleError(Exception):
@@ -180,12 +202,12 @@ class _StaleError(Exception):
 
 
 def _distinct(values: Ints) -> Ints:
-    """Sorted. Quicker than `np.unique` on the long stretches of one value that reads have."""
+    """Do as `np.unique` does, but faster on the long stretches of one value that reads have."""
     return np.unique(values[np.append(True, values[1:] != values[:-1])])
 
 
-def _places(distinct: Ints, values: Ints) -> Ints:
-    """Where each value stands in `distinct`."""
+def _positions(distinct: Ints, values: Ints) -> Ints:
+    """Find where each value stands in `distinct`."""
     changes = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
-    paths: Ints = np.searchsorted(distinct, values[changes])
-    return np.repeat(paths, np.diff(changes, append=len(values)))
+    found: Ints = np.searchsorted(distinct, values[changes])
+    return np.repeat(found, np.diff(changes, append=len(values)))

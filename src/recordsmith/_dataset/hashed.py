@@ -7,7 +7,7 @@ from recordsmith._arrays import Bytes
 from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.filehash import FileHash
 from recordsmith._storage import StoragePath
-from recordsmith._tfrecord.inflate import Waypoints
+from recordsmith._tfrecord.inflate import SeekPoints
 from recordsmith._tfrecord.reader import Reader
 
 
@@ -15,12 +15,12 @@ class HashedFile:
     """Reads a file for a `Reader`, and hashes the stored bytes that pass."""
 
     def __init__(self, file: RecordFile, advance: Callable[[int], None] = lambda _: None) -> None:
-        """`advance` hears of the bytes that are read for the first time."""
-        self._file, self._advance, self.block = file, advance, file.path.block
+        """`advance` is called with the number of bytes that each read adds."""
+        self._file, self._advance, self.read_size = file, advance, file.path.read_size
         self._hash, self._passed = FileHash(), 0
 
-    def reader(self, waypoints: Waypoints | None = None) -> Reader:
-        return Reader(cast(StoragePath, self), self._file.size, self._file.compression, waypoints)
+    def reader(self, seek_points: SeekPoints | None = None) -> Reader:
+        return Reader(cast(StoragePath, self), self._file.size, self._file.compression, seek_points)
 
     def read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
         ((start, _),) = ranges
@@ -33,7 +33,7 @@ class HashedFile:
         return data
 
     def finish(self) -> str:
-        """Reads what the reader has not."""
-        for start in range(self._passed, self._file.size, self.block):
-            self.read([(start, min(start + self.block, self._file.size))])
+        """Read whatever the reader has not, and return the file's hash."""
+        for start in range(self._passed, self._file.size, self.read_size):
+            self.read([(start, min(start + self.read_size, self._file.size))])
         return self._hash.hexdigest()

@@ -7,10 +7,9 @@ import numpy as np
 
 from recordsmith import _imaging
 from recordsmith._arrays import Spans
+from recordsmith._dataset.accumulator import SchemaAccumulator
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._tfrecord.decode import (
-    KINDS,
-    START_OF_STEPS,
     NoExampleError,
     ParsedFeature,
     decode,
@@ -39,12 +38,13 @@ def classwise_schema(shape: tuple[int, ...], classes: int) -> Schema:
 
 
 def infer_schema(sample: Spans) -> Schema | None:
-    """What these records have in common. None if they are no Examples."""
+    """Describe some records, or return None if they are not Examples."""
     features = _features(sample)
     if features is None:
         return None
-    schema = {key: _plain(found, len(sample)) for key, found in features.items()}
-    return {**schema, **_known_by_keys(schema, features)}
+    seen = SchemaAccumulator()
+    seen.add_parsed(features, len(sample))
+    return {**seen.schema, **_known_by_keys(seen.schema, features)}
 
 
 def _features(sample: Spans) -> dict[str, ParsedFeature] | None:
@@ -54,7 +54,7 @@ def _features(sample: Spans) -> dict[str, ParsedFeature] | None:
         except NoExampleError:
             continue
         # Other messages may parse too. Then they seem to hold nothing, or their keys are binary.
-        if not features and (sample.stops - sample.starts > 4).any():
+        if not features and (sample.lengths > 4).any():
             return None
         if not sequences or not any(
             found.sequence and not (key and key.isprintable()) for key, found in features.items()
@@ -64,20 +64,8 @@ def _features(sample: Spans) -> dict[str, ParsedFeature] | None:
     return None
 
 
-def _plain(found: ParsedFeature, records: int) -> Feature:
-    values = found.kinds != START_OF_STEPS
-    kinds = set(np.unique(found.kinds[values]).tolist()) - {0}
-    counts = np.unique(found.counts[values]).tolist()
-    fixed = len(counts) == 1 and counts[0] > 0 and not found.sequence
-    return Feature(
-        KINDS[kinds.pop()] if len(kinds) == 1 else None,
-        (None,) if not fixed else () if counts == [1] else (counts[0],),
-        optional=len(np.unique(found.rows)) < records,
-        sequence=found.sequence,
-    )
-
-
 def _known_by_keys(schema: Schema, features: dict[str, ParsedFeature]) -> Schema:
+    """Recognise the features of our own formats, and pictures under their usual key."""
     first = {
         key: features[key].strings[:1].tolist()[0]
         for key, feature in schema.items()
@@ -86,7 +74,7 @@ def _known_by_keys(schema: Schema, features: dict[str, ParsedFeature]) -> Schema
     sizes = {
         key: len(value)
         for key, value in first.items()
-        if (features[key].strings.stops - features[key].strings.starts == len(value)).all()
+        if (features[key].strings.lengths == len(value)).all()
     }
     if schema == {"image": Feature("bytes"), "label": Feature("int64", (2,))}:
         return MULTIMNIST if _imaging.probe(first["image"]) == ("png", 36, 36) else {}

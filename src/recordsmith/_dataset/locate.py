@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from recordsmith._dataset import offsets
-from recordsmith._dataset.file import Listed, RecordFile
+from recordsmith._dataset.file import ArrayFile, ManifestListing, RecordFile
 from recordsmith._dataset.manifest import MANIFEST, PRIVATE, FileEntry, Manifest
 from recordsmith._errors import Error, UsageError
 from recordsmith._storage import PathLike, StoragePath, storage_path
@@ -23,7 +23,7 @@ _SPLIT_WORD = re.compile(r"(?<![a-z])(train|test|eval|dev|validation|valid|val)(
 
 
 @dataclass(frozen=True)
-class Located:
+class FileSet:
     """Record files by split. Nothing here has been read yet, and listed files may be missing."""
 
     shown: str
@@ -39,69 +39,76 @@ class Located:
     def files(self) -> list[RecordFile]:
         return [file for files in self.splits.values() for file in files]
 
+    def require_records(self) -> None:
+        if any(isinstance(file, ArrayFile) for file in self.files):
+            raise Error(f"{self.shown} holds arrays, not records; read them with np.memmap")
 
-def locate(paths: Paths, exclude: StoragePath | None = None) -> Located:
+
+def locate(given: Paths, exclude: StoragePath | None = None) -> FileSet:
     """A folder has splits, by its manifest or by its files' names. Other files are one split."""
-    if isinstance(paths, str | os.PathLike) or not isinstance(paths, Iterable):
-        paths = [paths]
-    places = [storage_path(path) for path in paths]
-    if not places:
+    if isinstance(given, str | os.PathLike) or not isinstance(given, Iterable):
+        given = [given]
+    paths = [storage_path(path) for path in given]
+    if not paths:
         raise UsageError("no path was given")
-    shown = some(list(map(str, places)), 3)
-    if len(places) == 1 and places[0].name == MANIFEST:
-        places = [places[0].parent]
-    if len(places) == 1 and (manifest := Manifest.load(places[0])):
-        return Located(shown, _listed_splits(places[0], manifest), manifest)
+    shown = some(list(map(str, paths)), 3)
+    if len(paths) == 1 and paths[0].name == MANIFEST:
+        paths = [paths[0].parent]
+    if len(paths) == 1 and (manifest := Manifest.load(paths[0])):
+        return FileSet(shown, _listed_splits(paths[0], manifest), manifest)
 
     found: list[tuple[str, StoragePath, int]] = []
     ignored: list[str] = []
-    for place in places:
-        if (size := place.size()) is not None:
-            found.append((place.name, place, size))
+    for path in paths:
+        if (size := path.size()) is not None:
+            found.append((path.name, path, size))
             continue
         before = len(found)
-        for name, member, size in _members(place, exclude):
+        for name, member, size in _members(path, exclude):
             if _holds_records(member, size):
                 found.append((name, member, size))
             else:
                 ignored.append(str(member))
         if len(found) == before:
-            raise Error(f"no record files in {place}" + (f", only {some(ignored)}" * bool(ignored)))
+            raise Error(f"no record files in {path}" + (f", only {some(ignored)}" * bool(ignored)))
 
-    gaps = tuple(_gaps([place for _, place, _ in found], explicit=len(places) == len(found) == 1))
+    gaps = tuple(_gaps([path for _, path, _ in found], explicit=len(paths) == len(found) == 1))
     if listed := _as_listed(found):
-        return Located(shown, *listed, gaps, ignored)
+        return FileSet(shown, *listed, gaps, ignored)
     splits = defaultdict(list)
     words = [_SPLIT_WORD.findall(name.lower()) for name, _, _ in found]
-    by_name = len(places) == 1 and bool(places[0].children())
-    for word, (_, place, size) in zip(words, found, strict=True):
+    by_name = len(paths) == 1 and bool(paths[0].children())
+    for word, (_, path, size) in zip(words, found, strict=True):
         split = (word[-1] if word else "other") if by_name and any(words) else "train"
-        splits[split].append(RecordFile(place, size))
-    return Located(shown, dict(splits), None, gaps, ignored)
+        splits[split].append(RecordFile(path, size))
+    return FileSet(shown, dict(splits), None, gaps, ignored)
 
 
 def _listed_splits(folder: StoragePath, manifest: Manifest) -> dict[str, list[RecordFile]]:
     sizes = cache(lambda parent: parent.children())
     return {
         name: [
-            RecordFile(place, sizes(place.parent).get(place.name), _listed(folder, manifest, entry))
+            _listed(folder, manifest, entry, sizes(path.parent).get(path.name))
             for entry in split.files
-            for place in [folder / entry.name]
+            for path in [folder / entry.name]
         ]
         for name, split in manifest.splits.items()
     }
 
 
-def _listed(folder: StoragePath, manifest: Manifest, entry: FileEntry) -> Listed:
-    return Listed(entry, manifest.compression, folder / offsets.FOLDER / entry.hash)
+def _listed(
+    folder: StoragePath, manifest: Manifest, entry: FileEntry, size: int | None
+) -> RecordFile:
+    listing = ManifestListing(entry, manifest.compression, folder / offsets.FOLDER / entry.hash)
+    return (RecordFile if manifest.tfrecord else ArrayFile)(folder / entry.name, size, listing)
 
 
 def _members(
-    place: StoragePath, exclude: StoragePath | None
+    path: StoragePath, exclude: StoragePath | None
 ) -> Iterator[tuple[str, StoragePath, int]]:
     """The files under a folder, or those that a glob matches, each once, with a relative name."""
-    if not (matches := [place] if place.children() else place.glob()):
-        raise Error(f"no such file or folder: {place}")
+    if not (matches := [path] if path.children() else path.glob()):
+        raise Error(f"no such file or folder: {path}")
     walked = {exclude.resolved()} if exclude else set()
     seen, real = set(), cache(lambda folder: folder.resolved())
     for match in matches:
@@ -133,12 +140,12 @@ def _walk(
             yield from _walk(folder / name, f"{prefix}{name}/", walked)
 
 
-def _holds_records(place: StoragePath, size: int) -> bool:
+def _holds_records(path: StoragePath, size: int) -> bool:
     """A file named like a record file is never passed over, so that damage cannot hide it."""
-    if _RECORD_NAME.search(place.name):
+    if _RECORD_NAME.search(path.name):
         return True
     try:
-        return size > 0 and sniff(place, size)[1]
+        return size > 0 and sniff(path, size)[1]
     except NotRecordsError:
         return False
 
@@ -155,19 +162,17 @@ def _as_listed(
             continue
         for name, split in manifest.splits.items() if manifest else ():
             entries = {folder / entry.name: entry for entry in split.files}
-            if manifest and all(place in entries for _, place, _ in found):
-                files = [
-                    RecordFile(p, n, _listed(folder, manifest, entries[p])) for _, p, n in found
-                ]
+            if manifest and all(path in entries for _, path, _ in found):
+                files = [_listed(folder, manifest, entries[p], n) for _, p, n in found]
                 return {name: files}, manifest
     return None
 
 
-def _gaps(places: list[StoragePath], explicit: bool) -> Iterator[tuple[str, str]]:
+def _gaps(paths: list[StoragePath], explicit: bool) -> Iterator[tuple[str, str]]:
     series: dict[tuple[StoragePath, str, str, str], dict[int, int]] = defaultdict(dict)
-    for place in () if explicit else places:
-        if match := _SHARD.fullmatch(place.name):
-            series[place.parent, match[1], match[3], match[4]][int(match[2])] = len(match[2])
+    for path in () if explicit else paths:
+        if match := _SHARD.fullmatch(path.name):
+            series[path.parent, match[1], match[3], match[4]][int(match[2])] = len(match[2])
     for (folder, start, total, end), present in series.items():
         first = int(int(total) in present and 0 not in present)  # some writers count from 1
         digits, there = min(present.values()), folder.children()

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 from recordsmith._dataset.schema import Schema, schema_from_json, schema_to_json
@@ -13,7 +13,7 @@ from recordsmith._tfrecord.deflate import Compression, checked_compression
 
 MANIFEST = "recordsmith.json"
 PRIVATE = ".recordsmith"
-"""The folder beside the manifest, for all that only makes things faster."""
+"""This folder lies beside the manifest, and holds what only saves time."""
 FORMAT = 1
 
 
@@ -41,7 +41,7 @@ class FileEntry:
 class SplitEntry:
     fingerprint: str | None
     versions: Mapping[str, str]
-    """Of recordsmith and of the codecs that made the bytes."""
+    """These versions of recordsmith and of the codecs made the bytes."""
     schema: Schema | None
     files: Sequence[FileEntry]
     skipped: Sequence[Skipped]
@@ -57,11 +57,11 @@ class Manifest:
     options: Mapping[str, Any]
     compression: Compression
     tfrecord: bool
-    """False if the files are bare arrays, whose rows count as their records."""
+    """If this is false, the files are bare arrays whose rows count as their records."""
     class_names: Sequence[str]
     splits: Mapping[str, SplitEntry]
     extras: Sequence[str] = ()
-    """The other files that belong to the data set."""
+    """These side files also belong to the data set."""
 
     @property
     def names(self) -> set[str]:
@@ -75,7 +75,7 @@ class Manifest:
                 "versions": dict(sorted(split.versions.items())),
                 "schema": schema_to_json(split.schema),
                 "files": [vars(file) for file in split.files],
-                "skipped": [asdict(each) for each in split.skipped],
+                "skipped": [vars(each) for each in split.skipped],
             }
             for name, split in sorted(self.splits.items())
         }
@@ -132,7 +132,7 @@ class Manifest:
 
 
 def is_safe_name(name: str) -> bool:
-    """Whether a file of this name stays inside its data set, which may delete it one day."""
+    """Tell whether a file of this name lies inside the data set, which may one day delete it."""
     return "\0" not in name and all(
         part not in ("", ".", "..", PRIVATE, MANIFEST) and len(os.fsencode(part)) <= 255
         for part in name.split("/")

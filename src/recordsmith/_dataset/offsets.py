@@ -1,7 +1,7 @@
 """Sparse offsets: where every `stride`-th record of a file starts.
 
 Stored as int64 in `.recordsmith/offsets/HASH`: the stride, then the offsets, each masked by its
-place so that a misplaced one points nowhere. Readers check what they find there against the
+position so that a misplaced one points nowhere. Readers check what they find there against the
 records, so a missing or damaged file costs only a scan.
 """
 
@@ -21,14 +21,14 @@ _MOST = 2 << 20
 
 
 def stride_for(record_bytes: float, file_bytes: float) -> int:
-    """A power of two, so that it divides the blocks of a shuffle."""
+    """Choose the stride. It is a power of two, so that it divides the blocks of a shuffle."""
     records = max(_SPACING, file_bytes / _MOST) / max(record_bytes, 1)
     return 1 << max(int(records).bit_length() - 1, 0)
 
 
 @dataclass
 class Offsets:
-    """Collected from a file's records, in order."""
+    """Collects the offsets of one file, whose records are added in order."""
 
     stride: int
     records: int = 0
@@ -56,15 +56,15 @@ class Offsets:
         return True
 
 
-def read_offsets(place: StoragePath, first: int, stop: int) -> Ints:
-    """Entries of a stored array, without reading the rest. Fewer if it is short or gone."""
+def read_offsets(path: StoragePath, first: int, stop: int) -> Ints:
+    """Read some entries of a stored array, or fewer if it is short or gone."""
     try:
-        data = place.read([(8 * first, 8 * stop)])
+        data = path.read([(8 * first, 8 * stop)])
     except Error:
         return np.empty(0, np.int64)
     return _masked(data[: len(data) // 8 * 8].view(np.int64), first)
 
 
 def _masked(entries: Ints, first: int) -> Ints:
-    """Its own inverse."""
+    """Apply or remove the mask."""
     return entries ^ np.arange(first, first + len(entries)) * 0x1E37_79B9_7F4A_7C15

@@ -2,22 +2,21 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from threading import Lock
 from typing import Any
 
 import numpy as np
 import xxhash
 
-from recordsmith import _native
 from recordsmith._arrays import Bytes, Ints, Spans
-from recordsmith._dataset.file import RecordFile, share_waypoints
+from recordsmith._dataset.accumulator import SchemaAccumulator
+from recordsmith._dataset.file import RecordFile, share_seek_points
 from recordsmith._dataset.hashed import HashedFile
 from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.manifest import Skipped
-from recordsmith._dataset.schema import Schema, merge
+from recordsmith._dataset.schema import Schema
 from recordsmith._errors import Error
-from recordsmith._tfrecord.framing import HEADER
+from recordsmith._tfrecord.frames import leading_frames
 from recordsmith._tfrecord.reader import Block, Reader
 from recordsmith._tfrecord.sniff import NotRecordsError
 
@@ -26,23 +25,26 @@ _IDLE_READERS = 16
 
 
 class Salvage:
-    """Making one reads every file through, and notes runs of intact records and what is lost."""
+    """The constructor reads every file, and notes each run of intact records and each loss."""
 
     def __init__(
         self, files: Sequence[RecordFile], infer: bool, progress: Callable[[int], None]
     ) -> None:
         self.lost: list[Skipped] = []
-        self.schema: Schema | None = {}
-        self._files, self._infer = files, infer
+        self._files, self._inferred = files, SchemaAccumulator() if infer else None
         self._idle = _IdleReaders()
-        share_waypoints(files)
+        share_seek_points(files)
         runs: list[tuple[int, int, int, int, int]] = []
         for number, file in enumerate(files):
             self._scan(number, file, runs)
             progress(1)
         self._runs = np.array(runs, np.int64).reshape(-1, 5)
-        """File, start, stop, records and hash."""
+        """Each run has a file's number, a start, a stop, a count of records and a hash."""
         self.firsts = np.append(0, np.cumsum(self._runs[:, 3]))
+
+    @property
+    def schema(self) -> Schema | None:
+        return self._inferred.schema if self._inferred else None
 
     @property
     def fingerprint(self) -> str:
@@ -56,9 +58,8 @@ class Salvage:
         owners = np.searchsorted(self.firsts, rows, side="right") - 1
         runs, which = np.unique(owners, return_inverse=True)
         buffer = np.concatenate([self._read(*self._runs[run].tolist()) for run in runs])
-        starts, stops, *_ = _native.scan(buffer)
         counts = self._runs[runs, 3]
-        return Spans(buffer, starts, stops)[
+        return leading_frames(buffer).payloads[
             (np.cumsum(counts) - counts)[which] + rows - self.firsts[owners]
         ]
 
@@ -83,26 +84,21 @@ class Salvage:
 
         hashed = HashedFile(file)
         try:
-            for block in () if file.missing else hashed.reader(file.waypoints).rescue(lose):
+            for block in () if file.missing else hashed.reader(file.seek_points).rescue(lose):
                 runs += [(number, *run) for run in _runs_of(block)]
-                if self._infer and self.schema is not None:
-                    self._widen_schema(infer_schema(block.payloads), first=not self.schema)
+                if self._inferred and (schema := infer_schema(block.payloads)) is not None:
+                    self._inferred.add(schema)
+                else:
+                    self._inferred = None
         except NotRecordsError as error:
             self.lost.append(Skipped(name, str(error).removeprefix(f"{file.path} is ")))
         if len(self.lost) == before and (
-            mismatch := file.mismatch() or _foreign_bytes(file, hashed)
+            mismatch := file.mismatch() or _other_content(file, hashed)
         ):
             self.lost.append(Skipped(name, mismatch))
 
-    def _widen_schema(self, found: Schema | None, first: bool) -> None:
-        if found is None or first:
-            self.schema = found
-        else:
-            with suppress(Error):  # readers give records that break the schema as plain lists
-                self.schema = merge(self.schema or {}, found)
 
-
-def _foreign_bytes(file: RecordFile, hashed: HashedFile) -> str | None:
+def _other_content(file: RecordFile, hashed: HashedFile) -> str | None:
     """Whole records can be the wrong ones, as when one shard was copied over another."""
     if not file.listed or hashed.finish() == file.listed.entry.hash:
         return None
@@ -110,8 +106,7 @@ def _foreign_bytes(file: RecordFile, hashed: HashedFile) -> str | None:
 
 
 def _runs_of(block: Block) -> list[tuple[int, int, int, int]]:
-    frames, count = block.frames, len(block.payloads)
-    starts = block.payloads.starts - HEADER
+    frames, count, starts = block.data, len(block), block.starts
     firsts = np.flatnonzero(np.diff(starts // _RUN_BYTES, prepend=-1))
     bounds = np.append(starts[firsts], len(frames)).tolist()
     counts = np.diff(firsts, append=count).tolist()

@@ -11,13 +11,14 @@ import numpy as np
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.ahead import read_ahead
 from recordsmith._dataset.dataset import Dataset
-from recordsmith._dataset.file import share_waypoints
+from recordsmith._dataset.file import ArrayFile, share_seek_points
 from recordsmith._dataset.known import infer_schema
-from recordsmith._dataset.locate import Located, Paths, locate
+from recordsmith._dataset.locate import FileSet, Paths, locate
 from recordsmith._dataset.schema import Schema
 from recordsmith._errors import Error, UsageError
+from recordsmith._storage.system import reuse_freed_memory
 from recordsmith._text import printable, some
-from recordsmith._tfrecord.framing import DamageError
+from recordsmith._tfrecord.frames import DamageError
 from recordsmith._tfrecord.sniff import sniff
 
 _WINDOW_BYTES = 64 << 20
@@ -30,11 +31,12 @@ def open_dataset(path: Paths, split: str | None = None) -> Dataset:
 
     `split` is needed where there are several. It may carry a slice, as in "train[:50000]".
     """
-    located = locate(path)
+    found = locate(path)
     name, rows = parse_split(split)
-    for shard, gap in located.gaps:
+    for shard, gap in found.gaps:
         warnings.warn(f"{printable(shard)}: {gap}", stacklevel=2)
-    data = Dataset(StoredRecords(located, choose_split(located, name)))
+    found.require_records()
+    data = Dataset(StoredRecords(found, choose_split(found, name)))
     return data if rows is None else data[rows]
 
 
@@ -47,30 +49,31 @@ def parse_split(split: str | None) -> tuple[str | None, slice | None]:
     return match[1] or None, slice(*(int(bound) if bound else None for bound in match.group(2, 3)))
 
 
-def choose_split(located: Located, name: str | None) -> str:
-    names = list(located.splits)
+def choose_split(found: FileSet, name: str | None) -> str:
+    names = list(found.splits)
     if name is None and len(names) > 1:
-        raise Error(f"{located.shown} has the splits {some(names, 20)}; choose one with split=")
+        raise Error(f"{found.shown} has the splits {some(names, 20)}; choose one with split=")
     if name is not None and name not in names:
-        raise Error(f"{located.shown} has no split {name!r}; it has {some(names, 20)}")
+        raise Error(f"{found.shown} has no split {name!r}; it has {some(names, 20)}")
     return name or names[0]
 
 
 class StoredRecords:
-    def __init__(self, located: Located, split: str) -> None:
-        manifest = located.manifest
-        if manifest and not manifest.tfrecord:
-            raise Error(f"{located.shown} holds arrays, not records; read them with np.memmap")
-        self.files = located.splits[split]
+    """The `Records` of one split's files."""
+
+    def __init__(self, found: FileSet, split: str) -> None:
+        manifest = found.manifest
+        self.files = found.splits[split]
         self.class_names: Sequence[str] = manifest.class_names if manifest else ()
         self._declared = manifest.splits[split] if manifest else None
         self._size = sum(file.size for file in self.files)
         for file in self.files:
             if mismatch := file.mismatch():
-                for _ in () if file.missing else file.blocks():
+                for _ in () if file.missing or isinstance(file, ArrayFile) else file.blocks():
                     pass  # a cut inside a record has a better message
                 raise Error(f"{file.path}: {mismatch}")
-        share_waypoints(self.files)
+        share_seek_points(self.files)
+        reuse_freed_memory()
         if not manifest:
             sniff(self.files[0].path, self.files[0].size)
 
@@ -80,14 +83,14 @@ class StoredRecords:
             return self._declared.schema
         sample: list[Spans] = []
         for group in np.array_split(np.arange(len(self.files)), _SAMPLED_FILES):
-            blocks = (block for number in group for block in self.files[number].blocks())
+            parts = (part for number in group for part in self.files[number].stream())
             with suppress(DamageError, StopIteration):  # damage is for whoever reads that far
-                sample.append(next(blocks).payloads)
+                sample.append(next(parts))
         return infer_schema(Spans.join(sample)) if sample else {}
 
     @cached_property
     def _firsts(self) -> Ints:
-        """The number of each file's first record, and the total."""
+        """These are the numbers of each file's first record, and then the total."""
         return np.cumsum([0] + [file.count for file in self.files])
 
     def __len__(self) -> int:
@@ -119,9 +122,9 @@ class StoredRecords:
             if first and first >= file.count:
                 first -= file.count
                 continue
-            for block in file.blocks(first, bulk):
-                yield block.payloads[: int(min(left, len(block.payloads)))]
-                if (left := left - len(block.payloads)) <= 0:
+            for payloads in file.stream(first, bulk):
+                yield payloads[: int(min(left, len(payloads)))]
+                if (left := left - len(payloads)) <= 0:
                     return
             first = 0
 
@@ -129,9 +132,9 @@ class StoredRecords:
         record_bytes = max(self._size, 1) / max(len(self), 1)
         block, window = _BLOCK_BYTES, _WINDOW_BYTES
         if self.files and self.files[0].compression != "none":
-            # Inflating starts at a waypoint, and the window must fit in memory once inflated.
+            # Inflating starts at a seek point, and the window must fit in memory once inflated.
             head = next(self.stream(0, None), None)
-            record_bytes = float((head.stops - head.starts).mean()) + 16 if head else 1
+            record_bytes = float(head.lengths.mean()) + 16 if head else 1
             block, window = 16 * block, 2 * window
         neighbours = 1 << max(int(block / record_bytes).bit_length() - 1, 0)
         # A record also takes about 100 bytes of numbers while it is shuffled.

@@ -1,1 +1,1 @@
-"""Plans, runs and publishes a build. Knows nothing of images."""
+"""The engine plans, runs and publishes a build. It knows nothing of images."""

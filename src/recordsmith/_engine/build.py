@@ -1,16 +1,16 @@
-"""`recordsmith.build`: its arguments, and what it holds while it runs."""
+"""`recordsmith.build`, which checks its arguments and starts a run."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import nullcontext
 from typing import Any
 
-from recordsmith._dataset.manifest import PRIVATE
 from recordsmith._engine import cluster
-from recordsmith._engine.order import Order
+from recordsmith._engine.options import BuildOptions
 from recordsmith._engine.progress import Progress
 from recordsmith._engine.recipe import Recipe
 from recordsmith._engine.report import Report
 from recordsmith._engine.run import Run
+from recordsmith._engine.transaction import open_transaction
 from recordsmith._errors import UsageError
 from recordsmith._storage import PathLike, storage_path
 from recordsmith._storage.system import available_cores
@@ -43,28 +43,28 @@ def build(
         raise UsageError(f"expected one of recordsmith.recipes, got {type(recipe).__name__}")
     if on_error not in ("fail", "skip"):
         raise UsageError(f"--on-error: expected fail or skip, got {on_error!r}")
-    if on_error == "skip" and not recipe._skips:
+    if on_error == "skip" and "on_error" not in recipe._takes:
         raise UsageError(f"{recipe._name} has no inputs that could be skipped")
     wanted = [splits] if isinstance(splits, str) else list(splits or ())
-    order = Order(
-        recipe,
-        storage_path(out),
-        wanted or None,
-        _counted_option("--shards", shards, _MOST_SHARDS),
-        _counted_option("--workers", workers, _MOST_WORKERS) or available_cores(),
-        checked_compression(compression),
-        on_error == "skip",
-        overwrite,
+    options = BuildOptions(
+        recipe=recipe,
+        root=storage_path(out),
+        splits=wanted or None,
+        shards=_counted_option("--shards", shards, _MOST_SHARDS),
+        workers=_counted_option("--workers", workers, _MOST_WORKERS) or available_cores(),
+        compression=checked_compression(compression),
+        skip=on_error == "skip",
+        overwrite=overwrite,
     )
-    if not recipe._makes_records and (order.shards or order.compression != "none"):
+    if "shards" not in recipe._takes and (options.shards or options.compression != "none"):
         raise UsageError(f"{recipe._name} writes plain arrays, with no shards or compression")
-    with ExitStack() as stack:
-        progress = stack.enter_context(Progress(quiet))
-        if dry_run:
-            return Run(order, progress, stack, writing=False).rehearse()
-        client = None if scheduler is None else stack.enter_context(cluster.connect(scheduler))
-        stack.enter_context(order.root.lock(f"{PRIVATE}/lock"))
-        return Run(order, progress, stack, writing=True).complete(client)
+    with (
+        Progress(quiet) as progress,
+        nullcontext() if dry_run or scheduler is None else cluster.connect(scheduler) as client,
+        open_transaction(options.root, overwrite=overwrite, dry_run=dry_run) as transaction,
+    ):
+        run = Run(options, transaction, progress)
+        return run.dry_run() if dry_run else run.complete(client)
 
 
 def _counted_option(flag: str, value: int | None, most: int) -> int | None:

@@ -9,12 +9,13 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import takewhile
-from pathlib import Path
 from typing import Any
 
-from recordsmith._engine.output import Output
-from recordsmith._engine.receipt import Receipt
-from recordsmith._engine.tasks import RUN, STAGING, Job, Task
+from recordsmith._engine.identity import library_versions
+from recordsmith._engine.plan import Plan
+from recordsmith._engine.shard import Job, ShardWriter
+from recordsmith._engine.tasks import STAGING, Task
+from recordsmith._engine.transaction.checkpoint import Checkpoint
 from recordsmith._errors import Error, import_extra
 from recordsmith._storage import StoragePath
 from recordsmith._text import printable
@@ -24,7 +25,7 @@ _CONNECT_SECONDS = 10
 
 @contextmanager
 def connect(scheduler: Any) -> Iterator[Any]:
-    """A client for an address. One that the user made is left open."""
+    """Give a client for an address. One that the user made is left open."""
     distributed = import_extra("distributed", "dask", "--scheduler")
     if isinstance(scheduler, distributed.Client):
         yield scheduler
@@ -40,7 +41,7 @@ def connect(scheduler: Any) -> Iterator[Any]:
 def check_workers(
     client: Any,
     root: StoragePath,
-    inputs: Sequence[Path],
+    plan: Plan,
     versions: dict[str, str],
     notice: Callable[[str], None],
 ) -> None:
@@ -51,8 +52,8 @@ def check_workers(
     token = f"{STAGING}/token-{os.urandom(8).hex()}"
     (root / token).save(b"")
     try:
-        sight = pickle.dumps((root / token, list(inputs)))
-        faults = client.run(_checker(), versions, sight, on_error="return")
+        probe = pickle.dumps((plan.codecs, plan.inputs, root / token))
+        faults = client.run(_checker(), versions, probe, on_error="return")
     finally:
         root.delete([token])
     lines = [f"  {worker}  {fault}" for worker, fault in sorted(faults.items()) if fault]
@@ -64,19 +65,21 @@ def run_on_cluster(
     client: Any,
     job: Job,
     tasks: Sequence[Task],
+    plan: Plan,
     versions: dict[str, str],
     advance: Callable[[int, bool], None],
-) -> dict[str, Receipt]:
-    """Returns the receipts by key."""
+) -> dict[str, Checkpoint]:
+    """Run the tasks, and return their last checkpoints by key."""
     distributed = import_extra("distributed", "dask", "--scheduler")
-    name, check, run = f"recordsmith-{os.urandom(8).hex()}", _checker(), (job.root / RUN).load()
+    name, check = f"recordsmith-{os.urandom(8).hex()}", _checker()
+    probe = pickle.dumps((plan.codecs, (), None))
     try:
         packed = import_extra("cloudpickle", "dask", "--scheduler").dumps(job)
     except Exception as error:
         raise Error(f"the recipe cannot be sent to Dask workers: {error}") from error
 
     # A plugin reaches each worker once, also one that joins later or replaces a dead one.
-    class Carrier(distributed.WorkerPlugin):  # type: ignore[misc,name-defined]
+    class JobPlugin(distributed.WorkerPlugin):  # type: ignore[misc,name-defined]
         def __init__(self) -> None:
             self.packed, self.job = packed, None
 
@@ -84,19 +87,19 @@ def run_on_cluster(
         from distributed import get_worker
 
         worker = get_worker()
-        carrier = worker.plugins[name]
-        if carrier.job is None:
-            if fault := check(versions, None):
+        plugin = worker.plugins[name]
+        if plugin.job is None:
+            if fault := check(versions, probe):
                 raise RuntimeError(f"{worker.address} {fault}")
-            carrier.job = pickle.loads(carrier.packed)
+            plugin.job = pickle.loads(plugin.packed)
         from recordsmith._engine.cluster import write_file
 
-        return write_file(carrier.job, pickle.loads(task), run, lambda: name in worker.plugins)
+        return write_file(plugin.job, pickle.loads(task), lambda: name in worker.plugins)
 
-    receipts = {}
+    checkpoints = {}
     futures: dict[Any, Task] = {}
     try:
-        client.register_plugin(Carrier(), name=name)
+        client.register_plugin(JobPlugin(), name=name)
         packed_tasks = [pickle.dumps(task) for task in tasks]
         futures = dict(
             zip(client.map(write, packed_tasks, key=name, pure=False), tasks, strict=True)
@@ -107,7 +110,7 @@ def run_on_cluster(
             if isinstance(result, Error):
                 raise result
             future.release()  # or Dask would run it again if its worker died
-            receipts[task.key] = result
+            checkpoints[task.key] = result
             advance(task.slots, False)
     except Error:
         raise
@@ -117,30 +120,30 @@ def run_on_cluster(
         with suppress(Exception):
             client.cancel(list(futures))
             client.unregister_worker_plugin(name)
-    return receipts
+    return checkpoints
 
 
-def write_file(job: Job, task: Task, run: bytes | None, wanted: Callable[[], bool]) -> bytes:
-    """On a worker: the pickled receipt, or the user's error, which Dask would log as a crash.
+def write_file(job: Job, task: Task, wanted: Callable[[], bool]) -> bytes:
+    """Run a task on a worker, and pickle its checkpoint, or the error that Dask would log.
 
     Dask cannot stop a running task. One that outlived its build could replace a later build's file.
     """
-    output = Output(job, task, shared=True)
+    writer = ShardWriter(job, task, shared=True)
     try:
-        for number in takewhile(lambda _: wanted(), output.chunks):
-            write = output.accept(output.make(number))
+        for number in takewhile(lambda _: wanted(), writer.chunks):
+            write = writer.accept(writer.make(number))
             write()
-        if not wanted() or (job.root / RUN).load() != run:
-            raise Error(f"another build has started in {job.root}")
-        return pickle.dumps(output.finish())
+        if not wanted() or job.transaction.superseded():
+            raise Error(f"another build has started in {job.transaction.root}")
+        return pickle.dumps(writer.finish())
     except Error as error:
         return pickle.dumps(Error(str(error)))
     finally:
-        output.abandon()
+        writer.abandon()
 
 
-def _checker() -> Callable[[dict[str, str], bytes | None], str | None]:
-    def check(versions: dict[str, str], sight: bytes | None) -> str | None:
+def _checker() -> Callable[[dict[str, str], bytes], str | None]:
+    def check(versions: dict[str, str], probe: bytes) -> str | None:
         try:
             import recordsmith
         except ImportError:
@@ -149,27 +152,22 @@ def _checker() -> Callable[[dict[str, str], bytes | None], str | None]:
             return f"has recordsmith {own}, not {versions['recordsmith']}"
         from recordsmith._engine.cluster import find_fault
 
-        return find_fault(versions, sight)
+        return find_fault(versions, probe)
 
     return check
 
 
-def find_fault(versions: dict[str, str], sight: bytes | None) -> str | None:
-    """On a worker that has the right recordsmith: why it cannot take part."""
-    from recordsmith._engine.identity import own_versions
-    from recordsmith._imaging import codecs
-
-    own = own_versions(codecs(), compressed=True)
+def find_fault(versions: dict[str, str], probe: bytes) -> str | None:
+    """Say why a worker that has the right recordsmith cannot take part, if it cannot."""
+    codecs, inputs, token = pickle.loads(probe)
+    own = library_versions(codecs, compressed=True)
     for library, version in versions.items():
         if own.get(library, version) != version:
             return f"has {library} {own[library]}, not {version}, so its bytes could differ"
-    if sight is None:
-        return None
-    token, inputs = pickle.loads(sight)
     for path in inputs:
         if not os.access(path, os.R_OK):
             return f"cannot see the source {printable(str(path))}"
     try:
-        return None if token.size() is not None else "cannot see the output folder"
+        return "cannot see the output folder" if token and token.size() is None else None
     except Error as error:
         return str(error)

@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
+from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.dataset import Dataset
-from recordsmith._dataset.schema import merge
 from recordsmith._dataset.stored import parse_split
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.tasks import CHUNK_BYTES
 from recordsmith._engine.temporary import TemporaryFolder
 from recordsmith._errors import Error
 from recordsmith._text import printable
-from recordsmith._tfrecord.framing import FOOTER, HEADER
 
 
 def open_on_demand(plan: Callable[[Request], Plan], split: str) -> Dataset:
@@ -26,7 +25,7 @@ def open_on_demand(plan: Callable[[Request], Plan], split: str) -> Dataset:
 class _MadeRecords:
     def __init__(self, plan: Callable[[Request], Plan], name: str) -> None:
         self._scratch = TemporaryFolder()
-        planned = plan(Request([name], None, None, self._scratch, _notice, lambda _: None))
+        planned = plan(Request(splits=[name], scratch=self._scratch, notice=_notice))
         split = planned.splits[name]
         if split.skipped:
             raise Error(f"{printable(split.skipped[0].path)}: {split.skipped[0].reason}")
@@ -43,8 +42,7 @@ class _MadeRecords:
             raise Error(f"{printable(chunk.skipped[0].path)}: {chunk.skipped[0].reason}")
         if chunk.schema is not None and self.schema is not None:
             self.schema = merge(self.schema, chunk.schema)
-        ends = np.append(chunk.starts[1:], len(chunk.data))
-        return Spans(chunk.data, chunk.starts + HEADER, ends - FOOTER)
+        return chunk.examples().payloads
 
     def stream(self, first: int, stop: int | None, bulk: bool = False) -> Iterator[Spans]:
         stop = self._slots if stop is None else stop

@@ -1,24 +1,26 @@
-"""What the receipts of a finished run amount to: bad inputs, file names, a manifest entry."""
+"""What the last checkpoints of a run amount to: bad inputs, file names and a manifest entry."""
 
+import csv
+import io
 from collections.abc import Mapping, Sequence
 
-from recordsmith._dataset.manifest import FileEntry, Skipped, SplitEntry
-from recordsmith._dataset.schema import merge
+from recordsmith._dataset.accumulator import merge
+from recordsmith._dataset.manifest import FileEntry, Manifest, Skipped, SplitEntry
 from recordsmith._engine.plan import Plan, Split
-from recordsmith._engine.receipt import Receipt
 from recordsmith._engine.tasks import Task
+from recordsmith._engine.transaction.checkpoint import Checkpoint
+from recordsmith._engine.transaction.swap import FinalFile
 from recordsmith._errors import Error
 from recordsmith._text import counted, printable
 
-Named = tuple[Task, Receipt, str]
-"""A file with its final name, which is empty if it has no record."""
 
-
-def refuse_bad_inputs(plan: Plan, receipts: Mapping[str, Receipt], accepted: set[Skipped]) -> None:
-    """Unless the published data set has already skipped them all."""
+def refuse_bad_inputs(
+    plan: Plan, checkpoints: Mapping[str, Checkpoint], accepted: set[Skipped]
+) -> None:
+    """Raise an error that lists all bad inputs, unless all are already `accepted` as skipped."""
     splits = plan.splits.values()
     planned = [each for split in splits for each in split.skipped]
-    bad = planned + [each for receipt in receipts.values() for each in receipt.skipped]
+    bad = planned + [each for checkpoint in checkpoints.values() for each in checkpoint.skipped]
     if accepted.issuperset(bad):
         return
     total = len(planned) + sum(split.slots for split in splits)
@@ -26,30 +28,50 @@ def refuse_bad_inputs(plan: Plan, receipts: Mapping[str, Receipt], accepted: set
     width = min(max(len(path) for path, _ in rows), 60)
     lines = [f"{len(bad):,} of {counted(total, 'input')} cannot be read"]
     lines += [f"  {path:{width}}  {reason}" for path, reason in rows]
-    kept = " Finished shards are kept." if receipts else ""
+    kept = " Finished shards are kept." if checkpoints else ""
     raise Error("\n".join([*lines, f"Fix or remove them, or add --on-error skip.{kept}"]))
 
 
 def name_files(
-    split: Split, series: Sequence[Sequence[Task]], receipts: Mapping[str, Receipt]
-) -> list[Named]:
+    split: Split, series: Sequence[Sequence[Task]], checkpoints: Mapping[str, Checkpoint]
+) -> list[FinalFile]:
     named = []
     for planned, tasks in zip(split.files, series, strict=True):
-        full = [task.key for task in tasks if receipts[task.key].records]
+        full = [task.key for task in tasks if checkpoints[task.key].records]
         names = {
-            key: planned.name(n, len(full), receipts[key].records) for n, key in enumerate(full)
+            key: planned.name(n, len(full), checkpoints[key].records) for n, key in enumerate(full)
         }
-        named += [(task, receipts[task.key], names.get(task.key, "")) for task in tasks]
+        named += [FinalFile(task, checkpoints[task.key], names.get(task.key, "")) for task in tasks]
     return named
 
 
-def split_entry(split: Split, files: Sequence[Named], versions: Mapping[str, str]) -> SplitEntry:
-    observed = [receipt.schema for _, receipt, _ in files if receipt.schema is not None]
-    skipped = [*split.skipped, *(each for _, receipt, _ in files for each in receipt.skipped)]
+def split_entry(
+    split: Split, files: Sequence[FinalFile], versions: Mapping[str, str]
+) -> SplitEntry:
+    observed = [checkpoint.schema for _, checkpoint, _ in files if checkpoint.schema is not None]
+    skipped = [*split.skipped, *(each for _, checkpoint, _ in files for each in checkpoint.skipped)]
     return SplitEntry(
         split.fingerprint,
         versions,
         merge(*observed) if observed else split.schema,
-        tuple(FileEntry(name, r.records, r.size, r.hash) for _, r, name in files if name),
+        tuple(FileEntry(name, c.records, c.size, c.hash) for _, c, name in files if name),
         tuple(sorted(skipped, key=lambda each: each.path)),
     )
+
+
+def skipped_csv(manifest: Manifest) -> bytes | None:
+    skipped = [each for _, split in sorted(manifest.splits.items()) for each in split.skipped]
+    if not skipped:
+        return None
+    text = io.StringIO()
+    # Quoted, since a spreadsheet that splits at ";" could otherwise start a cell inside a name.
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+    text.write("path,reason\r\n")
+    writer.writerows((_cell(each.path), _cell(each.reason)) for each in skipped)
+    return text.getvalue().encode()
+
+
+def _cell(text: str) -> str:
+    """Keep a spreadsheet from running a cell that starts like a formula."""
+    text = printable(text)
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -8,8 +8,8 @@ from typing import Any, Self
 class Progress:
     def __init__(self, quiet: bool) -> None:
         self.notices: list[str] = []
-        self.kept = 0
-        """Slots that an earlier run had done."""
+        self.reused = 0
+        """An earlier run had already made this many slots."""
         self._quiet, self._lock = quiet, threading.Lock()
         self._bar: Any = None
         self._task: Any = None
@@ -43,10 +43,10 @@ class Progress:
             self._bar.remove_task(self._task)
             self._task = self._bar.add_task("writing", total=slots)
 
-    def advance(self, slots: int, kept: bool) -> None:
+    def advance(self, slots: int, reused: bool) -> None:
         with self._lock:
-            self.kept += slots * kept
-            if self._bar and kept and slots:  # kept work must not count towards the rate
+            self.reused += slots if reused else 0
+            if self._bar and reused and slots:  # Reused work must not count towards the rate.
                 (task,) = self._bar.tasks
                 self._bar.reset(self._task, completed=task.completed + slots)
             elif self._bar:

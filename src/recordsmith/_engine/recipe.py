@@ -24,19 +24,19 @@ class Option:
     help: str
     metavar: str | None = None
     between: tuple[int, int] | None = None
-    """Inclusive bounds, for a whole number."""
+    """A whole number must lie within these bounds, inclusive."""
     parse: Callable[[Any], Any] | None = None
-    """Turns what was typed, or passed in Python, into the stored value; raises ValueError."""
+    """This turns what was typed or passed into the stored value, or raises ValueError."""
     repeat: bool = False
     """The flag may be given many times; `parse` gets them all."""
     words: int = 1
-    """How many words follow the flag."""
+    """This many words follow the flag."""
     shapes_bytes: bool = True
-    """False for a path (what it holds belongs in the fingerprint) and for a mere limit."""
+    """This is false for a mere limit, and for a path, whose content is in the fingerprint."""
 
 
 def option(default: T, help: str, **details: Any) -> T:
-    """A keyword of the recipe that is also a flag. `details` are the fields of `Option`."""
+    """Declare a keyword of the recipe that is also a flag. `details` are the fields of `Option`."""
     return field(default=default, kw_only=True, metadata={"option": Option(help, **details)})
 
 
@@ -50,14 +50,16 @@ def flag(name: str) -> str:
 
 @dataclass(frozen=True)
 class Recipe(ABC):
-    """Knows what is in the records. Its fields are its source, then its options."""
+    """A recipe knows what is in the records. Its fields are its source, then its options."""
 
     _name: ClassVar[str]
-    """As typed after `recordsmith build`."""
-    _skips: ClassVar[bool] = False
-    """Its inputs can be bad, so it takes `--on-error`."""
-    _makes_records: ClassVar[bool] = True
-    """False if its files are not TFRecord files, and so take no shards or compression."""
+    """This is typed after `recordsmith build`."""
+    _takes: ClassVar[tuple[str, ...]] = ("shards", "compression")
+    """Of the keywords `shards`, `compression` and `on_error` of a build, these apply."""
+    _tfrecord: ClassVar[bool] = True
+    _many_sources: ClassVar[bool] = False
+    _script_flags: ClassVar[dict[str, str]] = {}
+    """The script that the recipe replaces had these flags for its "source" and its "out"."""
 
     def __post_init__(self) -> None:
         source: Any = vars(self)["source"]
@@ -84,12 +86,20 @@ class Recipe(ABC):
                 yield declared, cast(Option, declared.metadata["option"])
 
     def open(self, split: str = "train") -> "Dataset":
-        """The split as a data set whose records are made when they are read."""
+        """Give the split as a data set whose records are made when they are read."""
         from recordsmith._engine.ondemand import open_on_demand  # a build needs no reader
 
-        if not self._makes_records:
-            raise UsageError(f"{self._name} writes an array, not records, so it cannot be opened")
         return open_on_demand(self._plan, split)
+
+
+class ArrayRecipe(Recipe):
+    """A recipe for the second kind of file, a bare array. Its chunks hold rows of that array."""
+
+    _takes = ()
+    _tfrecord = False
+
+    def open(self, split: str = "train") -> "Dataset":
+        raise UsageError(f"{self._name} writes an array, not records, so it cannot be opened")
 
 
 def _checked(value: Any, declared: Field[Any], details: Option) -> Any:
@@ -106,7 +116,7 @@ def _checked(value: Any, declared: Field[Any], details: Option) -> Any:
 
 
 def choices(declared: Field[Any]) -> tuple[Any, ...]:
-    """The values of a field typed `Literal[...]` or `Literal[...] | None`."""
+    """Return the values of a field typed `Literal[...]` or `Literal[...] | None`."""
     for part in (declared.type, *get_args(declared.type)):
         if get_origin(part) is Literal:
             return get_args(part)

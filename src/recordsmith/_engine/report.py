@@ -13,17 +13,17 @@ class Report:
 
     out: str
     records: Mapping[str, int]
-    """By split."""
+    """This counts the records of each split."""
     files: tuple[str, ...]
-    """The record files, relative to `out`."""
+    """The record files have these names within `out`."""
     bytes: int
-    """An estimate after a dry run."""
+    """After a dry run this is an estimate."""
     skipped: tuple[Skipped, ...]
     ignored: Mapping[str, int]
-    """How many of the source's files were no input, by extension."""
+    """This counts the source's files that were not inputs, by extension."""
     notices: tuple[str, ...]
     reused: int
-    """How many inputs an earlier run had already dealt with."""
+    """An earlier run had already dealt with this many inputs."""
     seconds: float
     dry_run: bool
 

@@ -1,6 +1,5 @@
 """The work of a build: a task for each file, cut into chunks that depend on the plan alone."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,15 +8,10 @@ import xxhash
 from recordsmith._arrays import Ints
 from recordsmith._dataset.manifest import PRIVATE
 from recordsmith._dataset.offsets import stride_for
-from recordsmith._dataset.schema import Schema
-from recordsmith._engine.plan import Chunk, Split
-from recordsmith._storage import StoragePath
-from recordsmith._tfrecord.deflate import Compression
+from recordsmith._engine.plan import Split
 
 CHUNK_BYTES = 2 << 20
 STAGING = f"{PRIVATE}/staging"
-RUN = f"{STAGING}/run"
-"""Holds a random word for the latest run, by which a worker knows that it is still wanted."""
 
 _LEAST_CHUNKS = 16
 """A small split is cut finer, so that it too keeps several cores busy."""
@@ -30,13 +24,13 @@ class Task:
 
     split: str
     key: str
-    """Its name in the staging area. Changes with anything that would change its bytes."""
+    """This names it in the staging area, and changes with anything that would change its bytes."""
     name: str
-    """Its final name, if no input is skipped."""
+    """This will be its final name, if no input is skipped."""
     bounds: Ints
     """Chunk `i` is the slots from `bounds[i]` up to `bounds[i + 1]`."""
     size: int
-    """Estimated, before compression."""
+    """This is an estimate, before compression."""
     stride: int
 
     @property
@@ -47,24 +41,17 @@ class Task:
     def staged(self) -> str:
         return f"{STAGING}/{self.key}"
 
-
-@dataclass(frozen=True)
-class Job:
-    """All that a worker needs beside a task."""
-
-    root: StoragePath
-    makers: Mapping[str, Callable[[Ints], Chunk]]
-    schemas: Mapping[str, Schema | None]
-    compression: Compression
-    tfrecord: bool
+    @property
+    def folder(self) -> str:
+        return self.staged.rpartition("/")[0]
 
 
 def digest(*parts: object) -> str:
     return xxhash.xxh3_128_hexdigest(ascii(parts).encode())
 
 
-def plan_tasks(identity: str, name: str, split: Split) -> list[list[Task]]:
-    """By series."""
+def plan_tasks(settings: str, name: str, split: Split) -> list[list[Task]]:
+    """Return the tasks of each of the split's series."""
     sizes = np.broadcast_to(split.sizes, split.slots)
     loads = sizes if split.loads is None else np.maximum(sizes, split.loads)
     # Rounded, so that mending one input does not move the bounds in every file.
@@ -79,7 +66,7 @@ def plan_tasks(identity: str, name: str, split: Split) -> list[list[Task]]:
         size = _total(sizes[own])
         return Task(
             name,
-            f"{digest(name)[:12]}/{digest(identity, name, slots, stamp, target)}",
+            f"{digest(name)[:12]}/{digest(settings, name, slots, stamp, target)}",
             file,
             slots.start + _bounds(loads[own], target),
             size,

@@ -10,7 +10,7 @@ from typing import Any
 
 
 class TemporaryFolder:
-    """Made when first asked for. It goes with this object, or at `remove`."""
+    """The first call makes the folder. It is deleted with this object, or by `remove`."""
 
     def __init__(self) -> None:
         self._path: Path | None = None

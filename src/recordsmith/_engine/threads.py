@@ -2,7 +2,7 @@
 
 Chunks are handed out in order, so all workers serve even a single file. There is no writing
 thread: the worker that completes a file's next chunk hashes it and writes it, and any that were
-waiting behind it. These are two turns, so that one worker can hash while another writes. Only
+waiting behind it. These are two steps, so that one worker can hash while another writes. Only
 syncing, which waits for the disk, happens elsewhere.
 """
 
@@ -12,27 +12,27 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
-from recordsmith._engine.output import Output, Piece
-from recordsmith._engine.receipt import Receipt
-from recordsmith._engine.tasks import CHUNK_BYTES, Job, Task
-from recordsmith._engine.turns import Turns
+from recordsmith._engine.shard import EncodedChunk, Job, ShardWriter
+from recordsmith._engine.steps import OrderedSteps
+from recordsmith._engine.tasks import CHUNK_BYTES, Task
+from recordsmith._engine.transaction.checkpoint import Checkpoint
 from recordsmith._storage.system import reuse_freed_memory
 
 _SYNCS = 8
-"""At once. File systems merge their commits, and object stores hide their latency."""
+"""This many run at once. File systems merge their commits, and object stores hide their latency."""
 _CHECKPOINTS = 50
 _CHECKPOINT_BYTES = (1 << 20, 256 << 20)
-"""The least and the most between two. The most also bounds how long stopping can take."""
+"""Checkpoints are at least and at most this far apart, which bounds how long stopping takes."""
 
 
 def run_on_threads(
     job: Job,
     tasks: Sequence[Task],
-    checkpoints: Mapping[str, Receipt],
+    checkpoints: Mapping[str, Checkpoint],
     workers: int,
     advance: Callable[[int, bool], None],
-) -> dict[str, Receipt]:
-    """Returns the receipts by key. `advance` hears of slots done, and whether they were kept."""
+) -> dict[str, Checkpoint]:
+    """Return the last checkpoints by key. `advance` gets slots done, and if they were reused."""
     reuse_freed_memory()
     return _Run(job, tasks, checkpoints, workers, advance).wait()
 
@@ -40,10 +40,10 @@ def run_on_threads(
 @dataclass
 class _File:
     task: Task
-    output: Output
+    writer: ShardWriter
     checkpointed: int
-    hashing: Turns
-    writing: Turns
+    hashing: OrderedSteps
+    writing: OrderedSteps
     syncing: Future[None] | None = None
 
 
@@ -52,7 +52,7 @@ class _Run:
         self,
         job: Job,
         tasks: Sequence[Task],
-        checkpoints: Mapping[str, Receipt],
+        checkpoints: Mapping[str, Checkpoint],
         workers: int,
         advance: Callable[[int, bool], None],
     ) -> None:
@@ -67,11 +67,11 @@ class _Run:
         self._lock = threading.Lock()
         self._syncers = ThreadPoolExecutor(_SYNCS, "recordsmith-sync")
         self._sync_room = threading.Semaphore(2 * _SYNCS)
-        self._open: dict[str, Output] = {}
-        self._receipts: dict[str, Receipt] = {}
+        self._open: dict[str, ShardWriter] = {}
+        self._finished: dict[str, Checkpoint] = {}
         self._errors: list[BaseException] = []
 
-    def wait(self) -> dict[str, Receipt]:
+    def wait(self) -> dict[str, Checkpoint]:
         workers = ThreadPoolExecutor(max(self._workers, 1), "recordsmith")
         try:
             for running in [workers.submit(self._guard, self._work) for _ in range(self._workers)]:
@@ -81,21 +81,21 @@ class _Run:
         finally:
             workers.shutdown()
             self._syncers.shutdown()
-            for output in self._open.values():
-                output.abandon()
+            for writer in self._open.values():
+                writer.abandon()
         if self._errors:
             raise self._errors[0]
-        return self._receipts
+        return self._finished
 
     def _hand_out(
-        self, job: Job, tasks: Sequence[Task], checkpoints: Mapping[str, Receipt]
+        self, job: Job, tasks: Sequence[Task], checkpoints: Mapping[str, Checkpoint]
     ) -> Iterator[tuple[_File, int]]:
         for task in tasks:
-            output = self._open[task.key] = Output(job, task, checkpoints.get(task.key))
-            self._advance(output.state.slots, True)
-            turns = partial(Turns, output.chunks.start, lambda: bool(self._errors))
-            file = _File(task, output, output.state.slots, turns(), turns())
-            for number in output.chunks:
+            writer = self._open[task.key] = ShardWriter(job, task, checkpoints.get(task.key))
+            self._advance(writer.state.slots, True)
+            steps = partial(OrderedSteps, writer.chunks.start, lambda: bool(self._errors))
+            file = _File(task, writer, writer.state.slots, steps(), steps())
+            for number in writer.chunks:
                 yield file, number
 
     def _guard(self, work: Callable[[], None]) -> None:
@@ -115,22 +115,22 @@ class _Run:
             if not file:
                 self._room.release()
                 return
-            file.hashing.add(number, partial(self._hash, file, number, file.output.make(number)))
+            file.hashing.add(number, partial(self._hash, file, number, file.writer.make(number)))
             file.hashing.run()
             file.writing.run()
 
-    def _hash(self, file: _File, number: int, piece: Piece) -> None:
-        output, task = file.output, file.task
-        write = output.accept(piece)
+    def _hash(self, file: _File, number: int, chunk: EncodedChunk) -> None:
+        writer, task = file.writer, file.task
+        write, slots = writer.accept(chunk), len(chunk.starts) + len(chunk.skipped)
         sync: Callable[[], None] | None = None
-        if number == output.chunks[-1]:
+        if number == writer.chunks[-1]:
             sync = partial(self._finish, file)
-        elif (output.state.slots - file.checkpointed) * task.size >= self._interval * task.slots:
-            file.checkpointed, sync = output.state.slots, output.checkpoint()
+        elif (writer.state.slots - file.checkpointed) * task.size >= self._interval * task.slots:
+            file.checkpointed, sync = writer.state.slots, writer.checkpoint()
 
         def then() -> None:
             write()
-            self._advance(piece.slots, False)
+            self._advance(slots, False)
             if sync:
                 self._sync(file, sync)
             self._room.release()
@@ -147,5 +147,5 @@ class _Run:
     def _finish(self, file: _File) -> None:
         # After a failed sync the system may have dropped bytes, and would not say so again.
         if not (self._errors and isinstance(self._errors[0], Exception)):
-            self._receipts[file.task.key] = file.output.finish()
+            self._finished[file.task.key] = file.writer.finish()
             del self._open[file.task.key]

@@ -1,11 +1,10 @@
 """Objects in S3, Google Cloud Storage or Azure, through obstore."""
 
-import math
 import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from fnmatch import fnmatchcase
@@ -13,9 +12,8 @@ from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from recordsmith._arrays import Data
+from recordsmith._arrays import Bytes, Data
 from recordsmith._errors import Error, UsageError, import_extra
 from recordsmith._storage.path import Sink, StoragePath
 from recordsmith._text import printable
@@ -34,11 +32,10 @@ _KEYS = "Check the keys and the region in the environment."
 @dataclass(frozen=True)
 class BucketPath(StoragePath):
     bucket: str
-    """With its scheme."""
+    """This includes the scheme, as in "s3://photos"."""
     key: str
 
-    renames = False
-    block = 8 << 20
+    read_size = 8 << 20
 
     @classmethod
     def parse(cls, url: str) -> Self:
@@ -88,7 +85,7 @@ class BucketPath(StoragePath):
             ]
         return found
 
-    def read(self, ranges: Sequence[tuple[int, int]]) -> NDArray[np.uint8]:
+    def read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
         wanted = [(start, stop) for start, stop in ranges if start < stop]
         if not wanted:
             return np.empty(0, np.uint8)
@@ -106,16 +103,12 @@ class BucketPath(StoragePath):
         with self._store("write") as store:
             store.put(self.key, data)
 
-    def create(self, keep: int = 0, expected: int = 0) -> Sink:
-        return _BucketSink(self, max(_SMALLEST_PART, expected // _PARTS))
-
-    def draft(self) -> Self:
-        return self
+    def create(self, expected_size: int = 0) -> Sink:
+        return _BucketSink(self, max(_SMALLEST_PART, expected_size // _PARTS))
 
     def move(self, to: Self) -> None:
-        if to != self:
-            with to._store("write") as store:
-                store.rename(self.key, to.key)
+        with to._store("write") as store:
+            store.rename(self.key, to.key)
 
     def delete(self, names: Iterable[str]) -> None:
         for name in names:
@@ -126,16 +119,6 @@ class BucketPath(StoragePath):
         with self._store("delete") as store:
             if keys := [entry["path"] for page in store.list(self.key) for entry in page]:
                 store.delete(keys)
-
-    def sync(self) -> None:
-        pass
-
-    def free_bytes(self) -> float:
-        return math.inf
-
-    def lock(self, name: str) -> AbstractContextManager[None]:
-        self.children()  # there is no lock, but a wrong key or bucket shows before any work
-        return nullcontext()
 
     @contextmanager
     def _store(self, verb: str) -> Iterator[Any]:
@@ -154,7 +137,7 @@ class BucketPath(StoragePath):
 
 @lru_cache(maxsize=1)
 def _first_user() -> int:
-    """The process in which obstore's threads run. A fork inherits this answer but not them."""
+    """Return the process that runs obstore's threads. A fork inherits this, but no threads."""
     return os.getpid()
 
 
@@ -166,7 +149,7 @@ def _connect(bucket: str, settings: frozenset[tuple[str, str]]) -> Any:
 
 
 def _reason(error: Exception) -> str:
-    """In our own words, since a server's answer can quote the key and the session token."""
+    """Explain an error in our own words, since a server's answer can quote the credentials."""
     text = str(error)
     code = re.search(r"<Code>(\w+)</Code>", text)
     status = re.search(r"status code: (\d{3})", text)
@@ -189,16 +172,14 @@ def _reason(error: Exception) -> str:
 
 
 class _BucketSink:
-    def __init__(self, place: BucketPath, part: int) -> None:
-        self._place = place
-        with place._store("write") as store:
+    def __init__(self, path: BucketPath, part: int) -> None:
+        self._path = path
+        with path._store("write") as store:
             obstore = import_extra("obstore", "cloud", "object storage")
-            self._writer = obstore.open_writer(
-                store, place.key, buffer_size=part, max_concurrency=3
-            )
+            self._writer = obstore.open_writer(store, path.key, buffer_size=part, max_concurrency=3)
 
     def write(self, data: Data) -> None:
-        with self._place._store("write"):
+        with self._path._store("write"):
             # A copy: obstore's threads would otherwise hold on to a buffer that the caller reuses.
             self._writer.write(bytes(data))
 
@@ -206,10 +187,12 @@ class _BucketSink:
         pass
 
     def commit(self) -> None:
-        with self._place._store("write"):
+        with self._path._store("write"):
             self._writer.close()
+        self._writer = None
 
     def abandon(self) -> None:
         # Only leaving the writer's `with` block by an exception aborts the upload.
-        with suppress(Exception):
-            self._writer.__exit__(Error, Error(), None)
+        if self._writer:
+            with suppress(Exception):
+                self._writer.__exit__(Error, Error(), None)

@@ -1,22 +1,21 @@
 """Files and folders on this machine."""
 
 import errno
-import fcntl
 import glob
 import os
 import shutil
 import stat
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from recordsmith._arrays import Data
+from recordsmith._arrays import Bytes, Data
 from recordsmith._errors import Error, os_errors
+from recordsmith._storage import system
 from recordsmith._storage.path import Sink, StoragePath
 from recordsmith._text import printable
 
@@ -26,16 +25,14 @@ _ABSENT = (FileNotFoundError, NotADirectoryError)
 @dataclass(frozen=True)
 class LocalPath(StoragePath):
     path: str
-    """Absolute, so that it holds on a worker and after a change of directory."""
+    """It is absolute, so that it stays right on a worker and after a change of directory."""
     shown: str = field(compare=False)
-    """As the user wrote it."""
+    """Messages show the path as the user wrote it."""
     pin: tuple[int, int] | None = field(default=None, compare=False)
     """An inode and a modification time. Either may change alone: by `touch`, or on FUSE."""
     descriptor: int | None = field(default=None, compare=False)
-    """While it is `held`."""
 
-    renames = True
-    block = 1 << 20
+    read_size = 1 << 20
 
     def __str__(self) -> str:
         return printable(self.shown or ".")
@@ -63,7 +60,7 @@ class LocalPath(StoragePath):
         return self
 
     @contextmanager
-    def held(self) -> Iterator[Self]:
+    def held_open(self) -> Iterator[Self]:
         with self._opened() as descriptor:
             yield replace(self, descriptor=descriptor)
 
@@ -82,7 +79,7 @@ class LocalPath(StoragePath):
         names = sorted(glob.glob(self.shown, recursive=True), key=os.fsencode)
         return [type(self)(os.path.abspath(name), name) for name in names]
 
-    def read(self, ranges: Sequence[tuple[int, int]]) -> NDArray[np.uint8]:
+    def read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
         size = sum(stop - start for start, stop in ranges)
         buffer = np.empty(size + 4096, np.uint8)
         # AMD's CPUs copy at a third of their speed to just past the source's place in its page.
@@ -92,7 +89,7 @@ class LocalPath(StoragePath):
         with self._opened() if self.descriptor is None else nullcontext(self.descriptor) as file:
             for start, stop in ranges:
                 while start < stop:
-                    got = os.preadv(file, [view[filled : filled + stop - start]], start)
+                    got = system.read_into(file, view[filled : filled + stop - start], start)
                     if not got:
                         return buffer[:filled]
                     start, filled = start + got, filled + got
@@ -104,27 +101,21 @@ class LocalPath(StoragePath):
         return None
 
     def save(self, data: bytes, durable: bool = False) -> None:
-        draft = self.draft()
-        sink = draft.create()
+        sink = _LocalSink(self._draft(), 0, self)
         try:
             sink.write(data)
-            if durable:
-                sink.sync()
-            draft.move(self)
-        except BaseException:
-            with suppress(OSError):
-                os.unlink(draft.path)
-            raise
+            sink.commit(durable)
         finally:
             sink.abandon()
         if durable:
             self.parent.sync()
 
-    def create(self, keep: int = 0, expected: int = 0) -> Sink:
-        return _LocalSink(self, keep)
+    def create(self, expected_size: int = 0) -> Sink:
+        return _LocalSink(self._draft(), 0, self)
 
-    def draft(self) -> Self:
-        return self.parent / f".{self.name[:40]}.{os.urandom(6).hex()}.partial"
+    def append(self, keep: int) -> Sink:
+        """Write in place, after the first `keep` bytes. The file stays if it is abandoned."""
+        return _LocalSink(self, keep, None)
 
     def move(self, to: Self) -> None:
         with os_errors(f"write {to}"):
@@ -135,7 +126,7 @@ class LocalPath(StoragePath):
                 if error.errno != errno.EXDEV:
                     raise
                 # A folder of the data set is a link to another disk.
-                with open(shutil.copyfile(self.path, (draft := to.draft()).path), "rb") as copy:
+                with open(shutil.copyfile(self.path, (draft := to._draft()).path), "rb") as copy:
                     os.fsync(copy.fileno())
                 os.replace(draft.path, to.path)
                 os.unlink(self.path)
@@ -153,12 +144,7 @@ class LocalPath(StoragePath):
             shutil.rmtree(self.path)
 
     def sync(self) -> None:
-        with suppress(OSError):  # some network file systems cannot sync a folder
-            folder = os.open(self.path, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        system.sync_folder(self.path)
 
     def free_bytes(self) -> float:
         path = Path(self.path)
@@ -166,19 +152,20 @@ class LocalPath(StoragePath):
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
+        """Keep other builds out of this folder, by locking the file `name` in it."""
         path = Path(self.path, name)
         made = [each for each in (path, *path.parents) if not os.path.lexists(each)]
         if self.size() is not None:
             raise Error(f"{self} is a file, but the output must be a folder")
-        with os_errors(f"write to {self}"):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            file = open(path, "ab")  # noqa: SIM115
-        with file:
+        with ExitStack() as stack:
+            with os_errors(f"write to {self}"):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                descriptor = stack.enter_context(open(path, "ab")).fileno()
             with os_errors(f"lock {self}"):
                 try:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    stack.enter_context(system.locked(descriptor))
                     # The last holder may have removed the file between our open and our lock.
-                    held = os.path.samestat(os.fstat(file.fileno()), path.stat())
+                    held = os.path.samestat(os.fstat(descriptor), path.stat())
                 except (BlockingIOError, FileNotFoundError):
                     held = False
             if not held:
@@ -186,16 +173,15 @@ class LocalPath(StoragePath):
             try:
                 yield
             finally:
-                with suppress(OSError):  # a build that wrote nothing leaves nothing
+                with suppress(OSError):  # A build that wrote nothing leaves nothing.
                     if made and os.listdir(path.parent) == [path.name]:
                         path.unlink()
                         for folder in made[1:]:
                             folder.rmdir()
-                fcntl.flock(file, fcntl.LOCK_UN)  # a forked child may share the descriptor
 
     @contextmanager
     def _opened(self) -> Iterator[int]:
-        """Also names this file in the errors of those who use it."""
+        """Open the file, and name it in any error that arises while it is open."""
         with os_errors(f"read {self}"), open(self.path, "rb", buffering=0) as file:
             if self.pin:
                 now = os.fstat(file.fileno())
@@ -203,17 +189,21 @@ class LocalPath(StoragePath):
                     raise Error(f"{self} was replaced while it was being read; open it again")
             yield file.fileno()
 
+    def _draft(self) -> Self:
+        return self.parent / f".{self.name[:40]}.{os.urandom(6).hex()}.partial"
+
     def _make_parent(self) -> None:
         if not os.path.isdir(folder := os.path.dirname(self.path)):
             os.makedirs(folder, exist_ok=True)
 
 
 class _LocalSink:
-    def __init__(self, place: LocalPath, keep: int) -> None:
-        self._doing = f"write {place}"
+    def __init__(self, file: LocalPath, keep: int, final: LocalPath | None) -> None:
+        """If there is a `final` name, `file` is a draft that gets it or is deleted."""
+        self._path, self._final, self._doing = file, final, f"write {final or file}"
         with os_errors(self._doing):
-            place._make_parent()
-            self._file = open(place.path, "r+b" if keep else "wb", buffering=0)  # noqa: SIM115
+            file._make_parent()
+            self._file = open(file.path, "r+b" if keep else "wb", buffering=0)  # noqa: SIM115
             if keep:
                 self._file.truncate(self._file.seek(keep))
 
@@ -227,11 +217,18 @@ class _LocalSink:
         with os_errors(self._doing):
             os.fsync(self._file.fileno())
 
-    def commit(self) -> None:
-        self.sync()
+    def commit(self, durable: bool = True) -> None:
+        if durable:
+            self.sync()
         with os_errors(self._doing):
             self._file.close()
+        if self._final:
+            self._path.move(self._final)
+            self._final = None
 
     def abandon(self) -> None:
         with suppress(OSError):
             self._file.close()
+        if self._final:
+            with suppress(OSError):
+                os.unlink(self._path.path)

@@ -1,4 +1,4 @@
-"""What recordsmith needs of any storage."""
+"""What recordsmith needs from any storage."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -9,27 +9,25 @@ from recordsmith._arrays import Bytes, Data
 
 
 class Sink(Protocol):
-    """A file being written."""
+    """A file that is being written."""
 
     def write(self, data: Data) -> None: ...
 
     def sync(self) -> None:
-        """Make what was written survive a power cut, where part of a file can."""
+        """Make the bytes so far survive a power cut, if the storage keeps partial files."""
 
     def commit(self) -> None:
-        """The file is whole: make it last."""
+        """Finish the file and make it last."""
 
     def abandon(self) -> None:
-        """Stop writing. Never raises."""
+        """Stop writing. This never raises, and does nothing after a commit."""
 
 
 class StoragePath(ABC):
     """A file or folder, which need not exist. It holds nothing open, so it pickles and forks."""
 
-    renames: ClassVar[bool]
-    """Whether a file can be renamed at no cost, and continued after an interruption."""
-    block: ClassVar[int]
-    """How much is worth reading at once."""
+    read_size: ClassVar[int]
+    """The number of bytes that are worth reading in one call."""
 
     @abstractmethod
     def __truediv__(self, name: str) -> Self: ...
@@ -43,67 +41,55 @@ class StoragePath(ABC):
     def name(self) -> str: ...
 
     def resolved(self) -> Self:
-        """With links followed, so that two names of one place are equal."""
+        """Follow links, so that two names for one file compare equal."""
         return self
 
     def pinned(self) -> Self:
-        """One whose reads fail once another file has taken this name, where that can be told."""
+        """Return a path whose reads fail once another file has this name, if that can be told."""
         return self
 
-    def held(self) -> AbstractContextManager[Self]:
-        """One whose many reads need not each open this file."""
+    def held_open(self) -> AbstractContextManager[Self]:
+        """Give a path whose reads share one open file."""
         return nullcontext(self)
 
     @abstractmethod
     def size(self) -> int | None:
-        """None unless this is a file."""
+        """Return the file's size, or None if this is not a file."""
 
     @abstractmethod
     def children(self) -> dict[str, int | None]:
-        """The size of each file in this folder, and None for each folder. Empty if it is none."""
+        """Map this folder's files to their sizes, and its folders to None."""
 
     @abstractmethod
     def glob(self) -> list[Self]:
-        """What this matches as a pattern, in order."""
+        """Return, sorted, the paths that this one matches as a pattern."""
 
     @abstractmethod
     def read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
-        """The given (start, stop) ranges, joined. Short if the file is."""
+        """Read and join (start, stop) ranges. The result is short if the file is."""
 
     @abstractmethod
     def load(self) -> bytes | None:
-        """All of a small file, or None if there is none."""
+        """Read all of a small file, or return None if there is none."""
 
     @abstractmethod
     def save(self, data: bytes, durable: bool = False) -> None:
-        """Write a small file, which appears whole or not at all."""
+        """Write a small file whole or not at all. A `durable` one survives a power cut."""
 
     @abstractmethod
-    def create(self, keep: int = 0, expected: int = 0) -> Sink:
-        """Write a file of about `expected` bytes, after the first `keep` that are there."""
-
-    @abstractmethod
-    def draft(self) -> Self:
-        """Where to write unseen before a `move` here. Itself, if a file appears only when whole."""
+    def create(self, expected_size: int = 0) -> Sink:
+        """Start a file that appears under this name only when it is committed."""
 
     @abstractmethod
     def move(self, to: Self) -> None: ...
 
     @abstractmethod
     def delete(self, names: Iterable[str]) -> None:
-        """Remove these files from this folder, if they are there, and folders that this empties."""
+        """Remove those of these files that are in this folder, and any folder left empty."""
 
     @abstractmethod
     def clear(self) -> None:
         """Remove this folder with all that it holds."""
 
-    @abstractmethod
-    def sync(self) -> None:
-        """Make the names in this folder survive a power cut."""
-
-    @abstractmethod
-    def free_bytes(self) -> float: ...
-
-    @abstractmethod
-    def lock(self, name: str) -> AbstractContextManager[None]:
-        """Keep other builds out of this folder, through the file `name` in it."""
+    def sync(self) -> None:  # noqa: B027
+        """Make the names in this folder survive a power cut, if they would not anyway."""

@@ -1,1 +1,1 @@
-"""The TFRecord container and its Examples. Knows nothing of images."""
+"""The TFRecord container and its Examples. It knows nothing of images."""

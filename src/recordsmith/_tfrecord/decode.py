@@ -1,4 +1,4 @@
-"""From payloads to the features that they hold."""
+"""Parsing payloads into the features that they hold."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -11,7 +11,7 @@ from recordsmith._arrays import Ints, Spans
 
 Kind = Literal["bytes", "float", "int64"]
 KINDS: tuple[Kind | None, ...] = (None, "bytes", "float", "int64")
-"""By their codes in `ParsedFeature.kinds`."""
+"""The codes in `ParsedFeature.kinds` are positions in this tuple."""
 START_OF_STEPS = 4
 
 _NO_INTS = np.empty(0, np.int64)
@@ -34,9 +34,9 @@ class ParsedFeature:
 
     sequence: bool
     uniform: bool
-    """Whether each record of the batch has it, with the same kind and number of values."""
+    """Every record of the batch has the feature, with the same kind and number of values."""
     entries: Ints
-    """The row, the kind and the number of values of each, one after another."""
+    """Each entry is three numbers: its row, its kind and its number of values."""
     strings: Spans
     floats: NDArray[np.float32]
     ints: Ints
@@ -57,7 +57,7 @@ class ParsedFeature:
         return self.uniform and self.entries[1:3].tolist() == [KINDS.index(kind), count]
 
     def lists(self, records: int, empty: Kind | None = None) -> list[Any]:
-        """For each record an array, a list of bytes, a list of those for its steps, or None.
+        """Give each record's array or list of bytes, a list of those for its steps, or None.
 
         A feature of no kind gives an empty list of the kind `empty`.
         """
@@ -80,7 +80,7 @@ class ParsedFeature:
 
 
 def decode(payloads: Spans, sequences: bool = False) -> dict[str, ParsedFeature]:
-    """The features by name. With `sequences` the payloads are SequenceExamples."""
+    """Return the features by name. With `sequences` the payloads are SequenceExamples."""
     parsed, columns = _native.decode(payloads.buffer, payloads.starts, payloads.stops, sequences)
     if parsed < len(payloads):
         raise NoExampleError(parsed)

@@ -15,7 +15,7 @@ from recordsmith._errors import UsageError
 Compression = Literal["none", "gzip", "zlib"]
 
 _LEVEL = 6
-"""With zlib-ng, as small as zlib's default at twice the speed. Level 5 can be 6% larger."""
+"""zlib-ng then matches zlib's default size at twice its speed. Level 5 can be 6% larger."""
 _HEADERS: dict[Compression, bytes] = {
     "none": b"",
     "gzip": b"\x1f\x8b\x08\0\0\0\0\0\0\xff",
@@ -25,15 +25,20 @@ _LAST_BLOCK = b"\x03\x00"
 
 
 def checked_compression(name: str | None) -> Compression:
-    """Also takes TensorFlow's spellings: "GZIP", "ZLIB" and ""."""
+    """Accept our names, and TensorFlow's: "GZIP", "ZLIB" and ""."""
     for known in _HEADERS:
         if str(name or "none").lower() == known:
             return known
     raise UsageError(f"compression: expected none, gzip or zlib, got {name!r}")
 
 
+def compression_type(compression: Compression) -> str:
+    """Return what `tf.data.TFRecordDataset` must be told, since it does not look for itself."""
+    return "" if compression == "none" else compression.upper()
+
+
 def compress(data: Data, compression: Compression) -> Data:
-    """One chunk, which can follow any other."""
+    """Compress one chunk so that it can follow any other."""
     if compression == "none" or not len(data):
         return data
     deflater = zlib.compressobj(_LEVEL, wbits=-zlib.MAX_WBITS)
@@ -43,7 +48,7 @@ def compress(data: Data, compression: Compression) -> Data:
 
 @dataclass
 class Envelope:
-    """What surrounds the chunks, from a running account of the bytes that went into them."""
+    """A stream's header and trailer. The trailer sums up the plain bytes given to `add`."""
 
     compression: Compression
     length: int = 0

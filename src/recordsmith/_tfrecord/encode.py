@@ -1,4 +1,4 @@
-"""From Python values to framed Examples."""
+"""Encoding Python values as framed Examples."""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -11,6 +11,7 @@ from recordsmith import _native
 from recordsmith._arrays import Ints, Spans
 from recordsmith._errors import Error
 from recordsmith._tfrecord.decode import Kind
+from recordsmith._tfrecord.frames import Frames
 
 Column = NDArray[Any] | Sequence[Any] | Spans
 Columns = Mapping[str, Column]
@@ -23,7 +24,7 @@ _STRINGS = (str, bytes, bytearray, memoryview)
 
 
 def encode_record(record: Mapping[str, Any]) -> bytes:
-    """One framed Example."""
+    """Encode one Example in its frame."""
     try:
         framed = _native.encode_plain(record) if type(record) is dict else None
     except ValueError as error:
@@ -31,11 +32,11 @@ def encode_record(record: Mapping[str, Any]) -> bytes:
     if framed is not None:
         return framed
     columns = [(key, values_of(key, v), None) for key, v in record.items() if v is not None]
-    return _encode(columns, 1).buffer.tobytes()
+    return _encode(columns, 1).data.tobytes()
 
 
-def encode_batch(columns: Columns) -> Spans:
-    """A framed Example for each row. A column is an array, spans, or a value for each record."""
+def encode_batch(columns: Columns) -> Frames:
+    """Encode an Example for each row. A column is an array, spans, or a value for each record."""
     lengths = {}
     for key, column in columns.items():
         if isinstance(column, (*_STRINGS, Mapping, set)) or not hasattr(column, "__len__"):
@@ -48,7 +49,7 @@ def encode_batch(columns: Columns) -> Spans:
 
 
 def values_of(key: str, value: Any) -> Values:
-    """The list that stores one value."""
+    """Convert a value to the list that an Example stores."""
     if isinstance(value, np.ndarray):
         if np.any(getattr(value, "mask", False)):
             raise Error(f"{key!r}: cannot store a mask; use the array's filled()")
@@ -95,7 +96,7 @@ def _numbers(key: str, array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _column(key: str, column: Column) -> tuple[Any, Ints | None]:
-    """All values of a column, and each record's count of them unless that is the same for all."""
+    """Return all of a column's values, and each record's count of them if the counts differ."""
     if isinstance(column, Spans):
         return (column.buffer, column.starts, column.stops), None
     if isinstance(column, np.ndarray) and column.dtype != object:
@@ -119,12 +120,12 @@ def _column(key: str, column: Column) -> tuple[Any, Ints | None]:
     return list(chain.from_iterable(present)), counts
 
 
-def _encode(columns: Sequence[tuple[str, Any, Ints | None]], rows: int) -> Spans:
+def _encode(columns: Sequence[tuple[str, Any, Ints | None]], rows: int) -> Frames:
     for key, _, _ in columns:
         if not isinstance(key, str):
             raise Error(f"a key must be a str, got {key!r}")
     try:
-        return Spans(*_native.encode(list(columns), rows))
+        return Frames(Spans(*_native.encode(list(columns), rows)))
     except ValueError as error:
         if len(columns) > 1:  # find the column to name
             for column in columns:

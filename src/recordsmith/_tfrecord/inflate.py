@@ -15,13 +15,13 @@ _STEP = 256 << 10
 
 
 @dataclass
-class Waypoints:
+class SeekPoints:
     """Saved states of the inflater, about 40 kB each, from which reading can start."""
 
     most: int
     spacing: int = _STEP
     saved: list[tuple[int, int, Any]] = field(default_factory=list)
-    """Inflated offset, stored offset and state."""
+    """Each is an inflated offset, a stored offset and a state."""
 
     def offer(self, inflated: int, stored: int, state: Any) -> None:
         if inflated >= (self.saved[-1][0] if self.saved else 0) + self.spacing:
@@ -31,16 +31,16 @@ class Waypoints:
 
 
 class Inflater:
-    """Reads forward: each `start` is at or after the one before."""
+    """Reads a compressed file forward, so each `start` must be at or after the one before."""
 
-    def __init__(self, path: StoragePath, size: int, waypoints: Waypoints | None = None) -> None:
-        self._path, self._size, self._waypoints = path, size, waypoints
+    def __init__(self, path: StoragePath, size: int, seek_points: SeekPoints | None = None) -> None:
+        self._path, self._size, self._seek_points = path, size, seek_points
         self._state = _new_state()
         self._held, self._held_from = bytearray(), 0
         self._input, self._stored = memoryview(b""), 0
         self.streams = 1
         self.fault: str | None = None
-        """Why the stream cannot be read to its end, once reading has come that far."""
+        """Once reading has met damage, this says what it is."""
 
     def read(self, start: int, stop: int) -> Bytes:
         self._jump_towards(start)
@@ -52,8 +52,8 @@ class Inflater:
                 return np.frombuffer(self._held[: stop - start], np.uint8)
 
     def _jump_towards(self, start: int) -> None:
-        saved = self._waypoints.saved if self._waypoints else []
-        if before := bisect_right(saved, start, key=lambda waypoint: waypoint[0]):
+        saved = self._seek_points.saved if self._seek_points else []
+        if before := bisect_right(saved, start, key=lambda point: point[0]):
             inflated, stored, state = saved[before - 1]
             if inflated > self._held_from + len(self._held):
                 self._held, self._held_from = bytearray(), inflated
@@ -65,7 +65,7 @@ class Inflater:
         if self._state.eof:
             self._state, self.streams = _new_state(), self.streams + 1
         if not self._input:
-            stop = min(self._stored + self._path.block // 4, self._size)
+            stop = min(self._stored + self._path.read_size // 4, self._size)
             self._input = self._path.read([(self._stored, stop)]).data
         piece, before = self._input[: _STEP // 4], self._state.copy()
         try:
@@ -80,8 +80,8 @@ class Inflater:
             self.fault = "the compressed data is cut short"
         self._input, self._stored = self._input[used:], self._stored + used
         self._held += output
-        if self._waypoints and not self._state.eof:
-            self._waypoints.offer(self._held_from + len(self._held), self._stored, self._state)
+        if self._seek_points and not self._state.eof:
+            self._seek_points.offer(self._held_from + len(self._held), self._stored, self._state)
         return True
 
     def _keep_what_inflates(self, state: Any, piece: memoryview) -> None:

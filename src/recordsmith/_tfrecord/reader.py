@@ -8,29 +8,24 @@ from recordsmith._arrays import Bytes, Ints, Spans
 from recordsmith._storage import StoragePath
 from recordsmith._text import counted
 from recordsmith._tfrecord.deflate import Compression
-from recordsmith._tfrecord.framing import FOOTER, HEADER, LARGEST_PAYLOAD, DamageError
-from recordsmith._tfrecord.inflate import Inflater, Waypoints
+from recordsmith._tfrecord.frames import DamageError, Frames, first_header
+from recordsmith._tfrecord.inflate import Inflater, SeekPoints
+from recordsmith._tfrecord.wire import FOOTER, HEADER, LARGEST_PAYLOAD
 
 _LONG_READ = 3 << 20
-"""Leaves little time in Python, and still fits a CPU's last cache."""
+"""This leaves little time in Python, and still fits a CPU's last cache."""
 
 
 @dataclass(frozen=True)
-class Block:
-    """Some consecutive, intact records. The buffer starts with the first one's frame."""
+class Block(Frames):
+    """Consecutive intact records, with the number and the inflated offset of the first."""
 
-    payloads: Spans
     number: int
     offset: int
 
     @property
     def offsets(self) -> Ints:
-        """Where each record starts in the file, once inflated."""
-        return self.payloads.starts + (self.offset - HEADER)
-
-    @property
-    def frames(self) -> Bytes:
-        return self.payloads.buffer[: self.payloads.stops[-1] + FOOTER]
+        return self.starts + self.offset
 
 
 class Reader:
@@ -41,24 +36,24 @@ class Reader:
         path: StoragePath,
         size: int,
         compression: Compression,
-        waypoints: Waypoints | None = None,
+        seek_points: SeekPoints | None = None,
     ) -> None:
         self._path, self._size = path, size
-        self.inflater = None if compression == "none" else Inflater(path, size, waypoints)
+        self.inflater = None if compression == "none" else Inflater(path, size, seek_points)
 
     def read(self, start: int, stop: int) -> Bytes:
-        """Bytes of the file, once inflated. `start` may only move forward."""
+        """Read inflated bytes. `start` may only move forward."""
         if self.inflater:
             return self.inflater.read(start, stop)
         return self._path.read([(min(start, self._size), min(stop, self._size))])
 
     def blocks(self, number: int = 0, offset: int = 0, bulk: bool = False) -> Iterator[Block]:
-        """From the record with this number and offset, to the end or to a `DamageError`.
+        """Read from the record with this number and offset, to the end or to a `DamageError`.
 
         Without `bulk`, where blocks end must not change: `repack`'s fingerprints follow it.
         """
-        most = max(self._path.block, _LONG_READ * bulk)
-        wanted = 16 << 10 if offset else self._path.block  # after damage, more may soon follow
+        most = max(self._path.read_size, _LONG_READ * bulk)
+        wanted = 16 << 10 if offset else self._path.read_size  # after damage, more may soon follow
         while True:
             buffer = self.read(offset, offset + wanted)
             starts, stops, consumed, fault, length = _native.scan(buffer)
@@ -85,7 +80,7 @@ class Reader:
             raise DamageError(str(self._path), number, offset, reason)
 
     def rescue(self, lost: Callable[[int, int | None, str], None]) -> Iterator[Block]:
-        """Every intact record. `lost` gets each damaged range, with None for the file's end."""
+        """Read every intact record. `lost` gets each damaged range, with None for the end."""
         number, offset = 0, 0
         while True:
             try:
@@ -110,11 +105,11 @@ class Reader:
                 tail = self.read(offset + end - 1, offset + end + HEADER)
             if len(tail) == 1:
                 return None
-            if len(tail) > HEADER and _native.find_header(tail[1:]) == 0:
+            if len(tail) > HEADER and first_header(tail[1:]) == 0:
                 return offset + end
         offset, step = offset + 1, 4096
         while len(buffer := self.read(offset, offset + step)) >= HEADER:
-            if (found := _native.find_header(buffer)) < len(buffer):
+            if (found := first_header(buffer)) < len(buffer):
                 return offset + found
-            offset, step = offset + len(buffer) - HEADER + 1, self._path.block
+            offset, step = offset + len(buffer) - HEADER + 1, self._path.read_size
         return None

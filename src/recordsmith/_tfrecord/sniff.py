@@ -6,8 +6,9 @@ import struct
 from recordsmith._errors import Error
 from recordsmith._storage import StoragePath
 from recordsmith._tfrecord.deflate import Compression
-from recordsmith._tfrecord.framing import HEADER, starts_with_header
+from recordsmith._tfrecord.frames import starts_with_header
 from recordsmith._tfrecord.inflate import Inflater
+from recordsmith._tfrecord.wire import HEADER
 
 _OTHER_KINDS = {
     rb"version https://git-lfs": "a Git LFS pointer; fetch the file with `git lfs pull`",
@@ -31,7 +32,7 @@ class NotRecordsError(Error):
 
 
 def sniff(path: StoragePath, size: int) -> tuple[Compression, bool]:
-    """The compression, and whether the file starts as records do. If not, it may be damaged."""
+    """Return the compression, and whether the file starts as undamaged records do."""
     head = path.read([(0, min(size, 512))]).tobytes()
     compression: Compression = "none"
     if not head or starts_with_header(head):

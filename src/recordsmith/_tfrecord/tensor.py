@@ -10,13 +10,13 @@ _START = re.compile(rb"\x08\x01\x12[\x00-\x7f]((?:\x12[\x02-\x06]\x08[\x80-\xff]
 
 
 def tensor_header(shape: Sequence[int]) -> bytes:
-    """All that comes before the numbers: dtype DT_FLOAT, the shape, and the content's length."""
+    """Encode what precedes the numbers: dtype DT_FLOAT, the shape, and the content's length."""
     axes = b"".join(sized(2, b"\x08" + varint(size)) for size in shape)
     return b"\x08\x01" + sized(2, axes) + sized(4, b"", 4 * math.prod(shape))
 
 
 def tensor_shape(data: bytes) -> tuple[int, ...] | None:
-    """The shape, if `data` is a whole tensor of that form."""
+    """Return the shape if `data` is a whole tensor of that form."""
     if not (start := _START.match(data)):
         return None
     shape = tuple(

@@ -1,4 +1,7 @@
-"""The little of protobuf's wire format that is written in Python."""
+"""The byte layout of a frame, and the little of protobuf's that is written in Python."""
+
+HEADER, FOOTER = 12, 4
+LARGEST_PAYLOAD = 2**31 - 1
 
 
 def varint(value: int) -> bytes:
@@ -6,5 +9,5 @@ def varint(value: int) -> bytes:
 
 
 def sized(field: int, content: bytes, more: int = 0) -> bytes:
-    """A field with a length, which also counts `more` bytes that are still to follow."""
+    """Encode a field whose length also counts `more` bytes that are still to follow."""
     return bytes([field << 3 | 2]) + varint(len(content) + more) + content

@@ -3,7 +3,6 @@
 import warnings
 import weakref
 from collections.abc import Mapping
-from contextlib import suppress
 from types import TracebackType
 from typing import Any, Self
 
@@ -12,9 +11,10 @@ import numpy as np
 from recordsmith._arrays import Data, Spans
 from recordsmith._errors import Error
 from recordsmith._storage import PathLike, Sink, StoragePath, storage_path
+from recordsmith._storage.system import reuse_freed_memory
 from recordsmith._tfrecord.deflate import Envelope, checked_compression, compress
 from recordsmith._tfrecord.encode import encode_batch, encode_record
-from recordsmith._tfrecord.framing import frame
+from recordsmith._tfrecord.frames import frame
 
 _BUFFER = 1 << 20
 
@@ -27,13 +27,13 @@ class Writer:
 
     def __init__(self, path: PathLike, *, compression: str | None = "none") -> None:
         self._envelope = Envelope(checked_compression(compression))
-        self._place = storage_path(path)
-        if self._place.children():
-            raise Error(f"cannot write {self._place}: it is a folder")
-        self._draft = self._place.draft()
-        self._sink = self._draft.create()
-        self._guard = weakref.finalize(self, _never_closed, self._sink, self._draft, self._place)
+        self._path = storage_path(path)
+        if self._path.children():
+            raise Error(f"cannot write {self._path}: it is a folder")
+        self._sink = self._path.create()
+        self._guard = weakref.finalize(self, _never_closed, self._sink, self._path)
         self._sink.write(self._envelope.header())
+        reuse_freed_memory()
         self._buffer = bytearray()
         self._ended: str | None = None
 
@@ -43,7 +43,7 @@ class Writer:
             self._add(encode_record(record))
         elif isinstance(record, bytes | bytearray | memoryview):
             payload = np.frombuffer(bytes(record), np.uint8)
-            self._add(frame(Spans.of_rows(payload[None])).buffer.data)
+            self._add(frame(Spans.of_rows(payload[None])).data.data)
         else:
             raise Error(f"a record is a dict or bytes, not {type(record).__name__}")
 
@@ -51,7 +51,7 @@ class Writer:
         """Add an Example for each row. A column is an array or a list, with a row a record."""
         if not isinstance(columns, Mapping):
             raise Error(f"a batch is a dict of columns, not {type(columns).__name__}")
-        self._add(encode_batch(columns).buffer.data)
+        self._add(encode_batch(columns).data.data)
 
     def close(self) -> None:
         """Finish the file and give it its name."""
@@ -61,7 +61,6 @@ class Writer:
         try:
             self._sink.write(self._envelope.trailer())
             self._sink.commit()
-            self._draft.move(self._place)
         except BaseException:
             self._discard()
             raise
@@ -90,7 +89,7 @@ class Writer:
 
     def _flush(self, more: Data) -> None:
         if self._ended:
-            raise Error(f"the writer of {self._place} was {self._ended}")
+            raise Error(f"the writer of {self._path} was {self._ended}")
         try:
             for data in (self._buffer, more):
                 self._envelope.add(data)
@@ -103,16 +102,9 @@ class Writer:
     def _discard(self) -> None:
         if self._guard.detach():
             self._ended = "abandoned after an error"
-            _remove(self._sink, self._draft, self._place)
+            self._sink.abandon()
 
 
-def _remove(sink: Sink, draft: StoragePath, place: StoragePath) -> None:
+def _never_closed(sink: Sink, path: StoragePath) -> None:
     sink.abandon()
-    if draft != place:
-        with suppress(Error):
-            draft.parent.delete([draft.name])
-
-
-def _never_closed(sink: Sink, draft: StoragePath, place: StoragePath) -> None:
-    _remove(sink, draft, place)
-    warnings.warn(f"{place} was not written, because its Writer was never closed", stacklevel=1)
+    warnings.warn(f"{path} was not written, because its Writer was never closed", stacklevel=1)

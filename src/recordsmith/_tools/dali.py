@@ -9,17 +9,16 @@ from recordsmith._dataset.stored import StoredRecords
 from recordsmith._errors import Error, UsageError
 from recordsmith._storage import PathLike, StoragePath, storage_path
 from recordsmith._text import counted, printable, some
-from recordsmith._tfrecord.framing import FOOTER, HEADER
 
 
 @dataclass(frozen=True)
-class Indexed:
+class DaliIndex:
     out: str
     files: tuple[str, ...]
-    """The index files, relative to `out`."""
+    """The index files have these names within `out`."""
     records: int
     compressed: tuple[str, ...]
-    """The record files that got no index, since DALI cannot read them."""
+    """These record files got no index, since DALI cannot read them."""
 
     def __str__(self) -> str:
         files, records = counted(len(self.files), "index file"), counted(self.records, "record")
@@ -29,10 +28,11 @@ class Indexed:
         return "\n".join(lines)
 
 
-def write_dali_index(path: Paths, out: PathLike) -> Indexed:
+def write_dali_index(path: Paths, out: PathLike) -> DaliIndex:
     folder, located = storage_path(out), locate(path)
+    located.require_records()
     for split in located.splits:
-        StoredRecords(located, split)  # refuses arrays, and files that differ from the manifest
+        StoredRecords(located, split)  # This refuses files that differ from the manifest.
     plain = [file for file in located.files if file.compression == "none"]
     if not plain:
         raise Error(
@@ -53,25 +53,18 @@ def write_dali_index(path: Paths, out: PathLike) -> Indexed:
         )
     records = sum(_write(file, folder, name) for file, name in zip(plain, names, strict=True))
     compressed = (str(file.path) for file in located.files if file.compression != "none")
-    return Indexed(str(folder), tuple(names), records, tuple(compressed))
+    return DaliIndex(str(folder), tuple(names), records, tuple(compressed))
 
 
 def _write(file: RecordFile, folder: StoragePath, name: str) -> int:
-    """The index appears whole or not at all, since DALI would take a short one at its word."""
-    path, records = folder / name, 0
-    draft = path.draft()
-    sink = draft.create()
+    """Write one index whole or not at all, since DALI would take a short one at its word."""
+    sink, records = (folder / name).create(), 0
     try:
         for block in file.blocks():
-            sizes = block.payloads.stops - block.payloads.starts + HEADER + FOOTER
-            lines = map("{} {}\n".format, block.offsets.tolist(), sizes.tolist())
+            lines = map("{} {}\n".format, block.offsets.tolist(), block.sizes.tolist())
             sink.write("".join(lines).encode())
-            records += len(sizes)
+            records += len(block)
         sink.commit()
-    except BaseException:
+    finally:
         sink.abandon()
-        if draft != path:
-            folder.delete([draft.name])
-        raise
-    draft.move(path)
     return records

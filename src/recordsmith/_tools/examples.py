@@ -1,4 +1,4 @@
-"""Parsing batches in which some payloads may be no Examples."""
+"""Parsing batches in which some payloads may not be Examples."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,13 +9,13 @@ from recordsmith._dataset.schema import Schema, has_sequences
 from recordsmith._tfrecord.decode import NoExampleError, ParsedFeature, decode
 
 Record = dict[str, Any] | bytes
-"""With its values as stored, or the payload of one that is no Example."""
+"""A record has its values as stored, or is the payload of one that is not an Example."""
 
 
 def runs_of_examples(
     payloads: Spans, sequences: bool
 ) -> Iterator[tuple[range, dict[str, ParsedFeature] | None]]:
-    """Rows with their features, in order. A payload that does not parse comes alone, with None."""
+    """Yield rows with their features. A payload that does not parse comes alone, with None."""
     pending = [range(len(payloads))]
     while pending:
         rows = pending.pop()

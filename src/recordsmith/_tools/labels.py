@@ -12,11 +12,11 @@ from recordsmith._dataset.schema import Feature, Schema
 
 _LABEL = re.compile(r"(^|[^a-z])(label|class|target)(e?s|_id)?$|^y$", re.IGNORECASE)
 _MOST_LABELS = 8
-"""For one record. A longer list is a mask or a sequence."""
+"""A longer list in one record is taken for a mask or a sequence."""
 
 
 def label_key(schema: Schema | None) -> str | None:
-    """The one that the schema marks, or else integers with a name such as `label`."""
+    """Find the key that the schema marks, or else one of integers with a name like `label`."""
     marked = (key for key, feature in (schema or {}).items() if feature.label)
     named = (
         key
@@ -28,7 +28,7 @@ def label_key(schema: Schema | None) -> str | None:
 
 
 def labels_in(value: Any, feature: Feature) -> list[int]:
-    """From the label feature of a stored record. Empty if that holds something else."""
+    """List the classes in a stored label feature, or none if it holds something else."""
     if feature.encoding and value is not None:
         with suppress(BadValueError):
             return [int(decode_value(value, feature, 0, "").argmax())]
@@ -38,6 +38,6 @@ def labels_in(value: Any, feature: Feature) -> list[int]:
 
 
 def class_name(label: int, names: Sequence[str]) -> str:
-    """Such as "3: roses", or "3" if the class has no other name."""
+    """Give text such as "3: roses", or "3" if the class has no other name."""
     named = 0 <= label < len(names) and names[label] != str(label)
     return f"{label}: {names[label]}" if named else str(label)

@@ -7,50 +7,53 @@ import numpy as np
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.file import RecordFile
-from recordsmith._dataset.locate import Located
+from recordsmith._dataset.locate import FileSet
+from recordsmith._dataset.stored import StoredRecords
+from recordsmith._engine.tasks import CHUNK_BYTES
 from recordsmith._random import draw, key
-from recordsmith._tools.chunks import WINDOW, chunk_after
-from recordsmith._tools.splits import open_split
+from recordsmith._tfrecord.flushes import records_after_flush
 
 _SCAN_BYTES = 1 << 30
 _INFLATING = 16
-"""About how many times as long a compressed byte takes to scan."""
+"""A compressed byte takes about this many times as long to scan."""
 _BATCH_BYTES = 16 << 20
 _CHUNKS = 64
+_WINDOW = 2 * CHUNK_BYTES
+"""So many stored bytes are sure to hold the start of a chunk."""
 
 
-class Sampler:
+class Sample:
     """Foreign and compressed files must be scanned to be read at random.
 
     Where that would take long, some chunks of our files, or some of the files, stand for all.
     """
 
-    def __init__(self, located: Located, split: str) -> None:
-        self.records = self._part = open_split(located, split)
+    def __init__(self, located: FileSet, split: str) -> None:
+        self.records = self._part = StoredRecords(located, split)
         files = self.records.files
         self.bytes = sum(file.size for file in files)
         affordable = len(files) * _SCAN_BYTES // max(sum(map(_scan_cost, files)), 1)
         costly = affordable < len(files)
-        self._hops = costly and bool(located.manifest) and self._has_many_chunks()
-        if costly and not self._hops and len(files) > 1:
+        self._by_chunks = costly and bool(located.manifest) and self._has_many_chunks()
+        if costly and not self._by_chunks and len(files) > 1:
             chosen = [files[at] for at in _spread(len(files), max(affordable, 1))]
-            self._part = open_split(replace(located, splits={split: chosen}), split)
+            self._part = StoredRecords(replace(located, splits={split: chosen}), split)
         self.files = len(self._part.files)
-        """How many the sample may come from."""
-        self.partial = self._hops or self.files < len(files)
+        """The sample may come from this many files."""
+        self.partial = self._by_chunks or self.files < len(files)
         self.estimated = self.partial and not located.manifest
         self._part_bytes = sum(file.size for file in self._part.files)
 
     @property
     def count(self) -> int:
-        """Of the whole split; a guess if `estimated`."""
+        """The whole split has this many records. It is a guess if `estimated`."""
         if self.estimated:
             return len(self._part) * self.bytes // max(self._part_bytes, 1)
         return len(self.records)
 
     def take(self, most: int) -> Iterator[tuple[Ints | None, Spans]]:
-        """In stored order, with their numbers unless `partial`."""
-        if self._hops:
+        """Yield records in stored order, with their numbers unless the sample is `partial`."""
+        if self._by_chunks:
             yield from ((None, payloads) for payloads in self._from_chunks(most))
             return
         rows = _spread(len(self._part), most)
@@ -60,24 +63,25 @@ class Sampler:
             yield None if self.partial else some, self._part.take(some)
 
     def _has_many_chunks(self) -> bool:
-        """Whether files are large, and records small, beside what is read to find a chunk."""
+        """Tell whether files are large, and records small, beside the window."""
         files = len(self.records.files)
-        return 4 * WINDOW * files <= self.bytes <= WINDOW // 8 * len(self.records)
+        return 4 * _WINDOW * files <= self.bytes <= _WINDOW // 8 * len(self.records)
 
     def _from_chunks(self, most: int) -> Iterator[Spans]:
         files, last = self.records.files, None
         bases = np.cumsum([0] + [file.size for file in files])
-        places = _spread(self.bytes, min(most, _CHUNKS))
-        for turn, at in enumerate(places.tolist()):
+        offsets = _spread(self.bytes, min(most, _CHUNKS))
+        for turn, at in enumerate(offsets.tolist()):
             owner = int(np.searchsorted(bases, at, "right")) - 1
-            offset = max(min(at - int(bases[owner]), files[owner].size - WINDOW), 0)
-            if (found := chunk_after(files[owner], offset)) and (owner, found[0]) != last:
-                last, payloads = (owner, found[0]), found[1]
-                yield payloads[_spread(len(payloads), (most + turn) // len(places), turn)]
+            offset = max(min(at - int(bases[owner]), files[owner].size - _WINDOW), 0)
+            window = files[owner].path.read([(offset, min(offset + _WINDOW, files[owner].size))])
+            if (found := records_after_flush(window)) and (owner, offset + found[0]) != last:
+                last, payloads = (owner, offset + found[0]), found[1]
+                yield payloads[_spread(len(payloads), (most + turn) // len(offsets), turn)]
 
 
 def _spread(count: int, most: int, seed: int = 0) -> Ints:
-    """One from each equal stretch of `range(count)`: even steps could follow a period in it."""
+    """Pick one from each equal stretch of `range(count)`. Even steps could follow a period."""
     bounds = np.arange(min(most, count) + 1) * count // max(min(most, count), 1)
     return bounds[:-1] + draw(key("sample", seed), bounds[:-1], np.diff(bounds))
 

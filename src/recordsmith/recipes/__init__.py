@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        """Each loads on first use, so that a build does not pay for the others' imports."""
+        """Load a recipe on first use, so that a build does not pay for the others' imports."""
         if name not in __all__:
             raise AttributeError(f"module 'recordsmith.recipes' has no attribute {name!r}")
         return getattr(_import_module(f"recordsmith.recipes._{name.lower()}"), name)

@@ -10,19 +10,19 @@ from recordsmith._arrays import Ints
 
 @dataclass(frozen=True)
 class ByClass:
-    """A class's *place* is its rank among the classes that the split has."""
+    """A class's *rank* is its position among the classes that the split has."""
 
     rows: Ints
-    """By ascending class, and in source order within one."""
+    """These are sorted by class, and are in source order within one."""
     classes: Ints
     starts: Ints
     counts: Ints
-    """By place: the label, where its digits start in `rows`, and how many there are."""
-    places: Ints
-    """By source row."""
+    """For each rank, these three give the label, its start in `rows` and its count."""
+    ranks: Ints
+    """Each source row's class has this rank."""
 
     @classmethod
     def of(cls, labels: Ints) -> Self:
-        classes, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        classes, ranks, counts = np.unique(labels, return_inverse=True, return_counts=True)
         rows = np.argsort(labels, kind="stable")
-        return cls(rows, classes, np.cumsum(counts) - counts, counts, places)
+        return cls(rows, classes, np.cumsum(counts) - counts, counts, ranks)

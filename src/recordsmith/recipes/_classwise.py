@@ -9,7 +9,8 @@ import numpy as np
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.known import classwise_schema
-from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
+from recordsmith._engine.chunk import Chunk
+from recordsmith._engine.plan import Plan, Request, Split, one_file
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error
@@ -88,7 +89,7 @@ def _make(digits: Digits, order: Ints, classes: Ints, slots: Ints) -> Chunk:
     image /= 255  # the script divides; multiplying by 1/255 differs in the last bit
     one_hot = (digits.labels[rows, None] == classes).astype(np.float32)
     sides = zip(("height", "width", "depth"), (*image.shape[1:], 1), strict=True)
-    return Chunk.of(
+    return Chunk(
         {"img": Spans.of_rows(image), "label": Spans.of_rows(one_hot)}
         | {name: np.full(len(rows), side) for name, side in sides}
     )

@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from recordsmith._arrays import Ints
-from recordsmith._dataset.schema import Feature, Schema, merge
-from recordsmith._engine.plan import Chunk, Plan, Request, Split, sized_shards
+from recordsmith._dataset.accumulator import merge
+from recordsmith._dataset.schema import Feature, Schema
+from recordsmith._engine.chunk import Chunk
+from recordsmith._engine.plan import Plan, Request, Split, sized_shards
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error, UsageError
 from recordsmith._tfrecord.encode import encode_record, kind_of, values_of
+from recordsmith._tfrecord.frames import join_frames
 
 _LEAST_LOAD = 4096
 """A call costs time however small its record is, and chunks should not take long."""
@@ -54,7 +57,7 @@ class Custom(Recipe):
             make = partial(_make, name, self.source[name], self.to_record)
             tried = min(count, _SAMPLE)
             sample = make(np.arange(tried) * count // max(tried, 1))
-            size = len(sample.data) // max(tried, 1)
+            size = len(sample.examples().data) // max(tried, 1)
             splits[name] = Split(
                 files=[sized_shards(name, count, size, request.shards)],
                 make=make,
@@ -81,13 +84,11 @@ def _make(
         except Error as error:
             raise Error(f"item {slot} of {split}: {error}") from None
         schemas[tuple(schema.items())] = schema
-    sizes = np.array(list(map(len, frames)), np.int64)
-    chunk = Chunk(np.frombuffer(b"".join(frames), np.uint8), np.cumsum(sizes) - sizes)
-    return replace(chunk, schema=merge(*schemas.values())) if schemas else chunk
+    return Chunk(join_frames(frames), schema=merge(*schemas.values()) if schemas else None)
 
 
 def _prepare(record: Mapping[str, Any]) -> tuple[dict[str, Any], Schema]:
-    """The record with its arrays as raw bytes, and the schema that brings them back."""
+    """Turn a record's arrays into raw bytes, and give the schema that brings them back."""
     if not isinstance(record, Mapping):
         raise Error(f"to_record must return a dict, not {type(record).__name__}")
     stored, schema = dict(record), {}

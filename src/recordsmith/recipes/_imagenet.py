@@ -4,12 +4,12 @@ import random
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from recordsmith._dataset.schema import Feature
-from recordsmith._engine.plan import Plan, Request, Series, spread
+from recordsmith._engine.plan import Plan, Request, ShardSeries, spread
 from recordsmith._engine.recipe import option, seed_option
 from recordsmith._imaging import Stored, store_jpeg
 from recordsmith._sources.pictures.collection import Pictures
@@ -30,6 +30,7 @@ from recordsmith.recipes._pictures import (
     make_records,
     plan_of,
 )
+from recordsmith.recipes._tfds import TFDS_FILES
 
 SHARDS = {"train": 1024, "validation": 128}
 SCHEMA = {
@@ -56,6 +57,7 @@ class ImageNet(PictureRecipe):
     """
 
     _name = "imagenet"
+    _script_flags: ClassVar = {"source": "--raw_data_dir", "out": "--local_scratch_dir"}
 
     label_column: str | None = column_option(LABEL_COLUMN_HELP)
     validation_labels: PathLike | None = option(
@@ -91,7 +93,7 @@ class ImageNet(PictureRecipe):
                     f"{split} has {counted(len(pictures), 'picture')}, too few for {shards:,} "
                     "shards, so each gets a shard of its own"
                 )
-            files = Series(_cut(range(len(pictures)), shards), partial(self._file_name, split))
+            files = ShardSeries(_cut(range(len(pictures)), shards), partial(self._file_name, split))
             splits[split] = self._split(
                 pictures,
                 partial(make_records, pictures, store, self._columns),
@@ -100,7 +102,7 @@ class ImageNet(PictureRecipe):
                 pictures.files.sizes + overhead,
                 source.faults[split],
             )
-        return plan_of(source, splits, tfds=True)
+        return plan_of(source, splits, TFDS_FILES)
 
     def _file_name(self, split: str, shard: int, shards: int, _count: int) -> str:
         name = f"{split}-{shard:05}-of-{shards:05}"
@@ -127,7 +129,7 @@ class ImageNet(PictureRecipe):
 
 
 def _cut(slots: range, shards: int) -> list[range]:
-    """Full shards and a short last one, unless that would leave one empty."""
+    """Cut into full shards and a short last one, unless that would leave one empty."""
     each = -(-len(slots) // shards)
     full = [slots[start : start + each] for start in range(0, len(slots), each)]
     return full if len(full) == shards else spread(slots, shards)

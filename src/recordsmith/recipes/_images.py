@@ -1,7 +1,7 @@
 """Any pictures, labelled or not."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -42,6 +42,7 @@ from recordsmith.recipes._pictures import (
     make_records,
     plan_of,
 )
+from recordsmith.recipes._tfds import TFDS_FILES
 
 SCHEMA = {
     "image/encoded": Feature("bytes", (None, None, 3), "image"),
@@ -71,7 +72,7 @@ class Images(PictureRecipe):
     _name = "images"
 
     label_column: str | None = column_option(LABEL_COLUMN_HELP)
-    keep_columns: Any = option(
+    keep_columns: Sequence[str] = option(
         (), "Further columns of a list to store.", metavar="A,B", parse=parse_columns
     )
     class_names: PathLike | None = option(
@@ -88,7 +89,7 @@ class Images(PictureRecipe):
     quality: int = option(95, "Of the JPEGs that are encoded.", metavar="N", between=(1, 100))
     keep_orientation: bool = option(False, "Do not turn pictures upright by their EXIF tag.")
     check: Literal["full", "header"] = option("full", CHECK_HELP)
-    holdout: Any = option(
+    holdout: Mapping[str, float] | str | Sequence[str | tuple[str, float]] = option(
         (),
         "Take that share of each class out of train, such as validation=0.1.",
         metavar="NAME=SHARE",
@@ -133,7 +134,7 @@ class Images(PictureRecipe):
         source = with_classes(
             Path(self.source), options, as_path(self.class_names), context_of(request)
         )
-        source = partition(source, self.holdout, self.folds, self.seed)
+        source = partition(source, parse_holdouts(self.holdout), self.folds, self.seed)
         assert not isinstance(self.resize, str)
         store = partial(
             store_any,
@@ -170,7 +171,7 @@ class Images(PictureRecipe):
                 f"{counted(len(unreported), 'bad input')} of train went into no part; build "
                 f"{training[0]} to list them"
             )
-        return plan_of(source, splits, tfds=True)
+        return plan_of(source, splits, TFDS_FILES)
 
     def _schema(self, pictures: Pictures) -> Schema:
         schema = SCHEMA | (LABEL_SCHEMA if pictures.labels is not None else {})
@@ -181,7 +182,7 @@ class Images(PictureRecipe):
         return schema | {name: Feature(each.kind, optional=each.optional) for name, each in kept}
 
     def _sizes(self, files: Files) -> Ints:
-        """A guess at each stored picture's size, without reading it."""
+        """Guess each stored picture's size, without reading it."""
         if not self.resize and not self.image_format:
             return files.sizes
         lossless = np.array([suffix(name) in LOSSLESS for name in files.names.tolist()])
@@ -215,7 +216,7 @@ def _file_name(template: str, split: str, shard: int, shards: int, count: int) -
 
 
 def _refuse_equal_names(splits: Mapping[str, Split]) -> None:
-    """Whatever the counts turn out to be."""
+    """Refuse a template that can give two files one name, whatever their counts turn out to be."""
     names = Counter(
         files.name(shard, 1, 1)
         for split in splits.values()

@@ -21,7 +21,7 @@ def parse_resize(value: Any) -> int | tuple[int, int]:
 
 
 def parse_holdouts(value: Any) -> tuple[tuple[str, float], ...]:
-    """Sorted, so that the order of the flags does not matter."""
+    """Return sorted pairs, so that the order of the flags does not matter."""
     items = value.items() if isinstance(value, Mapping) else value
     shares: dict[str, float] = {}
     for item in [value] if isinstance(value, str) else items:

@@ -11,7 +11,8 @@ import numpy as np
 from recordsmith import _native
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.known import MULTIMNIST
-from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
+from recordsmith._engine.chunk import Chunk
+from recordsmith._engine.plan import Plan, Request, Split, one_file
 from recordsmith._engine.recipe import Recipe, option, seed_option
 from recordsmith._errors import Error
 from recordsmith._random import draw, key, permute
@@ -24,7 +25,7 @@ _SHIFTS = MAX_SHIFT + 1
 _RECORD_BYTES = 415
 
 Partners = Callable[[Ints, Ints], tuple[Ints, Ints, Ints]]
-"""From base digits' rows and each record's number among its digit's: partner rows, h and w."""
+"""Given base digits and each record's number within its digit, this gives partners, h and w."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class MultiMNIST(Recipe):
         shifts = _draw_shifts(key(self.seed, split, "base shift"), base)
         placed = np.stack([base, *shifts, *partners(base, number)], axis=1).reshape(-1, 2, 3)
         images = Spans(*_native.overlay_png(digits.pixels, placed, self.merge == "sum"))
-        return Chunk.of({"image": images, "label": digits.labels[placed[:, :, 0]]})
+        return Chunk({"image": images, "label": digits.labels[placed[:, :, 0]]})
 
 
 def _check_supply(split: str, order: ByClass, per_digit: int) -> None:
@@ -129,7 +130,7 @@ def _draw_partners(
     tweak = record - place
     nth[rest], place[rest] = draw(key(stream, "class"), record[rest], others), 0
     tweak[rest] = record[rest]
-    other = nth + (nth >= order.places[base])
+    other = nth + (nth >= order.ranks[base])
     picks = permute(key(stream, "partner"), place, order.counts[other], tweak)
     return order.rows[order.starts[other] + picks], *_draw_shifts(key(stream, "shift"), record)
 
@@ -139,6 +140,6 @@ def _draw_shifts(stream: int, counters: Ints) -> tuple[Ints, Ints]:
 
 
 def _divmod(numbers: Ints, divisor: int) -> tuple[Ints, Ints]:
-    """NumPy vectorises `//` by one number, but neither `%` nor `divmod`."""
+    """Do as `divmod` does, but faster: NumPy vectorises only `//` by one number."""
     quotient = numbers // divisor
     return quotient, numbers - quotient * divisor

@@ -7,9 +7,10 @@ from functools import partial
 import xxhash
 
 from recordsmith import _native
-from recordsmith._arrays import Ints, Spans
-from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
-from recordsmith._engine.recipe import Recipe, option, seed_option
+from recordsmith._arrays import Ints
+from recordsmith._engine.chunk import Chunk
+from recordsmith._engine.plan import Plan, Request, Split, one_file
+from recordsmith._engine.recipe import ArrayRecipe, option, seed_option
 from recordsmith._errors import Error
 from recordsmith._random import key
 from recordsmith._sources.digits import open_digits
@@ -26,14 +27,13 @@ def _shifts(given: Iterable[int | str]) -> tuple[int, ...]:
 
 
 @dataclass(frozen=True)
-class MultiMNISTIndex(Recipe):
+class MultiMNISTIndex(ArrayRecipe):
     """For each digit, random partners of other classes with their shifts, as an int64 array.
 
     SOURCE is mnist, fashion-mnist, sample, a folder of IDX files or a Keras .npz file.
     """
 
     _name = "multimnist-index"
-    _makes_records = False
 
     source: PathLike
     per_digit: int = option(PER_DIGIT, "Partners for each digit.", metavar="N", between=(1, 10**8))
@@ -63,10 +63,10 @@ class MultiMNISTIndex(Recipe):
         return Plan(splits, source.class_names)
 
     def _make(self, stream: int, order: ByClass, rows: Ints) -> Chunk:
-        own = order.places[rows]
+        own = order.ranks[rows]
         starts, stops = order.starts[own], order.starts[own] + order.counts[own]
-        triples = _native.draw_pairs(
-            stream, rows, starts, stops, order.rows, self.per_digit, *self.max_shift
+        return Chunk(
+            _native.draw_pairs(
+                stream, rows, starts, stops, order.rows, self.per_digit, *self.max_shift
+            )
         )
-        array = Spans.of_rows(triples)
-        return Chunk(array.buffer, array.starts)

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from recordsmith import _native
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.known import nosaic_schema
-from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
+from recordsmith._engine.chunk import Chunk
+from recordsmith._engine.plan import Plan, Request, Split, one_file
 from recordsmith._engine.recipe import Recipe, option, seed_option
 from recordsmith._sources.digits import Digits, open_digits
 from recordsmith._storage import PathLike
@@ -58,7 +59,7 @@ class Nosaic(Recipe):
 
 
 def _tfds_order(split: str, count: int) -> Ints:
-    """The source rows as TensorFlow Datasets yields them."""
+    """Return the source's rows in the order in which TensorFlow Datasets yields them."""
     name = split.encode() + b"%d"
     digests = [md5(name % n, usedforsecurity=False).digest() for n in range(count)]
     return np.frombuffer(b"".join(digests), "S16").argsort()
@@ -70,4 +71,4 @@ def _make(
     """`first_frame` has, for each video and pixel, the frame that first shows it."""
     rows = order[slots]
     video = _native.reveal(digits.pixels[rows].reshape(len(rows), -1), first_frame[slots], frames)
-    return Chunk.of({"video": Spans.of_rows(video), "label": digits.labels[rows]})
+    return Chunk({"video": Spans.of_rows(video), "label": digits.labels[rows]})

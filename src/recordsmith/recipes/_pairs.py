@@ -21,7 +21,7 @@ def index_name(split: str) -> str:
 
 
 class PairsFile:
-    """One split's index, checked from end to end."""
+    """One split's index. The constructor checks it from end to end."""
 
     def __init__(
         self,

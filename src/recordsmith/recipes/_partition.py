@@ -19,7 +19,7 @@ def training_splits(folds: int | None) -> list[str]:
 
 
 def partition(source: Collection, holdouts: Holdouts, folds: int | None, seed: int) -> Collection:
-    """With `train` replaced by its parts, each in path order. The first takes its faults."""
+    """Replace `train` by its parts, each in path order. The first part takes its faults."""
     if not holdouts and not folds:
         return source
     if "train" not in source.splits:
@@ -53,7 +53,7 @@ def partition(source: Collection, holdouts: Holdouts, folds: int | None, seed: i
 
 
 def _deal(classes: Ints, folds: int, shares: Sequence[float], stream: int) -> Ints:
-    """The part of each picture: the folds come first, then the holdouts."""
+    """Deal the pictures out, stratified. Parts are numbered with the folds first."""
     count = len(classes)
     shuffled = permute(stream, np.arange(count), count)
     order = shuffled[np.argsort(classes[shuffled], kind="stable")]

@@ -9,15 +9,17 @@ from typing import TypeVar
 import numpy as np
 
 from recordsmith._arrays import Ints
+from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.schema import Schema
-from recordsmith._engine.plan import Chunk, Plan, Request, Series, Skipped, Split
+from recordsmith._engine.chunk import Chunk
+from recordsmith._engine.plan import Plan, Request, ShardSeries, SideFiles, Split
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._imaging import MAX_PIXELS, codecs
 from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._sources.pictures.columns import NO_LABELS
 from recordsmith._sources.pictures.names import text
 from recordsmith._sources.pictures.survey import Context, Fault
-from recordsmith._storage import PathLike
+from recordsmith._storage import LocalPath, PathLike
 from recordsmith._tfrecord.encode import Columns
 from recordsmith.recipes._convert import convert_each
 
@@ -33,7 +35,7 @@ def column_option(help: str) -> str | None:
 
 @dataclass(frozen=True)
 class PictureRecipe(Recipe):
-    _skips = True
+    _takes = ("shards", "compression", "on_error")
 
     source: PathLike
     root: PathLike | None = option(
@@ -57,7 +59,7 @@ class PictureRecipe(Recipe):
         self,
         pictures: Pictures,
         make: Callable[[Ints], Chunk],
-        files: Series,
+        files: ShardSeries,
         schema: Schema,
         sizes: int | Ints,
         faults: Sequence[Fault],
@@ -80,7 +82,8 @@ def as_path(path: PathLike | None) -> Path | None:
 
 
 def context_of(request: Request) -> Context:
-    return Context(request.out, request.scratch, request.notice, request.progress)
+    out = Path(request.root.path) if isinstance(request.root, LocalPath) else None
+    return Context(out, request.scratch, request.notice, request.progress)
 
 
 def make_records(
@@ -90,9 +93,11 @@ def make_records(
     slots: Ints,
 ) -> Chunk:
     good, converted, skipped = convert_each(pictures[slots], convert)
-    return Chunk.of(columns(good, converted), skipped)
+    return Chunk(columns(good, converted), skipped)
 
 
-def plan_of(source: Collection, splits: Mapping[str, Split], *, tfds: bool) -> Plan:
+def plan_of(source: Collection, splits: Mapping[str, Split], side_files: SideFiles) -> Plan:
     inputs = {path for split in splits for path in source.splits[split].files.inputs()}
-    return Plan(splits, source.class_names, sorted(inputs), dict(source.ignored), codecs(), tfds)
+    return Plan(
+        splits, source.class_names, sorted(inputs), dict(source.ignored), codecs, side_files
+    )

@@ -11,7 +11,8 @@ import numpy as np
 
 from recordsmith._arrays import Bytes, Ints
 from recordsmith._dataset.schema import Feature
-from recordsmith._engine.plan import Chunk, Plan, Request, one_file
+from recordsmith._engine.chunk import Chunk
+from recordsmith._engine.plan import Plan, Request, one_file
 from recordsmith._engine.recipe import option
 from recordsmith._imaging import Fit, write_pyramid
 from recordsmith._sources.pictures.collection import Pictures
@@ -77,7 +78,7 @@ class Pyramid(PictureRecipe):
             sum(4 * self.channels * size * size + 45 for size in sizes),
             source.faults["train"],
         )
-        return plan_of(source, {"train": split}, tfds=False)
+        return plan_of(source, {"train": split}, side_files={})
 
 
 def _make(
@@ -94,4 +95,4 @@ def _make(
         good += 1
 
     *_, skipped = convert_each(pictures[slots], fill)
-    return Chunk.framed(template.complete(frames[:good]), skipped)
+    return Chunk(template.complete(frames[:good]), skipped)

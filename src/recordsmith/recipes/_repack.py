@@ -8,13 +8,15 @@ import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._dataset.locate import Paths, locate
+from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.salvage import Salvage
-from recordsmith._engine.plan import Chunk, Plan, Request, Skipped, Split, sized_shards
+from recordsmith._engine.chunk import Chunk
+from recordsmith._engine.plan import Plan, Request, Split, sized_shards
 from recordsmith._engine.recipe import Recipe
-from recordsmith._errors import Error, UsageError
+from recordsmith._errors import UsageError
 from recordsmith._storage import LocalPath
 from recordsmith._text import some
-from recordsmith._tfrecord.framing import frame
+from recordsmith._tfrecord.frames import frame
 
 _MOST_SIZES = 1 << 22
 """Beyond so many records, one mean size stands for all."""
@@ -28,22 +30,22 @@ class Repack(Recipe):
     """
 
     _name = "repack"
-    _skips = True
+    _takes = ("shards", "compression", "on_error")
+    _many_sources = True
 
     source: Paths
 
     def _plan(self, request: Request) -> Plan:
-        located = locate(self.source, exclude=request.root)
-        manifest, groups = located.manifest, located.splits
-        if manifest and not manifest.tfrecord:
-            raise Error(f"{located.shown} holds arrays, not records")
-        places = {file.path.parent for file in located.files}
-        if request.root and request.root.resolved() in {place.resolved() for place in places}:
+        found = locate(self.source, exclude=request.root)
+        found.require_records()
+        manifest, groups = found.manifest, found.splits
+        paths = {file.path.parent for file in found.files}
+        if request.root and request.root.resolved() in {path.resolved() for path in paths}:
             raise UsageError(f"repack cannot write into {request.root}, which holds its source")
         if not manifest:
             if len(groups) > 1:
                 request.notice(f"files named {some(list(groups))} all become the split train")
-            groups = {"train": located.files}
+            groups = {"train": found.files}
         splits = {}
         for name in request.choose(groups):
             salvage = Salvage(groups[name], infer=not manifest, progress=request.progress)
@@ -54,9 +56,9 @@ class Repack(Recipe):
                 schema=manifest.splits[name].schema if manifest else salvage.schema,
                 fingerprint=salvage.fingerprint,
                 sizes=sizes,
-                skipped=salvage.lost + [Skipped(*gap) for gap in located.gaps],
+                skipped=salvage.lost + [Skipped(*gap) for gap in found.gaps],
             )
-        inputs = [Path(place.path) for place in places if isinstance(place, LocalPath)]
+        inputs = [Path(path.path) for path in paths if isinstance(path, LocalPath)]
         return Plan(splits, manifest.class_names if manifest else (), inputs)
 
 
@@ -68,4 +70,4 @@ def _sizes(salvage: Salvage) -> int | Ints:
 
 
 def _make(salvage: Salvage, slots: Ints) -> Chunk:
-    return Chunk.framed(frame(salvage.take(slots)))
+    return Chunk(frame(salvage.take(slots)))

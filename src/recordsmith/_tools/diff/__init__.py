@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recordsmith._dataset.locate import Paths, locate
+from recordsmith._dataset.stored import StoredRecords
 from recordsmith._text import counted, printable, some
 from recordsmith._tools.diff.content import contents, first_difference
 from recordsmith._tools.diff.ordered import first_unlike
 from recordsmith._tools.diff.unordered import unmatched
-from recordsmith._tools.splits import SplitRecords, chosen_splits, open_split
+from recordsmith._tools.splits import chosen_splits
 
 
 @dataclass(frozen=True)
@@ -18,11 +19,11 @@ class Diff:
     reason: str
     split: str | None = None
     record: int | None = None
-    """The first that differs, from 0 within the split."""
+    """This is the first record that differs, counted from 0 within the split."""
     feature: str | None = None
     a: str | None = None
     b: str | None = None
-    """The file and the number in it of that record, for each side that has it."""
+    """These say where that record is, on each side that has it."""
 
     def __str__(self) -> str:
         if self.same:
@@ -50,15 +51,15 @@ def diff(a: Paths, b: Paths, *, unordered: bool = False) -> Diff:
         return Diff(False, f"A has the splits {some(ours, 20)}, and B has {some(theirs, 20)}")
     total = 0
     for one, other in pairs:
-        first, second = open_split(left, one), open_split(right, other)
+        first, second = StoredRecords(left, one), StoredRecords(right, other)
         examples = first.schema is not None and second.schema is not None
         if found := (_unordered if unordered else _ordered)(first, second, examples):
             return replace(found, split=one if one == other else None)
         total += len(first)
-    return Diff(True, counted(total, "record") + ", apart from their order" * unordered)
+    return Diff(True, counted(total, "record") + (", apart from their order" if unordered else ""))
 
 
-def _ordered(a: SplitRecords, b: SplitRecords, examples: bool) -> Diff | None:
+def _ordered(a: StoredRecords, b: StoredRecords, examples: bool) -> Diff | None:
     row = first_unlike(a, b, examples)
     ours, theirs = (side.describe(row) if row < len(side) else None for side in (a, b))
     if ours and theirs:
@@ -71,7 +72,7 @@ def _ordered(a: SplitRecords, b: SplitRecords, examples: bool) -> Diff | None:
     return None
 
 
-def _unordered(a: SplitRecords, b: SplitRecords, examples: bool) -> Diff | None:
+def _unordered(a: StoredRecords, b: StoredRecords, examples: bool) -> Diff | None:
     only_a, only_b = unmatched(a, b, examples)
     if not len(only_a) and not len(only_b):
         return None

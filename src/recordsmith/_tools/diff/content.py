@@ -10,7 +10,7 @@ from recordsmith._tools.examples import runs_of_examples
 from recordsmith._tools.values import shortened
 
 Content = dict[str, Any] | bytes
-"""By key: an array, a list of bytes, or a tuple of those for steps. Bytes if it is no Example."""
+"""Each key has an array, a list of bytes, or a tuple of steps. Other payloads stay bytes."""
 
 
 def contents(payloads: Spans, examples: bool) -> list[Content]:
@@ -28,7 +28,7 @@ def contents(payloads: Spans, examples: bool) -> list[Content]:
 
 
 def comparable(value: Any) -> Any:
-    """Of a `Content` or a value in it. Floats are compared by their bits, so NaN equals itself."""
+    """Make a `Content` or a value comparable. Floats go by their bits, so NaN equals itself."""
     if isinstance(value, dict):
         return sorted((key, comparable(each)) for key, each in value.items())
     if isinstance(value, tuple):
@@ -39,7 +39,7 @@ def comparable(value: Any) -> Any:
 
 
 def surely_alike(a: Spans, b: Spans, examples: bool) -> bool:
-    """A quick test of whole batches. If it fails, the records must be compared one by one."""
+    """Compare whole batches quickly. If that fails, the records must be compared one by one."""
     if _same_strings(a, b):
         return True
     try:
@@ -51,7 +51,7 @@ def surely_alike(a: Spans, b: Spans, examples: bool) -> bool:
 
 
 def first_difference(a: Content, b: Content) -> tuple[str | None, str]:
-    """The first key under which two differing records differ, and how."""
+    """Return the first key under which two records differ, and say how."""
     if isinstance(a, bytes) or isinstance(b, bytes):
         return None, _how(a, b) if type(a) is type(b) else "only one of them is an Example"
     key = next(key for key in sorted({*a, *b}) if comparable(a.get(key)) != comparable(b.get(key)))
@@ -73,7 +73,7 @@ def _how(a: Any, b: Any) -> str:
     at = next(
         at for at in range(len(a)) if comparable(a[at : at + 1]) != comparable(b[at : at + 1])
     )
-    where = f"step {at}: " if isinstance(a, tuple) else f"value {at}: " * (len(a) > 1)
+    where = f"step {at}: " if isinstance(a, tuple) else f"value {at}: " if len(a) > 1 else ""
     if isinstance(a, np.ndarray):
         return f"{where}A has {a[at]!s}, B has {b[at]!s}"
     return where + _how(a[at], b[at])
@@ -90,7 +90,7 @@ def _kind(value: Any) -> str:
 
 
 def _same_strings(a: Spans, b: Spans) -> bool:
-    return np.array_equal(a.stops - a.starts, b.stops - b.starts) and np.array_equal(
+    return np.array_equal(a.lengths, b.lengths) and np.array_equal(
         a.concatenated(), b.concatenated()
     )
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from recordsmith._arrays import Spans
+from recordsmith._dataset.stored import StoredRecords
 from recordsmith._tools.diff.content import comparable, contents, surely_alike
-from recordsmith._tools.splits import SplitRecords
 
 
-def first_unlike(a: SplitRecords, b: SplitRecords, examples: bool) -> int:
-    """The number of the first record that differs, or else the length of the shorter."""
+def first_unlike(a: StoredRecords, b: StoredRecords, examples: bool) -> int:
+    """Return the number of the first record that differs, or else the length of the shorter."""
     done = 0
     for ours, theirs in _in_step(a.stream(0, None), b.stream(0, None)):
         if not surely_alike(ours, theirs, examples):
@@ -21,7 +21,7 @@ def first_unlike(a: SplitRecords, b: SplitRecords, examples: bool) -> int:
 
 
 def _in_step(a: Iterator[Spans], b: Iterator[Spans]) -> Iterator[tuple[Spans, Spans]]:
-    """Batches of equal length, until either side ends."""
+    """Yield pairs of batches of equal length, until either side ends."""
     ours, theirs = next(a, None), next(b, None)
     while ours is not None and theirs is not None:
         size = min(len(ours), len(theirs))

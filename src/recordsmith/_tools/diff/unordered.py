@@ -5,14 +5,14 @@ import xxhash
 from numpy.typing import NDArray
 
 from recordsmith._arrays import Ints
+from recordsmith._dataset.stored import StoredRecords
 from recordsmith._tools.diff.content import comparable, contents
-from recordsmith._tools.splits import SplitRecords
 
 Digests = NDArray[np.uint64]
 
 
-def unmatched(a: SplitRecords, b: SplitRecords, examples: bool) -> tuple[Ints, Ints]:
-    """For each side, the records left over once equal ones are paired off."""
+def unmatched(a: StoredRecords, b: StoredRecords, examples: bool) -> tuple[Ints, Ints]:
+    """Return each side's records that are left over once equal ones are paired off."""
     ours, theirs = _of_bytes(a), _of_bytes(b)
     only_a, only_b = _surplus(ours, theirs), _surplus(theirs, ours)
     if not (examples and len(only_a) and len(only_b)):
@@ -22,7 +22,7 @@ def unmatched(a: SplitRecords, b: SplitRecords, examples: bool) -> tuple[Ints, I
     return only_a[_surplus(ours, theirs)], only_b[_surplus(theirs, ours)]
 
 
-def _of_bytes(records: SplitRecords) -> Digests:
+def _of_bytes(records: StoredRecords) -> Digests:
     parts = [
         np.fromiter(map(xxhash.xxh3_64_intdigest, payloads.tolist()), np.uint64)
         for payloads in records.stream(0, None)
@@ -30,7 +30,7 @@ def _of_bytes(records: SplitRecords) -> Digests:
     return np.concatenate([np.empty(0, np.uint64), *parts])
 
 
-def _of_contents(records: SplitRecords, rows: Ints) -> Digests:
+def _of_contents(records: StoredRecords, rows: Ints) -> Digests:
     digests, first = np.empty(len(rows), np.uint64), 0
     for payloads in records.stream(0, None):
         start, stop = np.searchsorted(rows, [first, first + len(payloads)])
@@ -43,7 +43,7 @@ def _of_contents(records: SplitRecords, rows: Ints) -> Digests:
 
 
 def _surplus(ours: Digests, theirs: Digests) -> Ints:
-    """The places, in order, of the copies beyond as many as `theirs` has."""
+    """Return, in order, the rows of the copies that outnumber those in `theirs`."""
     order = np.argsort(ours, kind="stable")
     ours, theirs = ours[order], np.sort(theirs)
     copy = np.arange(len(ours)) - np.searchsorted(ours, ours)

@@ -1,16 +1,11 @@
 """A summary as HTML, for a notebook or a page. It has no script and loads nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
-from typing import TYPE_CHECKING
 
 from recordsmith._text import printable
-from recordsmith._tools.inspect import wording
-
-if TYPE_CHECKING:
-    from recordsmith._tools.inspect.result import SplitSummary, Summary
+from recordsmith._tools.inspect.result import Findings, SplitSummary
+from recordsmith._tools.inspect.wording import COLUMNS, balance, basis, feature_rows, origin, size
 
 # Colours are inherited or translucent, so that they suit light and dark notebooks.
 _STYLE = """
@@ -36,29 +31,29 @@ _STYLE = """
 """
 
 
-def render(summary: Summary, galleries: Mapping[str, str]) -> str:
-    """`galleries` has HTML to show for some splits."""
+def render(summary: Findings, galleries: Mapping[str, str]) -> str:
+    """Make the page's body. `galleries` has HTML to show for some splits."""
     parts = [f"<style>{_STYLE}</style>", '<div class="recordsmith">', tag("h1", summary.path)]
-    parts += [tag("p", text) for text in (wording.origin(summary), *summary.notices)]
+    parts += [tag("p", text) for text in (origin(summary), *summary.notices)]
     for name, split in summary.splits.items():
-        parts += [tag("h2", name), tag("p", wording.size(split))]
-        parts += [tag("p", line) for line in wording.basis(split)]
+        parts += [tag("h2", name), tag("p", size(split))]
+        parts += [tag("p", line) for line in basis(split)]
         parts += [galleries.get(name, ""), '<div class="panels">']
         parts += [*_panels(split, summary.class_names), "</div>"]
     return "\n".join([*parts, "</div>"])
 
 
 def tag(name: str, text: str) -> str:
-    """The only way by which text enters a page."""
+    """Escape text into an element. No text may enter a page in another way."""
     return f"<{name}>{escape(printable(text))}</{name}>"
 
 
 def _panels(split: SplitSummary, names: Sequence[str]) -> Iterator[str]:
-    if features := wording.feature_rows(split):
-        rows = [_cells(wording.COLUMNS, "th"), *map(_cells, features)]
+    if features := feature_rows(split):
+        rows = [_cells(COLUMNS, "th"), *map(_cells, features)]
         yield _panel("Schema", rows)
     if split.classes:
-        heading, classes = wording.balance(split, names)
+        heading, classes = balance(split, names)
         most = max(count for _, count, _ in classes)
         rows = [
             _cells([name, f"{count:,}", share])

@@ -16,7 +16,7 @@ from recordsmith._tools.labels import label_key, labels_in
 from recordsmith._tools.values import shape_text
 
 _SMALLEST_PICTURE = 26
-"""Bytes. Shorter values, such as the words of a table, need no look."""
+"""A value with fewer bytes, such as a word, cannot be a picture."""
 
 
 class Tally:
@@ -29,7 +29,7 @@ class Tally:
 
     def add(self, payloads: Spans) -> None:
         self.records += len(payloads)
-        self.payload_bytes = _widened(self.payload_bytes, payloads.stops - payloads.starts)
+        self.payload_bytes = _widened(self.payload_bytes, payloads.lengths)
         if (schema := self._schema) is None:
             return
         for _, features in runs_of_examples(payloads, has_sequences(schema)):
@@ -75,7 +75,7 @@ class _FeatureTally:
             self._records += len(found.rows)
         self._widen("numbers", found.ints)
         self._widen("numbers", found.floats[np.isfinite(found.floats)])
-        lengths = found.strings.stops - found.strings.starts
+        lengths = found.strings.lengths
         self._widen("bytes", lengths)
         candidates = found.strings[np.flatnonzero(lengths >= _SMALLEST_PICTURE)].tolist()
         if pictures := list(filter(None, map(_imaging.probe, candidates))):

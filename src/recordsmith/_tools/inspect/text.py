@@ -1,33 +1,28 @@
 """A summary for the terminal."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from recordsmith._text import printable
-from recordsmith._tools.inspect import wording
-
-if TYPE_CHECKING:
-    from recordsmith._tools.inspect.result import SplitSummary, Summary
+from recordsmith._tools.inspect.result import Findings, SplitSummary
+from recordsmith._tools.inspect.wording import COLUMNS, balance, basis, feature_rows, origin, size
 
 _BAR = 30
 
 
-def render(summary: Summary) -> str:
-    lines = [f"{summary.path}: {wording.origin(summary)}"]
+def render(summary: Findings) -> str:
+    lines = [f"{summary.path}: {origin(summary)}"]
     for name, split in summary.splits.items():
-        lines += ["", f"{printable(name)}: {wording.size(split)}"]
+        lines += ["", f"{printable(name)}: {size(split)}"]
         lines += [f"  {line}".rstrip() for line in _split(split, summary.class_names)]
     return "\n".join(lines + [f"note: {notice}" for notice in summary.notices])
 
 
 def _split(split: SplitSummary, names: Sequence[str]) -> Iterator[str]:
-    yield from wording.basis(split)
-    if features := wording.feature_rows(split):
-        yield from ["", *_table([wording.COLUMNS, *features], "<<<<<")]
+    yield from basis(split)
+    if features := feature_rows(split):
+        yield from ["", *_table([COLUMNS, *features], "<<<<<")]
     if split.classes:
-        heading, rows = wording.balance(split, names)
+        heading, rows = balance(split, names)
         most = max(count for _, count, _ in rows)
         cells = [(name, f"{n:,}", share, "#" * round(_BAR * n / most)) for name, n, share in rows]
         yield from ["", heading, *(f"  {line}" for line in _table(cells, "<>><"))]

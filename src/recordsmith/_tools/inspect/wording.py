@@ -1,15 +1,10 @@
 """A summary's figures in words, for the terminal and the page alike."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from recordsmith._text import byte_size, counted, printable
+from recordsmith._tools.inspect.result import FeatureSummary, Findings, SplitSummary
 from recordsmith._tools.labels import class_name
-
-if TYPE_CHECKING:
-    from recordsmith._tools.inspect.result import FeatureSummary, SplitSummary, Summary
 
 COLUMNS = ("feature", "type", "values", "present", "content")
 
@@ -22,7 +17,7 @@ _KINDS = {
 }
 
 
-def origin(summary: Summary) -> str:
+def origin(summary: Findings) -> str:
     if summary.recipe is None:
         return "no manifest"
     options = [
@@ -34,7 +29,7 @@ def origin(summary: Summary) -> str:
 
 
 def size(split: SplitSummary) -> str:
-    records = "about " * split.estimated + counted(split.records, "record")
+    records = ("about " if split.estimated else "") + counted(split.records, "record")
     words = f"{records} in {counted(split.files, 'file')}, {byte_size(split.bytes)}"
     if split.compression_type is None:
         return f"{words}, of mixed compression, so TensorFlow cannot read them together"
@@ -45,7 +40,7 @@ def size(split: SplitSummary) -> str:
 
 
 def basis(split: SplitSummary) -> Iterator[str]:
-    """What the records are, and which of them the figures come from."""
+    """Say what the records are, and which of them the figures come from."""
     if not split.payload_bytes:
         return
     source = f"a sample of {counted(split.examined, 'record')}"
@@ -59,7 +54,7 @@ def basis(split: SplitSummary) -> Iterator[str]:
 
 
 def feature_rows(split: SplitSummary) -> list[tuple[str, ...]]:
-    """Cells under `COLUMNS`."""
+    """Return the cells under `COLUMNS`."""
     return [
         (
             printable(key),
@@ -73,7 +68,7 @@ def feature_rows(split: SplitSummary) -> list[tuple[str, ...]]:
 
 
 def balance(split: SplitSummary, names: Sequence[str]) -> tuple[str, list[tuple[str, int, str]]]:
-    """A heading, and each class with its count and share. Of many, the commonest and rarest."""
+    """Return a heading, and each class with its count and share. Of many, give the extremes."""
     counts, total = list(split.classes.items()), sum(split.classes.values())
     heading = f"{counted(len(counts), 'class', 'classes')} in {printable(split.label or '')}"
     if split.examined < split.records:
@@ -110,7 +105,7 @@ def _content(feature: FeatureSummary) -> str:
 
 
 def _bytes(least: int, most: int) -> str:
-    return f"{least:,} to " * (least < most) + counted(most, "byte")
+    return (f"{least:,} to " if least < most else "") + counted(most, "byte")
 
 
 def _span(least: float, most: float) -> str:

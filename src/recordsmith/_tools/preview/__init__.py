@@ -12,7 +12,7 @@ from recordsmith._tools.inspect import page, summarise
 from recordsmith._tools.preview.gallery import document, gallery, image
 from recordsmith._tools.preview.sheet import Section, draw_sheet, encoded
 from recordsmith._tools.preview.tiles import tiles_of
-from recordsmith._tools.sample import Sampler
+from recordsmith._tools.sample import Sample
 from recordsmith._tools.splits import chosen_splits
 
 _FORMATS = ("png", "gif", "html")
@@ -23,11 +23,11 @@ _MOST = 1000
 class Preview:
     out: str | None
     format: str
-    """`png`, `gif` or `html`."""
+    """It is `png`, `gif` or `html`."""
     records: Mapping[str, int]
-    """How many are pictured, by split."""
+    """This many records of each split are pictured."""
     content: InitVar[bytes]
-    """The picture or, for `html`, the page's body. It is no field, so it stays out of the JSON."""
+    """This is the picture, or the page's body. It is not a field, so it stays out of the JSON."""
 
     def __post_init__(self, content: bytes) -> None:
         vars(self)["_content"] = content
@@ -54,39 +54,39 @@ def preview(
     `out` ends in .png for a contact sheet, .gif for one whose videos play, or .html for a page
     that also has the schema and the class balance.
     """
-    place = None if out is None else storage_path(out)
-    format = os.path.splitext(place.name)[1][1:].lower() if place else "png"
+    file = None if out is None else storage_path(out)
+    format = os.path.splitext(file.name)[1][1:].lower() if file else "png"
     if format not in _FORMATS:
-        raise UsageError(f"expected a file that ends in .png, .gif or .html, got {place}")
+        raise UsageError(f"expected a file that ends in .png, .gif or .html, got {file}")
     if count is not None and not (isinstance(count, int) and 1 <= count <= _MOST):
         raise UsageError(f"--count: expected a number from 1 to {_MOST:,}, got {count!r}")
     located = locate(path)
     names = located.manifest.class_names if located.manifest else ()
-    samplers = {name: Sampler(located, name) for name in chosen_splits(located, split)}
-    tiles = {name: tiles_of(each, names, count, format != "png") for name, each in samplers.items()}
+    samples = {name: Sample(located, name) for name in chosen_splits(located, split)}
+    tiles = {name: tiles_of(each, names, count, format != "png") for name, each in samples.items()}
 
     if format == "html":
-        summary = summarise(located, samplers, None if any(tiles.values()) else slice(0, 3))
+        summary = summarise(located, samples, None if any(tiles.values()) else slice(0, 3))
         body = page.render(summary, {name: gallery(each) for name, each in tiles.items()})
         content, stored = body.encode(), document(located.shown, body).encode()
     elif any(tiles.values()):
         sections = [
             Section(printable(name), _remark(len(tiles[name]), each), tiles[name])
-            for name, each in samplers.items()
+            for name, each in samples.items()
         ]
         content = stored = encoded(draw_sheet(sections), format)
     else:
-        keys = sorted({key for each in samplers.values() for key in each.records.schema or ()})
+        keys = sorted({key for each in samples.values() for key in each.records.schema or ()})
         raise Error(
             f"found no pictures in {located.shown}"
-            + f", which has the features {some(keys, 8)}" * bool(keys)
+            + (f", which has the features {some(keys, 8)}" if keys else "")
             + ". To see its values, run recordsmith inspect with --records 0:3."
         )
-    if place:
-        place.save(stored)
+    if file:
+        file.save(stored)
     shown = {name: len(each) for name, each in tiles.items()}
-    return Preview(str(place) if place else None, format, shown, content)
+    return Preview(str(file) if file else None, format, shown, content)
 
 
-def _remark(shown: int, sampler: Sampler) -> str:
-    return f"{shown:,} of {'about ' * sampler.estimated}{counted(sampler.count, 'record')}"
+def _remark(shown: int, sample: Sample) -> str:
+    return f"{shown:,} of {'about ' if sample.estimated else ''}{counted(sample.count, 'record')}"

@@ -27,7 +27,7 @@ _RAW_TYPES = ("uint8", "float32", "uint16", "float64")
 
 
 def pictures_in(record: Mapping[str, Any], schema: Schema) -> dict[str, Frames]:
-    """By key, with a pyramid's levels from small to large."""
+    """Return the pictures by key, with a pyramid's levels from small to large."""
     found = {}
     for key in sorted(record, key=lambda key: (len(key) if _LEVEL.fullmatch(key) else 0, key)):
         feature = schema.get(key, Feature(None))
@@ -71,7 +71,7 @@ def _strings(value: Any) -> Iterator[bytes]:
 
 
 def _shapes(key: str, record: Mapping[str, Any], sizes: list[int]) -> Iterator[tuple[int, ...]]:
-    """What flat numbers may be, the likeliest first."""
+    """Yield the shapes that flat numbers may have, the likeliest first."""
 
     def beside(*endings: str) -> list[Any]:
         names = [name for name in record if name.lower().endswith(endings)]
@@ -97,7 +97,7 @@ def _shapes(key: str, record: Mapping[str, Any], sizes: list[int]) -> Iterator[t
 
 
 def _split(array: NDArray[Any]) -> Frames:
-    """The frames of a picture or video, with its channels first or last. Empty if it is neither."""
+    """Split a picture or video, with its channels first or last, into frames, if it is one."""
     if array.dtype.kind not in "biuf" or not array.size or not 2 <= array.ndim <= 4:
         return []
     if array.ndim == 2:

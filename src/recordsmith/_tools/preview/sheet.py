@@ -24,7 +24,7 @@ class Section:
 
 
 def draw_sheet(sections: Sequence[Section]) -> list[Image.Image]:
-    """One picture for each frame of the longest video."""
+    """Draw one sheet for each frame of the longest video."""
     tiles = [tile for section in sections for tile in section.tiles]
     width = max(tile.frames[0].width for tile in tiles)
     height = max(tile.frames[0].height for tile in tiles)
@@ -59,7 +59,7 @@ def draw_sheet(sections: Sequence[Section]) -> list[Image.Image]:
 
 
 def encoded(frames: Sequence[Image.Image], format: str) -> bytes:
-    """As "png", or as a "gif" that rests on its last frame."""
+    """Encode as "png", or as a "gif" that rests on its last frame."""
     file = io.BytesIO()
     if format == "gif":
         times = [_FRAME_MS] * (len(frames) - 1) + [_LAST_FRAME_MS]
@@ -72,7 +72,7 @@ def encoded(frames: Sequence[Image.Image], format: str) -> bytes:
 
 
 def _in_ascii(text: str) -> str:
-    """Pillow's own font has no other letters. The label's number still tells classes apart."""
+    """Keep to the letters of Pillow's own font. The label's number still tells classes apart."""
     parts = unicodedata.normalize("NFKD", text)
     bare = "".join(char for char in parts if not unicodedata.combining(char))
     return bare.encode("ascii", "replace").decode()

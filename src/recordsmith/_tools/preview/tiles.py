@@ -12,19 +12,19 @@ from recordsmith._text import printable
 from recordsmith._tools.examples import Record, stored_records
 from recordsmith._tools.labels import class_name, label_key, labels_in
 from recordsmith._tools.preview.find import Frames, pictures_in
-from recordsmith._tools.sample import Sampler
-from recordsmith._tools.splits import IndexRows
+from recordsmith._tools.sample import Sample
+from recordsmith._tools.splits import index_columns, is_index
 
 BACKGROUND = (255, 255, 255)
 
 _SIDE = 128
 _GAP = 2
 _MOST_PICTURES = 11
-"""Of one record: a whole pyramid."""
+"""One record shows at most this many, which is a whole pyramid."""
 _STRIP = 8
 _MOST_FRAMES = 64
 _TILES, _STRIPS = 32, 6
-"""How many records are shown by default, if they are narrow and if they are wide."""
+"""So many records are shown by default, if they are narrow and if they are wide."""
 
 
 @dataclass(frozen=True)
@@ -36,19 +36,19 @@ class Tile:
     number: str
 
 
-def tiles_of(sampler: Sampler, names: Sequence[str], count: int | None, moving: bool) -> list[Tile]:
-    """Of the sampled records that have pictures. Unless `moving`, a video is a strip of frames."""
+def tiles_of(sample: Sample, names: Sequence[str], count: int | None, moving: bool) -> list[Tile]:
+    """Make a tile of each sampled record with pictures. Unless `moving`, a video is a strip."""
     if count is None:
-        trial = list(_tiles(sampler, names, 2, moving))
+        trial = list(_tiles(sample, names, 2, moving))
         count = _STRIPS if any(tile.frames[0].width > 3 * _SIDE for tile in trial) else _TILES
-    return list(_tiles(sampler, names, count, moving))
+    return list(_tiles(sample, names, count, moving))
 
 
-def _tiles(sampler: Sampler, names: Sequence[str], count: int, moving: bool) -> Iterator[Tile]:
-    schema = sampler.records.schema
-    for rows, payloads in sampler.take(count):
+def _tiles(sample: Sample, names: Sequence[str], count: int, moving: bool) -> Iterator[Tile]:
+    schema = sample.records.schema
+    for rows, payloads in sample.take(count):
         for at, record in enumerate(stored_records(payloads, schema)):
-            if isinstance(sampler.records, IndexRows) and isinstance(record, bytes):
+            if is_index(sample.records) and isinstance(record, bytes):
                 pictures, caption = [[_shifts(record)]], "shifts"
             else:
                 pictures, caption = _contents(record, schema or {}, names)
@@ -68,8 +68,8 @@ def _contents(record: Record, schema: Schema, names: Sequence[str]) -> tuple[lis
 
 
 def _shifts(row: bytes) -> NDArray[np.uint8]:
-    """An index holds no pixels. This is how often each shift occurs, with h downwards."""
-    columns = IndexRows.columns(row)
+    """Picture how often each shift occurs in a row of an index, with h downwards."""
+    columns = index_columns(row)
     h, w = (columns[axis].clip(0, 1000) for axis in "hw")
     counts = np.zeros((h.max() + 1, w.max() + 1, 1), np.int64)
     np.add.at(counts, (h, w), 1)
@@ -87,7 +87,7 @@ def _arranged(pictures: list[Frames], moving: bool) -> list[Image.Image]:
 
 
 def _thinned(frames: Frames, most: int) -> Frames:
-    """Evenly spaced, from the first to the last."""
+    """Pick evenly spaced frames, from the first to the last."""
     return [frames[round(at)] for at in np.linspace(0, len(frames) - 1, min(most, len(frames)))]
 
 
@@ -102,7 +102,7 @@ def _thumbnail(pixels: NDArray[np.uint8]) -> Image.Image:
 
 
 def _joined(images: list[Image.Image]) -> Image.Image:
-    """Side by side, each in the middle of a square."""
+    """Put pictures side by side, each in the middle of a square."""
     side = max(max(image.size) for image in images)
     canvas = Image.new("RGB", (len(images) * (side + _GAP) - _GAP, side), BACKGROUND)
     for place, image in enumerate(images):

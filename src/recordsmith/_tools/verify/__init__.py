@@ -6,12 +6,12 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from recordsmith._dataset.locate import Located, Paths, locate
+from recordsmith._dataset.locate import FileSet, Paths, locate
 from recordsmith._dataset.manifest import MANIFEST
 from recordsmith._storage import storage_path
 from recordsmith._storage.system import available_cores
 from recordsmith._text import counted, some
-from recordsmith._tools.verify.check import Checked, Checker
+from recordsmith._tools.verify.check import Checker, FileReport
 from recordsmith._tools.verify.meter import Meter
 from recordsmith._tools.verify.result import Problem, Verification
 
@@ -28,7 +28,7 @@ def verify(path: Paths, *, deep: bool = False) -> Verification:
     problems: list[Problem] = []
     notices: list[str] = []
     rescue: list[str] = []
-    checked: list[Checked] = []
+    checked: list[FileReport] = []
     for paths in _data_sets(path):
         located = locate(paths)
         found = _check_all(located, deep)
@@ -54,7 +54,7 @@ def verify(path: Paths, *, deep: bool = False) -> Verification:
 
 
 def _data_sets(path: Paths) -> list[list[str]]:
-    """Each folder with a manifest alone, so that it is held against that; the rest together."""
+    """Put each folder with a manifest into a group of its own, and all other paths into one."""
     given = (
         [path] if isinstance(path, str | os.PathLike) or not isinstance(path, Iterable) else path
     )
@@ -68,7 +68,7 @@ def _data_sets(path: Paths) -> list[list[str]]:
     return ours if ours and not others else [*ours, others]
 
 
-def _check_all(located: Located, deep: bool) -> list[Checked]:
+def _check_all(located: FileSet, deep: bool) -> list[FileReport]:
     threads, files = min(available_cores(), _MOST_THREADS), located.files
     splits = [name for name, members in located.splits.items() for _ in members]
     ahead = -(-threads // max(len(files), 1)) + 1
@@ -81,7 +81,7 @@ def _check_all(located: Located, deep: bool) -> list[Checked]:
         return list(for_files.map(checker.check, splits, files))
 
 
-def _notices(located: Located, checked: Sequence[Checked], deep: bool) -> Iterator[str]:
+def _notices(located: FileSet, checked: Sequence[FileReport], deep: bool) -> Iterator[str]:
     if empty := [str(each.file.path) for each in checked if not (each.records or each.problems)]:
         yield f"no records in {counted(len(empty), 'file')}: {some(empty, 3)}"
     if deep and (opaque := [str(each.file.path) for each in checked if each.opaque]):
@@ -97,7 +97,7 @@ def _rescue_command(paths: Sequence[str], earlier: int) -> str:
 
 
 def _quoted(path: str) -> str:
-    """For a shell, in a form that is also safe to print."""
+    """Quote a path for a shell, in a form that is also safe to print."""
     path = f"./{path}" if path.startswith("-") else path
     if path.isprintable():
         return shlex.quote(path)

@@ -3,31 +3,31 @@
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 
-from recordsmith._dataset.file import RecordFile
+from recordsmith._dataset.file import ArrayFile, RecordFile
 from recordsmith._dataset.hashed import HashedFile
-from recordsmith._dataset.locate import Located
+from recordsmith._dataset.locate import FileSet
 from recordsmith._errors import Error
 from recordsmith._text import counted
+from recordsmith._tfrecord.deflate import compression_type
 from recordsmith._tfrecord.reader import Reader
 from recordsmith._tfrecord.sniff import sniff
-from recordsmith._tools.compression import compression_type
 from recordsmith._tools.verify.deep import bad_values, schema_to_check
 from recordsmith._tools.verify.meter import Meter
 from recordsmith._tools.verify.result import Problem
 from recordsmith._tools.verify.sweep import sweep
 
 _MOST_PROBLEMS = 20
-"""For one file. The rest are counted."""
+"""So many are listed for one file, and the rest are counted."""
 
 
 @dataclass
-class Checked:
+class FileReport:
     file: RecordFile
     records: int = 0
     compression_type: str | None = None
-    """None unless it is a record file."""
+    """It is None unless this is a record file."""
     opaque: bool = False
-    """The records are no Examples."""
+    """The records are not Examples."""
     needs_rescue: bool = False
     problems: list[Problem] = field(default_factory=list)
     unlisted: int = 0
@@ -41,19 +41,19 @@ class Checked:
 
 @dataclass(frozen=True)
 class Checker:
-    located: Located
+    located: FileSet
     deep: bool
     pool: Executor
-    """Scans the pieces of large files, `ahead` at a time for each."""
+    """This scans the pieces of large files, `ahead` at a time for each."""
     ahead: int
     meter: Meter
 
-    def check(self, split: str, file: RecordFile) -> Checked:
-        checked = Checked(file)
+    def check(self, split: str, file: RecordFile) -> FileReport:
+        checked = FileReport(file)
         try:
             if file.missing:
                 checked.add(str(file.mismatch()))
-            elif self.located.manifest and not self.located.manifest.tfrecord:
+            elif isinstance(file, ArrayFile):
                 checked.records = file.count
                 self._compare(checked, HashedFile(file, self.meter.advance).finish())
             else:
@@ -65,11 +65,11 @@ class Checker:
             checked.problems.append(Problem(str(file.path), f"and {more}"))
         return checked
 
-    def _check_records(self, split: str, checked: Checked) -> None:
+    def _check_records(self, split: str, checked: FileReport) -> None:
         file = checked.file
         sniff(file.path, file.size)
         checked.compression_type = compression_type(file.compression)
-        large = file.compression == "none" and file.size > 4 * file.path.block
+        large = file.compression == "none" and file.size > 4 * file.path.read_size
         if large and not self.deep and (swept := sweep(file, self.pool, self.ahead, self.meter)):
             (checked.records, digest), end = swept, file.size
         else:
@@ -80,8 +80,8 @@ class Checker:
             digest = source.finish()
         self._compare(checked, digest, end)
 
-    def _read(self, split: str, checked: Checked, reader: Reader) -> int:
-        """Goes on after damage. Returns where the last intact record ends."""
+    def _read(self, split: str, checked: FileReport, reader: Reader) -> int:
+        """Read on after any damage, and return where the last intact record ends."""
 
         def lose(start: int, _: int | None, reason: str) -> None:
             # Nothing tells how many records the damage swallowed, so later ones have no number.
@@ -96,15 +96,15 @@ class Checker:
             for row, reason in () if schema is None else bad_values(block.payloads, schema):
                 record = None if checked.needs_rescue else checked.records + row
                 checked.add(reason, record, int(block.offsets[row]))
-            checked.records += len(block.payloads)
-            end = block.offset + len(block.frames)
+            checked.records += len(block)
+            end = block.offset + len(block.data)
         streams = reader.inflater.streams if reader.inflater else 1
         if streams > 1 and checked.file.compression == "zlib" and not checked.needs_rescue:
             checked.add(f"it is {streams:,} zlib streams joined; TensorFlow reads only the first")
             checked.needs_rescue = True
         return end
 
-    def _compare(self, checked: Checked, digest: str, end: int | None = None) -> None:
+    def _compare(self, checked: FileReport, digest: str, end: int | None = None) -> None:
         """Hold a file against the manifest. `end` is where its records end, if it has records."""
         if not (listed := checked.file.listed):
             return

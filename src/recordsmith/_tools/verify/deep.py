@@ -16,7 +16,7 @@ from recordsmith._tools.examples import runs_of_examples
 
 
 def schema_to_check(manifest: Manifest | None, split: str, first: Spans) -> Schema | None:
-    """The manifest's or else that of a file's `first` records, with every key that has pictures."""
+    """Take the manifest's schema or infer one, and mark every key that holds pictures."""
     schema = manifest.splits[split].schema if manifest else None
     schema = schema or infer_schema(first) or infer_schema(first[:1])
     if schema is None:
@@ -30,7 +30,7 @@ def schema_to_check(manifest: Manifest | None, split: str, first: Spans) -> Sche
 
 
 def bad_values(payloads: Spans, schema: Schema) -> list[tuple[int, str]]:
-    """Rows, in order, each with the reason."""
+    """List the rows that do not decode, in order, each with the reason."""
     faults = []
     for rows, features in runs_of_examples(payloads, has_sequences(schema)):
         if features is None:

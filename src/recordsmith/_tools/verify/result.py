@@ -10,9 +10,9 @@ class Problem:
     file: str
     reason: str
     record: int | None = None
-    """From 0 within the file. None for the file as a whole, and after its first damage."""
+    """It counts from 0 within the file, and is None for a whole file or after its first damage."""
     offset: int | None = None
-    """Where the record starts. In a compressed file it counts inflated bytes."""
+    """The record starts here. In a compressed file this counts inflated bytes."""
 
     def __str__(self) -> str:
         paths = {"record": self.record, "at byte": self.offset}
@@ -25,16 +25,16 @@ class Verification:
     ok: bool
     files: int
     records: int
-    """The intact ones."""
+    """Only intact records count."""
     bytes: int
     hashed: int
-    """How many of the files were held against a manifest."""
+    """This many files were compared with a manifest."""
     deep: bool
     compression_type: tuple[str, ...]
-    """What TensorFlow must be told for these files: "", "GZIP", "ZLIB", or several of those."""
+    """TensorFlow must be told this for these files: "", "GZIP", "ZLIB", or several of those."""
     problems: tuple[Problem, ...]
     rescue: tuple[str, ...]
-    """Shell commands that copy the intact records, one for each damaged data set."""
+    """These shell commands copy the intact records, one for each damaged data set."""
     notices: tuple[str, ...]
 
     def __str__(self) -> str:
@@ -46,7 +46,7 @@ class Verification:
             lines += [f"  {problem}" for problem in self.problems]
         if any(self.compression_type):
             types = " or ".join(f'"{each}"' for each in self.compression_type)
-            mixed = ", depending on the file" * (len(self.compression_type) > 1)
+            mixed = ", depending on the file" if len(self.compression_type) > 1 else ""
             lines.append(f"TensorFlow needs compression_type={types}{mixed}")
         lines += [f"note: {notice}" for notice in self.notices]
         if self.rescue:

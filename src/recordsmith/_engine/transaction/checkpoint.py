@@ -1,4 +1,4 @@
-"""The note of how far a file has come. It is written only after the bytes that it vouches for."""
+"""The note of how far a file has come. It is saved only after the bytes that it describes."""
 
 import json
 from dataclasses import dataclass, field
@@ -10,9 +10,9 @@ from recordsmith._storage import StoragePath
 
 
 @dataclass(frozen=True)
-class Receipt:
+class Checkpoint:
     location: str
-    """Where in the data set's folder the bytes are."""
+    """The bytes have this name in the data set's folder."""
     finished: bool = False
     slots: int = 0
     records: int = 0
@@ -20,11 +20,11 @@ class Receipt:
     hash: str = ""
     skipped: list[Skipped] = field(default_factory=list)
     schema: Schema | None = None
-    """Of the records so far, if their recipe reports one."""
+    """It fits the records so far, if their recipe reports one with each chunk."""
+    # The hash and the compression go on from these three.
     chain: str = ""
     inflated: int = 0
     checksum: int | None = None
-    """With the two before it, what the hash and the compression need to go on."""
 
     def to_json(self) -> dict[str, Any]:
         skipped = [[each.path, each.reason] for each in self.skipped]
@@ -39,13 +39,13 @@ class Receipt:
             return None
 
 
-def load_json(place: StoragePath) -> Any:
-    """One of our private notes. None if it is missing, or torn by a power cut."""
+def load_note(path: StoragePath) -> dict[str, Any]:
+    """Read one of our private notes. It is empty if it is missing, or torn by a power cut."""
     try:
-        return json.loads(place.load() or "null")
-    except ValueError:
-        return None
+        return dict(json.loads(path.load() or "{}"))
+    except (TypeError, ValueError):
+        return {}
 
 
-def save_json(place: StoragePath, data: Any, durable: bool = False) -> None:
-    place.save(json.dumps(data, sort_keys=True).encode(), durable)
+def save_note(path: StoragePath, note: dict[str, Any], durable: bool = False) -> None:
+    path.save(json.dumps(note, sort_keys=True).encode(), durable)

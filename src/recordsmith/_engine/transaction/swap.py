@@ -8,63 +8,72 @@ last: in between, readers see an unfinished data set, never a mixed one.
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from recordsmith._dataset import offsets
 from recordsmith._dataset.manifest import MANIFEST, PRIVATE, Manifest
-from recordsmith._engine.outcome import Named
-from recordsmith._engine.receipt import load_json, save_json
-from recordsmith._engine.staging import NOTE, PUBLISHED
-from recordsmith._engine.tasks import STAGING
+from recordsmith._engine.tasks import STAGING, Task
+from recordsmith._engine.transaction.checkpoint import Checkpoint, load_note, save_note
 from recordsmith._storage import StoragePath
 
+PUBLISHED = f"{PRIVATE}/published.json"
+NOTE = f"{STAGING}/build.json"
 _SWAP = f"{PRIVATE}/swap.json"
 _OUTGOING = f"{STAGING}/outgoing"
 
 
-def publish(
+class FinalFile(NamedTuple):
+    task: Task
+    checkpoint: Checkpoint
+    name: str
+    """It is empty if the task gave no record, and so no file."""
+
+
+def prepare(
     root: StoragePath,
     manifest: Manifest,
-    extras: Mapping[str, bytes],
-    files: Sequence[Named],
-    old: Manifest | None,
+    side_files: Mapping[str, bytes],
+    files: Sequence[FinalFile],
     claims: Mapping[str, str],
 ) -> None:
-    """`files` has every task of the splits that were built."""
+    """Write the swap down. `files` has every task of the splits that were built.
+
+    `claims` maps names that are ours to the split that may still need them, or to "" if none does.
+    """
     built = {task.split for task, _, _ in files}
-    notes = load_json(root / PUBLISHED) or {}
+    notes = load_note(root / PUBLISHED)
     notes = {split: notes[split] for split in notes.keys() & manifest.splits.keys() - built}
     aside, place = {}, {}
-    for task, receipt, name in files:
-        notes.setdefault(task.split, {})[task.key] = replace(receipt, location=name).to_json()
-        if receipt.records and receipt.location != name:
+    for task, checkpoint, name in files:
+        notes.setdefault(task.split, {})[task.key] = replace(checkpoint, location=name).to_json()
+        if checkpoint.records and checkpoint.location != name:
             place[task.staged] = name
-            if receipt.location != task.staged:  # it has a final name, but not the right one
-                aside[receipt.location] = task.staged
+            if checkpoint.location != task.staged:  # it has a final name, but not the right one
+                aside[checkpoint.location] = task.staged
     root.delete(aside.values())  # a failed run may have left part of a file there
-    small = {**extras, PUBLISHED: json.dumps(notes, sort_keys=True).encode()}
+    small = {**side_files, PUBLISHED: json.dumps(notes, sort_keys=True).encode()}
     for number, (name, content) in enumerate(small.items()):
         (root / f"{_OUTGOING}/{number}").save(content, durable=True)
         place[f"{_OUTGOING}/{number}"] = name
     (root / f"{_OUTGOING}/manifest").save(manifest.to_bytes(), durable=True)
 
     settled = {name for name, split in claims.items() if split in built or not split}
-    folders = sorted({task.staged.rpartition("/")[0] for task, _, _ in files})
+    folders = sorted({task.folder for task, _, _ in files})
     for folder in folders:
         (root / folder).sync()
     swap = {
         "aside": aside,
-        "remove": sorted((settled | (old.names if old else set())) - manifest.names),
+        "remove": sorted(settled - manifest.names),
         "place": place,
         "clear": [*folders, _OUTGOING],
         "settled": sorted(settled),
     }
-    save_json(root / _SWAP, swap, durable=True)
-    complete_swap(root)
+    save_note(root / _SWAP, swap, durable=True)
 
 
-def complete_swap(root: StoragePath) -> bool:
-    """Returns whether there was one."""
-    if not (swap := load_json(root / _SWAP)):
+def complete(root: StoragePath) -> bool:
+    """Carry out the swap that is written down, and return whether there was one."""
+    if not (swap := load_note(root / _SWAP)):
         return False
     if (root / f"{_OUTGOING}/manifest").size() is not None:
         root.delete([MANIFEST])
@@ -73,7 +82,7 @@ def complete_swap(root: StoragePath) -> bool:
             for name, staged in swap["aside"].items():
                 if (root / staged).size() is None:
                     (root / name).move(root / staged)
-            save_json(root / _SWAP, {**swap, "aside": {}}, durable=True)
+            save_note(root / _SWAP, {**swap, "aside": {}}, durable=True)
         root.delete(swap["remove"])
         for staged, name in swap["place"].items():
             if (root / staged).size() is not None:
@@ -90,12 +99,12 @@ def complete_swap(root: StoragePath) -> bool:
 def _tidy(root: StoragePath, folders: Sequence[str], settled: Sequence[str]) -> None:
     for folder in folders:
         (root / folder).clear()
-    note = load_json(root / NOTE) or {}
+    note = load_note(root / NOTE)
     claims = note.get("claims", {})
     for name in settled:
         claims.pop(name, None)
     if claims or None in (root / STAGING).children().values():
-        save_json(root / NOTE, note)  # another split is unfinished, and keeps its work
+        save_note(root / NOTE, note)  # another split is unfinished, and keeps its work
         return
     (root / STAGING).clear()
     if manifest := Manifest.load(root):

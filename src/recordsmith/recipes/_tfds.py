@@ -1,18 +1,13 @@
-"""The small files beside the records. They follow from the manifest alone."""
+"""The two side files that describe a data set of pictures to TensorFlow Datasets."""
 
-import csv
-import io
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from recordsmith._dataset.accumulator import SchemaAccumulator
 from recordsmith._dataset.manifest import Manifest, SplitEntry
-from recordsmith._dataset.schema import Feature, Schema
-from recordsmith._text import printable
-
-TFDS_FILES = ("dataset_info.json", "features.json")
+from recordsmith._dataset.schema import Feature
 
 _PICTURE, _LABEL = "image/encoded", "image/class/label"
 _FEATURES = "tensorflow_datasets.core.features"
@@ -23,35 +18,17 @@ _TEMPLATES = {
 }
 
 
-def extra_files(manifest: Manifest, tfds: bool) -> dict[str, bytes]:
-    return {**_skipped_csv(manifest), **(_tfds_files(manifest) if tfds else {})}
-
-
-def _skipped_csv(manifest: Manifest) -> dict[str, bytes]:
-    skipped = [each for _, split in sorted(manifest.splits.items()) for each in split.skipped]
-    if not skipped:
-        return {}
-    text = io.StringIO()
-    # Quoted, since a spreadsheet that splits at ";" could otherwise start a cell inside a name.
-    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
-    text.write("path,reason\r\n")
-    writer.writerows((_cell(each.path), _cell(each.reason)) for each in skipped)
-    return {"skipped.csv": text.getvalue().encode()}
-
-
-def _cell(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    text = printable(text)
-    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
-def _tfds_files(manifest: Manifest) -> dict[str, bytes]:
-    """Nothing where TensorFlow Datasets could not read the files."""
+def _side_file(file: str, manifest: Manifest) -> bytes | None:
+    """Return None if TensorFlow Datasets could not read the record files."""
     splits = {name: split for name, split in sorted(manifest.splits.items()) if split.files}
     templates = {name: _template(name, split) for name, split in splits.items()}
     if manifest.compression != "none" or not splits or not all(templates.values()):
-        return {}
-    schema = _common([split.schema or {} for split in splits.values()])
+        return None
+    seen = SchemaAccumulator()
+    for split in splits.values():
+        seen.add(split.schema or {})
+    # TFDS has one set of features for all splits, so a key whose kind differs is left out.
+    schema = {key: one for key, one in seen.schema.items() if key not in seen.conflicts}
     features = {key: _tfds_feature(one, len(manifest.class_names)) for key, one in schema.items()}
     info: dict[str, Any] = {
         "name": manifest.recipe,
@@ -71,19 +48,10 @@ def _tfds_files(manifest: Manifest) -> dict[str, bytes]:
         pair = [{"featureKey": key} for key in (_PICTURE, _LABEL)]
         info["supervisedKeys"] = {"tuple": {"items": pair}}
     described = _connector("features_dict.FeaturesDict", featuresDict={"features": features})
-    contents = (json.dumps(each, indent=1).encode() for each in (info, described))
-    return dict(zip(TFDS_FILES, contents, strict=True))
+    return json.dumps(info if file == "dataset_info.json" else described, indent=1).encode()
 
 
-def _common(schemas: Sequence[Schema]) -> Schema:
-    """It has one set of features for all splits, so a key whose kind differs is left out."""
-    common = {}
-    for key in sorted({key for schema in schemas for key in schema}):
-        found = [schema[key] for schema in schemas if key in schema]
-        if len({feature.kind for feature in found}) == 1:
-            optional = len(found) < len(schemas) or any(feature.optional for feature in found)
-            common[key] = replace(found[0], optional=optional)
-    return common
+TFDS_FILES = {name: partial(_side_file, name) for name in ("dataset_info.json", "features.json")}
 
 
 def _template(name: str, split: SplitEntry) -> str | None:

@@ -4,19 +4,19 @@ from collections.abc import Callable
 from threading import Lock
 
 
-class Turns:
+class OrderedSteps:
     def __init__(self, first: int, stopped: Callable[[], bool]) -> None:
         self._next, self._stopped = first, stopped
         self._steps: dict[int, Callable[[], None]] = {}
         self._lock, self._running = Lock(), False
 
     def add(self, number: int, step: Callable[[], None]) -> None:
-        """The caller must `run` soon after."""
+        """Add a step. The caller must call `run` soon after."""
         with self._lock:
             self._steps[number] = step
 
     def run(self) -> None:
-        """All steps whose turn has come, unless another thread is running them already."""
+        """Run all steps whose turn has come, unless another thread is running them."""
         with self._lock:
             if self._running:
                 return

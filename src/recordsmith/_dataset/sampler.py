@@ -1,0 +1,78 @@
+"""Which records a reader gets, and in what order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from recordsmith._arrays import Ints
+from recordsmith._dataset.records import Part, Records
+from recordsmith._errors import Error
+from recordsmith._random import key, permute
+from recordsmith._text import counted
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """One order of all records, and the stretch of it that one worker of one rank reads.
+
+    The order depends on the seed alone, so all ranks and workers agree on it without a word.
+    """
+
+    seed: object = None
+    """Without one, the order is the stored one."""
+    rank: int = 0
+    world_size: int = 1
+    even: bool = True
+    """All ranks get the same number of records, so the last few of the order may be left out."""
+    worker: int = 0
+    workers: int = 1
+
+    def positions(self, count: int) -> range:
+        """Return this reader's stretch of an order of `count` records."""
+        if self.even and 0 < count < self.world_size:
+            raise Error(
+                f"{self.world_size} ranks cannot share {counted(count, 'record')} evenly. "
+                "Use fewer ranks, or even=False."
+            )
+        used = range(count - count % self.world_size if self.even else count)
+        return _share(_share(used, self.rank, self.world_size), self.worker, self.workers)
+
+    def read(self, records: Records, bulk: bool = False) -> Iterator[Part]:
+        """Read this reader's records. A bad number of ranks raises at once."""
+        if self.seed is None and self.world_size == self.workers == 1:
+            return _numbered(records, 0, None, bulk)
+        positions = self.positions(len(records))
+        if self.seed is None:
+            return _numbered(records, positions.start, positions.stop, bulk)
+        return self._shuffled(records, positions)
+
+    def _shuffled(self, records: Records, positions: range) -> Iterator[Part]:
+        """Take blocks of neighbours in random order, and mix the records of each large window."""
+        count, (block, window) = len(records), records.granularity()
+        blocks, window = count // block, max(window // block, 1) * block
+        for first in range(positions.start - positions.start % window, positions.stop, window):
+            size = min(window, count - first)
+            wanted = np.arange(max(first, positions.start), min(first + size, positions.stop))
+            order = permute(key(self.seed, "window"), wanted - first, size, first)
+            numbers = np.arange(first // block, -(-(first + size) // block))
+            whole = numbers < blocks  # A last, short block keeps its position.
+            numbers[whole] = permute(key(self.seed, "blocks"), numbers[whole], blocks)
+            rows: Ints = (numbers[:, None] * block + np.arange(block)).reshape(-1)[:size]
+            if len(order) == size:  # Reading is cheaper while neighbours are still together.
+                yield rows[order], records.take(rows)[order]
+            elif len(order):
+                yield rows[order], records.take(rows[order])
+
+
+def epoch_seed(seed: int, epoch: int) -> int:
+    return key(seed, "epoch", epoch)
+
+
+def _numbered(records: Records, first: int, stop: int | None, bulk: bool) -> Iterator[Part]:
+    for payloads in records.stream(first, stop, bulk):
+        yield range(first, first := first + len(payloads)), payloads
+
+
+def _share(positions: range, part: int, parts: int) -> range:
+    return positions[len(positions) * part // parts : len(positions) * (part + 1) // parts]

@@ -1,0 +1,148 @@
+"""Writing one file of a build, chunk after chunk, so that an interrupted run can go on with it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from recordsmith._arrays import Bytes, Data, Ints
+from recordsmith._dataset import filehash, offsets
+from recordsmith._dataset.accumulator import merge
+from recordsmith._dataset.filehash import FileHash
+from recordsmith._dataset.manifest import Skipped
+from recordsmith._dataset.schema import Schema
+from recordsmith._engine.chunk import Chunk
+from recordsmith._engine.tasks import Task
+from recordsmith._engine.transaction.base import Transaction
+from recordsmith._engine.transaction.checkpoint import Checkpoint
+from recordsmith._storage import Sink
+from recordsmith._tfrecord.deflate import Compression, Envelope, compress
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs beside a task. The mappings are by split."""
+
+    transaction: Transaction
+    makers: Mapping[str, Callable[[Ints], Chunk]]
+    schemas: Mapping[str, Schema | None]
+    compression: Compression
+    saves_offsets: bool
+
+
+@dataclass(frozen=True)
+class EncodedChunk:
+    data: Bytes
+    starts: Ints
+    compressed: Data
+    skipped: Sequence[Skipped]
+    schema: Schema | None
+
+
+class ShardWriter:
+    """`make` may run on any thread and in any order, but `accept` takes the chunks in order."""
+
+    def __init__(
+        self, job: Job, task: Task, resume: Checkpoint | None = None, shared: bool = False
+    ) -> None:
+        self._job, self._task, self._transaction = job, task, job.transaction
+        self._shared = shared
+        self._sink: Sink | None = None
+        self._hash, self._offsets = FileHash(), offsets.Offsets(task.stride)
+        self._envelope = Envelope(job.compression)
+        self.state = Checkpoint(job.transaction.location(task))
+        if resume:
+            self._resume(resume)
+        first = int(np.searchsorted(task.bounds, task.bounds[0] + self.state.slots))
+        self.chunks = range(first, len(task.bounds) - 1)
+        """The chunks with these numbers are still to be written."""
+
+    def make(self, number: int) -> EncodedChunk:
+        start, stop = self._task.bounds[number : number + 2].tolist()
+        chunk = self._job.makers[self._task.split](np.arange(start, stop))
+        data, starts = chunk.encode()
+        if len(starts) + len(chunk.skipped) != stop - start:
+            raise AssertionError(f"slots {start} to {stop} are not all accounted for")
+        compressed = compress(data, self._job.compression)
+        return EncodedChunk(data, starts, compressed, chunk.skipped, chunk.schema)
+
+    def accept(self, chunk: EncodedChunk) -> Callable[[], None]:
+        """Count and hash a chunk. Return the call that writes it, to be run in the same order."""
+        state, schema = self.state, self.state.schema
+        if chunk.schema is not None:
+            schema = merge(schema or self._job.schemas[self._task.split] or {}, chunk.schema)
+        parts: list[Data] = []
+        if len(chunk.starts):
+            self._offsets.add(chunk.starts, state.size)
+            self._envelope.add(chunk.data)
+            parts = (
+                [chunk.compressed] if state.size else [self._envelope.header(), chunk.compressed]
+            )
+        for data in parts:
+            self._hash.update(data)
+        state.skipped.extend(chunk.skipped)
+        self.state = replace(
+            state,
+            slots=state.slots + len(chunk.starts) + len(chunk.skipped),
+            records=state.records + len(chunk.starts),
+            size=state.size + sum(map(len, parts)),
+            schema=schema,
+        )
+        return partial(self._write, parts, state.size)
+
+    def checkpoint(self) -> Callable[[], None]:
+        """Note the state now. Return the call that saves it, to be run once it is written."""
+        stored = self._offsets.to_bytes()
+        checkpoint = replace(
+            self.state,
+            skipped=list(self.state.skipped),
+            hash=self._hash.hexdigest(),
+            chain=self._hash.chain,
+            inflated=self._envelope.length,
+            checksum=self._envelope.checksum,
+        )
+
+        def save() -> None:
+            if self._sink and checkpoint.size:
+                self._transaction.save_progress(self._task, self._sink, checkpoint, stored)
+
+        return save
+
+    def finish(self) -> Checkpoint:
+        last = replace(self.state, finished=True)
+        if last.records:  # No file is ever empty.
+            self._hash.update(trailer := self._envelope.trailer())
+            self._write([trailer], last.size)
+            last = replace(last, size=last.size + len(trailer), hash=self._hash.hexdigest())
+            assert self._sink
+            self._sink.commit()
+            if self._job.saves_offsets and last.size > 1 << 20:  # One read covers a smaller file.
+                (self._transaction.root / offsets.FOLDER / last.hash).save(self._offsets.to_bytes())
+        self._transaction.save_checkpoint(self._task, last)
+        return last
+
+    def abandon(self) -> None:
+        if self._sink:
+            self._sink.abandon()
+
+    def _write(self, parts: list[Data], offset: int) -> None:
+        for data in parts:
+            self._sink = self._sink or self._transaction.open(self._task, offset, self._shared)
+            self._sink.write(data)
+
+    def _resume(self, checkpoint: Checkpoint) -> None:
+        """Go on from a checkpoint, if the file's last block is as the checkpoint left it."""
+        root, running = self._transaction.root, FileHash(checkpoint.chain)
+        last_block = (checkpoint.size - 1) // filehash.BLOCK * filehash.BLOCK
+        running.update((root / self.state.location).read([(last_block, checkpoint.size)]))
+        stored = (root / f"{self._task.staged}.offsets").load() or b""
+        if (
+            running.hexdigest() == checkpoint.hash
+            and self._task.bounds[0] + checkpoint.slots in self._task.bounds[:-1]
+            and self._offsets.restore(stored, checkpoint.records)
+        ):
+            self._hash, self.state = running, checkpoint
+            self._envelope = Envelope(
+                self._job.compression, checkpoint.inflated, checkpoint.checksum
+            )

@@ -1,0 +1,21 @@
+"""Keeping a build's work and publishing it, in a folder or in a bucket."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
+
+from recordsmith._engine.transaction.base import Transaction
+from recordsmith._engine.transaction.bucket import BucketTransaction
+from recordsmith._engine.transaction.folder import FolderTransaction
+from recordsmith._storage import LocalPath, StoragePath
+
+
+@contextmanager
+def open_transaction(root: StoragePath, *, overwrite: bool, dry_run: bool) -> Iterator[Transaction]:
+    kind: type[Transaction] = (
+        FolderTransaction if isinstance(root, LocalPath) else BucketTransaction
+    )
+    with (
+        nullcontext() if dry_run else kind.lock(root),
+        closing(kind(root, overwrite, dry_run)) as opened,
+    ):
+        yield opened

@@ -1,0 +1,199 @@
+"""What folders and buckets share: which earlier work is reusable, and which names are ours.
+
+.recordsmith/staging/build.json       the unfinished build's identity, and the names that it claims
+.recordsmith/staging/SPLIT/KEY.json   the checkpoint of a task
+.recordsmith/published.json           the last checkpoints of the published files
+"""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Container, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from recordsmith._dataset.manifest import DamagedManifestError, Manifest, SplitEntry
+from recordsmith._engine.tasks import STAGING, Task
+from recordsmith._engine.temporary import TemporaryFolder
+from recordsmith._engine.transaction import swap
+from recordsmith._engine.transaction.checkpoint import Checkpoint, load_note, save_note
+from recordsmith._errors import Error
+from recordsmith._storage import Sink, StoragePath
+from recordsmith._text import some
+
+_RUN = f"{STAGING}/run"
+
+
+class Transaction(ABC):
+    """One build's dealings with its output: `declare`, `reusable`, `begin`, `open`, `commit`.
+
+    The constructor completes an interrupted commit. Then nothing changes until `begin`.
+    """
+
+    def __init__(self, root: StoragePath, overwrite: bool, dry_run: bool) -> None:
+        self.root, self._overwrite, self._dry_run = root, overwrite, dry_run
+        self._just_committed = not dry_run and swap.complete(root)
+        self.manifest = self._load_manifest()
+        note = load_note(root / swap.NOTE)
+        self.unfinished: Mapping[str, Any] = note.get("identity", {})
+        """The staged work was made with these settings and versions."""
+        self._claims: dict[str, str] = note.get("claims", {})
+        """An unfinished build may have written these final names. Each comes with its split."""
+        self._listings: dict[StoragePath, dict[str, int | None]] = {}
+        self._temporary, self._run = TemporaryFolder(), os.urandom(16).hex().encode()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"root": self.root, "_run": self._run}  # A worker only opens and finishes files.
+
+    @staticmethod
+    @abstractmethod
+    def lock(root: Any) -> AbstractContextManager[None]:
+        """Keep other builds out of `root`."""
+
+    @abstractmethod
+    def location(self, task: Task) -> str:
+        """Return the name under which a task's bytes are written."""
+
+    @abstractmethod
+    def open(self, task: Task, keep: int, shared: bool) -> Sink:
+        """Write after the first `keep` bytes. Other processes may be writing a `shared` file."""
+
+    @abstractmethod
+    def save_progress(self, task: Task, sink: Sink, checkpoint: Checkpoint, offsets: bytes) -> None:
+        """Let a later run go on from the middle of a file, if the storage allows that."""
+
+    @abstractmethod
+    def free_bytes(self) -> float: ...
+
+    def scratch(self) -> Path:
+        """Return a local folder that lasts until `close`."""
+        return self._temporary()
+
+    def close(self) -> None:
+        self._temporary.remove()
+
+    def declare(
+        self, tasks: Sequence[Task], identity: Mapping[str, Any], standing: Mapping[str, SplitEntry]
+    ) -> None:
+        """Say what is to be built, and which published splits are of the same data set."""
+        self._tasks, self._identity, self.standing = tasks, identity, standing
+
+    def reusable(self, skip: bool, by_content: Container[str]) -> dict[str, Checkpoint]:
+        """Find earlier work on the tasks, finished or not, and return it by their keys.
+
+        The fingerprint of a split in `by_content` covers all that the split is made from.
+        """
+        found = {}
+        for task in self._tasks if self.unfinished == self._identity else ():
+            if self._size(name := f"{task.staged}.json"):
+                checkpoint = Checkpoint.from_json(load_note(self.root / name))
+                # Bad inputs may have been mended, so they are tried again unless they are skipped.
+                if checkpoint and self._is_there(checkpoint) and (skip or not checkpoint.skipped):
+                    found[task.key] = checkpoint
+        # --overwrite also mends damage, so it trusts only files that this run has just published.
+        if self._just_committed or not self._overwrite:
+            found |= self._published(() if self._overwrite else by_content)
+        return found
+
+    def has_stale_work(self) -> bool:
+        """Tell whether work was staged from inputs or settings that have since changed."""
+        return bool(self.unfinished and (self.unfinished != self._identity or self._stale(None)))
+
+    def refuse_strangers(self, names: Iterable[str]) -> None:
+        """Raise if a file that no build of ours wrote has one of these names."""
+        own = {*self._claims, *(self.manifest.names if self.manifest else ())}
+        self._listings.clear()
+        taken = [name for name in names if name not in own and self._size(name, absent=-1) != -1]
+        if folders := [str(self.root / name) for name in taken if self._size(name) is None]:
+            raise Error(f"a folder has the name of a file that this build writes: {some(folders)}")
+        if taken and not self._overwrite:
+            raise Error(
+                f"this build would replace {some([str(self.root / name) for name in taken])}, "
+                "which it did not write. Choose another folder, or add --overwrite."
+            )
+
+    def begin(self, reused: Mapping[str, Checkpoint]) -> None:
+        """Delete the staged work that is not reused, and note that this build has started."""
+        (self.root / _RUN).save(self._run)
+        if self.unfinished == self._identity:
+            self.root.delete(self._stale(reused))
+        else:
+            for name, size in (self.root / STAGING).children().items():
+                if size is None:
+                    (self.root / STAGING / name).clear()
+            self._claims = dict.fromkeys(self._claims, "")
+        self._make_way(reused)
+
+    def superseded(self) -> bool:
+        """Tell whether another build has begun since this one did."""
+        return (self.root / _RUN).load() != self._run
+
+    def save_checkpoint(self, task: Task, checkpoint: Checkpoint) -> None:
+        save_note(self.root / f"{task.staged}.json", checkpoint.to_json())
+
+    def commit(
+        self, manifest: Manifest, side_files: Mapping[str, bytes], files: Sequence[swap.FinalFile]
+    ) -> None:
+        """Make `manifest` the published data set, unless it already is."""
+        old = self.manifest
+        in_place = all(not name or checkpoint.location == name for _, checkpoint, name in files)
+        if not (old and in_place and old.to_bytes() == manifest.to_bytes()):
+            self.refuse_strangers([*(file.name for file in files if file.name), *side_files])
+            claims = self._claims | dict.fromkeys(old.names if old else (), "")
+            swap.prepare(self.root, manifest, side_files, files, claims)
+            swap.complete(self.root)
+
+    def _make_way(self, reused: Mapping[str, Checkpoint]) -> None:
+        """Do what must last before the first file is opened."""
+        note = {"identity": self._identity, "claims": self._claims}
+        save_note(self.root / swap.NOTE, note, durable=True)
+
+    def _load_manifest(self) -> Manifest | None:
+        try:
+            return Manifest.load(self.root)
+        except DamagedManifestError:
+            if not self._overwrite:
+                raise
+            return None
+
+    def _published(self, by_content: Container[str]) -> dict[str, Checkpoint]:
+        notes = load_note(self.root / swap.PUBLISHED)
+        entries = {file.name: file for split in self.standing.values() for file in split.files}
+        found = {}
+        for task in (task for task in self._tasks if task.split in self.standing):
+            done = Checkpoint.from_json(notes.get(task.split, {}).get(task.key))
+            if not done and task.split in by_content and (file := entries.get(task.name)):
+                schema = self.standing[task.split].schema
+                done = Checkpoint(
+                    file.name, True, task.slots, file.records, file.size, file.hash, schema=schema
+                )
+            if done and self._is_there(done):
+                file = entries.get(done.location)
+                if not done.records or (file and file.hash == done.hash):
+                    found[task.key] = done
+        return found
+
+    def _stale(self, keys: Container[str] | None) -> list[str]:
+        """List the staged files of these splits, but for those of the tasks (with `keys`)."""
+        wanted = {task.staged for task in self._tasks if keys is None or task.key in keys}
+        return [
+            f"{folder}/{name}"
+            for folder in {task.folder for task in self._tasks}
+            for name in self._listing(self.root / folder)
+            if f"{folder}/{name.partition('.')[0]}" not in wanted and not name.startswith(".")
+        ]
+
+    def _is_there(self, checkpoint: Checkpoint) -> bool:
+        if not checkpoint.records:
+            return checkpoint.finished
+        size = self._size(checkpoint.location) or 0
+        return size == checkpoint.size if checkpoint.finished else size >= checkpoint.size
+
+    def _size(self, name: str, absent: int | None = None) -> int | None:
+        path = self.root / name
+        return self._listing(path.parent).get(path.name, absent)
+
+    def _listing(self, folder: StoragePath) -> dict[str, int | None]:
+        if folder not in self._listings:
+            self._listings[folder] = folder.children()
+        return self._listings[folder]
