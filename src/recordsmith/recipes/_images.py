@@ -18,10 +18,10 @@ from recordsmith._imaging import Fit, Stored, store_any
 from recordsmith._random import key, permute
 from recordsmith._sources.pictures.collection import Pictures
 from recordsmith._sources.pictures.columns import ListOptions
-from recordsmith._sources.pictures.files import Files
 from recordsmith._sources.pictures.names import suffix
 from recordsmith._sources.pictures.source import with_classes
 from recordsmith._storage import PathLike
+from recordsmith._storage.files import Files
 from recordsmith._text import counted, printable, some
 from recordsmith._tfrecord.encode import Columns
 from recordsmith.recipes._images_options import (

@@ -8,8 +8,8 @@ import numpy as np
 import xxhash
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._sources.pictures.files import Files
 from recordsmith._sources.pictures.survey import Fault
+from recordsmith._storage.files import Files
 
 _PARSERS = {"int64": int, "float": float, "bytes": bytes}
 

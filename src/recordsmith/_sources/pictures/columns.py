@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.finder import Finder
 from recordsmith._sources.pictures.names import SPLITS, is_picture, shown
+from recordsmith._sources.pictures.resolver import Finder
 from recordsmith._sources.pictures.table import Row, raw
 from recordsmith._text import some
 

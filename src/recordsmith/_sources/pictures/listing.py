@@ -9,9 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from recordsmith._arrays import Spans
 from recordsmith._errors import Error, os_errors
-from recordsmith._sources.pictures.files import NONE, DiskFile, FileLocation, Files
 from recordsmith._sources.pictures.folders import walk
 from recordsmith._sources.pictures.limits import MAX_FILE_BYTES, too_large
 from recordsmith._sources.pictures.names import (
@@ -28,6 +26,7 @@ from recordsmith._sources.pictures.names import (
 from recordsmith._sources.pictures.survey import Context, Fault, Survey
 from recordsmith._sources.pictures.tars import inflate, scan_tar
 from recordsmith._sources.pictures.zips import scan_zip
+from recordsmith._storage.files import ABSENT, DiskFile, FileLocation, Files
 from recordsmith._text import counted, some
 
 
@@ -73,7 +72,6 @@ def list_files(path: Path, context: Context) -> Listing:
     survey.finish()
 
     names = survey.names
-    locations = np.frombuffer(survey.locations, np.int64).reshape(-1, len(FileLocation._fields))
     order = sorted(range(len(names)), key=names.__getitem__)
     # Of members with one name the last counts, as it does when the archive is unpacked.
     latest = [row for row, after in pairwise(order) if names[row] != names[after]] + order[-1:]
@@ -81,9 +79,9 @@ def list_files(path: Path, context: Context) -> Listing:
     del order, latest
     rows = rows[~np.isin(rows, opened)]
     pictures = np.fromiter(map(is_picture, names), bool, len(names))[rows]
-    large = locations[rows, 0] > MAX_FILE_BYTES
-    faults = [Fault(names[row], too_large(locations[row, 0])) for row in rows[pictures & large]]
-    files = Files(root, survey.archives, Spans.of_strings(names), locations)
+    files = survey.files(root)
+    large = files.sizes[rows] > MAX_FILE_BYTES
+    faults = [Fault(names[row], too_large(files.sizes[row])) for row in rows[pictures & large]]
     names.clear()
     return Listing(
         path,
@@ -95,29 +93,23 @@ def list_files(path: Path, context: Context) -> Listing:
 
 
 def _scan_archive(path: Path, survey: Survey) -> None:
-    mtime = path.stat().st_mtime_ns
+    packed = DiskFile.at(path)
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise Error(f"{shown(path)} is a spreadsheet. Save it as CSV in UTF-8, and give that.")
-    start = b""
-    if path.is_file():
-        with path.open("rb") as file:
-            start = file.read(512)
+    start = packed.head(512) if path.is_file() else b""
     is_tar = start[257:262] == b"ustar"
     is_zip = not is_tar and start.startswith((b"PK\3\4", b"PK\5\6"))
     if not is_tar and start.startswith(b"\x1f\x8b"):
-        plain = inflate(path, survey.context.scratch())
+        plain = DiskFile.at(inflate(path, survey.context.scratch()))
     elif is_tar or is_zip or (start and path.suffix.lower() == ".tar"):
-        plain = path
+        plain = packed
     else:
         raise Error(
             f"{shown(path)} is not a folder, nor a whole .zip, .tar or .tar.gz, nor a list named "
             ".csv, .tsv or .txt. If it is another kind of archive, unpack it and give the folder."
         )
-    found = plain.stat()
-    survey.archives.append(
-        DiskFile(os.fsencode(plain.absolute()), found.st_size, found.st_mtime_ns)
-    )
-    whole = FileLocation(found.st_size, mtime, archive=0)
+    survey.archives.append(plain)
+    whole = FileLocation(plain.size, packed.mtime, archive=0)
     if is_zip:
         scan_zip(path, whole, survey)
     else:
@@ -131,9 +123,9 @@ def _open_tars(path: Path, root: bytes, every: bool, survey: Survey) -> list[int
     for name, row in sorted(tars.items()):
         folder, location = name.removesuffix(b".tar") + b"/", survey.location(row)
         wanted = every or SYNSET.fullmatch(base(folder[:-1]))
-        if not wanted or folder in survey.folders or location.crc != NONE:
+        if not wanted or folder in survey.folders or location.crc != ABSENT:
             continue
-        if location.archive == NONE:
+        if location.archive == ABSENT:
             survey.archives.append(DiskFile(root + name, location.size, location.mtime))
             location = location._replace(archive=len(survey.archives) - 1)
         scan_tar(location, f"{text(name)} in {path}", folder, survey)

@@ -10,15 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from recordsmith._arrays import Spans
 from recordsmith._errors import Error, os_errors
 from recordsmith._sources.pictures.classes import WHOLE
 from recordsmith._sources.pictures.collection import Collection, Pictures, labelled
 from recordsmith._sources.pictures.columns import Columns, ListOptions, find_columns
-from recordsmith._sources.pictures.files import FileLocation, Files
-from recordsmith._sources.pictures.finder import Finder
 from recordsmith._sources.pictures.names import shown, tidy
 from recordsmith._sources.pictures.numbers import plain_numbers, typed
+from recordsmith._sources.pictures.resolver import Finder
 from recordsmith._sources.pictures.survey import Context, Fault, Survey
 from recordsmith._sources.pictures.table import SAMPLE_ROWS, Row, raw, read_rows, separator_of
 from recordsmith._text import counted, some
@@ -107,10 +105,7 @@ class _Entries:
             self.kept.setdefault(key, []).append(self._text(row, row.cell(column)))
 
     def collect(self, root: bytes, decimal_comma: bool) -> Collection:
-        names, notice = self.survey.names, self.survey.context.notice
-        locations = np.frombuffer(self.survey.locations, np.int64).reshape(
-            -1, len(FileLocation._fields)
-        )
+        notice = self.survey.context.notice
         labels = plain_numbers(self.labels, decimal_comma)
         if all(map(WHOLE.fullmatch, set(labels) - {b""})):
             self.labels = labels
@@ -129,7 +124,7 @@ class _Entries:
         if len(self.labels) == len(set(self.labels)) > _FEW_ROWS:
             notice("no two pictures have the same label. If those are ids, add --label-column none")
         everything = replace(
-            labelled(Files(root, (), Spans.of_strings(names), locations), self.labels),
+            labelled(self.survey.files(root), self.labels),
             kept={
                 key: typed(key, plain_numbers(cells, decimal_comma), notice)
                 for key, cells in self.kept.items()

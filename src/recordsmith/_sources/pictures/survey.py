@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from recordsmith._sources.pictures.files import DiskFile, FileLocation
+import numpy as np
+
+from recordsmith._arrays import Spans
 from recordsmith._sources.pictures.names import base, is_litter_file, is_litter_folder, parent
+from recordsmith._storage.files import DiskFile, FileLocation, Files
 
 PROGRESS_STEP = 1024
 _WIDTH = len(FileLocation._fields)
@@ -53,6 +56,10 @@ class Survey:
 
     def finish(self) -> None:
         self.context.progress(len(self.names) % PROGRESS_STEP)
+
+    def files(self, root: bytes) -> Files:
+        locations = np.frombuffer(self.locations, np.int64).reshape(-1, _WIDTH)
+        return Files(root, self.archives, Spans.of_strings(self.names), locations)
 
     def location(self, row: int) -> FileLocation:
         return FileLocation(*self.locations[row * _WIDTH : (row + 1) * _WIDTH])

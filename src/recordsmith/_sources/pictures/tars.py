@@ -10,10 +10,10 @@ import xxhash
 from zlib_ng import gzip_ng, zlib_ng
 
 from recordsmith._errors import os_errors
-from recordsmith._sources.pictures.files import FileLocation, damaged
 from recordsmith._sources.pictures.limits import check_expansion
 from recordsmith._sources.pictures.names import shown
 from recordsmith._sources.pictures.survey import Fault, Survey, link_target, member_name
+from recordsmith._storage.files import FileLocation, damaged
 
 # The two empty blocks that end a tar, and padding to its record size. More zeros than this are
 # what an unfinished download leaves in a file whose space was reserved.

@@ -6,10 +6,10 @@ import zlib
 from pathlib import Path
 
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.files import NONE, FileLocation, damaged
 from recordsmith._sources.pictures.limits import MAX_FILE_BYTES, check_expansion
 from recordsmith._sources.pictures.names import is_picture, shown
 from recordsmith._sources.pictures.survey import Survey, link_target, member_name
+from recordsmith._storage.files import ABSENT, FileLocation, damaged
 
 _ENCRYPTED, _UTF8 = 0x1, 0x800
 _UNIX = 3
@@ -60,7 +60,7 @@ def _location(path: Path, whole: FileLocation, member: zipfile.ZipInfo) -> FileL
     length = member.file_size if stored else member.compress_size
     if not 0 <= member.header_offset <= whole.size - length or member.file_size >= 1 << 62:
         raise damaged(path, f"{shown(member.filename)} lies outside it")
-    deflated = NONE if stored else length
+    deflated = ABSENT if stored else length
     return FileLocation(
         member.file_size, whole.mtime, whole.archive, member.header_offset, deflated, member.CRC
     )

@@ -12,9 +12,10 @@ from zlib_ng import zlib_ng as zlib
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.names import shown
+from recordsmith._storage.system import read_range
+from recordsmith._text import printable
 
-NONE = -1
+ABSENT = -1
 _ZIP_HEADER = struct.Struct("<4s22xHH")
 
 
@@ -24,12 +25,12 @@ class FileLocation(NamedTuple):
     size: int
     mtime: int
     """In nanoseconds. For a member, that of its archive: archives often record a false one."""
-    archive: int = NONE
+    archive: int = ABSENT
     offset: int = 0
     """Of a tar member's data, or of a zip member's header."""
-    deflated: int = NONE
+    deflated: int = ABSENT
     """The packed size of a zip member that is not stored as it is."""
-    crc: int = NONE
+    crc: int = ABSENT
     """Only zip members have one."""
 
 
@@ -39,6 +40,14 @@ class DiskFile(NamedTuple):
     path: bytes
     size: int
     mtime: int
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        status = path.stat()
+        return cls(os.fsencode(path.absolute()), status.st_size, status.st_mtime_ns)
+
+    def head(self, count: int) -> bytes:
+        return read_range(self.path, 0, count)[0]
 
 
 @dataclass(frozen=True)
@@ -69,47 +78,37 @@ class Files:
     def inputs(self) -> list[Path]:
         """What `read` opens."""
         used = np.unique(self.locations[:, 2]).tolist()
-        paths = (self.root if each == NONE else self.archives[each].path for each in used)
+        paths = (self.root if each == ABSENT else self.archives[each].path for each in used)
         return [Path(os.fsdecode(path)) for path in paths]
 
     def read(self) -> Iterator[bytes]:
         """The content of each file."""
         for name, location in zip(self.names.tolist(), self.locations.tolist(), strict=True):
             size, mtime, archive, offset, deflated, crc = location
-            if archive == NONE:
+            if archive == ABSENT:
                 path = name if name.startswith(b"/") else self.root + name
                 yield _read((path, size, mtime), 0, size)
-            elif crc == NONE:
+            elif crc == ABSENT:
                 yield _read(self.archives[archive], offset, size)
             else:
                 yield _unzip(self.archives[archive], name, offset, size, deflated, crc)
 
 
-def damaged(archive: object, how: str) -> Error:
-    return Error(f"{shown(archive)} is cut short or damaged: {how}. Download or copy it again.")
+def damaged(archive: bytes | str | Path, how: str) -> Error:
+    name = printable(archive if isinstance(archive, bytes) else str(archive))
+    return Error(f"{name} is cut short or damaged: {how}. Download or copy it again.")
 
 
 def _read(file: tuple[bytes, int, int], offset: int, count: int) -> bytes:
     path, size, mtime = file
     try:
-        # Without O_NONBLOCK, a pipe that has taken the file's place would block for ever.
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        try:
-            data = os.pread(descriptor, count, offset)
-            while len(data) < count and (
-                more := os.pread(descriptor, count - len(data), offset + len(data))
-            ):
-                data += more
-            # After the read, so that a change during it is seen too.
-            now = os.fstat(descriptor)
-        finally:
-            os.close(descriptor)
+        data, now = read_range(path, offset, count)
     except FileNotFoundError:
-        raise Error(f"{shown(path)} has vanished since it was listed. Run again.") from None
+        raise Error(f"{printable(path)} has vanished since it was listed. Run again.") from None
     except OSError as error:
-        raise Error(f"cannot read {shown(path)}: {error.strerror}") from error
+        raise Error(f"cannot read {printable(path)}: {error.strerror}") from error
     if now.st_size != size or now.st_mtime_ns != mtime:
-        raise Error(f"{shown(path)} has changed since it was listed. Run again.")
+        raise Error(f"{printable(path)} has changed since it was listed. Run again.")
     if len(data) != count:
         raise damaged(path, f"it ends before byte {offset + count:,}")
     return data
@@ -120,15 +119,15 @@ def _unzip(
 ) -> bytes:
     magic, name_length, extra_length = _ZIP_HEADER.unpack(_read(archive, offset, _ZIP_HEADER.size))
     if magic != b"PK\3\4":
-        raise damaged(archive.path, f"{shown(name)} has no header")
+        raise damaged(archive.path, f"{printable(name)} has no header")
     start = offset + _ZIP_HEADER.size + name_length + extra_length
-    if deflated == NONE:
+    if deflated == ABSENT:
         data = _read(archive, start, size)
     else:
         try:
             data = zlib.decompressobj(-15).decompress(_read(archive, start, deflated), size + 1)
         except zlib.error:
-            raise damaged(archive.path, f"{shown(name)} cannot be inflated") from None
+            raise damaged(archive.path, f"{printable(name)} cannot be inflated") from None
     if len(data) != size or zlib.crc32(data) != crc:
-        raise damaged(archive.path, f"{shown(name)} fails its checksum")
+        raise damaged(archive.path, f"{printable(name)} fails its checksum")
     return data

@@ -1,19 +1,16 @@
 """From what a list says to the file that it means."""
 
-import errno
-import os
 import posixpath
-import stat
 import unicodedata
 from dataclasses import dataclass, field
 
-from recordsmith._sources.pictures.files import FileLocation
 from recordsmith._sources.pictures.limits import MAX_FILE_BYTES, too_large
 from recordsmith._sources.pictures.names import base, is_picture, parent, suffix
 from recordsmith._sources.pictures.table import raw
+from recordsmith._storage.files import FileLocation
+from recordsmith._storage.folders import find_file, list_names
 
 _SEVERAL = b""
-_ABSENT = (errno.ENOENT, errno.ENOTDIR)
 
 
 @dataclass
@@ -51,15 +48,10 @@ class Finder:
         return isinstance(self.find(cell)[1], FileLocation)
 
     def _look(self, name: bytes) -> FileLocation | str:
-        try:
-            found = os.stat(name if name.startswith(b"/") else self.root + name)
-        except OSError as error:
-            return "no such file" if error.errno in _ABSENT else str(error.strerror)
-        if not stat.S_ISREG(found.st_mode):
-            return "not a file"
-        if found.st_size > MAX_FILE_BYTES:
-            return too_large(found.st_size)
-        return FileLocation(found.st_size, found.st_mtime_ns)
+        found = find_file(name if name.startswith(b"/") else self.root + name)
+        if isinstance(found, FileLocation) and found.size > MAX_FILE_BYTES:
+            return too_large(found.size)
+        return found
 
     def _as_stored(self, folder: bytes) -> bytes:
         """The folder's path, with its accents in the form that the disk has."""
@@ -72,10 +64,7 @@ class Finder:
         return self._stored[folder]
 
     def _names(self, folder: bytes) -> list[bytes]:
-        try:
-            return os.listdir(os.path.join(self.root, folder))
-        except OSError:
-            return []
+        return list_names(folder if folder.startswith(b"/") else self.root + folder)
 
     def _spellings(self, folder: bytes) -> dict[bytes, bytes]:
         """The folder's pictures by id, and by name with accents composed as they are typed."""
