@@ -1,4 +1,4 @@
-"""The one judge of pictures: what is stored as it is, what is converted, and what is bad."""
+"""Checking, decoding and converting pictures. Only this package decides what a bad one is."""
 
 from recordsmith._imaging.content import PICTURE_SUFFIXES, describe
 from recordsmith._imaging.encode import codecs

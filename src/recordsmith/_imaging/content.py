@@ -2,7 +2,7 @@
 
 import re
 
-from recordsmith._imaging.exif import first_tags
+from recordsmith._imaging.exif import tiff_tags
 
 PICTURE_SUFFIXES = frozenset(
     f".{suffix}"
@@ -35,7 +35,7 @@ _UNREADABLE = {
     "a JPEG XL picture": rb"\xff\x0a|\0\0\0\x0cJXL ",
     "an SVG drawing": rb"(?:<\?xml.*)?<svg",
 }
-_OTHER = {
+_NOT_PICTURES = {
     "an empty file": rb"\Z",
     "a file that starts with nothing but zeros": rb"\0+\Z",
     "a Git LFS pointer (run git lfs pull)": rb"version https://git-lfs",
@@ -51,7 +51,7 @@ _SENSOR_MOSAIC = 32803
 
 
 def format_of(data: bytes) -> str | None:
-    """Such as "jpeg" or "png", for the formats that can be read."""
+    """Name the format, such as "jpeg", or return None if it cannot be read."""
     match = _READABLE.match(data)
     if not match or (match.lastgroup == "tiff" and _is_raw_tiff(data)):
         return None
@@ -59,12 +59,13 @@ def format_of(data: bytes) -> str | None:
 
 
 def describe(data: bytes) -> str:
-    """Such as "an HTML page", for a file that is not what it should be."""
-    return _first_match(_UNREADABLE | _OTHER, data) or f"data that starts {data[:8].hex(' ')}"
+    """Say what an unexpected file is, such as "an HTML page"."""
+    return (
+        _first_match(_UNREADABLE | _NOT_PICTURES, data) or f"data that starts {data[:8].hex(' ')}"
+    )
 
 
 def why_unreadable(data: bytes) -> str:
-    """The reason to give for a file that has no `format_of`."""
     if picture := _RAW if _is_raw_tiff(data) else _first_match(_UNREADABLE, data):
         return f"{picture}, which must first be converted to JPEG or PNG"
     if data[1:4] == b"PNG" or data[12:16] == b"IHDR":
@@ -73,10 +74,10 @@ def why_unreadable(data: bytes) -> str:
 
 
 def _is_raw_tiff(data: bytes) -> bool:
-    """Most RAW files are TIFFs, of which Pillow would read the thumbnail, or nothing."""
+    """Most RAW files are TIFFs, of which Pillow would read only the thumbnail."""
     if not data.startswith((b"II*\0", b"MM\0*")):
         return False
-    tags = dict(first_tags(data))
+    tags = dict(tiff_tags(data))
     thumbnail_first = tags.get(_SUBFILE_TYPE) == 1 and _MAKE in tags and _SUB_IMAGES in tags
     return (
         data.startswith(b"CR\2", 8)

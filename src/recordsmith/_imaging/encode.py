@@ -1,4 +1,4 @@
-"""Pixels to JPEG or PNG."""
+"""Encoding pixels as JPEG or PNG."""
 
 import io
 from importlib import import_module
@@ -9,7 +9,7 @@ from recordsmith._imaging.exif import Pixels
 
 
 def codecs() -> dict[str, str]:
-    """The versions of the libraries that shape the bytes of a converted picture."""
+    """Return the versions of the libraries that decide a converted picture's bytes."""
     return {"pillow": import_module("PIL").__version__, "simplejpeg": simplejpeg.__version__}
 
 
@@ -21,14 +21,9 @@ def encode_jpeg(pixels: Pixels, quality: int) -> bytes:
 
 
 def encode_jpeg_as_tensorflow(pixels: Pixels) -> bytes:
-    """The bytes of `tf.io.encode_jpeg(format="rgb", quality=100)`."""
-    return _saved(
-        pixels.repeat(3 // pixels.shape[2], axis=2),
-        "JPEG",
-        quality=100,
-        subsampling=2,
-        dpi=(300, 300),
-    )
+    """Give the same bytes as `tf.io.encode_jpeg(format="rgb", quality=100)`."""
+    rgb = pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels
+    return _saved(rgb, "JPEG", quality=100, subsampling=2, dpi=(300, 300))
 
 
 def encode_png(pixels: Pixels) -> bytes:
@@ -40,7 +35,6 @@ def _saved(pixels: Pixels, format: str, **options: object) -> bytes:
     from PIL import Image
 
     file = io.BytesIO()
-    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(
-        file, format, **options
-    )
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    image.save(file, format, **options)
     return file.getvalue()

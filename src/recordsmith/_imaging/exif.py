@@ -1,4 +1,4 @@
-"""The tags of TIFF and EXIF, and turning pixels by the one for orientation."""
+"""Reading TIFF and EXIF tags, and applying the orientation tag."""
 
 import struct
 from collections.abc import Iterator
@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 Pixels = NDArray[np.uint8]
-"""[height, width, 1 or 3 channels]."""
+"""The shape is [height, width, channels], with 1 or 3 channels."""
 
 _ORIENTATION = 0x0112
 _SHORT = 3
 
 
-def first_tags(tiff: bytes) -> Iterator[tuple[int, int]]:
-    """Each tag of the first directory, as far as that is whole, and its value if it is a number."""
+def tiff_tags(tiff: bytes) -> Iterator[tuple[int, int]]:
+    """Yield each readable tag of the first directory, with its value read as a number."""
     order = "<" if tiff.startswith(b"II") else ">"
     with suppress(struct.error):
         (directory,) = struct.unpack_from(order + "I", tiff, 4)
@@ -26,8 +26,8 @@ def first_tags(tiff: bytes) -> Iterator[tuple[int, int]]:
 
 
 def orientation_in(exif: bytes) -> int:
-    """From 1, upright, to 8. Viewers show a picture with a broken tag as it is, and so do we."""
-    for tag, value in first_tags(exif.removeprefix(b"Exif\0\0")):
+    """Return 1 (upright) to 8. A broken tag counts as upright, as it does in viewers."""
+    for tag, value in tiff_tags(exif.removeprefix(b"Exif\0\0")):
         if tag == _ORIENTATION:
             return value if 1 <= value <= 8 else 1
     return 1

@@ -1,4 +1,4 @@
-"""JPEG: the header, the proof that all of it decodes, and TensorFlow's pixels.
+"""Checking a JPEG, and decoding it to the same pixels as TensorFlow.
 
 libjpeg warns both of harmless quirks and of lost picture data, and TensorFlow goes on after
 either. simplejpeg stops at the first warning. So a file that it refuses is tried again without the
@@ -41,7 +41,6 @@ class Jpeg:
     format = "jpeg"
 
     def __init__(self, data: bytes) -> None:
-        """Reads the header."""
         self._data, self._exif, self._adobe, self._frame = data, b"", False, 0
         for marker, start, stop in _segments(data):
             if marker == _SOS:
@@ -80,7 +79,7 @@ class Jpeg:
         return (inks[..., :3] * inks[..., 3:] // 255).astype(np.uint8)
 
     def luma(self) -> Pixels:
-        """Of a `storable` file: its own grey plane, which is not quite the grey of its colours."""
+        """Decode a `storable` file's grey plane, which differs a little from its RGB made grey."""
         return self._decode("GRAY", 1)
 
     def _read_frame(self, marker: int, frame: bytes) -> None:
@@ -142,9 +141,9 @@ class Jpeg:
         return np.atleast_3d(np.array(image.reduce(shrink)))
 
     def _without_quirks(self) -> bytes:
-        """The same picture with no stray bytes between segments, and no fields that only warn."""
+        """Return the file without stray bytes between segments, or fields that only warn."""
         plain = bytearray(self._data[:2])
-        for marker, segment, coded in _pieces(self._data):
+        for marker, segment, coded in _segment_copies(self._data):
             if marker == _APP0 and segment.startswith(b"JFIF\0", 4) and len(segment) > 9:
                 segment[9] = 1  # the major version
             elif marker == _SOS and self._frame in _SEQUENTIAL and len(segment) > 7:
@@ -154,7 +153,7 @@ class Jpeg:
         return bytes(plain)
 
     def _without_detail(self) -> bytes:
-        """A progressive file with the same pixels at one-eighth scale, and far less to decode.
+        """Drop the scans of a progressive file that change no pixel at one-eighth scale.
 
         At that scale a block is one pixel, its mean, so the scans that refine blocks can go. Only
         a component that is subsampled both ways gets more pixels from a block, and keeps them.
@@ -167,7 +166,7 @@ class Jpeg:
             if h == max(across) or v == max(down)
         }
         coarse = bytearray(self._data[:2])
-        for marker, segment, coded in _pieces(self._data):
+        for marker, segment, coded in _segment_copies(self._data):
             if marker == _DQT and len(segment) > 10 and segment[4] < 16:
                 # libjpeg would blur to make up for the missing scans, but not if an early
                 # quantiser is zero. This one is for a frequency that 2×2 pixels do not use.
@@ -179,8 +178,8 @@ class Jpeg:
         return bytes(coarse)
 
 
-def _pieces(data: bytes) -> Iterator[tuple[int, bytearray, bytes]]:
-    """Each marker, a copy of its whole segment, and the coded data that follows a scan's."""
+def _segment_copies(data: bytes) -> Iterator[tuple[int, bytearray, bytes]]:
+    """Yield each marker, a copy of its segment, and the coded data if it starts a scan."""
     bounds = [
         (marker, start - (2 if marker == _EOI else 4), stop)
         for marker, start, stop in _segments(data)
@@ -190,7 +189,7 @@ def _pieces(data: bytes) -> Iterator[tuple[int, bytearray, bytes]]:
 
 
 def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
-    """Each marker up to the one that ends the picture, with the bounds of its content."""
+    """Yield each marker up to the end of the picture, with the bounds of its content."""
     at, size = 2, len(data)
     while at + 2 <= size:
         marker = data[at + 1]

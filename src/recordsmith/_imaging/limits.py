@@ -1,4 +1,4 @@
-"""What makes a picture bad, whatever its format."""
+"""The error for a bad picture, and the limits on a picture's size."""
 
 from recordsmith._errors import Error
 from recordsmith._text import counted
@@ -12,7 +12,7 @@ _LONGEST_SIDE = {"jpeg": 65_500, "png": 1_000_000}
 
 
 class BadPicture(Error):
-    """A file that gives no record. The message is the reason, to follow the file's name."""
+    """A file cannot become a record. The message is shown after the file's name."""
 
 
 def ends_early(format: str, data: bytes) -> BadPicture:

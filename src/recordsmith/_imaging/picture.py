@@ -1,4 +1,4 @@
-"""A picture of any format: its header first, its pixels when asked."""
+"""Opening and decoding a picture of any format."""
 
 from typing import Protocol
 
@@ -8,7 +8,7 @@ from recordsmith._imaging.content import format_of, why_unreadable
 from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.jpeg import Jpeg
 from recordsmith._imaging.limits import MAX_PIXELS, BadPicture, check_pixels
-from recordsmith._imaging.pillow import Other
+from recordsmith._imaging.pillow import PillowPicture
 from recordsmith._imaging.png import Png
 
 # libpng's weights of red, green and blue, in units of 2**-15.
@@ -16,13 +16,15 @@ _LUMA = np.array([9797, 19234, 3737], np.uint32)
 
 
 class Picture(Protocol):
+    """A picture file. Its constructor reads only the header."""
+
     format: str
     height: int
     width: int
     channels: int
     lossy: bool
     storable: bool
-    """Whether TensorFlow reads this kind of file, as grey and as colour."""
+    """It is true if TensorFlow reads this kind of file, both as grey and as colour."""
 
     @property
     def orientation(self) -> int: ...
@@ -31,7 +33,7 @@ class Picture(Protocol):
         """Raise `BadPicture` unless all of it decodes."""
 
     def pixels(self, shrink: int = 1) -> Pixels:
-        """Grey or RGB, checked as fully. A JPEG comes `shrink` (2, 4 or 8) times smaller."""
+        """Check and decode it to grey or RGB. A JPEG comes `shrink` (2, 4 or 8) times smaller."""
 
 
 def open_picture(data: bytes, max_pixels: int) -> Picture:
@@ -41,7 +43,7 @@ def open_picture(data: bytes, max_pixels: int) -> Picture:
 
 
 def probe(data: bytes) -> tuple[str, int, int] | None:
-    """Format, height and width from the header alone, or None if that is no picture's."""
+    """Read format, height and width from the header, or return None if it is no picture."""
     if not format_of(data):
         return None
     try:
@@ -52,7 +54,7 @@ def probe(data: bytes) -> tuple[str, int, int] | None:
 
 
 def decode(data: bytes, channels: int = 3, max_pixels: int = MAX_PIXELS) -> Pixels:
-    """The pixels that TensorFlow gives, with 1 or 3 channels. An EXIF rotation is ignored."""
+    """Decode to TensorFlow's pixels, with 1 or 3 channels. An EXIF rotation is ignored."""
     picture = open_picture(data, max_pixels)
     if channels == 1 and isinstance(picture, Jpeg) and picture.storable:
         return picture.luma()
@@ -73,4 +75,4 @@ def _header(data: bytes, max_pixels: int) -> Picture:
         case None:
             raise BadPicture(why_unreadable(data))
         case format:
-            return Other(data, format, max_pixels)
+            return PillowPicture(data, format, max_pixels)

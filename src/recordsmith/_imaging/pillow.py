@@ -19,27 +19,17 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_PLUGINS = {
-    "avif": "Avif",
-    "bmp": "Bmp",
-    "gif": "Gif",
-    "jpeg2000": "Jpeg2K",
-    "ppm": "Ppm",
-    "tiff": "Tiff",
-    "webp": "WebP",
-}
 _TIFF_BITS = 258
 _limit_lock = threading.Lock()
 
 
-class Other:
+class PillowPicture:
     storable = False
 
     def __init__(self, data: bytes, format: str, max_pixels: int) -> None:
-        """Reads the header."""
         self.format, self._max_pixels = format, max_pixels
         # Not Image.open, which would apply Pillow's own limit on pixels.
-        plugin = _PLUGINS[format]
+        plugin = {"jpeg2000": "Jpeg2K", "webp": "WebP"}.get(format, format.title())
         reader = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
         with self._reading():
             self._image: ImageFile = self._within_our_limit(lambda: reader(io.BytesIO(data)), 0)

@@ -1,4 +1,4 @@
-"""PNG: the header, libpng's rules for the rest, and TensorFlow's pixels.
+"""Checking a PNG by libpng's rules, and decoding it to the same pixels as TensorFlow.
 
 Pillow checks neither the CRC of the pixel data nor that a file ends, and TensorFlow checks both.
 Inflating the rows proves a file whole without the work of making pixels from them.
@@ -48,7 +48,7 @@ _HEADER = struct.Struct(">8xI4sIIBBBBBI")
 _CHUNK = struct.Struct(">I4s")
 _CRC = struct.Struct(">I")
 _FILTERS = bytes(range(5))
-_SURPLUS = 1 << 20  # libpng passes over data beyond the last row; we do up to this much
+_MAX_SURPLUS = 1 << 20  # libpng passes over data beyond the last row; we do up to this much
 
 
 class Png:
@@ -57,7 +57,6 @@ class Png:
     storable = True
 
     def __init__(self, data: bytes) -> None:
-        """Reads the header."""
         if len(data) < _HEADER.size:
             raise ends_early("PNG", data)
         length, name, self.width, self.height, *coding, crc = _HEADER.unpack_from(data)
@@ -99,7 +98,7 @@ class Png:
         return palette.reshape(256, 3)[samples[..., 0]]
 
     def _chunks(self) -> dict[bytes, list[memoryview]]:
-        """The contents of those after the header, by name."""
+        """Check the chunks after the header, and return their contents by name."""
         data, at, previous = memoryview(self._data), _HEADER.size, b""
         chunks: dict[bytes, list[memoryview]] = {}
         while previous != b"IEND":
@@ -131,7 +130,7 @@ class Png:
         return chunks
 
     def _rows(self, chunks: dict[bytes, list[memoryview]]) -> tuple[bytes, bool]:
-        """The inflated rows, each after the number of its filter, and whether any has a filter."""
+        """Inflate the rows, each led by its filter's number, and say if any has a filter."""
         passes, size = [], 0
         for left, top, across, down in _ADAM7 if self._interlaced else [(0, 0, 1, 1)]:
             if columns := len(range(left, self.width, across)):
@@ -165,12 +164,12 @@ def _inflated(stream: bytes, size: int) -> bytes:
             grown = bytearray()
             for at in range(0, len(stream), 1024):
                 piece = stream[at : at + 1024]
-                while len(grown) < size + _SURPLUS and (step := inflater.decompress(piece, 16)):
+                while len(grown) < size + _MAX_SURPLUS and (step := inflater.decompress(piece, 16)):
                     grown += step
                     piece = inflater.unconsumed_tail
             rows = bytes(grown)
         else:
-            rows = inflater.decompress(stream, size + _SURPLUS)
+            rows = inflater.decompress(stream, size + _MAX_SURPLUS)
     except (zlib.error, zlib_ng.error) as error:
         raise _damaged(f"its pixel data does not inflate ({error})") from error
     if len(rows) < size or not inflater.eof:

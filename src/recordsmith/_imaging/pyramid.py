@@ -10,7 +10,7 @@ from recordsmith._imaging.picture import decode
 from recordsmith._imaging.resize import Fit, padded
 
 Levels = list[tuple[int, int]]
-"""The side of each, and the byte at which its float32 [channels, width, height] start."""
+"""Each level is its side, and the offset of its float32 [channels, width, height] array."""
 
 _UNIT = np.float32(1 / 255)
 _LUMA = np.array([0.2989, 0.5870, 0.1140], np.float32)

@@ -11,7 +11,7 @@ Fit = Literal["crop", "pad", "squash"]
 
 
 def shorter_side_to(side: int, width: int, height: int) -> tuple[int, int]:
-    """The width and height after that, never larger than before."""
+    """Return the width and height with the shorter side reduced to at most `side`."""
     shorter = min(width, height)
     if shorter <= side:
         return width, height
@@ -37,19 +37,15 @@ def resized(picture: Picture, width: int, height: int, fit: Fit) -> Pixels:
     shrink = next((n for n in (8, 4, 2) if n <= room), 1) if picture.format == "jpeg" else 1
     pixels = picture.pixels(shrink)
     left, top = (picture.width - part_width) / 2, (picture.height - part_height) / 2
-    box = (
-        left / shrink,
-        top / shrink,
-        (picture.width - left) / shrink,
-        (picture.height - top) / shrink,
-    )
+    right, bottom = picture.width - left, picture.height - top
+    box = left / shrink, top / shrink, right / shrink, bottom / shrink
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     image = image.resize((inner_width, inner_height), Image.Resampling.BICUBIC, box)
     return padded(np.atleast_3d(np.asarray(image)), width, height)
 
 
 def padded(pixels: Pixels, width: int, height: int) -> Pixels:
-    """Centred on black."""
+    """Centre the pixels on a black canvas."""
     rows, columns, channels = pixels.shape
     top, left = (height - rows) // 2, (width - columns) // 2
     canvas = np.zeros((height, width, channels), np.uint8)

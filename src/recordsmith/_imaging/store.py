@@ -1,4 +1,4 @@
-"""What goes into a record for a picture: the file itself where that will do."""
+"""Choosing a record's picture bytes: the file itself if possible, or a conversion."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -14,7 +14,6 @@ from recordsmith._imaging.resize import Fit, resized, shorter_side_to
 class Stored:
     data: bytes
     format: str
-    """`jpeg` or `png`."""
     height: int
     width: int
 
@@ -30,7 +29,7 @@ def store_any(
     upright: bool,
     max_pixels: int,
 ) -> Stored:
-    """As JPEG or PNG. `resize` is the shorter side, or the width and height once upright."""
+    """Store as JPEG or PNG. `resize` is the shorter side, or the upright width and height."""
     picture = open_picture(data, max_pixels)
     orientation = picture.orientation if upright else 1
     size = own_size = picture.width, picture.height
@@ -38,7 +37,7 @@ def store_any(
         size, fit = shorter_side_to(resize, *own_size), "squash"
     elif resize:
         size = (resize[1], resize[0]) if swaps_axes(orientation) else (resize[0], resize[1])
-    # Asking for JPEG asks for a quality too, which a file that is one already need not have.
+    # A JPEG is encoded again when JPEG is asked for, since its quality may differ.
     as_asked = image_format is None or image_format == picture.format == "png"
     if picture.storable and as_asked and orientation == 1 and size == own_size:
         return _unchanged(data, picture, full_check)
@@ -52,7 +51,7 @@ def store_any(
 
 
 def store_jpeg(data: bytes, *, full_check: bool, max_pixels: int) -> Stored:
-    """As ImageNet's converter does: a grey or colour JPEG as it is, all else as an RGB JPEG."""
+    """Keep a grey or colour JPEG, and convert all else to an RGB JPEG, as ImageNet's tool does."""
     picture = open_picture(data, max_pixels)
     if picture.storable and picture.format == "jpeg":
         return _unchanged(data, picture, full_check)

@@ -1,4 +1,4 @@
-"""A compact table of files, loose or inside archives, and the one way to read them."""
+"""A compact table of a source's files, loose or in archives, and reading them."""
 
 import os
 import struct
@@ -20,16 +20,14 @@ _ZIP_HEADER = struct.Struct("<4s22xHH")
 
 
 class FileLocation(NamedTuple):
-    """Where a file's bytes are."""
-
     size: int
     mtime: int
-    """In nanoseconds. For a member, that of its archive: archives often record a false one."""
+    """It is in nanoseconds. A member has its archive's, since its own is often false."""
     archive: int = ABSENT
     offset: int = 0
-    """Of a tar member's data, or of a zip member's header."""
+    """This is where a tar member's data, or a zip member's header, starts."""
     deflated: int = ABSENT
-    """The packed size of a zip member that is not stored as it is."""
+    """This is the packed size of a compressed zip member."""
     crc: int = ABSENT
     """Only zip members have one."""
 
@@ -52,14 +50,14 @@ class DiskFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Files:
-    """Holds no open handle, so threads, forks and other machines can all read from it."""
+    """A table of files. It holds nothing open, so threads, forks and other machines can read it."""
 
     root: bytes
-    """The absolute folder of the loose files, with a final `/`."""
+    """Loose files lie in this absolute folder, which ends in `/`."""
     archives: Sequence[DiskFile]
     names: Spans
     locations: Ints
-    """A row for each file, with the columns of `FileLocation`."""
+    """Each file has a row, with the columns of `FileLocation`."""
 
     def __len__(self) -> int:
         return len(self.locations)
@@ -76,13 +74,13 @@ class Files:
         return self.locations[:, 1]
 
     def inputs(self) -> list[Path]:
-        """What `read` opens."""
+        """Return the folder and the archives that `read` opens."""
         used = np.unique(self.locations[:, 2]).tolist()
         paths = (self.root if each == ABSENT else self.archives[each].path for each in used)
         return [Path(os.fsdecode(path)) for path in paths]
 
     def read(self) -> Iterator[bytes]:
-        """The content of each file."""
+        """Yield each file's content in order. Raise if one has changed since it was listed."""
         for name, location in zip(self.names.tolist(), self.locations.tolist(), strict=True):
             size, mtime, archive, offset, deflated, crc = location
             if archive == ABSENT:

@@ -16,7 +16,7 @@ T = TypeVar("T")
 def convert_each(
     pictures: Pictures, convert: Callable[[bytes], T]
 ) -> tuple[Pictures, list[T], list[Skipped]]:
-    """The good pictures, what their contents gave, and those that raised `BadPicture`."""
+    """Convert each file. Return the good pictures, their results, and the bad ones' reasons."""
     converted, reasons = [], {}
     for row, data in enumerate(pictures.files.read()):
         try:

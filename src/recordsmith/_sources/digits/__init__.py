@@ -1,6 +1,35 @@
 """MNIST and data sets like it: small grey pictures with one label each, held in memory."""
 
-from recordsmith._sources.digits.locate import open_digits
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from recordsmith._errors import Error, os_errors
+from recordsmith._sources.digits.download import DOWNLOADS, fetch
+from recordsmith._sources.digits.folder import open_folder
+from recordsmith._sources.digits.npz import open_npz
+from recordsmith._sources.digits.sample import open_sample
 from recordsmith._sources.digits.source import Digits, DigitSource
+from recordsmith._text import printable
 
 __all__ = ["DigitSource", "Digits", "open_digits"]
+
+_FORMS = "Give mnist, fashion-mnist, sample, a folder of IDX files or a Keras .npz file."
+
+
+def open_digits(source: str | os.PathLike[str], notice: Callable[[str], None]) -> DigitSource:
+    """Find the source and read its labels. Only a `str` can name a built-in source."""
+    if isinstance(source, str) and (source == "sample" or source in DOWNLOADS):
+        if os.path.isdir(source):
+            notice(f"{source} means the built-in source; write ./{source} for the folder here")
+        return open_sample() if source == "sample" else open_folder(fetch(source, notice), notice)
+    path = Path(os.path.abspath(source))
+    shown = printable(os.fspath(source))
+    with os_errors(f"read {shown}"):
+        if not os.fspath(source) or not path.exists():
+            raise Error(f"no such digit source: {shown}. {_FORMS}")
+        if path.is_dir():
+            return open_folder(path, notice)
+    if path.suffix.lower() != ".npz":
+        raise Error(f"{shown} is a file, but no .npz file. {_FORMS}")
+    return open_npz(path)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from recordsmith._errors import Error
 from recordsmith._sources.digits.idx import read_labels, read_pixels
-from recordsmith._sources.digits.source import DigitSource, Part
+from recordsmith._sources.digits.source import DigitSource, LazySplit
 from recordsmith._text import printable, some
 
 _NAME = re.compile(
@@ -19,7 +19,7 @@ _NAME = re.compile(
 _DEPTH = 2  # torchvision's MNIST/raw
 
 _Files = dict[tuple[str, str], Path]
-"""By split and kind."""
+"""The key is the split and the kind: images or labels."""
 
 
 def open_folder(folder: Path, notice: Callable[[str], None]) -> DigitSource:
@@ -31,7 +31,7 @@ def open_folder(folder: Path, notice: Callable[[str], None]) -> DigitSource:
         images, labels = files.get((split, "images")), files.get((split, "labels"))
         if images and labels:
             values = read_labels(labels)
-            parts[split] = Part(values, partial(read_pixels, images, labels, len(values)))
+            parts[split] = LazySplit(values, partial(read_pixels, images, labels, len(values)))
         elif alone := images or labels:
             raise Error(
                 f"{printable(str(alone))} has no file of {'labels' if images else 'images'} "
@@ -41,7 +41,7 @@ def open_folder(folder: Path, notice: Callable[[str], None]) -> DigitSource:
 
 
 def _only_set(folder: Path) -> tuple[Path, str, _Files]:
-    """The folder, the common start of the names, and the files of the one data set in there."""
+    """Return the folder, the names' prefix and the files of the only data set in `folder`."""
     sets: defaultdict[tuple[Path, str], _Files] = defaultdict(dict)
     for home, match, path in _idx_files(folder, _DEPTH):
         split = "train" if match["split"].lower() == "train" else "test"
@@ -63,7 +63,7 @@ def _only_set(folder: Path) -> tuple[Path, str, _Files]:
 
 
 def _idx_files(folder: Path, depth: int) -> Iterator[tuple[Path, re.Match[str], Path]]:
-    """Those in `folder`, or else those below it; each with the folder that it counts as in."""
+    """Yield the IDX files in `folder`, or else below it, each with its data set's folder."""
     entries = _visible(folder)
     found = [
         (folder, match, path)

@@ -8,26 +8,25 @@ from io import BufferedIOBase
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from zlib_ng import gzip_ng, zlib_ng
 
+from recordsmith._arrays import Bytes, Ints
 from recordsmith._errors import Error, os_errors
 from recordsmith._imaging import describe
-from recordsmith._sources.digits.source import Labels, Pixels
 from recordsmith._text import counted, printable
 
 _UNSIGNED_BYTE = 8
 _PIECE = 1 << 20
 
 
-def read_labels(path: Path) -> Labels:
+def read_labels(path: Path) -> Ints:
     with _opened(path) as file:
         shape = _shape(path, file, "labels", axes=1)
         return _values(path, file, shape, shape[0]).astype(np.int64)
 
 
-def read_pixels(path: Path, labels: Path, expected: int, count: int) -> Pixels:
-    """The first `count` pictures of a file that must hold as many as `labels` does: `expected`."""
+def read_pixels(path: Path, labels: Path, expected: int, count: int) -> Bytes:
+    """Read the first `count` pictures. The file must hold `expected`, as `labels` does."""
     with _opened(path) as file:
         shape = _shape(path, file, "images", axes=3)
         if shape[0] != expected:
@@ -69,9 +68,7 @@ def _shape(path: Path, file: BufferedIOBase, kind: str, axes: int) -> tuple[int,
     return tuple(shape)
 
 
-def _values(
-    path: Path, file: BufferedIOBase, shape: tuple[int, ...], count: int
-) -> NDArray[np.uint8]:
+def _values(path: Path, file: BufferedIOBase, shape: tuple[int, ...], count: int) -> Bytes:
     # Memory follows what the file really holds, not what its header claims.
     values, wanted = bytearray(), count * math.prod(shape[1:])
     while piece := file.read(min(_PIECE, wanted - len(values))):

@@ -10,15 +10,16 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
+from recordsmith._arrays import Bytes, Ints
 from recordsmith._errors import Error, os_errors
-from recordsmith._sources.digits.source import DigitSource, Labels, Part, Pixels
+from recordsmith._sources.digits.source import DigitSource, LazySplit
 from recordsmith._text import counted, printable, some
 
 _MAX_LABEL = 65_535
 
 
 def open_npz(path: Path) -> DigitSource:
-    parts: dict[str, Part] = {}
+    parts: dict[str, LazySplit] = {}
     with _opened(path) as arrays:
         for split in ("train", "test"):
             if f"x_{split}" in arrays or f"y_{split}" in arrays or (split == "test" and not parts):
@@ -28,14 +29,14 @@ def open_npz(path: Path) -> DigitSource:
                         "Expected x_train with y_train, x_test with y_test, or both pairs."
                     )
                 labels = _labels(path, arrays, f"y_{split}")
-                parts[split] = Part(labels, partial(_pixels, path, f"x_{split}", len(labels)))
+                parts[split] = LazySplit(labels, partial(_pixels, path, f"x_{split}", len(labels)))
     return DigitSource(path.stem, parts)
 
 
-def _labels(path: Path, arrays: NpzFile, key: str) -> Labels:
+def _labels(path: Path, arrays: NpzFile, key: str) -> Ints:
     labels = np.asarray(arrays[key])
     if labels.dtype.kind not in "iu" or labels.ndim != 1 or not labels.size:
-        raise _unfit(path, key, labels, "one integer for each image")
+        raise _wrong_array(path, key, labels, "one integer for each image")
     if labels.min() < 0 or labels.max() > _MAX_LABEL:
         raise Error(
             f"{key} in {printable(str(path))} runs from {labels.min():,} to {labels.max():,}. "
@@ -44,12 +45,12 @@ def _labels(path: Path, arrays: NpzFile, key: str) -> Labels:
     return labels.astype(np.int64)
 
 
-def _pixels(path: Path, key: str, expected: int, count: int) -> Pixels:
+def _pixels(path: Path, key: str, expected: int, count: int) -> Bytes:
     with _opened(path) as arrays:
         pixels = np.asarray(arrays[key])
     if pixels.dtype != np.uint8 or pixels.ndim != 3 or len(pixels) != expected or not pixels.size:
         wanted = f"uint8 of shape ({expected}, height, width) for its {counted(expected, 'label')}"
-        raise _unfit(path, key, pixels, wanted)
+        raise _wrong_array(path, key, pixels, wanted)
     return np.ascontiguousarray(pixels[:count])
 
 
@@ -66,7 +67,7 @@ def _opened(path: Path) -> Iterator[NpzFile]:
         ) from error
 
 
-def _unfit(path: Path, key: str, array: np.ndarray, wanted: str) -> Error:
+def _wrong_array(path: Path, key: str, array: np.ndarray, wanted: str) -> Error:
     return Error(
         f"{key} in {printable(str(path))} is {array.dtype} of shape {array.shape}. "
         f"Save it as {wanted}."

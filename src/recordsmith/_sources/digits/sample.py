@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from recordsmith._arrays import Ints
-from recordsmith._sources.digits.source import DigitSource, Labels, Part, Pixels
+from recordsmith._arrays import Bytes, Ints
+from recordsmith._sources.digits.source import DigitSource, LazySplit
 
 _COUNTS = {"train": 1000, "test": 200}
 _SIDE = 28
@@ -33,23 +33,23 @@ def open_sample() -> DigitSource:
     parts = {}
     for split, count in _COUNTS.items():
         labels = np.argsort(_noise(f"{split} order", (count,), 127), kind="stable") % len(_STROKES)
-        parts[split] = Part(labels, partial(_draw, split, labels))
+        parts[split] = LazySplit(labels, partial(_draw, split, labels))
     return DigitSource("sample", parts)
 
 
-def _draw(split: str, labels: Labels, count: int) -> Pixels:
+def _draw(split: str, labels: Ints, count: int) -> Bytes:
     pixels = np.empty((len(labels), _SIDE, _SIDE), np.uint8)
     for digit, stroke in enumerate(_STROKES):
         rows = np.flatnonzero(labels == digit)
         seed = f"{split} {digit}"
-        x, y = _written(stroke, seed, len(rows))
+        x, y = _stroke_points(stroke, seed, len(rows))
         radius = 13 + _noise(f"{seed} pen", (len(rows), 1, 1), 3)
         pixels[rows] = np.clip((radius - _distance(x, y)) * 32, 0, 255)
     return pixels[:count]
 
 
-def _written(stroke: str, seed: str, count: int) -> tuple[Ints, Ints]:
-    """Points [count, points] close together along the stroke, each time in another hand."""
+def _stroke_points(stroke: str, seed: str, count: int) -> tuple[Ints, Ints]:
+    """Return x and y, each [count, points], of `count` handwritten variants of a stroke."""
     grid = np.array([[int(digit) - 4 for digit in point] for point in stroke.split()])
     wobble = _noise(f"{seed} wobble", (2, count, 9, 9), 6)[:, :, grid[:, 0], grid[:, 1]]
     wide, tall, slant, right, down = _noise(f"{seed} hand", (5, count, 1), 8)
@@ -60,7 +60,7 @@ def _written(stroke: str, seed: str, count: int) -> tuple[Ints, Ints]:
 
 
 def _rounded(points: Ints) -> Ints:
-    """Chaikin's corner cutting, which keeps the two ends."""
+    """Round the corners by Chaikin's method, and keep the two ends."""
     for _ in range(3):
         a, b = points[:, :-1], points[:, 1:]
         cut = (np.stack([3 * a + b, a + 3 * b], axis=2).reshape(len(points), -1) + 2) // 4
@@ -69,7 +69,7 @@ def _rounded(points: Ints) -> Ints:
 
 
 def _distance(x: Ints, y: Ints) -> Ints:
-    """From each pixel [count, row, column] to the nearest point, where that is within reach."""
+    """Measure from each pixel [count, row, column] to the nearest point, up to two pixels."""
     reach = 2 * _FINE
     pixel = np.arange(_SIDE) * _FINE
     across, down = (
@@ -83,6 +83,5 @@ def _distance(x: Ints, y: Ints) -> Ints:
 
 
 def _noise(seed: str, shape: tuple[int, ...], most: int) -> Ints:
-    """Whole numbers from `-most` to `most`."""
     draws = np.frombuffer(hashlib.shake_128(seed.encode()).digest(math.prod(shape)), np.uint8)
     return draws.astype(np.int64).reshape(shape) % (2 * most + 1) - most

@@ -7,10 +7,8 @@ from functools import cached_property
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
 
-Pixels = NDArray[np.uint8]
-Labels = NDArray[np.int64]
+from recordsmith._arrays import Bytes, Ints
 
 # For each split: the hash of its labels, and of its first picture. Both count, because data sets
 # of altered digits keep MNIST's labels.
@@ -42,13 +40,13 @@ _FASHION = (
 class Digits:
     """One split, in source order."""
 
-    pixels: Pixels
-    """[digits, height, width], C-contiguous."""
-    labels: Labels
+    pixels: Bytes
+    """The shape is [digits, height, width], and it is C-contiguous."""
+    labels: Ints
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same for the same digits, whatever kind of file holds them."""
+        """Hash the digits. The kind of file that held them makes no difference."""
         digest = xxhash.xxh3_128(str(self.pixels.shape).encode())
         digest.update(self.pixels.data)
         digest.update(self.labels.astype("<i8").data)
@@ -56,12 +54,12 @@ class Digits:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class LazySplit:
     """One split, of which only the labels have been read."""
 
-    labels: Labels
-    read: Callable[[int], Pixels]
-    """Reads so many pictures from the start."""
+    labels: Ints
+    read: Callable[[int], Bytes]
+    """This reads the given number of pictures from the start."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +67,8 @@ class DigitSource:
     """The splits `train` and `test`, or one of them."""
 
     title: str
-    """What its folder or files are called."""
-    parts: Mapping[str, Part]
+    """This is the name of its folder or files."""
+    parts: Mapping[str, LazySplit]
 
     @property
     def splits(self) -> tuple[str, ...]:
@@ -78,18 +76,17 @@ class DigitSource:
 
     @cached_property
     def name(self) -> str:
-        """`MNIST` or `fMNIST` by content, otherwise the title made fit for a file name."""
+        """Return `MNIST` or `fMNIST` if the content is theirs, or else the title as a file name."""
         return self._known or re.sub(r"[^\w.-]+", "_", self.title).strip("_.") or "digits"
 
     @cached_property
     def classes(self) -> tuple[int, ...]:
-        """The labels that occur in any split, ascending."""
         labels = np.concatenate([part.labels for part in self.parts.values()])
         return tuple(np.flatnonzero(np.bincount(labels)).tolist())
 
     @property
     def class_names(self) -> tuple[str, ...]:
-        """By label, from 0 also where the labels start higher."""
+        """Return a name for each label from 0, even if the labels start higher."""
         if self._known == "fMNIST":
             return _FASHION
         return tuple(map(str, range(self.classes[-1] + 1)))
@@ -106,7 +103,7 @@ class DigitSource:
         return None
 
 
-def _matches(part: Part, labels: str, first_picture: str) -> bool:
+def _matches(part: LazySplit, labels: str, first_picture: str) -> bool:
     return (
         xxhash.xxh3_64_hexdigest(part.labels.astype("<i8").data) == labels
         and xxhash.xxh3_64_hexdigest(part.read(1).data) == first_picture

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,32 +10,32 @@ import numpy as np
 
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection, Pictures
-from recordsmith._sources.pictures.names import shown, text, tidy
+from recordsmith._sources.pictures.names import normalize, shown, text
 from recordsmith._sources.pictures.namesfile import read_names
+from recordsmith._sources.pictures.survey import Notice
 from recordsmith._text import some
 
-Notice = Callable[[str], None]
 # pandas writes 3.0 for 3 as soon as one cell of the column is empty. 3.000 may mean 3000.
-WHOLE = re.compile(rb"(\d{1,100})(?:\.(?!000$)0+)?")
+WHOLE_NUMBER = re.compile(rb"(\d{1,100})(?:\.(?!000$)0+)?")
 # Labels such as product codes would make the list of names, which is by label, far too long.
 _MOST_UNUSED_LABELS = 100_000
 
 
-def number(source: Collection, names_file: Path | None, notice: Notice) -> Collection:
-    """From 0 by sorted name or by the file's order. A list's whole numbers stay as they are."""
-    source = _tidied(source)
+def number_classes(source: Collection, names_file: Path | None, notice: Notice) -> Collection:
+    """Number from 0, by sorted name or as in `names_file`. A list's whole numbers are kept."""
+    source = _normalized(source)
     found = _present(source)
     if not found:
         if names_file:
             raise Error("--class-names was given, but the pictures have no classes")
         return source
-    matches = [] if source.class_folders else [WHOLE.fullmatch(name) for name in found]
+    matches = [] if source.class_folders else [WHOLE_NUMBER.fullmatch(name) for name in found]
     whole = {match[0]: int(match[1]) for match in matches if match} if all(matches) else {}
     if names_file:
         names = read_names(names_file, set(map(text, found)))
         labels = _as_listed(found, whole, names, names_file)
     elif whole:
-        labels, names = whole, _own_names(whole, notice)
+        labels, names = whole, _numbers_as_names(whole, notice)
     else:
         if any(matches):
             odd = [text(name) for name, match in zip(found, matches, strict=True) if not match]
@@ -54,7 +54,7 @@ def number(source: Collection, names_file: Path | None, notice: Notice) -> Colle
 
 
 def number_synsets(source: Collection, notice: Notice) -> Collection:
-    """From 1, bytewise, among those that have pictures."""
+    """Number the synsets that have pictures from 1, in bytewise order."""
     found = _present(source)
     labels = {name: label for label, name in enumerate(found, 1)}
     return _renumbered(source, labels, ["background", *map(text, found)], notice)
@@ -64,17 +64,19 @@ def _present(source: Collection) -> list[bytes]:
     return sorted({name for pictures in source.splits.values() for name in pictures.present()})
 
 
-def _tidied(source: Collection) -> Collection:
-    """macOS stores a folder's accent apart from its letter, and other systems as one."""
+def _normalized(source: Collection) -> Collection:
+    """Unify the spelling of class names, since macOS stores accents in another form."""
 
-    def tidied(name: bytes) -> bytes:
-        return tidy(text(name)).encode() or name
+    def normalized(name: bytes) -> bytes:
+        return normalize(text(name)).encode() or name
 
     splits = {
-        split: replace(part, classes={code: tidied(name) for code, name in part.classes.items()})
+        split: replace(
+            part, classes={code: normalized(name) for code, name in part.classes.items()}
+        )
         for split, part in source.splits.items()
     }
-    folders = frozenset(map(tidied, source.class_folders))
+    folders = frozenset(map(normalized, source.class_folders))
     return replace(source, splits=splits, class_folders=folders)
 
 
@@ -93,7 +95,7 @@ def _in_order(names: list[bytes], notice: Notice) -> list[bytes]:
     return numeric
 
 
-def _own_names(whole: Mapping[bytes, int], notice: Notice) -> list[str]:
+def _numbers_as_names(whole: Mapping[bytes, int], notice: Notice) -> list[str]:
     highest = max(whole.values())
     if highest >= 1 << 63:
         raise Error(

@@ -1,4 +1,4 @@
-"""What any source of pictures comes down to: splits of files, perhaps with classes."""
+"""The form that every source of pictures is read into: splits of files, with any labels."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,7 +16,7 @@ _PARSERS = {"int64": int, "float": float, "bytes": bytes}
 
 @dataclass(frozen=True)
 class KeptColumn:
-    """A further column of a list."""
+    """A column of a list that `--keep-columns` stores in the records."""
 
     kind: Literal["bytes", "float", "int64"]
     optional: bool
@@ -29,12 +29,11 @@ class KeptColumn:
 
 @dataclass(frozen=True)
 class Pictures:
-    """Files, each with all that goes into its record besides its content."""
+    """A table of picture files with their labels and other columns."""
 
     files: Files
     labels: Ints | None = None
     classes: Mapping[int, bytes] = field(default_factory=dict)
-    """The name that each label stands for."""
     kept: Mapping[str, KeptColumn] = field(default_factory=dict)
     groups: Ints | None = None
     """Pictures with the same number must stay together."""
@@ -52,16 +51,15 @@ class Pictures:
         )
 
     def class_texts(self) -> list[bytes]:
-        """For each picture."""
         return [] if self.labels is None else [self.classes[each] for each in self.labels.tolist()]
 
     def present(self) -> list[bytes]:
-        """The classes that have pictures here."""
+        """Return the names of the classes that have pictures here."""
         labels = [] if self.labels is None else np.unique(self.labels).tolist()
         return [self.classes[label] for label in labels]
 
     def fingerprint(self) -> str:
-        """The same wherever the source lies, and whether or not it is packed."""
+        """Hash the table. Where the source lies, and whether it is packed, make no difference."""
         digest = xxhash.xxh3_128()
         kinds = {key: kept.kind for key, kept in self.kept.items()}
         digest.update(ascii((len(self), self.present(), sorted(kinds.items()))).encode())
@@ -74,27 +72,25 @@ class Pictures:
         return digest.hexdigest()
 
     def stamp(self, rows: range) -> str:
-        """Changes with anything that these rows are made from."""
+        """Hash these rows with their files' modification times."""
         part = self[rows.start : rows.stop]
         return xxhash.xxh3_128_hexdigest(part.fingerprint().encode() + part.files.mtimes.tobytes())
 
 
 @dataclass(frozen=True)
 class Collection:
-    """A source, understood. Until `classes.number` has run, each split has labels of its own."""
+    """The splits of a source. Each has its own labels until `number_classes` has run."""
 
     splits: Mapping[str, Pictures]
-    """None is empty. Each is in path order."""
+    """No split is empty, and each is in path order."""
     faults: Mapping[str, Sequence[Fault]]
-    """By split."""
     ignored: Mapping[str, int] = field(default_factory=dict)
     class_folders: frozenset[bytes] = frozenset()
-    """Also those that hold no pictures. Empty for a list."""
+    """This includes folders without pictures. A list has none."""
     class_names: Sequence[str] = ()
 
 
 def labelled(files: Files, classes: Sequence[bytes]) -> Pictures:
-    """From the class of each file."""
     codes: dict[bytes, int] = {}
     labels = np.fromiter((codes.setdefault(each, len(codes)) for each in classes), np.int64)
     return Pictures(files, labels, dict(enumerate(codes)))

@@ -1,14 +1,15 @@
 """Which row of a list is its header, and which column holds what."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.names import SPLITS, is_picture, shown
-from recordsmith._sources.pictures.resolver import Finder
-from recordsmith._sources.pictures.table import Row, raw
+from recordsmith._sources.pictures.names import SPLITS, is_picture, raw, shown
+from recordsmith._sources.pictures.resolver import PathResolver
+from recordsmith._sources.pictures.survey import Notice
+from recordsmith._sources.pictures.table import Row
 from recordsmith._text import some
 
 NO_LABELS = "none"
@@ -28,14 +29,13 @@ class ListOptions:
     group_column: str | None = None
     keep_columns: Sequence[str] = ()
     paths_only: bool = False
-    """Labels and splits mean nothing to the recipe."""
+    """If this is true, no column of labels or splits is looked for."""
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnRoles:
     header: Row | None
     first_line: int
-    """No earlier one holds a picture."""
     width: int
     path: int
     label: int | None
@@ -45,47 +45,40 @@ class Columns:
 
 
 def find_columns(
-    table: Path,
-    sample: Sequence[Row],
-    options: ListOptions,
-    finder: Finder,
-    notice: Callable[[str], None],
-) -> Columns:
-    header, rows = _find_header(table, sample, options, finder, notice)
+    table: Path, sample: Sequence[Row], options: ListOptions, resolver: PathResolver, notice: Notice
+) -> ColumnRoles:
+    header, rows = _find_header(table, sample, options, resolver, notice)
     if not rows:
         raise Error(f"{shown(table)} lists no pictures")
     # The median, so that one row with a stray separator does not make a column.
     width = len(header.cells) if header else sorted(len(row.cells) for row in rows)[len(rows) // 2]
-    sheet = _Sheet(table, header.cells if header else [str(n + 1) for n in range(width)], rows)
+    chooser = _ColumnChooser(
+        table, header.cells if header else [str(n + 1) for n in range(width)], rows
+    )
 
-    group = sheet.named(options.group_column, "--group-column") if options.group_column else None
-    kept = {name: sheet.named(name, "--keep-columns") for name in options.keep_columns}
+    group = chooser.named(options.group_column, "--group-column") if options.group_column else None
+    kept = {name: chooser.named(name, "--keep-columns") for name in options.keep_columns}
     label = None
     if options.label_column and options.label_column != NO_LABELS:
-        label = sheet.named(options.label_column, "--label-column")
+        label = chooser.named(options.label_column, "--label-column")
     if options.path_column:
-        path = sheet.named(options.path_column, "--path-column")
+        path = chooser.named(options.path_column, "--path-column")
     else:
-        path = sheet.path_column(finder, label)
+        path = chooser.path_column(resolver, label)
     unused = range(0 if options.paths_only else width)
     others = [column for column in unused if column not in (path, label)]
-    split = sheet.split_column(others, may_be_label=not header and not options.label_column)
+    split = chooser.split_column(others, may_be_label=not header and not options.label_column)
     if not options.label_column:
         others = [column for column in others if column != split]
-        label = sheet.label_column(others, {group, *kept.values()})
-        if header and label is not None and not sheet.matches(label, _LABEL):
-            notice(f"the labels are taken from the column {shown(sheet.titles[label])}")
-    return Columns(header, rows[0].line, width, path, label, split, group, kept)
+        label = chooser.label_column(others, {group, *kept.values()})
+        if header and label is not None and not chooser.matches(label, _LABEL):
+            notice(f"the labels are taken from the column {shown(chooser.titles[label])}")
+    return ColumnRoles(header, rows[0].line, width, path, label, split, group, kept)
 
 
 def _find_header(
-    table: Path,
-    sample: Sequence[Row],
-    options: ListOptions,
-    finder: Finder,
-    notice: Callable[[str], None],
+    table: Path, sample: Sequence[Row], options: ListOptions, resolver: PathResolver, notice: Notice
 ) -> tuple[Row | None, Sequence[Row]]:
-    """The header, if there is one, and the rows that follow it."""
     given = (options.path_column, options.label_column)
     asked = {_plain(name) for name in given if name and not name.isdecimal()}
 
@@ -95,7 +88,7 @@ def _find_header(
 
     def names_picture(cell: str) -> bool:
         # A stray `image.png` must not turn the header `image` into an id.
-        return is_picture(raw(cell)) or (not is_title(cell) and finder.finds(cell))
+        return is_picture(raw(cell)) or (not is_title(cell) and resolver.exists(cell))
 
     def filled(row: Row) -> int:
         return sum(map(bool, row.cells))
@@ -106,7 +99,7 @@ def _find_header(
         # On a tie the earliest, or a missing file with the label "photo" could pass for it.
         at = max(titled, key=lambda at: (filled(sample[at]), sum(map(is_title, sample[at].cells))))
         if first == len(sample) or filled(sample[at]) >= min(2, filled(sample[first])):
-            if any(map(finder.finds, sample[at].cells)):
+            if any(map(resolver.exists, sample[at].cells)):
                 notice(f"{shown(table)}: line {sample[at].line} is taken as the header, not an id")
             return sample[at], sample[at + 1 :]
     if first in (0, len(sample)):
@@ -120,7 +113,7 @@ def _find_header(
 
 
 @dataclass(frozen=True)
-class _Sheet:
+class _ColumnChooser:
     table: Path
     titles: Sequence[str]
     rows: Sequence[Row]
@@ -144,10 +137,10 @@ class _Sheet:
             f"{shown(name)}. Give a number from 1, or one of {some(self.titles, 20)}."
         )
 
-    def path_column(self, finder: Finder, label: int | None) -> int:
+    def path_column(self, resolver: PathResolver, label: int | None) -> int:
         def likelihood(column: int) -> tuple[bool, bool, bool, int]:
             values = self.values(column)
-            found = sum(map(finder.finds, values))
+            found = sum(map(resolver.exists, values))
             pictures = any(is_picture(raw(value)) for value in values)
             return found > 0, self.matches(column, _PATH), pictures, found
 

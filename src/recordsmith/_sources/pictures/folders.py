@@ -2,8 +2,8 @@
 
 import os
 
-from recordsmith._sources.pictures.names import is_litter_file, is_litter_folder, shown
-from recordsmith._sources.pictures.survey import Fault, Survey
+from recordsmith._sources.pictures.names import is_junk_file, is_junk_folder, shown
+from recordsmith._sources.pictures.survey import Fault, ListingBuilder
 from recordsmith._storage.files import FileLocation
 from recordsmith._storage.folders import exists, list_folder, real_folder
 
@@ -11,9 +11,9 @@ _MARKS_OF_OUTPUT = (b"recordsmith.json", b".recordsmith")
 _LOOP = "a loop: the link leads to a folder that holds it"
 
 
-def walk(root: bytes, survey: Survey) -> None:
+def walk(root: bytes, builder: ListingBuilder) -> None:
     """Add all that lies under `root`, which ends in `/`."""
-    out = real_folder(os.fsencode(survey.context.out)) if survey.context.out else b""
+    out = real_folder(os.fsencode(builder.context.out)) if builder.context.out else b""
     outputs = []
     # Each folder comes with the real paths of those that led to it, its own last.
     waiting: list[tuple[bytes, tuple[bytes, ...]]] = [(b"", (real_folder(root),))]
@@ -24,22 +24,22 @@ def walk(root: bytes, survey: Survey) -> None:
             outputs.append(folder)
             continue
         if not out.startswith(trail[-1]):
-            survey.folders.add(folder)
-        for own_name, entry in list_folder(root + folder, skip=is_litter_file):
+            builder.folders.add(folder)
+        for own_name, entry in list_folder(root + folder, skip=is_junk_file):
             name = folder + own_name
             if isinstance(entry, FileLocation):
-                survey.add(name, entry)
-            elif is_litter_folder(own_name):
+                builder.add(name, entry)
+            elif is_junk_folder(own_name):
                 continue
             elif isinstance(entry, str):
-                survey.faults.append(Fault(name, entry))
+                builder.faults.append(Fault(name, entry))
             else:
                 real = entry.target or trail[-1] + own_name + b"/"
                 if any(above.startswith(real) for above in trail):
-                    survey.faults.append(Fault(name, _LOOP))
+                    builder.faults.append(Fault(name, _LOOP))
                 else:
                     waiting.append((name + b"/", (*trail, real)))
     for output in sorted(outputs):
-        survey.context.notice(f"{shown(output)} is an output folder, so it is not read as input")
+        builder.context.notice(f"{shown(output)} is an output folder, so it is not read as input")
         # A folder that was made only to hold output must not count as a class with no pictures.
-        survey.folders = {folder for folder in survey.folders if not output.startswith(folder)}
+        builder.folders = {folder for folder in builder.folders if not output.startswith(folder)}

@@ -11,7 +11,7 @@ import numpy as np
 
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection, Pictures, labelled
-from recordsmith._sources.pictures.listing import Listing, by_suffix, list_files
+from recordsmith._sources.pictures.listing import Listing, count_suffixes, list_files
 from recordsmith._sources.pictures.names import SYNSET, base, shown
 from recordsmith._sources.pictures.survey import Context, Fault
 from recordsmith._sources.pictures.tree import Folder, faults_by_split
@@ -29,7 +29,7 @@ _KAGGLE = (b"ILSVRC", b"Data", b"CLS-LOC")
 def read_imagenet(
     listing: Listing, labels_path: Path | None, wanted: Sequence[str] | None, context: Context
 ) -> Collection:
-    """Both splits, even if one is `wanted`, since the classes are numbered over both."""
+    """Read both splits even if only one is `wanted`, since classes are numbered over both."""
     top = Folder(b"", listing.pictures)
     folders = _split_folders(top)
     tars = _split_tars(listing)
@@ -37,7 +37,7 @@ def read_imagenet(
     if alone:
         listing.require_pictures()
         folders = {_split_of(top): top}
-    ignored = by_suffix(listing.others) + _outside(top, list(folders.values()), context)
+    ignored = count_suffixes(listing.others) + _outside(top, list(folders.values()), context)
 
     inner_faults: dict[str, Sequence[Fault]] = {}
     for split, tar in tars.items():
@@ -47,11 +47,9 @@ def read_imagenet(
         inner = list_files(tar, context)
         inner.require_pictures()
         within = Folder(b"", inner.pictures)
-        folders[split], inner_faults[split] = (
-            _split_folders(within).get(split, within),
-            inner.faults,
-        )
-        ignored = ignored + by_suffix(inner.others) - Counter({".tar": 1})
+        folders[split] = _split_folders(within).get(split, within)
+        inner_faults[split] = inner.faults
+        ignored = ignored + count_suffixes(inner.others) - Counter({".tar": 1})
 
     splits = {split: folders[split].by_class() for split in _FOLDERS if split in folders}
     if "train" in splits and splits["train"].labels is None:
@@ -61,11 +59,8 @@ def read_imagenet(
         )
     if "validation" in splits and splits["validation"].labels is None:
         flat = splits.pop("validation")
-        if labels := (
-            load_labels(labels_path, context)
-            if labels_path
-            else find_labels(listing, alone, context)
-        ):
+        given = labels_path and load_labels(labels_path, context)
+        if labels := given or find_labels(listing, alone, context):
             names = list(map(base, flat.files.names.tolist()))
             splits["validation"] = _as_if_in_folders(flat, names, labels.synsets(names, context))
         elif not splits or wanted is None or "validation" in wanted:
@@ -83,7 +78,6 @@ def read_imagenet(
 
 
 def as_imagenet(source: Collection, table: Path) -> Collection:
-    """A list's splits under ImageNet's names."""
     names: dict[str, str] = {}
     for split, pictures in source.splits.items():
         known = [name for name, pattern in _FOLDERS.items() if pattern.fullmatch(split.encode())]
@@ -117,7 +111,7 @@ def _split_folders(top: Folder) -> dict[str, Folder]:
 
 
 def _split_of(top: Folder) -> str:
-    """For a source that is one split by itself."""
+    """Tell which split it is, when the source holds only one."""
     for name, folder in top.folders.items():
         if folder.folders and not SYNSET.fullmatch(name):
             raise Error(
@@ -129,7 +123,7 @@ def _split_of(top: Folder) -> str:
 
 
 def _innermost(folder: Folder, pattern: re.Pattern[bytes]) -> Folder:
-    """Unpacking leaves `train/train/` or `val/ILSVRC2012_img_val/`, which are no synsets."""
+    """Step into the `train/train/` or `val/ILSVRC2012_img_val/` that unpacking leaves."""
     names = list(folder.folders)
     if not folder.loose and len(names) == 1 and pattern.fullmatch(names[0]):
         return folder.folders[names[0]]
@@ -147,7 +141,7 @@ def _split_tars(listing: Listing) -> dict[str, Path]:
 
 
 def _outside(top: Folder, splits: Sequence[Folder], context: Context) -> Counter[str]:
-    """Counts the pictures that lie in neither split."""
+    """Report the pictures that lie in neither split, and count them by suffix."""
     paths = tuple(folder.path for folder in splits)
     if sum(len(folder.files) for folder in splits) == len(top.files):
         return Counter()
@@ -157,7 +151,7 @@ def _outside(top: Folder, splits: Sequence[Folder], context: Context) -> Counter
         f"left out {counted(len(rows), 'picture')} outside the train and validation folders, such "
         f"as {shown(names[rows[0]])}"
     )
-    return by_suffix(top.files[np.array(rows, np.int64)])
+    return count_suffixes(top.files[np.array(rows, np.int64)])
 
 
 def _as_if_in_folders(flat: Pictures, names: Sequence[bytes], synsets: Sequence[bytes]) -> Pictures:

@@ -1,14 +1,14 @@
 """Reading splits and classes from the way that folders are laid out."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection
-from recordsmith._sources.pictures.listing import Listing, by_suffix, inside
-from recordsmith._sources.pictures.names import SPLITS, base, shown, text
-from recordsmith._sources.pictures.sidecar import annotated, likeliest_list, list_command
+from recordsmith._sources.pictures.listing import Listing, count_suffixes
+from recordsmith._sources.pictures.names import SPLITS, base, shown, subfolders, text
+from recordsmith._sources.pictures.sidecar import likeliest_list, list_command, tiny_imagenet_val
+from recordsmith._sources.pictures.survey import Notice
 from recordsmith._sources.pictures.tree import Folder, faults_by_split
 from recordsmith._text import some
 
@@ -19,14 +19,14 @@ _LIKE_A_SPLIT = re.compile(
 )
 _JUST_PICTURES = re.compile(rb"(?:jpe?g)?images?|imgs?", re.IGNORECASE)
 # Such as images_001/ and HAM10000_images_part_2/, or 0/a/ where files are spread by their ids.
-_STORAGE = re.compile(
+_STORAGE_FOLDER = re.compile(
     rb"(?:images?|imgs?)[-_ ]?\d*/|[^/]*(?<![a-z])(?:part|batch)[-_ ]?\d+/|[0-9a-f]/[0-9a-f]/",
     re.IGNORECASE,
 )
 _CLASS_AND_NUMBER = re.compile(rb"([a-z]+)\.\d+\.\w+", re.IGNORECASE)
 
 
-def read_layout(listing: Listing, notice: Callable[[str], None]) -> Collection:
+def read_layout(listing: Listing, notice: Notice) -> Collection:
     listing.require_pictures()
     top = Folder(b"", listing.pictures)
     top.refuse_mixture()
@@ -34,7 +34,7 @@ def read_layout(listing: Listing, notice: Callable[[str], None]) -> Collection:
 
     if top.folders and all(name.lower() in SPLITS for name in top.folders):
         folders = _split_folders(top)
-        for name in inside(listing.folders, b""):
+        for name in subfolders(listing.folders, b""):
             if name.lower() in SPLITS and name not in top.folders:
                 notice(f"{shown(name)}/ holds no pictures, so it is no split")
     else:
@@ -43,11 +43,14 @@ def read_layout(listing: Listing, notice: Callable[[str], None]) -> Collection:
 
     folders = {split: _without_wrapper(folder) for split, folder in folders.items()}
     splits = {
-        split: annotated(listing, folder) or folder.by_class() for split, folder in folders.items()
+        split: tiny_imagenet_val(listing, folder) or folder.by_class()
+        for split, folder in folders.items()
     }
     first = next(iter(folders.values()))
     if table:
-        if any(_STORAGE.match(each.first(), len(first.path)) for each in first.folders.values()):
+        if any(
+            _STORAGE_FOLDER.match(each.first(), len(first.path)) for each in first.folders.values()
+        ):
             raise _labels_in_list(listing.path, table, top)
         result = "their folders' names as" if first.folders else "no"
         notice(
@@ -67,10 +70,10 @@ def read_layout(listing: Listing, notice: Callable[[str], None]) -> Collection:
         name
         for folder in folders.values()
         if folder.folders
-        for name in (*folder.folders, *inside(listing.folders, folder.path))
+        for name in (*folder.folders, *subfolders(listing.folders, folder.path))
     )
     faults = faults_by_split(listing.faults, folders)
-    return Collection(splits, faults, by_suffix(listing.others), classes)
+    return Collection(splits, faults, count_suffixes(listing.others), classes)
 
 
 def _split_folders(top: Folder) -> dict[str, Folder]:
@@ -90,7 +93,7 @@ def _split_folders(top: Folder) -> dict[str, Folder]:
 
 
 def _without_wrapper(folder: Folder) -> Folder:
-    """A lone `images/` is no class."""
+    """Step into a lone `images/`, which is not a class."""
     if len(folder.folders) == 1 and not folder.loose:
         ((name, only),) = folder.folders.items()
         if _JUST_PICTURES.fullmatch(name) and not only.folders:
@@ -98,7 +101,7 @@ def _without_wrapper(folder: Folder) -> Folder:
     return folder
 
 
-def _mention_classes_in_names(folder: Folder, notice: Callable[[str], None]) -> None:
+def _mention_classes_in_names(folder: Folder, notice: Notice) -> None:
     names = folder.files.names[:1].tolist() + folder.files.names[len(folder.files) - 1 :].tolist()
     first, last = (_CLASS_AND_NUMBER.fullmatch(base(name)) for name in names)
     if first and last and first[1] != last[1]:
@@ -109,7 +112,7 @@ def _mention_classes_in_names(folder: Folder, notice: Callable[[str], None]) -> 
 
 
 def _refuse_false_classes(source: Path, top: Folder, table: bytes | None) -> None:
-    """`train` can be a vehicle, but not beside `test`, nor if it holds only folders."""
+    """Raise if the folders look like splits. `train` alone may be a class of vehicle."""
     alike = {name: match for name in top.folders if (match := _LIKE_A_SPLIT.fullmatch(name))}
     training = [name for name, match in alike.items() if match["train"]]
     both_kinds = 0 < len(training) < len(alike)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from recordsmith._imaging import PICTURE_SUFFIXES
 from recordsmith._text import printable
@@ -10,10 +11,8 @@ SYNSET = re.compile(rb"n\d{8}")
 SPLITS = (b"train", b"val", b"valid", b"validation", b"test")
 
 _PICTURES = frozenset(each.encode() for each in PICTURE_SUFFIXES)
-_LITTER_FILES = frozenset([b".ds_store", b"thumbs.db", b"desktop.ini"])
-_LITTER_FOLDERS = frozenset(
-    [b"__macosx", b"__pycache__", b"@eadir", b"$recycle.bin", b"lost+found"]
-)
+_JUNK_FILES = frozenset([b".ds_store", b"thumbs.db", b"desktop.ini"])
+_JUNK_FOLDERS = frozenset([b"__macosx", b"__pycache__", b"@eadir", b"$recycle.bin", b"lost+found"])
 
 
 def base(name: bytes) -> bytes:
@@ -21,12 +20,17 @@ def base(name: bytes) -> bytes:
 
 
 def parent(name: bytes) -> bytes:
-    """With its final `/`, or empty at the top."""
+    """Return the folder with its final `/`, or nothing at the top."""
     return name[: name.rfind(b"/") + 1]
 
 
+def subfolders(folders: Iterable[bytes], folder: bytes) -> list[bytes]:
+    """Return the base names of the `folders` that lie directly in `folder`."""
+    return sorted(base(each[:-1]) for each in folders if each and parent(each[:-1]) == folder)
+
+
 def suffix(name: bytes) -> bytes:
-    """In lower case, with its dot. A hidden file's first dot starts no suffix."""
+    """Return the suffix in lower case, with its dot. A leading dot starts no suffix."""
     dot = name.rfind(b".")
     return name[dot:].lower() if dot > name.rfind(b"/") + 1 else b""
 
@@ -39,25 +43,29 @@ def is_table(name: bytes) -> bool:
     return suffix(name) in (b".csv", b".tsv")
 
 
-def is_litter_file(base_name: bytes) -> bool:
-    """Left by a system or a tool, and not worth a mention."""
-    return base_name.startswith(b"._") or base_name.lower() in _LITTER_FILES
+def is_junk_file(base_name: bytes) -> bool:
+    """Tell whether a system or a tool left this file, which is then ignored in silence."""
+    return base_name.startswith(b"._") or base_name.lower() in _JUNK_FILES
 
 
-def is_litter_folder(base_name: bytes) -> bool:
-    return base_name.startswith(b".") or base_name.lower() in _LITTER_FOLDERS
+def is_junk_folder(base_name: bytes) -> bool:
+    return base_name.startswith(b".") or base_name.lower() in _JUNK_FOLDERS
 
 
 def text(name: bytes) -> str:
-    """Valid Unicode, with any byte that is not UTF-8 spelled as an escape."""
+    """Decode a name, with an escape for any byte that is not UTF-8."""
     return name.decode(errors="backslashreplace")
 
 
-def tidy(name: str) -> str:
-    """One spelling for all that look alike: plain single spaces, and accents as they are typed."""
+def raw(name: str) -> bytes:
+    """Return the bytes that a list or a tar holds, since a path need not be UTF-8."""
+    return name.encode(errors="surrogateescape")
+
+
+def normalize(name: str) -> str:
+    """Give names that look alike one spelling, with single spaces and composed accents."""
     return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
 def shown(path: object) -> str:
-    """A path of any type, for a message."""
     return printable(path if isinstance(path, bytes) else str(path))

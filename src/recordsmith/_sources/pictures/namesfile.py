@@ -1,4 +1,4 @@
-"""The file that `--class-names` gives."""
+"""Reading the file that `--class-names` gives."""
 
 import json
 import re
@@ -7,23 +7,23 @@ from collections.abc import Collection
 from pathlib import Path
 
 from recordsmith._errors import Error, os_errors
-from recordsmith._sources.pictures.names import shown, tidy
+from recordsmith._sources.pictures.names import normalize, shown
 from recordsmith._text import some
 
 _HEADER = re.compile(r"(class|label|category)(es|s)?([ _]?names?)?|names?", re.IGNORECASE)
 
 
 def read_names(path: Path, present: Collection[str]) -> list[str]:
-    """By label. `present` are the classes that have pictures."""
+    """Return the names by label. `present` are the classes that have pictures."""
     try:
         with os_errors(f"read --class-names {shown(path)}"):
             content = path.read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise Error(f"{shown(path)} is not UTF-8 text. Save it as UTF-8.") from None
     if path.suffix.lower() == ".json" or content.lstrip().startswith("{"):
-        names = list(map(tidy, _from_json(content, path)))
+        names = list(map(normalize, _from_json(content, path)))
     else:
-        names = list(filter(None, map(tidy, content.split("\n"))))
+        names = list(filter(None, map(normalize, content.split("\n"))))
         if names and names[0] not in present and _HEADER.fullmatch(names[0]):
             raise Error(
                 f"{shown(path)} starts with '{names[0]}', which looks like a header and would "

@@ -1,12 +1,13 @@
 """Whether a column of a list holds numbers, however a spreadsheet has formatted them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from recordsmith._arrays import Spans
 from recordsmith._sources.pictures.collection import KeptColumn
 from recordsmith._sources.pictures.names import shown
+from recordsmith._sources.pictures.survey import Notice
 
 _INTEGER = re.compile(rb"[-+]?\d+")
 _NUMBER = re.compile(rb"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
@@ -16,7 +17,7 @@ _WITH_COMMA = re.compile(rb"[-+]?(\d+|[1-9]\d{0,2}((%s)\d{3})+)(,\d+)?([eE][-+]?
 
 
 def plain_numbers(cells: list[bytes], decimal_comma: bool) -> list[bytes]:
-    """1,250.5 and 1.250,5 as 1250.5, if the column as a whole can be read in only one way."""
+    """Rewrite 1,250.5 or 1.250,5 as 1250.5, if the whole column has only one reading."""
     values = set(cells) - {b""}
     with_point = all(map(_WITH_POINT.fullmatch, values))
     if with_point and any(b"," in value and b"." in value for value in values):
@@ -27,7 +28,7 @@ def plain_numbers(cells: list[bytes], decimal_comma: bool) -> list[bytes]:
     return cells
 
 
-def typed(key: str, cells: Sequence[bytes], notice: Callable[[str], None]) -> KeptColumn:
+def typed_column(key: str, cells: Sequence[bytes], notice: Notice) -> KeptColumn:
     values = set(cells) - {b""}
     kept = KeptColumn("bytes", b"" in cells, Spans.of_strings(cells))
     if all(map(_INTEGER.fullmatch, values)):

@@ -1,12 +1,11 @@
-"""From what a list says to the file that it means."""
+"""Finding the file that a list's path or id refers to."""
 
 import posixpath
 import unicodedata
 from dataclasses import dataclass, field
 
 from recordsmith._sources.pictures.limits import MAX_FILE_BYTES, too_large
-from recordsmith._sources.pictures.names import base, is_picture, parent, suffix
-from recordsmith._sources.pictures.table import raw
+from recordsmith._sources.pictures.names import base, is_picture, parent, raw, suffix
 from recordsmith._storage.files import FileLocation
 from recordsmith._storage.folders import find_file, list_names
 
@@ -14,18 +13,18 @@ _SEVERAL = b""
 
 
 @dataclass
-class Finder:
+class PathResolver:
     root: bytes
-    """Absolute, with a final `/`."""
+    """This folder is absolute, and ends in `/`."""
     _folders: dict[bytes, dict[bytes, bytes]] = field(default_factory=dict)
     _stored: dict[bytes, bytes] = field(default_factory=dict)
 
-    def find(self, cell: str) -> tuple[bytes, FileLocation | str]:
-        """The file's name, and its place or the reason why it has none."""
+    def resolve(self, cell: str) -> tuple[bytes, FileLocation | str]:
+        """Return the file's name, and its location or the reason why it cannot be used."""
         name = posixpath.normpath(raw(cell).replace(b"\\", b"/")).removeprefix(self.root)
         if not cell or b"\0" in name:
             return raw(cell), "no path"
-        found = self._look(name)
+        found = self._look_up(name)
         if isinstance(found, str):
             folder, typed = self._as_stored(parent(name)), _composed(base(name))
             spellings = self._spellings(folder)
@@ -38,23 +37,23 @@ class Finder:
                 return name, "several pictures have this name; add the extension"
             if meant:
                 name = folder + meant
-                found = self._look(name)
+                found = self._look_up(name)
             elif folder != parent(name):
                 name = folder + base(name)
-                found = self._look(name)
+                found = self._look_up(name)
         return name, found
 
-    def finds(self, cell: str) -> bool:
-        return isinstance(self.find(cell)[1], FileLocation)
+    def exists(self, cell: str) -> bool:
+        return isinstance(self.resolve(cell)[1], FileLocation)
 
-    def _look(self, name: bytes) -> FileLocation | str:
+    def _look_up(self, name: bytes) -> FileLocation | str:
         found = find_file(name if name.startswith(b"/") else self.root + name)
         if isinstance(found, FileLocation) and found.size > MAX_FILE_BYTES:
             return too_large(found.size)
         return found
 
     def _as_stored(self, folder: bytes) -> bytes:
-        """The folder's path, with its accents in the form that the disk has."""
+        """Respell the folder's path with its accents in the form that the disk has."""
         if folder.isascii():
             return folder
         if folder not in self._stored:
@@ -67,7 +66,7 @@ class Finder:
         return list_names(folder if folder.startswith(b"/") else self.root + folder)
 
     def _spellings(self, folder: bytes) -> dict[bytes, bytes]:
-        """The folder's pictures by id, and by name with accents composed as they are typed."""
+        """Map each id, and each name with its accents composed, to the folder's picture."""
         if folder not in self._folders:
             spellings = self._folders[folder] = {}
             for name in filter(is_picture, self._names(folder)):

@@ -16,7 +16,7 @@ _NO_LABELS = re.compile(rb"submission", re.IGNORECASE)
 
 
 def likeliest_list(listing: Listing, top: Folder) -> bytes | None:
-    """Of those at the top, or in a folder there that holds no pictures."""
+    """Choose a CSV or TSV file from the top folder, or from a subfolder without pictures."""
     tables = [
         name
         for name in listing.others.names.tolist()
@@ -27,7 +27,6 @@ def likeliest_list(listing: Listing, top: Folder) -> bytes | None:
 
 
 def list_command(source: Path, table: bytes, top: Folder) -> str:
-    """What to run so that the labels come from the list."""
     root = top
     while not root.loose:
         training = [name for name in root.folders if b"train" in name.lower()]
@@ -42,8 +41,8 @@ def list_command(source: Path, table: bytes, top: Folder) -> str:
     return shown(command) + ("" if home is source else "  # unpack the archive first")
 
 
-def annotated(listing: Listing, folder: Folder) -> Pictures | None:
-    """Tiny ImageNet's `val/images/`, labelled by the `val_annotations.txt` beside it."""
+def tiny_imagenet_val(listing: Listing, folder: Folder) -> Pictures | None:
+    """Label Tiny ImageNet's `val/images/` by the `val_annotations.txt` beside it, if any."""
     table, others = parent(folder.path[:-1]) + _ANNOTATIONS, listing.others.names.tolist()
     if folder.folders or table not in others:
         return None

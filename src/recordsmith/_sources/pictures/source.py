@@ -1,16 +1,16 @@
-"""The three ways in which recipes take a source, be it a folder, an archive or a list."""
+"""Opening a folder, an archive or a list for a recipe."""
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 
 from recordsmith._errors import UsageError
-from recordsmith._sources.pictures.classes import number, number_synsets
+from recordsmith._sources.pictures.classes import number_classes, number_synsets
 from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._sources.pictures.columns import ListOptions
 from recordsmith._sources.pictures.imagenet import as_imagenet, read_imagenet
 from recordsmith._sources.pictures.layout import read_layout
-from recordsmith._sources.pictures.listing import Listing, by_suffix, list_files
+from recordsmith._sources.pictures.listing import Listing, count_suffixes, list_files
 from recordsmith._sources.pictures.lists import is_list, read_list
 from recordsmith._sources.pictures.names import shown
 from recordsmith._sources.pictures.survey import Context
@@ -19,12 +19,12 @@ from recordsmith._sources.pictures.survey import Context
 def with_classes(
     source: Path, options: ListOptions, class_names: Path | None, context: Context
 ) -> Collection:
-    """The source's own splits, labelled where it gives classes."""
+    """Read the source's own splits, with labels if it has classes."""
     if is_list(source):
         found = read_list(source, options, context)
     else:
         found = read_layout(_listing(source, options, context), context.notice)
-    return number(found, class_names, context.notice)
+    return number_classes(found, class_names, context.notice)
 
 
 def with_synsets(
@@ -34,7 +34,7 @@ def with_synsets(
     wanted: Sequence[str] | None,
     context: Context,
 ) -> Collection:
-    """The splits `train` and `validation`, labelled from 1."""
+    """Read ImageNet's splits `train` and `validation`, labelled from 1."""
     if is_list(source):
         found = as_imagenet(read_list(source, options, context), source)
     else:
@@ -44,13 +44,12 @@ def with_synsets(
 
 
 def without_labels(source: Path, options: ListOptions, context: Context) -> Collection:
-    """Every picture, in the one split `train`."""
     if is_list(source):
         return read_list(source, replace(options, paths_only=True), context)
     listing = _listing(source, options, context)
     listing.require_pictures()
     splits = {"train": Pictures(listing.pictures)}
-    return Collection(splits, {"train": listing.faults}, by_suffix(listing.others))
+    return Collection(splits, {"train": listing.faults}, count_suffixes(listing.others))
 
 
 def _listing(source: Path, options: ListOptions, context: Context) -> Listing:

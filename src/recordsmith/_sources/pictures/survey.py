@@ -1,4 +1,4 @@
-"""What is gathered while a source is listed."""
+"""Gathering files, folders and faults while a source is listed."""
 
 import posixpath
 from array import array
@@ -10,8 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from recordsmith._arrays import Spans
-from recordsmith._sources.pictures.names import base, is_litter_file, is_litter_folder, parent
+from recordsmith._sources.pictures.names import base, is_junk_file, is_junk_folder, parent
 from recordsmith._storage.files import DiskFile, FileLocation, Files
+
+Notice = Callable[[str], None]
 
 PROGRESS_STEP = 1024
 _WIDTH = len(FileLocation._fields)
@@ -20,12 +22,12 @@ _LONGEST_CHAIN = 40
 
 @dataclass(frozen=True)
 class Context:
-    """What listing may use."""
+    """What a build provides while its source is listed."""
 
     out: Path | None
-    """Never read as input."""
+    """The output folder is never read as input."""
     scratch: Callable[[], Path]
-    notice: Callable[[str], None]
+    notice: Notice
     progress: Callable[[int], None]
 
 
@@ -37,15 +39,15 @@ class Fault(NamedTuple):
 
 
 @dataclass
-class Survey:
-    """Files in the order in which they were met."""
+class ListingBuilder:
+    """The files found so far, in the order in which they were found."""
 
     context: Context
     names: list[bytes] = field(default_factory=list)
     locations: "array[int]" = field(default_factory=lambda: array("q"))
     archives: list[DiskFile] = field(default_factory=list)
     folders: set[bytes] = field(default_factory=set)
-    """Each with a final `/`."""
+    """Each ends in `/`."""
     faults: list[Fault] = field(default_factory=list)
 
     def add(self, name: bytes, location: FileLocation) -> None:
@@ -65,16 +67,16 @@ class Survey:
         return FileLocation(*self.locations[row * _WIDTH : (row + 1) * _WIDTH])
 
     def admit(self, name: bytes) -> bool:
-        """Note the folders that an archive's member lies in. False for litter and for a folder."""
+        """Note the folders of an archive's member, and tell whether it is a file worth adding."""
         folder = parent(name)
         if folder not in self.folders:
             above = b""
             for part in folder.split(b"/")[:-1]:
-                if is_litter_folder(part):
+                if is_junk_folder(part):
                     return False
                 above += part + b"/"
                 self.folders.add(above)
-        return name != folder and not is_litter_file(base(name))
+        return name != folder and not is_junk_file(base(name))
 
     def follow(self, links: dict[bytes, bytes]) -> None:
         """Add an archive's links, each given with the member that it stands for."""
@@ -85,13 +87,13 @@ class Survey:
                 target = links.get(target, target)
             if target in rows:
                 self.add(name, self.location(rows[target]))
-            elif not is_litter_folder(base(name)):
+            elif not is_junk_folder(base(name)):
                 reason = "a link to no file in the archive; pack it with links followed (tar -h)"
                 self.faults.append(Fault(name, reason))
 
 
 def member_name(name: bytes) -> bytes:
-    """As it would be unpacked: with no `./`, and not above the top."""
+    """Return the name as it would be unpacked: with no `./`, and not above the top."""
     return posixpath.normpath(b"/" + name).lstrip(b"/")
 
 

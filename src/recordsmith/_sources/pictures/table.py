@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from recordsmith._errors import Error, os_errors
-from recordsmith._sources.pictures.names import is_picture, shown
+from recordsmith._sources.pictures.names import is_picture, raw, shown
 
 SAMPLE_ROWS = 200
 _SEPARATORS = ",\t;|"
@@ -22,24 +22,19 @@ class Row(NamedTuple):
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
 
-def raw(cell: str) -> bytes:
-    """The cell's bytes as the file has them, since a path need not be UTF-8."""
-    return cell.encode(errors="surrogateescape")
-
-
 def separator_of(path: Path) -> str:
     with _opened(path) as file:
         if "\0" in file.read(4096):
             raise Error(f"{shown(path)} is not UTF-8 text. Save it as CSV in UTF-8.")
-        best = max(_SEPARATORS, key=lambda each: _fit(file, each))
+        best = max(_SEPARATORS, key=lambda each: _score(file, each))
         # Caffe's `path label`. Names hold spaces too, so only where nothing else shows a picture.
-        if not any(_fit(file, best)) and all(_fit(file, " ")):
+        if not any(_score(file, best)) and all(_score(file, " ")):
             return " "
         return best
 
 
 def read_rows(path: Path, separator: str) -> Iterator[Row]:
-    """All that are not blank, with no space around the cells."""
+    """Yield the rows that are not blank, with their cells stripped."""
     with _opened(path) as file:
         reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
         line = 1
@@ -63,8 +58,8 @@ def _opened(path: Path) -> Iterator[TextIO]:
         yield file
 
 
-def _fit(file: TextIO, separator: str) -> tuple[int, int]:
-    """How well a separator explains the first rows. `csv.Sniffer` is thrown by a title row."""
+def _score(file: TextIO, separator: str) -> tuple[int, int]:
+    """Rate a separator on the first rows. `csv.Sniffer` is misled by a title row."""
     file.seek(0)
     rows: list[list[str]] = []
     with suppress(csv.Error):

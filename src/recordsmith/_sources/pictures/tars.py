@@ -11,8 +11,8 @@ from zlib_ng import gzip_ng, zlib_ng
 
 from recordsmith._errors import os_errors
 from recordsmith._sources.pictures.limits import check_expansion
-from recordsmith._sources.pictures.names import shown
-from recordsmith._sources.pictures.survey import Fault, Survey, link_target, member_name
+from recordsmith._sources.pictures.names import raw, shown
+from recordsmith._sources.pictures.survey import Fault, ListingBuilder, link_target, member_name
 from recordsmith._storage.files import FileLocation, damaged
 
 # The two empty blocks that end a tar, and padding to its record size. More zeros than this are
@@ -20,30 +20,29 @@ from recordsmith._storage.files import FileLocation, damaged
 _LONGEST_END = 2 * tarfile.BLOCKSIZE + (64 << 10)
 
 
-def scan_tar(tar: FileLocation, title: str, folder: bytes, survey: Survey) -> None:
+def scan_tar(tar: FileLocation, title: str, folder: bytes, builder: ListingBuilder) -> None:
     """Add the members of the tar that lies at `tar`, as if unpacked into `folder`."""
     links = {}
-    with open(survey.archives[tar.archive].path, "rb") as file:
+    with open(builder.archives[tar.archive].path, "rb") as file:
         for member in _members(file, tar.offset, tar.offset + tar.size, title):
-            name = folder + member_name(_raw(member.name))
-            if not survey.admit(name + b"/" if member.isdir() and name != folder else name):
+            name = folder + member_name(raw(member.name))
+            if not builder.admit(name + b"/" if member.isdir() and name != folder else name):
                 continue
             if member.issym():
-                links[name] = link_target(name, _raw(member.linkname))
+                links[name] = link_target(name, raw(member.linkname))
             elif member.islnk():
-                links[name] = folder + member_name(_raw(member.linkname))
+                links[name] = folder + member_name(raw(member.linkname))
             elif member.isreg() and not member.issparse():
-                survey.add(
-                    name, FileLocation(member.size, tar.mtime, tar.archive, member.offset_data)
-                )
+                location = FileLocation(member.size, tar.mtime, tar.archive, member.offset_data)
+                builder.add(name, location)
             else:
-                survey.faults.append(Fault(name, "a sparse file, pipe or device in the archive"))
+                builder.faults.append(Fault(name, "a sparse file, pipe or device in the archive"))
     if links:
-        survey.follow(links)
+        builder.follow(links)
 
 
 def inflate(path: Path, scratch: Path) -> Path:
-    """A gzip stream cannot be read at random, so it is copied out once as a plain tar."""
+    """Copy a tar.gz out as a plain tar, since a gzip stream cannot be read at random."""
     plain = scratch.absolute() / f"{xxhash.xxh3_64_hexdigest(os.fsencode(path.absolute()))}.tar"
     with (
         os_errors(f"inflate {shown(path)} into {shown(scratch)}"),
@@ -81,7 +80,3 @@ def _members(file: BinaryIO, start: int, stop: int, title: str) -> Iterator[tarf
         raise damaged(title, f"zeros in place of a tar header at byte {end - start:,}")
     if stop - end < tarfile.BLOCKSIZE:
         raise damaged(title, "the mark that ends a tar is missing")
-
-
-def _raw(name: str) -> bytes:
-    return name.encode(errors="surrogateescape")

@@ -17,9 +17,9 @@ from recordsmith._storage.files import Files
 @dataclass(frozen=True)
 class Folder:
     path: bytes
-    """With a final `/`, or empty for the top."""
+    """It ends in `/`, or is empty for the top."""
     files: Files
-    """All the pictures under it, at any depth."""
+    """These are all the pictures under it, at any depth."""
 
     @cached_property
     def _contents(self) -> tuple[dict[bytes, "Folder"], bytes | None]:
@@ -39,12 +39,12 @@ class Folder:
 
     @property
     def folders(self) -> dict[bytes, "Folder"]:
-        """Those directly in it that hold pictures, by name."""
+        """Return its direct subfolders that hold pictures, by name."""
         return self._contents[0]
 
     @property
     def loose(self) -> bytes | None:
-        """A picture that lies directly in it, if any does."""
+        """Return a picture that lies directly in it, if any does."""
         return self._contents[1]
 
     def first(self) -> bytes:
@@ -60,7 +60,7 @@ class Folder:
             )
 
     def by_class(self) -> Pictures:
-        """Labelled by the folders in it, or unlabelled if it has none."""
+        """Label the pictures by subfolder. Without subfolders they get no labels."""
         self.refuse_mixture()
         if not self.folders:
             return Pictures(self.files)
@@ -72,7 +72,7 @@ class Folder:
 def faults_by_split(
     faults: Sequence[Fault], splits: Mapping[str, Folder]
 ) -> dict[str, list[Fault]]:
-    """One that lies in no split, such as a broken link beside them, goes to the first."""
+    """Sort faults into splits. One that lies outside all splits goes to the first."""
     shared: dict[str, list[Fault]] = {split: [] for split in splits}
     for fault in faults:
         homes = (split for split, folder in splits.items() if fault.name.startswith(folder.path))

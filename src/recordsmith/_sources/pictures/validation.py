@@ -29,16 +29,15 @@ _MAX_BYTES = 100_000_000
 
 
 @dataclass(frozen=True)
-class Labels:
-    """The content of a file of labels."""
+class LabelFile:
+    """The content of a file of labels, and of the `meta.mat` beside it if there is one."""
 
     title: str
     table: bytes
     meta: bytes | None
-    """The `meta.mat` beside it."""
 
     def synsets(self, names: Sequence[bytes], context: Context) -> list[bytes]:
-        """Of the pictures with these base names, which are in path order."""
+        """Return the synset of each base name. The names are in path order."""
         try:
             lines = self.table.decode("utf-8-sig").rstrip().splitlines()
         except UnicodeDecodeError:
@@ -58,7 +57,7 @@ class Labels:
         return [words[line - 1].encode() for line in self._lines(names, len(words), context)]
 
     def _by_id(self, lines: Sequence[str], names: Sequence[bytes]) -> list[bytes]:
-        """Each label follows its picture's id, in whichever column that is."""
+        """Read Kaggle's table, in which each label follows its picture's id."""
         try:
             table = csv.reader(lines[1:], delimiter=max(",;\t", key=lines[0].count))
             pairs = [pair for row in table for pair in pairwise(row) if pair[1].strip()]
@@ -91,7 +90,7 @@ class Labels:
         return [synsets[each] for each in ids]
 
     def _lines(self, names: Sequence[bytes], count: int, context: Context) -> Sequence[int]:
-        """By the number in each name, so that a missing picture cannot shift the labels."""
+        """Find each picture's line by the number in its name, so that a gap shifts no label."""
         matches = [_NUMBERED.fullmatch(name) for name in names]
         if any(matches):
             lines = [int(match[1]) if match else 0 for match in matches]
@@ -115,29 +114,28 @@ class Labels:
         )
 
 
-def load_labels(path: Path, context: Context) -> Labels:
-    """From one of the files, or from a folder or an archive that holds one."""
+def load_labels(path: Path, context: Context) -> LabelFile:
     if path.is_dir() or path.name.lower().endswith((".tar", ".gz", ".tgz", ".zip")):
-        if labels := _within(list_files(path, context)):
+        if labels := _labels_in(list_files(path, context)):
             return labels
         raise Error(f"{shown(path)} holds no validation labels. Give {WHERE_LABELS_ARE}.")
     table = path.with_name(_TRUTH) if path.name == _META else path
     meta = path.with_name(_META)
-    return Labels(shown(table), _content(table), _content(meta) if meta.is_file() else None)
+    return LabelFile(shown(table), _content(table), _content(meta) if meta.is_file() else None)
 
 
-def find_labels(listing: Listing, beside: bool, context: Context) -> Labels | None:
-    """In the source or, if it is only a part of the download, in the folder that holds it."""
-    if labels := _within(listing):
+def find_labels(listing: Listing, beside: bool, context: Context) -> LabelFile | None:
+    """Look for labels in the source and, if it is part of a download, in the folders above."""
+    if labels := _labels_in(listing):
         return labels
-    for folder in _homes(listing.path, beside):
+    for folder in _search_folders(listing.path, beside):
         for name in (*_TABLES, _DEVKIT, _DEVKIT + ".tar.gz"):
             if found := sorted(folder.glob("*" + name)):
                 return load_labels(found[-1], context)
     return None
 
 
-def _homes(source: Path, beside: bool) -> Iterator[Path]:
+def _search_folders(source: Path, beside: bool) -> Iterator[Path]:
     path = Path(os.path.abspath(source))
     if path.is_dir():
         yield path
@@ -147,14 +145,14 @@ def _homes(source: Path, beside: bool) -> Iterator[Path]:
         yield (path := path.parent)
 
 
-def _within(listing: Listing) -> Labels | None:
+def _labels_in(listing: Listing) -> LabelFile | None:
     rows = {name: row for row, name in enumerate(listing.others.names.tolist())}
     for ending in _TABLES:
         if found := [name for name in rows if base(name).endswith(ending.encode())]:
             name = min(found, key=len)
             title = shown(listing.path / text(name))
             meta = rows.get(parent(name) + _META.encode())
-            return Labels(
+            return LabelFile(
                 title,
                 _member(listing.others, rows[name], title),
                 None if meta is None else _member(listing.others, meta, _META),

@@ -8,7 +8,7 @@ from pathlib import Path
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.limits import MAX_FILE_BYTES, check_expansion
 from recordsmith._sources.pictures.names import is_picture, shown
-from recordsmith._sources.pictures.survey import Survey, link_target, member_name
+from recordsmith._sources.pictures.survey import ListingBuilder, link_target, member_name
 from recordsmith._storage.files import ABSENT, FileLocation, damaged
 
 _ENCRYPTED, _UTF8 = 0x1, 0x800
@@ -16,31 +16,30 @@ _UNIX = 3
 _LONGEST_LINK = 4096
 
 
-def scan_zip(path: Path, whole: FileLocation, survey: Survey) -> None:
-    """Add the members of the zip at `path`."""
+def scan_zip(path: Path, whole: FileLocation, builder: ListingBuilder) -> None:
     links, expanded = {}, 0
     try:
         with zipfile.ZipFile(path) as archive:
             for member in archive.infolist():
                 name = _name(member)
-                if not survey.admit(name):
+                if not builder.admit(name):
                     continue
                 location = _location(path, whole, member)
                 if stat.S_ISLNK(member.external_attr >> 16):
                     with archive.open(member) as link:
                         links[name] = link_target(name, link.read(_LONGEST_LINK))
                     continue
-                survey.add(name, location)
+                builder.add(name, location)
                 if is_picture(name) and location.size <= MAX_FILE_BYTES:
                     expanded += location.size
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError):
         raise damaged(path, "the zip's table of contents is missing or wrong") from None
     check_expansion(path, whole.size, expanded)
-    survey.follow(links)
+    builder.follow(links)
 
 
 def _name(member: zipfile.ZipInfo) -> bytes:
-    """The stored bytes, as a folder would give them: many tools write UTF-8 and do not say so."""
+    """Return the name's stored bytes, since many tools write UTF-8 and do not say so."""
     name = member.orig_filename.encode("utf-8" if member.flag_bits & _UTF8 else "cp437")
     if member.create_system != _UNIX:
         name = name.replace(b"\\", b"/")
