@@ -131,11 +131,10 @@ def _parsed(payloads: tf.data.Dataset, schema: Schema, batch: int) -> tf.data.Da
     # Deterministic whatever options the caller sets later, so that the order is the stored one.
     parallel = {"num_parallel_calls": tf.data.AUTOTUNE, "deterministic": True}
     dataset = payloads.batch(batch).map(_plain_python(parse), **parallel).unbatch()
-    if singly:
-        return dataset.map(_plain_python(finish), **parallel)
-    if all(feature.fixed for feature in schema.values()):
+    if not singly and all(feature.fixed for feature in schema.values()):
         return dataset
-    return dataset.map(_plain_python(finish))  # turns the rows of ragged tensors into plain ones
+    # This also turns the rows of ragged tensors into plain ones.
+    return dataset.map(_plain_python(finish), **(parallel if singly else {}))
 
 
 def _parse(payloads: tf.Tensor, schema: Schema) -> _Tensors:

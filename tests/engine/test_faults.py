@@ -11,7 +11,7 @@ import pytest
 from support import contents, make_photos, run
 
 import recordsmith as rs
-from recordsmith._engine import run as engine
+from recordsmith._engine.threads import ThreadedRun
 
 DIGITS = ["build", "multimnist", "sample", "--per-digit", 50, "--split", "train"]
 
@@ -60,13 +60,13 @@ def test_a_read_only_folder_refuses_a_build_but_not_a_reader(out):
 
 @pytest.mark.parametrize("change", [os.unlink, lambda path: path.write_bytes(b"shorter")])
 def test_a_source_file_that_vanishes_or_changes_midway(out, tmp_path, monkeypatch, change):
-    photos, run_on_threads = make_photos(tmp_path / "photos"), engine.run_on_threads
+    photos, run_on_threads = make_photos(tmp_path / "photos"), ThreadedRun.run
 
     def change_then_run(*arguments):
         change(photos / "dog/001.jpg")
         return run_on_threads(*arguments)
 
-    monkeypatch.setattr(engine, "run_on_threads", change_then_run)
+    monkeypatch.setattr(ThreadedRun, "run", change_then_run)
     with pytest.raises(rs.Error, match=r"dog/001\.jpg"):
         rs.build(rs.recipes.Images(photos), out, overwrite=True, on_error="skip")
 

@@ -8,16 +8,7 @@ import click
 import recordsmith as rs
 from recordsmith._cli.printing import json_option, show
 
-_RECIPES = {
-    "images": "Images",
-    "imagenet": "ImageNet",
-    "pyramid": "Pyramid",
-    "classwise": "Classwise",
-    "nosaic": "Nosaic",
-    "multimnist": "MultiMNIST",
-    "multimnist-index": "MultiMNISTIndex",
-    "repack": "Repack",
-}
+_RECIPES = "images imagenet pyramid classwise nosaic multimnist multimnist-index repack".split()  # noqa: SIM905
 
 
 class _Recipes(click.Group):
@@ -25,7 +16,9 @@ class _Recipes(click.Group):
         return list(_RECIPES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return _command(getattr(rs.recipes, _RECIPES[cmd_name])) if cmd_name in _RECIPES else None
+        classes = {name.lower(): name for name in rs.recipes.__all__}
+        name = cmd_name in _RECIPES and classes[cmd_name.replace("-", "")]
+        return _command(getattr(rs.recipes, name)) if name else None
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in _RECIPES and not ctx.resilient_parsing:
@@ -87,7 +80,7 @@ def _recipe_options(recipe: Any) -> Iterator[tuple[str, click.Option]]:
                 "type": click.Choice(choices(field)) if choices(field) else plain,
                 "metavar": details.metavar,
                 "multiple": details.repeat,
-                "nargs": details.words,
+                "nargs": details.nargs,
             }
         yield field.name, click.Option([flag(field.name)], help=help, **settings)
 

@@ -51,7 +51,7 @@ class Dataset:
         except (TypeError, ValueError):
             raise UsageError(f"expected a record's number or a slice, got {index!r}") from None
         if isinstance(index, slice):
-            return Dataset(View.of(self._records, index))
+            return Dataset(View(self._records, index))
         return self._take([index])[0]
 
     def __iter__(self) -> Iterator[Any]:

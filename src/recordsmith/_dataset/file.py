@@ -34,14 +34,13 @@ class ManifestListing:
 class RecordFile:
     """A TFRecord file. It is open only during a read, so a data set may have any number."""
 
-    _sniffed: Compression | None = None
-
     def __init__(
         self, path: StoragePath, size: int | None, listed: ManifestListing | None = None
     ) -> None:
         self.path, self.listed = path.pinned(), listed
         self.missing, self.size = size is None, size or 0
         self.seek_points = SeekPoints(most=2)
+        self._sniffed: Compression | None = None
         self._scanned: tuple[int, int, Ints] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -70,8 +69,9 @@ class RecordFile:
             return f"it has {self.size:,} bytes, but the manifest says {self.listed.entry.size:,}"
         return None
 
-    def reader(self, seeking: bool = False) -> Reader:
-        return Reader(self.path, self.size, self.compression, self.seek_points if seeking else None)
+    def reader(self, seeking: bool = False, through: StoragePath | None = None) -> Reader:
+        seek_points = self.seek_points if seeking else None
+        return Reader(through or self.path, self.size, self.compression, seek_points)
 
     def stream(self, first: int = 0, bulk: bool = False) -> Iterator[Spans]:
         return (block.payloads for block in self.blocks(first, bulk))
@@ -84,8 +84,7 @@ class RecordFile:
             number, offset = first, int(found)
         # Each call to the system gives up the GIL, and a thread that reads ahead must win it back.
         with self.path.held_open() if bulk else nullcontext(self.path) as path:
-            reader = Reader(path, self.size, self.compression, self.seek_points if first else None)
-            for block in reader.blocks(number, offset, bulk):
+            for block in self.reader(bool(first), path).blocks(number, offset, bulk):
                 number = block.number + len(block)
                 if self.listed and number > self.count:
                     break
@@ -127,11 +126,8 @@ class RecordFile:
 
     @cached_property
     def _stored_stride(self) -> int | None:
-        if (
-            not self.listed
-            or self.compression != "none"
-            or not (size := self.listed.offsets.size())
-        ):
+        size = self.listed and self.compression == "none" and self.listed.offsets.size()
+        if not self.listed or not size:
             return None
         stride = int(read_offsets(self.listed.offsets, 0, 1).sum())
         return stride if stride > 0 and size == 8 * (1 + -(-self.count // stride)) else None
@@ -178,6 +174,12 @@ class RecordFile:
 
 class ArrayFile(RecordFile):
     """The second kind of file: a bare array, whose equal rows stand in for payloads."""
+
+    @staticmethod
+    def columns(row: bytes) -> dict[str, Ints]:
+        """Take a row apart. So far `multimnist-index` writes the only arrays."""
+        partner, h, w = np.frombuffer(row, np.int64).reshape(-1, 3).T
+        return {"partner": partner, "h": h, "w": w}
 
     def stream(self, first: int = 0, bulk: bool = False) -> Iterator[Spans]:
         step = self.path.read_size * self.count // self.size + 1

@@ -9,11 +9,7 @@ from recordsmith import _imaging
 from recordsmith._arrays import Spans
 from recordsmith._dataset.accumulator import SchemaAccumulator
 from recordsmith._dataset.schema import Feature, Schema
-from recordsmith._tfrecord.decode import (
-    NoExampleError,
-    ParsedFeature,
-    decode,
-)
+from recordsmith._tfrecord.decode import NoExampleError, ParsedFeature, decode
 from recordsmith._tfrecord.tensor import tensor_shape
 
 MULTIMNIST: Schema = {
@@ -39,8 +35,7 @@ def classwise_schema(shape: tuple[int, ...], classes: int) -> Schema:
 
 def infer_schema(sample: Spans) -> Schema | None:
     """Describe some records, or return None if they are not Examples."""
-    features = _features(sample)
-    if features is None:
+    if (features := _features(sample)) is None:
         return None
     seen = SchemaAccumulator()
     seen.add_parsed(features, len(sample))
@@ -56,11 +51,8 @@ def _features(sample: Spans) -> dict[str, ParsedFeature] | None:
         # Other messages may parse too. Then they seem to hold nothing, or their keys are binary.
         if not features and (sample.lengths > 4).any():
             return None
-        if not sequences or not any(
-            found.sequence and not (key and key.isprintable()) for key, found in features.items()
-        ):
-            return features
-        return None
+        binary = any(f.sequence and not (key and key.isprintable()) for key, f in features.items())
+        return None if binary else features
     return None
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from recordsmith._dataset import offsets
 from recordsmith._dataset.file import ArrayFile, ManifestListing, RecordFile
@@ -39,17 +40,32 @@ class FileSet:
     def files(self) -> list[RecordFile]:
         return [file for files in self.splits.values() for file in files]
 
+    def choose(self, name: str | None) -> str:
+        """Check a split's name, which may be left out if there is only one."""
+        names = list(self.splits)
+        if name is None and len(names) > 1:
+            raise Error(f"{self.shown} has the splits {some(names, 20)}; choose one with split=")
+        if name is not None and name not in names:
+            raise Error(f"{self.shown} has no split {name!r}; it has {some(names, 20)}")
+        return name or names[0]
+
+    def one_or_all(self, name: str | None = None) -> list[str]:
+        return (
+            [self.choose(name)] if name else sorted(self.splits, key=lambda each: each != "train")
+        )
+
     def require_records(self) -> None:
         if any(isinstance(file, ArrayFile) for file in self.files):
             raise Error(f"{self.shown} holds arrays, not records; read them with np.memmap")
 
 
+def as_list(given: Paths) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
 def locate(given: Paths, exclude: StoragePath | None = None) -> FileSet:
     """A folder has splits, by its manifest or by its files' names. Other files are one split."""
-    if isinstance(given, str | os.PathLike) or not isinstance(given, Iterable):
-        given = [given]
-    paths = [storage_path(path) for path in given]
-    if not paths:
+    if not (paths := [storage_path(path) for path in as_list(given)]):
         raise UsageError("no path was given")
     shown = some(list(map(str, paths)), 3)
     if len(paths) == 1 and paths[0].name == MANIFEST:

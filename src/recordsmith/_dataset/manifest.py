@@ -113,12 +113,7 @@ class Manifest:
                     split["fingerprint"],
                     split["versions"],
                     schema_from_json(split["schema"]),
-                    tuple(
-                        FileEntry(
-                            file["name"], int(file["records"]), int(file["size"]), file["hash"]
-                        )
-                        for file in split["files"]
-                    ),
+                    tuple(FileEntry(**file) for file in split["files"]),
                     tuple(Skipped(**each) for each in split["skipped"]),
                 )
                 for name, split in data["splits"].items()

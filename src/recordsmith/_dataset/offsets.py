@@ -49,10 +49,8 @@ class Offsets:
         wanted = 1 + -(-records // self.stride)
         if len(stored) < 8 * wanted:
             return False
-        self._parts, self.records = (
-            [_masked(np.frombuffer(stored, np.int64, wanted), 0)[1:]],
-            records,
-        )
+        self._parts = [_masked(np.frombuffer(stored, np.int64, wanted), 0)[1:]]
+        self.records = records
         return True
 
 

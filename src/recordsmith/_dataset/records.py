@@ -40,14 +40,12 @@ class Records(Protocol):
 class View:
     """A slice of other `Records`."""
 
-    def __init__(self, whole: Records, rows: range) -> None:
-        self.whole, self.rows, self.class_names = whole, rows, whole.class_names
-
-    @classmethod
-    def of(cls, records: Records, part: slice) -> "View":
-        if isinstance(records, View):
-            return cls(records.whole, records.rows[part])
-        return cls(records, range(len(records))[part])
+    def __init__(self, records: Records, part: slice) -> None:
+        self.whole: Records = records.whole if isinstance(records, View) else records
+        self.rows: range = (records.rows if isinstance(records, View) else range(len(records)))[
+            part
+        ]
+        self.class_names = records.class_names
 
     @property
     def schema(self) -> Schema | None:

@@ -11,10 +11,9 @@ import xxhash
 from recordsmith._arrays import Bytes, Ints, Spans
 from recordsmith._dataset.accumulator import SchemaAccumulator
 from recordsmith._dataset.file import RecordFile, share_seek_points
-from recordsmith._dataset.hashed import HashedFile
+from recordsmith._dataset.filehash import HashedFile
 from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.manifest import Skipped
-from recordsmith._dataset.schema import Schema
 from recordsmith._errors import Error
 from recordsmith._tfrecord.frames import leading_frames
 from recordsmith._tfrecord.reader import Block, Reader
@@ -38,13 +37,10 @@ class Salvage:
         for number, file in enumerate(files):
             self._scan(number, file, runs)
             progress(1)
+        self.schema = self._inferred.schema if self._inferred else None
         self._runs = np.array(runs, np.int64).reshape(-1, 5)
         """Each run has a file's number, a start, a stop, a count of records and a hash."""
         self.firsts = np.append(0, np.cumsum(self._runs[:, 3]))
-
-    @property
-    def schema(self) -> Schema | None:
-        return self._inferred.schema if self._inferred else None
 
     @property
     def fingerprint(self) -> str:
@@ -84,7 +80,7 @@ class Salvage:
 
         hashed = HashedFile(file)
         try:
-            for block in () if file.missing else hashed.reader(file.seek_points).rescue(lose):
+            for block in () if file.missing else hashed.reader(seeking=True).rescue(lose):
                 runs += [(number, *run) for run in _runs_of(block)]
                 if self._inferred and (schema := infer_schema(block.payloads)) is not None:
                     self._inferred.add(schema)

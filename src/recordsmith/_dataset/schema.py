@@ -54,12 +54,9 @@ def schema_to_json(schema: Schema | None) -> dict[str, Any] | None:
     """Leave out each field that has its default value."""
     if schema is None:
         return None
+    defaults = {field.name: field.default for field in fields(Feature)}
     return {
-        key: {
-            field.name: value
-            for field in fields(Feature)
-            if (value := getattr(feature, field.name)) != field.default
-        }
+        key: {name: value for name, value in vars(feature).items() if value != defaults[name]}
         for key, feature in sorted(schema.items())
     }
 

@@ -17,7 +17,7 @@ from recordsmith._dataset.locate import FileSet, Paths, locate
 from recordsmith._dataset.schema import Schema
 from recordsmith._errors import Error, UsageError
 from recordsmith._storage.system import reuse_freed_memory
-from recordsmith._text import printable, some
+from recordsmith._text import printable
 from recordsmith._tfrecord.frames import DamageError
 from recordsmith._tfrecord.sniff import sniff
 
@@ -36,7 +36,7 @@ def open_dataset(path: Paths, split: str | None = None) -> Dataset:
     for shard, gap in found.gaps:
         warnings.warn(f"{printable(shard)}: {gap}", stacklevel=2)
     found.require_records()
-    data = Dataset(StoredRecords(found, choose_split(found, name)))
+    data = Dataset(StoredRecords(found, found.choose(name)))
     return data if rows is None else data[rows]
 
 
@@ -49,27 +49,19 @@ def parse_split(split: str | None) -> tuple[str | None, slice | None]:
     return match[1] or None, slice(*(int(bound) if bound else None for bound in match.group(2, 3)))
 
 
-def choose_split(found: FileSet, name: str | None) -> str:
-    names = list(found.splits)
-    if name is None and len(names) > 1:
-        raise Error(f"{found.shown} has the splits {some(names, 20)}; choose one with split=")
-    if name is not None and name not in names:
-        raise Error(f"{found.shown} has no split {name!r}; it has {some(names, 20)}")
-    return name or names[0]
-
-
 class StoredRecords:
     """The `Records` of one split's files."""
 
     def __init__(self, found: FileSet, split: str) -> None:
         manifest = found.manifest
         self.files = found.splits[split]
+        self.is_array = any(isinstance(file, ArrayFile) for file in self.files[:1])
         self.class_names: Sequence[str] = manifest.class_names if manifest else ()
         self._declared = manifest.splits[split] if manifest else None
         self._size = sum(file.size for file in self.files)
         for file in self.files:
             if mismatch := file.mismatch():
-                for _ in () if file.missing or isinstance(file, ArrayFile) else file.blocks():
+                for _ in () if file.missing or self.is_array else file.blocks():
                     pass  # a cut inside a record has a better message
                 raise Error(f"{file.path}: {mismatch}")
         share_seek_points(self.files)

@@ -15,11 +15,12 @@ from recordsmith._engine.identity import library_versions
 from recordsmith._engine.plan import Plan
 from recordsmith._engine.shard import Job, ShardWriter
 from recordsmith._engine.tasks import STAGING, Task
-from recordsmith._engine.transaction.checkpoint import Checkpoint
+from recordsmith._engine.transaction import Checkpoint
 from recordsmith._errors import Error, import_extra
 from recordsmith._storage import StoragePath
 from recordsmith._text import printable
 
+Versions = dict[str, str]
 _CONNECT_SECONDS = 10
 
 
@@ -39,11 +40,7 @@ def connect(scheduler: Any) -> Iterator[Any]:
 
 
 def check_workers(
-    client: Any,
-    root: StoragePath,
-    plan: Plan,
-    versions: dict[str, str],
-    notice: Callable[[str], None],
+    client: Any, root: StoragePath, plan: Plan, versions: Versions, notice: Callable[[str], None]
 ) -> None:
     """Name every worker that could not do its share, or would write other bytes."""
     if not client.nthreads():
@@ -66,7 +63,7 @@ def run_on_cluster(
     job: Job,
     tasks: Sequence[Task],
     plan: Plan,
-    versions: dict[str, str],
+    versions: Versions,
     advance: Callable[[int, bool], None],
 ) -> dict[str, Checkpoint]:
     """Run the tasks, and return their last checkpoints by key."""
@@ -100,10 +97,8 @@ def run_on_cluster(
     futures: dict[Any, Task] = {}
     try:
         client.register_plugin(JobPlugin(), name=name)
-        packed_tasks = [pickle.dumps(task) for task in tasks]
-        futures = dict(
-            zip(client.map(write, packed_tasks, key=name, pure=False), tasks, strict=True)
-        )
+        started = client.map(write, list(map(pickle.dumps, tasks)), key=name, pure=False)
+        futures = dict(zip(started, tasks, strict=True))
         for future in distributed.as_completed(list(futures), loop=client.loop):
             task = futures.pop(future)
             result = pickle.loads(future.result())
@@ -142,8 +137,8 @@ def write_file(job: Job, task: Task, wanted: Callable[[], bool]) -> bytes:
         writer.abandon()
 
 
-def _checker() -> Callable[[dict[str, str], bytes], str | None]:
-    def check(versions: dict[str, str], probe: bytes) -> str | None:
+def _checker() -> Callable[[Versions, bytes], str | None]:
+    def check(versions: Versions, probe: bytes) -> str | None:
         try:
             import recordsmith
         except ImportError:
@@ -157,7 +152,7 @@ def _checker() -> Callable[[dict[str, str], bytes], str | None]:
     return check
 
 
-def find_fault(versions: dict[str, str], probe: bytes) -> str | None:
+def find_fault(versions: Versions, probe: bytes) -> str | None:
     """Say why a worker that has the right recordsmith cannot take part, if it cannot."""
     codecs, inputs, token = pickle.loads(probe)
     own = library_versions(codecs, compressed=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from recordsmith._engine.plan import Plan
 from recordsmith._engine.tasks import Task
-from recordsmith._engine.transaction.base import Transaction
+from recordsmith._engine.transaction import Transaction
 from recordsmith._errors import Error
 from recordsmith._text import byte_size
 from recordsmith._tfrecord.deflate import Compression, compress

@@ -10,7 +10,7 @@ from recordsmith._dataset.manifest import SplitEntry
 from recordsmith._engine.options import BuildOptions
 from recordsmith._engine.plan import Plan
 from recordsmith._engine.recipe import flag
-from recordsmith._engine.transaction.base import Transaction
+from recordsmith._engine.transaction import Transaction
 from recordsmith._errors import Error
 from recordsmith._text import printable, some
 from recordsmith._version import __version__

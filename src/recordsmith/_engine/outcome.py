@@ -8,8 +8,7 @@ from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.manifest import FileEntry, Manifest, Skipped, SplitEntry
 from recordsmith._engine.plan import Plan, Split
 from recordsmith._engine.tasks import Task
-from recordsmith._engine.transaction.checkpoint import Checkpoint
-from recordsmith._engine.transaction.swap import FinalFile
+from recordsmith._engine.transaction import Checkpoint, FinalFile
 from recordsmith._errors import Error
 from recordsmith._text import counted, printable
 

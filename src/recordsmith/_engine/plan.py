@@ -7,19 +7,45 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from recordsmith._arrays import Ints
+from recordsmith._arrays import Bytes, Ints, Spans
 from recordsmith._dataset.manifest import Manifest, Skipped
 from recordsmith._dataset.schema import Schema
-from recordsmith._engine.chunk import Chunk
 from recordsmith._errors import Error
 from recordsmith._storage import StoragePath
 from recordsmith._text import some
+from recordsmith._tfrecord.encode import Columns, encode_batch
+from recordsmith._tfrecord.frames import Frames
 
 SHARD_BYTES = 128 << 20
 SideFiles = Mapping[str, Callable[[Manifest], bytes | None]]
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """What some slots give: each one a record, or an entry in `skipped`."""
+
+    content: Columns | Frames | NDArray[Any]
+    """A recipe gives columns, unless it has ready-made Examples or writes a bare array."""
+    skipped: Sequence[Skipped] = ()
+    schema: Schema | None = None
+    """A recipe that cannot know its schema when it plans gives that of these records."""
+
+    def examples(self) -> Frames:
+        assert not isinstance(self.content, np.ndarray)
+        return encode_batch(self.content) if isinstance(self.content, Mapping) else self.content
+
+    def encode(self) -> tuple[Bytes, Ints]:
+        """Return the bytes to store, and where each record starts in them."""
+        if isinstance(self.content, np.ndarray):
+            rows = Spans.of_rows(self.content)
+            return rows.buffer, rows.starts
+        frames = self.examples()
+        return frames.data, frames.starts
 
 
 @dataclass(frozen=True)
@@ -27,7 +53,6 @@ class ShardSeries:
     """Files that are numbered together. Those left empty are dropped before they are named."""
 
     shards: Sequence[range]
-    """Each file holds one of these ranges of slots."""
     name: Callable[[int, int, int], str]
     """This names a file, given its number, the number of files and its count of records."""
 
@@ -39,7 +64,6 @@ class Split:
     make: Callable[[Ints], Chunk]
     """This makes any slots in any order. It must be pure, thread-safe and picklable."""
     schema: Schema | None
-    """It is None if the files hold no Examples."""
     fingerprint: str | None
     """This identifies the source wherever it lies, or is None if a change cannot be told."""
     sizes: int | Ints
@@ -73,7 +97,6 @@ class Plan:
     inputs: Sequence[Path] = ()
     """`make` reads under these absolute paths, so a cluster's workers must see them."""
     ignored: Mapping[str, int] = field(default_factory=dict)
-    """This counts the source's files that are not inputs, by extension."""
     codecs: Callable[[], Mapping[str, str]] = dict
     """This gives the versions of the libraries that shape the bytes, on whichever machine asks."""
     side_files: SideFiles = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any, Self
 
 
@@ -16,7 +17,7 @@ class Progress:
 
     def __enter__(self) -> Self:
         if not self._quiet and (sys.stderr.isatty() or "ipykernel" in sys.modules):
-            self._bar = _new_bar()
+            self._bar = new_bar(_counts)
             self._task = self._bar.add_task("planning", total=None)
             self._bar.start()
         return self
@@ -53,15 +54,20 @@ class Progress:
                 self._bar.advance(self._task, slots)
 
 
-def _new_bar() -> Any:
+def _counts(task: Any) -> str:
+    if task.total is None:
+        return f"{task.completed:,.0f} files" if task.completed else ""
+    return f"{task.completed:,.0f} of {task.total:,.0f} records  {task.speed or 0:,.0f}/s"
+
+
+def new_bar(counts: Callable[[Any], str]) -> Any:
+    """Make a bar on standard error, beside which `counts` describes a task."""
     from rich import progress
     from rich.console import Console
 
     class Counts(progress.ProgressColumn):
         def render(self, task: progress.Task) -> str:
-            if task.total is None:
-                return f"{task.completed:,.0f} files" if task.completed else ""
-            return f"{task.completed:,.0f} of {task.total:,.0f} records  {task.speed or 0:,.0f}/s"
+            return counts(task)
 
     class Left(progress.TimeRemainingColumn):
         def render(self, task: progress.Task) -> Any:

@@ -29,8 +29,7 @@ class Option:
     """This turns what was typed or passed into the stored value, or raises ValueError."""
     repeat: bool = False
     """The flag may be given many times; `parse` gets them all."""
-    words: int = 1
-    """This many words follow the flag."""
+    nargs: int = 1
     shapes_bytes: bool = True
     """This is false for a mere limit, and for a path, whose content is in the fingerprint."""
 

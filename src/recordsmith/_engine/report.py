@@ -13,9 +13,7 @@ class Report:
 
     out: str
     records: Mapping[str, int]
-    """This counts the records of each split."""
     files: tuple[str, ...]
-    """The record files have these names within `out`."""
     bytes: int
     """After a dry run this is an estimate."""
     skipped: tuple[Skipped, ...]

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from recordsmith._dataset.manifest import Manifest, Skipped, SplitEntry, is_safe_name
+from recordsmith._dataset.manifest import Manifest, SplitEntry, is_safe_name
 from recordsmith._engine import cluster, outcome
 from recordsmith._engine.estimate import estimate_bytes, refuse_if_too_large
 from recordsmith._engine.identity import library_versions, standing_splits
@@ -16,9 +16,8 @@ from recordsmith._engine.progress import Progress
 from recordsmith._engine.report import Report
 from recordsmith._engine.shard import Job
 from recordsmith._engine.tasks import STAGING, Task, digest, plan_tasks
-from recordsmith._engine.threads import run_on_threads
-from recordsmith._engine.transaction.base import Transaction
-from recordsmith._engine.transaction.checkpoint import Checkpoint
+from recordsmith._engine.threads import ThreadedRun
+from recordsmith._engine.transaction import Checkpoint, Transaction
 from recordsmith._errors import Error, UsageError
 from recordsmith._text import counted, some
 
@@ -41,9 +40,7 @@ class Run:
         )
         self._versions = library_versions(plan.codecs, options.compression != "none")
         settings = digest(sorted(options.settings.items()))
-        self._series = {
-            name: plan_tasks(settings, name, each) for name, each in plan.splits.items()
-        }
+        self._series = {name: plan_tasks(settings, name, one) for name, one in plan.splits.items()}
         self._tasks = [task for split in self._series.values() for each in split for task in each]
         standing = standing_splits(options, plan, transaction, progress.notice)
         self._other_splits = {name: standing[name] for name in standing.keys() - plan.splits.keys()}
@@ -54,11 +51,12 @@ class Run:
         transaction.refuse_strangers(names)
 
     def dry_run(self) -> Report:
+        splits = self._plan.splits
         return self._report(
-            {name: split.slots for name, split in self._plan.splits.items()},
-            [task.name for task in self._tasks],
-            estimate_bytes(self._plan, self._tasks, self._options.compression),
-            [each for split in self._plan.splits.values() for each in split.skipped],
+            records={name: split.slots for name, split in splits.items()},
+            files=tuple(task.name for task in self._tasks),
+            bytes=estimate_bytes(self._plan, self._tasks, self._options.compression),
+            skipped=tuple(each for split in splits.values() for each in split.skipped),
             dry_run=True,
         )
 
@@ -86,10 +84,10 @@ class Run:
         entries = self._commit(finished)
         files = [file for entry in entries.values() for file in entry.files]
         return self._report(
-            {name: entry.records for name, entry in entries.items()},
-            [file.name for file in files],
-            sum(file.size for file in files),
-            [each for entry in entries.values() for each in entry.skipped],
+            records={name: entry.records for name, entry in entries.items()},
+            files=tuple(file.name for file in files),
+            bytes=sum(file.size for file in files),
+            skipped=tuple(each for entry in entries.values() for each in entry.skipped),
             dry_run=False,
         )
 
@@ -109,13 +107,12 @@ class Run:
         job = Job(
             self._transaction,
             makers={name: split.make for name, split in plan.splits.items()},
-            schemas={name: split.schema for name, split in plan.splits.items()},
             compression=options.compression,
             saves_offsets=options.recipe._tfrecord and options.compression == "none",
         )
         if not client:
             self._transaction.begin(earlier)
-            return run_on_threads(job, pending, earlier, options.workers, progress.advance)
+            return ThreadedRun(job, pending, earlier, options.workers, progress.advance).run()
         cluster.check_workers(client, options.root, plan, self._versions, progress.notice)
         single = any(len(each) == 1 for split in self._series.values() for each in split)
         if single and "shards" in options.recipe._takes and not options.shards:
@@ -152,23 +149,12 @@ class Run:
         self._transaction.commit(manifest, side_files, files)
         return entries
 
-    def _report(
-        self,
-        records: Mapping[str, int],
-        files: Sequence[str],
-        size: int,
-        skipped: Sequence[Skipped],
-        dry_run: bool,
-    ) -> Report:
+    def _report(self, **figures: Any) -> Report:
         return Report(
             out=str(self._options.root),
-            records=records,
-            files=tuple(files),
-            bytes=size,
-            skipped=tuple(skipped),
             ignored=dict(self._plan.ignored),
             notices=tuple(self._progress.notices),
             reused=self._progress.reused,
             seconds=time.perf_counter() - self._started,
-            dry_run=dry_run,
+            **figures,
         )

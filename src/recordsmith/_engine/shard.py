@@ -12,21 +12,19 @@ from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.filehash import FileHash
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.schema import Schema
-from recordsmith._engine.chunk import Chunk
+from recordsmith._engine.plan import Chunk
 from recordsmith._engine.tasks import Task
-from recordsmith._engine.transaction.base import Transaction
-from recordsmith._engine.transaction.checkpoint import Checkpoint
+from recordsmith._engine.transaction import Checkpoint, Transaction
 from recordsmith._storage import Sink
 from recordsmith._tfrecord.deflate import Compression, Envelope, compress
 
 
 @dataclass(frozen=True)
 class Job:
-    """All that a worker needs beside a task. The mappings are by split."""
+    """All that a worker needs beside a task. `makers` has each split's `make`."""
 
     transaction: Transaction
     makers: Mapping[str, Callable[[Ints], Chunk]]
-    schemas: Mapping[str, Schema | None]
     compression: Compression
     saves_offsets: bool
 
@@ -71,7 +69,7 @@ class ShardWriter:
         """Count and hash a chunk. Return the call that writes it, to be run in the same order."""
         state, schema = self.state, self.state.schema
         if chunk.schema is not None:
-            schema = merge(schema or self._job.schemas[self._task.split] or {}, chunk.schema)
+            schema = merge(schema, chunk.schema) if schema is not None else chunk.schema
         parts: list[Data] = []
         if len(chunk.starts):
             self._offsets.add(chunk.starts, state.size)

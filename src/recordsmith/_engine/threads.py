@@ -15,7 +15,7 @@ from functools import partial
 from recordsmith._engine.shard import EncodedChunk, Job, ShardWriter
 from recordsmith._engine.steps import OrderedSteps
 from recordsmith._engine.tasks import CHUNK_BYTES, Task
-from recordsmith._engine.transaction.checkpoint import Checkpoint
+from recordsmith._engine.transaction import Checkpoint
 from recordsmith._storage.system import reuse_freed_memory
 
 _SYNCS = 8
@@ -23,18 +23,6 @@ _SYNCS = 8
 _CHECKPOINTS = 50
 _CHECKPOINT_BYTES = (1 << 20, 256 << 20)
 """Checkpoints are at least and at most this far apart, which bounds how long stopping takes."""
-
-
-def run_on_threads(
-    job: Job,
-    tasks: Sequence[Task],
-    checkpoints: Mapping[str, Checkpoint],
-    workers: int,
-    advance: Callable[[int, bool], None],
-) -> dict[str, Checkpoint]:
-    """Return the last checkpoints by key. `advance` gets slots done, and if they were reused."""
-    reuse_freed_memory()
-    return _Run(job, tasks, checkpoints, workers, advance).wait()
 
 
 @dataclass
@@ -47,7 +35,9 @@ class _File:
     syncing: Future[None] | None = None
 
 
-class _Run:
+class ThreadedRun:
+    """`advance` is called with a number of slots that are done, and whether they were reused."""
+
     def __init__(
         self,
         job: Job,
@@ -56,7 +46,8 @@ class _Run:
         workers: int,
         advance: Callable[[int, bool], None],
     ) -> None:
-        self._advance = advance
+        reuse_freed_memory()
+        self._advance, self._lock = advance, threading.Lock()
         self._workers = min(workers, sum(len(task.bounds) - 1 for task in tasks))
         self._chunks = self._hand_out(job, tasks, checkpoints)
         least, most = _CHECKPOINT_BYTES
@@ -64,14 +55,14 @@ class _Run:
         # Chunks that are being made or wait to be written: this is what bounds memory.
         largest = max((task.size // (len(task.bounds) - 1) for task in tasks), default=0)
         self._room = threading.Semaphore(workers * (4 if largest < 4 * CHUNK_BYTES else 1))
-        self._lock = threading.Lock()
         self._syncers = ThreadPoolExecutor(_SYNCS, "recordsmith-sync")
         self._sync_room = threading.Semaphore(2 * _SYNCS)
         self._open: dict[str, ShardWriter] = {}
         self._finished: dict[str, Checkpoint] = {}
         self._errors: list[BaseException] = []
 
-    def wait(self) -> dict[str, Checkpoint]:
+    def run(self) -> dict[str, Checkpoint]:
+        """Run the tasks, and return their last checkpoints by key."""
         workers = ThreadPoolExecutor(max(self._workers, 1), "recordsmith")
         try:
             for running in [workers.submit(self._guard, self._work) for _ in range(self._workers)]:

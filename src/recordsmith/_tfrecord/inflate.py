@@ -1,14 +1,18 @@
 """Reading a gzip or zlib file as the bytes that it holds."""
 
+import re
 from bisect import bisect_right
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from zlib_ng import zlib_ng as zlib
 
-from recordsmith._arrays import Bytes
+from recordsmith._arrays import Bytes, Spans
 from recordsmith._storage import StoragePath
+from recordsmith._tfrecord.frames import leading_frames, starts_with_header
+from recordsmith._tfrecord.wire import FOOTER, HEADER
 
 _STEP = 256 << 10
 """The most that one call inflates, so that a small file cannot ask for much memory."""
@@ -95,3 +99,19 @@ class Inflater:
 
 def _new_state() -> Any:
     return zlib.decompressobj(32 + zlib.MAX_WBITS)  # 32: take either header
+
+
+def records_after_flush(window: Bytes) -> tuple[int, Spans] | None:
+    """Find the first chunk in some stored bytes, and return its start and its first records.
+
+    Our chunks are compressed apart. Each starts with a record and ends with the marker of a flush.
+    """
+    for marker in re.finditer(rb"\0\0\xff\xff", window.data):
+        inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+        with suppress(zlib.error):  # This and the CRCs tell a true marker from a chance one.
+            if starts_with_header(head := inflater.decompress(window[marker.end() :], HEADER)):
+                wanted = max(int.from_bytes(head[:8], "little") + FOOTER, len(window) // 2)
+                rest = inflater.decompress(inflater.unconsumed_tail, wanted)
+                if frames := leading_frames(np.frombuffer(head + rest, np.uint8)):
+                    return marker.end(), frames.payloads
+    return None

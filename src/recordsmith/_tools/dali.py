@@ -15,7 +15,6 @@ from recordsmith._text import counted, printable, some
 class DaliIndex:
     out: str
     files: tuple[str, ...]
-    """The index files have these names within `out`."""
     records: int
     compressed: tuple[str, ...]
     """These record files got no index, since DALI cannot read them."""

@@ -11,7 +11,7 @@ from recordsmith._dataset.locate import FileSet
 from recordsmith._dataset.stored import StoredRecords
 from recordsmith._engine.tasks import CHUNK_BYTES
 from recordsmith._random import draw, key
-from recordsmith._tfrecord.flushes import records_after_flush
+from recordsmith._tfrecord.inflate import records_after_flush
 
 _SCAN_BYTES = 1 << 30
 _INFLATING = 16

@@ -1,15 +1,22 @@
-"""Stored values, shortened to fit on a line."""
+"""Stored values as people read them: shortened to fit on a line, and labels as class names."""
 
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from recordsmith import _imaging
-from recordsmith._dataset.schema import Feature
+from recordsmith._dataset.columns import BadValueError, decode_value
+from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._text import byte_size, counted
 
 _MOST_VALUES = 8
 _MOST_BYTES = 48
+_LABEL = re.compile(r"(^|[^a-z])(label|class|target)(e?s|_id)?$|^y$", re.IGNORECASE)
+_MOST_LABELS = 8
+"""A longer list in one record is taken for a mask or a sequence."""
 
 
 def shortened(value: Any, feature: Feature | None = None) -> str:
@@ -23,15 +30,44 @@ def shortened(value: Any, feature: Feature | None = None) -> str:
     return str(np.float32(value) if isinstance(value, float) else value)
 
 
-def shape_text(shape: tuple[int | None, ...]) -> str:
-    return "×".join("?" if size is None else str(size) for size in shape)
+def array_text(feature: Feature) -> str:
+    sides = ("?" if size is None else str(size) for size in feature.shape)
+    return f"{feature.dtype} {'×'.join(sides)}".strip()
 
 
 def _bytes(value: bytes, feature: Feature | None) -> str:
     if feature and feature.dtype:
-        return f"<{feature.dtype} {shape_text(feature.shape)}, {byte_size(len(value))}>"
+        return f"<{array_text(feature)}, {byte_size(len(value))}>"
     if picture := _imaging.probe(value):
         format, height, width = picture
         return f"<{format.upper()} {width}×{height}, {byte_size(len(value))}>"
     shown = repr(value[:_MOST_BYTES].decode(errors="backslashreplace"))
     return shown if len(value) <= _MOST_BYTES else f"{shown}... ({counted(len(value), 'byte')})"
+
+
+def label_key(schema: Schema | None) -> str | None:
+    """Find the key that the schema marks, or else one of integers with a name like `label`."""
+    marked = (key for key, feature in (schema or {}).items() if feature.label)
+    named = (
+        key
+        for key, feature in (schema or {}).items()
+        if feature.kind == "int64" and not feature.sequence and _LABEL.search(key)
+        if all((size or 0) <= _MOST_LABELS for size in feature.shape)
+    )
+    return next(marked, None) or next(named, None)
+
+
+def labels_in(value: Any, feature: Feature) -> list[int]:
+    """List the classes in a stored label feature, or none if it holds something else."""
+    if feature.encoding and value is not None:
+        with suppress(BadValueError):
+            return [int(decode_value(value, feature, 0, "").argmax())]
+    if isinstance(value, np.ndarray) and value.dtype == np.int64:
+        return list(value.tolist())
+    return [value] if isinstance(value, int) else []
+
+
+def class_name(label: int, names: Sequence[str]) -> str:
+    """Give text such as "3: roses", or "3" if the class has no other name."""
+    named = 0 <= label < len(names) and names[label] != str(label)
+    return f"{label}: {names[label]}" if named else str(label)

@@ -9,8 +9,7 @@ import numpy as np
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.known import classwise_schema
-from recordsmith._engine.chunk import Chunk
-from recordsmith._engine.plan import Plan, Request, Split, one_file
+from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error

@@ -11,8 +11,7 @@ import numpy as np
 from recordsmith._arrays import Ints
 from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.schema import Feature, Schema
-from recordsmith._engine.chunk import Chunk
-from recordsmith._engine.plan import Plan, Request, Split, sized_shards
+from recordsmith._engine.plan import Chunk, Plan, Request, Split, sized_shards
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error, UsageError

@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,18 +19,7 @@ from recordsmith._sources.pictures.source import with_synsets
 from recordsmith._storage import PathLike
 from recordsmith._text import counted
 from recordsmith._tfrecord.encode import Columns
-from recordsmith.recipes._pictures import (
-    A_PATH,
-    CHECK_HELP,
-    LABEL_COLUMN_HELP,
-    PictureRecipe,
-    as_path,
-    column_option,
-    context_of,
-    make_records,
-    plan_of,
-)
-from recordsmith.recipes._tfds import TFDS_FILES
+from recordsmith.recipes._pictures import LabelledRecipe, as_path, path_option
 
 SHARDS = {"train": 1024, "validation": 128}
 SCHEMA = {
@@ -49,7 +38,7 @@ EXTRA_SCHEMA = {
 
 
 @dataclass(frozen=True)
-class ImageNet(PictureRecipe):
+class ImageNet(LabelledRecipe):
     """ImageNet as JPEGs with labels from 1, in 1,024 training and 128 validation shards.
 
     SOURCE holds train/SYNSET/*.JPEG and validation/SYNSET/*.JPEG, or the official tars, or
@@ -59,15 +48,11 @@ class ImageNet(PictureRecipe):
     _name = "imagenet"
     _script_flags: ClassVar = {"source": "--raw_data_dir", "out": "--local_scratch_dir"}
 
-    label_column: str | None = column_option(LABEL_COLUMN_HELP)
-    validation_labels: PathLike | None = option(
-        None,
+    validation_labels: PathLike | None = path_option(
         "synset_labels.txt, LOC_val_solution.csv or the devkit, for validation pictures that lie "
         "in no synset folders. [default: found beside them]",
-        metavar="PATH",
-        **A_PATH,
+        "PATH",
     )
-    check: Literal["full", "header"] = option("full", CHECK_HELP)
     flat: bool = option(False, "Put all shards in OUT itself, not in train/ and validation/.")
     extra_keys: bool = option(False, "Add each picture's size, format, file name and synset.")
     seed: int = seed_option(0, "For the order of the training pictures.")
@@ -76,7 +61,7 @@ class ImageNet(PictureRecipe):
         options = ListOptions(as_path(self.root), self.path_column, self.label_column)
         labels = as_path(self.validation_labels)
         source = with_synsets(
-            Path(self.source), options, labels, request.splits, context_of(request)
+            Path(self.source), options, labels, request.splits, self._context(request)
         )
         store = partial(store_jpeg, full_check=self.check == "full", max_pixels=self.max_pixels)
         schema, overhead = (SCHEMA | EXTRA_SCHEMA, 290) if self.extra_keys else (SCHEMA, 75)
@@ -96,13 +81,13 @@ class ImageNet(PictureRecipe):
             files = ShardSeries(_cut(range(len(pictures)), shards), partial(self._file_name, split))
             splits[split] = self._split(
                 pictures,
-                partial(make_records, pictures, store, self._columns),
+                partial(self._make, pictures, store),
                 files,
                 schema,
                 pictures.files.sizes + overhead,
                 source.faults[split],
             )
-        return plan_of(source, splits, TFDS_FILES)
+        return self._plan_of(source, splits)
 
     def _file_name(self, split: str, shard: int, shards: int, _count: int) -> str:
         name = f"{split}-{shard:05}-of-{shards:05}"

@@ -24,25 +24,9 @@ from recordsmith._storage import PathLike
 from recordsmith._storage.files import Files
 from recordsmith._text import counted, printable, some
 from recordsmith._tfrecord.encode import Columns
-from recordsmith.recipes._images_options import (
-    parse_columns,
-    parse_holdouts,
-    parse_names,
-    parse_resize,
-)
+from recordsmith.recipes import _images_options as syntax
 from recordsmith.recipes._partition import partition, training_splits
-from recordsmith.recipes._pictures import (
-    A_PATH,
-    CHECK_HELP,
-    LABEL_COLUMN_HELP,
-    PictureRecipe,
-    as_path,
-    column_option,
-    context_of,
-    make_records,
-    plan_of,
-)
-from recordsmith.recipes._tfds import TFDS_FILES
+from recordsmith.recipes._pictures import LabelledRecipe, as_path, column_option, path_option
 
 SCHEMA = {
     "image/encoded": Feature("bytes", (None, None, 3), "image"),
@@ -62,7 +46,7 @@ LOSSLESS = (b".png", b".bmp", b".gif", b".tif", b".tiff")
 
 
 @dataclass(frozen=True)
-class Images(PictureRecipe):
+class Images(LabelledRecipe):
     """Any pictures, labelled or not, each checked and stored as JPEG or PNG.
 
     SOURCE is a folder of class folders, a folder of splits (train, val, test), a .zip, .tar or
@@ -71,29 +55,25 @@ class Images(PictureRecipe):
 
     _name = "images"
 
-    label_column: str | None = column_option(LABEL_COLUMN_HELP)
     keep_columns: Sequence[str] = option(
-        (), "Further columns of a list to store.", metavar="A,B", parse=parse_columns
+        (), "Further columns of a list to store.", metavar="A,B", parse=syntax.parse_columns
     )
-    class_names: PathLike | None = option(
-        None, "One class a line; fixes the numbering.", metavar="FILE", **A_PATH
-    )
+    class_names: PathLike | None = path_option("One class a line; fixes the numbering.", "FILE")
     resize: int | tuple[int, int] | str | None = option(
         None,
         "Shrink the shorter side to N, or make every picture exactly WxH.",
         metavar="N|WxH",
-        parse=parse_resize,
+        parse=syntax.parse_resize,
     )
     fit: Fit = option("crop", "How a picture is made to fit WxH.")
     image_format: Literal["jpeg", "png"] | None = option(None, "Store every picture so.")
     quality: int = option(95, "Of the JPEGs that are encoded.", metavar="N", between=(1, 100))
     keep_orientation: bool = option(False, "Do not turn pictures upright by their EXIF tag.")
-    check: Literal["full", "header"] = option("full", CHECK_HELP)
     holdout: Mapping[str, float] | str | Sequence[str | tuple[str, float]] = option(
         (),
         "Take that share of each class out of train, such as validation=0.1.",
         metavar="NAME=SHARE",
-        parse=parse_holdouts,
+        parse=syntax.parse_holdouts,
         repeat=True,
     )
     folds: int | None = option(
@@ -110,7 +90,7 @@ class Images(PictureRecipe):
         "File names from {split}, {shard}, {shards} and {count}, such as "
         "{split}{shard:02}-{count}.tfrec.",
         metavar="TEMPLATE",
-        parse=parse_names,
+        parse=syntax.parse_names,
     )
     seed: int = seed_option(0, "For the shuffle, the holdouts and the folds.")
 
@@ -132,9 +112,9 @@ class Images(PictureRecipe):
             self.keep_columns,
         )
         source = with_classes(
-            Path(self.source), options, as_path(self.class_names), context_of(request)
+            Path(self.source), options, as_path(self.class_names), self._context(request)
         )
-        source = partition(source, parse_holdouts(self.holdout), self.folds, self.seed)
+        source = partition(source, syntax.parse_holdouts(self.holdout), self.folds, self.seed)
         assert not isinstance(self.resize, str)
         store = partial(
             store_any,
@@ -158,7 +138,7 @@ class Images(PictureRecipe):
                 files = replace(files, name=partial(_file_name, self.names, split))
             splits[split] = self._split(
                 pictures,
-                partial(make_records, pictures, store, _columns),
+                partial(self._make, pictures, store),
                 files,
                 self._schema(pictures),
                 sizes,
@@ -171,7 +151,7 @@ class Images(PictureRecipe):
                 f"{counted(len(unreported), 'bad input')} of train went into no part; build "
                 f"{training[0]} to list them"
             )
-        return plan_of(source, splits, TFDS_FILES)
+        return self._plan_of(source, splits)
 
     def _schema(self, pictures: Pictures) -> Schema:
         schema = SCHEMA | (LABEL_SCHEMA if pictures.labels is not None else {})
@@ -196,19 +176,18 @@ class Images(PictureRecipe):
             density[:] = PNG_BYTES_A_PIXEL if self.image_format == "png" else JPEG_BYTES_A_PIXEL
         return np.asarray(pixels * density, np.int64)
 
-
-def _columns(pictures: Pictures, stored: list[Stored]) -> Columns:
-    columns: dict[str, Any] = {
-        "image/encoded": [each.data for each in stored],
-        "image/format": [each.format for each in stored],
-        "image/height": [each.height for each in stored],
-        "image/width": [each.width for each in stored],
-        "image/filename": pictures.files.names,
-    }
-    if pictures.labels is not None:
-        columns["image/class/label"] = pictures.labels
-        columns["image/class/text"] = pictures.class_texts()
-    return columns | {name: kept.values() for name, kept in pictures.kept.items()}
+    def _columns(self, pictures: Pictures, stored: list[Stored]) -> Columns:
+        columns: dict[str, Any] = {
+            "image/encoded": [each.data for each in stored],
+            "image/format": [each.format for each in stored],
+            "image/height": [each.height for each in stored],
+            "image/width": [each.width for each in stored],
+            "image/filename": pictures.files.names,
+        }
+        if pictures.labels is not None:
+            columns["image/class/label"] = pictures.labels
+            columns["image/class/text"] = pictures.class_texts()
+        return columns | {name: kept.values() for name, kept in pictures.kept.items()}
 
 
 def _file_name(template: str, split: str, shard: int, shards: int, count: int) -> str:

@@ -11,8 +11,7 @@ import numpy as np
 from recordsmith import _native
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.known import MULTIMNIST
-from recordsmith._engine.chunk import Chunk
-from recordsmith._engine.plan import Plan, Request, Split, one_file
+from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
 from recordsmith._engine.recipe import Recipe, option, seed_option
 from recordsmith._errors import Error
 from recordsmith._random import draw, key, permute

@@ -8,8 +8,7 @@ import xxhash
 
 from recordsmith import _native
 from recordsmith._arrays import Ints
-from recordsmith._engine.chunk import Chunk
-from recordsmith._engine.plan import Plan, Request, Split, one_file
+from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
 from recordsmith._engine.recipe import ArrayRecipe, option, seed_option
 from recordsmith._errors import Error
 from recordsmith._random import key
@@ -38,7 +37,7 @@ class MultiMNISTIndex(ArrayRecipe):
     source: PathLike
     per_digit: int = option(PER_DIGIT, "Partners for each digit.", metavar="N", between=(1, 10**8))
     max_shift: tuple[int, int] = option(
-        (MAX_SHIFT, MAX_SHIFT), "The largest h and w.", metavar="H W", parse=_shifts, words=2
+        (MAX_SHIFT, MAX_SHIFT), "The largest h and w.", metavar="H W", parse=_shifts, nargs=2
     )
     seed: int = seed_option(0, "Fixes the partners and the shifts.")
 

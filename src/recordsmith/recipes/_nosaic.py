@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from recordsmith import _native
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.known import nosaic_schema
-from recordsmith._engine.chunk import Chunk
-from recordsmith._engine.plan import Plan, Request, Split, one_file
+from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
 from recordsmith._engine.recipe import Recipe, option, seed_option
 from recordsmith._sources.digits import Digits, open_digits
 from recordsmith._storage import PathLike

@@ -1,20 +1,20 @@
 """What the recipes that read pictures share."""
 
 import os
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.schema import Schema
-from recordsmith._engine.chunk import Chunk
-from recordsmith._engine.plan import Plan, Request, ShardSeries, SideFiles, Split
+from recordsmith._engine.plan import Chunk, Plan, Request, ShardSeries, SideFiles, Split
 from recordsmith._engine.recipe import Recipe, option
-from recordsmith._imaging import MAX_PIXELS, codecs
+from recordsmith._imaging import MAX_PIXELS, Stored, codecs
 from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._sources.pictures.columns import NO_LABELS
 from recordsmith._sources.pictures.names import text
@@ -22,27 +22,25 @@ from recordsmith._sources.pictures.survey import Context, Fault
 from recordsmith._storage import LocalPath, PathLike
 from recordsmith._tfrecord.encode import Columns
 from recordsmith.recipes._convert import convert_each
-
-T = TypeVar("T")
-A_PATH = {"parse": os.fspath, "shapes_bytes": False}
-CHECK_HELP = "Decode all of each picture, or read only its header, which misses damage further on."
-LABEL_COLUMN_HELP = f"A list's column of labels: its name, its number from 1, or '{NO_LABELS}'."
+from recordsmith.recipes._tfds import TFDS_FILES
 
 
 def column_option(help: str) -> str | None:
     return option(None, help, metavar="NAME", parse=str)
 
 
+def path_option(help: str, metavar: str) -> PathLike | None:
+    return option(None, help, metavar=metavar, parse=os.fspath, shapes_bytes=False)
+
+
 @dataclass(frozen=True)
 class PictureRecipe(Recipe):
     _takes = ("shards", "compression", "on_error")
+    _side_files: ClassVar[SideFiles] = {}
 
     source: PathLike
-    root: PathLike | None = option(
-        None,
-        "The folder that a list's paths start from. [default: the list's own]",
-        metavar="DIR",
-        **A_PATH,
+    root: PathLike | None = path_option(
+        "The folder that a list's paths start from. [default: the list's own]", "DIR"
     )
     path_column: str | None = column_option(
         "A list's column of paths: its name, or its number from 1."
@@ -54,6 +52,14 @@ class PictureRecipe(Recipe):
         between=(1, 2**62),
         shapes_bytes=False,
     )
+
+    def _context(self, request: Request) -> Context:
+        out = Path(request.root.path) if isinstance(request.root, LocalPath) else None
+        return Context(out, request.scratch, request.notice, request.progress)
+
+    def _plan_of(self, source: Collection, splits: Mapping[str, Split]) -> Plan:
+        inputs = sorted({path for split in splits for path in source.splits[split].files.inputs()})
+        return Plan(splits, source.class_names, inputs, source.ignored, codecs, self._side_files)
 
     def _split(
         self,
@@ -77,27 +83,26 @@ class PictureRecipe(Recipe):
         )
 
 
+@dataclass(frozen=True)
+class LabelledRecipe(PictureRecipe):
+    """A recipe that stores each picture as a file, with its label."""
+
+    _side_files = TFDS_FILES
+
+    label_column: str | None = column_option(
+        f"A list's column of labels: its name, its number from 1, or '{NO_LABELS}'."
+    )
+    check: Literal["full", "header"] = option(
+        "full", "Decode all of each picture, or read only its header, which misses later damage."
+    )
+
+    def _make(self, pictures: Pictures, store: Callable[[bytes], Stored], slots: Ints) -> Chunk:
+        good, stored, skipped = convert_each(pictures[slots], store)
+        return Chunk(self._columns(good, stored), skipped)
+
+    @abstractmethod
+    def _columns(self, pictures: Pictures, stored: list[Stored]) -> Columns: ...
+
+
 def as_path(path: PathLike | None) -> Path | None:
     return None if path is None else Path(path)
-
-
-def context_of(request: Request) -> Context:
-    out = Path(request.root.path) if isinstance(request.root, LocalPath) else None
-    return Context(out, request.scratch, request.notice, request.progress)
-
-
-def make_records(
-    pictures: Pictures,
-    convert: Callable[[bytes], T],
-    columns: Callable[[Pictures, list[T]], Columns],
-    slots: Ints,
-) -> Chunk:
-    good, converted, skipped = convert_each(pictures[slots], convert)
-    return Chunk(columns(good, converted), skipped)
-
-
-def plan_of(source: Collection, splits: Mapping[str, Split], side_files: SideFiles) -> Plan:
-    inputs = {path for split in splits for path in source.splits[split].files.inputs()}
-    return Plan(
-        splits, source.class_names, sorted(inputs), dict(source.ignored), codecs, side_files
-    )

@@ -11,8 +11,7 @@ import numpy as np
 
 from recordsmith._arrays import Bytes, Ints
 from recordsmith._dataset.schema import Feature
-from recordsmith._engine.chunk import Chunk
-from recordsmith._engine.plan import Plan, Request, one_file
+from recordsmith._engine.plan import Chunk, Plan, Request, one_file
 from recordsmith._engine.recipe import option
 from recordsmith._imaging import Fit, write_pyramid
 from recordsmith._sources.pictures.collection import Pictures
@@ -21,7 +20,7 @@ from recordsmith._sources.pictures.source import without_labels
 from recordsmith._tfrecord.template import ExampleTemplate
 from recordsmith._tfrecord.tensor import tensor_header
 from recordsmith.recipes._convert import convert_each
-from recordsmith.recipes._pictures import PictureRecipe, as_path, context_of, plan_of
+from recordsmith.recipes._pictures import PictureRecipe, as_path
 
 SIZES = tuple(1 << power for power in range(2, 13))
 
@@ -55,7 +54,7 @@ class Pyramid(PictureRecipe):
     def _plan(self, request: Request) -> Plan:
         request.choose(["train"])
         options = ListOptions(as_path(self.root), self.path_column)
-        source = without_labels(Path(self.source), options, context_of(request))
+        source = without_labels(Path(self.source), options, self._context(request))
         pictures = source.splits["train"]
         sizes = [size for size in SIZES if size <= self.max_size]
         shapes = [(self.channels, size, size) for size in sizes]
@@ -78,7 +77,7 @@ class Pyramid(PictureRecipe):
             sum(4 * self.channels * size * size + 45 for size in sizes),
             source.faults["train"],
         )
-        return plan_of(source, {"train": split}, side_files={})
+        return self._plan_of(source, {"train": split})
 
 
 def _make(

@@ -10,8 +10,7 @@ from recordsmith._arrays import Ints
 from recordsmith._dataset.locate import Paths, locate
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.salvage import Salvage
-from recordsmith._engine.chunk import Chunk
-from recordsmith._engine.plan import Plan, Request, Split, sized_shards
+from recordsmith._engine.plan import Chunk, Plan, Request, Split, sized_shards
 from recordsmith._engine.recipe import Recipe
 from recordsmith._errors import UsageError
 from recordsmith._storage import LocalPath

@@ -5,8 +5,12 @@ from contextlib import closing, contextmanager, nullcontext
 
 from recordsmith._engine.transaction.base import Transaction
 from recordsmith._engine.transaction.bucket import BucketTransaction
+from recordsmith._engine.transaction.checkpoint import Checkpoint
 from recordsmith._engine.transaction.folder import FolderTransaction
+from recordsmith._engine.transaction.swap import FinalFile
 from recordsmith._storage import LocalPath, StoragePath
+
+__all__ = ["Checkpoint", "FinalFile", "Transaction", "open_transaction"]
 
 
 @contextmanager
@@ -14,8 +18,6 @@ def open_transaction(root: StoragePath, *, overwrite: bool, dry_run: bool) -> It
     kind: type[Transaction] = (
         FolderTransaction if isinstance(root, LocalPath) else BucketTransaction
     )
-    with (
-        nullcontext() if dry_run else kind.lock(root),
-        closing(kind(root, overwrite, dry_run)) as opened,
-    ):
-        yield opened
+    lock = nullcontext() if dry_run else kind.lock(root)
+    with lock, closing(kind(root, overwrite, dry_run)) as transaction:
+        yield transaction

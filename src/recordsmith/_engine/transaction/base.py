@@ -33,7 +33,12 @@ class Transaction(ABC):
     def __init__(self, root: StoragePath, overwrite: bool, dry_run: bool) -> None:
         self.root, self._overwrite, self._dry_run = root, overwrite, dry_run
         self._just_committed = not dry_run and swap.complete(root)
-        self.manifest = self._load_manifest()
+        try:
+            self.manifest = Manifest.load(root)
+        except DamagedManifestError:
+            if not overwrite:
+                raise
+            self.manifest = None
         note = load_note(root / swap.NOTE)
         self.unfinished: Mapping[str, Any] = note.get("identity", {})
         """The staged work was made with these settings and versions."""
@@ -58,12 +63,11 @@ class Transaction(ABC):
     def open(self, task: Task, keep: int, shared: bool) -> Sink:
         """Write after the first `keep` bytes. Other processes may be writing a `shared` file."""
 
-    @abstractmethod
-    def save_progress(self, task: Task, sink: Sink, checkpoint: Checkpoint, offsets: bytes) -> None:
+    def save_progress(self, task: Task, sink: Sink, done: Checkpoint, offsets: bytes) -> None:  # noqa: B027
         """Let a later run go on from the middle of a file, if the storage allows that."""
 
-    @abstractmethod
-    def free_bytes(self) -> float: ...
+    def free_bytes(self) -> float:
+        return float("inf")
 
     def scratch(self) -> Path:
         """Return a local folder that lasts until `close`."""
@@ -147,14 +151,6 @@ class Transaction(ABC):
         """Do what must last before the first file is opened."""
         note = {"identity": self._identity, "claims": self._claims}
         save_note(self.root / swap.NOTE, note, durable=True)
-
-    def _load_manifest(self) -> Manifest | None:
-        try:
-            return Manifest.load(self.root)
-        except DamagedManifestError:
-            if not self._overwrite:
-                raise
-            return None
 
     def _published(self, by_content: Container[str]) -> dict[str, Checkpoint]:
         notes = load_note(self.root / swap.PUBLISHED)

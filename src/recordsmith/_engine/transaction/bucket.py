@@ -1,6 +1,5 @@
 """A build into a bucket. Renaming there is a copy, so files go straight to their planned names."""
 
-import math
 from collections.abc import Container, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -23,12 +22,6 @@ class BucketTransaction(Transaction):
 
     def open(self, task: Task, keep: int, shared: bool) -> Sink:
         return (self.root / task.name).create(task.size)
-
-    def save_progress(self, task: Task, sink: Sink, checkpoint: Checkpoint, offsets: bytes) -> None:
-        """Do nothing, since an interrupted upload cannot be continued."""
-
-    def free_bytes(self) -> float:
-        return math.inf
 
     def reusable(self, skip: bool, by_content: Container[str]) -> dict[str, Checkpoint]:
         """Leave out each file that another task is about to write over."""

@@ -31,10 +31,10 @@ class FolderTransaction(Transaction):
         path = self.root / task.staged
         return path.create() if shared else path.append(keep)
 
-    def save_progress(self, task: Task, sink: Sink, checkpoint: Checkpoint, offsets: bytes) -> None:
+    def save_progress(self, task: Task, sink: Sink, done: Checkpoint, offsets: bytes) -> None:
         sink.sync()
         (self.root / f"{task.staged}.offsets").save(offsets)
-        self.save_checkpoint(task, checkpoint)
+        self.save_checkpoint(task, done)
 
     def free_bytes(self) -> float:
         return self.root.free_bytes()

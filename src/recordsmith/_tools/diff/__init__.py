@@ -8,9 +8,7 @@ from recordsmith._dataset.locate import Paths, locate
 from recordsmith._dataset.stored import StoredRecords
 from recordsmith._text import counted, printable, some
 from recordsmith._tools.diff.content import contents, first_difference
-from recordsmith._tools.diff.ordered import first_unlike
-from recordsmith._tools.diff.unordered import unmatched
-from recordsmith._tools.splits import chosen_splits
+from recordsmith._tools.diff.search import first_unlike, unmatched
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ def diff(a: Paths, b: Paths, *, unordered: bool = False) -> Diff:
     count.
     """
     left, right = locate(a), locate(b)
-    ours, theirs = chosen_splits(left, None), chosen_splits(right, None)
+    ours, theirs = left.one_or_all(), right.one_or_all()
     if len(ours) == len(theirs) == 1:
         pairs = [(ours[0], theirs[0])]
     elif set(ours) == set(theirs):

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from itertools import chain
 
+from recordsmith._dataset.file import ArrayFile
 from recordsmith._dataset.locate import FileSet, Paths, locate
 from recordsmith._dataset.stored import StoredRecords
 from recordsmith._errors import UsageError
@@ -14,7 +15,6 @@ from recordsmith._tools.inspect import page, text
 from recordsmith._tools.inspect.result import Findings, SplitSummary
 from recordsmith._tools.inspect.tally import Tally
 from recordsmith._tools.sample import Sample
-from recordsmith._tools.splits import chosen_splits, index_columns, is_index
 from recordsmith._tools.values import shortened
 
 _WHOLE_RECORDS, _WHOLE_BYTES = 100_000, 256 << 20
@@ -40,7 +40,7 @@ def inspect(path: Paths, *, split: str | None = None, records: slice | None = No
     if records is not None and not (isinstance(records, slice) and records.step is None):
         raise UsageError(f"records: expected a slice such as slice(0, 3), got {records!r}")
     located = locate(path)
-    samples = {name: Sample(located, name) for name in chosen_splits(located, split)}
+    samples = {name: Sample(located, name) for name in located.one_or_all(split)}
     return summarise(located, samples, records)
 
 
@@ -80,7 +80,7 @@ def _summarise_split(sample: Sample, shown: slice | None) -> SplitSummary:
         bytes=sample.bytes,
         compression="mixed" if mixed else compression,
         compression_type=None if mixed else compression_type(compression),
-        kind="array" if is_index(records) else tally.kind,
+        kind="array" if records.is_array else tally.kind,
         examined=tally.records,
         examined_files=sample.files,
         records_sha256=digest.hexdigest() if whole else None,
@@ -101,6 +101,6 @@ def _shown(records: StoredRecords, wanted: slice) -> Iterator[tuple[int, dict[st
     batches = (stored_records(payloads, schema) for payloads in records.stream(first, stop))
     for row, record in enumerate(chain.from_iterable(batches), first):
         if isinstance(record, bytes):
-            array = is_index(records)
-            record = dict(index_columns(record)) if array else {"payload": record}
+            array = records.is_array
+            record = dict(ArrayFile.columns(record)) if array else {"payload": record}
         yield row, {k: shortened(v, (schema or {}).get(k)) for k, v in sorted(record.items())}

@@ -22,7 +22,6 @@ class FeatureSummary:
     kind: str | None
     """It is `bytes_list`, `float_list`, `int64_list`, `mixed`, or None if no record sets one."""
     records: int
-    """This many records have the key."""
     records_without_kind: int
     """This many of those set no kind. In a feature list, it counts steps."""
     min_values: int
@@ -31,7 +30,6 @@ class FeatureSummary:
     min_steps: int | None
     max_steps: int | None
     value_range: tuple[float, float] | None
-    """Only finite numbers count."""
     value_bytes: Range | None
     images: Images | None
     array: str | None
@@ -62,7 +60,6 @@ class SplitSummary:
     """For a SequenceExample, these are its context."""
     feature_lists: Mapping[str, FeatureSummary]
     label: str | None
-    """`classes` counts the values under this key."""
     classes: Mapping[int, int]
     shown: Mapping[int, Mapping[str, str]]
     """These are the records that were asked for, by number, with their values as text."""

@@ -12,8 +12,7 @@ from recordsmith._dataset.schema import Feature, Schema, has_sequences
 from recordsmith._tfrecord.decode import KINDS, START_OF_STEPS, ParsedFeature
 from recordsmith._tools.examples import runs_of_examples
 from recordsmith._tools.inspect.result import FeatureSummary, Images, Range, RecordKind
-from recordsmith._tools.labels import label_key, labels_in
-from recordsmith._tools.values import shape_text
+from recordsmith._tools.values import array_text, label_key, labels_in
 
 _SMALLEST_PICTURE = 26
 """A value with fewer bytes, such as a word, cannot be a picture."""
@@ -100,9 +99,7 @@ class _FeatureTally:
             value_range=ranges["numbers"],
             value_bytes=ranges["bytes"],
             images=Images(formats, ranges["width"], ranges["height"]) if formats else None,
-            array=f"{feature.dtype} {shape_text(feature.shape)}".strip()
-            if feature and feature.dtype
-            else None,
+            array=array_text(feature) if feature and feature.dtype else None,
         )
 
     def _widen(self, name: str, values: NDArray[Any]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from recordsmith._text import byte_size, counted, printable
 from recordsmith._tools.inspect.result import FeatureSummary, Findings, SplitSummary
-from recordsmith._tools.labels import class_name
+from recordsmith._tools.values import class_name
 
 COLUMNS = ("feature", "type", "values", "present", "content")
 

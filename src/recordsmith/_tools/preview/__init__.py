@@ -13,7 +13,6 @@ from recordsmith._tools.preview.gallery import document, gallery, image
 from recordsmith._tools.preview.sheet import Section, draw_sheet, encoded
 from recordsmith._tools.preview.tiles import tiles_of
 from recordsmith._tools.sample import Sample
-from recordsmith._tools.splits import chosen_splits
 
 _FORMATS = ("png", "gif", "html")
 _MOST = 1000
@@ -23,7 +22,6 @@ _MOST = 1000
 class Preview:
     out: str | None
     format: str
-    """It is `png`, `gif` or `html`."""
     records: Mapping[str, int]
     """This many records of each split are pictured."""
     content: InitVar[bytes]
@@ -62,7 +60,7 @@ def preview(
         raise UsageError(f"--count: expected a number from 1 to {_MOST:,}, got {count!r}")
     located = locate(path)
     names = located.manifest.class_names if located.manifest else ()
-    samples = {name: Sample(located, name) for name in chosen_splits(located, split)}
+    samples = {name: Sample(located, name) for name in located.one_or_all(split)}
     tiles = {name: tiles_of(each, names, count, format != "png") for name, each in samples.items()}
 
     if format == "html":

@@ -48,7 +48,8 @@ def _frames(key: str, record: Mapping[str, Any], feature: Feature) -> Frames:
     if (files := list(_strings(value))) and _imaging.probe(files[0]):
         return [_imaging.decode(file) for file in files]
     if len(files) == 1:
-        readings = [np.frombuffer(files[0], t) for t in _RAW_TYPES if _divides(t, len(files[0]))]
+        types = [each for each in map(np.dtype, _RAW_TYPES) if len(files[0]) % each.itemsize == 0]
+        readings = [np.frombuffer(files[0], each) for each in types]
     else:
         readings = [value] if isinstance(value, np.ndarray) else []
     for shape in _shapes(key, record, [len(numbers) for numbers in readings]):
@@ -56,10 +57,6 @@ def _frames(key: str, record: Mapping[str, Any], feature: Feature) -> Frames:
             if len(numbers) == math.prod(shape) and (frames := _split(numbers.reshape(shape))):
                 return frames
     return []
-
-
-def _divides(dtype: str, size: int) -> bool:
-    return size % np.dtype(dtype).itemsize == 0
 
 
 def _strings(value: Any) -> Iterator[bytes]:

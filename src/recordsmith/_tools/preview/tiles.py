@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from recordsmith._dataset.file import ArrayFile
 from recordsmith._dataset.schema import Schema
 from recordsmith._text import printable
 from recordsmith._tools.examples import Record, stored_records
-from recordsmith._tools.labels import class_name, label_key, labels_in
 from recordsmith._tools.preview.find import Frames, pictures_in
 from recordsmith._tools.sample import Sample
-from recordsmith._tools.splits import index_columns, is_index
+from recordsmith._tools.values import class_name, label_key, labels_in
 
 BACKGROUND = (255, 255, 255)
 
@@ -48,7 +48,7 @@ def _tiles(sample: Sample, names: Sequence[str], count: int, moving: bool) -> It
     schema = sample.records.schema
     for rows, payloads in sample.take(count):
         for at, record in enumerate(stored_records(payloads, schema)):
-            if is_index(sample.records) and isinstance(record, bytes):
+            if sample.records.is_array and isinstance(record, bytes):
                 pictures, caption = [[_shifts(record)]], "shifts"
             else:
                 pictures, caption = _contents(record, schema or {}, names)
@@ -69,7 +69,7 @@ def _contents(record: Record, schema: Schema, names: Sequence[str]) -> tuple[lis
 
 def _shifts(row: bytes) -> NDArray[np.uint8]:
     """Picture how often each shift occurs in a row of an index, with h downwards."""
-    columns = index_columns(row)
+    columns = ArrayFile.columns(row)
     h, w = (columns[axis].clip(0, 1000) for axis in "hw")
     counts = np.zeros((h.max() + 1, w.max() + 1, 1), np.int64)
     np.add.at(counts, (h, w), 1)

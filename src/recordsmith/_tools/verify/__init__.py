@@ -3,10 +3,10 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from recordsmith._dataset.locate import FileSet, Paths, locate
+from recordsmith._dataset.locate import FileSet, Paths, as_list, locate
 from recordsmith._dataset.manifest import MANIFEST
 from recordsmith._storage import storage_path
 from recordsmith._storage.system import available_cores
@@ -55,12 +55,9 @@ def verify(path: Paths, *, deep: bool = False) -> Verification:
 
 def _data_sets(path: Paths) -> list[list[str]]:
     """Put each folder with a manifest into a group of its own, and all other paths into one."""
-    given = (
-        [path] if isinstance(path, str | os.PathLike) or not isinstance(path, Iterable) else path
-    )
     ours: list[list[str]] = []
     others: list[str] = []
-    for each in given:
+    for each in as_list(path):
         if (storage_path(each) / MANIFEST).size() is None:
             others.append(os.fspath(each))
         else:
@@ -84,7 +81,7 @@ def _check_all(located: FileSet, deep: bool) -> list[FileReport]:
 def _notices(located: FileSet, checked: Sequence[FileReport], deep: bool) -> Iterator[str]:
     if empty := [str(each.file.path) for each in checked if not (each.records or each.problems)]:
         yield f"no records in {counted(len(empty), 'file')}: {some(empty, 3)}"
-    if deep and (opaque := [str(each.file.path) for each in checked if each.opaque]):
+    if deep and (opaque := [str(each.file.path) for each in checked if each.not_examples]):
         yield f"no Examples, so nothing to decode, in {some(opaque, 3)}"
     if located.ignored:
         yield f"not record files, so not checked: {some(located.ignored)}"

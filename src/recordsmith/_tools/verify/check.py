@@ -4,7 +4,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 
 from recordsmith._dataset.file import ArrayFile, RecordFile
-from recordsmith._dataset.hashed import HashedFile
+from recordsmith._dataset.filehash import HashedFile
 from recordsmith._dataset.locate import FileSet
 from recordsmith._errors import Error
 from recordsmith._text import counted
@@ -25,9 +25,7 @@ class FileReport:
     file: RecordFile
     records: int = 0
     compression_type: str | None = None
-    """It is None unless this is a record file."""
-    opaque: bool = False
-    """The records are not Examples."""
+    not_examples: bool = False
     needs_rescue: bool = False
     problems: list[Problem] = field(default_factory=list)
     unlisted: int = 0
@@ -92,7 +90,7 @@ class Checker:
         for block in reader.rescue(lose):
             if self.deep and not checked.records:
                 schema = schema_to_check(self.located.manifest, split, block.payloads)
-                checked.opaque = schema is None
+                checked.not_examples = schema is None
             for row, reason in () if schema is None else bad_values(block.payloads, schema):
                 record = None if checked.needs_rescue else checked.records + row
                 checked.add(reason, record, int(block.offsets[row]))

@@ -4,6 +4,9 @@ import sys
 from concurrent.futures import CancelledError
 from typing import Any, Self
 
+from recordsmith._engine.progress import new_bar
+from recordsmith._text import byte_size
+
 _LEAST_FOR_BAR = 64 << 20
 
 
@@ -14,19 +17,10 @@ class Meter:
 
     def __enter__(self) -> Self:
         if self._total >= _LEAST_FOR_BAR and sys.stderr.isatty():
-            from rich import console, progress
-
-            self._bar = progress.Progress(
-                "verifying",
-                progress.BarColumn(bar_width=20),
-                progress.DownloadColumn(),
-                progress.TimeRemainingColumn(compact=True),
-                console=console.Console(stderr=True),
-                transient=True,
-                refresh_per_second=5,
-                redirect_stdout=False,
+            self._bar = new_bar(
+                lambda task: f"{byte_size(task.completed)} of {byte_size(task.total)}"
             )
-            self._task = self._bar.add_task("", total=self._total)
+            self._task = self._bar.add_task("verifying", total=self._total)
             self._bar.start()
         return self
 
