@@ -10,6 +10,12 @@ def printable(text: str | bytes) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def brief(value: object) -> str:
+    """Show a wrong argument: a number or a short text as it is, and all else by its type."""
+    plain = isinstance(value, int | float | str | bytes | None) and len(repr(value)) < 80
+    return repr(value) if plain else f"a {type(value).__name__}"
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     """Give text such as "1 file" and "1,024 files"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

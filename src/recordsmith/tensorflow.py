@@ -28,6 +28,8 @@ _Tensors = dict[str, Any]
 
 _TYPES = {None: tf.string, "bytes": tf.string, "float": tf.float32, "int64": tf.int64}
 _MOST_PARSED_AT_ONCE = 512
+_ENOUGH_FILES = 64
+"""With fewer files, there may be fewer than workers, so workers share blocks of records."""
 _SMALL = 1 << 14
 """Pictures and tensors of up to so many numbers are decoded a batch at a time."""
 _plain_python = tf.autograph.experimental.do_not_convert
@@ -43,12 +45,14 @@ def load(path: Paths, split: str | None = None, *, decode: bool = True) -> tf.da
     name, rows = parse_split(split)
     data = open_dataset(path, name)
     records = cast(StoredRecords, data._records)
-    if records.files and not records.files[0].listed:
+    if not records.declared:
         counts, schema = _survey(data, records)
     else:
         counts, schema = [file.count for file in records.files], records.schema
     wanted = range(sum(counts))[rows or slice(None)]
     dataset = _payloads(records.files, counts, wanted)
+    if len(records.files) < _ENOUGH_FILES:
+        dataset = _shardable(dataset, len(wanted))
     if schema:
         if not decode:
             schema = {key: feature.undecoded for key, feature in schema.items()}
@@ -99,16 +103,29 @@ def _payloads(files: Sequence[RecordFile], counts: list[int], wanted: range) -> 
     )
 
 
+def _shardable(payloads: tf.data.Dataset, count: int) -> tf.data.Dataset:
+    """Make TensorFlow's auto-sharding deal out blocks of records, as it would deal out files.
+
+    It shards the input of the last `flat_map` that holds a file reader, so this one holds an empty
+    reader. Sharding by data would instead have each worker decode everything, after any shuffle.
+    """
+    size = min(max(count // 1024, 1), _MOST_PARSED_AT_ONCE)
+
+    def records(block: tf.Tensor) -> tf.data.Dataset:
+        nothing = tf.data.TFRecordDataset(tf.constant([], tf.string))
+        return tf.data.Dataset.from_tensor_slices(block).concatenate(nothing)
+
+    return payloads.batch(size).flat_map(_plain_python(records))
+
+
 def _address(path: StoragePath) -> bytes:
-    if isinstance(path, LocalPath):
-        return os.fsencode(path.path)
-    scheme = str(path).partition("://")[0]
-    if scheme not in tf.io.gfile.get_registered_schemes():
+    scheme = path.absolute.partition("://")[0]
+    if not isinstance(path, LocalPath) and scheme not in tf.io.gfile.get_registered_schemes():
         raise Error(
             f"TensorFlow reads {path} itself, and has no file system for {scheme}://. "
             "Import a plug-in that adds one, or copy the data set to a local folder."
         )
-    return str(path).encode()
+    return os.fsencode(path.absolute)
 
 
 def _parsed(payloads: tf.data.Dataset, schema: Schema, batch: int) -> tf.data.Dataset:

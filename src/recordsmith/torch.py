@@ -1,8 +1,11 @@
 """Data sets for PyTorch's `DataLoader`, over files or over a recipe's `open`."""
 
+import inspect
 import operator
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,11 @@ from recordsmith._errors import UsageError
 from recordsmith._random import permute
 
 __all__ = ["Dataset", "Stream"]
+
+_SAMPLER_WARNING = (
+    "a sampler chooses the order, and with shuffle=True each index is another record in each "
+    "epoch. If the sampler keeps some indices apart, such as for validation, drop shuffle=True."
+)
 
 
 class _Epochs:
@@ -48,9 +56,6 @@ class _Epochs:
         """With `shuffle=True`, choose that epoch's order. Call it before the epoch's loop."""
         self._epoch.fill_(operator.index(epoch))
 
-    def _epoch_seed(self) -> int | None:
-        return epoch_seed(self._seed, int(self._epoch)) if self._shuffle else None
-
     def _transformed(self, records: Iterator[Any]) -> Iterator[Any]:
         # Not `map`, which would take a transform's StopIteration for the end of the records.
         return records if self._transform is None else (self._transform(one) for one in records)
@@ -60,22 +65,49 @@ class Dataset(_Epochs, torch_data.Dataset[Any]):
     """A map-style data set, whose item `i` is `transform(data[i])`.
 
     With `shuffle=True` the items are in a random order that follows from `seed` and the epoch.
-    Unlike a sampler's, that order takes no memory.
+    Unlike a sampler's, that order takes no memory. Under a `Subset`, as from `random_split`, the
+    order stays that of epoch 0, so that the subset keeps its records.
     """
 
     def __len__(self) -> int:
         return self._count
 
     def __getitem__(self, index: int) -> Any:
-        return self.__getitems__([index])[0]
+        return (self._items([index]) if self._overridden() else self.__getitems__([index]))[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
-        if (order := self._epoch_seed()) is not None and self._count:
+        return [self[index] for index in indices] if self._overridden() else self._items(indices)
+
+    def _overridden(self) -> bool:
+        """Tell whether a subclass has its own `__getitem__`, which a `DataLoader` would bypass."""
+        own = type(self)
+        return (
+            own.__getitem__ is not Dataset.__getitem__ and own.__getitems__ is Dataset.__getitems__
+        )
+
+    def _items(self, indices: Sequence[int]) -> list[Any]:
+        if self._shuffle and self._count:
             rows = np.array([operator.index(index) for index in indices], np.int64)
-            inside = (-self._count <= rows) & (rows < self._count)  # `_take` refuses the others
+            epoch = int(self._epoch)
+            if epoch and _called_by_subset():
+                epoch = 0
+            elif epoch and (np.diff(rows) < 0).sum() > 1:
+                warnings.warn(_SAMPLER_WARNING, stacklevel=1)
+            inside = (-self._count <= rows) & (rows < self._count)  # `_take` refuses the others.
+            order = epoch_seed(self._seed, epoch)
             rows[inside] = permute(order, rows[inside] % self._count, self._count)
             indices = rows.tolist()
         return list(self._transformed(iter(self._data._take(indices))))
+
+
+def _called_by_subset() -> bool:
+    """A `Subset` holds bare indices and never tells its data set, so only the stack shows it."""
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        indexing = frame.f_code.co_name in ("__getitem__", "__getitems__")
+        if indexing and isinstance(frame.f_locals.get("self"), torch_data.Subset):
+            return True
+    return False
 
 
 class Stream(_Epochs, torch_data.IterableDataset[Any]):
@@ -99,7 +131,11 @@ class Stream(_Epochs, torch_data.IterableDataset[Any]):
         world_size: int | None = None,
     ) -> None:
         self._given = rank is not None or world_size is not None
-        if self._given and (rank is None or world_size is None or not 0 <= rank < world_size):
+        if self._given and not (
+            isinstance(rank, Integral)
+            and isinstance(world_size, Integral)
+            and 0 <= int(rank) < int(world_size)
+        ):
             raise UsageError(
                 f"got rank={rank} and world_size={world_size}. "
                 "Give both, with 0 <= rank < world_size, or neither."
@@ -127,4 +163,5 @@ class Stream(_Epochs, torch_data.IterableDataset[Any]):
         return self._known_rank
 
     def _sampler(self) -> Sampler:
-        return Sampler(self._epoch_seed(), *self._rank(), self._even)
+        seed = epoch_seed(self._seed, int(self._epoch)) if self._shuffle else None
+        return Sampler(seed, *self._rank(), self._even)

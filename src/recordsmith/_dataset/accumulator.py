@@ -82,7 +82,8 @@ def merge(*schemas: Schema) -> Schema:
             if a.encoding or b.encoding:
                 advice = (
                     "Arrays under one key need one type, and may differ in one axis only: "
-                    "pad them, or flatten them and store the shape under a key of its own."
+                    "pad them, flatten them and store the shape under a key of its own or, if they "
+                    "are pictures, name the key in pictures=."
                 )
             raise Error(
                 f"{key!r} is {_named(a)} in one record and {_named(b)} in another. {advice}"
@@ -92,5 +93,5 @@ def merge(*schemas: Schema) -> Schema:
 
 def _named(feature: Feature) -> str:
     if feature.encoding:
-        return f"a {feature.dtype} array of shape {feature.shape}"
+        return f"a {feature.dtype or 'uint8'} array of shape {feature.shape}"
     return feature.kind or "an empty list"

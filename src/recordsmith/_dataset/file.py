@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._dataset.manifest import FileEntry
-from recordsmith._dataset.offsets import Offsets, read_offsets, stride_for
+from recordsmith._dataset.filehash import hash_of
+from recordsmith._dataset.manifest import FileEntry, Manifest, SplitEntry
+from recordsmith._dataset.offsets import FOLDER, Offsets, read_offsets, stride_for
 from recordsmith._errors import Error
 from recordsmith._storage import StoragePath
 from recordsmith._tfrecord.deflate import Compression
@@ -24,11 +25,33 @@ _SEEK_POINTS = 2048
 
 @dataclass(frozen=True)
 class ManifestListing:
-    """What a manifest says about a file, and where the file's offsets are stored."""
+    """What a manifest says about a file."""
 
+    folder: StoragePath
+    manifest: Manifest
+    split_name: str
     entry: FileEntry
-    compression: Compression
-    offsets: StoragePath
+
+    @property
+    def path(self) -> StoragePath:
+        return self.folder / self.entry.name
+
+    @property
+    def split(self) -> SplitEntry:
+        return self.manifest.splits[self.split_name]
+
+    @property
+    def offsets(self) -> StoragePath:
+        return self.folder / FOLDER / self.entry.hash
+
+    @property
+    def has_unnamed_labels(self) -> bool:
+        schema = self.split.schema or {}
+        return not self.manifest.class_names and any(each.label for each in schema.values())
+
+    def is_intact(self) -> bool:
+        size = self.entry.size
+        return self.path.size() == size and hash_of(self.path, size) == self.entry.hash
 
 
 class RecordFile:
@@ -37,7 +60,7 @@ class RecordFile:
     def __init__(
         self, path: StoragePath, size: int | None, listed: ManifestListing | None = None
     ) -> None:
-        self.path, self.listed = path.pinned(), listed
+        self.path, self.listed = path.pinned(listed.is_intact if listed else None), listed
         self.missing, self.size = size is None, size or 0
         self.seek_points = SeekPoints(most=2)
         self._sniffed: Compression | None = None
@@ -52,7 +75,7 @@ class RecordFile:
     @property
     def compression(self) -> Compression:
         if self.listed:
-            return self.listed.compression
+            return self.listed.manifest.compression
         # Not a cached_property, whose lock a fork could inherit from the thread that reads ahead.
         self._sniffed = self._sniffed or sniff(self.path, self.size)[0]
         return self._sniffed

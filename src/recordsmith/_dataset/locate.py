@@ -1,16 +1,17 @@
-"""From what the user names (a folder, files, globs) to splits of record files."""
+"""Finding the record files in what a user names: folders, files and globs."""
 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import takewhile
 from typing import Any
 
-from recordsmith._dataset import offsets
 from recordsmith._dataset.file import ArrayFile, ManifestListing, RecordFile
-from recordsmith._dataset.manifest import MANIFEST, PRIVATE, FileEntry, Manifest
+from recordsmith._dataset.fileset import FileSet
+from recordsmith._dataset.leftovers import series_of
+from recordsmith._dataset.manifest import MANIFEST, PRIVATE, Manifest
 from recordsmith._errors import Error, UsageError
 from recordsmith._storage import PathLike, StoragePath, storage_path
 from recordsmith._text import counted, some
@@ -23,140 +24,41 @@ _RECORD_NAME = re.compile(r"(\.(tfr|tfrec|tfrecords?|records?)(\.gz|\.z)?|\d-of-
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train|test|eval|dev|validation|valid|val)(?![a-z])")
 
 
-@dataclass(frozen=True)
-class FileSet:
-    """Record files by split. Nothing here has been read yet, and listed files may be missing."""
-
-    shown: str
-    splits: Mapping[str, Sequence[RecordFile]]
-    manifest: Manifest | None = None
-    """If all the files are listed in one. Then the splits are among its own."""
-    gaps: Sequence[tuple[str, str]] = ()
-    """For each `-of-` series that lacks files, the first one's name and a sentence."""
-    ignored: Sequence[str] = ()
-    """Files in the folder or glob that hold no records."""
-
-    @property
-    def files(self) -> list[RecordFile]:
-        return [file for files in self.splits.values() for file in files]
-
-    def choose(self, name: str | None) -> str:
-        """Check a split's name, which may be left out if there is only one."""
-        names = list(self.splits)
-        if name is None and len(names) > 1:
-            raise Error(f"{self.shown} has the splits {some(names, 20)}; choose one with split=")
-        if name is not None and name not in names:
-            raise Error(f"{self.shown} has no split {name!r}; it has {some(names, 20)}")
-        return name or names[0]
-
-    def one_or_all(self, name: str | None = None) -> list[str]:
-        return (
-            [self.choose(name)] if name else sorted(self.splits, key=lambda each: each != "train")
-        )
-
-    def require_records(self) -> None:
-        if any(isinstance(file, ArrayFile) for file in self.files):
-            raise Error(f"{self.shown} holds arrays, not records; read them with np.memmap")
-
-
-def as_list(given: Paths) -> list[Any]:
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+def each_path(given: Paths) -> Iterable[Any]:
+    return given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
 
 
 def locate(given: Paths, exclude: StoragePath | None = None) -> FileSet:
-    """A folder has splits, by its manifest or by its files' names. Other files are one split."""
-    if not (paths := [storage_path(path) for path in as_list(given)]):
+    """A file has the split that its manifest gives it. Other files go by their names."""
+    if not (paths := [storage_path(path) for path in each_path(given)]):
         raise UsageError("no path was given")
     shown = some(list(map(str, paths)), 3)
-    if len(paths) == 1 and paths[0].name == MANIFEST:
-        paths = [paths[0].parent]
+    paths = [path.parent if path.name == MANIFEST else path for path in paths]
     if len(paths) == 1 and (manifest := Manifest.load(paths[0])):
-        return FileSet(shown, _listed_splits(paths[0], manifest), manifest)
+        splits = listed_splits(paths[0], manifest)
+        files = [file for split in splits.values() for file in split]
+        return FileSet(shown=shown, files=files, splits=splits, manifest=manifest)
 
-    found: list[tuple[str, StoragePath, int]] = []
-    ignored: list[str] = []
+    search = _Search(exclude)
     for path in paths:
-        if (size := path.size()) is not None:
-            found.append((path.name, path, size))
-            continue
-        before = len(found)
-        for name, member, size in _members(path, exclude):
-            if _holds_records(member, size):
-                found.append((name, member, size))
-            else:
-                ignored.append(str(member))
-        if len(found) == before:
-            raise Error(f"no record files in {path}" + (f", only {some(ignored)}" * bool(ignored)))
-
-    gaps = tuple(_gaps([path for _, path, _ in found], explicit=len(paths) == len(found) == 1))
-    if listed := _as_listed(found):
-        return FileSet(shown, *listed, gaps, ignored)
-    splits = defaultdict(list)
-    words = [_SPLIT_WORD.findall(name.lower()) for name, _, _ in found]
-    by_name = len(paths) == 1 and bool(paths[0].children())
-    for word, (_, path, size) in zip(words, found, strict=True):
-        split = (word[-1] if word else "other") if by_name and any(words) else "train"
-        splits[split].append(RecordFile(path, size))
-    return FileSet(shown, dict(splits), None, gaps, ignored)
+        search.add(path)
+    files = search.files
+    folder = paths[0] if len(paths) == 1 and paths[0].children() else None
+    manifests = {file.listed and file.listed.folder for file in files}
+    found = [file.path for file in files if not file.missing and file.path not in search.whole]
+    return FileSet(
+        shown=shown,
+        files=files,
+        splits=_by_split(files, folder),
+        manifest=files[0].listed.manifest if files[0].listed and len(manifests) == 1 else None,
+        picked=not folder,
+        gaps=tuple(_gaps(found)) if paths != found[:1] else (),
+        ignored=search.ignored,
+        leftovers=search.leftovers,
+    )
 
 
-def _listed_splits(folder: StoragePath, manifest: Manifest) -> dict[str, list[RecordFile]]:
-    sizes = cache(lambda parent: parent.children())
-    return {
-        name: [
-            _listed(folder, manifest, entry, sizes(path.parent).get(path.name))
-            for entry in split.files
-            for path in [folder / entry.name]
-        ]
-        for name, split in manifest.splits.items()
-    }
-
-
-def _listed(
-    folder: StoragePath, manifest: Manifest, entry: FileEntry, size: int | None
-) -> RecordFile:
-    listing = ManifestListing(entry, manifest.compression, folder / offsets.FOLDER / entry.hash)
-    return (RecordFile if manifest.tfrecord else ArrayFile)(folder / entry.name, size, listing)
-
-
-def _members(
-    path: StoragePath, exclude: StoragePath | None
-) -> Iterator[tuple[str, StoragePath, int]]:
-    """The files under a folder, or those that a glob matches, each once, with a relative name."""
-    if not (matches := [path] if path.children() else path.glob()):
-        raise Error(f"no such file or folder: {path}")
-    walked = {exclude.resolved()} if exclude else set()
-    seen, real = set(), cache(lambda folder: folder.resolved())
-    for match in matches:
-        size = match.size()
-        for found in _walk(match, "", walked) if size is None else [(match.name, match, size)]:
-            if (where := (real(found[1].parent), found[1].name)) not in seen:
-                seen.add(where)
-                yield found
-
-
-def _walk(
-    folder: StoragePath, prefix: str, walked: set[StoragePath]
-) -> Iterator[tuple[str, StoragePath, int]]:
-    if folder.resolved() in walked:
-        return
-    walked.add(folder.resolved())
-    children = folder.children()
-    if PRIVATE in children and MANIFEST not in children:
-        raise Error(
-            f"{folder} is unfinished: it has no {MANIFEST}. "
-            "Run the same build command again to finish it."
-        )
-    for name in sorted(children, key=os.fsencode):
-        if name.startswith("."):
-            continue
-        if (size := children[name]) is not None:
-            yield prefix + name, folder / name, size
-        else:
-            yield from _walk(folder / name, f"{prefix}{name}/", walked)
-
-
-def _holds_records(path: StoragePath, size: int) -> bool:
+def holds_records(path: StoragePath, size: int) -> bool:
     """A file named like a record file is never passed over, so that damage cannot hide it."""
     if _RECORD_NAME.search(path.name):
         return True
@@ -166,34 +68,151 @@ def _holds_records(path: StoragePath, size: int) -> bool:
         return False
 
 
-def _as_listed(
-    found: list[tuple[str, StoragePath, int]],
-) -> tuple[dict[str, list[RecordFile]], Manifest] | None:
-    """The files with their manifest, if they all belong to one split of a data set of ours."""
-    first = found[0][1]
-    for folder in (first.parent, first.parent.parent):
-        try:
-            manifest = Manifest.load(folder)
-        except Error:  # the user named the files, not this
-            continue
-        for name, split in manifest.splits.items() if manifest else ():
-            entries = {folder / entry.name: entry for entry in split.files}
-            if manifest and all(path in entries for _, path, _ in found):
-                files = [_listed(folder, manifest, entries[p], n) for _, p, n in found]
-                return {name: files}, manifest
-    return None
+class _Search:
+    """Collects record files in order, each with the listing of the manifest above it, if any."""
+
+    def __init__(self, exclude: StoragePath | None) -> None:
+        self.files: list[RecordFile] = []
+        self.ignored: list[str] = []
+        self.leftovers: list[str] = []
+        self.whole: set[StoragePath] = set()
+        """These files came with their whole data set, whose manifest tells if one is missing."""
+        self._exclude = {exclude.resolved()} if exclude else set()
+        self._real, self._catalogue = cache(lambda folder: folder.resolved()), cache(_catalogue)
+
+    def add(self, path: StoragePath) -> None:
+        if (size := path.size()) is not None:
+            self._add_file(path, size)
+            return
+        if not (matches := [path] if path.children() else path.glob()):
+            raise Error(f"no such file or folder: {path}")
+        before = len(self.files)
+        self._walked, self._seen = set(self._exclude), set[tuple[StoragePath, str]]()
+        for match in matches:
+            self._visit(match, match.size(), named=match is path)
+        if len(self.files) == before:
+            only = f", only {some(self.ignored)}" if self.ignored else ""
+            raise Error(f"no record files in {path}{only}")
+
+    def _visit(self, path: StoragePath, size: int | None, named: bool = False) -> None:
+        if size is None:
+            self._walk(path, named)
+        elif self._is_new(path):
+            if holds_records(path, size):
+                self._add_file(path, size)
+            else:
+                self.ignored.append(str(path))
+
+    def _walk(self, folder: StoragePath, named: bool) -> None:
+        if self._real(folder) in self._walked:
+            return
+        self._walked.add(self._real(folder))
+        children = folder.children()
+        manifest = Manifest.load(folder) if MANIFEST in children else None
+        if manifest and (manifest.tfrecord or named):
+            for split in listed_splits(folder, manifest).values():
+                self.files += [file for file in split if self._is_new(file.path)]
+                self.whole.update(file.path for file in split)
+            return
+        if PRIVATE in children and not manifest:
+            raise _no_manifest(folder)
+        for name in sorted(children, key=os.fsencode):
+            if not name.startswith("."):
+                self._visit(folder / name, children[name])
+
+    def _is_new(self, path: StoragePath) -> bool:
+        count = len(self._seen)
+        self._seen.add((self._real(path.parent), path.name))
+        return len(self._seen) > count
+
+    def _add_file(self, path: StoragePath, size: int) -> None:
+        folder, name = path.parent, path.name
+        while True:
+            listings, series = self._catalogue(folder)
+            if name in listings:
+                self.files.append(_listed_file(listings[name], size))
+                return
+            if series_of(name) in series:
+                self.leftovers.append(str(path))
+            if listings or folder == folder.parent:
+                self.files.append(RecordFile(path, size))
+                return
+            folder, name = folder.parent, f"{folder.name}/{name}"
 
 
-def _gaps(paths: list[StoragePath], explicit: bool) -> Iterator[tuple[str, str]]:
+def _catalogue(folder: StoragePath) -> tuple[dict[str, ManifestListing], set[str]]:
+    """Return what a folder's manifest lists, by name, and the series of those names."""
+    try:
+        manifest = Manifest.load(folder)
+    except Error:  # The user named the files, and not this manifest.
+        manifest = None
+    listings = {each.entry.name: each for each in _listings(folder, manifest)} if manifest else {}
+    return listings, set(map(series_of, listings))
+
+
+def _listings(folder: StoragePath, manifest: Manifest) -> Iterator[ManifestListing]:
+    for name, split in manifest.splits.items():
+        yield from (ManifestListing(folder, manifest, name, entry) for entry in split.files)
+
+
+def listed_splits(folder: StoragePath, manifest: Manifest) -> dict[str, list[RecordFile]]:
+    sizes = cache(lambda parent: parent.children())
+    splits: dict[str, list[RecordFile]] = {name: [] for name in manifest.splits}
+    for listing in _listings(folder, manifest):
+        size = sizes(listing.path.parent).get(listing.path.name)
+        splits[listing.split_name].append(_listed_file(listing, size))
+    return splits
+
+
+def _listed_file(listing: ManifestListing, size: int | None) -> RecordFile:
+    return (RecordFile if listing.manifest.tfrecord else ArrayFile)(listing.path, size, listing)
+
+
+def _no_manifest(folder: StoragePath) -> Error:
+    private = (folder / PRIVATE).children()
+    if "published.json" in private and "staging" not in private:
+        return Error(
+            f"{folder} has lost its {MANIFEST}, so it counts as unfinished. Run the same build "
+            f"command again to make it anew, or remove {PRIVATE} to read the files as they are."
+        )
+    return Error(
+        f"{folder} is unfinished: it has no {MANIFEST}. "
+        "Run the same build command again to finish it."
+    )
+
+
+def _by_split(
+    files: Sequence[RecordFile], folder: StoragePath | None
+) -> dict[str, list[RecordFile]]:
+    """Picked files with no manifest are `train`, unless names set some apart from the others."""
+    names = [file.path.absolute.split("/") for file in files]
+    folders = [folder.absolute.rstrip("/").split("/")] if folder else [each[:-1] for each in names]
+    shared = sum(
+        1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))
+    )
+    words = [_SPLIT_WORD.findall("/".join(parts[shared:]).lower())[-1:] for parts in names]
+    own = [
+        [f.listed.split_name] if f.listed else word for f, word in zip(files, words, strict=True)
+    ]
+    distinct = {name for each in own for name in each}
+    by_name = folder or any(file.listed for file in files) or distinct > {"train"}
+    splits = defaultdict(list)
+    for file, split in zip(files, own, strict=True):
+        unnamed = "other" if folder and distinct else "train"
+        splits[split[0] if split and by_name else unnamed].append(file)
+    return dict(splits)
+
+
+def _gaps(paths: Sequence[StoragePath]) -> Iterator[tuple[str, str]]:
     series: dict[tuple[StoragePath, str, str, str], dict[int, int]] = defaultdict(dict)
-    for path in () if explicit else paths:
+    for path in paths:
         if match := _SHARD.fullmatch(path.name):
             series[path.parent, match[1], match[3], match[4]][int(match[2])] = len(match[2])
     for (folder, start, total, end), present in series.items():
-        first = int(int(total) in present and 0 not in present)  # some writers count from 1
+        first = int(int(total) in present and 0 not in present)  # Some writers count from 1.
         digits, there = min(present.values()), folder.children()
         left_out = (n for n in range(first, first + int(total)) if n not in present)
         names = (f"{start}{n:0{digits}}-of-{total}{end}" for n in left_out)
         if absent := [name for name in names if name not in there]:
-            others = f", as are {counted(len(absent) - 1, 'more shard')}" * (len(absent) > 1)
-            yield absent[0], f"the shard is missing{others}"
+            more = f", as are {counted(len(absent) - 1, 'more shard')}" if absent[1:] else ""
+            yield absent[0], f"the shard is missing{more}"

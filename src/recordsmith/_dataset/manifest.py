@@ -2,13 +2,16 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import NoneType
 from typing import Any, Self
 
-from recordsmith._dataset.schema import Schema, schema_from_json, schema_to_json
+from recordsmith._dataset.schema import Schema, schema_from_json, schema_to_json, typed
 from recordsmith._errors import Error
 from recordsmith._storage import StoragePath
+from recordsmith._text import printable
 from recordsmith._tfrecord.deflate import Compression, checked_compression
 
 MANIFEST = "recordsmith.json"
@@ -36,6 +39,12 @@ class FileEntry:
     size: int
     hash: str
 
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[0-9a-f]{32}", self.hash):
+            raise ValueError(f"{typed(self.name, str)} has no valid hash")
+        if not 0 < typed(self.records, int) < 2**62 or not 0 < typed(self.size, int) < 2**62:
+            raise ValueError(f"{self.name} cannot hold {self.records} records in {self.size} bytes")
+
 
 @dataclass(frozen=True)
 class SplitEntry:
@@ -49,6 +58,21 @@ class SplitEntry:
     @property
     def records(self) -> int:
         return sum(file.records for file in self.files)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        split = cls(
+            typed(data["fingerprint"], str, NoneType),
+            {name: typed(version, str) for name, version in data["versions"].items()},
+            schema_from_json(data["schema"]),
+            tuple(FileEntry(**file) for file in typed(data["files"], list)),
+            tuple(
+                Skipped(*_strings([s["path"], s["reason"]])) for s in typed(data["skipped"], list)
+            ),
+        )
+        if (claimed := typed(data["records"], int)) != split.records:
+            raise ValueError(f"a split has {claimed:,} records, but its files {split.records:,}")
+        return split
 
 
 @dataclass(frozen=True)
@@ -88,7 +112,7 @@ class Manifest:
             return None
         try:
             data = json.loads(stored)
-            if data["format"] > FORMAT:
+            if typed(data["format"], int) > FORMAT:
                 raise Error(
                     f"{path} has format version {data['format']}, and this recordsmith reads up "
                     f"to version {FORMAT}. Upgrade recordsmith."
@@ -96,34 +120,35 @@ class Manifest:
             return cls._from_json(data)
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
             raise DamagedManifestError(
-                f"{path} is damaged ({type(error).__name__}: {error!s:.200}). Build again with "
-                f"--overwrite, or remove it and {PRIVATE} to read the record files as they are."
+                f"{path} is damaged ({type(error).__name__}: {printable(str(error)):.200}). Build "
+                f"again with --overwrite, or remove it and {PRIVATE} to read the files as they are."
             ) from None
 
     @classmethod
     def _from_json(cls, data: dict[str, Any]) -> Self:
         manifest = cls(
-            str(data["recipe"]),
-            dict(data["options"]),
-            checked_compression(data["compression"]),
-            bool(data["tfrecord"]),
-            tuple(map(str, data["class_names"])),
-            {
-                name: SplitEntry(
-                    split["fingerprint"],
-                    split["versions"],
-                    schema_from_json(split["schema"]),
-                    tuple(FileEntry(**file) for file in split["files"]),
-                    tuple(Skipped(**each) for each in split["skipped"]),
-                )
-                for name, split in data["splits"].items()
-            },
-            tuple(data["extras"]),
+            typed(data["recipe"], str),
+            typed(data["options"], dict),
+            checked_compression(typed(data["compression"], str)),
+            typed(data["tfrecord"], bool),
+            _strings(data["class_names"]),
+            {name: SplitEntry.from_json(split) for name, split in data["splits"].items()},
+            _strings(data["extras"]),
         )
-        for name in manifest.names:
+        names = [
+            *manifest.extras,
+            *(f.name for each in manifest.splits.values() for f in each.files),
+        ]
+        if not manifest.splits or len(set(names)) < len(names):
+            raise ValueError("it lists a file twice" if manifest.splits else "it has no split")
+        for name in names:
             if not is_safe_name(name):
                 raise ValueError(f"{name!r} lies outside the data set")
         return manifest
+
+
+def _strings(values: Any) -> tuple[str, ...]:
+    return tuple(typed(value, str) for value in typed(values, list))
 
 
 def is_safe_name(name: str) -> bool:

@@ -15,6 +15,9 @@ Part = tuple[Rows, Spans]
 
 class Records(Protocol):
     @property
+    def split(self) -> str: ...
+
+    @property
     def schema(self) -> Schema | None: ...
 
     @property
@@ -45,7 +48,7 @@ class View:
         self.rows: range = (records.rows if isinstance(records, View) else range(len(records)))[
             part
         ]
-        self.class_names = records.class_names
+        self.split, self.class_names = records.split, records.class_names
 
     @property
     def schema(self) -> Schema | None:

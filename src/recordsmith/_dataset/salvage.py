@@ -11,7 +11,7 @@ import xxhash
 from recordsmith._arrays import Bytes, Ints, Spans
 from recordsmith._dataset.accumulator import SchemaAccumulator
 from recordsmith._dataset.file import RecordFile, share_seek_points
-from recordsmith._dataset.filehash import HashedFile
+from recordsmith._dataset.hashed import HashedFile
 from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._errors import Error
@@ -21,14 +21,22 @@ from recordsmith._tfrecord.sniff import NotRecordsError
 
 _RUN_BYTES = 128 << 10
 _IDLE_READERS = 16
+BLOCK_BYTES = 1 << 20
+"""Runs end where blocks of this size do, on any storage. Fingerprints and gzip bytes follow it."""
 
 
 class Salvage:
     """The constructor reads every file, and notes each run of intact records and each loss."""
 
     def __init__(
-        self, files: Sequence[RecordFile], infer: bool, progress: Callable[[int], None]
+        self,
+        files: Sequence[RecordFile],
+        infer: bool,
+        progress: Callable[[int], None] = lambda _: None,
+        block_bytes: int = BLOCK_BYTES,
     ) -> None:
+        """With `block_bytes=0`, blocks are as long as each file's storage likes them."""
+        self._block_bytes = block_bytes
         self.lost: list[Skipped] = []
         self._files, self._inferred = files, SchemaAccumulator() if infer else None
         self._idle = _IdleReaders()
@@ -49,6 +57,11 @@ class Salvage:
     @property
     def run_bytes(self) -> Ints:
         return self._runs[:, 2] - self._runs[:, 1]
+
+    def files_of(self, rows: Ints) -> Ints:
+        """Return the number of the file that each record lies in."""
+        files: Ints = self._runs[np.searchsorted(self.firsts, rows, side="right") - 1, 0]
+        return files
 
     def take(self, rows: Ints) -> Spans:
         owners = np.searchsorted(self.firsts, rows, side="right") - 1
@@ -78,7 +91,7 @@ class Salvage:
             extent = f"bytes {start} to {'the end' if stop is None else stop}"
             self.lost.append(Skipped(name, f"{extent}: {reason}"))
 
-        hashed = HashedFile(file)
+        hashed = HashedFile(file, read_size=self._block_bytes)
         try:
             for block in () if file.missing else hashed.reader(seeking=True).rescue(lose):
                 runs += [(number, *run) for run in _runs_of(block)]

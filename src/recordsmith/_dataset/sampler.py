@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -51,8 +52,8 @@ class Sampler:
         """Take blocks of neighbours in random order, and mix the records of each large window."""
         count, (block, window) = len(records), records.granularity()
         blocks, window = count // block, max(window // block, 1) * block
-        for first in range(positions.start - positions.start % window, positions.stop, window):
-            size = min(window, count - first)
+        for first, stop in _windows(count, block, window, positions):
+            size = stop - first
             wanted = np.arange(max(first, positions.start), min(first + size, positions.stop))
             order = permute(key(self.seed, "window"), wanted - first, size, first)
             numbers = np.arange(first // block, -(-(first + size) // block))
@@ -67,6 +68,17 @@ class Sampler:
 
 def epoch_seed(seed: int, epoch: int) -> int:
     return key(seed, "epoch", epoch)
+
+
+def _windows(count: int, block: int, window: int, positions: range) -> Iterator[tuple[int, int]]:
+    """Yield the bounds of the windows that hold these positions.
+
+    A small last window would have too few blocks to mix, so it shares evenly with the one before.
+    """
+    bounds = [*range(0, count, window), count]
+    if len(bounds) > 2 and count - bounds[-2] < window // 2:
+        bounds[-2] = (bounds[-3] + count) // 2 // block * block
+    return ((a, b) for a, b in pairwise(bounds) if a < positions.stop and positions.start < b)
 
 
 def _numbered(records: Records, first: int, stop: int | None, bulk: bool) -> Iterator[Part]:

@@ -1,10 +1,15 @@
 """What the features of a record mean."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from types import NoneType
 from typing import Any, Literal
 
-from recordsmith._tfrecord.decode import Kind
+import numpy as np
+
+from recordsmith._text import brief
+from recordsmith._tfrecord.decode import KINDS, Kind
 
 Shape = tuple[int | None, ...]
 
@@ -64,7 +69,28 @@ def schema_to_json(schema: Schema | None) -> dict[str, Any] | None:
 def schema_from_json(data: dict[str, Any] | None) -> Schema | None:
     if data is None:
         return None
-    return {
-        key: Feature(**{**feature, "shape": tuple(feature.get("shape", ()))})
-        for key, feature in data.items()
-    }
+    return {key: _feature_from_json(feature) for key, feature in data.items()}
+
+
+def typed(value: Any, *types: type) -> Any:
+    """Return a value from JSON, or raise if it has none of these types."""
+    if type(value) not in types:
+        raise TypeError(f"expected {types[0].__name__}, found {brief(value)}")
+    return value
+
+
+def _feature_from_json(data: dict[str, Any]) -> Feature:
+    shape = tuple(typed(size, int, NoneType) for size in typed(data.get("shape", []), list))
+    feature = Feature(**{**data, "shape": shape})
+    for flag in feature.label, feature.optional, feature.sequence:
+        typed(flag, bool)
+    sound = feature.kind in KINDS and all(0 <= (size or 0) < 2**31 for size in shape)
+    if feature.encoding == "image":
+        sound &= len(shape) == 3 and shape[2] in (None, 1, 3) and feature.dtype is None
+    elif feature.encoding or feature.dtype:
+        sound &= feature.encoding in ("raw", "tensor")
+        sound &= bool(re.fullmatch(r"\w+(\[\w+\])?", feature.dtype or ""))
+        sound = sound and np.dtype(feature.dtype).kind in "biufcmM"
+    if not sound or (feature.encoding and feature.kind != "bytes"):
+        raise ValueError(f"no feature can be {data}")
+    return feature

@@ -2,22 +2,24 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
+from recordsmith._dataset import leftovers
 from recordsmith._dataset.ahead import read_ahead
 from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.file import ArrayFile, share_seek_points
+from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.known import infer_schema
-from recordsmith._dataset.locate import FileSet, Paths, locate
+from recordsmith._dataset.locate import Paths, locate
 from recordsmith._dataset.schema import Schema
 from recordsmith._errors import Error, UsageError
 from recordsmith._storage.system import reuse_freed_memory
-from recordsmith._text import printable
+from recordsmith._text import brief, printable, some
 from recordsmith._tfrecord.frames import DamageError
 from recordsmith._tfrecord.sniff import sniff
 
@@ -31,16 +33,24 @@ def open_dataset(path: Paths, split: str | None = None) -> Dataset:
 
     `split` is needed where there are several. It may carry a slice, as in "train[:50000]".
     """
-    found = locate(path)
     name, rows = parse_split(split)
+    found = locate(path)
     for shard, gap in found.gaps:
         warnings.warn(f"{printable(shard)}: {gap}", stacklevel=2)
+    if found.leftovers:
+        warnings.warn(leftovers.warning(found.leftovers), stacklevel=2)
     found.require_records()
-    data = Dataset(StoredRecords(found, found.choose(name)))
+    data = Dataset(StoredRecords(found.select(name)))
+    mixed = {file.listed.split_name for file in found.files if file.listed}
+    if name is None and len(mixed) > 1 and not all(each.startswith("fold") for each in mixed):
+        text = f"this reads the splits {some(sorted(mixed))} as one; to choose one, give split="
+        warnings.warn(text, stacklevel=2)
     return data if rows is None else data[rows]
 
 
 def parse_split(split: str | None) -> tuple[str | None, slice | None]:
+    if split is not None and not isinstance(split, str):
+        raise UsageError(f'expected a split such as "train" or "train[:50000]", got {brief(split)}')
     if split is None or "[" not in split:
         return split, None
     number = r"\s*(-?\d+(?:_\d+)*)?\s*"
@@ -52,27 +62,26 @@ def parse_split(split: str | None) -> tuple[str | None, slice | None]:
 class StoredRecords:
     """The `Records` of one split's files."""
 
-    def __init__(self, found: FileSet, split: str) -> None:
-        manifest = found.manifest
-        self.files = found.splits[split]
-        self.is_array = any(isinstance(file, ArrayFile) for file in self.files[:1])
-        self.class_names: Sequence[str] = manifest.class_names if manifest else ()
-        self._declared = manifest.splits[split] if manifest else None
+    def __init__(self, found: FileSet) -> None:
+        self.found, self.files = found, found.files
+        (self.split,) = found.splits
+        self.class_names = found.class_names()
+        self.declared, self._declared_schema = found.declared_schema()
         self._size = sum(file.size for file in self.files)
         for file in self.files:
             if mismatch := file.mismatch():
-                for _ in () if file.missing or self.is_array else file.blocks():
+                for _ in () if file.missing or isinstance(file, ArrayFile) else file.blocks():
                     pass  # a cut inside a record has a better message
                 raise Error(f"{file.path}: {mismatch}")
         share_seek_points(self.files)
         reuse_freed_memory()
-        if not manifest:
+        if self.files and not self.files[0].listed:
             sniff(self.files[0].path, self.files[0].size)
 
     @cached_property
     def schema(self) -> Schema | None:
-        if self._declared:
-            return self._declared.schema
+        if self.declared:
+            return self._declared_schema
         sample: list[Spans] = []
         for group in np.array_split(np.arange(len(self.files)), _SAMPLED_FILES):
             parts = (part for number in group for part in self.files[number].stream())

@@ -14,6 +14,7 @@ from recordsmith._engine.transaction import open_transaction
 from recordsmith._errors import UsageError
 from recordsmith._storage import PathLike, storage_path
 from recordsmith._storage.system import available_cores
+from recordsmith._text import brief
 from recordsmith._tfrecord.deflate import checked_compression
 
 _MOST_SHARDS = 1_000_000
@@ -45,11 +46,15 @@ def build(
         raise UsageError(f"--on-error: expected fail or skip, got {on_error!r}")
     if on_error == "skip" and "on_error" not in recipe._takes:
         raise UsageError(f"{recipe._name} has no inputs that could be skipped")
-    wanted = [splits] if isinstance(splits, str) else list(splits or ())
+    wanted = (
+        list(splits) if isinstance(splits, Iterable) and not isinstance(splits, str) else [splits]
+    )
+    if splits is not None and not all(isinstance(name, str) for name in wanted):
+        raise UsageError(f"splits: expected a split's name or a list of names, got {brief(splits)}")
     options = BuildOptions(
         recipe=recipe,
         root=storage_path(out),
-        splits=wanted or None,
+        splits=[name for name in wanted if name is not None] or None,
         shards=_counted_option("--shards", shards, _MOST_SHARDS),
         workers=_counted_option("--workers", workers, _MOST_WORKERS) or available_cores(),
         compression=checked_compression(compression),

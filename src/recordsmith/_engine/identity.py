@@ -1,12 +1,15 @@
 """Whether a build is of the same data set as the one that the output already holds."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 from zlib_ng import zlib_ng
 
-from recordsmith._dataset.manifest import SplitEntry
+from recordsmith._dataset import classes
+from recordsmith._dataset.manifest import Manifest, SplitEntry
+from recordsmith._engine.membership import moves
 from recordsmith._engine.options import BuildOptions
 from recordsmith._engine.plan import Plan
 from recordsmith._engine.recipe import flag
@@ -26,51 +29,113 @@ def standing_splits(
 ) -> Mapping[str, SplitEntry]:
     """Return the published splits that this build may keep, rebuild or stand beside.
 
-    If the output holds anything else, that needs --overwrite.
+    If the output holds anything else, that needs --overwrite, whose effects get a notice.
     """
-    old, what, source = held.manifest, "the unfinished work of another build", None
-    whole = _settings_difference(held.unfinished["settings"], options) if held.unfinished else None
-    if old:
-        what = "another data set"
-        settings = {"recipe": old.recipe, **old.options, "compression": old.compression}
-        whole = _settings_difference(settings, options)
-        if not whole and tuple(plan.class_names[: len(old.class_names)]) != old.class_names:
-            new = some(plan.class_names) or "none"
-            whole = f"its classes ({some(old.class_names)}) would be renumbered ({new})"
-        if not whole and not options.splits and (others := old.splits.keys() - plan.splits.keys()):
-            whole = f"it has the split {some(sorted(others))}, which this source lacks"
-        source = _source_difference(old.splits, plan)
-    lost = sorted(old.splits.keys() - plan.splits.keys()) if old and whole else []
-    if (whole or source) and not options.overwrite:
-        warning = f", which also deletes its {some(lost)}" if lost else ""
-        raise Error(
-            f"{options.root} holds {what}: {whole or source}. "
-            f"Choose another folder, or add --overwrite{warning}."
+    if not (old := held.manifest):
+        difference = held.unfinished and _settings_difference(held.unfinished["settings"], options)
+        if difference and not options.overwrite:
+            raise _refusal(options, f"the unfinished work of another build: {difference}", [])
+        return {}
+    comparison = _Comparison(old, options, plan)
+    whole = comparison.whole_difference()
+    unplanned = sorted(old.splits.keys() - plan.splits.keys())
+    lost = unplanned if whole else list(filter(comparison.could_overlap, unplanned))
+    difference = whole or comparison.source_difference()
+    if lost and not whole:
+        difference = (
+            f"the source is not the same as when its {some(lost)} was built, so that could share "
+            "records with the new splits"
         )
+    if difference and not options.overwrite:
+        raise _refusal(options, f"another data set: {difference}", lost)
     if lost:
         notice(f"--overwrite deletes the old data set's {some(lost)} too")
-    return old.splits if old and not whole else {}
+    for name in unplanned:
+        if name not in lost and comparison.has_changed(name):
+            notice(
+                f"the source of the split {printable(name)} has changed, and the split stays as it "
+                "was. If inputs moved between splits, build all of them with --overwrite"
+            )
+    if options.overwrite and old.recipe == options.recipe._name:
+        for text in comparison.effects():
+            notice(f"--overwrite {text}")
+    return {} if whole else {name: old.splits[name] for name in old.splits.keys() - lost}
+
+
+class _Comparison:
+    """A published data set beside the one that is planned."""
+
+    def __init__(self, old: Manifest, options: BuildOptions, plan: Plan) -> None:
+        self._old, self._options, self._plan, self._now = old, options, plan, plan.membership
+        self._moves = cache(lambda split: moves(options.root, old, split, plan.membership))
+
+    def whole_difference(self) -> str | None:
+        """Say why no published split could stand beside those of this build."""
+        old, plan = self._old, self._plan
+        settings = {"recipe": old.recipe, **old.options, "compression": old.compression}
+        if difference := _settings_difference(settings, self._options):
+            return difference
+        if tuple(plan.class_names[: len(old.class_names)]) != old.class_names:
+            new = some(plan.class_names) or "none"
+            return f"its classes ({some(old.class_names)}) would be renumbered ({new})"
+        if not self._options.splits and (others := old.splits.keys() - plan.splits.keys()):
+            return f"it has the split {some(sorted(others))}, which this source lacks"
+        return None
+
+    def source_difference(self) -> str | None:
+        """Say why a split that is both published and planned is not the same."""
+        for name, split in self._plan.splits.items():
+            if not (old := self._old.splits.get(name)):
+                continue
+            if split.fingerprint is None:
+                return "nothing tells whether the function is the same; give the recipe a version="
+            if old.fingerprint != split.fingerprint and not split.once_had(old.fingerprint):
+                return f"the source of its split {printable(name)} is not the same"
+        return None
+
+    def has_changed(self, split: str) -> bool:
+        known = self._now.fingerprints
+        return bool(known) and known.get(split) != self._old.splits[split].fingerprint
+
+    def could_overlap(self, split: str) -> bool:
+        """Tell whether a published split, if it stayed, could share inputs with a planned one."""
+        if not self.has_changed(split):
+            return False
+        planned = self._plan.splits.keys()
+        dealt_together = split in self._now.pool and not planned.isdisjoint(self._now.pool)
+        return dealt_together or not planned.isdisjoint(self._moves(split))
+
+    def effects(self) -> Iterator[str]:
+        """Say what no longer holds for a model that was trained on the published data set."""
+        old, new = self._old.class_names, self._plan.class_names
+        if changes := [f"{n} was {a} and is now {b}" for n, a, b in classes.differences(old, new)]:
+            yield f"renumbers the classes: {some(changes)}"
+        if moved := [
+            f"{count:,} from {split} to {to}"
+            for split in filter(self.has_changed, self._old.splits)
+            for to, count in self._moves(split).items()
+        ]:
+            yield f"moves records between splits: {some(moved)}"
+
+
+def _refusal(options: BuildOptions, what: str, lost: list[str]) -> Error:
+    warning = f", which also deletes its {some(lost)}" if lost else ""
+    return Error(
+        f"{options.root} holds {what}. Choose another folder, or add --overwrite{warning}."
+    )
 
 
 def _settings_difference(old: Mapping[str, Any], options: BuildOptions) -> str | None:
-    new = options.settings
-    if old["recipe"] != new["recipe"]:
-        return f"its recipe is {printable(old['recipe'])}, not {new['recipe']}"
+    """An option that either side lacks has its default there: it is newer than that side."""
+    if old["recipe"] != options.recipe._name:
+        return f"its recipe is {printable(old['recipe'])}, not {options.recipe._name}"
+    old, new = {**options.defaults, **old}, {**options.defaults, **options.settings}
     changes = [
-        f"{flag(name)} is {_shown(old[name])} there and {_shown(value)} here"
-        for name, value in new.items()
-        if old.get(name, value) != value
+        f"{flag(printable(name))} is {_shown(value)} there and {_shown(new.get(name))} here"
+        for name, value in old.items()
+        if value != new.get(name)
     ]
     return ", ".join(changes) or None
-
-
-def _source_difference(old: Mapping[str, SplitEntry], plan: Plan) -> str | None:
-    for name, split in plan.splits.items():
-        if name in old and split.fingerprint is None:
-            return "nothing tells whether the function is the same; give the recipe a version="
-        if name in old and split.fingerprint != old[name].fingerprint:
-            return f"the source of its split {printable(name)} is not the same"
-    return None
 
 
 def _shown(value: Any) -> str:

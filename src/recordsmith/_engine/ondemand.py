@@ -30,7 +30,7 @@ class _MadeRecords:
         if split.skipped:
             raise Error(f"{printable(split.skipped[0].path)}: {split.skipped[0].reason}")
         self.schema, self.class_names = split.schema, planned.class_names
-        self._name, self._make, self._slots = name, split.make, split.slots
+        self.split, self._make, self._slots = name, split.make, split.slots
         self._step = split.slots_in(CHUNK_BYTES)
 
     def __len__(self) -> int:
@@ -45,7 +45,7 @@ class _MadeRecords:
         return chunk.examples().payloads
 
     def stream(self, first: int, stop: int | None, bulk: bool = False) -> Iterator[Spans]:
-        stop = self._slots if stop is None else stop
+        stop = self._slots if stop is None else min(stop, self._slots)
         for start in range(first, stop, self._step):
             yield self.take(np.arange(start, min(start + self._step, stop)))
 
@@ -53,7 +53,7 @@ class _MadeRecords:
         return 1, self._step
 
     def describe(self, row: int) -> str:
-        return f"record {row} of {self._name}"
+        return f"record {row} of {self.split}"
 
 
 def _notice(text: str) -> None:

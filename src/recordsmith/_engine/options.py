@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from recordsmith._engine.recipe import Recipe
@@ -24,11 +25,28 @@ class BuildOptions:
     @property
     def recorded(self) -> dict[str, Any]:
         """These options shape the bytes. They are given as the manifest will give them back."""
-        shaping = [field.name for field, details in self.recipe._options() if details.shapes_bytes]
-        options = {name: getattr(self.recipe, name) for name in shaping} | {"shards": self.shards}
-        return dict(json.loads(json.dumps(options, sort_keys=True)))
+        options = {
+            field.name: getattr(self.recipe, field.name)
+            for field, details in self.recipe._options()
+            if details.shapes_bytes
+            if not (details.omit_default and getattr(self.recipe, field.name) == field.default)
+        }
+        return _as_stored(options | {"shards": self.shards})
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        """The options that shape the bytes have these values when none of them is given."""
+        unset = {
+            field.name: field.default for field, one in self.recipe._options() if one.shapes_bytes
+        }
+        plain = replace(self.recipe, **unset)
+        return _as_stored({name: getattr(plain, name) for name in unset} | {"shards": None})
 
     @property
     def settings(self) -> dict[str, Any]:
         """All splits of one data set agree in these."""
         return {"recipe": self.recipe._name, **self.recorded, "compression": self.compression}
+
+
+def _as_stored(options: dict[str, Any]) -> dict[str, Any]:
+    return dict(json.loads(json.dumps(options, sort_keys=True)))

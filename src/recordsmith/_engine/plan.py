@@ -3,7 +3,7 @@
 A split is a sequence of numbered *slots*. Each gives one record or, if its input is bad, none.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -77,6 +77,8 @@ class Split:
     """
     skipped: Sequence[Skipped] = ()
     """Planning found these bad inputs, which have no slot."""
+    once_had: Callable[[str | None], bool] = lambda _: False
+    """This tells whether an earlier release gave the same source that other fingerprint."""
 
     @property
     def slots(self) -> int:
@@ -86,6 +88,18 @@ class Split:
         """Estimate how many slots handle `budget` bytes. The answer is at least one."""
         load = np.mean(self.sizes if self.loads is None else self.loads) if self.slots else 1
         return max(int(budget / max(float(load), 1)), 1)
+
+
+@dataclass(frozen=True)
+class Membership:
+    """What each split of the source holds, planned or not. It keeps inputs out of two splits."""
+
+    fingerprints: Mapping[str, str] = field(default_factory=dict)
+    pool: Collection[str] = ()
+    """These splits are dealt out of one pool, so they stand or fall together."""
+    names: Mapping[str, Spans] = field(default_factory=dict)
+    """If an input can change its split, these name the inputs, as the feature `key` does."""
+    key: str = ""
 
 
 @dataclass(frozen=True)
@@ -101,6 +115,7 @@ class Plan:
     """This gives the versions of the libraries that shape the bytes, on whichever machine asks."""
     side_files: SideFiles = field(default_factory=dict)
     """Each makes the small file of that name from the finished manifest, or returns None."""
+    membership: Membership = field(default_factory=Membership)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,6 +32,9 @@ class Option:
     nargs: int = 1
     shapes_bytes: bool = True
     """This is false for a mere limit, and for a path, whose content is in the fingerprint."""
+    omit_default: bool = False
+    """The manifest leaves the default out. Every option newer than format 1 needs this, so that
+    data sets that were built without it keep their manifests and the keys of their files."""
 
 
 def option(default: T, help: str, **details: Any) -> T:

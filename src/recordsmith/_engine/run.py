@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from recordsmith._dataset import leftovers
 from recordsmith._dataset.manifest import Manifest, SplitEntry, is_safe_name
 from recordsmith._engine import cluster, outcome
 from recordsmith._engine.estimate import estimate_bytes, refuse_if_too_large
@@ -38,6 +39,7 @@ class Run:
                 progress=progress.listed,
             )
         )
+        self._side_files = {"skipped.csv": outcome.skipped_csv, **plan.side_files}
         self._versions = library_versions(plan.codecs, options.compression != "none")
         settings = digest(sorted(options.settings.items()))
         self._series = {name: plan_tasks(settings, name, one) for name, one in plan.splits.items()}
@@ -45,7 +47,7 @@ class Run:
         standing = standing_splits(options, plan, transaction, progress.notice)
         self._other_splits = {name: standing[name] for name in standing.keys() - plan.splits.keys()}
         identity = {"settings": options.settings, "versions": self._versions}
-        transaction.declare(self._tasks, identity, standing)
+        transaction.declare(self._tasks, identity, standing, [*self._side_files])
         names = [*(task.name for task in self._tasks), *plan.side_files]
         self._check_names(names)
         transaction.refuse_strangers(names)
@@ -142,11 +144,13 @@ class Run:
             class_names=tuple(plan.class_names),
             splits=self._other_splits | entries,
         )
-        makers = {"skipped.csv": outcome.skipped_csv, **plan.side_files}
+        makers = self._side_files
         side_files = {name: content for name, make in makers.items() if (content := make(manifest))}
         self._check_names([*(file.name for file in files if file.name), *side_files])
         manifest = replace(manifest, extras=tuple(sorted(side_files)))
         self._transaction.commit(manifest, side_files, files)
+        if others := leftovers.leftovers(options.root, manifest.names):
+            self._progress.notice(leftovers.warning(others))
         return entries
 
     def _report(self, **figures: Any) -> Report:

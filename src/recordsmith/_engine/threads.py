@@ -20,6 +20,8 @@ from recordsmith._storage.system import reuse_freed_memory
 
 _SYNCS = 8
 """This many run at once. File systems merge their commits, and object stores hide their latency."""
+_LARGE_CHUNKS_BYTES = 512 << 20
+"""Chunks that one huge record makes large are held only up to about this total."""
 _CHECKPOINTS = 50
 _CHECKPOINT_BYTES = (1 << 20, 256 << 20)
 """Checkpoints are at least and at most this far apart, which bounds how long stopping takes."""
@@ -54,7 +56,10 @@ class ThreadedRun:
         self._interval = min(max(sum(task.size for task in tasks) // _CHECKPOINTS, least), most)
         # Chunks that are being made or wait to be written: this is what bounds memory.
         largest = max((task.size // (len(task.bounds) - 1) for task in tasks), default=0)
-        self._room = threading.Semaphore(workers * (4 if largest < 4 * CHUNK_BYTES else 1))
+        room = 4 * workers
+        if largest >= 4 * CHUNK_BYTES:
+            room = min(workers, max(_LARGE_CHUNKS_BYTES // largest, 2))
+        self._room = threading.Semaphore(room)
         self._syncers = ThreadPoolExecutor(_SYNCS, "recordsmith-sync")
         self._sync_room = threading.Semaphore(2 * _SYNCS)
         self._open: dict[str, ShardWriter] = {}
@@ -136,7 +141,5 @@ class ThreadedRun:
         file.syncing.add_done_callback(lambda _: self._sync_room.release())
 
     def _finish(self, file: _File) -> None:
-        # After a failed sync the system may have dropped bytes, and would not say so again.
-        if not (self._errors and isinstance(self._errors[0], Exception)):
-            self._finished[file.task.key] = file.writer.finish()
-            del self._open[file.task.key]
+        self._finished[file.task.key] = file.writer.finish()
+        del self._open[file.task.key]

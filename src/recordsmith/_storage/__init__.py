@@ -7,6 +7,7 @@ from recordsmith._errors import UsageError
 from recordsmith._storage.bucket import BucketPath
 from recordsmith._storage.local import LocalPath
 from recordsmith._storage.path import Sink, StoragePath
+from recordsmith._text import brief
 
 __all__ = ["LocalPath", "PathLike", "Sink", "StoragePath", "storage_path"]
 
@@ -15,7 +16,7 @@ PathLike = str | os.PathLike[str]
 
 def storage_path(path: PathLike) -> StoragePath:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise UsageError(f"expected a path, got {path!r}")
+        raise UsageError(f"expected a path, got {brief(path)}")
     text = os.fspath(path)
     if re.match(r"[a-z][a-z0-9]+://", text):
         return BucketPath.parse(text)

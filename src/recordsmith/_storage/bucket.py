@@ -50,7 +50,7 @@ class BucketPath(StoragePath):
         return cls(f"{scheme}://{bucket}", key.strip("/"))
 
     def __str__(self) -> str:
-        return printable(f"{self.bucket}/{self.key}")
+        return printable(self.absolute)
 
     def __truediv__(self, name: str) -> Self:
         return type(self)(self.bucket, posixpath.join(self.key, name))
@@ -62,6 +62,10 @@ class BucketPath(StoragePath):
     @property
     def name(self) -> str:
         return posixpath.basename(self.key)
+
+    @property
+    def absolute(self) -> str:
+        return f"{self.bucket}/{self.key}"
 
     def size(self) -> int | None:
         with self._store("read") as store, suppress(FileNotFoundError):
@@ -77,13 +81,23 @@ class BucketPath(StoragePath):
     def glob(self) -> list[Self]:
         found = [type(self)(self.bucket, "")]
         for part in self.key.split("/"):
+            if part == "**":
+                found = [below for folder in found for below in folder._and_all_below()]
+                continue
             found = [
                 folder / name
                 for folder in found
-                for name in (sorted(folder.children()) if re.search(r"[*?[]", part) else [part])
+                for name in (folder.children() if re.search(r"[*?[]", part) else [part])
                 if fnmatchcase(name, part) and name.startswith(".") <= part.startswith(".")
             ]
-        return found
+        return sorted(set(found), key=lambda path: os.fsencode(path.key))
+
+    def _and_all_below(self) -> Iterator[Self]:
+        """Yield this folder and the visible ones under it, as `**` matches them."""
+        yield self
+        for name, size in self.children().items():
+            if size is None and not name.startswith("."):
+                yield from (self / name)._and_all_below()
 
     def read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
         wanted = [(start, stop) for start, stop in ranges if start < stop]

@@ -5,7 +5,7 @@ import glob
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,6 +17,7 @@ from recordsmith._arrays import Bytes, Data
 from recordsmith._errors import Error, os_errors
 from recordsmith._storage import system
 from recordsmith._storage.path import Sink, StoragePath
+from recordsmith._storage.pin import Pin
 from recordsmith._text import printable
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
@@ -28,8 +29,7 @@ class LocalPath(StoragePath):
     """It is absolute, so that it stays right on a worker and after a change of directory."""
     shown: str = field(compare=False)
     """Messages show the path as the user wrote it."""
-    pin: tuple[int, int] | None = field(default=None, compare=False)
-    """An inode and a modification time. Either may change alone: by `touch`, or on FUSE."""
+    pin: Pin | None = field(default=None, compare=False)
     descriptor: int | None = field(default=None, compare=False)
 
     read_size = 1 << 20
@@ -50,13 +50,16 @@ class LocalPath(StoragePath):
     def name(self) -> str:
         return os.path.basename(self.path)
 
+    @property
+    def absolute(self) -> str:
+        return self.path
+
     def resolved(self) -> Self:
         return replace(self, path=os.path.realpath(self.path))
 
-    def pinned(self) -> Self:
+    def pinned(self, is_intact: Callable[[], bool] | None = None) -> Self:
         with suppress(OSError):
-            status = os.stat(self.path)
-            return replace(self, pin=(status.st_ino, status.st_mtime_ns))
+            return replace(self, pin=Pin(self.path, is_intact))
         return self
 
     @contextmanager
@@ -144,7 +147,8 @@ class LocalPath(StoragePath):
             shutil.rmtree(self.path)
 
     def sync(self) -> None:
-        system.sync_folder(self.path)
+        with os_errors(f"write {self}"):
+            system.sync_folder(self.path)
 
     def free_bytes(self) -> float:
         path = Path(self.path)
@@ -183,10 +187,8 @@ class LocalPath(StoragePath):
     def _opened(self) -> Iterator[int]:
         """Open the file, and name it in any error that arises while it is open."""
         with os_errors(f"read {self}"), open(self.path, "rb", buffering=0) as file:
-            if self.pin:
-                now = os.fstat(file.fileno())
-                if now.st_ino != self.pin[0] and now.st_mtime_ns != self.pin[1]:
-                    raise Error(f"{self} was replaced while it was being read; open it again")
+            if self.pin and not self.pin.holds(file.fileno()):
+                raise Error(f"{self} was replaced while it was being read; open it again")
             yield file.fileno()
 
     def _draft(self) -> Self:
@@ -201,6 +203,7 @@ class _LocalSink:
     def __init__(self, file: LocalPath, keep: int, final: LocalPath | None) -> None:
         """If there is a `final` name, `file` is a draft that gets it or is deleted."""
         self._path, self._final, self._doing = file, final, f"write {final or file}"
+        self._failure: OSError | None = None
         with os_errors(self._doing):
             file._make_parent()
             self._file = open(file.path, "r+b" if keep else "wb", buffering=0)  # noqa: SIM115
@@ -215,7 +218,14 @@ class _LocalSink:
 
     def sync(self) -> None:
         with os_errors(self._doing):
-            os.fsync(self._file.fileno())
+            # After a failed sync the system may have dropped bytes, and will not say so again.
+            if self._failure:
+                raise self._failure
+            try:
+                os.fsync(self._file.fileno())
+            except OSError as error:
+                self._failure = error
+                raise
 
     def commit(self, durable: bool = True) -> None:
         if durable:

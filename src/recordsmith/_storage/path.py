@@ -1,7 +1,7 @@
 """What recordsmith needs from any storage."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar, Protocol, Self
 
@@ -40,12 +40,20 @@ class StoragePath(ABC):
     @abstractmethod
     def name(self) -> str: ...
 
+    @property
+    @abstractmethod
+    def absolute(self) -> str:
+        """This is the whole path or address, as other programs need it."""
+
     def resolved(self) -> Self:
         """Follow links, so that two names for one file compare equal."""
         return self
 
-    def pinned(self) -> Self:
-        """Return a path whose reads fail once another file has this name, if that can be told."""
+    def pinned(self, is_intact: Callable[[], bool] | None = None) -> Self:
+        """Return a path whose reads fail once another file has this name, if that can be told.
+
+        `is_intact` is asked when the storage cannot tell a touched file from another one.
+        """
         return self
 
     def held_open(self) -> AbstractContextManager[Self]:

@@ -1,8 +1,10 @@
 """Every call that differs between operating systems."""
 
+import errno
 import fcntl
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 
@@ -25,6 +27,10 @@ def reuse_freed_memory() -> None:
     np.empty(24 << 20, np.uint8)
 
 
+def after_fork(in_child: Callable[[], None]) -> None:
+    os.register_at_fork(after_in_child=in_child)
+
+
 def read_into(descriptor: int, buffer: memoryview, offset: int) -> int:
     """Read from `offset` without moving the file's position, and return the number of bytes."""
     return os.preadv(descriptor, [buffer], offset)
@@ -32,12 +38,24 @@ def read_into(descriptor: int, buffer: memoryview, offset: int) -> int:
 
 def sync_folder(folder: str) -> None:
     """Make the names in a folder survive a power cut."""
-    with suppress(OSError):  # Some network file systems cannot sync a folder.
+    try:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+    except OSError as error:
+        # Other errors mean that a folder cannot be synced here, as on some network file systems.
+        if error.errno in (errno.EIO, errno.ENOSPC, errno.EDQUOT):
+            raise
+
+
+def generation(descriptor: int) -> bytes:
+    """Return what tells a file from an earlier one with its inode, where the system has that."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return fcntl.ioctl(descriptor, 0x80087601, bytes(8))  # FS_IOC_GETVERSION
+    return b""
 
 
 @contextmanager

@@ -50,7 +50,8 @@ class Reader:
     def blocks(self, number: int = 0, offset: int = 0, bulk: bool = False) -> Iterator[Block]:
         """Read from the record with this number and offset, to the end or to a `DamageError`.
 
-        Without `bulk`, where blocks end must not change: `repack`'s fingerprints follow it.
+        Without `bulk`, blocks must always end at the same records for one `read_size`, since
+        `repack`'s fingerprints follow them.
         """
         most = max(self._path.read_size, _LONG_READ * bulk)
         wanted = 16 << 10 if offset else self._path.read_size  # after damage, more may soon follow

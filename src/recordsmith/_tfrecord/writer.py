@@ -1,5 +1,6 @@
 """Writing one record file by hand."""
 
+import threading
 import warnings
 import weakref
 from collections.abc import Mapping
@@ -9,19 +10,19 @@ import numpy as np
 
 from recordsmith._arrays import Data, Spans
 from recordsmith._errors import Error
-from recordsmith._storage import PathLike, Sink, StoragePath, storage_path
-from recordsmith._storage.system import reuse_freed_memory
+from recordsmith._storage import PathLike, Sink, StoragePath, storage_path, system
 from recordsmith._tfrecord.deflate import Envelope, checked_compression, compress
 from recordsmith._tfrecord.encode import encode_batch, encode_record
 from recordsmith._tfrecord.frames import frame
 
 _BUFFER = 1 << 20
+_open_writers: "weakref.WeakSet[Writer]" = weakref.WeakSet()
 
 
 class Writer:
     """Writes a TFRecord file, which appears under its name only when it is closed cleanly.
 
-    `compression` is "none", "gzip" or "zlib". Use a writer from one thread at a time.
+    `compression` is "none", "gzip" or "zlib". Threads may share a writer, but processes may not.
     """
 
     def __init__(self, path: PathLike, *, compression: str | None = "none") -> None:
@@ -32,9 +33,11 @@ class Writer:
         self._sink = self._path.create()
         self._guard = weakref.finalize(self, _never_closed, self._sink, self._path)
         self._sink.write(self._envelope.header())
-        reuse_freed_memory()
+        system.reuse_freed_memory()
         self._buffer = bytearray()
         self._ended: str | None = None
+        self._lock = threading.RLock()
+        _open_writers.add(self)
 
     def write(self, record: Mapping[str, Any] | bytes) -> None:
         """Add an Example with these features, or a payload as it is."""
@@ -54,17 +57,18 @@ class Writer:
 
     def close(self) -> None:
         """Finish the file and give it its name."""
-        if self._ended == "closed":
-            return
-        self._flush(b"")
-        try:
-            self._sink.write(self._envelope.trailer())
-            self._sink.commit()
-        except BaseException:
-            self._discard()
-            raise
-        self._guard.detach()
-        self._ended = "closed"
+        with self._lock:
+            if self._ended == "closed":
+                return
+            self._flush(b"")
+            try:
+                self._sink.write(self._envelope.trailer())
+                self._sink.commit()
+            except BaseException:
+                self._discard()
+                raise
+            self._guard.detach()
+            self._ended = "closed"
 
     def __enter__(self) -> Self:
         return self
@@ -76,10 +80,11 @@ class Writer:
             self._discard()
 
     def _add(self, frames: bytes | memoryview) -> None:
-        if len(self._buffer) + len(frames) < _BUFFER and not self._ended:
-            self._buffer += frames
-        else:
-            self._flush(np.frombuffer(frames, np.uint8))
+        with self._lock:
+            if len(self._buffer) + len(frames) < _BUFFER and not self._ended:
+                self._buffer += frames
+            else:
+                self._flush(np.frombuffer(frames, np.uint8))
 
     def _flush(self, more: Data) -> None:
         if self._ended:
@@ -94,9 +99,21 @@ class Writer:
         self._buffer = bytearray()
 
     def _discard(self) -> None:
-        if self._guard.detach():
-            self._ended = "abandoned after an error"
-            self._sink.abandon()
+        with self._lock:
+            if self._guard.detach():
+                self._ended = "abandoned after an error"
+                self._sink.abandon()
+
+
+def _disown_after_fork() -> None:
+    """The draft belongs to the parent, so a child may neither write to it nor delete it."""
+    for writer in _open_writers:
+        writer._lock = threading.RLock()
+        if writer._guard.detach():
+            writer._ended = "opened by the parent of this process; give each process its own file"
+
+
+system.after_fork(_disown_after_fork)
 
 
 def _never_closed(sink: Sink, path: StoragePath) -> None:

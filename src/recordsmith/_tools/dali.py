@@ -30,8 +30,10 @@ class DaliIndex:
 def write_dali_index(path: Paths, out: PathLike) -> DaliIndex:
     folder, located = storage_path(out), locate(path)
     located.require_records()
-    for split in located.splits:
-        StoredRecords(located, split)  # This refuses files that differ from the manifest.
+    for file in located.files:
+        StoredRecords(
+            located.only("", [file])
+        )  # This refuses a file that differs from its manifest.
     plain = [file for file in located.files if file.compression == "none"]
     if not plain:
         raise Error(

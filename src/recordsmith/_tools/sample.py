@@ -1,17 +1,17 @@
 """Records from all over a split, at a cost that hardly grows with its size."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.file import RecordFile
-from recordsmith._dataset.locate import FileSet
+from recordsmith._dataset.records import Records
 from recordsmith._dataset.stored import StoredRecords
 from recordsmith._engine.tasks import CHUNK_BYTES
 from recordsmith._random import draw, key
 from recordsmith._tfrecord.inflate import records_after_flush
+from recordsmith._tools.subject import files_of, holds_arrays
 
 _SCAN_BYTES = 1 << 30
 _INFLATING = 16
@@ -28,21 +28,29 @@ class Sample:
     Where that would take long, some chunks of our files, or some of the files, stand for all.
     """
 
-    def __init__(self, located: FileSet, split: str) -> None:
-        self.records = self._part = StoredRecords(located, split)
-        files = self.records.files
-        self.bytes = sum(file.size for file in files)
+    def __init__(self, records: Records) -> None:
+        self.records = self._part = records
+        found = files_of(records)
+        self.files = files = found.files if found else []
+        self.bytes = self._part_bytes = sum(file.size for file in files)
+        self.examined_files = len(files)
+        self.is_array, self._by_chunks = holds_arrays(records), False
         affordable = len(files) * _SCAN_BYTES // max(sum(map(_scan_cost, files)), 1)
-        costly = affordable < len(files)
-        self._by_chunks = costly and bool(located.manifest) and self._has_many_chunks()
-        if costly and not self._by_chunks and len(files) > 1:
-            chosen = [files[at] for at in _spread(len(files), max(affordable, 1))]
-            self._part = StoredRecords(replace(located, splits={split: chosen}), split)
-        self.files = len(self._part.files)
-        """The sample may come from this many files."""
-        self.partial = self._by_chunks or self.files < len(files)
-        self.estimated = self.partial and not located.manifest
-        self._part_bytes = sum(file.size for file in self._part.files)
+        if not isinstance(records, StoredRecords):  # A slice or a recipe has no size on disk.
+            first = next(records.stream(0, min(len(records), 8)), None)
+            self._part_bytes = int(first.lengths.mean() * len(records)) if first else 0
+        elif affordable < len(files):
+            self._by_chunks = records.found.listed and self._has_many_chunks()
+            if not self._by_chunks and len(files) > 1:
+                chosen = [files[at] for at in _spread(len(files), max(affordable, 1))]
+                self._part = StoredRecords(records.found.only(records.split, chosen))
+                self.examined_files, self._part_bytes = len(chosen), sum(f.size for f in chosen)
+        self.partial = self._by_chunks or self.examined_files < len(files)
+        self.estimated = self.partial and not all(file.listed for file in files)
+
+    @property
+    def record_bytes(self) -> float:
+        return max(self._part_bytes / max(len(self._part), 1), 1)
 
     @property
     def count(self) -> int:
@@ -57,18 +65,18 @@ class Sample:
             yield from ((None, payloads) for payloads in self._from_chunks(most))
             return
         rows = _spread(len(self._part), most)
-        step = _BATCH_BYTES * len(self._part) // max(self._part_bytes, 1) + 1
+        step = int(_BATCH_BYTES / self.record_bytes) + 1
         for at in range(0, len(rows), step):
             some = rows[at : at + step]
             yield None if self.partial else some, self._part.take(some)
 
     def _has_many_chunks(self) -> bool:
         """Tell whether files are large, and records small, beside the window."""
-        files = len(self.records.files)
+        files = len(self.files)
         return 4 * _WINDOW * files <= self.bytes <= _WINDOW // 8 * len(self.records)
 
     def _from_chunks(self, most: int) -> Iterator[Spans]:
-        files, last = self.records.files, None
+        files, last = self.files, None
         bases = np.cumsum([0] + [file.size for file in files])
         offsets = _spread(self.bytes, min(most, _CHUNKS))
         for turn, at in enumerate(offsets.tolist()):

@@ -11,7 +11,7 @@ import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._dataset.schema import Feature, Schema
-from recordsmith._engine.plan import Plan, Request, Split, sized_shards
+from recordsmith._engine.plan import Membership, Plan, Request, Split, sized_shards
 from recordsmith._engine.recipe import option, seed_option
 from recordsmith._errors import UsageError
 from recordsmith._imaging import Fit, Stored, store_any
@@ -114,7 +114,8 @@ class Images(LabelledRecipe):
         source = with_classes(
             Path(self.source), options, as_path(self.class_names), self._context(request)
         )
-        source = partition(source, syntax.parse_holdouts(self.holdout), self.folds, self.seed)
+        holdouts = syntax.parse_holdouts(self.holdout)
+        source = partition(source, holdouts, self.folds, self.seed)
         assert not isinstance(self.resize, str)
         store = partial(
             store_any,
@@ -127,11 +128,12 @@ class Images(LabelledRecipe):
             max_pixels=self.max_pixels,
         )
         training, splits = training_splits(self.folds), {}
+        ordered = {
+            split: self._shuffled(split, pictures) if split in training else pictures
+            for split, pictures in source.splits.items()
+        }
         for split in request.choose(source.splits):
-            pictures = source.splits[split]
-            if split in training:
-                slots = np.arange(len(pictures))
-                pictures = pictures[permute(key(self.seed, split, "shuffle"), slots, len(slots))]
+            pictures = ordered[split]
             sizes = self._sizes(pictures.files) + RECORD_OVERHEAD
             files = sized_shards(split, len(pictures), sizes, request.shards)
             if self.names:
@@ -151,7 +153,23 @@ class Images(LabelledRecipe):
                 f"{counted(len(unreported), 'bad input')} of train went into no part; build "
                 f"{training[0]} to list them"
             )
-        return self._plan_of(source, splits)
+        pool = [*training, *(name for name, _ in holdouts)] if self.folds or holdouts else []
+        # In a folder or an archive, a file's name includes its split, so it cannot move.
+        movable = pool or not source.class_folders
+        membership = Membership(
+            {
+                name: (splits[name].fingerprint if name in splits else None) or each.fingerprint()
+                for name, each in ordered.items()
+            },
+            pool,
+            {name: each.files.names for name, each in ordered.items() if movable},
+            "image/filename",
+        )
+        return replace(self._plan_of(source, splits), membership=membership)
+
+    def _shuffled(self, split: str, pictures: Pictures) -> Pictures:
+        slots = np.arange(len(pictures))
+        return pictures[permute(key(self.seed, split, "shuffle"), slots, len(slots))]
 
     def _schema(self, pictures: Pictures) -> Schema:
         schema = SCHEMA | (LABEL_SCHEMA if pictures.labels is not None else {})

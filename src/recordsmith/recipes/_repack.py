@@ -1,21 +1,26 @@
 """Existing record files, rewritten."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from recordsmith._arrays import Ints
+from recordsmith._arrays import Ints, Spans
+from recordsmith._dataset import classes, leftovers
+from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.locate import Paths, locate
 from recordsmith._dataset.manifest import Skipped
-from recordsmith._dataset.salvage import Salvage
+from recordsmith._dataset.salvage import BLOCK_BYTES, Salvage
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, sized_shards
 from recordsmith._engine.recipe import Recipe
+from recordsmith._engine.tasks import digest
 from recordsmith._errors import UsageError
 from recordsmith._storage import LocalPath
 from recordsmith._text import some
 from recordsmith._tfrecord.frames import frame
+from recordsmith.recipes._relabel import Relabelling
 
 _MOST_SIZES = 1 << 22
 """Beyond so many records, one mean size stands for all."""
@@ -25,7 +30,7 @@ _MOST_SIZES = 1 << 22
 class Repack(Recipe):
     """The same records in new files: to reshard, to compress, or to rescue a damaged file.
 
-    SOURCE is a data set's folder, a record file or a glob.
+    SOURCE is a data set's folder, a record file or a glob, or several of those.
     """
 
     _name = "repack"
@@ -37,28 +42,57 @@ class Repack(Recipe):
     def _plan(self, request: Request) -> Plan:
         found = locate(self.source, exclude=request.root)
         found.require_records()
-        manifest, groups = found.manifest, found.splits
         paths = {file.path.parent for file in found.files}
         if request.root and request.root.resolved() in {path.resolved() for path in paths}:
             raise UsageError(f"repack cannot write into {request.root}, which holds its source")
-        if not manifest:
-            if len(groups) > 1:
-                request.notice(f"files named {some(list(groups))} all become the split train")
-            groups = {"train": found.files}
-        splits = {}
-        for name in request.choose(groups):
-            salvage = Salvage(groups[name], infer=not manifest, progress=request.progress)
-            count, sizes = int(salvage.firsts[-1]), _sizes(salvage)
-            splits[name] = Split(
-                files=[sized_shards(name, count, sizes, request.shards)],
-                make=partial(_make, salvage),
-                schema=manifest.splits[name].schema if manifest else salvage.schema,
-                fingerprint=salvage.fingerprint,
-                sizes=sizes,
-                skipped=salvage.lost + [Skipped(*gap) for gap in found.gaps],
-            )
+        if not any(file.listed for file in found.files) and not found.manifest:
+            if len(found.splits) > 1:
+                request.notice(f"files named {some(list(found.splits))} all become the split train")
+            found = found.only("train", found.files)
+        if found.leftovers:
+            request.notice(leftovers.warning(found.leftovers))
+        names = found.manifest.class_names if found.manifest else _united(found, request.notice)
+        splits = {
+            name: _split(name, found.select(name), names, request)
+            for name in request.choose(found.splits)
+        }
         inputs = [Path(path.path) for path in paths if isinstance(path, LocalPath)]
-        return Plan(splits, manifest.class_names if manifest else (), inputs)
+        return Plan(splits, names, inputs)
+
+
+def _united(found: FileSet, notice: Callable[[str], None]) -> list[str]:
+    names = classes.unite(found.numberings.values())
+    if changed := [str(at) for at, own in found.numberings.items() if not classes.fits(own, names)]:
+        notice(f"classes are united by name, so the labels of {some(changed)} get new numbers")
+    if names and found.unnamed:
+        files = some([str(file.path) for file in found.unnamed], 3)
+        notice(f"nothing names the classes of {files}, so any labels there are copied as they are")
+    return names
+
+
+def _split(name: str, found: FileSet, class_names: Sequence[str], request: Request) -> Split:
+    declared, schema = found.declared_schema()
+    relabellings = [Relabelling.needed_for(file, class_names) for file in found.files]
+    salvage = Salvage(found.files, not declared, request.progress)
+    fingerprint, sizes = salvage.fingerprint, _sizes(salvage)
+    return Split(
+        files=[sized_shards(name, int(salvage.firsts[-1]), sizes, request.shards)],
+        make=partial(_make, salvage, relabellings),
+        schema=schema if declared else salvage.schema,
+        fingerprint=digest(fingerprint, [each and astuple(each) for each in relabellings])
+        if any(relabellings)
+        else fingerprint,
+        sizes=sizes,
+        skipped=salvage.lost + [Skipped(*gap) for gap in found.gaps],
+        once_had=lambda old: not any(relabellings) and _had_in_a_bucket(found, old),
+    )
+
+
+def _had_in_a_bucket(found: FileSet, fingerprint: str | None) -> bool:
+    """The first release cut a source in a bucket into longer blocks, for another fingerprint."""
+    if all(file.path.read_size == BLOCK_BYTES for file in found.files):
+        return False
+    return Salvage(found.files, infer=False, block_bytes=0).fingerprint == fingerprint
 
 
 def _sizes(salvage: Salvage) -> int | Ints:
@@ -68,5 +102,13 @@ def _sizes(salvage: Salvage) -> int | Ints:
     return np.repeat(salvage.run_bytes // counts, counts)
 
 
-def _make(salvage: Salvage, slots: Ints) -> Chunk:
-    return Chunk(frame(salvage.take(slots)))
+def _make(salvage: Salvage, relabellings: Sequence[Relabelling | None], slots: Ints) -> Chunk:
+    payloads = salvage.take(slots)
+    if any(relabellings):
+        owners = salvage.files_of(slots)
+        parts = []
+        for rows in np.split(np.arange(len(slots)), np.flatnonzero(np.diff(owners)) + 1):
+            change, part = relabellings[owners[rows[0]]], frame(payloads[rows]).payloads
+            parts.append(change.apply(part) if change else part)
+        payloads = Spans.join(parts)
+    return Chunk(frame(payloads))

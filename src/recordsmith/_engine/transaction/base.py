@@ -6,13 +6,15 @@
 """
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from recordsmith._dataset.manifest import DamagedManifestError, Manifest, SplitEntry
+from recordsmith._dataset.leftovers import leftovers
+from recordsmith._dataset.manifest import DamagedManifestError, Manifest, SplitEntry, is_safe_name
 from recordsmith._engine.tasks import STAGING, Task
 from recordsmith._engine.temporary import TemporaryFolder
 from recordsmith._engine.transaction import swap
@@ -33,12 +35,13 @@ class Transaction(ABC):
     def __init__(self, root: StoragePath, overwrite: bool, dry_run: bool) -> None:
         self.root, self._overwrite, self._dry_run = root, overwrite, dry_run
         self._just_committed = not dry_run and swap.complete(root)
+        self._damaged = False
         try:
             self.manifest = Manifest.load(root)
         except DamagedManifestError:
             if not overwrite:
                 raise
-            self.manifest = None
+            self.manifest, self._damaged = None, True
         note = load_note(root / swap.NOTE)
         self.unfinished: Mapping[str, Any] = note.get("identity", {})
         """The staged work was made with these settings and versions."""
@@ -77,10 +80,30 @@ class Transaction(ABC):
         self._temporary.remove()
 
     def declare(
-        self, tasks: Sequence[Task], identity: Mapping[str, Any], standing: Mapping[str, SplitEntry]
+        self,
+        tasks: Sequence[Task],
+        identity: Mapping[str, Any],
+        standing: Mapping[str, SplitEntry],
+        side_files: Iterable[str],
     ) -> None:
         """Say what is to be built, and which published splits are of the same data set."""
         self._tasks, self._identity, self.standing = tasks, identity, standing
+        self._orphans = {} if self.manifest else self._find_orphans()
+        self._lost = {each.location for each in self._orphans.values() if each.records}
+        """These names belong to a data set whose manifest is lost or damaged."""
+        keys = {task.key for task in tasks}
+        others = [c.location for key, c in self._orphans.items() if c.records and key not in keys]
+        if others and not self._overwrite:
+            raise Error(
+                f"{self.root} has lost its manifest, and this build would not make its "
+                f"{some(sorted(others), 3)}. Run the command that built all of it, or add "
+                "--overwrite, which deletes them."
+            )
+        if self._damaged:
+            shards = leftovers(self.root, {task.name for task in tasks})
+            self._lost.update(name for name in shards if re.search(r"-\d+-of-\d+", name))
+        if self._lost:
+            self._lost.update(side_files)
 
     def reusable(self, skip: bool, by_content: Container[str]) -> dict[str, Checkpoint]:
         """Find earlier work on the tasks, finished or not, and return it by their keys.
@@ -97,6 +120,7 @@ class Transaction(ABC):
         # --overwrite also mends damage, so it trusts only files that this run has just published.
         if self._just_committed or not self._overwrite:
             found |= self._published(() if self._overwrite else by_content)
+            found |= {t.key: self._orphans[t.key] for t in self._tasks if t.key in self._orphans}
         return found
 
     def has_stale_work(self) -> bool:
@@ -105,7 +129,7 @@ class Transaction(ABC):
 
     def refuse_strangers(self, names: Iterable[str]) -> None:
         """Raise if a file that no build of ours wrote has one of these names."""
-        own = {*self._claims, *(self.manifest.names if self.manifest else ())}
+        own = {*self._claims, *(self.manifest.names if self.manifest else self._lost)}
         self._listings.clear()
         taken = [name for name in names if name not in own and self._size(name, absent=-1) != -1]
         if folders := [str(self.root / name) for name in taken if self._size(name) is None]:
@@ -141,9 +165,10 @@ class Transaction(ABC):
         """Make `manifest` the published data set, unless it already is."""
         old = self.manifest
         in_place = all(not name or checkpoint.location == name for _, checkpoint, name in files)
-        if not (old and in_place and old.to_bytes() == manifest.to_bytes()):
+        whole = all(self._size(name) is not None for name in side_files)
+        if not (old and in_place and whole and old.to_bytes() == manifest.to_bytes()):
             self.refuse_strangers([*(file.name for file in files if file.name), *side_files])
-            claims = self._claims | dict.fromkeys(old.names if old else (), "")
+            claims = self._claims | dict.fromkeys(old.names if old else self._lost, "")
             swap.prepare(self.root, manifest, side_files, files, claims)
             swap.complete(self.root)
 
@@ -151,6 +176,18 @@ class Transaction(ABC):
         """Do what must last before the first file is opened."""
         note = {"identity": self._identity, "claims": self._claims}
         save_note(self.root / swap.NOTE, note, durable=True)
+
+    def _find_orphans(self) -> dict[str, Checkpoint]:
+        """Return, by key, the published files that are still there without their manifest."""
+        found = {}
+        for split in load_note(self.root / swap.PUBLISHED).values():
+            for key, note in split.items() if isinstance(split, dict) else ():
+                done = Checkpoint.from_json(note)
+                if done and done.records and not is_safe_name(done.location):
+                    continue
+                if done and done.location not in self._claims and self._is_there(done):
+                    found[key] = done
+        return found
 
     def _published(self, by_content: Container[str]) -> dict[str, Checkpoint]:
         notes = load_note(self.root / swap.PUBLISHED)

@@ -35,7 +35,7 @@ class Checkpoint:
         try:
             skipped = [Skipped(*each) for each in data["skipped"]]
             return cls(**{**data, "skipped": skipped, "schema": schema_from_json(data["schema"])})
-        except (KeyError, TypeError):
+        except (AttributeError, KeyError, TypeError, ValueError):
             return None
 
 

@@ -1,14 +1,20 @@
 """`recordsmith.diff`: whether two data sets hold the same records."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from recordsmith._dataset.locate import Paths, locate
+from recordsmith._dataset.dataset import Dataset
+from recordsmith._dataset.fileset import FileSet
+from recordsmith._dataset.locate import locate
+from recordsmith._dataset.records import Records
 from recordsmith._dataset.stored import StoredRecords
 from recordsmith._text import counted, printable, some
 from recordsmith._tools.diff.content import contents, first_difference
 from recordsmith._tools.diff.search import first_unlike, unmatched
+from recordsmith._tools.subject import Source
 
 
 @dataclass(frozen=True)
@@ -33,23 +39,25 @@ class Diff:
         return "\n".join(map(printable, lines))
 
 
-def diff(a: Paths, b: Paths, *, unordered: bool = False) -> Diff:
+def diff(a: Source, b: Source, *, unordered: bool = False) -> Diff:
     """Find the first record and feature that differ, or with `unordered` the first with no match.
 
     Examples are compared by their features. Sharding, compression and the order of keys do not
     count.
     """
-    left, right = locate(a), locate(b)
-    ours, theirs = left.one_or_all(), right.one_or_all()
+    left, right = (each if isinstance(each, Dataset) else locate(each) for each in (a, b))
+    ours, theirs = _splits(left), _splits(right)
+    if ours.keys() != theirs.keys():
+        ours, theirs = _splits(left, joined=True), _splits(right, joined=True)
     if len(ours) == len(theirs) == 1:
-        pairs = [(ours[0], theirs[0])]
-    elif set(ours) == set(theirs):
+        pairs = [(*ours, *theirs)]
+    elif ours.keys() == theirs.keys():
         pairs = [(name, name) for name in ours]
     else:
-        return Diff(False, f"A has the splits {some(ours, 20)}, and B has {some(theirs, 20)}")
+        return Diff(False, f"A has the splits {some([*ours], 20)}, and B has {some([*theirs], 20)}")
     total = 0
     for one, other in pairs:
-        first, second = StoredRecords(left, one), StoredRecords(right, other)
+        first, second = ours[one](), theirs[other]()
         examples = first.schema is not None and second.schema is not None
         if found := (_unordered if unordered else _ordered)(first, second, examples):
             return replace(found, split=one if one == other else None)
@@ -57,7 +65,15 @@ def diff(a: Paths, b: Paths, *, unordered: bool = False) -> Diff:
     return Diff(True, counted(total, "record") + (", apart from their order" if unordered else ""))
 
 
-def _ordered(a: StoredRecords, b: StoredRecords, examples: bool) -> Diff | None:
+def _splits(source: Dataset | FileSet, joined: bool = False) -> dict[str, Callable[[], Records]]:
+    """With `joined`, files that the user picked count as one split."""
+    if isinstance(source, Dataset):
+        return {source._records.split: lambda: source._records}
+    splits = {"train": source.select(None)} if joined and source.picked else source.each()
+    return {name: partial(StoredRecords, files) for name, files in splits.items()}
+
+
+def _ordered(a: Records, b: Records, examples: bool) -> Diff | None:
     row = first_unlike(a, b, examples)
     ours, theirs = (side.describe(row) if row < len(side) else None for side in (a, b))
     if ours and theirs:
@@ -70,7 +86,7 @@ def _ordered(a: StoredRecords, b: StoredRecords, examples: bool) -> Diff | None:
     return None
 
 
-def _unordered(a: StoredRecords, b: StoredRecords, examples: bool) -> Diff | None:
+def _unordered(a: Records, b: Records, examples: bool) -> Diff | None:
     only_a, only_b = unmatched(a, b, examples)
     if not len(only_a) and not len(only_b):
         return None

@@ -7,13 +7,13 @@ import xxhash
 from numpy.typing import NDArray
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._dataset.stored import StoredRecords
+from recordsmith._dataset.records import Records
 from recordsmith._tools.diff.content import comparable, contents, surely_alike
 
 Digests = NDArray[np.uint64]
 
 
-def first_unlike(a: StoredRecords, b: StoredRecords, examples: bool) -> int:
+def first_unlike(a: Records, b: Records, examples: bool) -> int:
     """Return the number of the first record that differs, or else the length of the shorter."""
     done = 0
     for ours, theirs in _in_step(a.stream(0, None), b.stream(0, None)):
@@ -35,7 +35,7 @@ def _in_step(a: Iterator[Spans], b: Iterator[Spans]) -> Iterator[tuple[Spans, Sp
         ours, theirs = ours[size:] or next(a, None), theirs[size:] or next(b, None)
 
 
-def unmatched(a: StoredRecords, b: StoredRecords, examples: bool) -> tuple[Ints, Ints]:
+def unmatched(a: Records, b: Records, examples: bool) -> tuple[Ints, Ints]:
     """Return each side's records that are left over once equal ones are paired off."""
     ours, theirs = _of_bytes(a), _of_bytes(b)
     only_a, only_b = _surplus(ours, theirs), _surplus(theirs, ours)
@@ -46,7 +46,7 @@ def unmatched(a: StoredRecords, b: StoredRecords, examples: bool) -> tuple[Ints,
     return only_a[_surplus(ours, theirs)], only_b[_surplus(theirs, ours)]
 
 
-def _of_bytes(records: StoredRecords) -> Digests:
+def _of_bytes(records: Records) -> Digests:
     parts = [
         np.fromiter(map(xxhash.xxh3_64_intdigest, payloads.tolist()), np.uint64)
         for payloads in records.stream(0, None)
@@ -54,7 +54,7 @@ def _of_bytes(records: StoredRecords) -> Digests:
     return np.concatenate([np.empty(0, np.uint64), *parts])
 
 
-def _of_contents(records: StoredRecords, rows: Ints) -> Digests:
+def _of_contents(records: Records, rows: Ints) -> Digests:
     digests, first = np.empty(len(rows), np.uint64), 0
     for payloads in records.stream(0, None):
         start, stop = np.searchsorted(rows, [first, first + len(payloads)])

@@ -3,18 +3,17 @@
 import hashlib
 from collections.abc import Iterator
 from itertools import chain
+from numbers import Integral
 
 from recordsmith._dataset.file import ArrayFile
-from recordsmith._dataset.locate import FileSet, Paths, locate
-from recordsmith._dataset.stored import StoredRecords
 from recordsmith._errors import UsageError
-from recordsmith._text import printable, some
 from recordsmith._tfrecord.deflate import compression_type
 from recordsmith._tools.examples import stored_records
 from recordsmith._tools.inspect import page, text
 from recordsmith._tools.inspect.result import Findings, SplitSummary
 from recordsmith._tools.inspect.tally import Tally
 from recordsmith._tools.sample import Sample
+from recordsmith._tools.subject import Source, Subject, open_subject
 from recordsmith._tools.values import shortened
 
 _WHOLE_RECORDS, _WHOLE_BYTES = 100_000, 256 << 20
@@ -32,57 +31,58 @@ class Summary(Findings):
         return page.render(self, {})
 
 
-def inspect(path: Paths, *, split: str | None = None, records: slice | None = None) -> Summary:
+def inspect(path: Source, *, split: str | None = None, records: slice | None = None) -> Summary:
     """Report splits, counts, sizes, features and class balance. A large split is sampled.
 
-    `records`, such as `slice(0, 3)`, adds those records of each split, with long values shortened.
+    `path` may also be a `Dataset`. `records`, such as `slice(0, 3)`, adds those records of each
+    split, with long values shortened.
     """
-    if records is not None and not (isinstance(records, slice) and records.step is None):
+    if records is not None and not (
+        isinstance(records, slice)
+        and records.step is None
+        and all(isinstance(end, Integral | None) for end in (records.start, records.stop))
+    ):
         raise UsageError(f"records: expected a slice such as slice(0, 3), got {records!r}")
-    located = locate(path)
-    samples = {name: Sample(located, name) for name in located.one_or_all(split)}
-    return summarise(located, samples, records)
+    subject = open_subject(path, split)
+    return summarise(subject, {name: Sample(one) for name, one in subject.splits.items()}, records)
 
 
-def summarise(located: FileSet, samples: dict[str, Sample], shown: slice | None) -> Summary:
-    manifest = located.manifest
-    notices = [f"{printable(name)}: {reason}" for name, reason in located.gaps]
-    if located.ignored:
-        notices.append(f"not record files: {some(located.ignored)}")
+def summarise(subject: Subject, samples: dict[str, Sample], shown: slice | None) -> Summary:
+    manifest = subject.manifest
     return Summary(
-        path=located.shown,
+        path=subject.shown,
         recipe=manifest.recipe if manifest else None,
         options=dict(manifest.options) if manifest else {},
-        class_names=tuple(manifest.class_names) if manifest else (),
+        class_names=tuple(subject.class_names),
         splits={name: _summarise_split(each, shown) for name, each in samples.items()},
-        notices=tuple(notices),
+        notices=tuple(subject.notices),
     )
 
 
 def _summarise_split(sample: Sample, shown: slice | None) -> SplitSummary:
     records, count = sample.records, sample.count
     tally, digest = Tally(records.schema), hashlib.sha256()
-    small = count <= _WHOLE_RECORDS and sample.bytes <= _WHOLE_BYTES
+    small = count <= _WHOLE_RECORDS and count * sample.record_bytes <= _WHOLE_BYTES
     if whole := small and not sample.partial:
         for payloads in records.stream(0, None):
             digest.update(payloads.concatenated().data)
             tally.add(payloads)
     else:
-        most = max(_SAMPLE_BYTES * count // sample.bytes, _LEAST_SAMPLE)
+        most = max(int(_SAMPLE_BYTES / sample.record_bytes), _LEAST_SAMPLE)
         for _, payloads in sample.take(min(most, _SAMPLE_RECORDS)):
             tally.add(payloads)
-    compression = records.files[0].compression if records.files else "none"
-    mixed = any(file.compression != compression for file in records.files)
+    compression = sample.files[0].compression if sample.files else "none"
+    mixed = any(file.compression != compression for file in sample.files)
     return SplitSummary(
         records=count,
         estimated=sample.estimated,
-        files=len(records.files),
+        files=len(sample.files),
         bytes=sample.bytes,
         compression="mixed" if mixed else compression,
         compression_type=None if mixed else compression_type(compression),
-        kind="array" if records.is_array else tally.kind,
+        kind="array" if sample.is_array else tally.kind,
         examined=tally.records,
-        examined_files=sample.files,
+        examined_files=sample.examined_files,
         records_sha256=digest.hexdigest() if whole else None,
         payload_bytes=tally.payload_bytes,
         unparsed=tally.unparsed,
@@ -90,17 +90,17 @@ def _summarise_split(sample: Sample, shown: slice | None) -> SplitSummary:
         feature_lists=tally.features(sequences=True),
         label=tally.label,
         classes=dict(sorted(tally.classes.items())),
-        shown={} if shown is None else dict(_shown(records, shown)),
+        shown={} if shown is None else dict(_shown(sample, shown)),
     )
 
 
-def _shown(records: StoredRecords, wanted: slice) -> Iterator[tuple[int, dict[str, str]]]:
+def _shown(sample: Sample, wanted: slice) -> Iterator[tuple[int, dict[str, str]]]:
+    records = sample.records
     first, stop, schema = wanted.start or 0, wanted.stop, records.schema
     if min(first, stop or 0) < 0:  # otherwise the length, which can cost a scan, is not needed
         first, stop, _ = wanted.indices(len(records))
     batches = (stored_records(payloads, schema) for payloads in records.stream(first, stop))
     for row, record in enumerate(chain.from_iterable(batches), first):
         if isinstance(record, bytes):
-            array = records.is_array
-            record = dict(ArrayFile.columns(record)) if array else {"payload": record}
+            record = dict(ArrayFile.columns(record)) if sample.is_array else {"payload": record}
         yield row, {k: shortened(v, (schema or {}).get(k)) for k, v in sorted(record.items())}

@@ -30,6 +30,8 @@ def origin(summary: Findings) -> str:
 
 def size(split: SplitSummary) -> str:
     records = ("about " if split.estimated else "") + counted(split.records, "record")
+    if not split.files:
+        return records
     words = f"{records} in {counted(split.files, 'file')}, {byte_size(split.bytes)}"
     if split.compression_type is None:
         return f"{words}, of mixed compression, so TensorFlow cannot read them together"

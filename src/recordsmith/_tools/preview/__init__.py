@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import InitVar, dataclass
 
-from recordsmith._dataset.locate import Paths, locate
 from recordsmith._errors import Error, UsageError
 from recordsmith._storage import PathLike, storage_path
 from recordsmith._text import counted, printable, some
@@ -13,6 +12,7 @@ from recordsmith._tools.preview.gallery import document, gallery, image
 from recordsmith._tools.preview.sheet import Section, draw_sheet, encoded
 from recordsmith._tools.preview.tiles import tiles_of
 from recordsmith._tools.sample import Sample
+from recordsmith._tools.subject import Source, open_subject
 
 _FORMATS = ("png", "gif", "html")
 _MOST = 1000
@@ -45,12 +45,12 @@ class Preview:
 
 
 def preview(
-    path: Paths, out: PathLike | None = None, *, split: str | None = None, count: int | None = None
+    path: Source, out: PathLike | None = None, *, split: str | None = None, count: int | None = None
 ) -> Preview:
     """Picture `count` records from all over each split. The result shows itself in a notebook.
 
-    `out` ends in .png for a contact sheet, .gif for one whose videos play, or .html for a page
-    that also has the schema and the class balance.
+    `path` may also be a `Dataset`. `out` ends in .png for a contact sheet, .gif for one whose
+    videos play, or .html for a page that also has the schema and the class balance.
     """
     file = None if out is None else storage_path(out)
     format = os.path.splitext(file.name)[1][1:].lower() if file else "png"
@@ -58,15 +58,15 @@ def preview(
         raise UsageError(f"expected a file that ends in .png, .gif or .html, got {file}")
     if count is not None and not (isinstance(count, int) and 1 <= count <= _MOST):
         raise UsageError(f"--count: expected a number from 1 to {_MOST:,}, got {count!r}")
-    located = locate(path)
-    names = located.manifest.class_names if located.manifest else ()
-    samples = {name: Sample(located, name) for name in located.one_or_all(split)}
+    subject = open_subject(path, split)
+    names = subject.class_names
+    samples = {name: Sample(records) for name, records in subject.splits.items()}
     tiles = {name: tiles_of(each, names, count, format != "png") for name, each in samples.items()}
 
     if format == "html":
-        summary = summarise(located, samples, None if any(tiles.values()) else slice(0, 3))
+        summary = summarise(subject, samples, None if any(tiles.values()) else slice(0, 3))
         body = page.render(summary, {name: gallery(each) for name, each in tiles.items()})
-        content, stored = body.encode(), document(located.shown, body).encode()
+        content, stored = body.encode(), document(subject.shown, body).encode()
     elif any(tiles.values()):
         sections = [
             Section(printable(name), _remark(len(tiles[name]), each), tiles[name])
@@ -76,7 +76,7 @@ def preview(
     else:
         keys = sorted({key for each in samples.values() for key in each.records.schema or ()})
         raise Error(
-            f"found no pictures in {located.shown}"
+            f"found no pictures in {subject.shown}"
             + (f", which has the features {some(keys, 8)}" if keys else "")
             + ". To see its values, run recordsmith inspect with --records 0:3."
         )

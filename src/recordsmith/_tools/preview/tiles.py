@@ -48,7 +48,7 @@ def _tiles(sample: Sample, names: Sequence[str], count: int, moving: bool) -> It
     schema = sample.records.schema
     for rows, payloads in sample.take(count):
         for at, record in enumerate(stored_records(payloads, schema)):
-            if sample.records.is_array and isinstance(record, bytes):
+            if sample.is_array and isinstance(record, bytes):
                 pictures, caption = [[_shifts(record)]], "shifts"
             else:
                 pictures, caption = _contents(record, schema or {}, names)

@@ -6,36 +6,51 @@ import shlex
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from recordsmith._dataset.locate import FileSet, Paths, as_list, locate
+from recordsmith._dataset import leftovers
+from recordsmith._dataset.dataset import Dataset
+from recordsmith._dataset.fileset import FileSet
+from recordsmith._dataset.locate import each_path, holds_records, locate
 from recordsmith._dataset.manifest import MANIFEST
+from recordsmith._dataset.records import Records
+from recordsmith._errors import Error
 from recordsmith._storage import storage_path
 from recordsmith._storage.system import available_cores
 from recordsmith._text import counted, some
+from recordsmith._tools.subject import Source, files_of
 from recordsmith._tools.verify.check import Checker, FileReport
+from recordsmith._tools.verify.deep import bad_values, schema_to_check
 from recordsmith._tools.verify.meter import Meter
 from recordsmith._tools.verify.result import Problem, Verification
 
 _MOST_THREADS = 32
 """Each holds a file open and some megabytes."""
+_LEFT_OVER = (
+    "the manifest does not list it, but a pattern for the data set's files matches it too; "
+    "if an earlier build left it, delete it"
+)
 
 
-def verify(path: Paths, *, deep: bool = False) -> Verification:
+def verify(path: Source, *, deep: bool = False) -> Verification:
     """Check every CRC and, where there is a manifest, each file's size, record count and hash.
 
     `deep` also parses every Example and decodes its pictures and tensors. Damage is not raised:
-    it is listed in the result's `problems`.
+    it is listed in the result's `problems`. Of a `Dataset`, all files of its split are checked.
     """
+    if isinstance(path, Dataset) and not files_of(path._records):
+        return _verify_made(path._records, deep)
     problems: list[Problem] = []
     notices: list[str] = []
     rescue: list[str] = []
     checked: list[FileReport] = []
-    for paths in _data_sets(path):
-        located = locate(paths)
+    for paths, located in _data_sets(path):
         found = _check_all(located, deep)
         checked += found
         problems += [problem for each in found for problem in each.problems]
         problems += [Problem(name, reason) for name, reason in located.gaps]
         notices += _notices(located, found, deep)
+        problems += [Problem(name, _LEFT_OVER) for name in located.leftovers]
+        if located.manifest and not located.picked and not isinstance(path, Dataset):
+            _check_folder(located, problems, notices)
         if any(each.needs_rescue for each in found) and any(each.records for each in found):
             rescue.append(_rescue_command(paths, len(rescue)))
     types = (each.compression_type for each in checked if each.records)
@@ -53,29 +68,65 @@ def verify(path: Paths, *, deep: bool = False) -> Verification:
     )
 
 
-def _data_sets(path: Paths) -> list[list[str]]:
+def _data_sets(path: Source) -> Iterator[tuple[list[str], FileSet]]:
     """Put each folder with a manifest into a group of its own, and all other paths into one."""
+    if isinstance(path, Dataset):
+        if found := files_of(path._records):
+            yield [str(file.path) for file in found.files], found
+        return
     ours: list[list[str]] = []
     others: list[str] = []
-    for each in as_list(path):
+    for each in each_path(path):
         if (storage_path(each) / MANIFEST).size() is None:
             others.append(os.fspath(each))
         else:
             ours.append([os.fspath(each)])
-    return ours if ours and not others else [*ours, others]
+    for paths in ours if ours and not others else [*ours, others]:
+        yield paths, locate(paths)
+
+
+def _check_folder(located: FileSet, problems: list[Problem], notices: list[str]) -> None:
+    """Name the record files that a manifest does not list, and the side files that are gone."""
+    if not (listing := located.files[0].listed if located.files else None):
+        return
+    folder, names = listing.folder, listing.manifest.names
+    left = leftovers.leftovers(folder, names)
+    problems += [Problem(str(folder / name), _LEFT_OVER) for name in left]
+    others = leftovers.unlisted(folder, {*names, *left, MANIFEST})
+    if records := [
+        str(folder / name) for name, size in others if holds_records(folder / name, size)
+    ]:
+        notices.append(
+            f"record files that the manifest does not list, so not checked: {some(records)}"
+        )
+    if gone := [name for name in listing.manifest.extras if (folder / name).size() is None]:
+        notices.append(f"{folder} lacks {some(gone)}; the same build command makes that again")
+
+
+def _verify_made(records: Records, deep: bool) -> Verification:
+    """Records with no files can only be made, and decoded."""
+    problems, count = [], 0
+    try:
+        for payloads in records.stream(0, None):
+            schema = schema_to_check(records.schema, payloads) if deep else None
+            for row, reason in bad_values(payloads, schema) if schema else ():
+                problems.append(Problem(records.describe(count + row), reason))
+            count += len(payloads)
+    except Error as error:
+        problems.append(Problem(records.split, str(error)))
+    return Verification(not problems, 0, count, 0, 0, deep, (), tuple(problems), (), ())
 
 
 def _check_all(located: FileSet, deep: bool) -> list[FileReport]:
     threads, files = min(available_cores(), _MOST_THREADS), located.files
-    splits = [name for name, members in located.splits.items() for _ in members]
     ahead = -(-threads // max(len(files), 1)) + 1
     with (
         ThreadPoolExecutor(threads) as for_pieces,  # apart, since a file's task waits for these
         ThreadPoolExecutor(threads) as for_files,
         Meter(sum(file.size for file in files)) as meter,
     ):
-        checker = Checker(located, deep, for_pieces, ahead, meter)
-        return list(for_files.map(checker.check, splits, files))
+        checker = Checker(deep, for_pieces, ahead, meter)
+        return list(for_files.map(checker.check, files))
 
 
 def _notices(located: FileSet, checked: Sequence[FileReport], deep: bool) -> Iterator[str]:

@@ -4,8 +4,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 
 from recordsmith._dataset.file import ArrayFile, RecordFile
-from recordsmith._dataset.filehash import HashedFile
-from recordsmith._dataset.locate import FileSet
+from recordsmith._dataset.hashed import HashedFile
 from recordsmith._errors import Error
 from recordsmith._text import counted
 from recordsmith._tfrecord.deflate import compression_type
@@ -39,14 +38,13 @@ class FileReport:
 
 @dataclass(frozen=True)
 class Checker:
-    located: FileSet
     deep: bool
     pool: Executor
     """This scans the pieces of large files, `ahead` at a time for each."""
     ahead: int
     meter: Meter
 
-    def check(self, split: str, file: RecordFile) -> FileReport:
+    def check(self, file: RecordFile) -> FileReport:
         checked = FileReport(file)
         try:
             if file.missing:
@@ -55,7 +53,7 @@ class Checker:
                 checked.records = file.count
                 self._compare(checked, HashedFile(file, self.meter.advance).finish())
             else:
-                self._check_records(split, checked)
+                self._check_records(checked)
         except Error as error:  # it cannot be read, or is another kind of file
             checked.add(str(error).removeprefix(f"{file.path} is "))
         if checked.unlisted:
@@ -63,7 +61,7 @@ class Checker:
             checked.problems.append(Problem(str(file.path), f"and {more}"))
         return checked
 
-    def _check_records(self, split: str, checked: FileReport) -> None:
+    def _check_records(self, checked: FileReport) -> None:
         file = checked.file
         sniff(file.path, file.size)
         checked.compression_type = compression_type(file.compression)
@@ -72,13 +70,13 @@ class Checker:
             (checked.records, digest), end = swept, file.size
         else:
             source = HashedFile(file, self.meter.advance)
-            end = self._read(split, checked, source.reader())
+            end = self._read(checked, source.reader())
             if checked.needs_rescue or not file.listed:
                 return
             digest = source.finish()
         self._compare(checked, digest, end)
 
-    def _read(self, split: str, checked: FileReport, reader: Reader) -> int:
+    def _read(self, checked: FileReport, reader: Reader) -> int:
         """Read on after any damage, and return where the last intact record ends."""
 
         def lose(start: int, _: int | None, reason: str) -> None:
@@ -86,10 +84,10 @@ class Checker:
             checked.add(reason, None if checked.needs_rescue else checked.records, start)
             checked.needs_rescue = True
 
-        end, schema = 0, None
+        end, schema, listed = 0, None, checked.file.listed
         for block in reader.rescue(lose):
             if self.deep and not checked.records:
-                schema = schema_to_check(self.located.manifest, split, block.payloads)
+                schema = schema_to_check(listed.split.schema if listed else None, block.payloads)
                 checked.not_examples = schema is None
             for row, reason in () if schema is None else bad_values(block.payloads, schema):
                 record = None if checked.needs_rescue else checked.records + row
@@ -109,8 +107,7 @@ class Checker:
         mismatch, written = checked.file.mismatch(), listed.entry.records
         if (digest, checked.records, mismatch) == (listed.entry.hash, written, None):
             return
-        manifest = self.located.manifest
-        entries = [f for split in manifest.splits.values() for f in split.files] if manifest else []
+        entries = [file for split in listed.manifest.splits.values() for file in split.files]
         twin = next((entry for entry in entries if entry.hash == digest), listed.entry)
         if twin != listed.entry:
             checked.add(f"it holds what was written as {twin.name}: files were swapped or copied")

@@ -9,19 +9,23 @@ from recordsmith import _imaging
 from recordsmith._arrays import Spans
 from recordsmith._dataset.columns import BadValueError, decode_value
 from recordsmith._dataset.known import infer_schema
-from recordsmith._dataset.manifest import Manifest
 from recordsmith._dataset.schema import Feature, Schema, has_sequences
 from recordsmith._tfrecord.decode import ParsedFeature
 from recordsmith._tools.examples import runs_of_examples
 
+_PICTURE = "image/encoded"
+"""Every reader decodes this key as a picture file, whatever it holds."""
 
-def schema_to_check(manifest: Manifest | None, split: str, first: Spans) -> Schema | None:
+
+def schema_to_check(declared: Schema | None, first: Spans) -> Schema | None:
     """Take the manifest's schema or infer one, and mark every key that holds pictures."""
-    schema = manifest.splits[split].schema if manifest else None
-    schema = schema or infer_schema(first) or infer_schema(first[:1])
+    schema = declared or infer_schema(first) or infer_schema(first[:1])
     if schema is None:
         return None
     checked = dict(schema)
+    usual = checked.get(_PICTURE, Feature("bytes"))
+    if usual.kind == "bytes" and not usual.encoding and not _says_raw(first, schema):
+        checked[_PICTURE] = Feature("bytes", (None, None, 3), "image")
     for _, features in runs_of_examples(first, has_sequences(schema)):
         for key, found in (features or {}).items():
             if key in checked and not checked[key].encoding and _mostly_pictures(found):
@@ -54,6 +58,14 @@ def _undecodable(key: str, found: ParsedFeature, feature: Feature) -> Iterator[t
             continue
         if None not in feature.shape and shape != feature.shape:
             yield row, f"{key!r} has the shape {shape}, not {feature.shape}"
+
+
+def _says_raw(payloads: Spans, schema: Schema) -> bool:
+    """TensorFlow's Slim takes raw pixels there, if `image/format` says so."""
+    runs = runs_of_examples(payloads[:1], has_sequences(schema))
+    formats = (features or {} for _, features in runs)
+    parsed = next(formats, {}).get("image/format")
+    return parsed is not None and parsed.strings.tolist() in ([b"raw"], [b"RAW"])
 
 
 def _mostly_pictures(found: ParsedFeature) -> bool:

@@ -55,6 +55,8 @@ class Verification:
         return "\n".join(lines)
 
     def _checks(self) -> str:
+        if not self.files:
+            return "Made and decoded every record" if self.deep else "Made every record"
         checks = "Checked every CRC and decoded every value" if self.deep else "Checked every CRC"
         if not self.compression_type:
             checks = "There are no CRCs to check"

@@ -1,0 +1,35 @@
+"""Record files that lie among a data set's own, though its manifest does not list them."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from recordsmith._storage import StoragePath
+from recordsmith._text import some
+
+
+def series_of(name: str) -> str:
+    """Return what a file's name shares with the other shards of its split, however many."""
+    return re.sub(r"\d+", "0", re.sub(r"-\d+-of-\d+", "", name))
+
+
+def unlisted(folder: StoragePath, names: Collection[str]) -> Iterator[tuple[str, int]]:
+    """Yield each other visible file in the folders that hold these, with its size."""
+    for parent in sorted({posixpath.dirname(name) for name in names}):
+        for child, size in sorted((folder / parent if parent else folder).children().items()):
+            name = posixpath.join(parent, child)
+            if size is not None and name not in names and not child.startswith("."):
+                yield name, size
+
+
+def leftovers(folder: StoragePath, names: Collection[str]) -> list[str]:
+    """List the unlisted files that a pattern for these would match too."""
+    series = set(map(series_of, names))
+    return [name for name, _ in unlisted(folder, names) if series_of(name) in series]
+
+
+def warning(names: Sequence[str]) -> str:
+    return (
+        f"the manifest does not list {some(names, 3)}, but a pattern for its record files "
+        "matches them too. If an earlier build left them, delete them"
+    )

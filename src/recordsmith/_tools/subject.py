@@ -1,0 +1,57 @@
+"""What a tool looks at: the splits of some paths, or an open `Dataset`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from recordsmith._dataset import leftovers
+from recordsmith._dataset.dataset import Dataset
+from recordsmith._dataset.fileset import FileSet
+from recordsmith._dataset.locate import Paths, locate
+from recordsmith._dataset.manifest import Manifest
+from recordsmith._dataset.records import Records, View
+from recordsmith._dataset.stored import StoredRecords
+from recordsmith._errors import UsageError
+from recordsmith._text import printable, some
+
+Source = Paths | Dataset
+
+
+@dataclass(frozen=True)
+class Subject:
+    shown: str
+    splits: Mapping[str, Records]
+    class_names: Sequence[str]
+    manifest: Manifest | None = None
+    notices: Sequence[str] = ()
+
+
+def open_subject(source: Source, split: str | None) -> Subject:
+    """Open the split that is named, or else all."""
+    if isinstance(source, Dataset):
+        records, found = source._records, files_of(source._records)
+        if split not in (None, records.split):
+            raise UsageError(f"this Dataset is the split {records.split}, so leave out split=")
+        shown, manifest = (
+            (found.shown, found.manifest) if found else ("records with no files", None)
+        )
+        return Subject(shown, {records.split: records}, records.class_names, manifest)
+    found = locate(source)
+    chosen = found.each(split)
+    notices = [f"{printable(name)}: {reason}" for name, reason in found.gaps]
+    if found.ignored:
+        notices.append(f"not record files: {some(found.ignored)}")
+    if found.leftovers:
+        notices.append(leftovers.warning(found.leftovers))
+    names = (found if split is None else chosen[split]).class_names()
+    splits = {name: StoredRecords(files) for name, files in chosen.items()}
+    return Subject(found.shown, splits, names, found.manifest, notices)
+
+
+def files_of(records: Records) -> FileSet | None:
+    """Return the files behind some records, or None if a recipe makes them."""
+    whole = records.whole if isinstance(records, View) else records
+    return whole.found if isinstance(whole, StoredRecords) else None
+
+
+def holds_arrays(records: Records) -> bool:
+    return bool((found := files_of(records)) and found.manifest and not found.manifest.tfrecord)
