@@ -1,14 +1,13 @@
 """Keras's mnist.npz: the arrays x_train, y_train, x_test and y_test in a zip file."""
 
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from zipfile import BadZipFile
+from zipfile import ZipFile
 
 import numpy as np
-from numpy.lib.npyio import NpzFile
+from numpy.lib.format import read_array
 
 from recordsmith._arrays import Bytes, Ints
 from recordsmith._errors import Error, os_errors
@@ -20,21 +19,22 @@ _MAX_LABEL = 65_535
 
 def open_npz(path: Path) -> DigitSource:
     parts: dict[str, LazySplit] = {}
-    with _opened(path) as arrays:
-        for split in ("train", "test"):
-            if f"x_{split}" in arrays or f"y_{split}" in arrays or (split == "test" and not parts):
-                if f"x_{split}" not in arrays or f"y_{split}" not in arrays:
-                    raise Error(
-                        f"{printable(str(path))} holds {some(arrays.files) or 'no arrays'}. "
-                        "Expected x_train with y_train, x_test with y_test, or both pairs."
-                    )
-                labels = _labels(path, arrays, f"y_{split}")
-                parts[split] = LazySplit(labels, partial(_pixels, path, f"x_{split}", len(labels)))
+    with _opened(path) as archive:
+        arrays = list(_members(archive))
+    for split in ("train", "test"):
+        if f"x_{split}" in arrays or f"y_{split}" in arrays or (split == "test" and not parts):
+            if f"x_{split}" not in arrays or f"y_{split}" not in arrays:
+                raise Error(
+                    f"{printable(str(path))} holds {some(arrays) or 'no arrays'}. "
+                    "Expected x_train with y_train, x_test with y_test, or both pairs."
+                )
+            labels = _labels(path, f"y_{split}")
+            parts[split] = LazySplit(labels, partial(_pixels, path, f"x_{split}", len(labels)))
     return DigitSource(path.stem, parts)
 
 
-def _labels(path: Path, arrays: NpzFile, key: str) -> Ints:
-    labels = np.asarray(arrays[key])
+def _labels(path: Path, key: str) -> Ints:
+    labels = _array(path, key)
     if labels.dtype.kind not in "iu" or labels.ndim != 1 or not labels.size:
         raise _wrong_array(path, key, labels, "one integer for each image")
     if labels.min() < 0 or labels.max() > _MAX_LABEL:
@@ -46,25 +46,38 @@ def _labels(path: Path, arrays: NpzFile, key: str) -> Ints:
 
 
 def _pixels(path: Path, key: str, expected: int, count: int) -> Bytes:
-    with _opened(path) as arrays:
-        pixels = np.asarray(arrays[key])
+    pixels = _array(path, key)
     if pixels.dtype != np.uint8 or pixels.ndim != 3 or len(pixels) != expected or not pixels.size:
         wanted = f"uint8 of shape ({expected}, height, width) for its {counted(expected, 'label')}"
         raise _wrong_array(path, key, pixels, wanted)
     return np.ascontiguousarray(pixels[:count])
 
 
+def _array(path: Path, key: str) -> np.ndarray:
+    with _opened(path) as archive, archive.open(_members(archive)[key]) as member:
+        array: np.ndarray = read_array(member)
+        # The CRC is checked only at the member's end, which a damaged shape would never reach.
+        if member.read(1):
+            raise ValueError(f"{key} is longer than its header claims")
+        return array
+
+
+def _members(archive: ZipFile) -> dict[str, str]:
+    return {name.removesuffix(".npy"): name for name in archive.namelist()}
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[NpzFile]:
+def _opened(path: Path) -> Iterator[ZipFile]:
     shown = printable(str(path))
-    try:
-        with os_errors(f"read {shown}"), path.open("rb") as file, NpzFile(file) as arrays:
-            yield arrays
-    except (BadZipFile, EOFError, MemoryError, ValueError, zlib.error) as error:
-        raise Error(
-            f"cannot read {shown} as NumPy arrays: {printable(str(error))}. "
-            "Download or save it again."
-        ) from error
+    with os_errors(f"read {shown}"), path.open("rb") as file:
+        try:
+            with ZipFile(file) as archive:
+                yield archive
+        except Exception as error:  # zipfile, its codecs and NumPy's parser raise many kinds
+            reason = printable(str(error)) or "it ends early"
+            raise Error(
+                f"cannot read {shown} as NumPy arrays: {reason}. Download or save it again."
+            ) from error
 
 
 def _wrong_array(path: Path, key: str, array: np.ndarray, wanted: str) -> Error:
