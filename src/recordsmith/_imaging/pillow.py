@@ -12,6 +12,7 @@ import numpy as np
 
 from recordsmith._imaging.exif import Pixels, orientation_in
 from recordsmith._imaging.limits import BadPicture
+from recordsmith._imaging.quiet import quietly
 from recordsmith._text import printable
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class PillowPicture:
     storable = False
 
     def __init__(self, data: bytes, format: str, max_pixels: int) -> None:
-        self.format, self._max_pixels = format, max_pixels
+        self.format, self._data, self._max_pixels = format, data, max_pixels
         # Not Image.open, which would apply Pillow's own limit on pixels.
         plugin = {"jpeg2000": "Jpeg2K", "webp": "WebP"}.get(format, format.title())
         reader = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
@@ -48,7 +49,8 @@ class PillowPicture:
 
     def check(self) -> None:
         with self._reading():
-            self._within_our_limit(self._image.load, self.height * self.width)
+            load = self._load_tiff if self.format == "tiff" else self._image.load
+            self._within_our_limit(load, self.height * self.width)
 
     def pixels(self, shrink: int = 1) -> Pixels:
         self.check()
@@ -58,6 +60,17 @@ class PillowPicture:
         image.info.pop("transparency", None)
         with self._reading():
             return np.atleast_3d(np.array(image.convert("L" if self.channels == 1 else "RGB")))
+
+    def _load_tiff(self) -> None:
+        # This import is late because it loads Pillow and installs a handler in libtiff.
+        from recordsmith._imaging.tiff import check_tiff, refuse_reported_damage
+
+        try:
+            self._image.load()
+        except OSError:
+            refuse_reported_damage()  # Pillow's own message is only a number.
+            raise
+        check_tiff(self._data, getattr(self._image, "tag_v2", {}), self._max_pixels)
 
     def _eight_bits(self, values: np.ndarray) -> Pixels:
         if self._image.mode.startswith("I;16") or (self._image.mode, self.format) == ("I", "ppm"):
@@ -74,8 +87,9 @@ class PillowPicture:
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
-            yield
-        except MemoryError:
+            with quietly():
+                yield
+        except (BadPicture, MemoryError):
             raise
         except Exception as error:  # Pillow's plugins raise many kinds for a damaged file
             name = self.format.upper()
