@@ -3,6 +3,7 @@
 from recordsmith._imaging.content import PICTURE_SUFFIXES, describe
 from recordsmith._imaging.encode import codecs
 from recordsmith._imaging.limits import MAX_PIXELS, BadPicture
+from recordsmith._imaging.memory import room_for_file
 from recordsmith._imaging.picture import decode, probe
 from recordsmith._imaging.pyramid import write_pyramid
 from recordsmith._imaging.resize import Fit
@@ -18,6 +19,7 @@ __all__ = [
     "decode",
     "describe",
     "probe",
+    "room_for_file",
     "store_any",
     "store_jpeg",
     "write_pyramid",

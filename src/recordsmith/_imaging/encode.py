@@ -2,10 +2,14 @@
 
 import io
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 import simplejpeg
 
 from recordsmith._imaging.exif import Pixels
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 
 def codecs() -> dict[str, str]:
@@ -22,19 +26,23 @@ def encode_jpeg(pixels: Pixels, quality: int) -> bytes:
 
 def encode_jpeg_as_tensorflow(pixels: Pixels) -> bytes:
     """Give the same bytes as `tf.io.encode_jpeg(format="rgb", quality=100)`."""
-    rgb = pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels
+    image = as_image(pixels)
+    rgb = image if image.mode == "RGB" else image.convert("RGB")
     return _saved(rgb, "JPEG", quality=100, subsampling=2, dpi=(300, 300))
 
 
 def encode_png(pixels: Pixels) -> bytes:
     # On photographs, twice as fast as the default level for 7% more bytes.
-    return _saved(pixels, "PNG", compress_level=3)
+    return _saved(as_image(pixels), "PNG", compress_level=3)
 
 
-def _saved(pixels: Pixels, format: str, **options: object) -> bytes:
-    from PIL import Image
+def as_image(pixels: Pixels) -> "Image":
+    from PIL.Image import fromarray
 
+    return fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def _saved(image: "Image", format: str, **options: object) -> bytes:
     file = io.BytesIO()
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     image.save(file, format, **options)
     return file.getvalue()

@@ -10,13 +10,19 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 import simplejpeg
 
 from recordsmith import _native
+from recordsmith._imaging.bands import as_pixels, by_bands
+from recordsmith._imaging.encode import as_image
 from recordsmith._imaging.exif import Pixels, orientation_in
 from recordsmith._imaging.limits import BadPicture, ends_early
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 _SOI, _EOI, _SOS, _DQT = 0xD8, 0xD9, 0xDA, 0xDB
 _APP0, _APP1, _APP2, _APP14 = 0xE0, 0xE1, 0xE2, 0xEE
@@ -44,7 +50,7 @@ class Jpeg:
         self._data, self._exif, self._adobe, self._frame = data, b"", False, 0
         for marker, start, stop in _segments(data):
             if marker == _SOS:
-                self._scan = stop
+                self._scan, self._first_scan_components = stop, data[start:stop][:1]
                 break
             if marker in _FRAMES and not self._frame:
                 self._read_frame(marker, data[start:stop])
@@ -61,6 +67,17 @@ class Jpeg:
     def orientation(self) -> int:
         return orientation_in(self._exif) if self._exif else 1
 
+    def memory(self, shrink: int = 1) -> int:
+        pixels: int = self.height * self.width
+        if not self.lossy:
+            return 10 * pixels
+        size: int = (3 if self.storable else 7) * pixels // shrink**2
+        if self._frame in _PROGRESSIVE or self._first_scan_components != bytes([self.channels]):
+            # With several scans, libjpeg holds two bytes for each sample at any scale.
+            samples = [(each >> 4) * (each & 15) for each in self._components[1::3]]
+            size += 2 * pixels * sum(samples) // max([1, *samples])
+        return size
+
     def check(self) -> None:
         if not _native.is_flawless_jpeg(self._data):
             # Grey at one-eighth scale makes few pixels but still reads every coefficient.
@@ -73,14 +90,18 @@ class Jpeg:
                 with suppress(ValueError):
                     return self._by_simplejpeg(self._without_detail(), colours, shrink)
             return self._decode(colours, shrink)
-        inks = self._decode("CMYK", shrink).astype(np.uint16)
-        if not self._adobe:
-            inks = 255 - inks
-        return (inks[..., :3] * inks[..., 3:] // 255).astype(np.uint8)
+        return by_bands(self._decode("CMYK", shrink), 3, self._cmyk_to_rgb)
+
+    def image(self, shrink: int = 1) -> "Image":
+        return as_image(self.pixels(shrink))
 
     def luma(self) -> Pixels:
         """Decode a `storable` file's grey plane, which differs a little from its RGB made grey."""
         return self._decode("GRAY", 1)
+
+    def _cmyk_to_rgb(self, band: np.ndarray) -> np.ndarray:
+        inks = (band if self._adobe else 255 - band).astype(np.uint16)
+        return inks[..., :3] * inks[..., 3:] // 255
 
     def _read_frame(self, marker: int, frame: bytes) -> None:
         if marker in _UNSUPPORTED:
@@ -138,7 +159,7 @@ class Jpeg:
             image = Image.frombytes(mode, (self.width, self.height), data, "jpeg", mode, "")
         except ValueError as error:
             raise BadPicture("JPEG is damaged, or coded in a way that libjpeg refuses") from error
-        return np.atleast_3d(np.array(image.reduce(shrink)))
+        return as_pixels(image.reduce(shrink) if shrink > 1 else image)
 
     def _without_quirks(self) -> bytes:
         """Return the file without stray bytes between segments, or fields that only warn."""

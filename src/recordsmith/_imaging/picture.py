@@ -1,15 +1,21 @@
 """Opening and decoding a picture of any format."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
+from recordsmith._imaging.bands import by_bands
 from recordsmith._imaging.content import format_of, why_unreadable
 from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.jpeg import Jpeg
 from recordsmith._imaging.limits import MAX_PIXELS, BadPicture, check_pixels
+from recordsmith._imaging.memory import room_for
 from recordsmith._imaging.pillow import PillowPicture
 from recordsmith._imaging.png import Png
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
 
 # libpng's weights of red, green and blue, in units of 2**-15.
 _LUMA = np.array([9797, 19234, 3737], np.uint32)
@@ -29,11 +35,17 @@ class Picture(Protocol):
     @property
     def orientation(self) -> int: ...
 
+    def memory(self, shrink: int = 1) -> int:
+        """Estimate the bytes that the decoder needs, with its own copy of the pixels."""
+
     def check(self) -> None:
         """Raise `BadPicture` unless all of it decodes."""
 
     def pixels(self, shrink: int = 1) -> Pixels:
         """Check and decode it to grey or RGB. A JPEG comes `shrink` (2, 4 or 8) times smaller."""
+
+    def image(self, shrink: int = 1) -> "Image":
+        """Give the same as `pixels`, in Pillow's mode L or RGB."""
 
 
 def open_picture(data: bytes, max_pixels: int) -> Picture:
@@ -56,6 +68,11 @@ def probe(data: bytes) -> tuple[str, int, int] | None:
 def decode(data: bytes, channels: int = 3, max_pixels: int = MAX_PIXELS) -> Pixels:
     """Decode to TensorFlow's pixels, with 1 or 3 channels. An EXIF rotation is ignored."""
     picture = open_picture(data, max_pixels)
+    with room_for(picture, 3 * picture.height * picture.width):
+        return pixels_of(picture, channels)
+
+
+def pixels_of(picture: Picture, channels: int) -> Pixels:
     if channels == 1 and isinstance(picture, Jpeg) and picture.storable:
         return picture.luma()
     pixels = picture.pixels()
@@ -63,7 +80,7 @@ def decode(data: bytes, channels: int = 3, max_pixels: int = MAX_PIXELS) -> Pixe
         return pixels
     if channels == 3:
         return pixels.repeat(3, axis=2)
-    return (pixels @ _LUMA >> 15).astype(np.uint8)[..., None]
+    return by_bands(pixels, 1, lambda band: band @ _LUMA >> 15)
 
 
 def _header(data: bytes, max_pixels: int) -> Picture:

@@ -5,84 +5,105 @@ import struct
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from recordsmith._imaging.bands import as_pixels, bands, by_bands
+from recordsmith._imaging.encode import as_image
 from recordsmith._imaging.exif import Pixels, orientation_in
 from recordsmith._imaging.limits import BadPicture
 from recordsmith._imaging.quiet import quietly
 from recordsmith._text import printable
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
     from PIL.ImageFile import ImageFile
 
 T = TypeVar("T")
 
 _TIFF_BITS = 258
+# What each decoder was measured to need for a pixel, in bytes. The others need 8 at most.
+_PIXEL_BYTES = {"avif": 12, "jpeg2000": 24, "webp": 16}
 _limit_lock = threading.Lock()
 
 
 class PillowPicture:
     storable = False
+    height: int
+    width: int
 
     def __init__(self, data: bytes, format: str, max_pixels: int) -> None:
         self.format, self._data, self._max_pixels = format, data, max_pixels
-        # Not Image.open, which would apply Pillow's own limit on pixels.
-        plugin = {"jpeg2000": "Jpeg2K", "webp": "WebP"}.get(format, format.title())
-        reader = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
-        with self._reading():
-            self._image: ImageFile = self._within_our_limit(lambda: reader(io.BytesIO(data)), 0)
-        self.width, self.height = self._image.size
-        self.channels = 1 if self._image.mode.partition(";")[0] in ("1", "L", "LA", "I", "F") else 3
+        image = self._open()
+        self._unread: ImageFile | None = image
+        self.width, self.height = image.size
+        self.channels = 1 if image.mode.partition(";")[0] in ("1", "L", "LA", "I", "F") else 3
         self.lossy = (
             format == "avif"
-            or "jpeg" in str(self._image.info.get("compression"))
+            or "jpeg" in str(image.info.get("compression"))
             or (format == "webp" and _lossy_webp(data))
         )
-
-    @property
-    def orientation(self) -> int:
         # Pillow turns a TIFF upright as it reads, and gives it no such entry.
-        return orientation_in(self._image.info.get("exif", b""))
+        self.orientation = orientation_in(image.info.get("exif", b""))
+
+    def memory(self, shrink: int = 1) -> int:
+        return _PIXEL_BYTES.get(self.format, 8) * self.height * self.width
 
     def check(self) -> None:
-        with self._reading():
-            load = self._load_tiff if self.format == "tiff" else self._image.load
-            self._within_our_limit(load, self.height * self.width)
+        self._loaded()
 
     def pixels(self, shrink: int = 1) -> Pixels:
-        self.check()
-        image = self._image
+        return as_pixels(self.image())
+
+    def image(self, shrink: int = 1) -> "Image":
+        image, mode = self._loaded(), "L" if self.channels == 1 else "RGB"
         if image.mode.startswith(("I", "F")):
-            return self._eight_bits(np.asarray(image))[..., None]
+            return as_image(self._eight_bits(image))
         image.info.pop("transparency", None)
         with self._reading():
-            return np.atleast_3d(np.array(image.convert("L" if self.channels == 1 else "RGB")))
+            return image if image.mode == mode else image.convert(mode)
 
-    def _load_tiff(self) -> None:
+    def _open(self) -> "ImageFile":
+        # Not Image.open, which would apply Pillow's own limit on pixels.
+        plugin = {"jpeg2000": "Jpeg2K", "webp": "WebP"}.get(self.format, self.format.title())
+        reader = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
+        with self._reading():
+            image: ImageFile = self._within_our_limit(lambda: reader(io.BytesIO(self._data)), 0)
+        return image
+
+    def _loaded(self) -> "ImageFile":
+        # The image is not kept here, so that its pixels are freed as soon as the caller is done.
+        image, self._unread = self._unread or self._open(), None
+        load = partial(self._load_tiff, image) if self.format == "tiff" else image.load
+        with self._reading():
+            self._within_our_limit(load, self.height * self.width)
+        return image
+
+    def _load_tiff(self, image: "ImageFile") -> None:
         # This import is late because it loads Pillow and installs a handler in libtiff.
         from recordsmith._imaging.tiff import check_tiff, refuse_reported_damage
 
         try:
-            self._image.load()
+            image.load()
         except OSError:
             refuse_reported_damage()  # Pillow's own message is only a number.
             raise
-        check_tiff(self._data, getattr(self._image, "tag_v2", {}), self._max_pixels)
+        check_tiff(self._data, getattr(image, "tag_v2", {}), self._max_pixels)
 
-    def _eight_bits(self, values: np.ndarray) -> Pixels:
-        if self._image.mode.startswith("I;16") or (self._image.mode, self.format) == ("I", "ppm"):
-            bits: int = getattr(self._image, "tag_v2", {}).get(_TIFF_BITS, [16])[0]
-            return np.asarray(values >> bits - 8, np.uint8)
+    def _eight_bits(self, image: "ImageFile") -> Pixels:
+        if image.mode.startswith("I;16") or (image.mode, self.format) == ("I", "ppm"):
+            bits: int = getattr(image, "tag_v2", {}).get(_TIFF_BITS, [16])[0]
+            return by_bands(image, 1, lambda band: band >> bits - 8)
         # Floats and signed or 32-bit integers have no agreed white.
-        values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
-        black, white = min(values.min(), 0), values.max()
+        extremes = np.array([(band.min(), band.max()) for band in map(_finite, bands(image))])
+        black, white = min(extremes.min(), 0), extremes.max()
         if not black and white <= 255:
-            white = 1 if white <= 1 and self._image.mode == "F" else 255
-        scaled: Pixels = np.rint((values - black) * 255 / (white - black or 1)).astype(np.uint8)
-        return scaled
+            white = 1 if white <= 1 and image.mode == "F" else 255
+        span = white - black or 1
+        return by_bands(image, 1, lambda band: np.rint((_finite(band) - black) * 255 / span))
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -111,6 +132,10 @@ class PillowPicture:
                 return step()
             finally:
                 Image.MAX_IMAGE_PIXELS = theirs
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
 
 
 def _lossy_webp(data: bytes) -> bool:

@@ -6,17 +6,26 @@ Inflating the rows proves a file whole without the work of making pixels from th
 
 import struct
 import zlib
+from collections.abc import Iterator
+from itertools import chain
+from typing import TYPE_CHECKING
 
 import numpy as np
 from zlib_ng import zlib_ng
 
+from recordsmith._imaging.bands import as_pixels
 from recordsmith._imaging.exif import Pixels, orientation_in
 from recordsmith._imaging.limits import BadPicture, ends_early
 from recordsmith._text import printable
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+
 _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _SAMPLES = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
-# Pillow's mode and raw mode for each colour type and depth. They keep the high byte of 16 bits.
+# Pillow's mode and raw mode for each colour type and depth. They keep the high byte of 16 bits,
+# and drop alpha where Pillow has a raw mode that does.
 _MODES = {
     (_GREY, 1): ("1", "1"),
     (_GREY, 2): ("L", "L;2"),
@@ -29,10 +38,10 @@ _MODES = {
     (_PALETTE, 2): ("P", "P;2"),
     (_PALETTE, 4): ("P", "P;4"),
     (_PALETTE, 8): ("P", "P"),
-    (_GREY_ALPHA, 8): ("LA", "LA"),
+    (_GREY_ALPHA, 8): ("L", "L;16B"),
     (_GREY_ALPHA, 16): ("RGBA", "LA;16B"),
-    (_RGBA, 8): ("RGBA", "RGBA"),
-    (_RGBA, 16): ("RGBA", "RGBA;16B"),
+    (_RGBA, 8): ("RGB", "RGBX"),
+    (_RGBA, 16): ("RGB", "RGBX;16B"),
 }
 # The first column and row of each interlace pass, and its steps across and down.
 _ADAM7 = (
@@ -48,13 +57,18 @@ _HEADER = struct.Struct(">8xI4sIIBBBBBI")
 _CHUNK = struct.Struct(">I4s")
 _CRC = struct.Struct(">I")
 _FILTERS = bytes(range(5))
+_PIECE = 1 << 20  # bytes inflated at a time
 _MAX_SURPLUS = 1 << 20  # libpng passes over data beyond the last row; we do up to this much
+
+_Chunks = dict[bytes, list[memoryview]]
 
 
 class Png:
     format = "png"
     lossy = False
     storable = True
+    height: int
+    width: int
 
     def __init__(self, data: bytes) -> None:
         if len(data) < _HEADER.size:
@@ -81,26 +95,37 @@ class Png:
             return 1
         return orientation_in(b"".join(self._chunks().get(b"eXIf", ())))
 
+    def memory(self, shrink: int = 1) -> int:
+        samples = 4 if self.channels == 3 or self._bits == 16 else 1
+        return (samples + (self._colour in (_PALETTE, _GREY_ALPHA))) * self.height * self.width
+
     def check(self) -> None:
-        self._rows(self._chunks())
+        for _ in self._rows(self._chunks()):
+            pass
 
     def pixels(self, shrink: int = 1) -> Pixels:
         chunks = self._chunks()
-        rows, filtered = self._rows(chunks)
-        if self._bits == 8 and not filtered and not self._interlaced:
-            samples = np.frombuffer(rows, np.uint8).reshape(self.height, -1)[:, 1:]
-        else:
-            samples = self._unfiltered(rows)
+        pieces = self._rows(chunks)
+        first, row = next(pieces), 1 + self.width * _SAMPLES[self._colour]
+        plain = self._bits == 8 and not self._interlaced and len(first) == row * self.height
+        if not plain or first[::row].strip(b"\0"):
+            return as_pixels(self._unfiltered(first, pieces, chunks))
+        # All rows have come in one piece, and none has a filter.
+        samples = np.frombuffer(first, np.uint8).reshape(self.height, -1)[:, 1:]
         samples = samples.reshape(self.height, self.width, -1)
         if self._colour != _PALETTE:
             return samples[..., : self.channels].copy()
-        palette = np.frombuffer(bytes(chunks[b"PLTE"][0]).ljust(768, b"\0"), np.uint8)
-        return palette.reshape(256, 3)[samples[..., 0]]
+        return np.frombuffer(_palette(chunks), np.uint8).reshape(256, 3)[samples[..., 0]]
 
-    def _chunks(self) -> dict[bytes, list[memoryview]]:
+    def image(self, shrink: int = 1) -> "Image":
+        chunks = self._chunks()
+        pieces = self._rows(chunks)
+        return self._unfiltered(next(pieces), pieces, chunks)
+
+    def _chunks(self) -> _Chunks:
         """Check the chunks after the header, and return their contents by name."""
         data, at, previous = memoryview(self._data), _HEADER.size, b""
-        chunks: dict[bytes, list[memoryview]] = {}
+        chunks: _Chunks = {}
         while previous != b"IEND":
             if at + 12 > len(data):
                 raise ends_early("PNG", self._data)
@@ -129,52 +154,89 @@ class Png:
             raise _damaged("it has no palette")
         return chunks
 
-    def _rows(self, chunks: dict[bytes, list[memoryview]]) -> tuple[bytes, bool]:
-        """Inflate the rows, each led by its filter's number, and say if any has a filter."""
-        passes, size = [], 0
+    def _rows(self, chunks: _Chunks) -> Iterator[bytes]:
+        """Yield the inflated rows, each led by its filter's number, in pieces of any length."""
+        passes, size, at = [], 0, 0
         for left, top, across, down in _ADAM7 if self._interlaced else [(0, 0, 1, 1)]:
             if columns := len(range(left, self.width, across)):
                 row = 1 + (columns * _SAMPLES[self._colour] * self._bits + 7) // 8
                 start, size = size, size + row * len(range(top, self.height, down))
-                passes.append(slice(start, size, row))
-        rows = _inflated(b"".join(chunks[b"IDAT"]), size)
-        filters = b"".join([rows[starts] for starts in passes])
-        if filters.strip(_FILTERS):
-            raise _damaged("a row has an unknown filter")
-        return rows, bool(filters.strip(b"\0"))
+                passes.append((start, size, row))
+        for piece in _inflated(chunks[b"IDAT"], size):
+            for start, stop, row in passes:
+                first = max(start - at, (start - at) % row)
+                if piece[first : max(stop - at, 0) : row].strip(_FILTERS):
+                    raise _damaged("a row has an unknown filter")
+            at += len(piece)
+            yield piece
 
-    def _unfiltered(self, rows: bytes) -> Pixels:
+    def _unfiltered(self, first: bytes, rest: Iterator[bytes], chunks: _Chunks) -> "Image":
         from PIL import Image
 
-        # Pillow's bare decoder, given the rows uncompressed so that they are not inflated twice.
+        # Pillow's bare decoder is given the rows uncompressed, so that they are inflated only once.
         mode, raw_mode = _MODES[self._colour, self._bits]
-        size, stream = (self.width, self.height), zlib_ng.compress(rows, 0)
-        image = Image.frombytes(mode, size, stream, "zip", raw_mode, self._interlaced)
-        return np.asarray(image.convert("L") if mode == "1" else image)
+        image = Image.new(mode, (self.width, self.height), None)
+        decoder = Image._getdecoder(mode, "zip", (raw_mode, self._interlaced))
+        decoder.setimage(image.im, (0, 0, *image.size))
+        wrapper = zlib_ng.compressobj(0)
+        for piece in chain([first], rest):
+            stream = wrapper.compress(piece) + wrapper.flush(zlib_ng.Z_SYNC_FLUSH)
+            consumed, error = decoder.decode(stream)
+            if consumed < 0:  # It has finished, or failed.
+                break
+        if consumed >= 0 or error:
+            raise _damaged("its rows do not decode")
+        if mode == "P":
+            image.putpalette(_palette(chunks))
+            return image.convert("RGB")
+        if mode == "RGBA":
+            return image.getchannel(0)
+        return image.convert("L") if mode == "1" else image
 
 
-def _inflated(stream: bytes, size: int) -> bytes:
-    window = 256 << (stream[0] >> 4) if stream else 1 << 15
+def _palette(chunks: _Chunks) -> bytes:
+    return bytes(chunks[b"PLTE"][0]).ljust(768, b"\0")
+
+
+def _inflated(parts: list[memoryview], size: int) -> Iterator[bytes]:
+    """Yield `size` bytes in pieces. The last comes only once the stream has proved whole."""
+    window = 256 << (next(filter(None, parts), b"\x78")[0] >> 4)
     # zlib-ng is faster, but libpng's zlib must judge a stream that claims a small window.
     inflater = (zlib if window < 1 << 15 else zlib_ng).decompressobj(0)
+    blocks, step = _blocks(parts, _PIECE), _PIECE
+    if window < min(size, 1 << 15):
+        # zlib holds it to that only between calls, and libpng calls for each row, so take small
+        # steps too.
+        blocks, step = _blocks([memoryview(b"".join(parts))], 1024), 16
+    pending: list[bytes] = []
+    given, total = 0, 0
     try:
-        if window < min(size, 1 << 15):
-            # zlib holds it to that only between calls, and libpng calls for each row, so take
-            # small steps too.
-            grown = bytearray()
-            for at in range(0, len(stream), 1024):
-                piece = stream[at : at + 1024]
-                while len(grown) < size + _MAX_SURPLUS and (step := inflater.decompress(piece, 16)):
-                    grown += step
-                    piece = inflater.unconsumed_tail
-            rows = bytes(grown)
-        else:
-            rows = inflater.decompress(stream, size + _MAX_SURPLUS)
+        for block in blocks:
+            while (room := size + _MAX_SURPLUS - total) and not inflater.eof:
+                if not (inflated := inflater.decompress(block, min(step, room))):
+                    break
+                pending.append(inflated)
+                block, total = inflater.unconsumed_tail, total + len(inflated)
+                if given + _PIECE <= total < size:
+                    yield b"".join(pending)
+                    pending, given = [], total
     except (zlib.error, zlib_ng.error) as error:
         raise _damaged(f"its pixel data does not inflate ({error})") from error
-    if len(rows) < size or not inflater.eof:
+    if total < size or not inflater.eof:
         raise _damaged("its pixel data does not have the length that its header gives")
-    return rows[:size]
+    yield b"".join(pending)[: size - given]
+
+
+def _blocks(parts: list[memoryview], size: int) -> Iterator[bytes]:
+    """Cut large parts and join small ones, into blocks of about `size` bytes."""
+    block, length = [], 0
+    for part in parts:
+        for at in range(0, len(part), size):
+            block.append(part[at : at + size])
+            if (length := length + len(block[-1])) >= size:
+                yield b"".join(block)
+                block, length = [], 0
+    yield b"".join(block)
 
 
 def _damaged(fault: str) -> BadPicture:

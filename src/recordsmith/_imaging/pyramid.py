@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 from recordsmith import _native
 from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.limits import check_pixels
-from recordsmith._imaging.picture import decode
+from recordsmith._imaging.memory import room_for
+from recordsmith._imaging.picture import open_picture, pixels_of
 from recordsmith._imaging.resize import Fit, padded
 
 Levels = list[tuple[int, int]]
@@ -27,19 +28,25 @@ def write_pyramid(
     antialias: bool,
     max_pixels: int,
 ) -> None:
-    pixels = decode(data, 3, max_pixels)
+    picture = open_picture(data, max_pixels)
+    side = max(picture.height, picture.width)
+    if fit == "pad":
+        check_pixels(side, side, max_pixels)
+    area = side * side if fit == "pad" else picture.height * picture.width
+    with room_for(picture, area * (11 if antialias else 3)):
+        resize = _resize_antialiased if antialias else _native.resize_transposed
+        resize(_fitted(pixels_of(picture, 3), channels, fit), levels, out)
+
+
+def _fitted(pixels: Pixels, channels: int, fit: Fit) -> Pixels:
     if channels == 1:
         pixels = _grey(pixels)
     height, width, _ = pixels.shape
     if fit == "crop":
         side = min(height, width)
         top, left = (height - side) // 2, (width - side) // 2
-        pixels = np.ascontiguousarray(pixels[top : top + side, left : left + side])
-    elif fit == "pad":
-        side = max(height, width)
-        check_pixels(side, side, max_pixels)
-        pixels = padded(pixels, side, side)
-    (_resize_antialiased if antialias else _native.resize_transposed)(pixels, levels, out)
+        return np.ascontiguousarray(pixels[top : top + side, left : left + side])
+    return padded(pixels, max(height, width), max(height, width)) if fit == "pad" else pixels
 
 
 def _grey(pixels: Pixels) -> Pixels:
@@ -59,3 +66,4 @@ def _resize_antialiased(pixels: Pixels, levels: Levels, out: NDArray[np.uint8]) 
         for size, start in levels:
             level = np.ndarray((channels, size, size), np.float32, out, start)
             level[channel] = np.asarray(plane.resize((size, size), Image.Resampling.BILINEAR)).T
+        del plane  # Otherwise it lives on while the next is made.

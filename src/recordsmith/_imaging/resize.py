@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from recordsmith._imaging.bands import as_pixels
 from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.picture import Picture
 
@@ -18,30 +19,39 @@ def shorter_side_to(side: int, width: int, height: int) -> tuple[int, int]:
     return _scaled(width, side, shorter), _scaled(height, side, shorter)
 
 
-def resized(picture: Picture, width: int, height: int, fit: Fit) -> Pixels:
-    from PIL import Image
+class Resizing:
+    """The plan for resizing one picture, made from its header."""
 
-    part_width, part_height = float(picture.width), float(picture.height)
-    inner_width, inner_height = width, height
-    wider = picture.width * height > width * picture.height
-    if fit == "crop" and wider:
-        part_width = picture.height * width / height
-    elif fit == "crop":
-        part_height = picture.width * height / width
-    elif fit == "pad" and wider:
-        inner_height = _scaled(picture.height, width, picture.width)
-    elif fit == "pad":
-        inner_width = _scaled(picture.width, height, picture.height)
+    def __init__(self, picture: Picture, width: int, height: int, fit: Fit) -> None:
+        part_width, part_height = float(picture.width), float(picture.height)
+        inner_width, inner_height = width, height
+        wider = picture.width * height > width * picture.height
+        if fit == "crop" and wider:
+            part_width = picture.height * width / height
+        elif fit == "crop":
+            part_height = picture.width * height / width
+        elif fit == "pad" and wider:
+            inner_height = _scaled(picture.height, width, picture.width)
+        elif fit == "pad":
+            inner_width = _scaled(picture.width, height, picture.height)
 
-    room = min(part_width / inner_width, part_height / inner_height)
-    shrink = next((n for n in (8, 4, 2) if n <= room), 1) if picture.format == "jpeg" else 1
-    pixels = picture.pixels(shrink)
-    left, top = (picture.width - part_width) / 2, (picture.height - part_height) / 2
-    right, bottom = picture.width - left, picture.height - top
-    box = left / shrink, top / shrink, right / shrink, bottom / shrink
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    image = image.resize((inner_width, inner_height), Image.Resampling.BICUBIC, box)
-    return padded(np.atleast_3d(np.asarray(image)), width, height)
+        room = min(part_width / inner_width, part_height / inner_height)
+        is_jpeg = picture.format == "jpeg"
+        self.shrink = shrink = next((n for n in (8, 4, 2) if n <= room), 1) if is_jpeg else 1
+        left, top = (picture.width - part_width) / 2, (picture.height - part_height) / 2
+        right, bottom = picture.width - left, picture.height - top
+        self._box = left / shrink, top / shrink, right / shrink, bottom / shrink
+        self._picture = picture
+        self._inner, self._outer = (inner_width, inner_height), (width, height)
+        # Pillow resizes across and then down, at four bytes a pixel. A JPEG is first copied for it.
+        columns = inner_width + (picture.width // shrink if is_jpeg else 0)
+        self.memory = 4 * columns * picture.height // shrink + 10 * width * height
+
+    def pixels(self) -> Pixels:
+        from PIL.Image import Resampling
+
+        image = self._picture.image(self.shrink).resize(self._inner, Resampling.BICUBIC, self._box)
+        return padded(as_pixels(image), *self._outer)
 
 
 def padded(pixels: Pixels, width: int, height: int) -> Pixels:

@@ -1,13 +1,15 @@
 """Choosing a record's picture bytes: the file itself if possible, or a conversion."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from recordsmith._imaging.encode import encode_jpeg, encode_jpeg_as_tensorflow, encode_png
-from recordsmith._imaging.exif import swaps_axes, turned_upright
+from recordsmith._imaging.exif import Pixels, swaps_axes, turned_upright
 from recordsmith._imaging.limits import check_storable
+from recordsmith._imaging.memory import room_for
 from recordsmith._imaging.picture import Picture, open_picture
-from recordsmith._imaging.resize import Fit, resized, shorter_side_to
+from recordsmith._imaging.resize import Fit, Resizing, shorter_side_to
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,15 @@ def store_any(
 
     format = image_format or ("jpeg" if picture.lossy else "png")
     check_storable(format, size[1], size[0], min(picture.channels, 3))
-    pixels = picture.pixels() if size == own_size else resized(picture, *size, fit)
-    pixels = turned_upright(pixels, orientation)
-    encoded = encode_jpeg(pixels, quality) if format == "jpeg" else encode_png(pixels)
+    make: Callable[[], Pixels]
+    if size == own_size:
+        make, room = picture.pixels, room_for(picture, 4 * picture.height * picture.width)
+    else:
+        resizing = Resizing(picture, *size, fit)
+        make, room = resizing.pixels, room_for(picture, resizing.memory, resizing.shrink)
+    with room:
+        pixels = turned_upright(make(), orientation)
+        encoded = encode_jpeg(pixels, quality) if format == "jpeg" else encode_png(pixels)
     return Stored(encoded, format, pixels.shape[0], pixels.shape[1])
 
 
@@ -56,12 +64,16 @@ def store_jpeg(data: bytes, *, full_check: bool, max_pixels: int) -> Stored:
     if picture.storable and picture.format == "jpeg":
         return _unchanged(data, picture, full_check)
     check_storable("jpeg", picture.height, picture.width, 3)
-    encoded = encode_jpeg_as_tensorflow(picture.pixels())
+    with room_for(picture, 4 * picture.height * picture.width):
+        encoded = encode_jpeg_as_tensorflow(picture.pixels())
     return Stored(encoded, "jpeg", picture.height, picture.width)
 
 
 def _unchanged(data: bytes, picture: Picture, full_check: bool) -> Stored:
     check_storable(picture.format, picture.height, picture.width, picture.channels)
-    if full_check:
-        picture.check()
+    if full_check and picture.format == "png":
+        picture.check()  # It holds only a few rows at a time.
+    elif full_check:
+        with room_for(picture, 0, shrink=8):
+            picture.check()
     return Stored(data, picture.format, picture.height, picture.width)

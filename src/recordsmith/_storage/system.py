@@ -1,5 +1,6 @@
 """Every call that differs between operating systems."""
 
+import ctypes
 import errno
 import fcntl
 import os
@@ -81,3 +82,13 @@ def read_range(path: bytes, offset: int, count: int) -> tuple[bytes, os.stat_res
         return data, os.fstat(descriptor)
     finally:
         os.close(descriptor)
+
+
+def call_in_forked_child(function: Callable[[], None]) -> None:
+    os.register_at_fork(after_in_child=function)
+
+
+def return_freed_memory() -> None:
+    """Give free memory back to the system. glibc would keep it for the thread that freed it."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(ctypes.c_size_t(0))

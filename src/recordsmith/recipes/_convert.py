@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from recordsmith._dataset.manifest import Skipped
-from recordsmith._imaging import BadPicture
+from recordsmith._imaging import BadPicture, room_for_file
 from recordsmith._sources.pictures.collection import Pictures
 from recordsmith._sources.pictures.names import text
 
@@ -18,9 +18,11 @@ def convert_each(
 ) -> tuple[Pictures, list[T], list[Skipped]]:
     """Convert each file. Return the good pictures, their results, and the bad ones' reasons."""
     converted, reasons = [], {}
-    for row, data in enumerate(pictures.files.read()):
+    contents = pictures.files.read()
+    for row, size in enumerate(pictures.files.sizes.tolist()):
         try:
-            converted.append(convert(data))
+            with room_for_file(size):
+                converted.append(convert(next(contents)))
         except BadPicture as error:
             reasons[row] = str(error)
     if not reasons:

@@ -1,0 +1,54 @@
+"""Converting pixels a band of rows at a time, so that no intermediate copy is large."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from recordsmith._imaging.exif import Pixels
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_BAND_PIXELS = 1 << 19
+
+
+def bands(source: "np.ndarray | Image") -> Iterator[np.ndarray]:
+    """Yield the bands from the top down, each as an array."""
+    height, width = _size(source)
+    rows = max(_BAND_PIXELS // width, 1)
+    for top in range(0, height, rows):
+        if isinstance(source, np.ndarray):
+            yield source[top : top + rows]
+        elif height <= rows:
+            yield np.asarray(source)
+        else:
+            from PIL.Image import new
+
+            # `crop` would apply Pillow's own limit on pixels.
+            band = new(source.mode, (width, min(rows, height - top)), None)
+            band.paste(source, (0, -top))
+            yield np.asarray(band)
+
+
+def by_bands(
+    source: "np.ndarray | Image", channels: int, convert: Callable[[np.ndarray], np.ndarray]
+) -> Pixels:
+    """Gather what `convert` makes of each band. Its values must lie within 0 to 255."""
+    pixels, top = np.empty((*_size(source), channels), np.uint8), 0
+    for band in bands(source):
+        pixels[top : top + len(band)] = np.atleast_3d(convert(band))
+        top += len(band)
+    return pixels
+
+
+def as_pixels(image: "Image") -> Pixels:
+    """Copy an image of mode L or RGB. `np.array` would hold three copies of a large one."""
+    width, height = image.size
+    if width * height > _BAND_PIXELS:
+        return by_bands(image, len(image.mode), np.asarray)
+    return np.frombuffer(bytearray(image.tobytes()), np.uint8).reshape(height, width, -1)
+
+
+def _size(source: "np.ndarray | Image") -> tuple[int, int]:
+    return source.shape[:2] if isinstance(source, np.ndarray) else (source.height, source.width)
