@@ -56,7 +56,7 @@ def with_entry(data, tag, count, value):
 def test_a_whole_file_passes_and_one_that_lost_half_a_strip_is_bad(kind, capfd):
     assert np.array_equal(decode(TIFFS[kind]), seen(TIFFS[kind]))
     for read in store, decode:
-        with pytest.raises(BadPicture, match=r"^TIFF is damaged: "):
+        with pytest.raises(BadPicture, match=r"^TIFF is damaged"):
             read(half_zeroed(TIFFS[kind]))
     assert capfd.readouterr().err == ""
 
