@@ -112,6 +112,50 @@ def test_a_shard_that_is_made_again_spares_the_kept_one_that_has_its_planned_nam
     assert objects(store, "renumbered") == contents(tmp_path / "out")
 
 
+@pytest.mark.parametrize("pattern", ["**", "**/*.tfrecord", "**/b/*", "*/**/c.tfrecord", "a/**/*"])
+def test_a_glob_matches_what_it_does_in_a_folder(store, tmp_path, pattern):
+    for number, name in enumerate(["c", "a/c", "a/b/c", "a/b/d/c", "a.b/c", ".hidden/c"]):
+        for root in tmp_path, "s3://bucket/tree":
+            with rs.Writer(f"{root}/{name}.tfrecord") as writer:
+                writer.write({"n": number})
+    assert list(rs.open(f"s3://bucket/tree/{pattern}")) == list(rs.open(tmp_path / pattern))
+
+
+def test_repack_gives_the_same_bytes_from_a_bucket_and_knows_its_earlier_work(store, tmp_path):
+    sources = {"local": tmp_path / "a.tfrecord", "remote": "s3://bucket/repack/a.tfrecord"}
+    for name, source in sources.items():
+        with rs.Writer(source) as writer:
+            for number in range(8000):
+                writer.write({"n": number, "pad": bytes(number * 37 % 3000)})
+        rs.build(rs.recipes.Repack(source), tmp_path / name, compression="gzip")
+    assert contents(tmp_path / "remote") == contents(tmp_path / "local")
+
+    manifest = json.loads((tmp_path / "remote/recordsmith.json").read_text())
+    # The first release gave this source that fingerprint, when it lay in a bucket.
+    manifest["splits"]["train"]["fingerprint"] = "e97ce5ad837ccb38f3812d7b01cb9da6"
+    (tmp_path / "remote/recordsmith.json").write_text(json.dumps(manifest))
+    (tmp_path / "remote/.recordsmith/published.json").unlink()
+    recipe = rs.recipes.Repack(sources["remote"])
+    assert rs.build(recipe, tmp_path / "remote", compression="gzip").reused == 8000
+
+
+def test_parts_fall_together_and_a_lost_manifest_is_made_again_in_a_bucket(store, tmp_path):
+    photos = make_photos(tmp_path / "photos")
+    recipe = rs.recipes.Images(photos, holdout="val=0.25")
+
+    def both(**options):
+        for out in tmp_path / "out", "s3://bucket/parts":
+            rs.build(recipe, out, **options)
+        assert objects(store, "parts") == contents(tmp_path / "out")
+
+    both()
+    store.delete("parts/recordsmith.json")
+    both()
+    make_photos(photos, 25)
+    both(splits="train", overwrite=True)
+    assert not any(name.startswith("val") for name in objects(store, "parts"))
+
+
 def test_a_listing_longer_than_one_page(store):
     recipe = rs.recipes.Custom({"train": range(1100)}, lambda n: {"n": n})
     rs.build(recipe, "s3://bucket/many", shards=1100)

@@ -293,3 +293,32 @@ def test_public_files_give_what_protobuf_parses(data):
                 assert repr(found) == repr(values(example.context.feature[key])), (name, key)
             for key, steps in example.feature_lists.feature_list.items():
                 assert batch[key][row] == list(map(values, steps.feature)), name
+
+
+@pytest.mark.parametrize(("files", "workers"), [(1, 2), (2, 5), (64, 3)])
+def test_auto_sharding_gives_each_record_to_one_worker(tmp_path, files, workers):
+    recipe = rs.recipes.Custom({"train": range(3000)}, lambda n: {"n": n})
+    rs.build(recipe, tmp_path, shards=files)
+    dataset = load(tmp_path, "train[10:]").shuffle(100).batch(32)
+    shares = []
+    for index in range(workers):
+        # This is the op that `tf.distribute` applies on each worker.
+        sharded = tf.raw_ops.AutoShardDataset(
+            input_dataset=tf.data.experimental.to_variant(dataset),
+            num_workers=workers,
+            index=index,
+            output_types=[tf.int64],
+            output_shapes=[[None]],
+        )
+        batches = tf.data.experimental.from_variant(sharded, dataset.element_spec)
+        shares.append(np.concatenate([batch["n"] for batch in batches]))
+    assert sorted(np.concatenate(shares)) == list(range(10, 3000))
+    assert min(map(len, shares)) > 0.9 * 2990 / workers
+
+
+def test_declared_pictures_and_empty_lists_load(tmp_path):
+    items = [{"p": np.full((2 + n, 5 - n, 3), n, np.uint8), "tags": []} for n in range(3)]
+    rs.build(rs.recipes.Custom({"train": items}, dict, pictures="p"), tmp_path)
+    for record, item in zip(load(tmp_path).as_numpy_iterator(), items, strict=True):
+        np.testing.assert_array_equal(record["p"], item["p"], strict=True)
+        assert not len(record["tags"])

@@ -172,3 +172,35 @@ def test_two_ranks_with_two_workers_each_neither_repeat_nor_hang(shards, tmp_pat
         seen = list(chain(*first, *second))
         assert len(seen) == len(set(seen) & set(IDS)) == 200
     assert epochs[0] != epochs[1]
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_loader_uses_the_getitem_of_a_subclass(shards, shuffle):
+    class Negated(Dataset):
+        def __getitem__(self, index):
+            return -super().__getitem__(index)
+
+    found = ids(DataLoader(Negated(rs.open(shards), ID, shuffle=shuffle), 16))
+    assert sorted(found) == sorted(-number for number in IDS)
+
+
+def test_the_parts_of_a_random_split_keep_their_records(shards):
+    dataset = Dataset(rs.open(shards), ID, shuffle=True)
+    joined = torch.utils.data.ConcatDataset([dataset])
+    for whole in dataset, joined:
+        generator = torch.Generator().manual_seed(0)
+        train, validation = torch.utils.data.random_split(whole, [160, 41], generator)
+        trained, validated = set(), set()
+        for epoch in range(3):
+            dataset.set_epoch(epoch)
+            trained.update(ids(DataLoader(train, 16, shuffle=True)))
+            validated.update(ids(DataLoader(validation, 16)))
+        assert (len(trained), len(validated), trained | validated) == (160, 41, set(IDS))
+
+
+def test_a_sampler_of_some_indices_of_a_shuffled_dataset_is_warned_of(shards):
+    dataset = Dataset(rs.open(shards), ID, shuffle=True)
+    dataset.set_epoch(1)
+    sampler = torch.utils.data.SubsetRandomSampler(range(160), torch.Generator().manual_seed(0))
+    with pytest.warns(UserWarning, match="drop shuffle=True"):
+        ids(DataLoader(dataset, 16, sampler=sampler))

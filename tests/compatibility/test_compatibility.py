@@ -95,3 +95,12 @@ def test_a_repacked_source_keeps_its_fingerprint(tmp_path):
     rs.build(rs.recipes.Repack(tmp_path / "a.tfrecord"), tmp_path / "out")
     (split,) = json.loads((tmp_path / "out/recordsmith.json").read_text())["splits"].values()
     assert split["fingerprint"] == "edb8998f1d24cd1daab25a2284b76c55"
+
+
+def test_a_newer_option_changes_neither_the_manifest_nor_the_keys_of_files(tmp_path):
+    """Otherwise the same command would make a finished data set again."""
+    rs.build(rs.recipes.Custom({"train": range(9)}, lambda n: {"n": n}, version=1), tmp_path)
+    manifest = json.loads((tmp_path / "recordsmith.json").read_text())
+    assert manifest["options"] == {"shards": None, "version": "1"}
+    published = json.loads((tmp_path / ".recordsmith/published.json").read_text())
+    assert list(published["train"]) == ["bbd2670868fa/90e87d558b85ea4f0e1bacde5fdbf28b"]

@@ -1,5 +1,7 @@
+import os
 import pickle
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -153,3 +155,44 @@ def test_a_wrong_index_is_our_error(index):
 def test_a_shuffle_without_a_seed_is_refused():
     with pytest.raises(rs.Error, match="seed"):
         RECIPE.open().batches(8, shuffle=True, seed=None)
+
+
+@pytest.mark.parametrize("listed", [True, False])
+def test_an_open_data_set_tells_a_touched_file_from_another_with_its_inode(tmp_path, listed):
+    for name, first in {"a": 0, "b": 1}.items():
+        items = {"train": [first, 2]}
+        rs.build(rs.recipes.Custom(items, lambda n: {"n": n}), tmp_path / name)
+    (shard,), (other,) = (list((tmp_path / name).glob("train*")) for name in "ab")
+    if not listed:
+        (tmp_path / "a/recordsmith.json").unlink()
+    data = rs.open(shard)
+    os.utime(shard, (1, 1))
+    assert data[0] == {"n": 0}
+    shard.write_bytes(other.read_bytes())
+    with pytest.raises(rs.Error, match="replaced while it was being read"):
+        data[0]
+
+
+def test_two_overwrites_never_give_an_open_reader_other_records(tmp_path):
+    def write(middle):
+        with rs.Writer(tmp_path / "a") as writer:
+            for payload in bytes(50_000), middle, bytes(50_000):
+                writer.write(b"\xff" + payload)
+
+    write(b"old")
+    data = rs.open(tmp_path / "a")
+    time.sleep(0.02)  # File times are coarse.
+    write(b"new")
+    write(b"new")
+    with pytest.raises(rs.Error, match="replaced while it was being read"):
+        data[1]
+
+
+def test_the_last_batches_of_a_shuffle_are_mixed_too(tmp_path):
+    """One window of these records is 42,240, so that 127 would be left for the last."""
+    labels = np.arange(42_367) * 10 // 42_367
+    with rs.Writer(tmp_path / "a", compression="gzip") as writer:
+        writer.write_batch({"label": labels, "pad": [bytes(3115)] * len(labels)})
+    batches = [b["label"] for b in rs.open(tmp_path / "a").batches(128, shuffle=True)]
+    assert np.array_equal(np.sort(np.concatenate(batches)), labels)
+    assert min(len(set(batch)) for batch in batches) >= 9

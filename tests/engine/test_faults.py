@@ -1,10 +1,14 @@
 """Each fault gives one clear error, and costs nothing that was there."""
 
 import ctypes
+import errno
+import json
 import os
 import resource
 import shutil
+import stat
 import threading
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -106,3 +110,42 @@ def test_a_bad_image(out, tmp_path):
     (make_photos(tmp_path / "photos") / "cat/logo.jpg").write_text("<!DOCTYPE html><html></html>")
     error = run("build", "images", tmp_path / "photos", "-o", out, "--overwrite", status=1).stderr
     assert "cat/logo.jpg  an HTML page" in error
+
+
+def test_nothing_after_a_failed_sync_is_trusted(tmp_path, monkeypatch):
+    """Linux reports a lost write once. It then calls the file clean, whatever the disk holds."""
+    recipe, real_sync, synced = rs.recipes.MultiMNIST("sample", per_digit=100), os.fsync, []
+
+    def sync(descriptor):
+        size = os.fstat(descriptor).st_size
+        if size > 1 << 20:
+            synced.append(size)
+        if len(synced) == 2 and size == synced[1]:
+            time.sleep(0.5)  # The next checkpoint is then waiting for this one.
+            os.pwrite(descriptor, bytes(100), synced[0] + 100)
+            synced.append(0)
+            raise OSError(errno.EIO, "Input/output error")
+        real_sync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", sync)
+    with pytest.raises(rs.Error, match="Input/output error"):
+        rs.build(recipe, tmp_path / "out", splits="train", workers=1)
+    monkeypatch.undo()
+    (checkpoint,) = tmp_path.glob("out/.recordsmith/staging/*/*.json")
+    assert json.loads(checkpoint.read_text())["size"] <= synced[0]
+    for name in "out", "calm":
+        rs.build(recipe, tmp_path / name, splits="train")
+    assert contents(tmp_path / "out") == contents(tmp_path / "calm")
+
+
+def test_a_folder_that_fails_to_sync_stops_the_build(tmp_path, monkeypatch):
+    def sync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(os, "fsync", sync)
+    code = errno.EIO
+    with pytest.raises(rs.Error, match="Input/output error"):
+        rs.build(rs.recipes.Nosaic("sample"), tmp_path, splits="test")
+    code = errno.EINVAL  # This only says that folders cannot be synced here.
+    assert rs.build(rs.recipes.Nosaic("sample"), tmp_path, splits="test").records == {"test": 200}

@@ -1,5 +1,8 @@
+import io
+
 import numpy as np
 import pytest
+from PIL import Image
 from support import contents, examples
 
 import recordsmith as rs
@@ -60,3 +63,47 @@ def test_earlier_work_is_kept_only_under_the_same_version(tmp_path):
     assert build([{"n": 1}], tmp_path / "b", version="1").reused == 1
     with pytest.raises(rs.Error, match='version is "1" there and "2" here'):
         build([{"n": 2}], tmp_path / "b", version="2")
+
+
+def test_a_list_that_is_always_empty_comes_back(tmp_path):
+    build([{"n": 1, "tags": []}] * 3, tmp_path)
+    assert list(rs.open(tmp_path)) == [{"n": 1, "tags": []}] * 3
+    assert next(rs.open(tmp_path).batches(3))["tags"] == [[]] * 3
+
+
+def png(pixels):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "png")
+    return file.getvalue()
+
+
+def test_declared_pictures_may_have_any_size_and_come_back_decoded(tmp_path):
+    random = np.random.default_rng(0)
+    pixels = [random.integers(0, 256, (4 + n, 9 - n, 3), np.uint8) for n in range(3)]
+    items = [{"file": png(each), "array": each, "grey": each[..., 0]} for each in pixels]
+    build(items, tmp_path, pictures=["file", "array", "grey"])
+    for record, wanted in zip(rs.open(tmp_path), pixels, strict=True):
+        for key, channels in {"file": 3, "array": 3, "grey": 1}.items():
+            np.testing.assert_array_equal(record[key], wanted[..., :channels], strict=True)
+    assert next(rs.open(tmp_path).batches(1, decode=False))["file"] == [items[0]["file"]]
+
+
+def test_undeclared_bytes_stay_bytes(tmp_path):
+    items = [{"image/encoded": png(np.zeros((2, 2), np.uint8))}]
+    build(items, tmp_path)
+    assert list(rs.open(tmp_path)) == items
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"),
+    [
+        (b"<html></html>", "an HTML page"),
+        (png(np.zeros((9, 9), np.uint8))[:-20], "ends early"),
+        (np.zeros((2, 2, 3)), "float64"),
+        (np.zeros((2, 2, 4), np.uint8), "1 or 3 channels"),
+        ("cat.jpg", "a picture file's bytes"),
+    ],
+)
+def test_a_declared_picture_must_be_one(tmp_path, value, reason):
+    with pytest.raises(rs.Error, match=f"item 0 of train: 'p': .*{reason}"):
+        build([{"p": value}], tmp_path, pictures="p")

@@ -1,10 +1,13 @@
 import gc
 import gzip
+import subprocess
+import sys
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import framed
+from support import framed, payloads
 
 import recordsmith as rs
 
@@ -57,3 +60,35 @@ def test_misuse_gets_a_clear_error(tmp_path):
         writer.write({"a": 1})
     with pytest.raises(rs.Error, match="is a folder"):
         rs.Writer(tmp_path)
+
+
+@pytest.mark.parametrize(("compression", "inflate"), [("none", bytes), ("gzip", gzip.decompress)])
+def test_threads_can_share_a_writer(tmp_path, compression, inflate):
+    records = [np.random.default_rng(n).bytes(20_000) for n in range(1000)]
+    with rs.Writer(tmp_path / "a", compression=compression) as writer:  # noqa: SIM117
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(writer.write, records))
+    (tmp_path / "plain").write_bytes(inflate((tmp_path / "a").read_bytes()))
+    assert sorted(payloads(tmp_path / "plain")) == sorted(records)
+
+
+@pytest.mark.parametrize(
+    ("child", "raises"),
+    [("writer.write(b'child')", True), ("writer.close()", True), ("sys.exit()", False)],
+)
+def test_a_forked_child_can_neither_write_nor_spoil_the_file(tmp_path, child, raises):
+    program = f"""
+import os, sys, recordsmith as rs
+with rs.Writer("a") as writer:
+    writer.write(b"before")
+    if not os.fork():
+        {child}
+        os._exit(0)
+    os.wait()
+    writer.write(b"after")
+"""
+    command = [sys.executable, "-c", program]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 0, result.stderr
+    assert ("give each process its own file" in result.stderr) == raises
+    assert (tmp_path / "a").read_bytes() == framed(b"before", b"after")

@@ -285,3 +285,12 @@ def test_records_that_are_no_examples_are_counted_and_verified(tmp_path):
 
 def test_a_path_that_does_not_exist_is_an_error(tmp_path):
     assert "no such file" in run("verify", tmp_path / "absent", status=1).stderr
+
+
+@pytest.mark.parametrize(("format", "ok"), [("jpeg", False), (None, False), ("raw", True)])
+def test_raw_pixels_under_the_key_of_picture_files_fail_a_deep_check(tmp_path, format, ok):
+    with rs.Writer(tmp_path / "a.tfrecord") as writer:
+        for shade in range(2):
+            writer.write({"image/encoded": bytes([shade + 9]) * 48, "image/format": format})
+    result = rs.verify(tmp_path / "a.tfrecord", deep=True)
+    assert [problem.record for problem in result.problems] == ([] if ok else [0, 1])

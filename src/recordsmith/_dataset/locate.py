@@ -190,6 +190,11 @@ def _by_split(
     shared = sum(
         1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))
     )
+    if not folder:  # A folder such as my_test_run says nothing about the files picked from it.
+        names = [
+            [part if _SPLIT_WORD.fullmatch(part.lower()) else "" for part in above] + [name]
+            for *above, name in names
+        ]
     words = [_SPLIT_WORD.findall("/".join(parts[shared:]).lower())[-1:] for parts in names]
     own = [
         [f.listed.split_name] if f.listed else word for f, word in zip(files, words, strict=True)

@@ -28,10 +28,6 @@ def reuse_freed_memory() -> None:
     np.empty(24 << 20, np.uint8)
 
 
-def after_fork(in_child: Callable[[], None]) -> None:
-    os.register_at_fork(after_in_child=in_child)
-
-
 def read_into(descriptor: int, buffer: memoryview, offset: int) -> int:
     """Read from `offset` without moving the file's position, and return the number of bytes."""
     return os.preadv(descriptor, [buffer], offset)

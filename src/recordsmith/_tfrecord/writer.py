@@ -113,7 +113,7 @@ def _disown_after_fork() -> None:
             writer._ended = "opened by the parent of this process; give each process its own file"
 
 
-system.after_fork(_disown_after_fork)
+system.call_in_forked_child(_disown_after_fork)
 
 
 def _never_closed(sink: Sink, path: StoragePath) -> None:

@@ -1,0 +1,99 @@
+"""No picture gets into two splits, however the builds of one data set are spread over time."""
+
+import json
+
+import pytest
+from support import contents, make_photos, run
+
+import recordsmith as rs
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return make_photos(tmp_path / "photos", 100, side=8)
+
+
+def names(out):
+    splits = json.loads((out / "recordsmith.json").read_text())["splits"]
+    return {split: {r["image/filename"] for r in rs.open(out, split)} for split in splits}
+
+
+def add_picture(photos):
+    (photos / "cat/new.jpg").write_bytes((photos / "cat/000.jpg").read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("options", "first", "second"),
+    [
+        ({"holdout": "validation=0.2"}, "train", "validation"),
+        ({"holdout": "validation=0.2"}, "validation", "train"),
+        ({"folds": 3}, "fold2", "fold0"),
+    ],
+)
+def test_a_part_cannot_join_one_that_was_dealt_from_other_pictures(
+    photos, tmp_path, options, first, second
+):
+    recipe, out = rs.recipes.Images(photos, **options), tmp_path / "out"
+    rs.build(recipe, out, splits=first)
+    before = contents(out)
+    add_picture(photos)
+    with pytest.raises(rs.Error, match=f"could share records.*also deletes its {first}"):
+        rs.build(recipe, out, splits=second)
+    assert contents(out) == before
+    report = rs.build(recipe, out, splits=second, overwrite=True)
+    assert f"--overwrite deletes the old data set's {first} too" in report.notices
+    rs.build(recipe, out, splits=first)
+    assert not names(out)[first] & names(out)[second]
+
+
+def test_overwriting_one_part_deletes_those_that_it_would_overlap(photos, tmp_path):
+    recipe, out = rs.recipes.Images(photos, holdout="validation=0.2"), tmp_path / "out"
+    rs.build(recipe, out)
+    rs.build(recipe, out, splits="train", overwrite=True)
+    assert names(out).keys() == {"train", "validation"}
+    add_picture(photos)
+    rs.build(recipe, out, splits="train", overwrite=True)
+    assert names(out).keys() == {"train"}
+    assert not list(out.glob("validation*"))
+
+
+def test_a_row_that_changes_its_split_in_a_list_cannot_be_in_both(photos, tmp_path):
+    def write_list(*splits):
+        rows = [f"cat/{3 * n:03}.jpg,cat,{split}" for n, split in enumerate(splits)]
+        (photos / "list.csv").write_text("\n".join(["path,label,split", *rows]))
+
+    recipe, out = rs.recipes.Images(photos / "list.csv"), tmp_path / "out"
+    write_list("train", "train", "test")
+    rs.build(recipe, out, splits="train")
+    write_list("train", "test", "test")
+    with pytest.raises(rs.Error, match="could share records"):
+        rs.build(recipe, out, splits="test")
+    write_list("train", "train", "test", "train")
+    report = rs.build(recipe, out, splits="test")
+    assert any("split train has changed" in notice for notice in report.notices)
+    assert names(out) == {"train": {b"cat/000.jpg", b"cat/003.jpg"}, "test": {b"cat/006.jpg"}}
+
+
+@pytest.mark.parametrize("change", ["picture", "seed"])
+def test_overwrite_counts_the_pictures_that_change_their_split(photos, tmp_path, change):
+    build = ["build", "images", photos, "-o", tmp_path / "out", "--holdout", "validation=0.2"]
+    run(*build)
+    assert "moves" not in run(*build, "--overwrite").stderr
+    before = names(tmp_path / "out")
+    if change == "picture":
+        add_picture(photos)
+    said = run(*build, "--overwrite", "--seed", int(change == "seed")).stderr
+    after = names(tmp_path / "out")
+    for origin, target in ("train", "validation"), ("validation", "train"):
+        moved = len(before[origin] & after[target])
+        assert moved and f"{moved} from {origin} to {target}" in said
+
+
+def test_overwrite_says_when_it_renumbers_classes(photos, tmp_path):
+    recipe, out = rs.recipes.Images(photos), tmp_path / "out"
+    rs.build(recipe, out)
+    make_photos(photos, 1, ["zebra"])
+    assert not rs.build(recipe, out, overwrite=True).notices
+    make_photos(photos, 1, ["cow"])
+    (notice,) = rs.build(recipe, out, overwrite=True).notices
+    assert "renumbers the classes: 1 was dog and is now cow, 2 was owl and is now dog" in notice
