@@ -192,7 +192,7 @@ def test_the_last_batches_of_a_shuffle_are_mixed_too(tmp_path):
     """One window of these records is 42,240, so that 127 would be left for the last."""
     labels = np.arange(42_367) * 10 // 42_367
     with rs.Writer(tmp_path / "a", compression="gzip") as writer:
-        writer.write_batch({"label": labels, "pad": [bytes(3115)] * len(labels)})
+        writer.write_batch({"label": labels, "pad": [bytes(3120)] * len(labels)})
     batches = [b["label"] for b in rs.open(tmp_path / "a").batches(128, shuffle=True)]
     assert np.array_equal(np.sort(np.concatenate(batches)), labels)
     assert min(len(set(batch)) for batch in batches) >= 9
