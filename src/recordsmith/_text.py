@@ -7,6 +7,8 @@ def printable(text: str | bytes) -> str:
     """Escape control characters and stray bytes, so that the text cannot drive a terminal."""
     if isinstance(text, bytes):
         text = text.decode(errors="backslashreplace")
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 

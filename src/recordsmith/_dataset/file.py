@@ -32,7 +32,7 @@ class ManifestListing:
     split_name: str
     entry: FileEntry
 
-    @property
+    @cached_property
     def path(self) -> StoragePath:
         return self.folder / self.entry.name
 
@@ -40,9 +40,9 @@ class ManifestListing:
     def split(self) -> SplitEntry:
         return self.manifest.splits[self.split_name]
 
-    @property
+    @cached_property
     def offsets(self) -> StoragePath:
-        return self.folder / FOLDER / self.entry.hash
+        return self.folder / f"{FOLDER}/{self.entry.hash}"
 
     @property
     def has_unnamed_labels(self) -> bool:

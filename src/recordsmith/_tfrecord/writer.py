@@ -60,15 +60,16 @@ class Writer:
         with self._lock:
             if self._ended == "closed":
                 return
-            self._flush(b"")
+            self._check_open()
+            self._ended = "closed"
             try:
+                self._flush(b"")
                 self._sink.write(self._envelope.trailer())
                 self._sink.commit()
             except BaseException:
                 self._discard()
                 raise
             self._guard.detach()
-            self._ended = "closed"
 
     def __enter__(self) -> Self:
         return self
@@ -80,23 +81,30 @@ class Writer:
             self._discard()
 
     def _add(self, frames: bytes | memoryview) -> None:
+        if len(self._buffer) + len(frames) < _BUFFER and not self._ended:
+            # A lock would cost a quarter of a small write. Appending is atomic, and if the writer
+            # is still open afterwards, `close` has yet to take the buffer.
+            self._buffer += frames
+            if not self._ended:
+                return
         with self._lock:
-            if len(self._buffer) + len(frames) < _BUFFER and not self._ended:
-                self._buffer += frames
-            else:
-                self._flush(np.frombuffer(frames, np.uint8))
+            self._check_open()
+            self._flush(np.frombuffer(frames, np.uint8))
 
-    def _flush(self, more: Data) -> None:
+    def _check_open(self) -> None:
         if self._ended:
             raise Error(f"the writer of {self._path} was {self._ended}")
+
+    def _flush(self, more: Data) -> None:
         try:
-            for data in (self._buffer, more):
+            taken = self._buffer[:]
+            del self._buffer[: len(taken)]  # Other threads may have appended since.
+            for data in (taken, more):
                 self._envelope.add(data)
                 self._sink.write(compress(data, self._envelope.compression))
         except BaseException:
-            self._discard()  # some of the bytes may be missing, so the file must never appear
+            self._discard()  # Some of the bytes may be missing, so the file must never appear.
             raise
-        self._buffer = bytearray()
 
     def _discard(self) -> None:
         with self._lock:

@@ -14,7 +14,7 @@ from recordsmith._dataset.manifest import MANIFEST
 from recordsmith._dataset.records import Records
 from recordsmith._errors import Error
 from recordsmith._storage import storage_path
-from recordsmith._storage.system import available_cores
+from recordsmith._storage.system import available_cores, reuse_freed_memory
 from recordsmith._text import counted, some
 from recordsmith._tools.subject import Source, files_of
 from recordsmith._tools.verify.check import Checker, FileReport
@@ -118,6 +118,7 @@ def _verify_made(records: Records, deep: bool) -> Verification:
 
 
 def _check_all(located: FileSet, deep: bool) -> list[FileReport]:
+    reuse_freed_memory()
     threads, files = min(available_cores(), _MOST_THREADS), located.files
     ahead = -(-threads // max(len(files), 1)) + 1
     with (
