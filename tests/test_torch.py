@@ -180,8 +180,15 @@ def test_a_loader_uses_the_getitem_of_a_subclass(shards, shuffle):
         def __getitem__(self, index):
             return -super().__getitem__(index)
 
-    found = ids(DataLoader(Negated(rs.open(shards), ID, shuffle=shuffle), 16))
-    assert sorted(found) == sorted(-number for number in IDS)
+    class ByWayOfBatches(Dataset):
+        def __getitem__(self, index):
+            return -self.__getitems__([index])[0]
+
+    for kind in Negated, ByWayOfBatches:
+        dataset = kind(rs.open(shards), ID, shuffle=shuffle)
+        found = ids(DataLoader(dataset, 16))
+        assert sorted(found) == sorted(-number for number in IDS)
+        assert dataset[7] == found[7]
 
 
 def test_the_parts_of_a_random_split_keep_their_records(shards):

@@ -51,8 +51,6 @@ def load(path: Paths, split: str | None = None, *, decode: bool = True) -> tf.da
         counts, schema = [file.count for file in records.files], records.schema
     wanted = range(sum(counts))[rows or slice(None)]
     dataset = _payloads(records.files, counts, wanted)
-    if len(records.files) < _ENOUGH_FILES:
-        dataset = _shardable(dataset, len(wanted))
     if schema:
         if not decode:
             schema = {key: feature.undecoded for key, feature in schema.items()}
@@ -96,11 +94,12 @@ def _payloads(files: Sequence[RecordFile], counts: list[int], wanted: range) -> 
     names = tf.constant([_address(files[n].path) for n in used], tf.string)
     compressions = tf.constant([compression_type(files[n].compression) for n in used], tf.string)
     parts = tf.data.Dataset.from_tensor_slices((names, compressions, skips[used], takes[used]))
-    return parts.flat_map(
+    payloads = parts.flat_map(
         lambda name, compression, skip, take: (
             tf.data.TFRecordDataset(name, compression).skip(skip).take(take)
         )
     )
+    return payloads if len(used) >= _ENOUGH_FILES else _shardable(payloads, len(wanted))
 
 
 def _shardable(payloads: tf.data.Dataset, count: int) -> tf.data.Dataset:

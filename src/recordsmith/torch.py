@@ -3,7 +3,7 @@
 import inspect
 import operator
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -76,7 +76,9 @@ class Dataset(_Epochs, torch_data.Dataset[Any]):
         return (self._items([index]) if self._overridden() else self.__getitems__([index]))[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
-        return [self[index] for index in indices] if self._overridden() else self._items(indices)
+        if self._overridden() and not any(caller is self for caller in _callers("__getitem__")):
+            return [self[index] for index in indices]
+        return self._items(indices)
 
     def _overridden(self) -> bool:
         """Tell whether a subclass has its own `__getitem__`, which a `DataLoader` would bypass."""
@@ -89,7 +91,7 @@ class Dataset(_Epochs, torch_data.Dataset[Any]):
         if self._shuffle and self._count:
             rows = np.array([operator.index(index) for index in indices], np.int64)
             epoch = int(self._epoch)
-            if epoch and _called_by_subset():
+            if epoch and any(map(self._is_subset, _callers("__getitem__", "__getitems__"))):
                 epoch = 0
             elif epoch and (np.diff(rows) < 0).sum() > 1:
                 warnings.warn(_SAMPLER_WARNING, stacklevel=1)
@@ -99,15 +101,20 @@ class Dataset(_Epochs, torch_data.Dataset[Any]):
             indices = rows.tolist()
         return list(self._transformed(iter(self._data._take(indices))))
 
+    def _is_subset(self, wrapper: Any) -> bool:
+        smaller = isinstance(wrapper, Sized) and len(wrapper) < self._count
+        return smaller or isinstance(wrapper, torch_data.Subset)
 
-def _called_by_subset() -> bool:
-    """A `Subset` holds bare indices and never tells its data set, so only the stack shows it."""
+
+def _callers(*methods: str) -> Iterator[Any]:
+    """Yield the objects on the stack that are within one of these methods.
+
+    A `Subset` holds bare indices and never tells its data set, so nothing else shows it.
+    """
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
-        indexing = frame.f_code.co_name in ("__getitem__", "__getitems__")
-        if indexing and isinstance(frame.f_locals.get("self"), torch_data.Subset):
-            return True
-    return False
+        if frame.f_code.co_name in methods:
+            yield frame.f_locals.get("self")
 
 
 class Stream(_Epochs, torch_data.IterableDataset[Any]):

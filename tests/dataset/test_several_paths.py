@@ -95,3 +95,13 @@ def test_labels_that_nothing_names_get_no_names(sets, tmp_path):
     report = rs.build(rs.recipes.Repack([sets / "a", foreign]), tmp_path / "out")
     assert "copied as they are" in report.notices[0]
     assert report.records == {"held": 6, "train": 27}
+    assert rs.open(tmp_path / "out", "train").class_names == []
+    with pytest.raises(rs.Error, match="nothing names"):
+        rs.build(rs.recipes.Repack([sets / "a", sets / "b", foreign]), tmp_path / "other")
+
+
+def test_a_label_key_without_names_and_a_missing_split_are_noticed(sets, tmp_path):
+    rs.build(rs.recipes.Custom({"train": [0]}, lambda n: {"image/class/label": n}), tmp_path)
+    assert rs.open([tmp_path, sets / "a"], "train").class_names == []
+    with pytest.warns(UserWarning, match="which has no held"):
+        assert len(rs.open([tmp_path, sets / "a"], "held")) == 6

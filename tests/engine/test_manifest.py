@@ -135,3 +135,35 @@ def test_a_wrong_type_anywhere_in_a_manifest_is_no_crash(tmp_path):
             except rs.Error:
                 refused += 1
     assert refused > 200
+
+
+@pytest.mark.parametrize("fate", ["damaged", "lost"])
+def test_a_glob_says_that_the_manifest_is_of_no_use_and_keeps_splits_apart(built, tmp_path, fate):
+    recipe, out = built
+    (out / "recordsmith.json").unlink()
+    if fate == "damaged":
+        (out / "recordsmith.json").write_text("{")
+    with pytest.warns(UserWarning, match=f"is {fate}"):
+        assert len(rs.open(out / "*.tfrecord", "train")) == 18
+    repacked = rs.build(rs.recipes.Repack(out / "*.tfrecord"), tmp_path / "repacked")
+    assert repacked.records == {"train": 18, "validation": 6}
+    (notice,) = rs.build(recipe, out, shards=3, splits="train", overwrite=True).notices
+    assert "deletes the old data set's validation-00000" in notice
+
+
+def test_a_lost_manifest_costs_no_file_of_the_user(built):
+    recipe, out = built
+    (out / "recordsmith.json").unlink()
+    (out / "skipped.csv").write_text("mine")
+    rs.build(recipe, out, shards=3)
+    assert (out / "skipped.csv").read_text() == "mine"
+
+
+def test_a_split_that_nothing_remembers_is_named(built):
+    recipe, out = built
+    (out / "recordsmith.json").unlink()
+    shutil.rmtree(out / ".recordsmith")
+    (notice,) = rs.build(recipe, out, shards=3, splits="train", overwrite=True).notices
+    assert "does not list validation-00000" in notice
+    with pytest.warns(UserWarning, match="does not list"):
+        rs.open(out / "*.tfrecord", "validation")

@@ -97,3 +97,27 @@ def test_overwrite_says_when_it_renumbers_classes(photos, tmp_path):
     make_photos(photos, 1, ["cow"])
     (notice,) = rs.build(recipe, out, overwrite=True).notices
     assert "renumbers the classes: 1 was dog and is now cow, 2 was owl and is now dog" in notice
+
+
+def test_repack_keeps_parts_of_different_deals_apart(photos, tmp_path):
+    recipe, repack = rs.recipes.Images(photos, holdout="val=0.2"), rs.recipes.Repack(tmp_path / "a")
+    rs.build(recipe, tmp_path / "a")
+    for name in "both", "one":
+        rs.build(repack, tmp_path / name, splits="train")
+    rs.build(repack, tmp_path / "both", splits="val")
+    add_picture(photos)
+    rs.build(recipe, tmp_path / "a", overwrite=True)
+    with pytest.raises(rs.Error, match="could share records"):
+        rs.build(repack, tmp_path / "one", splits="val")
+    assert "may have moved" in rs.build(repack, tmp_path / "both", overwrite=True).notices[0]
+
+
+def test_imagenet_keeps_splits_of_different_lists_apart(photos, tmp_path):
+    def build(split, *splits):
+        rows = [f"cat/{3 * n:03}.jpg,cat,{each}" for n, each in enumerate(splits)]
+        (photos / "list.csv").write_text("\n".join(["path,label,split", *rows]))
+        rs.build(rs.recipes.ImageNet(photos / "list.csv"), tmp_path / "out", splits=split)
+
+    build("train", "train", "val")
+    with pytest.raises(rs.Error, match="could share records"):
+        build("validation", "val", "train")

@@ -44,11 +44,6 @@ class ManifestListing:
     def offsets(self) -> StoragePath:
         return self.folder / f"{FOLDER}/{self.entry.hash}"
 
-    @property
-    def has_unnamed_labels(self) -> bool:
-        schema = self.split.schema or {}
-        return not self.manifest.class_names and any(each.label for each in schema.values())
-
     def is_intact(self) -> bool:
         size = self.entry.size
         return self.path.size() == size and hash_of(self.path, size) == self.entry.hash

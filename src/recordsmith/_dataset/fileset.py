@@ -31,6 +31,10 @@ class FileSet:
     """These files in the folder or glob hold no records."""
     leftovers: Sequence[str] = ()
     """These record files are named like a data set's own, but its manifest does not list them."""
+    warnings: Sequence[str] = ()
+    """These say why the files may not be what the user takes them for."""
+    from_our_builds: bool = False
+    """Some files lie in a data set of ours whose manifest is damaged or lost."""
 
     def select(self, split: str | None) -> "FileSet":
         """Narrow this to one split. The name may be left out if there is no doubt."""
@@ -70,7 +74,20 @@ class FileSet:
     @property
     def unnamed(self) -> list[RecordFile]:
         """These files may hold labels for which no manifest has names."""
-        return [file for file in self.files if not file.listed or file.listed.has_unnamed_labels]
+        schemas = {id(f.listed.split): f.listed.split.schema or {} for f in self.files if f.listed}
+        keys = {key for schema in schemas.values() for key, one in schema.items() if one.label}
+        return [
+            file
+            for file in self.files
+            if not file.listed
+            or (not file.listed.manifest.class_names and keys & set(file.listed.split.schema or ()))
+        ]
+
+    def lacking(self, split: str) -> list[str]:
+        """Name the data sets among these files that would give nothing for a split."""
+        listings = [file.listed for file in self.files if file.listed]
+        having = {each.folder for each in listings if each.split_name == split}
+        return sorted({str(each.folder) for each in listings if each.folder not in having})
 
     def class_names(self) -> Sequence[str]:
         """Return the names that fit every file's labels, and raise if data sets disagree."""

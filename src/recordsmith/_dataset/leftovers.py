@@ -22,14 +22,19 @@ def unlisted(folder: StoragePath, names: Collection[str]) -> Iterator[tuple[str,
                 yield name, size
 
 
-def leftovers(folder: StoragePath, names: Collection[str]) -> list[str]:
-    """List the unlisted files that a pattern for these would match too."""
+def leftovers(folder: StoragePath, names: Collection[str], any_shard: bool = False) -> list[str]:
+    """List the unlisted files that a pattern for these would match too, or `any_shard`."""
     series = set(map(series_of, names))
-    return [name for name, _ in unlisted(folder, names) if series_of(name) in series]
+    others = (name for name, _ in unlisted(folder, names))
+    return [name for name in others if series_of(name) in series or (any_shard and is_shard(name))]
+
+
+def is_shard(name: str) -> bool:
+    return bool(re.search(r"-\d+-of-\d+(\.tfr\w*)?$", name))
 
 
 def warning(names: Sequence[str]) -> str:
     return (
-        f"the manifest does not list {some(names, 3)}, but a pattern for its record files "
+        f"the manifest does not list {some(names, 3)}, but a pattern for record files "
         "matches them too. If an earlier build left them, delete them"
     )

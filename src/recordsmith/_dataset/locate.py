@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import takewhile
-from typing import Any
+from typing import Any, cast
 
+from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.file import ArrayFile, ManifestListing, RecordFile
 from recordsmith._dataset.fileset import FileSet
-from recordsmith._dataset.leftovers import series_of
-from recordsmith._dataset.manifest import MANIFEST, PRIVATE, Manifest
+from recordsmith._dataset.leftovers import is_shard, series_of, warning
+from recordsmith._dataset.manifest import MANIFEST, PRIVATE, DamagedManifestError, Manifest
 from recordsmith._errors import Error, UsageError
 from recordsmith._storage import PathLike, StoragePath, storage_path
 from recordsmith._text import counted, some
@@ -25,7 +26,8 @@ _SPLIT_WORD = re.compile(r"(?<![a-z])(train|test|eval|dev|validation|valid|val)(
 
 
 def each_path(given: Paths) -> Iterable[Any]:
-    return given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes | Dataset)
+    return cast(Iterable[Any], given) if several else [given]
 
 
 def locate(given: Paths, exclude: StoragePath | None = None) -> FileSet:
@@ -49,12 +51,17 @@ def locate(given: Paths, exclude: StoragePath | None = None) -> FileSet:
     return FileSet(
         shown=shown,
         files=files,
-        splits=_by_split(files, folder),
+        splits=_by_split(files, folder, ours=bool(search.unusable)),
         manifest=files[0].listed.manifest if files[0].listed and len(manifests) == 1 else None,
         picked=not folder,
         gaps=tuple(_gaps(found)) if paths != found[:1] else (),
         ignored=search.ignored,
         leftovers=search.leftovers,
+        warnings=[
+            *search.unusable.values(),
+            *([warning(search.unlisted)] if search.unlisted else []),
+        ],
+        from_our_builds=bool(search.unusable),
     )
 
 
@@ -75,10 +82,16 @@ class _Search:
         self.files: list[RecordFile] = []
         self.ignored: list[str] = []
         self.leftovers: list[str] = []
+        self.unlisted: list[str] = []
+        self.unusable: dict[StoragePath, str] = {}
+        """The manifests of these folders are damaged or lost."""
         self.whole: set[StoragePath] = set()
         """These files came with their whole data set, whose manifest tells if one is missing."""
         self._exclude = {exclude.resolved()} if exclude else set()
-        self._real, self._catalogue = cache(lambda folder: folder.resolved()), cache(_catalogue)
+        self._real, self._catalogue = (
+            cache(lambda folder: folder.resolved()),
+            cache(self._read_catalogue),
+        )
 
     def add(self, path: StoragePath) -> None:
         if (size := path.size()) is not None:
@@ -134,20 +147,28 @@ class _Search:
                 return
             if series_of(name) in series:
                 self.leftovers.append(str(path))
+            if series_of(name) in series or (listings and is_shard(name)):
+                self.unlisted.append(str(path))
             if listings or folder == folder.parent:
                 self.files.append(RecordFile(path, size))
                 return
             folder, name = folder.parent, f"{folder.name}/{name}"
 
-
-def _catalogue(folder: StoragePath) -> tuple[dict[str, ManifestListing], set[str]]:
-    """Return what a folder's manifest lists, by name, and the series of those names."""
-    try:
-        manifest = Manifest.load(folder)
-    except Error:  # The user named the files, and not this manifest.
-        manifest = None
-    listings = {each.entry.name: each for each in _listings(folder, manifest)} if manifest else {}
-    return listings, set(map(series_of, listings))
+    def _read_catalogue(self, folder: StoragePath) -> tuple[dict[str, ManifestListing], set[str]]:
+        """Return what a folder's manifest lists, by name, and the series of those names."""
+        try:
+            if manifest := Manifest.load(folder):
+                listings = {each.entry.name: each for each in _listings(folder, manifest)}
+                return listings, set(map(series_of, listings))
+            state = "lost" if (folder / PRIVATE / "published.json").size() else None
+        except Error as error:  # The user named the files, which can be read without it.
+            state = "damaged" if isinstance(error, DamagedManifestError) else None
+        if state:
+            self.unusable[folder] = (
+                f"the manifest of {folder} is {state}, so its files are told apart by their names "
+                "alone, and nothing checks their counts or classes"
+            )
+        return {}, set()
 
 
 def _listings(folder: StoragePath, manifest: Manifest) -> Iterator[ManifestListing]:
@@ -182,7 +203,7 @@ def _no_manifest(folder: StoragePath) -> Error:
 
 
 def _by_split(
-    files: Sequence[RecordFile], folder: StoragePath | None
+    files: Sequence[RecordFile], folder: StoragePath | None, ours: bool
 ) -> dict[str, list[RecordFile]]:
     """Picked files with no manifest are `train`, unless names set some apart from the others."""
     names = [file.path.absolute.split("/") for file in files]
@@ -200,7 +221,7 @@ def _by_split(
         [f.listed.split_name] if f.listed else word for f, word in zip(files, words, strict=True)
     ]
     distinct = {name for each in own for name in each}
-    by_name = folder or any(file.listed for file in files) or distinct > {"train"}
+    by_name = folder or ours or any(file.listed for file in files) or distinct > {"train"}
     splits = defaultdict(list)
     for file, split in zip(files, own, strict=True):
         unnamed = "other" if folder and distinct else "train"

@@ -9,7 +9,6 @@ from functools import cached_property, partial
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._dataset import leftovers
 from recordsmith._dataset.ahead import read_ahead
 from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.file import ArrayFile, share_seek_points
@@ -37,8 +36,10 @@ def open_dataset(path: Paths, split: str | None = None) -> Dataset:
     found = locate(path)
     for shard, gap in found.gaps:
         warnings.warn(f"{printable(shard)}: {gap}", stacklevel=2)
-    if found.leftovers:
-        warnings.warn(leftovers.warning(found.leftovers), stacklevel=2)
+    for text in found.warnings:
+        warnings.warn(text, stacklevel=2)
+    if name in found.splits and name and (lacking := found.lacking(name)):
+        warnings.warn(f"nothing is read from {some(lacking)}, which has no {name}", stacklevel=2)
     found.require_records()
     data = Dataset(StoredRecords(found.select(name)))
     mixed = {file.listed.split_name for file in found.files if file.listed}

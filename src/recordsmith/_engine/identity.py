@@ -94,8 +94,7 @@ class _Comparison:
         return None
 
     def has_changed(self, split: str) -> bool:
-        known = self._now.fingerprints
-        return bool(known) and known.get(split) != self._old.splits[split].fingerprint
+        return not self._now.unchanged(split, self._old.splits[split].fingerprint)
 
     def could_overlap(self, split: str) -> bool:
         """Tell whether a published split, if it stayed, could share inputs with a planned one."""
@@ -116,6 +115,9 @@ class _Comparison:
             for to, count in self._moves(split).items()
         ]:
             yield f"moves records between splits: {some(moved)}"
+        pool = self._old.splits.keys() & self._now.pool
+        if not self._now.names and len(pool) > 1 and any(map(self.has_changed, pool)):
+            yield "builds from another source, so records may have moved between splits"
 
 
 def _refusal(options: BuildOptions, what: str, lost: list[str]) -> Error:

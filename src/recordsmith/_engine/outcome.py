@@ -10,7 +10,10 @@ from recordsmith._engine.plan import Plan, Split
 from recordsmith._engine.tasks import Task
 from recordsmith._engine.transaction import Checkpoint, FinalFile
 from recordsmith._errors import Error
+from recordsmith._storage import StoragePath
 from recordsmith._text import counted, printable
+
+SKIPPED, _HEADER = "skipped.csv", "path,reason\r\n"
 
 
 def refuse_bad_inputs(
@@ -65,9 +68,15 @@ def skipped_csv(manifest: Manifest) -> bytes | None:
     text = io.StringIO()
     # Quoted, since a spreadsheet that splits at ";" could otherwise start a cell inside a name.
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
-    text.write("path,reason\r\n")
+    text.write(_HEADER)
     writer.writerows((_cell(each.path), _cell(each.reason)) for each in skipped)
     return text.getvalue().encode()
+
+
+def own_skipped_csv(root: StoragePath) -> list[str]:
+    """Name the list of skipped inputs, if the folder has one that a build wrote."""
+    path = root / SKIPPED
+    return [SKIPPED] if path.size() and path.read([(0, 13)]).tobytes() == _HEADER.encode() else []
 
 
 def _cell(text: str) -> str:

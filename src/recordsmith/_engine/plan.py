@@ -94,7 +94,8 @@ class Split:
 class Membership:
     """What each split of the source holds, planned or not. It keeps inputs out of two splits."""
 
-    fingerprints: Mapping[str, str] = field(default_factory=dict)
+    unchanged: Callable[[str, str | None], bool] = lambda split, fingerprint: True
+    """This tells whether the source still has a split with that fingerprint."""
     pool: Collection[str] = ()
     """These splits are dealt out of one pool, so they stand or fall together."""
     names: Mapping[str, Spans] = field(default_factory=dict)

@@ -39,7 +39,7 @@ class Run:
                 progress=progress.listed,
             )
         )
-        self._side_files = {"skipped.csv": outcome.skipped_csv, **plan.side_files}
+        self._side_files = {outcome.SKIPPED: outcome.skipped_csv, **plan.side_files}
         self._versions = library_versions(plan.codecs, options.compression != "none")
         settings = digest(sorted(options.settings.items()))
         self._series = {name: plan_tasks(settings, name, one) for name, one in plan.splits.items()}
@@ -47,7 +47,9 @@ class Run:
         standing = standing_splits(options, plan, transaction, progress.notice)
         self._other_splits = {name: standing[name] for name in standing.keys() - plan.splits.keys()}
         identity = {"settings": options.settings, "versions": self._versions}
-        transaction.declare(self._tasks, identity, standing, [*self._side_files])
+        side_files = [*plan.side_files, *outcome.own_skipped_csv(options.root)]
+        if doomed := transaction.declare(self._tasks, identity, standing, side_files):
+            progress.notice(f"--overwrite deletes the old data set's {some(doomed, 3)}")
         names = [*(task.name for task in self._tasks), *plan.side_files]
         self._check_names(names)
         transaction.refuse_strangers(names)
@@ -149,7 +151,7 @@ class Run:
         self._check_names([*(file.name for file in files if file.name), *side_files])
         manifest = replace(manifest, extras=tuple(sorted(side_files)))
         self._transaction.commit(manifest, side_files, files)
-        if others := leftovers.leftovers(options.root, manifest.names):
+        if others := leftovers.leftovers(options.root, manifest.names, any_shard=True):
             self._progress.notice(leftovers.warning(others))
         return entries
 

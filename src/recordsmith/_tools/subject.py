@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from recordsmith._dataset import leftovers
 from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.locate import Paths, locate
@@ -40,8 +39,7 @@ def open_subject(source: Source, split: str | None) -> Subject:
     notices = [f"{printable(name)}: {reason}" for name, reason in found.gaps]
     if found.ignored:
         notices.append(f"not record files: {some(found.ignored)}")
-    if found.leftovers:
-        notices.append(leftovers.warning(found.leftovers))
+    notices += found.warnings
     names = (found if split is None else chosen[split]).class_names()
     splits = {name: StoredRecords(files) for name, files in chosen.items()}
     return Subject(found.shown, splits, names, found.manifest, notices)

@@ -1,7 +1,7 @@
 """ImageNet in the layout that its training code reads."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import ClassVar
@@ -9,11 +9,12 @@ from typing import ClassVar
 import numpy as np
 
 from recordsmith._dataset.schema import Feature
-from recordsmith._engine.plan import Plan, Request, ShardSeries, spread
+from recordsmith._engine.plan import Membership, Plan, Request, ShardSeries, spread
 from recordsmith._engine.recipe import option, seed_option
 from recordsmith._imaging import Stored, store_jpeg
 from recordsmith._sources.pictures.collection import Pictures
 from recordsmith._sources.pictures.columns import ListOptions
+from recordsmith._sources.pictures.lists import is_list
 from recordsmith._sources.pictures.names import base
 from recordsmith._sources.pictures.source import with_synsets
 from recordsmith._storage import PathLike
@@ -67,11 +68,7 @@ class ImageNet(LabelledRecipe):
         schema, overhead = (SCHEMA | EXTRA_SCHEMA, 290) if self.extra_keys else (SCHEMA, 75)
         splits = {}
         for split in request.choose(source.splits):
-            pictures = source.splits[split]
-            if split == "train":
-                order = list(range(len(pictures)))
-                random.Random(self.seed).shuffle(order)
-                pictures = pictures[np.array(order, np.int64)]
+            pictures = self._in_order(split, source.splits[split])
             shards = request.shards or SHARDS[split]
             if len(pictures) < shards:
                 request.notice(
@@ -87,7 +84,21 @@ class ImageNet(LabelledRecipe):
                 pictures.files.sizes + overhead,
                 source.faults[split],
             )
-        return self._plan_of(source, splits)
+
+        def unchanged(name: str, old: str | None) -> bool:
+            pictures = source.splits.get(name)
+            return pictures is not None and self._in_order(name, pictures).fingerprint() == old
+
+        # A list can give a picture to the other split, and the records do not name their files.
+        pool = list(SHARDS) if is_list(Path(self.source)) else []
+        return replace(self._plan_of(source, splits), membership=Membership(unchanged, pool))
+
+    def _in_order(self, split: str, pictures: Pictures) -> Pictures:
+        if split != "train":
+            return pictures
+        order = list(range(len(pictures)))
+        random.Random(self.seed).shuffle(order)
+        return pictures[np.array(order, np.int64)]
 
     def _file_name(self, split: str, shard: int, shards: int, _count: int) -> str:
         name = f"{split}-{shard:05}-of-{shards:05}"

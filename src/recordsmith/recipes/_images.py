@@ -157,10 +157,7 @@ class Images(LabelledRecipe):
         # In a folder or an archive, a file's name includes its split, so it cannot move.
         movable = pool or not source.class_folders
         membership = Membership(
-            {
-                name: (splits[name].fingerprint if name in splits else None) or each.fingerprint()
-                for name, each in ordered.items()
-            },
+            lambda name, old: name in ordered and ordered[name].fingerprint() == old,
             pool,
             {name: each.files.names for name, each in ordered.items() if movable},
             "image/filename",

@@ -26,10 +26,13 @@ class Relabelling:
         if not (listing := file.listed) or classes.fits(listing.manifest.class_names, united):
             return None
         labels = {key: one for key, one in (listing.split.schema or {}).items() if one.label}
-        if any(feature.encoding for feature in labels.values()):
+        schemas = (split.schema or {} for split in listing.manifest.splits.values())
+        marked = any(feature.label for schema in schemas for feature in schema.values())
+        if not marked or any(feature.encoding for feature in labels.values()):
             raise Error(
-                f"{listing.folder} numbers its classes differently from an earlier source, and "
-                "its labels are one-hot, so they cannot be renumbered. Repack it on its own."
+                f"{listing.folder} numbers its classes differently from an earlier source, and its "
+                f"labels are {'one-hot' if marked else 'under no known key'}, so they cannot be "
+                "renumbered. Repack it on its own."
             )
         numbers = {name: label for label, name in enumerate(united)}
         table = tuple(numbers[name] for name in listing.manifest.class_names)
@@ -38,6 +41,9 @@ class Relabelling:
     def apply(self, payloads: Spans) -> Spans:
         features, table = decode(payloads), np.array(self.table)
         for key in features.keys() & self.keys:
-            features[key].ints[:] = table[features[key].ints]
+            labels = features[key].ints
+            if (most := labels.max(initial=0)) >= len(table):
+                raise Error(f"a record has the label {most}, for which its data set has no class")
+            labels[labels >= 0] = table[labels[labels >= 0]]  # A negative label stands for none.
         columns = {key: parsed.lists(len(payloads)) for key, parsed in features.items()}
         return encode_batch(columns).payloads

@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._dataset import classes, leftovers
+from recordsmith._dataset import classes
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.locate import Paths, locate
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.salvage import BLOCK_BYTES, Salvage
-from recordsmith._engine.plan import Chunk, Plan, Request, Split, sized_shards
+from recordsmith._engine.plan import Chunk, Membership, Plan, Request, Split, sized_shards
 from recordsmith._engine.recipe import Recipe
 from recordsmith._engine.tasks import digest
-from recordsmith._errors import UsageError
+from recordsmith._errors import Error, UsageError
 from recordsmith._storage import LocalPath
 from recordsmith._text import some
 from recordsmith._tfrecord.frames import frame
@@ -45,28 +45,46 @@ class Repack(Recipe):
         paths = {file.path.parent for file in found.files}
         if request.root and request.root.resolved() in {path.resolved() for path in paths}:
             raise UsageError(f"repack cannot write into {request.root}, which holds its source")
-        if not any(file.listed for file in found.files) and not found.manifest:
+        foreign = not (
+            found.manifest or found.from_our_builds or any(f.listed for f in found.files)
+        )
+        if foreign and not (request.splits and len(found.splits) > 1):
             if len(found.splits) > 1:
                 request.notice(f"files named {some(list(found.splits))} all become the split train")
             found = found.only("train", found.files)
-        if found.leftovers:
-            request.notice(leftovers.warning(found.leftovers))
+        for warning in found.warnings:
+            request.notice(warning)
         names = found.manifest.class_names if found.manifest else _united(found, request.notice)
-        splits = {
-            name: _split(name, found.select(name), names, request)
-            for name in request.choose(found.splits)
-        }
+        plan = cache(lambda name: _split(name, found.select(name), names, request))
+        splits = {name: plan(name) for name in request.choose(found.splits)}
         inputs = [Path(path.path) for path in paths if isinstance(path, LocalPath)]
-        return Plan(splits, names, inputs)
+
+        def unchanged(name: str, old: str | None) -> bool:
+            return name in found.splits and (
+                plan(name).fingerprint == old or plan(name).once_had(old)
+            )
+
+        # The source's splits may have been dealt out anew since some of them were repacked.
+        membership = Membership(unchanged, list(found.splits))
+        return Plan(splits, () if found.unnamed else names, inputs, membership=membership)
 
 
 def _united(found: FileSet, notice: Callable[[str], None]) -> list[str]:
     names = classes.unite(found.numberings.values())
-    if changed := [str(at) for at, own in found.numberings.items() if not classes.fits(own, names)]:
-        notice(f"classes are united by name, so the labels of {some(changed)} get new numbers")
+    changed = [str(at) for at, own in found.numberings.items() if not classes.fits(own, names)]
     if names and found.unnamed:
         files = some([str(file.path) for file in found.unnamed], 3)
-        notice(f"nothing names the classes of {files}, so any labels there are copied as they are")
+        if changed:
+            raise Error(
+                f"the classes of {some(changed)} would get new numbers, but nothing names those of "
+                f"{files}. Repack the files that have class names on their own."
+            )
+        notice(
+            f"nothing names the classes of {files}, so all labels are copied as they are, and the "
+            "new data set has no class names"
+        )
+    if changed:
+        notice(f"classes are united by name, so the labels of {some(changed)} get new numbers")
     return names
 
 

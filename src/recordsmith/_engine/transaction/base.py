@@ -85,8 +85,11 @@ class Transaction(ABC):
         identity: Mapping[str, Any],
         standing: Mapping[str, SplitEntry],
         side_files: Iterable[str],
-    ) -> None:
-        """Say what is to be built, and which published splits are of the same data set."""
+    ) -> list[str]:
+        """Say what is to be built, and which published splits are of the same data set.
+
+        If there is no manifest to tell what the commit will delete, this returns those names.
+        """
         self._tasks, self._identity, self.standing = tasks, identity, standing
         self._orphans = {} if self.manifest else self._find_orphans()
         self._lost = {each.location for each in self._orphans.values() if each.records}
@@ -102,8 +105,10 @@ class Transaction(ABC):
         if self._damaged:
             shards = leftovers(self.root, {task.name for task in tasks})
             self._lost.update(name for name in shards if re.search(r"-\d+-of-\d+", name))
+        doomed = sorted(self._lost - {task.name for task in tasks}) if self._overwrite else []
         if self._lost:
             self._lost.update(side_files)
+        return doomed
 
     def reusable(self, skip: bool, by_content: Container[str]) -> dict[str, Checkpoint]:
         """Find earlier work on the tasks, finished or not, and return it by their keys.

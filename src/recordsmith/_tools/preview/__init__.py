@@ -73,6 +73,8 @@ def preview(
             for name, each in samples.items()
         ]
         content = stored = encoded(draw_sheet(sections), format)
+    elif not any(each.count for each in samples.values()):
+        raise Error(f"there are no records to picture in {subject.shown}")
     else:
         keys = sorted({key for each in samples.values() for key in each.records.schema or ()})
         raise Error(

@@ -135,6 +135,8 @@ def _notices(located: FileSet, checked: Sequence[FileReport], deep: bool) -> Ite
         yield f"no records in {counted(len(empty), 'file')}: {some(empty, 3)}"
     if deep and (opaque := [str(each.file.path) for each in checked if each.not_examples]):
         yield f"no Examples, so nothing to decode, in {some(opaque, 3)}"
+    if not located.leftovers:
+        yield from located.warnings
     if located.ignored:
         yield f"not record files, so not checked: {some(located.ignored)}"
 
