@@ -2,10 +2,10 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +16,8 @@ from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.locate import Paths
 from recordsmith._dataset.schema import Feature, Schema, has_sequences
-from recordsmith._dataset.stored import StoredRecords, open_dataset, parse_split
+from recordsmith._dataset.selection import Splits, SplitSlice, parse_split
+from recordsmith._dataset.stored import StoredRecords, locate_for_reading, whole_splits
 from recordsmith._errors import Error
 from recordsmith._storage import LocalPath, StoragePath
 from recordsmith._tfrecord import decode as examples
@@ -35,22 +36,36 @@ _SMALL = 1 << 14
 _plain_python = tf.autograph.experimental.do_not_convert
 
 
-def load(path: Paths, split: str | None = None, *, decode: bool = True) -> tf.data.Dataset:
+class _Stretch(NamedTuple):
+    """Some records that follow each other in one file."""
+
+    file: RecordFile
+    skip: int
+    take: int
+
+
+def load(path: Paths, split: Splits | None = None, *, decode: bool = True) -> tf.data.Dataset:
     """Load the records of `recordsmith.open(path, split)`, one by one in the stored order.
 
     A feature that some records lack, or whose length varies, has a first axis of unknown length.
     With `decode=False`, bytes stay bytes. Files without a manifest are read once here, to count
     their records and to find the shapes that fit all of them.
     """
-    name, rows = parse_split(split)
-    data = open_dataset(path, name)
-    records = cast(StoredRecords, data._records)
+    parts = parse_split(split)
+    found = locate_for_reading(path, parts)
+    records = whole_splits(found, parts)
     if not records.declared:
-        counts, schema = _survey(data, records)
+        counts, schema = _survey(records)
     else:
-        counts, schema = [file.count for file in records.files], records.schema
-    wanted = range(sum(counts))[rows or slice(None)]
-    dataset = _payloads(records.files, counts, wanted)
+        counts, schema = {file: file.count for file in records.files}, records.schema
+    wanted = [
+        stretch
+        for part in parts
+        for stretch in _stretches(part, found.select(part.name).files, counts)
+    ]
+    dataset, total = _payloads(wanted), sum(stretch.take for stretch in wanted)
+    if len(wanted) < _ENOUGH_FILES:
+        dataset = _shardable(dataset, total)
     if schema:
         if not decode:
             schema = {key: feature.undecoded for key, feature in schema.items()}
@@ -58,14 +73,14 @@ def load(path: Paths, split: str | None = None, *, decode: bool = True) -> tf.da
         block = len(next(records.stream(0, None), ()))
         dataset = _parsed(dataset, schema, min(max(block, 1), _MOST_PARSED_AT_ONCE))
     # This also catches a file that TensorFlow leaves early, as it does at a second zlib stream.
-    return dataset.apply(tf.data.experimental.assert_cardinality(len(wanted)))
+    return dataset.apply(tf.data.experimental.assert_cardinality(total))
 
 
-def _survey(data: Dataset, records: StoredRecords) -> tuple[list[int], Schema | None]:
+def _survey(records: StoredRecords) -> tuple[dict[RecordFile, int], Schema | None]:
     """Count each file's records and fit a schema to all, since a graph cannot adapt later."""
-    sampled, seen, counts = records.schema, SchemaAccumulator(), []
+    sampled, seen, counts = records.schema, SchemaAccumulator(), {}
     seen.add(sampled or {})
-    total = 0
+    data, total = Dataset(records), 0
     for file in records.files:
         first = total
         for payloads in file.stream():
@@ -81,25 +96,35 @@ def _survey(data: Dataset, records: StoredRecords) -> tuple[list[int], Schema | 
                     "different records, and TensorFlow needs one kind for a key. "
                     "Read the records with recordsmith.open."
                 )
-        counts.append(total - first)
+        counts[file] = total - first
     return counts, None if sampled is None else seen.schema
 
 
-def _payloads(files: Sequence[RecordFile], counts: list[int], wanted: range) -> tf.data.Dataset:
-    """Read the wanted records, opening only the files that hold some."""
-    bounds = np.cumsum([0, *counts], dtype=np.int64)
-    takes = np.diff(bounds.clip(wanted.start, max(wanted.start, wanted.stop)))
-    skips = (wanted.start - bounds[:-1]).clip(0)
-    used = np.flatnonzero(takes).tolist()
-    names = tf.constant([_address(files[n].path) for n in used], tf.string)
-    compressions = tf.constant([compression_type(files[n].compression) for n in used], tf.string)
-    parts = tf.data.Dataset.from_tensor_slices((names, compressions, skips[used], takes[used]))
-    payloads = parts.flat_map(
+def _stretches(
+    part: SplitSlice, files: Sequence[RecordFile], counts: Mapping[RecordFile, int]
+) -> Iterator[_Stretch]:
+    """Find the part's records in the files of its split, and leave out files that hold none."""
+    rows, base = part.rows(sum(counts[file] for file in files)), 0
+    for file in files:
+        if own := range(max(rows.start - base, 0), min(rows.stop - base, counts[file])):
+            yield _Stretch(file, own.start, len(own))
+        base += counts[file]
+
+
+def _payloads(wanted: Sequence[_Stretch]) -> tf.data.Dataset:
+    parts = tf.data.Dataset.from_tensor_slices(
+        (
+            tf.constant([_address(each.file.path) for each in wanted], tf.string),
+            tf.constant([compression_type(each.file.compression) for each in wanted], tf.string),
+            tf.constant([each.skip for each in wanted], tf.int64),
+            tf.constant([each.take for each in wanted], tf.int64),
+        )
+    )
+    return parts.flat_map(
         lambda name, compression, skip, take: (
             tf.data.TFRecordDataset(name, compression).skip(skip).take(take)
         )
     )
-    return payloads if len(used) >= _ENOUGH_FILES else _shardable(payloads, len(wanted))
 
 
 def _shardable(payloads: tf.data.Dataset, count: int) -> tf.data.Dataset:

@@ -109,7 +109,7 @@ def test_splits_are_chosen_by_name_with_an_optional_slice(tmp_path):
     with pytest.raises(rs.Error, match="no split 'val'; it has test, train"):
         rs.open(tmp_path, "val")
     with pytest.raises(rs.Error, match="expected a split such as"):
-        rs.open(tmp_path, "train[:10%]")
+        rs.open(tmp_path, "train[::2]")
 
 
 def test_a_column_is_an_array_only_where_every_record_fits(tmp_path):

@@ -1,12 +1,15 @@
 """A data set as users read it."""
 
 import operator
+import reprlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
+from recordsmith._arrays import Ints
 from recordsmith._dataset.columns import (
     BadValueError,
     Batch,
@@ -17,7 +20,9 @@ from recordsmith._dataset.columns import (
 )
 from recordsmith._dataset.records import Part, Records, Rows, View
 from recordsmith._dataset.sampler import Sampler
+from recordsmith._dataset.schema import Feature
 from recordsmith._errors import Error, NoSuchRecordError, UsageError
+from recordsmith._text import counted, printable
 from recordsmith._tfrecord.decode import NoExampleError
 
 
@@ -25,33 +30,48 @@ class Dataset:
     """Records by number, from `recordsmith.open` or a recipe's `open`.
 
     A record is a dict, with pictures and tensors as arrays. One that is not an Example is bytes.
+    A slice, a list of numbers or a boolean mask gives a `Dataset` of those records.
     """
 
-    def __init__(self, records: Records) -> None:
-        self._records = records
+    def __init__(self, records: Records, decode: bool = True) -> None:
+        self._records, self._decode = records, decode
 
     @property
     def class_names(self) -> list[str]:
         """Label `i` stands for name `i`. The list is empty if the names are not known."""
         return list(self._records.class_names)
 
+    @property
+    def schema(self) -> dict[str, Feature]:
+        """Each key has a `kind`, `shape`, `encoding`, `dtype`, `label`, `optional` and `sequence`.
+
+        The dict is empty if the records are not Examples.
+        """
+        return dict(self._records.schema or {})
+
     def __len__(self) -> int:
         return len(self._records)
 
     def __repr__(self) -> str:
-        return f"<recordsmith.Dataset with keys {sorted(self._records.schema or ())}>"
+        facts = [f"split {printable(self._records.split)}"]
+        with suppress(Error, OSError):  # Damage is for whoever reads the records.
+            quick = self._records.quick_to_count()
+            facts.append(counted(len(self), "record") if quick else "not yet counted")
+        with suppress(Error, OSError):
+            facts.append(f"keys {sorted(self.schema)}")
+        return f"<recordsmith.Dataset: {', '.join(facts)}>"
 
     @overload
-    def __getitem__(self, index: slice) -> "Dataset": ...
+    def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> "Dataset": ...
     @overload
     def __getitem__(self, index: int) -> Any: ...
-    def __getitem__(self, index: int | slice) -> Any:
+    def __getitem__(self, index: Any) -> Any:
         try:
             range(1)[index] if isinstance(index, slice) else operator.index(index)
         except (TypeError, ValueError):
-            raise UsageError(f"expected a record's number or a slice, got {index!r}") from None
+            return Dataset(View(self._records, self._listed_rows(index)), self._decode)
         if isinstance(index, slice):
-            return Dataset(View(self._records, index))
+            return Dataset(View(self._records, range(len(self))[index]), self._decode)
         return self._take([index])[0]
 
     def __iter__(self) -> Iterator[Any]:
@@ -66,18 +86,42 @@ class Dataset:
         seed: int = 0,
         drop_remainder: bool = False,
     ) -> Iterator[Batch]:
-        """Yield dicts of columns of `size` records. With `decode=False` bytes stay bytes."""
+        """Yield dicts of columns of `size` records.
+
+        Bytes stay bytes with `decode=False`, whether it is given here or to `open`.
+        """
         if not isinstance(size, int | np.integer) or size < 1:
             raise UsageError(f"a batch needs a size of 1 or more, got {size!r}")
         if shuffle and not isinstance(seed, int | np.integer):
             raise UsageError(f"a shuffle needs a whole number as its seed, got {seed!r}")
         parts = Sampler(seed if shuffle else None).read(self._records, bulk=True)
-        return self._batched(parts, int(size), decode, drop_remainder)
+        return self._batched(parts, int(size), decode and self._decode, drop_remainder)
 
     def payloads(self) -> Iterator[bytes]:
         """Yield each record as it is stored, without its frame."""
         for payloads in self._records.stream(0, None):
             yield from payloads.tolist()
+
+    def _listed_rows(self, index: Any) -> Ints:
+        """Turn a list of numbers, or a mask, into row numbers that nobody else can change."""
+        rows = np.array(None)
+        if isinstance(index, list | range) or hasattr(index, "__array__"):
+            with suppress(TypeError, ValueError):
+                rows = np.asarray(index)
+        if rows.ndim != 1 or (len(rows) and rows.dtype.kind not in "biu"):
+            raise UsageError(
+                "expected a record's number, a slice, or a list of numbers or booleans, "
+                f"got {reprlib.repr(index)}"
+            )
+        count = len(self)
+        if rows.dtype.kind == "b":
+            if len(rows) != count:
+                raise UsageError(f"a mask needs {counted(count, 'value')}, not {len(rows):,}")
+            return np.flatnonzero(rows)
+        if len(rows) and not -count <= int(rows.min()) <= int(rows.max()) < count:
+            wrong = int(rows.max() if int(rows.max()) >= count else rows.min())
+            raise NoSuchRecordError(f"no record {wrong:,}: there are {count:,}")
+        return rows.astype(np.int64) % max(count, 1)
 
     def _take(self, indices: Sequence[int]) -> list[Any]:
         view = range(len(self))
@@ -96,7 +140,7 @@ class Dataset:
             encoded = [(key, feature) for key, feature in schema.items() if feature.encoding]
             with self._naming(rows):
                 for row, record in enumerate(to_records(payloads, schema)):
-                    for key, feature in encoded:
+                    for key, feature in encoded if self._decode else ():
                         if key in record:
                             record[key] = decode_value(record[key], feature, row, key)
                     yield record

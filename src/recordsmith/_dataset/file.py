@@ -79,6 +79,11 @@ class RecordFile:
     def count(self) -> int:
         return self.listed.entry.records if self.listed else self._scan()[0]
 
+    @property
+    def counted(self) -> bool:
+        """Asking for `count` costs no scan."""
+        return bool(self.listed or self._scanned)
+
     def mismatch(self) -> str | None:
         """Say how the file's presence or size differs from the manifest, if it does."""
         if self.missing:

@@ -1,16 +1,20 @@
 """The interface to a split's payloads, whether files hold them or a recipe makes them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
+from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.schema import Schema
 
 Rows = range | Ints
 Part = tuple[Rows, Spans]
 """Some payloads, with their record numbers."""
+
+_WIDEST_STEP = 64
+"""Reading one record brings its neighbours into memory too, but hardly more than so many."""
 
 
 class Records(Protocol):
@@ -24,6 +28,9 @@ class Records(Protocol):
     def class_names(self) -> Sequence[str]: ...
 
     def __len__(self) -> int: ...
+
+    def quick_to_count(self) -> bool:
+        """Tell whether the length is known, or costs only a short scan."""
 
     def take(self, rows: Ints) -> Spans: ...
 
@@ -41,14 +48,17 @@ class Records(Protocol):
 
 
 class View:
-    """A slice of other `Records`."""
+    """Some rows of other `Records`, in any order."""
 
-    def __init__(self, records: Records, part: slice) -> None:
+    def __init__(self, records: Records, rows: Rows) -> None:
         self.whole: Records = records.whole if isinstance(records, View) else records
-        self.rows: range = (records.rows if isinstance(records, View) else range(len(records)))[
-            part
-        ]
+        self.rows: Rows = _picked(records.rows, rows) if isinstance(records, View) else rows
         self.split, self.class_names = records.split, records.class_names
+        if isinstance(self.rows, range):
+            step = abs(self.rows.step)
+        else:
+            step = int(np.abs(np.diff(self.rows)).clip(1, _WIDEST_STEP).sum()) // max(len(rows), 1)
+        self._step = min(max(step, 1), _WIDEST_STEP)
 
     @property
     def schema(self) -> Schema | None:
@@ -57,19 +67,96 @@ class View:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def quick_to_count(self) -> bool:
+        return True
+
     def take(self, rows: Ints) -> Spans:
-        return self.whole.take(self.rows.start + self.rows.step * rows)
+        return self.whole.take(np.asarray(_picked(self.rows, rows)))
 
     def stream(self, first: int, stop: int | None, bulk: bool = False) -> Iterator[Spans]:
         rows = self.rows[first:stop]
-        if rows.step == 1:
+        if isinstance(rows, range) and rows.step == 1:
             return self.whole.stream(rows.start, rows.stop, bulk)
-        count = max(self.granularity()[1] // 16 // min(abs(rows.step), 64), 1)
+        count = max(self.whole.granularity()[1] // 16 // self._step, 1)
         parts = (rows[at : at + count] for at in range(0, len(rows), count))
-        return (self.whole.take(np.arange(part.start, part.stop, part.step)) for part in parts)
+        return (self.whole.take(np.asarray(part)) for part in parts)
 
     def granularity(self) -> tuple[int, int]:
-        return self.whole.granularity()
+        block, window = self.whole.granularity()
+        if isinstance(self.rows, range):
+            return block, window
+        return max(block // self._step, 1), max(window // self._step, 1)
 
     def describe(self, row: int) -> str:
-        return self.whole.describe(self.rows[row])
+        return self.whole.describe(int(self.rows[row]))
+
+
+class Joined:
+    """Several views of one data set's splits, one after another."""
+
+    def __init__(self, parts: Sequence[View]) -> None:
+        self.parts, self.class_names = parts, parts[0].class_names
+        self.split = "+".join(dict.fromkeys(part.split for part in parts))
+        self._firsts: Ints = np.cumsum([0, *map(len, parts)])
+
+    @property
+    def schema(self) -> Schema | None:
+        """This is not kept, since a recipe's schema may widen as its records are made."""
+        first, *others = (part.schema for part in self.parts)
+        if first is None or all(schema == first for schema in others):
+            return first
+        schemas = [part.schema for part in self.parts if len(part)]
+        return None if None in schemas else merge(*(schema or {} for schema in schemas))
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1])
+
+    def quick_to_count(self) -> bool:
+        return True
+
+    def take(self, rows: Ints) -> Spans:
+        return take_across(lambda owner, own: self.parts[owner].take(own), self._firsts, rows)
+
+    def stream(self, first: int, stop: int | None, bulk: bool = False) -> Iterator[Spans]:
+        stop = len(self) if stop is None else stop
+        for part, base in zip(self.parts, self._firsts.tolist(), strict=False):
+            if rows := range(max(first - base, 0), min(stop - base, len(part))):
+                yield from part.stream(rows.start, rows.stop, bulk)
+
+    def granularity(self) -> tuple[int, int]:
+        return max(self.parts, key=len).granularity()
+
+    def describe(self, row: int) -> str:
+        owner = int(np.searchsorted(self._firsts, row, side="right")) - 1
+        return self.parts[owner].describe(row - int(self._firsts[owner]))
+
+
+def underlying(records: Records) -> Records:
+    """Return the records that views were made of. Stored splits that are joined share them."""
+    if isinstance(records, Joined):
+        return underlying(records.parts[0])
+    return underlying(records.whole) if isinstance(records, View) else records
+
+
+def take_across(take: Callable[[int, Ints], Spans], firsts: Ints, rows: Ints) -> Spans:
+    """Take rows from parts that start at `firsts`. `take` gets a part's number and its own rows."""
+    owners = np.searchsorted(firsts, rows, side="right") - 1
+    order = np.argsort(owners, kind="stable")
+    parts = [
+        take(owner, rows[group] - firsts[owner])
+        for group in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
+        for owner in [int(owners[group[0]])]
+    ]
+    back = np.empty_like(order)
+    back[order] = np.arange(len(order))
+    return Spans.join(parts)[back]
+
+
+def _picked(rows: Rows, places: Rows) -> Rows:
+    """Return what `rows` has at these places. Two ranges give a range, which takes no memory."""
+    if not isinstance(rows, range):
+        return rows[np.asarray(places, np.int64)]
+    if not isinstance(places, range):
+        return rows.start + rows.step * places
+    start, step = rows.start + rows.step * places.start, rows.step * places.step
+    return range(start, start + step * len(places), step)

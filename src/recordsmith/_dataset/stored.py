@@ -1,8 +1,7 @@
 """The records of one split's files, and `recordsmith.open`."""
 
-import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 
@@ -15,49 +14,74 @@ from recordsmith._dataset.file import ArrayFile, share_seek_points
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.locate import Paths, locate
+from recordsmith._dataset.records import Records, View, take_across
 from recordsmith._dataset.schema import Schema
-from recordsmith._errors import Error, UsageError
+from recordsmith._dataset.selection import Splits, SplitSlice, one_after_another, parse_split
+from recordsmith._errors import Error
 from recordsmith._storage.system import reuse_freed_memory
-from recordsmith._text import brief, printable, some
+from recordsmith._text import printable, some
 from recordsmith._tfrecord.frames import DamageError
 from recordsmith._tfrecord.sniff import sniff
 
 _WINDOW_BYTES = 64 << 20
 _BLOCK_BYTES = 48 << 10
 _SAMPLED_FILES = 4
+_QUICK_BYTES, _QUICK_FILES = 1 << 20, 16
+"""So much is scanned in an instant, even if it is compressed or in an object store."""
 
 
-def open_dataset(path: Paths, split: str | None = None) -> Dataset:
+def open_dataset(path: Paths, split: Splits | None = None, *, decode: bool = True) -> Dataset:
     """Open a data set's folder, or any TFRecord file, glob or list of files.
 
-    `split` is needed where there are several. It may carry a slice, as in "train[:50000]".
+    `split` is needed where there are several. It may carry a slice, as in "train[:50000]" or
+    "train[:10%]". Splits that are joined by "+", or given as a list, are read one after another.
+    With `decode=False`, pictures and tensors stay bytes.
     """
-    name, rows = parse_split(split)
+    parts = parse_split(split)
+    return Dataset(select_records(locate_for_reading(path, parts), parts), decode)
+
+
+def locate_for_reading(path: Paths, parts: Sequence[SplitSlice]) -> FileSet:
+    """Find the files, and warn the caller's caller of anything doubtful about them."""
     found = locate(path)
     for shard, gap in found.gaps:
-        warnings.warn(f"{printable(shard)}: {gap}", stacklevel=2)
+        warnings.warn(f"{printable(shard)}: {gap}", stacklevel=3)
     for text in found.warnings:
-        warnings.warn(text, stacklevel=2)
-    if name in found.splits and name and (lacking := found.lacking(name)):
-        warnings.warn(f"nothing is read from {some(lacking)}, which has no {name}", stacklevel=2)
+        warnings.warn(text, stacklevel=3)
+    for name in dict.fromkeys(part.name for part in parts):
+        if name and name in found.splits and (lacking := found.lacking(name)):
+            text = f"nothing is read from {some(lacking)}, which has no {name}"
+            warnings.warn(text, stacklevel=3)
     found.require_records()
-    data = Dataset(StoredRecords(found.select(name)))
     mixed = {file.listed.split_name for file in found.files if file.listed}
-    if name is None and len(mixed) > 1 and not all(each.startswith("fold") for each in mixed):
+    as_one = found.picked and any(part.name is None for part in parts)
+    if as_one and len(mixed) > 1 and not all(each.startswith("fold") for each in mixed):
         text = f"this reads the splits {some(sorted(mixed))} as one; to choose one, give split="
-        warnings.warn(text, stacklevel=2)
-    return data if rows is None else data[rows]
+        warnings.warn(text, stacklevel=3)
+    return found
 
 
-def parse_split(split: str | None) -> tuple[str | None, slice | None]:
-    if split is not None and not isinstance(split, str):
-        raise UsageError(f'expected a split such as "train" or "train[:50000]", got {brief(split)}')
-    if split is None or "[" not in split:
-        return split, None
-    number = r"\s*(-?\d+(?:_\d+)*)?\s*"
-    if not (match := re.fullmatch(rf"(.*)\[{number}:{number}\]", split)):
-        raise UsageError(f'expected a split such as "train" or "train[:50000]", got {split!r}')
-    return match[1] or None, slice(*(int(bound) if bound else None for bound in match.group(2, 3)))
+def whole_splits(found: FileSet, parts: Sequence[SplitSlice]) -> "StoredRecords":
+    """Open the splits that the parts name, each once, as if they were one split."""
+    chosen = [found.select(name) for name in dict.fromkeys(part.name for part in parts)]
+    files = [file for split in chosen for file in split.files]
+    title = "+".join(name for split in chosen for name in split.splits)
+    return StoredRecords(found.only(title, files) if files else chosen[0])
+
+
+def select_records(found: FileSet, parts: Sequence[SplitSlice]) -> Records:
+    """Open the parts. Whole splits need no view, and so no count of their records."""
+    whole = whole_splits(found, parts)
+    names = dict.fromkeys(part.name for part in parts)
+    if len(names) == len(parts) and all(part.whole for part in parts):
+        return whole
+    splits, stop = {}, 0
+    for name in names:
+        count = sum(file.count for file in found.select(name).files)
+        splits[name] = View(whole, range(stop, stop := stop + count))
+    return one_after_another(
+        [View(splits[part.name], part.rows(len(splits[part.name]))) for part in parts]
+    )
 
 
 class StoredRecords:
@@ -98,19 +122,14 @@ class StoredRecords:
     def __len__(self) -> int:
         return int(self._firsts[-1])
 
+    def quick_to_count(self) -> bool:
+        sizes = [file.size for file in self.files if not file.counted]
+        return len(sizes) <= _QUICK_FILES and sum(sizes) <= _QUICK_BYTES
+
     def take(self, rows: Ints) -> Spans:
         if len(self.files) == 1:
             return self.files[0].take(rows)
-        owners = np.searchsorted(self._firsts, rows, side="right") - 1
-        order = np.argsort(owners, kind="stable")
-        parts = [
-            self.files[owner].take(rows[group] - self._firsts[owner])
-            for group in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
-            for owner in [owners[group[0]]]
-        ]
-        back = np.empty_like(order)
-        back[order] = np.arange(len(order))
-        return Spans.join(parts)[back]
+        return take_across(lambda owner, own: self.files[owner].take(own), self._firsts, rows)
 
     def stream(self, first: int, stop: int | None, bulk: bool = False) -> Iterator[Spans]:
         start = partial(self._stream, stop=stop, bulk=bulk)

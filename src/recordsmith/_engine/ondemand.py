@@ -8,7 +8,8 @@ import numpy as np
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.dataset import Dataset
-from recordsmith._dataset.stored import parse_split
+from recordsmith._dataset.records import View
+from recordsmith._dataset.selection import Splits, one_after_another, parse_split
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.tasks import CHUNK_BYTES
 from recordsmith._engine.temporary import TemporaryFolder
@@ -16,16 +17,21 @@ from recordsmith._errors import Error
 from recordsmith._text import printable
 
 
-def open_on_demand(plan: Callable[[Request], Plan], split: str) -> Dataset:
-    name, rows = parse_split(split)
-    data = Dataset(_MadeRecords(plan, name or "train"))
-    return data if rows is None else data[rows]
+def open_on_demand(plan: Callable[[Request], Plan], split: Splits, decode: bool) -> Dataset:
+    parts, scratch = parse_split(split), TemporaryFolder()
+    names = [part.name or "train" for part in parts]
+    planned = plan(Request(splits=list(dict.fromkeys(names)), scratch=scratch, notice=_notice))
+    made = {name: _MadeRecords(planned, name, scratch) for name in names}
+    views = [
+        View(made[name], part.rows(len(made[name])))
+        for name, part in zip(names, parts, strict=True)
+    ]
+    return Dataset(one_after_another(views), decode)
 
 
 class _MadeRecords:
-    def __init__(self, plan: Callable[[Request], Plan], name: str) -> None:
-        self._scratch = TemporaryFolder()
-        planned = plan(Request(splits=[name], scratch=self._scratch, notice=_notice))
+    def __init__(self, planned: Plan, name: str, scratch: TemporaryFolder) -> None:
+        self._scratch = scratch  # The folder lasts as long as something refers to it.
         split = planned.splits[name]
         if split.skipped:
             raise Error(f"{printable(split.skipped[0].path)}: {split.skipped[0].reason}")
@@ -35,6 +41,9 @@ class _MadeRecords:
 
     def __len__(self) -> int:
         return self._slots
+
+    def quick_to_count(self) -> bool:
+        return True
 
     def take(self, rows: Ints) -> Spans:
         chunk = self._make(rows)

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import Field, dataclass, field, fields
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, cast, get_args, get_origin
@@ -87,11 +87,14 @@ class Recipe(ABC):
             if "option" in declared.metadata:
                 yield declared, cast(Option, declared.metadata["option"])
 
-    def open(self, split: str = "train") -> "Dataset":
-        """Give the split as a data set whose records are made when they are read."""
+    def open(self, split: str | Sequence[str] = "train", *, decode: bool = True) -> "Dataset":
+        """Give a data set whose records are made when they are read.
+
+        `split` and `decode` are as in `recordsmith.open`.
+        """
         from recordsmith._engine.ondemand import open_on_demand  # a build needs no reader
 
-        return open_on_demand(self._plan, split)
+        return open_on_demand(self._plan, split, decode)
 
 
 class ArrayRecipe(Recipe):
@@ -100,7 +103,7 @@ class ArrayRecipe(Recipe):
     _takes = ()
     _tfrecord = False
 
-    def open(self, split: str = "train") -> "Dataset":
+    def open(self, split: str | Sequence[str] = "train", *, decode: bool = True) -> "Dataset":
         raise UsageError(f"{self._name} writes an array, not records, so it cannot be opened")
 
 

@@ -7,8 +7,9 @@ from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.locate import Paths, locate
 from recordsmith._dataset.manifest import Manifest
-from recordsmith._dataset.records import Records, View
-from recordsmith._dataset.stored import StoredRecords
+from recordsmith._dataset.records import Records, underlying
+from recordsmith._dataset.selection import Splits, parse_split
+from recordsmith._dataset.stored import StoredRecords, select_records
 from recordsmith._errors import UsageError
 from recordsmith._text import printable, some
 
@@ -24,8 +25,8 @@ class Subject:
     notices: Sequence[str] = ()
 
 
-def open_subject(source: Source, split: str | None) -> Subject:
-    """Open the split that is named, or else all."""
+def open_subject(source: Source, split: Splits | None) -> Subject:
+    """Open what `split` names, as `recordsmith.open` does, or else each split."""
     if isinstance(source, Dataset):
         records, found = source._records, files_of(source._records)
         if split not in (None, records.split):
@@ -35,19 +36,24 @@ def open_subject(source: Source, split: str | None) -> Subject:
         )
         return Subject(shown, {records.split: records}, records.class_names, manifest)
     found = locate(source)
-    chosen = found.each(split)
     notices = [f"{printable(name)}: {reason}" for name, reason in found.gaps]
     if found.ignored:
         notices.append(f"not record files: {some(found.ignored)}")
     notices += found.warnings
-    names = (found if split is None else chosen[split]).class_names()
-    splits = {name: StoredRecords(files) for name, files in chosen.items()}
+    splits: dict[str, Records]
+    if split is None:
+        names = found.class_names()
+        splits = {name: StoredRecords(files) for name, files in found.each().items()}
+    else:
+        records = select_records(found, parse_split(split))
+        names = records.class_names
+        splits = {split if isinstance(split, str) else "+".join(split): records}
     return Subject(found.shown, splits, names, found.manifest, notices)
 
 
 def files_of(records: Records) -> FileSet | None:
     """Return the files behind some records, or None if a recipe makes them."""
-    whole = records.whole if isinstance(records, View) else records
+    whole = underlying(records)
     return whole.found if isinstance(whole, StoredRecords) else None
 
 

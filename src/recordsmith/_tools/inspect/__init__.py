@@ -6,6 +6,7 @@ from itertools import chain
 from numbers import Integral
 
 from recordsmith._dataset.file import ArrayFile
+from recordsmith._dataset.selection import Splits
 from recordsmith._errors import UsageError
 from recordsmith._tfrecord.deflate import compression_type
 from recordsmith._tools.examples import stored_records
@@ -31,7 +32,7 @@ class Summary(Findings):
         return page.render(self, {})
 
 
-def inspect(path: Source, *, split: str | None = None, records: slice | None = None) -> Summary:
+def inspect(path: Source, *, split: Splits | None = None, records: slice | None = None) -> Summary:
     """Report splits, counts, sizes, features and class balance. A large split is sampled.
 
     `path` may also be a `Dataset`. `records`, such as `slice(0, 3)`, adds those records of each

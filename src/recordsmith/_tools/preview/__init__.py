@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import InitVar, dataclass
 
+from recordsmith._dataset.selection import Splits
 from recordsmith._errors import Error, UsageError
 from recordsmith._storage import PathLike, storage_path
 from recordsmith._text import counted, printable, some
@@ -45,7 +46,11 @@ class Preview:
 
 
 def preview(
-    path: Source, out: PathLike | None = None, *, split: str | None = None, count: int | None = None
+    path: Source,
+    out: PathLike | None = None,
+    *,
+    split: Splits | None = None,
+    count: int | None = None,
 ) -> Preview:
     """Picture `count` records from all over each split. The result shows itself in a notebook.
 
