@@ -146,7 +146,7 @@ def test_an_open_data_set_survives_losing_its_offsets_but_not_being_replaced(tmp
         list(data)
 
 
-@pytest.mark.parametrize("index", ["id", [1, 2], 1.5, slice(0, 3, 0)])
+@pytest.mark.parametrize("index", ["id", (1, 2), 1.5, slice(0, 3, 0)])
 def test_a_wrong_index_is_our_error(index):
     with pytest.raises(rs.Error, match="expected a record's number or a slice"):
         RECIPE.open()[index]

@@ -110,7 +110,7 @@ class Dataset:
                 rows = np.asarray(index)
         if rows.ndim != 1 or (len(rows) and rows.dtype.kind not in "biu"):
             raise UsageError(
-                "expected a record's number, a slice, or a list of numbers or booleans, "
+                "expected a record's number or a slice, or a list of numbers or booleans, "
                 f"got {reprlib.repr(index)}"
             )
         count = len(self)
