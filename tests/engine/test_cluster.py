@@ -177,3 +177,9 @@ def test_no_scheduler_is_a_clear_error(tmp_path, monkeypatch):
     monkeypatch.setattr("recordsmith._engine.cluster._CONNECT_SECONDS", 1)
     with pytest.raises(rs.Error, match="no Dask scheduler answers"):
         rs.build(rs.recipes.Nosaic("sample"), tmp_path, scheduler=f"127.0.0.1:{free_ports(1)[0]}")
+
+
+def test_workers_read_the_items_of_an_iterator(client, tmp_path):
+    recipe = rs.recipes.Custom((n * n for n in range(99)), lambda n: {"n": n})
+    rs.build(recipe, tmp_path, shards=4, scheduler=client)
+    assert list(rs.open(tmp_path)) == [{"n": n * n} for n in range(99)]

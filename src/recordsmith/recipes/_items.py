@@ -1,0 +1,124 @@
+"""The items of a `Custom` split by number, from a sequence, a frame or any other iterable."""
+
+import pickle
+import struct
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from recordsmith._arrays import Ints
+from recordsmith._errors import Error, os_errors
+from recordsmith._frames import frame_columns
+from recordsmith._storage import storage_path
+
+ToRecord = Callable[[Any], Mapping[str, Any]]
+
+_unfinished: dict[int, Iterator[Any]] = {}
+"""These iterators, by `id`, were not read to their end. What they have left is a short split."""
+
+
+def has_index(items: object) -> bool:
+    method = getattr(type(items), "__getitem__", None)
+    # An IterableDataset of PyTorch inherits a `__getitem__` that only raises.
+    torch_base = getattr(sys.modules.get("torch.utils.data"), "Dataset", None)
+    inherited = method is not None and method is getattr(torch_base, "__getitem__", None)
+    return hasattr(items, "__len__") and hasattr(items, "__getitem__") and not inherited
+
+
+class FrameRows:
+    """The rows of a data frame by position, each as a dict."""
+
+    def __init__(self, split: str, frame: Any) -> None:
+        self._columns = frame_columns(frame)
+        if not len(self) and not hasattr(frame, "__len__"):  # An Arrow stream is read only once.
+            raise _exhausted(split)
+
+    def __len__(self) -> int:
+        return len(next(iter(self._columns.values()), ()))
+
+    def __getitem__(self, row: int) -> dict[str, Any]:
+        return {title: column[row] for title, column in self._columns.items()}
+
+
+@dataclass(frozen=True)
+class Spool:
+    """Pickled items in one file, and in another where each starts. Memory holds neither."""
+
+    items: Path
+    offsets: Path
+    length: int
+    digest: str
+    """This changes with the items or their order."""
+
+    def __len__(self) -> int:
+        return self.length
+
+    def records(self, slots: Ints, to_record: ToRecord) -> Iterator[Mapping[str, Any]]:
+        entries = [(8 * slot, 8 * slot + 16) for slot in slots.tolist()]
+        bounds = np.frombuffer(storage_path(self.offsets).read(entries), "<i8").reshape(-1, 2)
+        data, at = storage_path(self.items).read(bounds.tolist()).data, 0
+        for start, stop in bounds.tolist():
+            is_record, value = pickle.loads(data[at : (at := at + stop - start)])
+            yield value if is_record else to_record(value)
+
+
+def spool(split: str, items: Iterable[Any], to_record: ToRecord, stem: Path) -> Spool:
+    """Run through the items once, and write them to two files whose names start with `stem`."""
+    paths = stem.with_suffix(".items"), stem.with_suffix(".offsets")
+    digest, length = xxhash.xxh3_128(), 0
+    with (
+        os_errors(f"set the items of {split} aside in {stem.parent}"),
+        paths[0].open("wb") as file,
+        paths[1].open("wb") as offsets,
+    ):
+        offsets.write(bytes(8))
+        for pickled in _pickled(split, items, to_record):
+            file.write(pickled)
+            offsets.write(struct.pack("<q", file.tell()))
+            digest.update(pickled)
+            length += 1
+    if not length:
+        raise _exhausted(split)
+    return Spool(*paths, length, digest.hexdigest())
+
+
+def _exhausted(split: str) -> Error:
+    return Error(
+        f"{split} gave no items. An iterator can be read only once, by one build, dry run or "
+        "open, so make a new one. For a split that is meant to be empty, pass []."
+    )
+
+
+def item_error(split: str, slot: int, error: Exception) -> Error:
+    return Error(f"item {slot} of {split}: {type(error).__name__}: {error}")
+
+
+def _pickled(split: str, items: Iterable[Any], to_record: ToRecord) -> Iterator[bytes]:
+    """Pickle each item. One that cannot be, such as an open file, becomes its record at once."""
+    slot = 0
+    try:
+        iterator = iter(items)
+    except Exception as error:
+        raise item_error(split, slot, error) from error
+    if id(iterator) in _unfinished:
+        raise Error(
+            f"an earlier attempt took some of the items of {split} from their iterator, and "
+            "stopped. Make a new iterator, which starts from the first item."
+        )
+    _unfinished[id(iterator)] = iterator
+    try:
+        for item in iterator:
+            try:
+                pickled = pickle.dumps((False, item), pickle.HIGHEST_PROTOCOL)
+            except Exception:  # Each class refuses with an error of its own choice.
+                pickled = pickle.dumps((True, to_record(item)), pickle.HIGHEST_PROTOCOL)
+            yield pickled
+            slot += 1
+    except Exception as error:
+        raise item_error(split, slot, error) from error
+    del _unfinished[id(iterator)]
