@@ -39,7 +39,8 @@ def _file_word(given: str) -> str:
 class Classwise(Recipe):
     """Float images with one-hot labels, sorted by class, in the splits train and val.
 
-    SOURCE is mnist, fashion-mnist, sample, a folder of IDX files or a Keras .npz file.
+    SOURCE is mnist, fashion-mnist, sample, a folder of IDX files, a Keras .npz file, or a CSV file
+    of labels and pixels or a folder of those.
     """
 
     _name = "classwise"

@@ -31,7 +31,8 @@ Partners = Callable[[Ints, Ints], tuple[Ints, Ints, Ints]]
 class MultiMNIST(Recipe):
     """Two shifted digits of different classes in one 36×36 picture.
 
-    SOURCE is mnist, fashion-mnist, sample, a folder of IDX files or a Keras .npz file.
+    SOURCE is mnist, fashion-mnist, sample, a folder of IDX files, a Keras .npz file, or a CSV file
+    of labels and pixels or a folder of those.
     """
 
     _name = "multimnist"

@@ -29,7 +29,8 @@ def _shifts(given: Iterable[int | str]) -> tuple[int, ...]:
 class MultiMNISTIndex(ArrayRecipe):
     """For each digit, random partners of other classes with their shifts, as an int64 array.
 
-    SOURCE is mnist, fashion-mnist, sample, a folder of IDX files or a Keras .npz file.
+    SOURCE is mnist, fashion-mnist, sample, a folder of IDX files, a Keras .npz file, or a CSV file
+    of labels and pixels or a folder of those.
     """
 
     _name = "multimnist-index"

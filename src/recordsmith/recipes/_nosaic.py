@@ -22,7 +22,8 @@ from recordsmith._storage import PathLike
 class Nosaic(Recipe):
     """Videos in which a digit emerges from white noise.
 
-    SOURCE is mnist, fashion-mnist, sample, a folder of IDX files or a Keras .npz file.
+    SOURCE is mnist, fashion-mnist, sample, a folder of IDX files, a Keras .npz file, or a CSV file
+    of labels and pixels or a folder of those.
     """
 
     _name = "nosaic"

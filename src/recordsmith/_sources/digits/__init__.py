@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from recordsmith._errors import Error, os_errors
+from recordsmith._sources.digits.csv_files import SUFFIXES, open_csv
 from recordsmith._sources.digits.download import DOWNLOADS, fetch
 from recordsmith._sources.digits.folder import open_folder
 from recordsmith._sources.digits.npz import open_npz
@@ -14,7 +15,10 @@ from recordsmith._text import printable
 
 __all__ = ["DigitSource", "Digits", "open_digits"]
 
-_FORMS = "Give mnist, fashion-mnist, sample, a folder of IDX files or a Keras .npz file."
+_FORMS = (
+    "Give mnist, fashion-mnist, sample, a folder of IDX files, a Keras .npz file, or a .csv file "
+    "of pixels or a folder of those."
+)
 
 
 def open_digits(source: str | os.PathLike[str], notice: Callable[[str], None]) -> DigitSource:
@@ -30,6 +34,8 @@ def open_digits(source: str | os.PathLike[str], notice: Callable[[str], None]) -
             raise Error(f"no such digit source: {shown}. {_FORMS}")
         if path.is_dir():
             return open_folder(path, notice)
+    if path.suffix.lower() in SUFFIXES:
+        return open_csv(path)
     if path.suffix.lower() != ".npz":
-        raise Error(f"{shown} is a file, but no .npz file. {_FORMS}")
+        raise Error(f"{shown} is a file, but no .npz or .csv file. {_FORMS}")
     return open_npz(path)

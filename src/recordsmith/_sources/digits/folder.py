@@ -1,4 +1,4 @@
-"""Finding the four IDX files in a folder, under the names and layouts that they come in."""
+"""Finding a folder's four IDX files, under the names that they come in, or else its CSV files."""
 
 import re
 from collections import defaultdict
@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from recordsmith._errors import Error
+from recordsmith._sources.digits.csv_files import SUFFIXES, open_csv_files
 from recordsmith._sources.digits.idx import read_labels, read_pixels
 from recordsmith._sources.digits.source import DigitSource, LazySplit
 from recordsmith._text import printable, some
@@ -23,6 +24,9 @@ _Files = dict[tuple[str, str], Path]
 
 
 def open_folder(folder: Path, notice: Callable[[str], None]) -> DigitSource:
+    tables = [each for each in _visible(folder) if each.suffix.lower() in SUFFIXES]
+    if (tables := list(filter(Path.is_file, tables))) and not any(_idx_files(folder, _DEPTH)):
+        return open_csv_files(tables, notice)
     home, prefix, files = _only_set(folder)
     if prefix.lower().startswith("emnist"):
         notice("EMNIST stores its pictures transposed; they are used as stored")
@@ -50,7 +54,7 @@ def _only_set(folder: Path) -> tuple[Path, str, _Files]:
     if not sets:
         raise Error(
             f"{printable(str(folder))} holds no IDX files. Expected names such as "
-            "train-images-idx3-ubyte.gz and train-labels-idx1-ubyte.gz."
+            "train-images-idx3-ubyte.gz and train-labels-idx1-ubyte.gz, or train.csv."
         )
     if len(sets) > 1:
         names = [str(home.relative_to(folder) / f"{prefix}*") for home, prefix in sets]

@@ -11,10 +11,8 @@ from numpy.lib.format import read_array
 
 from recordsmith._arrays import Bytes, Ints
 from recordsmith._errors import Error, os_errors
-from recordsmith._sources.digits.source import DigitSource, LazySplit
+from recordsmith._sources.digits.source import MAX_LABEL, DigitSource, LazySplit
 from recordsmith._text import counted, printable, some
-
-_MAX_LABEL = 65_535
 
 
 def open_npz(path: Path) -> DigitSource:
@@ -37,10 +35,10 @@ def _labels(path: Path, key: str) -> Ints:
     labels = _array(path, key)
     if labels.dtype.kind not in "iu" or labels.ndim != 1 or not labels.size:
         raise _wrong_array(path, key, labels, "one integer for each image")
-    if labels.min() < 0 or labels.max() > _MAX_LABEL:
+    if labels.min() < 0 or labels.max() > MAX_LABEL:
         raise Error(
             f"{key} in {printable(str(path))} runs from {labels.min():,} to {labels.max():,}. "
-            f"Number the classes within 0 to {_MAX_LABEL:,}."
+            f"Number the classes within 0 to {MAX_LABEL:,}."
         )
     return labels.astype(np.int64)
 

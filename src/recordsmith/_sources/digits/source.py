@@ -10,6 +10,8 @@ import xxhash
 
 from recordsmith._arrays import Bytes, Ints
 
+MAX_LABEL = 65_535
+
 # For each split: the hash of its labels, and of its first picture. Both count, because data sets
 # of altered digits keep MNIST's labels.
 _KNOWN = {
