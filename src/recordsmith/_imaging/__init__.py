@@ -2,6 +2,7 @@
 
 from recordsmith._imaging.content import PICTURE_SUFFIXES, describe
 from recordsmith._imaging.encode import codecs
+from recordsmith._imaging.heic import heic_codecs
 from recordsmith._imaging.limits import MAX_PIXELS, BadPicture
 from recordsmith._imaging.memory import room_for_file
 from recordsmith._imaging.picture import decode, probe
@@ -18,6 +19,7 @@ __all__ = [
     "codecs",
     "decode",
     "describe",
+    "heic_codecs",
     "probe",
     "room_for_file",
     "store_any",

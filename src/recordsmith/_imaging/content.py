@@ -8,14 +8,14 @@ PICTURE_SUFFIXES = frozenset(
     f".{suffix}"
     for suffixes in (
         "jpg jpeg jpe jfif jif mpo png apng gif webp bmp dib tif tiff avif",
-        "ppm pgm pbm pnm jp2 j2k",
+        "ppm pgm pbm pnm jp2 j2k heic heif hif",
         # These cannot be read. They count as pictures so that they are reported, not passed over.
-        "heic heif hif jxl 3fr arw cr2 cr3 crw dng nef nrw orf pef raf rw2 srw x3f",
+        "jxl 3fr arw cr2 cr3 crw dng nef nrw orf pef raf rw2 srw x3f",
     )
     for suffix in suffixes.split()
 )
 
-# The first match counts. A group's name is Pillow's name for a format that we read.
+# The first match counts. A group's name is the format's, as Pillow spells it if it reads it.
 _READABLE = re.compile(
     rb"(?P<jpeg>\xff\xd8\xff)"
     rb"|(?P<png>\x89PNG\r\n\x1a\n)"
@@ -24,13 +24,13 @@ _READABLE = re.compile(
     rb"|(?P<bmp>BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\0\0\0)"
     rb"|(?P<tiff>II[*+]\0|MM\0[*+])"
     rb"|(?P<avif>....ftyp(?:avi[fs]|m[is]f1(?:....){1,6}avi[fs]))"
+    rb"|(?P<heic>....ftyp(?:he[iv][cxms]|m[is]f1))"
     rb"|(?P<ppm>P[1-6]\s+[#\d])"
     rb"|(?P<jpeg2000>\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51)",
     re.DOTALL,
 )
 _RAW = "a camera RAW file"
 _UNREADABLE = {
-    "a HEIC picture": rb"....ftyp(?:he[iv][cxms]|m[is]f1)",
     _RAW: rb"....ftypcrx |II\x1a\0\0\0HEAPCCDR|FUJIFILMCCD-RAW|IIR[OS]|MMOR|IIU\0|FOVb",
     "a JPEG XL picture": rb"\xff\x0a|\0\0\0\x0cJXL ",
     "an SVG drawing": rb"(?:<\?xml.*)?<svg",

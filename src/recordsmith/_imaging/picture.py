@@ -7,6 +7,7 @@ import numpy as np
 from recordsmith._imaging.bands import by_bands
 from recordsmith._imaging.content import format_of, why_unreadable
 from recordsmith._imaging.exif import Pixels
+from recordsmith._imaging.heic import Heic
 from recordsmith._imaging.jpeg import Jpeg
 from recordsmith._imaging.limits import MAX_PIXELS, BadPicture, check_pixels
 from recordsmith._imaging.memory import room_for
@@ -89,6 +90,8 @@ def _header(data: bytes, max_pixels: int) -> Picture:
             return Jpeg(data)
         case "png":
             return Png(data)
+        case "heic":
+            return Heic(data)
         case None:
             raise BadPicture(why_unreadable(data))
         case format:

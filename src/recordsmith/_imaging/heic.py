@@ -1,0 +1,110 @@
+"""HEIC photographs, read by pi-heif. Nothing is registered with Pillow."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from recordsmith._errors import Error, import_extra
+from recordsmith._imaging.bands import by_bands
+from recordsmith._imaging.encode import as_image, codecs
+from recordsmith._imaging.exif import Pixels
+from recordsmith._imaging.limits import BadPicture, ends_early
+from recordsmith._text import printable
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_PIXEL_BYTES, _DEEP_PIXEL_BYTES = 12, 20
+"""The decoder's planes, its RGB copy and ours take up to this much, at 8 bits and at more."""
+_MOST_ZEROS = 32
+
+
+def heic_codecs() -> dict[str, str]:
+    """Return `codecs()`, and the version of pi-heif if it is installed."""
+    with suppress(ImportError):
+        return {**codecs(), "pi-heif": import_module("pi_heif").__version__}
+    return codecs()
+
+
+class Heic:
+    """The primary picture of a HEIC file."""
+
+    format, lossy, storable = "heic", True, False
+    orientation = 1
+    """libheif applies the file's own rotation and mirroring. An EXIF tag only repeats them."""
+    height: int
+    width: int
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        primary = self._open()
+        self.width, self.height = primary.size
+        self.channels = 1 if primary.mode.startswith(("L", "I")) else 3
+        self._deep = primary.info["bit_depth"] > 8
+
+    def memory(self, shrink: int = 1) -> int:
+        return (_DEEP_PIXEL_BYTES if self._deep else _PIXEL_BYTES) * self.height * self.width
+
+    def check(self) -> None:
+        self.pixels()
+
+    def pixels(self, shrink: int = 1) -> Pixels:
+        # It is opened anew and not kept, so that the decoder's pixels are freed on return.
+        primary = self._open()
+        metadata = [block["data"] for block in primary.info["metadata"]]
+        if _ends_in_zeros(self._data, [primary.info["exif"] or b"", *metadata]):
+            raise ends_early("HEIC", self._data)
+        with _reading():
+            rows = np.frombuffer(primary.data, np.uint8).reshape(-1, primary.stride)
+        if primary.size != (self.width, self.height):
+            raise BadPicture("HEIC is damaged: its pixels do not have the size in its header")
+        letters, _, bits = primary.mode.partition(";")  # These are such as RGBA or I;16.
+        dtype, shift = ("<u2", 8) if bits else ("u1", 0)
+        unpadded = rows[: self.height].view(dtype)[:, : self.width * len(letters)]
+        samples = unpadded.reshape(self.height, self.width, -1)[..., : self.channels]
+        return by_bands(samples, self.channels, lambda band: band >> shift)
+
+    def image(self, shrink: int = 1) -> "Image":
+        return as_image(self.pixels())
+
+    def _open(self) -> Any:
+        try:
+            pi_heif = import_extra("pi_heif", "heic", "a HEIC picture")
+        except Error as error:
+            raise BadPicture(str(error)) from None
+        with _reading():
+            file = pi_heif.open_heif(self._data, remove_stride=False)
+            return file[file.primary_index]
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # pi-heif raises many kinds for a damaged file.
+        reason = printable(str(error).strip())
+        raise BadPicture(
+            f"HEIC is damaged, or of a kind that pi-heif cannot read: {reason}"
+        ) from error
+
+
+def _ends_in_zeros(data: bytes, metadata: list[bytes]) -> bool:
+    """Tell whether the coded pictures end in zeros, from which libheif would make up pixels.
+
+    They never do in a whole file, but metadata that is stored behind them may.
+    """
+    own = max((len(each) - len(each.rstrip(b"\0")) for each in metadata if any(each)), default=0)
+    at = 0
+    while at + 16 <= len(data):
+        size, name, long_size = struct.unpack_from(">I4sQ", data, at)
+        stop = at + {0: len(data) - at, 1: max(long_size, 16)}.get(size, size)
+        if name == b"mdat" and data.endswith(bytes(own + _MOST_ZEROS), at, min(stop, len(data))):
+            return True
+        at = stop
+    return False
