@@ -1,6 +1,8 @@
 import base64
 import io
 import json
+import subprocess
+import sys
 from html.parser import HTMLParser
 
 import numpy as np
@@ -182,3 +184,61 @@ def test_the_sheet_spells_a_class_in_letters_that_its_font_has(tmp_path):
         rs.preview(tmp_path / f"out{at}", tmp_path / "sheet.png")
         sheets.append((tmp_path / "sheet.png").read_bytes())
     assert sheets[0] == sheets[1] != sheets[2]
+
+
+@pytest.fixture(scope="module")
+def downloads(shared, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("downloads")
+    subprocess.run([sys.executable, shared / "tools/make_downloads.py", folder], check=True)
+    return folder
+
+
+@pytest.mark.parametrize("name", ["int32", "tensor"])
+def test_foreign_pixels_in_preview(downloads, tmp_path, name):
+    folder = downloads / "foreign_pixels_in_preview"
+    file = folder / f"{name}.tfrecord"
+    assert "3 records" in run("preview", file, "-o", tmp_path / "x.png").stdout
+    sheet = Image.open(tmp_path / "x.png").tobytes()
+    for record in rs.open(folder / "int32.tfrecord"):
+        pixels = np.frombuffer(record["image_raw"], "<i4").reshape(12, 16, 3).astype(np.uint8)
+        assert all(row.repeat(8, 0).tobytes() in sheet for row in pixels)
+
+
+def test_raw_pixels_called_jpg(downloads):
+    file = downloads / "raw_pixels_called_jpg/raw_as_jpg.tfrecord"
+    printed = run("verify", file, "--deep", status=1).stdout
+    assert all(f"record {number}," in printed for number in range(3))
+    assert rs.preview(file).records == {"train": 3}
+
+
+@pytest.mark.parametrize(
+    "dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8", "?"]
+)
+def test_tensors_of_every_common_type_are_pictured(tf, tmp_path, dtype):
+    tensor = tf.io.serialize_tensor(QUARTERS if dtype == "u1" else (QUARTERS > 0).astype(dtype))
+    (image,) = page_of(write(tmp_path / "a", [example(x=[tensor.numpy()])]), tmp_path).images
+    assert quarters(image) == [RED, GREEN, BLUE, BLACK]
+
+
+@pytest.mark.parametrize("dtype", ["<i4", "<i8", "<f4", "<f8", "<u2"])
+def test_raw_integers_are_told_from_raw_floats(tmp_path, dtype):
+    record = example(x=[QUARTERS.astype(dtype).tobytes()], height=[16], width=[16])
+    (image,) = page_of(write(tmp_path / "a", [record]), tmp_path).images
+    assert quarters(image) == [RED, GREEN, BLUE, BLACK]
+
+
+@pytest.mark.parametrize("key", ["image/filename", "file_name", "img_path", "image/source_id"])
+def test_the_gallery_shows_file_names_as_text(tmp_path, key):
+    record = example(photo=[encoded(QUARTERS)], **{key: [b"<script>\x1b\xff.png"]})
+    page = page_of(write(tmp_path / "a", [record]), tmp_path)
+    assert r"<script>\x1b\xff.png" in page.text and "script" not in page.tags
+
+
+def test_captions_follow_renamed_keys(tmp_path):
+    record = {"x": QUARTERS, "label": 4, "who": "owl", "origin": "owl/17.png"}
+    rs.build(rs.recipes.Custom([record], dict), tmp_path / "out", quiet=True)
+    manifest = json.loads((file := tmp_path / "out/recordsmith.json").read_text())
+    manifest["options"]["rename"] = [["image/filename", "origin"], ["image/class/text", "who"]]
+    file.write_text(json.dumps(manifest))
+    page = page_of(tmp_path / "out", tmp_path)
+    assert page.captions == ["4: owl"] and "owl/17.png" in page.text

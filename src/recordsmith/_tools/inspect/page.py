@@ -28,6 +28,7 @@ _STYLE = """
 .recordsmith img { display: block; border-radius: 3px; outline: 1px solid #8883; max-width: 90vw }
 .recordsmith figcaption { display: table-caption; caption-side: bottom; font-size: 12px }
 .recordsmith figcaption span { float: right; opacity: .55 }
+.recordsmith figcaption small { display: block; clear: both; font-size: 11px; opacity: .7 }
 """
 
 

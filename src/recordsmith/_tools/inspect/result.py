@@ -61,6 +61,7 @@ class SplitSummary:
     feature_lists: Mapping[str, FeatureSummary]
     label: str | None
     classes: Mapping[int, int]
+    """So many of the examined records have each class."""
     shown: Mapping[int, Mapping[str, str]]
     """These are the records that were asked for, by number, with their values as text."""
 

@@ -39,7 +39,7 @@ class Tally:
                     for value in found.strings.tolist():
                         self.classes.update(labels_in(value, schema[key]))
                 elif key == self.label:
-                    self.classes.update(found.ints.tolist())
+                    self.classes.update(_classes_of_records(found))
 
     @property
     def kind(self) -> RecordKind:
@@ -104,6 +104,14 @@ class _FeatureTally:
 
     def _widen(self, name: str, values: NDArray[Any]) -> None:
         self._ranges[name] = _widened(self._ranges[name], values)
+
+
+def _classes_of_records(found: ParsedFeature) -> list[int]:
+    """List each record's classes. One that a record has several times, as of boxes, counts once."""
+    labels: list[int] = found.ints.tolist()
+    integers = found.kinds == KINDS.index("int64")
+    rows = np.repeat(found.rows[integers], found.counts[integers]).tolist()
+    return [label for _, label in set(zip(rows, labels, strict=True))]
 
 
 def _widened(known: Range | None, values: NDArray[Any]) -> Range | None:

@@ -24,6 +24,7 @@ def origin(summary: Findings) -> str:
         f"{name}={value}"
         for name, value in summary.options.items()
         if value is not False and value not in (None, [], {})
+        if value != list(summary.class_names)  # The classes have a table of their own.
     ]
     return printable(", ".join([f"recipe {summary.recipe}", *options]))
 
@@ -70,11 +71,16 @@ def feature_rows(split: SplitSummary) -> list[tuple[str, ...]]:
 
 
 def balance(split: SplitSummary, names: Sequence[str]) -> tuple[str, list[tuple[str, int, str]]]:
-    """Return a heading, and each class with its count and share. Of many, give the extremes."""
-    counts, total = list(split.classes.items()), sum(split.classes.values())
+    """Return a heading, and each class with its count and its share of the records.
+
+    Of many classes, give the extremes.
+    """
+    counts, total = list(split.classes.items()), split.examined - split.unparsed
     heading = f"{counted(len(counts), 'class', 'classes')} in {printable(split.label or '')}"
     if split.examined < split.records:
         heading += ", in the sample"
+    if (label := split.features.get(split.label or "")) and label.max_values > 1:
+        heading += "; a record may have several"
     if len(counts) > _MOST_CLASSES:
         counts.sort(key=lambda entry: -entry[1])
         counts = counts[:5] + counts[-5:]

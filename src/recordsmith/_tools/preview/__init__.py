@@ -9,6 +9,7 @@ from recordsmith._errors import Error, UsageError
 from recordsmith._storage import PathLike, storage_path
 from recordsmith._text import counted, printable, some
 from recordsmith._tools.inspect import page, summarise
+from recordsmith._tools.preview.captions import Captions
 from recordsmith._tools.preview.gallery import document, gallery, image
 from recordsmith._tools.preview.sheet import Section, draw_sheet, encoded
 from recordsmith._tools.preview.tiles import tiles_of
@@ -64,9 +65,12 @@ def preview(
     if count is not None and not (isinstance(count, int) and 1 <= count <= _MOST):
         raise UsageError(f"--count: expected a number from 1 to {_MOST:,}, got {count!r}")
     subject = open_subject(path, split)
-    names = subject.class_names
+    renamed = subject.manifest and subject.manifest.options.get("rename")
+    captions = Captions(subject.class_names, dict(renamed or ()))
     samples = {name: Sample(records) for name, records in subject.splits.items()}
-    tiles = {name: tiles_of(each, names, count, format != "png") for name, each in samples.items()}
+    tiles = {
+        name: tiles_of(each, captions, count, format != "png") for name, each in samples.items()
+    }
 
     if format == "html":
         summary = summarise(subject, samples, None if any(tiles.values()) else slice(0, 3))

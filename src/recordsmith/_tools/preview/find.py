@@ -13,7 +13,7 @@ from recordsmith import _imaging
 from recordsmith._dataset.columns import BadValueError, decode_value
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._errors import Error
-from recordsmith._tfrecord.tensor import tensor_shape
+from recordsmith._tfrecord.tensor import tensor_array
 
 Frames = list[NDArray[np.uint8]]
 """Each is [height, width, 1 or 3]. A still picture has one."""
@@ -23,7 +23,8 @@ _PICTURE_NAME = re.compile(r"(image|img|pixel|mask)s?([_/](raw|data|floats))?$",
 _CHANNELS = (1, 3, 4)
 _SMALLEST_SIDE = 4
 _DIGIT = (28, 28)
-_RAW_TYPES = ("uint8", "float32", "uint16", "float64")
+_LARGEST_INTEGER = 1 << 20
+"""Read as an integer, any float but 0 is larger than this, and a pixel is not."""
 
 
 def pictures_in(record: Mapping[str, Any], schema: Schema) -> dict[str, Frames]:
@@ -39,17 +40,19 @@ def pictures_in(record: Mapping[str, Any], schema: Schema) -> dict[str, Frames]:
 
 def _frames(key: str, record: Mapping[str, Any], feature: Feature) -> Frames:
     value = record[key]
-    if isinstance(value, bytes) and not feature.dtype and (own := tensor_shape(value)):
-        feature = Feature("bytes", own, "tensor", "float32")
     if feature.dtype:
         array = decode_value(value, feature, 0, key)
-        level = _LEVEL.fullmatch(key) and feature.encoding == "tensor"
+    else:
+        array = tensor_array(value) if isinstance(value, bytes) else None
+    if array is not None and (feature.dtype or array.ndim > 1):
+        level = _LEVEL.fullmatch(key) and feature.encoding != "raw" and array.dtype == np.float32
         return _split(array.T if level else array)  # a level is [channels, width, height]
     if (files := list(_strings(value))) and _imaging.probe(files[0]):
         return [_imaging.decode(file) for file in files]
-    if len(files) == 1:
-        types = [each for each in map(np.dtype, _RAW_TYPES) if len(files[0]) % each.itemsize == 0]
-        readings = [np.frombuffer(files[0], each) for each in types]
+    if array is not None:
+        readings = [array]
+    elif len(files) == 1:
+        readings = list(_raw_readings(files[0]))
     else:
         readings = [value] if isinstance(value, np.ndarray) else []
     for shape in _shapes(key, record, [len(numbers) for numbers in readings]):
@@ -57,6 +60,19 @@ def _frames(key: str, record: Mapping[str, Any], feature: Feature) -> Frames:
             if len(numbers) == math.prod(shape) and (frames := _split(numbers.reshape(shape))):
                 return frames
     return []
+
+
+def _raw_readings(data: bytes) -> Iterator[NDArray[Any]]:
+    """Yield the bytes as numbers of each width that divides them."""
+    for width in (1, 4, 2, 8):
+        if not data or len(data) % width:
+            continue
+        if width <= 2:
+            yield np.frombuffer(data, f"<u{width}")
+        else:
+            integers = np.frombuffer(data, f"<i{width}")
+            small = integers.min() > -_LARGEST_INTEGER and integers.max() < _LARGEST_INTEGER
+            yield integers if small else integers.view(f"<f{width}")
 
 
 def _strings(value: Any) -> Iterator[bytes]:

@@ -28,5 +28,7 @@ def image(content: bytes, format: str) -> str:
 def _figure(tile: Tile) -> str:
     format = "gif" if len(tile.frames) > 1 else "png"
     caption = tag("b", tile.caption) + tag("span", tile.number)
+    if tile.file_name:
+        caption += tag("small", tile.file_name)
     picture = image(encoded(tile.frames, format), format)
     return f"<figure>{picture}<figcaption>{caption}</figcaption></figure>"

@@ -11,7 +11,8 @@ from recordsmith._tools.preview.tiles import BACKGROUND, Tile
 
 _WIDTH, _MARGIN, _GAP = 1140, 20, 14
 _MOST_COLUMNS = 8
-_HEADING, _CAPTION = 30, 18
+_HEADING, _CAPTION, _LINE = 30, 18, 15
+_MOST_LINES = 4
 _INK, _FAINT, _EDGE = (32, 33, 36), (140, 144, 150), (222, 224, 228)
 _FRAME_MS, _LAST_FRAME_MS = 120, 1200
 
@@ -30,11 +31,13 @@ def draw_sheet(sections: Sequence[Section]) -> list[Image.Image]:
     height = max(tile.frames[0].height for tile in tiles)
     columns = min(max(_WIDTH // (width + _GAP), 1), _MOST_COLUMNS)
     rows = [-(-len(section.tiles) // columns) for section in sections]
-    across, down = width + _GAP, height + _CAPTION + _GAP
+    large, small = ImageFont.load_default(18), ImageFont.load_default(13)
+    captions = {tile.caption: _lines(_in_ascii(tile.caption), small, width) for tile in tiles}
+    below = _CAPTION + _LINE * (max(map(len, captions.values())) - 1)
+    across, down = width + _GAP, height + below + _GAP
     size = (2 * _MARGIN + columns * across - _GAP, _MARGIN + sum(_HEADING + n * down for n in rows))
     sheet = Image.new("RGB", size, BACKGROUND)
     pen = ImageDraw.Draw(sheet)
-    large, small = ImageFont.load_default(18), ImageFont.load_default(13)
     corners, top = [], _MARGIN
     for section, count in zip(sections, rows, strict=True):
         pen.text((_MARGIN, top + 16), section.title, _INK, large, "ls")
@@ -45,11 +48,12 @@ def draw_sheet(sections: Sequence[Section]) -> list[Image.Image]:
             corners.append((x, y))
             right, bottom = x + tile.frames[0].width, y + tile.frames[0].height
             pen.rectangle((x - 1, y - 1, right, bottom), outline=_EDGE)
+            lines = captions[tile.caption]
+            for number, line in enumerate(lines, 1):
+                pen.text((x, bottom + _LINE * number), line, _INK, small, "ls")
             # The label matters more than the number, which gives way to it.
-            caption = _fitted(_in_ascii(tile.caption), small, width)
-            pen.text((x, bottom + 15), caption, _INK, small, "ls")
-            if small.getlength(f"{caption}  {tile.number}") <= right - x:
-                pen.text((right, bottom + 15), tile.number, _FAINT, small, "rs")
+            if small.getlength(f"{lines[0]}  {tile.number}") <= right - x:
+                pen.text((right, bottom + _LINE), tile.number, _FAINT, small, "rs")
         top += _HEADING + count * down
     frames = [sheet.copy() for _ in range(max(len(tile.frames) for tile in tiles))]
     for step, frame in enumerate(frames):
@@ -76,6 +80,14 @@ def _in_ascii(text: str) -> str:
     parts = unicodedata.normalize("NFKD", text)
     bare = "".join(char for char in parts if not unicodedata.combining(char))
     return bare.encode("ascii", "replace").decode()
+
+
+def _lines(
+    caption: str, font: ImageFont.FreeTypeFont | ImageFont.ImageFont, width: int
+) -> list[str]:
+    """Give each label a line of its own, if they do not all fit in one."""
+    lines = [caption] if font.getlength(caption) <= width else caption.split(" + ", _MOST_LINES - 1)
+    return [_fitted(line, font, width) for line in lines]
 
 
 def _fitted(text: str, font: ImageFont.FreeTypeFont | ImageFont.ImageFont, width: int) -> str:

@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from recordsmith._dataset.file import ArrayFile
-from recordsmith._dataset.schema import Schema
 from recordsmith._text import printable
-from recordsmith._tools.examples import Record, stored_records
+from recordsmith._tools.examples import stored_records
+from recordsmith._tools.preview.captions import Captions
 from recordsmith._tools.preview.find import Frames, pictures_in
 from recordsmith._tools.sample import Sample
-from recordsmith._tools.values import class_name, label_key, labels_in
 
 BACKGROUND = (255, 255, 255)
 
@@ -34,37 +33,31 @@ class Tile:
     frames: Sequence[Image.Image]
     caption: str
     number: str
+    file_name: str
 
 
-def tiles_of(sample: Sample, names: Sequence[str], count: int | None, moving: bool) -> list[Tile]:
+def tiles_of(sample: Sample, captions: Captions, count: int | None, moving: bool) -> list[Tile]:
     """Make a tile of each sampled record with pictures. Unless `moving`, a video is a strip."""
     if count is None:
-        trial = list(_tiles(sample, names, 2, moving))
+        trial = list(_tiles(sample, captions, 2, moving))
         count = _STRIPS if any(tile.frames[0].width > 3 * _SIDE for tile in trial) else _TILES
-    return list(_tiles(sample, names, count, moving))
+    return list(_tiles(sample, captions, count, moving))
 
 
-def _tiles(sample: Sample, names: Sequence[str], count: int, moving: bool) -> Iterator[Tile]:
+def _tiles(sample: Sample, captions: Captions, count: int, moving: bool) -> Iterator[Tile]:
     schema = sample.records.schema
     for rows, payloads in sample.take(count):
         for at, record in enumerate(stored_records(payloads, schema)):
+            features = {"payload": record} if isinstance(record, bytes) else record
             if sample.is_array and isinstance(record, bytes):
                 pictures, caption = [[_shifts(record)]], "shifts"
             else:
-                pictures, caption = _contents(record, schema or {}, names)
+                pictures = list(pictures_in(features, schema or {}).values())[:_MOST_PICTURES]
+                caption = captions.labels(features, schema or {})
             if pictures:
                 number = "" if rows is None else f"#{rows[at]}"
-                yield Tile(_arranged(pictures, moving), printable(caption), number)
-
-
-def _contents(record: Record, schema: Schema, names: Sequence[str]) -> tuple[list[Frames], str]:
-    features = {"payload": record} if isinstance(record, bytes) else record
-    key = label_key(schema)
-    labels = labels_in(features.get(key), schema[key]) if key else []
-    caption = " + ".join(class_name(label, names) for label in labels[:8])
-    if not names and isinstance(text := features.get("image/class/text"), bytes):
-        caption = ": ".join(filter(None, (caption, printable(text[:80]))))
-    return list(pictures_in(features, schema).values())[:_MOST_PICTURES], caption
+                frames = _arranged(pictures, moving)
+                yield Tile(frames, printable(caption), number, captions.file_name(features))
 
 
 def _shifts(row: bytes) -> NDArray[np.uint8]:
