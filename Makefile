@@ -10,11 +10,11 @@ demo: .venv-demo/bin/python
 	.venv-demo/bin/recordsmith demo
 
 test: $(VENV)/bin/python
-	$< $(PIP) '.[test,cloud,dask,devkit]'
+	$< $(PIP) '.[test,cloud,dask,devkit,heic,tables]'
 	$< -m pytest -n 2 --dist loadgroup $(PYTEST_OPTIONS)
 
 bench: .venv-bench/bin/python
-	$< $(PIP) '.[test,dask]' -r benchmarks/requirements.txt
+	$< $(PIP) '.[test,dask,tables]' -r benchmarks/requirements.txt
 	$< -m benchmarks $(JOBS)
 
 fuzz:

@@ -1,5 +1,7 @@
 """Numbers and users' own text, made fit to show."""
 
+import os
+import shlex
 from collections.abc import Sequence
 
 
@@ -16,6 +18,13 @@ def brief(value: object) -> str:
     """Show a wrong argument: a number or a short text as it is, and all else by its type."""
     plain = isinstance(value, int | float | str | bytes | None) and len(repr(value)) < 80
     return repr(value) if plain else f"a {type(value).__name__}"
+
+
+def shell_word(text: str) -> str:
+    """Quote text for a shell, in a form that is also safe to print."""
+    if text.isprintable():
+        return shlex.quote(text)
+    return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(text)) + "'"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

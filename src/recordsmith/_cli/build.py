@@ -35,7 +35,7 @@ def _command(recipe: Any) -> click.Command:
     own = dict(_recipe_options(recipe))
     aliases = recipe._script_flags
 
-    @click.command(recipe._name, help=recipe.__doc__, short_help=recipe.__doc__.splitlines()[0])
+    @click.command(recipe._name, help=recipe._about, short_help=recipe._about.splitlines()[0])
     @json_option
     def build(source: Any, out: str, as_json: bool, **given: Any) -> None:
         if not (source := given.pop("source_flag", None) or source):

@@ -15,16 +15,19 @@ _SAMPLE_SLOTS = 2000
 _SAMPLE_BYTES = 8 << 20
 
 
-def estimate_bytes(plan: Plan, tasks: Sequence[Task], compression: Compression) -> int:
-    total = 0.0
+def estimate(plan: Plan, tasks: Sequence[Task], compression: Compression) -> dict[str, int]:
+    """Return the report's `bytes`, `converted` and `turned`."""
+    total = converted = turned = 0.0
     for name, split in plan.splits.items():
         if planned := sum(task.size for task in tasks if task.split == name):
             sizes = np.broadcast_to(split.sizes, split.slots)
             count = min(split.slots_in(_SAMPLE_BYTES), _SAMPLE_SLOTS, split.slots)
             slots = np.arange(count) * split.slots // count
-            made = compress(split.make(slots).encode()[0], compression)
+            made = compress((chunk := split.make(slots)).encode()[0], compression)
             total += planned * len(made) / max(sizes[slots].sum(), 1)
-    return round(total)
+            converted += chunk.converted * split.slots / count
+            turned += chunk.turned * split.slots / count
+    return {"bytes": round(total), "converted": round(converted), "turned": round(turned)}
 
 
 def refuse_if_too_large(
@@ -38,7 +41,7 @@ def refuse_if_too_large(
     free = transaction.free_bytes()
     if sum(task.size for task in tasks) - staged < free:
         return
-    needed = estimate_bytes(plan, tasks, compression) - staged
+    needed = estimate(plan, tasks, compression)["bytes"] - staged
     if 0.9 * needed > free:
         raise Error(
             f"this build needs about {byte_size(needed)}, but the disk of {transaction.root} "

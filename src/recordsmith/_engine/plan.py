@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,9 @@ class Chunk:
     skipped: Sequence[Skipped] = ()
     schema: Schema | None = None
     """A recipe that cannot know its schema when it plans gives that of these records."""
+    converted: int = 0
+    """This many inputs were encoded anew, and not copied."""
+    turned: int = 0
 
     def examples(self) -> Frames:
         assert not isinstance(self.content, np.ndarray)
@@ -103,6 +106,14 @@ class Membership:
     key: str = ""
 
 
+class Summary(NamedTuple):
+    """How a split's source was understood."""
+
+    classes: tuple[str, ...]
+    example: str
+    """This is one input with its label."""
+
+
 @dataclass(frozen=True)
 class Plan:
     """The splits that were asked for, and what holds for all of them."""
@@ -117,6 +128,9 @@ class Plan:
     side_files: SideFiles = field(default_factory=dict)
     """Each makes the small file of that name from the finished manifest, or returns None."""
     membership: Membership = field(default_factory=Membership)
+    layout: str = ""
+    """This tells the user how the source was understood."""
+    summaries: Mapping[str, Summary] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,8 @@
 """The base of every recipe, and how a recipe declares its options."""
 
+import inspect
 import os
+import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import Field, dataclass, field, fields
@@ -56,12 +58,28 @@ class Recipe(ABC):
 
     _name: ClassVar[str]
     """This is typed after `recordsmith build`."""
+    _about: ClassVar[str]
+    """This is the docstring without the options, which the command lists in its own way."""
     _takes: ClassVar[tuple[str, ...]] = ("shards", "compression")
     """Of the keywords `shards`, `compression` and `on_error` of a build, these apply."""
     _tfrecord: ClassVar[bool] = True
     _many_sources: ClassVar[bool] = False
     _script_flags: ClassVar[dict[str, str]] = {}
     """The script that the recipe replaces had these flags for its "source" and its "out"."""
+
+    def __init_subclass__(cls) -> None:
+        """Explain each option in the class's own help."""
+        declared: dict[str, Any] = {}
+        for each in reversed(cls.__mro__):
+            declared |= vars(each).get("__dataclass_fields__", {})
+        declared |= {name: one for name, one in vars(cls).items() if isinstance(one, Field)}
+        cls._about = inspect.cleandoc(cls.__doc__ or "")
+        lines = [
+            textwrap.fill(f"{name}: {one.metadata['option'].help}", 92, subsequent_indent="    ")
+            for name, one in declared.items()
+            if "option" in one.metadata
+        ]
+        cls.__doc__ = "\n".join([cls._about, "", *lines]).strip()
 
     def __post_init__(self) -> None:
         source: Any = vars(self)["source"]

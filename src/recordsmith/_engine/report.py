@@ -1,7 +1,7 @@
 """What a build returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._text import byte_size, counted, printable, some
@@ -24,6 +24,15 @@ class Report:
     """An earlier run had already dealt with this many inputs."""
     seconds: float
     dry_run: bool
+    layout: str = ""
+    """This says how a source of pictures was understood."""
+    classes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Each split has pictures of these classes."""
+    examples: Mapping[str, str] = field(default_factory=dict)
+    """This has one file of each split, with its label."""
+    converted: int = 0
+    """This many pictures were encoded anew. After a dry run it is an estimate, as is `turned`."""
+    turned: int = 0
 
     def __str__(self) -> str:
         total = sum(self.records.values())
@@ -39,6 +48,16 @@ class Report:
         width = max(len(printable(name)) for name in self.records)
         digits = len(f"{max(self.records.values()):,}")
         lines += [f"  {printable(s):{width}}  {n:{digits},}" for s, n in self.records.items()]
+        if self.layout:
+            lines.append(f"Read as {self.layout}")
+        for split, example in self.examples.items():
+            names = self.classes[split]
+            classes = f"{counted(len(names), 'class', 'classes')} ({some(names, 3)})"
+            lines.append(f"  {split:{width}}  {classes if names else 'no labels'}, such as {printable(example)}")
+        if self.converted and (self.dry_run or made > 0):
+            count = counted(self.converted, "picture")
+            turned = f", {self.turned:,} of them turned upright" if self.turned else ""
+            lines.append(f"{'Would convert about' if self.dry_run else 'Converted'} {count}{turned}")
         if self.dry_run:
             lines.append(f"Files: {some(self.files, 3)}")
         if self.reused and made > 0:

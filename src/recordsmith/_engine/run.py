@@ -9,7 +9,7 @@ from typing import Any
 from recordsmith._dataset import leftovers
 from recordsmith._dataset.manifest import Manifest, SplitEntry, is_safe_name
 from recordsmith._engine import cluster, outcome
-from recordsmith._engine.estimate import estimate_bytes, refuse_if_too_large
+from recordsmith._engine.estimate import estimate, refuse_if_too_large
 from recordsmith._engine.identity import library_versions, standing_splits
 from recordsmith._engine.options import BuildOptions
 from recordsmith._engine.plan import Request
@@ -59,9 +59,9 @@ class Run:
         return self._report(
             records={name: split.slots for name, split in splits.items()},
             files=tuple(task.name for task in self._tasks),
-            bytes=estimate_bytes(self._plan, self._tasks, self._options.compression),
             skipped=tuple(each for split in splits.values() for each in split.skipped),
             dry_run=True,
+            **estimate(self._plan, self._tasks, self._options.compression),
         )
 
     def complete(self, client: Any) -> Report:
@@ -93,6 +93,8 @@ class Run:
             bytes=sum(file.size for file in files),
             skipped=tuple(each for entry in entries.values() for each in entry.skipped),
             dry_run=False,
+            converted=sum(each.converted for each in finished.values()),
+            turned=sum(each.turned for each in finished.values()),
         )
 
     def _check_names(self, names: Sequence[str]) -> None:
@@ -162,5 +164,8 @@ class Run:
             notices=tuple(self._progress.notices),
             reused=self._progress.reused,
             seconds=time.perf_counter() - self._started,
+            layout=self._plan.layout,
+            classes={name: each.classes for name, each in self._plan.summaries.items()},
+            examples={name: each.example for name, each in self._plan.summaries.items()},
             **figures,
         )

@@ -36,6 +36,8 @@ class EncodedChunk:
     compressed: Data
     skipped: Sequence[Skipped]
     schema: Schema | None
+    converted: int
+    turned: int
 
 
 class ShardWriter:
@@ -63,7 +65,7 @@ class ShardWriter:
         if len(starts) + len(chunk.skipped) != stop - start:
             raise AssertionError(f"slots {start} to {stop} are not all accounted for")
         compressed = compress(data, self._job.compression)
-        return EncodedChunk(data, starts, compressed, chunk.skipped, chunk.schema)
+        return EncodedChunk(data, starts, compressed, chunk.skipped, chunk.schema, chunk.converted, chunk.turned)
 
     def accept(self, chunk: EncodedChunk) -> Callable[[], None]:
         """Count and hash a chunk. Return the call that writes it, to be run in the same order."""
@@ -86,6 +88,8 @@ class ShardWriter:
             records=state.records + len(chunk.starts),
             size=state.size + sum(map(len, parts)),
             schema=schema,
+            converted=state.converted + chunk.converted,
+            turned=state.turned + chunk.turned,
         )
         return partial(self._write, parts, state.size)
 

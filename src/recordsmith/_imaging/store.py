@@ -18,6 +18,9 @@ class Stored:
     format: str
     height: int
     width: int
+    converted: bool = False
+    """The picture was encoded anew."""
+    turned: bool = False
 
 
 def store_any(
@@ -55,7 +58,7 @@ def store_any(
     with room:
         pixels = turned_upright(make(), orientation)
         encoded = encode_jpeg(pixels, quality) if format == "jpeg" else encode_png(pixels)
-    return Stored(encoded, format, pixels.shape[0], pixels.shape[1])
+    return Stored(encoded, format, pixels.shape[0], pixels.shape[1], True, orientation != 1)
 
 
 def store_jpeg(data: bytes, *, full_check: bool, max_pixels: int) -> Stored:
@@ -66,7 +69,7 @@ def store_jpeg(data: bytes, *, full_check: bool, max_pixels: int) -> Stored:
     check_storable("jpeg", picture.height, picture.width, 3)
     with room_for(picture, 4 * picture.height * picture.width):
         encoded = encode_jpeg_as_tensorflow(picture.pixels())
-    return Stored(encoded, "jpeg", picture.height, picture.width)
+    return Stored(encoded, "jpeg", picture.height, picture.width, converted=True)
 
 
 def _unchanged(data: bytes, picture: Picture, full_check: bool) -> Stored:

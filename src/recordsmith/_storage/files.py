@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from zlib_ng import zlib_ng as zlib
@@ -47,6 +47,25 @@ class DiskFile(NamedTuple):
     def head(self, count: int) -> bytes:
         return read_range(self.path, 0, count)[0]
 
+    def paths(self) -> list[bytes]:
+        return [self.path]
+
+
+class Column(Protocol):
+    """Files that are the values of a table. A member's offset is its row, and its size a guess."""
+
+    def paths(self) -> list[bytes]:
+        """Return the files and folders that `member` needs."""
+
+    def member(self, row: int) -> bytes:
+        """Return the bytes in a row, which are none if it has no value."""
+
+    def place(self, row: int) -> str:
+        """Say where a row is, for a message."""
+
+
+Archive = DiskFile | Column
+
 
 @dataclass(frozen=True)
 class Files:
@@ -54,7 +73,7 @@ class Files:
 
     root: bytes
     """Loose files lie in this absolute folder, which ends in `/`."""
-    archives: Sequence[DiskFile]
+    archives: Sequence[Archive]
     names: Spans
     locations: Ints
     """Each file has a row, with the columns of `FileLocation`."""
@@ -76,8 +95,14 @@ class Files:
     def inputs(self) -> list[Path]:
         """Return the folder and the archives that `read` opens."""
         used = np.unique(self.locations[:, 2]).tolist()
-        paths = (self.root if each == ABSENT else self.archives[each].path for each in used)
-        return [Path(os.fsdecode(path)) for path in paths]
+        paths = ([self.root] if each == ABSENT else self.archives[each].paths() for each in used)
+        return [Path(os.fsdecode(path)) for each in paths for path in each]
+
+    def place(self, row: int) -> str | None:
+        """Say where a file is, if it is a value in a table and so has no path."""
+        _, _, number, offset, *_ = self.locations[row].tolist()
+        archive = None if number == ABSENT else self.archives[number]
+        return None if archive is None or isinstance(archive, DiskFile) else archive.place(offset)
 
     def read(self) -> Iterator[bytes]:
         """Yield each file's content in order. Raise if one has changed since it was listed."""
@@ -85,11 +110,13 @@ class Files:
             size, mtime, archive, offset, deflated, crc = location
             if archive == ABSENT:
                 path = name if name.startswith(b"/") else self.root + name
-                yield _read((path, size, mtime), 0, size)
+                yield read_unchanged((path, size, mtime), 0, size)
+            elif not isinstance(file := self.archives[archive], DiskFile):
+                yield file.member(offset)
             elif crc == ABSENT:
-                yield _read(self.archives[archive], offset, size)
+                yield read_unchanged(file, offset, size)
             else:
-                yield _unzip(self.archives[archive], name, offset, size, deflated, crc)
+                yield _unzip(file, name, offset, size, deflated, crc)
 
 
 def damaged(archive: bytes | str | Path, how: str) -> Error:
@@ -97,7 +124,7 @@ def damaged(archive: bytes | str | Path, how: str) -> Error:
     return Error(f"{name} is cut short or damaged: {how}. Download or copy it again.")
 
 
-def _read(file: tuple[bytes, int, int], offset: int, count: int) -> bytes:
+def read_unchanged(file: tuple[bytes, int, int], offset: int, count: int) -> bytes:
     path, size, mtime = file
     try:
         data, now = read_range(path, offset, count)
@@ -115,15 +142,15 @@ def _read(file: tuple[bytes, int, int], offset: int, count: int) -> bytes:
 def _unzip(
     archive: DiskFile, name: bytes, offset: int, size: int, deflated: int, crc: int
 ) -> bytes:
-    magic, name_length, extra_length = _ZIP_HEADER.unpack(_read(archive, offset, _ZIP_HEADER.size))
+    magic, name_length, extra_length = _ZIP_HEADER.unpack(read_unchanged(archive, offset, _ZIP_HEADER.size))
     if magic != b"PK\3\4":
         raise damaged(archive.path, f"{printable(name)} has no header")
     start = offset + _ZIP_HEADER.size + name_length + extra_length
     if deflated == ABSENT:
-        data = _read(archive, start, size)
+        data = read_unchanged(archive, start, size)
     else:
         try:
-            data = zlib.decompressobj(-15).decompress(_read(archive, start, deflated), size + 1)
+            data = zlib.decompressobj(-15).decompress(read_unchanged(archive, start, deflated), size + 1)
         except zlib.error:
             raise damaged(archive.path, f"{printable(name)} cannot be inflated") from None
     if len(data) != size or zlib.crc32(data) != crc:

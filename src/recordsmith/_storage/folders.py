@@ -48,6 +48,19 @@ def list_names(folder: bytes) -> list[bytes]:
         return []
 
 
+def names_below(root: bytes, skip: Callable[[bytes], bool]) -> Iterator[bytes]:
+    """Yield the name of each file at any depth, but not in the folders whose path is to `skip`."""
+    seen = set()
+    for folder, inner, names in os.walk(root, followlinks=True):
+        if (real := real_folder(folder)) in seen:
+            inner.clear()
+            continue
+        seen.add(real)
+        inner[:] = sorted(each for each in inner if not skip(os.path.join(folder, each)))
+        relative = os.path.join(folder, b"")[len(root) :]
+        yield from (relative + name for name in names)
+
+
 def find_file(path: bytes) -> FileLocation | str:
     """Return the file's location, or the reason why there is no such file."""
     try:

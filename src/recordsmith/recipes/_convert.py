@@ -24,7 +24,9 @@ def convert_each(
             with room_for_file(size):
                 converted.append(convert(next(contents)))
         except BadPicture as error:
-            reasons[row] = str(error)
+            place = pictures.files.place(row)
+            empty = place and not next(pictures.files[row : row + 1].read())
+            reasons[row] = f"{place}: {'no picture' if empty else error}" if place else str(error)
     if not reasons:
         return pictures, converted, []
     names = pictures.files.names.tolist()

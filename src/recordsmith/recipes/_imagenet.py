@@ -13,8 +13,7 @@ from recordsmith._engine.plan import Membership, Plan, Request, ShardSeries, spr
 from recordsmith._engine.recipe import option, seed_option
 from recordsmith._imaging import Stored, store_jpeg
 from recordsmith._sources.pictures.collection import Pictures
-from recordsmith._sources.pictures.columns import ListOptions
-from recordsmith._sources.pictures.lists import is_list
+from recordsmith._sources.pictures.layouts.lists import is_list
 from recordsmith._sources.pictures.names import base
 from recordsmith._sources.pictures.source import with_synsets
 from recordsmith._storage import PathLike
@@ -59,11 +58,8 @@ class ImageNet(LabelledRecipe):
     seed: int = seed_option(0, "For the order of the training pictures.")
 
     def _plan(self, request: Request) -> Plan:
-        options = ListOptions(as_path(self.root), self.path_column, self.label_column)
-        labels = as_path(self.validation_labels)
-        source = with_synsets(
-            Path(self.source), options, labels, request.splits, self._context(request)
-        )
+        read = partial(with_synsets, as_path(self.validation_labels), request.splits)
+        source = self._read(read, request)
         store = partial(store_jpeg, full_check=self.check == "full", max_pixels=self.max_pixels)
         schema, overhead = (SCHEMA | EXTRA_SCHEMA, 290) if self.extra_keys else (SCHEMA, 75)
         splits = {}

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from recordsmith._errors import UsageError
 from recordsmith._imaging import Fit, Stored, store_any
 from recordsmith._random import key, permute
 from recordsmith._sources.pictures.collection import Pictures
-from recordsmith._sources.pictures.columns import ListOptions
+from recordsmith._sources.pictures.tables.columns import kept_column
+from recordsmith.recipes import _source_options as sources
 from recordsmith._sources.pictures.names import suffix
 from recordsmith._sources.pictures.source import with_classes
 from recordsmith._storage import PathLike
@@ -26,8 +27,9 @@ from recordsmith._text import counted, printable, some
 from recordsmith._tfrecord.encode import Columns
 from recordsmith.recipes import _images_options as syntax
 from recordsmith.recipes._partition import partition, training_splits
-from recordsmith.recipes._pictures import LabelledRecipe, as_path, column_option, path_option
+from recordsmith.recipes._pictures import Frame, LabelledRecipe, column_option
 
+T = TypeVar("T")
 SCHEMA = {
     "image/encoded": Feature("bytes", (None, None, 3), "image"),
     "image/format": Feature("bytes"),
@@ -50,15 +52,51 @@ class Images(LabelledRecipe):
     """Any pictures, labelled or not, each checked and stored as JPEG or PNG.
 
     SOURCE is a folder of class folders, a folder of splits (train, val, test), a .zip, .tar or
-    .tar.gz of either, or a CSV or TSV list of paths and labels.
+    .tar.gz of either, a list of paths and labels (CSV, TSV, JSON Lines, Parquet or .xlsx), a
+    Hugging Face folder or its Parquet files, or WebDataset shards. For one source for each split,
+    give train=SOURCE test=SOURCE. In Python that is a dict, and a source can be a data frame.
     """
 
     _name = "images"
+    _many_sources = True
 
-    keep_columns: Sequence[str] = option(
-        (), "Further columns of a list to store.", metavar="A,B", parse=syntax.parse_columns
+    source: PathLike | Frame | Mapping[str, PathLike | Frame]  # type: ignore[assignment]
+    label_from: str | None = option(
+        None,
+        "Take each label from the path: its top folder, its whole folder, or a pattern's group.",
+        metavar="top|folder|REGEX",
+        parse=sources.parse_label_from,
+        omit_default=True,
     )
-    class_names: PathLike | None = path_option("One class a line; fixes the numbering.", "FILE")
+    label_separator: str | None = option(
+        None,
+        "A cell holds several labels, with this between them.",
+        metavar="SEP",
+        parse=sources.parse_separator,
+        omit_default=True,
+    )
+    keep_columns: Sequence[str] | Mapping[str, type | str] | str = option(
+        (),
+        "Further columns to store. NAME:int, NAME:float or NAME:text fixes the type, and fills "
+        "empty cells.",
+        metavar="A,B",
+        parse=syntax.parse_columns,
+    )
+    class_names: PathLike | Sequence[str] | Mapping[int, str] | None = option(
+        None,
+        "One class a line, or a table or JSON of numbers and names; fixes the numbering.",
+        metavar="FILE",
+        parse=sources.parse_class_names,
+        shapes_bytes=False,
+    )
+    rename: Mapping[str, str] | str | Sequence[str | tuple[str, str]] = option(
+        (),
+        "Give a key of the records another name, such as image/encoded=image; repeatable.",
+        metavar="OLD=NEW",
+        parse=syntax.parse_renames,
+        repeat=True,
+        omit_default=True,
+    )
     resize: int | tuple[int, int] | str | None = option(
         None,
         "Shrink the shorter side to N, or make every picture exactly WxH.",
@@ -95,25 +133,20 @@ class Images(LabelledRecipe):
     seed: int = seed_option(0, "For the shuffle, the holdouts and the folds.")
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "source", sources.parse_sources(self.source))
         super().__post_init__()
+        if self.label_from and (self.label_column or self.label_separator):
+            raise UsageError("--label-from takes the place of --label-column and --label-separator")
         if self.fit != "crop" and not isinstance(self.resize, tuple):
             raise UsageError("--fit needs --resize WxH")
         if self.group_column and not (self.folds or self.holdout):
             raise UsageError("--group-column needs --folds or --holdout")
-        if taken := [name for name in self.keep_columns if name in SCHEMA | LABEL_SCHEMA]:
+        if taken := [n for n, _ in map(kept_column, self.keep_columns) if n in SCHEMA | LABEL_SCHEMA]:
             raise UsageError(f"--keep-columns: every record has its own {some(taken)}")
 
     def _plan(self, request: Request) -> Plan:
-        options = ListOptions(
-            as_path(self.root),
-            self.path_column,
-            self.label_column,
-            self.group_column,
-            self.keep_columns,
-        )
-        source = with_classes(
-            Path(self.source), options, as_path(self.class_names), self._context(request)
-        )
+        source = self._read(with_classes, request)
+        self._check_renames({key for each in source.splits.values() for key in self._schema(each)})
         holdouts = syntax.parse_holdouts(self.holdout)
         source = partition(source, holdouts, self.folds, self.seed)
         assert not isinstance(self.resize, str)
@@ -142,7 +175,7 @@ class Images(LabelledRecipe):
                 pictures,
                 partial(self._make, pictures, store),
                 files,
-                self._schema(pictures),
+                self._renamed(self._schema(pictures)),
                 sizes,
                 source.faults[split],
             )
@@ -155,14 +188,26 @@ class Images(LabelledRecipe):
             )
         pool = [*training, *(name for name, _ in holdouts)] if self.folds or holdouts else []
         # In a folder or an archive, a file's name includes its split, so it cannot move.
-        movable = pool or not source.class_folders
+        movable = pool or not source.in_split_folders
         membership = Membership(
             lambda name, old: name in ordered and ordered[name].fingerprint() == old,
             pool,
             {name: each.files.names for name, each in ordered.items() if movable},
-            "image/filename",
+            dict(syntax.parse_renames(self.rename)).get("image/filename", "image/filename"),
         )
         return replace(self._plan_of(source, splits), membership=membership)
+
+    def _check_renames(self, keys: set[str]) -> None:
+        names = dict(syntax.parse_renames(self.rename))
+        if unknown := sorted(names.keys() - keys):
+            raise UsageError(f"--rename: the records have no {some(unknown)}, only {some(sorted(keys), 20)}")
+        name, uses = Counter(names.get(key, key) for key in keys).most_common(1)[0]
+        if uses > 1:
+            raise UsageError(f"--rename: two keys would be called {printable(name)}")
+
+    def _renamed(self, values: Mapping[str, T]) -> dict[str, T]:
+        names = dict(syntax.parse_renames(self.rename))
+        return {names.get(key, key): value for key, value in values.items()}
 
     def _shuffled(self, split: str, pictures: Pictures) -> Pictures:
         slots = np.arange(len(pictures))
@@ -170,6 +215,8 @@ class Images(LabelledRecipe):
 
     def _schema(self, pictures: Pictures) -> Schema:
         schema = SCHEMA | (LABEL_SCHEMA if pictures.labels is not None else {})
+        if pictures.label_sets is not None:
+            schema |= {key: replace(one, shape=(None,)) for key, one in LABEL_SCHEMA.items()}
         if isinstance(self.resize, tuple):
             width, height = self.resize
             schema["image/encoded"] = Feature("bytes", (height, width, 3), "image")
@@ -199,10 +246,13 @@ class Images(LabelledRecipe):
             "image/width": [each.width for each in stored],
             "image/filename": pictures.files.names,
         }
-        if pictures.labels is not None:
+        if pictures.label_sets is not None:  # As arrays, even empty lists have their kind.
+            columns["image/class/label"] = [np.array(n, np.int64) for n in pictures.label_lists()]
+            columns["image/class/text"] = [np.array(n, object) for n in pictures.class_texts()]
+        elif pictures.labels is not None:
             columns["image/class/label"] = pictures.labels
             columns["image/class/text"] = pictures.class_texts()
-        return columns | {name: kept.values() for name, kept in pictures.kept.items()}
+        return self._renamed(columns | {name: kept.values() for name, kept in pictures.kept.items()})
 
 
 def _file_name(template: str, split: str, shard: int, shards: int, count: int) -> str:

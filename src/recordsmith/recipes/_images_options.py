@@ -8,6 +8,8 @@ from typing import Any
 # JPEG's own limit.
 _LONGEST_SIDE = 65_500
 _NAME_FIELDS = ("split", "shard", "shards", "count")
+_TYPES: dict[object, str] = {None: "", int: ":int", float: ":float", str: ":text"}
+_TYPES |= {name[1:]: name for name in _TYPES.values() if name}
 _NOT_RECORD_FILES = ("recordsmith.json", "dataset_info.json", "features.json", "skipped.csv")
 
 
@@ -39,11 +41,28 @@ def parse_holdouts(value: Any) -> tuple[tuple[str, float], ...]:
     return tuple(sorted(shares.items()))
 
 
-def parse_columns(value: str | Iterable[object]) -> tuple[str, ...]:
+def parse_columns(value: str | Iterable[object] | Mapping[str, Any]) -> tuple[str, ...]:
+    """Each is `NAME` or `NAME:TYPE`. A mapping gives each name its type."""
+    if isinstance(value, Mapping):
+        if odd := [kind for kind in value.values() if kind not in _TYPES]:
+            raise ValueError(f"a column's type is int, float or text, not {odd[0]!r}")
+        value = [f"{name}{_TYPES[kind]}" for name, kind in value.items()]
     names = [str(name).strip() for name in (value.split(",") if isinstance(value, str) else value)]
     if not all(name and name.isprintable() for name in names):
         raise ValueError(f"expected names like age,site, got {value!r}")
     return tuple(sorted(set(names)))
+
+
+def parse_renames(value: Any) -> tuple[tuple[str, str], ...]:
+    items = value.items() if isinstance(value, Mapping) else value
+    names: dict[str, str] = {}
+    for item in [value] if isinstance(value, str) else items:
+        old, new = item.partition("=")[::2] if isinstance(item, str) else map(str, item)
+        if not (old and new and new.isprintable()):
+            raise ValueError(f"expected OLD=NEW, like image/encoded=image, got {item!r}")
+        if names.setdefault(old, new) != new:
+            raise ValueError(f"{old!r} is given two names")
+    return tuple(sorted(names.items()))
 
 
 def parse_names(value: Any) -> str:

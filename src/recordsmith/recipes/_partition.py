@@ -1,5 +1,6 @@
 """Dealing the training pictures out into holdouts and folds, class by class."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,10 +9,11 @@ import numpy as np
 from recordsmith._arrays import Ints
 from recordsmith._errors import Error
 from recordsmith._random import key, permute
-from recordsmith._sources.pictures.collection import Collection
+from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._text import counted, some
 
 Holdouts = Sequence[tuple[str, float]]
+_LEAST_OF_SHARE = 0.9
 
 
 def training_splits(folds: int | None) -> list[str]:
@@ -33,15 +35,19 @@ def partition(source: Collection, holdouts: Holdouts, folds: int | None, seed: i
     if taken := [name for name in names if name in others]:
         raise Error(f"the source already has a split {some(taken)}. Choose another name.")
 
-    labels = np.zeros(len(train), np.int64) if train.labels is None else train.labels
-    classes = np.unique(labels, return_inverse=True)[1]
+    classes, groups = _strata(train), _groups(train)
     shares, stream = [share for _, share in holdouts], key(seed, "partition")
-    if train.groups is None:
-        parts = _deal(classes, folds or 1, shares, stream)
-        size = counted(len(train), "picture")
+    if groups is not None:
+        if train.label_sets is not None:
+            classes = _rarest_labels(train)
+        parts = _deal_groups(classes, groups, folds or 1, shares, stream)
+        size = counted(int(groups.max()) + 1, "group")
     else:
-        parts = _deal_groups(classes, train.groups, folds or 1, shares, stream)
-        size = counted(int(train.groups.max()) + 1, "group")
+        parts, size = _deal(classes, folds or 1, shares, stream), counted(len(train), "picture")
+        held = np.bincount(parts, minlength=len(names))[folds or 1 :]
+        short = held < np.floor(_LEAST_OF_SHARE * len(train) * np.array(shares) + 0.5)
+        if train.label_sets is not None or short.any():
+            parts = _deal_in_turn(classes, folds or 1, shares, stream)
     splits = {name: train[np.flatnonzero(parts == part)] for part, name in enumerate(names)}
     if empty := [name for name, pictures in splits.items() if not len(pictures)]:
         raise Error(
@@ -52,8 +58,64 @@ def partition(source: Collection, holdouts: Holdouts, folds: int | None, seed: i
     return replace(source, splits=splits | others, faults=faults)
 
 
+def _strata(pictures: Pictures) -> Ints:
+    """Number the classes, or the sets of labels so that those with one rare label are adjacent."""
+    if pictures.labels is None:
+        return np.zeros(len(pictures), np.int64)
+    if pictures.label_sets is None:
+        return np.unique(pictures.labels, return_inverse=True)[1]
+    rare_first = _rare_first(pictures)
+    numbers = {labels: number for number, labels in enumerate(sorted(set(rare_first)))}
+    return np.array([numbers[labels] for labels in rare_first], np.int64)
+
+
+def _rarest_labels(pictures: Pictures) -> Ints:
+    rarest = [labels[0] if labels else -1 for labels in _rare_first(pictures)]
+    return np.unique(rarest, return_inverse=True)[1]
+
+
+def _rare_first(pictures: Pictures) -> list[tuple[int, ...]]:
+    """Give each picture's labels as their ranks from the rarest, in rising order."""
+    lists = pictures.label_lists()
+    uses = Counter(label for labels in lists for label in labels)
+    ranks = {label: rank for rank, label in enumerate(sorted(uses, key=lambda n: (uses[n], n)))}
+    ranked = {labels: tuple(sorted(ranks[label] for label in labels)) for labels in set(lists)}
+    return [ranked[labels] for labels in lists]
+
+
+def _groups(pictures: Pictures) -> Ints | None:
+    """Number the groups, if there are any. The rows that list one file are a group too."""
+    places = pictures.files.locations[:, :4]
+    if pictures.groups is None and not (places[1:] == places[:-1]).all(axis=1).any():
+        return None
+    # The rows are in path order, so those of one file are adjacent.
+    names = pictures.files.names.tolist()
+    repeats = [row > 0 and names[row] == names[row - 1] for row in range(len(names))]
+    repeats[1:] = ((places[1:] == places[:-1]).all(axis=1) & repeats[1:]).tolist()
+    if pictures.groups is None and not any(repeats):
+        return None
+    texts = [b""] * len(names) if pictures.groups is None else pictures.groups.tolist()
+    seen: dict[bytes | int, int] = {}
+    codes: list[int] = []
+    for row, text in enumerate(texts):
+        codes.append(codes[-1] if repeats[row] and not text else seen.setdefault(text or row, len(seen)))
+    return np.array(codes, np.int64)
+
+
+def _deal_in_turn(classes: Ints, folds: int, shares: Sequence[float], stream: int) -> Ints:
+    """Take every so-manyth picture, class after class. A tiny class may then miss train."""
+    shuffled = permute(stream, np.arange(len(classes)), len(classes))
+    rest = shuffled[np.argsort(classes[shuffled], kind="stable")]
+    parts, left = np.zeros(len(classes), np.int64), 1.0
+    for part, share in enumerate(shares, folds):
+        taken = np.diff(np.floor(np.arange(len(rest) + 1) * share / left + 0.5)) > 0
+        parts[rest[taken]], rest, left = part, rest[~taken], left - share
+    parts[rest] = np.arange(len(rest)) % folds
+    return parts
+
+
 def _deal(classes: Ints, folds: int, shares: Sequence[float], stream: int) -> Ints:
-    """Deal the pictures out, stratified. Parts are numbered with the folds first."""
+    """Deal the pictures out, and leave each class one at least. The folds are the first parts."""
     count = len(classes)
     shuffled = permute(stream, np.arange(count), count)
     order = shuffled[np.argsort(classes[shuffled], kind="stable")]

@@ -1,11 +1,12 @@
 """What the recipes that read pictures share."""
 
 import os
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 
@@ -14,15 +15,34 @@ from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.schema import Schema
 from recordsmith._engine.plan import Chunk, Plan, Request, ShardSeries, SideFiles, Split
 from recordsmith._engine.recipe import Recipe, option
-from recordsmith._imaging import MAX_PIXELS, Stored, codecs
+from recordsmith._imaging import MAX_PIXELS, Stored, codecs, heic_codecs
 from recordsmith._sources.pictures.collection import Collection, Pictures
-from recordsmith._sources.pictures.columns import NO_LABELS
+from recordsmith._sources.pictures.advice import Reader, read_with_advice
+from recordsmith._sources.pictures.context import NO_LABELS, Context, Fault, SourceOptions
+from recordsmith.recipes import _source_options as syntax
+from recordsmith.recipes._command import spelled
+from recordsmith.recipes._summary import summary
+from functools import partial
 from recordsmith._sources.pictures.names import text
-from recordsmith._sources.pictures.survey import Context, Fault
 from recordsmith._storage import LocalPath, PathLike
 from recordsmith._tfrecord.encode import Columns
 from recordsmith.recipes._convert import convert_each
 from recordsmith.recipes._tfds import TFDS_FILES
+
+
+_HEIC = re.compile(rb"\.(heic|heif|hif)", re.IGNORECASE)
+
+
+class Frame(Protocol):
+    """A data frame of pandas or Polars, or a table of Arrow."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+def glob_option(help: str) -> Sequence[str] | str:
+    details = {"parse": syntax.parse_globs, "repeat": True, "shapes_bytes": False}
+    return option((), help, metavar="GLOB", **details)
 
 
 def column_option(help: str) -> str | None:
@@ -40,7 +60,16 @@ class PictureRecipe(Recipe):
 
     source: PathLike
     root: PathLike | None = path_option(
-        "The folder that a list's paths start from. [default: the list's own]", "DIR"
+        "The folder or archive that a list's paths start from. [default: the list's own]", "DIR"
+    )
+    include: Sequence[str] | str = glob_option("Read only the pictures that match; repeatable.")
+    exclude: Sequence[str] | str = glob_option("Leave out the files that match; repeatable.")
+    encoding: str | None = option(
+        None,
+        "Of lists, and of a zip's names, such as cp1252. [default: UTF-8]",
+        metavar="NAME",
+        parse=syntax.parse_encoding,
+        shapes_bytes=False,
     )
     path_column: str | None = column_option(
         "A list's column of paths: its name, or its number from 1."
@@ -53,13 +82,31 @@ class PictureRecipe(Recipe):
         shapes_bytes=False,
     )
 
-    def _context(self, request: Request) -> Context:
-        out = Path(request.root.path) if isinstance(request.root, LocalPath) else None
-        return Context(out, request.scratch, request.notice, request.progress)
+    def _read(self, read: Reader, request: Request) -> Collection:
+        own = {field.name for field in fields(SourceOptions)} & vars(self).keys()
+        context = Context(
+            options=SourceOptions(**{name: getattr(self, name) for name in own}),
+            out=Path(request.root.path) if isinstance(request.root, LocalPath) else None,
+            scratch=request.scratch,
+            notice=request.notice,
+            progress=request.progress,
+        )
+        return read_with_advice(read, context, partial(spelled, self))
 
     def _plan_of(self, source: Collection, splits: Mapping[str, Split]) -> Plan:
-        inputs = sorted({path for split in splits for path in source.splits[split].files.inputs()})
-        return Plan(splits, source.class_names, inputs, source.ignored, codecs, self._side_files)
+        planned = {split: source.splits[split] for split in splits}
+        inputs = sorted({path for each in planned.values() for path in each.files.inputs()})
+        heic = any(_HEIC.search(each.files.names.buffer.data) for each in planned.values())
+        return Plan(
+            splits,
+            source.class_names,
+            inputs,
+            source.ignored,
+            heic_codecs if heic else codecs,
+            self._side_files,
+            layout=source.layout,
+            summaries={split: summary(pictures) for split, pictures in planned.items()},
+        )
 
     def _split(
         self,
@@ -89,8 +136,11 @@ class LabelledRecipe(PictureRecipe):
 
     _side_files = TFDS_FILES
 
-    label_column: str | None = column_option(
-        f"A list's column of labels: its name, its number from 1, or '{NO_LABELS}'."
+    label_column: str | Sequence[str] | None = option(
+        None,
+        f"A list's column of labels: its name, its number from 1, several as A,B,C, or '{NO_LABELS}'.",
+        metavar="NAME",
+        parse=syntax.parse_label_column,
     )
     check: Literal["full", "header"] = option(
         "full", "Decode all of each picture, or read only its header, which misses later damage."
@@ -98,7 +148,8 @@ class LabelledRecipe(PictureRecipe):
 
     def _make(self, pictures: Pictures, store: Callable[[bytes], Stored], slots: Ints) -> Chunk:
         good, stored, skipped = convert_each(pictures[slots], store)
-        return Chunk(self._columns(good, stored), skipped)
+        converted, turned = sum(each.converted for each in stored), sum(each.turned for each in stored)
+        return Chunk(self._columns(good, stored), skipped, converted=converted, turned=turned)
 
     @abstractmethod
     def _columns(self, pictures: Pictures, stored: list[Stored]) -> Columns: ...

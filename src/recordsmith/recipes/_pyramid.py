@@ -15,12 +15,13 @@ from recordsmith._engine.plan import Chunk, Plan, Request, one_file
 from recordsmith._engine.recipe import option
 from recordsmith._imaging import Fit, write_pyramid
 from recordsmith._sources.pictures.collection import Pictures
-from recordsmith._sources.pictures.columns import ListOptions
+from recordsmith._storage import PathLike
+from recordsmith.recipes._source_options import one_source
 from recordsmith._sources.pictures.source import without_labels
 from recordsmith._tfrecord.template import ExampleTemplate
 from recordsmith._tfrecord.tensor import tensor_header
 from recordsmith.recipes._convert import convert_each
-from recordsmith.recipes._pictures import PictureRecipe, as_path
+from recordsmith.recipes._pictures import Frame, PictureRecipe
 
 SIZES = tuple(1 << power for power in range(2, 13))
 
@@ -35,12 +36,13 @@ def _size(value: object) -> int:
 class Pyramid(PictureRecipe):
     """Each picture as float32 tensors of 4×4, 8×8 and so on, for progressive GANs.
 
-    SOURCE is a folder, a .zip, .tar or .tar.gz, or a CSV or TSV list. Its pictures are taken in
-    path order, whatever their labels and splits.
+    SOURCE is a folder, a .zip, .tar or .tar.gz, a list, Parquet files or WebDataset shards.
+    Its pictures are taken in path order, whatever their labels and splits.
     """
 
     _name = "pyramid"
 
+    source: PathLike | Frame  # type: ignore[assignment]
     max_size: int = option(
         256,
         "The side of the largest level: a power of two from 4 to 4096.",
@@ -51,10 +53,13 @@ class Pyramid(PictureRecipe):
     fit: Fit = option("squash", "How a picture is made square.")
     antialias: bool = option(False, "Average over all the pixels that each new one covers.")
 
+    def __post_init__(self) -> None:
+        one_source(self.source)
+        super().__post_init__()
+
     def _plan(self, request: Request) -> Plan:
         request.choose(["train"])
-        options = ListOptions(as_path(self.root), self.path_column)
-        source = without_labels(Path(self.source), options, self._context(request))
+        source = self._read(without_labels, request)
         pictures = source.splits["train"]
         sizes = [size for size in SIZES if size <= self.max_size]
         shapes = [(self.channels, size, size) for size in sizes]

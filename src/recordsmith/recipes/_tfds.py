@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -44,8 +45,9 @@ def _side_file(file: str, manifest: Manifest) -> bytes | None:
             for name, split in splits.items()
         ],
     }
-    if _LABEL in schema:
-        pair = [{"featureKey": key} for key in (_PICTURE, _LABEL)]
+    renamed = dict(manifest.options.get("rename", ()))
+    if renamed.get(_LABEL, _LABEL) in schema:
+        pair = [{"featureKey": renamed.get(key, key)} for key in (_PICTURE, _LABEL)]
         info["supervisedKeys"] = {"tuple": {"items": pair}}
     described = _connector("features_dict.FeaturesDict", featuresDict={"features": features})
     return json.dumps(info if file == "dataset_info.json" else described, indent=1).encode()
@@ -67,6 +69,9 @@ def _tfds_feature(feature: Feature, classes: int) -> dict[str, Any]:
     if feature.encoding == "image":
         shape = {"dimensions": [size or -1 for size in feature.shape]}
         return _connector("image_feature.Image", image={"shape": shape, "dtype": "uint8"})
+    if feature.shape == (None,):
+        item = _tfds_feature(replace(feature, shape=(), optional=False), classes)
+        return _connector("sequence_feature.Sequence", sequence={"feature": item, "length": -1})
     if feature.label and classes and not feature.optional:  # a ClassLabel cannot be absent
         return _connector("class_label_feature.ClassLabel", classLabel={"numClasses": classes})
     dtype = {"bytes": "string", "float": "float32"}.get(feature.kind or "", "int64")

@@ -21,6 +21,8 @@ class Checkpoint:
     skipped: list[Skipped] = field(default_factory=list)
     schema: Schema | None = None
     """It fits the records so far, if their recipe reports one with each chunk."""
+    converted: int = 0
+    turned: int = 0
     # The hash and the compression go on from these three.
     chain: str = ""
     inflated: int = 0

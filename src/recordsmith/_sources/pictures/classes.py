@@ -1,39 +1,43 @@
 """Giving the classes one numbering for all splits."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection, Pictures
+from recordsmith._sources.pictures.context import Context, Notice
 from recordsmith._sources.pictures.names import normalize, shown, text
-from recordsmith._sources.pictures.namesfile import read_names
-from recordsmith._sources.pictures.survey import Notice
+from recordsmith._sources.pictures.namesfile import ClassNames, key_of, read_names
+from recordsmith._sources.pictures.tables.numbers import WHOLE_NUMBER
 from recordsmith._text import some
 
-# pandas writes 3.0 for 3 as soon as one cell of the column is empty. 3.000 may mean 3000.
-WHOLE_NUMBER = re.compile(rb"(\d{1,100})(?:\.(?!000$)0+)?")
 # Labels such as product codes would make the list of names, which is by label, far too long.
 _MOST_UNUSED_LABELS = 100_000
 
 
-def number_classes(source: Collection, names_file: Path | None, notice: Notice) -> Collection:
-    """Number from 0, by sorted name or as in `names_file`. A list's whole numbers are kept."""
-    source = _normalized(source)
+def number_classes(source: Collection, context: Context) -> Collection:
+    """Number from 0, by sorted name or as the user or the source lists them.
+
+    A list's whole numbers are kept.
+    """
+    source, given, notice = _normalized(source), context.options.class_names, context.notice
     found = _present(source)
     if not found:
-        if names_file:
+        if given:
             raise Error("--class-names was given, but the pictures have no classes")
-        return source
-    matches = [] if source.class_folders else [WHOLE_NUMBER.fullmatch(name) for name in found]
+        return replace(source, class_names=())
+    named = source.declared_classes or source.class_names
+    matches = [] if named else [WHOLE_NUMBER.fullmatch(name) for name in found]
     whole = {match[0]: int(match[1]) for match in matches if match} if all(matches) else {}
-    if names_file:
-        names = read_names(names_file, set(map(text, found)))
-        labels = _as_listed(found, whole, names, names_file)
+    if given:
+        listed = read_names(given, set(map(text, found)), context.options.encoding)
+        labels, names = _as_listed(found, whole, listed, notice), listed.names
+    elif source.class_names:
+        names = list(dict.fromkeys([*source.class_names, *map(text, found)]))
+        labels = _as_listed(found, {}, ClassNames("the source", names), notice)
     elif whole:
         labels, names = whole, _numbers_as_names(whole, notice)
     else:
@@ -43,10 +47,10 @@ def number_classes(source: Collection, names_file: Path | None, notice: Notice) 
                 f"not all labels are whole numbers from 0 up ({some(odd, 3)}), so all are taken "
                 "as names and numbered afresh"
             )
-        ordered = _in_order(sorted({*found, *source.class_folders}), notice)
+        ordered = _in_order(sorted({*found, *source.declared_classes}), notice)
         labels = {name: label for label, name in enumerate(ordered)}
         names = list(map(text, ordered))
-    if names_file or not whole:
+    if given or not whole:
         used = {labels[name] for name in found}
         if unused := [name for label, name in enumerate(names) if label not in used]:
             notice(f"classes with no pictures keep their numbers: {some(unused)}")
@@ -76,8 +80,8 @@ def _normalized(source: Collection) -> Collection:
         )
         for split, part in source.splits.items()
     }
-    folders = frozenset(map(normalized, source.class_folders))
-    return replace(source, splits=splits, class_folders=folders)
+    folders = frozenset(map(normalized, source.declared_classes))
+    return replace(source, splits=splits, declared_classes=folders)
 
 
 def _in_order(names: list[bytes], notice: Notice) -> list[bytes]:
@@ -112,19 +116,30 @@ def _numbers_as_names(whole: Mapping[bytes, int], notice: Notice) -> list[str]:
 
 
 def _as_listed(
-    found: Sequence[bytes], whole: Mapping[bytes, int], names: Sequence[str], path: Path
+    found: Sequence[bytes], whole: Mapping[bytes, int], listed: ClassNames, notice: Notice
 ) -> Mapping[bytes, int]:
+    title, names, keys = listed
     places = {name: label for label, name in enumerate(names)}
     missing = [text(name) for name in found if text(name) not in places]
     if not missing:
         return {name: places[text(name)] for name in found}
+    if keys:
+        places = {key: label for label, key in enumerate(keys)}
+        if missing := [text(name) for name in found if key_of(text(name)) not in places]:
+            raise Error(f"{title} has no name for the class {some(missing)}. Add one for each.")
+        if moved := [key for label, key in enumerate(keys) if key.isdecimal() and int(key) != label]:
+            label = places[moved[0]]
+            notice(f"labels count from 0, so {moved[0]} ({shown(names[label])}) is stored as {label}")
+        return {name: places[key_of(text(name))] for name in found}
+    if all(name.isdigit() for name in found) and 0 in map(int, found):  # Folders 0, 1, 2 and on.
+        whole = {name: int(name) for name in found}
     if whole and not any(name.isdigit() for name in names):
         if max(whole.values()) < len(names):
             return whole
         missing = [text(name) for name, label in whole.items() if label >= len(names)]
     raise Error(
-        f"{shown(path)} has no line for the class {some(missing)}. Add one for each; the first "
-        "line is class 0."
+        f"{title} has no line for the class {some(missing)}. Add one for each; the first line is "
+        "class 0."
     )
 
 
@@ -151,6 +166,10 @@ def _relabelled(
 ) -> Pictures:
     if pictures.labels is None:
         return pictures
+    if pictures.label_sets is not None:
+        numbers = {code: labels.get(name, -1) for code, name in pictures.classes.items()}
+        sets = [tuple(sorted({numbers[code] for code in each})) for each in pictures.label_sets]
+        return replace(pictures, label_sets=sets, classes=texts)
     old, rows = np.unique(pictures.labels, return_inverse=True)
     new = np.array([labels[pictures.classes[label]] for label in old.tolist()], np.int64)
     return replace(pictures, labels=new[rows], classes=texts)

@@ -1,6 +1,6 @@
-"""The form that every source of pictures is read into: splits of files, with any labels."""
+"""The one table that every source is read into: a row for each picture, in splits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -8,23 +8,33 @@ import numpy as np
 import xxhash
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._sources.pictures.survey import Fault
+from recordsmith._sources.pictures.context import Fault
 from recordsmith._storage.files import Files
 
+Kind = Literal["bytes", "float", "int64"]
+Label = bytes | tuple[bytes, ...]
+"""A row has one class name, or several."""
+CAPTION = "image/caption"
+
 _PARSERS = {"int64": int, "float": float, "bytes": bytes}
+_FILLERS = {"int64": -1, "float": float("nan"), "bytes": b""}
 
 
 @dataclass(frozen=True)
 class KeptColumn:
-    """A column of a list that `--keep-columns` stores in the records."""
+    """A further column that is stored in the records."""
 
-    kind: Literal["bytes", "float", "int64"]
-    optional: bool
+    kind: Kind | None
+    """It is None until the cells of all splits have been seen."""
     cells: Spans
+    filled: bool = False
+    """An empty cell is stored as -1, NaN or empty text, and not left out."""
+    optional: bool = False
 
     def values(self) -> list[object]:
-        parse = _PARSERS[self.kind]
-        return [parse(cell) if cell else None for cell in self.cells.tolist()]
+        parse = _PARSERS[self.kind or "bytes"]
+        empty = _FILLERS[self.kind or "bytes"] if self.filled else None
+        return [parse(cell) if cell else empty for cell in self.cells.tolist()]
 
 
 @dataclass(frozen=True)
@@ -34,9 +44,11 @@ class Pictures:
     files: Files
     labels: Ints | None = None
     classes: Mapping[int, bytes] = field(default_factory=dict)
+    label_sets: Sequence[tuple[int, ...]] | None = None
+    """If pictures can have several labels, `labels` holds positions in this list."""
     kept: Mapping[str, KeptColumn] = field(default_factory=dict)
-    groups: Ints | None = None
-    """Pictures with the same number must stay together."""
+    groups: Spans | None = None
+    """Pictures with the same text here must stay together, unless it is empty."""
 
     def __len__(self) -> int:
         return len(self.files)
@@ -50,23 +62,49 @@ class Pictures:
             groups=None if self.groups is None else self.groups[rows],
         )
 
-    def class_texts(self) -> list[bytes]:
+    def with_labels(self, names: Iterable[Label] | None, several: bool = False) -> Self:
+        """Give each row these class names. With `several`, a single name counts as a list."""
+        if names is None:
+            return replace(self, labels=None, classes={}, label_sets=None)
+        codes: dict[Label, int] = {}
+        labels = np.fromiter((codes.setdefault(each, len(codes)) for each in names), np.int64)
+        single = {code: name for name, code in codes.items() if isinstance(name, bytes)}
+        if len(single) == len(codes) and not several:
+            return replace(self, labels=labels, classes=single, label_sets=None)
+        numbers: dict[bytes, int] = {}
+        lists = ((each,) if isinstance(each, bytes) else each for each in codes)
+        sets = [tuple(numbers.setdefault(n, len(numbers)) for n in each if n) for each in lists]
+        return replace(self, labels=labels, classes=dict(enumerate(numbers)), label_sets=sets)
+
+    def label_lists(self) -> list[tuple[int, ...]]:
+        codes = [] if self.labels is None else self.labels.tolist()
+        return [(code,) if self.label_sets is None else self.label_sets[code] for code in codes]
+
+    def class_texts(self) -> list[Label]:
+        if self.label_sets is not None:
+            return [tuple(self.classes[label] for label in each) for each in self.label_lists()]
         return [] if self.labels is None else [self.classes[each] for each in self.labels.tolist()]
 
     def present(self) -> list[bytes]:
         """Return the names of the classes that have pictures here."""
         labels = [] if self.labels is None else np.unique(self.labels).tolist()
+        if self.label_sets is not None:
+            labels = sorted({label for code in labels for label in self.label_sets[code]})
         return [self.classes[label] for label in labels]
 
     def fingerprint(self) -> str:
         """Hash the table. Where the source lies, and whether it is packed, make no difference."""
         digest = xxhash.xxh3_128()
-        kinds = {key: kept.kind for key, kept in self.kept.items()}
+        kinds = {key: f"{one.kind}{'!' if one.filled else ''}" for key, one in self.kept.items()}
         digest.update(ascii((len(self), self.present(), sorted(kinds.items()))).encode())
-        numbers = [self.files.sizes] if self.labels is None else [self.files.sizes, self.labels]
+        numbers = [self.files.sizes]
+        if self.label_sets is not None:
+            digest.update(ascii(self.label_lists()).encode())
+        elif self.labels is not None:
+            numbers.append(self.labels)
         for strings in (self.files.names, *(self.kept[key].cells for key in sorted(kinds))):
             digest.update(strings.concatenated().data)
-            numbers.append(strings.stops - strings.starts)
+            numbers.append(strings.lengths)
         for column in numbers:
             digest.update(column.astype("<i8").data)
         return digest.hexdigest()
@@ -82,15 +120,16 @@ class Collection:
     """The splits of a source. Each has its own labels until `number_classes` has run."""
 
     splits: Mapping[str, Pictures]
-    """No split is empty, and each is in path order."""
+    """No split is empty. Each is in path order, or else in the order of its Parquet files."""
     faults: Mapping[str, Sequence[Fault]]
+    layout: str = ""
+    """This tells the user how the source was understood."""
     ignored: Mapping[str, int] = field(default_factory=dict)
-    class_folders: frozenset[bytes] = frozenset()
-    """This includes folders without pictures. A list has none."""
+    declared_classes: frozenset[bytes] = frozenset()
+    """Folders or columns stand for these classes, whether or not they have pictures."""
     class_names: Sequence[str] = ()
-
-
-def labelled(files: Files, classes: Sequence[bytes]) -> Pictures:
-    codes: dict[bytes, int] = {}
-    labels = np.fromiter((codes.setdefault(each, len(codes)) for each in classes), np.int64)
-    return Pictures(files, labels, dict(enumerate(codes)))
+    """Before the numbering, these are the names that the source itself gives its labels."""
+    one_hot: bool = False
+    """The lists of labels become single ones if no picture has several."""
+    in_split_folders: bool = False
+    """A picture's name includes its split, so that it cannot turn up in another."""

@@ -10,6 +10,13 @@ from recordsmith._text import printable
 SYNSET = re.compile(rb"n\d{8}")
 SPLITS = (b"train", b"val", b"valid", b"validation", b"test")
 
+_LIKE_A_SPLIT = re.compile(
+    rb"(?:\w+[-_ ])?(train(?:ing)?|test(?:ing)?|val(?:id(?:ation)?)?)"
+    rb"(?:[-_ ]?(?:images?|imgs?|set|data|\d+))?",
+    re.IGNORECASE,
+)
+_SPLIT_WORD = re.compile(rb"(?<![a-z])(train|test|validation|valid|val|dev|eval)(?:ing)?(?![a-z])")
+JUST_PICTURES = re.compile(rb"(?:jpe?g)?images?|imgs?", re.IGNORECASE)
 _PICTURES = frozenset(each.encode() for each in PICTURE_SUFFIXES)
 _JUNK_FILES = frozenset([b".ds_store", b"thumbs.db", b"desktop.ini"])
 _JUNK_FOLDERS = frozenset([b"__macosx", b"__pycache__", b"@eadir", b"$recycle.bin", b"lost+found"])
@@ -43,6 +50,18 @@ def is_table(name: bytes) -> bool:
     return suffix(name) in (b".csv", b".tsv")
 
 
+def split_named(name: bytes) -> str | None:
+    """Return the split that a folder's name stands for, such as `train` for `Training_set`."""
+    match = _LIKE_A_SPLIT.fullmatch(name)
+    return match[1].lower().removesuffix(b"ing").decode() if match else None
+
+
+def split_in(path: bytes) -> str | None:
+    """Return the last word for a split in a path, such as `val` in `shards/cats-val-003.tar`."""
+    words: list[bytes] = _SPLIT_WORD.findall(path.lower())
+    return words[-1].decode() if words else None
+
+
 def is_junk_file(base_name: bytes) -> bool:
     """Tell whether a system or a tool left this file, which is then ignored in silence."""
     return base_name.startswith(b"._") or base_name.lower() in _JUNK_FILES
@@ -55,6 +74,10 @@ def is_junk_folder(base_name: bytes) -> bool:
 def text(name: bytes) -> str:
     """Decode a name, with an escape for any byte that is not UTF-8."""
     return name.decode(errors="backslashreplace")
+
+
+def is_utf8(name: bytes) -> bool:
+    return text(name).encode() == name
 
 
 def raw(name: str) -> bytes:

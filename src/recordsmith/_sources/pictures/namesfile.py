@@ -1,49 +1,131 @@
-"""Reading the file that `--class-names` gives."""
+"""Reading `--class-names`: names in their order, or a table of numbers or ids with their names."""
 
+import csv
 import json
+import os
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from recordsmith._errors import Error, os_errors
-from recordsmith._sources.pictures.names import normalize, shown
+from recordsmith._sources.pictures.names import normalize, raw, shown
+from recordsmith._sources.pictures.tables.numbers import WHOLE_NUMBER
+from recordsmith._sources.pictures.tables.text import SEPARATORS, not_utf8
 from recordsmith._text import some
 
 _HEADER = re.compile(r"(class|label|category)(es|s)?([ _]?names?)?|names?", re.IGNORECASE)
+_NAME_TITLE = re.compile(r"name|label|description", re.IGNORECASE)
 
 
-def read_names(path: Path, present: Collection[str]) -> list[str]:
-    """Return the names by label. `present` are the classes that have pictures."""
-    try:
-        with os_errors(f"read --class-names {shown(path)}"):
-            content = path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise Error(f"{shown(path)} is not UTF-8 text. Save it as UTF-8.") from None
-    if path.suffix.lower() == ".json" or content.lstrip().startswith("{"):
-        names = list(map(normalize, _from_json(content, path)))
+class ClassNames(NamedTuple):
+    title: str
+    names: Sequence[str]
+    keys: Sequence[str] = ()
+    """A table says which number or id stands for each name."""
+
+
+def key_of(label: str) -> str:
+    """Give 7, 007 and 7.0 one spelling."""
+    return str(int(match[1])) if (match := WHOLE_NUMBER.fullmatch(raw(label))) else label
+
+
+def read_names(given: Any, present: Collection[str], encoding: str | None) -> ClassNames:
+    """`given` is a path, a list or a mapping. `present` are the classes that have pictures."""
+    if isinstance(given, str | os.PathLike):
+        found = _from_file(Path(given), present, encoding)
     else:
-        names = list(filter(None, map(normalize, content.split("\n"))))
-        if names and names[0] not in present and _HEADER.fullmatch(names[0]):
-            raise Error(
-                f"{shown(path)} starts with '{names[0]}', which looks like a header and would "
-                "become class 0. Remove that line."
-            )
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise Error(f"{shown(path)} names {some(twice)} more than once. Keep one line a class.")
-    return names
+        found = _from_values(given, "class_names")
+    if twice := [name for name, count in Counter(found.names).items() if count > 1]:
+        raise Error(f"{found.title} names {some(twice)} more than once. Keep one line a class.")
+    return found
 
 
-def _from_json(content: str, path: Path) -> list[str]:
+def _from_file(path: Path, present: Collection[str], encoding: str | None) -> ClassNames:
+    title = shown(path)
     try:
-        names = json.loads(content)
-    except ValueError:
-        names = None
-    if isinstance(names, dict):
-        names = [names.get(str(label)) for label in range(len(names))]
-    if isinstance(names, list) and all(isinstance(name, str) for name in names):
-        return names
+        with os_errors(f"read --class-names {title}"):
+            content = path.read_bytes()
+        text = content.decode("utf-8-sig")
+    except UnicodeError:
+        try:
+            text = content.decode(encoding or "utf-8")
+        except UnicodeError:
+            raise not_utf8(title, "utf-16" if b"\0" in content else "cp1252") from None
+    if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
+        values = None
+        with suppress(RecursionError, ValueError):
+            values = json.loads(text)
+        return _from_values(values, title)
+    lines = [line.strip() for line in re.split("[\r\n]", text) if line.strip()]
+    names = list(map(normalize, lines))
+    if not set(present) <= set(names) and (table := _from_table(lines, present, title)):
+        return table
+    if names and names[0] not in present and _HEADER.fullmatch(names[0]):
+        raise Error(
+            f"{title} starts with '{names[0]}', which looks like a header and would become class "
+            "0. Remove that line."
+        )
+    return ClassNames(title, names)
+
+
+def _from_values(values: Any, title: str) -> ClassNames:
+    if isinstance(values, Mapping):
+        pairs = [(n, k) if isinstance(n, int) else (k, n) for k, n in values.items()]
+        if all(isinstance(name, str) for _, name in pairs):
+            return _keyed([(str(key), name) for key, name in pairs], title)
+    elif isinstance(values, list | tuple) and all(isinstance(name, str) for name in values):
+        return ClassNames(title, list(map(normalize, values)))
     raise Error(
-        f'{shown(path)} is not JSON like ["cat", "dog"] or {{"0": "cat", "1": "dog"}}. Give '
-        "that, or a text file with one class a line."
+        f'{title} is not JSON like ["cat", "dog"] or {{"0": "cat", "1": "dog"}}. Give that, or a '
+        "text file with one class a line."
     )
+
+
+def _from_table(lines: list[str], present: Collection[str], title: str) -> ClassNames | None:
+    """Names may hold commas and numbers too, so a table is one only if it explains the labels."""
+    wanted, unfit = set(map(key_of, present)), None
+    for separator, rows in _readings(lines):
+        for body in (rows, rows[1:]):
+            columns = [[normalize(cell) for cell in column] for column in zip(*body, strict=False)]
+            numbers = [c for c in columns if all(WHOLE_NUMBER.fullmatch(raw(cell)) for cell in c)]
+            texts = [column for column in columns if column not in numbers and all(column)]
+            if body is not rows:
+                titled = zip(rows[0], columns, strict=False)
+                texts = [c for name, c in titled if c in texts and _NAME_TITLE.search(name)] + texts
+            for keys in numbers + (texts if body is rows or not numbers else []):
+                names = next((column for column in texts if column is not keys), None)
+                if not names or len(set(keys)) < len(keys):
+                    continue
+                table = _keyed(list(zip(keys, names, strict=True)), title)
+                if keys in numbers and set(present) <= set(names):
+                    return table
+                if wanted <= set(table.keys) and not (body is rows and _is_header(rows, keys)):
+                    return table
+                if keys in numbers and separator != " ":
+                    unfit = unfit or table
+    return unfit
+
+
+def _is_header(rows: list[list[str]], keys: list[str]) -> bool:
+    numbered = all(key.isdecimal() for key in keys[1:]) and not keys[0].isdecimal()
+    return len(rows) > 1 and (numbered or any(_NAME_TITLE.fullmatch(cell) for cell in rows[0]))
+
+
+def _readings(lines: list[str]) -> Iterator[tuple[str, list[list[str]]]]:
+    for separator in filter(lambda each: all(each in line for line in lines), SEPARATORS):
+        with suppress(csv.Error):
+            yield separator, list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    yield " ", [re.split(r":?\s+", line, maxsplit=1) for line in lines]
+    yield " ", [line.rsplit(maxsplit=1) for line in lines]
+
+
+def _keyed(pairs: list[tuple[str, str]], title: str) -> ClassNames:
+    pairs = [(key_of(key), normalize(name)) for key, name in pairs]
+    if all(key.isdecimal() for key, _ in pairs):
+        pairs.sort(key=lambda pair: int(pair[0]))
+    uses = Counter(name for _, name in pairs)
+    names = [name if uses[name] == 1 else f"{name} ({key})" for key, name in pairs]
+    return ClassNames(title, names, [key for key, _ in pairs])

@@ -1,62 +1,124 @@
-"""Opening a folder, an archive or a list for a recipe."""
+"""Opening a source for a recipe: choosing its layout, and numbering its classes."""
 
-from collections.abc import Sequence
-from dataclasses import fields, replace
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from recordsmith._errors import UsageError
+from recordsmith._errors import Error, UsageError
+from recordsmith._frames import is_frame
 from recordsmith._sources.pictures.classes import number_classes, number_synsets
 from recordsmith._sources.pictures.collection import Collection, Pictures
-from recordsmith._sources.pictures.columns import ListOptions
-from recordsmith._sources.pictures.imagenet import as_imagenet, read_imagenet
-from recordsmith._sources.pictures.layout import read_layout
-from recordsmith._sources.pictures.listing import Listing, count_suffixes, list_files
-from recordsmith._sources.pictures.lists import is_list, read_list
-from recordsmith._sources.pictures.names import shown
-from recordsmith._sources.pictures.survey import Context
+from recordsmith._sources.pictures.context import Context
+from recordsmith._sources.pictures.joining import agreed, joined
+from recordsmith._sources.pictures.layouts.folders import read_folders
+from recordsmith._sources.pictures.layouts.frames import read_frame
+from recordsmith._sources.pictures.layouts.hub import read_hub
+from recordsmith._sources.pictures.layouts.imagenet import as_imagenet, read_imagenet
+from recordsmith._sources.pictures.layouts.lists import is_list, read_list
+from recordsmith._sources.pictures.layouts.metadata import read_metadata
+from recordsmith._sources.pictures.layouts.shards import read_shards, shards_in, tars_to_open
+from recordsmith._sources.pictures.layouts.sidecars import read_sidecars
+from recordsmith._sources.pictures.names import shown, suffix
+from recordsmith._sources.pictures.path_labels import labelled_by_path
+from recordsmith._sources.pictures.trees.listing import (
+    CONTAINERS,
+    Listing,
+    count_suffixes,
+    list_files,
+)
+from recordsmith._sources.pictures.trees.selection import Selection
+from recordsmith._text import counted
+
+_FOR_TABLES = "root path_column label_column label_separator group_column keep_columns"
+_MOST_ILLUSTRATIONS = 10
 
 
-def with_classes(
-    source: Path, options: ListOptions, class_names: Path | None, context: Context
-) -> Collection:
+def with_classes(context: Context) -> Collection:
     """Read the source's own splits, with labels if it has classes."""
-    if is_list(source):
-        found = read_list(source, options, context)
+    source = context.options.source
+    if isinstance(source, Mapping):
+        parts = {name: _open(each, replace(context, split=name)) for name, each in source.items()}
+        found = joined(parts, context)
     else:
-        found = read_layout(_listing(source, options, context), context.notice)
-    return number_classes(found, class_names, context.notice)
+        found = _open(source, context)
+    _check_columns(context)
+    return number_classes(agreed(found, context), context)
 
 
-def with_synsets(
-    source: Path,
-    options: ListOptions,
-    validation_labels: Path | None,
-    wanted: Sequence[str] | None,
-    context: Context,
-) -> Collection:
+def with_synsets(labels: Path | None, wanted: Sequence[str] | None, context: Context) -> Collection:
     """Read ImageNet's splits `train` and `validation`, labelled from 1."""
-    if is_list(source):
-        found = as_imagenet(read_list(source, options, context), source)
+    path = Path(context.options.source)
+    if is_list(path):
+        found = as_imagenet(_open(path, context), shown(path))
+        _check_columns(context)
     else:
-        listing = _listing(source, options, context)
-        found = read_imagenet(listing, validation_labels, wanted, context)
+        _check_columns(context)
+        found = read_imagenet(list_files(path, context), labels, wanted, context)
     return number_synsets(found, context.notice)
 
 
-def without_labels(source: Path, options: ListOptions, context: Context) -> Collection:
-    if is_list(source):
-        return read_list(source, replace(options, paths_only=True), context)
-    listing = _listing(source, options, context)
+def without_labels(context: Context) -> Collection:
+    """Read all the pictures as the one split `train`."""
+    found = _open(context.options.source, replace(context, paths_only=True))
+    _check_columns(context)
+    return found
+
+
+def _open(source: Any, context: Context) -> Collection:
+    if is_frame(source):
+        return _relabelled(read_frame(source, context), context)
+    if is_list(path := Path(source)):
+        found = read_hub({path.name: path}, context) or read_list(path, context)
+        return _relabelled(found, context)
+    listing = list_files(path, context)
+    if _is_packed(listing):
+        if len(listing.pictures):
+            count, first = len(listing.pictures), listing.pictures.names[:1].tolist()[0]
+            context.notice(f"left out {counted(count, 'loose picture')}, such as {shown(first)}")
+        if tars := tars_to_open(listing, context):
+            listing = list_files(path, context, tars)
+        elif packed := read_hub(_parquet_files(listing, context), context):
+            return _relabelled(packed, context)
+    if shards_in(listing):
+        return _relabelled(read_shards(listing, context), context)
     listing.require_pictures()
-    splits = {"train": Pictures(listing.pictures)}
-    return Collection(splits, {"train": listing.faults}, count_suffixes(listing.others))
+    if context.paths_only:
+        splits, ignored = {"train": Pictures(listing.pictures)}, count_suffixes(listing.others)
+        return Collection(splits, {"train": listing.faults}, "all pictures", ignored)
+    described = read_metadata(listing, context) or read_sidecars(listing, context)
+    return described or read_folders(listing, context)
 
 
-def _listing(source: Path, options: ListOptions, context: Context) -> Listing:
-    for option in fields(options):
-        if getattr(options, option.name):
-            raise UsageError(
-                f"--{option.name.replace('_', '-')} is for a CSV or TSV list, and {shown(source)} "
-                "is none"
-            )
-    return list_files(source, context)
+def _is_packed(listing: Listing) -> bool:
+    """Tell whether the pictures are in Parquet files or tars, but for a README's few."""
+    if len(listing.pictures) > _MOST_ILLUSTRATIONS:
+        return False
+    others = zip(listing.others.names.tolist(), listing.others.sizes.tolist(), strict=True)
+    packed = sum(size for name, size in others if name.endswith(CONTAINERS))
+    return packed > 100 * int(listing.pictures.sizes.sum())
+
+
+def _parquet_files(listing: Listing, context: Context) -> dict[str, Path]:
+    names = [name for name in listing.others.names.tolist() if suffix(name) == b".parquet"]
+    if names and not listing.path.is_dir():
+        raise Error(f"{shown(listing.path)} holds Parquet files. Unpack it and give the folder.")
+    chosen = filter(Selection(context.options.include, ()).includes, names)
+    return {name: listing.path / name for name in map(os.fsdecode, chosen)}
+
+
+def _relabelled(source: Collection, context: Context) -> Collection:
+    rule = context.options.label_from
+    return labelled_by_path(source, rule) if rule else source
+
+
+def _check_columns(context: Context) -> None:
+    """Raise if the user named a column that no table has."""
+    if context.columns.missing:
+        raise next(iter(context.columns.missing.values()))
+    given = [name for name in _FOR_TABLES.split() if getattr(context.options, name)]
+    if context.columns.missing is None and given:
+        source = context.options.source
+        which = "no source is one" if isinstance(source, Mapping) else f"{shown(source)} is none"
+        raise UsageError(f"--{given[0].replace('_', '-')} is for a list or table, and {which}")

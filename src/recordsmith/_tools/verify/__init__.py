@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,7 +14,7 @@ from recordsmith._dataset.records import Records
 from recordsmith._errors import Error
 from recordsmith._storage import storage_path
 from recordsmith._storage.system import available_cores, reuse_freed_memory
-from recordsmith._text import counted, some
+from recordsmith._text import counted, shell_word, some
 from recordsmith._tools.subject import Source, files_of
 from recordsmith._tools.verify.check import Checker, FileReport
 from recordsmith._tools.verify.deep import bad_values, schema_to_check
@@ -148,8 +147,4 @@ def _rescue_command(paths: Sequence[str], earlier: int) -> str:
 
 
 def _quoted(path: str) -> str:
-    """Quote a path for a shell, in a form that is also safe to print."""
-    path = f"./{path}" if path.startswith("-") else path
-    if path.isprintable():
-        return shlex.quote(path)
-    return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(path)) + "'"
+    return shell_word(f"./{path}" if path.startswith("-") else path)

@@ -4,11 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from recordsmith._arrays import Spans
-from recordsmith._sources.pictures.collection import KeptColumn
+from recordsmith._sources.pictures.collection import Kind
 from recordsmith._sources.pictures.names import shown
-from recordsmith._sources.pictures.survey import Notice
+from recordsmith._sources.pictures.context import Notice
+from recordsmith._sources.pictures.tables.labels import ERROR_CELL
 
+# pandas writes 3.0 for 3 as soon as one cell of the column is empty. 3.000 may mean 3000.
+WHOLE_NUMBER = re.compile(rb"(\d{1,100})(?:\.(?!000$)0+)?")
+_NO_VALUE = (b"", b"na", b"n/a", b"nan", b"null", b"none")
 _INTEGER = re.compile(rb"[-+]?\d+")
 _NUMBER = re.compile(rb"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
 _GAP = rb"\.| |\xc2\xa0|\xe2\x80\xaf"
@@ -28,15 +31,29 @@ def plain_numbers(cells: list[bytes], decimal_comma: bool) -> list[bytes]:
     return cells
 
 
-def typed_column(key: str, cells: Sequence[bytes], notice: Notice) -> KeptColumn:
-    values = set(cells) - {b""}
-    kept = KeptColumn("bytes", b"" in cells, Spans.of_strings(cells))
+def as_kind(cell: bytes, kind: Kind) -> bytes | None:
+    """Spell a cell as a number of this kind. Return None if it is none, and b"" for no value."""
+    if cell.lower() in _NO_VALUE or ERROR_CELL.fullmatch(cell.decode()):
+        return b""
+    if kind == "float":
+        return cell if _NUMBER.fullmatch(cell) else None
+    sign = cell[:1] if cell[:1] in b"+-" else b""
+    whole = WHOLE_NUMBER.fullmatch(cell[len(sign) :])
+    return sign + whole[1] if whole and _fits(sign + whole[1]) else None
+
+
+def kind_of(key: str, values: set[bytes], notice: Notice) -> Kind:
+    """Choose the narrowest kind that holds all of a column's values."""
     if all(map(_INTEGER.fullmatch, values)):
-        if all(len(value) < 100 and -(1 << 63) <= int(value) < 1 << 63 for value in values):
-            return replace(kept, kind="int64")
+        if all(map(_fits, values)):
+            return "int64"
         notice(f"the column {shown(key)} is stored as text, since it does not fit in 64 bits")
     elif not (odd := [value for value in values if not _NUMBER.fullmatch(value)]):
-        return replace(kept, kind="float")
+        return "float"
     elif any(_NUMBER.fullmatch(value.replace(b",", b".")) for value in values):
         notice(f"the column {shown(key)} is stored as text, since {shown(min(odd))} is no number")
-    return kept
+    return "bytes"
+
+
+def _fits(integer: bytes) -> bool:
+    return len(integer) < 100 and -(1 << 63) <= int(integer) < 1 << 63

@@ -3,12 +3,17 @@
 import os
 
 from recordsmith._sources.pictures.names import is_junk_file, is_junk_folder, shown
-from recordsmith._sources.pictures.survey import Fault, ListingBuilder
+from recordsmith._sources.pictures.trees.builder import ListingBuilder
+from recordsmith._sources.pictures.context import Fault
 from recordsmith._storage.files import FileLocation
 from recordsmith._storage.folders import exists, list_folder, real_folder
 
 _MARKS_OF_OUTPUT = (b"recordsmith.json", b".recordsmith")
 _LOOP = "a loop: the link leads to a folder that holds it"
+
+
+def is_output(folder: bytes) -> bool:
+    return any(exists(folder + mark) for mark in _MARKS_OF_OUTPUT)
 
 
 def walk(root: bytes, builder: ListingBuilder) -> None:
@@ -19,8 +24,7 @@ def walk(root: bytes, builder: ListingBuilder) -> None:
     waiting: list[tuple[bytes, tuple[bytes, ...]]] = [(b"", (real_folder(root),))]
     while waiting:
         folder, trail = waiting.pop()
-        marks = (root + folder + mark for mark in _MARKS_OF_OUTPUT)
-        if folder and (trail[-1] == out or any(map(exists, marks))):
+        if folder and (trail[-1] == out or is_output(root + folder)):
             outputs.append(folder)
             continue
         if not out.startswith(trail[-1]):

@@ -10,32 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from recordsmith._arrays import Spans
+from recordsmith._sources.pictures.context import Context, Fault
 from recordsmith._sources.pictures.names import base, is_junk_file, is_junk_folder, parent
-from recordsmith._storage.files import DiskFile, FileLocation, Files
-
-Notice = Callable[[str], None]
+from recordsmith._storage.files import Archive, FileLocation, Files
 
 PROGRESS_STEP = 1024
 _WIDTH = len(FileLocation._fields)
 _LONGEST_CHAIN = 40
-
-
-@dataclass(frozen=True)
-class Context:
-    """What a build provides while its source is listed."""
-
-    out: Path | None
-    """The output folder is never read as input."""
-    scratch: Callable[[], Path]
-    notice: Notice
-    progress: Callable[[int], None]
-
-
-class Fault(NamedTuple):
-    """An input that is known to be bad without reading it."""
-
-    name: bytes
-    reason: str
 
 
 @dataclass
@@ -45,7 +26,7 @@ class ListingBuilder:
     context: Context
     names: list[bytes] = field(default_factory=list)
     locations: "array[int]" = field(default_factory=lambda: array("q"))
-    archives: list[DiskFile] = field(default_factory=list)
+    archives: list[Archive] = field(default_factory=list)
     folders: set[bytes] = field(default_factory=set)
     """Each ends in `/`."""
     faults: list[Fault] = field(default_factory=list)

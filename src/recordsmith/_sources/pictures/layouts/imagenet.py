@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import Collection, Pictures, labelled
-from recordsmith._sources.pictures.listing import Listing, count_suffixes, list_files
+from recordsmith._sources.pictures.collection import Collection, Pictures
+from recordsmith._sources.pictures.trees.listing import Listing, count_suffixes, list_files
 from recordsmith._sources.pictures.names import SYNSET, base, shown
-from recordsmith._sources.pictures.survey import Context, Fault
-from recordsmith._sources.pictures.tree import Folder, faults_by_split
-from recordsmith._sources.pictures.validation import WHERE_LABELS_ARE, find_labels, load_labels
+from recordsmith._sources.pictures.context import Context, Fault
+from recordsmith._sources.pictures.trees.folder import Folder, faults_by_split
+from recordsmith._sources.pictures.layouts.validation import WHERE_LABELS_ARE, find_labels, load_labels
 from recordsmith._text import counted
 
 _FOLDERS = {
@@ -74,16 +74,16 @@ def read_imagenet(
     faults = faults_by_split(listing.faults, {split: folders[split] for split in splits})
     for split in faults:
         faults[split] += inner_faults.get(split, ())
-    return Collection(splits, faults, ignored)
+    return Collection(splits, faults, "ImageNet's folders of synsets", ignored)
 
 
-def as_imagenet(source: Collection, table: Path) -> Collection:
+def as_imagenet(source: Collection, table: str) -> Collection:
     names: dict[str, str] = {}
     for split, pictures in source.splits.items():
         known = [name for name, pattern in _FOLDERS.items() if pattern.fullmatch(split.encode())]
-        if not known or known[0] in names or pictures.labels is None:
+        if not known or known[0] in names or pictures.labels is None or pictures.label_sets:
             raise Error(
-                f"the split {split} of {shown(table)} does not fit ImageNet's layout, which has "
+                f"the split {split} of {table} does not fit ImageNet's layout, which has "
                 "one labelled train and one labelled validation split. Use the recipe images."
             )
         names[known[0]] = split
@@ -156,4 +156,4 @@ def _outside(top: Folder, splits: Sequence[Folder], context: Context) -> Counter
 
 def _as_if_in_folders(flat: Pictures, names: Sequence[bytes], synsets: Sequence[bytes]) -> Pictures:
     order = sorted(range(len(names)), key=lambda row: synsets[row] + b"/" + names[row])
-    return labelled(flat.files, synsets)[np.array(order, np.int64)]
+    return flat.with_labels(synsets)[np.array(order, np.int64)]

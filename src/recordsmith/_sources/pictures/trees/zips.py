@@ -1,27 +1,29 @@
 """Finding where a zip's members lie, so that they can be read in place."""
 
 import stat
+import struct
 import zipfile
 import zlib
 from pathlib import Path
 
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.limits import MAX_FILE_BYTES, check_expansion
-from recordsmith._sources.pictures.names import is_picture, shown
-from recordsmith._sources.pictures.survey import ListingBuilder, link_target, member_name
+from recordsmith._sources.pictures.trees.limits import MAX_FILE_BYTES, check_expansion
+from recordsmith._sources.pictures.names import is_picture, is_utf8, shown
+from recordsmith._sources.pictures.trees.builder import ListingBuilder, link_target, member_name
 from recordsmith._storage.files import ABSENT, FileLocation, damaged
 
 _ENCRYPTED, _UTF8 = 0x1, 0x800
 _UNIX = 3
+_UNICODE_PATH = 0x7075
 _LONGEST_LINK = 4096
 
 
 def scan_zip(path: Path, whole: FileLocation, builder: ListingBuilder) -> None:
-    links, expanded = {}, 0
+    links, expanded, encoding = {}, 0, builder.context.options.encoding
     try:
         with zipfile.ZipFile(path) as archive:
             for member in archive.infolist():
-                name = _name(member)
+                name = _name(member, encoding, path)
                 if not builder.admit(name):
                     continue
                 location = _location(path, whole, member)
@@ -38,13 +40,35 @@ def scan_zip(path: Path, whole: FileLocation, builder: ListingBuilder) -> None:
     builder.follow(links)
 
 
-def _name(member: zipfile.ZipInfo) -> bytes:
-    """Return the name's stored bytes, since many tools write UTF-8 and do not say so."""
+def _name(member: zipfile.ZipInfo, encoding: str | None, path: Path) -> bytes:
+    """Return the name in UTF-8 if the zip or the user says how, and otherwise as it is stored.
+
+    Many tools write UTF-8 and do not say so.
+    """
     name = member.orig_filename.encode("utf-8" if member.flag_bits & _UTF8 else "cp437")
-    if member.create_system != _UNIX:
+    if not name.isascii() and not member.flag_bits & _UTF8:
+        if wide := _unicode_path(member.extra, name):
+            name = wide
+        elif encoding:
+            try:
+                name = name.decode(encoding).encode()
+            except UnicodeError:
+                raise Error(f"the name {shown(name)} in {shown(path)} is not {encoding}") from None
+    # In Shift-JIS and its kin, the second byte of a letter can be that of a backslash.
+    if member.create_system != _UNIX and (is_utf8(name) or b"/" not in name):
         name = name.replace(b"\\", b"/")
     clean = member_name(name)
     return clean + b"/" if clean and name.endswith(b"/") else clean
+
+
+def _unicode_path(extra: bytes, stored: bytes) -> bytes | None:
+    """Return the name in Info-ZIP's Unicode Path field, if it was made for the stored one."""
+    while len(extra) >= 4:
+        tag, size = struct.unpack_from("<HH", extra)
+        if tag == _UNICODE_PATH and extra[4:9] == struct.pack("<BI", 1, zlib.crc32(stored)):
+            return extra[9 : 4 + size]
+        extra = extra[4 + size :]
+    return None
 
 
 def _location(path: Path, whole: FileLocation, member: zipfile.ZipInfo) -> FileLocation:

@@ -1,0 +1,95 @@
+"""What the user says about a source, what a build provides, and how a reader gives advice."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from recordsmith._errors import Error
+
+NO_LABELS = "none"
+Notice = Callable[[str], None]
+Changes = Mapping[str, Any]
+"""New values for some fields of `SourceOptions`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions:
+    """These have the names and values of the recipe's own options."""
+
+    source: Any
+    """It is a path or a frame, or a mapping that has one of those for each split."""
+    root: str | None = None
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    encoding: str | None = None
+    path_column: str | None = None
+    label_column: str | Sequence[str] | None = None
+    label_separator: str | None = None
+    label_from: str | None = None
+    group_column: str | None = None
+    keep_columns: Sequence[str] = ()
+    class_names: str | Sequence[str] | Mapping[int, str] | None = None
+
+
+class Fault(NamedTuple):
+    """An input that is known to be bad without reading it."""
+
+    name: bytes
+    reason: str
+
+
+class Advice(Error):
+    """A problem that other options would solve. It is raised, or passed to `Context.hint`.
+
+    The first of the `alternatives` that works in a trial is printed as a whole command, after the
+    `purpose`. That starts a sentence, as in "To take them as the classes".
+    """
+
+    def __init__(self, problem: str, purpose: str, *alternatives: Changes) -> None:
+        super().__init__(problem)
+        self.problem, self.purpose, self.alternatives = problem, purpose, alternatives
+
+
+class NamedColumns:
+    """A column that the user names must be in one table at least. A test split's may lack it."""
+
+    def __init__(self) -> None:
+        self.missing: dict[str, Error] | None = None
+
+    def note(self, missing: dict[str, Error]) -> None:
+        """Take the errors for the named columns that one more table lacks."""
+        earlier = missing if self.missing is None else self.missing
+        self.missing = {key: error for key, error in earlier.items() if key in missing}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    options: SourceOptions
+    out: Path | None
+    """The output folder is never read as input."""
+    scratch: Callable[[], Path]
+    notice: Notice
+    progress: Callable[[int], None]
+    hint: Callable[[Advice], None] = lambda _: None
+    """This gives a notice, with a command if one of the alternatives works."""
+    paths_only: bool = False
+    """The recipe stores neither labels nor splits."""
+    split: str | None = None
+    """The user has said that this source is that one split."""
+    trial: bool = False
+    """Advice is being tried out, so the start of a long list will do."""
+    columns: NamedColumns = field(default_factory=NamedColumns)
+    listings: dict[object, Any] = field(default_factory=dict)
+    """A tree is listed once, however many splits or trials use it."""
+
+    @property
+    def default_split(self) -> bytes:
+        return (self.split or "train").encode()
+
+    def excluding(self, *globs: str) -> Changes:
+        return {"exclude": [*self.options.exclude, *globs]}
+
+    def instead(self, source: str) -> Changes:
+        """Return the change that puts another source in the place of this one."""
+        return {"source": {**self.options.source, self.split: source} if self.split else source}

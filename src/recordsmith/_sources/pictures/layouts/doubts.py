@@ -1,0 +1,84 @@
+"""Folders that probably do not mean what they seem to."""
+
+import re
+
+from recordsmith._sources.pictures.context import Advice, Context
+from recordsmith._sources.pictures.names import base, is_utf8, parent, shown, split_named, suffix
+from recordsmith._sources.pictures.trees.folder import Folder
+from recordsmith._sources.pictures.trees.listing import Listing
+from recordsmith._sources.pictures.trees.selection import literal
+
+_MASKS = re.compile(rb"mask|segmentation|ground.?truth|trimap|^gt|_gt$|^segs?$|label|annot", re.IGNORECASE)
+_PICTURES = re.compile(rb"image|img|^(photos?|frames?|rgb|originals?)$", re.IGNORECASE)
+_MASK_FILE = re.compile(rb"[-_.](?:mask|seg|segmentation|gt)(?=[-_.])")
+_CLASS_AND_NUMBER = r"([A-Za-z][A-Za-z_ -]*?)[._ -]\d+\.\w+$"
+_SAMPLE = 200
+
+
+def refuse_masks(listing: Listing, context: Context) -> None:
+    """Raise if masks lie in folders beside those of their pictures, or beside the pictures."""
+    masks = sorted(f for f in listing.folders if _MASKS.search(base(f[:-1])) and len(listing.under(f)))
+    homes = {
+        parent(folder[:-1])
+        for folder in (listing.folders if masks else ())
+        if _PICTURES.search(name := base(folder[:-1])) or split_named(name)
+        if not _MASKS.search(name) and len(listing.under(folder))
+    }
+    masks = [folder for folder in masks if parent(folder[:-1]) in homes]
+    globs = sorted({f"*/{literal(base(folder[:-1]))}/*" for folder in masks})
+    if not masks and (twin := _mask_file(listing)):
+        masks, globs = [twin[0]], [f"*{literal(twin[1])}[-_.]*"]
+    if masks:
+        raise Advice(
+            f"{shown(masks[0])} seems to hold masks, which would become records. They are for "
+            "segmentation, and this recipe stores no masks. If they are pictures like the others, "
+            "add --label-from top",
+            "To leave them out",
+            context.excluding(*globs),
+        )
+
+
+def _mask_file(listing: Listing) -> tuple[bytes, bytes] | None:
+    """Find a picture such as `12_mask.png` beside `12.jpg`, and the mark in its name."""
+    names = listing.pictures.names
+    sample = names[:: len(names) // _SAMPLE * 2 + 1].tolist()
+    if marked := [(name, m) for name in sample if (m := _MASK_FILE.search(name, len(parent(name))))]:
+        stems = {name.removesuffix(suffix(name)) for name in map(bytes.lower, names.tolist())}
+        twins = [(name, m[0]) for name, m in marked if name[: m.start()].lower() in stems]
+        return next(iter(twins), None)
+    return None
+
+
+def mention_other_labels(listing: Listing, folder: Folder, context: Context) -> None:
+    """Give a hint if deeper folders or the files' names look more like the classes."""
+    if not folder.folders:
+        names = folder.files.names[:: len(folder.files) // _SAMPLE + 1].tolist()
+        found = [re.fullmatch(_CLASS_AND_NUMBER.encode(), base(name)) for name in names]
+        classes = {match[1] for match in found if match}
+        if all(found) and 1 < len(classes) <= max(len(names) / 2, 2):
+            problem = f"the pictures get no labels from names like {shown(base(names[0]))}"
+            context.hint(Advice(problem, "To take them", {"label_from": _CLASS_AND_NUMBER}))
+        return
+    depth = folder.path.count(b"/") + 1
+    if not any(each.count(b"/") > depth and each.startswith(folder.path) for each in listing.folders):
+        return
+    nested = [each for each in folder.folders.values() if not each.loose]
+    deepest = set(map(parent, folder.files.names.tolist()))
+    if 2 * len(nested) > len(folder.folders) and len(deepest) > len(folder.folders):
+        problem = f"{shown(nested[0].path)} is one class, with all the folders in it"
+        purpose = f"To make a class of each, such as {shown(parent(nested[0].first()))}"
+        context.hint(Advice(problem, purpose, {"label_from": "folder"}))
+
+
+def mention_encoding(listing: Listing, context: Context) -> None:
+    """A zip from Windows may hold names in the code page of the machine that packed it."""
+    names = listing.pictures.names
+    if suffix(bytes(listing.path)) != b".zip" or names.buffer.max() < 128:
+        return
+    if odd := [name for name in names.tolist() if not is_utf8(name)]:
+        # Western names have an accent here and there, and East Asian ones whole words of high bytes.
+        western = not any(re.search(rb"[\x80-\xff].?[\x80-\xff]", name) for name in odd[:_SAMPLE])
+        pages = ("cp850",) if western else ("cp932", "gbk", "cp949", "cp866")
+        problem = f"names such as {shown(odd[0])} are not UTF-8, and the zip does not say what they are"
+        purpose = "Give the code page of the machine that packed it. For a likely one"
+        context.hint(Advice(problem, purpose, *({"encoding": page} for page in pages)))

@@ -1,0 +1,83 @@
+"""Reading splits and classes from the way that folders are laid out."""
+
+from dataclasses import replace
+
+from recordsmith._sources.pictures.collection import Collection
+from recordsmith._sources.pictures.context import Context
+from recordsmith._sources.pictures.layouts import doubts, nearby
+from recordsmith._sources.pictures.layouts.splits import (
+    split_folders,
+    splits_in_classes,
+    unwrapped,
+    without_images_folder,
+)
+from recordsmith._sources.pictures.layouts.tiny_imagenet import tiny_imagenet_val
+from recordsmith._sources.pictures.collection import Pictures
+from recordsmith._sources.pictures.names import SPLITS, shown, subfolders
+from recordsmith._sources.pictures.path_labels import labelled_by_path
+from recordsmith._sources.pictures.trees.folder import Folder, faults_by_split
+from recordsmith._sources.pictures.trees.listing import Listing, count_suffixes
+
+
+def read_folders(listing: Listing, context: Context) -> Collection:
+    rule, whole = context.options.label_from, Folder(b"", listing.pictures)
+    top = whole if rule == "top" else unwrapped(whole)
+    doubts.mention_encoding(listing, context)
+    if not rule:
+        doubts.refuse_masks(listing, context)
+        nearby.refuse_false_classes(listing, whole, top, context)
+    if rule in (None, "top", "folder"):
+        top.refuse_mixture()
+    folders = _splits(listing, top, context)
+    inside = None if folders or context.split else splits_in_classes(listing, top, context)
+    layout = "a folder for each split" if folders else "folders of splits in each class" if inside else ""
+    folders = folders or {context.default_split.decode(): top}
+    folders = {split: without_images_folder(folder) for split, folder in folders.items()}
+    if top is not whole:
+        context.notice(f"only {shown(top.path)} holds pictures, so it is taken as the source")
+
+    ignored = count_suffixes(listing.others)
+    if inside:
+        faults = {**dict.fromkeys(inside, ()), next(iter(inside)): listing.faults}
+        source = Collection(inside, faults, layout, ignored, in_split_folders=True)
+    else:
+        splits = {split: Pictures(folder.files) for split, folder in folders.items()}
+        faults = dict(faults_by_split(listing.faults, folders))
+        source = Collection(splits, faults, layout or "pictures", ignored, in_split_folders=True)
+    if rule and rule != "top":
+        return labelled_by_path(source, rule, {split: len(f.path) for split, f in folders.items()} if not inside else dict.fromkeys(inside, len(top.path)))
+
+    classes = frozenset(
+        name
+        for folder in folders.values()
+        if folder.folders
+        for name in (*folder.folders, *subfolders(listing.folders, folder.path))
+    )
+    if not inside:
+        splits = {s: tiny_imagenet_val(listing, f) or f.by_class() for s, f in folders.items()}
+        labels = "class folders" if classes else "pictures with no class folders"
+        source = replace(source, splits=splits, layout=f"{layout}, with {labels}" if layout else labels)
+    if not rule:
+        first = next(iter(folders.values()))
+        if not nearby.mention_lists(listing, whole, first, context) and not inside:
+            doubts.mention_other_labels(listing, first, context)
+    nearby.mention_unread(listing, context)
+    return replace(source, declared_classes=classes)
+
+
+def _splits(listing: Listing, top: Folder, context: Context) -> dict[str, Folder] | None:
+    """Return each split's folder of classes or pictures, if the source has folders of splits."""
+    if top.loose or (context.split and not all(name.lower() in SPLITS for name in top.folders)):
+        return None
+    if not (folders := split_folders(top, context)):
+        return None
+    for name in subfolders(listing.folders, top.path):
+        if name.lower() in SPLITS and name not in top.folders:
+            context.notice(f"{shown(name)}/ holds no pictures, so it is no split")
+    if context.options.label_from == "top":
+        return folders
+    classes = {name for each in folders.values() if len(each.folders) > 1 for name in each.folders}
+    inner = {split: unwrapped(folder, classes) for split, folder in folders.items()}
+    for split in (split for split in folders if inner[split] is not folders[split]):
+        context.notice(f"the classes of {split} are the folders in {shown(inner[split].path)}")
+    return inner

@@ -1,0 +1,62 @@
+"""A data frame as a source. It is a list of paths, unless a column holds the pictures' bytes."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from recordsmith._errors import os_errors
+from recordsmith._frames import frame_columns
+from recordsmith._sources.pictures.collection import Collection
+from recordsmith._sources.pictures.context import Context
+from recordsmith._sources.pictures.layouts.hub import picture_column
+from recordsmith._sources.pictures.layouts.lists import read_paths
+from recordsmith._sources.pictures.names import raw
+from recordsmith._sources.pictures.tables.rows import RowCollector
+from recordsmith._sources.pictures.tables.table import Row, Table, as_cell
+from recordsmith._storage.files import DiskFile, FileLocation
+
+_TITLE = "the frame"
+
+
+def read_frame(frame: Any, context: Context) -> Collection:
+    columns = frame_columns(frame)
+    binary = [title for title, values in columns.items() if any(map(_content, values))]
+    chosen = picture_column(binary, _TITLE, context)
+    contents = list(map(_content, columns[chosen])) if chosen else []
+    for title in binary:
+        columns[title] = [value if isinstance(value, dict) else None for value in columns[title]]
+    table = Table(title=_TITLE, header=list(columns), unit="row", by_convention=bool(chosen))
+    values = zip(*columns.values(), strict=True)
+    table.rows = (Row(number, table.cells(row)) for number, row in enumerate(values, 1))
+    if not chosen:
+        return read_paths(lambda _: table, Path(), "a frame of paths", context)
+    spool, locations = _spooled(contents, context)
+    names = (raw(as_cell(value) or f"{row}") for row, value in enumerate(columns[chosen]))
+    pictures = zip(table.rows, names, locations, strict=True)
+    table.rows = (row._replace(picture=(name, location)) for row, name, location in pictures)
+    rows = RowCollector(context, b"", [spool])
+    rows.read(table, None, lambda _: context.default_split)
+    return rows.collect("a frame of pictures")
+
+
+def _content(value: Any) -> bytes | None:
+    """Return a picture's bytes. A path in bytes never holds a zero, and every picture does."""
+    value = value.get("bytes") if isinstance(value, dict) else value
+    return value if isinstance(value, bytes) and b"\0" in value else None
+
+
+def _spooled(
+    contents: Sequence[bytes | None], context: Context
+) -> tuple[DiskFile, list[FileLocation | str]]:
+    path = context.scratch() / f"frame-{os.urandom(6).hex()}"
+    locations: list[FileLocation | str] = []
+    with os_errors("copy the frame's pictures"), path.open("wb") as file:
+        for content in contents:
+            # A hash stands in for the time, so that a build resumes only with the same pictures.
+            stamp = xxhash.xxh3_64_intdigest(content or b"") >> 1
+            locations.append(FileLocation(len(content), stamp, 0, file.tell()) if content else "no picture")
+            file.write(content or b"")
+    return DiskFile.at(path), locations

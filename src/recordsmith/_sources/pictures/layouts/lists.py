@@ -1,0 +1,108 @@
+"""A list of pictures as a source, on disk or inside an archive."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+
+from recordsmith._errors import Error
+from recordsmith._sources.pictures.collection import Collection
+from recordsmith._sources.pictures.context import Advice, Changes, Context
+from recordsmith._sources.pictures.names import parent, raw, shown, split_in, split_named, text
+from recordsmith._sources.pictures.tables.formats import SUFFIXES, read_table
+from recordsmith._sources.pictures.tables.rows import RowCollector
+from recordsmith._sources.pictures.tables.table import Table, TableFile
+from recordsmith._sources.pictures.trees.lookup import DiskTree, open_tree, within_archive
+from recordsmith._sources.pictures.trees.resolver import PathResolver
+from recordsmith._storage.files import Files
+from recordsmith._text import counted, some
+
+_MOST_ROOTS = 200
+
+
+def is_list(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not path.is_dir()
+
+
+def listed_table(file: Files, title: str) -> TableFile:
+    """Open a list that was found by listing a folder or an archive."""
+    return TableFile(title, Path(title).suffix.lower(), lambda: io.BytesIO(next(file.read())))
+
+
+def read_list(path: Path, context: Context) -> Collection:
+    file, home = TableFile(shown(path), path.suffix.lower(), lambda: path.open("rb")), path.parent
+    if not path.exists() and (inside := within_archive(path, context)):
+        if not (member := inside[0].find(inside[1])):
+            raise Error(f"{shown(inside[0].path)} holds no {shown(inside[1])}")
+        file = listed_table(member, file.title)
+    elif not path.exists():
+        raise Error(f"cannot read {file.title}: No such file or directory")
+    return read_paths(lambda resolver: read_table(file, context, resolver), home, "a list", context)
+
+
+def read_paths(
+    read: Callable[[PathResolver], Table], home: Path, layout: str, context: Context
+) -> Collection:
+    """Read a table whose paths start from `--root`, or else from `home`."""
+    root = Path(context.options.root or home)
+    if not (tree := open_tree(root, context) or open_tree(home / root, context)):
+        raise Error(f"--root {shown(root)} is not a folder or an archive")
+    resolver, rows = PathResolver(tree, context.split), RowCollector(context, tree.root, tree.archives)
+    table = read(resolver)
+    cells = rows.read(table, resolver, lambda _: context.default_split)
+    if resolver.ambiguous:
+        roots = _inner_roots(root, tree.names(b""), table.title)
+        problem = f"some ids of {table.title} fit several pictures in {shown(root)}"
+        advice = Advice(problem, "To look in one folder only", *roots)
+        if not rows.files.names or context.trial:
+            raise advice
+        context.hint(advice)
+    if rows.faults and not rows.files.names and not any(map(resolver.exists, cells)):
+        name, reason = rows.faults[0][2]
+        raise Advice(
+            f"no row of {table.title} leads to a file in {shown(root)} ({shown(name)}, {reason}). "
+            "Give the pictures' folder with --root, or their column with --path-column",
+            "They lie nearby",
+            *islice(_nearby_roots(home, cells[:5]), 3),
+        )
+    if found := resolver.found_in:
+        context.notice(
+            f"{table.title}: {counted(found.total(), 'picture')} found by name, in "
+            + some([text(folder) + "/" for folder in sorted(found)])
+        )
+    del resolver  # Its index of ids can be large.
+    source = rows.collect(layout)
+    _mention_folders(source, table.title, context)
+    return source
+
+
+def _inner_roots(root: Path, names: Sequence[bytes], title: str) -> list[Changes]:
+    """Return the folders under the root that are named after the list's split."""
+    split = split_in(raw(Path(title).name)) or "train"
+    named = (name for name in sorted(names) if split_in(name) == split and b"." not in name)
+    return [{"root": str(root / name.decode(errors="surrogateescape"))} for name in named]
+
+
+def _nearby_roots(home: Path, cells: Sequence[str]) -> Iterator[Changes]:
+    above = home.parent if home.name not in ("", "..") else home / ".."
+    with suppress(OSError):
+        folders = chain([home, above], *(each.glob(d) for d in ("*/", "*/*/") for each in (home, above)))
+        for folder in islice(folders, _MOST_ROOTS):
+            if any(map(PathResolver(DiskTree(folder)).exists, cells)):
+                yield {"root": str(folder)}
+        for archive in chain.from_iterable(map(home.glob, ("*.zip", "*.tar"))):
+            yield {"root": str(archive)}
+    if not home.is_dir():  # It lies in an archive.
+        yield {"root": str(above)}
+
+
+def _mention_folders(source: Collection, title: str, context: Context) -> None:
+    options = context.options
+    if context.paths_only or options.label_column or options.label_from:
+        return
+    if all(pictures.labels is None for pictures in source.splits.values()):
+        names = next(iter(source.splits.values())).files.names.tolist()
+        if len({each for each in map(parent, names) if not split_named(each[:-1])}) > 1:
+            problem = f"{title} has no labels, so the pictures get none"
+            context.hint(Advice(problem, "If their folders are the classes", {"label_from": "folder"}))

@@ -1,0 +1,62 @@
+"""Folders with a list of their own pictures: Hugging Face's imagefolder, and Roboflow's export."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from recordsmith._errors import Error
+from recordsmith._sources.pictures.collection import Collection
+from recordsmith._sources.pictures.context import Advice, Context
+from recordsmith._sources.pictures.layouts.described import FolderFacts
+from recordsmith._sources.pictures.layouts.lists import listed_table
+from recordsmith._sources.pictures.names import base, parent, shown
+from recordsmith._sources.pictures.tables.formats import read_table
+from recordsmith._sources.pictures.tables.header import plain
+from recordsmith._sources.pictures.tables.rows import RowCollector
+from recordsmith._sources.pictures.tables.table import Table
+from recordsmith._sources.pictures.trees.listing import Listing
+from recordsmith._sources.pictures.trees.lookup import folder_of
+from recordsmith._sources.pictures.trees.resolver import PathResolver
+from recordsmith._storage.files import FileLocation
+
+_NAMES = (b"metadata.csv", b"metadata.jsonl", b"metadata.parquet", b"_classes.csv")
+
+
+def read_metadata(listing: Listing, context: Context) -> Collection | None:
+    """Return None if the listing holds no such list."""
+    named = [name for name in listing.others.names.tolist() if base(name) in _NAMES]
+    # Of two forms of one list, the last is read.
+    names = list({parent(n): n for n in named if _has_file_names(listing, n, context)}.values())
+    if not names:
+        return None
+    folders = FolderFacts(listing, named, context)
+    rows = RowCollector(context, listing.pictures.root, listing.pictures.archives)
+    for name in names:
+        table, resolver = _open(listing, name, context)
+        table.by_convention, table.name = True, shown(name)
+        rows.read(table, resolver, folders.split_of, parent(name))
+    listed = {*rows.files.names, *(fault.name for *_, fault in rows.faults)}
+    locations = listing.pictures.locations
+    for row, name in enumerate(listing.pictures.names.tolist()):
+        if name not in listed:
+            rows.add_unlisted(name, FileLocation(*locations[row].tolist()), folders.split_of(name))
+    return folders.complete(rows.collect(f"folders with a {shown(base(names[0]))}"))
+
+
+def _open(listing: Listing, name: bytes, context: Context) -> tuple[Table, PathResolver]:
+    file, resolver = listing.find(name), PathResolver(folder_of(listing, name))
+    assert file
+    return read_table(listed_table(file, shown(listing.path_of(name))), context, resolver), resolver
+
+
+def _has_file_names(listing: Listing, name: bytes, context: Context) -> bool:
+    """Both conventions have this column. Another file of that name is just a list nearby."""
+    with suppress(StopIteration):
+        try:
+            table, _ = _open(listing, name, replace(context, notice=lambda _: None))
+            titles = next(table.rows).cells if table.header is None else table.header
+        except Error as error:
+            if isinstance(error, Advice) or not name.endswith(b".csv"):
+                raise
+            return False
+        return any(plain(title).endswith("filename") for title in titles)
+    return False

@@ -1,0 +1,92 @@
+"""WebDataset: numbered tars, in which the files of one sample differ only in their suffixes."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from recordsmith._sources.pictures.collection import Collection
+from recordsmith._sources.pictures.context import Advice, Context, Fault
+from recordsmith._sources.pictures.layouts.sidecars import SUFFIXES, Sidecars, key_of
+from recordsmith._sources.pictures.names import SYNSET, base, parent, shown, split_in, suffix
+from recordsmith._sources.pictures.trees.listing import TARS, Listing, count_suffixes
+from recordsmith._sources.pictures.trees.selection import Selection, literal
+from recordsmith._text import counted, some
+
+_NUMBERED = re.compile(rb"(^|\D)\d{2,}/$|[-_.]\d/$")
+
+
+def tars_to_open(listing: Listing, context: Context) -> list[bytes]:
+    tars = [name for name in listing.others.names.tolist() if name.endswith(TARS)]
+    return list(filter(Selection(context.options.include, ()).includes, tars)) or tars
+
+
+def shards_in(listing: Listing) -> bool:
+    """Tell whether the listing's tars are shards, and not just packed folders."""
+    if not listing.tars or any(SYNSET.fullmatch(base(tar[:-1])) for tar in listing.tars):
+        return False
+    described = sum(suffix(name) in SUFFIXES for name in listing.others.names.tolist())
+    return all(map(_NUMBERED.search, listing.tars)) or described >= len(listing.pictures) > 0
+
+
+def read_shards(listing: Listing, context: Context) -> Collection:
+    tars = set(listing.tars)
+    homes = {folder: _home(folder, tars) for folder in listing.folders}
+    inside = [bool(homes.get(parent(name))) for name in listing.pictures.names.tolist()]
+    listing = replace(listing, pictures=listing.pictures[np.flatnonzero(inside)])
+    listing.require_pictures()
+    named = {tar: None if context.paths_only else split_in(tar) for tar in tars}
+
+    def split_of(name: bytes) -> bytes:
+        split = named.get(homes.get(parent(name), b""))
+        return split.encode() if split else context.default_split
+
+    sidecars = Sidecars(listing, context, least=1)
+    if context.paths_only:
+        sidecars.rows.clear()
+    elif sidecars.rows or sidecars.fields:
+        _refuse_second_pictures(listing, context)
+    source = sidecars.collect(split_of, False, counted(len(tars), "WebDataset shard"))
+    if sidecars.fields and b".json" not in sidecars.rows and not context.paths_only:
+        context.notice(f"--keep-columns can store the .json files' {some(sidecars.fields, 8)}")
+    keys = set(map(key_of, listing.pictures.names.tolist()))
+    others, read = listing.others.names.tolist(), set(sidecars.names())
+    lone = {key_of(n) for n in others if suffix(n) in sidecars.rows and homes.get(parent(n))} - keys
+    chosen = context.options.include or context.options.exclude
+    faults = {split: list(each) for split, each in source.faults.items()}
+    for fault in [*listing.faults, *(Fault(key, "no picture") for key in sorted(lone) if not chosen)]:
+        faults.get(split_of(fault.name).decode(), next(iter(faults.values()))).append(fault)
+    if not context.paths_only and not context.options.label_from:
+        _mention_folders(source, tars, context)
+    unread = listing.others[np.flatnonzero([name not in read for name in others])]
+    return replace(source, faults=faults, ignored=count_suffixes(unread))
+
+
+def _home(folder: bytes, tars: set[bytes]) -> bytes:
+    """Return the tar that a folder is or lies in, or nothing."""
+    while folder and folder not in tars:
+        folder = parent(folder[:-1])
+    return folder
+
+
+def _refuse_second_pictures(listing: Listing, context: Context) -> None:
+    """A sample's mask or depth map must not become a record of its own."""
+    names = listing.pictures.names.tolist()
+    endings = Counter(name[len(key_of(name)) :] for name in names)
+    key, count = Counter(map(key_of, names)).most_common(1)[0]
+    if count > 1 and len(endings) < 10 and min(endings.values()) > len(names) / (2 * len(endings)):
+        first = min(endings, key=lambda ending: (b"jp" not in ending.lower(), len(ending)))
+        raise Advice(
+            f"samples such as {shown(key)} have several pictures: {some(list(map(shown, endings)))}",
+            f"To store only the {shown(first)}",
+            context.excluding(*("*" + literal(each) for each in endings if each != first)),
+        )
+
+
+def _mention_folders(source: Collection, tars: set[bytes], context: Context) -> None:
+    pictures = next(iter(source.splits.values()))
+    inner = set(map(parent, pictures.files.names.tolist())) - tars
+    if pictures.labels is None and len({base(folder[:-1]) for folder in inner}) > 1:
+        rule = {"label_from": "([^/]+)/[^/]+$"}
+        context.hint(Advice("the pictures get no labels", "If their folders are the classes", rule))

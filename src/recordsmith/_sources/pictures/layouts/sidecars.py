@@ -1,0 +1,138 @@
+"""Files beside each picture: `.cls` is its label, `.txt` its caption, and `.json` its columns."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from recordsmith._arrays import Ints
+from recordsmith._errors import Error
+from recordsmith._sources.pictures.collection import Collection
+from recordsmith._sources.pictures.context import NO_LABELS, Context
+from recordsmith._sources.pictures.layouts.described import FolderFacts
+from recordsmith._sources.pictures.names import base, parent, shown, suffix
+from recordsmith._sources.pictures.tables.formats import json_object
+from recordsmith._sources.pictures.tables.header import LABEL, plain
+from recordsmith._sources.pictures.tables.rows import RowCollector
+from recordsmith._sources.pictures.tables.table import SAMPLE_ROWS, Row, Table
+from recordsmith._sources.pictures.tables.text import not_utf8
+from recordsmith._sources.pictures.trees.listing import Listing
+from recordsmith._storage.files import FileLocation
+from recordsmith._text import some
+
+SUFFIXES = (b".cls", b".txt", b".json")
+# YOLO keeps a picture's boxes in such a file, as rows of five numbers or more.
+_BOXES = re.compile(rb"\s*(\d+([ \t]+[-+\d.e]+){4,}\s*)?")
+
+
+def read_sidecars(listing: Listing, context: Context) -> Collection | None:
+    """Return None if most pictures have no such files, or if nothing in those is wanted."""
+    sidecars = Sidecars(listing, context, least=len(listing.pictures) / 2)
+    if not sidecars.rows:
+        return None
+    folders = FolderFacts(listing, sidecars.names(), context, loose=b".cls" in sidecars.rows)
+    layout = f"pictures with {some([each.decode() for each in sidecars.rows])} files beside them"
+    return folders.complete(sidecars.collect(folders.split_of, folders.has_labels, layout))
+
+
+def key_of(name: bytes) -> bytes:
+    """WebDataset names a sample by all before the first dot."""
+    return parent(name) + base(name).partition(b".")[0]
+
+
+class Sidecars:
+    """`rows` has, for each suffix that is read, each picture's row among the other files, or -1."""
+
+    def __init__(self, listing: Listing, context: Context, least: float) -> None:
+        """A suffix counts if at least `least` pictures have such a file."""
+        self._listing, self._context = listing, context
+        self.rows: dict[bytes, Ints] = {}
+        stems: dict[bytes, dict[bytes, int]] = {each: {} for each in SUFFIXES}
+        for row, name in enumerate(listing.others.names.tolist()):
+            if (own := stems.get(suffix(name))) is not None:
+                own[name.rpartition(b".")[0]] = row
+        for ending, own in stems.items():
+            if own and len(own) >= least:
+                rows = [
+                    own.get(name.rpartition(b".")[0], own.get(name, -1))
+                    if base(name).count(b".") == 1 or not listing.tars
+                    else own.get(name.rpartition(b".")[0], own.get(key_of(name), -1))
+                    for name in listing.pictures.names.tolist()
+                ]
+                if len(rows) - rows.count(-1) >= max(least, 1):
+                    self.rows[ending] = np.array(rows, np.int64)
+        texts = self._sample(b".txt")
+        if all(_BOXES.fullmatch(text.strip().partition(b"\n")[0]) for text in texts):
+            self.rows.pop(b".txt", None)
+        self.fields = self._fields()
+        if not self._fields_are_wanted():
+            self.rows.pop(b".json", None)
+
+    def names(self) -> list[bytes]:
+        """Return the names of the files that are read."""
+        files = (self._listing.others[rows[rows >= 0]] for rows in self.rows.values())
+        return [name for each in files for name in each.names.tolist()]
+
+    def collect(self, split_of: Callable[[bytes], bytes], labelled: bool, layout: str) -> Collection:
+        """`labelled` says that the pictures have labels, which only a `.cls` file overrules."""
+        options, pictures = self._context.options, self._listing.pictures
+        if not options.label_column and not options.label_from and (labelled or b".cls" in self.rows):
+            options = replace(options, label_column="cls" if b".cls" in self.rows else NO_LABELS)
+        texts = [ending for ending in self.rows if ending != b".json"]
+        header = [ending[1:].decode() for ending in texts]
+        fields = [key for key in self.fields if key not in header and b".json" in self.rows]
+        table = Table(title=shown(self._listing.path), header=header + fields, unit="")
+        table.by_convention, table.rows = True, self._table_rows(table, texts, fields)
+        rows = RowCollector(replace(self._context, options=options), pictures.root, pictures.archives)
+        rows.read(table, None, split_of)
+        return rows.collect(layout)
+
+    def _table_rows(self, table: Table, texts: list[bytes], fields: list[str]) -> Iterator[Row]:
+        pictures, encoding = self._listing.pictures, self._context.options.encoding
+        contents = {ending: self._contents(rows) for ending, rows in self.rows.items()}
+        for number, name in enumerate(pictures.names.tolist()):
+            location: FileLocation | str = FileLocation(*pictures.locations[number].tolist())
+            own = {ending: next(each) for ending, each in contents.items()}
+            try:
+                cells = [own[ending].decode(encoding or "utf-8-sig").strip() for ending in texts]
+            except UnicodeError:
+                raise not_utf8(f"the text beside {shown(name)}") from None
+            values: dict[str, Any] = {}
+            try:
+                values = json_object(own.get(b".json") or b"{}", "the .json beside it")
+            except Error as error:
+                location = str(error)
+            typed = table.cells([*[None] * len(cells), *map(values.get, fields)])
+            yield Row(number + 1, cells + typed[len(cells) :], (name, location))
+
+    def _contents(self, rows: Ints) -> Iterator[bytes]:
+        contents = self._listing.others[rows[rows >= 0]].read()
+        return (next(contents) if row >= 0 else b"" for row in rows.tolist())
+
+    def _sample(self, ending: bytes) -> Iterator[bytes]:
+        rows = self.rows.get(ending, np.empty(0, np.int64))
+        rows = rows[rows >= 0]
+        return self._contents(rows[:: len(rows) // SAMPLE_ROWS + 1])
+
+    def _fields(self) -> list[str]:
+        """Return the keys of some `.json` files, or of all if the user names columns."""
+        rows, keys = self.rows.get(b".json"), dict[str, None]()
+        every = rows is not None and self._names_columns()
+        for content in self._contents(self.rows[b".json"]) if every else self._sample(b".json"):
+            with suppress(Error):
+                keys |= dict.fromkeys(json_object(content, ""))
+        return list(keys)
+
+    def _names_columns(self) -> bool:
+        options = self._context.options
+        named = options.label_column and options.label_column not in (NO_LABELS, "cls")
+        return bool(named or options.keep_columns or options.group_column)
+
+    def _fields_are_wanted(self) -> bool:
+        titles = set(map(plain, self.fields))
+        labels = b".cls" not in self.rows and any(map(LABEL.fullmatch, titles))
+        captions = b".txt" not in self.rows and "caption" in titles
+        return self._names_columns() or labels or captions or "split" in titles

@@ -1,0 +1,113 @@
+"""Which folders are splits, and which only wrap others."""
+
+import os
+from collections.abc import Iterable
+
+import numpy as np
+
+from recordsmith._errors import Error
+from recordsmith._sources.pictures.collection import Pictures
+from recordsmith._sources.pictures.context import Advice, Context
+from recordsmith._sources.pictures.names import (
+    JUST_PICTURES,
+    SPLITS,
+    base,
+    parent,
+    shown,
+    split_named,
+    text,
+)
+from recordsmith._sources.pictures.trees.folder import Folder
+from recordsmith._sources.pictures.trees.listing import Listing
+from recordsmith._sources.pictures.trees.selection import literal
+from recordsmith._text import some
+
+
+def unwrapped(folder: Folder, classes: Iterable[bytes] = ()) -> Folder:
+    """Step through lone folders to one that holds several, unless that passes one of `classes`."""
+    inner, stops = folder, {*classes}
+    while len(inner.folders) == 1 and not inner.loose:
+        ((name, only),) = inner.folders.items()
+        if name.lower() in SPLITS and inner is not folder and not stops:
+            return inner
+        if name in stops or (name.lower() in SPLITS and not folder.path):
+            return folder
+        inner = only
+    return inner if inner.folders and not inner.loose else folder
+
+
+def train_and_others(names: Iterable[bytes]) -> bool:
+    """Tell whether these name train and another split. `train` alone may be a class of vehicle."""
+    splits = set(map(split_named, names)) - {None}
+    return "train" in splits and len(splits) > 1
+
+
+def split_folders(top: Folder, context: Context) -> dict[str, Folder] | None:
+    """Return the folder of each split, if the subfolders are splits."""
+    names = list(top.folders)
+    exact = [name for name in names if name.lower() in SPLITS]
+    alike = [name for name in names if split_named(name)]
+    nested = any(not top.folders[name].loose for name in exact)
+    lone = len(names) == len(alike) == 1 and not top.folders[names[0]].loose
+    if not names or not (exact == names or nested or lone or train_and_others(names)):
+        return None
+    if odd := [name for name in names if name not in alike]:
+        raise Advice(
+            f"the source holds {some([text(name) + '/' for name in names])}, of which only some "
+            "look like splits. Name each split, as in train=FOLDER test=FOLDER. If they are "
+            "classes, give train=SOURCE",
+            f"To leave out {some([text(name) + '/' for name in odd])}",
+            context.excluding(*(f"/{literal(top.folders[name].path)}*" for name in odd)),
+        )
+    folders: dict[str, Folder] = {}
+    for name in sorted(names, key=lambda name: SPLITS.index((split_named(name) or "").encode())):
+        split, folder = split_named(name) or "", top.folders[name]
+        if split in folders:
+            raise Error(
+                f"{shown(folders[split].path)} and {shown(folder.path)} would both be the split "
+                f"{split}. Merge them, or name each split, as in train=FOLDER extra=FOLDER."
+            )
+        # Unpacking `train.zip` into a folder of its own gives `train/train/`.
+        if not folder.loose and list(folder.folders) == [name]:
+            folder = folder.folders[name]
+        folders[split] = folder
+    return folders
+
+
+def without_images_folder(folder: Folder) -> Folder:
+    """Step into a lone `images/`, which is not a class."""
+    if len(folder.folders) == 1 and not folder.loose:
+        ((name, only),) = folder.folders.items()
+        if JUST_PICTURES.fullmatch(name) and not only.folders:
+            return only
+    return folder
+
+
+def splits_in_classes(listing: Listing, top: Folder, context: Context) -> dict[str, Pictures] | None:
+    """Read `CLASS/train/` and `CLASS/test/`. Raise if only some pictures lie in such folders."""
+    inner: dict[bytes, list[bytes]] = {}
+    for folder in listing.folders:
+        if folder.startswith(top.path) and folder.count(b"/") > top.path.count(b"/") + 1:
+            inner.setdefault(parent(folder[:-1]), []).append(base(folder[:-1]))
+    homes = [
+        home
+        for home, names in sorted(inner.items())
+        if train_and_others(name for name in names if split_named(name) and len(listing.under(home + name + b"/")))
+    ]
+    if not homes:
+        return None
+    pictures, depth = top.by_class(), homes[0].count(b"/")
+    parts = (name.split(b"/")[:-1] for name in top.files.names.tolist())
+    splits = np.array([split_named(b"".join(each[depth : depth + 1])) or "" for each in parts])
+    if not all(splits):
+        stray = top.files.names[np.flatnonzero(splits == "")[:1]].tolist()[0]
+        others = {n for home in homes for n in inner[home] if not split_named(n)}
+        raise Advice(
+            f"{shown(homes[0])} holds folders of splits, but {shown(stray)} lies in none. To put "
+            f"all pictures in one split, give train={shown(os.fspath(listing.path))}",
+            "To read only those in splits",
+            context.excluding(*(f"*/{literal(name)}/*" for name in sorted(others))),
+            {"include": [f"*/{literal(name)}/*" for name in inner[homes[0]] if split_named(name)]},
+        )
+    found = (split for split in map(bytes.decode, SPLITS) if split in splits)
+    return {split: pictures[np.flatnonzero(splits == split)] for split in found}

@@ -1,0 +1,60 @@
+"""Labels that `--label-from` takes from each picture's path."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from recordsmith._errors import Error
+from recordsmith._sources.pictures.collection import Collection
+from recordsmith._sources.pictures.context import Fault
+from recordsmith._sources.pictures.names import parent, raw, shown, split_named
+
+BY_FOLDER = ("top", "folder")
+
+
+def labelled_by_path(source: Collection, rule: str, start: dict[str, int] | None = None) -> Collection:
+    """Label every split afresh. `start` is the length of each split's own folder, if known."""
+    splits, faults, declared = {}, dict(source.faults), set()
+    for split, pictures in source.splits.items():
+        names = pictures.files.names.tolist()
+        if rule in BY_FOLDER:
+            labels = _folders(names, rule, start and start.get(split))
+            declared |= set(labels) - {b""}
+        else:
+            labels = _matches(names, re.compile(rule))
+        if not any(labels):
+            splits[split] = pictures.with_labels(None)
+            continue
+        reason = "--label-from finds no label in its path"
+        lacking = (name for name, label in zip(names, labels, strict=True) if not label)
+        faults[split] = [*faults[split], *(Fault(name, reason) for name in lacking)]
+        splits[split] = pictures.with_labels(labels)[np.flatnonzero(list(map(bool, labels)))]
+    if all(pictures.labels is None for pictures in splits.values()):
+        raise Error(f"--label-from '{shown(rule)}' finds no label in paths such as {shown(names[0])}")
+    how = {"top": "top folders", "folder": "folder paths"}.get(rule, "a pattern")
+    return replace(
+        source,
+        splits=splits,
+        faults=faults,
+        layout=f"{source.layout}, labelled by {how}",
+        declared_classes=frozenset(declared),
+        class_names=(),
+    )
+
+
+def _folders(names: list[bytes], rule: str, start: int | None) -> list[bytes]:
+    """A split's own folder, above or below those of the classes, is no part of a label."""
+    folders = [parent(name)[start:-1] for name in names]
+    parts = {folder: folder.split(b"/") for folder in set(folders)}
+    for end in (0, -1):
+        if all(each and split_named(each[end]) for each in parts.values()):
+            for each in parts.values() if len({p[end] for p in parts.values()}) == 1 else ():
+                del each[end]
+    labels = {f: b"/".join(each[:1] if rule == "top" else each) for f, each in parts.items()}
+    return [labels[folder] for folder in folders]
+
+
+def _matches(names: list[bytes], pattern: re.Pattern[str]) -> list[bytes]:
+    found = (pattern.search(name.decode(errors="surrogateescape")) for name in names)
+    return [raw(match and match[min(pattern.groups, 1)] or "") for match in found]

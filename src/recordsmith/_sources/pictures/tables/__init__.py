@@ -1,0 +1,1 @@
+"""Tables: lists in text, JSON Lines, workbooks, Parquet and frames, and what their columns mean."""

@@ -1,0 +1,251 @@
+"""Which column of a list holds what."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from recordsmith._errors import Error
+from recordsmith._sources.pictures.collection import CAPTION, Kind
+from recordsmith._sources.pictures.context import NO_LABELS, Advice, Context
+from recordsmith._sources.pictures.names import SPLITS, is_picture, normalize, raw, shown
+from recordsmith._sources.pictures.tables.header import LABEL, PATH, plain
+from recordsmith._sources.pictures.tables.labels import LabelReader, is_flag
+from recordsmith._sources.pictures.tables.table import Row, Table
+from recordsmith._sources.pictures.trees.resolver import PathResolver
+from recordsmith._text import some
+
+KINDS: dict[str, Kind] = {"int": "int64", "float": "float", "text": "bytes"}
+
+_SPLIT = re.compile(r"splits?|subset|partition")
+_ROW_NUMBER = re.compile(r"|index|unnamed\d+|indexlevel\d+")
+_CAPTION = re.compile(r"captions?|prompt|txt")
+_TEXT = re.compile(r"text|description|sentence")
+_LIKE_A_LABEL = re.compile(r"label|class|categor|target|diagnos|species|breed|finding|tags?$|^dx$")
+_MEASURE = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
+
+
+class NoSuchColumnError(Error):
+    """The user named a column that this table lacks. Another split's table may have it."""
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    titles: Sequence[str]
+    path: int | None
+    labels: LabelReader
+    split: int | None
+    group: int | None
+    kept: dict[str, tuple[int, Kind | None]]
+    """Each key of the records has a column, and perhaps a type that the user has fixed."""
+    one_hot: bool = False
+    """The classes' columns were not named by the user, but recognised by their 0s and 1s."""
+
+
+def kept_column(given: str) -> tuple[str, Kind | None]:
+    """Take apart `NAME` or `NAME:TYPE`."""
+    name, _, kind = given.rpartition(":")
+    return (name, KINDS[kind]) if name and kind in KINDS else (given, None)
+
+
+class ColumnChooser:
+    """Chooses by the user's options, the titles and some rows."""
+
+    def __init__(
+        self, table: Table, header: Sequence[str] | None, rows: Sequence[Row], context: Context
+    ) -> None:
+        self._table, self._rows, self._context = table, rows, context
+        # The median, so that one row with a stray separator does not make a column.
+        width = sorted(len(row.cells) for row in rows)[len(rows) // 2]
+        self._titled = header is not None
+        self.titles = [str(n + 1) for n in range(width)] if header is None else header
+        self.missing: dict[str, Error] = {}
+        """These named columns are not in the table."""
+
+    def roles(self, resolver: PathResolver | None) -> ColumnRoles:
+        """Without a `resolver`, the rows come with their pictures."""
+        options, context = self._context.options, self._context
+        group = self._optional(options.group_column, "--group-column")
+        kept: dict[str, tuple[int, Kind | None]] = {}
+        for name, kind in map(kept_column, options.keep_columns):
+            if (column := self._optional(name, "--keep-columns")) is not None:
+                kept[name] = column, kind
+        labels = self._named_labels()
+        path = None
+        if resolver and options.path_column:
+            path = self.named(options.path_column, "--path-column")
+        elif resolver:
+            path = self._path_column(resolver, labels)
+        spare = [at for at in range(len(self.titles)) if at != path and at not in labels]
+        if context.paths_only:
+            return ColumnRoles(self.titles, path, LabelReader(), None, None, {})
+        decided = bool(options.label_column or options.label_from)
+        split = self._split_column(spare, may_be_label=not self._titled and not decided)
+        spare = [at for at in spare if at != split]
+        taken = {group, *(column for column, _ in kept.values())}
+        caption = self._caption_column([at for at in spare if at not in taken], decided)
+        if caption is not None:
+            kept[CAPTION], spare = (caption, "bytes"), [at for at in spare if at != caption]
+        if not decided:
+            labels = self._label_columns(spare, taken)
+        self._mention_unread([at for at in spare if at not in taken and at not in labels], labels)
+        one_hot = len(labels) > 1 and not decided
+        return ColumnRoles(self.titles, path, self._reader(labels), split, group, kept, one_hot)
+
+    def named(self, name: str, flag: str) -> int:
+        found = [at for at, title in enumerate(self.titles) if title == name] or [
+            at for at, title in enumerate(self.titles) if plain(title) == plain(name)
+        ]
+        if len(found) == 1:
+            return found[0]
+        if not found and name.isdecimal() and 1 <= int(name) <= len(self.titles):
+            return int(name) - 1
+        raise (Error if found else NoSuchColumnError)(
+            f"{flag}: {self._table.title} has {'more than one' if found else 'no'} column "
+            f"{shown(name)}. Give a number from 1, or one of {some(self.titles, 20)}."
+        )
+
+    def _optional(self, name: str | None, flag: str) -> int | None:
+        try:
+            return self.named(name, flag) if name else None
+        except NoSuchColumnError as error:
+            self.missing[f"{flag} {name}"] = error
+            return None
+
+    def _named_labels(self) -> list[int]:
+        given = self._context.options.label_column
+        if not given or given == NO_LABELS:
+            return []
+        if isinstance(given, str):
+            given = [given] if given in self.titles else [n.strip() for n in given.split(",")]
+        found = [self._optional(name, "--label-column") for name in given]
+        if None in found and any(column is not None for column in found):
+            raise next(error for key, error in self.missing.items() if key.startswith("--label"))
+        return [column for column in found if column is not None]
+
+    def _reader(self, columns: Sequence[int]) -> LabelReader:
+        if len(columns) > 1 and all(map(self._holds_flags, columns)):
+            if any(value.startswith("-") for column in columns for value in self._values(column)):
+                self._context.notice("in the columns of classes, -1 counts as no")
+            return LabelReader(columns, [normalize(self.titles[column]) for column in columns])
+        names = self._table.class_names.get(columns[0], ()) if len(columns) == 1 else ()
+        return LabelReader(columns, (), self._context.options.label_separator, names)
+
+    def _path_column(self, resolver: PathResolver, labels: Sequence[int]) -> int:
+        def likelihood(column: int) -> tuple[bool, bool, bool, int]:
+            values = self._values(column)
+            found = sum(map(resolver.exists, values))
+            pictures = any(is_picture(raw(value)) for value in values)
+            return found > 0, self._matches(column, PATH), pictures, found
+
+        scores = {
+            column: likelihood(column)
+            for column in range(len(self.titles))
+            if column not in labels and not self._matches(column, LABEL)
+        }
+        # Row numbers can lead to files as well as ids do, so a few more hits decide nothing.
+        top = max(scores.values(), default=(False, False, False, 0))
+        best = [
+            at for at, score in scores.items() if score[:3] == top[:3] and 2 * score[3] >= top[3]
+        ]
+        # Where nothing is found in any column, the fault lies with the root, not the header.
+        if len(best) == 1 or (best and not scores[best[0]][0]):
+            return best[0]
+        best.sort(key=lambda column: self._matches(column, _ROW_NUMBER))
+        raise self._unclear("paths", best, "path_column")
+
+    def _split_column(self, columns: Sequence[int], may_be_label: bool) -> int | None:
+        def holds_splits(column: int) -> bool:
+            values = self._values(column)
+            named = all(raw(value).lower() in SPLITS for value in values)
+            return bool(values) and named and not self._matches(column, LABEL)
+
+        if titled := [column for column in columns if self._matches(column, _SPLIT)]:
+            return titled[0]
+        if may_be_label and len(columns) == 1:
+            return None
+        return next(filter(holds_splits, reversed(columns)), None)
+
+    def _caption_column(self, columns: Sequence[int], decided: bool) -> int | None:
+        """In a list of one's own, a caption is read only where it would pass for the label."""
+        found = [column for column in columns if self._matches(column, _CAPTION)]
+        if self._table.by_convention:
+            found += [column for column in columns if self._matches(column, _TEXT)]
+        elif decided or any(self._matches(column, LABEL) for column in columns):
+            return None
+        return next(iter(found), None)
+
+    def _label_columns(self, columns: Sequence[int], taken: set[int | None]) -> list[int]:
+        table = self._table
+        titled = [at for at in columns if self._matches(at, LABEL) or plain(self.titles[at]) == "cls"]
+        declared = [at for at in columns if at in table.class_names]
+        spare = [
+            column
+            for column in columns
+            if column not in taken
+            and not self._matches(column, PATH)
+            and not self._matches(column, _ROW_NUMBER)
+            and (self._values(column) or not self.titles[column].isdecimal())
+        ]
+        all_flags = self._titled and len(spare) > 1 and all(map(self._holds_flags, spare))
+        if all_flags and len(titled) != 1 and not declared:
+            return spare
+        likely = [at for at in titled if at in declared] or declared or titled
+        if table.by_convention and not likely:
+            likely = list(filter(self._could_hold_classes, spare)) if len(spare) == 1 else []
+        elif not likely:
+            likely = spare
+        if len(likely) > 1:
+            raise self._unclear("labels", sorted(likely, key=self._unlikeliness), "label_column")
+        if likely and self._titled and likely[0] not in titled:
+            self._context.notice(f"the labels are taken from the column {self._name(likely[0])}")
+        return likely
+
+    def _mention_unread(self, columns: Sequence[int], labels: Sequence[int]) -> None:
+        options = self._context.options
+        if captions := [at for at in columns if self._matches(at, _CAPTION)]:
+            name = self._name(captions[0])
+            problem = f"{self._table.title} has the column {name}, which is not stored"
+            changes = {"keep_columns": [*options.keep_columns, f"{self.titles[captions[0]]}:text"]}
+            self._context.hint(Advice(problem, "To store it", changes))
+        likely = sorted(filter(self._could_hold_classes, columns), key=self._unlikeliness)
+        if likely and not labels and not (options.label_column or options.label_from):
+            problem = f"no column is taken for labels, of {some([self._name(at) for at in likely])}"
+            changes = {"label_column": self._given_as(likely[0])}  # type: ignore[dict-item]
+            self._context.hint(Advice(problem, f"If {self._name(likely[0])} holds them", changes))
+
+    def _unclear(self, what: str, columns: Sequence[int], option: str) -> Advice:
+        titles = [self._name(column) for column in sorted(columns)] or self.titles
+        flag = "--" + option.replace("_", "-")
+        problem = (
+            f"{self._table.title}: it is unclear which column holds the {what}: {some(titles, 20)}. "
+            f"Name it with {flag}" + (f", or give that '{NO_LABELS}'" if what == "labels" else "")
+        )
+        first = ({option: self._given_as(column)} for column in columns[:1])
+        return Advice(problem, f"If it is {self._name(columns[0]) if columns else 'one'}", *first)
+
+    def _unlikeliness(self, column: int) -> tuple[bool, bool, int]:
+        named = _LIKE_A_LABEL.search(plain(self.titles[column]))
+        return not named, not self._could_hold_classes(column), len(self._values(column)) < 2
+
+    def _could_hold_classes(self, column: int) -> bool:
+        values = self._values(column)
+        sizes = re.search(r"width|height|size", plain(self.titles[column]))
+        repeated = 1 < len(values) < len(self._rows) or _LIKE_A_LABEL.search(plain(self.titles[column]))
+        return bool(values and repeated) and not sizes and not any(map(_MEASURE.fullmatch, values))
+
+    def _holds_flags(self, column: int) -> bool:
+        return all(map(is_flag, self._values(column)))
+
+    def _values(self, column: int) -> set[str]:
+        return {row.cell(column) for row in self._rows} - {""}
+
+    def _matches(self, column: int, pattern: re.Pattern[str]) -> bool:
+        return bool(pattern.fullmatch(plain(self.titles[column])))
+
+    def _name(self, column: int) -> str:
+        return shown(self.titles[column] or column + 1)
+
+    def _given_as(self, column: int) -> str:
+        title = self.titles[column]
+        usable = title and title != NO_LABELS and list(self.titles).count(title) == 1
+        return title if usable else str(column + 1)

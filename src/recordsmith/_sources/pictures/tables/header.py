@@ -1,0 +1,69 @@
+"""Which row of a list is its header."""
+
+import re
+from collections.abc import Sequence
+
+from recordsmith._sources.pictures.context import Context
+from recordsmith._sources.pictures.names import is_picture, raw
+from recordsmith._sources.pictures.tables.table import Row, Table
+from recordsmith._sources.pictures.trees.resolver import PathResolver
+
+PATH = re.compile(r"(image|img|picture|photo|file)(file)?(s|names?|paths?|id)?|paths?|id(code)?")
+LABEL = re.compile(r"(label|class|category|target)(s|es|name|id)?")
+
+
+def plain(title: str) -> str:
+    """Spell a title without case, spaces or signs."""
+    return "".join(filter(str.isalnum, title)).casefold()
+
+
+def find_header(
+    table: Table, sample: Sequence[Row], context: Context, resolver: PathResolver
+) -> tuple[Row | None, Sequence[Row]]:
+    """Return the header, if there is one, and the rows that follow it."""
+    given = (context.options.path_column, context.options.label_column)
+    asked = {plain(name) for name in given if isinstance(name, str) and not name.isdecimal()}
+
+    def is_title(cell: str) -> bool:
+        title = plain(cell)
+        return title in asked or bool(PATH.fullmatch(title) or LABEL.fullmatch(title))
+
+    def names_picture(cell: str) -> bool:
+        # A stray `image.png` must not turn the header `image` into an id.
+        return is_picture(raw(cell)) or (not is_title(cell) and resolver.exists(cell))
+
+    listed = (at for at, row in enumerate(sample) if any(map(names_picture, row.cells)))
+    first = next(listed, len(sample))
+    if titled := [at for at, row in enumerate(sample[:first]) if any(map(is_title, row.cells))]:
+        # On a tie the earliest, or a missing file with the label "photo" could pass for it.
+        at = max(titled, key=lambda at: (_filled(sample[at]), sum(map(is_title, sample[at].cells))))
+        if first == len(sample) or _filled(sample[at]) >= min(2, _filled(sample[first])):
+            if any(map(resolver.exists, sample[at].cells)):
+                context.notice(
+                    f"{table.title}: {table.unit} {sample[at].line} is taken as the header, not an id"
+                )
+            return _aligned(table, sample[at], sample[at + 1 :], context), sample[at + 1 :]
+    if first in (0, len(sample)):
+        return None, sample
+    context.notice(
+        f"{table.title}: the pictures start on {table.unit} {sample[first].line}; what comes "
+        "before is taken as a title or a header"
+    )
+    if _filled(sample[first - 1]) < min(2, _filled(sample[first])):
+        return None, sample[first:]
+    return _aligned(table, sample[first - 1], sample[first:], context), sample[first:]
+
+
+def _aligned(table: Table, header: Row, rows: Sequence[Row], context: Context) -> Row:
+    """R's tables and some data sets give the first column no title, not even an empty one."""
+    longer = all(len(row.cells) == len(header.cells) + 1 for row in rows)
+    if not (longer and any(row.cells[-1] for row in rows)):
+        return header
+    if PATH.fullmatch(plain(header.cells[0])) and not all(row.cells[0].isdecimal() for row in rows):
+        return header
+    context.notice(f"{table.title}: the header is one cell short, so the first column has no title")
+    return Row(header.line, ["", *header.cells])
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row.cells))

@@ -1,0 +1,306 @@
+"""Gathering the rows of one or more tables into a `Collection`."""
+
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import chain, compress, groupby, islice
+
+import numpy as np
+
+from recordsmith._arrays import Spans
+from recordsmith._errors import Error
+from recordsmith._sources.pictures.collection import Collection, KeptColumn, Kind, Label, Pictures
+from recordsmith._sources.pictures.context import Context, Fault
+from recordsmith._sources.pictures.names import normalize, raw, shown, split_named
+from recordsmith._sources.pictures.tables.columns import ColumnChooser, ColumnRoles
+from recordsmith._sources.pictures.tables.header import find_header
+from recordsmith._sources.pictures.tables.labels import BadLabel
+from recordsmith._sources.pictures.tables.numbers import WHOLE_NUMBER, as_kind, plain_numbers
+from recordsmith._sources.pictures.tables.suspects import mention_odd_labels, refuse_pixels
+from recordsmith._sources.pictures.tables.table import SAMPLE_ROWS, Row, Table
+from recordsmith._sources.pictures.tables.text import not_utf8
+from recordsmith._sources.pictures.trees.builder import ListingBuilder
+from recordsmith._sources.pictures.trees.resolver import PathResolver
+from recordsmith._sources.pictures.trees.selection import Selection
+from recordsmith._storage.files import Archive, FileLocation
+from recordsmith._text import counted, some
+
+SPLIT_NAME = re.compile(rb"[a-z0-9][a-z0-9_-]{0,63}")
+
+
+class RowCollector:
+    """Holds the usable rows column by column, and the faults of the others."""
+
+    def __init__(self, context: Context, root: bytes, archives: Sequence[Archive]) -> None:
+        self._context, self._root = context, root
+        self.files = ListingBuilder(context, archives=list(archives))
+        self.roles: ColumnRoles | None = None
+        """These are the roles in the table that was read last."""
+        self.faults: list[tuple[int, bytes, Fault]] = []
+        """Each fault comes after its line number and its split."""
+        self._selection = Selection(context.options.include, context.options.exclude)
+        self._tables: list[Table] = []
+        self._origins: list[int] = []
+        self._lines: list[int] = []
+        self._labels: list[Label] = []
+        self._splits: list[bytes] = []
+        self._groups: list[bytes] = []
+        self._kept: dict[str, list[bytes]] = {}
+        self._kinds: dict[str, tuple[Kind | None, bool]] = {}
+        self._classes: dict[str, None] = {}
+        self._flags: set[str] = set()
+        self._texts: dict[object, Label] = {}
+
+    def read(
+        self,
+        table: Table,
+        resolver: PathResolver | None,
+        split_of: Callable[[bytes], bytes],
+        folder: bytes = b"",
+    ) -> list[str]:
+        """Add a table whose paths start from `folder`, and return the first of those paths.
+
+        A row goes into `split_of` its picture's name, unless the table has a column of splits.
+        """
+        sample = list(islice(table.rows, SAMPLE_ROWS))
+        header, rows = (None if table.header is None else Row(0, list(table.header))), sample
+        if resolver:
+            refuse_pixels(table, sample)
+            resolver.finds_any(cell for row in sample for cell in row.cells)
+            if table.header is None:
+                header, rows = find_header(table, sample, self._context, resolver)  # type: ignore[assignment]
+        if not rows:
+            raise Error(f"{table.title} lists no pictures")
+        if not (self.roles and header and self.roles.titles == header.cells and not resolver):
+            chooser = ColumnChooser(table, header and header.cells, rows, self._context)
+            self.roles = chooser.roles(resolver)
+            self._context.columns.note(chooser.missing)
+        roles = self.roles
+        if roles.labels.names:
+            labels = replace(roles.labels, names=table.class_names.get(roles.labels.columns[0], ()))
+            self.roles = roles = replace(roles, labels=labels)
+        self._tables.append(table)
+        self._classes |= dict.fromkeys(roles.labels.names)
+        self._flags.update(roles.labels.flags)
+        if resolver:
+            resolver.searching = True
+            resolver.found_in.clear()
+        for row in rows if self._context.trial and not table.by_convention else chain(rows, table.rows):
+            if not header or row.cells != header.cells:  # Joined lists repeat their header.
+                picture = row.picture or self._resolve(row, roles, resolver, folder)
+                if not self._selection or row.picture or self._selection.admits(picture[0]):
+                    self._add(row, roles, *picture, split_of(picture[0]))
+        for key, (column, kind) in roles.kept.items():
+            self._kinds[key] = kind or table.kinds.get(column), kind is not None
+        return [row.cell(roles.path) for row in rows]
+
+    def add_unlisted(self, name: bytes, location: FileLocation, split: bytes) -> None:
+        """Add a picture that no table has a row for."""
+        self._append(name, location, 0, split, b"", b"", {})
+
+    def collect(self, layout: str) -> Collection:
+        self.files.finish()
+        comma = any(table.decimal_comma for table in self._tables)
+        self._plain_labels(comma)
+        labelled = set(compress(self._splits, self._labels))
+        if self.roles and self.roles.labels.columns and not labelled:
+            self._context.notice(f"{self._title}: the column of labels is empty, so there are none")
+        kept, mistyped = self._kept_columns(comma)
+        by_split: dict[bytes, list[int]] = {}
+        for row in self._usable_rows(labelled, mistyped):
+            by_split.setdefault(self._splits[row], []).append(row)
+        if not by_split and not self.faults:
+            raise Error(f"--include and --exclude leave no row of {self._title}")
+        if not by_split:
+            _, _, (name, reason) = min(self.faults)
+            raise Error(f"no row of {self._title} can be used ({shown(name)}, {reason})")
+        if self.roles and len(self.roles.labels.columns) == 1:
+            title = self.roles.titles[self.roles.labels.columns[0]]
+            mention_odd_labels(self._labels, title, self._context)
+
+        groups = Spans.of_strings(self._groups) if self._context.options.group_column else None
+        table = Pictures(self.files.files(self._root), kept=kept, groups=groups)
+        table = table.with_labels(self._labels)
+        splits = {}
+        for split in sorted(by_split, key=lambda split: (split != b"train", split)):
+            pictures = table[np.array(by_split[split], np.int64)]
+            splits[split.decode()] = pictures if split in labelled else pictures.with_labels(None)
+        faults: dict[str, list[Fault]] = {split: [] for split in splits}
+        for _, split, fault in sorted(self.faults):
+            faults[split.decode() if split in by_split else next(iter(splits))].append(fault)
+        return Collection(
+            splits,
+            faults,
+            layout,
+            declared_classes=frozenset(map(raw, self._flags)),
+            class_names=list(self._classes),
+            one_hot=bool(self.roles and self.roles.one_hot),
+        )
+
+    @property
+    def _title(self) -> str:
+        return some([table.title for table in self._tables], 1)
+
+    def _resolve(
+        self, row: Row, roles: ColumnRoles, resolver: PathResolver | None, folder: bytes
+    ) -> tuple[bytes, FileLocation | str]:
+        assert resolver
+        name, location = resolver.resolve(row.cell(roles.path))
+        return posixpath.normpath(folder + name) if folder and name else name, location
+
+    def _add(
+        self, row: Row, roles: ColumnRoles, name: bytes, location: FileLocation | str, split: bytes
+    ) -> None:
+        table = self._tables[-1]
+        cells = "".join(map(row.cell, (roles.path, *roles.labels.columns)))
+        if table.header is None and table.unit == "line" and ("\n" in cells or "\r" in cells):
+            problem = 'a path or label runs over several lines; look for a stray "'
+            raise Error(f"{table.title}, line {row.line}: {problem}")
+        if roles.split is not None:
+            split = self._text(row, row.cell(roles.split).lower())
+        label: Label = b""
+        try:
+            label = self._label(row, roles.labels.read(row))
+        except BadLabel as error:
+            location = location if isinstance(location, str) else str(error)
+        if any(row.cells[len(roles.titles) :]):
+            cells = counted(len(roles.titles), "cell")
+            location = f"more than {cells}; quote any that holds a separator"
+        elif not split:
+            location = "no split"
+        elif not SPLIT_NAME.fullmatch(split):
+            location = f"'{shown(split)}' cannot name a split; use a-z, 0-9, - and _"
+        if isinstance(location, str):
+            self._fault(len(self._tables) - 1, row.line, split, name, location)
+            return
+        group = self._text(row, normalize(row.cell(roles.group)))
+        kept = {key: self._text(row, row.cell(at)) for key, (at, _) in roles.kept.items()}
+        self._append(name, location, row.line, split, label, group, kept)
+
+    def _append(
+        self,
+        name: bytes,
+        location: FileLocation,
+        line: int,
+        split: bytes,
+        label: Label,
+        group: bytes,
+        kept: dict[str, bytes],
+    ) -> None:
+        for key in kept.keys() - self._kept.keys():
+            self._kept[key] = [b""] * len(self._lines)
+        for key, cells in self._kept.items():
+            cells.append(kept.get(key, b""))
+        self.files.add(name, location)
+        self._origins.append(len(self._tables) - 1)
+        self._lines.append(line)
+        self._splits.append(split)
+        self._labels.append(label)
+        self._groups.append(group)
+
+    def _plain_labels(self, decimal_comma: bool) -> None:
+        """Take 3,0 for 3, if all labels are then whole numbers."""
+        single = [label for label in self._labels if isinstance(label, bytes)]
+        if len(single) == len(self._labels):
+            numbers = plain_numbers(single, decimal_comma)
+            if all(map(WHOLE_NUMBER.fullmatch, set(numbers) - {b""})):
+                self._labels = list(numbers)
+
+    def _kept_columns(self, decimal_comma: bool) -> tuple[dict[str, KeptColumn], dict[int, str]]:
+        """Return the columns, and the reason for each row whose cell is not of its fixed type."""
+        columns, mistyped = {}, {}
+        for key, cells in self._kept.items():
+            kind, fixed = self._kinds[key]
+            if kind != "bytes":
+                cells = plain_numbers(cells, decimal_comma)
+            if fixed and kind and kind != "bytes":
+                typed = {cell: as_kind(cell, kind) for cell in set(cells)}
+                wanted = "a whole number" if kind == "int64" else "a number"
+                for row in (row for row, cell in enumerate(cells) if typed[cell] is None):
+                    mistyped[row] = f"{shown(key)} is '{shown(cells[row])}', which is not {wanted}"
+                cells = [typed[cell] or b"" for cell in cells]
+            columns[key] = KeptColumn(kind, Spans.of_strings(cells), filled=fixed)
+        return columns, mistyped
+
+    def _usable_rows(self, labelled: set[bytes], mistyped: dict[int, str]) -> list[int]:
+        """Return the rows without those whose label is missing or disputed."""
+
+        def is_whole(row: int) -> bool:
+            if row in mistyped:
+                self._row_fault(row, mistyped[row])
+            elif self._labels[row] == b"" and self._splits[row] in labelled:
+                reason = "the label is empty" if self._lines[row] else "no row lists it"
+                self._row_fault(row, reason)
+            else:
+                return True
+            return False
+
+        if self.roles and self.roles.path is None:  # Names of embedded pictures may well repeat.
+            return list(filter(is_whole, range(len(self._lines))))
+        name_of = self.files.names.__getitem__
+        usable, repeated = [], []
+        for _, same in groupby(sorted(range(len(self._lines)), key=name_of), name_of):
+            rows = list(filter(is_whole, same))
+            if len(rows) > 1:
+                if self._disputed(rows):
+                    continue
+                repeated.append(rows)
+            usable += rows
+        if repeated:
+            lines = some([str(self._lines[row]) for row in repeated[0]])
+            leaks = sum(len({self._splits[row] for row in rows}) > 1 for rows in repeated)
+            self._context.notice(
+                f"{self._title} lists {counted(len(repeated), 'file')} more than once, such as "
+                f"{shown(name_of(repeated[0][0]))} on {self._tables[0].unit}s {lines}; every row "
+                "becomes a record" + (f", which puts {leaks:,} in two splits" if leaks else "")
+            )
+        return usable
+
+    def _disputed(self, rows: Sequence[int]) -> bool:
+        claims = {_label_value(self._labels[row]): row for row in rows if self._labels[row]}
+        if len(claims) < 2:
+            return False
+        unit = self._tables[0].unit
+        said = [f"{_shown(self._labels[row])} on {unit} {self._lines[row]}" for row in claims.values()]
+        for row in rows:
+            self._row_fault(row, f"labelled {some(said)}")
+        return True
+
+    def _label(self, row: Row, label: str | tuple[str, ...]) -> Label:
+        if isinstance(label, str):
+            return self._text(row, label)
+        if label not in self._texts:
+            self._texts[label] = tuple(self._text(row, name) for name in label)
+        return self._texts[label]
+
+    def _text(self, row: Row, cell: str) -> bytes:
+        """Encode a cell. Cells that are alike share one object, which saves memory."""
+        if not isinstance(known := self._texts.get(cell), bytes):
+            try:
+                known = self._texts[cell] = cell.encode()
+            except UnicodeEncodeError:
+                table = self._tables[-1]
+                place = f"{table.title}, {table.unit} {row.line}: '{shown(cell.encode(errors='replace'))}'"
+                raise not_utf8(place) from None
+        return known
+
+    def _row_fault(self, row: int, reason: str) -> None:
+        name = self.files.names[row]
+        self._fault(self._origins[row], self._lines[row], self._splits[row], name, reason)
+
+    def _fault(self, origin: int, line: int, split: bytes, name: bytes, reason: str) -> None:
+        table = self._tables[origin]
+        place = f"{table.unit} {line}" + (f" of {table.name}" if table.name else "")
+        said = f"{place}: {reason}" if line and table.unit else reason
+        self.faults.append((line, split, Fault(name or os.fsencode(posixpath.basename(table.title)), said)))
+
+
+def _label_value(label: Label) -> Label | int:
+    match = isinstance(label, bytes) and WHOLE_NUMBER.fullmatch(label)
+    return int(match[1]) if match else label
+
+
+def _shown(label: Label) -> str:
+    return shown(label if isinstance(label, bytes) else b" + ".join(label))

@@ -1,0 +1,88 @@
+"""The form in which every kind of list is read: rows of cells that are text."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from recordsmith._sources.pictures.collection import Kind
+from recordsmith._storage.files import FileLocation
+
+SAMPLE_ROWS = 200
+
+
+class Several(str):
+    """A cell that holds a list. As text it is JSON."""
+
+    items: Sequence[str]
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+    picture: tuple[bytes, FileLocation | str] | None = None
+    """A row that comes with its picture has that one's name and location here, and no path."""
+
+    def cell(self, column: int | None) -> str:
+        return self.cells[column] if column is not None and column < len(self.cells) else ""
+
+
+class TableFile(NamedTuple):
+    """A list on disk or in an archive."""
+
+    title: str
+    suffix: str
+    open: Callable[[], BinaryIO]
+
+
+@dataclass(kw_only=True)
+class Table:
+    title: str
+    rows: Iterator[Row] = field(default_factory=lambda: iter(()))
+    header: Sequence[str] | None = None
+    """Formats that name their columns give it here. Otherwise it is sought among the rows."""
+    unit: str = "line"
+    name: str = ""
+    """Where a source has several tables, this tells a bad row's own."""
+    decimal_comma: bool = False
+    kinds: dict[int, Kind] = field(default_factory=dict)
+    """Formats with types say which columns hold text or floats, however those look."""
+    class_names: Mapping[int, Sequence[str]] = field(default_factory=dict)
+    """These columns hold labels that stand for those names."""
+    by_convention: bool = False
+    """Any column may be there for its own sake, so a spare one is less likely to be the label."""
+
+    def cells(self, values: Iterable[Any]) -> list[str]:
+        """Turn a row's typed values into cells, and note their types."""
+        cells = []
+        for column, value in enumerate(values):
+            cells.append(cell := as_cell(value))
+            if cell and isinstance(value, str):
+                self.kinds[column] = "bytes"
+            elif cell and isinstance(value, float):
+                self.kinds.setdefault(column, "float")
+        return cells
+
+
+def as_cell(value: Any) -> str:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, float):
+        return "" if value != value else str(int(value) if value.is_integer() else value)
+    if isinstance(value, int):
+        return str(int(value))
+    if isinstance(value, bytes | os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, list | tuple | set):
+        cell = Several(json.dumps(list(value), ensure_ascii=False, default=str))
+        cell.items = list(map(as_cell, value))
+        return cell
+    if isinstance(value, dict):  # Hugging Face's pictures are {"bytes": ..., "path": ...}.
+        is_picture = value.keys() <= {"bytes", "path"}
+        return as_cell(value.get("path")) if is_picture else json.dumps(value, default=str)
+    return "" if value is None else str(value)

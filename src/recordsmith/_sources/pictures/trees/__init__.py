@@ -1,0 +1,1 @@
+"""Trees of files: folders, zips and tars, and finding a file in one."""

@@ -1,0 +1,265 @@
+"""Listing a folder or an archive as one table of files in path order."""
+
+import os
+from collections import Counter
+from bisect import bisect_left
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, pairwise
+from pathlib import Path
+
+import numpy as np
+
+from recordsmith._errors import Error, os_errors
+from recordsmith._sources.pictures.trees.walk import walk
+from recordsmith._sources.pictures.trees.limits import MAX_FILE_BYTES, too_large
+from recordsmith._sources.pictures.names import (
+    SPLITS,
+    SYNSET,
+    base,
+    is_picture,
+    is_table,
+    parent,
+    shown,
+    subfolders,
+    suffix,
+    text,
+)
+from recordsmith._sources.pictures.trees.builder import ListingBuilder
+from recordsmith._sources.pictures.context import Context, Fault
+from recordsmith._sources.pictures.trees.selection import Selection
+from recordsmith._arrays import Spans
+from recordsmith._sources.pictures.trees.tars import inflate, scan_tar
+from recordsmith._sources.pictures.trees.zips import scan_zip
+from recordsmith._storage.files import ABSENT, DiskFile, FileLocation, Files
+from recordsmith._text import counted, some
+
+TARS = (b".tar", b".tar.gz", b".tgz")
+CONTAINERS = (*TARS, b".parquet")
+
+
+@dataclass(frozen=True)
+class Listing:
+    path: Path
+    pictures: Files
+    others: Files
+    folders: set[bytes]
+    """Each ends in `/`. Folders without pictures are included."""
+    faults: Sequence[Fault]
+    wrapper: bytes = b""
+    """An archive holds all its pictures in this folder."""
+    tars: Collection[bytes] = ()
+    """These folders stand for inner tars."""
+
+    def find(self, name: bytes) -> Files | None:
+        """Return the table of just this file, if it is there."""
+        if (row := self._rows.get(name)) is None:
+            return None
+        return self.pictures[row : row + 1] if row >= 0 else self.others[~row : ~row + 1]
+
+    def under(self, folder: bytes) -> Files:
+        """Return the pictures at any depth in a folder, which is empty or ends in `/`."""
+        names, rows = self.pictures.names, range(len(self.pictures))
+        # "0" is the byte after "/", so the second name is the first one outside the folder.
+        start, stop = (
+            bisect_left(rows, name, key=lambda row: names[row : row + 1].tolist()[0])
+            for name in (folder, folder[:-1] + b"0")
+        )
+        return self.pictures[start:stop] if folder else self.pictures
+
+    def path_of(self, name: bytes) -> str:
+        """Spell a file or folder of a `list_files` listing as the user would give it."""
+        return str(self.path / os.fsdecode(self.wrapper + name))
+
+    @cached_property
+    def _rows(self) -> dict[bytes, int]:
+        others = {name: ~row for row, name in enumerate(self.others.names.tolist())}
+        return others | {name: row for row, name in enumerate(self.pictures.names.tolist())}
+
+    def require_pictures(self) -> None:
+        if len(self.pictures):
+            return
+        held = [
+            f"{count:,} {kind or 'with no extension'}"
+            for kind, count in count_suffixes(self.others).most_common()
+        ]
+        lines = [f"{shown(self.path)} holds no pictures" + (f", only {some(held)}" if held else "")]
+        lines += [f"  {shown(name)}: {reason}" for name, reason in self.faults[:5]]
+        if len(self.faults) > 5:
+            lines.append(f"  and {counted(len(self.faults) - 5, 'more such fault')}")
+        raise Error("\n".join([*lines, "Give the folder, archive or list that holds them."]))
+
+
+def count_suffixes(files: Files) -> Counter[str]:
+    return Counter(text(suffix(name)) for name in files.names.tolist())
+
+
+def list_files(path: Path, context: Context, tars: Sequence[bytes] = ()) -> Listing:
+    """List the chosen files of a folder or archive, named from within any wrapping folder."""
+    whole = list_whole(path, context, tars)
+    selection = Selection(context.options.include, context.options.exclude)
+    if tars and any(map(selection.includes, tars)):  # The globs chose tars, and not their members.
+        selection = Selection((), selection.exclude)
+    return _selected(_unwrapped(whole), selection, context)
+
+
+def list_whole(path: Path, context: Context, tars: Sequence[bytes] = ()) -> Listing:
+    """List a folder, zip, tar or tar.gz, without its junk files, and with `tars` as folders."""
+    key = (path, context.options.encoding, *tars)
+    if key not in context.listings:
+        context.listings[key] = _list(path, context, set(tars))
+    listing: Listing = context.listings[key]
+    return listing
+
+
+def _list(path: Path, context: Context, tars: Collection[bytes]) -> Listing:
+    builder, wrapper = ListingBuilder(context), b""
+    root = os.path.join(os.fsencode(path.absolute()), b"")
+    with os_errors(f"read {shown(path)}"):
+        if path.is_dir():
+            walk(root, builder)
+        else:
+            _scan_archive(path, builder)
+            wrapper = _wrapper(builder)
+            tars = () if any(map(is_picture, builder.names)) else set(builder.names)
+        opened = _open_tars(path, root, tars, builder)
+    builder.finish()
+
+    names = builder.names
+    order = sorted(range(len(names)), key=names.__getitem__)
+    # Of members with one name the last counts, as it does when the archive is unpacked.
+    latest = [row for row, after in pairwise(order) if names[row] != names[after]] + order[-1:]
+    rows = np.array(latest, np.int64)
+    del order, latest
+    rows = rows[~np.isin(rows, list(opened.values()))]
+    pictures = np.fromiter(map(is_picture, names), bool, len(names))[rows]
+    files = builder.files(root)
+    large = files.sizes[rows] > MAX_FILE_BYTES
+    faults = [Fault(names[row], too_large(files.sizes[row])) for row in rows[pictures & large]]
+    names.clear()
+    return Listing(
+        path,
+        files[rows[pictures & ~large]],
+        files[rows[~pictures]],
+        builder.folders,
+        sorted(builder.faults + faults),
+        wrapper,
+        set(opened),
+    )
+
+
+def _scan_archive(path: Path, builder: ListingBuilder) -> None:
+    packed = DiskFile.at(path)
+    if path.suffix.lower() == ".numbers":
+        raise Error(f"{shown(path)} is a spreadsheet. Save it as .xlsx or CSV, and give that.")
+    start = packed.head(512) if path.is_file() else b""
+    is_tar = start[257:262] == b"ustar"
+    is_zip = not is_tar and start.startswith((b"PK\3\4", b"PK\5\6"))
+    if not is_tar and start.startswith(b"\x1f\x8b"):
+        plain = DiskFile.at(inflate(path, builder.context.scratch()))
+    elif is_tar or is_zip or (start and path.suffix.lower() == ".tar"):
+        plain = packed
+    else:
+        raise Error(
+            f"{shown(path)} is not a folder, nor a whole .zip, .tar or .tar.gz, nor a list named "
+            ".csv, .tsv, .txt, .jsonl, .parquet or .xlsx. If it is another kind of archive, unpack "
+            "it and give the folder."
+        )
+    builder.archives.append(plain)
+    whole = FileLocation(plain.size, packed.mtime, archive=0)
+    if is_zip:
+        scan_zip(path, whole, builder)
+    else:
+        scan_tar(plain.path, whole, str(path), b"", builder)
+
+
+def _open_tars(
+    path: Path, root: bytes, wanted: Collection[bytes], builder: ListingBuilder
+) -> dict[bytes, int]:
+    """List the `wanted` inner tars and ImageNet's as folders. Map those to the tars' rows."""
+    tars = {name: row for row, name in enumerate(builder.names) if name.endswith(TARS)}
+    opened = {}
+    for name, row in sorted(tars.items()):
+        ending = next(ending for ending in TARS if name.endswith(ending))
+        folder, location = name.removesuffix(ending) + b"/", builder.location(row)
+        packed = ending != b".tar"
+        if name not in wanted and (packed or not SYNSET.fullmatch(base(folder[:-1]))):
+            continue
+        if folder in builder.folders or location.crc != ABSENT:
+            continue
+        if location.archive == ABSENT:
+            file = DiskFile(root + name, location.size, location.mtime)
+            if packed:
+                file = DiskFile.at(inflate(Path(os.fsdecode(file.path)), builder.context.scratch()))
+            builder.archives.append(file)
+            location = location._replace(size=file.size, archive=len(builder.archives) - 1)
+        elif packed:
+            continue
+        (file_path,) = builder.archives[location.archive].paths()
+        scan_tar(file_path, location, f"{text(name)} in {path}", folder, builder)
+        opened[folder] = row
+    return opened
+
+
+def _wrapper(builder: ListingBuilder) -> bytes:
+    """Find the folder that an archive wraps everything in."""
+    occupied = {
+        parent(name)
+        for name in builder.names
+        if is_picture(name) or is_table(name) or name.endswith((b".tar", b"metadata.jsonl"))
+    }
+    nested = [b""]
+    while nested[-1] not in occupied:
+        inner = subfolders(builder.folders, nested[-1])
+        if len(inner) != 1 or inner[0].lower() in SPLITS:
+            break
+        nested.append(nested[-1] + inner[0] + b"/")
+    # `tar -c data/photos` wraps twice, but in `photos/roses/1.jpg` the second folder is a class.
+    return nested[-1] if subfolders(builder.folders, nested[-1]) else nested[:2][-1]
+
+
+def _unwrapped(listing: Listing) -> Listing:
+    if not (wrapper := listing.wrapper):
+        return listing
+
+    def inner(files: Files) -> Files:
+        inside = np.fromiter((name.startswith(wrapper) for name in files.names.tolist()), bool)
+        names = files.names
+        return replace(files, names=Spans(names.buffer, names.starts + inside * len(wrapper), names.stops))
+
+    return replace(
+        listing,
+        pictures=inner(listing.pictures),
+        others=inner(listing.others),
+        folders={each[len(wrapper) :] for each in listing.folders if each.startswith(wrapper)},
+        faults=sorted(Fault(name.removeprefix(wrapper), why) for name, why in listing.faults),
+        tars={each.removeprefix(wrapper) for each in listing.tars},
+    )
+
+
+def _selected(listing: Listing, selection: Selection, context: Context) -> Listing:
+    """`--include` chooses among pictures, and `--exclude` leaves out any file."""
+    if not selection:
+        return listing
+    names, others = listing.pictures.names.tolist(), listing.others.names.tolist()
+    for flag, globs in ("--include", selection.include), ("--exclude", selection.exclude):
+        for glob in globs if names else ():
+            if not any(map(Selection([glob], ()).includes, chain(names, others, listing.folders))):
+                context.notice(f"{flag} '{shown(glob)}' matches nothing in {shown(listing.path)}")
+    chosen = np.fromiter(map(selection.admits, names), bool, len(names))
+    if names and not chosen.any() and not any(name.endswith(CONTAINERS) for name in others):
+        raise Error(f"--include and --exclude leave no picture in {shown(listing.path)}")
+    narrowed = replace(
+        listing,
+        pictures=listing.pictures[np.flatnonzero(chosen)],
+        others=listing.others[np.flatnonzero([not selection.excludes(name) for name in others])],
+        faults=[fault for fault in listing.faults if selection.admits(fault.name)],
+    )
+    # A class that is left out must not keep its number, as one with no pictures would.
+    folders = {
+        folder
+        for folder in listing.folders
+        if len(narrowed.under(folder)) or (selection.admits(folder) and not len(listing.under(folder)))
+    }
+    return replace(narrowed, folders=folders)

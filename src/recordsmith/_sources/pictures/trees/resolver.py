@@ -1,0 +1,157 @@
+"""Finding the file that a list's path or id refers to."""
+
+import posixpath
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from recordsmith._sources.pictures.names import base, is_picture, parent, raw, shown, split_in, suffix
+from recordsmith._sources.pictures.trees.limits import MAX_FILE_BYTES, too_large
+from recordsmith._sources.pictures.trees.lookup import Tree
+from recordsmith._storage.files import FileLocation
+
+_SEVERAL = b""
+_MISSING = "no such file"
+_ABSOLUTE = re.compile(rb"/|[A-Za-z]:/")
+
+
+class PathResolver:
+    """A path is tried as it is, then from the root's own name on, and then anywhere below."""
+
+    def __init__(self, tree: Tree, split: str | None = None) -> None:
+        """Of several files with one id, that in the folder of the given `split` is taken."""
+        self.tree, self._split = tree, split
+        self.searching = False
+        """Until this is set, nothing is looked for in other folders, which takes a whole walk."""
+        self.found_in: Counter[bytes] = Counter()
+        """This counts, by top folder, the files that only a search found."""
+        self.ambiguous = False
+        self._folders: dict[bytes, dict[bytes, bytes]] = {}
+        self._stored: dict[bytes, bytes] = {}
+
+    def resolve(self, cell: str) -> tuple[bytes, FileLocation | str]:
+        """Return the file's name, and its location or the reason why it cannot be used."""
+        typed = posixpath.normpath(raw(cell).replace(b"\\", b"/")).removeprefix(self.tree.root)
+        if not cell or b"\0" in typed:
+            return raw(cell), "no path"
+        name, found = self._in_its_folder(typed)
+        if found != _MISSING:
+            return name, found
+        for shorter in self._shortened(typed):
+            if isinstance((other := self._in_its_folder(shorter))[1], FileLocation):
+                return other
+        return self._search(typed.lstrip(b"/")) if self.searching else (name, found)
+
+    def exists(self, cell: str) -> bool:
+        return isinstance(self.resolve(cell)[1], FileLocation)
+
+    def finds_any(self, cells: Iterable[str]) -> bool:
+        """Tell whether any of these leads to a file. If none does at once, start searching."""
+        distinct = list(dict.fromkeys(cells))
+        if any(map(self.exists, distinct)):
+            return True
+        self.searching = True
+        return any(map(self.exists, distinct))
+
+    def _in_its_folder(self, name: bytes) -> tuple[bytes, FileLocation | str]:
+        found = self._look_up(name)
+        if isinstance(found, str):
+            folder, typed = self._as_stored(parent(name)), _composed(base(name))
+            spellings = self._spellings(folder)
+            meant = spellings.get(typed)
+            if meant is None and is_picture(typed):
+                # Windows and macOS find a.JPG under a.jpg, so lists made there mix the two.
+                other = spellings.get(_stem(typed), b"")
+                meant = other if suffix(other) == suffix(typed) else None
+            if meant == _SEVERAL:
+                return name, "several pictures have this name; add the extension"
+            if meant:
+                name = folder + meant
+                found = self._look_up(name)
+            elif folder != parent(name):
+                name = folder + base(name)
+                found = self._look_up(name)
+        return name, found
+
+    def _shortened(self, name: bytes) -> list[bytes]:
+        """Return what a path means if it starts above the root, as on the list's own machine."""
+        parts, own = name.split(b"/"), base(self.tree.root[:-1])
+        starts = [at for at in range(1, len(parts)) if parts[at - 1] == own]
+        if _ABSOLUTE.match(name):
+            # A bare name could be another folder's picture, unless a lone "/" came before it.
+            starts += range(1, max(len(parts) - 1, 2))
+        return [b"/".join(parts[at:]) for at in sorted(set(starts))]
+
+    def _search(self, name: bytes) -> tuple[bytes, FileLocation | str]:
+        folder, typed = b"/" + _composed(parent(name)), _composed(base(name))
+        stem = _stem(typed) if is_picture(typed) else typed
+        found = [
+            each
+            for each in self._by_stem.get(stem, ())
+            if (b"/" + _composed(parent(each))).endswith(folder)
+            if stem == typed or suffix(each) == suffix(typed)
+        ]
+        if len(found) > 1 and self._split:
+            found = [each for each in found if split_in(parent(each)) == self._split] or found
+        if len(found) > 1:
+            self.ambiguous = True
+            return name, f"two files have this id: {shown(found[0])} and {shown(found[1])}"
+        if found:
+            self.found_in[found[0].partition(b"/")[0]] += 1
+            return found[0], self._look_up(found[0])
+        if stem.isdigit() and (padded := self._padded.get(stem)):
+            return name, (
+                f"no such file, but there is {shown(padded)}: the id may have lost its leading "
+                "zeros, as it does in a spreadsheet"
+            )
+        return name, _MISSING
+
+    @cached_property
+    def _by_stem(self) -> dict[bytes, list[bytes]]:
+        index = defaultdict(list)
+        for name in sorted(self.tree.pictures()):
+            index[_stem(_composed(base(name)))].append(name)
+        return index
+
+    @cached_property
+    def _padded(self) -> dict[bytes, bytes]:
+        stems = (stem for stem in self._by_stem if stem.startswith(b"0") and stem.isdigit())
+        return {stem.lstrip(b"0") or b"0": self._by_stem[stem][0] for stem in stems}
+
+    def _look_up(self, name: bytes) -> FileLocation | str:
+        found = self.tree.find(name)
+        if isinstance(found, FileLocation) and found.size > MAX_FILE_BYTES:
+            return too_large(found.size)
+        return found
+
+    def _as_stored(self, folder: bytes) -> bytes:
+        """Respell the folder's path with its accents in the form that the disk has."""
+        if folder.isascii():
+            return folder
+        if folder not in self._stored:
+            above, typed = self._as_stored(parent(folder[:-1])), base(folder[:-1])
+            alike = [name for name in self.tree.names(above) if _composed(name) == _composed(typed)]
+            self._stored[folder] = above + (alike[0] if len(alike) == 1 else typed) + b"/"
+        return self._stored[folder]
+
+    def _spellings(self, folder: bytes) -> dict[bytes, bytes]:
+        """Map each id, and each name with its accents composed, to the folder's picture."""
+        if folder not in self._folders:
+            spellings = self._folders[folder] = {}
+            for name in filter(is_picture, self.tree.names(folder)):
+                whole = _composed(name)
+                for spelling in (_stem(whole),) if name.isascii() else (_stem(whole), whole):
+                    spellings[spelling] = _SEVERAL if spelling in spellings else name
+        return self._folders[folder]
+
+
+def _stem(name: bytes) -> bytes:
+    return name.rpartition(b".")[0]
+
+
+def _composed(name: bytes) -> bytes:
+    if name.isascii():
+        return name
+    return raw(unicodedata.normalize("NFC", name.decode(errors="surrogateescape")))

@@ -1,0 +1,128 @@
+"""Reading the pictures inside a Parquet file at random.
+
+Parquet compresses many values together, so each row group is copied out once, when it is first
+needed, as a file that starts with the offsets of its values.
+"""
+
+import os
+import threading
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from recordsmith._errors import Error, import_extra, os_errors
+from recordsmith._storage.files import DiskFile, damaged, read_unchanged
+from recordsmith._storage.system import call_in_forked_child, read_range
+from recordsmith._text import printable
+
+_LARGE_GROUP_BYTES = 64 << 20
+_AT_ONCE = 4
+_BATCH_ROWS = 16
+
+
+class _Turns:
+    """Each group is copied by one thread, a few at a time, and large ones alone."""
+
+    def __init__(self) -> None:
+        self.reset()
+        call_in_forked_child(self.reset)
+
+    def reset(self) -> None:
+        self.groups = [threading.Lock() for _ in range(64)]
+        self.few, self.large = threading.Semaphore(_AT_ONCE), threading.Lock()
+
+
+_turns = _Turns()
+
+
+def pyarrow_parquet(title: str) -> Any:
+    return import_extra("pyarrow.parquet", "tables", f"reading {title}")
+
+
+@contextmanager
+def parquet_errors(title: str) -> Iterator[None]:
+    try:
+        yield
+    except (Error, MemoryError):
+        raise
+    except Exception as error:  # Arrow raises many kinds for a damaged file.
+        raise damaged(title, printable(str(error).strip().rstrip("."))[:200]) from None
+
+
+class ParquetColumn:
+    """A column of bytes, as an archive whose members are the rows."""
+
+    def __init__(self, file: DiskFile, title: str, column: str, metadata: Any, scratch: Path):
+        """`column` is the name of a binary column, or a path such as `image.bytes`."""
+        self._file, self._title, self._column, self._scratch = file, title, column, scratch
+        self._metadata, self.mtime = metadata, file.mtime
+        self._name = xxhash.xxh3_64_hexdigest(ascii((file, column)).encode())
+        groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+        leaves = [metadata.schema.column(at).path for at in range(metadata.num_columns)]
+        self._starts = np.cumsum([0, *(group.num_rows for group in groups)]).tolist()
+        chunks = [group.column(leaves.index(column)) for group in groups]
+        self._bytes = [chunk.total_uncompressed_size for chunk in chunks]
+        counts = (each.statistics.null_count if each.statistics else 0 for each in chunks)
+        self.is_empty = sum(count or 0 for count in counts) == self._starts[-1]
+
+    def sizes(self) -> list[int]:
+        """Guess each row's size by the mean of its group, since reading them all takes long."""
+        counts = np.diff(self._starts)
+        return list(np.repeat(self._bytes // np.maximum(counts, 1), counts).astype(int).tolist())
+
+    def paths(self) -> list[bytes]:
+        return [self._file.path, os.fsencode(self._scratch)]
+
+    def place(self, row: int) -> str:
+        return f"row {row + 1} of {self._title}"
+
+    def member(self, row: int) -> bytes:
+        group = bisect_right(self._starts, row) - 1
+        copy = os.fsencode(self._scratch / f"{self._name}-{group}")
+        with os_errors(f"copy the pictures of {self._title} into {printable(str(self._scratch))}"):
+            if not os.path.exists(copy):
+                large = _turns.large if self._bytes[group] > _LARGE_GROUP_BYTES else nullcontext()
+                with _turns.groups[hash(copy) % len(_turns.groups)]:
+                    if not os.path.exists(copy):
+                        with large, _turns.few:
+                            self._copy(group, copy)
+            ends = read_range(copy, 8 * (row - self._starts[group]), 16)[0]
+            start, stop = np.frombuffer(ends, np.int64).tolist()
+            return read_range(copy, start, stop - start)[0]
+
+    def _copy(self, group: int, copy: bytes) -> None:
+        offsets = [8 * (self._starts[group + 1] - self._starts[group] + 1)]
+        draft = copy + b"." + os.urandom(6).hex().encode()  # Other processes may copy it too.
+        try:
+            with open(draft, "wb") as file:
+                file.seek(offsets[0])
+                for value in self._values(group):
+                    offsets.append(offsets[-1] + file.write(value))
+                if 8 * len(offsets) != offsets[0]:
+                    raise damaged(self._title, f"row group {group} has the wrong number of rows")
+                file.seek(0)
+                file.write(np.array(offsets, np.int64).tobytes())
+            os.replace(draft, copy)
+        finally:
+            with suppress(OSError):
+                os.unlink(draft)
+
+    def _values(self, group: int) -> Iterator[Any]:
+        read_unchanged(self._file, 0, 0)
+        library = pyarrow_parquet(self._title)
+        options = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
+        with (
+            open(self._file.path, "rb", buffering=0) as stored,
+            parquet_errors(f"{self._title}, from row {self._starts[group] + 1},"),
+        ):
+            parquet = library.ParquetFile(stored, metadata=self._metadata, **options)
+            for batch in parquet.iter_batches(_BATCH_ROWS, [group], [self._column], False):
+                values = batch.column(0)
+                for value in values.flatten()[0] if values.type.num_fields else values:
+                    yield value.as_buffer() if value.is_valid else b""
+        read_unchanged(self._file, 0, 0)
