@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
+from benchmarks import packed  # noqa: F401 (adds its job)
 from benchmarks.inputs import DATA
 from benchmarks.jobs import JOBS, Job
 from benchmarks.measure import Contender, Run, execute, measure
@@ -21,8 +22,13 @@ def run_job(job: Job, out: Path, repeats: int) -> dict[str, list[Run]]:
     warm_up = measure(first, out)
     for turn in range(repeats):
         for contender in job.contenders:
+            if contender.same_as:
+                runs[contender.name] = runs[contender.same_as]
+                continue
             own = runs[contender.name]
             own.append(measure(contender, out, (own[0] if own else warm_up).bytes))
+            if contender.check and not turn:
+                execute(contender.check)
             if job.summary and not turn and (contender.peer or contender is first):
                 summaries.append(json.loads(execute(job.summary)[0])["result"])
                 if summaries[-1] != summaries[0]:
@@ -55,7 +61,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"of {', '.join(JOBS)}")
     parser.add_argument("--repeats", type=int, help="default: 3, and 5 for short jobs")
-    parser.add_argument("--scratch", default="/dev/shm", help="needs 9 GB (default: %(default)s)")
+    parser.add_argument("--scratch", default="/dev/shm", help="needs 18 GB (default: %(default)s)")
     options = parser.parse_args()
     if unknown := set(options.jobs) - JOBS.keys():
         parser.error(f"no such job: {', '.join(unknown)}")

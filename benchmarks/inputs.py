@@ -8,21 +8,31 @@ from benchmarks.measure import RECORDSMITH, execute
 
 DATA = Path(os.environ.get("RECORDSMITH_SHARED", Path(__file__).parents[2] / "shared")) / "data"
 MNIST = DATA / "mnist"
+CLASSES = 10
+PHOTOGRAPH_BYTES = 107_000
+"""ImageNet's mean."""
 
 
-def photographs(scratch: Path, count: int, kind: str = "flowers", mean: int = 107_000) -> Path:
-    """Copies in ten classes under `train`. The smallest are left out to reach a `mean` size."""
+def labelled_originals(
+    count: int, kind: str = "flowers", mean: int = PHOTOGRAPH_BYTES
+) -> list[tuple[Path, int]]:
+    """What each copy is made from, and its class. The smallest are left out to reach a `mean`."""
+    originals = sorted((DATA / "photos" / kind).rglob("*.jpg"), key=os.path.getsize, reverse=True)
+    while sum(map(os.path.getsize, originals)) < mean * len(originals):
+        originals.pop()
+    return [(originals[n * 101 % len(originals)], n % CLASSES) for n in range(count)]
+
+
+def photographs(
+    scratch: Path, count: int, kind: str = "flowers", mean: int = PHOTOGRAPH_BYTES
+) -> Path:
+    """Copies in ten classes under `train`."""
     folder = scratch / f"{kind}{count}"
     if not folder.exists():
-        originals = sorted(
-            (DATA / "photos" / kind).rglob("*.jpg"), key=os.path.getsize, reverse=True
-        )
-        while sum(map(os.path.getsize, originals)) < mean * len(originals):
-            originals.pop()
-        for number in range(count):
-            path = folder / f"train/n{number % 10}/{number:06}.jpg"
+        for number, (original, label) in enumerate(labelled_originals(count, kind, mean)):
+            path = folder / f"train/n{label}/{number:06}.jpg"
             path.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(originals[number * 101 % len(originals)], path)
+            shutil.copyfile(original, path)
     return folder
 
 

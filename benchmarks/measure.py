@@ -7,8 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +30,14 @@ class Contender:
     """The first must beat it by more than the spread, and their outputs must be equivalent."""
     megabytes: int | None = None
     """The most memory that it may take."""
+    source: Callable[[], AbstractContextManager[None]] = nullcontext
+    """Makes, for the length of one run, a source that is too large to keep."""
+    staging: int = 0
+    """The bytes that it writes and removes again, beyond its output."""
+    check: tuple[object, ...] | None = None
+    """A command that fails unless its output is right."""
+    same_as: str | None = None
+    """It is not run: its row holds this contender's runs against another target."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +82,7 @@ def _memory_at_hand(folder: Path, size: float) -> Iterator[None]:
 def measure(contender: Contender, out: Path, room: float = 0) -> Run:
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir()
-    with _memory_at_hand(out, 1.3 * room):
+    with contender.source(), _memory_at_hand(out, 1.3 * room + contender.staging):
         printed, seconds, megabytes = execute(contender.command)
     if (count := contender.count) is None:
         count, seconds = json.loads(printed).values()

@@ -1,12 +1,15 @@
 """What two equivalent outputs have in common. Contenders that stop early write the same start."""
 
 import hashlib
+import sys
+import zlib
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 import recordsmith as rs
+from benchmarks import inputs
 from benchmarks.contenders import data
 
 
@@ -28,6 +31,24 @@ def same_start(out: str, *keys: str) -> list[str]:
 
 def same_set(out: str, *keys: str) -> list[str]:
     return sorted(_digest(_records(out), None, keys))
+
+
+def require_shuffled_photographs(out: str, count: str) -> None:
+    """Exit unless each of so many photographs is there once, with its label, in a new order."""
+    rows = inputs.labelled_originals(int(count))
+    crcs = {path: zlib.crc32(path.read_bytes()) for path in {path for path, _ in rows}}
+    expected = [(label, crcs[path]) for path, label in rows]
+    found = [
+        (int(label), zlib.crc32(jpeg))
+        for batch in _records(out).batches(100, decode=False)
+        for label, jpeg in zip(batch["image/class/label"], batch["image/encoded"], strict=True)
+    ]
+    if len(found) != len(expected):
+        sys.exit(f"{len(found):,} records were written, not {len(expected):,}")
+    if sorted(found) != sorted(expected):
+        sys.exit("the pictures or their labels are not the source's")
+    if found in (expected, sorted(expected, key=lambda row: row[0])):
+        sys.exit("the records are not shuffled")
 
 
 def overlays(out: str) -> list:

@@ -1,0 +1,81 @@
+"""The job for pictures that come packed in Parquet files or WebDataset tars."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from benchmarks import inputs
+from benchmarks.jobs import Job, build, job
+from benchmarks.measure import Contender, execute, function
+
+PER_FILE = 4700
+"""Photographs in one Parquet file or tar: 500 MB."""
+FULL, TENTH = 10 * PER_FILE, PER_FILE
+SPACE = 3.6 * FULL * inputs.PHOTOGRAPH_BYTES
+"""For one full source, both tenths, and a Parquet build with its staged copy and some to spare."""
+
+
+def _pack(kind: str, folder: Path, count: int) -> Path:
+    execute(function(f"packing.{kind}", folder, count, PER_FILE))
+    return folder
+
+
+@contextmanager
+def _for_one_run(kind: str, folder: Path) -> Iterator[None]:
+    _pack(kind, folder, FULL)
+    yield
+    shutil.rmtree(folder)
+
+
+@job
+def packed(scratch: Path, out: Path) -> Iterator[Job]:
+    """The same 5 GB of photographs as Parquet, as WebDataset and as a folder, all shuffled.
+
+    The three sources do not fit in memory beside a build, and on disk the job would measure the
+    disk. So each is made just before its run, and removed after it.
+
+    The loop over `datasets` reads the cached form, and pays for making it, as we pay for our
+    staged copy. Only that form can be shuffled as a whole: streaming mixes a buffer of 1,000
+    rows. The loop checks each picture, as we do, by TensorFlow's cheapest decode. A second row,
+    with no target, is the loop that gives up both. Like other slow loops, they get less to do:
+    the tenth.
+    """
+    if shutil.disk_usage(scratch).free < SPACE:
+        sys.exit(f"packed needs {SPACE / 1e9:.0f} GB in {scratch.parent}; free some, or --scratch")
+    tenths = {kind: _pack(kind, scratch / kind, TENTH) for kind in ("parquet", "webdataset")}
+
+    def checked(contender: Contender, count: int, staged: bool) -> Contender:
+        check = function("summaries.require_shuffled_photographs", out, count)
+        return replace(contender, check=check, staging=staged * count * inputs.PHOTOGRAPH_BYTES)
+
+    def full(name: str, kind: str, **targets: object) -> Contender:
+        folder = scratch / "full"
+        source = partial(_for_one_run, kind, folder)
+        ours = build(name, FULL, "images", folder, "-o", out, source=source, **targets)
+        return checked(ours, FULL, staged=kind == "parquet")
+
+    def tenth(versus: str, kind: str) -> Contender:
+        arguments = ("images", tenths[kind], "-o", out)
+        ours = build(f"{versus}, a tenth the size", TENTH, *arguments, target=0.9, versus=versus)
+        return checked(ours, TENTH, staged=kind == "parquet")
+
+    def loop(name: str, form: str, **targets: object) -> Contender:
+        command = function(f"hugging_face.{form}", tenths["parquet"], out)
+        return checked(Contender(name, command, **targets), TENTH, staged=form == "cached")
+
+    yield Job(
+        [
+            full("Parquet", "parquet", megabytes=700),
+            tenth("Parquet", "parquet"),
+            loop("datasets loop", "cached", target=3, peer=True),
+            loop("datasets loop, streaming, no check", "streaming"),
+            full("folder", "class_folders", target=0.6),
+            full("WebDataset", "webdataset", megabytes=700),
+            tenth("WebDataset", "webdataset"),
+            Contender("folder, the same runs", (), None, 0.6, "WebDataset", same_as="folder"),
+        ]
+    )
