@@ -107,11 +107,28 @@ class Custom(Recipe):
     def _items(self, name: str, request: Request) -> Any:
         """Give the split's items in a form that has a length and can be read in any order."""
         items = self._splits[name]
+        if is_frame(items) and self._takes_frames_of_one_row(items):
+            request.notice(
+                "to_record works on a Polars frame of one row, so it is given those. For dicts, "
+                "pass frame.iter_rows(named=True)"
+            )
+            return items
         if is_frame(items):
             return FrameRows(name, items)
         if has_index(items):
             return items
         return spool(name, items, self.to_record, request.scratch().absolute() / digest(name))
+
+    def _takes_frames_of_one_row(self, frame: Any) -> bool:
+        """A Polars frame is also a sequence of those, and functions are written for either."""
+        if not type(frame).__module__.startswith("polars"):
+            return False
+        try:
+            record = self.to_record(frame[0])
+            _prepare(record, self.pictures, len(self.class_names))
+        except Exception:  # A function that wants a dict can fail in any way.
+            return False
+        return not any("Series: " in value for value in record.values() if isinstance(value, str))
 
     def _split(self, name: str, items: Any, request: Request) -> Split:
         count = len(items)
