@@ -53,11 +53,14 @@ class Report:
         for split, example in self.examples.items():
             names = self.classes[split]
             classes = f"{counted(len(names), 'class', 'classes')} ({some(names, 3)})"
-            lines.append(f"  {split:{width}}  {classes if names else 'no labels'}, such as {printable(example)}")
+            said = f"{classes if names else 'no labels'}, such as {printable(example)}"
+            lines.append(f"  {split:{width}}  {said}")
         if self.converted and (self.dry_run or made > 0):
             count = counted(self.converted, "picture")
             turned = f", {self.turned:,} of them turned upright" if self.turned else ""
-            lines.append(f"{'Would convert about' if self.dry_run else 'Converted'} {count}{turned}")
+            lines.append(
+                f"{'Would convert about' if self.dry_run else 'Converted'} {count}{turned}"
+            )
         if self.dry_run:
             lines.append(f"Files: {some(self.files, 3)}")
         if self.reused and made > 0:

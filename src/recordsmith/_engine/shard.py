@@ -65,7 +65,9 @@ class ShardWriter:
         if len(starts) + len(chunk.skipped) != stop - start:
             raise AssertionError(f"slots {start} to {stop} are not all accounted for")
         compressed = compress(data, self._job.compression)
-        return EncodedChunk(data, starts, compressed, chunk.skipped, chunk.schema, chunk.converted, chunk.turned)
+        return EncodedChunk(
+            data, starts, compressed, chunk.skipped, chunk.schema, chunk.converted, chunk.turned
+        )
 
     def accept(self, chunk: EncodedChunk) -> Callable[[], None]:
         """Count and hash a chunk. Return the call that writes it, to be run in the same order."""

@@ -142,7 +142,9 @@ def read_unchanged(file: tuple[bytes, int, int], offset: int, count: int) -> byt
 def _unzip(
     archive: DiskFile, name: bytes, offset: int, size: int, deflated: int, crc: int
 ) -> bytes:
-    magic, name_length, extra_length = _ZIP_HEADER.unpack(read_unchanged(archive, offset, _ZIP_HEADER.size))
+    magic, name_length, extra_length = _ZIP_HEADER.unpack(
+        read_unchanged(archive, offset, _ZIP_HEADER.size)
+    )
     if magic != b"PK\3\4":
         raise damaged(archive.path, f"{printable(name)} has no header")
     start = offset + _ZIP_HEADER.size + name_length + extra_length
@@ -150,7 +152,9 @@ def _unzip(
         data = read_unchanged(archive, start, size)
     else:
         try:
-            data = zlib.decompressobj(-15).decompress(read_unchanged(archive, start, deflated), size + 1)
+            data = zlib.decompressobj(-15).decompress(
+                read_unchanged(archive, start, deflated), size + 1
+            )
         except zlib.error:
             raise damaged(archive.path, f"{printable(name)} cannot be inflated") from None
     if len(data) != size or zlib.crc32(data) != crc:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -17,15 +16,15 @@ from recordsmith._errors import UsageError
 from recordsmith._imaging import Fit, Stored, store_any
 from recordsmith._random import key, permute
 from recordsmith._sources.pictures.collection import Pictures
-from recordsmith._sources.pictures.tables.columns import kept_column
-from recordsmith.recipes import _source_options as sources
 from recordsmith._sources.pictures.names import suffix
 from recordsmith._sources.pictures.source import with_classes
+from recordsmith._sources.pictures.tables.columns import kept_column
 from recordsmith._storage import PathLike
 from recordsmith._storage.files import Files
 from recordsmith._text import counted, printable, some
 from recordsmith._tfrecord.encode import Columns
 from recordsmith.recipes import _images_options as syntax
+from recordsmith.recipes import _source_options as sources
 from recordsmith.recipes._partition import partition, training_splits
 from recordsmith.recipes._pictures import Frame, LabelledRecipe, column_option
 
@@ -141,7 +140,9 @@ class Images(LabelledRecipe):
             raise UsageError("--fit needs --resize WxH")
         if self.group_column and not (self.folds or self.holdout):
             raise UsageError("--group-column needs --folds or --holdout")
-        if taken := [n for n, _ in map(kept_column, self.keep_columns) if n in SCHEMA | LABEL_SCHEMA]:
+        if taken := [
+            n for n, _ in map(kept_column, self.keep_columns) if n in SCHEMA | LABEL_SCHEMA
+        ]:
             raise UsageError(f"--keep-columns: every record has its own {some(taken)}")
 
     def _plan(self, request: Request) -> Plan:
@@ -200,7 +201,9 @@ class Images(LabelledRecipe):
     def _check_renames(self, keys: set[str]) -> None:
         names = dict(syntax.parse_renames(self.rename))
         if unknown := sorted(names.keys() - keys):
-            raise UsageError(f"--rename: the records have no {some(unknown)}, only {some(sorted(keys), 20)}")
+            raise UsageError(
+                f"--rename: the records have no {some(unknown)}, only {some(sorted(keys), 20)}"
+            )
         name, uses = Counter(names.get(key, key) for key in keys).most_common(1)[0]
         if uses > 1:
             raise UsageError(f"--rename: two keys would be called {printable(name)}")
@@ -252,7 +255,9 @@ class Images(LabelledRecipe):
         elif pictures.labels is not None:
             columns["image/class/label"] = pictures.labels
             columns["image/class/text"] = pictures.class_texts()
-        return self._renamed(columns | {name: kept.values() for name, kept in pictures.kept.items()})
+        return self._renamed(
+            columns | {name: kept.values() for name, kept in pictures.kept.items()}
+        )
 
 
 def _file_name(template: str, split: str, shard: int, shards: int, count: int) -> str:

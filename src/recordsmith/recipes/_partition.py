@@ -98,7 +98,9 @@ def _groups(pictures: Pictures) -> Ints | None:
     seen: dict[bytes | int, int] = {}
     codes: list[int] = []
     for row, text in enumerate(texts):
-        codes.append(codes[-1] if repeats[row] and not text else seen.setdefault(text or row, len(seen)))
+        codes.append(
+            codes[-1] if repeats[row] and not text else seen.setdefault(text or row, len(seen))
+        )
     return np.array(codes, np.int64)
 
 

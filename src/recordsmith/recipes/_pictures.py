@@ -5,6 +5,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
@@ -16,19 +17,17 @@ from recordsmith._dataset.schema import Schema
 from recordsmith._engine.plan import Chunk, Plan, Request, ShardSeries, SideFiles, Split
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._imaging import MAX_PIXELS, Stored, codecs, heic_codecs
-from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._sources.pictures.advice import Reader, read_with_advice
+from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._sources.pictures.context import NO_LABELS, Context, Fault, SourceOptions
-from recordsmith.recipes import _source_options as syntax
-from recordsmith.recipes._command import spelled
-from recordsmith.recipes._summary import summary
-from functools import partial
 from recordsmith._sources.pictures.names import text
 from recordsmith._storage import LocalPath, PathLike
 from recordsmith._tfrecord.encode import Columns
+from recordsmith.recipes import _source_options as syntax
+from recordsmith.recipes._command import spelled
 from recordsmith.recipes._convert import convert_each
+from recordsmith.recipes._summary import summary
 from recordsmith.recipes._tfds import TFDS_FILES
-
 
 _HEIC = re.compile(rb"\.(heic|heif|hif)", re.IGNORECASE)
 
@@ -138,7 +137,7 @@ class LabelledRecipe(PictureRecipe):
 
     label_column: str | Sequence[str] | None = option(
         None,
-        f"A list's column of labels: its name, its number from 1, several as A,B,C, or '{NO_LABELS}'.",
+        f"The column of labels: its name, its number from 1, several as A,B,C, or '{NO_LABELS}'.",
         metavar="NAME",
         parse=syntax.parse_label_column,
     )
@@ -148,7 +147,10 @@ class LabelledRecipe(PictureRecipe):
 
     def _make(self, pictures: Pictures, store: Callable[[bytes], Stored], slots: Ints) -> Chunk:
         good, stored, skipped = convert_each(pictures[slots], store)
-        converted, turned = sum(each.converted for each in stored), sum(each.turned for each in stored)
+        converted, turned = (
+            sum(each.converted for each in stored),
+            sum(each.turned for each in stored),
+        )
         return Chunk(self._columns(good, stored), skipped, converted=converted, turned=turned)
 
     @abstractmethod

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -15,13 +14,13 @@ from recordsmith._engine.plan import Chunk, Plan, Request, one_file
 from recordsmith._engine.recipe import option
 from recordsmith._imaging import Fit, write_pyramid
 from recordsmith._sources.pictures.collection import Pictures
-from recordsmith._storage import PathLike
-from recordsmith.recipes._source_options import one_source
 from recordsmith._sources.pictures.source import without_labels
+from recordsmith._storage import PathLike
 from recordsmith._tfrecord.template import ExampleTemplate
 from recordsmith._tfrecord.tensor import tensor_header
 from recordsmith.recipes._convert import convert_each
 from recordsmith.recipes._pictures import Frame, PictureRecipe
+from recordsmith.recipes._source_options import one_source
 
 SIZES = tuple(1 << power for power in range(2, 13))
 

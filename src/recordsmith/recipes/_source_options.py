@@ -51,7 +51,7 @@ def parse_globs(value: Any) -> tuple[str, ...]:
     globs = [value] if isinstance(value, str | os.PathLike) else list(value)
     if not all(globs):
         raise ValueError("expected a pattern such as '*/masks/*', got an empty one")
-    return tuple(sorted(set(map(os.fspath, globs))))
+    return tuple(sorted({os.fsdecode(glob) for glob in globs}))
 
 
 def parse_encoding(value: Any) -> str:
@@ -78,7 +78,9 @@ def parse_label_from(value: Any) -> str:
     except re.error as error:
         raise ValueError(f"{rule!r} is no regular expression: {error}") from None
     if rule not in ("top", "folder") and groups != 1:
-        raise ValueError(rf"expected top, folder or a pattern with one group, like '(\w+)_\d', got {rule!r}")
+        raise ValueError(
+            rf"expected top, folder or a pattern with one group, like '(\w+)_\d', got {rule!r}"
+        )
     return rule
 
 

@@ -8,5 +8,7 @@ from recordsmith._sources.pictures.names import text
 def summary(pictures: Pictures) -> Summary:
     example = text(pictures.files.names[:1].tolist()[0])
     for label in pictures[:1].class_texts():
-        example += " -> " + (text(label if isinstance(label, bytes) else b" + ".join(label)) or "none")
+        example += " -> " + (
+            text(label if isinstance(label, bytes) else b" + ".join(label)) or "none"
+        )
     return Summary(tuple(map(text, pictures.present())), example)

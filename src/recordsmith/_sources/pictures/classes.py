@@ -127,9 +127,13 @@ def _as_listed(
         places = {key: label for label, key in enumerate(keys)}
         if missing := [text(name) for name in found if key_of(text(name)) not in places]:
             raise Error(f"{title} has no name for the class {some(missing)}. Add one for each.")
-        if moved := [key for label, key in enumerate(keys) if key.isdecimal() and int(key) != label]:
+        if moved := [
+            key for label, key in enumerate(keys) if key.isdecimal() and int(key) != label
+        ]:
             label = places[moved[0]]
-            notice(f"labels count from 0, so {moved[0]} ({shown(names[label])}) is stored as {label}")
+            notice(
+                f"labels count from 0, so {moved[0]} ({shown(names[label])}) is stored as {label}"
+            )
         return {name: places[key_of(text(name))] for name in found}
     if all(name.isdigit() for name in found) and 0 in map(int, found):  # Folders 0, 1, 2 and on.
         whole = {name: int(name) for name in found}

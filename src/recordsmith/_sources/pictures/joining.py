@@ -71,7 +71,9 @@ def agreed(source: Collection, context: Context) -> Collection:
     for key in sorted({key for part in splits.values() for key in part.kept}):
         model = _typed(key, list(splits.values()), context)
         for name, part in splits.items():
-            cells = part.kept[key].cells if key in part.kept else Spans.of_strings([b""] * len(part))
+            cells = (
+                part.kept[key].cells if key in part.kept else Spans.of_strings([b""] * len(part))
+            )
             splits[name] = replace(part, kept={**part.kept, key: replace(model, cells=cells)})
     return replace(source, splits=splits)
 
@@ -87,7 +89,9 @@ def _typed(key: str, splits: list[Pictures], context: Context) -> KeptColumn:
     kind = "bytes" if "bytes" in stated else kind_of(key, values - {b""}, context.notice)
     if kind == "int64" and (padded := min(filter(_LEADING_ZERO.match, values), default=None)):
         kept = [f"{name}:text" if name == key else name for name in context.options.keep_columns]
-        problem = f"the column {shown(key)} is stored as numbers, so {shown(padded)} loses its zeros"
+        problem = (
+            f"the column {shown(key)} is stored as numbers, so {shown(padded)} loses its zeros"
+        )
         context.hint(Advice(problem, "To keep it as text", {"keep_columns": kept}))
     if kind == "int64" and "float" in stated:
         kind = "float"

@@ -13,13 +13,15 @@ from recordsmith._sources.pictures.names import parent, raw, shown, split_named
 BY_FOLDER = ("top", "folder")
 
 
-def labelled_by_path(source: Collection, rule: str, start: dict[str, int] | None = None) -> Collection:
+def labelled_by_path(
+    source: Collection, rule: str, start: dict[str, int] | None = None
+) -> Collection:
     """Label every split afresh. `start` is the length of each split's own folder, if known."""
     splits, faults, declared = {}, dict(source.faults), set()
     for split, pictures in source.splits.items():
         names = pictures.files.names.tolist()
         if rule in BY_FOLDER:
-            labels = _folders(names, rule, start and start.get(split))
+            labels = _folders(names, rule, start[split] if start else 0)
             declared |= set(labels) - {b""}
         else:
             labels = _matches(names, re.compile(rule))
@@ -31,7 +33,9 @@ def labelled_by_path(source: Collection, rule: str, start: dict[str, int] | None
         faults[split] = [*faults[split], *(Fault(name, reason) for name in lacking)]
         splits[split] = pictures.with_labels(labels)[np.flatnonzero(list(map(bool, labels)))]
     if all(pictures.labels is None for pictures in splits.values()):
-        raise Error(f"--label-from '{shown(rule)}' finds no label in paths such as {shown(names[0])}")
+        raise Error(
+            f"--label-from '{shown(rule)}' finds no label in paths such as {shown(names[0])}"
+        )
     how = {"top": "top folders", "folder": "folder paths"}.get(rule, "a pattern")
     return replace(
         source,
@@ -43,7 +47,7 @@ def labelled_by_path(source: Collection, rule: str, start: dict[str, int] | None
     )
 
 
-def _folders(names: list[bytes], rule: str, start: int | None) -> list[bytes]:
+def _folders(names: list[bytes], rule: str, start: int) -> list[bytes]:
     """A split's own folder, above or below those of the classes, is no part of a label."""
     folders = [parent(name)[start:-1] for name in names]
     parts = {folder: folder.split(b"/") for folder in set(folders)}
@@ -57,4 +61,4 @@ def _folders(names: list[bytes], rule: str, start: int | None) -> list[bytes]:
 
 def _matches(names: list[bytes], pattern: re.Pattern[str]) -> list[bytes]:
     found = (pattern.search(name.decode(errors="surrogateescape")) for name in names)
-    return [raw(match and match[min(pattern.groups, 1)] or "") for match in found]
+    return [raw((match and match[min(pattern.groups, 1)]) or "") for match in found]

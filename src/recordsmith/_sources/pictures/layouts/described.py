@@ -49,12 +49,16 @@ class FolderFacts:
         """Add the folders' labels where those are wanted, and what listing them found."""
         splits, faults = dict(source.splits), {s: list(each) for s, each in source.faults.items()}
         for fault in self._listing.faults:
-            faults.get(self.split_of(fault.name).decode(), next(iter(faults.values()))).append(fault)
+            faults.get(self.split_of(fault.name).decode(), next(iter(faults.values()))).append(
+                fault
+            )
         source = replace(source, faults=faults, ignored=count_suffixes(self._listing.others))
         if not self._found or self._context.options.label_column:
             return source
         own = {s: list(map(self._labels.get, p.files.names.tolist())) for s, p in splits.items()}
-        pairs = {pair for s, p in splits.items() for pair in zip(own[s], p.class_texts(), strict=False)}
+        pairs = {
+            pair for s, p in splits.items() for pair in zip(own[s], p.class_texts(), strict=False)
+        }
         alike = len(pairs) == len({a for a, _ in pairs if a}) == len({b for _, b in pairs})
         for split, pictures in splits.items():
             if all(own[split]) and (alike or pictures.labels is None):

@@ -8,7 +8,9 @@ from recordsmith._sources.pictures.trees.folder import Folder
 from recordsmith._sources.pictures.trees.listing import Listing
 from recordsmith._sources.pictures.trees.selection import literal
 
-_MASKS = re.compile(rb"mask|segmentation|ground.?truth|trimap|^gt|_gt$|^segs?$|label|annot", re.IGNORECASE)
+_MASKS = re.compile(
+    rb"mask|segmentation|ground.?truth|trimap|^gt|_gt$|^segs?$|label|annot", re.IGNORECASE
+)
 _PICTURES = re.compile(rb"image|img|^(photos?|frames?|rgb|originals?)$", re.IGNORECASE)
 _MASK_FILE = re.compile(rb"[-_.](?:mask|seg|segmentation|gt)(?=[-_.])")
 _CLASS_AND_NUMBER = r"([A-Za-z][A-Za-z_ -]*?)[._ -]\d+\.\w+$"
@@ -17,7 +19,9 @@ _SAMPLE = 200
 
 def refuse_masks(listing: Listing, context: Context) -> None:
     """Raise if masks lie in folders beside those of their pictures, or beside the pictures."""
-    masks = sorted(f for f in listing.folders if _MASKS.search(base(f[:-1])) and len(listing.under(f)))
+    masks = sorted(
+        f for f in listing.folders if _MASKS.search(base(f[:-1])) and len(listing.under(f))
+    )
     homes = {
         parent(folder[:-1])
         for folder in (listing.folders if masks else ())
@@ -42,7 +46,9 @@ def _mask_file(listing: Listing) -> tuple[bytes, bytes] | None:
     """Find a picture such as `12_mask.png` beside `12.jpg`, and the mark in its name."""
     names = listing.pictures.names
     sample = names[:: len(names) // _SAMPLE * 2 + 1].tolist()
-    if marked := [(name, m) for name in sample if (m := _MASK_FILE.search(name, len(parent(name))))]:
+    if marked := [
+        (name, m) for name in sample if (m := _MASK_FILE.search(name, len(parent(name))))
+    ]:
         stems = {name.removesuffix(suffix(name)) for name in map(bytes.lower, names.tolist())}
         twins = [(name, m[0]) for name, m in marked if name[: m.start()].lower() in stems]
         return next(iter(twins), None)
@@ -60,7 +66,9 @@ def mention_other_labels(listing: Listing, folder: Folder, context: Context) -> 
             context.hint(Advice(problem, "To take them", {"label_from": _CLASS_AND_NUMBER}))
         return
     depth = folder.path.count(b"/") + 1
-    if not any(each.count(b"/") > depth and each.startswith(folder.path) for each in listing.folders):
+    if not any(
+        each.count(b"/") > depth and each.startswith(folder.path) for each in listing.folders
+    ):
         return
     nested = [each for each in folder.folders.values() if not each.loose]
     deepest = set(map(parent, folder.files.names.tolist()))
@@ -76,9 +84,11 @@ def mention_encoding(listing: Listing, context: Context) -> None:
     if suffix(bytes(listing.path)) != b".zip" or names.buffer.max() < 128:
         return
     if odd := [name for name in names.tolist() if not is_utf8(name)]:
-        # Western names have an accent here and there, and East Asian ones whole words of high bytes.
+        # Western names have a high byte here and there, and East Asian ones have runs of them.
         western = not any(re.search(rb"[\x80-\xff].?[\x80-\xff]", name) for name in odd[:_SAMPLE])
         pages = ("cp850",) if western else ("cp932", "gbk", "cp949", "cp866")
-        problem = f"names such as {shown(odd[0])} are not UTF-8, and the zip does not say what they are"
+        problem = (
+            f"names such as {shown(odd[0])} are not UTF-8, and the zip does not say what they are"
+        )
         purpose = "Give the code page of the machine that packed it. For a likely one"
         context.hint(Advice(problem, purpose, *({"encoding": page} for page in pages)))

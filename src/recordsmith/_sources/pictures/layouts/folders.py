@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from recordsmith._sources.pictures.collection import Collection
+from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.layouts import doubts, nearby
 from recordsmith._sources.pictures.layouts.splits import (
@@ -12,7 +12,6 @@ from recordsmith._sources.pictures.layouts.splits import (
     without_images_folder,
 )
 from recordsmith._sources.pictures.layouts.tiny_imagenet import tiny_imagenet_val
-from recordsmith._sources.pictures.collection import Pictures
 from recordsmith._sources.pictures.names import SPLITS, shown, subfolders
 from recordsmith._sources.pictures.path_labels import labelled_by_path
 from recordsmith._sources.pictures.trees.folder import Folder, faults_by_split
@@ -30,7 +29,13 @@ def read_folders(listing: Listing, context: Context) -> Collection:
         top.refuse_mixture()
     folders = _splits(listing, top, context)
     inside = None if folders or context.split else splits_in_classes(listing, top, context)
-    layout = "a folder for each split" if folders else "folders of splits in each class" if inside else ""
+    layout = (
+        "a folder for each split"
+        if folders
+        else "folders of splits in each class"
+        if inside
+        else ""
+    )
     folders = folders or {context.default_split.decode(): top}
     folders = {split: without_images_folder(folder) for split, folder in folders.items()}
     if top is not whole:
@@ -45,7 +50,13 @@ def read_folders(listing: Listing, context: Context) -> Collection:
         faults = dict(faults_by_split(listing.faults, folders))
         source = Collection(splits, faults, layout or "pictures", ignored, in_split_folders=True)
     if rule and rule != "top":
-        return labelled_by_path(source, rule, {split: len(f.path) for split, f in folders.items()} if not inside else dict.fromkeys(inside, len(top.path)))
+        return labelled_by_path(
+            source,
+            rule,
+            {split: len(f.path) for split, f in folders.items()}
+            if not inside
+            else dict.fromkeys(inside, len(top.path)),
+        )
 
     classes = frozenset(
         name
@@ -56,7 +67,9 @@ def read_folders(listing: Listing, context: Context) -> Collection:
     if not inside:
         splits = {s: tiny_imagenet_val(listing, f) or f.by_class() for s, f in folders.items()}
         labels = "class folders" if classes else "pictures with no class folders"
-        source = replace(source, splits=splits, layout=f"{layout}, with {labels}" if layout else labels)
+        source = replace(
+            source, splits=splits, layout=f"{layout}, with {labels}" if layout else labels
+        )
     if not rule:
         first = next(iter(folders.values()))
         if not nearby.mention_lists(listing, whole, first, context) and not inside:

@@ -57,6 +57,8 @@ def _spooled(
         for content in contents:
             # A hash stands in for the time, so that a build resumes only with the same pictures.
             stamp = xxhash.xxh3_64_intdigest(content or b"") >> 1
-            locations.append(FileLocation(len(content), stamp, 0, file.tell()) if content else "no picture")
+            locations.append(
+                FileLocation(len(content), stamp, 0, file.tell()) if content else "no picture"
+            )
             file.write(content or b"")
     return DiskFile.at(path), locations

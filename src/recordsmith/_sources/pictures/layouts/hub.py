@@ -14,7 +14,7 @@ from recordsmith._sources.pictures.names import raw, shown, split_in, split_name
 from recordsmith._sources.pictures.tables.header import PATH, plain
 from recordsmith._sources.pictures.tables.parquet import binary_columns, open_parquet, read_parquet
 from recordsmith._sources.pictures.tables.rows import RowCollector
-from recordsmith._sources.pictures.tables.table import Row, TableFile
+from recordsmith._sources.pictures.tables.table import Row, TableFile, disk_table
 from recordsmith._sources.pictures.trees.selection import literal
 from recordsmith._storage.files import DiskFile, FileLocation
 from recordsmith._storage.parquet import ParquetColumn, parquet_errors
@@ -29,7 +29,7 @@ def read_hub(files: Mapping[str, Path], context: Context) -> Collection | None:
     for name, path in files.items():
         if path.suffix.lower() != ".parquet" or not path.is_file():
             continue
-        file = TableFile(shown(path), ".parquet", partial(path.open, "rb"))
+        file = disk_table(path)
         if not (found := _pictures(file, path, context)):
             without.append(name)
             continue
@@ -62,7 +62,9 @@ def picture_column(binary: Sequence[str], title: str, context: Context) -> str |
         problem = f"{title} has pictures in {some(likely)}. Name one with --path-column"
         raise Advice(problem, f"If it is {shown(likely[0])}", {"path_column": likely[0]})
     if others := [name for name in binary if name not in likely]:
-        problem = f"the pictures are taken from {shown(likely[0])}, and {some(others)} is not stored"
+        problem = (
+            f"the pictures are taken from {shown(likely[0])}, and {some(others)} is not stored"
+        )
         context.hint(Advice(problem, ""))
     return next(iter(likely), None)
 
@@ -73,7 +75,9 @@ def _pictures(file: TableFile, path: Path, context: Context) -> tuple[str, Parqu
         binary = binary_columns(parquet)
         if not (title := picture_column(list(binary), file.title, context)):
             return None
-        column = ParquetColumn(stored, file.title, binary[title], parquet.metadata, context.scratch())
+        column = ParquetColumn(
+            stored, file.title, binary[title], parquet.metadata, context.scratch()
+        )
     return None if column.is_empty else (title, column)
 
 
@@ -85,19 +89,27 @@ def _with_pictures(
         if number >= len(sizes):
             raise Error(f"{shown(file)} is damaged: it has more rows than it says")
         name = raw(row.cell(at) or f"{file}/{number}")
-        yield row._replace(picture=(name, FileLocation(sizes[number], column.mtime, archive, number)))
+        yield row._replace(
+            picture=(name, FileLocation(sizes[number], column.mtime, archive, number))
+        )
 
 
 def _split_of(name: str) -> bytes | None:
     shard = _SHARD.fullmatch(posixpath.basename(name))
-    if shard and shard[1] not in ("data", "part", "shard") and not split_in(raw(posixpath.dirname(name))):
+    if (
+        shard
+        and shard[1] not in ("data", "part", "shard")
+        and not split_in(raw(posixpath.dirname(name)))
+    ):
         return raw(shard[1].lower())
     return raw(split_in(raw(name)) or "") or None
 
 
 def _refuse_several_sets(first: str, name: str, context: Context) -> None:
     """A Hub data set may have several configurations, often of the same pictures."""
-    one, other = ([p for p in each.split("/")[:-1] if not split_named(raw(p))] for each in (first, name))
+    one, other = (
+        [p for p in each.split("/")[:-1] if not split_named(raw(p))] for each in (first, name)
+    )
     if one != other:
         problem = f"{shown(first)} and {shown(name)} seem to be of different data sets"
         glob = literal(raw("/".join(one))) + "/*"

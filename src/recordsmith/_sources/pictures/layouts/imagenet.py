@@ -11,11 +11,15 @@ import numpy as np
 
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection, Pictures
-from recordsmith._sources.pictures.trees.listing import Listing, count_suffixes, list_files
-from recordsmith._sources.pictures.names import SYNSET, base, shown
 from recordsmith._sources.pictures.context import Context, Fault
+from recordsmith._sources.pictures.layouts.validation import (
+    WHERE_LABELS_ARE,
+    find_labels,
+    load_labels,
+)
+from recordsmith._sources.pictures.names import SYNSET, base, shown
 from recordsmith._sources.pictures.trees.folder import Folder, faults_by_split
-from recordsmith._sources.pictures.layouts.validation import WHERE_LABELS_ARE, find_labels, load_labels
+from recordsmith._sources.pictures.trees.listing import Listing, count_suffixes, list_files
 from recordsmith._text import counted
 
 _FOLDERS = {

@@ -1,6 +1,5 @@
 """A list of pictures as a source, on disk or inside an archive."""
 
-import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
@@ -12,10 +11,9 @@ from recordsmith._sources.pictures.context import Advice, Changes, Context
 from recordsmith._sources.pictures.names import parent, raw, shown, split_in, split_named, text
 from recordsmith._sources.pictures.tables.formats import SUFFIXES, read_table
 from recordsmith._sources.pictures.tables.rows import RowCollector
-from recordsmith._sources.pictures.tables.table import Table, TableFile
+from recordsmith._sources.pictures.tables.table import Table, disk_table, listed_table
 from recordsmith._sources.pictures.trees.lookup import DiskTree, open_tree, within_archive
 from recordsmith._sources.pictures.trees.resolver import PathResolver
-from recordsmith._storage.files import Files
 from recordsmith._text import counted, some
 
 _MOST_ROOTS = 200
@@ -25,13 +23,8 @@ def is_list(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.is_dir()
 
 
-def listed_table(file: Files, title: str) -> TableFile:
-    """Open a list that was found by listing a folder or an archive."""
-    return TableFile(title, Path(title).suffix.lower(), lambda: io.BytesIO(next(file.read())))
-
-
 def read_list(path: Path, context: Context) -> Collection:
-    file, home = TableFile(shown(path), path.suffix.lower(), lambda: path.open("rb")), path.parent
+    file, home = disk_table(path), path.parent
     if not path.exists() and (inside := within_archive(path, context)):
         if not (member := inside[0].find(inside[1])):
             raise Error(f"{shown(inside[0].path)} holds no {shown(inside[1])}")
@@ -48,7 +41,10 @@ def read_paths(
     root = Path(context.options.root or home)
     if not (tree := open_tree(root, context) or open_tree(home / root, context)):
         raise Error(f"--root {shown(root)} is not a folder or an archive")
-    resolver, rows = PathResolver(tree, context.split), RowCollector(context, tree.root, tree.archives)
+    resolver, rows = (
+        PathResolver(tree, context.split),
+        RowCollector(context, tree.root, tree.archives),
+    )
     table = read(resolver)
     cells = rows.read(table, resolver, lambda _: context.default_split)
     if resolver.ambiguous:
@@ -63,7 +59,7 @@ def read_paths(
         raise Advice(
             f"no row of {table.title} leads to a file in {shown(root)} ({shown(name)}, {reason}). "
             "Give the pictures' folder with --root, or their column with --path-column",
-            "They lie nearby",
+            "To use those that lie nearby",
             *islice(_nearby_roots(home, cells[:5]), 3),
         )
     if found := resolver.found_in:
@@ -86,8 +82,10 @@ def _inner_roots(root: Path, names: Sequence[bytes], title: str) -> list[Changes
 
 def _nearby_roots(home: Path, cells: Sequence[str]) -> Iterator[Changes]:
     above = home.parent if home.name not in ("", "..") else home / ".."
+    # Any folder may hold a 1.jpg, so bare numbers are not sought outside the list's own.
+    tops = [home] if all(cell.isdecimal() and len(cell) < 6 for cell in cells) else [home, above]
     with suppress(OSError):
-        folders = chain([home, above], *(each.glob(d) for d in ("*/", "*/*/") for each in (home, above)))
+        folders = chain(tops, *(top.glob(depth) for depth in ("*/", "*/*/") for top in tops))
         for folder in islice(folders, _MOST_ROOTS):
             if any(map(PathResolver(DiskTree(folder)).exists, cells)):
                 yield {"root": str(folder)}
@@ -105,4 +103,6 @@ def _mention_folders(source: Collection, title: str, context: Context) -> None:
         names = next(iter(source.splits.values())).files.names.tolist()
         if len({each for each in map(parent, names) if not split_named(each[:-1])}) > 1:
             problem = f"{title} has no labels, so the pictures get none"
-            context.hint(Advice(problem, "If their folders are the classes", {"label_from": "folder"}))
+            context.hint(
+                Advice(problem, "If their folders are the classes", {"label_from": "folder"})
+            )

@@ -7,12 +7,11 @@ from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection
 from recordsmith._sources.pictures.context import Advice, Context
 from recordsmith._sources.pictures.layouts.described import FolderFacts
-from recordsmith._sources.pictures.layouts.lists import listed_table
 from recordsmith._sources.pictures.names import base, parent, shown
 from recordsmith._sources.pictures.tables.formats import read_table
 from recordsmith._sources.pictures.tables.header import plain
 from recordsmith._sources.pictures.tables.rows import RowCollector
-from recordsmith._sources.pictures.tables.table import Table
+from recordsmith._sources.pictures.tables.table import Table, listed_table
 from recordsmith._sources.pictures.trees.listing import Listing
 from recordsmith._sources.pictures.trees.lookup import folder_of
 from recordsmith._sources.pictures.trees.resolver import PathResolver

@@ -23,7 +23,9 @@ from recordsmith._sources.pictures.trees.listing import CONTAINERS, Listing
 from recordsmith._text import some
 
 _NO_LABELS = re.compile(rb"submission", re.IGNORECASE)
-_ANNOTATIONS = re.compile(rb"label|annot|caption|ground.?truth|instances|split|metadata|attr", re.IGNORECASE)
+_ANNOTATIONS = re.compile(
+    rb"label|annot|caption|ground.?truth|instances|split|metadata|attr", re.IGNORECASE
+)
 _DATA = (b".txt", b".json", b".xml", b".mat", b".cls", b".caption", b".yaml", b".npy")
 # Such as images_001/ and HAM10000_images_part_2/, or 0/a/ where files are spread by their ids.
 _STORAGE_FOLDER = re.compile(
@@ -42,7 +44,9 @@ def refuse_false_classes(listing: Listing, whole: Folder, top: Folder, context: 
     unlike = train_and_others(names) or len(names) == 1 or for_training
     exact = all(name.lower() in SPLITS for name in names)
     first = whole.folders[min(names, key=lambda name: name.lower() != b"train")] if exact else whole
-    storage = (_STORAGE_FOLDER.match(each.first(), len(first.path)) for each in first.folders.values())
+    storage = (
+        _STORAGE_FOLDER.match(each.first(), len(first.path)) for each in first.folders.values()
+    )
     lone_images = exact and len(first.folders) == 1
     if (unlike and not exact) or (any(storage) and not lone_images):
         raise Advice(
@@ -58,8 +62,12 @@ def mention_lists(listing: Listing, whole: Folder, classes: Folder, context: Con
     """Give a hint for any list that is not read, and tell whether there is one."""
     if lists := _lists(listing, whole):
         result = "their folders' names as" if classes.folders else "no"
-        problem = f"the pictures get {result} labels, and {some(list(map(text, lists)), 3)} is not read"
-        context.hint(Advice(problem, "To use the list", *_alternatives(listing, whole, classes, context)))
+        problem = (
+            f"the pictures get {result} labels, and nothing from {some(list(map(text, lists)), 3)}"
+        )
+        context.hint(
+            Advice(problem, "To use the list", *_alternatives(listing, whole, classes, context))
+        )
     return bool(lists)
 
 
@@ -82,14 +90,17 @@ def mention_unread(listing: Listing, context: Context) -> None:
         unread = [name for name in others if suffix(name) == kind]
     if unread:
         context.notice(
-            f"not read, though labels, boxes or captions may lie there: {some(list(map(text, unread)), 3)}. "
-            "A list of paths and labels can be given as the source"
+            "labels, boxes or captions are not read from "
+            f"{some(list(map(text, unread)), 3)}. A list of paths and labels can be the source"
         )
 
 
 def _is_list(name: bytes) -> bool:
     if suffix(name) == b".txt":
-        return bool(split_in(base(name)) or b"list" in base(name).lower()) and base(name) != ANNOTATIONS
+        return (
+            bool(split_in(base(name)) or b"list" in base(name).lower())
+            and base(name) != ANNOTATIONS
+        )
     return text(suffix(name)) in SUFFIXES
 
 
@@ -101,10 +112,14 @@ def _lists(listing: Listing, top: Folder) -> list[bytes]:
         if name.count(b"/") <= 1 and _is_list(name) and not _NO_LABELS.search(name)
         if parent(name)[:-1] not in top.folders
     ]
-    return sorted(found, key=lambda name: (b"train" not in name.lower(), not is_table(name), len(name)))
+    return sorted(
+        found, key=lambda name: (b"train" not in name.lower(), not is_table(name), len(name))
+    )
 
 
-def _alternatives(listing: Listing, whole: Folder, classes: Folder, context: Context) -> list[Changes]:
+def _alternatives(
+    listing: Listing, whole: Folder, classes: Folder, context: Context
+) -> list[Changes]:
     """Offer a list for each split, and then single lists, with the pictures' likely roots."""
     lists = _lists(listing, whole)
     word = re.compile(rb"train(ing)?", re.IGNORECASE)

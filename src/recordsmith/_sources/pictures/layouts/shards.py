@@ -55,7 +55,10 @@ def read_shards(listing: Listing, context: Context) -> Collection:
     lone = {key_of(n) for n in others if suffix(n) in sidecars.rows and homes.get(parent(n))} - keys
     chosen = context.options.include or context.options.exclude
     faults = {split: list(each) for split, each in source.faults.items()}
-    for fault in [*listing.faults, *(Fault(key, "no picture") for key in sorted(lone) if not chosen)]:
+    for fault in [
+        *listing.faults,
+        *(Fault(key, "no picture") for key in sorted(lone) if not chosen),
+    ]:
         faults.get(split_of(fault.name).decode(), next(iter(faults.values()))).append(fault)
     if not context.paths_only and not context.options.label_from:
         _mention_folders(source, tars, context)
@@ -78,7 +81,7 @@ def _refuse_second_pictures(listing: Listing, context: Context) -> None:
     if count > 1 and len(endings) < 10 and min(endings.values()) > len(names) / (2 * len(endings)):
         first = min(endings, key=lambda ending: (b"jp" not in ending.lower(), len(ending)))
         raise Advice(
-            f"samples such as {shown(key)} have several pictures: {some(list(map(shown, endings)))}",
+            f"samples like {shown(key)} have several pictures: {some(list(map(shown, endings)))}",
             f"To store only the {shown(first)}",
             context.excluding(*("*" + literal(each) for each in endings if each != first)),
         )

@@ -76,17 +76,25 @@ class Sidecars:
         files = (self._listing.others[rows[rows >= 0]] for rows in self.rows.values())
         return [name for each in files for name in each.names.tolist()]
 
-    def collect(self, split_of: Callable[[bytes], bytes], labelled: bool, layout: str) -> Collection:
+    def collect(
+        self, split_of: Callable[[bytes], bytes], labelled: bool, layout: str
+    ) -> Collection:
         """`labelled` says that the pictures have labels, which only a `.cls` file overrules."""
         options, pictures = self._context.options, self._listing.pictures
-        if not options.label_column and not options.label_from and (labelled or b".cls" in self.rows):
+        if (
+            not options.label_column
+            and not options.label_from
+            and (labelled or b".cls" in self.rows)
+        ):
             options = replace(options, label_column="cls" if b".cls" in self.rows else NO_LABELS)
         texts = [ending for ending in self.rows if ending != b".json"]
         header = [ending[1:].decode() for ending in texts]
         fields = [key for key in self.fields if key not in header and b".json" in self.rows]
         table = Table(title=shown(self._listing.path), header=header + fields, unit="")
         table.by_convention, table.rows = True, self._table_rows(table, texts, fields)
-        rows = RowCollector(replace(self._context, options=options), pictures.root, pictures.archives)
+        rows = RowCollector(
+            replace(self._context, options=options), pictures.root, pictures.archives
+        )
         rows.read(table, None, split_of)
         return rows.collect(layout)
 

@@ -83,7 +83,9 @@ def without_images_folder(folder: Folder) -> Folder:
     return folder
 
 
-def splits_in_classes(listing: Listing, top: Folder, context: Context) -> dict[str, Pictures] | None:
+def splits_in_classes(
+    listing: Listing, top: Folder, context: Context
+) -> dict[str, Pictures] | None:
     """Read `CLASS/train/` and `CLASS/test/`. Raise if only some pictures lie in such folders."""
     inner: dict[bytes, list[bytes]] = {}
     for folder in listing.folders:
@@ -92,7 +94,9 @@ def splits_in_classes(listing: Listing, top: Folder, context: Context) -> dict[s
     homes = [
         home
         for home, names in sorted(inner.items())
-        if train_and_others(name for name in names if split_named(name) and len(listing.under(home + name + b"/")))
+        if train_and_others(
+            name for name in names if split_named(name) and len(listing.under(home + name + b"/"))
+        )
     ]
     if not homes:
         return None

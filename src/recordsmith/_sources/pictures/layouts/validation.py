@@ -10,9 +10,9 @@ from itertools import pairwise
 from pathlib import Path
 
 from recordsmith._errors import Error, import_extra, os_errors
-from recordsmith._sources.pictures.trees.listing import Listing, list_files
-from recordsmith._sources.pictures.names import base, parent, shown, text
 from recordsmith._sources.pictures.context import Context
+from recordsmith._sources.pictures.names import base, parent, shown, text
+from recordsmith._sources.pictures.trees.listing import Listing, list_files
 from recordsmith._storage.files import Files
 from recordsmith._text import counted
 

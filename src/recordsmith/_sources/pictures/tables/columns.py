@@ -176,7 +176,9 @@ class ColumnChooser:
 
     def _label_columns(self, columns: Sequence[int], taken: set[int | None]) -> list[int]:
         table = self._table
-        titled = [at for at in columns if self._matches(at, LABEL) or plain(self.titles[at]) == "cls"]
+        titled = [
+            at for at in columns if self._matches(at, LABEL) or plain(self.titles[at]) == "cls"
+        ]
         declared = [at for at in columns if at in table.class_names]
         spare = [
             column
@@ -217,8 +219,9 @@ class ColumnChooser:
         titles = [self._name(column) for column in sorted(columns)] or self.titles
         flag = "--" + option.replace("_", "-")
         problem = (
-            f"{self._table.title}: it is unclear which column holds the {what}: {some(titles, 20)}. "
-            f"Name it with {flag}" + (f", or give that '{NO_LABELS}'" if what == "labels" else "")
+            f"{self._table.title}: it is unclear which column holds the {what}: "
+            f"{some(titles, 20)}. Name it with {flag}"
+            + (f", or give that '{NO_LABELS}'" if what == "labels" else "")
         )
         first = ({option: self._given_as(column)} for column in columns[:1])
         return Advice(problem, f"If it is {self._name(columns[0]) if columns else 'one'}", *first)
@@ -230,7 +233,9 @@ class ColumnChooser:
     def _could_hold_classes(self, column: int) -> bool:
         values = self._values(column)
         sizes = re.search(r"width|height|size", plain(self.titles[column]))
-        repeated = 1 < len(values) < len(self._rows) or _LIKE_A_LABEL.search(plain(self.titles[column]))
+        repeated = 1 < len(values) < len(self._rows) or _LIKE_A_LABEL.search(
+            plain(self.titles[column])
+        )
         return bool(values and repeated) and not sizes and not any(map(_MEASURE.fullmatch, values))
 
     def _holds_flags(self, column: int) -> bool:

@@ -63,13 +63,19 @@ def _read_workbook(file: TableFile, context: Context) -> Table:
     with os_errors(f"read {file.title}"), file.open() as stored:
         try:
             book = calamine.CalamineWorkbook.from_filelike(stored)
-            visible = [s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
+            visible = [
+                s.name
+                for s in book.sheets_metadata
+                if s.visible == calamine.SheetVisibleEnum.Visible
+            ]
             sheets = (book.get_sheet_by_name(name) for name in visible)
             filled = [sheet for sheet in sheets if sheet.height]
             values = filled[0].to_python(skip_empty_area=False) if filled else []
         except calamine.CalamineError as error:
             raise damaged(file.title, shown(error)) from None
     if others := [sheet.name for sheet in filled[1:]]:
-        context.notice(f"{file.title}: the sheet {shown(filled[0].name)} is read, not {some(others)}")
+        context.notice(
+            f"{file.title}: the sheet {shown(filled[0].name)} is read, not {some(others)}"
+        )
     rows = (Row(number, list(map(as_cell, row))) for number, row in enumerate(values, 1))
     return Table(title=file.title, rows=(row for row in rows if any(row.cells)), unit="row")

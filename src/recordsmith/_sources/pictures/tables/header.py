@@ -40,7 +40,8 @@ def find_header(
         if first == len(sample) or _filled(sample[at]) >= min(2, _filled(sample[first])):
             if any(map(resolver.exists, sample[at].cells)):
                 context.notice(
-                    f"{table.title}: {table.unit} {sample[at].line} is taken as the header, not an id"
+                    f"{table.title}: {table.unit} {sample[at].line} is taken as the header, "
+                    "not an id"
                 )
             return _aligned(table, sample[at], sample[at + 1 :], context), sample[at + 1 :]
     if first in (0, len(sample)):

@@ -39,7 +39,9 @@ class LabelReader:
         if self.flags:
             if odd := [cell for cell in cells if not is_flag(cell)]:
                 raise BadLabel(f"expected 0 or 1 for each class, found '{shown(odd[0])}'")
-            return tuple(n for n, cell in zip(self.flags, cells, strict=True) if _YES.fullmatch(cell))
+            return tuple(
+                n for n, cell in zip(self.flags, cells, strict=True) if _YES.fullmatch(cell)
+            )
         if len(cells) == 1 and not self.separator and not isinstance(cells[0], Several):
             return self._named(cells[0])
         names = (self._named(part) for cell in cells for part in parts_of(cell, self.separator))

@@ -1,12 +1,10 @@
 """Whether a column of a list holds numbers, however a spreadsheet has formatted them."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
 
 from recordsmith._sources.pictures.collection import Kind
-from recordsmith._sources.pictures.names import shown
 from recordsmith._sources.pictures.context import Notice
+from recordsmith._sources.pictures.names import shown
 from recordsmith._sources.pictures.tables.labels import ERROR_CELL
 
 # pandas writes 3.0 for 3 as soon as one cell of the column is empty. 3.000 may mean 3000.

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain, compress, groupby, islice
 
@@ -13,7 +13,7 @@ from recordsmith._arrays import Spans
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection, KeptColumn, Kind, Label, Pictures
 from recordsmith._sources.pictures.context import Context, Fault
-from recordsmith._sources.pictures.names import normalize, raw, shown, split_named
+from recordsmith._sources.pictures.names import normalize, raw, shown
 from recordsmith._sources.pictures.tables.columns import ColumnChooser, ColumnRoles
 from recordsmith._sources.pictures.tables.header import find_header
 from recordsmith._sources.pictures.tables.labels import BadLabel
@@ -87,7 +87,9 @@ class RowCollector:
         if resolver:
             resolver.searching = True
             resolver.found_in.clear()
-        for row in rows if self._context.trial and not table.by_convention else chain(rows, table.rows):
+        for row in (
+            rows if self._context.trial and not table.by_convention else chain(rows, table.rows)
+        ):
             if not header or row.cells != header.cells:  # Joined lists repeat their header.
                 picture = row.picture or self._resolve(row, roles, resolver, folder)
                 if not self._selection or row.picture or self._selection.admits(picture[0]):
@@ -263,7 +265,9 @@ class RowCollector:
         if len(claims) < 2:
             return False
         unit = self._tables[0].unit
-        said = [f"{_shown(self._labels[row])} on {unit} {self._lines[row]}" for row in claims.values()]
+        said = [
+            f"{_shown(self._labels[row])} on {unit} {self._lines[row]}" for row in claims.values()
+        ]
         for row in rows:
             self._row_fault(row, f"labelled {some(said)}")
         return True
@@ -282,8 +286,8 @@ class RowCollector:
                 known = self._texts[cell] = cell.encode()
             except UnicodeEncodeError:
                 table = self._tables[-1]
-                place = f"{table.title}, {table.unit} {row.line}: '{shown(cell.encode(errors='replace'))}'"
-                raise not_utf8(place) from None
+                said = shown(cell.encode(errors="replace"))
+                raise not_utf8(f"{table.title}, {table.unit} {row.line}: '{said}'") from None
         return known
 
     def _row_fault(self, row: int, reason: str) -> None:
@@ -294,7 +298,9 @@ class RowCollector:
         table = self._tables[origin]
         place = f"{table.unit} {line}" + (f" of {table.name}" if table.name else "")
         said = f"{place}: {reason}" if line and table.unit else reason
-        self.faults.append((line, split, Fault(name or os.fsencode(posixpath.basename(table.title)), said)))
+        self.faults.append(
+            (line, split, Fault(name or os.fsencode(posixpath.basename(table.title)), said))
+        )
 
 
 def _label_value(label: Label) -> Label | int:

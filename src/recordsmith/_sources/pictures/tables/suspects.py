@@ -26,7 +26,8 @@ def refuse_pixels(table: Table, sample: Sequence[Row]) -> None:
     if titled or (len(last) > 256 and all(cell.isdecimal() for cell in last)):
         raise Error(
             f"the rows of {table.title} hold pixels, not the paths of pictures. The recipes for "
-            f"digits read such a file:\n  recordsmith build classwise {shell_word(table.title)} -o OUT"
+            f"digits read such a file:\n"
+            f"  recordsmith build classwise {shell_word(table.title)} -o OUT"
         )
     if any(map(_PIXELS_IN_A_CELL.fullmatch, last)):
         raise Error(
@@ -39,7 +40,9 @@ def mention_odd_labels(labels: Sequence[Label], title: str, context: Context) ->
     """Give a hint if the labels of the column `title` look like measurements, ids or lists."""
     names = {label for label in labels if isinstance(label, bytes) and label}
     kept = [*context.options.keep_columns, title]
-    if sum(bool(_DECIMAL.fullmatch(name)) for name in names) > _FEW and all(map(_NUMBER.fullmatch, names)):
+    if sum(bool(_DECIMAL.fullmatch(name)) for name in names) > _FEW and all(
+        map(_NUMBER.fullmatch, names)
+    ):
         problem = f"the {len(names):,} different labels look like measurements, not classes"
         changes = {"label_column": NO_LABELS, "keep_columns": kept}
         context.hint(Advice(problem, "To store them as numbers", changes))

@@ -1,15 +1,18 @@
 """The form in which every kind of list is read: rows of cells that are text."""
 
+import io
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from recordsmith._sources.pictures.collection import Kind
-from recordsmith._storage.files import FileLocation
+from recordsmith._sources.pictures.names import shown
+from recordsmith._storage.files import FileLocation, Files
 
 SAMPLE_ROWS = 200
 
@@ -36,6 +39,15 @@ class TableFile(NamedTuple):
     title: str
     suffix: str
     open: Callable[[], BinaryIO]
+
+
+def disk_table(path: Path) -> TableFile:
+    return TableFile(shown(path), path.suffix.lower(), lambda: path.open("rb"))
+
+
+def listed_table(file: Files, title: str) -> TableFile:
+    """Open a list that was found by listing a folder or an archive."""
+    return TableFile(title, Path(title).suffix.lower(), lambda: io.BytesIO(next(file.read())))
 
 
 @dataclass(kw_only=True)

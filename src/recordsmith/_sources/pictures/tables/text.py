@@ -42,7 +42,9 @@ def _opened(file: TableFile, encoding: str | None) -> Iterator[TextIO]:
     with os_errors(f"read {file.title}"):
         try:
             # A path need not be UTF-8, so only the cells that must be text are checked, later.
-            with io.TextIOWrapper(file.open(), encoding or "utf-8-sig", "surrogateescape", "") as text:
+            with io.TextIOWrapper(
+                file.open(), encoding or "utf-8-sig", "surrogateescape", ""
+            ) as text:
                 yield text
         except UnicodeError as error:
             raise Error(f"{file.title} is not {encoding} text: {shown(error)}") from None

@@ -2,10 +2,7 @@
 
 import posixpath
 from array import array
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Pictures
-from recordsmith._sources.pictures.names import shown
 from recordsmith._sources.pictures.context import Fault
+from recordsmith._sources.pictures.names import shown
 from recordsmith._storage.files import Files
 
 

@@ -1,8 +1,8 @@
 """Listing a folder or an archive as one table of files in path order."""
 
 import os
-from collections import Counter
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+from recordsmith._arrays import Spans
 from recordsmith._errors import Error, os_errors
-from recordsmith._sources.pictures.trees.walk import walk
-from recordsmith._sources.pictures.trees.limits import MAX_FILE_BYTES, too_large
+from recordsmith._sources.pictures.context import Context, Fault
 from recordsmith._sources.pictures.names import (
     SPLITS,
     SYNSET,
@@ -27,10 +27,10 @@ from recordsmith._sources.pictures.names import (
     text,
 )
 from recordsmith._sources.pictures.trees.builder import ListingBuilder
-from recordsmith._sources.pictures.context import Context, Fault
+from recordsmith._sources.pictures.trees.limits import MAX_FILE_BYTES, too_large
 from recordsmith._sources.pictures.trees.selection import Selection
-from recordsmith._arrays import Spans
 from recordsmith._sources.pictures.trees.tars import inflate, scan_tar
+from recordsmith._sources.pictures.trees.walk import walk
 from recordsmith._sources.pictures.trees.zips import scan_zip
 from recordsmith._storage.files import ABSENT, DiskFile, FileLocation, Files
 from recordsmith._text import counted, some
@@ -226,7 +226,9 @@ def _unwrapped(listing: Listing) -> Listing:
     def inner(files: Files) -> Files:
         inside = np.fromiter((name.startswith(wrapper) for name in files.names.tolist()), bool)
         names = files.names
-        return replace(files, names=Spans(names.buffer, names.starts + inside * len(wrapper), names.stops))
+        return replace(
+            files, names=Spans(names.buffer, names.starts + inside * len(wrapper), names.stops)
+        )
 
     return replace(
         listing,
@@ -260,6 +262,7 @@ def _selected(listing: Listing, selection: Selection, context: Context) -> Listi
     folders = {
         folder
         for folder in listing.folders
-        if len(narrowed.under(folder)) or (selection.admits(folder) and not len(listing.under(folder)))
+        if len(narrowed.under(folder))
+        or (selection.admits(folder) and not len(listing.under(folder)))
     }
     return replace(narrowed, folders=folders)

@@ -7,7 +7,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from recordsmith._sources.pictures.names import base, is_picture, parent, raw, shown, split_in, suffix
+from recordsmith._sources.pictures.names import (
+    base,
+    is_picture,
+    parent,
+    raw,
+    shown,
+    split_in,
+    suffix,
+)
 from recordsmith._sources.pictures.trees.limits import MAX_FILE_BYTES, too_large
 from recordsmith._sources.pictures.trees.lookup import Tree
 from recordsmith._storage.files import FileLocation

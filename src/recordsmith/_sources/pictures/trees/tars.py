@@ -11,10 +11,10 @@ import xxhash
 from zlib_ng import gzip_ng, zlib_ng
 
 from recordsmith._errors import os_errors
-from recordsmith._sources.pictures.trees.limits import check_expansion
+from recordsmith._sources.pictures.context import Fault
 from recordsmith._sources.pictures.names import raw, shown
 from recordsmith._sources.pictures.trees.builder import ListingBuilder, link_target, member_name
-from recordsmith._sources.pictures.context import Fault
+from recordsmith._sources.pictures.trees.limits import check_expansion
 from recordsmith._storage.files import FileLocation, damaged
 from recordsmith._storage.system import read_into
 
@@ -28,8 +28,10 @@ _PlainFile = tuple[bytes, int, int]
 """An ordinary file has a name, the offset of its data, and a size."""
 
 
-def scan_tar(path: bytes, tar: FileLocation, title: str, folder: bytes, builder: ListingBuilder) -> None:
-    """Add the members of the tar that lies at `tar` in the file `path`, as if unpacked into `folder`."""
+def scan_tar(
+    path: bytes, tar: FileLocation, title: str, folder: bytes, builder: ListingBuilder
+) -> None:
+    """Add the members of the tar at `tar` in the file `path`, as if unpacked into `folder`."""
     links = {}
     with open(path, "rb") as file:
         for member in _members(file, tar.offset, tar.offset + tar.size, title):
@@ -97,7 +99,9 @@ def _size_in(header: bytearray) -> int | None:
     return int(match[1], 8) if total == int(match[2], 8) else None
 
 
-def _members(file: BinaryIO, start: int, stop: int, title: str) -> Iterator[tarfile.TarInfo | _PlainFile]:
+def _members(
+    file: BinaryIO, start: int, stop: int, title: str
+) -> Iterator[tarfile.TarInfo | _PlainFile]:
     file.seek(start)
     end = start
     try:

@@ -2,9 +2,9 @@
 
 import os
 
+from recordsmith._sources.pictures.context import Fault
 from recordsmith._sources.pictures.names import is_junk_file, is_junk_folder, shown
 from recordsmith._sources.pictures.trees.builder import ListingBuilder
-from recordsmith._sources.pictures.context import Fault
 from recordsmith._storage.files import FileLocation
 from recordsmith._storage.folders import exists, list_folder, real_folder
 

@@ -7,9 +7,9 @@ import zlib
 from pathlib import Path
 
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.trees.limits import MAX_FILE_BYTES, check_expansion
 from recordsmith._sources.pictures.names import is_picture, is_utf8, shown
 from recordsmith._sources.pictures.trees.builder import ListingBuilder, link_target, member_name
+from recordsmith._sources.pictures.trees.limits import MAX_FILE_BYTES, check_expansion
 from recordsmith._storage.files import ABSENT, FileLocation, damaged
 
 _ENCRYPTED, _UTF8 = 0x1, 0x800
