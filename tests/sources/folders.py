@@ -1,7 +1,10 @@
 """Small sources of pictures, and their records as read without the product's reader."""
 
 import io
+import json
 import os
+import re
+import shlex
 import struct
 import tarfile
 import tempfile
@@ -9,9 +12,10 @@ import zipfile
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
-from support import payloads
+from support import payloads, run
 
 import recordsmith as rs
 
@@ -111,6 +115,25 @@ def refusal(source, recipe="Images", **options):
         rs.build(getattr(rs.recipes, recipe)(source, **options), out, quiet=True)
     assert not list(out.glob("[!.]*"))
     return str(caught.value)
+
+
+def follow(message, cwd):
+    """Run the one command that a message prints, as printed, and return its output folder."""
+    (command,) = re.findall(r"^  recordsmith (.*)$", message, re.MULTILINE)
+    run(*shlex.split(command), cwd=cwd)
+    return cwd / "OUT"
+
+
+def understood(out):
+    """Each split's class names by file name. Several labels are a list."""
+    found = {}
+    for split in json.loads((out / "recordsmith.json").read_text())["splits"]:
+        data, found[split] = rs.open(out, split, decode=False), {}
+        for record in data:
+            label = record.get("image/class/label")
+            name = None if label is None else np.array(data.class_names)[label].tolist()
+            found[split][os.fsdecode(record["image/filename"])] = name
+    return found
 
 
 def records(*paths):

@@ -4,7 +4,18 @@ import os
 import shlex
 
 import pytest
-from sources.folders import CLASSES, Built, folder, images, name_in, pack, picture, refusal
+from sources.folders import (
+    CLASSES,
+    Built,
+    folder,
+    follow,
+    images,
+    name_in,
+    pack,
+    picture,
+    refusal,
+    understood,
+)
 from support import run
 
 import recordsmith as rs
@@ -67,10 +78,10 @@ def test_train_can_be_a_vehicle(source):
         (["loose.jpg", "cat/1.jpg"], ["loose.jpg", "cat/1.jpg"]),
         (["train/loose.jpg", "train/cat/1.jpg"], ["train/loose.jpg", "train/cat/1.jpg"]),
         (["loose.jpg", "train/cat/1.jpg"], ["loose.jpg", "train/cat/1.jpg"]),
-        (["seg_train/a/1.jpg", "seg_test/a/1.jpg"], ["look like splits", "seg_train/"]),
-        (["Training/1.jpg", "Testing/1.jpg"], ["look like splits"]),
-        (["train/a/1.jpg", "extra/a/1.jpg"], ["Rename extra/"]),
-        (["train/1.jpg", "test/1.jpg", "car/1.jpg"], ["Rename car/"]),
+        (["train2014/1.jpg", "train2017/1.jpg", "val2017/1.jpg"], ["both be the split train"]),
+        (["a/train/1.jpg", "a/test/1.jpg", "b/1.jpg"], ["b/1.jpg lies in none"]),
+        (["train/a/1.jpg", "extra/a/1.jpg"], ["leave out extra/"]),
+        (["train/1.jpg", "test/1.jpg", "car/1.jpg"], ["leave out car/", "give train=SOURCE"]),
     ],
 )
 def test_an_ambiguous_layout_is_refused(source, names, said):
@@ -78,11 +89,37 @@ def test_an_ambiguous_layout_is_refused(source, names, said):
     assert all(words in message for words in said), message
 
 
-def test_one_class_of_many_folders_gets_a_notice(source):
-    assert (
-        "photos/ is one class"
-        in images(folder(source, ["photos/a/1.jpg", "photos/b/1.jpg"])).notices
-    )
+@pytest.mark.parametrize(
+    ("train", "other", "split"),
+    [
+        ("seg_train/seg_train", "seg_test/seg_test", "test"),
+        ("train2017", "val2017", "val"),
+        ("training_set", "test_set", "test"),
+        ("Final_Training/Images", "Final_Test/Images", "test"),
+    ],
+)
+def test_folders_that_are_named_like_splits_are_splits(source, train, other, split):
+    built = images(folder(source, [f"{top}/{c}/1.jpg" for top in (train, other) for c in "ab"]))
+    assert built.labels() == {f"{train}/a/1.jpg": 0, f"{train}/b/1.jpg": 1}
+    assert built.labels(split) == {f"{other}/a/1.jpg": 0, f"{other}/b/1.jpg": 1}
+
+
+@pytest.mark.parametrize("names", [["blood_test", "urine_test"], ["mask", "no_mask"]])
+def test_classes_may_be_named_like_splits_or_masks(source, names):
+    built = images(folder(source, [f"{name}/1.jpg" for name in names]))
+    assert (built.class_names(), built.notices) == (names, "")
+
+
+def test_a_lone_folder_is_a_class_only_if_the_user_says_so(source):
+    built = images(folder(source, ["photos/a/1.jpg", "photos/b/1.jpg"]))
+    assert built.class_names() == ["a", "b"]
+    assert "only photos/ holds pictures" in built.notices
+    assert images(source, label_from="top").class_names() == ["photos"]
+
+
+def test_a_split_with_one_class_keeps_it(source):
+    names = ["train/a/1.jpg", "train/b/1.jpg", "test/b/x/1.jpg", "test/b/y/1.jpg"]
+    assert images(folder(source, names)).labels("test") == dict.fromkeys(names[2:], 1)
 
 
 def test_an_empty_class_keeps_its_number(source):
@@ -111,7 +148,8 @@ def test_a_kaggle_folder_gets_a_command_that_works(tmp_path):
     assert command[0] == "recordsmith"
     run(*command[1:], cwd=tmp_path)
     assert [record["image/class/label"] for record in rs.open(tmp_path / "OUT")] in ([4, 0], [0, 4])
-    assert "--root UNPACKED/train_images" in refusal(pack(source, tmp_path / "kaggle.zip"))
+    out = follow(refusal(pack(source, tmp_path / "kaggle.zip")), folder(tmp_path / "again"))
+    assert understood(out) == {"train": {"a.jpg": "4", "b.jpg": "0"}}
 
 
 def test_a_list_beside_unlabelled_pictures_is_pointed_out(source):
@@ -121,30 +159,35 @@ def test_a_list_beside_unlabelled_pictures_is_pointed_out(source):
 
 
 @pytest.mark.parametrize(
-    ("names", "root"),
+    "names",
     [
-        (["train.csv", "jpeg/train/a.jpg", "jpeg/test/b.jpg"], "UNPACKED/jpeg/train"),
-        (["meta/train.csv", "images/0/a.jpg", "images/1/b.jpg"], "UNPACKED/images"),
-        (["data.csv", "HAM_part_1/a.jpg", "HAM_part_2/b.jpg"], "UNPACKED"),
-        (["data.csv", "images_001/a.jpg", "images_002/b.jpg"], "UNPACKED"),
-        (["train.csv", "train/0/a/0a1.jpg", "train/1/b/1b1.jpg"], "UNPACKED/train"),
+        ["train.csv", "jpeg/train/a.jpg", "jpeg/train/b.jpg", "jpeg/test/b.jpg"],
+        ["meta/train.csv", "images/0/a.jpg", "images/1/b.jpg"],
+        ["data.csv", "HAM_part_1/a.jpg", "HAM_part_2/b.jpg"],
+        ["data.csv", "images_001/a.jpg", "images_002/b.jpg"],
+        ["train.csv", "train/0/a/a.jpg", "train/1/b/b.jpg"],
     ],
 )
-def test_folders_that_only_store_a_lists_pictures_are_no_classes(source, tmp_path, names, root):
-    message = refusal(pack(folder(source, names), tmp_path / "download.zip"))
-    assert f"UNPACKED/{names[0]} --root {root} -o OUT  # unpack the archive first" in message
+def test_folders_that_only_store_a_lists_pictures_are_no_classes(source, tmp_path, names):
+    folder(folder(source, names[1:]), {names[0]: b"id,label\na,ant\nb,bee\n"})
+    out = follow(refusal(pack(source, tmp_path / "download.zip", "wrapper")), tmp_path)
+    found = {name_in(r["image/encoded"]): r["image/class/text"] for r in rs.open(out, decode=False)}
+    assert found == {names[1]: b"ant", names[2]: b"bee"}
 
 
 def test_a_list_beside_class_folders_is_pointed_out(source):
     built = images(folder(source, [*CLASSES, "boxes.csv"]))
     assert built.labels() == LABELS
-    assert "If boxes.csv holds" in built.notices
+    assert "Not read: boxes.csv" in built.notices
 
 
 def test_a_sample_submission_is_not_offered_for_classes_in_file_names(source):
     names = ["train/cat.0.jpg", "train/dog.0.jpg", "test/1.jpg", "sampleSubmission.csv"]
     notices = images(folder(source, names)).notices
-    assert "no labels from names like cat.0.jpg and dog.0.jpg" in notices
+    assert understood(follow(notices, source.parent)) == {
+        "train": {"train/cat.0.jpg": "cat", "train/dog.0.jpg": "dog"},
+        "test": {"test/1.jpg": None},
+    }
     assert "sampleSubmission" not in notices
 
 

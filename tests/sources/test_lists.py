@@ -1,7 +1,7 @@
 """CSV and TSV lists of pictures."""
 
 import pytest
-from sources.folders import CLASSES, folder, images, pack, refusal
+from sources.folders import CLASSES, Built, folder, follow, images, pack, refusal, understood
 from support import contents
 
 import recordsmith as rs
@@ -151,7 +151,8 @@ def test_a_picture_named_like_the_header_is_not_listed_by_it(listed):
 
 
 def test_the_folder_that_root_should_name_is_suggested(listed, tmp_path):
-    assert f"--root {tmp_path}/img" in refusal(listed("id,label\na,1\né,2\n"))
+    message = refusal(listed("id,label\na,1\né,2\n"), root=folder(tmp_path / "other"))
+    assert sorted(understood(follow(message, tmp_path))["train"].values()) == ["1", "2"]
 
 
 @pytest.mark.parametrize("text", ["", "path,label\n"])
@@ -237,17 +238,31 @@ def test_row_numbers_as_labels_get_a_notice(listed):
     assert "--label-column none" in images(table).notices
 
 
-def test_a_root_two_folders_down_is_suggested(listed, tmp_path):
-    table = listed("image_name,target\na,1\n", ["jpeg/train/a.jpg", "jpeg/test/b.jpg"])
-    assert refusal(table).endswith(f"--root {tmp_path}/jpeg/train")
+def test_an_id_is_found_anywhere_under_the_root(listed):
+    built = images(listed("image_name,target\na,1\n", ["jpeg/train/a.jpg", "jpeg/test/b.jpg"]))
+    assert built.labels() == {"jpeg/train/a.jpg": 1}
+    assert "1 picture found by name, in jpeg/" in built.notices
 
 
-def test_archives_and_spreadsheets_are_named_as_the_cause(listed, tmp_path):
-    table = listed(PLAIN)
-    archive = pack(tmp_path / "img", tmp_path / "img.zip")
-    assert "unpack the archive first" in refusal(table, root=archive)
-    assert "unpack the archive first" in refusal(archive / "list.csv")
-    assert "Save it as CSV" in refusal(archive.rename(tmp_path / "list.xlsx"))
+def test_an_id_that_two_files_have_is_bad(listed):
+    table = listed("id,label\na,1\nb,0\n", ["x/a.jpg", "y/a.jpg", "y/b.jpg"])
+    built = images(table, on_error="skip")
+    assert built.labels() == {"y/b.jpg": 0}
+    assert built.skipped == {"a": "line 2: two files have this id: x/a.jpg and y/a.jpg"}
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "tar.gz"])
+def test_a_list_or_its_root_may_lie_in_an_archive(tmp_path, kind):
+    source = folder(folder(tmp_path / "a" / "source", ["img/a.jpg"]), {"list.csv": b"img/a.jpg,1"})
+    archive = pack(source, tmp_path / "a" / f"all.{kind}", "wrapper")
+    expected = images(source / "list.csv").records()
+    assert (
+        Built(rs.recipes.Images(archive / "wrapper/list.csv"), tmp_path / "out").records()
+        == expected
+    )
+    assert images(archive / "list.csv").records() == expected
+    assert images(source / "list.csv", root=archive).records() == expected
+    assert "holds no wrapper/other.csv" in refusal(archive / "other.csv")
 
 
 @pytest.mark.parametrize("text", ['{\n"1": "dog",\n"0": "cat"\n}', '["cat", "dog"]'])
@@ -258,7 +273,12 @@ def test_class_names_may_be_json(listed, tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"), [("Class name\ncat\ndog\n", "a header"), ('{"cat": 0}', "not JSON like")]
+    ("text", "said"),
+    [
+        ("Class name\ncat\ndog\n", "a header"),
+        ('{"cat": 0}', "no name for the class 1"),
+        ('{"0": ["cat"]}', "not JSON like"),
+    ],
 )
 def test_class_names_cannot_shift(listed, tmp_path, text, said):
     (tmp_path / "names.txt").write_text(text)
@@ -266,5 +286,5 @@ def test_class_names_cannot_shift(listed, tmp_path, text, said):
 
 
 def test_options_for_lists_are_refused_for_a_folder(tmp_path):
-    with pytest.raises(rs.Error, match="--keep-columns is for a CSV"):
+    with pytest.raises(rs.Error, match="--keep-columns is for a list"):
         images(folder(tmp_path / "source", CLASSES), keep_columns="age")

@@ -48,6 +48,8 @@ class Report:
         width = max(len(printable(name)) for name in self.records)
         digits = len(f"{max(self.records.values()):,}")
         lines += [f"  {printable(s):{width}}  {n:{digits},}" for s, n in self.records.items()]
+        if self.dry_run:
+            lines.append(f"Files: {some(self.files, 3)}")
         if self.layout:
             lines.append(f"Read as {self.layout}")
         for split, example in self.examples.items():
@@ -61,8 +63,6 @@ class Report:
             lines.append(
                 f"{'Would convert about' if self.dry_run else 'Converted'} {count}{turned}"
             )
-        if self.dry_run:
-            lines.append(f"Files: {some(self.files, 3)}")
         if self.reused and made > 0:
             lines.append(f"Kept {counted(self.reused, 'record')} from an earlier run")
         if self.skipped:

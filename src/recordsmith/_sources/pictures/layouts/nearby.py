@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from recordsmith._sources.pictures.context import Advice, Changes, Context
-from recordsmith._sources.pictures.layouts.splits import train_and_others
+from recordsmith._sources.pictures.layouts.splits import train_and_others, unwrapped
 from recordsmith._sources.pictures.layouts.tiny_imagenet import ANNOTATIONS
 from recordsmith._sources.pictures.names import (
     SPLITS,
@@ -41,7 +41,8 @@ def refuse_false_classes(listing: Listing, whole: Folder, top: Folder, context: 
     if not (tables := list(filter(is_table, _lists(listing, whole)))) or not names:
         return
     for_training = any(split_named(name) == "train" and len(name) > 8 for name in names)
-    unlike = train_and_others(names) or len(names) == 1 or for_training
+    lone = len(names) == 1 and not (context.options.include or context.options.exclude)
+    unlike = train_and_others(names) or lone or for_training
     exact = all(name.lower() in SPLITS for name in names)
     first = whole.folders[min(names, key=lambda name: name.lower() != b"train")] if exact else whole
     storage = (
@@ -62,9 +63,7 @@ def mention_lists(listing: Listing, whole: Folder, classes: Folder, context: Con
     """Give a hint for any list that is not read, and tell whether there is one."""
     if lists := _lists(listing, whole):
         result = "their folders' names as" if classes.folders else "no"
-        problem = (
-            f"the pictures get {result} labels, and nothing from {some(list(map(text, lists)), 3)}"
-        )
+        problem = f"the pictures get {result} labels. Not read: {some(list(map(text, lists)), 3)}"
         context.hint(
             Advice(problem, "To use the list", *_alternatives(listing, whole, classes, context))
         )
@@ -126,10 +125,17 @@ def _alternatives(
     like_first = re.compile(b"[a-zA-Z]+".join(map(re.escape, word.split(lists[0])[::2])))
     named = {split_in(base(name)): name for name in reversed(lists) if like_first.fullmatch(name)}
     sources = [context.instead(listing.path_of(name)) for name in lists[:_MOST_TRIED]]
-    if "train" in named and len(named) > 1 and None not in named and not context.split:
-        splits = sorted(named, key=lambda split: split != "train")
-        sources.insert(0, {"source": {split: listing.path_of(named[split]) for split in splits}})
     root = {"root": listing.path_of(b"")} if parent(lists[0]) else {}
     by_folder = {"root": listing.path_of(classes.path), "label_from": "folder"}
     ways = [root, by_folder] if len(classes.folders) > 1 else [root]
-    return [{**source, **way} for source in sources for way in ways]
+    # Ids of test pictures often repeat those of the training pictures.
+    training = [
+        each.path for name, each in unwrapped(whole).folders.items() if split_in(name) == "train"
+    ]
+    narrow = [{**sources[0], "root": listing.path_of(path)} for path in training[:1]]
+    each_split: list[Changes] = []
+    if "train" in named and len(named) > 1 and None not in named and not context.split:
+        splits = sorted(named, key=lambda split: split != "train")
+        paths = {split: listing.path_of(named[split]) for split in splits}
+        each_split = [{"source": paths, **way} for way in ways]
+    return [*each_split, *narrow, *({**source, **way} for source in sources for way in ways)]

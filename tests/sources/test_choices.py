@@ -1,0 +1,133 @@
+"""A source for each split, choosing files, labels from paths, and what a build says of them."""
+
+import pytest
+from PIL import Image
+from sources.folders import CLASSES, Built, folder, follow, images, pack, refusal, understood
+from support import run
+
+import recordsmith as rs
+
+
+@pytest.fixture
+def source(tmp_path):
+    return folder(tmp_path / "source", CLASSES)
+
+
+def test_each_split_may_have_its_own_kind_of_source(source, tmp_path):
+    other = folder(tmp_path / "other", ["dog/9.jpg", "emu/9.jpg"])
+    (tmp_path / "list.csv").write_text("other/emu/9.jpg,emu\n")
+    sources = {
+        "train": source,
+        "Val": pack(other, tmp_path / "o.zip"),
+        "hard": tmp_path / "list.csv",
+    }
+    built = Built(rs.recipes.Images(sources), tmp_path / "out")
+    assert built.class_names() == ["cat", "dog", "emu"]
+    assert built.labels("val") == {"dog/9.jpg": 1, "emu/9.jpg": 2}
+    assert built.labels("hard") == {"other/emu/9.jpg": 2}
+
+
+def test_a_file_in_two_splits_gets_a_notice(source, tmp_path):
+    (tmp_path / "list.csv").write_text("source/cat/1.jpg,cat\n")
+    recipe = rs.recipes.Images({"train": source, "test": tmp_path / "list.csv"})
+    assert "train and test share 1 file" in Built(recipe, tmp_path / "out").notices
+
+
+def test_a_source_with_splits_is_not_taken_as_one(tmp_path):
+    source = folder(tmp_path / "source", ["train/a/1.jpg", "test/a/1.jpg"])
+    with pytest.raises(rs.Error, match="has the splits train, test itself"):
+        Built(rs.recipes.Images({"train": source}), tmp_path / "out")
+
+
+def test_a_path_that_exists_is_never_cut(tmp_path):
+    folder(tmp_path / "test=a", CLASSES)
+    folder(tmp_path / "a", ["owl/1.jpg"])
+    run("build", "images", "test=a", "-o", "out", cwd=tmp_path)
+    assert sorted(understood(tmp_path / "out")["train"]) == CLASSES
+
+
+@pytest.mark.parametrize("words", [["a", "b"], ["train=a", "b"], ["train=a", "train=b"], ["x="]])
+def test_sources_that_do_not_name_their_splits_are_refused(tmp_path, words):
+    run("build", "images", *words, "-o", "out", status=2, cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        ({"include": "cat/*"}, CLASSES[:3]),
+        ({"include": ["1.jpg"]}, ["cat/1.jpg", "dog/1.jpg"]),
+        ({"exclude": "old"}, [*CLASSES[:2], *CLASSES[3:]]),
+        ({"include": "*.jpg", "exclude": ["cat", "*/2.*"]}, ["dog/1.jpg"]),
+    ],
+)
+def test_globs_choose_the_same_files_in_every_kind_of_source(source, tmp_path, options, names):
+    archive = pack(source, tmp_path / "all.tar", "wrapper")
+    table = folder(source, {"list.csv": "".join(f"{n},{n[:3]}\n" for n in CLASSES).encode()})
+    for each in source, archive, table / "list.csv":
+        built = images(each, **options)
+        assert sorted(built.labels()) == names
+        assert built.class_names() == sorted({name[:3] for name in names})
+
+
+def test_a_glob_that_matches_nothing_is_pointed_out(source):
+    assert "--exclude 'cats' matches nothing" in images(source, exclude="cats").notices
+    assert "leave no picture" in refusal(source, include="*.png")
+
+
+def test_a_pattern_gives_labels_and_a_name_without_one_is_bad(tmp_path):
+    source = folder(tmp_path / "source", ["25_f.jpg", "more/3_m.jpg", "logo.jpg"])
+    built = images(source, label_from=r"(\d+)_", on_error="skip")
+    assert built.labels() == {"25_f.jpg": 25, "more/3_m.jpg": 3}
+    assert list(built.skipped) == ["logo.jpg"]
+    with pytest.raises(rs.Error, match="one group"):
+        rs.recipes.Images(source, label_from="parent")
+
+
+def test_a_mask_beside_its_picture_is_no_record(tmp_path):
+    source = folder(tmp_path / "source", ["a/1.png", "a/1_mask.png", "a/1_mask_2.png", "b/1.png"])
+    assert understood(follow(refusal(source), tmp_path)) == {
+        "train": {"a/1.png": "a", "b/1.png": "b"}
+    }
+
+
+def test_a_hint_keeps_the_other_options_and_odd_names_stay_text(tmp_path):
+    names = [f"{top}/{inner}/{n}.jpg" for top in "ab" for inner in "xy" for n in range(4)]
+    source = folder(tmp_path / "it's $(here)", names)
+    notices = images(source, resize=(8, 6), holdout={"val": 0.25}, keep_orientation=True).notices
+    data = rs.open(follow(notices, tmp_path), "val")
+    assert list(data.class_names) == ["a/x", "a/y", "b/x", "b/y"]
+    assert [record["image/encoded"].shape for record in data] == [(6, 8, 3)] * 4
+
+
+def test_labels_that_look_like_measurements_get_a_hint(tmp_path):
+    ages = {f"{n}.jpg": n % 2000 / 8 + 0.0625 for n in range(3000)}
+    rows = "file,age\n" + "".join(f"{name},{age}\n" for name, age in ages.items())
+    source = folder(folder(tmp_path / "source", list(ages)), {"list.csv": rows.encode()})
+    data = rs.open(follow(images(source / "list.csv").notices, tmp_path), decode=False)
+    assert {record["image/filename"].decode(): record["age"] for record in data} == ages
+    assert not data.class_names
+
+
+@pytest.mark.parametrize("name", ["annotations/instances.json", "labels.mat", "captions.txt"])
+def test_unread_labels_are_named(source, name):
+    assert name in images(folder(source, {name: b"{}"})).notices
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_build_says_how_it_understood_the_source(source, tmp_path, dry_run):
+    exif = Image.Exif()
+    exif[0x112] = 6
+    Image.new("RGB", (8, 4)).save(source / "dog/sideways.jpg", exif=exif)
+    Image.new("RGB", (8, 4)).save(source / "dog/bitmap.bmp")
+    report = rs.build(rs.recipes.Images(source), tmp_path / "out", dry_run=dry_run, quiet=True)
+    assert (report.converted, report.turned) == (2, 1)
+    lines = str(report).splitlines()
+    assert "Read as class folders" in lines
+    assert "  train  2 classes (cat, dog), such as cat/1.jpg -> cat" in lines
+    assert lines[-1].endswith("2 pictures, 1 of them turned upright")
+
+
+def test_help_explains_each_option():
+    keywords = set(rs.recipes.Images.__dataclass_fields__) - {"source"}
+    explained = {line.partition(":")[0] for line in rs.recipes.Images.__doc__.splitlines()}
+    assert {name for name in keywords if not name.startswith("_")} <= explained
