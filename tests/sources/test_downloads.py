@@ -69,6 +69,7 @@ def test_header_one_cell_short(case):
         None,
         "0,Stop\n1,Yield\n2,No entry",
         "name;id\r\nYield;1\r\nStop;0\r\nNo entry;2\r\n",
+        "Signs,\n,\nid,name\n0.0,Stop\n,\n1.0,Yield\n2.0,No entry\n",
         "Stop\t0\nYield\t1\nNo entry\t2",
         "0 Stop\n1 Yield\n2 No entry",
         "Stop 0\nYield 1\nNo entry 2",
@@ -166,6 +167,15 @@ def test_one_hot_columns(case):
     table = (case.folder / "_classes.csv").read_text()
     (case.folder / "several.csv").write_text(table.replace("0.jpg, 1, 0", "0.jpg, 1, 1"))
     assert labels(case.result("several.csv")["train"])[:2] == [["early", "late"], ["late"]]
+
+
+def test_a_stray_cell_among_columns_of_classes_is_one_bad_row(downloads):
+    case = Case(downloads / "one_hot_columns")
+    rows = (case.folder / "_classes.csv").read_text().splitlines()
+    (case.folder / "stray.csv").write_text("\n".join([*rows[:-1], "5.jpg,0,n/a,1"]))
+    assert "line 7: expected 0 or 1" in case.build("stray.csv", 1)
+    (case.folder / "more.csv").write_text("\n".join(f"{row},x{n}" for n, row in enumerate(rows)))
+    assert labels(case.hinted("more.csv", 1)["train"])[:2] == [["early"], ["late"]]
 
 
 def test_excel_error_cell(case):

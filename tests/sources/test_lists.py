@@ -285,6 +285,25 @@ def test_class_names_cannot_shift(listed, tmp_path, text, said):
     assert said in refusal(listed("img/a.jpg,1\n"), class_names=tmp_path / "names.txt")
 
 
+@pytest.mark.parametrize(
+    "text", ["n02 dog, hound\nn01 cat\n", 'id,name\nn02,"dog, hound"\nn01,cat']
+)
+def test_class_names_may_stand_beside_ids(listed, tmp_path, text):
+    (tmp_path / "names.txt").write_text(text)
+    built = images(listed("img/a.jpg,n01\n"), class_names=tmp_path / "names.txt")
+    assert (built.labels(), built.class_names()) == ({"img/a.jpg": 1}, ["dog, hound", "cat"])
+
+
+@pytest.mark.parametrize(
+    "names", [["1 euro", "2 euros", "5 euros"], ["tench, Tinca", "a, b", "c, d"]]
+)
+def test_class_names_that_look_like_a_table_stay_whole(listed, tmp_path, names):
+    (tmp_path / "names.txt").write_text("\n".join(names))
+    table = listed("img/a.jpg,0\nimg/b.jpg,2\n", ["img/a.jpg", "img/b.jpg"])
+    assert images(table, class_names=tmp_path / "names.txt").class_names() == names
+    assert images(table, class_names=names).class_names() == names
+
+
 def test_options_for_lists_are_refused_for_a_folder(tmp_path):
     with pytest.raises(rs.Error, match="--keep-columns is for a list"):
         images(folder(tmp_path / "source", CLASSES), keep_columns="age")

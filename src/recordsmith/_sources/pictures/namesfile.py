@@ -18,6 +18,7 @@ from recordsmith._text import some
 
 _HEADER = re.compile(r"(class|label|category)(es|s)?([ _]?names?)?|names?", re.IGNORECASE)
 _NAME_TITLE = re.compile(r"name|label|description", re.IGNORECASE)
+_MOST_TITLE_ROWS = 5
 
 
 class ClassNames(NamedTuple):
@@ -88,38 +89,46 @@ def _from_table(lines: list[str], present: Collection[str], title: str) -> Class
     """Names may hold commas and numbers too, so a table is one only if it explains the labels."""
     wanted, unfit = set(map(key_of, present)), None
     for separator, rows in _readings(lines):
-        for body in (rows, rows[1:]):
-            columns = [[normalize(cell) for cell in column] for column in zip(*body, strict=False)]
-            numbers = [c for c in columns if all(WHOLE_NUMBER.fullmatch(raw(cell)) for cell in c)]
-            texts = [column for column in columns if column not in numbers and all(column)]
-            if body is not rows:
-                titled = zip(rows[0], columns, strict=False)
-                texts = [c for name, c in titled if c in texts and _NAME_TITLE.search(name)] + texts
-            for keys in numbers + (texts if body is rows or not numbers else []):
-                names = next((column for column in texts if column is not keys), None)
-                if not names or len(set(keys)) < len(keys):
-                    continue
-                table = _keyed(list(zip(keys, names, strict=True)), title)
-                if keys in numbers and set(present) <= set(names):
-                    return table
-                if wanted <= set(table.keys) and not (body is rows and _is_header(rows, keys)):
-                    return table
-                if keys in numbers and separator != " ":
-                    unfit = unfit or table
+        for pairs, numbered in _pairings(rows, 1 if separator == " " else _MOST_TITLE_ROWS):
+            table = _keyed(pairs, title)
+            if len(set(table.keys)) < len(pairs):
+                continue
+            if wanted <= set(table.keys) or (numbered and set(present) <= set(table.names)):
+                return table
+            if numbered and separator != " ":
+                unfit = unfit or table
     return unfit
 
 
-def _is_header(rows: list[list[str]], keys: list[str]) -> bool:
-    numbered = all(key.isdecimal() for key in keys[1:]) and not keys[0].isdecimal()
-    return len(rows) > 1 and (numbered or any(_NAME_TITLE.fullmatch(cell) for cell in rows[0]))
-
-
 def _readings(lines: list[str]) -> Iterator[tuple[str, list[list[str]]]]:
-    for separator in filter(lambda each: all(each in line for line in lines), SEPARATORS):
+    for separator in SEPARATORS:
         with suppress(csv.Error):
-            yield separator, list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+            rows = csv.reader(
+                (line + "\n" for line in lines), delimiter=separator, skipinitialspace=True
+            )
+            yield separator, [list(map(normalize, row)) for row in rows if any(row)]
     yield " ", [re.split(r":?\s+", line, maxsplit=1) for line in lines]
     yield " ", [line.rsplit(maxsplit=1) for line in lines]
+
+
+def _pairings(rows: list[list[str]], titles: int) -> Iterator[tuple[list[tuple[str, str]], bool]]:
+    """Yield each column of numbers, or else of ids, with the likeliest column of names."""
+
+    def is_number(cell: str) -> bool:
+        return bool(WHOLE_NUMBER.fullmatch(raw(cell)))
+
+    data = (at for at, row in enumerate(rows) if len(row) > 1 and any(map(is_number, row)))
+    start = next(data, len(rows))
+    if start > titles or start == len(rows):
+        start = int(len(rows) > 1 and any(map(_NAME_TITLE.search, rows[0])))
+    columns = [list(column) for column in zip(*rows[start:], strict=False)]
+    numbers = [column for column in columns if all(map(is_number, column))]
+    texts = [column for column in columns if column not in numbers and all(column)]
+    titled = zip(rows[start - 1] if start else (), columns, strict=False)
+    likeliest = [each for name, each in titled if each in texts and _NAME_TITLE.search(name)]
+    for keys in numbers + texts:
+        if names := next((each for each in likeliest + texts if each is not keys), None):
+            yield list(zip(keys, names, strict=True)), keys in numbers
 
 
 def _keyed(pairs: list[tuple[str, str]], title: str) -> ClassNames:

@@ -1,5 +1,6 @@
 """A list of pictures as a source, on disk or inside an archive."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
@@ -28,7 +29,10 @@ def read_list(path: Path, context: Context) -> Collection:
     if not path.exists() and (inside := within_archive(path, context)):
         if not (member := inside[0].find(inside[1])):
             raise Error(f"{shown(inside[0].path)} holds no {shown(inside[1])}")
-        file = listed_table(member, file.title)
+        file, home = (
+            listed_table(member, file.title),
+            inside[0].path / os.fsdecode(parent(inside[1])),
+        )
     elif not path.exists():
         raise Error(f"cannot read {file.title}: No such file or directory")
     return read_paths(lambda resolver: read_table(file, context, resolver), home, "a list", context)

@@ -21,6 +21,7 @@ _ROW_NUMBER = re.compile(r"|index|unnamed\d+|indexlevel\d+")
 _CAPTION = re.compile(r"captions?|prompt|txt")
 _TEXT = re.compile(r"text|description|sentence")
 _LIKE_A_LABEL = re.compile(r"label|class|categor|target|diagnos|species|breed|finding|tags?$|^dx$")
+_NUMBER = re.compile(r"-?[\d.,]+")
 _MEASURE = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 
 
@@ -197,7 +198,12 @@ class ColumnChooser:
         elif not likely:
             likely = spare
         if len(likely) > 1:
-            raise self._unclear("labels", sorted(likely, key=self._unlikeliness), "label_column")
+            advice = self._unclear("labels", sorted(likely, key=self._unlikeliness), "label_column")
+            flags = [at for at in likely if self._holds_flags(at) and self._values(at)]
+            if self._titled and not titled and len(flags) > max(2, len(likely) / 2):
+                changes = {"label_column": list(map(self._given_as, flags))}
+                raise Advice(advice.problem, "If each column of 0 and 1 is a class", changes)
+            raise advice
         if likely and self._titled and likely[0] not in titled:
             self._context.notice(f"the labels are taken from the column {self._name(likely[0])}")
         return likely
@@ -239,7 +245,9 @@ class ColumnChooser:
         return bool(values and repeated) and not sizes and not any(map(_MEASURE.fullmatch, values))
 
     def _holds_flags(self, column: int) -> bool:
-        return all(map(is_flag, self._values(column)))
+        """A stray text among them makes a bad row, but another number makes another meaning."""
+        odd = [cell for row in self._rows if not is_flag(cell := row.cell(column))]
+        return 4 * len(odd) < len(self._rows) and not any(map(_NUMBER.fullmatch, odd))
 
     def _values(self, column: int) -> set[str]:
         return {row.cell(column) for row in self._rows} - {""}

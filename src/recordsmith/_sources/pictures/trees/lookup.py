@@ -88,7 +88,7 @@ def open_tree(path: Path, context: Context) -> Tree | None:
     if not (inside := within_archive(path, context)):
         return None
     listing, name = inside
-    folder = name + b"/" if name else b""
+    folder = name + b"/" if name else listing.wrapper
     return ListedTree(listing, folder) if not folder or folder in listing.folders else None
 
 
