@@ -19,7 +19,7 @@ def blocks(page):
 
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
-    for module in ("tensorflow", "tensorflow_datasets", "torch"):
+    for module in ("pandas", "tensorflow", "tensorflow_datasets", "torch"):
         if any(re.search(rf"\b{module}\b", code) for _, code in blocks(page)):
             pytest.importorskip(module, reason=f"needs {module}")
     make_photos(tmp_path / "photos")
