@@ -90,7 +90,8 @@ class RowCollector:
         for row in (
             rows if self._context.trial and not table.by_convention else chain(rows, table.rows)
         ):
-            if not header or row.cells != header.cells:  # Joined lists repeat their header.
+            # Joined lists repeat their header.
+            if row.picture or not header or row.cells != header.cells:
                 picture = row.picture or self._resolve(row, roles, resolver, folder)
                 if not self._selection or row.picture or self._selection.admits(picture[0]):
                     self._add(row, roles, *picture, split_of(picture[0]))
