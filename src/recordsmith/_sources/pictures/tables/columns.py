@@ -80,6 +80,9 @@ class ColumnChooser:
         if context.paths_only:
             return ColumnRoles(self.titles, path, LabelReader(), None, None, {})
         decided = bool(options.label_column or options.label_from)
+        if self._table.only_flags and not decided and not kept and group is None:
+            reader = LabelReader(spare, [normalize(self.titles[at]) for at in spare])
+            return ColumnRoles(self.titles, path, reader, None, None, {}, one_hot=True)
         split = self._split_column(spare, may_be_label=not self._titled and not decided)
         spare = [at for at in spare if at != split]
         taken = {group, *(column for column, _ in kept.values())}
@@ -128,6 +131,11 @@ class ColumnChooser:
             if any(value.startswith("-") for column in columns for value in self._values(column)):
                 self._context.notice("in the columns of classes, -1 counts as no")
             return LabelReader(columns, [normalize(self.titles[column]) for column in columns])
+        if len(columns) > 1 and any(column in self._table.class_names for column in columns):
+            raise Error(
+                f"--label-column: {some([self._name(column) for column in columns])} each number "
+                "their own classes. Name one, and store the others with --keep-columns."
+            )
         names = self._table.class_names.get(columns[0], ()) if len(columns) == 1 else ()
         return LabelReader(columns, (), self._context.options.label_separator, names)
 

@@ -66,6 +66,8 @@ class Table:
     """These columns hold labels that stand for those names."""
     by_convention: bool = False
     """Any column may be there for its own sake, so a spare one is less likely to be the label."""
+    only_flags: bool = False
+    """Every column but that of the paths says yes or no to a class, whatever its title."""
 
     def cells(self, values: Iterable[Any]) -> list[str]:
         """Turn a row's typed values into cells, and note their types."""
