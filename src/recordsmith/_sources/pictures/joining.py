@@ -56,6 +56,15 @@ def _places(files: Files) -> set[int]:
     }
 
 
+def without_hidden_labels(source: Collection) -> Collection:
+    """Take the labels from a split in which all are -1, as is the custom for secret ones."""
+    splits = {
+        name: part.with_labels(None) if part.present() == [b"-1"] else part
+        for name, part in source.splits.items()
+    }
+    return replace(source, splits=splits)
+
+
 def agreed(source: Collection, context: Context) -> Collection:
     """Give all splits the same form of label, and the same further columns with the same types."""
     splits = dict(source.splits)

@@ -7,13 +7,13 @@ from typing import Any
 
 import xxhash
 
-from recordsmith._errors import os_errors
+from recordsmith._errors import Error, os_errors
 from recordsmith._frames import frame_columns
 from recordsmith._sources.pictures.collection import Collection
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.layouts.hub import picture_column
 from recordsmith._sources.pictures.layouts.lists import read_paths
-from recordsmith._sources.pictures.names import raw
+from recordsmith._sources.pictures.names import raw, shown
 from recordsmith._sources.pictures.tables.rows import RowCollector
 from recordsmith._sources.pictures.tables.table import Row, Table, as_cell
 from recordsmith._storage.files import DiskFile, FileLocation
@@ -23,6 +23,12 @@ _TITLE = "the frame"
 
 def read_frame(frame: Any, context: Context) -> Collection:
     columns = frame_columns(frame)
+    for title, values in columns.items():
+        if values and type(values[0]).__module__.startswith("PIL."):
+            raise Error(
+                f"{_TITLE} has decoded pictures in {shown(title)}. Give their paths or their "
+                "files' bytes, or use recordsmith.recipes.Custom."
+            )
     binary = [title for title, values in columns.items() if any(map(_content, values))]
     chosen = picture_column(binary, _TITLE, context)
     contents = list(map(_content, columns[chosen])) if chosen else []

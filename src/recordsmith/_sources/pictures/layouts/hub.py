@@ -10,11 +10,12 @@ from pathlib import Path
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection
 from recordsmith._sources.pictures.context import Advice, Context
-from recordsmith._sources.pictures.names import raw, shown, split_in, split_named
+from recordsmith._sources.pictures.joining import without_hidden_labels
+from recordsmith._sources.pictures.names import base, raw, shown, split_in, split_named, text
 from recordsmith._sources.pictures.tables.header import PATH, plain
 from recordsmith._sources.pictures.tables.parquet import binary_columns, open_parquet, read_parquet
 from recordsmith._sources.pictures.tables.rows import RowCollector
-from recordsmith._sources.pictures.tables.table import Row, TableFile, disk_table
+from recordsmith._sources.pictures.tables.table import Row, disk_table
 from recordsmith._sources.pictures.trees.selection import literal
 from recordsmith._storage.files import DiskFile, FileLocation
 from recordsmith._storage.parquet import ParquetColumn, parquet_errors
@@ -25,32 +26,31 @@ _SHARD = re.compile(r"(\w+)-(\d{5})-of-(\d{5})\b.*")
 
 def read_hub(files: Mapping[str, Path], context: Context) -> Collection | None:
     """Read files, given by their names within the source. Return None if none holds pictures."""
-    rows, read, without = RowCollector(context, b"", []), [], []
-    for name, path in files.items():
-        if path.suffix.lower() != ".parquet" or not path.is_file():
+    tables = {n: p for n, p in files.items() if p.suffix.lower() == ".parquet" and p.is_file()}
+    found = {name: each for name, path in tables.items() if (each := _pictures(path, context))}
+    if all(column.is_empty for _, column in found.values()):
+        return None
+    _refuse_several_sets(list(found), context)
+    rows = RowCollector(context, b"", [column for _, column in found.values()])
+    for archive, (name, (title, column)) in enumerate(found.items()):
+        if not column.sizes():
             continue
-        file = disk_table(path)
-        if not (found := _pictures(file, path, context)):
-            without.append(name)
-            continue
-        read.append(name)
-        _refuse_several_sets(read[0], name, context)
-        title, column = found
-        table = read_parquet(file)
+        table = read_parquet(disk_table(tables[name]))
         table.by_convention, table.name = True, shown(name)
         at = list(table.header or ()).index(title)
-        table.rows = _with_pictures(table.rows, name, at, column, len(rows.files.archives))
-        rows.files.archives.append(column)
+        table.rows = _with_pictures(table.rows, name, at, column, archive)
         split = b"train" if context.paths_only else _split_of(name) or context.default_split
-        if column.sizes():
-            rows.read(table, None, partial(lambda own, _: own, split))
-    if not read:
-        return None
-    if without:
+        rows.read(table, None, partial(lambda own, _: own, split))
+    if without := [name for name in tables if name not in found]:
         context.notice(f"no pictures are inside {some(without, 3)}, so that is not read")
     if len(files) > 1:
-        _mention_gaps(read, context)
-    return rows.collect(f"{counted(len(read), 'Parquet file')} with pictures inside")
+        _mention_gaps(list(found), context)
+    layout = f"{counted(len(found), 'Parquet file')} with pictures inside"
+    return without_hidden_labels(rows.collect(layout))
+
+
+def is_hub_shard(name: bytes) -> bool:
+    return name.endswith(b".parquet") and bool(_SHARD.fullmatch(text(base(name))))
 
 
 def picture_column(binary: Sequence[str], title: str, context: Context) -> str | None:
@@ -69,16 +69,23 @@ def picture_column(binary: Sequence[str], title: str, context: Context) -> str |
     return next(iter(likely), None)
 
 
-def _pictures(file: TableFile, path: Path, context: Context) -> tuple[str, ParquetColumn] | None:
+def _pictures(path: Path, context: Context) -> tuple[str, ParquetColumn] | None:
+    file = disk_table(path)
     stored, parquet = DiskFile.at(path), open_parquet(file)
     with closing(parquet), parquet_errors(file.title):
         binary = binary_columns(parquet)
+        lists = [each.name for each in parquet.schema_arrow if "bytes: binary" in str(each.type)]
+        if lists and not binary and not context.options.path_column:
+            raise Error(
+                f"{file.title} has a list of pictures in each row of {some(lists)}, but a record "
+                "holds one. Save it with one picture in each row."
+            )
         if not (title := picture_column(list(binary), file.title, context)):
             return None
         column = ParquetColumn(
             stored, file.title, binary[title], parquet.metadata, context.scratch()
         )
-    return None if column.is_empty else (title, column)
+    return title, column
 
 
 def _with_pictures(
@@ -105,15 +112,26 @@ def _split_of(name: str) -> bytes | None:
     return raw(split_in(raw(name)) or "") or None
 
 
-def _refuse_several_sets(first: str, name: str, context: Context) -> None:
+def _refuse_several_sets(names: Sequence[str], context: Context) -> None:
     """A Hub data set may have several configurations, often of the same pictures."""
-    one, other = (
-        [p for p in each.split("/")[:-1] if not split_named(raw(p))] for each in (first, name)
+    sets = {_configuration(name): name for name in reversed(names)}
+    if len(sets) < 2 or context.options.include:
+        return
+    first = _configuration(names[0])
+    others = sorted(sets.keys() - {first})
+    raise Advice(
+        f"{shown(names[0])} and {shown(sets[others[0]])} seem to be of different data sets. "
+        "Choose with --include; '*' takes them all",
+        "To read the first",
+        {"include": [literal(raw(first)) + "/*"]}
+        if first
+        else context.excluding(*(literal(raw(other)) for other in others)),
     )
-    if one != other:
-        problem = f"{shown(first)} and {shown(name)} seem to be of different data sets"
-        glob = literal(raw("/".join(one))) + "/*"
-        raise Advice(problem, "To read the first", {"include": [glob]})
+
+
+def _configuration(name: str) -> str:
+    folders = name.split("/")[:-1]
+    return "/".join(f for f in folders if not split_named(raw(f)) and split_in(raw(f)) != f.lower())
 
 
 def _mention_gaps(names: Sequence[str], context: Context) -> None:

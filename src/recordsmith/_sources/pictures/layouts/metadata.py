@@ -1,11 +1,12 @@
 """Folders with a list of their own pictures: Hugging Face's imagefolder, and Roboflow's export."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection
-from recordsmith._sources.pictures.context import Advice, Context
+from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.layouts.described import FolderFacts
 from recordsmith._sources.pictures.names import base, parent, shown
 from recordsmith._sources.pictures.tables.formats import read_table
@@ -32,6 +33,7 @@ def read_metadata(listing: Listing, context: Context) -> Collection | None:
     for name in names:
         table, resolver = _open(listing, name, context)
         table.by_convention, table.name = True, shown(name)
+        table.only_flags = base(name) == b"_classes.csv"
         rows.read(table, resolver, folders.split_of, parent(name))
     listed = {*rows.files.names, *(fault.name for *_, fault in rows.faults)}
     locations = listing.pictures.locations
@@ -53,9 +55,17 @@ def _has_file_names(listing: Listing, name: bytes, context: Context) -> bool:
         try:
             table, _ = _open(listing, name, replace(context, notice=lambda _: None))
             titles = next(table.rows).cells if table.header is None else table.header
-        except Error as error:
-            if isinstance(error, Advice) or not name.endswith(b".csv"):
+        except Error:
+            if _seems_meant(listing, name):
                 raise
             return False
         return any(plain(title).endswith("filename") for title in titles)
     return False
+
+
+def _seems_meant(listing: Listing, name: bytes) -> bool:
+    """Tell whether a list that cannot be read may have that column."""
+    file = listing.find(name)
+    content = next(file.read()) if file else b""
+    cut = name.endswith(b".parquet") and not content.endswith(b"PAR1")
+    return cut or bool(re.search(rb"file_?name", content))

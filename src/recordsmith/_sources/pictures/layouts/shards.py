@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection
 from recordsmith._sources.pictures.context import Advice, Context, Fault
 from recordsmith._sources.pictures.layouts.sidecars import SUFFIXES, Sidecars, key_of
@@ -19,6 +20,8 @@ _NUMBERED = re.compile(rb"(^|\D)\d{2,}/$|[-_.]\d/$")
 
 def tars_to_open(listing: Listing, context: Context) -> list[bytes]:
     tars = [name for name in listing.others.names.tolist() if name.endswith(TARS)]
+    if tars and not len(listing.pictures) and not listing.path.is_dir():
+        raise Error(f"{shown(listing.path)} holds tars. Unpack it and give the folder.")
     return list(filter(Selection(context.options.include, ()).includes, tars)) or tars
 
 
@@ -27,7 +30,7 @@ def shards_in(listing: Listing) -> bool:
     if not listing.tars or any(SYNSET.fullmatch(base(tar[:-1])) for tar in listing.tars):
         return False
     described = sum(suffix(name) in SUFFIXES for name in listing.others.names.tolist())
-    return all(map(_NUMBERED.search, listing.tars)) or described >= len(listing.pictures) > 0
+    return all(map(_NUMBERED.search, listing.tars)) or 2 * described > len(listing.pictures) > 0
 
 
 def read_shards(listing: Listing, context: Context) -> Collection:

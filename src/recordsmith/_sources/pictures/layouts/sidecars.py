@@ -12,6 +12,7 @@ from recordsmith._arrays import Ints
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection
 from recordsmith._sources.pictures.context import NO_LABELS, Context
+from recordsmith._sources.pictures.joining import without_hidden_labels
 from recordsmith._sources.pictures.layouts.described import FolderFacts
 from recordsmith._sources.pictures.names import base, parent, shown, suffix
 from recordsmith._sources.pictures.tables.formats import json_object
@@ -34,6 +35,11 @@ def read_sidecars(listing: Listing, context: Context) -> Collection | None:
     if not sidecars.rows:
         return None
     folders = FolderFacts(listing, sidecars.names(), context, loose=b".cls" in sidecars.rows)
+    if folders.has_labels and b".json" in sidecars.rows and not sidecars.names_columns():
+        del sidecars.rows[b".json"]  # Class folders outrank fields that nobody has asked for.
+        if not sidecars.rows:
+            return None
+        folders = FolderFacts(listing, sidecars.names(), context)
     layout = f"pictures with {some([each.decode() for each in sidecars.rows])} files beside them"
     return folders.complete(sidecars.collect(folders.split_of, folders.has_labels, layout))
 
@@ -90,13 +96,16 @@ class Sidecars:
         texts = [ending for ending in self.rows if ending != b".json"]
         header = [ending[1:].decode() for ending in texts]
         fields = [key for key in self.fields if key not in header and b".json" in self.rows]
+        named = (*options.keep_columns, options.label_column, options.group_column)
+        if "txt" in header and not any("caption" in name for name in named if name):
+            fields = [key for key in fields if key != "caption"]  # img2dataset writes it twice.
         table = Table(title=shown(self._listing.path), header=header + fields, unit="")
         table.by_convention, table.rows = True, self._table_rows(table, texts, fields)
         rows = RowCollector(
             replace(self._context, options=options), pictures.root, pictures.archives
         )
         rows.read(table, None, split_of)
-        return rows.collect(layout)
+        return without_hidden_labels(rows.collect(layout))
 
     def _table_rows(self, table: Table, texts: list[bytes], fields: list[str]) -> Iterator[Row]:
         pictures, encoding = self._listing.pictures, self._context.options.encoding
@@ -128,13 +137,13 @@ class Sidecars:
     def _fields(self) -> list[str]:
         """Return the keys of some `.json` files, or of all if the user names columns."""
         rows, keys = self.rows.get(b".json"), dict[str, None]()
-        every = rows is not None and self._names_columns()
+        every = rows is not None and self.names_columns()
         for content in self._contents(self.rows[b".json"]) if every else self._sample(b".json"):
             with suppress(Error):
                 keys |= dict.fromkeys(json_object(content, ""))
         return list(keys)
 
-    def _names_columns(self) -> bool:
+    def names_columns(self) -> bool:
         options = self._context.options
         named = options.label_column and options.label_column not in (NO_LABELS, "cls")
         return bool(named or options.keep_columns or options.group_column)
@@ -143,4 +152,4 @@ class Sidecars:
         titles = set(map(plain, self.fields))
         labels = b".cls" not in self.rows and any(map(LABEL.fullmatch, titles))
         captions = b".txt" not in self.rows and "caption" in titles
-        return self._names_columns() or labels or captions or "split" in titles
+        return self.names_columns() or labels or captions or "split" in titles

@@ -1,6 +1,7 @@
 """Opening a list of any format by its name, and the formats that need little code."""
 
 import json
+import re
 from collections.abc import Iterator
 from io import TextIOWrapper
 from typing import Any
@@ -18,6 +19,7 @@ from recordsmith._text import some
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 JSON_LINES = (".jsonl", ".ndjson")
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *JSON_LINES, *WORKBOOKS)
+_PADDED = re.compile(r"0\d+")
 
 
 def read_table(file: TableFile, context: Context, resolver: PathResolver) -> Table:
@@ -78,4 +80,10 @@ def _read_workbook(file: TableFile, context: Context) -> Table:
             f"{file.title}: the sheet {shown(filled[0].name)} is read, not {some(others)}"
         )
     rows = (Row(number, list(map(as_cell, row))) for number, row in enumerate(values, 1))
-    return Table(title=file.title, rows=(row for row in rows if any(row.cells)), unit="row")
+    table = Table(title=file.title, rows=(row for row in rows if any(row.cells)), unit="row")
+    # Titles are text too, so only a leading zero shows that a column was meant as text.
+    for row in values:
+        for at, value in enumerate(row):
+            if isinstance(value, str) and _PADDED.fullmatch(value):
+                table.kinds[at] = "bytes"
+    return table

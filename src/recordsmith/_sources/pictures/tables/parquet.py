@@ -6,18 +6,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from recordsmith._errors import os_errors
+from recordsmith._errors import Error, os_errors
 from recordsmith._sources.pictures.names import normalize
 from recordsmith._sources.pictures.tables.table import Row, Table, TableFile
 from recordsmith._storage.parquet import parquet_errors, pyarrow_parquet
 
 _BATCH_ROWS = 4096
+_LFS_POINTER = b"version https://git-lfs"
 
 
 def open_parquet(file: TableFile) -> Any:
     library = pyarrow_parquet(file.title)
     with os_errors(f"read {file.title}"):
         stored = file.open()
+        if stored.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            stored.close()
+            raise Error(f"{file.title} is only a Git LFS pointer. Fetch it with: git lfs pull")
     with parquet_errors(file.title):
         return library.ParquetFile(stored, pre_buffer=False, page_checksum_verification=True)
 
@@ -30,7 +34,8 @@ def read_parquet(file: TableFile) -> Table:
     selected = {
         name: f"{name}.path" if name in binary else name
         for name in header
-        if name not in binary or (binary[name] != name and _has_field(schema.field(name), "path"))
+        if not _holds_bytes(schema.field(name))
+        or (name in binary and _has_field(schema.field(name), "path"))
     }
     names = _class_names(schema.metadata or {})
     table = Table(title=file.title, header=header, unit="row")
@@ -51,11 +56,19 @@ def binary_columns(parquet: Any) -> dict[str, str]:
     """Map each column that holds bytes to where they are: itself, or its field `bytes`."""
     found = {}
     for column in parquet.schema_arrow:
-        if "binary" in str(column.type) and not column.type.num_fields:
+        if not _holds_bytes(column):
+            continue
+        if not column.type.num_fields:
             found[column.name] = column.name
         elif _has_field(column, "bytes"):
             found[column.name] = f"{column.name}.bytes"
     return found
+
+
+def _holds_bytes(column: Any) -> bool:
+    kind = column.type
+    inner = map(kind.field, range(kind.num_fields))
+    return any(map(_holds_bytes, inner)) if kind.num_fields else "binary" in str(kind)
 
 
 def _has_field(column: Any, name: str) -> bool:
