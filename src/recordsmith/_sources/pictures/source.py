@@ -14,7 +14,7 @@ from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.joining import agreed, joined
 from recordsmith._sources.pictures.layouts.folders import read_folders
 from recordsmith._sources.pictures.layouts.frames import read_frame
-from recordsmith._sources.pictures.layouts.hub import read_hub
+from recordsmith._sources.pictures.layouts.hub import is_hub_shard, read_hub
 from recordsmith._sources.pictures.layouts.imagenet import as_imagenet, read_imagenet
 from recordsmith._sources.pictures.layouts.lists import is_list, read_list
 from recordsmith._sources.pictures.layouts.metadata import read_metadata
@@ -97,14 +97,17 @@ def _is_packed(listing: Listing) -> bool:
         return False
     others = zip(listing.others.names.tolist(), listing.others.sizes.tolist(), strict=True)
     packed = sum(size for name, size in others if name.endswith(CONTAINERS))
-    return packed > 100 * int(listing.pictures.sizes.sum())
+    named = any(map(is_hub_shard, listing.others.names.tolist()))
+    return named or packed > 100 * int(listing.pictures.sizes.sum())
 
 
 def _parquet_files(listing: Listing, context: Context) -> dict[str, Path]:
     names = [name for name in listing.others.names.tolist() if suffix(name) == b".parquet"]
     if names and not listing.path.is_dir():
         raise Error(f"{shown(listing.path)} holds Parquet files. Unpack it and give the folder.")
-    chosen = filter(Selection(context.options.include, ()).includes, names)
+    chosen = list(filter(Selection(context.options.include, ()).includes, names))
+    if names and not chosen and not len(listing.pictures):
+        raise Error(f"--include matches none of the Parquet files, such as {shown(names[0])}")
     return {name: listing.path / name for name in map(os.fsdecode, chosen)}
 
 
