@@ -35,14 +35,13 @@ def partition(source: Collection, holdouts: Holdouts, folds: int | None, seed: i
     if taken := [name for name in names if name in others]:
         raise Error(f"the source already has a split {some(taken)}. Choose another name.")
 
-    classes, groups = _strata(train), _groups(train)
+    groups = _groups(train)
     shares, stream = [share for _, share in holdouts], key(seed, "partition")
     if groups is not None:
-        if train.label_sets is not None:
-            classes = _rarest_labels(train)
-        parts = _deal_groups(classes, groups, folds or 1, shares, stream)
+        parts = _deal_groups(train, groups, folds or 1, shares, stream)
         size = counted(int(groups.max()) + 1, "group")
     else:
+        classes = _strata(train)
         parts, size = _deal(classes, folds or 1, shares, stream), counted(len(train), "picture")
         held = np.bincount(parts, minlength=len(names))[folds or 1 :]
         short = held < np.floor(_LEAST_OF_SHARE * len(train) * np.array(shares) + 0.5)
@@ -69,9 +68,13 @@ def _strata(pictures: Pictures) -> Ints:
     return np.array([numbers[labels] for labels in rare_first], np.int64)
 
 
-def _rarest_labels(pictures: Pictures) -> Ints:
-    rarest = [labels[0] if labels else -1 for labels in _rare_first(pictures)]
-    return np.unique(rarest, return_inverse=True)[1]
+def _memberships(pictures: Pictures) -> tuple[Ints, Ints]:
+    """Return a row and a class for each label. Pictures with none are a class of their own."""
+    if pictures.label_sets is None:
+        return np.arange(len(pictures)), _strata(pictures)
+    lists = [labels or (-1,) for labels in pictures.label_lists()]
+    rows = np.repeat(np.arange(len(lists)), list(map(len, lists)))
+    return rows, np.unique([n for labels in lists for n in labels], return_inverse=True)[1]
 
 
 def _rare_first(pictures: Pictures) -> list[tuple[int, ...]]:
@@ -85,23 +88,27 @@ def _rare_first(pictures: Pictures) -> list[tuple[int, ...]]:
 
 def _groups(pictures: Pictures) -> Ints | None:
     """Number the groups, if there are any. The rows that list one file are a group too."""
-    places = pictures.files.locations[:, :4]
-    if pictures.groups is None and not (places[1:] == places[:-1]).all(axis=1).any():
-        return None
     # The rows are in path order, so those of one file are adjacent.
-    names = pictures.files.names.tolist()
-    repeats = [row > 0 and names[row] == names[row - 1] for row in range(len(names))]
-    repeats[1:] = ((places[1:] == places[:-1]).all(axis=1) & repeats[1:]).tolist()
-    if pictures.groups is None and not any(repeats):
+    places, names = pictures.files.locations[:, :4], pictures.files.names
+    alike = np.flatnonzero((places[1:] == places[:-1]).all(axis=1))
+    repeats = alike[np.equal(*(np.array(names[alike + n].tolist(), object) for n in (0, 1)))]
+    if pictures.groups is None and not len(repeats):
         return None
-    texts = [b""] * len(names) if pictures.groups is None else pictures.groups.tolist()
+    texts = [b""] * len(pictures) if pictures.groups is None else pictures.groups.tolist()
     seen: dict[bytes | int, int] = {}
-    codes: list[int] = []
-    for row, text in enumerate(texts):
-        codes.append(
-            codes[-1] if repeats[row] and not text else seen.setdefault(text or row, len(seen))
-        )
-    return np.array(codes, np.int64)
+    codes = [seen.setdefault(text or row, len(seen)) for row, text in enumerate(texts)]
+    merged = list(range(len(seen)))
+
+    def root(code: int) -> int:
+        while merged[code] != code:
+            merged[code] = merged[merged[code]]
+            code = merged[code]
+        return code
+
+    for row in repeats.tolist():
+        first, second = sorted([root(codes[row]), root(codes[row + 1])])
+        merged[second] = first
+    return np.unique(list(map(root, codes)), return_inverse=True)[1]
 
 
 def _deal_in_turn(classes: Ints, folds: int, shares: Sequence[float], stream: int) -> Ints:
@@ -137,20 +144,21 @@ def _deal(classes: Ints, folds: int, shares: Sequence[float], stream: int) -> In
 
 
 def _deal_groups(
-    classes: Ints, groups: Ints, folds: int, shares: Sequence[float], stream: int
+    pictures: Pictures, groups: Ints, folds: int, shares: Sequence[float], stream: int
 ) -> Ints:
     """Largest first, each group goes to the part that is least full, overall and in its classes."""
     quotas = np.array([(1 - sum(shares)) / folds] * folds + list(shares))
+    rows, classes = _memberships(pictures)
     class_sizes, group_sizes = np.bincount(classes), np.bincount(groups)
-    members = classes[np.argsort(groups, kind="stable")]
-    ends = np.cumsum(group_sizes)
+    members, counts = classes[np.argsort(groups[rows], kind="stable")], np.bincount(groups[rows])
+    ends = np.cumsum(counts)
     shuffled = permute(stream, np.arange(len(ends)), len(ends))
     # How much of all pictures, and of each class, each part has so far.
     overall, by_class = np.zeros(len(quotas)), np.zeros((len(class_sizes), len(quotas)))
     parts = np.zeros(len(ends), np.int64)
     for group in shuffled[np.argsort(-group_sizes[shuffled], kind="stable")].tolist():
-        own = members[ends[group] - group_sizes[group] : ends[group]]
-        weight = len(own) / len(classes)
+        own = members[ends[group] - counts[group] : ends[group]]
+        weight = group_sizes[group] / len(groups)
         # Unlike `sum`, this adds in a fixed order, so that every machine breaks ties alike.
         in_classes = np.add.accumulate(by_class[own])[-1] / len(own)
         part = parts[group] = np.argmin((overall + weight / 2 + in_classes) / quotas)
