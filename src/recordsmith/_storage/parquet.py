@@ -63,12 +63,17 @@ class ParquetColumn:
         self._metadata, self.mtime = metadata, file.mtime
         self._name = xxhash.xxh3_64_hexdigest(ascii((file, column)).encode())
         groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-        leaves = [metadata.schema.column(at).path for at in range(metadata.num_columns)]
         self._starts = np.cumsum([0, *(group.num_rows for group in groups)]).tolist()
-        chunks = [group.column(leaves.index(column)) for group in groups]
-        self._bytes = [chunk.total_uncompressed_size for chunk in chunks]
-        counts = (each.statistics.null_count if each.statistics else 0 for each in chunks)
-        self.is_empty = sum(count or 0 for count in counts) == self._starts[-1]
+        # A column's own size would be closer, but asking for it aborts Python if it is damaged.
+        self._bytes = [group.total_byte_size for group in groups]
+        counts = [group.num_rows for group in groups]
+        if self._starts[-1] != metadata.num_rows or min([0, *counts, *self._bytes]) < 0:
+            raise damaged(title, "its footer contradicts itself")
+
+    def is_empty(self) -> bool:
+        """Tell whether no row has bytes. This reads as far as the first that has."""
+        with os_errors(f"read {self._title}"):
+            return not any(any(map(len, self._values(group))) for group in range(len(self._bytes)))
 
     def sizes(self) -> list[int]:
         """Guess each row's size by the mean of its group, since reading them all takes long."""

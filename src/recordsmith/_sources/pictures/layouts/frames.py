@@ -23,8 +23,8 @@ _TITLE = "the frame"
 
 def read_frame(frame: Any, context: Context) -> Collection:
     columns = frame_columns(frame)
-    for title, values in columns.items():
-        if values and type(values[0]).__module__.startswith("PIL."):
+    for title, cells in columns.items():
+        if cells and type(cells[0]).__module__.startswith("PIL."):
             raise Error(
                 f"{_TITLE} has decoded pictures in {shown(title)}. Give their paths or their "
                 "files' bytes, or use recordsmith.recipes.Custom."

@@ -28,7 +28,7 @@ def read_hub(files: Mapping[str, Path], context: Context) -> Collection | None:
     """Read files, given by their names within the source. Return None if none holds pictures."""
     tables = {n: p for n, p in files.items() if p.suffix.lower() == ".parquet" and p.is_file()}
     found = {name: each for name, path in tables.items() if (each := _pictures(path, context))}
-    if all(column.is_empty for _, column in found.values()):
+    if all(column.is_empty() for _, column in found.values()):
         return None
     _refuse_several_sets(list(found), context)
     rows = RowCollector(context, b"", [column for _, column in found.values()])
