@@ -2,7 +2,18 @@
 
 import pytest
 from PIL import Image
-from sources.folders import CLASSES, Built, folder, follow, images, pack, refusal, understood
+from sources.folders import (
+    CLASSES,
+    Built,
+    folder,
+    follow,
+    images,
+    pack,
+    picture,
+    refusal,
+    tar_bytes,
+    understood,
+)
 from support import run
 
 import recordsmith as rs
@@ -91,11 +102,11 @@ def test_a_mask_beside_its_picture_is_no_record(tmp_path):
 
 
 def test_a_hint_keeps_the_other_options_and_odd_names_stay_text(tmp_path):
-    names = [f"{top}/{inner}/{n}.jpg" for top in "ab" for inner in "xy" for n in range(4)]
+    names = [f"{top}/{top}{inner}/{n}.jpg" for top in "ab" for inner in "xy" for n in range(4)]
     source = folder(tmp_path / "it's $(here)", names)
     notices = images(source, resize=(8, 6), holdout={"val": 0.25}, keep_orientation=True).notices
     data = rs.open(follow(notices, tmp_path), "val")
-    assert list(data.class_names) == ["a/x", "a/y", "b/x", "b/y"]
+    assert list(data.class_names) == ["a/ax", "a/ay", "b/bx", "b/by"]
     assert [record["image/encoded"].shape for record in data] == [(6, 8, 3)] * 4
 
 
@@ -131,3 +142,80 @@ def test_help_explains_each_option():
     keywords = set(rs.recipes.Images.__dataclass_fields__) - {"source"}
     explained = {line.partition(":")[0] for line in rs.recipes.Images.__doc__.splitlines()}
     assert {name for name in keywords if not name.startswith("_")} <= explained
+
+
+def test_a_hint_never_takes_one_splits_pictures_for_another(tmp_path):
+    names = [f"{split}/{c}/{n}.jpg" for split in ("train", "val") for c in "ab" for n in (1, 2)]
+    lists = {"train.txt": b"a/1.jpg\nb/1.jpg\n", "val.txt": b"a/2.jpg\nb/2.jpg\n"}
+    source = folder(folder(tmp_path / "source", names), lists)
+    assert understood(follow(images(source).notices, tmp_path)) == {
+        "train": {"train/a/1.jpg": "a", "train/b/1.jpg": "b"},
+        "val": {"val/a/2.jpg": "a", "val/b/2.jpg": "b"},
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"), [("train.csv", "1,x\n3,y\n"), ("all.csv", "train/1.jpg,x\n3.jpg,y\n")]
+)
+def test_a_missing_picture_is_not_taken_from_another_split(tmp_path, name, rows):
+    source = folder(
+        folder(tmp_path / "source", ["train/1.jpg", "test/3.jpg"]), {name: rows.encode()}
+    )
+    built = images(source / name, on_error="skip")
+    assert list(built.labels()) == ["train/1.jpg"]
+    assert "another split's folder has test/3.jpg" in "".join(built.skipped.values())
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["apple", "mask", "train"], ["bullet_train", "cat", "mask"], ["fake_images", "masked"]],
+)
+def test_a_class_named_mask_stays_a_class(tmp_path, names):
+    files = [f"{split}/{name}/1.jpg" for split in ("train", "test") for name in names]
+    assert images(folder(tmp_path / "source", files)).class_names() == names
+
+
+def test_a_spare_column_of_metadata_does_not_replace_class_folders(source):
+    rows = "file_name,license\n" + "".join(f"{name},{name[-5]}\n" for name in CLASSES)
+    assert images(folder(source, {"metadata.csv": rows.encode()})).class_names() == ["cat", "dog"]
+
+
+@pytest.mark.parametrize("header", ["sick,is_valid", "label,target", "cancer,biopsy"])
+def test_two_columns_of_0_and_1_are_not_taken_for_two_classes(source, header):
+    rows = f"path,{header}\ncat/1.jpg,1,1\ncat/2.jpg,0,0\ndog/1.jpg,1,0\n"
+    assert "unclear which column" in refusal(folder(source, {"l.csv": rows.encode()}) / "l.csv")
+
+
+def test_a_spaced_list_with_comments_and_a_bare_path_loses_no_row(source):
+    rows = b"# Image CLASS\n# by hand\ncat/1.jpg x\ncat/2.jpg y\ndog/1.jpg x\ndog/2.jpg\n"
+    built = images(folder(source, {"l.txt": rows}) / "l.txt", on_error="skip")
+    assert built.labels() == {"cat/1.jpg": 0, "cat/2.jpg": 1, "dog/1.jpg": 0}
+    assert built.skipped == {"dog/2.jpg": "line 6: the label is empty"}
+
+
+@pytest.mark.parametrize("test", [["w/cat/1.jpg"], ["cat/x/1.jpg", "cat/y/1.jpg"]])
+def test_the_sources_of_all_splits_agree_on_what_is_a_class(source, tmp_path, test):
+    archive = pack(
+        folder(tmp_path / "more", [f"t/{name}" for name in test] + ["u/1.jpg"]), tmp_path / "m.zip"
+    )
+    built = Built(rs.recipes.Images({"test": archive / "t", "train": source}), tmp_path / "out")
+    assert built.labels("test") == dict.fromkeys(test, 0)
+
+
+def test_a_splits_folder_is_no_part_of_a_label(tmp_path):
+    names = [
+        "nut/train/good/1.jpg",
+        "nut/test/good/1.jpg",
+        "nut/test/cut/1.jpg",
+        "cap/train/good/1.jpg",
+    ]
+    built = images(folder(tmp_path / "source", names), label_from="folder")
+    assert built.class_names() == ["cap/good", "nut/cut", "nut/good"]
+
+
+def test_a_shard_alone_and_a_pattern_of_shards(tmp_path):
+    members = {"1.jpg": picture("1"), "1.cls": b"3", "2.cls": b"0"}
+    source = folder(tmp_path / "source", {"val-000.tar": tar_bytes(members)})
+    built = images(source / "val-000.tar", on_error="skip")
+    assert (built.labels("val"), built.skipped) == ({"1.jpg": 3}, {"2": "no picture"})
+    assert "--include 'val-*.tar'" in refusal(source / "val-{000..009}.tar")

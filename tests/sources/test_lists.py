@@ -295,7 +295,13 @@ def test_class_names_may_stand_beside_ids(listed, tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    "names", [["1 euro", "2 euros", "5 euros"], ["tench, Tinca", "a, b", "c, d"]]
+    "names",
+    [
+        ["Grade 0", "Grade 1", "Grade 2"],
+        ["1,000 yen", "2,000 yen", "5,000 yen"],
+        ["1 euro", "2 euros", "5 euros"],
+        ["tench, Tinca", "a, b", "c, d"],
+    ],
 )
 def test_class_names_that_look_like_a_table_stay_whole(listed, tmp_path, names):
     (tmp_path / "names.txt").write_text("\n".join(names))

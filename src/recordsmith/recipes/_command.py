@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from itertools import count
 from typing import Any
 
 from recordsmith._engine.recipe import Option, Recipe, flag
 from recordsmith._text import printable, shell_word
 
 
-def spelled(recipe: Recipe, changes: Mapping[str, Any]) -> str:
-    """Return the end of a sentence. OUT stands for the output, and works as it is."""
+def spelled(recipe: Recipe, taken: str, changes: Mapping[str, Any]) -> str:
+    """Return the end of a sentence. Its output folder is a free name, and not `taken`."""
     values = {**vars(recipe), **changes}
     sources = values["source"] if isinstance(values["source"], Mapping) else {"": values["source"]}
     if not all(map(_is_path, [*sources.values(), values.get("class_names") or ""])):
@@ -22,7 +23,9 @@ def spelled(recipe: Recipe, changes: Mapping[str, Any]) -> str:
     for field, details in recipe._options():
         if values[field.name] != field.default:
             words += _flags(flag(field.name), values[field.name], details)
-    return "run:\n  " + " ".join(map(shell_word, [*words, "-o", "OUT"]))
+    names = (f"OUT{number if number > 1 else ''}" for number in count(1))
+    out = next(name for name in names if name != taken and not os.path.exists(name))
+    return "run:\n  " + " ".join(map(shell_word, [*words, "-o", out]))
 
 
 def _is_path(value: object) -> bool:

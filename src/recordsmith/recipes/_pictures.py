@@ -90,7 +90,9 @@ class PictureRecipe(Recipe):
             notice=request.notice,
             progress=request.progress,
         )
-        return read_with_advice(read, context, partial(spelled, self))
+        return read_with_advice(
+            read, context, partial(spelled, self, context.out.name if context.out else "")
+        )
 
     def _plan_of(self, source: Collection, splits: Mapping[str, Split]) -> Plan:
         planned = {split: source.splits[split] for split in splits}

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import Collection
+from recordsmith._sources.pictures.collection import CAPTION, Collection
 from recordsmith._sources.pictures.context import Advice, Changes, Context, NamedColumns
 
 Reader = Callable[[Context], Collection]
@@ -19,34 +19,39 @@ def read_with_advice(read: Reader, context: Context, spell: Callable[[Changes], 
     try:
         source = read(replace(context, hint=hints.append))
     except Advice as advice:
-        changes = _best(advice, read, context)
-        remedy = f" {advice.purpose}, {spell(changes)}" if changes else ""
-        raise Error(f"{advice.problem}.{remedy}") from None
+        raise Error(f"{advice.problem}.{_remedy(advice, read, context, spell)}") from None
     # Each split may give the same advice.
     for hint in {ascii(hint.alternatives or hint.problem): hint for hint in hints}.values():
-        changes = _best(hint, read, context)
-        context.notice(hint.problem + (f". {hint.purpose}, {spell(changes)}" if changes else ""))
+        remedy = _remedy(hint, read, context, spell)
+        context.notice(f"{hint.problem}.{remedy}" if remedy else hint.problem)
     return source
 
 
-def _best(advice: Advice, read: Reader, context: Context) -> Changes | None:
-    """Return the first changes that leave no bad input, or else the first that leave few."""
-    second_best = None
-    for changes, source in _trials(advice, {}, read, context, _MOST_STEPS):
-        splits = source.splits.values()
-        if "source" in changes and all(split.labels is None for split in splits):
-            continue
-        if not (bad := sum(map(len, source.faults.values()))):
-            return changes
-        if bad <= max(_MOST_BAD * sum(map(len, splits)), 1):
-            second_best = second_best or changes
-    return second_best
+def _remedy(advice: Advice, read: Reader, context: Context, spell: Callable[[Changes], str]) -> str:
+    """Spell the first changes that need no guess and leave no bad input, or else the next best."""
+    found: dict[tuple[bool, bool], str] = {}
+    for changes, guesses, source in _trials(advice, {}, read, context, _MOST_STEPS):
+        bad = sum(map(len, source.faults.values()))
+        if bad <= max(_MOST_BAD * sum(map(len, source.splits.values())), 1):
+            if "source" in changes and not _is_labelled(source):
+                continue
+            purpose = ", ".join([advice.purpose, *(each[0].lower() + each[1:] for each in guesses)])
+            found.setdefault((bool(guesses), bool(bad)), f" {purpose}, {spell(changes)}")
+            if not guesses and not bad:
+                break
+    return found[min(found)] if found else ""
+
+
+def _is_labelled(source: Collection) -> bool:
+    return any(
+        split.labels is not None or CAPTION in split.kept for split in source.splits.values()
+    )
 
 
 def _trials(
     advice: Advice, earlier: Changes, read: Reader, context: Context, steps: int
-) -> Iterator[tuple[Changes, Collection]]:
-    """Yield each alternative that can be read, following any advice that it meets in turn."""
+) -> Iterator[tuple[Changes, list[str], Collection]]:
+    """Yield each alternative that can be read, with the guesses that further advice adds to it."""
     for alternative in advice.alternatives if steps else ():
         changes = {**earlier, **alternative}
         quiet = replace(
@@ -59,6 +64,8 @@ def _trials(
         )
         with suppress(Error):
             try:
-                yield changes, read(quiet)
+                yield changes, [], read(quiet)
             except Advice as further:
-                yield from _trials(further, changes, read, context, steps - 1)
+                own = [further.purpose] if further.guess else []
+                for more, guesses, source in _trials(further, changes, read, context, steps - 1):
+                    yield more, own + guesses, source

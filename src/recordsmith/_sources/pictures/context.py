@@ -46,8 +46,12 @@ class Advice(Error):
     `purpose`. That starts a sentence, as in "To take them as the classes".
     """
 
-    def __init__(self, problem: str, purpose: str, *alternatives: Changes) -> None:
+    def __init__(
+        self, problem: str, purpose: str, *alternatives: Changes, guess: bool = False
+    ) -> None:
+        """A `guess` can work and still be wrong, so advice that needs none is preferred."""
         super().__init__(problem)
+        self.guess = guess
         self.problem, self.purpose, self.alternatives = problem, purpose, alternatives
 
 
@@ -77,6 +81,8 @@ class Context:
     """The recipe stores neither labels nor splits."""
     split: str | None = None
     """The user has said that this source is that one split."""
+    classes: frozenset[bytes] = frozenset()
+    """The sources of other splits have these classes."""
     trial: bool = False
     """Advice is being tried out, so the start of a long list will do."""
     columns: NamedColumns = field(default_factory=NamedColumns)

@@ -28,11 +28,16 @@ def joined(parts: Mapping[str, Collection], context: Context) -> Collection:
                 f"the source of {name} has the splits {some(list(part.splits))} itself. Give it "
                 "with no NAME=, or give only one of its splits."
             )
+        if (own := next(iter(part.splits)))[:3] not in (name[:3], "tra"):
+            context.notice(f"the source of {name} calls its pictures {own}")
         (splits[name],), (faults[name],) = part.splits.values(), part.faults.values()
     places = {name: _places(pictures.files) for name, pictures in splits.items()}
     for one, other in combinations(places, 2):
         if shared := places[one] & places[other]:
-            context.notice(f"{one} and {other} share {counted(len(shared), 'file')}")
+            problem = f"{one} and {other} share {counted(len(shared), 'file')}"
+            if context.trial:
+                raise Error(problem)
+            context.notice(problem)
     every = parts.values()
     return Collection(
         splits,

@@ -15,7 +15,10 @@ _LIKE_A_SPLIT = re.compile(
     rb"(?:[-_ ]?(?:images?|imgs?|set|data|\d+))?",
     re.IGNORECASE,
 )
-_SPLIT_WORD = re.compile(rb"(?<![a-z])(train|test|validation|valid|val|dev|eval)(?:ing)?(?![a-z])")
+_SPLIT_WORD = re.compile(
+    rb"(?<![a-z])(trainval|train|test|validation|valid|val|dev|eval)(?:ing)?(?![a-z])"
+)
+_NEXT_WORD = re.compile(rb"(?<=[a-z])(?=[A-Z])")
 JUST_PICTURES = re.compile(rb"(?:jpe?g)?images?|imgs?", re.IGNORECASE)
 _PICTURES = frozenset(each.encode() for each in PICTURE_SUFFIXES)
 _JUNK_FILES = frozenset([b".ds_store", b"thumbs.db", b"desktop.ini"])
@@ -58,8 +61,14 @@ def split_named(name: bytes) -> str | None:
 
 def split_in(path: bytes) -> str | None:
     """Return the last word for a split in a path, such as `val` in `shards/cats-val-003.tar`."""
-    words: list[bytes] = _SPLIT_WORD.findall(path.lower())
-    return words[-1].decode() if words else None
+    words: list[bytes] = _SPLIT_WORD.findall(_NEXT_WORD.sub(b"_", path).lower())
+    return words[-1].decode().replace("trainval", "train") if words else None
+
+
+def train_and_others(names: Iterable[bytes]) -> bool:
+    """Tell whether these name train and another split. `train` alone may be a class of vehicle."""
+    splits = set(map(split_named, names)) - {None}
+    return "train" in splits and len(splits) > 1
 
 
 def is_junk_file(base_name: bytes) -> bool:

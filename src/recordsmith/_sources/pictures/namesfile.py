@@ -91,7 +91,13 @@ def _from_table(lines: list[str], present: Collection[str], title: str) -> Class
     for separator, rows in _readings(lines):
         for pairs, numbered in _pairings(rows, 1 if separator == " " else _MOST_TITLE_ROWS):
             table = _keyed(pairs, title)
-            if len(set(table.keys)) < len(pairs):
+            # Grade 0 and Grade 1 are two names, and so are 1,000 yen and 5,000 yen.
+            alike = separator == " " and numbered and len({name for _, name in pairs}) < len(pairs)
+            if (
+                alike
+                or len(set(table.keys)) < len(pairs)
+                or all(name[:3].isdecimal() for _, name in pairs)
+            ):
                 continue
             if wanted <= set(table.keys) or (numbered and set(present) <= set(table.names)):
                 return table

@@ -8,9 +8,10 @@ import numpy as np
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection
 from recordsmith._sources.pictures.context import Fault
-from recordsmith._sources.pictures.names import parent, raw, shown, split_named
+from recordsmith._sources.pictures.names import parent, raw, shown, split_named, train_and_others
 
 BY_FOLDER = ("top", "folder")
+LAST_FOLDER = "([^/]+)/[^/]+$"
 
 
 def labelled_by_path(
@@ -48,13 +49,14 @@ def labelled_by_path(
 
 
 def _folders(names: list[bytes], rule: str, start: int) -> list[bytes]:
-    """A split's own folder, above or below those of the classes, is no part of a label."""
+    """A split's own folder, wherever it lies, is no part of a label."""
     folders = [parent(name)[start:-1] for name in names]
     parts = {folder: folder.split(b"/") for folder in set(folders)}
-    for end in (0, -1):
-        if all(each and split_named(each[end]) for each in parts.values()):
-            for each in parts.values() if len({p[end] for p in parts.values()}) == 1 else ():
-                del each[end]
+    for at in (-1, *reversed(range(min(map(len, parts.values()))))):
+        there = {each[at] if -len(each) <= at < len(each) else b"" for each in parts.values()}
+        if all(map(split_named, there)) and (len(there) == 1 or train_and_others(there)):
+            for each in parts.values():
+                del each[at]
     labels = {f: b"/".join(each[:1] if rule == "top" else each) for f, each in parts.items()}
     return [labels[folder] for folder in folders]
 

@@ -1,6 +1,7 @@
 """Opening a source for a recipe: choosing its layout, and numbering its classes."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from recordsmith._errors import Error, UsageError
 from recordsmith._frames import is_frame
 from recordsmith._sources.pictures.classes import number_classes, number_synsets
 from recordsmith._sources.pictures.collection import Collection, Pictures
-from recordsmith._sources.pictures.context import Context
+from recordsmith._sources.pictures.context import Advice, Context
 from recordsmith._sources.pictures.joining import agreed, joined
 from recordsmith._sources.pictures.layouts.folders import read_folders
 from recordsmith._sources.pictures.layouts.frames import read_frame
@@ -39,7 +40,10 @@ def with_classes(context: Context) -> Collection:
     """Read the source's own splits, with labels if it has classes."""
     source = context.options.source
     if isinstance(source, Mapping):
-        parts = {name: _open(each, replace(context, split=name)) for name, each in source.items()}
+        parts: dict[str, Collection] = {}
+        for name in sorted(source, key=lambda name: name != "train"):
+            classes = frozenset().union(*(part.declared_classes for part in parts.values()))
+            parts[name] = _open(source[name], replace(context, split=name, classes=classes))
         found = joined(parts, context)
     else:
         found = _open(source, context)
@@ -69,6 +73,7 @@ def without_labels(context: Context) -> Collection:
 def _open(source: Any, context: Context) -> Collection:
     if is_frame(source):
         return _relabelled(read_frame(source, context), context)
+    _refuse_pattern(Path(source), context)
     if is_list(path := Path(source)):
         found = read_hub({path.name: path}, context) or read_list(path, context)
         return _relabelled(found, context)
@@ -89,6 +94,16 @@ def _open(source: Any, context: Context) -> Collection:
         return Collection(splits, {"train": listing.faults}, "all pictures", ignored)
     described = read_metadata(listing, context) or read_sidecars(listing, context)
     return described or read_folders(listing, context)
+
+
+def _refuse_pattern(path: Path, context: Context) -> None:
+    """Other tools take `train-*.parquet` or `{000..009}.tar`. Here those are a folder's files."""
+    glob = re.sub(r"{\d+\.\.\d+}", "*", path.name)
+    if "*" in glob and not path.exists() and path.parent.is_dir():
+        changes = {**context.instead(str(path.parent)), "include": [glob]}
+        raise Advice(
+            f"{shown(path)} is a pattern, and not a path", "To read what it matches", changes
+        )
 
 
 def _is_packed(listing: Listing) -> bool:

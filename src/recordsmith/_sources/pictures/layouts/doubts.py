@@ -3,13 +3,24 @@
 import re
 
 from recordsmith._sources.pictures.context import Advice, Context
-from recordsmith._sources.pictures.names import base, is_utf8, parent, shown, split_named, suffix
+from recordsmith._sources.pictures.names import (
+    JUST_PICTURES,
+    base,
+    is_utf8,
+    parent,
+    shown,
+    split_in,
+    split_named,
+    suffix,
+    train_and_others,
+)
+from recordsmith._sources.pictures.path_labels import LAST_FOLDER
 from recordsmith._sources.pictures.trees.folder import Folder
 from recordsmith._sources.pictures.trees.listing import Listing
 from recordsmith._sources.pictures.trees.selection import literal
 
 _MASKS = re.compile(
-    rb"mask|segmentation|ground.?truth|trimap|^gt|_gt$|^segs?$|label|annot", re.IGNORECASE
+    rb"mask(?!ed)|segmentation|ground.?truth|trimap|^gt|_gt$|^segs?$|label|annot", re.IGNORECASE
 )
 _PICTURES = re.compile(rb"image|img|^(photos?|frames?|rgb|originals?)$", re.IGNORECASE)
 _MASK_FILE = re.compile(rb"[-_.](?:mask|seg|segmentation|gt)(?=[-_.])")
@@ -19,16 +30,13 @@ _SAMPLE = 200
 
 def refuse_masks(listing: Listing, context: Context) -> None:
     """Raise if masks lie in folders beside those of their pictures, or beside the pictures."""
-    masks = sorted(
-        f for f in listing.folders if _MASKS.search(base(f[:-1])) and len(listing.under(f))
-    )
-    homes = {
-        parent(folder[:-1])
-        for folder in (listing.folders if masks else ())
-        if _PICTURES.search(name := base(folder[:-1])) or split_named(name)
-        if not _MASKS.search(name) and len(listing.under(folder))
-    }
-    masks = [folder for folder in masks if parent(folder[:-1]) in homes]
+    alike = sorted(folder for folder in listing.folders if _MASKS.search(base(folder[:-1])))
+    siblings: dict[bytes, list[bytes]] = {parent(folder[:-1]): [] for folder in alike}
+    for folder in listing.folders - {b""} if alike else ():
+        if parent(folder[:-1]) in siblings and len(listing.under(folder)):
+            siblings[parent(folder[:-1])].append(base(folder[:-1]))
+    homes = {home for home, names in siblings.items() if _are_pictures_and_masks(names)}
+    masks = [each for each in alike if parent(each[:-1]) in homes and len(listing.under(each))]
     globs = sorted({f"*/{literal(base(folder[:-1]))}/*" for folder in masks})
     if not masks and (twin := _mask_file(listing)):
         masks, globs = [twin[0]], [f"*{literal(twin[1])}[-_.]*"]
@@ -36,10 +44,21 @@ def refuse_masks(listing: Listing, context: Context) -> None:
         raise Advice(
             f"{shown(masks[0])} seems to hold masks, which would become records. They are for "
             "segmentation, and this recipe stores no masks. If they are pictures like the others, "
-            "add --label-from top",
+            "add --label-from with top or folder",
             "To leave them out",
             context.excluding(*globs),
         )
+
+
+def _are_pictures_and_masks(names: list[bytes]) -> bool:
+    """Among other classes, `mask` is just one more."""
+    others = [name for name in names if not _MASKS.search(name)]
+    if any(map(JUST_PICTURES.fullmatch, others)):
+        return True
+    by_split = train_and_others(others) or any(split_in(n) for n in names if n not in others)
+    return bool(others) and all(
+        _PICTURES.search(n) or (by_split and split_named(n)) for n in others
+    )
 
 
 def _mask_file(listing: Listing) -> tuple[bytes, bytes] | None:
@@ -74,8 +93,12 @@ def mention_other_labels(listing: Listing, folder: Folder, context: Context) -> 
     deepest = set(map(parent, folder.files.names.tolist()))
     if 2 * len(nested) > len(folder.folders) and len(deepest) > len(folder.folders):
         problem = f"{shown(nested[0].path)} is one class, with all the folders in it"
-        purpose = f"To make a class of each, such as {shown(parent(nested[0].first()))}"
-        context.hint(Advice(problem, purpose, {"label_from": "folder"}))
+        own = parent(nested[0].first())
+        # Where each domain or variant holds the same classes, only the last folder counts.
+        repeated = 2 * len({base(each[:-1]) for each in deepest}) <= len(deepest)
+        example, rule = (base(own[:-1]), LAST_FOLDER) if repeated else (own, "folder")
+        purpose = f"To make classes such as {shown(example)}"
+        context.hint(Advice(problem, purpose, {"label_from": rule}))
 
 
 def mention_encoding(listing: Listing, context: Context) -> None:

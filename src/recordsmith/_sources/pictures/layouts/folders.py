@@ -1,7 +1,5 @@
 """Reading splits and classes from the way that folders are laid out."""
 
-from dataclasses import replace
-
 from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.layouts import doubts, nearby
@@ -13,69 +11,55 @@ from recordsmith._sources.pictures.layouts.splits import (
 )
 from recordsmith._sources.pictures.layouts.tiny_imagenet import tiny_imagenet_val
 from recordsmith._sources.pictures.names import SPLITS, shown, subfolders
-from recordsmith._sources.pictures.path_labels import labelled_by_path
+from recordsmith._sources.pictures.path_labels import BY_FOLDER, labelled_by_path
 from recordsmith._sources.pictures.trees.folder import Folder, faults_by_split
 from recordsmith._sources.pictures.trees.listing import Listing, count_suffixes
 
 
 def read_folders(listing: Listing, context: Context) -> Collection:
     rule, whole = context.options.label_from, Folder(b"", listing.pictures)
-    top = whole if rule == "top" else unwrapped(whole)
+    top = whole if rule == "top" else unwrapped(whole, context.classes)
     doubts.mention_encoding(listing, context)
     if not rule:
         doubts.refuse_masks(listing, context)
         nearby.refuse_false_classes(listing, whole, top, context)
-    if rule in (None, "top", "folder"):
+    if rule in (None, *BY_FOLDER):
         top.refuse_mixture()
-    folders = _splits(listing, top, context)
-    inside = None if folders or context.split else splits_in_classes(listing, top, context)
-    layout = (
-        "a folder for each split"
-        if folders
-        else "folders of splits in each class"
-        if inside
-        else ""
-    )
-    folders = folders or {context.default_split.decode(): top}
-    folders = {split: without_images_folder(folder) for split, folder in folders.items()}
     if top is not whole:
         context.notice(f"only {shown(top.path)} holds pictures, so it is taken as the source")
 
-    ignored = count_suffixes(listing.others)
-    if inside:
-        faults = {**dict.fromkeys(inside, ()), next(iter(inside)): listing.faults}
-        source = Collection(inside, faults, layout, ignored, in_split_folders=True)
-    else:
-        splits = {split: Pictures(folder.files) for split, folder in folders.items()}
-        faults = dict(faults_by_split(listing.faults, folders))
-        source = Collection(splits, faults, layout or "pictures", ignored, in_split_folders=True)
-    if rule and rule != "top":
-        return labelled_by_path(
-            source,
-            rule,
-            {split: len(f.path) for split, f in folders.items()}
-            if not inside
-            else dict.fromkeys(inside, len(top.path)),
-        )
-
+    named = _splits(listing, top, context)
+    folders = named or {context.default_split.decode(): top}
+    folders = {split: without_images_folder(folder) for split, folder in folders.items()}
     classes = frozenset(
         name
         for folder in folders.values()
         if folder.folders
         for name in (*folder.folders, *subfolders(listing.folders, folder.path))
     )
-    if not inside:
+    by_path = rule not in (None, "top")
+    layout = "class folders" if classes and not by_path else "pictures"
+    faults = faults_by_split(listing.faults, folders)
+    if inside := None if named or context.split else splits_in_classes(listing, top, context):
+        splits, folders = inside, dict.fromkeys(inside, top)
+        layout, faults = "folders of splits in each class", faults_by_split(listing.faults, folders)
+    elif by_path:
+        splits = {split: Pictures(folder.files) for split, folder in folders.items()}
+    else:
         splits = {s: tiny_imagenet_val(listing, f) or f.by_class() for s, f in folders.items()}
-        labels = "class folders" if classes else "pictures with no class folders"
-        source = replace(
-            source, splits=splits, layout=f"{layout}, with {labels}" if layout else labels
-        )
+    layout += " in a folder for each split" if named else ""
+    ignored = count_suffixes(listing.others)
+    source = Collection(splits, faults, layout, ignored, classes, in_split_folders=True)
+
+    first = next(iter(folders.values()))
     if not rule:
-        first = next(iter(folders.values()))
-        if not nearby.mention_lists(listing, whole, first, context) and not inside:
-            doubts.mention_other_labels(listing, first, context)
+        nearby.mention_lists(listing, top, first, context)
+    if not rule and not inside:
+        doubts.mention_other_labels(listing, first, context)
     nearby.mention_unread(listing, context)
-    return replace(source, declared_classes=classes)
+    if rule and by_path:
+        return labelled_by_path(source, rule, {s: len(f.path) for s, f in folders.items()})
+    return source
 
 
 def _splits(listing: Listing, top: Folder, context: Context) -> dict[str, Folder] | None:
@@ -90,6 +74,7 @@ def _splits(listing: Listing, top: Folder, context: Context) -> dict[str, Folder
     if context.options.label_from == "top":
         return folders
     classes = {name for each in folders.values() if len(each.folders) > 1 for name in each.folders}
+    classes = classes or set(unwrapped(next(iter(folders.values()))).folders)
     inner = {split: unwrapped(folder, classes) for split, folder in folders.items()}
     for split in (split for split in folders if inner[split] is not folders[split]):
         context.notice(f"the classes of {split} are the folders in {shown(inner[split].path)}")

@@ -9,7 +9,15 @@ from pathlib import Path
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection
 from recordsmith._sources.pictures.context import Advice, Changes, Context
-from recordsmith._sources.pictures.names import parent, raw, shown, split_in, split_named, text
+from recordsmith._sources.pictures.names import (
+    parent,
+    raw,
+    shown,
+    split_in,
+    split_named,
+    text,
+    train_and_others,
+)
 from recordsmith._sources.pictures.tables.formats import SUFFIXES, read_table
 from recordsmith._sources.pictures.tables.rows import RowCollector
 from recordsmith._sources.pictures.tables.table import Table, disk_table, listed_table
@@ -50,9 +58,12 @@ def read_paths(
         RowCollector(context, tree.root, tree.archives),
     )
     table = read(resolver)
+    resolver.likely_split = context.split or split_in(raw(Path(table.title).name))
     cells = rows.read(table, resolver, lambda _: context.default_split)
+    if context.options.exclude and not rows.left_out and not context.split:
+        context.notice(f"--exclude matches no row of {table.title}; paths start from the root")
     if resolver.ambiguous:
-        roots = _inner_roots(root, tree.names(b""), table.title)
+        roots = [] if context.split else _inner_roots(root, tree.names(b""), table.title)
         problem = f"some ids of {table.title} fit several pictures in {shown(root)}"
         advice = Advice(problem, "To look in one folder only", *roots)
         if not rows.files.names or context.trial:
@@ -101,12 +112,23 @@ def _nearby_roots(home: Path, cells: Sequence[str]) -> Iterator[Changes]:
 
 def _mention_folders(source: Collection, title: str, context: Context) -> None:
     options = context.options
-    if context.paths_only or options.label_column or options.label_from:
+    folders = set(map(parent, next(iter(source.splits.values())).files.names.tolist()))
+    tops = sorted({folder.partition(b"/")[0] for folder in folders})
+    if len(source.splits) == 1 and not context.paths_only and train_and_others(tops):
+        listed = some([text(top) + "/" for top in tops])
+        context.notice(
+            f"{title} has no column of splits, so its pictures in {listed} all go into one. Add "
+            "such a column, or choose one folder with --include"
+        )
+    decided = context.paths_only or options.label_column or options.label_from
+    labelled = any(pictures.labels is not None for pictures in source.splits.values())
+    if decided or context.default_split != b"train" or labelled:
         return
-    if all(pictures.labels is None for pictures in source.splits.values()):
-        names = next(iter(source.splits.values())).files.names.tolist()
-        if len({each for each in map(parent, names) if not split_named(each[:-1])}) > 1:
-            problem = f"{title} has no labels, so the pictures get none"
-            context.hint(
-                Advice(problem, "If their folders are the classes", {"label_from": "folder"})
-            )
+    if len({each for each in folders if not split_named(each[:-1])}) > 1:
+        problem = f"{title} has no labels, so the pictures get none"
+        advice = Advice(
+            problem, "If their folders are the classes", {"label_from": "folder"}, guess=True
+        )
+        if context.trial:
+            raise advice
+        context.hint(advice)

@@ -33,6 +33,7 @@ def read_metadata(listing: Listing, context: Context) -> Collection | None:
     for name in names:
         table, resolver = _open(listing, name, context)
         table.by_convention, table.name = True, shown(name)
+        table.labelled = folders.has_labels
         table.only_flags = base(name) == b"_classes.csv"
         rows.read(table, resolver, folders.split_of, parent(name))
     listed = {*rows.files.names, *(fault.name for *_, fault in rows.faults)}

@@ -11,6 +11,7 @@ from recordsmith._sources.pictures.collection import Collection
 from recordsmith._sources.pictures.context import Advice, Context, Fault
 from recordsmith._sources.pictures.layouts.sidecars import SUFFIXES, Sidecars, key_of
 from recordsmith._sources.pictures.names import SYNSET, base, parent, shown, split_in, suffix
+from recordsmith._sources.pictures.path_labels import LAST_FOLDER
 from recordsmith._sources.pictures.trees.listing import TARS, Listing, count_suffixes
 from recordsmith._sources.pictures.trees.selection import Selection, literal
 from recordsmith._text import counted, some
@@ -26,20 +27,28 @@ def tars_to_open(listing: Listing, context: Context) -> list[bytes]:
 
 
 def shards_in(listing: Listing) -> bool:
-    """Tell whether the listing's tars are shards, and not just packed folders."""
-    if not listing.tars or any(SYNSET.fullmatch(base(tar[:-1])) for tar in listing.tars):
+    """Tell whether the listing's tars, or the tar that it is, are shards and not packed folders."""
+    own = bytes(listing.path).endswith(b".tar") and _NUMBERED.search(
+        bytes(listing.path)[:-4] + b"/"
+    )
+    if not (listing.tars or own) or any(SYNSET.fullmatch(base(tar[:-1])) for tar in listing.tars):
         return False
     described = sum(suffix(name) in SUFFIXES for name in listing.others.names.tolist())
+    if not listing.tars:
+        return listing.folders <= {b""} and 2 * described > len(listing.pictures) > 0
     return all(map(_NUMBERED.search, listing.tars)) or 2 * described > len(listing.pictures) > 0
 
 
 def read_shards(listing: Listing, context: Context) -> Collection:
-    tars = set(listing.tars)
-    homes = {folder: _home(folder, tars) for folder in listing.folders}
-    inside = [bool(homes.get(parent(name))) for name in listing.pictures.names.tolist()]
+    tars = set(listing.tars) or {b""}
+    homes = {f: home for f in {b"", *listing.folders} if (home := _home(f, tars)) in tars}
+    inside = [parent(name) in homes for name in listing.pictures.names.tolist()]
     listing = replace(listing, pictures=listing.pictures[np.flatnonzero(inside)])
     listing.require_pictures()
-    named = {tar: None if context.paths_only else split_in(tar) for tar in tars}
+    named = {
+        tar: None if context.paths_only else split_in(tar or base(bytes(listing.path)))
+        for tar in tars
+    }
 
     def split_of(name: bytes) -> bytes:
         split = named.get(homes.get(parent(name), b""))
@@ -55,7 +64,7 @@ def read_shards(listing: Listing, context: Context) -> Collection:
         context.notice(f"--keep-columns can store the .json files' {some(sidecars.fields, 8)}")
     keys = set(map(key_of, listing.pictures.names.tolist()))
     others, read = listing.others.names.tolist(), set(sidecars.names())
-    lone = {key_of(n) for n in others if suffix(n) in sidecars.rows and homes.get(parent(n))} - keys
+    lone = {key_of(n) for n in others if suffix(n) in sidecars.rows and parent(n) in homes} - keys
     chosen = context.options.include or context.options.exclude
     faults = {split: list(each) for split, each in source.faults.items()}
     for fault in [
@@ -94,5 +103,5 @@ def _mention_folders(source: Collection, tars: set[bytes], context: Context) -> 
     pictures = next(iter(source.splits.values()))
     inner = set(map(parent, pictures.files.names.tolist())) - tars
     if pictures.labels is None and len({base(folder[:-1]) for folder in inner}) > 1:
-        rule = {"label_from": "([^/]+)/[^/]+$"}
+        rule = {"label_from": LAST_FOLDER}
         context.hint(Advice("the pictures get no labels", "If their folders are the classes", rule))

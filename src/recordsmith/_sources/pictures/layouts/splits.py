@@ -1,7 +1,7 @@
 """Which folders are splits, and which only wrap others."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Set
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from recordsmith._sources.pictures.names import (
     shown,
     split_named,
     text,
+    train_and_others,
 )
 from recordsmith._sources.pictures.trees.folder import Folder
 from recordsmith._sources.pictures.trees.listing import Listing
@@ -23,23 +24,19 @@ from recordsmith._sources.pictures.trees.selection import literal
 from recordsmith._text import some
 
 
-def unwrapped(folder: Folder, classes: Iterable[bytes] = ()) -> Folder:
-    """Step through lone folders to one that holds several, unless that passes one of `classes`."""
-    inner, stops = folder, {*classes}
-    while len(inner.folders) == 1 and not inner.loose:
+def unwrapped(folder: Folder, classes: Set[bytes] = frozenset()) -> Folder:
+    """Step through lone folders to one that holds several, or some of other splits' `classes`."""
+    inner = folder
+    while len(inner.folders) == 1 and not inner.loose and classes.isdisjoint(inner.folders):
         ((name, only),) = inner.folders.items()
-        if name.lower() in SPLITS and inner is not folder and not stops:
+        if name.lower() in SPLITS and not classes and (inner is not folder or not folder.path):
             return inner
-        if name in stops or (name.lower() in SPLITS and not folder.path):
-            return folder
         inner = only
-    return inner if inner.folders and not inner.loose else folder
-
-
-def train_and_others(names: Iterable[bytes]) -> bool:
-    """Tell whether these name train and another split. `train` alone may be a class of vehicle."""
-    splits = set(map(split_named, names)) - {None}
-    return "train" in splits and len(splits) > 1
+    if classes:
+        return folder if classes.isdisjoint(inner.folders) else inner
+    deep = inner.path.count(b"/") > 1 and not folder.path
+    just_pictures = deep and JUST_PICTURES.fullmatch(base(inner.path[:-1])) and not inner.folders
+    return inner if just_pictures or (inner.folders and not inner.loose) else folder
 
 
 def split_folders(top: Folder, context: Context) -> dict[str, Folder] | None:

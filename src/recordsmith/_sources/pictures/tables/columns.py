@@ -9,7 +9,7 @@ from recordsmith._sources.pictures.collection import CAPTION, Kind
 from recordsmith._sources.pictures.context import NO_LABELS, Advice, Context
 from recordsmith._sources.pictures.names import SPLITS, is_picture, normalize, raw, shown
 from recordsmith._sources.pictures.tables.header import LABEL, PATH, plain
-from recordsmith._sources.pictures.tables.labels import LabelReader, is_flag
+from recordsmith._sources.pictures.tables.labels import LabelReader, is_flag, is_yes
 from recordsmith._sources.pictures.tables.table import Row, Table
 from recordsmith._sources.pictures.trees.resolver import PathResolver
 from recordsmith._text import some
@@ -17,6 +17,7 @@ from recordsmith._text import some
 KINDS: dict[str, Kind] = {"int": "int64", "float": "float", "text": "bytes"}
 
 _SPLIT = re.compile(r"splits?|subset|partition")
+_FOLD = re.compile(r"k?fold|(is)?(train|test|val|valid|validation)(ing)?")
 _ROW_NUMBER = re.compile(r"|index|unnamed\d+|indexlevel\d+")
 _CAPTION = re.compile(r"captions?|prompt|txt")
 _TEXT = re.compile(r"text|description|sentence")
@@ -120,7 +121,11 @@ class ColumnChooser:
         if not given or given == NO_LABELS:
             return []
         if isinstance(given, str):
-            given = [given] if given in self.titles else [n.strip() for n in given.split(",")]
+            given = (
+                [given]
+                if plain(given) in map(plain, self.titles) and not plain(given).isdecimal()
+                else [n.strip() for n in given.split(",")]
+            )
         found = [self._optional(name, "--label-column") for name in given]
         if None in found and any(column is not None for column in found):
             raise next(error for key, error in self.missing.items() if key.startswith("--label"))
@@ -185,9 +190,7 @@ class ColumnChooser:
 
     def _label_columns(self, columns: Sequence[int], taken: set[int | None]) -> list[int]:
         table = self._table
-        titled = [
-            at for at in columns if self._matches(at, LABEL) or plain(self.titles[at]) == "cls"
-        ]
+        titled = [at for at in columns if self._matches(at, LABEL)]
         declared = [at for at in columns if at in table.class_names]
         spare = [
             column
@@ -197,12 +200,12 @@ class ColumnChooser:
             and not self._matches(column, _ROW_NUMBER)
             and (self._values(column) or not self.titles[column].isdecimal())
         ]
-        all_flags = self._titled and len(spare) > 1 and all(map(self._holds_flags, spare))
-        if all_flags and len(titled) != 1 and not declared:
-            return spare
+        if not titled and not declared and (flags := self._columns_of_classes(spare)):
+            return flags
         likely = [at for at in titled if at in declared] or declared or titled
         if table.by_convention and not likely:
-            likely = list(filter(self._could_hold_classes, spare)) if len(spare) == 1 else []
+            lone = len(spare) == 1 and not table.labelled
+            likely = list(filter(self._could_hold_classes, spare)) if lone else []
         elif not likely:
             likely = spare
         if len(likely) > 1:
@@ -210,11 +213,27 @@ class ColumnChooser:
             flags = [at for at in likely if self._holds_flags(at) and self._values(at)]
             if self._titled and not titled and len(flags) > max(2, len(likely) / 2):
                 changes = {"label_column": list(map(self._given_as, flags))}
-                raise Advice(advice.problem, "If each column of 0 and 1 is a class", changes)
+                raise Advice(
+                    advice.problem, "If each column of 0 and 1 is a class", changes, guess=True
+                )
             raise advice
         if likely and self._titled and likely[0] not in titled:
             self._context.notice(f"the labels are taken from the column {self._name(likely[0])}")
         return likely
+
+    def _columns_of_classes(self, spare: Sequence[int]) -> list[int]:
+        """Return the columns that each stand for a class, if all are of 0 and 1."""
+        flags = [column for column in spare if not self._matches(column, _FOLD)]
+        if not self._titled or len(flags) < 2 or not all(map(self._holds_flags, flags)):
+            return []
+        ones = {sum(is_yes(row.cell(column)) for column in flags) for row in self._rows}
+        if ones != {1} and (len(flags) == 2 or self._table.labelled):
+            return []
+        if ones != {1} or len(flags) < len(spare):
+            self._context.notice(
+                f"each of the columns {some(list(map(self._name, flags)))} is taken as a class"
+            )
+        return flags
 
     def _mention_unread(self, columns: Sequence[int], labels: Sequence[int]) -> None:
         options = self._context.options
@@ -238,7 +257,8 @@ class ColumnChooser:
             + (f", or give that '{NO_LABELS}'" if what == "labels" else "")
         )
         first = ({option: self._given_as(column)} for column in columns[:1])
-        return Advice(problem, f"If it is {self._name(columns[0]) if columns else 'one'}", *first)
+        purpose = f"If the {what} are in {self._name(columns[0]) if columns else 'a column'}"
+        return Advice(problem, purpose, *first, guess=True)
 
     def _unlikeliness(self, column: int) -> tuple[bool, bool, int]:
         named = _LIKE_A_LABEL.search(plain(self.titles[column]))

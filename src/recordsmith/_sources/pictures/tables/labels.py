@@ -18,6 +18,10 @@ class BadLabel(Exception):
     """The message says why the row cannot be used."""
 
 
+def is_yes(cell: str) -> bool:
+    return bool(_YES.fullmatch(cell))
+
+
 def is_flag(cell: str) -> bool:
     return bool(_YES.fullmatch(cell) or _NO.fullmatch(cell))
 
@@ -39,9 +43,7 @@ class LabelReader:
         if self.flags:
             if odd := [cell for cell in cells if not is_flag(cell)]:
                 raise BadLabel(f"expected 0 or 1 for each class, found '{shown(odd[0])}'")
-            return tuple(
-                n for n, cell in zip(self.flags, cells, strict=True) if _YES.fullmatch(cell)
-            )
+            return tuple(n for n, cell in zip(self.flags, cells, strict=True) if is_yes(cell))
         if len(cells) == 1 and not self.separator and not isinstance(cells[0], Several):
             return self._named(cells[0])
         names = (self._named(part) for cell in cells for part in parts_of(cell, self.separator))

@@ -40,6 +40,8 @@ class RowCollector:
         """These are the roles in the table that was read last."""
         self.faults: list[tuple[int, bytes, Fault]] = []
         """Each fault comes after its line number and its split."""
+        self.left_out = 0
+        """`--include` and `--exclude` have left out this many rows."""
         self._selection = Selection(context.options.include, context.options.exclude)
         self._tables: list[Table] = []
         self._origins: list[int] = []
@@ -95,6 +97,8 @@ class RowCollector:
                 picture = row.picture or self._resolve(row, roles, resolver, folder)
                 if not self._selection or row.picture or self._selection.admits(picture[0]):
                     self._add(row, roles, *picture, split_of(picture[0]))
+                else:
+                    self.left_out += 1
         for key, (column, kind) in roles.kept.items():
             self._kinds[key] = kind or table.kinds.get(column), kind is not None
         return [row.cell(roles.path) for row in rows]
@@ -108,7 +112,7 @@ class RowCollector:
         comma = any(table.decimal_comma for table in self._tables)
         self._plain_labels(comma)
         labelled = set(compress(self._splits, self._labels))
-        if self.roles and self.roles.labels.columns and not labelled:
+        if self.roles and self.roles.labels.columns and self._lines and not labelled:
             self._context.notice(f"{self._title}: the column of labels is empty, so there are none")
         kept, mistyped = self._kept_columns(comma)
         by_split: dict[bytes, list[int]] = {}
@@ -150,7 +154,9 @@ class RowCollector:
         self, row: Row, roles: ColumnRoles, resolver: PathResolver | None, folder: bytes
     ) -> tuple[bytes, FileLocation | str]:
         assert resolver
-        name, location = resolver.resolve(row.cell(roles.path))
+        name, location = resolver.resolve(
+            row.cell(roles.path), row.cell(roles.split).lower() or None
+        )
         return posixpath.normpath(folder + name) if folder and name else name, location
 
     def _add(

@@ -62,6 +62,10 @@ def _separator_in(names: set[bytes]) -> bytes | None:
         if joined := [name.split(separator) for name in names if separator in name]:
             parts = {part.strip(b" []'\"") for each in joined for part in each}
             alone = {name.strip(b" []'\"") for name in names if separator not in name}
+            if separator == b" " and sum(map(len, joined)) > 4 * len(
+                joined
+            ):  # Those are sentences.
+                continue
             if separator == b"|" or len(parts) < len(joined) or 2 * len(parts & alone) > len(parts):
                 return separator
     return None

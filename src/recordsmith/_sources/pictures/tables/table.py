@@ -64,6 +64,8 @@ class Table:
     """Formats with types say which columns hold text or floats, however those look."""
     class_names: Mapping[int, Sequence[str]] = field(default_factory=dict)
     """These columns hold labels that stand for those names."""
+    labelled: bool = False
+    """Folders already give the pictures labels, so no column is guessed to hold them."""
     by_convention: bool = False
     """Any column may be there for its own sake, so a spare one is less likely to be the label."""
     only_flags: bool = False

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice, takewhile
+from itertools import dropwhile, islice, takewhile
 from typing import TextIO
 
 from recordsmith._errors import Error, os_errors
@@ -26,7 +26,11 @@ def read_text(file: TableFile, options: SourceOptions, resolver: PathResolver) -
         separator = _separator(text, resolver)
 
     def rows() -> Iterator[Row]:
-        return _rows(file, options.encoding, separator)
+        found = _rows(file, options.encoding, separator)
+        return dropwhile(is_comment, found) if separator == " " else found
+
+    def is_comment(row: Row) -> bool:
+        return row.cells[0].startswith("#") and not any(map(resolver.exists, row.cells))
 
     found = _spaced(rows, options, resolver) if separator == " " else rows()
     return Table(title=file.title, rows=found, decimal_comma=separator == ";")
@@ -81,13 +85,13 @@ def _separator(text: TextIO, resolver: PathResolver) -> str:
     if not scores[" "][1] or (scores[best][1] and not _cells_are_no_ids(text, best, resolver)):
         return best
     lines = [line.strip() for line in islice(_lines(text), SAMPLE_ROWS)]
-    ends = [word for line in lines if line for word in (line.split()[0], line.split()[-1])]
+    ends = [(line.split()[0], line.split()[-1]) for line in lines if line]
     for resolver.searching in (resolver.searching, True):  # noqa: B020
-        if any(map(resolver.exists, lines)):
-            return best
-        if any(map(resolver.exists, ends)):
-            return " "
-    numbered = all(_NUMBER.fullmatch(word) for word in ends[3::2])
+        whole = sum(map(resolver.exists, lines))
+        parted = sum(any(map(resolver.exists, pair)) for pair in ends if pair[0] != pair[1])
+        if whole or parted:
+            return best if whole >= parted else " "
+    numbered = all(_NUMBER.fullmatch(word) for _, word in ends[1:])
     return " " if numbered and not scores[best][1] else best
 
 

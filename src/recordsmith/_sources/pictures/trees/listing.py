@@ -97,7 +97,10 @@ def count_suffixes(files: Files) -> Counter[str]:
 
 def list_files(path: Path, context: Context, tars: Sequence[bytes] = ()) -> Listing:
     """List the chosen files of a folder or archive, named from within any wrapping folder."""
-    whole = list_whole(path, context, tars)
+    if not path.exists() and (archive := next(filter(os.path.isfile, path.parents), None)):
+        whole = _inner_folder(list_whole(archive, context), path.relative_to(archive))
+    else:
+        whole = list_whole(path, context, tars)
     selection = Selection(context.options.include, context.options.exclude)
     if tars and any(map(selection.includes, tars)):  # The globs chose tars, and not their members.
         selection = Selection((), selection.exclude)
@@ -217,6 +220,22 @@ def _wrapper(builder: ListingBuilder) -> bytes:
         nested.append(nested[-1] + inner[0] + b"/")
     # `tar -c data/photos` wraps twice, but in `photos/roses/1.jpg` the second folder is a class.
     return nested[-1] if subfolders(builder.folders, nested[-1]) else nested[:2][-1]
+
+
+def _inner_folder(archive: Listing, path: Path) -> Listing:
+    """Keep one folder of an archive, which may be named with or without the wrapping folder."""
+    typed = os.fsencode(path.as_posix()) + b"/"
+    folder = typed if typed in archive.folders else archive.wrapper + typed
+    if folder not in archive.folders:
+        raise Error(f"{shown(archive.path)} holds no {shown(typed)}")
+    inside = [name.startswith(folder) for name in archive.others.names.tolist()]
+    return replace(
+        archive,
+        pictures=archive.under(folder),
+        others=archive.others[np.flatnonzero(inside)],
+        faults=[fault for fault in archive.faults if fault.name.startswith(folder)],
+        wrapper=folder,
+    )
 
 
 def _unwrapped(listing: Listing) -> Listing:

@@ -3,6 +3,7 @@
 import os
 import posixpath
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -45,10 +46,14 @@ class DiskTree:
         return list_names(os.path.join(self.root, folder))
 
     def pictures(self) -> Iterable[bytes]:
+        return self._pictures
+
+    @cached_property
+    def _pictures(self) -> list[bytes]:
         def skip(folder: bytes) -> bool:
             return is_junk_folder(base(folder)) or is_output(folder + b"/")
 
-        return filter(is_picture, names_below(self.root, skip))
+        return list(filter(is_picture, names_below(self.root, skip)))
 
 
 class ListedTree:
@@ -84,7 +89,9 @@ def within_archive(path: Path, context: Context) -> tuple[Listing, bytes] | None
 def open_tree(path: Path, context: Context) -> Tree | None:
     """Open a folder, an archive or a folder within an archive, if there is one."""
     if path.is_dir():
-        return DiskTree(path)
+        # Advice may try many lists, and none of them should walk the folder again.
+        known: dict[object, Tree] = context.listings if context.trial else {}
+        return known.setdefault(path.absolute(), DiskTree(path))
     if not (inside := within_archive(path, context)):
         return None
     listing, name = inside

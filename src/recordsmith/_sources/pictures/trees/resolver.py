@@ -31,6 +31,9 @@ class PathResolver:
     def __init__(self, tree: Tree, split: str | None = None) -> None:
         """Of several files with one id, that in the folder of the given `split` is taken."""
         self.tree, self._split = tree, split
+        self.likely_split = split
+        """A search does not stray from this split's folder into that of another."""
+        self._found_at_once = False
         self.searching = False
         """Until this is set, nothing is looked for in other folders, which takes a whole walk."""
         self.found_in: Counter[bytes] = Counter()
@@ -39,18 +42,22 @@ class PathResolver:
         self._folders: dict[bytes, dict[bytes, bytes]] = {}
         self._stored: dict[bytes, bytes] = {}
 
-    def resolve(self, cell: str) -> tuple[bytes, FileLocation | str]:
-        """Return the file's name, and its location or the reason why it cannot be used."""
+    def resolve(self, cell: str, split: str | None = None) -> tuple[bytes, FileLocation | str]:
+        """Return the file's name, and its location or the reason why it cannot be used.
+
+        `split` is the row's own, if it has one.
+        """
         typed = posixpath.normpath(raw(cell).replace(b"\\", b"/")).removeprefix(self.tree.root)
         if not cell or b"\0" in typed:
             return raw(cell), "no path"
         name, found = self._in_its_folder(typed)
         if found != _MISSING:
+            self._found_at_once |= is_picture(name)
             return name, found
         for shorter in self._shortened(typed):
             if isinstance((other := self._in_its_folder(shorter))[1], FileLocation):
                 return other
-        return self._search(typed.lstrip(b"/")) if self.searching else (name, found)
+        return self._search(typed.lstrip(b"/"), split) if self.searching else (name, found)
 
     def exists(self, cell: str) -> bool:
         return isinstance(self.resolve(cell)[1], FileLocation)
@@ -92,7 +99,7 @@ class PathResolver:
             starts += range(1, max(len(parts) - 1, 2))
         return [b"/".join(parts[at:]) for at in sorted(set(starts))]
 
-    def _search(self, name: bytes) -> tuple[bytes, FileLocation | str]:
+    def _search(self, name: bytes, split: str | None) -> tuple[bytes, FileLocation | str]:
         folder, typed = b"/" + _composed(parent(name)), _composed(base(name))
         stem = _stem(typed) if is_picture(typed) else typed
         found = [
@@ -101,11 +108,13 @@ class PathResolver:
             if (b"/" + _composed(parent(each))).endswith(folder)
             if stem == typed or suffix(each) == suffix(typed)
         ]
-        if len(found) > 1 and self._split:
-            found = [each for each in found if split_in(parent(each)) == self._split] or found
+        if len(found) > 1 and (own := _alike(split or self._split)):
+            found = [each for each in found if _alike(split_in(parent(each))) == own] or found
         if len(found) > 1:
             self.ambiguous = True
             return name, f"two files have this id: {shown(found[0])} and {shown(found[1])}"
+        if found and self._strays(found[0], _alike(split or self.likely_split)):
+            return name, f"no such file, though another split's folder has {shown(found[0])}"
         if found:
             self.found_in[found[0].partition(b"/")[0]] += 1
             return found[0], self._look_up(found[0])
@@ -115,6 +124,17 @@ class PathResolver:
                 "zeros, as it does in a spreadsheet"
             )
         return name, _MISSING
+
+    def _strays(self, name: bytes, split: str | None) -> bool:
+        there = _alike(split_in(parent(name)))
+        if not there or there == split:
+            return False
+        return split in self._splits if split else self._found_at_once
+
+    @cached_property
+    def _splits(self) -> set[str | None]:
+        folders = {parent(name) for names in self._by_stem.values() for name in names}
+        return {_alike(split_in(folder)) for folder in folders}
 
     @cached_property
     def _by_stem(self) -> dict[bytes, list[bytes]]:
@@ -153,6 +173,10 @@ class PathResolver:
                 for spelling in (_stem(whole),) if name.isascii() else (_stem(whole), whole):
                     spellings[spelling] = _SEVERAL if spelling in spellings else name
         return self._folders[folder]
+
+
+def _alike(split: str | None) -> str | None:
+    return "val" if split in ("valid", "validation") else split
 
 
 def _stem(name: bytes) -> bytes:
