@@ -9,8 +9,14 @@ from recordsmith._engine.recipe import Option, Recipe, flag
 from recordsmith._text import printable, shell_word
 
 
-def spelled(recipe: Recipe, taken: str, changes: Mapping[str, Any]) -> str:
-    """Return the end of a sentence. Its output folder is a free name, and not `taken`."""
+def free_names(taken: str) -> Iterator[str]:
+    """Yield OUT, OUT2 and so on, so that each printed command has an output folder of its own."""
+    names = (f"OUT{number if number > 1 else ''}" for number in count(1))
+    return (name for name in names if name != taken and not os.path.exists(name))
+
+
+def spelled(recipe: Recipe, outs: Iterator[str], changes: Mapping[str, Any]) -> str:
+    """Return the end of a sentence."""
     values = {**vars(recipe), **changes}
     sources = values["source"] if isinstance(values["source"], Mapping) else {"": values["source"]}
     if not all(map(_is_path, [*sources.values(), values.get("class_names") or ""])):
@@ -23,9 +29,7 @@ def spelled(recipe: Recipe, taken: str, changes: Mapping[str, Any]) -> str:
     for field, details in recipe._options():
         if values[field.name] != field.default:
             words += _flags(flag(field.name), values[field.name], details)
-    names = (f"OUT{number if number > 1 else ''}" for number in count(1))
-    out = next(name for name in names if name != taken and not os.path.exists(name))
-    return "run:\n  " + " ".join(map(shell_word, [*words, "-o", out]))
+    return "run:\n  " + " ".join(map(shell_word, [*words, "-o", next(outs)]))
 
 
 def _is_path(value: object) -> bool:

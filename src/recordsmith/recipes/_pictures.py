@@ -24,7 +24,7 @@ from recordsmith._sources.pictures.names import text
 from recordsmith._storage import LocalPath, PathLike
 from recordsmith._tfrecord.encode import Columns
 from recordsmith.recipes import _source_options as syntax
-from recordsmith.recipes._command import spelled
+from recordsmith.recipes._command import free_names, spelled
 from recordsmith.recipes._convert import convert_each
 from recordsmith.recipes._summary import summary
 from recordsmith.recipes._tfds import TFDS_FILES
@@ -91,7 +91,9 @@ class PictureRecipe(Recipe):
             progress=request.progress,
         )
         return read_with_advice(
-            read, context, partial(spelled, self, context.out.name if context.out else "")
+            read,
+            context,
+            partial(spelled, self, free_names(context.out.name if context.out else "")),
         )
 
     def _plan_of(self, source: Collection, splits: Mapping[str, Split]) -> Plan:

@@ -28,18 +28,22 @@ def read_with_advice(read: Reader, context: Context, spell: Callable[[Changes], 
 
 
 def _remedy(advice: Advice, read: Reader, context: Context, spell: Callable[[Changes], str]) -> str:
-    """Spell the first changes that need no guess and leave no bad input, or else the next best."""
-    found: dict[tuple[bool, bool], str] = {}
+    """Spell the first changes that guess no column and leave no bad input, or else the next best."""
+    found: dict[tuple[bool, bool], tuple[list[str], Changes]] = {}
     for changes, guesses, source in _trials(advice, {}, read, context, _MOST_STEPS):
         bad = sum(map(len, source.faults.values()))
-        if bad <= max(_MOST_BAD * sum(map(len, source.splits.values())), 1):
-            if "source" in changes and not _is_labelled(source):
-                continue
-            purpose = ", ".join([advice.purpose, *(each[0].lower() + each[1:] for each in guesses)])
-            found.setdefault((bool(guesses), bool(bad)), f" {purpose}, {spell(changes)}")
-            if not guesses and not bad:
-                break
-    return found[min(found)] if found else ""
+        few = bad <= max(_MOST_BAD * sum(map(len, source.splits.values())), 1)
+        if few and ("source" not in changes or _is_labelled(source)):
+            found.setdefault(
+                (bool(guesses) and "label_column" in changes, bad > 0), (guesses, changes)
+            )
+        if (False, False) in found:
+            break
+    if not found:
+        return ""
+    guesses, changes = found[min(found)]
+    conditions = (each[0].lower() + each[1:] for each in guesses)
+    return " " + ", ".join([advice.purpose, *conditions, spell(changes)])
 
 
 def _is_labelled(source: Collection) -> bool:

@@ -49,7 +49,7 @@ class Advice(Error):
     def __init__(
         self, problem: str, purpose: str, *alternatives: Changes, guess: bool = False
     ) -> None:
-        """A `guess` can work and still be wrong, so advice that needs none is preferred."""
+        """A `guess` can work and still be wrong, so a command that builds on it says so."""
         super().__init__(problem)
         self.guess = guess
         self.problem, self.purpose, self.alternatives = problem, purpose, alternatives

@@ -95,7 +95,9 @@ def mention_other_labels(listing: Listing, folder: Folder, context: Context) -> 
         problem = f"{shown(nested[0].path)} is one class, with all the folders in it"
         own = parent(nested[0].first())
         # Where each domain or variant holds the same classes, only the last folder counts.
-        repeated = 2 * len({base(each[:-1]) for each in deepest}) <= len(deepest)
+        last = {base(each[:-1]) for each in deepest}
+        named = own.count(b"/") == depth + 1 and not any(name[-1:].isdigit() for name in last)
+        repeated = named and 2 * len(last) <= len(deepest)
         example, rule = (base(own[:-1]), LAST_FOLDER) if repeated else (own, "folder")
         purpose = f"To make classes such as {shown(example)}"
         context.hint(Advice(problem, purpose, {"label_from": rule}))

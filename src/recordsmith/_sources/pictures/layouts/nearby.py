@@ -134,17 +134,27 @@ def _lists(listing: Listing) -> list[bytes]:
 def _alternatives(listing: Listing, top: Folder, context: Context) -> list[Changes]:
     """Offer a list for each split, and then single lists, with the pictures' likely roots."""
     lists = _lists(listing)
-    word = re.compile(rb"train(ing|val)?", re.IGNORECASE)
-    like_first = re.compile(b"[a-zA-Z]+".join(map(re.escape, word.split(lists[0])[::2])))
-    named = {split_in(base(name)): name for name in reversed(lists) if like_first.fullmatch(name)}
     sources = [context.instead(listing.path_of(name)) for name in lists[:_MOST_TRIED]]
     root = {} if top.path == parent(lists[0]) else {"root": listing.path_of(top.path)}
     # Ids of test pictures often repeat those of the training pictures.
     training = [each.path for name, each in top.folders.items() if split_in(name) == "train"]
     narrow = [{**sources[0], "root": listing.path_of(path)} for path in training[:1]]
-    each_split: list[Changes] = []
-    if "train" in named and len(named) > 1 and None not in named and not context.split:
-        splits = sorted(named, key=lambda split: split != "train")
-        paths = {split: listing.path_of(named[split]) for split in splits}
-        each_split = [{"source": paths, **root}]
+    sets = (
+        [] if context.split else [_one_for_each_split(name, lists) for name in lists[:_MOST_TRIED]]
+    )
+    each_split = [
+        {"source": {split: listing.path_of(name) for split, name in named.items()}, **root}
+        for named in sets
+        if len(named) > 1
+    ]
     return [*each_split, *narrow, *({**source, **root} for source in sources)]
+
+
+def _one_for_each_split(training: bytes, lists: list[bytes]) -> dict[str, bytes]:
+    """Find the lists whose names differ from the training list's only in the split."""
+    parts = re.split(rb"(?i)train(?:ing|val)?", training)
+    alike = re.compile(b"[a-zA-Z]+".join(map(re.escape, parts)))
+    named = {"train": training} if split_in(base(training)) == "train" else {}
+    for name in filter(alike.fullmatch, lists) if named else ():
+        named.setdefault(split_in(base(name)) or "train", name)
+    return named
