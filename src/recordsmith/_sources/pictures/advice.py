@@ -28,7 +28,7 @@ def read_with_advice(read: Reader, context: Context, spell: Callable[[Changes], 
 
 
 def _remedy(advice: Advice, read: Reader, context: Context, spell: Callable[[Changes], str]) -> str:
-    """Spell the first changes that guess no column and leave no bad input, or else the next best."""
+    """Spell the first changes that guess no column and leave no bad input, or the next best."""
     found: dict[tuple[bool, bool], tuple[list[str], Changes]] = {}
     for changes, guesses, source in _trials(advice, {}, read, context, _MOST_STEPS):
         bad = sum(map(len, source.faults.values()))

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cache
 
 from recordsmith._sources.pictures.context import Advice, Changes, Context
 from recordsmith._sources.pictures.layouts.tiny_imagenet import ANNOTATIONS
@@ -20,7 +21,6 @@ from recordsmith._sources.pictures.names import (
 from recordsmith._sources.pictures.tables.formats import SUFFIXES
 from recordsmith._sources.pictures.trees.folder import Folder
 from recordsmith._sources.pictures.trees.listing import CONTAINERS, Listing
-from recordsmith._storage.files import Files
 from recordsmith._text import some
 
 _NO_LABELS = re.compile(rb"submission", re.IGNORECASE)
@@ -40,9 +40,8 @@ _MOST_TRIED = 4
 def refuse_false_classes(listing: Listing, whole: Folder, top: Folder, context: Context) -> None:
     """Raise if a CSV or TSV list lies beside folders that are clearly not classes."""
     names = list(whole.folders)
-    tables = [
-        name for name in _lists(listing) if is_table(name) and not len(_beside(listing, name))
-    ]
+    lists = filter(is_table, _lists(listing))
+    tables = [name for name in lists if name.partition(b"/")[0] not in whole.folders]
     if not tables or not names:
         return
     for_training = any(split_named(name) == "train" and len(name) > 8 for name in names)
@@ -104,11 +103,6 @@ def _without_splits(name: bytes) -> bytes:
     return b"/".join(part for part in name.split(b"/") if not split_named(part))
 
 
-def _beside(listing: Listing, name: bytes) -> Files:
-    """Return the pictures in the subfolder of the source that holds this file."""
-    return listing.under(name.partition(b"/")[0] + b"/")
-
-
 def _is_list(name: bytes) -> bool:
     if suffix(name) == b".txt":
         telling = split_in(base(name)) or re.search(rb"list|label|caption", base(name).lower())
@@ -119,16 +113,19 @@ def _is_list(name: bytes) -> bool:
 def _lists(listing: Listing) -> list[bytes]:
     """Return the lists in folders that hold all the pictures or none, the likeliest first."""
 
-    def is_near(name: bytes) -> bool:
-        above, total = parent(parent(name)[:-1]), len(listing.pictures)
-        return len(listing.under(parent(name))) in (0, total) and len(listing.under(above)) == total
+    @cache
+    def is_near(folder: bytes) -> bool:
+        held, total = len(listing.under(folder)), len(listing.pictures)
+        return held in (0, total) and len(listing.under(parent(folder[:-1]))) == total
 
     def unlikeliness(name: bytes) -> tuple[bool, bool, bool, int]:
         training = split_in(base(name)) == "train"
         return not training, not is_table(name), not _OF_LABELS.search(base(name)), len(name)
 
     lists = filter(_is_list, listing.others.names.tolist())
-    return sorted((n for n in lists if not _NO_LABELS.search(n) and is_near(n)), key=unlikeliness)
+    return sorted(
+        (n for n in lists if not _NO_LABELS.search(n) and is_near(parent(n))), key=unlikeliness
+    )
 
 
 def _alternatives(listing: Listing, top: Folder, context: Context) -> list[Changes]:
