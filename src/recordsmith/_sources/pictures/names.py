@@ -46,7 +46,8 @@ def suffix(name: bytes) -> bytes:
 
 
 def is_picture(name: bytes) -> bool:
-    return suffix(name) in _PICTURES and not name.startswith(b".", name.rfind(b"/") + 1)
+    own = name.rpartition(b"/")[2]
+    return own[own.rfind(b".") :].lower() in _PICTURES and own[:1] != b"."
 
 
 def is_table(name: bytes) -> bool:
