@@ -219,3 +219,11 @@ def test_a_shard_alone_and_a_pattern_of_shards(tmp_path):
     built = images(source / "val-000.tar", on_error="skip")
     assert (built.labels("val"), built.skipped) == ({"1.jpg": 3}, {"2": "no picture"})
     assert "--include 'val-*.tar'" in refusal(source / "val-{000..009}.tar")
+
+
+def test_numbered_tars_may_be_classes(tmp_path):
+    tars = {f"class_{n}.tar": tar_bytes(["1.jpg"]) for n in (1, 2)}
+    expected = {"train": {f"class_{n}/1.jpg": f"class_{n}" for n in (1, 2)}}
+    source = folder(tmp_path / "source", tars)
+    assert understood(follow(images(source).notices, tmp_path)) == expected
+    assert understood(images(pack(source, tmp_path / "all.tar")).out) == expected

@@ -34,9 +34,12 @@ def shards_in(listing: Listing) -> bool:
     if not (listing.tars or own) or any(SYNSET.fullmatch(base(tar[:-1])) for tar in listing.tars):
         return False
     described = sum(suffix(name) in SUFFIXES for name in listing.others.names.tolist())
+    in_samples = 2 * described > len(listing.pictures) > 0
     if not listing.tars:
-        return listing.folders <= {b""} and 2 * described > len(listing.pictures) > 0
-    return all(map(_NUMBERED.search, listing.tars)) or 2 * described > len(listing.pictures) > 0
+        return listing.folders <= {b""} and in_samples
+    numbered = all(map(_NUMBERED.search, listing.tars))
+    # A tar of tars usually has one for each class, as ImageNet's has.
+    return (numbered or in_samples) if listing.path.is_dir() else (numbered and in_samples)
 
 
 def read_shards(listing: Listing, context: Context) -> Collection:
@@ -102,6 +105,9 @@ def _refuse_second_pictures(listing: Listing, context: Context) -> None:
 def _mention_folders(source: Collection, tars: set[bytes], context: Context) -> None:
     pictures = next(iter(source.splits.values()))
     inner = set(map(parent, pictures.files.names.tolist())) - tars
-    if pictures.labels is None and len({base(folder[:-1]) for folder in inner}) > 1:
+    if pictures.labels is None and not pictures.kept and not inner and len(tars) > 1:
+        rule = {"label_from": LAST_FOLDER}
+        context.hint(Advice("the pictures get no labels", "If each tar is a class", rule))
+    elif pictures.labels is None and len({base(folder[:-1]) for folder in inner}) > 1:
         rule = {"label_from": LAST_FOLDER}
         context.hint(Advice("the pictures get no labels", "If their folders are the classes", rule))
