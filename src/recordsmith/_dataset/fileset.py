@@ -84,10 +84,11 @@ class FileSet:
         ]
 
     def lacking(self, split: str) -> list[str]:
-        """Name the data sets among these files that would give nothing for a split."""
+        """Name the data sets among these files that give nothing for a split that others have."""
         listings = [file.listed for file in self.files if file.listed]
         having = {each.folder for each in listings if each.split_name == split}
-        return sorted({str(each.folder) for each in listings if each.folder not in having})
+        lacking = {str(each.folder) for each in listings if each.folder not in having}
+        return sorted(lacking) if having else []
 
     def class_names(self) -> Sequence[str]:
         """Return the names that fit every file's labels, and raise if data sets disagree."""
