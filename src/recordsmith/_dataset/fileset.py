@@ -52,10 +52,8 @@ class FileSet:
             raise Error(f"{self.shown} has the splits {some(names, 20)}; choose one with split=")
         raise Error(f"{self.shown} has no split {split!r}; it has {some(names, 20)}")
 
-    def each(self, split: str | None = None) -> dict[str, "FileSet"]:
-        """Select the split that is named, or else each of them, with `train` first."""
-        if split is not None:
-            return {split: self.select(split)}
+    def each(self) -> dict[str, "FileSet"]:
+        """Select each split, with `train` first."""
         return {name: self.select(name) for name in sorted(self.splits, key=lambda s: s != "train")}
 
     def only(self, name: str, files: Sequence[RecordFile]) -> "FileSet":

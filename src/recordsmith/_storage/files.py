@@ -92,6 +92,9 @@ class Files:
     def mtimes(self) -> Ints:
         return self.locations[:, 1]
 
+    def location(self, row: int) -> FileLocation:
+        return FileLocation(*self.locations[row].tolist())
+
     def inputs(self) -> list[Path]:
         """Return the folder and the archives that `read` opens."""
         used = np.unique(self.locations[:, 2]).tolist()
@@ -100,7 +103,7 @@ class Files:
 
     def place(self, row: int) -> str | None:
         """Say where a file is, if it is a value in a table and so has no path."""
-        _, _, number, offset, *_ = self.locations[row].tolist()
+        _, _, number, offset, *_ = self.location(row)
         archive = None if number == ABSENT else self.archives[number]
         return None if archive is None or isinstance(archive, DiskFile) else archive.place(offset)
 

@@ -63,10 +63,10 @@ class ParquetColumn:
         self._metadata, self.mtime = metadata, file.mtime
         self._name = xxhash.xxh3_64_hexdigest(ascii((file, column)).encode())
         groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-        self._starts = np.cumsum([0, *(group.num_rows for group in groups)]).tolist()
+        counts = [group.num_rows for group in groups]
+        self._starts = np.cumsum([0, *counts]).tolist()
         # A column's own size would be closer, but asking for it aborts Python if it is damaged.
         self._bytes = [group.total_byte_size for group in groups]
-        counts = [group.num_rows for group in groups]
         if self._starts[-1] != metadata.num_rows or min([0, *counts, *self._bytes]) < 0:
             raise damaged(title, "its footer contradicts itself")
 

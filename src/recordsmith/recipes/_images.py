@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 
@@ -194,12 +194,16 @@ class Images(LabelledRecipe):
             lambda name, old: name in ordered and ordered[name].fingerprint() == old,
             pool,
             {name: each.files.names for name, each in ordered.items() if movable},
-            dict(syntax.parse_renames(self.rename)).get("image/filename", "image/filename"),
+            self._new_names.get("image/filename", "image/filename"),
         )
         return replace(self._plan_of(source, splits), membership=membership)
 
+    @property
+    def _new_names(self) -> dict[str, str]:
+        return dict(cast(Sequence[tuple[str, str]], self.rename))  # The constructor has parsed it.
+
     def _check_renames(self, keys: set[str]) -> None:
-        names = dict(syntax.parse_renames(self.rename))
+        names = self._new_names
         if unknown := sorted(names.keys() - keys):
             raise UsageError(
                 f"--rename: the records have no {some(unknown)}, only {some(sorted(keys), 20)}"
@@ -209,7 +213,7 @@ class Images(LabelledRecipe):
             raise UsageError(f"--rename: two keys would be called {printable(name)}")
 
     def _renamed(self, values: Mapping[str, T]) -> dict[str, T]:
-        names = dict(syntax.parse_renames(self.rename))
+        names = self._new_names
         return {names.get(key, key): value for key, value in values.items()}
 
     def _shuffled(self, split: str, pictures: Pictures) -> Pictures:

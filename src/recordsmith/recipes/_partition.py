@@ -41,12 +41,8 @@ def partition(source: Collection, holdouts: Holdouts, folds: int | None, seed: i
         parts = _deal_groups(train, groups, folds or 1, shares, stream)
         size = counted(int(groups.max()) + 1, "group")
     else:
-        classes = _strata(train)
-        parts, size = _deal(classes, folds or 1, shares, stream), counted(len(train), "picture")
-        held = np.bincount(parts, minlength=len(names))[folds or 1 :]
-        short = held < np.floor(_LEAST_OF_SHARE * len(train) * np.array(shares) + 0.5)
-        if train.label_sets is not None or short.any():
-            parts = _deal_in_turn(classes, folds or 1, shares, stream)
+        parts = _deal_pictures(train, folds or 1, shares, stream)
+        size = counted(len(train), "picture")
     splits = {name: train[np.flatnonzero(parts == part)] for part, name in enumerate(names)}
     if empty := [name for name, pictures in splits.items() if not len(pictures)]:
         raise Error(
@@ -111,11 +107,22 @@ def _groups(pictures: Pictures) -> Ints | None:
     return np.unique(list(map(root, codes)), return_inverse=True)[1]
 
 
-def _deal_in_turn(classes: Ints, folds: int, shares: Sequence[float], stream: int) -> Ints:
+def _deal_pictures(pictures: Pictures, folds: int, shares: Sequence[float], stream: int) -> Ints:
+    """Deal class by class, unless there are several labels or that leaves a holdout short."""
+    classes, count = _strata(pictures), len(pictures)
+    shuffled = permute(stream, np.arange(count), count)
+    order = shuffled[np.argsort(classes[shuffled], kind="stable")]
+    if pictures.label_sets is None:
+        parts = _deal(classes, order, folds, shares)
+        held = np.bincount(parts, minlength=folds + len(shares))[folds:]
+        if (held >= np.floor(_LEAST_OF_SHARE * count * np.array(shares) + 0.5)).all():
+            return parts
+    return _deal_in_turn(order, folds, shares)
+
+
+def _deal_in_turn(order: Ints, folds: int, shares: Sequence[float]) -> Ints:
     """Take every so-manyth picture, class after class. A tiny class may then miss train."""
-    shuffled = permute(stream, np.arange(len(classes)), len(classes))
-    rest = shuffled[np.argsort(classes[shuffled], kind="stable")]
-    parts, left = np.zeros(len(classes), np.int64), 1.0
+    parts, rest, left = np.zeros(len(order), np.int64), order, 1.0
     for part, share in enumerate(shares, folds):
         taken = np.diff(np.floor(np.arange(len(rest) + 1) * share / left + 0.5)) > 0
         parts[rest[taken]], rest, left = part, rest[~taken], left - share
@@ -123,11 +130,9 @@ def _deal_in_turn(classes: Ints, folds: int, shares: Sequence[float], stream: in
     return parts
 
 
-def _deal(classes: Ints, folds: int, shares: Sequence[float], stream: int) -> Ints:
+def _deal(classes: Ints, order: Ints, folds: int, shares: Sequence[float]) -> Ints:
     """Deal the pictures out, and leave each class one at least. The folds are the first parts."""
     count = len(classes)
-    shuffled = permute(stream, np.arange(count), count)
-    order = shuffled[np.argsort(classes[shuffled], kind="stable")]
     sizes = np.bincount(classes)
     bounds = np.concatenate([[0], np.cumsum(sizes)])
     rank = np.arange(count) - np.repeat(bounds[:-1], sizes)

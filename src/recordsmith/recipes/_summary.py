@@ -1,14 +1,12 @@
 """What a build says about each split of pictures."""
 
 from recordsmith._engine.plan import Summary
-from recordsmith._sources.pictures.collection import Pictures
+from recordsmith._sources.pictures.collection import Pictures, label_text
 from recordsmith._sources.pictures.names import text
 
 
 def summary(pictures: Pictures) -> Summary:
     example = text(pictures.files.names[:1].tolist()[0])
     for label in pictures[:1].class_texts():
-        example += " -> " + (
-            text(label if isinstance(label, bytes) else b" + ".join(label)) or "none"
-        )
+        example += " -> " + (text(label_text(label)) or "none")
     return Summary(tuple(map(text, pictures.present())), example)

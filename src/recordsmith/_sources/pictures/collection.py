@@ -1,8 +1,8 @@
 """The one table that every source is read into: a row for each picture, in splits."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import xxhash
@@ -10,14 +10,18 @@ import xxhash
 from recordsmith._arrays import Ints, Spans
 from recordsmith._sources.pictures.context import Fault
 from recordsmith._storage.files import Files
+from recordsmith._tfrecord.decode import Kind
 
-Kind = Literal["bytes", "float", "int64"]
 Label = bytes | tuple[bytes, ...]
 """A row has one class name, or several."""
 CAPTION = "image/caption"
 
 _PARSERS = {"int64": int, "float": float, "bytes": bytes}
 _FILLERS = {"int64": -1, "float": float("nan"), "bytes": b""}
+
+
+def label_text(label: Label) -> bytes:
+    return label if isinstance(label, bytes) else b" + ".join(label)
 
 
 @dataclass(frozen=True)
@@ -133,3 +137,11 @@ class Collection:
     """The lists of labels become single ones if no picture has several."""
     in_split_folders: bool = False
     """A picture's name includes its split, so that it cannot turn up in another."""
+
+    def with_faults(self, more: Iterable[Fault], split_of: Callable[[bytes], bytes]) -> Self:
+        """Add each fault to the split of its name, or to the first if there is no such split."""
+        faults = {split: list(each) for split, each in self.faults.items()}
+        first = next(iter(faults.values()))
+        for fault in more:
+            faults.get(split_of(fault.name).decode(), first).append(fault)
+        return replace(self, faults=faults)

@@ -63,4 +63,4 @@ def _folders(names: list[bytes], rule: str, start: int) -> list[bytes]:
 
 def _matches(names: list[bytes], pattern: re.Pattern[str]) -> list[bytes]:
     found = (pattern.search(name.decode(errors="surrogateescape")) for name in names)
-    return [raw((match and match[min(pattern.groups, 1)]) or "") for match in found]
+    return [raw((match and match[1]) or "") for match in found]

@@ -3,8 +3,6 @@
 from collections.abc import Collection as Names
 from dataclasses import replace
 
-import numpy as np
-
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection, Label
 from recordsmith._sources.pictures.context import Context
@@ -18,9 +16,7 @@ class FolderFacts:
 
     def __init__(self, listing: Listing, read: Names[bytes], context: Context, loose: bool = True):
         """`read` are the descriptions. With `loose`, they make up for folders with no layout."""
-        read = set(read)
-        unread = np.flatnonzero([name not in read for name in listing.others.names.tolist()])
-        self._listing, self._context = replace(listing, others=listing.others[unread]), context
+        self._listing, self._context = listing.without(read), context
         self._splits: dict[bytes, bytes] = {}
         self._labels: dict[bytes, Label] = {}
         self._found: Collection | None = None
@@ -47,12 +43,9 @@ class FolderFacts:
 
     def complete(self, source: Collection) -> Collection:
         """Add the folders' labels where those are wanted, and what listing them found."""
-        splits, faults = dict(source.splits), {s: list(each) for s, each in source.faults.items()}
-        for fault in self._listing.faults:
-            faults.get(self.split_of(fault.name).decode(), next(iter(faults.values()))).append(
-                fault
-            )
-        source = replace(source, faults=faults, ignored=count_suffixes(self._listing.others))
+        source = source.with_faults(self._listing.faults, self.split_of)
+        source = replace(source, ignored=count_suffixes(self._listing.others))
+        splits = dict(source.splits)
         if not self._found or self._context.options.label_column:
             return source
         own = {s: list(map(self._labels.get, p.files.names.tolist())) for s, p in splits.items()}

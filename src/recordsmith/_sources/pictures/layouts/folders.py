@@ -20,9 +20,10 @@ def read_folders(listing: Listing, context: Context) -> Collection:
     rule, whole = context.options.label_from, Folder(b"", listing.pictures)
     top = whole if rule == "top" else unwrapped(whole, context.classes)
     doubts.mention_encoding(listing, context)
+    lists = [] if rule else nearby.find_lists(listing)
     if not rule:
         doubts.refuse_masks(listing, context)
-        nearby.refuse_false_classes(listing, whole, top, context)
+        nearby.refuse_false_classes(listing, lists, whole, top, context)
     if rule in (None, *BY_FOLDER):
         top.refuse_mixture()
     if top is not whole:
@@ -52,11 +53,10 @@ def read_folders(listing: Listing, context: Context) -> Collection:
     source = Collection(splits, faults, layout, ignored, classes, in_split_folders=True)
 
     first = next(iter(folders.values()))
-    if not rule:
-        nearby.mention_lists(listing, top, first, context)
+    nearby.mention_lists(listing, lists, top, first, context)
     if not rule and not inside:
         doubts.mention_other_labels(listing, first, context)
-    nearby.mention_unread(listing, context)
+    nearby.mention_unread(listing, lists, context)
     if rule and by_path:
         return labelled_by_path(source, rule, {s: len(f.path) for s, f in folders.items()})
     return source

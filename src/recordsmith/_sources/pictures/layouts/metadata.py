@@ -16,7 +16,6 @@ from recordsmith._sources.pictures.tables.table import Table, listed_table
 from recordsmith._sources.pictures.trees.listing import Listing
 from recordsmith._sources.pictures.trees.lookup import folder_of
 from recordsmith._sources.pictures.trees.resolver import PathResolver
-from recordsmith._storage.files import FileLocation
 
 _NAMES = (b"metadata.csv", b"metadata.jsonl", b"metadata.parquet", b"_classes.csv")
 
@@ -37,10 +36,9 @@ def read_metadata(listing: Listing, context: Context) -> Collection | None:
         table.only_flags = base(name) == b"_classes.csv"
         rows.read(table, resolver, folders.split_of, parent(name))
     listed = {*rows.files.names, *(fault.name for *_, fault in rows.faults)}
-    locations = listing.pictures.locations
     for row, name in enumerate(listing.pictures.names.tolist()):
         if name not in listed:
-            rows.add_unlisted(name, FileLocation(*locations[row].tolist()), folders.split_of(name))
+            rows.add_unlisted(name, listing.pictures.location(row), folders.split_of(name))
     return folders.complete(rows.collect(f"folders with a {shown(base(names[0]))}"))
 
 

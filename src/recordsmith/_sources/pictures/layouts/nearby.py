@@ -37,11 +37,14 @@ _OF_LABELS = re.compile(rb"label|ground.?truth", re.IGNORECASE)
 _MOST_TRIED = 4
 
 
-def refuse_false_classes(listing: Listing, whole: Folder, top: Folder, context: Context) -> None:
+def refuse_false_classes(
+    listing: Listing, lists: list[bytes], whole: Folder, top: Folder, context: Context
+) -> None:
     """Raise if a CSV or TSV list lies beside folders that are clearly not classes."""
     names = list(whole.folders)
-    lists = filter(is_table, _lists(listing))
-    tables = [name for name in lists if name.partition(b"/")[0] not in whole.folders]
+    tables = [
+        name for name in filter(is_table, lists) if name.partition(b"/")[0] not in whole.folders
+    ]
     if not tables or not names:
         return
     for_training = any(split_named(name) == "train" and len(name) > 8 for name in names)
@@ -62,25 +65,27 @@ def refuse_false_classes(listing: Listing, whole: Folder, top: Folder, context: 
             "labels seem to be in that list, not in the folders' names. To go by the folders, add "
             f"--exclude '*{shown(suffix(tables[0]))}'",
             "To use the list",
-            *_alternatives(listing, top, context),
+            *_alternatives(listing, lists, top, context),
         )
 
 
-def mention_lists(listing: Listing, top: Folder, classes: Folder, context: Context) -> None:
+def mention_lists(
+    listing: Listing, lists: list[bytes], top: Folder, classes: Folder, context: Context
+) -> None:
     """Give a hint for any list that is not read. `classes` holds the first split's."""
-    if lists := _lists(listing):
+    if lists:
         result = "their folders' names as" if classes.folders else "no"
         problem = f"the pictures get {result} labels. Not read: {some(list(map(text, lists)), 3)}"
-        ways = _alternatives(listing, top, context)
+        ways = _alternatives(listing, lists, top, context)
         context.hint(Advice(problem, "To use the list", *ways))
 
 
-def mention_unread(listing: Listing, context: Context) -> None:
-    """Name the other files that seem to describe the pictures."""
+def mention_unread(listing: Listing, lists: list[bytes], context: Context) -> None:
+    """Name the files that seem to describe the pictures, but for the `lists` that have a hint."""
     others = listing.others.names.tolist()
     if not others:
         return
-    told = set() if context.options.label_from else set(_lists(listing))
+    told = set(lists)
     unread = [
         name
         for name in others
@@ -110,7 +115,7 @@ def _is_list(name: bytes) -> bool:
     return text(suffix(name)) in SUFFIXES
 
 
-def _lists(listing: Listing) -> list[bytes]:
+def find_lists(listing: Listing) -> list[bytes]:
     """Return the lists in folders that hold all the pictures or none, the likeliest first."""
 
     @cache
@@ -128,9 +133,10 @@ def _lists(listing: Listing) -> list[bytes]:
     )
 
 
-def _alternatives(listing: Listing, top: Folder, context: Context) -> list[Changes]:
+def _alternatives(
+    listing: Listing, lists: list[bytes], top: Folder, context: Context
+) -> list[Changes]:
     """Offer a list for each split, and then single lists, with the pictures' likely roots."""
-    lists = _lists(listing)
     sources = [context.instead(listing.path_of(name)) for name in lists[:_MOST_TRIED]]
     root = {} if top.path == parent(lists[0]) else {"root": listing.path_of(top.path)}
     # Ids of test pictures often repeat those of the training pictures.

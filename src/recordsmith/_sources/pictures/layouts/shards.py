@@ -66,19 +66,14 @@ def read_shards(listing: Listing, context: Context) -> Collection:
     if sidecars.fields and b".json" not in sidecars.rows and not context.paths_only:
         context.notice(f"--keep-columns can store the .json files' {some(sidecars.fields, 8)}")
     keys = set(map(key_of, listing.pictures.names.tolist()))
-    others, read = listing.others.names.tolist(), set(sidecars.names())
+    others = listing.others.names.tolist()
     lone = {key_of(n) for n in others if suffix(n) in sidecars.rows and parent(n) in homes} - keys
     chosen = context.options.include or context.options.exclude
-    faults = {split: list(each) for split, each in source.faults.items()}
-    for fault in [
-        *listing.faults,
-        *(Fault(key, "no picture") for key in sorted(lone) if not chosen),
-    ]:
-        faults.get(split_of(fault.name).decode(), next(iter(faults.values()))).append(fault)
+    orphans = [] if chosen else [Fault(key, "no picture") for key in sorted(lone)]
+    source = source.with_faults([*listing.faults, *orphans], split_of)
     if not context.paths_only and not context.options.label_from:
         _mention_folders(source, tars, context)
-    unread = listing.others[np.flatnonzero([name not in read for name in others])]
-    return replace(source, faults=faults, ignored=count_suffixes(unread))
+    return replace(source, ignored=count_suffixes(listing.without(sidecars.names()).others))
 
 
 def _home(folder: bytes, tars: set[bytes]) -> bytes:
@@ -104,10 +99,13 @@ def _refuse_second_pictures(listing: Listing, context: Context) -> None:
 
 def _mention_folders(source: Collection, tars: set[bytes], context: Context) -> None:
     pictures = next(iter(source.splits.values()))
+    if pictures.labels is not None:
+        return
     inner = set(map(parent, pictures.files.names.tolist())) - tars
-    if pictures.labels is None and not pictures.kept and not inner and len(tars) > 1:
-        rule = {"label_from": LAST_FOLDER}
-        context.hint(Advice("the pictures get no labels", "If each tar is a class", rule))
-    elif pictures.labels is None and len({base(folder[:-1]) for folder in inner}) > 1:
-        rule = {"label_from": LAST_FOLDER}
-        context.hint(Advice("the pictures get no labels", "If their folders are the classes", rule))
+    if not pictures.kept and not inner and len(tars) > 1:
+        purpose = "If each tar is a class"
+    elif len({base(folder[:-1]) for folder in inner}) > 1:
+        purpose = "If their folders are the classes"
+    else:
+        return
+    context.hint(Advice("the pictures get no labels", purpose, {"label_from": LAST_FOLDER}))

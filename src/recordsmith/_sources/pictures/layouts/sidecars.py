@@ -111,7 +111,7 @@ class Sidecars:
         pictures, encoding = self._listing.pictures, self._context.options.encoding
         contents = {ending: self._contents(rows) for ending, rows in self.rows.items()}
         for number, name in enumerate(pictures.names.tolist()):
-            location: FileLocation | str = FileLocation(*pictures.locations[number].tolist())
+            location: FileLocation | str = pictures.location(number)
             own = {ending: next(each) for ending, each in contents.items()}
             try:
                 cells = [own[ending].decode(encoding or "utf-8-sig").strip() for ending in texts]

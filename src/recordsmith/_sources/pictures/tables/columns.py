@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import CAPTION, Kind
+from recordsmith._sources.pictures.collection import CAPTION
 from recordsmith._sources.pictures.context import NO_LABELS, Advice, Context
 from recordsmith._sources.pictures.names import SPLITS, is_picture, normalize, raw, shown
 from recordsmith._sources.pictures.tables.header import LABEL, PATH, plain
@@ -13,6 +13,7 @@ from recordsmith._sources.pictures.tables.labels import LabelReader, is_flag, is
 from recordsmith._sources.pictures.tables.table import Row, Table
 from recordsmith._sources.pictures.trees.resolver import PathResolver
 from recordsmith._text import some
+from recordsmith._tfrecord.decode import Kind
 
 KINDS: dict[str, Kind] = {"int": "int64", "float": "float", "text": "bytes"}
 

@@ -2,10 +2,10 @@
 
 import re
 
-from recordsmith._sources.pictures.collection import Kind
 from recordsmith._sources.pictures.context import Notice
 from recordsmith._sources.pictures.names import shown
 from recordsmith._sources.pictures.tables.labels import ERROR_CELL
+from recordsmith._tfrecord.decode import Kind
 
 # pandas writes 3.0 for 3 as soon as one cell of the column is empty. 3.000 may mean 3000.
 WHOLE_NUMBER = re.compile(rb"(\d{1,100})(?:\.(?!000$)0+)?")

@@ -11,7 +11,13 @@ import numpy as np
 
 from recordsmith._arrays import Spans
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import Collection, KeptColumn, Kind, Label, Pictures
+from recordsmith._sources.pictures.collection import (
+    Collection,
+    KeptColumn,
+    Label,
+    Pictures,
+    label_text,
+)
 from recordsmith._sources.pictures.context import Context, Fault
 from recordsmith._sources.pictures.names import normalize, raw, shown
 from recordsmith._sources.pictures.tables.columns import ColumnChooser, ColumnRoles
@@ -26,6 +32,7 @@ from recordsmith._sources.pictures.trees.resolver import PathResolver
 from recordsmith._sources.pictures.trees.selection import Selection
 from recordsmith._storage.files import Archive, FileLocation
 from recordsmith._text import counted, some
+from recordsmith._tfrecord.decode import Kind
 
 SPLIT_NAME = re.compile(rb"[a-z0-9][a-z0-9_-]{0,63}")
 
@@ -273,7 +280,8 @@ class RowCollector:
             return False
         unit = self._tables[0].unit
         said = [
-            f"{_shown(self._labels[row])} on {unit} {self._lines[row]}" for row in claims.values()
+            f"{shown(label_text(self._labels[row]))} on {unit} {self._lines[row]}"
+            for row in claims.values()
         ]
         for row in rows:
             self._row_fault(row, f"labelled {some(said)}")
@@ -313,7 +321,3 @@ class RowCollector:
 def _label_value(label: Label) -> Label | int:
     match = isinstance(label, bytes) and WHOLE_NUMBER.fullmatch(label)
     return int(match[1]) if match else label
-
-
-def _shown(label: Label) -> str:
-    return shown(label if isinstance(label, bytes) else b" + ".join(label))

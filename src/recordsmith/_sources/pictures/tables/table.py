@@ -10,9 +10,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from recordsmith._sources.pictures.collection import Kind
 from recordsmith._sources.pictures.names import shown
 from recordsmith._storage.files import FileLocation, Files
+from recordsmith._tfrecord.decode import Kind
 
 SAMPLE_ROWS = 200
 

@@ -3,11 +3,12 @@
 import os
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, pairwise
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -67,6 +68,12 @@ class Listing:
             for name in (folder, folder[:-1] + b"0")
         )
         return self.pictures[start:stop] if folder else self.pictures
+
+    def without(self, read: Iterable[bytes]) -> Self:
+        """Take these files, which have been read, out of `others`."""
+        names = set(read)
+        unread = [name not in names for name in self.others.names.tolist()]
+        return replace(self, others=self.others[np.flatnonzero(unread)])
 
     def path_of(self, name: bytes) -> str:
         """Spell a file or folder of a `list_files` listing as the user would give it."""

@@ -63,7 +63,7 @@ class ListedTree:
 
     def find(self, name: bytes) -> FileLocation | str:
         found = self.listing.find(posixpath.normpath(self.folder + name))
-        return FileLocation(*found.locations[0].tolist()) if found else "no such file"
+        return found.location(0) if found else "no such file"
 
     def names(self, folder: bytes) -> list[bytes]:
         whole = self.folder + folder
