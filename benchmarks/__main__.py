@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks import packed  # noqa: F401 (adds its job)
+from benchmarks import packed, pixels  # noqa: F401 (they add their jobs)
 from benchmarks.inputs import DATA
 from benchmarks.jobs import JOBS, Job
 from benchmarks.measure import Contender, Run, execute, measure
@@ -44,6 +44,9 @@ def checks(job: Job, one: Contender, runs: dict[str, list[Run]]) -> Iterator[tup
         yield "ahead", min(run.rate for run in ours) > max(run.rate for run in own)
     if one.megabytes:
         yield f"{one.megabytes} MB", max(run.megabytes for run in own) < one.megabytes
+    if one.flat:
+        most = one.flat * max(run.megabytes for run in ours)
+        yield f"{one.flat}× its memory", max(run.megabytes for run in own) <= most
     if job.size and job.size[0] == one.name:
         mine, theirs = ours[0].bytes_each, own[0].bytes_each
         yield f"{mine:,.0f} bytes a record to its {theirs:,.0f}", mine <= job.size[1] * theirs

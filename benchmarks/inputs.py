@@ -13,23 +13,19 @@ PHOTOGRAPH_BYTES = 107_000
 """ImageNet's mean."""
 
 
-def labelled_originals(
-    count: int, kind: str = "flowers", mean: int = PHOTOGRAPH_BYTES
-) -> list[tuple[Path, int]]:
-    """What each copy is made from, and its class. The smallest are left out to reach a `mean`."""
+def labelled_originals(count: int, kind: str = "flowers") -> list[tuple[Path, int]]:
+    """What each copy is made from, and its class. The smallest are left out to reach the mean."""
     originals = sorted((DATA / "photos" / kind).rglob("*.jpg"), key=os.path.getsize, reverse=True)
-    while sum(map(os.path.getsize, originals)) < mean * len(originals):
+    while sum(map(os.path.getsize, originals)) < PHOTOGRAPH_BYTES * len(originals):
         originals.pop()
     return [(originals[n * 101 % len(originals)], n % CLASSES) for n in range(count)]
 
 
-def photographs(
-    scratch: Path, count: int, kind: str = "flowers", mean: int = PHOTOGRAPH_BYTES
-) -> Path:
+def photographs(scratch: Path, count: int, kind: str = "flowers") -> Path:
     """Copies in ten classes under `train`."""
     folder = scratch / f"{kind}{count}"
     if not folder.exists():
-        for number, (original, label) in enumerate(labelled_originals(count, kind, mean)):
+        for number, (original, label) in enumerate(labelled_originals(count, kind)):
             path = folder / f"train/n{label}/{number:06}.jpg"
             path.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(original, path)

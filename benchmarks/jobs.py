@@ -101,7 +101,7 @@ def multimnist_index(scratch: Path, out: Path) -> Iterator[Job]:
 
 @job
 def pyramid(scratch: Path, out: Path) -> Iterator[Job]:
-    photos = inputs.photographs(scratch, 3000, mean=0)
+    photos = inputs.photographs(scratch, 3000)
     limit = function("limits.decode_and_write", photos, out, 1_048_900)
     contenders = [
         build("recordsmith", 3000, "pyramid", photos, "-o", out, megabytes=500),
@@ -112,7 +112,7 @@ def pyramid(scratch: Path, out: Path) -> Iterator[Job]:
             "recordsmith, a tenth the size",
             300,
             "pyramid",
-            inputs.photographs(scratch, 300, mean=0),
+            inputs.photographs(scratch, 300),
             "-o",
             out,
             target=0.9,

@@ -30,6 +30,8 @@ class Contender:
     """The first must beat it by more than the spread, and their outputs must be equivalent."""
     megabytes: int | None = None
     """The most memory that it may take."""
+    flat: float | None = None
+    """It may take so many times the first contender's memory."""
     source: Callable[[], AbstractContextManager[None]] = nullcontext
     """Makes, for the length of one run, a source that is too large to keep."""
     staging: int = 0

@@ -1,92 +1,20 @@
-// Binds the kernels. Each checks its arguments with the GIL held, then works without it.
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/vector.h>
-
+// Binds the kernels for records and random numbers.
 #include <deque>
-#include <stdexcept>
 
+#include "binding.hpp"
 #include "copy.hpp"
 #include "crc.hpp"
 #include "example.hpp"
 #include "framing.hpp"
-#include "jpeg_check.hpp"
-#include "overlay.hpp"
 #include "random.hpp"
-#include "resize.hpp"
 #include "reveal.hpp"
 #include "twister.hpp"
-
-namespace nb = nanobind;
-using namespace nb::literals;
 
 namespace recordsmith {
 namespace {
 
-template <class T, size_t Axes = 1>
-using In = nb::ndarray<const T, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
-template <class T, size_t Axes = 1>
-using Out = nb::ndarray<T, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
-using Bytes = In<uint8_t>;
-using Ints = In<int64_t>;
-
 // Fewer bytes are copied in less time than it takes to get the GIL back from another thread.
 constexpr size_t kWorthReleasing = 64 << 10;
-
-void require(bool condition, const char* otherwise) {
-  if (!condition) throw std::invalid_argument(otherwise);
-}
-
-template <class Work>
-auto without_gil(Work work) {
-  nb::gil_scoped_release released;
-  return work();
-}
-
-Instructions instructions(bool portable) {
-  return portable ? Instructions::kPortable : Instructions::kBest;
-}
-
-template <class T>
-nb::object to_array(std::unique_ptr<T[]> data, std::initializer_list<size_t> shape) {
-  nb::capsule owner(data.get(), [](void* p) noexcept { delete[] static_cast<T*>(p); });
-  return nb::ndarray<nb::numpy, T>(data.release(), shape, owner).cast();
-}
-
-// Each `T` is one or more `Number`s.
-template <class T, class Number = T>
-nb::object to_array(std::vector<T>& values) {
-  values.reserve(1);  // NumPy wants a pointer even to nothing
-  auto* kept = new std::vector<T>(std::move(values));
-  nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
-  const size_t size = kept->size() * sizeof(T) / sizeof(Number);
-  return nb::ndarray<nb::numpy, Number>(kept->data(), {size}, owner).cast();
-}
-
-template <class T>
-std::unique_ptr<T[]> uninitialized(size_t count) {
-  return std::unique_ptr<T[]>(new T[count]);
-}
-
-nb::tuple to_tuple(Packed packed) {
-  return nb::make_tuple(to_array(std::move(packed.data), {packed.size}),
-                        to_array(packed.spans.starts), to_array(packed.spans.stops));
-}
-
-View view(const Bytes& buffer) { return {buffer.data(), buffer.size()}; }
-
-std::vector<View> views(const Bytes& buffer, const Ints& starts, const Ints& stops) {
-  require(starts.size() == stops.size(), "starts and stops differ in length");
-  std::vector<View> found(starts.size());
-  const int64_t size = buffer.size();
-  for (size_t i = 0; i < found.size(); ++i) {
-    const int64_t start = starts.data()[i], stop = stops.data()[i];
-    require(0 <= start && start <= stop && stop <= size, "a span leaves its buffer");
-    found[i] = {buffer.data() + start, static_cast<size_t>(stop - start)};
-  }
-  return found;
-}
 
 // The content of a bytes or the UTF-8 of a str; a null view for anything else.
 View string_view_of(PyObject* value) {
@@ -339,37 +267,6 @@ nb::object reveal_each(In<uint8_t, 2> pixels, In<T, 2> first_frames, size_t fram
   return to_array(std::move(videos), {count, frames, size});
 }
 
-nb::tuple overlay_png(In<uint8_t, 3> digits, In<int64_t, 3> placements, bool clipped_sum,
-                      bool portable) {
-  require(digits.shape(1) == kDigitSide && digits.shape(2) == kDigitSide, "digits must be 28x28");
-  require(placements.shape(1) == 2 && placements.shape(2) == 3, "placements must be n x 2 x 3");
-  return to_tuple(without_gil([&] {
-    const auto* numbers = reinterpret_cast<const uint64_t*>(placements.data());
-    for (size_t i = 0, size = placements.size(); i < size; i += 3) {
-      require(numbers[i] < digits.shape(0) && numbers[i + 1] <= kMaxShift &&
-                  numbers[i + 2] <= kMaxShift,
-              "a digit or a shift is out of range");
-    }
-    return overlay(digits.data(), placements.data(), placements.shape(0), clipped_sum,
-                   instructions(portable));
-  }));
-}
-
-void resize(In<uint8_t, 3> pixels, const std::vector<std::pair<size_t, size_t>>& levels,
-            Out<uint8_t> out, bool portable) {
-  const size_t channels = pixels.shape(2);
-  require(pixels.size() && (channels == 1 || channels == 3), "no picture to resize");
-  without_gil([&] {
-    for (const auto& [size, start] : levels) {
-      require(size <= UINT16_MAX && start <= out.size() &&
-                  channels * size * size * sizeof(float) <= out.size() - start,
-              "a level leaves its buffer");
-      resize_transposed(pixels.data(), pixels.shape(0), pixels.shape(1), channels, size,
-                        out.data() + start, instructions(portable));
-    }
-  });
-}
-
 }  // namespace
 }  // namespace recordsmith
 
@@ -398,12 +295,5 @@ NB_MODULE(_native, m) {
   m.def("reveal", reveal_each<uint8_t>);
   m.def("reveal", reveal_each<uint32_t>);
   m.def("draw_pairs", draw_pairs);
-  m.def("overlay_png", overlay_png, "digits"_a, "placements"_a, "clipped_sum"_a,
-        "portable"_a = false);
-  m.def("resize_transposed", resize, "pixels"_a, "levels"_a, "out"_a.noconvert(),
-        "portable"_a = false);
-  m.def("is_flawless_jpeg", [](nb::bytes file) {
-    const View content = string_view_of(file.ptr());
-    return without_gil([&] { return is_flawless_jpeg(content); });
-  });
+  bind_pictures(m);
 }

@@ -27,8 +27,7 @@ class Field {
   const uint8_t* shown_ = nullptr;
 };
 
-__attribute__((always_inline)) inline void merge(const uint8_t* a, const uint8_t* b,
-                                                 bool clipped_sum, uint8_t* __restrict to) {
+void merge(const uint8_t* a, const uint8_t* b, bool clipped_sum, uint8_t* __restrict to) {
   if (clipped_sum) {
     for (size_t i = 0; i < kPaddedScanlines; ++i) to[i] = a[i] + std::min<uint8_t>(b[i], ~a[i]);
   } else {
@@ -36,42 +35,51 @@ __attribute__((always_inline)) inline void merge(const uint8_t* a, const uint8_t
   }
 }
 
-#if defined(__x86_64__)
-RECORDSMITH_AVX2 void merge_avx2(const uint8_t* a, const uint8_t* b, bool clipped_sum,
-                                 uint8_t* __restrict to) {
-  merge(a, b, clipped_sum, to);
-}
-#endif
-
 void prefetch(const uint8_t* digit) {
   for (size_t at = 0; at < kDigitBytes + 64; at += 64) __builtin_prefetch(digit + at);
 }
 
-}  // namespace
-
-Packed overlay(const uint8_t* digits, const int64_t* placements, size_t count, bool clipped_sum,
-               Instructions instructions) {
-  auto* merge_best = merge;
-#if defined(__x86_64__)
-  if (use_avx2(instructions)) merge_best = merge_avx2;
-#endif
-  Packed files;
-  files.data.reset(new uint8_t[count * kLargestSmallPng]);
+// Calls `use` with the rows of each picture, as a PNG has them.
+template <class Use>
+void each_overlay(const uint8_t* digits, const int64_t* placements, size_t count, bool clipped_sum,
+                  Instructions instructions, Use use) {
   Field base, partner;
   alignas(32) uint8_t scanlines[kPaddedScanlines];
   for (size_t i = 0; i < count; ++i, placements += 6) {
-    merge_best(base.window(digits, placements), partner.window(digits, placements + 3), clipped_sum,
-               scanlines);
+    vectorized(instructions, [&] {
+      merge(base.window(digits, placements), partner.window(digits, placements + 3), clipped_sum,
+            scanlines);
+    });
     if (i + 1 < count) {
       if (placements[6] != placements[0]) prefetch(digits + placements[6] * kDigitBytes);
       prefetch(digits + placements[9] * kDigitBytes);
     }
+    use(scanlines);
+  }
+}
+
+}  // namespace
+
+Packed overlay_png(const uint8_t* digits, const int64_t* placements, size_t count, bool clipped_sum,
+                   Instructions instructions) {
+  Packed files;
+  files.data.reset(new uint8_t[count * kLargestSmallPng]);
+  each_overlay(digits, placements, count, clipped_sum, instructions, [&](const uint8_t* scanlines) {
     const size_t start = files.size;
     uint8_t* all = files.data.get();
     files.size = write_small_png(scanlines, all + start, instructions) - all;
     files.spans.add(start, files.size);
-  }
+  });
   return files;
+}
+
+void overlay_pixels(const uint8_t* digits, const int64_t* placements, size_t count,
+                    bool clipped_sum, uint8_t* out) {
+  each_overlay(digits, placements, count, clipped_sum, Instructions::kBest,
+               [&](const uint8_t* scanlines) {
+                 for (size_t y = 0; y < kSide; ++y)
+                   out = append(out, {scanlines + y * kStride + 1, kSide});
+               });
 }
 
 }  // namespace recordsmith

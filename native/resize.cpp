@@ -1,3 +1,5 @@
+// First down, into 16-bit rows that keep fractions and overshoot, and then across. So only the
+// result is rounded to whole levels, and only the result is clipped.
 #include "resize.hpp"
 
 #include <algorithm>
@@ -6,123 +8,242 @@
 namespace recordsmith {
 namespace {
 
-// Output rows made together: few enough that the input rows they read stay in the cache while
-// the columns go by.
-constexpr size_t kBand = 256;
-constexpr float kUnit = 1.0f / 255.0f;
+constexpr int kFraction = 6;  // bits of a level that the 16-bit rows keep
+// A 16-bit sample stays under 1.3 * 2^14, and the weights' magnitudes add up to under 1.5, so sums
+// fit in 32 bits at this precision.
+constexpr int kMostPrecision = 16;
+constexpr size_t kRows = 4;   // resized across together, which shares the loads of the weights
+constexpr size_t kSpare = 8;  // samples that a vector may read or write past a row's end
 
-// For each output position along one axis: its two inputs as byte offsets, and the second's weight.
-struct Taps {
-  std::vector<size_t> first, second;
-  std::vector<float> weight;
+// Keys's cubic with a = -0.5, as in Pillow.
+double cubic(double x) {
+  x = std::abs(x);
+  if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
+  return x < 2 ? ((-0.5 * x + 2.5) * x - 4) * x + 2 : 0;
+}
 
-  Taps(size_t inputs, size_t outputs, size_t stride)
-      : first(outputs), second(outputs), weight(outputs) {
-    const float scale = static_cast<float>(inputs) / static_cast<float>(outputs);
-    const auto offset = [&](float at) {
-      return std::min(static_cast<size_t>(std::max(at, 0.0f)), inputs - 1) * stride;
-    };
-    for (size_t i = 0; i < outputs; ++i) {
-      const float at = (static_cast<float>(i) + 0.5f) * scale - 0.5f;
-      first[i] = offset(std::floor(at));
-      second[i] = offset(std::ceil(at));
-      weight[i] = at - std::floor(at);
+// The rows of the source that one output row is made from.
+struct Blend {
+  const uint8_t* first;
+  size_t stride, count;
+  const int16_t* weights;
+  int shift;
+};
+
+// kRows rows, each `stride` elements after the last.
+template <class T>
+struct Band {
+  T* data;
+  size_t stride;
+};
+
+void down_portable(const Blend& blend, size_t size, int16_t* out) {
+  constexpr size_t kStep = 256;
+  for (size_t at = 0; at < size; at += kStep) {
+    const size_t step = std::min(kStep, size - at);
+    int32_t sums[kStep];
+    std::fill_n(sums, step, 1 << (blend.shift - 1));
+    for (size_t k = 0; k < blend.count; ++k) {
+      const uint8_t* row = blend.first + k * blend.stride + at;
+      for (size_t i = 0; i < step; ++i) sums[i] += row[i] * blend.weights[k];
     }
+    for (size_t i = 0; i < step; ++i) out[at + i] = static_cast<int16_t>(sums[i] >> blend.shift);
   }
-};
+}
 
-struct Level {
-  const uint8_t* pixels;
-  size_t channels, size;
-  Taps xs, ys;
-  uint8_t* out;
-};
-
-float between(float a, float b, float weight) { return a + (b - a) * weight; }
-
-void fill(const Level& level, size_t x, size_t y, size_t stop) {
-  const auto& [pixels, channels, size, xs, ys, out] = level;
-  for (; y < stop; ++y) {
-    for (size_t c = 0; c < channels; ++c) {
-      const uint8_t *left = pixels + xs.first[x] + c, *right = pixels + xs.second[x] + c;
-      const size_t top = ys.first[y], bottom = ys.second[y];
-      const float value =
-          between(between(left[top] * kUnit, right[top] * kUnit, xs.weight[x]),
-                  between(left[bottom] * kUnit, right[bottom] * kUnit, xs.weight[x]), ys.weight[y]);
-      store(out + ((c * size + x) * size + y) * sizeof value, value);
+void across_portable(const Taps& taps, size_t channels, Band<int16_t> in, Band<uint8_t> out) {
+  const int shift = taps.precision + kFraction;
+  for (size_t y = 0; y < kRows; ++y) {
+    for (size_t x = 0; x < taps.firsts.size(); ++x) {
+      const int16_t* samples = in.data + y * in.stride + taps.firsts[x] * channels;
+      const int16_t* weights = &taps.weights[x * taps.widest];
+      for (size_t c = 0; c < channels; ++c) {
+        int32_t sum = 1 << (shift - 1);
+        for (size_t k = 0; k < taps.counts[x]; ++k) sum += samples[k * channels + c] * weights[k];
+        out.data[y * out.stride + x * channels + c] = std::clamp(sum >> shift, 0, 255);
+      }
     }
   }
 }
 
 #if defined(__x86_64__)
-// Eight rows' left and right neighbours, each pixel in a word. One load of 8 bytes holds both.
-struct Neighbours {
-  __m256i left, right;
+RECORDSMITH_AVX2 __m256i pair_of(const int16_t* weights) {
+  return _mm256_set1_epi32(load<int32_t>(reinterpret_cast<const uint8_t*>(weights)));
+}
 
-  RECORDSMITH_AVX2 Neighbours(const uint8_t* column, const size_t* rows, __m256i picks) {
-    const __m256i a = _mm256_shuffle_epi8(four(column, rows), picks);
-    const __m256i b = _mm256_shuffle_epi8(four(column, rows + 2), picks);
-    left = _mm256_unpacklo_epi64(a, b), right = _mm256_unpackhi_epi64(a, b);
-  }
+RECORDSMITH_AVX2 __m256i widened(const uint8_t* samples) {
+  return _mm256_cvtepu8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(samples)));
+}
 
-  RECORDSMITH_AVX2 static __m256i four(const uint8_t* column, const size_t* rows) {
-    const auto at = [&](size_t i) { return load<int64_t>(column + rows[i]); };
-    return _mm256_set_epi64x(at(5), at(4), at(1), at(0));
-  }
-
-  // Interpolates the lowest channel, and moves the next one down.
-  RECORDSMITH_AVX2 __m256 next(float weight) {
-    const __m256i low = _mm256_set1_epi32(0xff);
-    const __m256 a = _mm256_cvtepi32_ps(left & low) * kUnit;
-    const __m256 b = _mm256_cvtepi32_ps(right & low) * kUnit;
-    left = _mm256_srli_epi32(left, 8), right = _mm256_srli_epi32(right, 8);
-    return a + (b - a) * weight;
-  }
-};
-
-// Returns the first row that is left.
-template <size_t channels>
-RECORDSMITH_AVX2 size_t fill_avx2(const Level& level, size_t x, size_t y, size_t stop) {
-  const Taps &xs = level.xs, &ys = level.ys;
-  const size_t line = level.size * sizeof(float), plane = level.size * line;
-  uint8_t* out = level.out + x * line;
-  const int32_t gap = 0x01010101 * (xs.second[x] - xs.first[x]);
-  const __m256i picks = _mm256_broadcastsi128_si256(
-      _mm_set_epi32(0x0b0a0908 + gap, 0x03020100 + gap, 0x0b0a0908, 0x03020100));
-  const uint8_t* column = level.pixels + xs.first[x];
-  const float across = xs.weight[x];
-  for (; y + 8 <= stop; y += 8) {
-    Neighbours top(column, &ys.first[y], picks), bottom(column, &ys.second[y], picks);
-    const __m256 down = _mm256_loadu_ps(&ys.weight[y]);
-    for (size_t c = 0; c < channels; ++c) {
-      const __m256 a = top.next(across), b = bottom.next(across);
-      uint8_t* to = out + c * plane + y * sizeof(float);
-      __builtin_prefetch(to + 2 * line);
-      _mm256_storeu_ps(reinterpret_cast<float*>(to), a + (b - a) * down);
+RECORDSMITH_AVX2 void down_vector(const Blend blend, size_t size, int16_t* out) {
+  if (size < 16) return down_portable(blend, size, out);
+  const __m256i shift = _mm256_set1_epi32(blend.shift);
+  const __m256i half = _mm256_set1_epi32(1 << (blend.shift - 1));
+  for (size_t next = 0; next < size; next += 16) {
+    const size_t at = std::min(next, size - 16);  // the last step overlaps the one before
+    const uint8_t* row = blend.first + at;
+    __m256i low = half, high = half;
+    for (size_t k = 0; k < blend.count; k += 2) {
+      // An odd last row is paired with itself, at a weight of zero.
+      const __m256i a = widened(row + k * blend.stride);
+      const __m256i b = widened(row + std::min(k + 1, blend.count - 1) * blend.stride);
+      const __m256i weights = pair_of(blend.weights + k);
+      low = _mm256_add_epi32(low, _mm256_madd_epi16(_mm256_unpacklo_epi16(a, b), weights));
+      high = _mm256_add_epi32(high, _mm256_madd_epi16(_mm256_unpackhi_epi16(a, b), weights));
     }
+    _mm256_storeu_si256(
+        reinterpret_cast<__m256i*>(out + at),
+        _mm256_packs_epi32(_mm256_srav_epi32(low, shift), _mm256_srav_epi32(high, shift)));
   }
-  return y;
+}
+
+RECORDSMITH_AVX2 void across_vector(const Taps& taps, size_t channels, Band<int16_t> in,
+                                    Band<uint8_t> out) {
+  // This puts each sample beside the same channel of the next pixel.
+  const __m256i order = _mm256_add_epi8(
+      _mm256_set1_epi32(0x02020000 * static_cast<int>(channels)),
+      _mm256_broadcastsi128_si256(_mm_set_epi32(0x07060706, 0x05040504, 0x03020302, 0x01000100)));
+  const __m256i shift = _mm256_set1_epi32(taps.precision + kFraction);
+  const __m256i half = _mm256_set1_epi32(1 << (taps.precision + kFraction - 1));
+  const int16_t* weights = taps.weights.data();
+  const size_t widest = taps.widest;
+  uint8_t* to = out.data;
+  for (const size_t first : taps.firsts) {
+    const int16_t* samples = in.data + first * channels;
+    __m256i sums[2] = {half, half};  // each holds two rows
+    for (size_t k = 0; k < widest; k += 2, samples += 2 * channels, weights += 2) {
+      for (size_t i = 0; i < 2; ++i) {
+        const __m256i two =
+            _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(samples + (i + 2) * in.stride),
+                                reinterpret_cast<const __m128i*>(samples + i * in.stride));
+        sums[i] = _mm256_add_epi32(
+            sums[i], _mm256_madd_epi16(_mm256_shuffle_epi8(two, order), pair_of(weights)));
+      }
+    }
+    const __m256i words =
+        _mm256_packs_epi32(_mm256_srav_epi32(sums[0], shift), _mm256_srav_epi32(sums[1], shift));
+    const __m256i bytes = _mm256_packus_epi16(words, words);
+    const uint64_t upper = _mm256_extract_epi64(bytes, 0), lower = _mm256_extract_epi64(bytes, 2);
+    store<uint32_t>(to, upper), store<uint32_t>(to + out.stride, upper >> 32);
+    store<uint32_t>(to + 2 * out.stride, lower), store<uint32_t>(to + 3 * out.stride, lower >> 32);
+    to += channels;
+  }
+}
+
+#elif defined(__aarch64__)
+void down_vector(const Blend blend, size_t size, int16_t* out) {
+  if (size < 16) return down_portable(blend, size, out);
+  const int32x4_t shift = vdupq_n_s32(-blend.shift);
+  for (size_t next = 0; next < size; next += 16) {
+    const size_t at = std::min(next, size - 16);  // the last step overlaps the one before
+    int32x4_t sums[4] = {};
+    for (size_t k = 0; k < blend.count; ++k) {
+      const uint8x16_t row = vld1q_u8(blend.first + k * blend.stride + at);
+      const int16x8_t low = vreinterpretq_s16_u16(vmovl_u8(vget_low_u8(row)));
+      const int16x8_t high = vreinterpretq_s16_u16(vmovl_high_u8(row));
+      sums[0] = vmlal_n_s16(sums[0], vget_low_s16(low), blend.weights[k]);
+      sums[1] = vmlal_high_n_s16(sums[1], low, blend.weights[k]);
+      sums[2] = vmlal_n_s16(sums[2], vget_low_s16(high), blend.weights[k]);
+      sums[3] = vmlal_high_n_s16(sums[3], high, blend.weights[k]);
+    }
+    for (size_t i = 0; i < 4; ++i)
+      vst1_s16(out + at + 4 * i, vmovn_s32(vrshlq_s32(sums[i], shift)));
+  }
+}
+
+void across_vector(const Taps& taps, size_t channels, Band<int16_t> in, Band<uint8_t> out) {
+  const int32x4_t shift = vdupq_n_s32(-taps.precision - kFraction);
+  const int16_t* weights = taps.weights.data();
+  uint8_t* to = out.data;
+  for (const size_t first : taps.firsts) {
+    const int16_t* samples = in.data + first * channels;
+    int32x4_t sums[kRows] = {};
+    for (size_t k = 0; k < taps.widest; ++k, samples += channels, ++weights) {
+      for (size_t y = 0; y < kRows; ++y) {
+        sums[y] = vmlal_n_s16(sums[y], vld1_s16(samples + y * in.stride), *weights);
+      }
+    }
+    for (size_t y = 0; y < kRows; y += 2) {
+      const int16x8_t words =
+          vmovn_high_s32(vmovn_s32(vrshlq_s32(sums[y], shift)), vrshlq_s32(sums[y + 1], shift));
+      const uint32x2_t pixels = vreinterpret_u32_u8(vqmovun_s16(words));
+      store(to + y * out.stride, vget_lane_u32(pixels, 0));
+      store(to + (y + 1) * out.stride, vget_lane_u32(pixels, 1));
+    }
+    to += channels;
+  }
 }
 #endif
 
 }  // namespace
 
-void resize_transposed(const uint8_t* pixels, size_t height, size_t width, size_t channels,
-                       size_t size, uint8_t* out, [[maybe_unused]] Instructions instructions) {
-  const size_t row = width * channels;
-  const Level level{pixels, channels, size, {width, size, channels}, {height, size, row}, out};
-  for (size_t start = 0; start < size; start += kBand) {
-    const size_t stop = std::min(start + kBand, size);
-    for (size_t x = 0; x < size; ++x) {
-      size_t y = start;
+Taps::Taps(size_t inputs, double start, double stop, size_t outputs, bool reversed)
+    : firsts(outputs), counts(outputs) {
+  const double step = (stop - start) / outputs, stretch = std::max(step, 1.0);
+  const auto centre = [&](size_t i) {
+    return start + ((reversed ? outputs - 1 - i : i) + 0.5) * step;
+  };
+  const auto edge = [&](double at) {
+    return static_cast<size_t>(std::clamp(at + 0.5, 0.0, static_cast<double>(inputs)));
+  };
+  size_t end = 0;
+  for (size_t i = 0; i < outputs; ++i) {
+    const size_t first = edge(centre(i) - 2 * stretch), past = edge(centre(i) + 2 * stretch);
+    firsts[i] = first, counts[i] = past - first;
+    origin = std::min(origin, first), end = std::max(end, past);
+    widest = std::max(widest, (past - first + 1) / 2 * 2);
+  }
+  span = end - origin;
+  // Even at an edge, where part of the filter is cut off, no weight reaches 2 / stretch.
+  precision = stretch >= 4   ? kMostPrecision
+              : stretch >= 2 ? kMostPrecision - 1
+                             : kMostPrecision - 2;
+
+  weights.resize(outputs * widest);
+  std::vector<double> running(widest);
+  for (size_t i = 0; i < outputs; ++i) {
+    const double offset = firsts[i] + 0.5 - centre(i), shrink = 1 / stretch;
+    double total = 0;
+    for (size_t k = 0; k < counts[i]; ++k) running[k] = total += cubic((offset + k) * shrink);
+    // The running sum is rounded, not each weight, so that errors do not add up.
+    const double unit = (1 << precision) / total;
+    constexpr int32_t kBias = 1 << 20;  // makes the number positive, so that a cast rounds down
+    for (int32_t k = 0, before = kBias, count = counts[i]; k < count; ++k) {
+      const auto rounded = static_cast<int32_t>(running[k] * unit + (kBias + 0.5));
+      weights[i * widest + k] = static_cast<int16_t>(rounded - before);
+      before = rounded;
+    }
+    firsts[i] -= origin;
+  }
+}
+
+void Resizer::run(ConstImage pixels, Image out, [[maybe_unused]] Instructions instructions) const {
+  bool vectors = false;
 #if defined(__x86_64__)
-      const bool loads_stay_inside =
-          level.ys.second[stop - 1] + level.xs.first[x] + 8 <= height * row;
-      if (loads_stay_inside && use_avx2(instructions)) {
-        y = (channels == 3 ? fill_avx2<3> : fill_avx2<1>)(level, x, y, stop);
-      }
+  vectors = use_avx2(instructions);
+#elif defined(__aarch64__)
+  vectors = instructions == Instructions::kBest;
+#else
+  const auto down_vector = down_portable;
+  const auto across_vector = across_portable;
 #endif
-      fill(level, x, y, stop);
+  const size_t channels = pixels.channels, size = pixels.width * channels;
+  const size_t tall_stride = size + across_.widest * channels + kSpare;
+  const size_t done_stride = out.width * channels + kSpare;
+  std::vector<int16_t> tall(kRows * tall_stride);
+  std::vector<uint8_t> done(kRows * done_stride);
+  for (size_t top = 0; top < out.height; top += kRows) {
+    const size_t rows = std::min(kRows, out.height - top);
+    for (size_t y = top; y < top + rows; ++y) {
+      const Blend blend{pixels.row(down_.firsts[y]), pixels.stride, down_.counts[y],
+                        &down_.weights[y * down_.widest], down_.precision - kFraction};
+      int16_t* row = &tall[(y - top) * tall_stride];
+      vectors ? down_vector(blend, size, row) : down_portable(blend, size, row);
+    }
+    (vectors ? across_vector : across_portable)(across_, channels, {tall.data(), tall_stride},
+                                                {done.data(), done_stride});
+    for (size_t y = 0; y < rows; ++y) {
+      std::memcpy(out.row(top + y), &done[y * done_stride], out.width * channels);
     }
   }
 }

@@ -1,17 +1,44 @@
-// One level of an image pyramid, bit for bit as TensorFlow computes it.
+// The antialiased bicubic resize of 8-bit pixels. Every form of it gives the same bytes.
 #pragma once
 
-#include "bytes.hpp"
 #include "cpu.hpp"
+#include "image.hpp"
 
 namespace recordsmith {
 
-// Scales `pixels` [height, width, channels] by 1/255, resizes them to a square of `size`
-// (bilinear, half-pixel centres, no antialiasing) and writes floats [channels, x, y] to `out`,
-// which need not be aligned.
-// The picture must not be empty, and has 1 or 3 channels.
-// The compiler must not fuse multiplications with additions: -ffp-contract=off.
-void resize_transposed(const uint8_t* pixels, size_t height, size_t width, size_t channels,
-                       size_t size, uint8_t* out, Instructions instructions);
+// Edges in pixels, which may be fractions. Pixel i reaches from i to i + 1.
+struct Box {
+  double left, top, right, bottom;
+};
+
+// For each output position along one axis, a run of inputs and their weights in fixed point.
+struct Taps {
+  Taps(size_t inputs, double start, double stop, size_t outputs, bool reversed);
+
+  size_t origin = SIZE_MAX, span = 0;  // the inputs that any output reads
+  std::vector<uint32_t> firsts;        // counted from `origin`
+  std::vector<uint32_t> counts;
+  size_t widest = 0;             // an even number, and no count is larger
+  std::vector<int16_t> weights;  // `widest` for each output, filled up with zeros
+  int precision;                 // an output's weights add up to exactly 2 to this power
+};
+
+// Makes `width` x `height` pixels from a box within a picture, with 1 to 4 channels.
+class Resizer {
+ public:
+  Resizer(size_t source_width, size_t source_height, Box box, size_t width, size_t height,
+          bool mirrored)
+      : across_(source_width, box.left, box.right, width, mirrored),
+        down_(source_height, box.top, box.bottom, height, false) {}
+
+  // The filter reaches a little beyond the box.
+  Region needed() const { return {across_.origin, down_.origin, across_.span, down_.span}; }
+
+  // `pixels` are those of `needed()`.
+  void run(ConstImage pixels, Image out, Instructions instructions) const;
+
+ private:
+  Taps across_, down_;
+};
 
 }  // namespace recordsmith

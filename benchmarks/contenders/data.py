@@ -9,6 +9,8 @@ import numpy as np
 
 RECORDS_TO_READ = 1 << 20
 """At least, for a steady rate: a smaller data set is read again and again."""
+BATCH = 256
+"""The size of a decoded batch."""
 
 
 def digits(folder: str, split: str) -> tuple[np.ndarray, np.ndarray]:

@@ -46,6 +46,23 @@ def check(source: str, threads: int | str = CORES) -> int:
     return len(jpegs)
 
 
+def decode(source: str) -> int:
+    """libjpeg-turbo alone, on all cores, from JPEGs in memory into a buffer in the cache."""
+    import recordsmith as rs
+
+    jpegs = 2 * [record["image/encoded"] for record in rs.open(source, decode=False)]
+
+    def share(first: int) -> None:
+        buffer = bytearray(224 * 224 * 3)
+        for jpeg in jpegs[first::64]:
+            simplejpeg.decode_jpeg(jpeg, "RGB", fastdct=True, buffer=buffer)
+
+    start_clock()
+    with ThreadPoolExecutor(CORES) as pool:
+        list(pool.map(share, range(64)))
+    return len(jpegs)
+
+
 def decode_and_write(source: str, out: str, record_bytes: str) -> int:
     """libjpeg-turbo to RGB on all cores, and a record's worth of bytes written for each."""
     jpegs = [Path(path).read_bytes() for path, _ in data.photographs(source)]

@@ -23,7 +23,7 @@ def _call(item: object) -> object:
     return _inherited[-1](item)
 
 
-def _map(function: Callable, items: Sequence, consume: Callable = lambda _: None) -> None:
+def in_pool(function: Callable, items: Sequence, consume: Callable = lambda _: None) -> None:
     _inherited.append(function)
     with get_context("fork").Pool(CORES) as pool:
         for result in pool.imap(_call, items):
@@ -52,6 +52,11 @@ def _framed(payload: bytes) -> bytes:
     return b"".join((length, _masked(length), payload, _masked(payload)))
 
 
+def picture_record(jpeg: bytes, label: int) -> bytes:
+    entries = _entry(b"image/encoded", 1, jpeg) + _entry(b"image/class/label", 3, _varint(label))
+    return _framed(_sized(1, entries))
+
+
 def _template(key: bytes, size: int, rest: bytes) -> bytes:
     """What precedes a value of this size, when `rest` follows it."""
     return _sized(1, _entry(key, 1, bytes(size)) + rest)[: -size - len(rest)]
@@ -59,7 +64,9 @@ def _template(key: bytes, size: int, rest: bytes) -> bytes:
 
 def _write_blocks(path: str, count: int, step: int, make: Callable[[slice], bytes]) -> None:
     file, size = os.open(path, os.O_CREAT | os.O_WRONLY), len(make(slice(0, 1)))
-    _map(lambda at: os.pwrite(file, make(slice(at, at + step)), at * size), range(0, count, step))
+    in_pool(
+        lambda at: os.pwrite(file, make(slice(at, at + step)), at * size), range(0, count, step)
+    )
     os.close(file)
 
 
@@ -94,7 +101,7 @@ def multimnist(source: str, out: str) -> int:
 
     start_clock()
     with open(f"{out}/a.tfr", "wb") as file:
-        _map(make, np.concatenate([rows[:20] for rows in by_class]), file.write)
+        in_pool(make, np.concatenate([rows[:20] for rows in by_class]), file.write)
     return 200_000
 
 

@@ -1,12 +1,15 @@
 """What two equivalent outputs have in common. Contenders that stop early write the same start."""
 
 import hashlib
+import io
 import sys
 import zlib
+from collections import Counter
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 import recordsmith as rs
 from benchmarks import inputs
@@ -49,6 +52,16 @@ def require_shuffled_photographs(out: str, count: str) -> None:
         sys.exit("the pictures or their labels are not the source's")
     if found in (expected, sorted(expected, key=lambda row: row[0])):
         sys.exit("the records are not shuffled")
+
+
+def jpeg_forms(out: str) -> list:
+    """The filters differ, so compare the labels, and each JPEG's size, quality and sampling."""
+    forms = Counter()
+    for batch in _records(out).batches(100, decode=False):
+        for label, jpeg in zip(batch["image/class/label"], batch["image/encoded"], strict=True):
+            image = Image.open(io.BytesIO(jpeg))
+            forms[repr((int(label), image.size, image.quantization, image.layer))] += 1
+    return sorted(forms.items())
 
 
 def overlays(out: str) -> list:

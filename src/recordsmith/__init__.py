@@ -13,6 +13,7 @@ from recordsmith._version import __version__
 __all__ = [
     "Dataset",
     "Error",
+    "Loader",
     "Writer",
     "__version__",
     "build",
@@ -27,6 +28,7 @@ __all__ = [
 if TYPE_CHECKING:
     from recordsmith import recipes
     from recordsmith._dataset.dataset import Dataset
+    from recordsmith._dataset.loader import Loader
     from recordsmith._dataset.stored import open_dataset as open
     from recordsmith._engine.build import build
     from recordsmith._tfrecord.writer import Writer
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "Dataset": ("_dataset.dataset", "Dataset"),
+        "Loader": ("_dataset.loader", "Loader"),
         "Writer": ("_tfrecord.writer", "Writer"),
         "build": ("_engine.build", "build"),
         "diff": ("_tools.diff", "diff"),

@@ -1,11 +1,12 @@
 """The array types that pass between all parts. Importing this module has no side effects."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from recordsmith import _native
 
@@ -28,6 +29,12 @@ class Spans:
         buffer = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         bounds = np.arange(len(array) + 1) * (len(buffer) // max(len(array), 1))
         return cls(buffer, bounds[:-1], bounds[1:])
+
+    @classmethod
+    def of_string(cls, string: bytes) -> Self:
+        """Take one string, without copying it."""
+        bounds = np.array([0, len(string)], np.int64)
+        return cls(np.frombuffer(string, np.uint8), bounds[:1], bounds[1:])
 
     @classmethod
     def of_strings(cls, strings: Sequence[bytes]) -> Self:
@@ -65,3 +72,11 @@ class Spans:
 
     def concatenated(self) -> Bytes:
         return _native.gather(self.buffer, self.starts, self.stops)
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Make an empty array that starts at a multiple of 64 bytes, which JAX needs to share it."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = np.empty(size + 64, np.uint8)
+    start = -buffer.__array_interface__["data"][0] % 64
+    return np.ndarray(shape, dtype, buffer, start)

@@ -1,5 +1,6 @@
 """The C++ kernels. `portable=True` runs the form that CPUs without special instructions get."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ _Ints: TypeAlias = NDArray[np.int64]
 _Floats: TypeAlias = NDArray[np.float32]
 _Spans: TypeAlias = tuple[_Bytes, _Ints, _Ints]
 _Values: TypeAlias = _Ints | _Floats | list[Any] | _Spans | None
+_Window: TypeAlias = tuple[tuple[float, float, float, float], tuple[int, int, int, int], bool]
 _ParsedFeature: TypeAlias = tuple[
     bytes, bool, bool, _Ints, _Ints | None, _Ints | None, _Floats | None, _Ints | None
 ]
@@ -69,8 +71,39 @@ def overlay_png(
 ) -> _Spans:
     """A 36×36 PNG for each pair of (row in `digits`, h, w)."""
 
+def overlay(digits: _Bytes, placements: _Ints, clipped_sum: bool) -> _Bytes:
+    """The same pictures as pixels [n, 36, 36, 1]."""
+
 def is_flawless_jpeg(file: bytes, /) -> bool:
     """Whether it is an ordinary baseline JPEG that is sure to decode. False says nothing."""
+
+def decode_pictures(
+    buffer: _Bytes,
+    starts: _Ints,
+    stops: _Ints,
+    out: _Bytes,
+    windows: Sequence[_Window],
+    portable: bool = False,
+) -> list[int]:
+    """Decodes ordinary files into [n, h, w, 1 or 3], and returns the numbers of the others.
+
+    With a window for each file they are resized, and with none they must have that size.
+    """
+
+def resize(pixels: _Bytes, window: _Window, out: _Bytes, portable: bool = False) -> None:
+    """The antialiased bicubic resize of [h, w, 1 to 4] pixels.
+
+    A window is a box of `pixels` by its edges, its left, top, width and height in `out`, and
+    whether it is mirrored. The rest of `out` becomes black.
+    """
+
+def to_planes(pixels: _Bytes, out: _Bytes) -> None:
+    """Turns [n, h, w, c] into [n, c, h, w]."""
+
+def to_floats(
+    pixels: _Bytes, means: Sequence[float], scales: Sequence[float], planar: bool, out: _Floats
+) -> None:
+    """Writes `(pixels - means) * scales`. Both have three numbers, even for one channel."""
 
 def resize_transposed(
     pixels: _Bytes, levels: list[tuple[int, int]], out: _Bytes, portable: bool = False

@@ -12,9 +12,9 @@ import tensorflow as tf
 
 from recordsmith._dataset.accumulator import SchemaAccumulator
 from recordsmith._dataset.codecs import codec_of
-from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.locate import Paths
+from recordsmith._dataset.records import naming
 from recordsmith._dataset.schema import Feature, Schema, has_sequences
 from recordsmith._dataset.selection import Splits, SplitSlice, parse_split
 from recordsmith._dataset.stored import StoredRecords, locate_for_reading, whole_splits
@@ -80,11 +80,11 @@ def _survey(records: StoredRecords) -> tuple[dict[RecordFile, int], Schema | Non
     """Count each file's records and fit a schema to all, since a graph cannot adapt later."""
     sampled, seen, counts = records.schema, SchemaAccumulator(), {}
     seen.add(sampled or {})
-    data, total = Dataset(records), 0
+    total = 0
     for file in records.files:
         first = total
         for payloads in file.stream():
-            with data._naming(range(total, total := total + len(payloads))):
+            with naming(records, range(total, total := total + len(payloads))):
                 if sampled is not None:
                     seen.add_parsed(
                         examples.decode(payloads, has_sequences(sampled)), len(payloads)

@@ -5,7 +5,6 @@ import operator
 import warnings
 from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,16 +13,24 @@ from torch import distributed
 from torch.utils import data as torch_data
 
 from recordsmith._dataset import dataset
+from recordsmith._dataset.loader_options import whole_number
 from recordsmith._dataset.sampler import Sampler, epoch_seed
-from recordsmith._errors import UsageError
 from recordsmith._random import permute
 
 __all__ = ["Dataset", "Stream"]
 
+_MOST_WORKERS = 1024
 _SAMPLER_WARNING = (
     "a sampler chooses the order, and with shuffle=True each index is another record in each "
     "epoch. If the sampler keeps some indices apart, such as for validation, drop shuffle=True."
 )
+
+
+def _shared(*shape: int) -> torch.Tensor:
+    """Make numbers that workers see too. Persistent ones never get a new copy of a data set."""
+    numbers = torch.zeros(shape, dtype=torch.int64)
+    numbers.share_memory_()  # type: ignore[no-untyped-call]
+    return numbers
 
 
 class _Epochs:
@@ -37,20 +44,16 @@ class _Epochs:
         shuffle: bool = False,
         seed: int = 0,
     ) -> None:
-        if not isinstance(data, dataset.Dataset):
-            raise UsageError(
-                f"expected what recordsmith.open or a recipe's open returns, got a "
-                f"{type(data).__name__}. For files, pass recordsmith.open(path, split=...)."
-            )
+        dataset.require_dataset(data)
         self._data, self._transform, self._shuffle, self._seed = data, transform, shuffle, seed
         self._count = len(data)  # may scan the files, which no worker then has to repeat
-        # In shared memory, since persistent workers never get a new copy of this object.
-        self._epoch = torch.zeros((), dtype=torch.int64)
-        self._epoch.share_memory_()  # type: ignore[no-untyped-call]
+        self._epoch = _shared()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._epoch.share_memory_()  # type: ignore[no-untyped-call]
+        for value in state.values():
+            if isinstance(value, torch.Tensor):
+                value.share_memory_()  # type: ignore[no-untyped-call]
 
     def set_epoch(self, epoch: int) -> None:
         """With `shuffle=True`, choose that epoch's order. Call it before the epoch's loop."""
@@ -138,17 +141,12 @@ class Stream(_Epochs, torch_data.IterableDataset[Any]):
         world_size: int | None = None,
     ) -> None:
         self._given = rank is not None or world_size is not None
-        if self._given and not (
-            isinstance(rank, Integral)
-            and isinstance(world_size, Integral)
-            and 0 <= int(rank) < int(world_size)
-        ):
-            raise UsageError(
-                f"got rank={rank} and world_size={world_size}. "
-                "Give both, with 0 <= rank < world_size, or neither."
-            )
+        given = Sampler.for_rank(rank, world_size)
         super().__init__(data, transform, shuffle=shuffle, seed=seed)
-        self._even, self._known_rank = even, (rank or 0, world_size or 1)
+        self._even, self._known_rank = even, (given.rank, given.world_size)
+        # The next pass goes on after so many batches, of this size, with or without short ones.
+        self._resume = _shared(3)
+        self._yet_to_resume = _shared(_MOST_WORKERS)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_known_rank": self._rank()}  # a spawned worker is in no group
@@ -157,11 +155,46 @@ class Stream(_Epochs, torch_data.IterableDataset[Any]):
         """Count the records that this rank gets."""
         return len(self._sampler().positions(self._count))
 
+    def set_epoch(self, epoch: int) -> None:
+        """With `shuffle=True`, choose that epoch's order. A `resume` of that epoch still holds."""
+        if epoch != int(self._epoch):
+            self._yet_to_resume.zero_()
+        super().set_epoch(epoch)
+
+    def resume(self, epoch: int, batches: int, *, batch_size: int, drop_last: bool = False) -> None:
+        """Make the next pass go on with that epoch, after so many batches. They are not read.
+
+        `batch_size` and `drop_last` are the `DataLoader`'s. They, its `num_workers` and the number
+        of ranks must be as they were.
+        """
+        place = whole_number("batches", batches), whole_number("batch_size", batch_size, 1)
+        self._epoch.fill_(whole_number("epoch", epoch))
+        self._resume.copy_(torch.tensor([*place, bool(drop_last)]))
+        self._yet_to_resume.fill_(1)
+
     def __iter__(self) -> Iterator[Any]:
         sampler = self._sampler()
         if worker := torch_data.get_worker_info():
             sampler = replace(sampler, worker=worker.id, workers=worker.num_workers)
+        if self._yet_to_resume[own := sampler.worker % _MOST_WORKERS]:
+            self._yet_to_resume[own] = self._yet_to_resume[sampler.workers :] = 0
+            sampler = self._resumed(sampler)
         return self._transformed(self._data._decoded(sampler.read(self._data._records)))
+
+    def _resumed(self, sampler: Sampler) -> Sampler:
+        """A `DataLoader` asks its workers in turn, and always starts with the first.
+
+        So that one takes over the share of the worker whose turn it was, and so on.
+        """
+        batches, size, drop_last = self._resume.tolist()
+        shares = [replace(sampler, worker=worker) for worker in range(sampler.workers)]
+        lengths = [len(share.positions(self._count)) for share in shares]
+        counts = [length // size if drop_last else -(-length // size) for length in lengths]
+        rounds = min(batches // len(shares), *counts)
+        unfinished = [worker for worker, count in enumerate(counts) if count > rounds]
+        served = unfinished[: batches - rounds * len(shares)]
+        worker = (sampler.worker + (served[-1] + 1 if served else 0)) % len(shares)
+        return replace(shares[worker], skip=size * (rounds + (worker in served)))
 
     def _rank(self) -> tuple[int, int]:
         """Ask as late as possible, since the process group may start after this object is made."""

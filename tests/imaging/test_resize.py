@@ -95,7 +95,7 @@ def test_leaving_out_the_fine_scans_changes_no_pixel_at_one_eighth_scale(samplin
     else:
         data, colours = saved(busy, "JPEG", progressive=True, subsampling=sampling), "RGB"
     whole = simplejpeg.decode_jpeg(data, colours, fastdct=True, min_height=1, min_width=1)
-    assert np.array_equal(Jpeg(data).pixels(8), whole)
+    assert np.array_equal(Jpeg(data).decoded(8), whole)
     assert len(Jpeg(data)._without_detail()) < len(data) / 2
     with pytest.raises(BadPicture, match="ends early"):
-        Jpeg(data[:-100]).pixels(8)
+        Jpeg(data[:-100]).decoded(8)

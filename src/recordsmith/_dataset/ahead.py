@@ -1,60 +1,78 @@
 """Reading the next parts of a stream while the caller works on this one."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from itertools import islice
-from queue import SimpleQueue
-from threading import Semaphore, Thread
+from queue import Empty, SimpleQueue
+from typing import TypeVar
 
 from recordsmith._arrays import Spans
+from recordsmith._dataset.workers import IDLE_SECONDS, Threads
 
-_PARTS = 3
-_IDLE_SECONDS = 0.05
-"""A thread ends after idling so long. So a dropped iterator leaves nothing to stop, and no
-pool is needed, which would refuse work once the main thread has ended."""
+T = TypeVar("T")
 
 
 def read_ahead(start: Callable[[int], Iterator[Spans]], first: int) -> Iterator[Spans]:
     """Yield the parts that `start` gives from record `first`, and raise any error in its turn."""
+
+    def read(first: int) -> Iterator[Spans]:
+        parts = start(first)
+        yield from islice(parts, 1)  # A look at the start needs no thread.
+        yield from on_a_thread(parts, lambda _: 0.34)
+
+    return across_forks(read, first, len)
+
+
+def across_forks(
+    start: Callable[[int], Iterator[T]], first: int, length: Callable[[T], int]
+) -> Iterator[T]:
+    """Yield what `start` gives from `first` on. A forked child, with no threads, calls it again."""
     process = os.getpid()
-    for part in _on_a_thread(start(first)):
+    for part in start(first):
+        first += length(part)
         yield part
-        first += len(part)
-        if os.getpid() != process:  # forked, and the thread stayed behind
-            yield from read_ahead(start, first)
+        del part  # It may be large, and must not live on while the next is made.
+        if os.getpid() != process:
+            yield from across_forks(start, first, length)
             return
 
 
-def _on_a_thread(parts: Iterator[Spans]) -> Iterator[Spans]:
-    yield from islice(parts, 1)  # a look at the start needs no thread
-    room = Semaphore(_PARTS)
-    ready: SimpleQueue[Spans | BaseException | None] = SimpleQueue()
+def on_a_thread(parts: Iterator[T], weight: Callable[[T], float]) -> Generator[T, None, None]:
+    """Take parts until those that wait for the caller weigh 1. An error is raised in its turn."""
+    ready: SimpleQueue[tuple[T, float] | BaseException | None] = SimpleQueue()
     """None says that no thread is reading."""
+    taken: SimpleQueue[float] = SimpleQueue()
+    threads, waiting, stopped = Threads("recordsmith-read"), 0.0, False
 
     def read() -> None:
+        nonlocal waiting
         try:
-            while room.acquire(timeout=_IDLE_SECONDS):
-                ready.put(next(parts))
-            ready.put(None)
+            while not stopped:
+                if waiting >= 1:
+                    try:
+                        waiting -= taken.get(timeout=IDLE_SECONDS)
+                    except Empty:
+                        return ready.put(None)
+                else:
+                    part = next(parts)
+                    waiting += (own := weight(part))
+                    ready.put((part, own))
+                    del part
         except BaseException as end:
             ready.put(end)
 
     ready.put(None)
-    while not isinstance(part := ready.get(), StopIteration):
-        if isinstance(part, BaseException):
-            raise part
-        if part is not None:
-            room.release()
-            yield part
-        elif not _started(read):
-            yield from parts
-            return
-
-
-def _started(work: Callable[[], None]) -> bool:
     try:
-        # A daemon that is within a kernel when Python exits would abort the process.
-        Thread(target=work, name="recordsmith-read", daemon=False).start()
-    except RuntimeError:  # the process is at its limit of threads, or is exiting
-        return False
-    return True
+        while not isinstance(item := ready.get(), StopIteration):
+            if isinstance(item, BaseException):
+                raise item
+            if item is not None:
+                taken.put(item[1])
+                yield item[0]
+            elif not threads.start(read):
+                yield from parts
+                return
+    finally:
+        stopped = True
+        taken.put(0)
+        threads.join()

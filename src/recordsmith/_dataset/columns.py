@@ -1,7 +1,7 @@
 """Turning payloads into the records and batches that users get."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,15 +26,26 @@ class BadValueError(Exception):
         self.row, self.key, self.reason = row, key, reason
 
 
-def to_columns(payloads: Spans, schema: Schema | None, decoding: bool) -> Batch:
-    """Make each column an array if the schema fixes its shape, and otherwise a list."""
+def to_columns(
+    payloads: Spans, schema: Schema | None, decoding: bool, kept_encoded: Container[str] = ()
+) -> Batch:
+    """Make each column an array if the schema fixes its shape, and otherwise a list.
+
+    A column that is `kept_encoded` is `Spans` if every record has one bytes value there.
+    """
     if schema is None:
         return {PAYLOAD: payloads.tolist()}
     records = len(payloads)
     features = decode(payloads, has_sequences(schema))
     batch: Batch = {key: [None] * records for key in schema if key not in features}
     for key, parsed in features.items():
-        batch[key] = _column(key, parsed, schema.get(key, _UNKNOWN), records, decoding)
+        if key in kept_encoded and parsed.all_have("bytes", 1):
+            batch[key] = parsed.strings
+        else:
+            feature = schema.get(key, _UNKNOWN)
+            batch[key] = _column(
+                key, parsed, feature, records, decoding and key not in kept_encoded
+            )
     return batch
 
 

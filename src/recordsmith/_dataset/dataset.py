@@ -3,27 +3,26 @@
 import operator
 import reprlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from itertools import repeat
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith._arrays import Ints
-from recordsmith._dataset.columns import (
-    BadValueError,
-    Batch,
-    decode_value,
-    join_batches,
-    to_columns,
-    to_records,
-)
-from recordsmith._dataset.records import Part, Records, Rows, View
+from recordsmith._dataset.batches import cut, plain_batches
+from recordsmith._dataset.columns import Batch, decode_value, to_records
+from recordsmith._dataset.decoding import BatchSizes, Decoding
+from recordsmith._dataset.records import Part, Records, View, naming
 from recordsmith._dataset.sampler import Sampler
 from recordsmith._dataset.schema import Feature
 from recordsmith._errors import Error, NoSuchRecordError, UsageError
+from recordsmith._storage.system import available_cores
 from recordsmith._text import counted, printable
-from recordsmith._tfrecord.decode import NoExampleError
+
+_LARGEST_GUESS = 1 << 16
+"""Room for a batch of up to so many records is made without counting those that are left."""
 
 
 class Dataset:
@@ -88,14 +87,16 @@ class Dataset:
     ) -> Iterator[Batch]:
         """Yield dicts of columns of `size` records.
 
+        Pictures are decoded on all cores, ahead of the caller.
         Bytes stay bytes with `decode=False`, whether it is given here or to `open`.
         """
         if not isinstance(size, int | np.integer) or size < 1:
             raise UsageError(f"a batch needs a size of 1 or more, got {size!r}")
         if shuffle and not isinstance(seed, int | np.integer):
             raise UsageError(f"a shuffle needs a whole number as its seed, got {seed!r}")
-        parts = Sampler(seed if shuffle else None).read(self._records, bulk=True)
-        return self._batched(parts, int(size), decode and self._decode, drop_remainder)
+        return self._batches(
+            Sampler(seed if shuffle else None), int(size), decode and self._decode, drop_remainder
+        )
 
     def payloads(self) -> Iterator[bytes]:
         """Yield each record as it is stored, without its frame."""
@@ -133,52 +134,36 @@ class Dataset:
         return list(self._decoded(iter([(rows, self._records.take(rows))]))) if len(rows) else []
 
     def _decoded(self, parts: Iterator[Part]) -> Iterator[Any]:
-        for rows, payloads in _cut(parts, 256):
+        for rows, payloads, _ in cut(parts, repeat(256)):
             if (schema := self._records.schema) is None:
                 yield from payloads.tolist()
                 continue
             encoded = [(key, feature) for key, feature in schema.items() if feature.encoding]
-            with self._naming(rows):
+            with naming(self._records, rows):
                 for row, record in enumerate(to_records(payloads, schema)):
                     for key, feature in encoded if self._decode else ():
                         if key in record:
                             record[key] = decode_value(record[key], feature, row, key)
                     yield record
 
-    def _batched(
-        self, parts: Iterator[Part], size: int, decode: bool, drop_remainder: bool
+    def _batches(
+        self, sampler: Sampler, size: int, decode: bool, drop_remainder: bool
     ) -> Iterator[Batch]:
-        pending: list[tuple[int, Batch]] = []
-        held = 0
-        for rows, payloads in _cut(parts, size):
-            with self._naming(rows):
-                pending.append((len(rows), to_columns(payloads, self._records.schema, decode)))
-            held += len(rows)
-            if held == size:
-                yield join_batches(pending)
-                pending, held = [], 0
-        if pending and not drop_remainder:
-            yield join_batches(pending)
-
-    @contextmanager
-    def _naming(self, rows: Rows) -> Iterator[None]:
-        """Say in any error of decoding which of these records is at fault."""
-        try:
-            yield
-        except NoExampleError as error:
-            where = self._records.describe(int(rows[error.row]))
-            raise Error(f"{where} is no Example; payloads() gives it as bytes") from None
-        except BadValueError as error:
-            where = self._records.describe(int(rows[error.row]))
-            raise Error(f"{where}: cannot decode {error.key!r}: {error.reason}") from None
+        records = self._records
+        if not decode or not any(feature.encoding for feature in self.schema.values()):
+            yield from plain_batches(
+                records, sampler, size, decode=decode, drop_remainder=drop_remainder
+            )
+            return
+        sizes = BatchSizes(size, drop_remainder)
+        if size > _LARGEST_GUESS or records.quick_to_count():
+            sizes = BatchSizes.for_records(len(records), size, drop_remainder)
+        yield from Decoding(records, sampler, sizes, available_cores()).batches()
 
 
-def _cut(parts: Iterator[Part], size: int) -> Iterator[Part]:
-    """Yield the same records, with a further cut after every `size` of them."""
-    room = size
-    for rows, payloads in parts:
-        at = 0
-        while at < len(rows):
-            stop = min(at + room, len(rows))
-            yield rows[at:stop], payloads[at:stop]
-            room, at = room - (stop - at) or size, stop
+def require_dataset(data: object) -> None:
+    if not isinstance(data, Dataset):
+        raise UsageError(
+            f"expected what recordsmith.open or a recipe's open returns, got a "
+            f"{type(data).__name__}. For files, pass recordsmith.open(path, split=...)."
+        )

@@ -18,6 +18,14 @@ MULTIMNIST: Schema = {
 }
 
 
+CAPSULES_PICTURES = ("image_raw_1", "image_raw_2", "merged_raw")
+CAPSULES: Schema = {
+    **dict.fromkeys(("depth", "height", "width"), Feature("int64")),
+    **dict.fromkeys(("label_1", "label_2"), Feature("int64", label=True)),
+    **dict.fromkeys(CAPSULES_PICTURES, Feature("bytes", (36, 36, 1), "raw", "uint8")),
+}
+
+
 def nosaic_schema(frames: int, height: int, width: int) -> Schema:
     return {
         "label": Feature("int64", label=True),
@@ -73,6 +81,8 @@ def _known_by_keys(schema: Schema, features: dict[str, ParsedFeature]) -> Schema
     if schema == {"video": Feature("bytes"), "label": Feature("int64")}:
         frames, rest = divmod(sizes.get("video", 0), 28 * 28)
         return nosaic_schema(frames, 28, 28) if frames and not rest else {}
+    if schema == {key: Feature(feature.kind) for key, feature in CAPSULES.items()}:
+        return CAPSULES if sizes == dict.fromkeys(CAPSULES_PICTURES, 36 * 36) else {}
     axes = ("height", "width", "depth")
     if schema.keys() == {"img", "label", *axes} and sizes.keys() == {"img", "label"}:
         shapes = [np.unique(features[axis].ints).tolist() for axis in axes]

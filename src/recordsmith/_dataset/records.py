@@ -1,17 +1,23 @@
 """The interface to a split's payloads, whether files hold them or a recipe makes them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Protocol
 
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.accumulator import merge
+from recordsmith._dataset.columns import BadValueError, Batch
 from recordsmith._dataset.schema import Schema
+from recordsmith._errors import Error
+from recordsmith._tfrecord.decode import NoExampleError
 
 Rows = range | Ints
 Part = tuple[Rows, Spans]
 """Some payloads, with their record numbers."""
+Maker = Callable[[Ints], Spans | Batch]
+"""This gives some rows' payloads or, if that is faster, their decoded columns."""
 
 _WIDEST_STEP = 64
 """Reading one record brings its neighbours into memory too, but hardly more than so many."""
@@ -42,6 +48,9 @@ class Records(Protocol):
 
     def granularity(self) -> tuple[int, int]:
         """Return how many neighbours are cheap to read together, and how many to hold at once."""
+
+    def maker(self) -> Maker | None:
+        """Tell how several threads can make the records, if they are made when they are read."""
 
     def describe(self, row: int) -> str:
         """Say where a record is, for a message."""
@@ -87,6 +96,10 @@ class View:
             return block, window
         return max(block // self._step, 1), max(window // self._step, 1)
 
+    def maker(self) -> Maker | None:
+        make = self.whole.maker()
+        return (lambda rows: make(np.asarray(_picked(self.rows, rows)))) if make else None
+
     def describe(self, row: int) -> str:
         return self.whole.describe(int(self.rows[row]))
 
@@ -126,9 +139,25 @@ class Joined:
     def granularity(self) -> tuple[int, int]:
         return max(self.parts, key=len).granularity()
 
+    def maker(self) -> Maker | None:
+        return self.take if all(part.maker() for part in self.parts) else None
+
     def describe(self, row: int) -> str:
         owner = int(np.searchsorted(self._firsts, row, side="right")) - 1
         return self.parts[owner].describe(row - int(self._firsts[owner]))
+
+
+@contextmanager
+def naming(records: Records, rows: Rows) -> Iterator[None]:
+    """Say in any error of decoding which of these records is at fault."""
+    try:
+        yield
+    except NoExampleError as error:
+        where = records.describe(int(rows[error.row]))
+        raise Error(f"{where} is no Example; payloads() gives it as bytes") from None
+    except BadValueError as error:
+        where = records.describe(int(rows[error.row]))
+        raise Error(f"{where}: cannot decode {error.key!r}: {error.reason}") from None
 
 
 def underlying(records: Records) -> Records:

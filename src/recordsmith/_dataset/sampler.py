@@ -3,14 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from numbers import Integral
+from operator import index
+from typing import Any, Self
 
 import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._dataset.records import Part, Records
-from recordsmith._errors import Error
+from recordsmith._errors import Error, UsageError
 from recordsmith._random import key, permute
 from recordsmith._text import counted
+
+_READS = 4
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,21 @@ class Sampler:
     """All ranks get the same number of records, so the last few of the order may be left out."""
     worker: int = 0
     workers: int = 1
+    skip: int = 0
+    """So many records at the start of the stretch are passed over, without being read."""
+
+    @classmethod
+    def for_rank(cls, rank: Any, world_size: Any) -> Self:
+        """Check these two as a user gave them."""
+        if rank is None and world_size is None:
+            return cls()
+        numbers = isinstance(rank, Integral) and isinstance(world_size, Integral)
+        if not numbers or not 0 <= index(rank) < index(world_size):
+            raise UsageError(
+                f"got rank={rank} and world_size={world_size}. "
+                "Give both, with 0 <= rank < world_size, or neither."
+            )
+        return cls(rank=index(rank), world_size=index(world_size))
 
     def positions(self, count: int) -> range:
         """Return this reader's stretch of an order of `count` records."""
@@ -37,19 +57,43 @@ class Sampler:
                 "Use fewer ranks, or even=False."
             )
         used = range(count - count % self.world_size if self.even else count)
-        return _share(_share(used, self.rank, self.world_size), self.worker, self.workers)
+        own = _share(_share(used, self.rank, self.world_size), self.worker, self.workers)
+        return own[self.skip :]
 
     def read(self, records: Records, bulk: bool = False) -> Iterator[Part]:
         """Read this reader's records. A bad number of ranks raises at once."""
-        if self.seed is None and self.world_size == self.workers == 1:
+        if self.seed is None and self.world_size == self.workers == 1 and not self.skip:
             return _numbered(records, 0, None, bulk)
         positions = self.positions(len(records))
         if self.seed is None:
             return _numbered(records, positions.start, positions.stop, bulk)
         return self._shuffled(records, positions)
 
+    def rows(self, records: Records) -> Iterator[Ints]:
+        """Yield the numbers of the records that `read` gives, a window at a time."""
+        positions, step = self.positions(len(records)), records.granularity()[1]
+        if self.seed is not None:
+            return (rows[order] for rows, order in self._mixed_windows(records, positions))
+        return (np.arange(at, min(at + step, positions.stop)) for at in positions[::step])
+
     def _shuffled(self, records: Records, positions: range) -> Iterator[Part]:
-        """Take blocks of neighbours in random order, and mix the records of each large window."""
+        block, window = records.granularity()
+        for rows, order in self._mixed_windows(records, positions):
+            if block > 1 and len(order) == len(rows):
+                # Reading is cheaper while neighbours are still together.
+                yield rows[order], records.take(rows)[order]
+                continue
+            # Records that are read singly need not all be held at once.
+            step = -(-window // _READS) if block == 1 else window
+            for at in range(0, len(order), step):
+                some = rows[order[at : at + step]]
+                yield some, records.take(some)
+
+    def _mixed_windows(self, records: Records, positions: range) -> Iterator[tuple[Ints, Ints]]:
+        """Take blocks of neighbours in random order, and mix the records of each large window.
+
+        This yields each window's records, and the places among them that the positions stand for.
+        """
         count, (block, window) = len(records), records.granularity()
         blocks, window = count // block, max(window // block, 1) * block
         for first, stop in _windows(count, block, window, positions):
@@ -60,10 +104,8 @@ class Sampler:
             whole = numbers < blocks  # A last, short block keeps its position.
             numbers[whole] = permute(key(self.seed, "blocks"), numbers[whole], blocks)
             rows: Ints = (numbers[:, None] * block + np.arange(block)).reshape(-1)[:size]
-            if len(order) == size:  # Reading is cheaper while neighbours are still together.
-                yield rows[order], records.take(rows)[order]
-            elif len(order):
-                yield rows[order], records.take(rows[order])
+            if len(order):
+                yield rows, order
 
 
 def epoch_seed(seed: int, epoch: int) -> int:

@@ -161,6 +161,9 @@ class StoredRecords:
         # A record also takes about 100 bytes of numbers while it is shuffled.
         return neighbours, max(int(window / max(record_bytes, 100)), 1)
 
+    def maker(self) -> None:
+        return None
+
     def describe(self, row: int) -> str:
         for file in self.files:
             if row < file.count:

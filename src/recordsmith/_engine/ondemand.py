@@ -8,7 +8,7 @@ import numpy as np
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.dataset import Dataset
-from recordsmith._dataset.records import View
+from recordsmith._dataset.records import Maker, View
 from recordsmith._dataset.selection import Splits, one_after_another, parse_split
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.tasks import CHUNK_BYTES
@@ -37,6 +37,7 @@ class _MadeRecords:
             raise Error(f"{printable(split.skipped[0].path)}: {split.skipped[0].reason}")
         self.schema, self.class_names = split.schema, planned.class_names
         self.split, self._make, self._slots = name, split.make, split.slots
+        self._decoded, self._widens_schema = split.decoded, split.widens_schema
         self._step = split.slots_in(CHUNK_BYTES)
 
     def __len__(self) -> int:
@@ -60,6 +61,10 @@ class _MadeRecords:
 
     def granularity(self) -> tuple[int, int]:
         return 1, self._step
+
+    def maker(self) -> Maker | None:
+        # A schema must widen in the order of the records, or batches would depend on timing.
+        return None if self._widens_schema else self._decoded or self.take
 
     def describe(self, row: int) -> str:
         return f"record {row} of {self.split}"

@@ -80,6 +80,10 @@ class Split:
     """
     skipped: Sequence[Skipped] = ()
     """Planning found these bad inputs, which have no slot."""
+    decoded: Callable[[Ints], dict[str, Any]] | None = None
+    """This gives the batch that a reader would decode from those slots, without encoding it."""
+    widens_schema: bool = False
+    """The `schema` is that of a sample, and each chunk brings its own."""
     once_had: Callable[[str | None], bool] = lambda _: False
     """This tells whether an earlier release gave the same source that other fingerprint."""
 

@@ -2,12 +2,13 @@
 
 from recordsmith._imaging.content import PICTURE_SUFFIXES, describe
 from recordsmith._imaging.encode import codecs
+from recordsmith._imaging.geometry import Fit, parse_size
 from recordsmith._imaging.heic import heic_codecs
+from recordsmith._imaging.kernel import decode_ordinary
 from recordsmith._imaging.limits import MAX_PIXELS, BadPicture
 from recordsmith._imaging.memory import room_for_file
 from recordsmith._imaging.picture import decode, probe
 from recordsmith._imaging.pyramid import write_pyramid
-from recordsmith._imaging.resize import Fit
 from recordsmith._imaging.store import Stored, store_any, store_jpeg
 
 __all__ = [
@@ -18,8 +19,10 @@ __all__ = [
     "Stored",
     "codecs",
     "decode",
+    "decode_ordinary",
     "describe",
     "heic_codecs",
+    "parse_size",
     "probe",
     "room_for_file",
     "store_any",

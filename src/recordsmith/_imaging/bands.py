@@ -10,25 +10,27 @@ from recordsmith._imaging.exif import Pixels
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-_BAND_PIXELS = 1 << 19
+BAND_PIXELS = 1 << 19
 
 
 def bands(source: "np.ndarray | Image") -> Iterator[np.ndarray]:
     """Yield the bands from the top down, each as an array."""
     height, width = _size(source)
-    rows = max(_BAND_PIXELS // width, 1)
+    rows = max(BAND_PIXELS // width, 1)
     for top in range(0, height, rows):
-        if isinstance(source, np.ndarray):
-            yield source[top : top + rows]
-        elif height <= rows:
-            yield np.asarray(source)
-        else:
-            from PIL.Image import new
+        bottom = min(top + rows, height)
+        yield source[top:bottom] if isinstance(source, np.ndarray) else rows_of(source, top, bottom)
 
-            # `crop` would apply Pillow's own limit on pixels.
-            band = new(source.mode, (width, min(rows, height - top)), None)
-            band.paste(source, (0, -top))
-            yield np.asarray(band)
+
+def rows_of(image: "Image", top: int, bottom: int) -> np.ndarray:
+    if bottom - top == image.height:
+        return np.asarray(image)
+    from PIL.Image import new
+
+    # `crop` would apply Pillow's own limit on pixels.
+    band = new(image.mode, (image.width, bottom - top), None)
+    band.paste(image, (0, -top))
+    return np.asarray(band)
 
 
 def by_bands(
@@ -42,10 +44,12 @@ def by_bands(
     return pixels
 
 
-def as_pixels(image: "Image") -> Pixels:
+def as_pixels(image: "Pixels | Image") -> Pixels:
     """Copy an image of mode L or RGB. `np.array` would hold three copies of a large one."""
+    if isinstance(image, np.ndarray):
+        return image
     width, height = image.size
-    if width * height > _BAND_PIXELS:
+    if width * height > BAND_PIXELS:
         return by_bands(image, len(image.mode), np.asarray)
     return np.frombuffer(bytearray(image.tobytes()), np.uint8).reshape(height, width, -1)
 

@@ -26,17 +26,17 @@ def encode_jpeg(pixels: Pixels, quality: int) -> bytes:
 
 def encode_jpeg_as_tensorflow(pixels: Pixels) -> bytes:
     """Give the same bytes as `tf.io.encode_jpeg(format="rgb", quality=100)`."""
-    image = as_image(pixels)
+    image = _as_image(pixels)
     rgb = image if image.mode == "RGB" else image.convert("RGB")
     return _saved(rgb, "JPEG", quality=100, subsampling=2, dpi=(300, 300))
 
 
 def encode_png(pixels: Pixels) -> bytes:
     # On photographs, twice as fast as the default level for 7% more bytes.
-    return _saved(as_image(pixels), "PNG", compress_level=3)
+    return _saved(_as_image(pixels), "PNG", compress_level=3)
 
 
-def as_image(pixels: Pixels) -> "Image":
+def _as_image(pixels: Pixels) -> "Image":
     from PIL.Image import fromarray
 
     return fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)

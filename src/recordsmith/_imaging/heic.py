@@ -4,19 +4,16 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from recordsmith._errors import Error, import_extra
 from recordsmith._imaging.bands import by_bands
-from recordsmith._imaging.encode import as_image, codecs
+from recordsmith._imaging.encode import codecs
 from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.limits import BadPicture, ends_early
 from recordsmith._text import printable
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 _PIXEL_BYTES, _DEEP_PIXEL_BYTES = 12, 20
 """The decoder's planes, its RGB copy and ours take up to this much, at 8 bits and at more."""
@@ -50,9 +47,9 @@ class Heic:
         return (_DEEP_PIXEL_BYTES if self._deep else _PIXEL_BYTES) * self.height * self.width
 
     def check(self) -> None:
-        self.pixels()
+        self.decoded()
 
-    def pixels(self, shrink: int = 1) -> Pixels:
+    def decoded(self, shrink: int = 1) -> Pixels:
         # It is opened anew and not kept, so that the decoder's pixels are freed on return.
         primary = self._open()
         metadata = [block["data"] for block in primary.info["metadata"]]
@@ -67,9 +64,6 @@ class Heic:
         unpadded = rows[: self.height].view(dtype)[:, : self.width * len(letters)]
         samples = unpadded.reshape(self.height, self.width, -1)[..., : self.channels]
         return by_bands(samples, self.channels, lambda band: band >> shift)
-
-    def image(self, shrink: int = 1) -> "Image":
-        return as_image(self.pixels())
 
     def _open(self) -> Any:
         try:

@@ -10,19 +10,15 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 import simplejpeg
 
 from recordsmith import _native
 from recordsmith._imaging.bands import as_pixels, by_bands
-from recordsmith._imaging.encode import as_image
 from recordsmith._imaging.exif import Pixels, orientation_in
+from recordsmith._imaging.kernel import pixels_if_ordinary
 from recordsmith._imaging.limits import BadPicture, ends_early
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 _SOI, _EOI, _SOS, _DQT = 0xD8, 0xD9, 0xDA, 0xDB
 _APP0, _APP1, _APP2, _APP14 = 0xE0, 0xE1, 0xE2, 0xEE
@@ -83,7 +79,7 @@ class Jpeg:
             # Grey at one-eighth scale makes few pixels but still reads every coefficient.
             self._decode("GRAY", 8)
 
-    def pixels(self, shrink: int = 1) -> Pixels:
+    def decoded(self, shrink: int = 1) -> Pixels:
         if self.channels != 4:
             colours = "GRAY" if self.channels == 1 else "RGB"
             if shrink == 8 and self._frame in _PROGRESSIVE:
@@ -91,9 +87,6 @@ class Jpeg:
                     return self._by_simplejpeg(self._without_detail(), colours, shrink)
             return self._decode(colours, shrink)
         return by_bands(self._decode("CMYK", shrink), 3, self._cmyk_to_rgb)
-
-    def image(self, shrink: int = 1) -> "Image":
-        return as_image(self.pixels(shrink))
 
     def luma(self) -> Pixels:
         """Decode a `storable` file's grey plane, which differs a little from its RGB made grey."""
@@ -120,6 +113,11 @@ class Jpeg:
     def _decode(self, colours: str, shrink: int) -> Pixels:
         if not self.lossy:
             return self._by_pillow(self._without_quirks(), colours, shrink)
+        if shrink == 1 and self.storable:
+            channels = 1 if colours == "GRAY" else 3
+            pixels = pixels_if_ordinary(self._data, self.height, self.width, channels)
+            if pixels is not None:
+                return pixels
         try:
             return self._by_simplejpeg(self._data, colours, shrink)
         except ValueError:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # Ordinary photographs stay under these limits, and never wait.
 _SMALL_FILE_BYTES = 25_000_000
 _SMALL_WORK_BYTES = 100_000_000
-_SMALL_JPEG_PIXELS, _SMALL_PIXELS = 25_000_000, 13_000_000
+_SMALL_JPEG_PIXELS, SMALL_PIXELS = 25_000_000, 13_000_000
 
 
 class Budget:
@@ -63,7 +63,7 @@ def room_for_file(size: int) -> AbstractContextManager[None]:
 
 def room_for(picture: "Picture", copies: int, shrink: int = 1) -> AbstractContextManager[None]:
     """Reserve memory to decode the picture, and `copies` more bytes for what is made from it."""
-    small = _SMALL_JPEG_PIXELS if picture.format == "jpeg" else _SMALL_PIXELS
+    small = _SMALL_JPEG_PIXELS if picture.format == "jpeg" else SMALL_PIXELS
     if picture.height * picture.width <= small:
         return _NO_WAIT
     size = picture.memory(shrink) + copies

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from recordsmith._imaging.bands import by_bands
+from recordsmith._imaging.bands import as_pixels, by_bands
 from recordsmith._imaging.content import format_of, why_unreadable
 from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.heic import Heic
@@ -42,11 +42,11 @@ class Picture(Protocol):
     def check(self) -> None:
         """Raise `BadPicture` unless all of it decodes."""
 
-    def pixels(self, shrink: int = 1) -> Pixels:
-        """Check and decode it to grey or RGB. A JPEG comes `shrink` (2, 4 or 8) times smaller."""
+    def decoded(self, shrink: int = 1) -> "Pixels | Image":
+        """Check and decode it to grey or RGB. A JPEG comes `shrink` (2, 4 or 8) times smaller.
 
-    def image(self, shrink: int = 1) -> "Image":
-        """Give the same as `pixels`, in Pillow's mode L or RGB."""
+        What Pillow has decoded stays an image of mode L or RGB, since an array would be a copy.
+        """
 
 
 def open_picture(data: bytes, max_pixels: int) -> Picture:
@@ -76,7 +76,10 @@ def decode(data: bytes, channels: int = 3, max_pixels: int = MAX_PIXELS) -> Pixe
 def pixels_of(picture: Picture, channels: int) -> Pixels:
     if channels == 1 and isinstance(picture, Jpeg) and picture.storable:
         return picture.luma()
-    pixels = picture.pixels()
+    return with_channels(as_pixels(picture.decoded()), channels)
+
+
+def with_channels(pixels: Pixels, channels: int) -> Pixels:
     if pixels.shape[2] == channels:
         return pixels
     if channels == 3:

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from recordsmith._imaging.bands import as_pixels, bands, by_bands
-from recordsmith._imaging.encode import as_image
+from recordsmith._imaging.bands import bands, by_bands
 from recordsmith._imaging.exif import Pixels, orientation_in
 from recordsmith._imaging.limits import BadPicture
 from recordsmith._imaging.quiet import quietly
@@ -55,13 +54,10 @@ class PillowPicture:
     def check(self) -> None:
         self._loaded()
 
-    def pixels(self, shrink: int = 1) -> Pixels:
-        return as_pixels(self.image())
-
-    def image(self, shrink: int = 1) -> "Image":
+    def decoded(self, shrink: int = 1) -> "Pixels | Image":
         image, mode = self._loaded(), "L" if self.channels == 1 else "RGB"
         if image.mode.startswith(("I", "F")):
-            return as_image(self._eight_bits(image))
+            return self._eight_bits(image)
         image.info.pop("transparency", None)
         with self._reading():
             return image if image.mode == mode else image.convert(mode)

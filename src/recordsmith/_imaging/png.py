@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 
-import numpy as np
 from zlib_ng import zlib_ng
 
-from recordsmith._imaging.bands import as_pixels
 from recordsmith._imaging.exif import Pixels, orientation_in
+from recordsmith._imaging.kernel import pixels_if_ordinary
 from recordsmith._imaging.limits import BadPicture, ends_early
+from recordsmith._imaging.memory import SMALL_PIXELS
 from recordsmith._text import printable
 
 if TYPE_CHECKING:
@@ -103,24 +103,13 @@ class Png:
         for _ in self._rows(self._chunks()):
             pass
 
-    def pixels(self, shrink: int = 1) -> Pixels:
+    def decoded(self, shrink: int = 1) -> "Pixels | Image":
+        if self.height * self.width <= SMALL_PIXELS:
+            pixels = pixels_if_ordinary(self._data, self.height, self.width, self.channels)
+            if pixels is not None:
+                return pixels
         chunks = self._chunks()
-        pieces = self._rows(chunks)
-        first, row = next(pieces), 1 + self.width * _SAMPLES[self._colour]
-        plain = self._bits == 8 and not self._interlaced and len(first) == row * self.height
-        if not plain or first[::row].strip(b"\0"):
-            return as_pixels(self._unfiltered(first, pieces, chunks))
-        # All rows have come in one piece, and none has a filter.
-        samples = np.frombuffer(first, np.uint8).reshape(self.height, -1)[:, 1:]
-        samples = samples.reshape(self.height, self.width, -1)
-        if self._colour != _PALETTE:
-            return samples[..., : self.channels].copy()
-        return np.frombuffer(_palette(chunks), np.uint8).reshape(256, 3)[samples[..., 0]]
-
-    def image(self, shrink: int = 1) -> "Image":
-        chunks = self._chunks()
-        pieces = self._rows(chunks)
-        return self._unfiltered(next(pieces), pieces, chunks)
+        return self._unfiltered(self._rows(chunks), chunks)
 
     def _chunks(self) -> _Chunks:
         """Check the chunks after the header, and return their contents by name."""
@@ -170,16 +159,17 @@ class Png:
             at += len(piece)
             yield piece
 
-    def _unfiltered(self, first: bytes, rest: Iterator[bytes], chunks: _Chunks) -> "Image":
+    def _unfiltered(self, pieces: Iterator[bytes], chunks: _Chunks) -> "Image":
         from PIL import Image
 
+        first = next(pieces)  # A file that merely claims a large size fails before the allocation.
         # Pillow's bare decoder is given the rows uncompressed, so that they are inflated only once.
         mode, raw_mode = _MODES[self._colour, self._bits]
         image = Image.new(mode, (self.width, self.height), None)
         decoder = Image._getdecoder(mode, "zip", (raw_mode, self._interlaced))
         decoder.setimage(image.im, (0, 0, *image.size))
         wrapper = zlib_ng.compressobj(0)
-        for piece in chain([first], rest):
+        for piece in chain([first], pieces):
             stream = wrapper.compress(piece) + wrapper.flush(zlib_ng.Z_SYNC_FLUSH)
             consumed, error = decoder.decode(stream)
             if consumed < 0:  # It has finished, or failed.

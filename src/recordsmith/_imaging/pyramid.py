@@ -5,10 +5,10 @@ from numpy.typing import NDArray
 
 from recordsmith import _native
 from recordsmith._imaging.exif import Pixels
+from recordsmith._imaging.geometry import Fit
 from recordsmith._imaging.limits import check_pixels
 from recordsmith._imaging.memory import room_for
 from recordsmith._imaging.picture import open_picture, pixels_of
-from recordsmith._imaging.resize import Fit, padded
 
 Levels = list[tuple[int, int]]
 """Each level is its side, and the offset of its float32 [channels, width, height] array."""
@@ -46,7 +46,13 @@ def _fitted(pixels: Pixels, channels: int, fit: Fit) -> Pixels:
         side = min(height, width)
         top, left = (height - side) // 2, (width - side) // 2
         return np.ascontiguousarray(pixels[top : top + side, left : left + side])
-    return padded(pixels, max(height, width), max(height, width)) if fit == "pad" else pixels
+    if fit == "pad":
+        side = max(height, width)
+        top, left = (side - height) // 2, (side - width) // 2
+        canvas = np.zeros((side, side, channels), np.uint8)
+        canvas[top : top + height, left : left + width] = pixels
+        return canvas
+    return pixels
 
 
 def _grey(pixels: Pixels) -> Pixels:

@@ -1,67 +1,88 @@
 """Antialiased resizing, from no more decoded pixels than it needs."""
 
-from typing import Literal
+import math
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recordsmith._imaging.bands import as_pixels
-from recordsmith._imaging.exif import Pixels
-from recordsmith._imaging.picture import Picture
+from recordsmith import _native
+from recordsmith._arrays import Spans
+from recordsmith._imaging.bands import BAND_PIXELS, rows_of
+from recordsmith._imaging.exif import Pixels, turned_upright
+from recordsmith._imaging.geometry import MIRRORED, Geometry, Window
+from recordsmith._imaging.kernel import decode_ordinary
+from recordsmith._imaging.memory import SMALL_PIXELS, room_for
+from recordsmith._imaging.picture import Picture, with_channels
 
-Fit = Literal["crop", "pad", "squash"]
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
-
-def shorter_side_to(side: int, width: int, height: int) -> tuple[int, int]:
-    """Return the width and height with the shorter side reduced to at most `side`."""
-    shorter = min(width, height)
-    if shorter <= side:
-        return width, height
-    return _scaled(width, side, shorter), _scaled(height, side, shorter)
-
-
-class Resizing:
-    """The plan for resizing one picture, made from its header."""
-
-    def __init__(self, picture: Picture, width: int, height: int, fit: Fit) -> None:
-        part_width, part_height = float(picture.width), float(picture.height)
-        inner_width, inner_height = width, height
-        wider = picture.width * height > width * picture.height
-        if fit == "crop" and wider:
-            part_width = picture.height * width / height
-        elif fit == "crop":
-            part_height = picture.width * height / width
-        elif fit == "pad" and wider:
-            inner_height = _scaled(picture.height, width, picture.width)
-        elif fit == "pad":
-            inner_width = _scaled(picture.width, height, picture.height)
-
-        room = min(part_width / inner_width, part_height / inner_height)
-        is_jpeg = picture.format == "jpeg"
-        self.shrink = shrink = next((n for n in (8, 4, 2) if n <= room), 1) if is_jpeg else 1
-        left, top = (picture.width - part_width) / 2, (picture.height - part_height) / 2
-        right, bottom = picture.width - left, picture.height - top
-        self._box = left / shrink, top / shrink, right / shrink, bottom / shrink
-        self._picture = picture
-        self._inner, self._outer = (inner_width, inner_height), (width, height)
-        # Pillow resizes across and then down, at four bytes a pixel. A JPEG is first copied for it.
-        columns = inner_width + (picture.width // shrink if is_jpeg else 0)
-        self.memory = 4 * columns * picture.height // shrink + 10 * width * height
-
-    def pixels(self) -> Pixels:
-        from PIL.Image import Resampling
-
-        image = self._picture.image(self.shrink).resize(self._inner, Resampling.BICUBIC, self._box)
-        return padded(as_pixels(image), *self._outer)
+_FULL_SCALE_PIXELS = 1 << 20
+"""A JPEG up to this size is decoded no faster at a smaller scale."""
+_MARGIN = 1.25
+"""libjpeg's scaling aliases, so our filter must be left at least so much to reduce."""
 
 
-def padded(pixels: Pixels, width: int, height: int) -> Pixels:
-    """Centre the pixels on a black canvas."""
-    rows, columns, channels = pixels.shape
-    top, left = (height - rows) // 2, (width - columns) // 2
-    canvas = np.zeros((height, width, channels), np.uint8)
-    canvas[top : top + rows, left : left + columns] = pixels
-    return canvas
+def resized(data: bytes, picture: Picture, geometry: Geometry) -> Pixels:
+    """Decode one picture to grey or RGB, whichever it is. The caller reserves the memory."""
+    width, height = geometry.canvas
+    out = np.empty((height, width, min(picture.channels, 3)), np.uint8)
+    if resize_ordinary(Spans.of_string(data), [picture], [geometry], out[None]):
+        resize_any(picture, geometry, out)
+    return out if geometry.orientation <= MIRRORED else turned_upright(out, geometry.orientation)
 
 
-def _scaled(length: int, numerator: int, denominator: int) -> int:
-    return max(1, (2 * length * numerator + denominator) // (2 * denominator))
+def room_to_resize(picture: Picture, geometry: Geometry) -> AbstractContextManager[None]:
+    return room_for(picture, 10 * math.prod(geometry.canvas), _shrink(picture, geometry))
+
+
+def resize_ordinary(
+    files: Spans, pictures: Sequence[Picture], geometries: Sequence[Geometry], out: Pixels
+) -> list[int]:
+    """Resize file `i` into `out[i]`, and return the numbers of those left for `resize_any`."""
+    suited = [
+        picture.width * picture.height <= SMALL_PIXELS and _shrink(picture, geometry) == 1
+        for picture, geometry in zip(pictures, geometries, strict=True)
+    ]
+    offered = Spans(files.buffer, files.starts, np.where(suited, files.stops, files.starts))
+    return decode_ordinary(offered, out, [geometry.window() for geometry in geometries])
+
+
+def resize_any(picture: Picture, geometry: Geometry, out: Pixels) -> None:
+    shrink = _shrink(picture, geometry)
+    resize_pixels(picture.decoded(shrink), geometry.window(shrink), out)
+
+
+def resize_pixels(source: "Pixels | Image", window: Window, out: Pixels) -> None:
+    channels = source.shape[2] if isinstance(source, np.ndarray) else len(source.mode)
+    target = out if channels == out.shape[2] else np.empty((*out.shape[:2], channels), np.uint8)
+    if isinstance(source, np.ndarray):
+        _native.resize(source, window, target)
+    else:
+        _resize_by_bands(source, window, target)
+    if target is not out:
+        out[...] = with_channels(target, out.shape[2])
+
+
+def _resize_by_bands(image: "Image", window: Window, out: Pixels) -> None:
+    """Resize an image of Pillow's without holding a copy of all of it."""
+    (left, top, right, bottom), (x, y, width, height), mirrored = window
+    step = (bottom - top) / height
+    reach = 2 * max(step, 1) + 1  # The filter reads so many rows to either side.
+    rows = int(max(4 * BAND_PIXELS / image.width, 2 * reach) / step)
+    out[:y] = out[y + height :] = 0
+    for first in range(0, height, rows):
+        stop = min(first + rows, height)
+        upper, lower = top + first * step, min(top + stop * step, bottom)
+        origin = max(int(upper - reach), 0)
+        band = rows_of(image, origin, min(math.ceil(lower + reach), image.height))
+        part = (left, upper - origin, right, lower - origin), (x, 0, width, stop - first), mirrored
+        _native.resize(np.atleast_3d(band), part, out[y + first : y + stop])
+
+
+def _shrink(picture: Picture, geometry: Geometry) -> int:
+    if picture.format != "jpeg" or picture.width * picture.height <= _FULL_SCALE_PIXELS:
+        return 1
+    return next((n for n in (8, 4, 2) if n * _MARGIN <= geometry.reduction), 1)

@@ -1,15 +1,17 @@
 """Choosing a record's picture bytes: the file itself if possible, or a conversion."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
+from recordsmith._imaging.bands import as_pixels
 from recordsmith._imaging.encode import encode_jpeg, encode_jpeg_as_tensorflow, encode_png
-from recordsmith._imaging.exif import Pixels, swaps_axes, turned_upright
+from recordsmith._imaging.exif import swaps_axes, turned_upright
+from recordsmith._imaging.geometry import UPRIGHT, Fit, Geometry, shorter_side_to
 from recordsmith._imaging.limits import check_storable
 from recordsmith._imaging.memory import room_for
 from recordsmith._imaging.picture import Picture, open_picture
-from recordsmith._imaging.resize import Fit, Resizing, shorter_side_to
+from recordsmith._imaging.resize import resized, room_to_resize
 
 
 @dataclass(frozen=True)
@@ -37,28 +39,28 @@ def store_any(
     """Store as JPEG or PNG. `resize` is the shorter side, or the upright width and height."""
     picture = open_picture(data, max_pixels)
     orientation = picture.orientation if upright else 1
-    size = own_size = picture.width, picture.height
+    own_size = picture.width, picture.height
+    size = upright_size = (picture.height, picture.width) if swaps_axes(orientation) else own_size
     if isinstance(resize, int):
-        size, fit = shorter_side_to(resize, *own_size), "squash"
+        size, fit = shorter_side_to(resize, *upright_size), "squash"
     elif resize:
-        size = (resize[1], resize[0]) if swaps_axes(orientation) else (resize[0], resize[1])
+        size = resize
     # A JPEG is encoded again when JPEG is asked for, since its quality may differ.
     as_asked = image_format is None or image_format == picture.format == "png"
-    if picture.storable and as_asked and orientation == 1 and size == own_size:
+    if picture.storable and as_asked and orientation == UPRIGHT and size == own_size:
         return _unchanged(data, picture, full_check)
 
     format = image_format or ("jpeg" if picture.lossy else "png")
     check_storable(format, size[1], size[0], min(picture.channels, 3))
-    make: Callable[[], Pixels]
-    if size == own_size:
-        make, room = picture.pixels, room_for(picture, 4 * picture.height * picture.width)
+    encode = partial(encode_jpeg, quality=quality) if format == "jpeg" else encode_png
+    if size == upright_size:
+        with room_for(picture, 4 * picture.height * picture.width):
+            encoded = encode(turned_upright(as_pixels(picture.decoded()), orientation))
     else:
-        resizing = Resizing(picture, *size, fit)
-        make, room = resizing.pixels, room_for(picture, resizing.memory, resizing.shrink)
-    with room:
-        pixels = turned_upright(make(), orientation)
-        encoded = encode_jpeg(pixels, quality) if format == "jpeg" else encode_png(pixels)
-    return Stored(encoded, format, pixels.shape[0], pixels.shape[1], True, orientation != 1)
+        geometry = Geometry.fitting(own_size, size, fit, orientation)
+        with room_to_resize(picture, geometry):
+            encoded = encode(resized(data, picture, geometry))
+    return Stored(encoded, format, size[1], size[0], True, orientation != UPRIGHT)
 
 
 def store_jpeg(data: bytes, *, full_check: bool, max_pixels: int) -> Stored:
@@ -68,7 +70,7 @@ def store_jpeg(data: bytes, *, full_check: bool, max_pixels: int) -> Stored:
         return _unchanged(data, picture, full_check)
     check_storable("jpeg", picture.height, picture.width, 3)
     with room_for(picture, 4 * picture.height * picture.width):
-        encoded = encode_jpeg_as_tensorflow(picture.pixels())
+        encoded = encode_jpeg_as_tensorflow(as_pixels(picture.decoded()))
     return Stored(encoded, "jpeg", picture.height, picture.width, converted=True)
 
 

@@ -148,6 +148,7 @@ class Custom(Recipe):
             fingerprint=fingerprint,
             sizes=size,
             loads=np.broadcast_to(np.int64(max(size, _LEAST_LOAD)), count),
+            widens_schema=True,
             stamp=partial(digest, fingerprint, items.digest) if stamped else None,
         )
 

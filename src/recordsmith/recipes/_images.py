@@ -13,7 +13,7 @@ from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._engine.plan import Membership, Plan, Request, Split, sized_shards
 from recordsmith._engine.recipe import option, seed_option
 from recordsmith._errors import UsageError
-from recordsmith._imaging import Fit, Stored, store_any
+from recordsmith._imaging import Fit, Stored, parse_size, store_any
 from recordsmith._random import key, permute
 from recordsmith._sources.pictures.collection import Pictures
 from recordsmith._sources.pictures.names import suffix
@@ -100,7 +100,7 @@ class Images(LabelledRecipe):
         None,
         "Shrink the shorter side to N, or make every picture exactly WxH.",
         metavar="N|WxH",
-        parse=syntax.parse_resize,
+        parse=parse_size,
     )
     fit: Fit = option("crop", "How a picture is made to fit WxH.")
     image_format: Literal["jpeg", "png"] | None = option(None, "Store every picture so.")

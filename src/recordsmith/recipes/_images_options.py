@@ -5,21 +5,10 @@ from collections.abc import Iterable, Mapping
 from string import Formatter
 from typing import Any
 
-# JPEG's own limit.
-_LONGEST_SIDE = 65_500
 _NAME_FIELDS = ("split", "shard", "shards", "count")
 _TYPES: dict[object, str] = {None: "", int: ":int", float: ":float", str: ":text"}
 _TYPES |= {name[1:]: name for name in _TYPES.values() if name}
 _NOT_RECORD_FILES = ("recordsmith.json", "dataset_info.json", "features.json", "skipped.csv")
-
-
-def parse_resize(value: Any) -> int | tuple[int, int]:
-    typed = "x".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
-    if re.fullmatch(r"\d+([xX×]\d+)?", typed):
-        sides = [int(side) for side in re.findall(r"\d+", typed)]
-        if all(1 <= side <= _LONGEST_SIDE for side in sides):
-            return sides[0] if len(sides) == 1 else (sides[0], sides[1])
-    raise ValueError(f"expected N or WxH, each from 1 to {_LONGEST_SIDE:,}, got {value!r}")
 
 
 def parse_holdouts(value: Any) -> tuple[tuple[str, float], ...]:

@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
 from recordsmith import _native
 from recordsmith._arrays import Ints, Spans
-from recordsmith._dataset.known import MULTIMNIST
+from recordsmith._dataset.known import CAPSULES, CAPSULES_PICTURES, MULTIMNIST
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
 from recordsmith._engine.recipe import Recipe, option, seed_option
 from recordsmith._errors import Error
@@ -21,10 +21,15 @@ from recordsmith.recipes._byclass import ByClass
 from recordsmith.recipes._pairs import MAX_SHIFT, PER_DIGIT, PairsFile
 
 _SHIFTS = MAX_SHIFT + 1
-_RECORD_BYTES = 415
+_RECORD_BYTES, _CAPSULES_BYTES = 415, 4060
+_SIDE = 36
 
 Partners = Callable[[Ints, Ints], tuple[Ints, Ints, Ints]]
 """Given base digits and each record's number within its digit, this gives partners, h and w."""
+
+
+class _Default(str):
+    """A default that can be told from the same word when a user gives it."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,15 @@ class MultiMNIST(Recipe):
         None, f"Records for each digit: {PER_DIGIT:,} unless set.", metavar="N", between=(1, 10**8)
     )
     shuffle: bool = option(False, "Write the same records in one random order.")
-    merge: Literal["max", "sum"] = option("max", "Pixelwise maximum, or clipped sum.")
+    merge: Literal["max", "sum"] = option(
+        cast(Any, _Default("max")),
+        "Pixelwise maximum, or clipped sum, which capsules takes unless set.",
+    )
+    layout: Literal["png", "capsules"] = option(
+        "png",
+        "One PNG and two labels, or the keys and raw pixels of the capsule-network paper's reader.",
+        omit_default=True,
+    )
     pairs: PathLike | None = option(
         None,
         "Take partners and their shifts from the multimnist-index files in this folder.",
@@ -55,6 +68,8 @@ class MultiMNIST(Recipe):
     def __post_init__(self) -> None:
         if self.per_digit is None and self.pairs is None:
             object.__setattr__(self, "per_digit", PER_DIGIT)
+        if isinstance(self.merge, _Default):
+            object.__setattr__(self, "merge", "sum" if self.layout == "capsules" else "max")
         super().__post_init__()
 
     def _plan(self, request: Request) -> Plan:
@@ -77,32 +92,59 @@ class MultiMNIST(Recipe):
                 partners = pairs.read
                 inputs.append(pairs.path)
             slots = range(len(digits.labels) * per_digit)
+            place = partial(self._placements, name, order.rows, per_digit, partners)
+            capsules = self.layout == "capsules"
+            # The paper's reader knows only numbered files.
+            shards = (request.shards or 1) if capsules else request.shards
             splits[name] = Split(
-                files=[one_file(f"MultiMNIST_{name}.tfr", slots, request.shards)],
-                make=partial(self._make, name, digits, order.rows, per_digit, partners),
-                schema=MULTIMNIST,
+                files=[one_file(f"MultiMNIST_{name}.tfr", slots, shards)],
+                make=partial(self._make, digits, place),
+                decoded=partial(self._decoded, digits, place),
+                schema=CAPSULES if capsules else MULTIMNIST,
                 fingerprint=fingerprint,
-                sizes=_RECORD_BYTES,
+                sizes=_CAPSULES_BYTES if capsules else _RECORD_BYTES,
             )
         return Plan(splits, source.class_names, inputs)
 
-    def _make(
-        self,
-        split: str,
-        digits: Digits,
-        by_class: Ints,
-        per_digit: int,
-        partners: Partners,
-        slots: Ints,
-    ) -> Chunk:
+    def _make(self, digits: Digits, place: Callable[[Ints], Ints], slots: Ints) -> Chunk:
+        if self.layout == "capsules":
+            columns = self._decoded(digits, place, slots)
+            return Chunk(columns | {key: Spans.of_rows(columns[key]) for key in CAPSULES_PICTURES})
+        placed = place(slots)
+        images = Spans(*_native.overlay_png(digits.pixels, placed, self.merge == "sum"))
+        return Chunk({"image": images, "label": digits.labels[placed[:, :, 0]]})
+
+    def _decoded(
+        self, digits: Digits, place: Callable[[Ints], Ints], slots: Ints
+    ) -> dict[str, Any]:
+        placed = place(slots)
+        labels = digits.labels[placed[:, :, 0]]
+        merged = _native.overlay(digits.pixels, placed, self.merge == "sum")
+        if self.layout != "capsules":
+            return {"image": merged, "label": labels}
+        # The maximum of a digit and itself is that digit.
+        first, second = (_native.overlay(digits.pixels, placed[:, [n, n]], False) for n in (0, 1))
+        return {
+            "depth": np.full(len(slots), 1),
+            "height": np.full(len(slots), _SIDE),
+            "image_raw_1": first,
+            "image_raw_2": second,
+            "label_1": labels[:, 0].copy(),
+            "label_2": labels[:, 1].copy(),
+            "merged_raw": merged,
+            "width": np.full(len(slots), _SIDE),
+        }
+
+    def _placements(
+        self, split: str, by_class: Ints, per_digit: int, partners: Partners, slots: Ints
+    ) -> Ints:
+        """Give the row, h and w of each record's base digit and of its partner."""
         if self.shuffle:
             slots = permute(key(self.seed, split, "shuffle"), slots, len(by_class) * per_digit)
         rank, number = _divmod(slots, per_digit)
         base = by_class[rank]
         shifts = _draw_shifts(key(self.seed, split, "base shift"), base)
-        placed = np.stack([base, *shifts, *partners(base, number)], axis=1).reshape(-1, 2, 3)
-        images = Spans(*_native.overlay_png(digits.pixels, placed, self.merge == "sum"))
-        return Chunk({"image": images, "label": digits.labels[placed[:, :, 0]]})
+        return np.stack([base, *shifts, *partners(base, number)], axis=1).reshape(-1, 2, 3)
 
 
 def _check_supply(split: str, order: ByClass, per_digit: int) -> None:

@@ -27,7 +27,8 @@ class Captions:
     def labels(self, record: Mapping[str, Any], schema: Schema) -> str:
         """Give text such as "0: cat + 3: owl". The record's own texts serve if no names do."""
         key = label_key(schema)
-        labels = labels_in(record.get(key), schema[key]) if key else []
+        keys = [name for name, feature in schema.items() if feature.label] or filter(None, [key])
+        labels = [label for name in keys for label in labels_in(record.get(name), schema[name])]
         texts = [] if self.class_names else self._class_texts(record, key)
         if len(texts) == len(labels):
             words = [f"{label}: {text}" for label, text in zip(labels, texts, strict=True)]

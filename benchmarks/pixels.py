@@ -1,0 +1,95 @@
+"""The jobs that make pixels: a resized build, decoded batches, and the loader."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import inputs
+from benchmarks.inputs import MNIST
+from benchmarks.jobs import Job, build, job, peer
+from benchmarks.measure import RECORDSMITH, Contender, execute, function
+
+PHOTOGRAPHS = 10_000
+UNROLLED = "tf.data, unrolled over the batch"
+
+
+def _stored(scratch: Path, *options: object) -> Path:
+    photos = inputs.photographs(scratch, PHOTOGRAPHS)
+    return inputs.built(scratch, "records", "images", photos, *options)
+
+
+@job
+def resize_224(scratch: Path, out: Path) -> Iterator[Job]:
+    photos = inputs.photographs(scratch, PHOTOGRAPHS)
+    ours = ("images", photos, "-o", out, "--resize", "224x224")
+    yield Job(
+        [
+            build("recordsmith", PHOTOGRAPHS, *ours, megabytes=500),
+            peer("OpenCV, pool", "opencv.resize", photos, out, target=1.4),
+        ],
+        function("summaries.jpeg_forms", out),
+    )
+
+
+@job
+def decode_224(scratch: Path, out: Path) -> Iterator[Job]:
+    source = _stored(scratch, "--resize", "224x224")
+    yield Job(
+        [
+            Contender("batches", function("loaders.photographs", source, "ordered")),
+            peer("tf.data", "tfdata_pixels.photographs", source, "usual", target=1.3),
+            peer(UNROLLED, "tfdata_pixels.photographs", source, "unrolled", target=1.3),
+            Contender("limit: libjpeg-turbo", function("limits.decode", source), target=0.9),
+            Contender("shuffled batches", function("loaders.photographs", source, "shuffled")),
+        ]
+    )
+
+
+@job
+def decode_multimnist(scratch: Path, out: Path) -> Iterator[Job]:
+    source = inputs.built(scratch, "records", "multimnist", MNIST, "--split", "test")
+    made = "batches, with no files"
+    yield Job(
+        [
+            Contender("batches", function("loaders.overlays", source, "ordered")),
+            peer("tf.data", "tfdata_pixels.overlays", source, "usual", target=15),
+            peer(UNROLLED, "tfdata_pixels.overlays", source, "unrolled", target=15),
+            Contender("shuffled batches", function("loaders.overlays", source, "shuffled")),
+            Contender(made, function("loaders.made_overlays", MNIST)),
+            Contender("tf.data, the same runs", (), None, 40, made, same_as="tf.data"),
+            Contender("unrolled, the same runs", (), None, 40, made, same_as=UNROLLED),
+        ]
+    )
+
+
+def _augmenting(source: Path) -> list[Contender]:
+    execute((*RECORDSMITH, "dali-index", source, "-o", index := source.with_name("index")))
+    return [
+        Contender("Loader", function("loaders.augmented", source), megabytes=500),
+        peer("tf.data", "tfdata_pixels.augmented", source, target=1.5),
+        peer("DALI on the CPU", "dali.augmented", source, index, target=1.5),
+        Contender("Loader, 1 worker", function("loaders.augmented", source, 1), target=1.8),
+        Contender("Loader, float32", function("loaders.normalized", source)),
+    ]
+
+
+@job
+def augment(scratch: Path, out: Path) -> Iterator[Job]:
+    yield Job(_augmenting(_stored(scratch)))
+
+
+@job
+def augment_256(scratch: Path, out: Path) -> Iterator[Job]:
+    yield Job(_augmenting(_stored(scratch, "--resize", 256)))
+
+
+@job
+def loader_memory(scratch: Path, out: Path) -> Iterator[Job]:
+    source = _stored(scratch)
+    short, long = (function("loaders.many", source, times) for times in (10, 100))
+    yield Job(
+        [
+            Contender("an epoch of 100,000", short, megabytes=500),
+            Contender("an epoch of a million", long, megabytes=500, flat=1.1),
+        ],
+        repeats=1,
+    )

@@ -1,0 +1,84 @@
+// What the bindings share. Each checks its arguments with the GIL held, then works without it.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <stdexcept>
+
+#include "bytes.hpp"
+#include "cpu.hpp"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace recordsmith {
+
+template <class T, size_t Axes = 1>
+using In = nb::ndarray<const T, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
+template <class T, size_t Axes = 1>
+using Out = nb::ndarray<T, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
+using Bytes = In<uint8_t>;
+using Ints = In<int64_t>;
+
+inline void require(bool condition, const char* otherwise) {
+  if (!condition) throw std::invalid_argument(otherwise);
+}
+
+template <class Work>
+auto without_gil(Work work) {
+  nb::gil_scoped_release released;
+  return work();
+}
+
+inline Instructions instructions(bool portable) {
+  return portable ? Instructions::kPortable : Instructions::kBest;
+}
+
+template <class T>
+nb::object to_array(std::unique_ptr<T[]> data, std::initializer_list<size_t> shape) {
+  nb::capsule owner(data.get(), [](void* p) noexcept { delete[] static_cast<T*>(p); });
+  return nb::ndarray<nb::numpy, T>(data.release(), shape, owner).cast();
+}
+
+// Each `T` is one or more `Number`s.
+template <class T, class Number = T>
+nb::object to_array(std::vector<T>& values) {
+  values.reserve(1);  // NumPy wants a pointer even to nothing
+  auto* kept = new std::vector<T>(std::move(values));
+  nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
+  const size_t size = kept->size() * sizeof(T) / sizeof(Number);
+  return nb::ndarray<nb::numpy, Number>(kept->data(), {size}, owner).cast();
+}
+
+template <class T>
+std::unique_ptr<T[]> uninitialized(size_t count) {
+  return std::unique_ptr<T[]>(new T[count]);
+}
+
+inline nb::tuple to_tuple(Packed packed) {
+  return nb::make_tuple(to_array(std::move(packed.data), {packed.size}),
+                        to_array(packed.spans.starts), to_array(packed.spans.stops));
+}
+
+inline View view(const Bytes& buffer) { return {buffer.data(), buffer.size()}; }
+
+inline std::vector<View> views(const Bytes& buffer, const Ints& starts, const Ints& stops) {
+  require(starts.size() == stops.size(), "starts and stops differ in length");
+  std::vector<View> found(starts.size());
+  const int64_t size = buffer.size();
+  for (size_t i = 0; i < found.size(); ++i) {
+    const int64_t start = starts.data()[i], stop = stops.data()[i];
+    require(0 <= start && start <= stop && stop <= size, "a span leaves its buffer");
+    found[i] = {buffer.data() + start, static_cast<size_t>(stop - start)};
+  }
+  return found;
+}
+
+void bind_pictures(nb::module_& m);
+
+}  // namespace recordsmith

@@ -1,0 +1,157 @@
+// Binds the kernels for pictures.
+#include <algorithm>
+
+#include "binding.hpp"
+#include "decoder.hpp"
+#include "overlay.hpp"
+#include "pyramid.hpp"
+#include "rearrange.hpp"
+#include "small_png.hpp"
+
+namespace recordsmith {
+namespace {
+
+void check_overlays(const In<uint8_t, 3>& digits, const In<int64_t, 3>& placements) {
+  require(digits.shape(1) == kDigitSide && digits.shape(2) == kDigitSide, "digits must be 28x28");
+  require(placements.shape(1) == 2 && placements.shape(2) == 3, "placements must be n x 2 x 3");
+  const auto* numbers = reinterpret_cast<const uint64_t*>(placements.data());
+  for (size_t i = 0, size = placements.size(); i < size; i += 3) {
+    require(
+        numbers[i] < digits.shape(0) && numbers[i + 1] <= kMaxShift && numbers[i + 2] <= kMaxShift,
+        "a digit or a shift is out of range");
+  }
+}
+
+nb::tuple overlay_files(In<uint8_t, 3> digits, In<int64_t, 3> placements, bool clipped_sum,
+                        bool portable) {
+  return to_tuple(without_gil([&] {
+    check_overlays(digits, placements);
+    return overlay_png(digits.data(), placements.data(), placements.shape(0), clipped_sum,
+                       instructions(portable));
+  }));
+}
+
+nb::object overlay(In<uint8_t, 3> digits, In<int64_t, 3> placements, bool clipped_sum) {
+  const size_t count = placements.shape(0);
+  auto pixels = uninitialized<uint8_t>(count * kSide * kSide);
+  without_gil([&] {
+    check_overlays(digits, placements);
+    overlay_pixels(digits.data(), placements.data(), count, clipped_sum, pixels.get());
+  });
+  return to_array(std::move(pixels), {count, kSide, kSide, 1});
+}
+
+void resize_levels(In<uint8_t, 3> pixels, const std::vector<std::pair<size_t, size_t>>& levels,
+                   Out<uint8_t> out, bool portable) {
+  const size_t channels = pixels.shape(2);
+  require(pixels.size() && (channels == 1 || channels == 3), "no picture to resize");
+  without_gil([&] {
+    for (const auto& [size, start] : levels) {
+      require(size <= UINT16_MAX && start <= out.size() &&
+                  channels * size * size * sizeof(float) <= out.size() - start,
+              "a level leaves its buffer");
+      resize_transposed(pixels.data(), pixels.shape(0), pixels.shape(1), channels, size,
+                        out.data() + start, instructions(portable));
+    }
+  });
+}
+
+// The last three axes are the height, the width and the channels.
+template <class Array>
+ImageOf<typename Array::Scalar> first_image(const Array& array) {
+  const size_t axes = array.ndim(), channels = array.shape(axes - 1);
+  const size_t height = array.shape(axes - 3), width = array.shape(axes - 2);
+  require(width && height && std::max(width, height) <= INT32_MAX && channels && channels <= 4,
+          "no picture has this shape");
+  return {array.data(), width, height, channels, width * channels};
+}
+
+using WindowNumbers = std::tuple<std::array<double, 4>, std::array<size_t, 4>, bool>;
+
+Window window_in(Image out, const WindowNumbers& numbers) {
+  const auto& [box, place, mirrored] = numbers;
+  const auto [left, top, width, height] = place;
+  require(width && width <= out.width && left <= out.width - width && height &&
+              height <= out.height && top <= out.height - height,
+          "a window leaves the output");
+  return {{box[0], box[1], box[2], box[3]}, {left, top, width, height}, mirrored};
+}
+
+void resize(In<uint8_t, 3> pixels, const WindowNumbers& numbers, Out<uint8_t, 3> target,
+            bool portable) {
+  const ConstImage source = first_image(pixels);
+  const Image out = first_image(target);
+  const Window window = window_in(out, numbers);
+  require(source.channels == out.channels, "the numbers of channels differ");
+  require(window.lies_within(source.width, source.height), "a box leaves its picture");
+  without_gil([&] {
+    window.fill(
+        source.width, source.height, [&](Region region) { return source.part(region); }, out,
+        instructions(portable));
+  });
+}
+
+// Returns the numbers of the files that were not decoded.
+std::vector<size_t> decode_pictures(Bytes buffer, Ints starts, Ints stops, Out<uint8_t, 4> targets,
+                                    const std::vector<WindowNumbers>& numbers, bool portable) {
+  const std::vector<View> files = views(buffer, starts, stops);
+  Image out = first_image(targets);
+  require(out.channels == 1 || out.channels == 3, "pictures have 1 or 3 channels");
+  require(targets.shape(0) == files.size() && (numbers.empty() || numbers.size() == files.size()),
+          "the numbers of files, outputs and windows differ");
+  std::vector<Window> windows;
+  for (const WindowNumbers& each : numbers) windows.push_back(window_in(out, each));
+  return without_gil([&] {
+    std::vector<size_t> left;
+    Decoder decoder(instructions(portable));
+    for (size_t i = 0; i < files.size(); ++i, out.data += out.height * out.stride) {
+      if (!decoder.decode(files[i], windows.empty() ? nullptr : &windows[i], out))
+        left.push_back(i);
+    }
+    return left;
+  });
+}
+
+template <class T, class Convert>
+void rearrange_each(In<uint8_t, 4> pixels, Out<T, 4> out, bool planar, Convert convert) {
+  const size_t channels = pixels.shape(3), area = pixels.shape(1) * pixels.shape(2);
+  require((channels == 1 || channels == 3) && out.size() == pixels.size(), "shapes differ");
+  without_gil([&] {
+    vectorized(Instructions::kBest, [&] {
+      for (size_t at = 0; at < pixels.size(); at += area * channels) {
+        rearrange(pixels.data() + at, area, channels, planar, out.data() + at, convert);
+      }
+    });
+  });
+}
+
+void to_planes(In<uint8_t, 4> pixels, Out<uint8_t, 4> out) {
+  rearrange_each(pixels, out, true, [](uint8_t sample, size_t) { return sample; });
+}
+
+void to_floats(In<uint8_t, 4> pixels, std::array<float, 3> means, std::array<float, 3> scales,
+               bool planar, Out<float, 4> out) {
+  rearrange_each(pixels, out, planar,
+                 [=](uint8_t sample, size_t c) { return (sample - means[c]) * scales[c]; });
+}
+
+}  // namespace
+
+void bind_pictures(nb::module_& m) {
+  m.def("overlay", overlay);
+  m.def("overlay_png", overlay_files, "digits"_a, "placements"_a, "clipped_sum"_a,
+        "portable"_a = false);
+  m.def("resize_transposed", resize_levels, "pixels"_a, "levels"_a, "out"_a.noconvert(),
+        "portable"_a = false);
+  m.def("resize", resize, "pixels"_a, "window"_a, "out"_a.noconvert(), "portable"_a = false);
+  m.def("decode_pictures", decode_pictures, "buffer"_a, "starts"_a, "stops"_a, "out"_a.noconvert(),
+        "windows"_a, "portable"_a = false);
+  m.def("to_planes", to_planes, "pixels"_a, "out"_a.noconvert());
+  m.def("to_floats", to_floats, "pixels"_a, "means"_a, "scales"_a, "planar"_a, "out"_a.noconvert());
+  m.def("is_flawless_jpeg", [](nb::bytes file) {
+    const View content{static_cast<const uint8_t*>(file.data()), file.size()};
+    return without_gil([&] { return is_flawless_jpeg(content); });
+  });
+}
+
+}  // namespace recordsmith

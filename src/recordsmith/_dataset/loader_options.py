@@ -1,0 +1,118 @@
+"""Checking a loader's options, and finding the pictures that they apply to."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from recordsmith import _imaging
+from recordsmith._dataset.dataset import Dataset
+from recordsmith._dataset.schema import Feature
+from recordsmith._errors import Error, UsageError
+from recordsmith._imaging.geometry import Size
+from recordsmith._text import brief, some
+
+FITS = ("crop", "pad", "squash", "random")
+_ANY_PICTURE = Feature("bytes", (None, None, 3), "image")
+
+
+def whole_number(name: str, value: Any, least: int | None = 0) -> int:
+    if not isinstance(value, Integral) or (least is not None and int(value) < least):
+        bound = "" if least is None else f" of {least} or more"
+        raise UsageError(f"{name} must be a whole number{bound}, not {brief(value)}")
+    return int(value)
+
+
+def checked_size(value: Any) -> Size | None:
+    try:
+        size = None if value is None else _imaging.parse_size(value)
+    except ValueError as error:
+        raise UsageError(f"size: {error}") from None
+    return (size, size) if isinstance(size, int) else size
+
+
+def normalization(mean: Any, std: Any, channels: int) -> tuple[tuple[float, ...], ...]:
+    """Return three means and three scales for samples from 0 to 255, or none of either."""
+    if mean is None and std is None:
+        return (), ()
+    wanted = "a number" + " or three" * (channels == 3)
+    try:
+        means, deviations = (
+            np.broadcast_to(np.asarray(each, np.float64).reshape(-1), channels)
+            for each in (mean, std)
+        )
+    except (TypeError, ValueError):
+        raise UsageError(f"mean and std must each be {wanted} for these pictures") from None
+    if not np.isfinite([means, deviations]).all() or deviations.min() <= 0:
+        raise UsageError(f"give both mean and std, each as {wanted}, with std above 0")
+    white = 1 if max(means.max(), deviations.max()) > 1 else 255
+    return tuple(np.resize(white * means, 3).tolist()), tuple(
+        np.resize(1 / (white * deviations), 3).tolist()
+    )
+
+
+def find_pictures(
+    data: Dataset, named: str | Sequence[str] | None, needed: bool
+) -> dict[str, Feature]:
+    """Return the features that the loader fits. Unless they are `needed`, there may be none."""
+    schema = data.schema
+    if named is not None:
+        keys = list(named) if isinstance(named, list | tuple) and named else [named]
+        for key in keys:
+            if not isinstance(key, str) or key not in schema:
+                raise UsageError(f"the records have no key {brief(key)}; {_keys_of(data)}")
+            if not _may_hold_pictures(schema[key]):
+                raise UsageError(f"the key {key!r} holds no pictures; {_keys_of(data)}")
+        return {str(key): _as_picture(schema[str(key)]) for key in keys}
+    found = [key for key, feature in schema.items() if feature.encoding == "image"]
+    if not found:
+        first = Dataset(data._records, decode=False)[0] if schema else {}
+        found = [
+            key
+            for key, value in first.items()
+            if _may_hold_pictures(schema[key])
+            and isinstance(value, bytes)
+            and (needed if schema[key].encoding else _imaging.probe(value))
+        ]
+    if needed and not found:
+        raise Error(f"found no picture in the records; {_keys_of(data)}. Name it with picture=.")
+    if needed and len(found) > 1:
+        raise Error(
+            f"the records hold the pictures {some(found)}. Name one with picture=, or a list of "
+            "those that are to be cropped and flipped alike."
+        )
+    return {key: _as_picture(schema[key]) for key in found if len(found) == 1}
+
+
+def channels_of(feature: Feature) -> int:
+    return 1 if len(feature.shape) == 2 else feature.shape[2] or 3
+
+
+def stored_size(data: Dataset, key: str, feature: Feature) -> Size:
+    """Return the size that the schema gives, or else that of the first record's picture."""
+    height, width = feature.shape[:2]
+    if height and width:
+        return width, height
+    value = Dataset(data._records, decode=feature.encoding != "image")[0].get(key)
+    if isinstance(value, np.ndarray) and value.ndim > 1 and value.size:
+        return value.shape[1], value.shape[0]
+    header = _imaging.probe(value) if isinstance(value, bytes) else None
+    if not header:
+        raise Error(f"{data._records.describe(0)} has no picture under {key!r}")
+    return header[2], header[1]
+
+
+def _may_hold_pictures(feature: Feature) -> bool:
+    if not feature.encoding:
+        return feature.kind == "bytes" and not feature.sequence
+    pixels = len(feature.shape) == 2 or feature.shape[2:] in ((1,), (3,))
+    return feature.encoding == "image" or (pixels and not feature.label)
+
+
+def _as_picture(feature: Feature) -> Feature:
+    return feature if feature.encoding else _ANY_PICTURE
+
+
+def _keys_of(data: Dataset) -> str:
+    return f"their keys are {some(sorted(data.schema), 20)}" if data.schema else "they have no keys"

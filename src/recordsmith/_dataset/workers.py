@@ -1,0 +1,119 @@
+"""The threads of a reader. None outlives its use, even if nobody tells it to stop."""
+
+import os
+import time
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+from threading import Lock, RLock, Thread, current_thread
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+IDLE_SECONDS = 0.05
+"""A thread ends after idling so long. So an iterator that is merely no longer used leaves nothing
+to stop. The standard pool's threads stay, and it refuses work once the main thread has ended."""
+_PATIENCE_SECONDS = 2
+"""A thread that is stuck in a read for longer is left to end by itself."""
+
+
+class Threads:
+    """Starts threads, and waits for their end."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._started: list[Thread] = []
+
+    def start(self, work: Callable[[], None]) -> bool:
+        # A daemon that is within a kernel when Python exits would abort the process.
+        thread = Thread(target=work, name=self._name, daemon=False)
+        try:
+            thread.start()
+        except RuntimeError:  # The process is at its limit of threads, or is exiting.
+            return False
+        self._started = [*filter(Thread.is_alive, self._started), thread]
+        return True
+
+    def join(self) -> None:
+        # The garbage collector may close an iterator on one of its own threads.
+        if current_thread() not in self._started:
+            deadline = time.monotonic() + _PATIENCE_SECONDS
+            for thread in self._started:
+                thread.join(deadline - time.monotonic())
+
+
+class StoppedError(Exception):
+    """Nobody wants this work any more."""
+
+
+class Task(Generic[T]):
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._work: Callable[[], T] | None = work
+        self._error: BaseException | None = None
+        self._unfinished = Lock()
+        self._unfinished.acquire()
+
+    def run(self, wanted: bool) -> None:
+        work, self._work = self._work, None  # Its input is freed as soon as it is done.
+        try:
+            if not (work and wanted):
+                raise StoppedError
+            self._result = work()
+        except BaseException as error:
+            self._error = error
+        self._unfinished.release()
+
+    def wait(self) -> None:
+        with self._unfinished:
+            pass
+
+    def result(self) -> T:
+        self.wait()
+        if self._error:
+            raise self._error
+        return self._result
+
+
+class Workers:
+    """Runs tasks on up to `count` threads, in the order in which they come."""
+
+    def __init__(self, count: int) -> None:
+        self.count, self._running, self._stopped = count, 0, False
+        self._queue: SimpleQueue[Callable[[bool], None] | None] = SimpleQueue()
+        self._lock, self._threads = RLock(), Threads("recordsmith-decode")
+        self._process = os.getpid()
+
+    def submit(self, work: Callable[[], T]) -> Task[T]:
+        task = Task(work)
+        with self._lock:
+            if self._stopped:
+                raise StoppedError
+            if self._running < self.count:
+                self._running += self._threads.start(self._work)
+            if self._running:
+                self._queue.put(task.run)
+                return task
+        task.run(True)
+        return task
+
+    def stop(self) -> None:
+        """Drop the tasks that have not begun, and wait for the others."""
+        if os.getpid() != self._process:  # A forked child has no threads, and the lock may be held.
+            return
+        with self._lock:
+            self._stopped = True
+            for _ in range(self._running):
+                self._queue.put(None)
+        self._threads.join()
+
+    def _work(self) -> None:
+        while True:
+            try:
+                if not (run := self._queue.get(timeout=IDLE_SECONDS)):
+                    return
+                run(not self._stopped)
+                del run
+            except Empty:
+                with self._lock:
+                    if self._queue.empty():
+                        self._running -= 1
+                        return

@@ -1,0 +1,114 @@
+"""How a picture is cropped, scaled, padded and turned. It is worked out from sizes alone."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from recordsmith._imaging.exif import swaps_axes
+
+Fit = Literal["crop", "pad", "squash"]
+Size = tuple[int, int]
+"""A width and a height."""
+Box = tuple[float, float, float, float]
+"""The left, top, right and bottom edge, where pixel `i` reaches from `i` to `i + 1`."""
+Window = tuple[Box, tuple[int, int, int, int], bool]
+"""The kernels take a box, its left, top, width and height in the output, and whether to mirror."""
+
+UPRIGHT, MIRRORED = 1, 2
+"""These are two of EXIF's eight orientations."""
+
+_LONGEST_SIDE = 65_500
+"""This is JPEG's own limit."""
+_TRIES = 10
+_AREAS = 0.08, 1.0
+_MOST_STRETCH = 4 / 3
+RANDOM_NUMBERS = 2 + 2 * _TRIES
+"""A random crop takes so many."""
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The `box` of a picture is scaled to `inner`, centred on a black `canvas`, and turned."""
+
+    box: Box
+    inner: Size
+    canvas: Size
+    orientation: int = UPRIGHT
+
+    @classmethod
+    def fitting(cls, source: Size, size: Size, fit: Fit, orientation: int = UPRIGHT) -> Self:
+        """Make a picture fit `size`, which is its size once it has been turned."""
+        width, height = canvas = (size[1], size[0]) if swaps_axes(orientation) else size
+        part_width, part_height = map(float, source)
+        inner = canvas
+        wider = source[0] * height > width * source[1]
+        if fit == "crop" and wider:
+            part_width = source[1] * width / height
+        elif fit == "crop":
+            part_height = source[0] * height / width
+        elif fit == "pad" and wider:
+            inner = width, _scaled(source[1], width, source[0])
+        elif fit == "pad":
+            inner = _scaled(source[0], height, source[1]), height
+        left, top = (source[0] - part_width) / 2, (source[1] - part_height) / 2
+        return cls((left, top, source[0] - left, source[1] - top), inner, canvas, orientation)
+
+    @classmethod
+    def random(cls, source: Size, size: Size, numbers: Sequence[float], orientation: int) -> Self:
+        """Crop by area and aspect ratio, as in ImageNet training. `numbers` are uniform under 1.
+
+        The first try that fits in the picture counts. If none does, the crop is the largest one
+        in the centre whose aspect ratio is allowed.
+        """
+        width, height = source
+        aspect = size[0] / size[1]
+        for at in range(2, RANDOM_NUMBERS, 2):
+            area = width * height * (_AREAS[0] + (_AREAS[1] - _AREAS[0]) * numbers[at])
+            ratio = aspect * _MOST_STRETCH ** (2 * numbers[at + 1] - 1)
+            across, down = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+            if 0 < across <= width and 0 < down <= height:
+                left = int(numbers[0] * (width - across + 1))
+                top = int(numbers[1] * (height - down + 1))
+                break
+        else:
+            across = max(min(width, round(height * aspect * _MOST_STRETCH)), 1)
+            down = max(min(height, round(width / aspect * _MOST_STRETCH)), 1)
+            left, top = (width - across) // 2, (height - down) // 2
+        return cls((left, top, left + across, top + down), size, size, orientation)
+
+    @property
+    def reduction(self) -> float:
+        """So many pixels become one, along the axis that shrinks least."""
+        left, top, right, bottom = self.box
+        return min((right - left) / self.inner[0], (bottom - top) / self.inner[1])
+
+    def window(self, shrink: int = 1) -> Window:
+        """Give the kernels all but a turn, for a picture decoded `shrink` times smaller."""
+        left, top, right, bottom = self.box
+        (width, height), mirrored = self.inner, self.orientation == MIRRORED
+        x, y = (self.canvas[0] - width + mirrored) // 2, (self.canvas[1] - height) // 2
+        box = left / shrink, top / shrink, right / shrink, bottom / shrink
+        return box, (x, y, width, height), mirrored
+
+
+def parse_size(value: object) -> int | Size:
+    typed = "x".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+    if re.fullmatch(r"\d+([xX×]\d+)?", typed):
+        sides = [int(side) for side in re.findall(r"\d+", typed)]
+        if all(1 <= side <= _LONGEST_SIDE for side in sides):
+            return sides[0] if len(sides) == 1 else (sides[0], sides[1])
+    raise ValueError(f"expected N or WxH, each from 1 to {_LONGEST_SIDE:,}, got {value!r}")
+
+
+def shorter_side_to(side: int, width: int, height: int) -> Size:
+    """Return the size with the shorter side reduced to at most `side`."""
+    shorter = min(width, height)
+    if shorter <= side:
+        return width, height
+    return _scaled(width, side, shorter), _scaled(height, side, shorter)
+
+
+def _scaled(length: int, numerator: int, denominator: int) -> int:
+    return max(1, (2 * length * numerator + denominator) // (2 * denominator))
