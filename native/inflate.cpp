@@ -7,6 +7,8 @@ namespace recordsmith {
 namespace {
 
 constexpr uint8_t kLiteral = 0x80, kEndOfBlock = 0x40, kInvalid = 0x20;
+constexpr uint32_t kStepWindow = 12;
+constexpr size_t kUsesForSteps = 100;  // about so many short streams repay working them out
 
 // RFC 1950. Within one step, each byte counts once for each byte from itself to the step's end.
 uint32_t adler32(const uint8_t* data, size_t size) {
@@ -118,7 +120,7 @@ void Inflater::Code<kWindow>::define(const uint8_t* lengths, size_t count, const
 
 template <int kWindow>
 inline Inflater::Entry Inflater::Code<kWindow>::next(Bits& bits) const {
-  Entry entry = short_codes_[bits.peek() % (1 << kWindow)];
+  Entry entry = short_code(bits.peek());
   // Among the codes of one length, `code` is counted from the first.
   for (uint32_t length = 1, code = 0, index = 0; __builtin_expect(!entry.length, 0); ++length) {
     need(length <= 15);
@@ -144,7 +146,7 @@ void Inflater::define_codes(const uint8_t* lengths, size_t literals, size_t dist
     }
     return all;
   }();
-  known_bits_ = 0;
+  known_bits_ = known_uses_ = 0, steps_.clear();
   need(lengths[256]);
   literals_.define(lengths, literals, &kMeanings[0]);
   distances_.define(lengths + literals, distances, &kMeanings[288]);
@@ -181,9 +183,51 @@ void Inflater::read_codes(Bits& bits) {
   define_codes(lengths, literals, distances);
 }
 
+void Inflater::prepare_steps() {
+  steps_.resize(1 << kStepWindow);
+  for (uint32_t window = 0; window < steps_.size(); ++window) {
+    Step& step = steps_[window];
+    Entry entry = literals_.short_code(window);
+    while (entry.extra == kLiteral && step.bits + entry.length <= int{kStepWindow} &&
+           step.advance < 4) {
+      step.last = static_cast<uint8_t>(entry.base);
+      step.literals |= uint32_t{step.last} << 8 * step.advance++;
+      entry = literals_.short_code(window >> (step.bits += entry.length));
+    }
+    if (!entry.length || entry.extra >= kInvalid || step.last) continue;
+    const uint32_t length =
+        entry.base + (window >> (step.bits + entry.length)) % (1 << entry.extra);
+    const uint32_t used = step.bits + entry.length + entry.extra;
+    if (used >= kStepWindow || step.advance + length > 255) continue;
+    const Entry distance = distances_.short_code(window >> used);
+    if (distance.length && distance.base == 1 && used + distance.length <= kStepWindow) {
+      step.repeats_latest = step.advance ? 0 : 0xff;
+      step.bits = used + distance.length, step.advance += length;
+    }
+  }
+}
+
+// This goes on until the bits say something else, or repeat a byte that is not zero. The output
+// holds zeros already, but for what a match wrote in excess, so repeats need not be written.
+uint8_t* Inflater::take_steps(Bits& bits, uint8_t* to, const uint8_t* end) const {
+  const Step* const steps = steps_.data();
+  std::memset(to, 0, 32);
+  for (uint8_t latest = to[-1];;) {
+    bits.refill();
+    for (int i = 0; i < 4; ++i) {
+      const Step& step = steps[bits.peek() % (1 << kStepWindow)];
+      if (!step.bits || (latest & step.repeats_latest) || to > end) return to;
+      bits.drop(step.bits);
+      store(to, step.literals);
+      to += step.advance, latest = step.last;
+    }
+  }
+}
+
 uint8_t* Inflater::read_block(Bits& shared, uint8_t* start, uint8_t* to, uint8_t* end,
                               size_t window) const {
   for (Bits bits = shared;;) {  // a local one can stay in registers
+    if (!steps_.empty() && start < to && to <= end) to = take_steps(bits, to, end);
     need(to <= end);
     bits.refill();
     Entry entry = literals_.next(bits);
@@ -239,6 +283,8 @@ void Inflater::inflate(View stream, uint8_t* out, size_t size, Instructions inst
       define_codes(lengths, 288, 32);
     } else if (first && starts_as_known(stream)) {
       bits.move_to(known_bits_);
+      if (++known_uses_ == kUsesForSteps) prepare_steps();
+      if (!steps_.empty()) std::memset(out, 0, size);
     } else {
       read_codes(bits);
       if (first && bits.rest().size) {

@@ -31,6 +31,7 @@ class Inflater {
    public:
     void define(const uint8_t* lengths, size_t count, const Entry* meanings);
     Entry next(Bits& bits) const;
+    Entry short_code(uint64_t bits) const { return short_codes_[bits % (1 << kWindow)]; }
 
    private:
     std::array<Entry, 1 << kWindow> short_codes_;
@@ -38,6 +39,15 @@ class Inflater {
     std::array<uint16_t, 16> counts_;
   };
 
+  // All that one look-up's bits say: up to four literals, and then repeats of a zero.
+  struct alignas(8) Step {
+    uint32_t literals = 0;
+    uint8_t bits = 0, advance = 0, last = 0;
+    uint8_t repeats_latest = 0;  // all ones if it has no literals, and so repeats what came before
+  };
+
+  void prepare_steps();
+  uint8_t* take_steps(Bits& bits, uint8_t* to, const uint8_t* end) const;
   bool starts_as_known(View stream) const;
   void read_codes(Bits& bits);
   void define_codes(const uint8_t* lengths, size_t literals, size_t distances);
@@ -47,7 +57,8 @@ class Inflater {
   Code<7> distances_;
   // A stream that starts with `known_bits_` of these bytes has the codes above.
   std::vector<uint8_t> known_start_;
-  size_t known_bits_ = 0;
+  size_t known_bits_ = 0, known_uses_ = 0;
+  std::vector<Step> steps_;  // worked out only for codes that many streams share
 };
 
 }  // namespace recordsmith

@@ -246,6 +246,32 @@ nb::object draw_pairs(uint64_t key, Ints rows, Ints own_starts, Ints own_stops, 
   return to_array(std::move(triples), {rows.size(), per_digit, 3});
 }
 
+nb::object draw_partners(std::array<uint64_t, 3> keys, Ints bases, Ints numbers, Ints ranks,
+                         Ints by_class, Ints starts, Ints counts, uint64_t per_digit,
+                         uint32_t max_shift) {
+  const size_t count = bases.size(), classes = starts.size();
+  require(numbers.size() == count && counts.size() == classes && classes > 1,
+          "arrays differ in length");
+  PartnerDrawer drawer{keys[0],       keys[1], keys[2],   by_class.data(),
+                       starts.data(), {},      per_digit, uint64_t{max_shift} + 1};
+  for (size_t c = 0; c < classes; ++c) {
+    const uint64_t start = starts.data()[c], size = counts.data()[c];
+    require(size && size >= per_digit / (classes - 1) && start <= by_class.size() &&
+                size <= by_class.size() - start,
+            "too few digits of a class");
+    drawer.permutations.emplace_back(size);
+  }
+  auto triples = uninitialized<int64_t>(count * 3);
+  without_gil([&] {
+    for (size_t i = 0; i < count; ++i) {
+      const uint64_t base = bases.data()[i];
+      require(base < ranks.size(), "a digit is out of range");
+      drawer.draw(base, ranks.data()[base], numbers.data()[i], &triples[3 * i]);
+    }
+  });
+  return to_array(std::move(triples), {count, 3});
+}
+
 template <class T>
 void scatter(uint32_t seed, In<T> values, Out<T, 2> rows) {
   require(values.size() && values.size() <= UINT32_MAX, "nothing to scatter");
@@ -294,6 +320,7 @@ NB_MODULE(_native, m) {
   m.def("scatter", scatter<uint32_t>, "seed"_a, "values"_a, "rows"_a.noconvert());
   m.def("reveal", reveal_each<uint8_t>);
   m.def("reveal", reveal_each<uint32_t>);
+  m.def("draw_partners", draw_partners);
   m.def("draw_pairs", draw_pairs);
   bind_pictures(m);
 }

@@ -43,16 +43,18 @@ void prefetch(const uint8_t* digit) {
 template <class Use>
 void each_overlay(const uint8_t* digits, const int64_t* placements, size_t count, bool clipped_sum,
                   Instructions instructions, Use use) {
-  Field base, partner;
+  // A load stalls if it spans bytes that were just stored, so each partner is placed a turn early.
+  Field base, partners[2];
   alignas(32) uint8_t scanlines[kPaddedScanlines];
-  for (size_t i = 0; i < count; ++i, placements += 6) {
+  const uint8_t* partner = count ? partners[0].window(digits, placements + 3) : nullptr;
+  for (size_t i = 1; i <= count; ++i, placements += 6) {
     vectorized(instructions, [&] {
-      merge(base.window(digits, placements), partner.window(digits, placements + 3), clipped_sum,
-            scanlines);
+      merge(base.window(digits, placements), partner, clipped_sum, scanlines);
+      if (i < count) partner = partners[i % 2].window(digits, placements + 9);
     });
     if (i + 1 < count) {
-      if (placements[6] != placements[0]) prefetch(digits + placements[6] * kDigitBytes);
-      prefetch(digits + placements[9] * kDigitBytes);
+      if (placements[12] != placements[6]) prefetch(digits + placements[12] * kDigitBytes);
+      prefetch(digits + placements[15] * kDigitBytes);
     }
     use(scanlines);
   }

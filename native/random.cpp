@@ -25,6 +25,20 @@ uint64_t Permutation::at(uint64_t key, uint64_t place) const {
   return wrap(place + below(bits(key, 31), size_), size_);
 }
 
+void PartnerDrawer::draw(uint64_t base, uint64_t own, uint64_t number, int64_t* triple) const {
+  const uint64_t others = permutations.size() - 1, each = per_digit / others;
+  const uint64_t record = base * per_digit + number;
+  // What does not divide evenly among the classes is drawn independently: a class, then a digit.
+  // The first place of a permutation that no other record shares is such a draw.
+  const bool even = number < each * others;
+  const uint64_t nth = even ? number / each : below(bits(class_key, record), others);
+  const uint64_t place = even ? number % each : 0, other = nth + (nth >= own);
+  const uint64_t pick = permutations[other].at(bits(partner_key, record - place), place);
+  const uint64_t shift = below(bits(shift_key, record), shifts * shifts);
+  triple[0] = by_class[starts[other] + pick], triple[1] = shift / shifts,
+  triple[2] = shift % shifts;
+}
+
 PairDrawer::PairDrawer(const int64_t* by_class, size_t digits, size_t per_digit, uint32_t max_h,
                        uint32_t max_w)
     : by_class_(by_class),

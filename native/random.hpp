@@ -33,6 +33,18 @@ class Permutation {
   int rounds_;
 };
 
+// MultiMNIST's partners: so many of each other class, without replacement, and then any.
+struct PartnerDrawer {
+  uint64_t class_key, partner_key, shift_key;
+  const int64_t* by_class;                // the digits, class after class
+  const int64_t* starts;                  // of each class there
+  std::vector<Permutation> permutations;  // of each class
+  uint64_t per_digit, shifts;
+
+  // Writes the partner, h and w of record `number` of the digit `base`, whose class is `own`.
+  void draw(uint64_t base, uint64_t own, uint64_t number, int64_t* triple) const;
+};
+
 // Rows of the MultiMNIST index: triples of partner, h and w.
 class PairDrawer {
  public:

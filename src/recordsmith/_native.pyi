@@ -47,6 +47,20 @@ def to_bytes(buffer: _Bytes, starts: _Ints, stops: _Ints, /) -> list[bytes]: ...
 def gather(buffer: _Bytes, starts: _Ints, stops: _Ints, /) -> _Bytes: ...
 def draw(key: int, counters: _Ints, bounds: _Ints, /) -> _Ints: ...
 def permute(key: int, places: _Ints, sizes: _Ints, tweaks: _Ints, /) -> _Ints: ...
+def draw_partners(
+    keys: Sequence[int],
+    bases: _Ints,
+    numbers: _Ints,
+    ranks: _Ints,
+    by_class: _Ints,
+    starts: _Ints,
+    counts: _Ints,
+    per_digit: int,
+    max_shift: int,
+    /,
+) -> _Ints:
+    """MultiMNIST's partner, h and w for each record. The keys draw classes, digits and shifts."""
+
 def draw_pairs(
     key: int,
     rows: _Ints,

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from recordsmith._dataset.pictures import PictureColumn, StoredPictures, Values
 from recordsmith._dataset.records import Records, Rows, naming
 from recordsmith._dataset.sampler import Sampler
 from recordsmith._dataset.schema import Schema
+from recordsmith._dataset.small import decoded_if_regular, run_length
 from recordsmith._dataset.workers import Task, Workers
 
 _AHEAD_BYTES = 64 << 20
@@ -86,13 +87,18 @@ class Decoding:
             workers.stop()  # This comes first, since the reading thread may be waiting for them.
             begun.close()
 
-    def _begun(self, first: int, workers: Workers) -> Iterator["_BegunBatch"]:
+    def _begun(self, first: int, workers: Workers) -> Iterator["_BegunBatch | _ReadyBatch"]:
         sampler = replace(self.sampler, skip=self.sizes.records_before(first))
         capacities, backlog = self.sizes.starting_at(first), _Backlog(workers)
         batch = None
         pieces = cut(self._parts(sampler, workers), self.sizes.starting_at(first))
         for rows, content, completes in pieces:
-            batch = batch or _BegunBatch(self, next(capacities), backlog)
+            if not batch:
+                capacity = next(capacities)
+                if completes and not isinstance(content, Spans) and not self.columns:
+                    yield _ReadyBatch(content)
+                    continue
+                batch = _BegunBatch(self, capacity, backlog)
             try:
                 batch.add(rows, content)
             except Exception:
@@ -105,17 +111,51 @@ class Decoding:
             yield batch
 
     def _parts(self, sampler: Sampler, workers: Workers) -> Iterator[tuple[Rows, Spans | Batch]]:
-        if not (make := self.records.maker()):
-            yield from sampler.read(self.records, bulk=True)
-            return
-        making: deque[tuple[Rows, Task[Spans | Batch]]] = deque()
-        for rows in sampler.rows(self.records):
-            making.append((rows, workers.submit(partial(make, rows))))
-            if len(making) > workers.count:
-                made, task = making.popleft()
-                yield made, task.result()
-        for made, task in making:
-            yield made, task.result()
+        """Yield payloads, or columns where the workers can make those of many batches at once."""
+        records, schema = self.records, self.records.schema
+        if make := records.maker():
+            return _in_turn(
+                ((rows, partial(make, rows)) for rows in sampler.rows(records)), workers
+            )
+        parts = sampler.read(records, bulk=True)
+        if self.columns or not (length := run_length(schema, self.sizes.size)):
+            return parts
+        runs = (
+            (rows, partial(decoded_if_regular, records.schema or {}, payloads))
+            for rows, payloads, _ in cut(parts, repeat(length))
+        )
+        return _in_turn(runs, workers)
+
+
+def _in_turn(
+    jobs: Iterator[tuple[Rows, Callable[[], Spans | Batch]]], workers: Workers
+) -> Iterator[tuple[Rows, Spans | Batch]]:
+    """Keep every worker busy with the jobs, and yield their results, or an error, in order."""
+    begun: deque[tuple[Rows, Task[Spans | Batch]]] = deque()
+    error = None
+    while True:
+        try:
+            for rows, job in islice(jobs, 2 * workers.count - len(begun)):
+                begun.append((rows, workers.submit(job)))
+        except Exception as raised:
+            error = raised
+        if not begun:
+            break
+        rows, task = begun.popleft()
+        yield rows, task.result()
+    if error:
+        raise error
+
+
+@dataclass(frozen=True)
+class _ReadyBatch:
+    """A batch that was cut from columns which are decoded already."""
+
+    columns: Batch
+    bytes: int = 0
+
+    def finished(self) -> Batch:
+        return self.columns
 
 
 class _Backlog:

@@ -83,6 +83,7 @@ class Loader:
                 *options.normalization(mean, std, channels),
             )
             for name, feature in self._pictures.items()
+            if needed or not feature.fixed
             for channels in [options.channels_of(feature)]
         ]
         self._epoch, self._given, self._resuming = 0, 0, False

@@ -14,6 +14,7 @@ from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.tasks import CHUNK_BYTES
 from recordsmith._engine.temporary import TemporaryFolder
 from recordsmith._errors import Error
+from recordsmith._storage.system import reuse_freed_memory
 from recordsmith._text import printable
 
 
@@ -31,6 +32,7 @@ def open_on_demand(plan: Callable[[Request], Plan], split: Splits, decode: bool)
 
 class _MadeRecords:
     def __init__(self, planned: Plan, name: str, scratch: TemporaryFolder) -> None:
+        reuse_freed_memory()
         self._scratch = scratch  # The folder lasts as long as something refers to it.
         split = planned.splits[name]
         if split.skipped:

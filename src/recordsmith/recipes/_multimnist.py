@@ -24,8 +24,8 @@ _SHIFTS = MAX_SHIFT + 1
 _RECORD_BYTES, _CAPSULES_BYTES = 415, 4060
 _SIDE = 36
 
-Partners = Callable[[Ints, Ints], tuple[Ints, Ints, Ints]]
-"""Given base digits and each record's number within its digit, this gives partners, h and w."""
+Partners = Callable[[Ints, Ints], Ints]
+"""Given base digits and each record's number within its digit, this gives rows of partner, h, w."""
 
 
 class _Default(str):
@@ -92,7 +92,7 @@ class MultiMNIST(Recipe):
                 partners = pairs.read
                 inputs.append(pairs.path)
             slots = range(len(digits.labels) * per_digit)
-            place = partial(self._placements, name, order.rows, per_digit, partners)
+            place = partial(self._placements, name, self._bases(name, order), per_digit, partners)
             capsules = self.layout == "capsules"
             # The paper's reader knows only numbered files.
             shards = (request.shards or 1) if capsules else request.shards
@@ -112,13 +112,13 @@ class MultiMNIST(Recipe):
             return Chunk(columns | {key: Spans.of_rows(columns[key]) for key in CAPSULES_PICTURES})
         placed = place(slots)
         images = Spans(*_native.overlay_png(digits.pixels, placed, self.merge == "sum"))
-        return Chunk({"image": images, "label": digits.labels[placed[:, :, 0]]})
+        return Chunk({"image": images, "label": digits.labels.take(placed[:, :, 0])})
 
     def _decoded(
         self, digits: Digits, place: Callable[[Ints], Ints], slots: Ints
     ) -> dict[str, Any]:
         placed = place(slots)
-        labels = digits.labels[placed[:, :, 0]]
+        labels = digits.labels.take(placed[:, :, 0])
         merged = _native.overlay(digits.pixels, placed, self.merge == "sum")
         if self.layout != "capsules":
             return {"image": merged, "label": labels}
@@ -135,16 +135,21 @@ class MultiMNIST(Recipe):
             "width": np.full(len(slots), _SIDE),
         }
 
+    def _bases(self, split: str, order: ByClass) -> Ints:
+        """Give the row, h and w of each base digit, in their order."""
+        shifts = draw(key(self.seed, split, "base shift"), order.rows, _SHIFTS**2)
+        return np.stack([order.rows, *divmod(shifts, _SHIFTS)], axis=1)
+
     def _placements(
-        self, split: str, by_class: Ints, per_digit: int, partners: Partners, slots: Ints
+        self, split: str, bases: Ints, per_digit: int, partners: Partners, slots: Ints
     ) -> Ints:
         """Give the row, h and w of each record's base digit and of its partner."""
         if self.shuffle:
-            slots = permute(key(self.seed, split, "shuffle"), slots, len(by_class) * per_digit)
-        rank, number = _divmod(slots, per_digit)
-        base = by_class[rank]
-        shifts = _draw_shifts(key(self.seed, split, "base shift"), base)
-        return np.stack([base, *shifts, *partners(base, number)], axis=1).reshape(-1, 2, 3)
+            slots = permute(key(self.seed, split, "shuffle"), slots, len(bases) * per_digit)
+        rank = slots // per_digit  # NumPy vectorises this, but not `divmod`.
+        own = bases.take(rank, axis=0)
+        other = partners(own[:, 0].copy(), slots - rank * per_digit)
+        return np.concatenate([own, other], axis=1).reshape(-1, 2, 3)
 
 
 def _check_supply(split: str, order: ByClass, per_digit: int) -> None:
@@ -159,29 +164,7 @@ def _check_supply(split: str, order: ByClass, per_digit: int) -> None:
         )
 
 
-def _draw_partners(
-    stream: int, order: ByClass, per_digit: int, base: Ints, number: Ints
-) -> tuple[Ints, Ints, Ints]:
-    others = len(order.classes) - 1
-    each = per_digit // others
-    record = base * per_digit + number
-    nth, place = _divmod(number, max(each, 1))
-    # What does not divide evenly among the classes is drawn independently: a class, then a digit.
-    # The first place of a permutation that no other record shares is such a draw.
-    rest = np.flatnonzero(number >= each * others)
-    tweak = record - place
-    nth[rest], place[rest] = draw(key(stream, "class"), record[rest], others), 0
-    tweak[rest] = record[rest]
-    other = nth + (nth >= order.ranks[base])
-    picks = permute(key(stream, "partner"), place, order.counts[other], tweak)
-    return order.rows[order.starts[other] + picks], *_draw_shifts(key(stream, "shift"), record)
-
-
-def _draw_shifts(stream: int, counters: Ints) -> tuple[Ints, Ints]:
-    return _divmod(draw(stream, counters, _SHIFTS**2), _SHIFTS)
-
-
-def _divmod(numbers: Ints, divisor: int) -> tuple[Ints, Ints]:
-    """Do as `divmod` does, but faster: NumPy vectorises only `//` by one number."""
-    quotient = numbers // divisor
-    return quotient, numbers - quotient * divisor
+def _draw_partners(stream: int, order: ByClass, per_digit: int, base: Ints, number: Ints) -> Ints:
+    keys = [key(stream, name) for name in ("class", "partner", "shift")]
+    classes = order.ranks, order.rows, order.starts, order.counts
+    return _native.draw_partners(keys, base, number, *classes, per_digit, MAX_SHIFT)

@@ -48,13 +48,12 @@ class PairsFile:
             )
         self.fingerprint = self._check(labels, notice)
 
-    def read(self, base: Ints, number: Ints) -> tuple[Ints, Ints, Ints]:
+    def read(self, base: Ints, number: Ints) -> Ints:
         if self._read_stamp() != self._stamp:
             raise Error(f"{self._shown} changed during the build")
         with os_errors(f"read {self._shown}"):  # mapped afresh, so that its pages are let go
             triples = np.memmap(self.path, "<i8", "r").reshape(-1, 3)
-        partner, h, w = np.asarray(triples[base * self.per_digit + number]).T
-        return partner, h, w
+        return np.asarray(triples[base * self.per_digit + number])
 
     def _read_stamp(self) -> tuple[int, int]:
         with os_errors(f"read {self._shown}"):
