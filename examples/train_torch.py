@@ -1,42 +1,79 @@
-"""Train a small PyTorch model for one epoch, and print its test accuracy.
+"""Train a small PyTorch model on photographs. Run it again to resume from its checkpoint.
 
 Usage:
-    recordsmith build classwise mnist -o mnist-records
-    python examples/train_torch.py mnist-records
+    recordsmith build images photos -o records --resize 256 --holdout validation=0.2
+    python examples/train_torch.py records
 """
 
 import argparse
+from pathlib import Path
 
 import torch
 from torch import nn
-from torch.utils.data import DataLoader
 
 import recordsmith as rs
-from recordsmith.torch import Stream
+
+PICTURE, LABEL = "image/encoded", "image/class/label"
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def make_model(classes: int) -> nn.Module:
+    layers = []
+    for inputs, outputs in (3, 16), (16, 32), (32, 64):
+        layers += [nn.Conv2d(inputs, outputs, 3, stride=2, padding=1), nn.ReLU()]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, classes))
+
+
+def save(path: Path, parts: dict) -> None:
+    """Write under another name first, so that a crash leaves the previous checkpoint whole."""
+    temporary = path.with_suffix(".tmp")
+    torch.save({name: part.state_dict() for name, part in parts.items()}, temporary)
+    temporary.replace(path)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Train a small PyTorch model for one epoch.")
-    parser.add_argument("folder", help="a data set built by the classwise recipe")
-    folder = parser.parse_args().folder
+    parser = argparse.ArgumentParser(description="Train a small PyTorch model on photographs.")
+    parser.add_argument("folder", help="a data set with the splits train and validation")
+    parser.add_argument("--size", type=int, default=64, help="the side of a picture, in pixels")
+    parser.add_argument("--epochs", type=int, default=30)
+    parser.add_argument("--checkpoint", type=Path, default="checkpoint.pt")
+    parser.add_argument("--save-every", type=int, default=100, metavar="STEPS")
+    args = parser.parse_args()
+
+    train, validation = rs.open(args.folder, "train"), rs.open(args.folder, "validation")
+    common = {"size": args.size, "mean": MEAN, "std": STD, "channels_first": True}
+    loader = rs.Loader(train, 32, fit="random", flip=True, shuffle=True, **common)
+
     torch.manual_seed(0)
-    torch.set_num_threads(1)  # on a busy machine, more threads slow so small a model down
-
-    train, test = rs.open(folder, "train"), rs.open(folder, "val")
-    pixels, classes = train[0]["img"].size, train[0]["label"].size
-    model = nn.Sequential(nn.Flatten(), nn.Linear(pixels, 128), nn.ReLU(), nn.Linear(128, classes))
-    criterion = nn.CrossEntropyLoss()
+    model = make_model(len(train.class_names))
     optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
-    for batch in DataLoader(Stream(train, shuffle=True), batch_size=128):
-        optimizer.zero_grad()
-        criterion(model(batch["img"]), batch["label"]).backward()
-        optimizer.step()
+    parts = {"model": model, "optimizer": optimizer, "loader": loader}
+    if args.checkpoint.exists():
+        for name, state in torch.load(args.checkpoint).items():
+            parts[name].load_state_dict(state)
+    start = loader.state_dict()
+    print(f"starting at epoch {start['epoch']}, batch {start['batch']}")
 
+    step = start["epoch"] * len(loader) + start["batch"]
+    for epoch in range(start["epoch"], args.epochs):
+        loader.set_epoch(epoch)  # This keeps a position that was loaded for the same epoch.
+        for batch in loader:
+            pictures, labels = torch.from_numpy(batch[PICTURE]), torch.from_numpy(batch[LABEL])
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(model(pictures), labels).backward()
+            optimizer.step()
+            step += 1
+            if step % args.save_every == 0:
+                save(args.checkpoint, parts)
+    save(args.checkpoint, parts)
+
+    model.eval()
     right = 0
     with torch.no_grad():
-        for batch in DataLoader(Stream(test), batch_size=1024):
-            right += int((model(batch["img"]).argmax(1) == batch["label"].argmax(1)).sum())
-    print(f"test accuracy: {right / len(test):.2%}")
+        for batch in rs.Loader(validation, 32, fit="crop", **common):
+            guesses = model(torch.from_numpy(batch[PICTURE])).argmax(1)
+            right += (guesses.numpy() == batch[LABEL]).sum()
+    print(f"validation accuracy: {right / len(validation):.2%}")
 
 
 if __name__ == "__main__":
