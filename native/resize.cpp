@@ -12,6 +12,10 @@ constexpr int kFraction = 6;  // bits of a level that the 16-bit rows keep
 // A 16-bit sample stays under 1.3 * 2^14, and the weights' magnitudes add up to under 1.5, so sums
 // fit in 32 bits at this precision.
 constexpr int kMostPrecision = 16;
+// Over thousands of taps each weight would be only a few units, and their rounding could beat with
+// fine stripes. At this precision sums of 8-bit samples fit in 32 bits, but those across need 64.
+constexpr int kLongPrecision = 22;
+constexpr double kLongStretch = 2048;
 constexpr size_t kRows = 4;   // resized across together, which shares the loads of the weights
 constexpr size_t kSpare = 8;  // samples that a vector may read or write past a row's end
 
@@ -51,6 +55,7 @@ void down_portable(const Blend& blend, size_t size, int16_t* out) {
   }
 }
 
+template <class Sum>
 void across_portable(const Taps& taps, size_t channels, Band<int16_t> in, Band<uint8_t> out) {
   const int shift = taps.precision + kFraction;
   for (size_t y = 0; y < kRows; ++y) {
@@ -58,9 +63,9 @@ void across_portable(const Taps& taps, size_t channels, Band<int16_t> in, Band<u
       const int16_t* samples = in.data + y * in.stride + taps.firsts[x] * channels;
       const int16_t* weights = &taps.weights[x * taps.widest];
       for (size_t c = 0; c < channels; ++c) {
-        int32_t sum = 1 << (shift - 1);
+        Sum sum = 1 << (shift - 1);
         for (size_t k = 0; k < taps.counts[x]; ++k) sum += samples[k * channels + c] * weights[k];
-        out.data[y * out.stride + x * channels + c] = std::clamp(sum >> shift, 0, 255);
+        out.data[y * out.stride + x * channels + c] = std::clamp<Sum>(sum >> shift, 0, 255);
       }
     }
   }
@@ -198,6 +203,7 @@ Taps::Taps(size_t inputs, double start, double stop, size_t outputs, bool revers
   precision = stretch >= 4   ? kMostPrecision
               : stretch >= 2 ? kMostPrecision - 1
                              : kMostPrecision - 2;
+  if (stretch >= kLongStretch) precision = kLongPrecision;
 
   weights.resize(outputs * widest);
   std::vector<double> running(widest);
@@ -225,8 +231,10 @@ void Resizer::run(ConstImage pixels, Image out, [[maybe_unused]] Instructions in
   vectors = instructions == Instructions::kBest;
 #else
   const auto down_vector = down_portable;
-  const auto across_vector = across_portable;
+  const auto across_vector = across_portable<int32_t>;
 #endif
+  auto across = vectors ? across_vector : across_portable<int32_t>;
+  if (across_.precision == kLongPrecision) across = across_portable<int64_t>;
   const size_t channels = pixels.channels, size = pixels.width * channels;
   const size_t tall_stride = size + across_.widest * channels + kSpare;
   const size_t done_stride = out.width * channels + kSpare;
@@ -240,8 +248,7 @@ void Resizer::run(ConstImage pixels, Image out, [[maybe_unused]] Instructions in
       int16_t* row = &tall[(y - top) * tall_stride];
       vectors ? down_vector(blend, size, row) : down_portable(blend, size, row);
     }
-    (vectors ? across_vector : across_portable)(across_, channels, {tall.data(), tall_stride},
-                                                {done.data(), done_stride});
+    across(across_, channels, {tall.data(), tall_stride}, {done.data(), done_stride});
     for (size_t y = 0; y < rows; ++y) {
       std::memcpy(out.row(top + y), &done[y * done_stride], out.width * channels);
     }
