@@ -2,8 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 FUZZ_SECONDS ?= 20
 PIP = -m pip install --quiet --disable-pip-version-check
+SANITIZERS = -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -verbosity=0 -print_funcs=0 \
+	-print_final_stats=1 -artifact_prefix=build/fuzzers/
 
-.PHONY: demo test bench fuzz
+.PHONY: demo test bench fuzz fuzz-records fuzz-pictures
 
 demo: .venv-demo/bin/python
 	$< $(PIP) .
@@ -17,13 +20,30 @@ bench: .venv-bench/bin/python
 	$< $(PIP) '.[test,dask,tables]' -r benchmarks/requirements.txt
 	$< -m benchmarks $(JOBS)
 
-fuzz:
-	mkdir -p build/corpus
-	clang++ -std=c++17 -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-		$(addprefix native/,fuzz.cpp alike.cpp crc.cpp decode.cpp framing.cpp jpeg_check.cpp) \
-		-o build/fuzz
-	build/fuzz -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -verbosity=0 -print_final_stats=1 \
-		-artifact_prefix=build/ build/corpus
+fuzz: fuzz-records fuzz-pictures
+
+fuzz-records: build/fuzzers/records
+	mkdir -p $<-corpus
+	$< $(FUZZ_OPTIONS) $<-corpus
+
+fuzz-pictures: build/fuzzers/pictures
+	$(PYTHON) native/fuzz_seeds.py $<-corpus
+	$< $(FUZZ_OPTIONS) $<-corpus
+
+build/fuzzers/records: $(patsubst %,build/fuzzers/%.o,fuzz alike crc decode framing)
+	clang++ $(SANITIZERS) $^ -o $@
+
+build/fuzzers/pictures: $(patsubst %,build/fuzzers/%.o,fuzz_pictures crc inflate jpeg jpeg_file \
+		jpeg_huffman png resize)
+	clang++ $(SANITIZERS) $^ -lz -o $@
+
+# Tracing the comparisons of loops over pixels would take most of the time, and guide nothing.
+$(patsubst %,build/fuzzers/%.o,fuzz_pictures inflate jpeg resize): \
+	SANITIZERS += -fno-sanitize-coverage=trace-cmp
+
+build/fuzzers/%.o: native/%.cpp $(wildcard native/*.hpp)
+	mkdir -p $(@D)
+	clang++ -std=c++17 -g -O1 $(SANITIZERS) -c $< -o $@
 
 %/bin/python:
 	$(PYTHON) -m venv $*

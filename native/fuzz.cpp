@@ -1,11 +1,10 @@
-// A libFuzzer target for the parsers: `make fuzz`. Not part of the module.
+// A libFuzzer target for the parsers of records: `make fuzz`. Not part of the module.
 #include <cstdlib>
 #include <set>
 #include <string>
 
 #include "example.hpp"
 #include "framing.hpp"
-#include "jpeg_check.hpp"
 
 using namespace recordsmith;
 
@@ -71,7 +70,6 @@ void compare(View buffer, View first, View second) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const View input{data, size};
-  is_flawless_jpeg(input);
   expect(find_header(input) <= size);
   parse(input, views(input, scan(input).payloads));
   parse(input, {input, {data + size / 2, size - size / 2}, input});

@@ -1,0 +1,167 @@
+// A libFuzzer target for the decoders and the resize: `make fuzz`. Not part of the module.
+// An input is a `Choices` and then content. fuzz_seeds.py writes the first ones.
+#include <zlib.h>
+
+#include <cstdlib>
+
+#include "decoder.hpp"
+
+using namespace recordsmith;
+
+namespace {
+
+// Each buffer is allocated at its exact size, so that ASan sees any access beyond it.
+using Buffer = std::vector<uint8_t>;
+
+constexpr size_t kMostPixels = 1 << 14, kMostInflated = 1 << 16;
+constexpr Instructions kBest = Instructions::kBest, kPortable = Instructions::kPortable;
+
+struct Choices {
+  uint8_t kernel, channels, width, height, left, top, right, bottom, margins, mirrored;
+};
+
+void expect(bool condition) {
+  if (!condition) std::abort();
+}
+
+View view(const Buffer& buffer) { return {buffer.data(), buffer.size()}; }
+
+template <class Work>
+bool succeeds(Work work) {
+  try {
+    return work(), true;
+  } catch (const Unusual&) {
+    return false;
+  }
+}
+
+struct Picture {
+  Picture(size_t width, size_t height, size_t channels)
+      : samples(width * height * channels, 0x55),
+        image{samples.data(), width, height, channels, width * channels} {}
+  Picture(const Picture&) = delete;
+
+  Buffer samples;
+  Image image;
+};
+
+Window window_in(size_t width, size_t height, Choices choices) {
+  const auto edges = [](double size, int one, int other) {
+    return std::pair(size * std::min(one, other) / 256, size * (std::max(one, other) + 1) / 256);
+  };
+  const auto [left, right] = edges(width, choices.left, choices.right);
+  const auto [top, bottom] = edges(height, choices.top, choices.bottom);
+  const Region place{choices.margins % 2u, choices.margins / 2 % 2u, 1 + choices.width % 40u,
+                     1 + choices.height % 40u};
+  return {{left, top, right, bottom}, place, choices.mirrored % 2 == 1};
+}
+
+Picture canvas(const Window& window, size_t channels) {
+  const Region place = window.place;
+  return {place.width + 2 * place.left, place.height + 2 * place.top, channels};
+}
+
+Buffer resized(ConstImage source, const Window& window, Instructions instructions) {
+  Picture out = canvas(window, source.channels);
+  const auto pixels_of = [&](Region region) { return source.part(region); };
+  window.fill(source.width, source.height, pixels_of, out.image, instructions);
+  return out.samples;
+}
+
+void check_resize(Choices choices, View content) {
+  const size_t channels = 1 + choices.channels % 4, width = content.size ? 1 + content.data[0] : 1;
+  const size_t stride = width * channels, height = content.size / stride;
+  if (!height) return;
+  const ConstImage source{content.data + content.size % stride, width, height, channels, stride};
+  const Window window = window_in(width, height, choices);
+  expect(resized(source, window, kBest) == resized(source, window, kPortable));
+}
+
+// A window has the pixels of the whole picture, resized, and is refused if the whole is.
+bool check_windows(Choices choices, View file, size_t width, size_t height) {
+  const size_t channels = choices.channels % 2 ? 3 : 1;
+  const Window window = window_in(width, height, choices);
+  Picture whole(width, height, channels), portable(width, height, channels);
+  Picture part = canvas(window, channels);
+  Decoder decoder(kBest);
+  const bool decoded = decoder.decode(file, nullptr, whole.image);
+  expect(decoder.decode(file, &window, part.image) == decoded);
+  if (!decoded) return false;
+  expect(Decoder(kPortable).decode(file, nullptr, portable.image));
+  expect(whole.samples == portable.samples && part.samples == resized(whole.image, window, kBest));
+  return true;
+}
+
+void check_jpeg(Choices choices, View content) {
+  jpeg::File file;
+  if (!succeeds([&] { file.open(content); })) return;
+  const bool flawless = is_flawless_jpeg(content);
+  if (file.width * file.height > kMostPixels) return;
+  expect(!check_windows(choices, content, file.width, file.height) || flawless);
+}
+
+struct Inflated {
+  Buffer bytes;
+  bool whole;
+};
+
+// What zlib makes of a stream, as far as it gets. The checksum is made to match.
+Inflated inflate_and_repair(uint8_t* stream, size_t size) {
+  if (size < 6) return {};
+  Buffer out(kMostInflated);
+  z_stream state{};
+  expect(inflateInit2(&state, -15) == Z_OK);
+  state.next_in = stream + 2, state.avail_in = size - 6;
+  state.next_out = out.data(), state.avail_out = out.size();
+  const bool whole = inflate(&state, Z_FINISH) == Z_STREAM_END && !state.avail_in;
+  inflateEnd(&state);
+  out.resize(state.total_out);
+  store(stream + size - 4, __builtin_bswap32(adler32(1, out.data(), out.size())));
+  return {out, whole};
+}
+
+void check_png(Choices choices, View content) {
+  Buffer file(content.data, content.data + content.size);
+  for (size_t at = 8; at + 12 <= file.size();) {
+    const size_t length = __builtin_bswap32(load<uint32_t>(&file[at]));
+    if (length > file.size() - at - 12) break;
+    if (!std::memcmp(&file[at + 4], "IDAT", 4)) inflate_and_repair(&file[at + 8], length);
+    store(&file[at + 8 + length], __builtin_bswap32(::crc32(0, &file[at + 4], 4 + length)));
+    at += 12 + length;
+  }
+  PngFile png;
+  if (!succeeds([&] { png.open(view(file), kBest); }) || png.width * png.height > kMostPixels) {
+    return;
+  }
+  check_windows(choices, view(file), png.width, png.height);
+}
+
+// The inflater takes exactly what zlib takes, also once it has met the same codes many times.
+void check_inflate(Choices choices, View content) {
+  Buffer stream(2 + content.size + 4 + Inflater::kSpare);
+  const size_t size = stream.size() - Inflater::kSpare;
+  append(store<uint16_t>(stream.data(), 0x0178), content);
+  const Inflated zlibs = inflate_and_repair(stream.data(), size);
+  const Buffer& expected = zlibs.bytes;
+  const bool often = choices.mirrored % 2 && expected.size() <= 600;
+  Inflater inflater;
+  for (size_t round = 0; round < (often ? 101 : 2); ++round) {
+    Buffer out(expected.size() + Inflater::kSpare, 0x55);
+    const bool inflated = succeeds([&] {
+      inflater.inflate({stream.data(), size}, out.data(), expected.size(),
+                       round ? kBest : kPortable);
+    });
+    expect(inflated == zlibs.whole);
+    expect(!inflated || std::equal(expected.begin(), expected.end(), out.begin()));
+  }
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  if (size < sizeof(Choices)) return 0;
+  const auto choices = load<Choices>(data);
+  constexpr void (*kChecks[])(Choices, View) = {check_jpeg, check_png, check_inflate, check_resize};
+  kChecks[choices.kernel % 4](choices, {data + sizeof choices, size - sizeof choices});
+  return 0;
+}
