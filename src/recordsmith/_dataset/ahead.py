@@ -76,3 +76,7 @@ def on_a_thread(parts: Iterator[T], weight: Callable[[T], float]) -> Generator[T
         stopped = True
         taken.put(0)
         threads.join()
+        # An exception holds frames that hold it in turn. That cycle would keep the parts alive.
+        item = None
+        while not ready.empty():
+            ready.get()

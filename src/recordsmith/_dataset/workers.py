@@ -61,16 +61,21 @@ class Task(Generic[T]):
         except BaseException as error:
             self._error = error
         self._unfinished.release()
+        del self  # An error holds this frame, and a cycle would keep a batch until a collection.
 
     def wait(self) -> None:
         with self._unfinished:
             pass
 
     def result(self) -> T:
+        """Give the result or raise the error, which can be done only once."""
         self.wait()
-        if self._error:
-            raise self._error
-        return self._result
+        try:
+            if self._error:
+                raise self._error
+            return self._result
+        finally:
+            self._error = None
 
 
 class Workers:
