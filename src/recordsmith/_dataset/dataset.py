@@ -156,8 +156,11 @@ class Dataset:
             )
             return
         sizes = BatchSizes(size, drop_remainder)
-        if size > _LARGEST_GUESS or records.quick_to_count():
+        if size > _LARGEST_GUESS:
             sizes = BatchSizes.for_records(len(records), size, drop_remainder)
+        elif records.quick_to_count():
+            with suppress(Error):  # Damage is raised after the batches that come before it.
+                sizes = BatchSizes.for_records(len(records), size, drop_remainder)
         yield from Decoding(records, sampler, sizes, available_cores()).batches()
 
 

@@ -113,6 +113,9 @@ class Decoding:
     def _parts(self, sampler: Sampler, workers: Workers) -> Iterator[tuple[Rows, Spans | Batch]]:
         """Yield payloads, or columns where the workers can make those of many batches at once."""
         records, schema = self.records, self.records.schema
+        # A schema must widen in step with the batches, or they would depend on the workers.
+        if records.widens_schema():
+            return sampler.read(records, bulk=True)
         if make := records.maker():
             return _in_turn(
                 ((rows, partial(make, rows)) for rows in sampler.rows(records)), workers
@@ -132,19 +135,17 @@ def _in_turn(
 ) -> Iterator[tuple[Rows, Spans | Batch]]:
     """Keep every worker busy with the jobs, and yield their results, or an error, in order."""
     begun: deque[tuple[Rows, Task[Spans | Batch]]] = deque()
-    error = None
     while True:
         try:
             for rows, job in islice(jobs, 2 * workers.count - len(begun)):
                 begun.append((rows, workers.submit(job)))
-        except Exception as raised:
-            error = raised
+        except Exception:
+            yield from ((rows, task.result()) for rows, task in begun)
+            raise
         if not begun:
-            break
+            return
         rows, task = begun.popleft()
         yield rows, task.result()
-    if error:
-        raise error
 
 
 @dataclass(frozen=True)

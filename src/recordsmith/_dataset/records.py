@@ -52,6 +52,9 @@ class Records(Protocol):
     def maker(self) -> Maker | None:
         """Tell how several threads can make the records, if they are made when they are read."""
 
+    def widens_schema(self) -> bool:
+        """Tell whether reading may change the schema. Then nothing is read before its turn."""
+
     def describe(self, row: int) -> str:
         """Say where a record is, for a message."""
 
@@ -100,6 +103,9 @@ class View:
         make = self.whole.maker()
         return (lambda rows: make(np.asarray(_picked(self.rows, rows)))) if make else None
 
+    def widens_schema(self) -> bool:
+        return self.whole.widens_schema()
+
     def describe(self, row: int) -> str:
         return self.whole.describe(int(self.rows[row]))
 
@@ -141,6 +147,9 @@ class Joined:
 
     def maker(self) -> Maker | None:
         return self.take if all(part.maker() for part in self.parts) else None
+
+    def widens_schema(self) -> bool:
+        return any(part.widens_schema() for part in self.parts)
 
     def describe(self, row: int) -> str:
         owner = int(np.searchsorted(self._firsts, row, side="right")) - 1

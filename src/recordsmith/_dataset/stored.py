@@ -164,6 +164,9 @@ class StoredRecords:
     def maker(self) -> None:
         return None
 
+    def widens_schema(self) -> bool:
+        return False
+
     def describe(self, row: int) -> str:
         for file in self.files:
             if row < file.count:

@@ -65,8 +65,10 @@ class _MadeRecords:
         return 1, self._step
 
     def maker(self) -> Maker | None:
-        # A schema must widen in the order of the records, or batches would depend on timing.
-        return None if self._widens_schema else self._decoded or self.take
+        return self._decoded or self.take
+
+    def widens_schema(self) -> bool:
+        return self._widens_schema
 
     def describe(self, row: int) -> str:
         return f"record {row} of {self.split}"
