@@ -147,6 +147,7 @@ class Loader:
             "records": len(self._records),
             "batch_size": self._sizes.size,
             "world_size": self._sampler.world_size,
+            "drop_remainder": int(self._sizes.drop_remainder),
             "shuffle": int(self._shuffle),
             "seed": self._seed,
         }
