@@ -59,6 +59,7 @@ class RecordFile:
         self.missing, self.size = size is None, size or 0
         self.seek_points = SeekPoints(most=2)
         self._sniffed: Compression | None = None
+        self._stride: int | None = None
         self._scanned: tuple[int, int, Ints] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -135,9 +136,10 @@ class RecordFile:
             raise Error(f"{self.path} changed while it was being read") from None
 
     def _stored_runs(self, rows: Ints) -> tuple[int, Ints, Ints, Ints] | None:
-        if not self.listed or not self._stored_stride:
+        if self._stride is None:  # As with `compression`, a cached_property is not safe here.
+            self._stride = self._stored_stride()
+        if not self.listed or not (stride := self._stride):
             return None
-        stride = self._stored_stride
         runs = _distinct(rows // stride)
         first, stop = int(runs[0]), min(int(runs[-1]) + 2, -(-self.count // stride))
         offsets = np.append(read_offsets(self.listed.offsets, 1 + first, 1 + stop), self.size)
@@ -147,13 +149,13 @@ class RecordFile:
         sound = (starts >= 16 * stride * runs) & (starts < stops) & (stops <= self.size)
         return (stride, runs, starts, stops) if sound.all() else None
 
-    @cached_property
-    def _stored_stride(self) -> int | None:
+    def _stored_stride(self) -> int:
+        """Return 0 unless sound offsets are stored."""
         size = self.listed and self.compression == "none" and self.listed.offsets.size()
         if not self.listed or not size:
-            return None
+            return 0
         stride = int(read_offsets(self.listed.offsets, 0, 1).sum())
-        return stride if stride > 0 and size == 8 * (1 + -(-self.count // stride)) else None
+        return stride if stride > 0 and size == 8 * (1 + -(-self.count // stride)) else 0
 
     def _read_runs(
         self, rows: Ints, stride: int, runs: Ints, starts: Ints, stops: Ints
