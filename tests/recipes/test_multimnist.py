@@ -146,3 +146,59 @@ def test_a_per_digit_that_the_source_cannot_supply_names_the_most(dots, tmp_path
         rs.build(rs.recipes.MultiMNIST(dots[0], per_digit=123), tmp_path / "out")
     assert not (tmp_path / "out").exists()
     assert len(rs.recipes.MultiMNIST(dots[0], per_digit=122).open()) == 220 * 122
+
+
+@pytest.mark.parametrize("merge", [None, "sum", "max"])
+def test_tensorflow_parses_capsules_as_the_papers_reader_does(tf, tmp_path, merge):
+    build = ["build", "multimnist", "sample", "--per-digit", 2, "--split", "test"]
+    run(*build, "--layout", "capsules", *(["--merge", merge] if merge else []), "-o", tmp_path)
+    numbers, pictures = ["height", "width", "depth"], ["image_raw_1", "image_raw_2", "merged_raw"]
+    kinds = dict.fromkeys([*numbers, "label_1", "label_2"], tf.int64)
+    kinds |= dict.fromkeys(pictures, tf.string)
+    path = tmp_path / "MultiMNIST_test.tfr-00000-of-00001"
+    assert examples(tf, path)[0].keys() == kinds.keys()
+    parsed = tf.io.parse_example(
+        payloads(path), {key: tf.io.FixedLenFeature([], kind) for key, kind in kinds.items()}
+    )
+    assert [set(parsed[key].numpy()) for key in numbers] == [{36}, {36}, {1}]
+    first, second, merged = (
+        tf.io.decode_raw(parsed[key], tf.uint8).numpy().astype(int) for key in pictures
+    )
+    wanted = np.maximum(first, second) if merge == "max" else np.minimum(first + second, 255)
+    assert merged.shape == (400, 1296) and np.array_equal(merged, wanted)
+
+    png = rs.recipes.MultiMNIST("sample", per_digit=2, merge=merge or "sum").open("test")
+    records = [tf.train.Example.FromString(each).features.feature for each in png.payloads()]
+    files = [record["image"].bytes_list.value[0] for record in records]
+    assert np.array_equal(merged, [np.ravel(Image.open(io.BytesIO(file))) for file in files])
+    labels = [list(record["label"].int64_list.value) for record in records]
+    assert np.stack([parsed["label_1"], parsed["label_2"]], 1).tolist() == labels
+
+
+def test_each_capsules_digit_stands_beside_its_own_label(dots):
+    source, labels = dots
+    (batch,) = rs.recipes.MultiMNIST(source, per_digit=3, layout="capsules").open().batches(10**6)
+    for n in 1, 2:
+        pixels = batch[f"image_raw_{n}"]
+        assert (np.count_nonzero(pixels, (1, 2, 3)) == 1).all()
+        assert np.array_equal(labels[pixels.max((1, 2, 3)) - 1], batch[f"label_{n}"])
+
+
+def test_capsules_files_are_numbered_and_recognised_without_a_manifest(tmp_path):
+    recipe = rs.recipes.MultiMNIST("sample", per_digit=1, layout="capsules")
+    rs.build(recipe, tmp_path / "out", splits=["test"], shards=3)
+    (tmp_path / "bare").mkdir()
+    for shard in range(3):
+        name = f"MultiMNIST_test.tfr-{shard:05}-of-00003"
+        (tmp_path / "out" / name).rename(tmp_path / "bare" / name)
+    bare, made = rs.open(tmp_path / "bare"), recipe.open("test")
+    assert bare.schema == made.schema and bare[0]["merged_raw"].shape == (36, 36, 1)
+    assert list(bare.payloads()) == list(made.payloads())
+
+
+def test_only_capsules_manifests_name_a_layout(tmp_path):
+    for layout, merge in ("png", "max"), ("capsules", "sum"):
+        rs.build(rs.recipes.MultiMNIST("sample", per_digit=1, layout=layout), tmp_path / layout)
+        manifest = (tmp_path / layout / "recordsmith.json").read_text()
+        assert ('"layout"' in manifest) == (layout == "capsules")
+        assert f'"merge": "{merge}"' in manifest
