@@ -1,5 +1,9 @@
 """Frameworks take the loader's pictures without a copy."""
 
+import subprocess
+import sys
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 
@@ -9,10 +13,10 @@ PICTURE = "image/encoded"
 
 
 @pytest.fixture(scope="module")
-def flowers(data, tmp_path_factory):
+def folder(data, tmp_path_factory):
     out = tmp_path_factory.mktemp("flowers")
     rs.build(rs.recipes.Images(data / "photos" / "flowers", resize="64"), out)
-    return rs.open(out, "train")
+    return out
 
 
 @pytest.fixture(params=[False, True], ids=["channels_last", "channels_first"])
@@ -21,10 +25,12 @@ def channels_first(request):
 
 
 @pytest.fixture(params=["uint8", "float32"])
-def arrays(request, flowers, channels_first):
+def arrays(request, folder, channels_first):
     """An epoch's pictures. Odd sizes and a short last batch leave no alignment to luck."""
     scaling = {"mean": 0.5, "std": 0.25} if request.param == "float32" else {}
-    loader = rs.Loader(flowers, 7, size=33, fit="random", channels_first=channels_first, **scaling)
+    loader = rs.Loader(
+        rs.open(folder), 7, size=33, fit="random", channels_first=channels_first, **scaling
+    )
     arrays = [batch[PICTURE] for batch in loader]
     assert {array.dtype for array in arrays} == {np.dtype(request.param)}
     assert len(arrays[-1]) < len(arrays[0])
@@ -40,14 +46,22 @@ def test_torch_shares_the_pictures(arrays):
         assert tensor.is_contiguous()
 
 
-def test_jax_shares_the_pictures(arrays):
-    jax = pytest.importorskip("jax", reason="needs JAX")
-    for array in arrays:
-        assert (
-            jax.device_put(array, jax.devices("cpu")[0]).unsafe_buffer_pointer()
-            == array.ctypes.data
-        )
-        assert jax.dlpack.from_dlpack(array).unsafe_buffer_pointer() == array.ctypes.data
+IN_JAX = """
+import sys, jax, recordsmith as rs
+for options in {}, {"channels_first": True}, {"mean": 0.5, "std": 0.25}:
+    for batch in rs.Loader(rs.open(sys.argv[1]), 7, size=33, fit="random", **options):
+        array = batch["image/encoded"]
+        for shared in jax.device_put(array, jax.devices("cpu")[0]), jax.dlpack.from_dlpack(array):
+            print(shared.unsafe_buffer_pointer() == array.ctypes.data)
+"""
+
+
+def test_jax_shares_the_pictures(folder):
+    """JAX gets a process of its own, since its threads could hang the tests that fork."""
+    if not find_spec("jax"):
+        pytest.skip("needs JAX")
+    printed = subprocess.check_output([sys.executable, "-c", IN_JAX, folder], text=True)
+    assert printed.split() == ["True"] * (3 * 36 * 2)
 
 
 def test_tensorflow_shares_the_pictures_through_dlpack(arrays, tf):

@@ -183,6 +183,21 @@ def test_dask_workers_write_to_the_store(store, tmp_path):
     assert objects(store, "dask") == contents(tmp_path)
 
 
+@pytest.mark.parametrize("compression", ["none", "gzip"])
+def test_a_loader_gives_the_local_batches_and_resumes(store, tmp_path, compression):
+    recipe = rs.recipes.Images(make_photos(tmp_path / "photos", 30))
+    options = {"size": 16, "fit": "random", "flip": True, "shuffle": True}
+    loaders = []
+    for out in tmp_path / "out", f"s3://bucket/loader-{compression}":
+        rs.build(recipe, out, shards=3, compression=compression)
+        loaders.append(rs.Loader(rs.open(out), 4, **options))
+    local, remote = loaders
+    whole = plain(local)
+    assert len(whole) == 8 and plain(remote) == whole
+    remote.load_state_dict({**local.state_dict(), "batch": 5})
+    assert plain(remote) == whole[5:]
+
+
 def test_a_forked_reader_is_told_to_spawn(store):
     code = """
 import os, recordsmith as rs
@@ -262,18 +277,3 @@ def test_an_address_with_a_password_is_refused_and_not_repeated():
 def test_a_missing_extra_names_the_command_that_installs_it(tmp_path, module, extra, options):
     Path(tmp_path, f"{module}.py").write_text("raise ImportError")
     assert f"pip install '.[{extra}]'" in run(*DIGITS, *options, cwd=tmp_path, status=1).stderr
-
-
-@pytest.mark.parametrize("compression", ["none", "gzip"])
-def test_a_loader_gives_the_local_batches_and_resumes(store, tmp_path, compression):
-    recipe = rs.recipes.Images(make_photos(tmp_path / "photos", 30))
-    options = {"size": 16, "fit": "random", "flip": True, "shuffle": True}
-    loaders = []
-    for out in tmp_path / "out", f"s3://bucket/loader-{compression}":
-        rs.build(recipe, out, shards=3, compression=compression)
-        loaders.append(rs.Loader(rs.open(out), 4, **options))
-    local, remote = loaders
-    whole = plain(local)
-    assert len(whole) == 8 and plain(remote) == whole
-    remote.load_state_dict({**local.state_dict(), "batch": 5})
-    assert plain(remote) == whole[5:]

@@ -13,8 +13,7 @@ from torch import distributed
 from torch.utils import data as torch_data
 
 from recordsmith._dataset import dataset
-from recordsmith._dataset.loader_options import whole_number
-from recordsmith._dataset.sampler import Sampler, epoch_seed
+from recordsmith._dataset.sampler import Sampler, epoch_seed, whole_number
 from recordsmith._random import permute
 
 __all__ = ["Dataset", "Stream"]

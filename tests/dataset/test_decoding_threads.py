@@ -3,12 +3,13 @@
 import gc
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
 import tracemalloc
 from collections import deque
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import islice
 
 import numpy as np
@@ -193,3 +194,38 @@ def test_pytorch_shares_a_batchs_memory(path):
         for array in batch.values():
             torch.from_numpy(array).zero_()
         assert not np.any(column([batch], KEY)) and not batch["id"].any()
+
+
+def test_many_idle_workers_all_end(path, threads):
+    """Workers that wake late, as they do while the GIL is held, must not go on to wait for ever."""
+    batches = iter(rs.Loader(rs.open(path), 1, size=16, workers=64))
+    for _ in range(8):
+        next(batches)
+        sum(range(3_000_000))
+    for _ in range(2):  # The reading thread may start workers until it has ended.
+        for thread in threads():
+            thread.join(10)
+    assert not threads()
+
+
+def test_small_files_of_large_pictures_are_not_decoded_far_ahead(tmp_path, threads):
+    data = opened(tmp_path, [encoded(np.zeros((2000, 3000, 3), np.uint8))] * 40)
+    tracemalloc.start()
+    try:
+        batches = data.batches(4)
+        batch_bytes = sum(picture.nbytes for picture in next(batches)[KEY])
+        for thread in threads():
+            thread.join(30)
+        assert tracemalloc.get_traced_memory()[0] < 2.5 * batch_bytes
+    finally:
+        tracemalloc.stop()
+
+
+def test_batches_call_a_users_function_on_the_users_thread():
+    with closing(sqlite3.connect(":memory:")) as database:
+
+        def to_record(n):
+            return {"n": database.execute("select ?", [n]).fetchone()[0], "image": noise(n, 4, 4)}
+
+        data = rs.recipes.Custom(range(1200), to_record, pictures="image").open()
+        assert [n for batch in data.batches(50) for n in batch["n"]] == list(range(1200))

@@ -166,3 +166,14 @@ def test_the_first_ranks_state_resumes_every_rank(pictures, count, drop_remainde
         whole = plain(loader)
         for taken, state in enumerate(states, 1):
             assert plain(resumed(loader, state)) == whole[taken:]
+
+
+def test_a_state_is_refused_by_a_compressed_copy_whose_shuffle_differs(tmp_path):
+    columns = {KEY: [encoded(noise(n)) for n in range(200)]}
+    first, second = (
+        rs.Loader(rs.open(write(tmp_path / name, columns, compression=name)), 8, shuffle=True)
+        for name in ("none", "gzip")
+    )
+    assert next(iter(first))["id"].tolist() != next(iter(second))["id"].tolist()
+    with pytest.raises(rs.Error, match="shuffle_window"):
+        second.load_state_dict(first.state_dict())

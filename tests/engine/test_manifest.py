@@ -3,11 +3,13 @@
 import copy
 import json
 import shutil
+from functools import partial
 
 import pytest
 from support import contents, make_photos, run
 
 import recordsmith as rs
+from recordsmith._imaging import store_any
 
 DIGITS = rs.recipes.MultiMNIST("sample", per_digit=2)
 
@@ -167,3 +169,23 @@ def test_a_split_that_nothing_remembers_is_named(built):
     assert "does not list validation-00000" in notice
     with pytest.warns(UserWarning, match="does not list"):
         rs.open(out / "*.tfrecord", "validation")
+
+
+def test_mending_a_split_that_another_version_made_gets_a_notice(tmp_path, monkeypatch):
+    source, out = make_photos(tmp_path / "photos"), tmp_path / "out"
+    files = rs.build(rs.recipes.Images(source), out, shards=3).files
+    manifest = json.loads((out / "recordsmith.json").read_text())
+    manifest["splits"]["train"]["versions"]["recordsmith"] = "0.1"
+    (out / "recordsmith.json").write_text(json.dumps(manifest))
+    (out / files[0]).unlink()
+    assert not rs.build(rs.recipes.Images(source), out, shards=3).notices  # the same bytes again
+
+    (out / files[0]).unlink()
+    monkeypatch.setattr("recordsmith.recipes._images.store_any", partial(_padded, store_any))
+    (notice,) = rs.build(rs.recipes.Images(source), out, shards=3).notices
+    assert "keeps files that other versions" in notice
+
+
+def _padded(store, data, **options):
+    """Stands in for a codec that gives other bytes than it did."""
+    return store(data + b"\0", **options)

@@ -7,9 +7,11 @@ from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from recordsmith._arrays import Spans
-from recordsmith._dataset.workers import IDLE_SECONDS, Threads
+from recordsmith._dataset.workers import Inbox, Threads
 
 T = TypeVar("T")
+
+_PARTS = 3
 
 
 def read_ahead(start: Callable[[int], Iterator[Spans]], first: int) -> Iterator[Spans]:
@@ -18,7 +20,7 @@ def read_ahead(start: Callable[[int], Iterator[Spans]], first: int) -> Iterator[
     def read(first: int) -> Iterator[Spans]:
         parts = start(first)
         yield from islice(parts, 1)  # A look at the start needs no thread.
-        yield from on_a_thread(parts, lambda _: 0.34)
+        yield from on_a_thread(parts, lambda _: 1 / _PARTS)
 
     return across_forks(read, first, len)
 
@@ -41,16 +43,16 @@ def on_a_thread(parts: Iterator[T], weight: Callable[[T], float]) -> Generator[T
     """Take parts until those that wait for the caller weigh 1. An error is raised in its turn."""
     ready: SimpleQueue[tuple[T, float] | BaseException | None] = SimpleQueue()
     """None says that no thread is reading."""
-    taken: SimpleQueue[float] = SimpleQueue()
+    taken: Inbox[float] = Inbox()
     threads, waiting, stopped = Threads("recordsmith-read"), 0.0, False
 
     def read() -> None:
         nonlocal waiting
         try:
             while not stopped:
-                if waiting >= 1:
+                if round(waiting, 6) >= 1:
                     try:
-                        waiting -= taken.get(timeout=IDLE_SECONDS)
+                        waiting -= taken.get()
                     except Empty:
                         return ready.put(None)
                 else:

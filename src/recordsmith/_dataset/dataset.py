@@ -161,7 +161,9 @@ class Dataset:
         elif records.quick_to_count():
             with suppress(Error):  # Damage is raised after the batches that come before it.
                 sizes = BatchSizes.for_records(len(records), size, drop_remainder)
-        yield from Decoding(records, sampler, sizes, available_cores()).batches()
+        # A user's function may be bound to the caller's thread, as one that uses SQLite is.
+        ahead = not records.widens_schema()
+        yield from Decoding(records, sampler, sizes, available_cores(), ahead).batches()
 
 
 def require_dataset(data: object) -> None:

@@ -4,7 +4,7 @@ What a batch holds is settled before any worker sees it, so it never depends on 
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice, repeat
@@ -21,6 +21,7 @@ from recordsmith._dataset.sampler import Sampler
 from recordsmith._dataset.schema import Schema
 from recordsmith._dataset.small import decoded_if_regular, run_length
 from recordsmith._dataset.workers import Task, Workers
+from recordsmith._imaging import probe
 
 _AHEAD_BYTES = 64 << 20
 """Batches are begun until those that wait for the caller take so much."""
@@ -30,8 +31,6 @@ _TASK_BYTES = 768 << 10
 """Files of this total size take some milliseconds to decode."""
 _PIXEL_COST = 0.05
 """Writing a decoded byte takes about this share of the time of reading a file's byte."""
-_EXPANSION = 10
-"""A picture of unknown size is taken to be so many times as large as its file."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +66,8 @@ class Decoding:
     sampler: Sampler
     sizes: BatchSizes
     workers: int
+    ahead: bool = True
+    """Otherwise the caller's own thread reads each batch when it is asked for."""
     features: Schema = field(default_factory=dict)
     """These take the place of the schema's own."""
     columns: Mapping[str, Callable[[int], PictureColumn]] = field(default_factory=dict)
@@ -77,9 +78,9 @@ class Decoding:
 
     def _finished(self, first: int) -> Iterator[Batch]:
         workers, least = Workers(self.workers), 1 / (4 + 2 * self.workers)
-        begun = on_a_thread(
-            self._begun(first, workers), lambda batch: max(batch.bytes / _AHEAD_BYTES, least)
-        )
+        begun = self._begun(first, workers)
+        if self.ahead:
+            begun = on_a_thread(begun, lambda batch: max(batch.bytes / _AHEAD_BYTES, least))
         try:
             for batch in begun:
                 yield batch.finished()
@@ -87,7 +88,9 @@ class Decoding:
             workers.stop()  # This comes first, since the reading thread may be waiting for them.
             begun.close()
 
-    def _begun(self, first: int, workers: Workers) -> Iterator["_BegunBatch | _ReadyBatch"]:
+    def _begun(
+        self, first: int, workers: Workers
+    ) -> Generator["_BegunBatch | _ReadyBatch", None, None]:
         sampler = replace(self.sampler, skip=self.sizes.records_before(first))
         capacities, backlog = self.sizes.starting_at(first), _Backlog(workers)
         batch = None
@@ -96,7 +99,7 @@ class Decoding:
             if not batch:
                 capacity = next(capacities)
                 if completes and not isinstance(content, Spans) and not self.columns:
-                    yield _ReadyBatch(content)
+                    yield _ReadyBatch(content, _total_size(content))
                     continue
                 batch = _BegunBatch(self, capacity, backlog)
             try:
@@ -135,9 +138,10 @@ def _in_turn(
 ) -> Iterator[tuple[Rows, Spans | Batch]]:
     """Keep every worker busy with the jobs, and yield their results, or an error, in order."""
     begun: deque[tuple[Rows, Task[Spans | Batch]]] = deque()
+    most = 2
     while True:
         try:
-            for rows, job in islice(jobs, 2 * workers.count - len(begun)):
+            for rows, job in islice(jobs, max(most - len(begun), 0)):
                 begun.append((rows, workers.submit(job)))
         except Exception:
             yield from ((rows, task.result()) for rows, task in begun)
@@ -145,7 +149,9 @@ def _in_turn(
         if not begun:
             return
         rows, task = begun.popleft()
-        yield rows, task.result()
+        result = task.result()
+        most = max(min(2 * workers.count, 2 * _AHEAD_BYTES // max(_total_size(result), 1)), 2)
+        yield rows, result
 
 
 @dataclass(frozen=True)
@@ -153,7 +159,7 @@ class _ReadyBatch:
     """A batch that was cut from columns which are decoded already."""
 
     columns: Batch
-    bytes: int = 0
+    bytes: int
 
     def finished(self) -> Batch:
         return self.columns
@@ -223,7 +229,7 @@ class _BegunBatch:
 
     def _submit(self, column: PictureColumn, rows: Rows, values: Values) -> None:
         stored = _size(values) / len(rows)
-        decoded = column.picture_bytes or _EXPANSION * stored
+        decoded = column.picture_bytes or _decoded_size(values) / len(rows)
         self.bytes += int(decoded * len(rows))
         step = max(int(_TASK_BYTES / (stored + _PIXEL_COST * decoded + 1)), 1)
         for at in range(0, len(rows), step):
@@ -236,6 +242,17 @@ class _BegunBatch:
 def _fill(records: Records, column: PictureColumn, at: int, rows: Rows, values: Values) -> None:
     with naming(records, rows):
         column.fill(at, rows, values)
+
+
+def _decoded_size(values: Values) -> int:
+    """Read the headers, since a small file may hold a very large picture."""
+    files = values.tolist() if isinstance(values, Spans) else values
+    headers = (probe(file) for file in files if isinstance(file, bytes))
+    return sum(3 * height * width for _, height, width in filter(None, headers))
+
+
+def _total_size(content: Spans | Batch) -> int:
+    return _size(content) if isinstance(content, Spans) else sum(map(_size, content.values()))
 
 
 def _size(values: Values) -> int:

@@ -124,11 +124,10 @@ class FittedPictures:
     def _geometry(self, source: Size, numbers: list[float]) -> Geometry:
         fitting = self._fitting
         if not fitting.resizes and source != fitting.size:
+            own, first = ("×".join(map(str, each)) for each in (source, fitting.size))
             raise BadPicture(
-                "it has {}×{} pixels, and the first record's has {}×{}. ".format(
-                    *source, *fitting.size
-                )
-                + "Give the loader a size=, such as 224."
+                f"its {own} pixels do not fit in one array with the first record's {first}. "
+                "Give the loader a size=, such as 224."
             )
         orientation = MIRRORED if fitting.flip and numbers[-1] < 0.5 else UPRIGHT
         if fitting.fit == "random":

@@ -11,7 +11,7 @@ from recordsmith._dataset.columns import Batch
 from recordsmith._dataset.dataset import Dataset, require_dataset
 from recordsmith._dataset.decoding import BatchSizes, Decoding
 from recordsmith._dataset.fitting import FittedPictures, Fitting
-from recordsmith._dataset.sampler import Sampler, epoch_seed
+from recordsmith._dataset.sampler import Sampler, epoch_seed, whole_number
 from recordsmith._errors import Error, UsageError
 from recordsmith._random import key
 from recordsmith._storage.system import available_cores
@@ -35,7 +35,8 @@ class Loader:
     channels_first: Give [batch, channels, height, width].
     mean, std: Give float32 `(pixel - mean) / std`. Each is one number, or one for each channel.
         White is 1, or 255 if any of these numbers is above 1.
-    picture: The key of the picture, or a list of keys that are cropped and flipped alike.
+    picture: The key of the picture, or a list of keys that are cropped and flipped alike. The
+        filter blends neighbouring values, so none of them may be a mask of class numbers.
     """
 
     def __init__(
@@ -58,9 +59,9 @@ class Loader:
         picture: str | Sequence[str] | None = None,
     ) -> None:
         require_dataset(data)
-        batch_size = options.whole_number("batch_size", batch_size, 1)
-        self._seed, self._shuffle = options.whole_number("seed", seed, None), bool(shuffle)
-        self._workers = None if workers is None else options.whole_number("workers", workers, 1)
+        batch_size = whole_number("batch_size", batch_size, 1)
+        self._seed, self._shuffle = whole_number("seed", seed, None), bool(shuffle)
+        self._workers = None if workers is None else whole_number("workers", workers, 1)
         if fit not in options.FITS:
             raise UsageError(f"fit must be one of {', '.join(options.FITS)}, not {brief(fit)}")
         target = options.checked_size(size)
@@ -68,6 +69,8 @@ class Loader:
         self._sampler, self._sizes = _share(
             len(data), Sampler.for_rank(rank, world_size), batch_size, bool(drop_remainder)
         )
+        # The size of the records and their compression set the window, and so the order.
+        self._window = self._records.granularity()[1] if shuffle and len(data) else 0
         asked = target or fit != "crop" or flip or channels_first
         needed = bool(asked or mean is not None or std is not None)
         self._pictures = options.find_pictures(data, picture, needed) if len(data) else {}
@@ -107,7 +110,7 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the order, crops and flips of the next pass. A loaded state of it still holds."""
-        epoch = options.whole_number("epoch", epoch)
+        epoch = whole_number("epoch", epoch)
         if epoch != self._epoch or not self._resuming:
             self._move_to(epoch, 0)
 
@@ -149,6 +152,7 @@ class Loader:
             "world_size": self._sampler.world_size,
             "drop_remainder": int(self._sizes.drop_remainder),
             "shuffle": int(self._shuffle),
+            "shuffle_window": self._window,
             "seed": self._seed,
         }
 
@@ -160,8 +164,8 @@ class Loader:
             replace(self._sampler, seed=order),
             self._sizes,
             self._workers or available_cores(),
-            self._pictures,
-            {each.key: partial(FittedPictures, each, stream) for each in self._fittings},
+            features=self._pictures,
+            columns={each.key: partial(FittedPictures, each, stream) for each in self._fittings},
         )
 
     def _counted(self, batches: Iterator[Batch], own: object) -> Iterator[Batch]:

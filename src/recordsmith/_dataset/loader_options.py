@@ -1,7 +1,6 @@
 """Checking a loader's options, and finding the pictures that they apply to."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,13 +14,6 @@ from recordsmith._text import brief, some
 
 FITS = ("crop", "pad", "squash", "random")
 _ANY_PICTURE = Feature("bytes", (None, None, 3), "image")
-
-
-def whole_number(name: str, value: Any, least: int | None = 0) -> int:
-    if not isinstance(value, Integral) or (least is not None and int(value) < least):
-        bound = "" if least is None else f" of {least} or more"
-        raise UsageError(f"{name} must be a whole number{bound}, not {brief(value)}")
-    return int(value)
 
 
 def checked_size(value: Any) -> Size | None:
@@ -76,11 +68,13 @@ def find_pictures(
             and (needed if schema[key].encoding else _imaging.probe(value))
         ]
     if needed and not found:
-        raise Error(f"found no picture in the records; {_keys_of(data)}. Name it with picture=.")
+        could = [key for key, feature in schema.items() if _may_hold_pictures(feature)]
+        advice = " If a key holds picture files, name it with picture=." if could else ""
+        raise Error(f"found no picture to fit in the first record; {_keys_of(data)}.{advice}")
     if needed and len(found) > 1:
         raise Error(
             f"the records hold the pictures {some(found)}. Name one with picture=, or a list of "
-            "those that are to be cropped and flipped alike."
+            "those that are to be cropped and flipped alike (but no mask of class numbers)."
         )
     return {key: _as_picture(schema[key]) for key in found if len(found) == 1}
 

@@ -13,7 +13,7 @@ from recordsmith._arrays import Ints
 from recordsmith._dataset.records import Part, Records
 from recordsmith._errors import Error, UsageError
 from recordsmith._random import key, permute
-from recordsmith._text import counted
+from recordsmith._text import brief, counted
 
 _READS = 4
 
@@ -106,6 +106,14 @@ class Sampler:
             rows: Ints = (numbers[:, None] * block + np.arange(block)).reshape(-1)[:size]
             if len(order):
                 yield rows, order
+
+
+def whole_number(name: str, value: Any, least: int | None = 0) -> int:
+    """Check a seed, an epoch or a size as a user gave it."""
+    if not isinstance(value, Integral) or (least is not None and int(value) < least):
+        bound = "" if least is None else f" of {least} or more"
+        raise UsageError(f"{name} must be a whole number{bound}, not {brief(value)}")
+    return int(value)
 
 
 def epoch_seed(seed: int, epoch: int) -> int:

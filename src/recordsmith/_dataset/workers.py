@@ -2,18 +2,51 @@
 
 import os
 import time
+from collections import deque
 from collections.abc import Callable
-from queue import Empty, SimpleQueue
+from contextlib import suppress
+from queue import Empty
 from threading import Lock, RLock, Thread, current_thread
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-IDLE_SECONDS = 0.05
+_IDLE_SECONDS = 0.05
 """A thread ends after idling so long. So an iterator that is merely no longer used leaves nothing
 to stop. The standard pool's threads stay, and it refuses work once the main thread has ended."""
 _PATIENCE_SECONDS = 2
 """A thread that is stuck in a read for longer is left to end by itself."""
+
+
+class Inbox(Generic[T]):
+    """A queue that a finaliser or a forked child may add to, which rules out `queue.Queue`.
+
+    `SimpleQueue` would do, but in Python 3.11 a `get` that wakes after its timeout waits for ever.
+    """
+
+    def __init__(self) -> None:
+        self.items: deque[T] = deque()
+        self._quiet = Lock()
+        """This is released whenever there may be an item."""
+
+    def put(self, item: T) -> None:
+        self.items.append(item)
+        self._wake_one()
+
+    def get(self) -> T:
+        """Take the oldest item, or raise `Empty` after idling."""
+        while True:
+            with suppress(IndexError):
+                item = self.items.popleft()
+                if self.items:
+                    self._wake_one()
+                return item
+            if not self._quiet.acquire(timeout=_IDLE_SECONDS):
+                raise Empty
+
+    def _wake_one(self) -> None:
+        with suppress(RuntimeError):  # It may have been released already.
+            self._quiet.release()
 
 
 class Threads:
@@ -83,7 +116,7 @@ class Workers:
 
     def __init__(self, count: int) -> None:
         self.count, self._running, self._stopped = count, 0, False
-        self._queue: SimpleQueue[Callable[[bool], None] | None] = SimpleQueue()
+        self._queue: Inbox[Callable[[bool], None] | None] = Inbox()
         self._lock, self._threads = RLock(), Threads("recordsmith-decode")
         self._process = os.getpid()
 
@@ -113,12 +146,12 @@ class Workers:
     def _work(self) -> None:
         while True:
             try:
-                if not (run := self._queue.get(timeout=IDLE_SECONDS)):
+                if not (run := self._queue.get()):
                     return
                 run(not self._stopped)
                 del run
             except Empty:
                 with self._lock:
-                    if self._queue.empty():
+                    if not self._queue.items:
                         self._running -= 1
                         return

@@ -20,7 +20,7 @@ from recordsmith._engine.tasks import STAGING, Task, digest, plan_tasks
 from recordsmith._engine.threads import ThreadedRun
 from recordsmith._engine.transaction import Checkpoint, Transaction
 from recordsmith._errors import Error, UsageError
-from recordsmith._text import counted, some
+from recordsmith._text import counted, printable, some
 
 
 class Run:
@@ -137,6 +137,11 @@ class Run:
             entries[name] = entry = outcome.split_entry(split, own, self._versions)
             if (before := self._transaction.standing.get(name)) and before.files == entry.files:
                 entries[name] = replace(entry, versions=before.versions)  # Those made the files.
+            elif before and before.versions != entry.versions and {*before.files} & {*entry.files}:
+                self._progress.notice(
+                    f"the split {printable(name)} keeps files that other versions of recordsmith "
+                    "or its codecs made. To make all of it alike, add --overwrite"
+                )
         if not any(entry.files for entry in entries.values()):
             reasons = [f"{s.path}: {s.reason}" for e in entries.values() for s in e.skipped]
             raise Error(f"there is no record to write. {some(reasons, 3)}".strip())

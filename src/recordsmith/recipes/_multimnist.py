@@ -49,7 +49,7 @@ class MultiMNIST(Recipe):
     shuffle: bool = option(False, "Write the same records in one random order.")
     merge: Literal["max", "sum"] = option(
         cast(Any, _Default("max")),
-        "Pixelwise maximum, or clipped sum, which capsules takes unless set.",
+        "Pixelwise maximum, or clipped sum. With --layout capsules, the default is sum.",
     )
     layout: Literal["png", "capsules"] = option(
         "png",
