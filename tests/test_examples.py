@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,7 +52,8 @@ def flowers(data, tmp_path_factory):
     params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in SUFFIXES],
 )
 def framework(request):
-    pytest.importorskip(request.param, reason=f"needs {request.param}")
+    if not find_spec(request.param):  # Imported here, JAX could hang the tests that fork.
+        pytest.skip(f"needs {request.param}")
     return request.param
 
 

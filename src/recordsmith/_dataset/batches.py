@@ -1,7 +1,8 @@
-"""Cutting a stream of records into batches, on the caller's own thread."""
+"""Cutting a stream of records into batches."""
 
 from collections.abc import Iterator
-from itertools import repeat
+from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import TypeVar
 
 from recordsmith._arrays import Spans
@@ -12,9 +13,35 @@ from recordsmith._dataset.sampler import Sampler
 Content = TypeVar("Content", Spans, Spans | Batch)
 
 
+@dataclass(frozen=True)
+class BatchSizes:
+    """All batches have `size` records, but for the last."""
+
+    size: int
+    drop_remainder: bool = False
+    full: int | None = None
+    """If the number of records is known, there are so many full batches, and then the `last`."""
+    last: tuple[int, ...] = ()
+
+    @classmethod
+    def for_records(cls, count: int, size: int, drop_remainder: bool) -> "BatchSizes":
+        full, rest = divmod(count, size)
+        return cls(size, drop_remainder, full, (rest,) if rest and not drop_remainder else ())
+
+    def starting_at(self, batch: int) -> Iterator[int]:
+        if self.full is None:
+            return repeat(self.size)
+        return chain(repeat(self.size, self.full - batch), self.last[max(batch - self.full, 0) :])
+
+    def records_before(self, batch: int) -> int:
+        full = batch if self.full is None else min(batch, self.full)
+        return full * self.size + sum(self.last[: batch - full])
+
+
 def plain_batches(
     records: Records, sampler: Sampler, size: int, *, decode: bool, drop_remainder: bool
 ) -> Iterator[Batch]:
+    """Make the batches on the caller's own thread, where there is little to decode."""
     pending: list[tuple[int, Batch]] = []
     for rows, payloads, completes in cut(sampler.read(records, bulk=True), repeat(size)):
         with naming(records, rows):

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith._arrays import Ints
-from recordsmith._dataset.batches import cut, plain_batches
+from recordsmith._dataset.batches import BatchSizes, cut, plain_batches
 from recordsmith._dataset.columns import Batch, decode_value, to_records
-from recordsmith._dataset.decoding import BatchSizes, Decoding
+from recordsmith._dataset.decoding import Decoding
 from recordsmith._dataset.records import Part, Records, View, naming
 from recordsmith._dataset.sampler import Sampler
 from recordsmith._dataset.schema import Feature

@@ -7,9 +7,10 @@ from functools import partial
 from typing import Any, Literal
 
 from recordsmith._dataset import loader_options as options
+from recordsmith._dataset.batches import BatchSizes
 from recordsmith._dataset.columns import Batch
 from recordsmith._dataset.dataset import Dataset, require_dataset
-from recordsmith._dataset.decoding import BatchSizes, Decoding
+from recordsmith._dataset.decoding import Decoding
 from recordsmith._dataset.fitting import FittedPictures, Fitting
 from recordsmith._dataset.sampler import Sampler, epoch_seed, whole_number
 from recordsmith._errors import Error, UsageError
