@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 
 _FULL_SCALE_PIXELS = 1 << 20
 """A JPEG up to this size is decoded no faster at a smaller scale."""
-_MARGIN = 1.25
-"""libjpeg's scaling aliases, so our filter must be left at least so much to reduce."""
+_MARGIN, _SOFT_PIXELS = 1.25, 4_000_000
+"""libjpeg's scaling aliases, so our filter must be left so much to reduce. A photograph of more
+pixels has too little fine detail to need that."""
 
 
 def resized(data: bytes, picture: Picture, geometry: Geometry) -> Pixels:
@@ -83,6 +84,8 @@ def _resize_by_bands(image: "Image", window: Window, out: Pixels) -> None:
 
 
 def _shrink(picture: Picture, geometry: Geometry) -> int:
-    if picture.format != "jpeg" or picture.width * picture.height <= _FULL_SCALE_PIXELS:
+    pixels = picture.width * picture.height
+    if picture.format != "jpeg" or pixels <= _FULL_SCALE_PIXELS:
         return 1
-    return next((n for n in (8, 4, 2) if n * _MARGIN <= geometry.reduction), 1)
+    margin = _MARGIN if pixels <= _SOFT_PIXELS else 1
+    return next((n for n in (8, 4, 2) if n * margin <= geometry.reduction), 1)
