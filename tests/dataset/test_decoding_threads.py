@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 import tracemalloc
 from collections import deque
 from contextlib import closing, suppress
@@ -106,9 +107,10 @@ def test_an_ended_pass_over_small_records_leaves_nothing(tmp_path, threads, dama
 def test_an_iterator_that_is_only_left_alone_keeps_no_thread(path, threads):
     loader = rs.Loader(rs.open(path), 2, size=8, workers=2)
     first = next(batches := iter(loader))
-    while running := threads():
-        (thread := running.pop()).join(30)
-        assert not thread.is_alive()
+    deadline = time.monotonic() + 30
+    while threads():  # A thread that is only just being started cannot be joined.
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
     assert plain([first, *batches]) == plain(loader)
 
 
