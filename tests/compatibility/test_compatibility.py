@@ -51,9 +51,9 @@ def test_a_data_set_of_format_1_gives_what_tensorflow_reads_in_it(tf):
 
 def test_a_later_format_gets_a_clear_error(tmp_path):
     out = shutil.copytree(FORMAT_1, tmp_path / "out")
-    (out / "recordsmith.json").write_text(json.dumps({"format": 2, "unknown": []}))
+    (out / "recordsmith.json").write_text(json.dumps({"format": 3, "unknown": []}))
     for use in rs.open, lambda out: rs.build(rs.recipes.Nosaic("sample"), out, overwrite=True):
-        with pytest.raises(rs.Error, match=r"format version 2.*Upgrade recordsmith"):
+        with pytest.raises(rs.Error, match=r"format version 3.*Upgrade recordsmith"):
             use(out)
 
 

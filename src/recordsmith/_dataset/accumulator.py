@@ -58,7 +58,7 @@ class SchemaAccumulator:
             alike = (a.encoding, a.dtype, len(a.shape)) == (b.encoding, b.dtype, len(b.shape))
             # Raw bytes give back the length of one axis, and no more.
             solvable = shape.count(None) + (None in shape and 0 in shape) <= 1
-            if alike and (solvable or a.encoding == "image"):
+            if alike and (solvable or a.encoding in ("image", "mask")):
                 return replace(a, shape=shape, optional=optional)
             self.conflicts.setdefault(key, (a, b))
             if all(each.kind == "bytes" and not each.undecoded.shape for each in (a, b)):

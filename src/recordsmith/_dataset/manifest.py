@@ -17,7 +17,8 @@ from recordsmith._tfrecord.deflate import Compression, checked_compression
 MANIFEST = "recordsmith.json"
 PRIVATE = ".recordsmith"
 """This folder lies beside the manifest, and holds what only saves time."""
-FORMAT = 1
+FORMAT = 2
+"""Format 2 adds lists of masks and the roles of keys. A data set that has neither says 1."""
 
 
 class DamagedManifestError(Error):
@@ -103,7 +104,9 @@ class Manifest:
             }
             for name, split in sorted(self.splits.items())
         }
-        return json.dumps({"format": FORMAT, **vars(self), "splits": splits}, indent=1).encode()
+        features = (one for each in self.splits.values() for one in (each.schema or {}).values())
+        format = FORMAT if any(one.role or one.encoding == "mask" for one in features) else 1
+        return json.dumps({"format": format, **vars(self), "splits": splits}, indent=1).encode()
 
     @classmethod
     def load(cls, folder: StoragePath) -> Self | None:

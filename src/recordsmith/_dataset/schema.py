@@ -22,8 +22,11 @@ class Feature:
     """This is the Example's kind of list, or None if no record sets one or they disagree."""
     shape: Shape = ()
     """The decoded value has this shape, with None for an axis that varies."""
-    encoding: Literal["image", "raw", "tensor"] | None = None
-    """The one bytes value holds a picture file, little-endian numbers or a TensorProto."""
+    encoding: Literal["image", "raw", "tensor", "mask"] | None = None
+    """The one bytes value holds a picture file, little-endian numbers or a TensorProto.
+
+    A `mask` is a list of grey pictures of one size. Its shape is their number, height and width.
+    """
     dtype: str | None = None
     """The numbers of a `raw` or `tensor` value have this NumPy type."""
     label: bool = False
@@ -32,6 +35,8 @@ class Feature:
     """Some records lack the key."""
     sequence: bool = False
     """It is a feature list of a SequenceExample, with a value for each step."""
+    role: str | None = None
+    """A key that was renamed had this standard name, by which readers know what it means."""
 
     def __post_init__(self) -> None:
         if not self.encoding and 0 in self.shape:  # An empty list says nothing about the length.
@@ -44,7 +49,10 @@ class Feature:
 
     @property
     def undecoded(self) -> "Feature":
-        return Feature("bytes", optional=self.optional) if self.encoding else self
+        if not self.encoding:
+            return self
+        shape = self.shape[:1] if self.encoding == "mask" else ()
+        return Feature("bytes", shape, optional=self.optional, role=self.role)
 
 
 Schema = Mapping[str, Feature]
@@ -84,9 +92,12 @@ def _feature_from_json(data: dict[str, Any]) -> Feature:
     feature = Feature(**{**data, "shape": shape})
     for flag in feature.label, feature.optional, feature.sequence:
         typed(flag, bool)
+    typed(feature.role, str, NoneType)
     sound = feature.kind in KINDS and all(0 <= (size or 0) < 2**31 for size in shape)
     if feature.encoding == "image":
         sound &= len(shape) == 3 and shape[2] in (None, 1, 3) and feature.dtype is None
+    elif feature.encoding == "mask":
+        sound &= len(shape) == 3 and shape[0] is None and feature.dtype is None
     elif feature.encoding or feature.dtype:
         sound &= feature.encoding in ("raw", "tensor")
         sound &= bool(re.fullmatch(r"\w+(\[\w+\])?", feature.dtype or ""))

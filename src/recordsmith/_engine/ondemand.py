@@ -14,14 +14,15 @@ from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.tasks import CHUNK_BYTES
 from recordsmith._engine.temporary import TemporaryFolder
 from recordsmith._errors import Error
-from recordsmith._storage.system import reuse_freed_memory
+from recordsmith._storage.system import available_cores, reuse_freed_memory
 from recordsmith._text import printable
 
 
 def open_on_demand(plan: Callable[[Request], Plan], split: Splits, decode: bool) -> Dataset:
     parts, scratch = parse_split(split), TemporaryFolder()
     names = [part.name or "train" for part in parts]
-    planned = plan(Request(splits=list(dict.fromkeys(names)), scratch=scratch, notice=_notice))
+    splits, workers = list(dict.fromkeys(names)), available_cores()
+    planned = plan(Request(splits=splits, workers=workers, scratch=scratch, notice=_notice))
     made = {name: _MadeRecords(planned, name, scratch) for name in names}
     views = [
         View(made[name], part.rows(len(made[name])))

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from recordsmith._arrays import Bytes, Ints, Spans
 from recordsmith._dataset.manifest import Manifest, Skipped
 from recordsmith._dataset.schema import Schema
+from recordsmith._engine.repairs import Repairs
 from recordsmith._errors import Error
 from recordsmith._storage import StoragePath
 from recordsmith._text import some
@@ -37,6 +38,7 @@ class Chunk:
     converted: int = 0
     """This many inputs were encoded anew, and not copied."""
     turned: int = 0
+    repairs: Repairs = field(default_factory=dict)
 
     def examples(self) -> Frames:
         assert not isinstance(self.content, np.ndarray)
@@ -135,6 +137,8 @@ class Plan:
     layout: str = ""
     """This tells the user how the source was understood."""
     summaries: Mapping[str, Summary] = field(default_factory=dict)
+    remarks: Sequence[str] = ()
+    """These lines end the report."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,6 +147,7 @@ class Request:
 
     splits: Sequence[str] | None
     shards: int | None = None
+    workers: int = 1
     root: StoragePath | None = None
     """The output folder must never be read as input."""
     scratch: Callable[[], Path]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from recordsmith._dataset.manifest import Skipped
+from recordsmith._engine.repairs import Repairs
 from recordsmith._text import byte_size, counted, printable, some
 
 
@@ -33,6 +34,9 @@ class Report:
     converted: int = 0
     """This many pictures were encoded anew. After a dry run it is an estimate, as is `turned`."""
     turned: int = 0
+    repairs: Repairs = field(default_factory=dict)
+    """For each thing that was mended or assumed, this has its `count` and its first `inputs`."""
+    remarks: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         total = sum(self.records.values())
@@ -63,6 +67,9 @@ class Report:
             lines.append(
                 f"{'Would convert about' if self.dry_run else 'Converted'} {count}{turned}"
             )
+        for what, repair in self.repairs.items():
+            more = " and others" if len(repair.inputs) > 3 else ""
+            lines.append(f"{what}: {repair.count:,}, in {some(repair.inputs[:3])}{more}")
         if self.reused and made > 0:
             lines.append(f"Kept {counted(self.reused, 'record')} from an earlier run")
         if self.skipped:
@@ -71,4 +78,4 @@ class Report:
         if self.ignored:
             kinds = [f"{n:,} {kind or 'with no extension'}" for kind, n in self.ignored.items()]
             lines.append(f"Ignored files that are not pictures: {some(kinds, 8)}")
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.remarks])

@@ -14,6 +14,7 @@ from recordsmith._engine.identity import library_versions, standing_splits
 from recordsmith._engine.options import BuildOptions
 from recordsmith._engine.plan import Request
 from recordsmith._engine.progress import Progress
+from recordsmith._engine.repairs import added
 from recordsmith._engine.report import Report
 from recordsmith._engine.shard import Job
 from recordsmith._engine.tasks import STAGING, Task, digest, plan_tasks
@@ -33,6 +34,7 @@ class Run:
             Request(
                 splits=options.splits,
                 shards=options.shards,
+                workers=options.workers,
                 root=options.root,
                 scratch=transaction.scratch,
                 notice=progress.notice,
@@ -95,6 +97,7 @@ class Run:
             dry_run=False,
             converted=sum(each.converted for each in finished.values()),
             turned=sum(each.turned for each in finished.values()),
+            repairs=added(*(finished[task.key].repairs for task in self._tasks)),
         )
 
     def _check_names(self, names: Sequence[str]) -> None:
@@ -172,5 +175,6 @@ class Run:
             layout=self._plan.layout,
             classes={name: each.classes for name, each in self._plan.summaries.items()},
             examples={name: each.example for name, each in self._plan.summaries.items()},
+            remarks=tuple(self._plan.remarks),
             **figures,
         )

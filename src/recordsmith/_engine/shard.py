@@ -13,6 +13,7 @@ from recordsmith._dataset.filehash import FileHash
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.schema import Schema
 from recordsmith._engine.plan import Chunk
+from recordsmith._engine.repairs import Repairs, added
 from recordsmith._engine.tasks import Task
 from recordsmith._engine.transaction import Checkpoint, Transaction
 from recordsmith._storage import Sink
@@ -38,6 +39,7 @@ class EncodedChunk:
     schema: Schema | None
     converted: int
     turned: int
+    repairs: Repairs
 
 
 class ShardWriter:
@@ -65,9 +67,8 @@ class ShardWriter:
         if len(starts) + len(chunk.skipped) != stop - start:
             raise AssertionError(f"slots {start} to {stop} are not all accounted for")
         compressed = compress(data, self._job.compression)
-        return EncodedChunk(
-            data, starts, compressed, chunk.skipped, chunk.schema, chunk.converted, chunk.turned
-        )
+        counts = chunk.converted, chunk.turned, chunk.repairs
+        return EncodedChunk(data, starts, compressed, chunk.skipped, chunk.schema, *counts)
 
     def accept(self, chunk: EncodedChunk) -> Callable[[], None]:
         """Count and hash a chunk. Return the call that writes it, to be run in the same order."""
@@ -92,6 +93,7 @@ class ShardWriter:
             schema=schema,
             converted=state.converted + chunk.converted,
             turned=state.turned + chunk.turned,
+            repairs=added(state.repairs, chunk.repairs),
         )
         return partial(self._write, parts, state.size)
 

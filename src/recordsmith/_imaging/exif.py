@@ -37,9 +37,18 @@ def swaps_axes(orientation: int) -> bool:
     return orientation >= 5
 
 
+def mirrors(orientation: int) -> tuple[bool, bool]:
+    """Tell whether left and right, and whether top and bottom, change places after any swap."""
+    return orientation in (2, 3, 6, 7), orientation in (3, 4, 7, 8)
+
+
+def opposite(orientation: int) -> int:
+    """Return the orientation that undoes this one."""
+    return {6: 8, 8: 6}.get(orientation, orientation)
+
+
 def turned_upright(pixels: Pixels, orientation: int) -> Pixels:
     if swaps_axes(orientation):
         pixels = pixels.swapaxes(0, 1)
-    down = -1 if orientation in (3, 4, 7, 8) else 1
-    across = -1 if orientation in (2, 3, 6, 7) else 1
+    across, down = (-1 if mirrored else 1 for mirrored in mirrors(orientation))
     return np.ascontiguousarray(pixels[::down, ::across])

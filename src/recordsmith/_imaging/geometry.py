@@ -6,9 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from recordsmith._imaging.exif import swaps_axes
+import numpy as np
+from numpy.typing import NDArray
+
+from recordsmith._imaging.exif import Pixels, mirrors, swaps_axes, turned_upright
 
 Fit = Literal["crop", "pad", "squash"]
+Floats = NDArray[np.float64]
 Size = tuple[int, int]
 """A width and a height."""
 Box = tuple[float, float, float, float]
@@ -38,9 +42,14 @@ class Geometry:
     orientation: int = UPRIGHT
 
     @classmethod
+    def whole(cls, source: Size, orientation: int = UPRIGHT) -> Self:
+        """Only turn a picture."""
+        return cls((0, 0, *source), source, source, orientation)
+
+    @classmethod
     def fitting(cls, source: Size, size: Size, fit: Fit, orientation: int = UPRIGHT) -> Self:
         """Make a picture fit `size`, which is its size once it has been turned."""
-        width, height = canvas = (size[1], size[0]) if swaps_axes(orientation) else size
+        width, height = canvas = turned_size(size, orientation)
         part_width, part_height = map(float, source)
         inner = canvas
         wider = source[0] * height > width * source[1]
@@ -79,6 +88,17 @@ class Geometry:
         return cls((left, top, left + across, top + down), size, size, orientation)
 
     @property
+    def size(self) -> Size:
+        """The result has this size."""
+        return turned_size(self.canvas, self.orientation)
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        """Lengths across and down the source are multiplied by these."""
+        left, top, right, bottom = self.box
+        return self.inner[0] / (right - left), self.inner[1] / (bottom - top)
+
+    @property
     def reduction(self) -> float:
         """So many pixels become one, along the axis that shrinks least."""
         left, top, right, bottom = self.box
@@ -91,6 +111,46 @@ class Geometry:
         x, y = (self.canvas[0] - width + mirrored) // 2, (self.canvas[1] - height) // 2
         box = left / shrink, top / shrink, right / shrink, bottom / shrink
         return box, (x, y, width, height), mirrored
+
+    def points(self, points: Floats) -> Floats:
+        """Find points of the source in the result. The last axis holds x and y."""
+        placed: Floats = (points - self.box[:2]) * self.scale + self._margins
+        if self.orientation == UPRIGHT:
+            return placed
+        placed = placed[..., ::-1] if swaps_axes(self.orientation) else placed
+        return np.where(mirrors(self.orientation), self.size - placed, placed)
+
+    def boxes(self, boxes: Floats) -> Floats:
+        """Find boxes, each a row like `Box`, in the result. What is cropped away is cut off."""
+        corners = self.points(boxes.reshape(-1, 2, 2).clip(self.box[:2], self.box[2:]))
+        return np.sort(corners, axis=1).clip(0, self.size).reshape(-1, 4)
+
+    def shows(self, points: Floats) -> NDArray[np.bool_]:
+        """Tell which points of the source are not cropped away."""
+        return np.asarray(((self.box[:2] <= points) & (points <= self.box[2:])).all(axis=-1))
+
+    def mask(self, values: Pixels, fill: int = 0) -> Pixels:
+        """Move an array of the source's height and width by nearest neighbour. `fill` pads it."""
+        if self.box != (0, 0, *self.inner) or values.shape[1::-1] != self.inner:
+            for axis, start, stop in (0, *self.box[1::2]), (1, *self.box[::2]):
+                length = self.inner[1 - axis]
+                centres = start + (np.arange(length) + 0.5) * (stop - start) / length
+                values = values.take(centres.astype(np.intp), axis, mode="clip")
+        if self.inner != self.canvas:
+            (x, y), (width, height) = self._margins, self.inner
+            canvas = np.full((*self.canvas[::-1], *values.shape[2:]), fill, values.dtype)
+            canvas[y : y + height, x : x + width] = values
+            values = canvas
+        return turned_upright(values, self.orientation)
+
+    @property
+    def _margins(self) -> tuple[int, int]:
+        """So much of the canvas lies left of and above the picture, before the turn."""
+        return (self.canvas[0] - self.inner[0]) // 2, (self.canvas[1] - self.inner[1]) // 2
+
+
+def turned_size(size: Size, orientation: int) -> Size:
+    return (size[1], size[0]) if swaps_axes(orientation) else size
 
 
 def parse_size(value: object) -> int | Size:

@@ -6,8 +6,8 @@ from typing import Literal
 
 from recordsmith._imaging.bands import as_pixels
 from recordsmith._imaging.encode import encode_jpeg, encode_jpeg_as_tensorflow, encode_png
-from recordsmith._imaging.exif import swaps_axes, turned_upright
-from recordsmith._imaging.geometry import UPRIGHT, Fit, Geometry, shorter_side_to
+from recordsmith._imaging.exif import turned_upright
+from recordsmith._imaging.geometry import UPRIGHT, Fit, Geometry, Size, shorter_side_to, turned_size
 from recordsmith._imaging.limits import check_storable
 from recordsmith._imaging.memory import room_for
 from recordsmith._imaging.picture import Picture, open_picture
@@ -20,9 +20,16 @@ class Stored:
     format: str
     height: int
     width: int
+    source_size: Size
+    """The file that was given holds pixels of this width and height, whatever its EXIF tag says."""
+    geometry: Geometry | None = None
+    """It is None if the pixels stayed where they were."""
     converted: bool = False
     """The picture was encoded anew."""
-    turned: bool = False
+
+    @property
+    def turned(self) -> bool:
+        return self.geometry is not None and self.geometry.orientation != UPRIGHT
 
 
 def store_any(
@@ -40,7 +47,7 @@ def store_any(
     picture = open_picture(data, max_pixels)
     orientation = picture.orientation if upright else 1
     own_size = picture.width, picture.height
-    size = upright_size = (picture.height, picture.width) if swaps_axes(orientation) else own_size
+    size = upright_size = turned_size(own_size, orientation)
     if isinstance(resize, int):
         size, fit = shorter_side_to(resize, *upright_size), "squash"
     elif resize:
@@ -54,13 +61,14 @@ def store_any(
     check_storable(format, size[1], size[0], min(picture.channels, 3))
     encode = partial(encode_jpeg, quality=quality) if format == "jpeg" else encode_png
     if size == upright_size:
+        geometry = Geometry.whole(own_size, orientation)
         with room_for(picture, 4 * picture.height * picture.width):
             encoded = encode(turned_upright(as_pixels(picture.decoded()), orientation))
     else:
         geometry = Geometry.fitting(own_size, size, fit, orientation)
         with room_to_resize(picture, geometry):
             encoded = encode(resized(data, picture, geometry))
-    return Stored(encoded, format, size[1], size[0], True, orientation != UPRIGHT)
+    return Stored(encoded, format, size[1], size[0], own_size, geometry, converted=True)
 
 
 def store_jpeg(data: bytes, *, full_check: bool, max_pixels: int) -> Stored:
@@ -71,7 +79,14 @@ def store_jpeg(data: bytes, *, full_check: bool, max_pixels: int) -> Stored:
     check_storable("jpeg", picture.height, picture.width, 3)
     with room_for(picture, 4 * picture.height * picture.width):
         encoded = encode_jpeg_as_tensorflow(as_pixels(picture.decoded()))
-    return Stored(encoded, "jpeg", picture.height, picture.width, converted=True)
+    return Stored(
+        encoded,
+        "jpeg",
+        picture.height,
+        picture.width,
+        (picture.width, picture.height),
+        converted=True,
+    )
 
 
 def _unchanged(data: bytes, picture: Picture, full_check: bool) -> Stored:
@@ -81,4 +96,6 @@ def _unchanged(data: bytes, picture: Picture, full_check: bool) -> Stored:
     elif full_check:
         with room_for(picture, 0, shrink=8):
             picture.check()
-    return Stored(data, picture.format, picture.height, picture.width)
+    return Stored(
+        data, picture.format, picture.height, picture.width, (picture.width, picture.height)
+    )

@@ -1,28 +1,30 @@
 """Reading and converting the pictures of one chunk."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from recordsmith._dataset.manifest import Skipped
-from recordsmith._imaging import BadPicture, room_for_file
+from recordsmith._engine.plan import Chunk
+from recordsmith._imaging import BadPicture, Stored, room_for_file
 from recordsmith._sources.pictures.collection import Pictures
 from recordsmith._sources.pictures.names import text
+from recordsmith._tfrecord.encode import Columns
 
 T = TypeVar("T")
 
 
 def convert_each(
-    pictures: Pictures, convert: Callable[[bytes], T]
+    pictures: Pictures, convert: Callable[[bytes, int], T]
 ) -> tuple[Pictures, list[T], list[Skipped]]:
-    """Convert each file. Return the good pictures, their results, and the bad ones' reasons."""
+    """Convert each file, given its row. Return the good pictures, their results, and the bad."""
     converted, reasons = [], {}
     contents = pictures.files.read()
     for row, size in enumerate(pictures.files.sizes.tolist()):
         try:
             with room_for_file(size):
-                converted.append(convert(next(contents)))
+                converted.append(convert(next(contents), row))
         except BadPicture as error:
             place = pictures.files.place(row)
             empty = place and not next(pictures.files[row : row + 1].read())
@@ -32,3 +34,8 @@ def convert_each(
     names = pictures.files.names.tolist()
     skipped = [Skipped(text(names[row]), reason) for row, reason in reasons.items()]
     return pictures[np.delete(np.arange(len(pictures)), list(reasons))], converted, skipped
+
+
+def chunk_of(columns: Columns, stored: Sequence[Stored], skipped: Sequence[Skipped]) -> Chunk:
+    converted, turned = sum(each.converted for each in stored), sum(each.turned for each in stored)
+    return Chunk(columns, skipped, converted=converted, turned=turned)

@@ -1,6 +1,7 @@
 """ImageNet in the layout that its training code reads."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,8 +9,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from recordsmith._arrays import Ints
 from recordsmith._dataset.schema import Feature
-from recordsmith._engine.plan import Membership, Plan, Request, ShardSeries, spread
+from recordsmith._engine.plan import Chunk, Membership, Plan, Request, ShardSeries, spread
 from recordsmith._engine.recipe import option, seed_option
 from recordsmith._imaging import Stored, store_jpeg
 from recordsmith._sources.pictures.collection import Pictures
@@ -19,7 +21,17 @@ from recordsmith._sources.pictures.source import with_synsets
 from recordsmith._storage import PathLike
 from recordsmith._text import counted
 from recordsmith._tfrecord.encode import Columns
-from recordsmith.recipes._pictures import LabelledRecipe, as_path, path_option
+from recordsmith.recipes._convert import chunk_of, convert_each
+from recordsmith.recipes._pictures import (
+    Check,
+    PictureRecipe,
+    as_path,
+    check_option,
+    label_column_option,
+    path_column_option,
+    path_option,
+)
+from recordsmith.recipes._tfds import TFDS_FILES
 
 SHARDS = {"train": 1024, "validation": 128}
 SCHEMA = {
@@ -38,7 +50,7 @@ EXTRA_SCHEMA = {
 
 
 @dataclass(frozen=True)
-class ImageNet(LabelledRecipe):
+class ImageNet(PictureRecipe):
     """ImageNet as JPEGs with labels from 1, in 1,024 training and 128 validation shards.
 
     SOURCE holds train/SYNSET/*.JPEG and validation/SYNSET/*.JPEG, or the official tars, or
@@ -47,7 +59,11 @@ class ImageNet(LabelledRecipe):
 
     _name = "imagenet"
     _script_flags: ClassVar = {"source": "--raw_data_dir", "out": "--local_scratch_dir"}
+    _side_files = TFDS_FILES
 
+    path_column: str | None = path_column_option()
+    label_column: str | Sequence[str] | None = label_column_option()
+    check: Check = check_option()
     validation_labels: PathLike | None = path_option(
         "synset_labels.txt, LOC_val_solution.csv or the devkit, for validation pictures that lie "
         "in no synset folders. [default: found beside them]",
@@ -60,7 +76,6 @@ class ImageNet(LabelledRecipe):
     def _plan(self, request: Request) -> Plan:
         read = partial(with_synsets, as_path(self.validation_labels), request.splits)
         source = self._read(read, request)
-        store = partial(store_jpeg, full_check=self.check == "full", max_pixels=self.max_pixels)
         schema, overhead = (SCHEMA | EXTRA_SCHEMA, 290) if self.extra_keys else (SCHEMA, 75)
         splits = {}
         for split in request.choose(source.splits):
@@ -74,7 +89,7 @@ class ImageNet(LabelledRecipe):
             files = ShardSeries(_cut(range(len(pictures)), shards), partial(self._file_name, split))
             splits[split] = self._split(
                 pictures,
-                partial(self._make, pictures, store),
+                partial(self._make, pictures),
                 files,
                 schema,
                 pictures.files.sizes + overhead,
@@ -99,6 +114,11 @@ class ImageNet(LabelledRecipe):
     def _file_name(self, split: str, shard: int, shards: int, _count: int) -> str:
         name = f"{split}-{shard:05}-of-{shards:05}"
         return name if self.flat else f"{split}/{name}"
+
+    def _make(self, pictures: Pictures, slots: Ints) -> Chunk:
+        store = partial(store_jpeg, full_check=self.check == "full", max_pixels=self.max_pixels)
+        good, stored, skipped = convert_each(pictures[slots], lambda data, _: store(data))
+        return chunk_of(self._columns(good, stored), stored, skipped)
 
     def _columns(self, pictures: Pictures, stored: list[Stored]) -> Columns:
         assert pictures.labels is not None

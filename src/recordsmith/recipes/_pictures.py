@@ -2,7 +2,6 @@
 
 import os
 import re
-from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
@@ -16,19 +15,17 @@ from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.schema import Schema
 from recordsmith._engine.plan import Chunk, Plan, Request, ShardSeries, SideFiles, Split
 from recordsmith._engine.recipe import Recipe, option
-from recordsmith._imaging import MAX_PIXELS, Stored, codecs, heic_codecs
+from recordsmith._imaging import MAX_PIXELS, codecs, heic_codecs
 from recordsmith._sources.pictures.advice import Reader, read_with_advice
 from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._sources.pictures.context import NO_LABELS, Context, Fault, SourceOptions
 from recordsmith._sources.pictures.names import text
 from recordsmith._storage import LocalPath, PathLike
-from recordsmith._tfrecord.encode import Columns
 from recordsmith.recipes import _source_options as syntax
 from recordsmith.recipes._command import free_names, spelled
-from recordsmith.recipes._convert import convert_each
 from recordsmith.recipes._summary import summary
-from recordsmith.recipes._tfds import TFDS_FILES
 
+Check = Literal["full", "header"]
 _HEIC = re.compile(rb"\.(heic|heif|hif)", re.IGNORECASE)
 
 
@@ -46,6 +43,25 @@ def glob_option(help: str) -> Sequence[str] | str:
 
 def column_option(help: str) -> str | None:
     return option(None, help, metavar="NAME", parse=str)
+
+
+def path_column_option() -> str | None:
+    return column_option("A list's column of paths: its name, or its number from 1.")
+
+
+def label_column_option() -> str | Sequence[str] | None:
+    return option(
+        None,
+        f"The column of labels: its name, its number from 1, several as A,B,C, or '{NO_LABELS}'.",
+        metavar="NAME",
+        parse=syntax.parse_label_column,
+    )
+
+
+def check_option() -> Check:
+    return option(
+        "full", "Decode all of each picture, or read only its header, which misses later damage."
+    )
 
 
 def path_option(help: str, metavar: str) -> PathLike | None:
@@ -70,9 +86,6 @@ class PictureRecipe(Recipe):
         parse=syntax.parse_encoding,
         shapes_bytes=False,
     )
-    path_column: str | None = column_option(
-        "A list's column of paths: its name, or its number from 1."
-    )
     max_pixels: int = option(
         MAX_PIXELS,
         "A picture with more pixels is bad.",
@@ -89,6 +102,7 @@ class PictureRecipe(Recipe):
             scratch=request.scratch,
             notice=request.notice,
             progress=request.progress,
+            workers=request.workers,
         )
         return read_with_advice(
             read,
@@ -98,8 +112,9 @@ class PictureRecipe(Recipe):
 
     def _plan_of(self, source: Collection, splits: Mapping[str, Split]) -> Plan:
         planned = {split: source.splits[split] for split in splits}
-        inputs = sorted({path for each in planned.values() for path in each.files.inputs()})
-        heic = any(_HEIC.search(each.files.names.buffer.data) for each in planned.values())
+        files = [files for each in planned.values() for files in each.all_files()]
+        inputs = sorted({path for each in files for path in each.inputs()})
+        heic = any(_HEIC.search(each.names.buffer.data) for each in files)
         return Plan(
             splits,
             source.class_names,
@@ -126,39 +141,11 @@ class PictureRecipe(Recipe):
             schema,
             pictures.fingerprint(),
             sizes,
-            loads=np.maximum(pictures.files.sizes, sizes),
+            loads=np.maximum(sum(each.sizes for each in pictures.all_files()), sizes),
             # The limit is no part of the identity, but work done under another is done again.
             stamp=lambda slots: f"{pictures.stamp(slots)} {self.max_pixels}",
             skipped=[Skipped(text(name), reason) for name, reason in faults],
         )
-
-
-@dataclass(frozen=True)
-class LabelledRecipe(PictureRecipe):
-    """A recipe that stores each picture as a file, with its label."""
-
-    _side_files = TFDS_FILES
-
-    label_column: str | Sequence[str] | None = option(
-        None,
-        f"The column of labels: its name, its number from 1, several as A,B,C, or '{NO_LABELS}'.",
-        metavar="NAME",
-        parse=syntax.parse_label_column,
-    )
-    check: Literal["full", "header"] = option(
-        "full", "Decode all of each picture, or read only its header, which misses later damage."
-    )
-
-    def _make(self, pictures: Pictures, store: Callable[[bytes], Stored], slots: Ints) -> Chunk:
-        good, stored, skipped = convert_each(pictures[slots], store)
-        converted, turned = (
-            sum(each.converted for each in stored),
-            sum(each.turned for each in stored),
-        )
-        return Chunk(self._columns(good, stored), skipped, converted=converted, turned=turned)
-
-    @abstractmethod
-    def _columns(self, pictures: Pictures, stored: list[Stored]) -> Columns: ...
 
 
 def as_path(path: PathLike | None) -> Path | None:

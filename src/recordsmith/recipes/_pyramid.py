@@ -19,7 +19,7 @@ from recordsmith._storage import PathLike
 from recordsmith._tfrecord.template import ExampleTemplate
 from recordsmith._tfrecord.tensor import tensor_header
 from recordsmith.recipes._convert import convert_each
-from recordsmith.recipes._pictures import Frame, PictureRecipe
+from recordsmith.recipes._pictures import Frame, PictureRecipe, path_column_option
 from recordsmith.recipes._source_options import one_source
 
 SIZES = tuple(1 << power for power in range(2, 13))
@@ -42,6 +42,7 @@ class Pyramid(PictureRecipe):
     _name = "pyramid"
 
     source: PathLike | Frame  # type: ignore[assignment]
+    path_column: str | None = path_column_option()
     max_size: int = option(
         256,
         "The side of the largest level: a power of two from 4 to 4096.",
@@ -92,7 +93,7 @@ def _make(
 ) -> Chunk:
     frames, good = np.empty((len(slots), template.size), np.uint8), 0
 
-    def fill(data: bytes) -> None:
+    def fill(data: bytes, _row: int) -> None:
         nonlocal good
         write(data, frames[good])
         good += 1

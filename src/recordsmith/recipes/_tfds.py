@@ -69,6 +69,9 @@ def _tfds_feature(feature: Feature, classes: int) -> dict[str, Any]:
     if feature.encoding == "image":
         shape = {"dimensions": [size or -1 for size in feature.shape]}
         return _connector("image_feature.Image", image={"shape": shape, "dtype": "uint8"})
+    if feature.encoding == "mask":
+        item = _tfds_feature(Feature("bytes", (*feature.shape[1:], 1), "image"), classes)
+        return _connector("sequence_feature.Sequence", sequence={"feature": item, "length": -1})
     if feature.shape == (None,):
         item = _tfds_feature(replace(feature, shape=(), optional=False), classes)
         return _connector("sequence_feature.Sequence", sequence={"feature": item, "length": -1})

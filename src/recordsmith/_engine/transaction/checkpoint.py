@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.schema import Schema, schema_from_json, schema_to_json
+from recordsmith._engine.repairs import Repair, Repairs
 from recordsmith._storage import StoragePath
 
 
@@ -23,6 +24,7 @@ class Checkpoint:
     """It fits the records so far, if their recipe reports one with each chunk."""
     converted: int = 0
     turned: int = 0
+    repairs: Repairs = field(default_factory=dict)
     # The hash and the compression go on from these three.
     chain: str = ""
     inflated: int = 0
@@ -30,13 +32,18 @@ class Checkpoint:
 
     def to_json(self) -> dict[str, Any]:
         skipped = [[each.path, each.reason] for each in self.skipped]
-        return {**vars(self), "skipped": skipped, "schema": schema_to_json(self.schema)}
+        repairs = {what: [each.count, each.inputs] for what, each in self.repairs.items()}
+        schema = schema_to_json(self.schema)
+        return {**vars(self), "skipped": skipped, "schema": schema, "repairs": repairs}
 
     @classmethod
     def from_json(cls, data: Any) -> Self | None:
         try:
             skipped = [Skipped(*each) for each in data["skipped"]]
-            return cls(**{**data, "skipped": skipped, "schema": schema_from_json(data["schema"])})
+            noted = data.get("repairs", {}).items()
+            repairs = {what: Repair(count, tuple(inputs)) for what, (count, inputs) in noted}
+            schema = schema_from_json(data["schema"])
+            return cls(**{**data, "skipped": skipped, "schema": schema, "repairs": repairs})
         except (AttributeError, KeyError, TypeError, ValueError):
             return None
 

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._sources.pictures.context import Fault
@@ -53,6 +54,10 @@ class Pictures:
     kept: Mapping[str, KeptColumn] = field(default_factory=dict)
     groups: Spans | None = None
     """Pictures with the same text here must stay together, unless it is empty."""
+    partners: Files | None = None
+    """Each picture comes with this second file, such as its mask."""
+    annotations: NDArray[np.object_] | None = None
+    """These bytes say what else is known of each picture, such as its boxes."""
 
     def __len__(self) -> int:
         return len(self.files)
@@ -64,7 +69,17 @@ class Pictures:
             labels=None if self.labels is None else self.labels[rows],
             kept={key: replace(kept, cells=kept.cells[rows]) for key, kept in self.kept.items()},
             groups=None if self.groups is None else self.groups[rows],
+            partners=None if self.partners is None else self.partners[rows],
+            annotations=None if self.annotations is None else self.annotations[rows],
         )
+
+    def all_files(self) -> list[Files]:
+        return [self.files] if self.partners is None else [self.files, self.partners]
+
+    def partner(self, row: int) -> bytes:
+        """Read a picture's second file."""
+        assert self.partners is not None
+        return next(self.partners[row : row + 1].read())
 
     def with_labels(self, names: Iterable[Label] | None, several: bool = False) -> Self:
         """Give each row these class names. With `several`, a single name counts as a list."""
@@ -101,14 +116,17 @@ class Pictures:
         digest = xxhash.xxh3_128()
         kinds = {key: f"{one.kind}{'!' if one.filled else ''}" for key, one in self.kept.items()}
         digest.update(ascii((len(self), self.present(), sorted(kinds.items()))).encode())
-        numbers = [self.files.sizes]
+        numbers = [each.sizes for each in self.all_files()]
         if self.label_sets is not None:
             digest.update(ascii(self.label_lists()).encode())
         elif self.labels is not None:
             numbers.append(self.labels)
-        for strings in (self.files.names, *(self.kept[key].cells for key in sorted(kinds))):
+        names = [each.names for each in self.all_files()]
+        for strings in (*names, *(self.kept[key].cells for key in sorted(kinds))):
             digest.update(strings.concatenated().data)
             numbers.append(strings.lengths)
+        for annotation in () if self.annotations is None else self.annotations:
+            digest.update(xxhash.xxh3_128_digest(annotation))
         for column in numbers:
             digest.update(column.astype("<i8").data)
         return digest.hexdigest()
@@ -116,7 +134,8 @@ class Pictures:
     def stamp(self, rows: range) -> str:
         """Hash these rows with their files' modification times."""
         part = self[rows.start : rows.stop]
-        return xxhash.xxh3_128_hexdigest(part.fingerprint().encode() + part.files.mtimes.tobytes())
+        times = b"".join(each.mtimes.tobytes() for each in part.all_files())
+        return xxhash.xxh3_128_hexdigest(part.fingerprint().encode() + times)
 
 
 @dataclass(frozen=True)

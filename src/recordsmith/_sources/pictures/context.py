@@ -75,6 +75,7 @@ class Context:
     scratch: Callable[[], Path]
     notice: Notice
     progress: Callable[[int], None]
+    workers: int = 1
     hint: Callable[[Advice], None] = lambda _: None
     """This gives a notice, with a command if one of the alternatives works."""
     paths_only: bool = False

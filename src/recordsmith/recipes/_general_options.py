@@ -1,4 +1,4 @@
-"""The options of `images` that have a syntax of their own."""
+"""The options of `images`, `detection` and `segmentation` that have a syntax of their own."""
 
 import re
 from collections.abc import Iterable, Mapping

@@ -1,0 +1,244 @@
+"""What `images`, `detection` and `segmentation` share: sizes, holdouts, order and file names."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, TypeVar, cast
+
+import numpy as np
+
+from recordsmith._arrays import Ints
+from recordsmith._dataset.schema import Feature, Schema
+from recordsmith._engine.plan import Chunk, Membership, Plan, Request, Split, sized_shards
+from recordsmith._engine.recipe import option, seed_option
+from recordsmith._errors import UsageError
+from recordsmith._imaging import Fit, Stored, parse_size, store_any
+from recordsmith._random import key, permute
+from recordsmith._sources.pictures.collection import Collection, Pictures
+from recordsmith._sources.pictures.names import suffix
+from recordsmith._storage.files import Files
+from recordsmith._text import counted, printable, some
+from recordsmith._tfrecord.encode import Column, Columns
+from recordsmith.recipes import _general_options as syntax
+from recordsmith.recipes._partition import partition, training_splits
+from recordsmith.recipes._pictures import Check, PictureRecipe, check_option
+from recordsmith.recipes._source_options import parse_sources
+from recordsmith.recipes._tfds import TFDS_FILES
+
+T = TypeVar("T")
+Maker = Callable[[Pictures], Chunk]
+SCHEMA = {
+    "image/encoded": Feature("bytes", (None, None, 3), "image"),
+    "image/format": Feature("bytes"),
+    "image/height": Feature("int64"),
+    "image/width": Feature("int64"),
+    "image/filename": Feature("bytes"),
+}
+# Rough figures for photographs. They set the number of shards and the estimate of a dry run.
+RECORD_OVERHEAD = 230
+JPEG_BYTES_A_PIXEL, PNG_BYTES_A_PIXEL = 0.4, 1.7
+LOSSLESS = (b".png", b".bmp", b".gif", b".tif", b".tiff")
+
+
+@dataclass(frozen=True)
+class GeneralRecipe(PictureRecipe):
+    """A recipe for anyone's pictures, which are stored as JPEG or PNG."""
+
+    _many_sources = True
+    _side_files = TFDS_FILES
+
+    check: Check = check_option()
+    rename: Mapping[str, str] | str | Sequence[str | tuple[str, str]] = option(
+        (),
+        "Give a key of the records another name, such as image/encoded=image; repeatable.",
+        metavar="OLD=NEW",
+        parse=syntax.parse_renames,
+        repeat=True,
+        omit_default=True,
+    )
+    resize: int | tuple[int, int] | str | None = option(
+        None,
+        "Shrink the shorter side to N, or make every picture exactly WxH.",
+        metavar="N|WxH",
+        parse=parse_size,
+    )
+    fit: Fit = option("crop", "How a picture is made to fit WxH.")
+    image_format: Literal["jpeg", "png"] | None = option(None, "Store every picture so.")
+    quality: int = option(95, "Of the JPEGs that are encoded.", metavar="N", between=(1, 100))
+    keep_orientation: bool = option(False, "Do not turn pictures upright by their EXIF tag.")
+    holdout: Mapping[str, float] | str | Sequence[str | tuple[str, float]] = option(
+        (),
+        "Take that share of each class out of train, such as validation=0.1.",
+        metavar="NAME=SHARE",
+        parse=syntax.parse_holdouts,
+        repeat=True,
+    )
+    folds: int | None = option(
+        None,
+        "Turn train into class-balanced splits fold0, fold1, ...",
+        metavar="N",
+        between=(2, 1000),
+    )
+    names: str | None = option(
+        None,
+        "File names from {split}, {shard}, {shards} and {count}, such as "
+        "{split}{shard:02}-{count}.tfrec.",
+        metavar="TEMPLATE",
+        parse=syntax.parse_names,
+    )
+    seed: int = seed_option(0, "For the shuffle, the holdouts and the folds.")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "source", parse_sources(self.source))
+        super().__post_init__()
+        if self.fit != "crop" and not isinstance(self.resize, tuple):
+            raise UsageError("--fit needs --resize WxH")
+
+    @abstractmethod
+    def _schema(self, pictures: Pictures) -> Schema:
+        """Describe a split's records, under the keys that they have before `--rename`."""
+
+    def _plan_with(self, source: Collection, make: Maker, request: Request) -> Plan:
+        """Deal the pictures out into splits and files. `make` turns some of them into records."""
+        self._check_renames({key for each in source.splits.values() for key in self._schema(each)})
+        holdouts = syntax.parse_holdouts(self.holdout)
+        source = partition(source, holdouts, self.folds, self.seed)
+        training, splits = training_splits(self.folds), {}
+        ordered = {
+            split: self._shuffled(split, pictures) if split in training else pictures
+            for split, pictures in source.splits.items()
+        }
+        for split in request.choose(source.splits):
+            pictures = ordered[split]
+            sizes = self._record_sizes(pictures)
+            files = sized_shards(split, len(pictures), sizes, request.shards)
+            if self.names:
+                files = replace(files, name=partial(_file_name, self.names, split))
+            splits[split] = self._split(
+                pictures,
+                partial(self._chunk, make, pictures),
+                files,
+                self._renamed_schema(self._schema(pictures)),
+                sizes,
+                source.faults[split],
+            )
+        _refuse_equal_names(splits)
+        unreported = () if training[0] in splits else source.faults.get(training[0], ())
+        if unreported and (self.folds or self.holdout):
+            request.notice(
+                f"{counted(len(unreported), 'bad input')} of train went into no part; build "
+                f"{training[0]} to list them"
+            )
+        pool = [*training, *(name for name, _ in holdouts)] if self.folds or holdouts else []
+        # In a folder or an archive, a file's name includes its split, so it cannot move.
+        movable = pool or not source.in_split_folders
+        membership = Membership(
+            lambda name, old: name in ordered and ordered[name].fingerprint() == old,
+            pool,
+            {name: each.files.names for name, each in ordered.items() if movable},
+            self._new_names.get("image/filename", "image/filename"),
+        )
+        return replace(self._plan_of(source, splits), membership=membership)
+
+    def _chunk(self, make: Maker, pictures: Pictures, slots: Ints) -> Chunk:
+        chunk = make(pictures[slots])
+        return replace(chunk, content=self._renamed(cast(Columns, chunk.content)))
+
+    def _store(self, data: bytes) -> Stored:
+        assert not isinstance(self.resize, str)
+        return store_any(
+            data,
+            full_check=self.check == "full",
+            resize=self.resize,
+            fit=self.fit,
+            image_format=self.image_format,
+            quality=self.quality,
+            upright=not self.keep_orientation,
+            max_pixels=self.max_pixels,
+        )
+
+    @property
+    def _size(self) -> tuple[int | None, int | None]:
+        """All stored pictures have this height and width, where None stands for any."""
+        return self.resize[::-1] if isinstance(self.resize, tuple) else (None, None)
+
+    def _picture_schema(self, pictures: Pictures) -> dict[str, Feature]:
+        """Describe the features that `picture_columns` gives."""
+        kept = {key: Feature(one.kind, optional=one.optional) for key, one in pictures.kept.items()}
+        return SCHEMA | {"image/encoded": Feature("bytes", (*self._size, 3), "image")} | kept
+
+    @property
+    def _new_names(self) -> dict[str, str]:
+        return dict(cast(Sequence[tuple[str, str]], self.rename))  # The constructor has parsed it.
+
+    def _check_renames(self, keys: set[str]) -> None:
+        names = self._new_names
+        if unknown := sorted(names.keys() - keys):
+            raise UsageError(
+                f"--rename: the records have no {some(unknown)}, only {some(sorted(keys), 30)}"
+            )
+        name, uses = Counter(names.get(key, key) for key in keys).most_common(1)[0]
+        if uses > 1:
+            raise UsageError(f"--rename: two keys would be called {printable(name)}")
+
+    def _renamed(self, values: Mapping[str, T]) -> dict[str, T]:
+        names = self._new_names
+        return {names.get(key, key): value for key, value in values.items()}
+
+    def _renamed_schema(self, schema: Schema) -> Schema:
+        return self._renamed(schema)
+
+    def _shuffled(self, split: str, pictures: Pictures) -> Pictures:
+        slots = np.arange(len(pictures))
+        return pictures[permute(key(self.seed, split, "shuffle"), slots, len(slots))]
+
+    def _record_sizes(self, pictures: Pictures) -> Ints:
+        return self._picture_sizes(pictures.files) + RECORD_OVERHEAD
+
+    def _picture_sizes(self, files: Files) -> Ints:
+        """Guess each stored picture's size, without reading it."""
+        if not self.resize and not self.image_format:
+            return files.sizes
+        lossless = np.array([suffix(name) in LOSSLESS for name in files.names.tolist()])
+        density = np.where(lossless, PNG_BYTES_A_PIXEL, JPEG_BYTES_A_PIXEL)
+        pixels = files.sizes / density
+        if isinstance(self.resize, tuple):
+            pixels[:] = self.resize[0] * self.resize[1]
+        elif isinstance(self.resize, int):
+            pixels = np.minimum(pixels, self.resize**2 * 4 / 3)
+        if self.image_format:
+            density[:] = PNG_BYTES_A_PIXEL if self.image_format == "png" else JPEG_BYTES_A_PIXEL
+        return np.asarray(pixels * density, np.int64)
+
+
+def picture_columns(pictures: Pictures, stored: Sequence[Stored]) -> dict[str, Column]:
+    return {
+        "image/encoded": [each.data for each in stored],
+        "image/format": [each.format for each in stored],
+        "image/height": [each.height for each in stored],
+        "image/width": [each.width for each in stored],
+        "image/filename": pictures.files.names,
+        **{name: kept.values() for name, kept in pictures.kept.items()},
+    }
+
+
+def _file_name(template: str, split: str, shard: int, shards: int, count: int) -> str:
+    return template.format(split=split, shard=shard, shards=shards, count=count)
+
+
+def _refuse_equal_names(splits: Mapping[str, Split]) -> None:
+    """Refuse a template that can give two files one name, whatever their counts turn out to be."""
+    names = Counter(
+        files.name(shard, 1, 1)
+        for split in splits.values()
+        for files in split.files
+        for shard in range(len(files.shards))
+    )
+    name, uses = names.most_common(1)[0]
+    if uses > 1:
+        raise UsageError(
+            f"--names would call {uses:,} files something like {printable(name)}. Put {{split}} "
+            "and {shard} into it, with a separator between them."
+        )
