@@ -8,7 +8,10 @@ import click
 import recordsmith as rs
 from recordsmith._cli.printing import json_option, show
 
-_RECIPES = "images imagenet pyramid classwise nosaic multimnist multimnist-index repack".split()  # noqa: SIM905
+_RECIPES = (
+    *("images", "detection", "segmentation", "imagenet", "pyramid"),
+    *("classwise", "nosaic", "multimnist", "multimnist-index", "repack"),
+)
 
 
 class _Recipes(click.Group):

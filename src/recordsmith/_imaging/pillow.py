@@ -62,6 +62,10 @@ class PillowPicture:
         with self._reading():
             return image if image.mode == mode else image.convert(mode)
 
+    def as_stored(self) -> "Image":
+        """Decode it without a conversion, so that a palette's indices and wide numbers stay."""
+        return self._loaded()
+
     def _open(self) -> "ImageFile":
         # Not Image.open, which would apply Pillow's own limit on pixels.
         plugin = {"jpeg2000": "Jpeg2K", "webp": "WebP"}.get(self.format, self.format.title())

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 __all__ = [
     "Classwise",
     "Custom",
+    "Detection",
     "ImageNet",
     "Images",
     "MultiMNIST",
@@ -13,11 +14,13 @@ __all__ = [
     "Nosaic",
     "Pyramid",
     "Repack",
+    "Segmentation",
 ]
 
 if TYPE_CHECKING:
     from recordsmith.recipes._classwise import Classwise
     from recordsmith.recipes._custom import Custom
+    from recordsmith.recipes._detection import Detection
     from recordsmith.recipes._imagenet import ImageNet
     from recordsmith.recipes._images import Images
     from recordsmith.recipes._multimnist import MultiMNIST
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
     from recordsmith.recipes._nosaic import Nosaic
     from recordsmith.recipes._pyramid import Pyramid
     from recordsmith.recipes._repack import Repack
+    from recordsmith.recipes._segmentation import Segmentation
 else:
 
     def __getattr__(name):

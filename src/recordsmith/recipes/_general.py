@@ -1,6 +1,5 @@
 """What `images`, `detection` and `segmentation` share: sizes, holdouts, order and file names."""
 
-from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -96,13 +95,18 @@ class GeneralRecipe(PictureRecipe):
         if self.fit != "crop" and not isinstance(self.resize, tuple):
             raise UsageError("--fit needs --resize WxH")
 
-    @abstractmethod
-    def _schema(self, pictures: Pictures) -> Schema:
-        """Describe a split's records, under the keys that they have before `--rename`."""
+    def _plan_with(
+        self,
+        source: Collection,
+        schema: Callable[[Pictures], Schema],
+        make: Maker,
+        request: Request,
+    ) -> Plan:
+        """Deal the pictures out into splits and files.
 
-    def _plan_with(self, source: Collection, make: Maker, request: Request) -> Plan:
-        """Deal the pictures out into splits and files. `make` turns some of them into records."""
-        self._check_renames({key for each in source.splits.values() for key in self._schema(each)})
+        `make` turns some of them into records, which `schema` describes, both before `--rename`.
+        """
+        self._check_renames({key for each in source.splits.values() for key in schema(each)})
         holdouts = syntax.parse_holdouts(self.holdout)
         source = partition(source, holdouts, self.folds, self.seed)
         training, splits = training_splits(self.folds), {}
@@ -120,7 +124,7 @@ class GeneralRecipe(PictureRecipe):
                 pictures,
                 partial(self._chunk, make, pictures),
                 files,
-                self._renamed_schema(self._schema(pictures)),
+                self._renamed_schema(schema(pictures)),
                 sizes,
                 source.faults[split],
             )

@@ -90,7 +90,7 @@ class Images(GeneralRecipe):
             raise UsageError(f"--keep-columns: every record has its own {some(taken)}")
 
     def _plan(self, request: Request) -> Plan:
-        return self._plan_with(self._read(with_classes, request), self._make, request)
+        return self._plan_with(self._read(with_classes, request), self._schema, self._make, request)
 
     def _schema(self, pictures: Pictures) -> Schema:
         labels = LABEL_SCHEMA if pictures.labels is not None else {}

@@ -9,6 +9,7 @@ from typing import Any
 from recordsmith._dataset.accumulator import SchemaAccumulator
 from recordsmith._dataset.manifest import Manifest, SplitEntry
 from recordsmith._dataset.schema import Feature
+from recordsmith._engine.plan import SideFiles
 
 _PICTURE, _LABEL = "image/encoded", "image/class/label"
 _FEATURES = "tensorflow_datasets.core.features"
@@ -53,7 +54,9 @@ def _side_file(file: str, manifest: Manifest) -> bytes | None:
     return json.dumps(info if file == "dataset_info.json" else described, indent=1).encode()
 
 
-TFDS_FILES = {name: partial(_side_file, name) for name in ("dataset_info.json", "features.json")}
+TFDS_FILES: SideFiles = {
+    name: partial(_side_file, name) for name in ("dataset_info.json", "features.json")
+}
 
 
 def _template(name: str, split: SplitEntry) -> str | None:

@@ -58,6 +58,8 @@ class Pictures:
     """Each picture comes with this second file, such as its mask."""
     annotations: NDArray[np.object_] | None = None
     """These bytes say what else is known of each picture, such as its boxes."""
+    rules: str = ""
+    """The source as a whole decided this, and every record depends on it."""
 
     def __len__(self) -> int:
         return len(self.files)
@@ -125,6 +127,7 @@ class Pictures:
         for strings in (*names, *(self.kept[key].cells for key in sorted(kinds))):
             digest.update(strings.concatenated().data)
             numbers.append(strings.lengths)
+        digest.update(self.rules.encode())
         for annotation in () if self.annotations is None else self.annotations:
             digest.update(xxhash.xxh3_128_digest(annotation))
         for column in numbers:

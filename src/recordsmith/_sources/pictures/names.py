@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from recordsmith._imaging import PICTURE_SUFFIXES
 from recordsmith._text import printable
@@ -20,6 +21,10 @@ _SPLIT_WORD = re.compile(
 )
 _NEXT_WORD = re.compile(rb"(?<=[a-z])(?=[A-Z])")
 JUST_PICTURES = re.compile(rb"(?:jpe?g)?images?|imgs?", re.IGNORECASE)
+MASK_FOLDER = re.compile(
+    rb"mask(?!ed)|segmentation|ground.?truth|trimap|^gt|_gt$|^segs?$|label|annot", re.IGNORECASE
+)
+PICTURE_FOLDER = re.compile(rb"image|img|^(photos?|frames?|rgb|originals?)$", re.IGNORECASE)
 _PICTURES = frozenset(each.encode() for each in PICTURE_SUFFIXES)
 _JUNK_FILES = frozenset([b".ds_store", b"thumbs.db", b"desktop.ini"])
 _JUNK_FOLDERS = frozenset([b"__macosx", b"__pycache__", b"@eadir", b"$recycle.bin", b"lost+found"])
@@ -34,6 +39,16 @@ def parent(name: bytes) -> bytes:
     return name[: name.rfind(b"/") + 1]
 
 
+def shared_start(sequences: Sequence[Any]) -> int:
+    """Count the items, such as bytes, that all these start with."""
+    ends = zip(min(sequences, default=()), max(sequences, default=()), strict=False)
+    return [*(first == last for first, last in ends), False].index(False)
+
+
+def common_folder(names: Sequence[bytes]) -> bytes:
+    return parent(names[0][: shared_start(names)]) if names else b""
+
+
 def subfolders(folders: Iterable[bytes], folder: bytes) -> list[bytes]:
     """Return the base names of the `folders` that lie directly in `folder`."""
     return sorted(base(each[:-1]) for each in folders if each and parent(each[:-1]) == folder)
@@ -43,6 +58,11 @@ def suffix(name: bytes) -> bytes:
     """Return the suffix in lower case, with its dot. A leading dot starts no suffix."""
     dot = name.rfind(b".")
     return name[dot:].lower() if dot > name.rfind(b"/") + 1 else b""
+
+
+def stem(name: bytes) -> bytes:
+    """Return the base name without its suffix."""
+    return base(name[: len(name) - len(suffix(name))])
 
 
 def is_picture(name: bytes) -> bool:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from recordsmith._errors import Error, os_errors
+from recordsmith._sources.label_map import read_label_map
 from recordsmith._sources.pictures.names import normalize, raw, shown
 from recordsmith._sources.pictures.tables.numbers import WHOLE_NUMBER
 from recordsmith._sources.pictures.tables.text import SEPARATORS, not_utf8
@@ -45,21 +46,28 @@ def read_names(given: Any, present: Collection[str], encoding: str | None) -> Cl
 
 
 def _from_file(path: Path, present: Collection[str], encoding: str | None) -> ClassNames:
-    title = shown(path)
+    with os_errors(f"read --class-names {shown(path)}"):
+        return names_in(path.read_bytes(), shown(path), present, encoding)
+
+
+def names_in(
+    content: bytes, title: str, present: Collection[str], encoding: str | None
+) -> ClassNames:
+    """Read a file of names. Its `title` ends in its suffix."""
     try:
-        with os_errors(f"read --class-names {title}"):
-            content = path.read_bytes()
         text = content.decode("utf-8-sig")
     except UnicodeError:
         try:
             text = content.decode(encoding or "utf-8")
         except UnicodeError:
             raise not_utf8(title, "utf-16" if b"\0" in content else "cp1252") from None
-    if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
+    if title.lower().endswith(".json") or text.lstrip().startswith("{"):
         values = None
         with suppress(RecursionError, ValueError):
             values = json.loads(text)
         return _from_values(values, title)
+    if pairs := read_label_map(text):
+        return _keyed(pairs, title)
     lines = [line.strip() for line in re.split("[\r\n]", text) if line.strip()]
     names = list(map(normalize, lines))
     if not set(present) <= set(names) and (table := _from_table(lines, present, title)):

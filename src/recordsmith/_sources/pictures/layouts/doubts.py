@@ -5,6 +5,8 @@ import re
 from recordsmith._sources.pictures.context import Advice, Context
 from recordsmith._sources.pictures.names import (
     JUST_PICTURES,
+    MASK_FOLDER,
+    PICTURE_FOLDER,
     base,
     is_utf8,
     parent,
@@ -19,10 +21,6 @@ from recordsmith._sources.pictures.trees.folder import Folder
 from recordsmith._sources.pictures.trees.listing import Listing
 from recordsmith._sources.pictures.trees.selection import literal
 
-_MASKS = re.compile(
-    rb"mask(?!ed)|segmentation|ground.?truth|trimap|^gt|_gt$|^segs?$|label|annot", re.IGNORECASE
-)
-_PICTURES = re.compile(rb"image|img|^(photos?|frames?|rgb|originals?)$", re.IGNORECASE)
 _MASK_FILE = re.compile(rb"[-_.](?:mask|seg|segmentation|gt)(?=[-_.])")
 _CLASS_AND_NUMBER = r"([A-Za-z][A-Za-z_ -]*?)[._ -]\d+\.\w+$"
 _SAMPLE = 200
@@ -30,7 +28,7 @@ _SAMPLE = 200
 
 def refuse_masks(listing: Listing, context: Context) -> None:
     """Raise if masks lie in folders beside those of their pictures, or beside the pictures."""
-    alike = sorted(folder for folder in listing.folders if _MASKS.search(base(folder[:-1])))
+    alike = sorted(folder for folder in listing.folders if MASK_FOLDER.search(base(folder[:-1])))
     siblings: dict[bytes, list[bytes]] = {parent(folder[:-1]): [] for folder in alike}
     for folder in listing.folders - {b""} if alike else ():
         if parent(folder[:-1]) in siblings and len(listing.under(folder)):
@@ -42,8 +40,8 @@ def refuse_masks(listing: Listing, context: Context) -> None:
         masks, globs = [twin[0]], [f"*{literal(twin[1])}[-_.]*"]
     if masks:
         raise Advice(
-            f"{shown(masks[0])} seems to hold masks, which would become records. They are for "
-            "segmentation, and this recipe stores no masks. If they are pictures like the others, "
+            f"{shown(masks[0])} seems to hold masks, which would become records. To keep them as "
+            "masks, use `recordsmith build segmentation`. If they are pictures like the others, "
             "add --label-from with top or folder",
             "To leave them out",
             context.excluding(*globs),
@@ -52,12 +50,12 @@ def refuse_masks(listing: Listing, context: Context) -> None:
 
 def _are_pictures_and_masks(names: list[bytes]) -> bool:
     """Among other classes, `mask` is just one more."""
-    others = [name for name in names if not _MASKS.search(name)]
+    others = [name for name in names if not MASK_FOLDER.search(name)]
     if any(map(JUST_PICTURES.fullmatch, others)):
         return True
     by_split = train_and_others(others) or any(split_in(n) for n in names if n not in others)
     return bool(others) and all(
-        _PICTURES.search(n) or (by_split and split_named(n)) for n in others
+        PICTURE_FOLDER.search(n) or (by_split and split_named(n)) for n in others
     )
 
 

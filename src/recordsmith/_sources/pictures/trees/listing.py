@@ -19,6 +19,7 @@ from recordsmith._sources.pictures.names import (
     SPLITS,
     SYNSET,
     base,
+    common_folder,
     is_picture,
     is_table,
     parent,
@@ -104,14 +105,26 @@ def count_suffixes(files: Files) -> Counter[str]:
 
 def list_files(path: Path, context: Context, tars: Sequence[bytes] = ()) -> Listing:
     """List the chosen files of a folder or archive, named from within any wrapping folder."""
-    if not path.exists() and (archive := next(filter(os.path.isfile, path.parents), None)):
-        whole = _inner_folder(list_whole(archive, context), path.relative_to(archive))
-    else:
-        whole = list_whole(path, context, tars)
+    whole = _listed(path, context, tars)
     selection = Selection(context.options.include, context.options.exclude)
     if tars and any(map(selection.includes, tars)):  # The globs chose tars, and not their members.
         selection = Selection((), selection.exclude)
     return _selected(_unwrapped(whole), selection, context)
+
+
+def list_project(path: Path, context: Context) -> tuple[Listing, Listing]:
+    """List all files and the chosen ones. A folder only wraps them if it holds annotations too."""
+    whole = _listed(path, context)
+    wrapper = whole.wrapper and common_folder([whole.wrapper, *whole.others.names.tolist()])
+    whole = _unwrapped(replace(whole, wrapper=wrapper))
+    selection = Selection(context.options.include, context.options.exclude)
+    return whole, _selected(whole, selection, context)
+
+
+def _listed(path: Path, context: Context, tars: Sequence[bytes] = ()) -> Listing:
+    if not path.exists() and (archive := next(filter(os.path.isfile, path.parents), None)):
+        return _inner_folder(list_whole(archive, context), path.relative_to(archive))
+    return list_whole(path, context, tars)
 
 
 def list_whole(path: Path, context: Context, tars: Sequence[bytes] = ()) -> Listing:

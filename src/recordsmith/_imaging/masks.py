@@ -1,0 +1,123 @@
+"""Reading a mask's values as they are stored, and writing masks as grey PNGs."""
+
+import struct
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from zlib_ng import zlib_ng
+
+from recordsmith._imaging.bands import as_pixels
+from recordsmith._imaging.exif import Pixels, turned_upright
+from recordsmith._imaging.limits import BadPicture
+from recordsmith._imaging.memory import room_for
+from recordsmith._imaging.picture import Picture, open_picture
+from recordsmith._imaging.pillow import PillowPicture
+
+MAX_VALUES = 4096
+"""A picture with more different values is a photograph."""
+_PLAIN_PNG = (b"\x08\x00", b"\x08\x02", b"\x08\x04", b"\x08\x06")
+"""These are the depth and colour type of PNGs whose pixels are their values."""
+
+
+class Mask(NamedTuple):
+    values: NDArray[Any]
+    """The shape is [height, width]. A colour is the number 0xRRGGBB."""
+    kind: Literal["grey", "palette", "colour", "binary"]
+    """A `binary` mask can hold nothing but 0 and 1: it has one bit, or is a JPEG."""
+    palette: bytes = b""
+
+    def distinct(self) -> list[int]:
+        found = np.unique(_runs(self.values)[0])
+        if len(found) > MAX_VALUES:
+            raise BadPicture(f"it has {len(found):,} different values, as a photograph does")
+        return list(map(int, found))
+
+    def mapped(self, numbers: Mapping[int, int]) -> Pixels:
+        """Replace each value by its number."""
+        old, new = np.array(sorted(numbers.items())).T
+        values, lengths = _runs(self.values)
+        at = np.searchsorted(old, values).clip(max=len(old) - 1)
+        if (old[at] != values).any():
+            raise BadPicture("it has changed since it was first read")
+        return np.repeat(new[at].astype(np.uint8), lengths).reshape(self.values.shape)
+
+
+def read_mask(data: bytes, max_pixels: int) -> Mask:
+    """Read a mask, upright by its own EXIF tag. Alpha is ignored."""
+    picture = open_picture(data, max_pixels)
+    with room_for(picture, 12 * picture.height * picture.width):
+        mask = _values(data, picture, max_pixels)
+        return mask._replace(values=turned_upright(mask.values, picture.orientation))
+
+
+def encode_mask(values: Pixels) -> bytes:
+    """Write an 8-bit grey PNG. For flat regions, bare runs are both fastest and smallest."""
+    height, width = values.shape
+    rows = np.zeros((height, 1 + width), np.uint8)
+    rows[:, 1:] = values
+    deflater = zlib_ng.compressobj(1, strategy=zlib_ng.Z_RLE)
+    chunks = (
+        b"IHDR" + struct.pack(">IIB4x", width, height, 8),
+        b"IDAT" + deflater.compress(rows) + deflater.flush(),
+        b"IEND",
+    )
+    framed = (struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib_ng.crc32(c)) for c in chunks)
+    return b"".join([b"\x89PNG\r\n\x1a\n", *framed])
+
+
+def _values(data: bytes, picture: Picture, max_pixels: int) -> Mask:
+    if picture.lossy:
+        return Mask(_two_classes(as_pixels(picture.decoded()), picture.format), "binary")
+    if picture.format == "png" and data[24:26] not in _PLAIN_PNG:
+        picture.check()
+        picture = PillowPicture(data, "png", max_pixels)
+    if isinstance(picture, PillowPicture):
+        image = picture.as_stored()
+        if image.mode in ("P", "PA"):
+            palette = bytes(image.getpalette() or ()).ljust(768, b"\0")
+            return Mask(np.atleast_3d(np.asarray(image))[..., 0], "palette", palette)
+        if image.mode == "1":
+            return Mask(np.asarray(image.convert("L")) >> 7, "binary")
+        if image.mode.startswith(("I", "F")):
+            return Mask(_whole_numbers(np.asarray(image)), "grey")
+        pixels = as_pixels(image.convert("L" if picture.channels == 1 else "RGB"))
+        if picture.format == "png" and data[24] < 8:  # Pillow stretches 2 and 4 bits to 8.
+            pixels = pixels // (255 // (2 ** data[24] - 1))
+    else:
+        pixels = as_pixels(picture.decoded())
+    if pixels.shape[2] == 1:
+        return Mask(pixels[..., 0], "grey")
+    red, green, blue = (pixels[..., channel].astype(np.int32) for channel in range(3))
+    return Mask(red << 16 | green << 8 | blue, "colour")
+
+
+def _whole_numbers(values: NDArray[Any]) -> NDArray[Any]:
+    if values.dtype.kind == "f" and not (np.abs(values) < 2**31).all():
+        raise BadPicture("it holds floating-point values that are no class numbers")
+    if ((numbers := values.astype(np.int32)) != values).any():
+        raise BadPicture("it holds fractions, and not class numbers")
+    return numbers
+
+
+def _two_classes(pixels: Pixels, format: str) -> Pixels:
+    """Cut at 128. Compression only blurs edges, so a flat patch of grey is a third class."""
+    low, high = pixels.min(axis=2), pixels.max(axis=2)
+    between = (high >= 32) & (low < 224)
+    for _ in range(3):
+        between = between[1:] & between[:-1]
+        between = between[:, 1:] & between[:, :-1]
+    if np.count_nonzero(between) > 0.002 * low.size or 0 < high.max() < 128:
+        raise BadPicture(
+            f"a {format.upper()} that is not plain black and white, so its classes cannot be told "
+            "apart exactly; save the masks as PNG"
+        )
+    return np.asarray(high >= 128, np.uint8)
+
+
+def _runs(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """Return the value and the length of each run, of which a mask has few."""
+    flat = values.reshape(-1)
+    starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
+    return flat[starts], np.diff(starts, append=len(flat))

@@ -1,0 +1,116 @@
+"""Filling polygons and COCO's run-length encoding, to the same pixels as pycocotools."""
+
+import base64
+from typing import Any
+
+import numpy as np
+
+from recordsmith._arrays import Ints
+from recordsmith._imaging.exif import Pixels
+from recordsmith._imaging.geometry import Floats, Size
+from recordsmith._imaging.limits import BadPicture
+from recordsmith._imaging.masks import read_mask
+
+MAX_OUTLINE = 1_000_000
+"""An object's polygons may be this long in all, and reach this far, in pixels."""
+_MAX_PIXELS = 1 << 31
+
+
+def fill(outline: Any, size: Size, fractions: bool) -> tuple[Pixels | None, int]:
+    """Return an outline's mask, if it has any part, and how many parts were too short to count.
+
+    It is COCO's `segmentation`: an RLE, or a list of polygons. A part may also be a PNG, as a dict
+    of `png` (in Base64), `left` and `top`.
+    """
+    if size[0] * size[1] >= _MAX_PIXELS:
+        raise BadPicture(f"masks cannot be made for {_MAX_PIXELS:,} pixels or more")
+    is_parts = isinstance(outline, list) and all(isinstance(p, list | dict) for p in outline)
+    parts = outline if is_parts else [outline] if outline else []
+    if parts and all(isinstance(part, list) and len(part) == 2 for part in parts):
+        parts = [parts]  # Some tools give one polygon as a list of points.
+    try:
+        polygons = [_polygon(p, size, fractions) for p in parts if not isinstance(p, dict)]
+        whole = [polygon for polygon in polygons if len(polygon) >= 3]
+        mask = _of_runs(_traced(whole, size), size) if whole else None
+        for part in (part for part in parts if isinstance(part, dict)):
+            more = _patch(part, size) if "png" in part else _of_runs(_stated(part, size), size)
+            mask = more if mask is None else mask | more
+    except (KeyError, OverflowError, TypeError, ValueError):
+        raise BadPicture("its segmentation is neither polygons nor an RLE") from None
+    return mask, len(polygons) - len(whole)
+
+
+def extent(mask: Pixels) -> tuple[int, int, int, int]:
+    """Return the box around a mask's pixels, which has no area if there are none."""
+    across, down = (np.flatnonzero(mask.any(axis=axis)).tolist() for axis in (0, 1))
+    return (across[0], down[0], across[-1] + 1, down[-1] + 1) if across else (0, 0, 0, 0)
+
+
+def _polygon(numbers: Any, size: Size, fractions: bool) -> Floats:
+    flat = np.array(numbers, np.float64).reshape(-1)
+    points = flat[: len(flat) // 2 * 2].reshape(-1, 2)
+    return points * size if fractions else points
+
+
+def _traced(polygons: list[Floats], size: Size) -> Ints:
+    from pycocotools.mask import frPyObjects, merge
+
+    # pycocotools walks along every edge, with no check of its own.
+    if not all(np.abs(points).max() <= MAX_OUTLINE for points in polygons):
+        raise BadPicture(f"a polygon reaches past the limit of {MAX_OUTLINE:,} pixels")
+    edges = (np.abs(points - np.roll(points, 1, axis=0)).max(axis=1) for points in polygons)
+    if sum((lengths + 1).sum() for lengths in edges) > MAX_OUTLINE:
+        raise BadPicture(f"its outline is longer than the limit of {MAX_OUTLINE:,} pixels")
+    traced = frPyObjects([points.reshape(-1).tolist() for points in polygons], size[1], size[0])
+    return _of_text((merge(traced) if len(traced) > 1 else traced[0])["counts"])
+
+
+def _stated(rle: dict[str, Any], size: Size) -> Ints:
+    height, width = map(int, rle["size"])
+    if (width, height) != size:
+        raise BadPicture(f"its RLE is for {width:,}×{height:,} pixels, not {size[0]:,}×{size[1]:,}")
+    counts = rle["counts"]
+    runs = _of_text(counts.encode()) if isinstance(counts, str) else np.array(counts, np.int64)
+    pixels = width * height
+    if runs.ndim != 1 or not ((runs >= 0) & (runs <= pixels)).all() or runs.sum() != pixels:
+        raise BadPicture(f"the runs of its RLE do not fill {width:,}×{height:,} pixels")
+    return runs
+
+
+def _of_text(text: bytes) -> Ints:
+    """Each character less 48 has 5 bits of a number, 32 for "more", and in the last 16 for sign."""
+    codes = np.frombuffer(text, np.uint8).astype(np.int64) - 48
+    ends = np.flatnonzero(codes < 32) + 1
+    lengths = np.diff(ends, prepend=0)
+    if ends[-1:].tolist() != [len(codes)] or (codes >> 6).any() or lengths.max() > 7:
+        raise BadPicture("the text of its RLE is damaged")
+    places = np.arange(len(codes)) - np.repeat(ends - lengths, lengths)
+    runs: Ints = np.add.reduceat((codes & 31) << 5 * places, ends - lengths)
+    runs -= (codes[ends - 1] >> 4) << 5 * lengths
+    for first in 1, 2:  # From the fourth on, a number is the difference to the run two before.
+        runs[first::2] = np.cumsum(runs[first::2])
+    return runs
+
+
+def _of_runs(runs: Ints, size: Size) -> Pixels:
+    """Runs go down the columns. Only those that the object touches are turned into rows."""
+    width, height = size
+    mask = np.zeros((height, width), np.uint8)
+    left, after = int(runs[0]) // height, int(runs[-1]) // height * (len(runs) % 2)
+    if (right := width - after) > left:
+        runs = runs.copy()
+        runs[0] -= left * height
+        runs[-1] -= after * height
+        columns = np.repeat(np.arange(len(runs), dtype=np.uint8) & 1, runs)
+        mask[:, left:right] = columns.reshape(-1, height).T
+    return mask
+
+
+def _patch(part: dict[str, Any], size: Size) -> Pixels:
+    patch = read_mask(base64.b64decode(part["png"]), 4 * size[0] * size[1]).values
+    left, top = int(part["left"]), int(part["top"])
+    mask = np.zeros(size[::-1], np.uint8)
+    patch = patch[max(-top, 0) :, max(-left, 0) :]
+    target = mask[max(top, 0) :, max(left, 0) :][: len(patch), : patch.shape[1]]
+    target[...] = patch[: len(target), : target.shape[1]] != 0
+    return mask

@@ -1,0 +1,1 @@
+"""Reading pictures with their boxes, outlines, points or masks."""

@@ -1,0 +1,110 @@
+"""Finding out which format a source is in, and choosing where it is in several."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from recordsmith._errors import Error
+from recordsmith._sources.annotated.formats.box_csv import read_box_csv
+from recordsmith._sources.annotated.formats.coco import read_coco
+from recordsmith._sources.annotated.formats.labelme import read_labelme
+from recordsmith._sources.annotated.formats.voc import read_voc
+from recordsmith._sources.annotated.formats.yolo import read_yolo
+from recordsmith._sources.annotated.objects import Entry, Project
+from recordsmith._sources.annotated.tree import Tree
+from recordsmith._sources.pictures.context import Advice
+from recordsmith._sources.pictures.names import parent, shown
+from recordsmith._sources.pictures.trees.listing import count_suffixes
+from recordsmith._text import counted, some
+
+_OTHER_TOOLS = {
+    "CVAT's own XML": re.compile(rb"<annotations>\s*<(version|meta|image|track)"),
+    "Label Studio's own JSON": re.compile(rb'"from_name"|"original_width"'),
+}
+
+
+class NothingFound(Error):
+    """The source holds no annotations of the kind that is wanted."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    annotations: str | None = None
+    outlines: bool = False
+    points: bool = False
+
+
+def choose_format(tree: Tree, wanted: Wanted) -> tuple[Project, list[Project]]:
+    """Return the format that has what is wanted for most pictures, and the others."""
+    projects = [
+        read_coco(tree, wanted.outlines, wanted.points),
+        read_voc(tree),
+        read_yolo(tree, wanted.points),
+        read_labelme(tree, wanted.points),
+        read_box_csv(tree),
+    ]
+
+    def worth(project: Project) -> tuple[bool, bool, int]:
+        has_outlines, has_points = project.has_outlines, bool(project.point_names)
+        return wanted.outlines and has_outlines, wanted.points and has_points, len(_good(project))
+
+    if not (usable := sorted(filter(_good, projects), key=worth, reverse=True)):
+        raise _nothing_found(tree, projects)
+    best, *others = usable
+    for other in others:
+        more = len(_good(other) - _good(best))
+        extra = f", for {counted(more, 'picture')} that would otherwise be left out" if more else ""
+        best.notices.append(
+            f"the source has {other.format} too ({places(other.entries)}){extra}. Only its "
+            f"{best.format} is read; --annotations PATH chooses"
+        )
+    return best, others
+
+
+def places(entries: Sequence[Entry], folders: bool = False) -> str:
+    """Name the files that these entries are from, or their folders if they are many."""
+    names = sorted({entry.origin for entry in entries} - {b""})
+    if folders or len(names) > 3 or 1 < len(names) == len(entries):
+        names = sorted({parent(name) or b"./" for name in names})
+    return some([shown(name) for name in names], 3)
+
+
+def _good(project: Project) -> set[bytes]:
+    return {entry.picture for entry in project.entries if entry.origin and not entry.fault}
+
+
+def _nothing_found(tree: Tree, projects: list[Project]) -> Error:
+    for name, file in list(tree.documents(b".xml", b".json").items())[:20]:
+        start = next(file.read())[:1_000_000]
+        for tool, mark in _OTHER_TOOLS.items():
+            if mark.search(start):
+                return Error(f"{shown(name)} is {tool}. Export the project as COCO, and give that.")
+    faults = [entry for project in projects for entry in project.entries if entry.fault]
+    notices = [notice for project in projects for notice in project.notices]
+    path = tree.listing.path
+    if faults:
+        lines = [f"\n  {shown(entry.picture)}  {entry.fault}" for entry in faults[:5]]
+        problem = f"none of the {counted(len(faults), 'annotation')} can be used:{''.join(lines)}"
+    elif notices:
+        problem = notices[0].removeprefix("left out ")
+    elif not len(tree.listing.pictures):
+        problem = f"{shown(path)} holds no pictures"
+    else:
+        kinds = [f"{n:,} {kind}" for kind, n in count_suffixes(tree.chosen).most_common() if kind]
+        problem = (
+            f"found no COCO JSON, VOC XML, YOLO label files, LabelMe JSON or CSV of boxes for the "
+            f"pictures in {shown(path)}" + (f", among {some(kinds)} files" if kinds else "")
+        )
+    if len(tree.listing.pictures) or tree.context.options.root:
+        kind = Error if faults or notices else NothingFound
+        return kind(f"{problem}\nIf they lie apart, add --annotations PATH or --root DIR.")
+    above = [os.path.normpath(path / up) for up in ("..", "../..")]
+    roots = [{"root": each} for each in above if _has_pictures_folder(Path(each))]
+    return Advice(f"{problem}\nSay where the pictures are, with --root DIR", "To do so", *roots)
+
+
+def _has_pictures_folder(folder: Path) -> bool:
+    """Only such a folder is tried out, since listing another may take as long as a whole disk."""
+    return any(os.path.isdir(folder / name) for name in ("images", "JPEGImages", "img", "Images"))

@@ -1,0 +1,200 @@
+"""Opening a source of pictures with a mask file for each."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from recordsmith._errors import Error
+from recordsmith._imaging import BadPicture, room_for_file
+from recordsmith._sources.annotated import colours
+from recordsmith._sources.annotated.choice import places
+from recordsmith._sources.annotated.mask_files import find_masks, pair_masks
+from recordsmith._sources.annotated.mask_values import IGNORE, Changes, Held, ValueRule, changed
+from recordsmith._sources.annotated.objects import Entry, Project
+from recordsmith._sources.annotated.splits import from_lists, settled, with_splits_of
+from recordsmith._sources.annotated.table import collect, each_source, unannotated, with_classes
+from recordsmith._sources.annotated.tree import Tree
+from recordsmith._sources.pictures.collection import Collection, Pictures
+from recordsmith._sources.pictures.context import Context, Fault
+from recordsmith._sources.pictures.names import shown, suffix, text
+from recordsmith._sources.pictures.namesfile import read_names
+from recordsmith._storage.files import Files
+from recordsmith._text import counted
+
+_MASKS_A_TASK = 32
+
+
+class NoMasks(Error):
+    """The source has no mask files, though it may have polygons."""
+
+
+@dataclass(frozen=True)
+class MaskOptions:
+    folder: str | None
+    colours: str | None
+    changes: Changes
+    max_pixels: int
+
+
+def with_masks(options: MaskOptions, context: Context) -> Collection:
+    """Give each picture its mask as the partner, and its class numbers by value as JSON."""
+    trees: list[Tree] = []
+    read: set[bytes] = set()
+    given = options.colours and colours.given_table(options.colours, context.options.encoding)
+    tables = [given] if given else []
+
+    def read_one(path: Path, context: Context) -> Collection:
+        trees.append(tree := Tree.open(path, None, context))
+        if not tables and (table := colours.found_table(tree, read)):
+            tables.append(table)
+        return _paired(tree, options.folder, read)
+
+    source = each_source(read_one, context)
+    if context.trial:
+        return source
+    held = {name: _scan(part, options.max_pixels, context) for name, part in source.splits.items()}
+    masks = {each for own in held.values() for each in own if isinstance(each, Held)}
+    rule = ValueRule(masks, next(iter(tables), None), bool(given), options.changes)
+    if rule.binary:
+        context.notice(
+            "the masks hold only black and white, which are stored as 0 and 1, since training "
+            "ignores 255. To keep it, add --map 255=255"
+        )
+    source, classes = _numbered(source, held, cache(rule.numbers))
+    values = {value for own in classes.values() for each in own for value in each}
+    read_later: set[bytes] = set()
+    names = _names(rule, values, trees[0], options.changes, read_later)
+    shown_as = {number: names.get(number) or str(number) for number in range(IGNORE)}
+    return replace(
+        source,
+        ignored=Counter(source.ignored) - Counter(text(suffix(name)) for name in read_later),
+        splits={n: with_classes(part, classes[n], shown_as) for n, part in source.splits.items()},
+        class_names=[names.get(number, "") for number in range(max(names, default=-1) + 1)],
+    )
+
+
+def renamed(names: dict[int, str], changes: Changes) -> dict[int, str]:
+    """Move the names as `--map` moves the values. Classes that become one share their names."""
+    moved: dict[int, list[str]] = {}
+    for value, name in sorted(names.items()):
+        moved.setdefault(changed(value, changes), []).append(name)
+    return {n: " + ".join(filter(None, each)) for n, each in moved.items() if n < IGNORE}
+
+
+def _paired(tree: Tree, folder: str | None, read: set[bytes]) -> Collection:
+    files, names = tree.whole.pictures, tree.whole.pictures.names.tolist()
+    if folder:
+        files = tree.files_at(Path(folder))[0]
+    masks = files.names.tolist() if folder else find_masks(tree)
+    inside = (
+        files.root == tree.whole.pictures.root and files.archives == tree.whole.pictures.archives
+    )
+    pictures = sorted(set(names) - set(masks)) if inside else names
+    chosen = [name for name in masks if not tree.excludes(name)]
+    if not (entries := pair_masks(chosen, pictures, tree) if pictures else []):
+        problem = f"found no masks for the pictures in {shown(tree.listing.path)}"
+        if masks and pictures:
+            problem += (
+                f": no mask is named like one, as {shown(masks[0])} and {shown(pictures[0])} show"
+            )
+        raise (Error if folder else NoMasks)(problem)
+    project = Project("masks", entries, also_read=read)
+    layout = f"masks in {shown(folder) if folder else places(entries, folders=True)}"
+    if left := sorted(set(unannotated(tree, entries)) & set(pictures)):
+        count = counted(len(left), "picture")
+        project.notices.append(f"left out {count} with no mask, such as {shown(left[0])}")
+    if lists := from_lists(tree, project, b"Segmentation/"):
+        entries = with_splits_of(entries, lists)
+        layout += f", with the splits of {places(lists)}"
+        read |= {entry.origin for entry in lists}
+    for notice in project.notices:
+        tree.context.notice(notice)
+    rows = {name: row for row, name in enumerate(files.names.tolist())}
+
+    def complete(table: Pictures, own: Sequence[Entry]) -> Pictures:
+        partners = files[np.array([rows[entry.origin] for entry in own], np.int64)]
+        return replace(table.with_labels([()] * len(own)), partners=partners)
+
+    splits = settled(
+        [entry for entry in entries if tree.admits(entry.picture)], tree.context.notice
+    )
+    return collect(splits, tree, project, layout, complete)
+
+
+def _scan(pictures: Pictures, max_pixels: int, context: Context) -> list[Held | str]:
+    """Read every mask, and return what each holds or why it is bad."""
+    masks = pictures.partners
+    assert masks is not None
+    known: dict[Held, Held] = {}
+
+    def look(file: Files) -> Held | str:
+        try:
+            with room_for_file(int(file.sizes[0])):
+                held = Held.by(next(file.read()), max_pixels)
+        except BadPicture as error:
+            return str(error)
+        return known.setdefault(held, held)
+
+    def look_from(start: int) -> list[Held | str]:
+        return [look(masks[row : row + 1]) for row in range(len(masks))[start:][:_MASKS_A_TASK]]
+
+    with ThreadPoolExecutor(context.workers) as pool:
+        try:
+            parts = list(pool.map(look_from, range(0, len(masks), _MASKS_A_TASK)))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return [each for part in parts for each in part]
+
+
+def _numbered(
+    source: Collection,
+    held: dict[str, list[Held | str]],
+    numbers_of: Callable[[Held], dict[int, int]],
+) -> tuple[Collection, dict[str, list[frozenset[int]]]]:
+    """Turn the bad masks into faults. Return the others' classes too."""
+    splits, classes = {}, {}
+    faults = {name: list(each) for name, each in source.faults.items()}
+    for split, pictures in source.splits.items():
+        names, masks = (files.names.tolist() for files in pictures.all_files())
+        good = {}
+        for row, mask in enumerate(held[split]):
+            try:
+                if isinstance(mask, str):
+                    raise BadPicture(mask)
+                good[row] = numbers_of(mask)
+            except BadPicture as error:
+                faults[split].append(Fault(names[row], f"{shown(masks[row])}: {error}"))
+        if good:
+            annotations = np.array(list(map(msgspec.json.encode, good.values())), object)
+            splits[split] = replace(pictures[np.array(list(good))], annotations=annotations)
+            classes[split] = [frozenset(each.values()) - {IGNORE} for each in good.values()]
+    stray = [fault for split in source.splits if split not in splits for fault in faults.pop(split)]
+    if not splits:
+        lines = [f"\n  {shown(name)}  {reason}" for name, reason in stray[:5]]
+        raise Error(f"none of the {counted(len(stray), 'mask')} can be used:{''.join(lines)}")
+    faults[next(iter(splits))] += stray
+    return replace(source, splits=splits, faults=faults), classes
+
+
+def _names(
+    rule: ValueRule, values: set[int], tree: Tree, changes: Changes, read: set[bytes]
+) -> dict[int, str]:
+    """The user's names are for the values after `--map`, and the source's for those before."""
+    options = tree.context.options
+    if options.class_names:
+        given = read_names(options.class_names, list(map(str, values)), options.encoding)
+        names = renamed(colours.by_value(given), ())
+        if missing := values - names.keys():
+            raise Error(
+                f"{given.title} has no name for the value {min(missing)}; lines count from 0"
+            )
+        return names
+    found = rule.names or colours.found_names(tree, rule.values, read)
+    names = renamed(found, changes)
+    return names if names.keys() >= values else {}

@@ -1,0 +1,110 @@
+"""Tables that say which colour stands for which class, and the files that name classes."""
+
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from recordsmith._errors import Error, os_errors
+from recordsmith._sources.annotated.classes import MAX_ID
+from recordsmith._sources.annotated.documents import MAX_YAML_BYTES, Broken, content, decoded
+from recordsmith._sources.annotated.objects import IGNORED
+from recordsmith._sources.annotated.tree import Tree
+from recordsmith._sources.pictures.names import base, normalize, shown
+from recordsmith._sources.pictures.namesfile import ClassNames, names_in
+
+_COLOUR = re.compile(
+    r"(?<![\w.])(\d{1,3})[\s,;]+(\d{1,3})[\s,;]+(\d{1,3})(?![\w.])(?![\s,;]+\d+(?!\w))"
+    r"|#([0-9a-fA-F]{6})\b"
+)
+_TABLE_FILE = re.compile(rb"colou?r|class|label|palette", re.IGNORECASE)
+_NAMES_FILE = re.compile(rb"_?(class(es|_?names)|labels|label_?map)\.(txt|csv)", re.IGNORECASE)
+_AROUND_NAME = " \t,;:|()[]\"'"
+
+
+class ColourTable(NamedTuple):
+    title: str
+    colours: list[int]
+    """Each is the number 0xRRGGBB. Its place in the list is its class number."""
+    names: list[str]
+
+
+def given_table(path: str, encoding: str | None) -> ColourTable:
+    with os_errors(f"read --colors {shown(path)}"):
+        data = Path(path).read_bytes()
+    try:
+        return _table(decoded(data, encoding), shown(path))
+    except Broken as error:
+        raise Error(f"{shown(path)}: {error}") from None
+
+
+def found_table(tree: Tree, read: set[bytes]) -> ColourTable | None:
+    """Find a table such as CamVid's `label_colors.txt` or `class_dict.csv`, or CVAT's."""
+    for name, data in _small_files(tree, _TABLE_FILE):
+        try:
+            table = _table(decoded(data, tree.encoding), shown(name))
+        except Broken:
+            continue
+        read.add(name)
+        return table
+    return None
+
+
+def found_names(tree: Tree, values: Collection[int], read: set[bytes]) -> dict[int, str]:
+    """Find a list such as `class_names.txt` that has a name for each of these values."""
+    for name, data in _small_files(tree, _NAMES_FILE):
+        try:
+            names = by_value(names_in(data, shown(name), list(map(str, values)), tree.encoding))
+        except Error as error:
+            tree.context.notice(f"the classes get no names, since {error}")
+            continue
+        if names.keys() >= set(values):
+            read.add(name)
+            return names
+        tree.context.notice(
+            f"{shown(name)} is not used: it has no name for the value {max(values)}"
+        )
+    return {}
+
+
+def by_value(given: ClassNames) -> dict[int, str]:
+    """Lines count from 0, after LabelMe's `__ignore__`, unless a table gives the numbers."""
+    if given.keys and all(key.isdecimal() and int(key) <= MAX_ID for key in given.keys):
+        return dict(zip(map(int, given.keys), given.names, strict=True))
+    return dict(enumerate(name for name in given.names if name != IGNORED))
+
+
+def spelled(colour: int) -> str:
+    return " ".join(map(str, colour.to_bytes(3)))
+
+
+def _small_files(tree: Tree, pattern: re.Pattern[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    files = tree.side_files(b".txt", b".csv", b".tsv")
+    for name in sorted(files, key=lambda name: (name.count(b"/"), name)):
+        if pattern.search(base(name)) and files[name].sizes[0] <= MAX_YAML_BYTES:
+            yield name, content(files[name], MAX_YAML_BYTES)
+
+
+def _table(text: str, title: str) -> ColourTable:
+    """A line has red, green and blue, or #RRGGBB, before or after the name."""
+    table = ColourTable(title, [], [])
+    for at, line in enumerate(map(str.strip, text.splitlines()), 1):
+        match = _COLOUR.search(line[:1000])
+        if not line or (line.startswith("#") and not (match and match.start() == 0)):
+            continue
+        if not match and at == 1:
+            continue  # It is the header.
+        if not match or max(int(each or 0) for each in match.groups()[:3]) > 255:
+            raise Broken(f"line {at} has no colour, as in '128 64 128 road'")
+        colour = int(match[4], 16) if match[4] else int.from_bytes(map(int, match.groups()[:3]))
+        if colour in table.colours:
+            raise Broken(f"line {at} repeats the colour {spelled(colour)}")
+        if len(table.colours) > 255:
+            raise Broken("it has more than 256 colours")
+        sides = [side.strip(_AROUND_NAME) for side in (line[: match.start()], line[match.end() :])]
+        name = next((side for side in sides if not side.isdecimal() and side), "")
+        table.names.append(normalize(name) or str(len(table.colours)))
+        table.colours.append(colour)
+    if not table.colours:
+        raise Broken("it has no colours")
+    return table

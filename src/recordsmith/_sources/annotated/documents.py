@@ -1,0 +1,146 @@
+"""Parsing JSON, XML, YAML and plain text, within limits, and saying where one is broken."""
+
+import json
+import math
+import re
+from typing import Any, TypeVar
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+import msgspec
+
+from recordsmith._errors import Error
+from recordsmith._sources.pictures.names import shown
+from recordsmith._storage.files import Files
+from recordsmith._text import byte_size
+
+T = TypeVar("T")
+MAX_DEPTH = 100
+MAX_SIDECAR_BYTES = 16_000_000
+"""This bounds the XML or text that describes one picture."""
+MAX_YAML_BYTES = 1_000_000
+
+_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|-?Infinity|NaN')
+_DECLARED = re.compile(rb"""<\?xml[^>]*?encoding=["']([\w.-]+)""")
+
+
+class Broken(Error):
+    """A file cannot be understood. The message follows the file's name."""
+
+
+def content(file: Files, most: int) -> bytes:
+    if (size := int(file.sizes[0])) > most:
+        raise Broken(f"a file of {byte_size(size)}; the limit is {byte_size(most)}")
+    return next(file.read())
+
+
+def decoded(data: bytes, encoding: str | None) -> str:
+    try:
+        return data.decode(encoding or "utf-8-sig").removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Broken(_not_text(f"line {line}", encoding)) from None
+    except (LookupError, UnicodeError):
+        raise Broken(f"it cannot be read as {shown(encoding)}") from None
+
+
+def number(text: Any, what: str) -> float:
+    try:
+        # A tool that follows its user's locale may write a decimal comma.
+        if math.isfinite(value := float(str(text).replace(",", "."))):
+            return value
+    except ValueError:
+        pass
+    raise Broken(f"{what} is {'empty' if text in (None, '') else ascii(text)[:40]}, not a number")
+
+
+def json_bytes(data: bytes, encoding: str | None) -> bytes:
+    """Return JSON as UTF-8. A large file that is so already is not copied."""
+    if (own := json.detect_encoding(data)) != "utf-8":
+        encoding = own
+    return decoded(data, encoding).encode() if encoding else data
+
+
+def parse_json(data: bytes, kind: type[T]) -> T:
+    """Parse UTF-8 into msgspec's types. Numbers in quotes count as numbers, and NaN as null."""
+    try:
+        return msgspec.json.decode(data, type=kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise Broken(shown(error)[:200]) from None
+    except RecursionError:
+        raise Broken("its lists or objects are nested past Python's limit on recursion") from None
+    except UnicodeDecodeError:
+        raise Broken(_not_text("it", None)) from None
+    except msgspec.DecodeError as error:
+        problem, _, place = str(error).removeprefix("JSON is malformed: ").partition(" (byte ")
+        at = int(place[:-1]) if place else len(data)
+    if re.match(rb"NaN|-?Infinity", data[at : at + 9]):  # Python's own json writes these.
+        mended = _NOT_FINITE.sub(lambda match: match[1] or b"null", data)
+        if mended != data:
+            return parse_json(mended, kind)
+    line, column = data.count(b"\n", 0, at) + 1, at - data.rfind(b"\n", 0, at)
+    problem = problem if place else "it ends early"
+    raise Broken(f"not valid JSON at line {line}, column {column}: {problem}")
+
+
+def parse_xml(data: bytes, encoding: str | None) -> Element:
+    """Parse a document that declares no entities. Nothing outside it is ever opened."""
+    builder, depth = TreeBuilder(), 0
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal depth
+        if (depth := depth + 1) > MAX_DEPTH:
+            refuse(f"elements are nested more than {MAX_DEPTH} deep, which is the limit")
+        builder.start(tag.lower(), attributes)
+
+    def end(tag: str) -> None:
+        nonlocal depth
+        depth -= 1
+        builder.end(tag.lower())
+
+    def refuse(problem: str) -> None:
+        raise Broken(f"line {parser.CurrentLineNumber}: {problem}")
+
+    parser = expat.ParserCreate()
+    parser.buffer_text = True
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.CharacterDataHandler = builder.data
+    parser.EntityDeclHandler = lambda *_: refuse("it declares an entity, and none is allowed")
+    parser.AttlistDeclHandler = lambda *_: refuse("it declares attributes, which is not allowed")
+    declared = _DECLARED.search(data, 0, 200)
+    if not encoding and declared and not declared[1].lower().startswith(b"utf"):
+        encoding = declared[1].decode()  # Expat itself knows no encodings of several bytes.
+    try:
+        parser.Parse(decoded(data, encoding).lstrip() if encoding else data.lstrip(), True)
+    except expat.ExpatError as error:
+        if not encoding and b"\0" not in data:
+            decoded(data, None)
+        place = f"line {error.lineno}, column {error.offset + 1}"
+        raise Broken(f"not valid XML at {place}: {expat.ErrorString(error.code)}") from None
+    except (LookupError, ValueError):
+        raise Broken(_not_text("it", encoding)) from None
+    return builder.close()
+
+
+def parse_yaml(data: bytes, encoding: str | None) -> Any:
+    """Parse into text, lists and dicts alone, so that a class `no` or `007` keeps its name."""
+    import yaml
+
+    text, depth = decoded(data, encoding) if encoding else data, 0
+    try:
+        for event in yaml.parse(text, yaml.BaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                line = event.start_mark.line + 1
+                raise Broken(f"line {line}: it is nested more than {MAX_DEPTH} deep, the limit")
+        return yaml.load(text, yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        place = f"line {error.problem_mark.line + 1}, column {error.problem_mark.column + 1}"
+        raise Broken(f"not valid YAML at {place}: {shown(error.problem)}") from None
+    except yaml.YAMLError as error:
+        raise Broken(_not_text(f"byte {getattr(error, 'position', 0)}", encoding)) from None
+
+
+def _not_text(place: str, encoding: str | None) -> str:
+    return f"{place} is not {encoding or 'UTF-8'} text; add --encoding, such as cp1252 or gbk"

@@ -1,0 +1,148 @@
+"""Finding the picture that an annotation is about. Only listed pictures can ever be found."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from typing import cast
+from urllib.parse import unquote_to_bytes
+
+from recordsmith._sources.annotated.documents import Broken
+from recordsmith._sources.pictures.names import (
+    JUST_PICTURES,
+    MASK_FOLDER,
+    PICTURE_FOLDER,
+    base,
+    is_picture,
+    normalize,
+    parent,
+    raw,
+    shown,
+    split_in,
+    stem,
+    suffix,
+)
+
+_DRAWN_OVER = re.compile(rb"visuali[sz]|(^|[-_])(vi[sz]|overlays?|previews?)$", re.IGNORECASE)
+
+
+class PictureFinder:
+    def __init__(self, names: Iterable[bytes], admits: Callable[[bytes], bool]) -> None:
+        """`admits` tells whether `--include` and `--exclude` let a picture in."""
+        self._admits = admits
+        self._by_stem: dict[bytes, list[bytes]] = defaultdict(list)
+        folders = set()
+        for name in names:
+            self._by_stem[_folded(stem(name))].append(name)
+            folders.add(parent(name))
+        self._splits = set(map(_split_of, folders))
+
+    def find(self, typed: bytes, origin: bytes) -> bytes:
+        """Return the picture that a path or a stem means, or raise.
+
+        `origin` is the file that lists it, or else the folder of the file that is about it alone.
+        """
+        typed = typed.strip().replace(b"\\", b"/")
+        if not (found := self._named(typed)):  # Label Studio gives the end of an address.
+            found = self._named(typed := unquote_to_bytes(typed).replace(b"?d=", b""))
+        found = [name for name in found if not _stands_in(name, typed, origin)]
+        if not found:
+            raise Broken("no such picture")
+        if len(found) > 1:
+            ranked = sorted((self._rank(name, typed, origin), name) for name in found)
+            if ranked[-1][0] == ranked[-2][0]:
+                pair = f"{shown(ranked[-2][1])} and {shown(ranked[-1][1])}"
+                raise Broken(f"it could be about either of {pair}; --exclude one of them")
+            found = [ranked[-1][1]]
+        own, there = _split_of(origin), _split_of(parent(found[0]))
+        if own and there and own != there != _split_of(typed) and own in self._splits:
+            raise Broken(f"no such picture, though another split's folder has {shown(found[0])}")
+        return found[0]
+
+    def pair(self, stems: Mapping[bytes, bytes]) -> dict[bytes, bytes | Broken]:
+        """Give each file the picture of the stem that it is mapped to. None gets two files."""
+        pairs: dict[bytes, bytes | Broken] = {}
+        nearness: dict[bytes, tuple[int, bool]] = {}
+        best: dict[tuple[str, bytes], tuple[int, bool]] = defaultdict(lambda: (0, False))
+        for origin, own in stems.items():
+            try:
+                pairs[origin] = picture = self.find(own, parent(origin))
+            except Broken as error:
+                pairs[origin] = error.with_traceback(None)
+                continue
+            nearness[origin] = _nearness(parent(picture), parent(origin))
+            for key in ("from", parent(origin)), ("to", parent(picture)):
+                best[key] = max(best[key], nearness[origin])
+        owners: dict[bytes, bytes] = {}
+        for origin in sorted(nearness, key=nearness.__getitem__, reverse=True):
+            found = cast(bytes, pairs[origin])
+            # One video's frame 7 is missing, and that of another video must not take its place.
+            if nearness[origin] < min(best["from", parent(origin)], best["to", parent(found)]):
+                pairs[origin] = Broken("no such picture in the folder that its neighbours describe")
+            elif (owner := owners.setdefault(found, origin)) != origin:
+                pairs[origin] = Broken(f"{shown(owner)} is about {shown(found)} too")
+                if nearness[owner] == nearness[origin]:
+                    pairs[owner] = Broken(f"{shown(origin)} is about {shown(found)} too")
+        return pairs
+
+    def _named(self, typed: bytes) -> list[bytes]:
+        whole = self._by_stem.get(_folded(base(typed)), [])
+        return whole or (self._by_stem.get(_folded(stem(typed)), []) if is_picture(typed) else [])
+
+    def _rank(self, name: bytes, typed: bytes, origin: bytes) -> tuple[object, ...]:
+        folder = parent(name)
+        ending = zip(folder.split(b"/")[::-1], parent(typed).split(b"/")[::-1], strict=False)
+        own, there = _split_of(origin), _split_of(folder)
+        return (
+            [*(a == b for a, b in ending), False].index(False),
+            folder == parent(origin) or not is_drawing(folder),
+            _nearness(folder, origin),
+            (own == there) - bool(own and there and own != there),
+            base(name) == base(typed),
+            suffix(name) == suffix(typed),
+            stem(name) in (base(typed), stem(typed)),
+            self._admits(name),
+            bool(JUST_PICTURES.fullmatch(base(folder[:-1]))),
+        )
+
+
+@lru_cache(4096)
+def mask_folder(folder: bytes) -> bytes | None:
+    """Return the part of a folder's path that says that it holds masks, if there is one."""
+    for part in reversed(folder.split(b"/")):
+        if MASK_FOLDER.search(part):
+            return part
+        if PICTURE_FOLDER.search(part):
+            break
+    return None
+
+
+def is_drawing(folder: bytes) -> bool:
+    """Tell whether a folder's name says that its pictures were made from annotations."""
+    return bool(mask_folder(folder) or _DRAWN_OVER.search(base(folder[:-1])))
+
+
+def _stands_in(name: bytes, typed: bytes, origin: bytes) -> bool:
+    """Tell whether this is a mask, which must not be taken for a picture that is missing."""
+    is_png = suffix(name) == b".png" != suffix(typed)
+    return is_png and bool(mask_folder(parent(name))) and parent(name) != parent(origin)
+
+
+@lru_cache(4096)
+def _nearness(folder: bytes, origin: bytes) -> tuple[int, bool]:
+    """Count what the paths share, as `images/day1/` does with `labels/day1/` or `day1.json`."""
+    parts, theirs = set(folder.split(b"/")) - {b""}, origin.split(b"/")
+    whole = parts & {*theirs, stem(origin)}
+    return len(whole) + sum(part in origin for part in parts), folder == parent(origin)
+
+
+@lru_cache(4096)
+def _split_of(path: bytes) -> str | None:
+    """Give the spellings of one split one name."""
+    return (split_in(path) or "")[:3] or None
+
+
+def _folded(name: bytes) -> bytes:
+    if name.isascii():
+        return name.lower()
+    return raw(normalize(name.decode(errors="surrogateescape")).lower())

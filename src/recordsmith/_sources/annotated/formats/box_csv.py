@@ -1,0 +1,120 @@
+"""A table with a row for each box, such as `filename,width,height,class,xmin,ymin,xmax,ymax`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain
+
+from recordsmith._sources.annotated.documents import Broken, number
+from recordsmith._sources.annotated.objects import Annotation, Entry, Object, Project
+from recordsmith._sources.annotated.splits import split_of_file
+from recordsmith._sources.annotated.tree import Tree
+from recordsmith._sources.pictures.names import is_picture, is_utf8, normalize, raw, shown, split_in
+from recordsmith._sources.pictures.tables.formats import read_table
+from recordsmith._sources.pictures.tables.table import Row, listed_table
+from recordsmith._sources.pictures.tables.text import not_utf8
+from recordsmith._sources.pictures.trees.lookup import ListedTree
+from recordsmith._sources.pictures.trees.resolver import PathResolver
+
+_EDGES = ("xmin", "ymin", "xmax", "ymax")
+_TITLES = {
+    "path": "filename file imagepath imgpath filepath path imagename imgname image img imageid "
+    "frame id",
+    "class": "class classname label labelname category categoryname name classid categoryid",
+    "width": "width imagewidth imgwidth",
+    "height": "height imageheight imgheight",
+    "split": "split set subset",
+    "xmin": "xmin x1 left",
+    "ymin": "ymin y1 top",
+    "xmax": "xmax x2 right",
+    "ymax": "ymax y2 bottom",
+}
+"""Of several titles for one column, the first that a table has counts."""
+_RETINANET = {"path": 0, "xmin": 1, "ymin": 2, "xmax": 3, "ymax": 4, "class": 5}
+_USUAL = {name: at for at, name in enumerate(["path", "width", "height", "class", *_EDGES])}
+_NOTHING = ("", "-1", "-1.0", "nan")
+_ONLY_CLASS = "object"
+
+
+def read_box_csv(tree: Tree) -> Project:
+    project, resolver = Project("a table of boxes"), PathResolver(ListedTree(tree.listing, b""))
+    for name, file in tree.documents(b".csv", b".tsv", b".xlsx").items():
+        if name.lower().endswith(b".xlsx") and len(tree.chosen) > 1:
+            continue  # A workbook needs an extra, so it is read only if the user names it.
+        rows = read_table(listed_table(file, shown(name)), tree.context, resolver).rows
+        columns, rows = _columns(rows)
+        by_picture: dict[tuple[str, str], list[Row]] = defaultdict(list)
+        for row in rows if columns else ():
+            by_picture[row.cell(columns["path"]), row.cell(columns.get("split"))].append(row)
+        _add(project, name, columns, by_picture, tree)
+    return project
+
+
+def _columns(rows: Iterator[Row]) -> tuple[dict[str, int], Iterator[Row]]:
+    """Find each column, or none if this is no table of boxes. Return the rows of data too."""
+    first = next(rows, Row(0, []))
+    titles = [re.sub(r"[\W_]|bbox|box", "", cell.lower()) for cell in first.cells]
+    columns = {
+        column: titles.index(found)
+        for column, names in _TITLES.items()
+        if (found := next((name for name in names.split() if name in titles), None))
+    }
+    if columns.keys() >= {"path", *_EDGES}:
+        return columns, rows
+    for columns in _RETINANET, _USUAL:
+        if len(first.cells) == len(columns) and is_picture(raw(first.cells[0])):
+            numbers = [first.cells[at] for key, at in columns.items() if key in _EDGES]
+            if all(re.fullmatch(r"[-+\d.e]*", cell) for cell in numbers):
+                return columns, chain([first], rows)
+    return {}, rows
+
+
+def _add(
+    project: Project,
+    name: bytes,
+    columns: dict[str, int],
+    by_picture: dict[tuple[str, str], list[Row]],
+    tree: Tree,
+) -> None:
+    found: dict[Entry, list[Row]] = defaultdict(list)  # One picture may be spelled in two ways.
+    for (typed, part), rows in by_picture.items():
+        entry = Entry(raw(typed), name, split_in(raw(part)) or split_of_file(name))
+        try:
+            found[entry._replace(picture=tree.finder.find(raw(typed), name))] += rows
+        except Broken as error:
+            project.entries.append(entry.bad(f"{shown(name)}: line {rows[0].line}: {error}"))
+    annotations = {}
+    for entry, rows in found.items():
+        try:
+            annotations[entry] = _annotation(rows, columns, shown(name))
+        except Broken as error:
+            project.entries.append(entry.bad(f"{shown(name)}: {error}"))
+    corners = [max(one.box) for each in annotations.values() for one in each.objects if one.box]
+    fractions = bool(corners) and max(corners) < 1.5 and any(value % 1 for value in corners)
+    for entry, annotation in annotations.items():
+        annotation.fractions = fractions
+        project.entries.append(entry.saying(annotation))
+    if corners and "class" not in columns:
+        project.notices.append(f"{shown(name)} has no column class, so all are '{_ONLY_CLASS}'")
+
+
+def _annotation(rows: list[Row], columns: dict[str, int], title: str) -> Annotation:
+    objects, sizes = [], set()
+    for row in rows:
+        sides = [row.cell(columns.get(side)) or "0" for side in ("width", "height")]
+        sizes.add(tuple(number(side, f"line {row.line}: the size") for side in sides))
+        label = row.cell(columns["class"]) if "class" in columns else _ONLY_CLASS
+        if not is_utf8(raw(label)):
+            raise not_utf8(f"{title}, line {row.line}")
+        if all(row.cell(columns[edge]).lower() in _NOTHING for edge in _EDGES):
+            continue
+        box = [number(row.cell(columns[edge]), f"line {row.line}: {edge}") for edge in _EDGES]
+        if label.lower() in _NOTHING:
+            if any(box):
+                raise Broken(f"line {row.line}: a box has no class")
+            continue
+        objects.append(Object(normalize(label), (box[0], box[1], box[2], box[3])))
+    if len(sizes) > 1:
+        raise Broken(f"the rows from line {rows[0].line} on give it several sizes")
+    width, height = sizes.pop()
+    return Annotation(objects, (width, height) if "width" in columns else None)

@@ -1,0 +1,184 @@
+"""LabelMe's JSON: one file for each picture, which may hold the picture too."""
+
+import base64
+import math
+import os
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+
+from recordsmith._sources.annotated.documents import Broken, content, json_bytes, parse_json
+from recordsmith._sources.annotated.objects import Annotation, Entry, Object, Project, as_outline
+from recordsmith._sources.annotated.sidecars import Sidecars
+from recordsmith._sources.annotated.tree import Tree
+from recordsmith._sources.pictures.names import is_picture, normalize, raw, shown, suffix
+from recordsmith._storage.files import FileLocation, Files
+
+MAX_BYTES = 256_000_000
+_RADIUS = 5
+"""LabelMe paints a point as a disc of this radius, and a line twice as wide."""
+_POINTS_NEEDED = {"rectangle": 2, "circle": 2, "mask": 2, "line": 2, "linestrip": 2, "point": 1}
+
+
+class _Shape(msgspec.Struct):
+    label: str | int
+    points: list[tuple[float, float]]
+    group_id: int | str | None = None
+    shape_type: str | None = None
+    mask: str | None = None
+
+
+class _Document(msgspec.Struct, rename="camel"):
+    shapes: list[_Shape]
+    image_path: str | None = None
+    image_data: str | None = None
+    image_width: float | None = None
+    image_height: float | None = None
+
+
+@dataclass(frozen=True)
+class _Embedded:
+    """The pictures that lie inside JSON files, by the rows of those files."""
+
+    files: Files
+    encoding: str | None
+
+    def paths(self) -> list[bytes]:
+        return list(map(os.fsencode, self.files.inputs()))
+
+    def member(self, row: int) -> bytes:
+        document = _parsed(next(self.files[row : row + 1].read()), self.encoding)
+        try:
+            return base64.b64decode((document.image_data or "").rpartition(",")[2])
+        except ValueError:
+            return b""
+
+    def place(self, row: int) -> str:
+        return f"imageData of {shown(self.files.names[row : row + 1].tolist()[0])}"
+
+
+def read_labelme(tree: Tree, points: bool) -> Project:
+    project, files = Project("LabelMe JSON", has_outlines=True), tree.documents(b".json")
+    sidecars, rows = Sidecars(files, tree), {n: i for i, n in enumerate(tree.chosen.names.tolist())}
+    project.archive = _Embedded(tree.chosen, tree.encoding)
+    for name, file in files.items():
+        entry, data = Entry(name, name), b""
+        try:
+            data = json_bytes(data := content(file, MAX_BYTES), tree.encoding)
+            if b'"shapes"' not in data:
+                if sidecars.is_paired(name):
+                    parse_json(data, msgspec.Raw)
+                continue
+            document = parse_json(data, _Document)
+            stated = document.image_path or ""
+            if document.image_data:
+                ending = suffix(raw(stated)) if is_picture(raw(stated)) else b".png"
+                own = sidecars.picture(name) if sidecars.is_paired(name) else name[:-5] + ending
+                size, archive = len(document.image_data) * 3 // 4, len(tree.whole.pictures.archives)
+                project.embedded[own] = FileLocation(size, file.mtimes[0], archive, rows[name])
+            else:
+                own = sidecars.picture(name, stated)
+            entry = Entry(own, name)
+            project.entries.append(entry.saying(_annotation(document, project, points)))
+        except Broken as error:
+            if sidecars.is_paired(name) or b'"shapes"' in data:
+                project.entries.append(sidecars.bad(entry, error))
+    project.point_names = dict.fromkeys(sorted(project.point_names))
+    return project
+
+
+def _parsed(data: bytes, encoding: str | None) -> _Document:
+    return parse_json(json_bytes(data, encoding), _Document)
+
+
+def _annotation(document: _Document, project: Project, points: bool) -> Annotation:
+    groups: dict[tuple[str, object], list[_Shape]] = defaultdict(list)
+    marks = []
+    for at, shape in enumerate(document.shapes):
+        if not (label := normalize(str(shape.label))):
+            raise Broken(f"shape {at + 1} has no label")
+        if len(shape.points) < _POINTS_NEEDED.get(shape.shape_type or "", 1):
+            raise Broken(f"shape {at + 1} has too few points")
+        if points and shape.shape_type == "point":
+            marks.append((label, shape))
+        else:
+            groups[label, (at,) if shape.group_id is None else shape.group_id].append(shape)
+    objects = {key: _object(key[0], shapes) for key, shapes in groups.items()}
+    for label, shape in marks:
+        owner = _owner(label, shape, objects)
+        if label in (owner.points or ()):
+            raise Broken(f"one {shown(owner.name)} has the point {shown(label)} twice")
+        owner.points = {**(owner.points or {}), label: (*shape.points[0], 2)}
+        project.name_points([label])
+    size = document.image_width or 0, document.image_height or 0
+    return Annotation(list(objects.values()), size, layered=True)
+
+
+def _owner(label: str, point: _Shape, objects: dict[tuple[str, object], Object]) -> Object:
+    """Find the object of the point's group, or else the only one, or the only one around it."""
+    x, y = point.points[0]
+    owners = [each for (_, group), each in objects.items() if group == point.group_id]
+    owners = owners or list(objects.values())
+    if len(owners) > 1:
+        boxes = [(each, each.box) for each in owners if each.box]
+        owners = [each for each, box in boxes if box[0] <= x <= box[2] and box[1] <= y <= box[3]]
+    if len(owners) != 1:
+        raise Broken(f"the point {shown(label)} needs the group_id of its object")
+    return owners[0]
+
+
+def _object(label: str, shapes: list[_Shape]) -> Object:
+    parts: list[Any] = []
+    corners: list[tuple[float, float]] = []
+    for shape in shapes:
+        if shape.shape_type == "mask" and shape.mask:  # Its second point is its last pixel.
+            left, top, right, bottom = map(int, _extent(shape.points))
+            parts.append({"png": shape.mask, "left": left, "top": top})
+            corners += [(left, top), (right + 1, bottom + 1)]
+            continue
+        for polygon in _polygons(shape):
+            parts.append([value for point in polygon for value in point])
+            corners += polygon
+    return Object(label, _extent(corners), as_outline(parts))
+
+
+def _polygons(shape: _Shape) -> list[list[tuple[float, float]]]:
+    points = shape.points
+    if max(map(abs, _extent(points))) > 1e9:
+        raise Broken(f"a shape of {shown(shape.label)} lies far outside any picture")
+    match shape.shape_type:
+        case "rectangle":
+            left, top, right, bottom = _extent(points)
+            return [[(left, top), (right, top), (right, bottom), (left, bottom)]]
+        case "circle":
+            return [_disc(points[0], math.dist(points[0], points[1]))]
+        case "point" | "points":
+            return [_disc(point, _RADIUS) for point in points]
+        case "line" | "linestrip":
+            return [_band(*ends) for ends in pairwise(points)]
+    return [points]
+
+
+def _disc(centre: tuple[float, float], radius: float) -> list[tuple[float, float]]:
+    corners = 4 * min(4 + int(math.sqrt(radius) * 2), 100)
+    turns = (2 * math.pi * corner / corners for corner in range(corners))
+    # Rounded, since the last bit of a sine differs between machines.
+    return [
+        (round(centre[0] + radius * math.cos(t), 3), round(centre[1] + radius * math.sin(t), 3))
+        for t in turns
+    ]
+
+
+def _band(start: tuple[float, float], end: tuple[float, float]) -> list[tuple[float, float]]:
+    scale = _RADIUS / (math.dist(start, end) or 1)
+    x, y = (start[1] - end[1]) * scale, (end[0] - start[0]) * scale
+    sides = (start, 1), (end, 1), (end, -1), (start, -1)
+    return [(point[0] + side * x, point[1] + side * y) for point, side in sides]
+
+
+def _extent(points: list[tuple[float, float]]) -> tuple[float, float, float, float]:
+    across, down = zip(*points, strict=True)
+    return min(across), min(down), max(across), max(down)

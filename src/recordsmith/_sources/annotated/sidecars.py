@@ -1,0 +1,40 @@
+"""Pairing pictures with files that are each about one of them."""
+
+from collections.abc import Iterable
+
+from recordsmith._sources.annotated.documents import Broken
+from recordsmith._sources.annotated.objects import Entry
+from recordsmith._sources.annotated.tree import Tree
+from recordsmith._sources.pictures.names import parent, raw, shown, stem
+
+
+class Sidecars:
+    """A file is about the picture of its own stem, or else about the one that it names."""
+
+    def __init__(self, names: Iterable[bytes], tree: Tree) -> None:
+        self._finder = tree.finder
+        self._pairs = tree.finder.pair({name: stem(name) for name in names})
+        self._owners = {found: name for name, found in self._pairs.items()}
+
+    def is_paired(self, name: bytes) -> bool:
+        return isinstance(self._pairs[name], bytes)
+
+    def picture(self, name: bytes, stated: str = "") -> bytes:
+        """Return the file's picture, or raise. `stated` is the path that the file itself gives."""
+        if isinstance(found := self._pairs[name], bytes):
+            return found
+        try:
+            picture = self._finder.find(raw(stated), parent(name))
+        except Broken:
+            raise found from None
+        # Renaming leaves stale names behind, which may be those of other pictures by now.
+        if (owner := self._owners.setdefault(picture, name)) != name:
+            raise Broken(f"it names {shown(picture)}, but {shown(owner)} is about that picture")
+        return picture
+
+    def bad(self, entry: Entry, error: Broken) -> Entry:
+        """Mark an entry as bad, under its picture's name if that is known."""
+        if isinstance(found := self._pairs[entry.origin], bytes):
+            entry = entry._replace(picture=found)
+        known = entry.picture != entry.origin
+        return entry.bad(f"{shown(entry.origin)}: {error}" if known else error)

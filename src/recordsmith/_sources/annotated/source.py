@@ -1,0 +1,146 @@
+"""Opening a source of objects for a recipe: its format, its splits, its classes and its ids."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from recordsmith._arrays import Spans
+from recordsmith._errors import Error
+from recordsmith._sources.annotated import classes
+from recordsmith._sources.annotated.choice import NothingFound, Wanted, choose_format, places
+from recordsmith._sources.annotated.objects import Annotation, Entry, Project
+from recordsmith._sources.annotated.splits import from_lists, settled, with_splits_of
+from recordsmith._sources.annotated.table import collect, each_source, unannotated, with_classes
+from recordsmith._sources.annotated.tree import Tree
+from recordsmith._sources.pictures.collection import Collection, KeptColumn, Pictures
+from recordsmith._sources.pictures.context import Context
+from recordsmith._sources.pictures.names import shown
+from recordsmith._sources.pictures.namesfile import read_names
+from recordsmith._text import counted
+
+SOURCE_ID = "image/source_id"
+MAX_SOURCE_ID = 1 << 24
+"""EfficientDet parses the id as float32, which holds no larger one exactly."""
+
+
+@dataclass(frozen=True)
+class ObjectCollection(Collection):
+    point_names: Sequence[str] = ()
+    is_voc: bool = False
+    has_captions: bool = False
+
+
+def with_objects(
+    wanted: Wanted, renumber: bool, keep_unannotated: bool, task: bytes, context: Context
+) -> ObjectCollection:
+    """Read each picture's `Annotation`. `task` is the folder of VOC's lists that comes first."""
+    projects: list[Project] = []
+
+    def read(path: Path, context: Context) -> Collection:
+        tree = Tree.open(path, wanted.annotations, context)
+        project, others = choose_format(tree, wanted)
+        _check(project, wanted)
+        projects.append(project)
+        return _read_project(project, others, tree, keep_unannotated, task)
+
+    source = each_source(read, context)
+    used = {name.decode() for part in source.splits.values() for name in part.present()}
+    if (given := context.options.class_names) and not all(
+        p.format == "YOLO text" for p in projects
+    ):
+        numbers = classes.from_user(read_names(given, used, context.options.encoding), used)
+    else:
+        numberings = [each for project in projects for each in project.numberings]
+        numbers = classes.from_source(numberings, used, context.notice)
+    numbers = classes.without_gaps(numbers) if renumber else numbers
+    point_names = list({name: None for project in projects for name in project.point_names})
+    is_voc = any("VOC" in project.format for project in projects)
+    has_captions = any(project.has_captions for project in projects)
+    rules = ascii((point_names, is_voc, has_captions))
+    splits = {
+        name: replace(_numbered(part, numbers), rules=rules)
+        for name, part in _with_source_ids(source, context).items()
+    }
+    source = replace(source, splits=splits, class_names=classes.by_number(numbers))
+    return ObjectCollection(
+        **vars(source), point_names=point_names, is_voc=is_voc, has_captions=has_captions
+    )
+
+
+def _check(project: Project, wanted: Wanted) -> None:
+    where = f"{project.format} ({places(project.entries)})"
+    if wanted.outlines and not project.has_outlines:
+        raise NothingFound(f"{where} has only boxes, and no polygons or RLE to make masks from")
+    if wanted.points and not project.point_names:
+        raise Error(f"--keypoints: {where} has none")
+
+
+def _read_project(
+    project: Project, others: Sequence[Project], tree: Tree, keep_unannotated: bool, task: bytes
+) -> Collection:
+    entries, notice = project.entries, tree.context.notice
+    layout = f"{project.format} ({places(entries)})"
+    if left := unannotated(tree, entries):
+        if keep_unannotated:
+            entries = entries + [Entry(name, b"").saying(Annotation([])) for name in left]
+        else:
+            project.notices.append(
+                f"left out {counted(len(left), 'picture')} with no annotation, such as "
+                f"{shown(left[0])}. If there is nothing to find in them, add --keep-unannotated"
+            )
+    if not any(entry.split for entry in entries):
+        for lists in from_lists(tree, project, task), *(other.entries for other in others):
+            if any(entry.split for entry in lists):
+                entries = with_splits_of(entries, lists)
+                layout += f", with the splits of {places([each for each in lists if each.split])}"
+                project.also_read |= {entry.origin for entry in lists}
+                break
+    for text in project.notices:
+        notice(text)
+    splits = settled([entry for entry in entries if tree.admits(entry.picture)], notice)
+    return collect(splits, tree, project, layout, _complete)
+
+
+def _complete(pictures: Pictures, entries: Sequence[Entry]) -> Pictures:
+    labels = (tuple(sorted(name.encode() for name in entry.classes)) for entry in entries)
+    ids = Spans.of_strings([(entry.id or "").encode() for entry in entries])
+    return replace(
+        pictures.with_labels(labels, several=True),
+        annotations=np.array([entry.annotation for entry in entries], object),
+        kept={SOURCE_ID: KeptColumn("bytes", ids)},
+    )
+
+
+def _numbered(pictures: Pictures, numbers: dict[str, int]) -> Pictures:
+    final = {code: numbers[name.decode()] for code, name in pictures.classes.items()}
+    sets = [frozenset(map(final.__getitem__, each)) for each in pictures.label_lists()]
+    return with_classes(pictures, sets, {number: name for name, number in numbers.items()})
+
+
+def _with_source_ids(source: Collection, context: Context) -> dict[str, Pictures]:
+    """Keep the source's ids if readers can take them all. Otherwise number the pictures."""
+    stated = {name: part.kept[SOURCE_ID].cells.tolist() for name, part in source.splits.items()}
+    ids = {
+        name: [int(each) if re.fullmatch(rb"\d{1,20}", each) else -1 for each in own]
+        for name, own in stated.items()
+    }
+    if not all(
+        len(set(own)) == len(own) and min(own) >= 0 and max(own) <= MAX_SOURCE_ID
+        for own in ids.values()
+    ):
+        numbers = count(1)
+        ids = {name: [next(numbers) for _ in own] for name, own in ids.items()}
+        if any(any(own) for own in stated.values()):
+            context.notice(
+                f"the pictures' ids are not all unique whole numbers up to {MAX_SOURCE_ID:,}, as "
+                "readers need them, so the pictures are numbered from 1"
+            )
+    columns = {name: Spans.of_strings([b"%d" % each for each in own]) for name, own in ids.items()}
+    return {
+        name: replace(part, kept={SOURCE_ID: KeptColumn("bytes", columns[name])})
+        for name, part in source.splits.items()
+    }

@@ -1,0 +1,90 @@
+"""Turning the entries of an annotated source into the table of pictures that recipes take."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from recordsmith._arrays import Spans
+from recordsmith._errors import Error
+from recordsmith._sources.annotated.finder import is_drawing
+from recordsmith._sources.annotated.objects import Entry, Project
+from recordsmith._sources.annotated.tree import Tree
+from recordsmith._sources.pictures.collection import Collection, Pictures
+from recordsmith._sources.pictures.context import Context, Fault
+from recordsmith._sources.pictures.joining import joined
+from recordsmith._sources.pictures.names import parent, shown
+from recordsmith._sources.pictures.trees.listing import count_suffixes
+
+Splits = Mapping[str, Sequence[Entry]]
+_ROBOFLOW_COPY = re.compile(rb"(.*)\.rf\.\w{20,}\.\w+")
+
+
+def each_source(read: Callable[[Path, Context], Collection], context: Context) -> Collection:
+    """Read the one source, or that of each split."""
+    source = context.options.source
+    if not isinstance(source, Mapping):
+        return read(Path(source), context)
+    order = sorted(source, key=lambda name: name != "train")
+    parts = {name: read(Path(source[name]), replace(context, split=name)) for name in order}
+    return joined(parts, context)
+
+
+def unannotated(tree: Tree, entries: Sequence[Entry]) -> list[bytes]:
+    """Return the pictures that no entry is about, but for masks and the like."""
+    known = {name for entry in entries for name in (entry.picture, entry.origin)}
+    folders = {parent(entry.picture) for entry in entries if not entry.fault}
+    is_part = len(tree.chosen) < len(tree.listing.others)  # The user chose some annotations.
+    names = [name for name in tree.listing.pictures.names.tolist() if name not in known]
+    others = set() if is_part else {f for f in set(map(parent, names)) if not is_drawing(f)}
+    return [name for name in names if parent(name) in folders or parent(name) in others]
+
+
+def collect(
+    splits: Splits,
+    tree: Tree,
+    project: Project,
+    layout: str,
+    complete: Callable[[Pictures, Sequence[Entry]], Pictures],
+) -> Collection:
+    """Make the table of each split's good entries, to which `complete` adds its own columns."""
+    unreadable, tables, faults, stray = dict(tree.whole.faults), {}, {}, []
+    for split, entries in splits.items():
+        reasons = [entry.fault or unreadable.get(entry.picture) for entry in entries]
+        pairs = list(zip(entries, reasons, strict=True))
+        bad = [Fault(entry.picture, reason) for entry, reason in pairs if reason]
+        if good := [entry for entry, reason in pairs if not reason]:
+            tables[split], faults[split] = complete(_table(good, tree, project), good), bad
+        else:
+            stray += bad
+    if not tables:
+        lines = [f"\n  {shown(name)}  {reason}" for name, reason in stray[:5]]
+        raise Error(f"no annotated picture is left in {shown(tree.listing.path)}{''.join(lines)}")
+    faults[next(iter(faults))] += stray
+    read = {entry.origin for entry in project.entries} | project.also_read
+    return Collection(tables, faults, layout, count_suffixes(tree.listing.without(read).others))
+
+
+def _table(entries: Sequence[Entry], tree: Tree, project: Project) -> Pictures:
+    names, listed = [entry.picture for entry in entries], tree.whole.pictures
+    rows = {name: row for row, name in enumerate(listed.names.tolist())}
+    locations = np.array([project.embedded.get(n) or listed.locations[rows[n]] for n in names])
+    archives = [*listed.archives, project.archive] if project.archive else listed.archives
+    files = replace(listed, archives=archives, names=Spans.of_strings(names), locations=locations)
+    # Roboflow's augmented copies of one photograph must not end up on both sides of a holdout.
+    originals = [match[1] if (match := _ROBOFLOW_COPY.fullmatch(n)) else b"" for n in names]
+    copied = len(set(originals) - {b""}) < len(originals) - originals.count(b"")
+    return Pictures(files, groups=Spans.of_strings(originals) if copied else None)
+
+
+def with_classes(
+    pictures: Pictures, classes: Sequence[frozenset[int]], names: Mapping[int, str]
+) -> Pictures:
+    """Give each picture the set of its classes, by which holdouts and folds are balanced."""
+    codes: dict[frozenset[int], int] = {}
+    labels = np.array([codes.setdefault(each, len(codes)) for each in classes], np.int64)
+    texts = {number: name.encode() for number, name in names.items()}
+    sets = [tuple(sorted(each)) for each in codes]
+    return replace(pictures, labels=labels, classes=texts, label_sets=sets)

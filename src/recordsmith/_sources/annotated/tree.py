@@ -1,0 +1,113 @@
+"""The files of an annotated source: its pictures, and the files that may describe them."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from recordsmith._arrays import Spans
+from recordsmith._errors import Error, os_errors
+from recordsmith._sources.annotated.finder import PictureFinder
+from recordsmith._sources.pictures.context import Context
+from recordsmith._sources.pictures.names import shown, suffix
+from recordsmith._sources.pictures.trees.listing import Listing, list_project
+from recordsmith._sources.pictures.trees.lookup import within_archive
+from recordsmith._sources.pictures.trees.selection import Selection
+from recordsmith._storage.files import DiskFile, FileLocation, Files
+
+_DOCUMENTS = (".json", ".xml", ".csv", ".tsv", ".txt", ".yaml", ".yml", ".xlsx")
+
+
+@dataclass(frozen=True)
+class Tree:
+    context: Context
+    whole: Listing
+    listing: Listing
+    """This is what `--include` and `--exclude` leave."""
+    chosen: Files
+    """Annotations are taken from these files. Any other may still name classes or splits."""
+
+    @classmethod
+    def open(cls, source: Path, annotations: str | None, context: Context) -> Self:
+        pictures, given = source, None if annotations is None else Path(annotations)
+        if root := context.options.root:
+            pictures, given = Path(root), given or source
+        elif source.suffix.lower() in _DOCUMENTS and not source.is_dir():
+            pictures, given = source.parent, given or source
+            if pictures.absolute().name.lower() == "annotations":  # This is COCO's and VOC's way.
+                pictures = Path(os.path.normpath(pictures / ".."))
+        whole, listing = list_project(pictures, context)
+        tree = cls(context, whole, listing, listing.others)
+        return tree if given is None else replace(tree, chosen=tree.files_at(given)[1])
+
+    @cached_property
+    def finder(self) -> PictureFinder:
+        faulty = [fault.name for fault in self.whole.faults if suffix(fault.name)]
+        return PictureFinder([*self.whole.pictures.names.tolist(), *faulty], self.admits)
+
+    def admits(self, picture: bytes) -> bool:
+        return not self._selection or self._selection.admits(picture)
+
+    def excludes(self, name: bytes) -> bool:
+        return self._selection.excludes(name)
+
+    @property
+    def encoding(self) -> str | None:
+        return self.context.options.encoding
+
+    def documents(self, *suffixes: bytes) -> dict[bytes, Files]:
+        """Map the name of each chosen file with one of these suffixes to its table of one row."""
+        return dict(_rows(self.chosen, suffixes))
+
+    def side_files(self, *suffixes: bytes) -> dict[bytes, Files]:
+        return dict(_rows(self.listing.others, suffixes)) | self.documents(*suffixes)
+
+    def files_at(self, path: Path) -> tuple[Files, Files]:
+        """Return the pictures and the other files at a path, in the source or outside it."""
+        top, wrapper = Path(os.path.abspath(self.listing.path)), self.listing.wrapper
+        for place in Path(os.path.abspath(path)), top / path:
+            if place.is_relative_to(top):
+                name = os.fsencode(place.relative_to(top).as_posix())
+                inside = b"/" if name == b"." else b"/" + (name + b"/").removeprefix(wrapper)
+                found = _under(self.whole.pictures, inside), _under(self.listing.others, inside)
+                if any(map(len, found)):
+                    return found
+            if path.exists():
+                break
+        if path.suffix.lower() in _DOCUMENTS and not path.is_dir():
+            return self.listing.pictures[:0], self._one_file(path)
+        options = replace(self.context.options, include=(), exclude=())
+        whole, _ = list_project(path, replace(self.context, options=options))
+        kept = [not self.excludes(name) for name in whole.others.names.tolist()]
+        return whole.pictures, whole.others[np.flatnonzero(kept)]
+
+    def _one_file(self, path: Path) -> Files:
+        if not path.exists() and (inside := within_archive(path, self.context)):
+            if found := inside[0].find(inside[1]):
+                return found
+            raise Error(f"{shown(inside[0].path)} holds no {shown(inside[1])}")
+        with os_errors(f"read {shown(path)}"):
+            file = DiskFile.at(path)
+        name, location = os.fsencode(path.name), FileLocation(file.size, file.mtime)
+        folder = file.path.removesuffix(name)
+        return Files(folder, (), Spans.of_string(name), np.array([location], np.int64))
+
+    @cached_property
+    def _selection(self) -> Selection:
+        return Selection(self.context.options.include, self.context.options.exclude)
+
+
+def _rows(files: Files, suffixes: tuple[bytes, ...]) -> Iterator[tuple[bytes, Files]]:
+    for row, name in enumerate(files.names.tolist()):
+        if suffix(name) in suffixes:
+            yield name, files[row : row + 1]
+
+
+def _under(files: Files, path: bytes) -> Files:
+    """`path` starts and ends with `/`, and may be that of one file."""
+    inside = [b"/%s/" % name for name in files.names.tolist()]
+    return files[np.flatnonzero([name.startswith(path) for name in inside])]

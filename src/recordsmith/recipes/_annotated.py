@@ -1,0 +1,135 @@
+"""What `detection` and `segmentation` share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from zlib_ng import zlib_ng
+
+from recordsmith._dataset.schema import Schema
+from recordsmith._engine.plan import Chunk, Plan, Request
+from recordsmith._engine.recipe import option
+from recordsmith._engine.repairs import Repair, added
+from recordsmith._errors import UsageError
+from recordsmith._frames import is_frame
+from recordsmith._imaging import BadPicture, Stored
+from recordsmith._imaging.picture import open_picture
+from recordsmith._sources.annotated.objects import Annotation
+from recordsmith._sources.pictures.collection import Collection, Pictures
+from recordsmith._sources.pictures.names import text
+from recordsmith._storage import PathLike
+from recordsmith.recipes._convert import chunk_of, convert_each
+from recordsmith.recipes._general import GeneralRecipe, picture_columns
+from recordsmith.recipes._pictures import path_option
+from recordsmith.recipes._placing import DrawnOn, Placing, placing
+from recordsmith.recipes._source_options import parse_class_names
+
+
+class Annotated(NamedTuple):
+    """One picture's annotations, as the features of its record."""
+
+    features: Mapping[str, Any]
+    repairs: Mapping[str, int]
+
+
+Annotate = Callable[[Pictures, int, bytes, Stored], Annotated]
+"""This takes a picture's row in a table, its file, and what is stored of it."""
+
+
+@dataclass(frozen=True)
+class AnnotatedRecipe(GeneralRecipe):
+    source: PathLike | Mapping[str, PathLike]  # type: ignore[assignment]
+    root: PathLike | None = path_option(
+        "The folder or archive of the pictures, if SOURCE holds only annotations.", "DIR"
+    )
+    annotations: PathLike | None = path_option(
+        "Read only this file or folder of annotations, in SOURCE or outside it.", "PATH"
+    )
+    class_names: PathLike | Sequence[str] | Mapping[int, str] | None = option(
+        None,
+        "One class a line, a table of numbers and names, or a label map; fixes the numbering.",
+        metavar="FILE",
+        parse=parse_class_names,
+        shapes_bytes=False,
+    )
+    renumber: bool = option(False, "Close the gaps between the ids of the objects' classes.")
+    keep_unannotated: bool = option(
+        False, "Keep the pictures that no annotation mentions, as having no objects."
+    )
+    drawn_on: DrawnOn = option(
+        "auto", "Whether a picture with an EXIF turn was annotated upright, or as it is stored."
+    )
+    scale_annotations: bool = option(
+        False, "Scale annotations that were made for another size, which is otherwise bad."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        sources = self.source.values() if isinstance(self.source, Mapping) else [self.source]
+        if any(map(is_frame, sources)):
+            raise UsageError(f"{self._name} reads files. Save the data frame as a CSV.")
+
+    def _plan_annotated(
+        self, source: Collection, more: Schema, annotate: Annotate, request: Request
+    ) -> Plan:
+        """Plan records that have `more` features, which `annotate` makes."""
+
+        def schema(pictures: Pictures) -> Schema:
+            return {**self._picture_schema(pictures), **more}
+
+        plan = self._plan_with(source, schema, partial(self._make, list(more), annotate), request)
+        has_masks = any(feature.encoding for feature in more.values())
+        return replace(plan, codecs=partial(_with_deflate, plan.codecs)) if has_masks else plan
+
+    def _renamed_schema(self, schema: Schema) -> Schema:
+        moved = {key for key, name in self._new_names.items() if key != name}
+        return self._renamed(
+            {k: replace(f, role=k) if k in moved else f for k, f in schema.items()}
+        )
+
+    def _make(self, keys: Sequence[str], annotate: Annotate, pictures: Pictures) -> Chunk:
+        def convert(data: bytes, row: int) -> tuple[Stored, Annotated]:
+            stored = self._store(data)
+            return stored, annotate(pictures, row, data, stored)
+
+        good, made, skipped = convert_each(pictures, convert)
+        stored = [each for each, _ in made]
+        columns = picture_columns(good, stored)
+        for key in keys:
+            columns[key] = [each.features[key] for _, each in made]
+        repairs = [
+            {what: Repair(count, (text(name),)) for what, count in each.repairs.items() if count}
+            for name, (_, each) in zip(good.files.names.tolist(), made, strict=True)
+            if each.repairs
+        ]
+        return replace(chunk_of(columns, stored, skipped), repairs=added(*repairs))
+
+    def _placing(
+        self, annotation: Annotation, data: bytes, stored: Stored, what: str, scale: bool = False
+    ) -> Placing:
+        """Relate an annotation to the stored picture, or raise. `what` states its size."""
+        orientation = stored.geometry.orientation if stored.geometry else 1
+        if self.keep_orientation:
+            orientation = open_picture(data, self.max_pixels).orientation
+        width, height = annotation.size or (0, 0)
+        found = placing(
+            annotation.size,
+            stored.source_size,
+            orientation,
+            stored.geometry,
+            drawn_on=self.drawn_on,
+            size_misleads=annotation.size_misleads,
+            may_scale=(scale or self.scale_annotations) and width * height <= self.max_pixels,
+        )
+        if found is None:
+            across, down = stored.source_size
+            remedy = "if the picture was only resized since, add --scale-annotations"
+            if (round(height), round(width)) == stored.source_size:
+                remedy = "one of them was turned, or width and height are swapped"
+            raise BadPicture(f"{across}×{down} pixels, but {what} {width:g}×{height:g}; {remedy}")
+        return found
+
+
+def _with_deflate(others: Callable[[], Mapping[str, str]]) -> Mapping[str, str]:
+    return {**others(), "zlib-ng": zlib_ng.ZLIBNG_RUNTIME_VERSION}

@@ -1,0 +1,82 @@
+"""Pictures with boxes, and perhaps masks and keypoints."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar, cast
+
+import numpy as np
+
+from recordsmith._arrays import Ints
+from recordsmith._dataset.manifest import Manifest
+from recordsmith._dataset.schema import Feature
+from recordsmith._engine.plan import Plan, Request, SideFiles
+from recordsmith._engine.recipe import option
+from recordsmith._imaging import Stored
+from recordsmith._sources.annotated.choice import Wanted
+from recordsmith._sources.annotated.objects import decode_annotation
+from recordsmith._sources.annotated.source import ObjectCollection, with_objects
+from recordsmith._sources.label_map import write_label_map
+from recordsmith._sources.pictures.collection import Pictures
+from recordsmith._text import counted
+from recordsmith.recipes._annotated import Annotated, AnnotatedRecipe
+from recordsmith.recipes._objects import ObjectLists
+from recordsmith.recipes._tfds import TFDS_FILES
+
+LABEL_MAP = "label_map.pbtxt"
+_SHA256 = "image/key/sha256"
+_LISTS_BYTES, _OBJECT_BYTES, _MASK_BYTES = 400, 40, 1500
+
+
+def _label_map(manifest: Manifest) -> bytes:
+    return write_label_map(manifest.class_names)
+
+
+@dataclass(frozen=True)
+class Detection(AnnotatedRecipe):
+    """Pictures with boxes, under the keys that TensorFlow's detection models read.
+
+    SOURCE is a folder or archive with COCO JSON, Pascal VOC or LabelImg XML, YOLO label files,
+    LabelMe JSON or a CSV of boxes, or one such JSON, CSV or YAML file. For one source for each
+    split, give train=SOURCE test=SOURCE. In Python that is a dict.
+    """
+
+    _name = "detection"
+    _side_files: ClassVar[SideFiles] = {**TFDS_FILES, LABEL_MAP: _label_map}
+
+    masks: bool = option(False, "Store each object's mask, from its polygons or RLE.")
+    keypoints: bool = option(False, "Store each object's keypoints.")
+
+    def _plan(self, request: Request) -> Plan:
+        wanted = Wanted(cast(str | None, self.annotations), self.masks, self.keypoints)
+        read = partial(with_objects, wanted, self.renumber, self.keep_unannotated, b"Main/")
+        source = cast(ObjectCollection, self._read(read, request))
+        numbers = {name: n for n, name in enumerate(source.class_names) if n and name}
+        lists = ObjectLists(
+            numbers, self.masks, source.point_names, source.is_voc, source.has_captions
+        )
+        schema = {_SHA256: Feature("bytes"), **lists.schema(*self._size)}
+        plan = self._plan_annotated(source, schema, partial(self._annotate, lists), request)
+        highest = len(source.class_names) - 1
+        remark = (
+            f"{LABEL_MAP} has {counted(len(numbers), 'class', 'classes')}. Set num_classes to "
+            f"{highest}, the highest id, or to {highest + 1} where the background counts, as in "
+            "Model Garden"
+        )
+        return replace(plan, remarks=[remark])
+
+    def _record_sizes(self, pictures: Pictures) -> Ints:
+        assert pictures.annotations is not None
+        objects = np.array([each.count(b'{"name":') for each in pictures.annotations], np.int64)
+        each = _OBJECT_BYTES + self.masks * _MASK_BYTES
+        return super()._record_sizes(pictures) + _LISTS_BYTES + each * objects
+
+    def _annotate(
+        self, lists: ObjectLists, pictures: Pictures, row: int, data: bytes, stored: Stored
+    ) -> Annotated:
+        assert pictures.annotations is not None
+        annotation = decode_annotation(pictures.annotations[row])
+        placing = self._placing(annotation, data, stored, "it was annotated as")
+        features = lists.features(annotation, placing, (stored.width, stored.height))
+        features[_SHA256] = hashlib.sha256(stored.data).hexdigest()
+        return Annotated(features, placing.repairs)

@@ -1,0 +1,139 @@
+"""The object lists of one detection record."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recordsmith._dataset import annotations as keys
+from recordsmith._dataset.schema import Feature, Schema
+from recordsmith._imaging import BadPicture
+from recordsmith._imaging.geometry import Floats, Size
+from recordsmith._imaging.masks import encode_mask
+from recordsmith._imaging.outlines import extent
+from recordsmith._sources.annotated.objects import BACKGROUND, IGNORED, Annotation, Object
+from recordsmith.recipes._placing import Placing, areas
+
+_FLOATS, _INTEGERS, _TEXTS = (Feature(kind, (None,)) for kind in ("float", "int64", "bytes"))
+_CAPTION = "image/caption"
+_ROUNDING = 1e-9
+"""A corner that is no further than this past the edge is only off by rounding, in pixels."""
+
+
+@dataclass(frozen=True)
+class ObjectLists:
+    """What all records of a data set hold about their objects."""
+
+    numbers: Mapping[str, int]
+    masks: bool
+    point_names: Sequence[str]
+    is_voc: bool
+    has_captions: bool
+
+    def schema(self, height: int | None, width: int | None) -> Schema:
+        schema = dict.fromkeys([*keys.BOX, keys.AREA], _FLOATS)
+        schema |= {keys.LABEL: Feature("int64", (None,), label=True), keys.TEXT: _TEXTS}
+        schema[keys.IS_CROWD] = _INTEGERS
+        if self.is_voc:
+            schema |= {keys.DIFFICULT: _INTEGERS, keys.TRUNCATED: _INTEGERS, keys.VIEW: _TEXTS}
+        if self.masks:
+            schema[keys.MASK] = Feature("bytes", (None, height, width), "mask")
+        if self.point_names:
+            schema |= {keys.POINT_X: _FLOATS, keys.POINT_Y: _FLOATS, keys.POINT_TEXT: _TEXTS}
+            schema |= {keys.POINT_VISIBILITY: _INTEGERS, keys.POINT_COUNT: _INTEGERS}
+        return schema | ({_CAPTION: _TEXTS} if self.has_captions else {})
+
+    def features(self, annotation: Annotation, placing: Placing, size: Size) -> dict[str, Any]:
+        """Make the lists for a picture of this size. Arrays give even empty ones their kind."""
+        objects = [each for each in annotation.objects if each.name not in (IGNORED, BACKGROUND)]
+        unit = placing.view if annotation.fractions else (1, 1)
+        drawn = _mended(_corners(objects, annotation.fractions, placing) * (unit * 2), placing)
+        boxes = placing.boxes(drawn)
+        fractions = (boxes / (size * 2)).astype(np.float32)
+        has_area = (drawn[:, 2:] > drawn[:, :2]).all(axis=1)
+        kept = np.flatnonzero(has_area & (fractions[:, 2:] > fractions[:, :2]).all(axis=1))
+        placing.repairs["Boxes with no area left out"] += len(objects) - int(has_area.sum())
+        placing.repairs["Objects cropped away"] += int(has_area.sum()) - len(kept)
+        objects, boxes, drawn = [objects[row] for row in kept], boxes[kept], drawn[kept]
+
+        masks, sizes = [], areas(boxes)
+        for row, share in enumerate((sizes / areas(drawn)).tolist()):
+            found, mask = objects[row], None
+            if self.masks:
+                mask = placing.mask(placing.required(found, annotation.fractions))
+                masks.append(encode_mask(mask))
+            elif found.outline and not found.area:
+                mask = _mask_if_sound(found, annotation.fractions, placing)
+            if found.area:
+                sizes[row] = found.area * share
+            elif mask is not None:
+                sizes[row] = np.count_nonzero(mask) or sizes[row]
+        lists = {
+            **dict(zip(keys.BOX, fractions[kept].T, strict=True)),
+            keys.LABEL: np.array([self.numbers[each.name] for each in objects], np.int64),
+            keys.TEXT: _texts([each.name for each in objects]),
+            keys.AREA: sizes,
+            keys.IS_CROWD: np.array([each.crowd for each in objects], np.int64),
+            keys.DIFFICULT: np.array([each.difficult for each in objects], np.int64),
+            keys.TRUNCATED: np.array([each.truncated for each in objects], np.int64),
+            keys.VIEW: _texts([each.view for each in objects]),
+            keys.MASK: _texts(masks),
+            _CAPTION: _texts(annotation.captions),
+        }
+        return lists | self._points(objects, unit, placing, size) if self.point_names else lists
+
+    def _points(
+        self, objects: Sequence[Object], unit: Size, placing: Placing, size: Size
+    ) -> dict[str, Any]:
+        rows = [(o.points or {}).get(name, (0, 0, 0)) for o in objects for name in self.point_names]
+        values = np.array(rows, np.float64).reshape(-1, 3)
+        points, shown = placing.points(values[:, :2] * unit)
+        labelled = values[:, 2] > 0
+        placing.repairs["Keypoints outside the picture unlabelled"] += int(
+            (labelled & ~shown).sum()
+        )
+        labelled &= shown
+        x, y = np.where(labelled[:, None], (points / size).clip(0, 1), 0).T
+        return {
+            keys.POINT_X: x,
+            keys.POINT_Y: y,
+            keys.POINT_VISIBILITY: (values[:, 2] * labelled).astype(np.int64),
+            keys.POINT_COUNT: labelled.reshape(-1, len(self.point_names)).sum(axis=1),
+            keys.POINT_TEXT: _texts(list(self.point_names) * len(objects)),
+        }
+
+
+def _corners(objects: Sequence[Object], fractions: bool, placing: Placing) -> Floats:
+    boxes: list[Sequence[float]] = []
+    for found in objects:
+        if found.box is None and (mask := placing.filled(found, fractions)) is not None:
+            boxes.append(extent(mask))
+        elif found.box is None:
+            raise BadPicture(f"an object {found.name!r:.60} has neither a box nor an outline")
+        else:
+            boxes.append(found.box)
+    return np.array(boxes, np.float64).reshape(-1, 4)
+
+
+def _mended(boxes: Floats, placing: Placing) -> Floats:
+    """Put the corners in order and within the picture."""
+    ordered = np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+    clipped: Floats = ordered.clip(0, placing.view * 2)
+    swapped, past = (ordered != boxes).any(axis=1), (abs(clipped - ordered) > _ROUNDING).any(axis=1)
+    placing.repairs["Boxes whose corners were put in order"] += int(swapped.sum())
+    placing.repairs["Boxes clipped to the picture"] += int(past.sum())
+    return clipped
+
+
+def _mask_if_sound(found: Object, fractions: bool, placing: Placing) -> Any:
+    """Where no masks are wanted, a broken outline only means that the box gives the area."""
+    try:
+        mask = placing.filled(found, fractions)
+    except BadPicture:
+        return None
+    return None if mask is None else placing.mask(mask)
+
+
+def _texts(values: Sequence[str | bytes]) -> np.ndarray:
+    return np.array(values, object)

@@ -1,0 +1,110 @@
+"""Carrying a picture's annotation over to the pixels that are stored."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from recordsmith._imaging import BadPicture
+from recordsmith._imaging.exif import Pixels, opposite
+from recordsmith._imaging.geometry import UPRIGHT, Floats, Geometry, Size, turned_size
+from recordsmith._imaging.outlines import fill
+from recordsmith._sources.annotated.objects import Object
+
+DrawnOn = Literal["auto", "upright", "stored"]
+SHORT_POLYGONS = "Polygons of under three points left out"
+_ASSUMED_UPRIGHT = "Pictures with an EXIF turn taken to be annotated upright (see --drawn-on)"
+
+
+@dataclass(frozen=True)
+class Placing:
+    """Annotations are drawn on a view of the picture, which need not be its pixels as they lie."""
+
+    view: Size
+    steps: tuple[Geometry, ...]
+    """These lead from the view to the record's picture."""
+    repairs: Counter[str] = field(default_factory=Counter)
+
+    def points(self, points: Floats) -> tuple[Floats, np.ndarray]:
+        """Return where the points end up, and which of them are still in the picture."""
+        shown = Geometry.whole(self.view).shows(points)
+        for step in self.steps:
+            points, shown = step.points(points), shown & step.shows(points)
+        return points, shown
+
+    def boxes(self, boxes: Floats) -> Floats:
+        for step in self.steps:
+            boxes = step.boxes(boxes)
+        return boxes
+
+    def mask(self, values: Pixels, padding: int = 0) -> Pixels:
+        for step in self.steps:
+            values = step.mask(values, padding)
+        return values
+
+    def filled(self, found: Object, fractions: bool) -> Pixels | None:
+        """Return an object's mask in the view, or None if it has no outline."""
+        try:
+            outline = msgspec.json.decode(found.outline) if found.outline else None
+            mask, short = fill(outline, self.view, fractions)
+        except (BadPicture, RecursionError, ValueError) as error:
+            raise BadPicture(f"an object {found.name!r:.60}: {error}") from None
+        if short:
+            self.repairs[SHORT_POLYGONS] += short
+        return mask
+
+    def required(self, found: Object, fractions: bool) -> Pixels:
+        if (mask := self.filled(found, fractions)) is None:
+            raise BadPicture(f"an object {found.name!r:.60} has no polygon or RLE for its mask")
+        return mask
+
+
+def placing(
+    stated: tuple[float, float] | None,
+    source: Size,
+    orientation: int,
+    geometry: Geometry | None,
+    *,
+    drawn_on: DrawnOn,
+    size_misleads: bool,
+    may_scale: bool,
+) -> Placing | None:
+    """Work out the view from its `stated` size. Return None if that is not the picture's.
+
+    The file has pixels of the `source` size and an EXIF `orientation`, and was stored through
+    `geometry`.
+    """
+    repairs: Counter[str] = Counter()
+    size = (round(stated[0]), round(stated[1])) if stated else None
+    if size and min(size) <= 0:
+        size = None
+        repairs["Pictures measured because their size is not stated"] += 1
+    upright = turned_size(source, orientation)
+    if drawn_on == "auto" and orientation != UPRIGHT:
+        if size and upright != source and size[0] != size[1] and not size_misleads:
+            drawn_on = "stored" if (size[0] > size[1]) == (source[0] > source[1]) else "upright"
+        else:
+            repairs[_ASSUMED_UPRIGHT] += 1
+    view, turn = (source, UPRIGHT) if drawn_on == "stored" else (upright, opposite(orientation))
+    if orientation != UPRIGHT and drawn_on == "stored":
+        repairs["Pictures with an EXIF turn that were annotated on their stored pixels"] += 1
+    if size and size not in (source, upright):
+        if not may_scale:
+            return None
+        view = size
+        repairs["Pictures whose annotations were scaled from another size"] += 1
+    return Placing(view, tuple(_steps(view, source, turn, geometry)), repairs)
+
+
+def _steps(view: Size, source: Size, turn: int, geometry: Geometry | None) -> Iterator[Geometry]:
+    if (view, turn) != (source, UPRIGHT):
+        yield Geometry.fitting(view, source, "squash", turn)
+    if geometry:
+        yield geometry
+
+
+def areas(boxes: Floats) -> Floats:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])

@@ -1,0 +1,157 @@
+"""Pictures with a class for each pixel."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, cast
+
+import msgspec
+import numpy as np
+
+from recordsmith._dataset.annotations import CLASS_MAP, CLASS_MAP_FORMAT, IGNORE
+from recordsmith._dataset.schema import Feature
+from recordsmith._engine.plan import Plan, Request
+from recordsmith._engine.recipe import option
+from recordsmith._errors import UsageError
+from recordsmith._imaging import BadPicture, Stored
+from recordsmith._imaging.exif import Pixels
+from recordsmith._imaging.masks import encode_mask, read_mask
+from recordsmith._sources.annotated.class_maps import MaskOptions
+from recordsmith._sources.annotated.mask_values import Changes
+from recordsmith._sources.annotated.objects import BACKGROUND, Annotation, decode_annotation
+from recordsmith._sources.annotated.painted import PaintedCollection, with_class_maps
+from recordsmith._sources.pictures.collection import Collection, Pictures
+from recordsmith._sources.pictures.names import shown
+from recordsmith._storage import PathLike
+from recordsmith._text import some
+from recordsmith.recipes._annotated import Annotate, Annotated, AnnotatedRecipe
+from recordsmith.recipes._pictures import path_option
+from recordsmith.recipes._placing import SHORT_POLYGONS, Placing
+
+_MOST_ASPECT_CHANGE = 0.01
+
+
+def parse_map(value: Any) -> tuple[tuple[str, int], ...]:
+    """Return sorted pairs of an old value or range, and a new value."""
+    items = value.items() if isinstance(value, Mapping) else value
+    pairs: dict[tuple[int, int], tuple[str, int]] = {}
+    for item in [value] if isinstance(value, str) else items:
+        typed = item if isinstance(item, str) else "=".join(map(str, item))
+        match = re.fullmatch(r"((-?\d{1,9})(?:-(\d{1,9}))?)=(\d{1,3})", typed.replace(" ", ""))
+        if not match or int(match[4]) > IGNORE or int(match[3] or match[2]) < int(match[2]):
+            raise ValueError(f"expected OLD=NEW, like 2=0 or 128-255=1, up to 255, got {item!r}")
+        first, last = int(match[2]), int(match[3] or match[2])
+        if any(first <= high and low <= last for low, high in pairs):
+            raise ValueError(f"{match[1]} is given two new values")
+        pairs[first, last] = match[1], int(match[4])
+    return tuple(pairs[key] for key in sorted(pairs))
+
+
+@dataclass(frozen=True)
+class Segmentation(AnnotatedRecipe):
+    """Pictures with a class map each, under the keys that TensorFlow's segmentation models read.
+
+    SOURCE is a folder or archive in Pascal VOC's layout, or with pictures beside a folder of
+    masks, or with polygons in COCO JSON, LabelMe JSON or YOLO label files. For one source for
+    each split, give train=SOURCE test=SOURCE. In Python that is a dict.
+    """
+
+    _name = "segmentation"
+
+    masks: PathLike | None = path_option(
+        "The folder of masks, in SOURCE or outside it. [default: found by its name]", "DIR"
+    )
+    colors: PathLike | None = path_option(
+        "A table with each class's colour, as in '128 64 128 road'. [default: found in SOURCE]",
+        "FILE",
+    )
+    map: Mapping[int | str, int] | str | Sequence[str | tuple[int | str, int]] = option(
+        (),
+        "Store a value of the masks as another, such as 2=0 or 128-255=1; repeatable.",
+        metavar="OLD=NEW",
+        parse=parse_map,
+        repeat=True,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.annotations and (self.masks or self.colors):
+            raise UsageError(
+                "--annotations is for polygons, and --masks and --colors are for masks"
+            )
+
+    def _plan(self, request: Request) -> Plan:
+        paths = self.masks, self.colors, self.annotations
+        folder, colors, annotations = (os.fspath(path) if path else None for path in paths)
+        masks = MaskOptions(folder, colors, cast(Changes, self.map), self.max_pixels)
+        read = partial(with_class_maps, masks, annotations, self.renumber, self.keep_unannotated)
+        source = self._read(read, request)
+        schema = {
+            CLASS_MAP: Feature("bytes", (*self._size, 1), "image"),
+            CLASS_MAP_FORMAT: Feature("bytes"),
+        }
+        annotate: Annotate = self._from_mask
+        if isinstance(source, PaintedCollection):
+            annotate = partial(self._paint, source.values)
+        plan = self._plan_annotated(source, schema, annotate, request)
+        return replace(plan, remarks=_remarks(source))
+
+    def _from_mask(self, pictures: Pictures, row: int, data: bytes, stored: Stored) -> Annotated:
+        assert pictures.annotations is not None and pictures.partners is not None
+        name = shown(pictures.partners.names[row : row + 1].tolist()[0])
+        numbers = msgspec.json.decode(pictures.annotations[row], type=dict[int, int])
+        try:
+            values = read_mask(pictures.partner(row), self.max_pixels).mapped(numbers)
+        except BadPicture as error:
+            raise BadPicture(f"{name}: {error}") from None
+        height, width = values.shape
+        across, down = stored.source_size
+        alike = abs(width * down / (height * across) - 1) <= _MOST_ASPECT_CHANGE
+        annotation = Annotation([], (width, height))
+        placing = self._placing(
+            annotation, data, stored, f"{name} has", alike and bool(self.resize)
+        )
+        if placing.view != (width, height):
+            raise BadPicture(f"{name} is turned against what --drawn-on {self.drawn_on} says")
+        return _class_map(values, placing)
+
+    def _paint(
+        self, values: Mapping[str, int], pictures: Pictures, row: int, data: bytes, stored: Stored
+    ) -> Annotated:
+        assert pictures.annotations is not None
+        annotation = decode_annotation(pictures.annotations[row])
+        placing = self._placing(annotation, data, stored, "it was annotated as")
+        objects = annotation.objects
+        if not annotation.layered:  # A table must not hide the cup that stands on it.
+            fractions = annotation.fractions
+            objects = sorted(
+                objects, key=lambda o: -np.count_nonzero(placing.required(o, fractions))
+            )
+            placing.repairs.pop(SHORT_POLYGONS, None)
+        painted = np.full(placing.view[::-1], values[BACKGROUND], np.uint8)
+        for found in objects:
+            mask = placing.required(found, annotation.fractions)
+            np.copyto(painted, values[found.name], where=mask.view(bool))
+        return _class_map(painted, placing)
+
+
+def _class_map(values: Pixels, placing: Placing) -> Annotated:
+    encoded = encode_mask(placing.mask(values, IGNORE))
+    return Annotated({CLASS_MAP: encoded, CLASS_MAP_FORMAT: b"png"}, placing.repairs)
+
+
+def _remarks(source: Collection) -> list[str]:
+    sets = (each for part in source.splits.values() for each in part.label_sets or ())
+    values = sorted({value for each in sets for value in each})
+    count = max(len(source.class_names), max(values, default=0) + 1)
+    listed = f"The class maps hold {some(list(map(str, values)), 30) or 'no class'}"
+    lines = [f"{listed}, and any {IGNORE} is to be ignored. Set num_classes to {count}"]
+    if not source.class_names and len(values) < count:
+        pairs = [f"--map {old}={new}" for new, old in enumerate(values) if old != new]
+        if len(values) > 100 and values[0] == 0:
+            lines.append("If those are soft edges of one class, add --map 0-127=0 --map 128-255=1")
+        elif pairs and len(pairs) <= 12:
+            lines.append(f"To number them from 0 with no gaps, add {' '.join(pairs)}")
+    return lines
