@@ -413,15 +413,15 @@ def test_an_interrupted_build_keeps_its_finished_shards(form, tmp_path, monkeypa
     recipe = rs.recipes.Images(FORMS[form](tmp_path / "in"))
     write = partial(rs.build, recipe, splits="train", shards=4, workers=1, quiet=True)
     write(tmp_path / "whole")
-    make = rs.recipes.Images._make
+    make = rs.recipes.Images._chunk
 
-    def interrupted(self, pictures, store, slots):
+    def interrupted(self, maker, pictures, slots):
         if 11 in slots:
             raise KeyboardInterrupt
-        return make(self, pictures, store, slots)
+        return make(self, maker, pictures, slots)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(rs.recipes.Images, "_make", interrupted)
+        patch.setattr(rs.recipes.Images, "_chunk", interrupted)
         write(tmp_path / "out")
     assert 0 < write(tmp_path / "out").reused < 12
     assert contents(tmp_path / "out") == contents(tmp_path / "whole")
