@@ -9,7 +9,7 @@ from recordsmith._imaging.limits import MAX_PIXELS, BadPicture
 from recordsmith._imaging.memory import room_for_file
 from recordsmith._imaging.picture import decode, probe
 from recordsmith._imaging.pyramid import write_pyramid
-from recordsmith._imaging.store import Stored, store_any, store_jpeg
+from recordsmith._imaging.store import Stored, store_any, store_jpeg, store_second
 
 __all__ = [
     "MAX_PIXELS",
@@ -27,5 +27,6 @@ __all__ = [
     "room_for_file",
     "store_any",
     "store_jpeg",
+    "store_second",
     "write_pyramid",
 ]

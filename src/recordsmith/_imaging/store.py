@@ -1,15 +1,17 @@
 """Choosing a record's picture bytes: the file itself if possible, or a conversion."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
 from recordsmith._imaging.bands import as_pixels
 from recordsmith._imaging.encode import encode_jpeg, encode_jpeg_as_tensorflow, encode_png
-from recordsmith._imaging.exif import turned_upright
+from recordsmith._imaging.exif import Pixels, turned_upright
 from recordsmith._imaging.geometry import UPRIGHT, Fit, Geometry, Size, shorter_side_to, turned_size
-from recordsmith._imaging.limits import check_storable
+from recordsmith._imaging.limits import BadPicture, check_storable
 from recordsmith._imaging.memory import room_for
+from recordsmith._imaging.pairs import following, inherited_orientation, padded_like, same_aspect
 from recordsmith._imaging.picture import Picture, open_picture
 from recordsmith._imaging.resize import resized, room_to_resize
 
@@ -52,22 +54,69 @@ def store_any(
         size, fit = shorter_side_to(resize, *upright_size), "squash"
     elif resize:
         size = resize
-    # A JPEG is encoded again when JPEG is asked for, since its quality may differ.
-    as_asked = image_format is None or image_format == picture.format == "png"
-    if picture.storable and as_asked and orientation == UPRIGHT and size == own_size:
+    if _is_as_asked(picture, image_format) and orientation == UPRIGHT and size == own_size:
         return _unchanged(data, picture, full_check)
 
-    format = image_format or ("jpeg" if picture.lossy else "png")
-    check_storable(format, size[1], size[0], min(picture.channels, 3))
-    encode = partial(encode_jpeg, quality=quality) if format == "jpeg" else encode_png
+    format, encode = _encoder(picture, size, image_format, quality)
     if size == upright_size:
         geometry = Geometry.whole(own_size, orientation)
-        with room_for(picture, 4 * picture.height * picture.width):
-            encoded = encode(turned_upright(as_pixels(picture.decoded()), orientation))
+        encoded = _encoded_whole(picture, orientation, encode)
     else:
         geometry = Geometry.fitting(own_size, size, fit, orientation)
         with room_to_resize(picture, geometry):
             encoded = encode(resized(data, picture, geometry))
+    return Stored(encoded, format, size[1], size[0], own_size, geometry, converted=True)
+
+
+def store_second(
+    data: bytes,
+    first: Stored,
+    *,
+    full_check: bool,
+    resize: int | tuple[int, int] | None,
+    image_format: Literal["jpeg", "png"] | None,
+    quality: int,
+    upright: bool,
+    max_pixels: int,
+) -> Stored:
+    """Store the second picture of a pair, so that it shows the same part of the scene as `first`.
+
+    The options are those that the first was stored with.
+    """
+    picture = open_picture(data, max_pixels)
+    own_size = picture.width, picture.height
+    model = first.geometry or Geometry.whole(first.source_size)
+    orientation = picture.orientation if upright else UPRIGHT
+    inherits = orientation == UPRIGHT and first.turned
+    if inherits:
+        orientation = inherited_orientation(own_size, first.source_size, model.orientation)
+    size = upright_size = turned_size(own_size, orientation)
+    first_size = turned_size(first.source_size, model.orientation)
+    if (resize or inherits) and not same_aspect(upright_size, first_size):
+        raise BadPicture(
+            f"it is {size[0]}x{size[1]} and the first is {first_size[0]}x{first_size[1]}, so they "
+            f"cannot be {'resized' if resize else 'turned upright'} alike"
+        )
+    if not isinstance(resize, int):
+        size = resize or size
+    elif min(size) >= resize == min(model.size):
+        size = model.size  # Its own rounding could differ by a pixel.
+    else:
+        size = shorter_side_to(resize, *size)
+    if not isinstance(resize, tuple):
+        model = Geometry.fitting(first.source_size, size, "squash", model.orientation)
+    geometry = following(model, first.source_size, own_size, orientation)
+    whole = size == upright_size and geometry == Geometry.whole(own_size, orientation)
+    if whole and orientation == UPRIGHT and _is_as_asked(picture, image_format):
+        return _unchanged(data, picture, full_check)
+
+    format, encode = _encoder(picture, size, image_format, quality)
+    if whole:
+        encoded = _encoded_whole(picture, orientation, encode)
+    else:
+        with room_to_resize(picture, geometry):
+            encoded = encode(padded_like(model, resized(data, picture, geometry)))
+    geometry = replace(geometry, canvas=turned_size(size, orientation))
     return Stored(encoded, format, size[1], size[0], own_size, geometry, converted=True)
 
 
@@ -87,6 +136,25 @@ def store_jpeg(data: bytes, *, full_check: bool, max_pixels: int) -> Stored:
         (picture.width, picture.height),
         converted=True,
     )
+
+
+def _is_as_asked(picture: Picture, image_format: str | None) -> bool:
+    # A JPEG is encoded again when JPEG is asked for, since its quality may differ.
+    return picture.storable and (image_format is None or image_format == picture.format == "png")
+
+
+def _encoder(
+    picture: Picture, size: Size, image_format: str | None, quality: int
+) -> tuple[str, Callable[[Pixels], bytes]]:
+    """Choose the format of a conversion. Unless one is asked for, lossless stays lossless."""
+    format = image_format or ("jpeg" if picture.lossy else "png")
+    check_storable(format, size[1], size[0], min(picture.channels, 3))
+    return format, partial(encode_jpeg, quality=quality) if format == "jpeg" else encode_png
+
+
+def _encoded_whole(picture: Picture, orientation: int, encode: Callable[[Pixels], bytes]) -> bytes:
+    with room_for(picture, 4 * picture.height * picture.width):
+        return encode(turned_upright(as_pixels(picture.decoded()), orientation))
 
 
 def _unchanged(data: bytes, picture: Picture, full_check: bool) -> Stored:
