@@ -21,7 +21,7 @@ def convert_each(
     """Convert each file, given its row. Return the good pictures, their results, and the bad."""
     converted, reasons = [], {}
     contents = pictures.files.read()
-    for row, size in enumerate(pictures.files.sizes.tolist()):
+    for row, size in enumerate(np.sum([each.sizes for each in pictures.all_files()], 0).tolist()):
         try:
             with room_for_file(size):
                 converted.append(convert(next(contents), row))

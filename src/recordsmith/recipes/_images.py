@@ -2,18 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from recordsmith._arrays import Ints
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._engine.plan import Chunk, Plan, Request
 from recordsmith._engine.recipe import option
 from recordsmith._errors import UsageError
-from recordsmith._sources.pictures.collection import Pictures
-from recordsmith._sources.pictures.source import with_classes
+from recordsmith._imaging import BadPicture, Stored, store_second
+from recordsmith._sources.pictures.collection import CAPTION, Pictures
+from recordsmith._sources.pictures.pairs import with_pairs_grouped
+from recordsmith._sources.pictures.source import with_pairs
 from recordsmith._sources.pictures.tables.columns import kept_column
+from recordsmith._sources.pictures.tables.partners import bad_partner
 from recordsmith._storage import PathLike
-from recordsmith._text import some
+from recordsmith._text import printable, some
 from recordsmith.recipes import _source_options as sources
 from recordsmith.recipes._convert import chunk_of, convert_each
 from recordsmith.recipes._general import SCHEMA, GeneralRecipe, picture_columns
@@ -31,6 +36,12 @@ LABEL_SCHEMA = {
 }
 
 
+def parse_key(value: object) -> str:
+    if isinstance(value, list | tuple) or not (str(value) and str(value).isprintable()):
+        raise ValueError(f"expected the name of one column, got {value!r}")
+    return str(value)
+
+
 @dataclass(frozen=True)
 class Images(GeneralRecipe):
     """Any pictures, labelled or not, each checked and stored as JPEG or PNG.
@@ -45,6 +56,14 @@ class Images(GeneralRecipe):
 
     source: PathLike | Frame | Mapping[str, PathLike | Frame]  # type: ignore[assignment]
     path_column: str | None = path_column_option()
+    picture_column: str | None = option(
+        None,
+        "For pairs: the column of a second picture, which gets the first one's geometry and is "
+        "stored under NAME.",
+        metavar="NAME",
+        parse=parse_key,
+        omit_default=True,
+    )
     label_column: str | Sequence[str] | None = label_column_option()
     label_from: str | None = option(
         None,
@@ -88,23 +107,67 @@ class Images(GeneralRecipe):
             n for n, _ in map(kept_column, self.keep_columns) if n in SCHEMA | LABEL_SCHEMA
         ]:
             raise UsageError(f"--keep-columns: every record has its own {some(taken)}")
+        kept = [name for name, _ in map(kept_column, self.keep_columns)]
+        if self.picture_column in (*SCHEMA, *LABEL_SCHEMA, CAPTION, *kept):
+            raise UsageError(
+                f"--picture-column: the key {printable(self.picture_column)} is taken. Give the "
+                "column's number, and name its key with --rename."
+            )
 
     def _plan(self, request: Request) -> Plan:
-        return self._plan_with(self._read(with_classes, request), self._schema, self._make, request)
+        source = self._read(with_pairs, request)
+        if self.folds or self.holdout:
+            source = with_pairs_grouped(source)
+        return self._plan_with(source, self._schema, self._make, request)
 
     def _schema(self, pictures: Pictures) -> Schema:
         labels = LABEL_SCHEMA if pictures.labels is not None else {}
         if pictures.label_sets is not None:
             labels = {key: replace(one, shape=(None,)) for key, one in LABEL_SCHEMA.items()}
-        return self._picture_schema(pictures) | labels
+        schema = self._picture_schema(pictures) | labels
+        if self.picture_column and pictures.partners is not None:
+            schema[self.picture_column] = schema["image/encoded"]
+        return schema
+
+    def _record_sizes(self, pictures: Pictures) -> Ints:
+        sizes = super()._record_sizes(pictures)
+        return (
+            sizes if pictures.partners is None else sizes + self._picture_sizes(pictures.partners)
+        )
 
     def _make(self, pictures: Pictures) -> Chunk:
-        good, stored, skipped = convert_each(pictures, lambda data, _: self._store(data))
-        columns = picture_columns(good, stored)
+        good, rows, skipped = convert_each(pictures, partial(self._store_row, pictures))
+        columns = picture_columns(good, [row[0] for row in rows])
+        if self.picture_column and good.partners is not None:
+            columns[self.picture_column] = [row[1].data for row in rows]
         if good.label_sets is not None:  # As arrays, even empty lists have their kind.
             columns["image/class/label"] = [np.array(n, np.int64) for n in good.label_lists()]
             columns["image/class/text"] = [np.array(n, object) for n in good.class_texts()]
         elif good.labels is not None:
             columns["image/class/label"] = good.labels
             columns["image/class/text"] = good.class_texts()
-        return chunk_of(columns, stored, skipped)
+        return chunk_of(columns, [stored for row in rows for stored in row], skipped)
+
+    def _store_row(self, pictures: Pictures, data: bytes, row: int) -> list[Stored]:
+        """Store a row's picture, and its second one if it has one."""
+        first = self._store(data)
+        if pictures.partners is None:
+            return [first]
+        assert not isinstance(self.resize, str)
+        try:
+            if not (content := pictures.partner(row)) and pictures.partners.place(row):
+                raise BadPicture("no picture")
+            second = store_second(
+                content,
+                first,
+                full_check=self.check == "full",
+                resize=self.resize,
+                image_format=self.image_format,
+                quality=self.quality,
+                upright=not self.keep_orientation,
+                max_pixels=self.max_pixels,
+            )
+        except BadPicture as error:
+            (name,) = pictures.partners.names[row : row + 1].tolist()
+            raise BadPicture(bad_partner(name, error)) from None
+        return [first, second]

@@ -48,7 +48,8 @@ def _remedy(advice: Advice, read: Reader, context: Context, spell: Callable[[Cha
 
 def _is_labelled(source: Collection) -> bool:
     return any(
-        split.labels is not None or CAPTION in split.kept for split in source.splits.values()
+        split.labels is not None or split.partners or CAPTION in split.kept
+        for split in source.splits.values()
     )
 
 

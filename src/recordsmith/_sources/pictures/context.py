@@ -24,6 +24,7 @@ class SourceOptions:
     exclude: Sequence[str] = ()
     encoding: str | None = None
     path_column: str | None = None
+    picture_column: str | None = None
     label_column: str | Sequence[str] | None = None
     label_separator: str | None = None
     label_from: str | None = None
@@ -80,6 +81,8 @@ class Context:
     """This gives a notice, with a command if one of the alternatives works."""
     paths_only: bool = False
     """The recipe stores neither labels nor splits."""
+    takes_pairs: bool = False
+    """The recipe has the option `picture_column`, so advice may use it."""
     split: str | None = None
     """The user has said that this source is that one split."""
     classes: frozenset[bytes] = frozenset()

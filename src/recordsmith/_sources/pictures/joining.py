@@ -31,7 +31,7 @@ def joined(parts: Mapping[str, Collection], context: Context) -> Collection:
         if (own := next(iter(part.splits)))[:3] not in (name[:3], "tra"):
             context.notice(f"the source of {name} calls its pictures {own}")
         (splits[name],), (faults[name],) = part.splits.values(), part.faults.values()
-    places = {name: _places(pictures.files) for name, pictures in splits.items()}
+    places = {name: set(places_of(pictures.files)) for name, pictures in splits.items()}
     for one, other in combinations(places, 2):
         if shared := places[one] & places[other]:
             problem = f"{one} and {other} share {counted(len(shared), 'file')}"
@@ -50,15 +50,15 @@ def joined(parts: Mapping[str, Collection], context: Context) -> Collection:
     )
 
 
-def _places(files: Files) -> set[int]:
+def places_of(files: Files) -> list[int]:
     """Hash where each file lies."""
     root, archives = os.path.realpath(files.root), [each.paths()[0] for each in files.archives]
-    return {
+    return [
         hash(os.path.join(root, name) if archive == ABSENT else (archives[archive], offset))
         for name, (archive, offset) in zip(
             files.names.tolist(), files.locations[:, 2:4].tolist(), strict=True
         )
-    }
+    ]
 
 
 def without_hidden_labels(source: Collection) -> Collection:

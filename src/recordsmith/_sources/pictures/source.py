@@ -22,6 +22,7 @@ from recordsmith._sources.pictures.layouts.metadata import read_metadata
 from recordsmith._sources.pictures.layouts.shards import read_shards, shards_in, tars_to_open
 from recordsmith._sources.pictures.layouts.sidecars import read_sidecars
 from recordsmith._sources.pictures.names import shown, suffix
+from recordsmith._sources.pictures.pairs import mention_splits
 from recordsmith._sources.pictures.path_labels import labelled_by_path
 from recordsmith._sources.pictures.trees.listing import (
     CONTAINERS,
@@ -32,7 +33,9 @@ from recordsmith._sources.pictures.trees.listing import (
 from recordsmith._sources.pictures.trees.selection import Selection
 from recordsmith._text import counted
 
-_FOR_TABLES = "root path_column label_column label_separator group_column keep_columns"
+_FOR_TABLES = (
+    "root path_column picture_column label_column label_separator group_column keep_columns"
+)
 _MOST_ILLUSTRATIONS = 10
 
 
@@ -49,6 +52,14 @@ def with_classes(context: Context) -> Collection:
         found = _open(source, context)
     _check_columns(context)
     return number_classes(agreed(found, context), context)
+
+
+def with_pairs(context: Context) -> Collection:
+    """Read as `with_classes` does, for a recipe that can also store a second picture."""
+    found = with_classes(replace(context, takes_pairs=True))
+    if context.options.picture_column:
+        mention_splits(found, context.notice)
+    return found
 
 
 def with_synsets(labels: Path | None, wanted: Sequence[str] | None, context: Context) -> Collection:
@@ -86,13 +97,17 @@ def _open(source: Any, context: Context) -> Collection:
             listing = list_files(path, context, tars)
         elif packed := read_hub(_parquet_files(listing, context), context):
             return _relabelled(packed, context)
-    if shards_in(listing):
+    if shards_in(listing, context.options.picture_column):
         return _relabelled(read_shards(listing, context), context)
     listing.require_pictures()
     if context.paths_only:
         splits, ignored = {"train": Pictures(listing.pictures)}, count_suffixes(listing.others)
         return Collection(splits, {"train": listing.faults}, "all pictures", ignored)
-    described = read_metadata(listing, context) or read_sidecars(listing, context)
+    whole = None
+    if context.options.picture_column:  # The globs choose rows by their first pictures alone.
+        every = replace(context.options, include=(), exclude=())
+        whole = list_files(path, replace(context, options=every))
+    described = read_metadata(listing, context, whole) or read_sidecars(listing, context)
     return described or read_folders(listing, context)
 
 

@@ -46,7 +46,7 @@ class FolderFacts:
         source = source.with_faults(self._listing.faults, self.split_of)
         source = replace(source, ignored=count_suffixes(self._listing.others))
         splits = dict(source.splits)
-        if not self._found or self._context.options.label_column:
+        if not self._found or self._context.options.label_column or self._part_pairs(source):
             return source
         own = {s: list(map(self._labels.get, p.files.names.tolist())) for s, p in splits.items()}
         pairs = {
@@ -60,3 +60,14 @@ class FolderFacts:
             read_folders(self._listing, self._context)  # Now its notices apply.
             source = replace(source, declared_classes=self._found.declared_classes, class_names=())
         return replace(source, splits=splits)
+
+    def _part_pairs(self, source: Collection) -> bool:
+        """Folders such as `noisy/` and `clean/`, which each have half of a pair, are no classes."""
+        return not self._context.options.label_from and any(
+            self._labels.get(first) != self._labels.get(second)
+            for each in source.splits.values()
+            if each.partners is not None
+            for first, second in zip(
+                each.files.names.tolist(), each.partners.names.tolist(), strict=True
+            )
+        )

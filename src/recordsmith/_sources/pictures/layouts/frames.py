@@ -11,7 +11,7 @@ from recordsmith._errors import Error, os_errors
 from recordsmith._frames import frame_columns
 from recordsmith._sources.pictures.collection import Collection
 from recordsmith._sources.pictures.context import Context
-from recordsmith._sources.pictures.layouts.hub import picture_column
+from recordsmith._sources.pictures.layouts.hub import picture_columns
 from recordsmith._sources.pictures.layouts.lists import read_paths
 from recordsmith._sources.pictures.names import raw, shown
 from recordsmith._sources.pictures.tables.rows import RowCollector
@@ -30,8 +30,8 @@ def read_frame(frame: Any, context: Context) -> Collection:
                 "files' bytes, or use recordsmith.recipes.Custom."
             )
     binary = [title for title, values in columns.items() if any(map(_content, values))]
-    chosen = picture_column(binary, _TITLE, context)
-    contents = list(map(_content, columns[chosen])) if chosen else []
+    chosen = picture_columns(list(columns), binary, _TITLE, context)
+    contents = [_content(value) for title in chosen for value in columns[title]]
     for title in binary:
         columns[title] = [value if isinstance(value, dict) else None for value in columns[title]]
     table = Table(title=_TITLE, header=list(columns), unit="row", by_convention=bool(chosen))
@@ -39,10 +39,14 @@ def read_frame(frame: Any, context: Context) -> Collection:
     table.rows = (Row(number, table.cells(row)) for number, row in enumerate(values, 1))
     if not chosen:
         return read_paths(lambda _: table, Path(), "a frame of paths", context)
-    spool, locations = _spooled(contents, context)
-    names = (raw(as_cell(value) or f"{row}") for row, value in enumerate(columns[chosen]))
-    pictures = zip(table.rows, names, locations, strict=True)
-    table.rows = (row._replace(picture=(name, location)) for row, name, location in pictures)
+    spool, locations = _spooled(contents, context, once=len(chosen) > 1)
+    names = (
+        raw(as_cell(value) or f"{row}{f'/{title}' if at else ''}")
+        for at, title in enumerate(chosen)
+        for row, value in enumerate(columns[title])
+    )
+    found, height = list(zip(names, locations, strict=True)), len(columns[chosen[0]])
+    table.rows = (Row(row.line, row.cells, *found[at::height]) for at, row in enumerate(table.rows))
     rows = RowCollector(context, b"", [spool])
     rows.read(table, None, lambda _: context.default_split)
     return rows.collect("a frame of pictures")
@@ -55,16 +59,23 @@ def _content(value: Any) -> bytes | None:
 
 
 def _spooled(
-    contents: Sequence[bytes | None], context: Context
+    contents: Sequence[bytes | None], context: Context, once: bool
 ) -> tuple[DiskFile, list[FileLocation | str]]:
+    """With `once`, equal pictures become one file, which shows that their pairs belong together."""
+    known: dict[bytes | None, FileLocation | str] = {}
     path = context.scratch() / f"frame-{os.urandom(6).hex()}"
     locations: list[FileLocation | str] = []
     with os_errors("copy the frame's pictures"), path.open("wb") as file:
         for content in contents:
+            if content in known:
+                locations.append(known[content])
+                continue
             # A hash stands in for the time, so that a build resumes only with the same pictures.
             stamp = xxhash.xxh3_64_intdigest(content or b"") >> 1
             locations.append(
                 FileLocation(len(content), stamp, 0, file.tell()) if content else "no picture"
             )
             file.write(content or b"")
+            if once:
+                known[content] = locations[-1]
     return DiskFile.at(path), locations

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 from recordsmith._errors import Error
@@ -12,10 +13,11 @@ from recordsmith._sources.pictures.collection import Collection
 from recordsmith._sources.pictures.context import Advice, Context
 from recordsmith._sources.pictures.joining import without_hidden_labels
 from recordsmith._sources.pictures.names import base, raw, shown, split_in, split_named, text
-from recordsmith._sources.pictures.tables.header import PATH, plain
+from recordsmith._sources.pictures.tables.header import PATH, columns_called, plain
 from recordsmith._sources.pictures.tables.parquet import binary_columns, open_parquet, read_parquet
+from recordsmith._sources.pictures.tables.partners import AS_PAIRS, mixed_pair
 from recordsmith._sources.pictures.tables.rows import RowCollector
-from recordsmith._sources.pictures.tables.table import Row, disk_table
+from recordsmith._sources.pictures.tables.table import Found, Row, disk_table
 from recordsmith._sources.pictures.trees.selection import literal
 from recordsmith._storage.files import DiskFile, FileLocation
 from recordsmith._storage.parquet import ParquetColumn, parquet_errors
@@ -28,17 +30,18 @@ def read_hub(files: Mapping[str, Path], context: Context) -> Collection | None:
     """Read files, given by their names within the source. Return None if none holds pictures."""
     tables = {n: p for n, p in files.items() if p.suffix.lower() == ".parquet" and p.is_file()}
     found = {name: each for name, path in tables.items() if (each := _pictures(path, context))}
-    if all(column.is_empty() for _, column in found.values()):
+    if all(column.is_empty() for each in found.values() for column in each.values()):
         return None
     _refuse_several_sets(list(found), context)
-    rows = RowCollector(context, b"", [column for _, column in found.values()])
-    for archive, (name, (title, column)) in enumerate(found.items()):
-        if not column.sizes():
+    archives = [column for each in found.values() for column in each.values()]
+    rows, numbers = RowCollector(context, b"", archives), count()
+    for name, columns in found.items():
+        own = [(title, column, next(numbers)) for title, column in columns.items()]
+        if not own[0][1].sizes():
             continue
         table = read_parquet(disk_table(tables[name]))
         table.by_convention, table.name = True, shown(name)
-        at = list(table.header or ()).index(title)
-        table.rows = _with_pictures(table.rows, name, at, column, archive)
+        table.rows = _with_pictures(table.rows, name, list(table.header or ()), own)
         split = b"train" if context.paths_only else _split_of(name) or context.default_split
         rows.read(table, None, partial(lambda own, _: own, split))
     if without := [name for name in tables if name not in found]:
@@ -53,23 +56,47 @@ def is_hub_shard(name: bytes) -> bool:
     return name.endswith(b".parquet") and bool(_SHARD.fullmatch(text(base(name))))
 
 
-def picture_column(binary: Sequence[str], title: str, context: Context) -> str | None:
-    """Choose among the columns that hold bytes."""
+def picture_columns(
+    titles: Sequence[str], binary: Sequence[str], table: str, context: Context
+) -> list[str]:
+    """Choose among the columns that hold bytes: none, the pictures', or those of a pair."""
+    options = context.options
+    called = columns_called(titles, options.picture_column) if options.picture_column else []
+    second = [titles[at] for at in called[:1] if titles[at] in binary]
+    if options.path_column in second:
+        raise Error(f"--picture-column: {shown(second[0])} is already the column of first pictures")
+    if options.picture_column and not called and len(binary) > 1:
+        raise Error(
+            f"--picture-column: {table} has no column {shown(options.picture_column)}. Its "
+            f"pictures are in {some(binary)}."
+        )
+    first = _first_column([name for name in binary if name not in second], table, context)
+    if second and not first:
+        raise mixed_pair(table)
+    return [first, *second] if first else []
+
+
+def _first_column(binary: Sequence[str], table: str, context: Context) -> str | None:
     if named := context.options.path_column:
         return named if named in binary else None
     likely = [name for name in binary if PATH.fullmatch(plain(name))] or binary
+    if len(binary) < 2:
+        return next(iter(binary), None)
+    others = [name for name in binary if name != likely[0]]
+    may_pair = context.takes_pairs and not context.options.picture_column
+    pair = {"path_column": likely[0], "picture_column": others[0]}
     if len(likely) > 1:
-        problem = f"{title} has pictures in {some(likely)}. Name one with --path-column"
+        problem = f"{table} has pictures in {some(likely)}. Name one with --path-column"
+        if may_pair:
+            raise Advice(problem, AS_PAIRS, pair)
         raise Advice(problem, f"If it is {shown(likely[0])}", {"path_column": likely[0]})
-    if others := [name for name in binary if name not in likely]:
-        problem = (
-            f"the pictures are taken from {shown(likely[0])}, and {some(others)} is not stored"
-        )
-        context.hint(Advice(problem, ""))
-    return next(iter(likely), None)
+    problem = f"the pictures are taken from {shown(likely[0])}, and {some(others)} is not stored"
+    context.hint(Advice(problem, AS_PAIRS, *([pair] if may_pair else [])))
+    return likely[0]
 
 
-def _pictures(path: Path, context: Context) -> tuple[str, ParquetColumn] | None:
+def _pictures(path: Path, context: Context) -> dict[str, ParquetColumn]:
+    """Return the column of pictures, if there is one, and then that of any second ones."""
     file = disk_table(path)
     stored, parquet = DiskFile.at(path), open_parquet(file)
     with closing(parquet), parquet_errors(file.title):
@@ -80,25 +107,32 @@ def _pictures(path: Path, context: Context) -> tuple[str, ParquetColumn] | None:
                 f"{file.title} has a list of pictures in each row of {some(lists)}, but a record "
                 "holds one. Save it with one picture in each row."
             )
-        if not (title := picture_column(list(binary), file.title, context)):
-            return None
-        column = ParquetColumn(
-            stored, file.title, binary[title], parquet.metadata, context.scratch()
-        )
-    return title, column
+        titles = picture_columns(parquet.schema_arrow.names, list(binary), file.title, context)
+        return {
+            title: ParquetColumn(
+                stored, file.title, binary[title], parquet.metadata, context.scratch()
+            )
+            for title in titles
+        }
 
 
 def _with_pictures(
-    rows: Iterator[Row], file: str, at: int, column: ParquetColumn, archive: int
+    rows: Iterator[Row], file: str, header: list[str], columns: list[tuple[str, ParquetColumn, int]]
 ) -> Iterator[Row]:
-    sizes = column.sizes()
+    """Each column comes with its title and its number among the archives."""
+    sizes = columns[0][1].sizes()
     for number, row in enumerate(rows):
         if number >= len(sizes):
             raise Error(f"{shown(file)} is damaged: it has more rows than it says")
-        name = raw(row.cell(at) or f"{file}/{number}")
-        yield row._replace(
-            picture=(name, FileLocation(sizes[number], column.mtime, archive, number))
-        )
+        size = sizes[number] // len(columns)  # The guess is for the whole row.
+        found: list[Found] = [
+            (
+                raw(row.cell(header.index(title)) or f"{file}/{number}{f'/{title}' if at else ''}"),
+                FileLocation(size, column.mtime, archive, number),
+            )
+            for at, (title, column, archive) in enumerate(columns)
+        ]
+        yield Row(row.line, row.cells, *found)
 
 
 def _split_of(name: str) -> bytes | None:
@@ -140,6 +174,6 @@ def _mention_gaps(names: Sequence[str], context: Context) -> None:
         if shard := _SHARD.fullmatch(posixpath.basename(name)):
             key = posixpath.join(posixpath.dirname(name), shard[1]), int(shard[3])
             series[key] = series.get(key, 0) + 1
-    for (prefix, total), count in series.items():
-        if count < total:
-            context.notice(f"only {count:,} of the {total:,} files {shown(prefix)}-* are read")
+    for (prefix, total), held in series.items():
+        if held < total:
+            context.notice(f"only {held:,} of the {total:,} files {shown(prefix)}-* are read")

@@ -20,8 +20,10 @@ from recordsmith._sources.pictures.trees.resolver import PathResolver
 _NAMES = (b"metadata.csv", b"metadata.jsonl", b"metadata.parquet", b"_classes.csv")
 
 
-def read_metadata(listing: Listing, context: Context) -> Collection | None:
-    """Return None if the listing holds no such list."""
+def read_metadata(
+    listing: Listing, context: Context, whole: Listing | None = None
+) -> Collection | None:
+    """Return None if the listing holds no such list. Its paths may lead into a `whole` one."""
     named = [name for name in listing.others.names.tolist() if base(name) in _NAMES]
     # Of two forms of one list, the last is read.
     names = list({parent(n): n for n in named if _has_file_names(listing, n, context)}.values())
@@ -30,12 +32,12 @@ def read_metadata(listing: Listing, context: Context) -> Collection | None:
     folders = FolderFacts(listing, named, context)
     rows = RowCollector(context, listing.pictures.root, listing.pictures.archives)
     for name in names:
-        table, resolver = _open(listing, name, context)
+        table, resolver = _open(whole or listing, name, context)
         table.by_convention, table.name = True, shown(name)
         table.labelled = folders.has_labels
         table.only_flags = base(name) == b"_classes.csv"
         rows.read(table, resolver, folders.split_of, parent(name))
-    listed = {*rows.files.names, *(fault.name for *_, fault in rows.faults)}
+    listed = {*rows.files.names, *rows.partners.named, *(fault.name for *_, fault in rows.faults)}
     for row, name in enumerate(listing.pictures.names.tolist()):
         if name not in listed:
             rows.add_unlisted(name, listing.pictures.location(row), folders.split_of(name))

@@ -1,5 +1,6 @@
 """WebDataset: numbered tars, in which the files of one sample differ only in their suffixes."""
 
+import os
 import re
 from collections import Counter
 from dataclasses import replace
@@ -10,8 +11,10 @@ from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection
 from recordsmith._sources.pictures.context import Advice, Context, Fault
 from recordsmith._sources.pictures.layouts.sidecars import SUFFIXES, Sidecars, key_of
-from recordsmith._sources.pictures.names import SYNSET, base, parent, shown, split_in, suffix
+from recordsmith._sources.pictures.names import SYNSET, base, parent, raw, shown, split_in, suffix
 from recordsmith._sources.pictures.path_labels import LAST_FOLDER
+from recordsmith._sources.pictures.tables.partners import AS_PAIRS
+from recordsmith._sources.pictures.tables.table import Found
 from recordsmith._sources.pictures.trees.listing import TARS, Listing, count_suffixes
 from recordsmith._sources.pictures.trees.selection import Selection, literal
 from recordsmith._text import counted, some
@@ -26,7 +29,7 @@ def tars_to_open(listing: Listing, context: Context) -> list[bytes]:
     return list(filter(Selection(context.options.include, ()).includes, tars)) or tars
 
 
-def shards_in(listing: Listing) -> bool:
+def shards_in(listing: Listing, picture_column: str | None = None) -> bool:
     """Tell whether the listing's tars, or the tar that it is, are shards and not packed folders."""
     own = bytes(listing.path).endswith(b".tar") and _NUMBERED.search(
         bytes(listing.path)[:-4] + b"/"
@@ -35,6 +38,8 @@ def shards_in(listing: Listing) -> bool:
         return False
     described = sum(suffix(name) in SUFFIXES for name in listing.others.names.tolist())
     in_samples = 2 * described > len(listing.pictures) > 0
+    if picture_column and not in_samples:
+        in_samples = any(_is_called(n, picture_column) for n in listing.pictures.names.tolist())
     if not listing.tars:
         return listing.folders <= {b""} and in_samples
     numbered = all(map(_NUMBERED.search, listing.tars))
@@ -57,17 +62,24 @@ def read_shards(listing: Listing, context: Context) -> Collection:
         split = named.get(homes.get(parent(name), b""))
         return split.encode() if split else context.default_split
 
+    listing, seconds = _without_seconds(listing, context.options.picture_column)
     sidecars = Sidecars(listing, context, least=1)
     if context.paths_only:
         sidecars.rows.clear()
-    elif sidecars.rows or sidecars.fields:
-        _refuse_second_pictures(listing, context)
-    source = sidecars.collect(split_of, False, counted(len(tars), "WebDataset shard"))
+    else:
+        _mention_second_pictures(
+            listing, context, refuse=bool(sidecars.rows or sidecars.fields or seconds)
+        )
+    firsts = map(key_of, listing.pictures.names.tolist() if seconds else ())
+    missing = raw(f".{context.options.picture_column}")
+    partners = [seconds.get(key, (key + missing, "no such file")) for key in firsts]
+    source = sidecars.collect(split_of, False, counted(len(tars), "WebDataset shard"), partners)
     if sidecars.fields and b".json" not in sidecars.rows and not context.paths_only:
         context.notice(f"--keep-columns can store the .json files' {some(sidecars.fields, 8)}")
     keys = set(map(key_of, listing.pictures.names.tolist()))
     others = listing.others.names.tolist()
-    lone = {key_of(n) for n in others if suffix(n) in sidecars.rows and parent(n) in homes} - keys
+    lone = {key_of(n) for n in others if suffix(n) in sidecars.rows and parent(n) in homes}
+    lone = (lone | seconds.keys()) - keys
     chosen = context.options.include or context.options.exclude
     orphans = [] if chosen else [Fault(key, "no picture") for key in sorted(lone)]
     source = source.with_faults([*listing.faults, *orphans], split_of)
@@ -83,18 +95,50 @@ def _home(folder: bytes, tars: set[bytes]) -> bytes:
     return folder
 
 
-def _refuse_second_pictures(listing: Listing, context: Context) -> None:
+def _is_called(name: bytes, column: str) -> bool:
+    """The member `1.depth.png` is in the column `depth.png`, or `depth` for short."""
+    ending = base(name).partition(b".")[2]
+    return raw(column).lstrip(b".") in (ending, ending.rpartition(b".")[0] or ending)
+
+
+def _without_seconds(listing: Listing, column: str | None) -> tuple[Listing, dict[bytes, Found]]:
+    """Take the second pictures out of the listing, and return them by their samples' keys."""
+    if not column:
+        return listing, {}
+    names, location = listing.pictures.names.tolist(), listing.pictures.location
+    second = np.array([_is_called(name, column) for name in names])
+    if second.all() or not second.any():
+        endings = sorted({shown(base(name).partition(b".")[2]) for name in names})
+        raise Error(
+            f"--picture-column: no sample has {shown(column)} beside another picture. The "
+            f"pictures' names end in {some(endings)}."
+        )
+    seconds: dict[bytes, Found] = {
+        key_of(names[row]): (names[row], location(row)) for row in np.flatnonzero(second).tolist()
+    }
+    return replace(listing, pictures=listing.pictures[np.flatnonzero(~second)]), seconds
+
+
+def _mention_second_pictures(listing: Listing, context: Context, refuse: bool) -> None:
     """A sample's mask or depth map must not become a record of its own."""
     names = listing.pictures.names.tolist()
     endings = Counter(name[len(key_of(name)) :] for name in names)
     key, count = Counter(map(key_of, names)).most_common(1)[0]
     if count > 1 and len(endings) < 10 and min(endings.values()) > len(names) / (2 * len(endings)):
         first = min(endings, key=lambda ending: (b"jp" not in ending.lower(), len(ending)))
-        raise Advice(
-            f"samples like {shown(key)} have several pictures: {some(list(map(shown, endings)))}",
-            f"To store only the {shown(first)}",
-            context.excluding(*("*" + literal(each) for each in endings if each != first)),
+        others = [each for each in endings if each != first]
+        problem = (
+            f"samples like {shown(key)} have several pictures: {some(list(map(shown, endings)))}"
         )
+        if context.takes_pairs and len(others) == 1 and not context.options.picture_column:
+            problem += f". --exclude '*{shown(others[0])}' leaves the second out"
+            advice = Advice(problem, AS_PAIRS, {"picture_column": os.fsdecode(others[0][1:])})
+        else:
+            changes = context.excluding(*("*" + literal(each) for each in others))
+            advice = Advice(problem, f"To store only the {shown(first)}", changes)
+        if refuse:
+            raise advice
+        context.hint(advice)
 
 
 def _mention_folders(source: Collection, tars: set[bytes], context: Context) -> None:

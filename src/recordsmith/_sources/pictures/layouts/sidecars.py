@@ -1,7 +1,7 @@
 """Files beside each picture: `.cls` is its label, `.txt` its caption, and `.json` its columns."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -18,7 +18,7 @@ from recordsmith._sources.pictures.names import base, parent, shown, suffix
 from recordsmith._sources.pictures.tables.formats import json_object
 from recordsmith._sources.pictures.tables.header import LABEL, plain
 from recordsmith._sources.pictures.tables.rows import RowCollector
-from recordsmith._sources.pictures.tables.table import SAMPLE_ROWS, Row, Table
+from recordsmith._sources.pictures.tables.table import SAMPLE_ROWS, Found, Row, Table
 from recordsmith._sources.pictures.tables.text import not_utf8
 from recordsmith._sources.pictures.trees.listing import Listing
 from recordsmith._storage.files import FileLocation
@@ -83,7 +83,11 @@ class Sidecars:
         return [name for each in files for name in each.names.tolist()]
 
     def collect(
-        self, split_of: Callable[[bytes], bytes], labelled: bool, layout: str
+        self,
+        split_of: Callable[[bytes], bytes],
+        labelled: bool,
+        layout: str,
+        partners: Sequence[Found] = (),
     ) -> Collection:
         """`labelled` says that the pictures have labels, which only a `.cls` file overrules."""
         options, pictures = self._context.options, self._listing.pictures
@@ -101,6 +105,9 @@ class Sidecars:
             fields = [key for key in fields if key != "caption"]  # img2dataset writes it twice.
         table = Table(title=shown(self._listing.path), header=header + fields, unit="")
         table.by_convention, table.rows = True, self._table_rows(table, texts, fields)
+        if partners:
+            table.header = [*header, *fields, options.picture_column or ""]
+            table.rows = (row._replace(partner=partners[row.line - 1]) for row in table.rows)
         rows = RowCollector(
             replace(self._context, options=options), pictures.root, pictures.archives
         )

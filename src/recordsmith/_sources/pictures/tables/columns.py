@@ -8,7 +8,7 @@ from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import CAPTION
 from recordsmith._sources.pictures.context import NO_LABELS, Advice, Context
 from recordsmith._sources.pictures.names import SPLITS, is_picture, normalize, raw, shown
-from recordsmith._sources.pictures.tables.header import LABEL, PATH, plain
+from recordsmith._sources.pictures.tables.header import LABEL, PATH, columns_called, plain
 from recordsmith._sources.pictures.tables.labels import LabelReader, is_flag, is_yes
 from recordsmith._sources.pictures.tables.table import Row, Table
 from recordsmith._sources.pictures.trees.resolver import PathResolver
@@ -42,6 +42,8 @@ class ColumnRoles:
     """Each key of the records has a column, and perhaps a type that the user has fixed."""
     one_hot: bool = False
     """The classes' columns were not named by the user, but recognised by their 0s and 1s."""
+    partner: int | None = None
+    """This column has the second picture of a pair."""
 
 
 def kept_column(given: str) -> tuple[str, Kind | None]:
@@ -59,7 +61,7 @@ class ColumnChooser:
         self._table, self._rows, self._context = table, rows, context
         # The median, so that one row with a stray separator does not make a column.
         width = sorted(len(row.cells) for row in rows)[len(rows) // 2]
-        self._titled = header is not None
+        self.title, self._titled = table.title, header is not None
         self.titles = [str(n + 1) for n in range(width)] if header is None else header
         self.missing: dict[str, Error] = {}
         """These named columns are not in the table."""
@@ -73,18 +75,23 @@ class ColumnChooser:
             if (column := self._optional(name, "--keep-columns")) is not None:
                 kept[name] = column, kind
         labels = self._named_labels()
-        path = None
+        path, partner = None, self._optional(options.picture_column, "--picture-column")
         if resolver and options.path_column:
             path = self.named(options.path_column, "--path-column")
         elif resolver:
-            path = self._path_column(resolver, labels)
-        spare = [at for at in range(len(self.titles)) if at != path and at not in labels]
+            path = self._path_column(resolver, [*labels, partner])
+        if partner is not None and partner in (path, *labels):
+            role = "first pictures" if partner == path else "labels"
+            raise Error(f"--picture-column: {self._name(partner)} is already the column of {role}")
+        spare = [at for at in range(len(self.titles)) if at not in (path, partner, *labels)]
         if context.paths_only:
             return ColumnRoles(self.titles, path, LabelReader(), None, None, {})
         decided = bool(options.label_column or options.label_from)
         if self._table.only_flags and not decided and not kept and group is None:
             reader = LabelReader(spare, [normalize(self.titles[at]) for at in spare])
-            return ColumnRoles(self.titles, path, reader, None, None, {}, one_hot=True)
+            return ColumnRoles(
+                self.titles, path, reader, None, None, {}, one_hot=True, partner=partner
+            )
         split = self._split_column(spare, may_be_label=not self._titled and not decided)
         spare = [at for at in spare if at != split]
         taken = {group, *(column for column, _ in kept.values())}
@@ -95,16 +102,13 @@ class ColumnChooser:
             labels = self._label_columns(spare, taken)
         self._mention_unread([at for at in spare if at not in taken and at not in labels], labels)
         one_hot = len(labels) > 1 and not decided
-        return ColumnRoles(self.titles, path, self._reader(labels), split, group, kept, one_hot)
+        reader = self._reader(labels)
+        return ColumnRoles(self.titles, path, reader, split, group, kept, one_hot, partner)
 
     def named(self, name: str, flag: str) -> int:
-        found = [at for at, title in enumerate(self.titles) if title == name] or [
-            at for at, title in enumerate(self.titles) if plain(title) == plain(name)
-        ]
+        found = columns_called(self.titles, name)
         if len(found) == 1:
             return found[0]
-        if not found and name.isdecimal() and 1 <= int(name) <= len(self.titles):
-            return int(name) - 1
         raise (Error if found else NoSuchColumnError)(
             f"{flag}: {self._table.title} has {'more than one' if found else 'no'} column "
             f"{shown(name)}. Give a number from 1, or one of {some(self.titles, 20)}."
@@ -145,7 +149,7 @@ class ColumnChooser:
         names = self._table.class_names.get(columns[0], ()) if len(columns) == 1 else ()
         return LabelReader(columns, (), self._context.options.label_separator, names)
 
-    def _path_column(self, resolver: PathResolver, labels: Sequence[int]) -> int:
+    def _path_column(self, resolver: PathResolver, taken: Sequence[int | None]) -> int:
         def likelihood(column: int) -> tuple[bool, bool, bool, int]:
             values = self._values(column)
             found = sum(map(resolver.exists, values))
@@ -155,7 +159,7 @@ class ColumnChooser:
         scores = {
             column: likelihood(column)
             for column in range(len(self.titles))
-            if column not in labels and not self._matches(column, LABEL)
+            if column not in taken and not self._matches(column, LABEL)
         }
         # Row numbers can lead to files as well as ids do, so a few more hits decide nothing.
         top = max(scores.values(), default=(False, False, False, 0))
@@ -213,7 +217,7 @@ class ColumnChooser:
             advice = self._unclear("labels", sorted(likely, key=self._unlikeliness), "label_column")
             flags = [at for at in likely if self._holds_flags(at) and self._values(at)]
             if self._titled and not titled and len(flags) > max(2, len(likely) / 2):
-                changes = {"label_column": list(map(self._given_as, flags))}
+                changes = {"label_column": list(map(self.given_as, flags))}
                 raise Advice(
                     advice.problem, "If each column of 0 and 1 is a class", changes, guess=True
                 )
@@ -246,7 +250,7 @@ class ColumnChooser:
         likely = sorted(filter(self._could_hold_classes, columns), key=self._unlikeliness)
         if likely and not labels and not (options.label_column or options.label_from):
             problem = f"no column is taken for labels, of {some([self._name(at) for at in likely])}"
-            changes = {"label_column": self._given_as(likely[0])}  # type: ignore[dict-item]
+            changes = {"label_column": self.given_as(likely[0])}  # type: ignore[dict-item]
             self._context.hint(Advice(problem, f"If {self._name(likely[0])} holds them", changes))
 
     def _unclear(self, what: str, columns: Sequence[int], option: str) -> Advice:
@@ -257,7 +261,7 @@ class ColumnChooser:
             f"{some(titles, 20)}. Name it with {flag}"
             + (f", or give that '{NO_LABELS}'" if what == "labels" else "")
         )
-        first = ({option: self._given_as(column)} for column in columns[:1])
+        first = ({option: self.given_as(column)} for column in columns[:1])
         purpose = f"If the {what} are in {self._name(columns[0]) if columns else 'a column'}"
         return Advice(problem, purpose, *first, guess=True)
 
@@ -287,7 +291,7 @@ class ColumnChooser:
     def _name(self, column: int) -> str:
         return shown(self.titles[column] or column + 1)
 
-    def _given_as(self, column: int) -> str:
+    def given_as(self, column: int) -> str:
         title = self.titles[column]
         usable = title and title != NO_LABELS and list(self.titles).count(title) == 1
         return title if usable else str(column + 1)

@@ -17,11 +17,21 @@ def plain(title: str) -> str:
     return "".join(filter(str.isalnum, title)).casefold()
 
 
+def columns_called(titles: Sequence[str], name: str) -> list[int]:
+    """Find the columns that a title, however it is spelled, or a number from 1 may mean."""
+    found = [at for at, title in enumerate(titles) if title == name] or [
+        at for at, title in enumerate(titles) if plain(title) == plain(name)
+    ]
+    numbered = name.isdecimal() and 1 <= int(name) <= len(titles)
+    return found or ([int(name) - 1] if numbered else [])
+
+
 def find_header(
     table: Table, sample: Sequence[Row], context: Context, resolver: PathResolver
 ) -> tuple[Row | None, Sequence[Row]]:
     """Return the header, if there is one, and the rows that follow it."""
-    given = (context.options.path_column, context.options.label_column)
+    options = context.options
+    given = (options.path_column, options.picture_column, options.label_column)
     asked = {plain(name) for name in given if isinstance(name, str) and not name.isdecimal()}
 
     def is_title(cell: str) -> bool:

@@ -24,8 +24,14 @@ from recordsmith._sources.pictures.tables.columns import ColumnChooser, ColumnRo
 from recordsmith._sources.pictures.tables.header import find_header
 from recordsmith._sources.pictures.tables.labels import BadLabel
 from recordsmith._sources.pictures.tables.numbers import WHOLE_NUMBER, as_kind, plain_numbers
+from recordsmith._sources.pictures.tables.partners import (
+    Partners,
+    bad_partner,
+    mixed_pair,
+    roles_with_advice,
+)
 from recordsmith._sources.pictures.tables.suspects import mention_odd_labels, refuse_pixels
-from recordsmith._sources.pictures.tables.table import SAMPLE_ROWS, Row, Table
+from recordsmith._sources.pictures.tables.table import SAMPLE_ROWS, Found, Row, Table
 from recordsmith._sources.pictures.tables.text import not_utf8
 from recordsmith._sources.pictures.trees.builder import ListingBuilder
 from recordsmith._sources.pictures.trees.resolver import PathResolver
@@ -43,6 +49,7 @@ class RowCollector:
     def __init__(self, context: Context, root: bytes, archives: Sequence[Archive]) -> None:
         self._context, self._root = context, root
         self.files = ListingBuilder(context, archives=list(archives))
+        self.partners = Partners(context, archives)
         self.roles: ColumnRoles | None = None
         """These are the roles in the table that was read last."""
         self.faults: list[tuple[int, bytes, Fault]] = []
@@ -84,7 +91,7 @@ class RowCollector:
             raise Error(f"{table.title} lists no pictures")
         if not (self.roles and header and self.roles.titles == header.cells and not resolver):
             chooser = ColumnChooser(table, header and header.cells, rows, self._context)
-            self.roles = chooser.roles(resolver)
+            self.roles = roles_with_advice(chooser, rows, resolver, self._context)
             self._context.columns.note(chooser.missing)
         roles = self.roles
         if roles.labels.names:
@@ -101,7 +108,11 @@ class RowCollector:
         ):
             # Joined lists repeat their header.
             if row.picture or not header or row.cells != header.cells:
-                picture = row.picture or self._resolve(row, roles, resolver, folder)
+                picture = row.picture or self._resolve(row, roles.path, resolver, folder)
+                if roles.partner is not None and not row.partner:
+                    partner = self._resolve(row, roles.partner, resolver, folder)
+                    self.partners.named.add(partner[0])
+                    row = row._replace(partner=partner)
                 if not self._selection or row.picture or self._selection.admits(picture[0]):
                     self._add(row, roles, *picture, split_of(picture[0]))
                 else:
@@ -113,6 +124,7 @@ class RowCollector:
     def add_unlisted(self, name: bytes, location: FileLocation, split: bytes) -> None:
         """Add a picture that no table has a row for."""
         self._append(name, location, 0, split, b"", b"", {})
+        self.partners.add(None)
 
     def collect(self, layout: str) -> Collection:
         self.files.finish()
@@ -137,9 +149,10 @@ class RowCollector:
         groups = Spans.of_strings(self._groups) if self._context.options.group_column else None
         table = Pictures(self.files.files(self._root), kept=kept, groups=groups)
         table = table.with_labels(self._labels)
-        splits = {}
+        splits, partners = {}, self.partners.files.files(self._root)
         for split in sorted(by_split, key=lambda split: (split != b"train", split)):
-            pictures = table[np.array(by_split[split], np.int64)]
+            paired = replace(table, partners=partners if split in self.partners.splits else None)
+            pictures = paired[np.array(by_split[split], np.int64)]
             splits[split.decode()] = pictures if split in labelled else pictures.with_labels(None)
         faults: dict[str, list[Fault]] = {split: [] for split in splits}
         for _, split, fault in sorted(self.faults):
@@ -158,12 +171,13 @@ class RowCollector:
         return some([table.title for table in self._tables], 1)
 
     def _resolve(
-        self, row: Row, roles: ColumnRoles, resolver: PathResolver | None, folder: bytes
-    ) -> tuple[bytes, FileLocation | str]:
-        assert resolver
-        name, location = resolver.resolve(
-            row.cell(roles.path), row.cell(roles.split).lower() or None
-        )
+        self, row: Row, column: int | None, resolver: PathResolver | None, folder: bytes
+    ) -> Found:
+        assert self.roles
+        if not resolver:
+            raise mixed_pair(self._tables[-1].title)
+        split = row.cell(self.roles.split).lower() or None
+        name, location = resolver.resolve(row.cell(column), split)
         return posixpath.normpath(folder + name) if folder and name else name, location
 
     def _add(
@@ -176,6 +190,10 @@ class RowCollector:
             raise Error(f"{table.title}, line {row.line}: {problem}")
         if roles.split is not None:
             split = self._text(row, row.cell(roles.split).lower())
+        if row.partner:
+            self.partners.splits.add(split)
+            if isinstance(row.partner[1], str) and not isinstance(location, str):
+                location = bad_partner(*row.partner)
         label: Label = b""
         try:
             label = self._label(row, roles.labels.read(row))
@@ -194,6 +212,7 @@ class RowCollector:
         group = self._text(row, normalize(row.cell(roles.group)))
         kept = {key: self._text(row, row.cell(at)) for key, (at, _) in roles.kept.items()}
         self._append(name, location, row.line, split, label, group, kept)
+        self.partners.add(row.partner)
 
     def _append(
         self,
@@ -249,6 +268,9 @@ class RowCollector:
             elif self._labels[row] == b"" and self._splits[row] in labelled:
                 reason = "the label is empty" if self._lines[row] else "no row lists it"
                 self._row_fault(row, reason)
+            elif self._splits[row] in self.partners.splits and not self.partners.name(row):
+                reason = "no second picture" if self._lines[row] else "no row lists it"
+                self._row_fault(row, reason)
             else:
                 return True
             return False
@@ -256,8 +278,14 @@ class RowCollector:
         if self.roles and self.roles.path is None:  # Names of embedded pictures may well repeat.
             return list(filter(is_whole, range(len(self._lines))))
         name_of = self.files.names.__getitem__
+        # One picture may be the first of several pairs, each with a label of its own.
+        key = (
+            (lambda row: (name_of(row), self.partners.name(row)))
+            if self.partners.splits
+            else name_of
+        )
         usable, repeated = [], []
-        for _, same in groupby(sorted(range(len(self._lines)), key=name_of), name_of):
+        for _, same in groupby(sorted(range(len(self._lines)), key=key), key):
             rows = list(filter(is_whole, same))
             if len(rows) > 1:
                 if self._disputed(rows):
@@ -266,9 +294,10 @@ class RowCollector:
             usable += rows
         if repeated:
             lines = some([str(self._lines[row]) for row in repeated[0]])
+            what = "pair" if self.partners.splits else "file"
             leaks = sum(len({self._splits[row] for row in rows}) > 1 for rows in repeated)
             self._context.notice(
-                f"{self._title} lists {counted(len(repeated), 'file')} more than once, such as "
+                f"{self._title} lists {counted(len(repeated), what)} more than once, such as "
                 f"{shown(name_of(repeated[0][0]))} on {self._tables[0].unit}s {lines}; every row "
                 "becomes a record" + (f", which puts {leaks:,} in two splits" if leaks else "")
             )

@@ -15,6 +15,8 @@ from recordsmith._storage.files import FileLocation, Files
 from recordsmith._tfrecord.decode import Kind
 
 SAMPLE_ROWS = 200
+Found = tuple[bytes, FileLocation | str]
+"""A file has a name, and a location or else the reason why it cannot be used."""
 
 
 class Several(str):
@@ -26,8 +28,10 @@ class Several(str):
 class Row(NamedTuple):
     line: int
     cells: list[str]
-    picture: tuple[bytes, FileLocation | str] | None = None
+    picture: Found | None = None
     """A row that comes with its picture has that one's name and location here, and no path."""
+    partner: Found | None = None
+    """Such a row may come with a second picture too."""
 
     def cell(self, column: int | None) -> str:
         return self.cells[column] if column is not None and column < len(self.cells) else ""

@@ -141,10 +141,11 @@ def _spaced(
     widths = Counter(len(with_whole_path(row).cells) for row in islice(rows(), len(above), None))
     numbers = all(_NUMBER.fullmatch(cell) for row in listed for cell in row.cells[1:end])
     chosen = options.label_column or options.keep_columns or options.group_column
+    chosen = chosen or options.picture_column
     usual, uses = widths.most_common(1)[0]
     if (numbers or chosen) and usual > 2 and uses >= 0.9 * widths.total():
         return map(with_whole_path, rows())
     return (
         Row(line, [cells[0], " ".join(cells[1:end]), *(cells[end:] if end else ())])
-        for line, cells, _ in map(with_whole_path, rows())
+        for line, cells, *_ in map(with_whole_path, rows())
     )
