@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from recordsmith._dataset.accumulator import SchemaAccumulator
 from recordsmith._dataset.codecs import codec_of
+from recordsmith._dataset.columns import masks_with_picture
 from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.locate import Paths
 from recordsmith._dataset.records import naming
@@ -167,7 +168,10 @@ def _parsed(payloads: tf.data.Dataset, schema: Schema, batch: int) -> tf.data.Da
         return columns | {key: _column(key, one, columns[key]) for key, one in in_batches.items()}
 
     def finish(record: _Tensors) -> _Tensors:
-        return record | {key: _decoded(key, one, record[key]) for key, one in singly.items()}
+        record = record | {key: _decoded(key, one, record[key]) for key, one in singly.items()}
+        for key, picture in masks_with_picture(schema).items():
+            record[key] = _sized_like(record[key], record[picture])
+        return record
 
     # Deterministic whatever options the caller sets later, so that the order is the stored one.
     parallel = {"num_parallel_calls": tf.data.AUTOTUNE, "deterministic": True}
@@ -206,7 +210,7 @@ def _column(key: str, feature: Feature, values: tf.Tensor) -> tf.Tensor:
 
 
 def _decoded(key: str, feature: Feature, value: tf.Tensor) -> tf.Tensor:
-    if feature.optional:
+    if feature.optional and feature.encoding != "mask":
         present = partial(_decoded, key, replace(feature, optional=False))
         shape = [0, *(size or 0 for size in feature.shape)]
         dtype = _number_type(key, feature)
@@ -216,6 +220,13 @@ def _decoded(key: str, feature: Feature, value: tf.Tensor) -> tf.Tensor:
         return tf.ensure_shape(either, (None, *feature.shape))
     array = codec_of(feature).in_graph(tf, value, _number_type(key, feature))
     return tf.ensure_shape(array, feature.shape)
+
+
+def _sized_like(masks: tf.Tensor, picture: tf.Tensor) -> tf.Tensor:
+    """Give the masks the height and width of the picture, if there are no masks."""
+    empty = tf.concat([[0], tf.shape(picture)[-3:-1]], 0)
+    shape = tf.where(tf.shape(masks)[0] > 0, tf.shape(masks), empty)
+    return tf.ensure_shape(tf.reshape(masks, shape), masks.shape)
 
 
 def _number_type(key: str, feature: Feature) -> tf.DType:

@@ -8,7 +8,13 @@ from functools import partial
 import numpy as np
 
 from recordsmith._arrays import Spans
-from recordsmith._dataset.columns import Batch, join_batches, to_columns
+from recordsmith._dataset.columns import (
+    Batch,
+    join_batches,
+    masks_with_picture,
+    sized_like,
+    to_columns,
+)
 from recordsmith._dataset.pictures import PictureColumn, StoredPictures, Values
 from recordsmith._dataset.records import Records, Rows, naming
 from recordsmith._dataset.schema import Schema
@@ -79,7 +85,9 @@ class BegunBatch:
         schema = records.schema
         if schema is not None and self._features:
             schema = {**schema, **self._features}
-        pictures = {key: one for key, one in (schema or {}).items() if one.encoding == "image"}
+        pictures = {
+            key: one for key, one in (schema or {}).items() if one.encoding in ("image", "mask")
+        }
         if isinstance(content, Spans):
             self.bytes += int(content.lengths.sum())
             with naming(records, rows):
@@ -102,10 +110,14 @@ class BegunBatch:
     def finished(self) -> Batch:
         self.wait()
         others = join_batches(self._pieces)
-        return {
+        batch = {
             key: column.finished(self._count) if column else others[key]
             for key, column in self._keys.items()
         }
+        for key, picture in masks_with_picture(self._records.schema or {}).items():
+            if key in batch:
+                batch[key] = list(map(sized_like, batch[key], batch[picture]))
+        return batch
 
     def _submit(self, column: PictureColumn, rows: Rows, values: Values) -> None:
         stored = _size(values) / len(rows)
@@ -125,9 +137,12 @@ def _fill(records: Records, column: PictureColumn, at: int, rows: Rows, values: 
 
 def _decoded_size(values: Values) -> int:
     """Read the headers, since a small file may hold a very large picture."""
-    files = values.tolist() if isinstance(values, Spans) else values
-    headers = (probe(file) for file in files if isinstance(file, bytes))
-    return sum(3 * height * width for _, height, width in filter(None, headers))
+    total = 0
+    for value in values.tolist() if isinstance(values, Spans) else values:
+        channels, files = (1, value) if isinstance(value, list) else (3, [value])
+        if files and isinstance(files[0], bytes) and (header := probe(files[0])):
+            total += len(files) * channels * header[1] * header[2]
+    return total
 
 
 def total_size(content: Spans | Batch) -> int:

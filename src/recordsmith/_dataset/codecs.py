@@ -21,7 +21,7 @@ class RawCodec:
     shape: Shape
     dtype: str
 
-    def decode(self, value: bytes) -> NDArray[Any]:
+    def decode(self, value: Any) -> NDArray[Any]:
         try:
             return np.frombuffer(bytearray(value), self.dtype).reshape(self._target_shape())
         except ValueError:
@@ -77,6 +77,31 @@ class ImageCodec(RawCodec):
         return tf.io.decode_image(value, self.shape[-1] or 3, expand_animations=False)
 
 
+class MaskCodec(ImageCodec):
+    """Decodes a list of grey pictures. An empty one has the size 0 where the shape has none."""
+
+    def decode(self, value: list[bytes]) -> NDArray[Any]:
+        masks = [_imaging.decode(file, channels=1)[..., 0] for file in value]
+        if len({mask.shape for mask in masks}) > 1:
+            raise Error("the masks differ in size")
+        return np.stack(masks) if masks else np.zeros(self._empty_shape(), np.uint8)
+
+    def in_graph(self, tf: Any, value: Any, dtype: Any) -> Any:
+        one = tf.autograph.experimental.do_not_convert(
+            lambda file: tf.io.decode_png(file, 1)[..., 0]
+        )
+        return tf.cond(
+            tf.size(value) > 0,
+            lambda: tf.map_fn(one, value, fn_output_signature=dtype),
+            lambda: tf.zeros(self._empty_shape(), dtype),
+        )
+
+    def _empty_shape(self) -> list[int]:
+        return [size or 0 for size in self.shape]
+
+
+_CODECS = {"raw": RawCodec, "tensor": TensorCodec, "image": ImageCodec, "mask": MaskCodec}
+
+
 def codec_of(feature: Feature) -> RawCodec:
-    kind = {"raw": RawCodec, "tensor": TensorCodec, "image": ImageCodec}[str(feature.encoding)]
-    return kind(feature.shape, feature.dtype or "uint8")
+    return _CODECS[str(feature.encoding)](feature.shape, feature.dtype or "uint8")

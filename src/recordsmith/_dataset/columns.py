@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from recordsmith._arrays import Spans
+from recordsmith._dataset.annotations import PICTURE, roles
 from recordsmith._dataset.codecs import codec_of
 from recordsmith._dataset.schema import Feature, Schema, has_sequences
 from recordsmith._errors import Error
@@ -31,7 +32,7 @@ def to_columns(
 ) -> Batch:
     """Make each column an array if the schema fixes its shape, and otherwise a list.
 
-    A column that is `kept_encoded` is `Spans` if every record has one bytes value there.
+    A column that is `kept_encoded` is `Spans` if every record has one picture there.
     """
     if schema is None:
         return {PAYLOAD: payloads.tolist()}
@@ -39,10 +40,10 @@ def to_columns(
     features = decode(payloads, has_sequences(schema))
     batch: Batch = {key: [None] * records for key in schema if key not in features}
     for key, parsed in features.items():
-        if key in kept_encoded and parsed.all_have("bytes", 1):
+        feature = schema.get(key, _UNKNOWN)
+        if key in kept_encoded and feature.encoding != "mask" and parsed.all_have("bytes", 1):
             batch[key] = parsed.strings
         else:
-            feature = schema.get(key, _UNKNOWN)
             batch[key] = _column(
                 key, parsed, feature, records, decoding and key not in kept_encoded
             )
@@ -61,15 +62,32 @@ def to_records(payloads: Spans, schema: Schema) -> list[dict[str, Any]]:
 
 
 def decode_value(value: Any, feature: Feature, row: int, key: str) -> Any:
-    """Decode the picture, raw numbers or tensor under `key` in a batch's record `row`."""
+    """Decode the picture, masks, raw numbers or tensor under `key` in a batch's record `row`."""
     if value is None:
         return None
     try:
-        if not isinstance(value, bytes):
+        if feature.encoding == "mask":
+            if not isinstance(value, list):
+                raise Error("expected a list of bytes")
+        elif not isinstance(value, bytes):
             raise Error("expected one bytes value")
         return codec_of(feature).decode(value)
     except Error as error:
         raise BadValueError(row, key, str(error)) from None
+
+
+def masks_with_picture(schema: Schema) -> dict[str, str]:
+    """Map each key of masks to that of the picture, which has their size even if there are none."""
+    masks = [key for key, feature in schema.items() if feature.encoding == "mask"]
+    picture = roles(schema).get(PICTURE) if masks else None
+    return dict.fromkeys(masks, picture) if picture and schema[picture].encoding == "image" else {}
+
+
+def sized_like(masks: Any, picture: Any) -> Any:
+    """Give a record's decoded masks the height and width of its picture, if there are no masks."""
+    if masks is None or picture is None or len(masks):
+        return masks
+    return masks.reshape(0, *picture.shape[:2])
 
 
 def join_batches(parts: Sequence[tuple[int, Batch]]) -> Batch:

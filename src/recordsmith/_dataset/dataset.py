@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 
 from recordsmith._arrays import Ints
 from recordsmith._dataset.batches import BatchSizes, cut, plain_batches
-from recordsmith._dataset.columns import Batch, decode_value, to_records
+from recordsmith._dataset.columns import (
+    Batch,
+    decode_value,
+    masks_with_picture,
+    sized_like,
+    to_records,
+)
 from recordsmith._dataset.decoding import Decoding
 from recordsmith._dataset.records import Part, Records, View, naming
 from recordsmith._dataset.sampler import Sampler
@@ -139,11 +145,15 @@ class Dataset:
                 yield from payloads.tolist()
                 continue
             encoded = [(key, feature) for key, feature in schema.items() if feature.encoding]
+            masks = masks_with_picture(schema) if self._decode else {}
             with naming(self._records, rows):
                 for row, record in enumerate(to_records(payloads, schema)):
                     for key, feature in encoded if self._decode else ():
                         if key in record:
                             record[key] = decode_value(record[key], feature, row, key)
+                    for key, picture in masks.items():
+                        if key in record:
+                            record[key] = sized_like(record[key], record.get(picture))
                     yield record
 
     def _batches(
