@@ -52,7 +52,7 @@ def opened(folder, files):
 
 def plain(value):
     """Make batches comparable with `==`, down to types, shapes and bytes."""
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) and value.dtype != object:
         return value.dtype.str, value.shape, value.tobytes()
     if isinstance(value, dict):
         return {key: plain(each) for key, each in value.items()}

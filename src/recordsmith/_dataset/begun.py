@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from recordsmith._arrays import Spans
+from recordsmith._dataset.annotated import FittedAnnotations
 from recordsmith._dataset.columns import (
     Batch,
     join_batches,
@@ -69,10 +70,11 @@ class BegunBatch:
         capacity: int,
         features: Schema,
         columns: ColumnMakers,
+        annotations: FittedAnnotations | None,
         backlog: Backlog,
     ) -> None:
         self._records, self._capacity, self._backlog = records, capacity, backlog
-        self._features, self._columns = features, columns
+        self._features, self._columns, self._annotations = features, columns, annotations
         self._pieces: list[tuple[int, Batch]] = []
         self._keys: dict[str, PictureColumn | None] = {}
         self._tasks: list[Task[None]] = []
@@ -92,6 +94,7 @@ class BegunBatch:
             self.bytes += int(content.lengths.sum())
             with naming(records, rows):
                 content = to_columns(content, schema, decoding=True, kept_encoded=pictures)
+        annotations = self._annotations.take(content) if self._annotations else {}
         for key in list(content):
             if key not in own and key not in pictures:
                 self._keys[key] = None
@@ -102,6 +105,15 @@ class BegunBatch:
             self._submit(column, rows, content.pop(key))
         self._pieces.append((len(rows), content))
         self._count += len(rows)
+        if self._annotations:  # This comes last, so that a bad picture is named first.
+            self._annotations.add(rows, annotations)
+
+    def complete(self) -> None:
+        """Begin the work that had to wait for the last record."""
+        if self._annotations:
+            work = self._annotations.complete()
+            self.bytes += total_size(self._annotations.columns)
+            self._tasks += [self._backlog.submit(fill, size + 4096) for fill, size in work]
 
     def wait(self) -> None:
         for task in self._tasks:
@@ -117,7 +129,7 @@ class BegunBatch:
         for key, picture in masks_with_picture(self._records.schema or {}).items():
             if key in batch:
                 batch[key] = list(map(sized_like, batch[key], batch[picture]))
-        return batch
+        return batch | self._annotations.columns if self._annotations else batch
 
     def _submit(self, column: PictureColumn, rows: Rows, values: Values) -> None:
         stored = _size(values) / len(rows)

@@ -77,7 +77,7 @@ class ImageCodec(RawCodec):
         return tf.io.decode_image(value, self.shape[-1] or 3, expand_animations=False)
 
 
-class MaskCodec(ImageCodec):
+class MaskCodec(RawCodec):
     """Decodes a list of grey pictures. An empty one has the size 0 where the shape has none."""
 
     def decode(self, value: list[bytes]) -> NDArray[Any]:
@@ -85,6 +85,9 @@ class MaskCodec(ImageCodec):
         if len({mask.shape for mask in masks}) > 1:
             raise Error("the masks differ in size")
         return np.stack(masks) if masks else np.zeros(self._empty_shape(), np.uint8)
+
+    def decode_batch(self, values: Spans) -> None:
+        return None
 
     def in_graph(self, tf: Any, value: Any, dtype: Any) -> Any:
         one = tf.autograph.experimental.do_not_convert(

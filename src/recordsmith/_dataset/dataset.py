@@ -50,6 +50,7 @@ class Dataset:
     def schema(self) -> dict[str, Feature]:
         """Each key has a `kind`, `shape`, `encoding`, `dtype`, `label`, `optional` and `sequence`.
 
+        One that was renamed has its standard name as its `role`.
         The dict is empty if the records are not Examples.
         """
         return dict(self._records.schema or {})

@@ -11,6 +11,7 @@ from itertools import islice, repeat
 
 from recordsmith._arrays import Spans
 from recordsmith._dataset.ahead import across_forks, on_a_thread
+from recordsmith._dataset.annotated import FittedAnnotations
 from recordsmith._dataset.batches import BatchSizes, cut
 from recordsmith._dataset.begun import Backlog, BegunBatch, ColumnMakers, ReadyBatch, total_size
 from recordsmith._dataset.columns import Batch
@@ -37,6 +38,8 @@ class Decoding:
     features: Schema = field(default_factory=dict)
     """These take the place of the schema's own."""
     columns: ColumnMakers = field(default_factory=dict)
+    annotations: Callable[[], FittedAnnotations] | None = None
+    """This makes a batch's boxes, points and masks follow one of the `columns`."""
 
     def batches(self, first: int = 0) -> Iterator[Batch]:
         return across_forks(self._finished, first, lambda _: 1)
@@ -66,9 +69,14 @@ class Decoding:
                 if completes and not isinstance(content, Spans) and not self.columns:
                     yield ReadyBatch(content, total_size(content))
                     continue
-                batch = BegunBatch(self.records, capacity, self.features, self.columns, backlog)
+                annotations = self.annotations() if self.annotations else None
+                batch = BegunBatch(
+                    self.records, capacity, self.features, self.columns, annotations, backlog
+                )
             try:
                 batch.add(rows, content)
+                if completes:
+                    batch.complete()
             except Exception:
                 batch.wait()  # An earlier record's error comes first.
                 raise
@@ -76,6 +84,7 @@ class Decoding:
                 yield batch
                 batch = None
         if batch and not self.sizes.drop_remainder:
+            batch.complete()
             yield batch
 
     def _parts(self, sampler: Sampler, workers: Workers) -> Iterator[tuple[Rows, Spans | Batch]]:

@@ -39,9 +39,33 @@ class Fitting:
     scales: tuple[float, ...] = ()
     """If there are any, three of each, a sample becomes `(sample - mean) * scale`."""
 
+    @property
+    def random(self) -> bool:
+        return self.flip or self.fit == "random"
+
+    def numbers(self, stream: int, rows: Rows) -> list[list[float]]:
+        """Draw each record's random numbers, which follow from `stream` and its number alone."""
+        if not self.random:
+            return [[]] * len(rows)
+        counters = np.asarray(rows)[:, None] * _DRAWS + np.arange(_DRAWS)
+        drawn = draw(stream, counters.reshape(-1), 1 << 32) / (1 << 32)
+        return drawn.reshape(-1, _DRAWS).tolist()
+
+    def geometry(self, source: Size, numbers: list[float]) -> Geometry:
+        if not self.resizes and source != self.size:
+            own, first = ("×".join(map(str, each)) for each in (source, self.size))
+            raise BadPicture(
+                f"its {own} pixels do not fit in one array with the first record's {first}. "
+                "Give the loader a size=, such as 224."
+            )
+        orientation = MIRRORED if self.flip and numbers[-1] < 0.5 else UPRIGHT
+        if self.fit == "random":
+            return Geometry.random(source, self.size, numbers, orientation)
+        return Geometry.fitting(source, self.size, self.fit, orientation)
+
 
 class FittedPictures:
-    """The random choices for a picture follow from `stream` and its record's number alone."""
+    """Columns with the same `stream` crop and flip a record's pictures alike."""
 
     def __init__(self, fitting: Fitting, stream: int, count: int) -> None:
         self._fitting, self._stream = fitting, stream
@@ -77,16 +101,13 @@ class FittedPictures:
 
     def _decode(self, rows: Rows, values: Values, out: Pixels) -> None:
         fitting = self._fitting
-        numbers: list[list[float]] = [[]] * len(rows)
-        if fitting.flip or fitting.fit == "random":
-            counters = np.asarray(rows)[:, None] * _DRAWS + np.arange(_DRAWS)
-            drawn = draw(self._stream, counters.reshape(-1), 1 << 32) / (1 << 32)
-            numbers = drawn.reshape(-1, _DRAWS).tolist()
-        elif isinstance(values, np.ndarray) and values.shape == out.shape and values.dtype == "u1":
-            out[...] = values
-            return
-        elif isinstance(values, Spans) and not decode_ordinary(values, out):
-            return  # All had the right size already.
+        if not fitting.random:
+            if isinstance(values, Spans) and not decode_ordinary(values, out):
+                return  # All had the right size already.
+            if isinstance(values, np.ndarray) and _has_layout_of(out, values):
+                out[...] = values
+                return
+        numbers = fitting.numbers(self._stream, rows)
         left = self._decode_ordinary(values, numbers, out) if isinstance(values, Spans) else None
         for row in range(len(rows)) if left is None else left:
             value = values[row : row + 1].tolist()[0] if isinstance(values, Spans) else values[row]
@@ -101,7 +122,7 @@ class FittedPictures:
         for data, own in zip(files.tolist(), numbers, strict=True):
             try:
                 picture = open_picture(data, MAX_PIXELS)
-                geometries.append(self._geometry((picture.width, picture.height), own))
+                geometries.append(self._fitting.geometry((picture.width, picture.height), own))
             except BadPicture:  # It is raised again in its turn.
                 break
             pictures.append(picture)
@@ -112,27 +133,17 @@ class FittedPictures:
     def _decode_any(self, value: Any, numbers: list[float], out: Pixels) -> None:
         if isinstance(value, bytes):
             picture = open_picture(value, MAX_PIXELS)
-            geometry = self._geometry((picture.width, picture.height), numbers)
+            geometry = self._fitting.geometry((picture.width, picture.height), numbers)
             with room_to_resize(picture, geometry):
                 resize_any(picture, geometry, out)
         else:
             pixels = _eight_bit_pixels(value)
-            resize_pixels(
-                pixels, self._geometry((pixels.shape[1], pixels.shape[0]), numbers).window(), out
-            )
+            geometry = self._fitting.geometry((pixels.shape[1], pixels.shape[0]), numbers)
+            resize_pixels(pixels, geometry.window(), out)
 
-    def _geometry(self, source: Size, numbers: list[float]) -> Geometry:
-        fitting = self._fitting
-        if not fitting.resizes and source != fitting.size:
-            own, first = ("×".join(map(str, each)) for each in (source, fitting.size))
-            raise BadPicture(
-                f"its {own} pixels do not fit in one array with the first record's {first}. "
-                "Give the loader a size=, such as 224."
-            )
-        orientation = MIRRORED if fitting.flip and numbers[-1] < 0.5 else UPRIGHT
-        if fitting.fit == "random":
-            return Geometry.random(source, fitting.size, numbers, orientation)
-        return Geometry.fitting(source, fitting.size, fitting.fit, orientation)
+
+def _has_layout_of(out: Pixels, values: np.ndarray) -> bool:
+    return values.shape == out.shape and values.dtype == out.dtype
 
 
 def _eight_bit_pixels(value: Any) -> Pixels:

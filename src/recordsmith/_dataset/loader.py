@@ -7,6 +7,12 @@ from functools import partial
 from typing import Any, Literal
 
 from recordsmith._dataset import loader_options as options
+from recordsmith._dataset.annotated import (
+    FittedAnnotations,
+    Following,
+    is_annotation,
+    points_per_object,
+)
 from recordsmith._dataset.batches import BatchSizes
 from recordsmith._dataset.columns import Batch
 from recordsmith._dataset.dataset import Dataset, require_dataset
@@ -25,6 +31,9 @@ class Loader:
     Threads decode ahead of the caller. A batch depends on the data, the options, the epoch and its
     own number, and never on `workers`.
 
+    Boxes, points, masks and a class map under the standard keys follow the picture. The lists of
+    objects are padded with zeros, and "image/object/count" has each record's number of objects.
+
     size: N for a square, or (width, height). Without it, all pictures must have one size.
     fit: "crop" takes the centre, "pad" adds black, "squash" stretches, and "random" crops by area
         and aspect ratio, as in ImageNet training.
@@ -38,6 +47,7 @@ class Loader:
         White is 1, or 255 if any of these numbers is above 1.
     picture: The key of the picture, or a list of keys that are cropped and flipped alike. The
         filter blends neighbouring values, so none of them may be a mask of class numbers.
+    max_objects: Pad every batch to so many objects. A record that has more is an error.
     """
 
     def __init__(
@@ -58,11 +68,13 @@ class Loader:
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
         picture: str | Sequence[str] | None = None,
+        max_objects: int | None = None,
     ) -> None:
         require_dataset(data)
         batch_size = whole_number("batch_size", batch_size, 1)
         self._seed, self._shuffle = whole_number("seed", seed, None), bool(shuffle)
         self._workers = None if workers is None else whole_number("workers", workers, 1)
+        most = None if max_objects is None else whole_number("max_objects", max_objects, 1)
         if fit not in options.FITS:
             raise UsageError(f"fit must be one of {', '.join(options.FITS)}, not {brief(fit)}")
         target = options.checked_size(size)
@@ -75,6 +87,8 @@ class Loader:
         asked = target or fit != "crop" or flip or channels_first
         needed = bool(asked or mean is not None or std is not None)
         self._pictures = options.find_pictures(data, picture, needed) if len(data) else {}
+        schema = data.schema
+        annotated = any(is_annotation(name, schema) for name in schema)
         self._fittings = [
             Fitting(
                 name,
@@ -87,9 +101,12 @@ class Loader:
                 *options.normalization(mean, std, channels),
             )
             for name, feature in self._pictures.items()
-            if needed or not feature.fixed
+            if needed or annotated or not feature.fixed
             for channels in [options.channels_of(feature)]
         ]
+        self._following = None
+        if self._fittings:
+            self._following = Following(self._fittings[0], most, points_per_object(self._records))
         self._epoch, self._given, self._resuming = 0, 0, False
         self._newest_pass = object()
         """Only the pass that holds this counts its batches in `_given`."""
@@ -160,6 +177,9 @@ class Loader:
     def _decoding(self) -> Decoding:
         order = epoch_seed(self._seed, self._epoch) if self._shuffle else None
         stream = key(self._seed, "augmentation", self._epoch)
+        annotations = None
+        if self._following:
+            annotations = partial(FittedAnnotations, self._following, stream, self._records)
         return Decoding(
             self._records,
             replace(self._sampler, seed=order),
@@ -167,6 +187,7 @@ class Loader:
             self._workers or available_cores(),
             features=self._pictures,
             columns={each.key: partial(FittedPictures, each, stream) for each in self._fittings},
+            annotations=annotations,
         )
 
     def _counted(self, batches: Iterator[Batch], own: object) -> Iterator[Batch]:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from recordsmith import _imaging
+from recordsmith._dataset.annotated import is_annotation
+from recordsmith._dataset.annotations import PICTURE, roles
 from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.schema import Feature
 from recordsmith._errors import Error, UsageError
@@ -48,22 +50,28 @@ def find_pictures(
     data: Dataset, named: str | Sequence[str] | None, needed: bool
 ) -> dict[str, Feature]:
     """Return the features that the loader fits. Unless they are `needed`, there may be none."""
-    schema = data.schema
+    schema = {key: one for key, one in data.schema.items() if not is_annotation(key, data.schema)}
     if named is not None:
         keys = list(named) if isinstance(named, list | tuple) and named else [named]
         for key in keys:
+            if isinstance(key, str) and key in data.schema.keys() - schema:
+                raise UsageError(f"leave {key!r} out of picture=; it follows the picture by itself")
             if not isinstance(key, str) or key not in schema:
                 raise UsageError(f"the records have no key {brief(key)}; {_keys_of(data)}")
             if not _may_hold_pictures(schema[key]):
                 raise UsageError(f"the key {key!r} holds no pictures; {_keys_of(data)}")
         return {str(key): _as_picture(schema[str(key)]) for key in keys}
     found = [key for key, feature in schema.items() if feature.encoding == "image"]
+    main = roles(schema).get(PICTURE)
+    if main in found and all(schema[key].shape == schema[main].shape for key in found):
+        return {key: schema[key] for key in (main, *found)}
     if not found:
         first = Dataset(data._records, decode=False)[0] if schema else {}
         found = [
             key
             for key, value in first.items()
-            if _may_hold_pictures(schema[key])
+            if key in schema
+            and _may_hold_pictures(schema[key])
             and isinstance(value, bytes)
             and (needed if schema[key].encoding else _imaging.probe(value))
         ]

@@ -26,7 +26,7 @@ class PictureColumn(Protocol):
 
 
 class StoredPictures:
-    """Pictures or masks as they are: one array if all have the schema's shape, and otherwise a list."""
+    """Pictures or masks as they are: one array if all have the schema's shape, or else a list."""
 
     def __init__(self, key: str, feature: Feature, count: int) -> None:
         self._key, self._feature = key, feature

@@ -1,0 +1,108 @@
+"""Pictures of painted rectangles, with their boxes, points, masks and class maps."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from dataset.samples import encoded
+
+import recordsmith as rs
+from recordsmith._dataset.schema import Feature
+from recordsmith._engine.plan import Chunk, Plan, Split, one_file
+from recordsmith._engine.recipe import Recipe
+
+PICTURE, CLASS_MAP = "image/encoded", "image/segmentation/class/encoded"
+BOX = [f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax")]
+LABEL, TEXT, AREA, MASK, COUNT = (
+    f"image/object/{name}" for name in ("class/label", "class/text", "area", "mask", "count")
+)
+X, Y, VISIBILITY, NAMES, NUM = (
+    f"image/object/keypoint/{name}" for name in ("x", "y", "visibility", "text", "num")
+)
+COLOURS = [b"red", b"green", b"blue"]
+GROUND = 40
+"""The background has this grey, which tells it from black padding."""
+
+
+def rectangles(number, size=None):
+    """Give a picture's size and up to three boxes. The one of label `n` fills channel `n - 1`."""
+    random = np.random.default_rng(number)
+    width, height = size or random.integers(60, 120, 2).tolist()
+    sides = random.integers(10, 30, (number % 4, 2))
+    corners = random.integers(0, (width, height) - sides + 1)
+    return (width, height), np.hstack([corners, corners + sides])
+
+
+def masks_of(number, size=None):
+    (width, height), boxes = rectangles(number, size)
+    masks = np.zeros((len(boxes), height, width), np.uint8)
+    for mask, (left, top, right, bottom) in zip(masks, boxes, strict=True):
+        mask[top:bottom, left:right] = 1
+    return masks
+
+
+def record(number, size=None):
+    """Its points are an unlabelled one, and the box's upper left and lower right corner."""
+    (width, height), boxes = rectangles(number, size)
+    masks, count = masks_of(number, size), len(boxes)
+    pixels = np.full((height, width, 3), GROUND, np.uint8)
+    classes = np.zeros((height, width), np.uint8)
+    for channel, mask in enumerate(masks):
+        pixels[mask > 0, channel] = 255
+        classes += mask * 10 * 2**channel
+    fractions = boxes / (width, height, width, height)
+    points = np.hstack([np.zeros((count, 2)), fractions]).reshape(-1, 2)
+    return {
+        "id": number,
+        PICTURE: encoded(pixels),
+        CLASS_MAP: encoded(classes),
+        **dict(zip(BOX, fractions.T, strict=True)),
+        LABEL: np.arange(count) + 1,
+        TEXT: COLOURS[:count],
+        AREA: masks.sum(axis=(1, 2), dtype=float),
+        MASK: [encoded(mask) for mask in masks],
+        X: points[:, 0],
+        Y: points[:, 1],
+        VISIBILITY: np.tile([0, 2, 1], count),
+        NAMES: [b"nose", b"left_tip", b"right_tip"] * count,
+        NUM: np.full(count, 2),
+    }
+
+
+def foreign(folder, records):
+    """Open the records from a file without a manifest."""
+    with rs.Writer(folder / "foreign.tfrecord") as writer:
+        for each in records:
+            writer.write(each)
+    return rs.open(folder / "foreign.tfrecord")
+
+
+@dataclass(frozen=True)
+class Painted(Recipe):
+    """SOURCE records with every kind of annotation. With a `prefix`, all keys are renamed."""
+
+    _name = "painted"
+
+    source: str = "12"
+    size: tuple[int, int] | None = None
+    prefix: str = ""
+
+    def _plan(self, request):
+        width, height = self.size or (None, None)
+        schema = {
+            "id": Feature("int64"),
+            PICTURE: Feature("bytes", (height, width, 3), "image"),
+            CLASS_MAP: Feature("bytes", (height, width, 1), "image"),
+            MASK: Feature("bytes", (None, height, width), "mask"),
+            LABEL: Feature("int64", (None,), label=True),
+            **dict.fromkeys((*BOX, AREA, X, Y), Feature("float", (None,))),
+            **dict.fromkeys((VISIBILITY, NUM), Feature("int64", (None,))),
+            **dict.fromkeys((TEXT, NAMES), Feature("bytes", (None,))),
+        }
+        if self.prefix:
+            schema = {self.prefix + key: replace(one, role=key) for key, one in schema.items()}
+        files = [one_file("painted.tfrecord", range(int(self.source)), request.shards)]
+        return Plan({"train": Split(files, self._make, schema, self.source, sizes=2000)})
+
+    def _make(self, slots):
+        records = [record(number, self.size) for number in slots.tolist()]
+        return Chunk({self.prefix + key: [each[key] for each in records] for key in records[0]})
