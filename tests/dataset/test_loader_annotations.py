@@ -214,13 +214,13 @@ def test_a_shuffle_keeps_each_record_with_its_objects(painted):
 def test_masks_are_decoded_by_the_workers(painted, monkeypatch):
     from recordsmith._dataset import annotated
 
-    threads, decode = set(), annotated.decode_numbers
+    threads, decode = set(), annotated.read_mask
 
     def watched(*arguments):
         threads.add(threading.current_thread().name)
         return decode(*arguments)
 
-    monkeypatch.setattr(annotated, "decode_numbers", watched)
+    monkeypatch.setattr(annotated, "read_mask", watched)
     list(rs.Loader(painted, 8, **AUGMENTED))
     assert threads == {"recordsmith-decode"}
 
@@ -346,8 +346,8 @@ def test_a_class_map_of_one_bit_gives_0_and_1(tmp_path):
         ),
         (CLASS_MAP, encoded(np.zeros((3, 4), np.uint8)), "it has 4×3 pixels"),
         (CLASS_MAP, encoded(noise(0)), "it holds colours"),
-        (CLASS_MAP, encoded(noise(0), "JPEG"), "expected a PNG"),
-        (CLASS_MAP, encoded(np.full((32, 40), 300, np.uint16)), "its number 300"),
+        (CLASS_MAP, encoded(noise(0), "JPEG"), "a JPEG that is not plain black and white"),
+        (CLASS_MAP, encoded(np.full((32, 40), 300, np.uint16)), "its numbers, 300 to 300,"),
         (CLASS_MAP, with_palette(noise(0)[..., 0])[:-40], "PNG"),
         (PICTURE, b"no picture", ""),
     ],

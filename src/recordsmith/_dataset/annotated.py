@@ -19,11 +19,13 @@ from recordsmith._dataset.records import Records, Rows, naming
 from recordsmith._dataset.sampler import Sampler
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._errors import Error
-from recordsmith._imaging import BadPicture, probe
+from recordsmith._imaging import MAX_PIXELS, BadPicture, probe
 from recordsmith._imaging.geometry import Geometry, Size
-from recordsmith._imaging.numbers import decode_numbers
+from recordsmith._imaging.masks import read_mask
 
 _NOTHING = np.empty(0, np.int64)
+_GREY_STEP = 0x010101
+"""As numbers, the colours whose three channels are equal are the multiples of this."""
 _TYPES: dict[str | None, type] = {"bytes": object, "float": np.float32, "int64": np.int64}
 
 
@@ -228,12 +230,26 @@ def _size_of(picture: Any) -> Size | None:
 
 
 def _numbers(name: str, value: Any, size: Size) -> NDArray[np.uint8]:
-    """Give a mask or class map, which is a PNG or an array, as [height, width]."""
-    try:
-        if isinstance(value, bytes):
-            return decode_numbers(value, size)
-    except BadPicture as error:
-        raise BadListError(name, str(error)) from None
-    if value.shape in (size[::-1], (*size[::-1], 1)) and value.dtype in (np.uint8, np.bool_):
-        return np.asarray(value, np.uint8).reshape(size[::-1])
-    raise BadListError(name, f"expected a PNG, or an array of uint8, of {size[0]}×{size[1]} pixels")
+    """Give a mask or class map, which is a picture file or an array, as [height, width]."""
+    if (own := _size_of(value)) and own != size:
+        raise BadListError(
+            name, f"it has {own[0]}×{own[1]} pixels, and its picture {size[0]}×{size[1]}"
+        )
+    if isinstance(value, bytes):
+        try:
+            value, kind, _ = read_mask(value, MAX_PIXELS)
+        except BadPicture as error:
+            raise BadListError(name, str(error)) from None
+        if kind == "colour":
+            value, tint = np.divmod(value, _GREY_STEP)
+            if tint.any():
+                raise BadListError(name, "it holds colours, not numbers")
+    if np.shape(value) not in (size[::-1], (*size[::-1], 1)) or value.dtype.kind not in "biu":
+        raise BadListError(
+            name, f"expected a picture or whole numbers, {size[0]}×{size[1]} of them"
+        )
+    if value.dtype != np.uint8 and not 0 <= value.min() <= value.max() <= 255:
+        raise BadListError(
+            name, f"its numbers, {value.min()} to {value.max()}, do not fit in 8 bits"
+        )
+    return np.asarray(value, np.uint8).reshape(size[::-1])
