@@ -1,5 +1,6 @@
 """Pictures of painted rectangles, with their boxes, points, masks and class maps."""
 
+import json
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -66,6 +67,35 @@ def record(number, size=None):
         NAMES: [b"nose", b"left_tip", b"right_tip"] * count,
         NUM: np.full(count, 2),
     }
+
+
+def save_as_coco(folder, count=8, names=("red", "green", "blue")):
+    """Write the first pictures with a COCO JSON, in which each rectangle is a polygon too."""
+    folder.mkdir(parents=True)
+    images, annotations = [], []
+    for number in range(count):
+        (width, height), boxes = rectangles(number)
+        (folder / f"{number}.png").write_bytes(record(number)[PICTURE])
+        images.append(
+            {"id": number, "file_name": f"{number}.png", "width": width, "height": height}
+        )
+        annotations += [
+            {
+                "image_id": number,
+                "category_id": label,
+                "bbox": [left, top, right - left, bottom - top],
+                "segmentation": [[left, top, right, top, right, bottom, left, bottom]],
+                "keypoints": [left, top, 2, right, bottom, 1],
+            }
+            for label, (left, top, right, bottom) in enumerate(boxes.tolist(), 1)
+        ]
+    categories = [
+        {"id": label, "name": name, "keypoints": ["left_tip", "right_tip"]}
+        for label, name in enumerate(names, 1)
+    ]
+    whole = {"images": images, "annotations": annotations, "categories": categories}
+    (folder / "annotations.json").write_text(json.dumps(whole))
+    return folder
 
 
 def foreign(folder, records):

@@ -368,3 +368,24 @@ def test_boxes_in_pixels_are_an_error_and_not_cropped_away(tmp_path):
     pixels = dict(zip(BOX, [5.0, 6.0, 20.0, 30.0], strict=True))
     with pytest.raises(rs.Error, match=r"record 0: .*\(5, 6, 20, 30\) .* fractions from 0 to 1"):
         list(rs.Loader(foreign(tmp_path, [record(1) | pixels]), 1))
+
+
+def test_the_masks_of_coco_are_those_of_pycocotools_padded_and_perhaps_mirrored(data):
+    from pycocotools.coco import COCO
+
+    source = data / "annotated/coco"
+    coco = COCO(source / "annotations/instances_val2017.json")
+    records = rs.recipes.Detection(source, masks=True, keypoints=True).open("val")
+    wide = records[[each["image/width"] == 640 >= each["image/height"] for each in records]]
+    mirrored = set()
+    for each in one_by_one(rs.Loader(wide, 2, size=640, fit="pad", flip=True)):
+        theirs = coco.imgToAnns[int(each["image/source_id"])]
+        assert each[LABEL][: each[COUNT]].tolist() == [one["category_id"] for one in theirs]
+        assert each[X].shape[1:] == (17,)
+        top, height = (640 - each["image/height"]) // 2, each["image/height"]
+        for mask, xmin, one in zip(each[MASK], each[BOX[0]], theirs, strict=False):
+            step = 1 if abs(xmin * 640 - one["bbox"][0]) < 0.001 else -1
+            if abs(one["bbox"][0] + one["bbox"][2] / 2 - 320) > 0.01:
+                assert np.array_equal(mask[top : top + height, ::step], coco.annToMask(one))
+                mirrored.add(step)
+    assert mirrored == {1, -1}

@@ -1,8 +1,21 @@
 """Masks and lists of objects, as each reader gives them."""
 
+import re
+
 import numpy as np
 import pytest
-from dataset.painted import BOX, LABEL, MASK, PICTURE, TEXT, Painted, foreign, masks_of, record
+from dataset.painted import (
+    BOX,
+    LABEL,
+    MASK,
+    PICTURE,
+    TEXT,
+    Painted,
+    foreign,
+    masks_of,
+    record,
+    save_as_coco,
+)
 from dataset.samples import plain
 
 import recordsmith as rs
@@ -90,3 +103,25 @@ def test_repack_keeps_masks_and_roles(recipe, tmp_path, tmp_path_factory):
     rs.build(rs.recipes.Repack(tmp_path), out, shards=3, compression="gzip")
     assert_painted([each[recipe.prefix + MASK] for each in rs.open(out)], recipe)
     assert rs.open(out).schema[recipe.prefix + PICTURE].role == (PICTURE if recipe.prefix else None)
+
+
+def test_repack_unites_the_classes_of_objects_and_writes_their_label_map(tmp_path):
+    for name, classes in ("a", ["cat", "dog", "owl"]), ("b", ["owl", "fox", "cat"]):
+        source = save_as_coco(tmp_path / f"{name}-source", 4, classes)
+        rs.build(rs.recipes.Detection(source, masks=True), tmp_path / name)
+    rs.build(rs.recipes.Repack([tmp_path / "a", tmp_path / "b"]), tmp_path / "out")
+    data = rs.open(tmp_path / "out")
+    items = re.findall(r'id: (\d)\s+name: "(\w+)"', (tmp_path / "out/label_map.pbtxt").read_text())
+    assert items == [("1", "cat"), ("2", "dog"), ("3", "owl"), ("4", "fox")]
+    assert len(data) == 8
+    for each in data:
+        assert [items[label - 1][1].encode() for label in each[LABEL]] == each[TEXT]
+        assert plain(each[MASK]) == plain(masks_of(int(each["image/source_id"])))
+
+
+def test_repack_refuses_to_renumber_class_maps(tmp_path):
+    for name, classes in ("a", ["cat", "dog", "owl"]), ("b", ["owl", "fox", "cat"]):
+        source = save_as_coco(tmp_path / f"{name}-source", 4, classes)
+        rs.build(rs.recipes.Segmentation(source), tmp_path / name)
+    with pytest.raises(rs.Error, match="cannot be renumbered"):
+        rs.build(rs.recipes.Repack([tmp_path / "a", tmp_path / "b"]), tmp_path / "out")

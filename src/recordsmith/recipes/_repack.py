@@ -13,13 +13,23 @@ from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.locate import Paths, locate
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.salvage import BLOCK_BYTES, Salvage
-from recordsmith._engine.plan import Chunk, Membership, Plan, Request, Split, sized_shards
+from recordsmith._engine.plan import (
+    Chunk,
+    Membership,
+    Plan,
+    Request,
+    SideFiles,
+    Split,
+    sized_shards,
+)
 from recordsmith._engine.recipe import Recipe
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error, UsageError
+from recordsmith._sources.label_map import write_label_map
 from recordsmith._storage import LocalPath
 from recordsmith._text import some
 from recordsmith._tfrecord.frames import frame
+from recordsmith.recipes._detection import LABEL_MAP
 from recordsmith.recipes._relabel import Relabelling
 
 _MOST_SIZES = 1 << 22
@@ -66,7 +76,20 @@ class Repack(Recipe):
 
         # The source's splits may have been dealt out anew since some of them were repacked.
         membership = Membership(unchanged, list(found.splits))
-        return Plan(splits, () if found.unnamed else names, inputs, membership=membership)
+        return Plan(
+            splits,
+            () if found.unnamed else names,
+            inputs,
+            side_files=_side_files(found),
+            membership=membership,
+        )
+
+
+def _side_files(found: FileSet) -> SideFiles:
+    """A source's label map is made anew, since its classes may have been united with others."""
+    if any(file.listed and LABEL_MAP in file.listed.manifest.extras for file in found.files):
+        return {LABEL_MAP: lambda manifest: write_label_map(manifest.class_names)}
+    return {}
 
 
 def _united(found: FileSet, notice: Callable[[str], None]) -> list[str]:
