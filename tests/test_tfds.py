@@ -2,6 +2,7 @@ import socket
 
 import numpy as np
 import pytest
+from dataset import painted
 from PIL import Image
 
 import recordsmith as rs
@@ -130,6 +131,30 @@ def test_a_split_built_later_is_added(photos, tmp_path):
     for split in ("validation", "train"):
         rs.build(rs.recipes.Images(photos), tmp_path, splits=[split])
     assert_loads_as_it_opens(tmp_path, {"train": 12, "validation": 12})
+
+
+@pytest.mark.parametrize("resize", [None, "32x24"])
+def test_objects_and_their_masks_load(resize, tmp_path):
+    source, out = painted.save_as_coco(tmp_path / "source"), tmp_path / "out"
+    rs.build(rs.recipes.Detection(source, masks=True, keypoints=True, resize=resize), out)
+    records = read(tfds.builder_from_directory(out), "train")
+    for theirs, ours in zip(records, rs.open(out), strict=True):
+        assert theirs.keys() == ours.keys()
+        masks = ours.pop(painted.MASK)
+        assert theirs[painted.MASK][..., 0].tolist() == masks.tolist()
+        for key, value in ours.items():
+            assert np.asarray(theirs[key]).tolist() == np.asarray(value).tolist(), key
+        if not resize:
+            number = int(theirs["image/source_id"])
+            assert masks.tolist() == painted.masks_of(number).tolist()
+    assert {len(record[painted.MASK]) for record in records} >= {0, 1, 2}
+
+
+def test_class_maps_load(tmp_path):
+    rs.build(rs.recipes.Segmentation(painted.save_as_coco(tmp_path / "source")), tmp_path / "out")
+    builder = assert_loads_as_it_opens(tmp_path / "out", {"train": 8})
+    (second,) = (record for record in read(builder, "train") if record[NAME] == b"1.png")
+    assert np.array_equal(second[painted.CLASS_MAP][..., 0], painted.masks_of(1)[0])
 
 
 def test_files_that_tfds_cannot_read_get_no_metadata(photos, tmp_path):
