@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from compatibility import surface
+from dataset import painted
 from support import examples, make_photos
 
 import recordsmith as rs
@@ -15,6 +16,9 @@ import recordsmith as rs
 HERE = Path(__file__).parent
 FORMAT_1 = HERE / "format1"
 """From `recordsmith build multimnist sample --split test --per-digit 1 --shards 2`."""
+FORMAT_2 = HERE / "format2"
+"""From `recordsmith build detection SOURCE --masks --keypoints --rename image/encoded=picture`,
+where SOURCE is from `painted.save_as_coco(folder, 4)`."""
 
 
 @pytest.mark.parametrize("part", surface.PARTS)
@@ -47,6 +51,26 @@ def test_a_data_set_of_format_1_gives_what_tensorflow_reads_in_it(tf):
     for ours, theirs in zip(rs.open(FORMAT_1), stored, strict=True):
         assert np.array_equal(ours["image"], tf.io.decode_png(theirs["image"][0]))
         assert ours["label"].tolist() == theirs["label"]
+
+
+def test_a_data_set_of_format_2_opens_whole_and_verifies():
+    assert json.loads((FORMAT_2 / "recordsmith.json").read_text())["format"] == 2
+    assert rs.verify(FORMAT_2, deep=True).ok
+    data = rs.open(FORMAT_2)
+    assert (len(data), data.class_names) == (4, ["background", "red", "green", "blue"])
+    assert data.schema["picture"].role == "image/encoded"
+    for record in data:
+        count = int(record["image/source_id"])
+        paint = record["picture"].transpose(2, 0, 1)[:count] == 255
+        assert np.array_equal(record[painted.MASK], paint)
+        assert record[painted.LABEL].tolist() == [1, 2, 3][:count]
+        assert record[painted.TEXT] == [b"red", b"green", b"blue"][:count]
+        boxes = np.stack([record[key] for key in painted.BOX], axis=-1)
+        corners = np.rint(boxes * (paint.shape[:0:-1] * 2)).astype(int)
+        for (left, top, right, bottom), inside in zip(corners, paint, strict=True):
+            assert inside[top:bottom, left:right].sum() == inside.sum()
+            assert inside.sum() == (right - left) * (bottom - top)
+        assert np.array_equal(record[painted.X], boxes[:, ::2].ravel())
 
 
 def test_a_later_format_gets_a_clear_error(tmp_path):
