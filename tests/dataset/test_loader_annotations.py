@@ -225,11 +225,14 @@ def test_masks_are_decoded_by_the_workers(painted, monkeypatch):
     assert threads == {"recordsmith-decode"}
 
 
-def test_a_second_picture_gets_the_same_crop_and_flip():
-    def pair(number):
-        return {"after": noise(number), PICTURE: noise(number)}
-
-    data = rs.recipes.Custom(range(9), pair, pictures=["after", PICTURE]).open()
+@pytest.mark.parametrize("resize", [None, "48x48"])
+def test_a_second_picture_gets_the_same_crop_and_flip(resize, tmp_path):
+    for name in "ab":
+        for number in range(9):
+            Image.fromarray(noise(number, 40 + number)).save(tmp_path / f"{name}{number}.png")
+    rows = "".join(f"a{number}.png,b{number}.png\n" for number in range(9))
+    (tmp_path / "list.csv").write_text(f"path,after\n{rows}")
+    data = rs.recipes.Images(tmp_path / "list.csv", picture_column="after", resize=resize).open()
     (batch,) = rs.Loader(data, 9, **AUGMENTED)
     assert batch["after"].shape == (9, 40, 56, 3)
     assert np.array_equal(batch["after"], batch[PICTURE])
