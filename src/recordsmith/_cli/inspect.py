@@ -24,7 +24,7 @@ def _records(given: str) -> slice:
 def command(
     paths: tuple[str, ...], split: str | None, records: slice | None, as_json: bool
 ) -> None:
-    """Show splits, counts, features and class balance.
+    """Show splits, counts, features, class balance and box sizes.
 
     PATH is a data set's folder, a record file or a glob.
     """

@@ -17,6 +17,6 @@ def command(
 ) -> None:
     """Make a contact sheet, an animation or a gallery page.
 
-    PATH is a data set's folder, a record file or a glob.
+    PATH is a data set's folder, a record file or a glob. Boxes, masks and points are drawn.
     """
     show(rs.preview(paths, out, split=split, count=count), as_json)

@@ -8,7 +8,7 @@ from recordsmith._cli.printing import json_option, show
 
 @click.command("verify")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@click.option("--deep", is_flag=True, help="Also decode every value.")
+@click.option("--deep", is_flag=True, help="Also decode every value, and check boxes and masks.")
 @json_option
 @click.pass_context
 def command(ctx: click.Context, paths: tuple[str, ...], deep: bool, as_json: bool) -> None:

@@ -1,7 +1,7 @@
 """`recordsmith.inspect`: what record files hold."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from numbers import Integral
 
@@ -33,7 +33,7 @@ class Summary(Findings):
 
 
 def inspect(path: Source, *, split: Splits | None = None, records: slice | None = None) -> Summary:
-    """Report splits, counts, sizes, features and class balance. A large split is sampled.
+    """Report splits, counts, sizes, features, classes and box sizes. A large split is sampled.
 
     `path` may also be a `Dataset`. `records`, such as `slice(0, 3)`, adds those records of each
     split, with long values shortened.
@@ -55,22 +55,28 @@ def summarise(subject: Subject, samples: dict[str, Sample], shown: slice | None)
         recipe=manifest.recipe if manifest else None,
         options=dict(manifest.options) if manifest else {},
         class_names=tuple(subject.class_names),
-        splits={name: _summarise_split(each, shown) for name, each in samples.items()},
+        splits={
+            name: _summarise_split(each, subject.class_names, shown)
+            for name, each in samples.items()
+        },
         notices=tuple(subject.notices),
     )
 
 
-def _summarise_split(sample: Sample, shown: slice | None) -> SplitSummary:
+def _summarise_split(
+    sample: Sample, class_names: Sequence[str], shown: slice | None
+) -> SplitSummary:
     records, count = sample.records, sample.count
-    tally, digest = Tally(records.schema), hashlib.sha256()
     small = count <= _WHOLE_RECORDS and count * sample.record_bytes <= _WHOLE_BYTES
-    if whole := small and not sample.partial:
+    whole = small and not sample.partial
+    most = min(max(int(_SAMPLE_BYTES / sample.record_bytes), _LEAST_SAMPLE), _SAMPLE_RECORDS, count)
+    tally, digest = Tally(records.schema, class_names, count if whole else most), hashlib.sha256()
+    if whole:
         for payloads in records.stream(0, None):
             digest.update(payloads.concatenated().data)
             tally.add(payloads)
     else:
-        most = max(int(_SAMPLE_BYTES / sample.record_bytes), _LEAST_SAMPLE)
-        for _, payloads in sample.take(min(most, _SAMPLE_RECORDS)):
+        for _, payloads in sample.take(most):
             tally.add(payloads)
     compression = sample.files[0].compression if sample.files else "none"
     mixed = any(file.compression != compression for file in sample.files)
@@ -92,6 +98,8 @@ def _summarise_split(sample: Sample, shown: slice | None) -> SplitSummary:
         label=tally.label,
         classes=dict(sorted(tally.classes.items())),
         shown={} if shown is None else dict(_shown(sample, shown)),
+        objects=tally.objects.summary(tally.records - tally.unparsed),
+        class_maps=tally.pixels.summary(),
     )
 
 

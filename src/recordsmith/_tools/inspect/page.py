@@ -5,7 +5,7 @@ from html import escape
 
 from recordsmith._text import printable
 from recordsmith._tools.inspect.result import Findings, SplitSummary
-from recordsmith._tools.inspect.wording import COLUMNS, balance, basis, feature_rows, origin, size
+from recordsmith._tools.inspect.wording import COLUMNS, basis, charts, feature_rows, origin, size
 
 # Colours are inherited or translucent, so that they suit light and dark notebooks.
 _STYLE = """
@@ -29,6 +29,10 @@ _STYLE = """
 .recordsmith figcaption { display: table-caption; caption-side: bottom; font-size: 12px }
 .recordsmith figcaption span { float: right; opacity: .55 }
 .recordsmith figcaption small { display: block; clear: both; font-size: 11px; opacity: .7 }
+.recordsmith .legend { list-style: none; margin: 0; padding: 0; display: flex; flex-wrap: wrap;
+  gap: 0 12px }
+.recordsmith .legend i { display: inline-block; width: 10px; height: 10px; margin-right: 4px;
+  outline: 1px solid #8888 }
 """
 
 
@@ -53,8 +57,7 @@ def _panels(split: SplitSummary, names: Sequence[str]) -> Iterator[str]:
     if features := feature_rows(split):
         rows = [_cells(COLUMNS, "th"), *map(_cells, features)]
         yield _panel("Schema", rows)
-    if split.classes:
-        heading, classes = balance(split, names)
+    for heading, classes in charts(split, names):
         most = max(count for _, count, _ in classes)
         rows = [
             _cells([name, f"{count:,}", share])

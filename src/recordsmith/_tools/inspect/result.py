@@ -6,6 +6,10 @@ from typing import Any, Literal
 
 Range = tuple[int, int]
 RecordKind = Literal["example", "sequence_example", "array", "other"]
+Spread = tuple[float, float, float]
+"""These are the least, the median and the greatest."""
+USUAL_MOST_OBJECTS = 100
+"""By default, TensorFlow's detection pipelines keep no more objects of a picture."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,40 @@ class FeatureSummary:
 
 
 @dataclass(frozen=True)
+class ClassCount:
+    label: int | None
+    name: str
+    """It is empty if neither the records nor a manifest name the class."""
+    count: int
+
+
+@dataclass(frozen=True)
+class Objects:
+    """The objects that are annotated in the examined records."""
+
+    count: int
+    label: str | None
+    """Their labels are under this key."""
+    classes: tuple[ClassCount, ...]
+    records_without: int
+    records_over_100: int
+    per_record: Spread
+    sizes: Mapping[str, int]
+    """So many boxes are `small`, `medium` and `large`, which part at 32² and 96² pixels."""
+    width: Spread | None
+    height: Spread | None
+    """These two are of the boxes, in pixels of the stored pictures."""
+
+
+@dataclass(frozen=True)
+class ClassMaps:
+    examined: int
+    """This many class maps were decoded."""
+    classes: tuple[ClassCount, ...]
+    """They have so many pixels of each value."""
+
+
+@dataclass(frozen=True)
 class SplitSummary:
     records: int
     estimated: bool
@@ -64,6 +102,8 @@ class SplitSummary:
     """So many of the examined records have each class."""
     shown: Mapping[int, Mapping[str, str]]
     """These are the records that were asked for, by number, with their values as text."""
+    objects: Objects | None = None
+    class_maps: ClassMaps | None = None
 
 
 @dataclass(frozen=True)

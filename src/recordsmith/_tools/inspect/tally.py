@@ -1,6 +1,7 @@
 """Figures about records, gathered a batch at a time."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from recordsmith import _imaging
 from recordsmith._arrays import Spans
 from recordsmith._dataset.schema import Feature, Schema, has_sequences
 from recordsmith._tfrecord.decode import KINDS, START_OF_STEPS, ParsedFeature
+from recordsmith._tools.annotated import annotations_in
 from recordsmith._tools.examples import runs_of_examples
+from recordsmith._tools.inspect.annotations import ObjectTally, PixelTally
 from recordsmith._tools.inspect.result import FeatureSummary, Images, Range, RecordKind
 from recordsmith._tools.values import array_text, label_key, labels_in
 
@@ -19,11 +22,14 @@ _SMALLEST_PICTURE = 26
 
 
 class Tally:
-    def __init__(self, schema: Schema | None) -> None:
+    def __init__(self, schema: Schema | None, class_names: Sequence[str], records: int) -> None:
+        """About `records` records will be added."""
         self._schema, self.label = schema, label_key(schema)
         self.records = self.unparsed = 0
         self.payload_bytes: Range | None = None
         self.classes: Counter[int] = Counter()
+        self.objects = ObjectTally(schema or {}, class_names)
+        self.pixels = PixelTally(schema or {}, class_names, records)
         self._features: dict[tuple[str, bool], _FeatureTally] = defaultdict(_FeatureTally)
 
     def add(self, payloads: Spans) -> None:
@@ -31,8 +37,11 @@ class Tally:
         self.payload_bytes = _widened(self.payload_bytes, payloads.lengths)
         if (schema := self._schema) is None:
             return
-        for _, features in runs_of_examples(payloads, has_sequences(schema)):
+        for rows, features in runs_of_examples(payloads, has_sequences(schema)):
             self.unparsed += features is None
+            for record in annotations_in(features or {}, len(rows), schema):
+                self.objects.add(record)
+                self.pixels.add(record)
             for key, found in (features or {}).items():
                 self._features[key, found.sequence].add(found)
                 if key == self.label and schema[key].encoding:

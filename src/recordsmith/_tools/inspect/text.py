@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from recordsmith._text import printable
 from recordsmith._tools.inspect.result import Findings, SplitSummary
-from recordsmith._tools.inspect.wording import COLUMNS, balance, basis, feature_rows, origin, size
+from recordsmith._tools.inspect.wording import COLUMNS, basis, charts, feature_rows, origin, size
 
 _BAR = 30
 
@@ -21,8 +21,7 @@ def _split(split: SplitSummary, names: Sequence[str]) -> Iterator[str]:
     yield from basis(split)
     if features := feature_rows(split):
         yield from ["", *_table([COLUMNS, *features], "<<<<<")]
-    if split.classes:
-        heading, rows = balance(split, names)
+    for heading, rows in charts(split, names):
         most = max(count for _, count, _ in rows)
         cells = [(name, f"{n:,}", share, "#" * round(_BAR * n / most)) for name, n, share in rows]
         yield from ["", heading, *(f"  {line}" for line in _table(cells, "<>><"))]

@@ -1,9 +1,18 @@
 """A summary's figures in words, for the terminal and the page alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
+from typing import NamedTuple
 
 from recordsmith._text import byte_size, counted, printable
-from recordsmith._tools.inspect.result import FeatureSummary, Findings, SplitSummary
+from recordsmith._tools.annotated import ObjectClass
+from recordsmith._tools.inspect.result import (
+    USUAL_MOST_OBJECTS,
+    ClassCount,
+    FeatureSummary,
+    Findings,
+    SplitSummary,
+    Spread,
+)
 from recordsmith._tools.values import class_name
 
 COLUMNS = ("feature", "type", "values", "present", "content")
@@ -15,6 +24,13 @@ _KINDS = {
     "other": "Records that are no Examples",
     "array": "Rows of int64 triples (partner, h, w)",
 }
+_AREAS = {"small": "under 32×32", "medium": "under 96×96", "large": "96×96 or more"}
+
+
+class Chart(NamedTuple):
+    heading: str
+    rows: list[tuple[str, int, str]]
+    """Each has a name, a count and its share."""
 
 
 def origin(summary: Findings) -> str:
@@ -54,6 +70,15 @@ def basis(split: SplitSummary) -> Iterator[str]:
     yield f"{_KINDS[split.kind]}, {_bytes(*split.payload_bytes)} each. Figures are from {source}."
     if split.unparsed:
         yield f"Not parsed as Examples: {counted(split.unparsed, 'record')}."
+    if objects := split.objects:
+        empty = counted(objects.records_without, "picture")
+        yield f"Objects: {_spread(objects.per_record, 'in a picture')}; {empty} without any."
+        if objects.records_over_100:
+            crowded = counted(objects.records_over_100, "picture")
+            yield (
+                f"More than {USUAL_MOST_OBJECTS} objects in {crowded}: "
+                "the usual readers drop the rest, or fail, unless their limit is raised."
+            )
 
 
 def feature_rows(split: SplitSummary) -> list[tuple[str, ...]]:
@@ -70,23 +95,51 @@ def feature_rows(split: SplitSummary) -> list[tuple[str, ...]]:
     ]
 
 
-def balance(split: SplitSummary, names: Sequence[str]) -> tuple[str, list[tuple[str, int, str]]]:
-    """Return a heading, and each class with its count and its share of the records.
+def charts(split: SplitSummary, names: Sequence[str]) -> Iterator[Chart]:
+    """Yield the balance of records, objects and pixels among their classes, and the box sizes."""
+    objects, maps = split.objects, split.class_maps
+    sampled = ", in the sample" if split.examined < split.records else ""
+    if split.classes and not (objects and objects.label == split.label):
+        heading = f"{_classes(split.classes)} in {printable(split.label or '')}{sampled}"
+        if (label := split.features.get(split.label or "")) and label.max_values > 1:
+            heading += "; a record may have several"
+        counts = [(class_name(label, names), count) for label, count in split.classes.items()]
+        yield _chart(heading, counts, split.examined - split.unparsed)
+    if objects and objects.count:
+        heading = f"{counted(objects.count, 'object')} of {_classes(objects.classes)}{sampled}"
+        yield _chart(heading, _named(objects.classes), objects.count)
+    if objects and objects.width and objects.height:
+        heading = (
+            f"Boxes in pixels: {_spread(objects.width, 'wide')}, {_spread(objects.height, 'high')}"
+        )
+        counts = [(f"{size}, {_AREAS[size]}", count) for size, count in objects.sizes.items()]
+        yield _chart(heading, counts, sum(objects.sizes.values()))
+    if maps:
+        values = counted(len(maps.classes), "value")
+        heading = f"Pixels of {values} in {counted(maps.examined, 'class map')}"
+        yield _chart(heading, _named(maps.classes), sum(each.count for each in maps.classes))
 
-    Of many classes, give the extremes.
-    """
-    counts, total = list(split.classes.items()), split.examined - split.unparsed
-    heading = f"{counted(len(counts), 'class', 'classes')} in {printable(split.label or '')}"
-    if split.examined < split.records:
-        heading += ", in the sample"
-    if (label := split.features.get(split.label or "")) and label.max_values > 1:
-        heading += "; a record may have several"
+
+def _chart(heading: str, counts: list[tuple[str, int]], total: int) -> Chart:
+    """Of many classes, give the extremes."""
     if len(counts) > _MOST_CLASSES:
-        counts.sort(key=lambda entry: -entry[1])
+        counts = sorted(counts, key=lambda entry: -entry[1])
         counts = counts[:5] + counts[-5:]
         heading += "; the 5 commonest and the 5 rarest"
-    rows = [(printable(class_name(label, names)), n, f"{n / total:.1%}") for label, n in counts]
-    return heading, rows
+    return Chart(heading, [(printable(name), n, f"{n / total:.1%}") for name, n in counts])
+
+
+def _classes(classes: Sized) -> str:
+    return counted(len(classes), "class", "classes")
+
+
+def _named(classes: Sequence[ClassCount]) -> list[tuple[str, int]]:
+    return [(str(ObjectClass(each.label, each.name)), each.count) for each in classes]
+
+
+def _spread(spread: Spread, unit: str) -> str:
+    least, median, most = spread
+    return f"{_span(least, most)} {unit}" + (f" (median {median:,g})" if least < most else "")
 
 
 def _values(feature: FeatureSummary) -> str:

@@ -56,7 +56,8 @@ def preview(
     """Picture `count` records from all over each split. The result shows itself in a notebook.
 
     `path` may also be a `Dataset`. `out` ends in .png for a contact sheet, .gif for one whose
-    videos play, or .html for a page that also has the schema and the class balance.
+    videos play, or .html for a page that also has the schema and the class balance. Boxes, masks
+    and points under TensorFlow's usual keys are drawn on their picture.
     """
     file = None if out is None else storage_path(out)
     format = os.path.splitext(file.name)[1][1:].lower() if file else "png"

@@ -50,7 +50,7 @@ class Captions:
         return ""
 
     def _class_texts(self, record: Mapping[str, Any], label: str | None) -> list[str]:
-        beside = re.sub(r"label$", "text", label or "")  # Boxes have image/object/class/text.
+        beside = re.sub(r"label$", "text", label or "")
         value = record.get(self._key("image/class/text"), record.get(beside))
         texts = value if isinstance(value, list) else [value]
         return [printable(text[:_LONGEST_TEXT]) for text in texts if isinstance(text, bytes)]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith import _imaging
+from recordsmith._dataset.annotations import PICTURE, roles
 from recordsmith._dataset.columns import BadValueError, decode_value
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._errors import Error
@@ -28,9 +29,13 @@ _LARGEST_INTEGER = 1 << 20
 
 
 def pictures_in(record: Mapping[str, Any], schema: Schema) -> dict[str, Frames]:
-    """Return the pictures by key, with a pyramid's levels from small to large."""
-    found = {}
-    for key in sorted(record, key=lambda key: (len(key) if _LEVEL.fullmatch(key) else 0, key)):
+    """Return the pictures by key: the main one first, and a pyramid's from small to large."""
+    found, main = {}, roles(schema).get(PICTURE)
+
+    def place(key: str) -> tuple[bool, int, str]:
+        return key != main, len(key) if _LEVEL.fullmatch(key) else 0, key
+
+    for key in sorted(record, key=place):
         feature = schema.get(key, Feature(None))
         with suppress(BadValueError, Error):  # `verify --deep` names what does not decode
             if not feature.label and (frames := _frames(key, record, feature)):

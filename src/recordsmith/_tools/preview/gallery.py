@@ -4,8 +4,14 @@ import base64
 from collections.abc import Sequence
 
 from recordsmith._tools.inspect.page import tag
+from recordsmith._tools.preview.overlay import LegendEntry
 from recordsmith._tools.preview.sheet import encoded
 from recordsmith._tools.preview.tiles import Tile
+
+_PATTERNS = {
+    "clear": "none",
+    "striped": "repeating-linear-gradient(135deg, #222 0 2px, #eee 2px 4px)",
+}
 
 
 def gallery(tiles: Sequence[Tile]) -> str:
@@ -28,7 +34,17 @@ def image(content: bytes, format: str) -> str:
 def _figure(tile: Tile) -> str:
     format = "gif" if len(tile.frames) > 1 else "png"
     caption = tag("b", tile.caption) + tag("span", tile.number)
+    if tile.legend:
+        caption += f'<ul class="legend">{"".join(map(_entry, tile.legend))}</ul>'
     if tile.file_name:
         caption += tag("small", tile.file_name)
     picture = image(encoded(tile.frames, format), format)
     return f"<figure>{picture}<figcaption>{caption}</figcaption></figure>"
+
+
+def _entry(entry: LegendEntry) -> str:
+    swatch = ""
+    if entry.swatch:
+        paint = _PATTERNS[entry.swatch] if isinstance(entry.swatch, str) else f"rgb{entry.swatch}"
+        swatch = f'<i style="background: {paint}"></i>'
+    return f"<li>{swatch}{tag('bdi', entry.text)}</li>"

@@ -1,15 +1,19 @@
 """Contact sheets: tiles in rows, under a heading for each split."""
 
 import io
-import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
+from recordsmith._tools.preview.lettering import Font, fitted, in_ascii
+from recordsmith._tools.preview.overlay import LegendEntry
 from recordsmith._tools.preview.tiles import BACKGROUND, Tile
 
 _WIDTH, _MARGIN, _GAP = 1140, 20, 14
+_ANNOTATED_WIDTH = 1600
+_SWATCH = 15
 _MOST_COLUMNS = 8
 _HEADING, _CAPTION, _LINE = 30, 18, 15
 _MOST_LINES = 4
@@ -24,38 +28,50 @@ class Section:
     tiles: Sequence[Tile]
 
 
+class _Word(NamedTuple):
+    """A line of a caption, or an entry of a legend, with its place under the picture."""
+
+    left: int
+    line: int
+    entry: LegendEntry
+
+
 def draw_sheet(sections: Sequence[Section]) -> list[Image.Image]:
     """Draw one sheet for each frame of the longest video."""
     tiles = [tile for section in sections for tile in section.tiles]
     width = max(tile.frames[0].width for tile in tiles)
-    height = max(tile.frames[0].height for tile in tiles)
-    columns = min(max(_WIDTH // (width + _GAP), 1), _MOST_COLUMNS)
-    rows = [-(-len(section.tiles) // columns) for section in sections]
+    room = _ANNOTATED_WIDTH if any(tile.legend for tile in tiles) else _WIDTH
+    columns = min(max(room // (width + _GAP), 1), _MOST_COLUMNS)
     large, small = ImageFont.load_default(18), ImageFont.load_default(13)
-    captions = {tile.caption: _lines(_in_ascii(tile.caption), small, width) for tile in tiles}
-    below = _CAPTION + _LINE * (max(map(len, captions.values())) - 1)
-    across, down = width + _GAP, height + below + _GAP
-    size = (2 * _MARGIN + columns * across - _GAP, _MARGIN + sum(_HEADING + n * down for n in rows))
-    sheet = Image.new("RGB", size, BACKGROUND)
+    words = [_words(tile, small, width) for tile in tiles]
+    heights = (
+        tile.frames[0].height + _CAPTION + _LINE * each[-1].line + _GAP
+        for tile, each in zip(tiles, words, strict=True)
+    )
+    headings, corners, top = [], [], _MARGIN
+    for section in sections:
+        headings.append(top + 16)
+        top += _HEADING
+        for first in range(0, len(section.tiles), columns):
+            row = [next(heights) for _ in section.tiles[first : first + columns]]
+            corners += [(_MARGIN + place * (width + _GAP), top) for place in range(len(row))]
+            top += max(row)
+    sheet = Image.new("RGB", (2 * _MARGIN + columns * (width + _GAP) - _GAP, top), BACKGROUND)
     pen = ImageDraw.Draw(sheet)
-    corners, top = [], _MARGIN
-    for section, count in zip(sections, rows, strict=True):
-        pen.text((_MARGIN, top + 16), section.title, _INK, large, "ls")
+    for section, y in zip(sections, headings, strict=True):
+        pen.text((_MARGIN, y), section.title, _INK, large, "ls")
         after = _MARGIN + large.getlength(section.title) + 12
-        pen.text((after, top + 16), section.remark, _FAINT, small, "ls")
-        for place, tile in enumerate(section.tiles):
-            x, y = _MARGIN + place % columns * across, top + _HEADING + place // columns * down
-            corners.append((x, y))
-            right, bottom = x + tile.frames[0].width, y + tile.frames[0].height
-            pen.rectangle((x - 1, y - 1, right, bottom), outline=_EDGE)
-            lines = captions[tile.caption]
-            for number, line in enumerate(lines, 1):
-                pen.text((x, bottom + _LINE * number), line, _INK, small, "ls")
-            # The label matters more than the number, which gives way to it.
-            if small.getlength(f"{lines[0]}  {tile.number}") <= right - x:
-                pen.text((right, bottom + _LINE), tile.number, _FAINT, small, "rs")
-        top += _HEADING + count * down
-    frames = [sheet.copy() for _ in range(max(len(tile.frames) for tile in tiles))]
+        pen.text((after, y), section.remark, _FAINT, small, "ls")
+    for tile, (x, y), each in zip(tiles, corners, words, strict=True):
+        right, bottom = x + tile.frames[0].width, y + tile.frames[0].height
+        pen.rectangle((x - 1, y - 1, right, bottom), outline=_EDGE)
+        for left, line, entry in each:
+            _draw_entry(pen, x + left, bottom + _LINE * (line + 1), entry, small)
+        # The label matters more than the number, which gives way to it.
+        used = max(left + _length(entry, small) for left, line, entry in each if not line)
+        if used + small.getlength(f"  {tile.number}") <= right - x:
+            pen.text((right, bottom + _LINE), tile.number, _FAINT, small, "rs")
+    frames = [sheet, *(sheet.copy() for _ in range(1, max(len(tile.frames) for tile in tiles)))]
     for step, frame in enumerate(frames):
         for tile, corner in zip(tiles, corners, strict=True):
             frame.paste(tile.frames[min(step, len(tile.frames) - 1)], corner)
@@ -75,21 +91,38 @@ def encoded(frames: Sequence[Image.Image], format: str) -> bytes:
     return file.getvalue()
 
 
-def _in_ascii(text: str) -> str:
-    """Keep to the letters of Pillow's own font. The label's number still tells classes apart."""
-    parts = unicodedata.normalize("NFKD", text)
-    bare = "".join(char for char in parts if not unicodedata.combining(char))
-    return bare.encode("ascii", "replace").decode()
-
-
-def _lines(
-    caption: str, font: ImageFont.FreeTypeFont | ImageFont.ImageFont, width: int
-) -> list[str]:
-    """Give each label a line of its own, if they do not all fit in one."""
+def _words(tile: Tile, font: Font, width: int) -> list[_Word]:
+    """Give each label a line of its own, if they do not all fit in one, and wrap the legend."""
+    caption = in_ascii(tile.caption)
     lines = [caption] if font.getlength(caption) <= width else caption.split(" + ", _MOST_LINES - 1)
-    return [_fitted(line, font, width) for line in lines]
+    words = [
+        _Word(0, line, LegendEntry(fitted(text, font, width)))
+        for line, text in enumerate(lines if caption or not tile.legend else [])
+    ]
+    left, line = 0, len(words)
+    number = font.getlength(f"  {tile.number}")
+    for entry in tile.legend:
+        entry = replace(entry, text=fitted(in_ascii(entry.text), font, width - _SWATCH))
+        if left and left + _length(entry, font) > (
+            width if line else tile.frames[0].width - number
+        ):
+            left, line = 0, line + 1
+        words.append(_Word(left, line, entry))
+        left += _length(entry, font) + _GAP
+    return words
 
 
-def _fitted(text: str, font: ImageFont.FreeTypeFont | ImageFont.ImageFont, width: int) -> str:
-    cuts = (f"{text[:length]}..." for length in range(min(len(text), width // 2), 0, -1))
-    return next((each for each in (text, *cuts) if font.getlength(each) <= width), "")
+def _length(entry: LegendEntry, font: Font) -> int:
+    return round(font.getlength(entry.text)) + (_SWATCH if entry.swatch else 0)
+
+
+def _draw_entry(pen: ImageDraw.ImageDraw, x: int, y: int, entry: LegendEntry, font: Font) -> None:
+    """Draw it from the left end of its baseline."""
+    if entry.swatch:
+        fill = None if isinstance(entry.swatch, str) else entry.swatch
+        pen.rectangle((x, y - 10, x + 10, y), fill, _FAINT)
+        if entry.swatch == "striped":
+            for line in (0, 5, 5, 10), (0, 0, 10, 10), (5, 0, 10, 5):
+                pen.line((x + line[0], y - line[1], x + line[2], y - line[3]), _INK, 2)
+        x += _SWATCH
+    pen.text((x, y), entry.text, _INK, font, "ls")

@@ -19,6 +19,7 @@ from recordsmith._tools.subject import Source, files_of
 from recordsmith._tools.verify.check import Checker, FileReport
 from recordsmith._tools.verify.deep import bad_values, schema_to_check
 from recordsmith._tools.verify.meter import Meter
+from recordsmith._tools.verify.repeats import Repeats, summed_up
 from recordsmith._tools.verify.result import Problem, Verification
 
 _MOST_THREADS = 32
@@ -32,8 +33,9 @@ _LEFT_OVER = (
 def verify(path: Source, *, deep: bool = False) -> Verification:
     """Check every CRC and, where there is a manifest, each file's size, record count and hash.
 
-    `deep` also parses every Example and decodes its pictures and tensors. Damage is not raised:
-    it is listed in the result's `problems`. Of a `Dataset`, all files of its split are checked.
+    `deep` also parses every Example, decodes its pictures and tensors, and checks its boxes and
+    masks. Damage is not raised: it is listed in the result's `problems`. Of a `Dataset`, all files
+    of its split are checked.
     """
     if isinstance(path, Dataset) and not files_of(path._records):
         return _verify_made(path._records, deep)
@@ -45,6 +47,7 @@ def verify(path: Source, *, deep: bool = False) -> Verification:
         found = _check_all(located, deep)
         checked += found
         problems += [problem for each in found for problem in each.problems]
+        problems += summed_up([each.repeats for each in found], located.shown)
         problems += [Problem(name, reason) for name, reason in located.gaps]
         notices += _notices(located, found, deep)
         problems += [Problem(name, _LEFT_OVER) for name in located.leftovers]
@@ -104,15 +107,20 @@ def _check_folder(located: FileSet, problems: list[Problem], notices: list[str])
 
 def _verify_made(records: Records, deep: bool) -> Verification:
     """Records with no files can only be made, and decoded."""
-    problems, count = [], 0
+    problems, repeats, count = [], Repeats(), 0
     try:
         for payloads in records.stream(0, None):
             schema = schema_to_check(records.schema, payloads) if deep else None
-            for row, reason in bad_values(payloads, schema) if schema else ():
-                problems.append(Problem(records.describe(count + row), reason))
+            for row, fault in bad_values(payloads, schema, records.class_names) if schema else ():
+                problem = Problem(records.describe(count + row), fault.reason)
+                if fault.cause:
+                    repeats.add(fault.cause, problem)
+                else:
+                    problems.append(problem)
             count += len(payloads)
     except Error as error:
         problems.append(Problem(records.split, str(error)))
+    problems += summed_up([repeats], records.split)
     return Verification(not problems, 0, count, 0, 0, deep, (), tuple(problems), (), ())
 
 

@@ -12,6 +12,7 @@ from recordsmith._tfrecord.reader import Reader
 from recordsmith._tfrecord.sniff import sniff
 from recordsmith._tools.verify.deep import bad_values, schema_to_check
 from recordsmith._tools.verify.meter import Meter
+from recordsmith._tools.verify.repeats import Repeats
 from recordsmith._tools.verify.result import Problem
 from recordsmith._tools.verify.sweep import sweep
 
@@ -28,6 +29,7 @@ class FileReport:
     needs_rescue: bool = False
     problems: list[Problem] = field(default_factory=list)
     unlisted: int = 0
+    repeats: Repeats = field(default_factory=Repeats)
 
     def add(self, reason: str, record: int | None = None, offset: int | None = None) -> None:
         if len(self.problems) < _MOST_PROBLEMS:
@@ -85,13 +87,19 @@ class Checker:
             checked.needs_rescue = True
 
         end, schema, listed = 0, None, checked.file.listed
+        names = listed.manifest.class_names if listed else ()
         for block in reader.rescue(lose):
             if self.deep and not checked.records:
                 schema = schema_to_check(listed.split.schema if listed else None, block.payloads)
                 checked.not_examples = schema is None
-            for row, reason in () if schema is None else bad_values(block.payloads, schema):
+            for row, fault in () if schema is None else bad_values(block.payloads, schema, names):
                 record = None if checked.needs_rescue else checked.records + row
-                checked.add(reason, record, int(block.offsets[row]))
+                place = record, int(block.offsets[row])
+                if fault.cause:
+                    problem = Problem(str(checked.file.path), fault.reason, *place)
+                    checked.repeats.add(fault.cause, problem)
+                else:
+                    checked.add(fault.reason, *place)
             checked.records += len(block)
             end = block.offset + len(block.data)
         streams = reader.inflater.streams if reader.inflater else 1

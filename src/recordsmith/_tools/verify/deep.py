@@ -1,20 +1,20 @@
 """Decoding every value, to find what is wrong behind a right CRC."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from recordsmith import _imaging
 from recordsmith._arrays import Spans
+from recordsmith._dataset.annotations import CLASS_MAP, MASK, PICTURE, roles
 from recordsmith._dataset.columns import BadValueError, decode_value
 from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.schema import Feature, Schema, has_sequences
 from recordsmith._tfrecord.decode import ParsedFeature
+from recordsmith._tools.annotated import annotations_in
 from recordsmith._tools.examples import runs_of_examples
-
-_PICTURE = "image/encoded"
-"""Every reader decodes this key as a picture file, whatever it holds."""
+from recordsmith._tools.verify.annotations import Fault, faults_in
 
 
 def schema_to_check(declared: Schema | None, first: Spans) -> Schema | None:
@@ -23,9 +23,11 @@ def schema_to_check(declared: Schema | None, first: Spans) -> Schema | None:
     if schema is None:
         return None
     checked = dict(schema)
-    usual = checked.get(_PICTURE, Feature("bytes"))
+    # Every reader decodes this key as a picture file, whatever it holds.
+    key = roles(schema).get(PICTURE, PICTURE)
+    usual = checked.get(key, Feature("bytes"))
     if usual.kind == "bytes" and not usual.encoding and not _says_raw(first, schema):
-        checked[_PICTURE] = Feature("bytes", (None, None, 3), "image")
+        checked[key] = Feature("bytes", (None, None, 3), "image", role=usual.role)
     for _, features in runs_of_examples(first, has_sequences(schema)):
         for key, found in (features or {}).items():
             if key in checked and not checked[key].encoding and _mostly_pictures(found):
@@ -33,15 +35,23 @@ def schema_to_check(declared: Schema | None, first: Spans) -> Schema | None:
     return checked
 
 
-def bad_values(payloads: Spans, schema: Schema) -> list[tuple[int, str]]:
-    """List the rows that do not decode, in order, each with the reason."""
+def bad_values(
+    payloads: Spans, schema: Schema, class_names: Sequence[str]
+) -> list[tuple[int, Fault]]:
+    """List the rows that do not decode or have faulty annotations, in order, with each fault."""
     faults = []
     for rows, features in runs_of_examples(payloads, has_sequences(schema)):
         if features is None:
-            faults.append((rows[0], "it does not parse as an Example"))
-        for key, found in (features or {}).items():
-            if key in schema and schema[key].encoding:
-                faults += [(rows[row], why) for row, why in _undecodable(key, found, schema[key])]
+            faults.append((rows[0], Fault("", "it does not parse as an Example")))
+            continue
+        for key, found in features.items():
+            feature = schema.get(key, Feature(None))
+            annotation = (feature.role or key) in (MASK, CLASS_MAP) and not feature.dtype
+            if feature.encoding and not annotation:  # That is decoded once, below.
+                wrong = _undecodable(key, found, feature)
+                faults += [(rows[row], Fault("", reason)) for row, reason in wrong]
+        for row, record in zip(rows, annotations_in(features, len(rows), schema), strict=False):
+            faults += [(row, fault) for fault in faults_in(record, schema, class_names)]
     return sorted(faults)
 
 
@@ -50,6 +60,8 @@ def _undecodable(key: str, found: ParsedFeature, feature: Feature) -> Iterator[t
     for row in found.rows[~strings & (found.counts > 0)].tolist():
         yield row, f"{key!r} holds numbers where other records hold bytes"
     rows = np.repeat(found.rows[strings], found.counts[strings]).tolist()
+    if feature.encoding == "mask":  # Each value is one grey picture.
+        feature = Feature("bytes", (*feature.shape[1:], 1), "image")
     for row, value in zip(rows, found.strings.tolist(), strict=True):
         try:
             shape = decode_value(value, feature, row, key).shape

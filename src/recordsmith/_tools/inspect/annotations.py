@@ -1,0 +1,104 @@
+"""Figures about objects and class maps, gathered a batch at a time."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordsmith._dataset import annotations as keys
+from recordsmith._dataset.schema import Schema
+from recordsmith._errors import Error
+from recordsmith._tools.annotated import (
+    Annotations,
+    ObjectClass,
+    grey_values,
+    name_of,
+    names_for,
+    pixel_counts,
+)
+from recordsmith._tools.inspect.result import (
+    USUAL_MOST_OBJECTS,
+    ClassCount,
+    ClassMaps,
+    Objects,
+    Spread,
+)
+
+_MOST_MAPS = 500
+"""At most so many class maps of a split are decoded, at even steps."""
+_SIZES = ("small", "medium", "large")
+_AREAS = (32**2, 96**2)
+"""COCO's evaluation parts the sizes at these numbers of pixels."""
+
+
+class ObjectTally:
+    def __init__(self, schema: Schema, class_names: Sequence[str]) -> None:
+        self._names = names_for(keys.LABEL, schema, class_names)
+        self._seen = False
+        self._label: str | None = None
+        self._counts: list[int] = []
+        self._classes: Counter[ObjectClass] = Counter()
+        self._sides: list[NDArray[np.float64]] = [np.empty((0, 2))]
+
+    def add(self, record: Annotations) -> None:
+        self._seen |= any(name in record.keys for name in (*keys.BOX, keys.LABEL, keys.MASK))
+        self._label = self._label or record.keys.get(keys.LABEL)
+        if count := record.objects:
+            self._counts.append(count)
+            self._classes.update(record.classes(self._names))
+            if record.size:
+                boxes = record.boxes[np.isfinite(record.boxes).all(axis=1)]
+                self._sides.append(abs(boxes[:, 2:] - boxes[:, :2]) * record.size[::-1])
+
+    def summary(self, records: int) -> Objects | None:
+        if not self._seen:
+            return None
+        empty = records - len(self._counts)
+        counts = np.array(self._counts + [0] * empty)
+        sides = np.concatenate(self._sides).round(
+            2
+        )  # A fraction's rounding must not decide a size.
+        sizes = np.bincount(np.digitize(sides.prod(axis=1), _AREAS), minlength=len(_SIZES))
+        classes = sorted(self._classes, key=lambda each: (each.label or 0, each.name))
+        return Objects(
+            count=int(counts.sum()),
+            label=self._label,
+            classes=tuple(ClassCount(*each, self._classes[each]) for each in classes),
+            records_without=empty,
+            records_over_100=int((counts > USUAL_MOST_OBJECTS).sum()),
+            per_record=_spread(counts),
+            sizes=dict(zip(_SIZES, sizes.tolist(), strict=True)),
+            width=_spread(sides[:, 0]) if len(sides) else None,
+            height=_spread(sides[:, 1]) if len(sides) else None,
+        )
+
+
+class PixelTally:
+    def __init__(self, schema: Schema, class_names: Sequence[str], records: int) -> None:
+        """About `records` records will be added."""
+        self._names = names_for(keys.CLASS_MAP, schema, class_names)
+        self._step = max(-(-records // _MOST_MAPS), 1)
+        self._seen = self._decoded = 0
+        self._pixels: Counter[int] = Counter()
+
+    def add(self, record: Annotations) -> None:
+        for file in record[keys.CLASS_MAP][:1]:
+            if self._seen % self._step == 0:
+                with suppress(Error):  # `verify --deep` names what does not decode.
+                    self._pixels.update(pixel_counts(grey_values(file)))
+                    self._decoded += 1
+            self._seen += 1
+
+    def summary(self) -> ClassMaps | None:
+        classes = tuple(
+            ClassCount(value, "ignored" if value == keys.IGNORE else name_of(value, self._names), n)
+            for value, n in sorted(self._pixels.items())
+        )
+        return ClassMaps(self._decoded, classes) if classes else None
+
+
+def _spread(values: NDArray[np.float64]) -> Spread:
+    least, median, most = np.percentile(values, (0, 50, 100)).round(1).tolist()
+    return least, median, most

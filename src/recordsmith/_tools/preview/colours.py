@@ -1,0 +1,34 @@
+"""A colour for each class, which is the same in every picture and every run."""
+
+import colorsys
+import zlib
+
+from recordsmith._tools.annotated import ObjectClass
+
+Colour = tuple[int, int, int]
+BLACK, WHITE = (0, 0, 0), (255, 255, 255)
+
+_FIRST = bytes.fromhex(
+    "9e9e9e e6194b 3cb44b ffe119 4363d8 f58231 911eb4 42d4f4 f032e6 bfef45 fabed4"
+    "008080 dcbeff 9a6324 fffac8 800000 aaffc3 808000 ffd8b1 000075"
+)
+"""The classes from 0 to 19 have these, which are easy to tell apart."""
+_GOLDEN = (5**0.5 - 1) / 2
+"""Hues that step by this stay as far from each other as they can."""
+_SHADES = ((0.9, 1.0), (0.5, 1.0), (0.95, 0.7))
+
+
+def colour_of(each: ObjectClass) -> Colour:
+    number = zlib.crc32(each.name.encode()) if each.label is None else each.label
+    if 0 <= number < len(_FIRST) // 3:
+        red, green, blue = _FIRST[3 * number : 3 * number + 3]
+    else:
+        shares = colorsys.hsv_to_rgb(number * _GOLDEN % 1, *_SHADES[number % len(_SHADES)])
+        red, green, blue = (round(255 * share) for share in shares)
+    return red, green, blue
+
+
+def ink_on(colour: Colour) -> Colour:
+    """Choose the colour of text that is legible on this one."""
+    red, green, blue = colour
+    return BLACK if 299 * red + 587 * green + 114 * blue > 130_000 else WHITE

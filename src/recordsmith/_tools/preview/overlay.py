@@ -1,0 +1,193 @@
+"""A picture with its record's class map, masks, boxes and points drawn on it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from recordsmith._dataset import annotations as keys
+from recordsmith._dataset.schema import Schema
+from recordsmith._errors import Error
+from recordsmith._text import printable
+from recordsmith._tools.annotated import (
+    Annotations,
+    ObjectClass,
+    grey_values,
+    name_of,
+    names_for,
+    pixel_counts,
+)
+from recordsmith._tools.preview.colours import BLACK, WHITE, Colour, colour_of, ink_on
+from recordsmith._tools.preview.lettering import fitted, in_ascii
+
+_Rectangle = tuple[int, int, int, int]
+
+_TINT = 0.55
+_LINE, _DOT = 2, 3
+_TAG_HEIGHT, _TAG_WIDTH = 15, 160
+_MOST_TAGS = 200
+_MOST_ENTRIES, _LONGEST_NAME = 24, 60
+_HIDDEN = 1
+"""A keypoint with this visibility is labelled but cannot be seen; one with 0 is not labelled."""
+
+
+@dataclass(frozen=True)
+class LegendEntry:
+    text: str
+    swatch: Colour | Literal["clear", "striped"] | None = None
+
+
+def draw_annotations(
+    picture: Image.Image, record: Annotations, schema: Schema, class_names: Sequence[str]
+) -> tuple[Image.Image, list[LegendEntry]]:
+    """Draw on a scaled RGB picture all that can be drawn, and say what the colours stand for."""
+    pixels = np.array(picture)
+    grey = np.array(picture.convert("L"))
+    legend = list(_paint_map(pixels, grey, record, names_for(keys.CLASS_MAP, schema, class_names)))
+    classes = record.classes(names_for(keys.LABEL, schema, class_names))
+    colours = [colour_of(each) for each in classes]
+    _paint_masks(pixels, grey, record, colours)
+    drawn = Image.fromarray(pixels)
+    pen = ImageDraw.Draw(drawn)
+    boxes = _boxes(record, drawn.size)
+    for at, box in boxes.items():
+        crowd = at < len(record[keys.IS_CROWD]) and record[keys.IS_CROWD][at]
+        pen.rectangle(box, outline=colours[at], width=1 if crowd else _LINE)
+    _draw_names(pen, drawn.size, [(box, classes[at]) for at, box in boxes.items()][:_MOST_TAGS])
+    _draw_points(pen, drawn.size, record, colours)
+    for each, count in Counter(classes).most_common():
+        legend.append(
+            LegendEntry(_short(each) + (f" ({count})" if count > 1 else ""), colour_of(each))
+        )
+    if len(legend) > _MOST_ENTRIES:
+        legend[_MOST_ENTRIES:] = [LegendEntry(f"and {len(legend) - _MOST_ENTRIES:,} more")]
+    return drawn, legend
+
+
+def _paint_map(
+    pixels: NDArray[np.uint8], grey: NDArray[np.uint8], record: Annotations, names: Sequence[str]
+) -> Iterator[LegendEntry]:
+    for file in record[keys.CLASS_MAP][:1]:
+        if (values := _scaled(file, grey.shape)) is None:
+            return
+        for value, _ in Counter(pixel_counts(values)).most_common():
+            each, inside = ObjectClass(value, name_of(value, names)), values == value
+            if value == keys.IGNORE:
+                stripes = np.indices(grey.shape).sum(axis=0) // 3 % 2
+                pixels[inside] = (grey[inside] // 4 + 191 * stripes[inside])[:, None]
+                yield LegendEntry(f"{value}: ignored", "striped")
+            elif value == 0 and each.name.strip("_").lower() in ("", "0", "background"):
+                yield LegendEntry(_short(each), "clear")
+            else:
+                _tint(pixels, grey, inside, colour_of(each))
+                yield LegendEntry(_short(each), colour_of(each))
+
+
+def _paint_masks(
+    pixels: NDArray[np.uint8], grey: NDArray[np.uint8], record: Annotations, colours: list[Colour]
+) -> None:
+    """Paint the large objects first, so that they hide no small ones."""
+    files = record[keys.MASK]
+    for at in sorted(range(len(files)), key=lambda at: -_area(record, at)):
+        if (values := _scaled(files[at], grey.shape)) is not None:
+            _tint(pixels, grey, values > 0, colours[at])
+
+
+def _area(record: Annotations, at: int) -> float:
+    xmin, ymin, xmax, ymax = record.boxes[at].tolist() if at < len(record.boxes) else [0] * 4
+    return float(abs((xmax - xmin) * (ymax - ymin)))
+
+
+def _scaled(file: bytes, shape: tuple[int, ...]) -> NDArray[np.uint8] | None:
+    """Stretch a mask of any size over the picture, or return None if it does not decode."""
+    try:
+        values = grey_values(file)
+    except Error:
+        return None
+    return np.asarray(
+        Image.fromarray(values).resize((shape[1], shape[0]), Image.Resampling.NEAREST)
+    )
+
+
+def _tint(
+    pixels: NDArray[np.uint8], grey: NDArray[np.uint8], inside: NDArray[np.bool_], colour: Colour
+) -> None:
+    """Colour a region and its outline. The picture's own hues would falsify it, so they go."""
+    pixels[inside] = (1 - _TINT) * grey[inside][:, None] + _TINT * np.array(colour)
+    wide = np.pad(inside, 1, "edge")
+    pixels[inside & ~(wide[:-2, 1:-1] & wide[2:, 1:-1] & wide[1:-1, :-2] & wide[1:-1, 2:])] = colour
+
+
+def _boxes(record: Annotations, size: tuple[int, int]) -> dict[int, _Rectangle]:
+    """Give the first and last pixels of each object's box that touches the picture, large first."""
+    found = {}
+    for at in sorted(range(len(record.boxes)), key=lambda at: -_area(record, at)):
+        corners = np.sort(record.boxes[at].reshape(2, 2), axis=0)
+        if np.isfinite(corners).all() and (corners[0] <= 1).all() and (corners[1] >= 0).all():
+            left, top, right, bottom = (
+                (corners.clip(0, 1) * size).round().astype(int).ravel().tolist()
+            )
+            found[at] = left, top, max(right - 1, left), max(bottom - 1, top)
+    return found
+
+
+def _draw_names(
+    pen: ImageDraw.ImageDraw,
+    size: tuple[int, int],
+    objects: Sequence[tuple[_Rectangle, ObjectClass]],
+) -> None:
+    """Put a tag above or below each box. Where there is no room, the number or nothing must do."""
+    font, taken = ImageFont.load_default(12), list[_Rectangle]()
+
+    def places(box: _Rectangle, text: str) -> Iterator[_Rectangle]:
+        width = round(font.getlength(text)) + 5
+        left = max(min(box[0], size[0] - width), 0)
+        for top in box[1] - _TAG_HEIGHT, box[3] + 1, box[1]:
+            tag = left, top, left + width - 1, top + _TAG_HEIGHT - 1
+            fits = (
+                top >= 0 and tag[3] < size[1] and (top != box[1] or box[3] > tag[3] + _TAG_HEIGHT)
+            )
+            if fits and not any(_overlap(tag, other) for other in taken):
+                yield tag
+
+    for box, each in objects:
+        name = in_ascii(printable(each.name[:_LONGEST_NAME]))
+        number = "" if each.label is None else str(each.label)
+        texts = (
+            fitted(f"{number} {name}".strip() if "?" in name else name, font, _TAG_WIDTH),
+            number,
+        )
+        choices = ((text, tag) for text in texts if text for tag in places(box, text))
+        if chosen := next(choices, None):
+            (text, tag), colour = chosen, colour_of(each)
+            taken.append(tag)
+            pen.rectangle(tag, colour)
+            pen.text((tag[0] + 3, tag[3] - 3), text, ink_on(colour), font, "ls")
+
+
+def _overlap(a: _Rectangle, b: _Rectangle) -> bool:
+    return a[0] <= b[2] and b[0] <= a[2] and a[1] <= b[3] and b[1] <= a[3]
+
+
+def _draw_points(
+    pen: ImageDraw.ImageDraw, size: tuple[int, int], record: Annotations, colours: list[Colour]
+) -> None:
+    """Draw a seen point white and a hidden one black, in a ring of its object's colour."""
+    xs, ys, visibility = (
+        record[name] for name in (keys.POINT_X, keys.POINT_Y, keys.POINT_VISIBILITY)
+    )
+    for at, (x, y) in enumerate(zip(map(float, xs), map(float, ys), strict=False)):
+        state = visibility[at] if at < len(visibility) else None
+        if state != 0 and 0 <= x <= 1 and 0 <= y <= 1:
+            ring = colours[at * len(colours) // len(xs)] if colours else BLACK
+            centre = round(x * size[0]), round(y * size[1])
+            pen.circle(centre, _DOT, BLACK if state == _HIDDEN else WHITE, ring)
+
+
+def _short(each: ObjectClass) -> str:
+    text = printable(str(each))
+    return text if len(text) <= _LONGEST_NAME else f"{text[:_LONGEST_NAME]}..."
