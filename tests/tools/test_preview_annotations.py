@@ -14,6 +14,10 @@ from tools.annotated import (
     REAL,
     SEEN,
     TEXT,
+    XMAX,
+    XMIN,
+    YMAX,
+    YMIN,
     X,
     Y,
     foreign,
@@ -68,6 +72,17 @@ def test_a_tag_has_the_text_or_else_the_manifests_name_or_else_the_number(tmp_pa
     (numerals,), _ = drawn(tmp_path, foreign(tmp_path / "d", BOXES | {TEXT: [b"1", b"2"]}))
     assert (by_text == by_name).all() and (by_number == numerals).all()
     assert (by_text != by_number).any() and list(legend) == ["1", "2"]
+
+
+def test_a_name_hides_no_small_box(tmp_path):
+    just_above = {
+        XMIN: [0.125] * 2,
+        XMAX: [0.375, 0.140625],
+        YMIN: [0.25, 0.21875],
+        YMAX: [0.75, 0.25],
+    }
+    (image,), legend = drawn(tmp_path, foreign(tmp_path / "a", BOXES | just_above))
+    assert (image[56:64, 64] == legend["2: dog"]).all() and tuple(image[60, 68]) == GREY
 
 
 def test_a_class_keeps_its_colour_beside_other_classes(tmp_path):

@@ -116,7 +116,7 @@ def charts(split: SplitSummary, names: Sequence[str]) -> Iterator[Chart]:
         yield _chart(heading, counts, sum(objects.sizes.values()))
     if maps:
         values = counted(len(maps.classes), "value")
-        heading = f"Pixels of {values} in {counted(maps.examined, 'class map')}"
+        heading = f"Pixels by class, in {counted(maps.examined, 'class map')} with {values}"
         yield _chart(heading, _named(maps.classes), sum(each.count for each in maps.classes))
 
 

@@ -10,7 +10,7 @@ BLACK, WHITE = (0, 0, 0), (255, 255, 255)
 
 _FIRST = bytes.fromhex(
     "9e9e9e e6194b 3cb44b ffe119 4363d8 f58231 911eb4 42d4f4 f032e6 bfef45 fabed4"
-    "008080 dcbeff 9a6324 fffac8 800000 aaffc3 808000 ffd8b1 000075"
+    "008080 dcbeff 9a6324 fffac8 aaffc3 800000 808000 ffd8b1 000075"
 )
 """The classes from 0 to 19 have these, which are easy to tell apart."""
 _GOLDEN = (5**0.5 - 1) / 2

@@ -141,7 +141,9 @@ def _draw_names(
     objects: Sequence[tuple[_Rectangle, ObjectClass]],
 ) -> None:
     """Put a tag above or below each box. Where there is no room, the number or nothing must do."""
-    font, taken = ImageFont.load_default(12), list[_Rectangle]()
+    font = ImageFont.load_default(12)
+    # A tag would hide a box that is hardly higher than itself.
+    taken = [box for box, _ in objects if box[3] - box[1] < 2 * _TAG_HEIGHT]
 
     def places(box: _Rectangle, text: str) -> Iterator[_Rectangle]:
         width = round(font.getlength(text)) + 5
