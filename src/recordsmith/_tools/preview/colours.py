@@ -12,7 +12,7 @@ _FIRST = bytes.fromhex(
     "9e9e9e e6194b 3cb44b ffe119 4363d8 f58231 911eb4 42d4f4 f032e6 bfef45 fabed4"
     "008080 dcbeff 9a6324 fffac8 aaffc3 800000 808000 ffd8b1 000075"
 )
-"""The classes from 0 to 19 have these, which are easy to tell apart."""
+"""The classes from 0 to 19 have these, after Sasha Trubetskoy's list of distinct colours."""
 _GOLDEN = (5**0.5 - 1) / 2
 """Hues that step by this stay as far from each other as they can."""
 _SHADES = ((0.9, 1.0), (0.5, 1.0), (0.95, 0.7))
