@@ -1,4 +1,4 @@
-"""Every `sh` and `python` block of the manual runs, in order, in a folder that holds `photos/`."""
+"""Every `sh` and `python` block of the manual runs, in order, beside the folders that it names."""
 
 import os
 import re
@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from scenes import make_labelimg_folder, make_masks_folder
 from support import make_photos
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -23,6 +24,8 @@ def test_the_examples_run(page, tmp_path):
         if any(re.search(rf"\b{module}\b", code) for _, code in blocks(page)):
             pytest.importorskip(module, reason=f"needs {module}")
     make_photos(tmp_path / "photos")
+    make_labelimg_folder(tmp_path / "labelled")
+    make_masks_folder(tmp_path / "streets")
     steps = [
         code
         if language == "python"
