@@ -18,6 +18,7 @@ test: $(VENV)/bin/python
 
 bench: .venv-bench/bin/python
 	$< $(PIP) '.[test,dask,tables]' -r benchmarks/requirements.txt
+	$< $(PIP) --no-deps tf-models-official==2.20.0 tf-keras==2.22.0
 	$< -m benchmarks $(JOBS)
 
 fuzz: fuzz-records fuzz-pictures
