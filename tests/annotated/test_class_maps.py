@@ -187,7 +187,7 @@ def test_jpeg_masks_are_cut_at_128_if_they_have_two_classes(tmp_path):
         (np.int32, "TIFF", (0, 5, 200)),
         (np.float32, "TIFF", (0, 5, 200)),
         (np.uint8, "BMP", (0, 5, 200)),
-        (np.uint8, "GIF", (0, 5, 200)),
+        (np.uint8, "GIF", (0, 1, 2)),
     ],
 )
 def test_any_depth_is_stored_in_8_bits(tmp_path, tf, dtype, format, values):
@@ -244,6 +244,12 @@ def test_each_picture_finds_its_own_mask_in_the_usual_layouts(tmp_path, picture,
         files |= {own: photo(), its: png(0, number)} | dict.fromkeys(rest, png(0, 77))
         wanted.setdefault(split if "{split}" in picture else "train", {})[own] = [0, number]
     assert segment(tmp_path, files).values == wanted
+
+
+def test_two_kinds_of_masks_need_a_choice(tmp_path):
+    files = {"images/21.png": photo(), "mask/21_mask.png": png(0, 1), "1st_manual/21_a.png": png(2)}
+    assert "pictures have several masks each" in refusal(tmp_path, files, kind=Segmented)
+    assert values_of(segment(tmp_path, files, masks="1st_manual")) == [[2]]
 
 
 def test_equal_names_in_two_splits_keep_their_own_masks(tmp_path):

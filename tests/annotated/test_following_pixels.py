@@ -25,6 +25,7 @@ def painted(size, box):
     image = Image.new("RGB", size)
     image.paste((255, 0, 0), box)
     image.paste((255, 255, 0), (box[0], box[1], box[0] + 6, box[1] + 6))
+    image.putpixel((1, 0), (*image.getpixel((1, 0))[:2], 9))  # No turn leaves it as it is.
     return image
 
 
@@ -44,7 +45,7 @@ def test_annotations_follow_the_pixels(tmp_path_factory, drawn_on, fit, scene):
         stored = view
         if drawn_on == "upright":  # Pillow finds the pixels that this tag turns into the view.
             turns = [view, *map(view.transpose, Image.Transpose)]
-            (stored,) = [one for one in turns if shown(one, orientation) == view]
+            stored = next(one for one in turns if shown(one, orientation) == view)
         files[f"images/{orientation}.png"] = encoded(stored, "PNG", orientation)
         masks[f"masks/{orientation}.png"] = encoded(view.getchannel("R"), "PNG")
     found = {

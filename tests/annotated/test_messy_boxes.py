@@ -334,6 +334,15 @@ def test_an_empty_or_missing_label_file_means_no_objects(tmp_path):
     assert "found no COCO JSON, VOC XML, YOLO label files" in message
 
 
+def test_a_mask_never_stands_in_for_a_missing_picture(tmp_path):
+    labels = {"labels/a.txt": yolo(0), "labels/b.txt": yolo(1), **NAMES}
+    built = detect(tmp_path, "images/a.jpg", "masks/b.png", labels, on_error="skip")
+    assert built.classes == {"train": {"images/a.jpg": ["cat"]}}
+    assert built.skipped == {"labels/b.txt": "no such picture"}
+    built = detect(tmp_path, "to label/a.png", "to label/b.png", labels)
+    assert built.classes == {"train": {"to label/a.png": ["cat"], "to label/b.png": ["dog"]}}
+
+
 def test_classes_txt_names_the_classes_and_one_past_its_end_is_bad(tmp_path):
     files = {"labels/a.txt": yolo(1), "labels/b.txt": yolo(0, 2), "labels/classes.txt": "cat\ndog"}
     built = detect(tmp_path, "images/a.jpg", "images/b.jpg", files, on_error="skip")

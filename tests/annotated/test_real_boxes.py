@@ -119,17 +119,19 @@ def test_each_coco_object_is_what_pycocotools_reads(sets, tmp_path, split):
     from pycocotools.coco import COCO
 
     built = Detected(sets / "coco", tmp_path, splits=[split], **POINTS)
-    instances, people, captions = (
+    instances, people = (
         COCO(sets / f"coco/annotations/{kind}_{split}2017.json")
-        for kind in ("instances", "person_keypoints", "captions")
+        for kind in ("instances", "person_keypoints")
     )
+    captions = json.loads((sets / f"coco/annotations/captions_{split}2017.json").read_text())
     records = built.records(split)
     assert len(records) == len(instances.imgs)
     for number, picture in instances.imgs.items():
         record = records[f"{split}2017/{picture['file_name']}"]
         objects = instances.imgToAnns[number]
         assert record["image/source_id"] == [b"%d" % number]
-        assert record["image/caption"] == [e["caption"].encode() for e in captions.imgToAnns[number]]
+        own = [each["caption"] for each in captions["annotations"] if each["image_id"] == number]
+        assert record["image/caption"] == [caption.encode() for caption in own]
         assert record.of_objects("class/label") == [each["category_id"] for each in objects]
         assert record.of_objects("area") == pytest.approx([each["area"] for each in objects])
         for mask, each in zip(record.masks, objects, strict=True):

@@ -6,7 +6,9 @@ import time
 from functools import partial
 
 import pytest
+from scenes import make_labelimg_folder, make_masks_folder
 from servers import dask_scheduler, dask_worker, free_ports, wait_until
+from sources.folders import pack
 from support import COMMAND, contents, make_photos, run
 
 import recordsmith as rs
@@ -45,7 +47,11 @@ def test_every_recipe_gives_the_same_bytes_as_locally(client, tmp_path):
     photos = make_photos(tmp_path / "in/train")
     make_photos(tmp_path / "in/validation", 6)
     (photos / "cat/bad.jpg").touch()
+    make_labelimg_folder(boxes := tmp_path / "boxes")
+    make_masks_folder(masks := tmp_path / "masks")
     builds = {
+        "detection": (rs.recipes.Detection(boxes, resize=(30, 90)), {"shards": 4}),
+        "segmentation": (rs.recipes.Segmentation(pack(masks, tmp_path / "a.zip")), {"shards": 4}),
         "multimnist": (rs.recipes.MultiMNIST("sample", per_digit=20), {"shards": 3}),
         "index": (rs.recipes.MultiMNISTIndex("sample", per_digit=20), {}),
         "pairs": (rs.recipes.MultiMNIST("sample", pairs=tmp_path / "index"), {}),

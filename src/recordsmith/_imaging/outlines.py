@@ -13,6 +13,7 @@ from recordsmith._imaging.masks import read_mask
 
 MAX_OUTLINE = 1_000_000
 """An object's polygons may be this long in all, and reach this far, in pixels."""
+MAX_PARTS = 10_000
 _MAX_PIXELS = 1 << 31
 
 
@@ -28,6 +29,8 @@ def fill(outline: Any, size: Size, fractions: bool) -> tuple[Pixels | None, int]
     parts = outline if is_parts else [outline] if outline else []
     if parts and all(isinstance(part, list) and len(part) == 2 for part in parts):
         parts = [parts]  # Some tools give one polygon as a list of points.
+    if len(parts) > MAX_PARTS:
+        raise BadPicture(f"its outline has {len(parts):,} parts, past the limit of {MAX_PARTS:,}")
     try:
         polygons = [_polygon(p, size, fractions) for p in parts if not isinstance(p, dict)]
         whole = [polygon for polygon in polygons if len(polygon) >= 3]
@@ -69,9 +72,10 @@ def _stated(rle: dict[str, Any], size: Size) -> Ints:
     height, width = map(int, rle["size"])
     if (width, height) != size:
         raise BadPicture(f"its RLE is for {width:,}×{height:,} pixels, not {size[0]:,}×{size[1]:,}")
-    counts = rle["counts"]
+    counts, pixels = rle["counts"], width * height
+    if len(counts) > 4 * pixels + 16:
+        raise BadPicture(f"its RLE is longer than any for {width:,}×{height:,} pixels")
     runs = _of_text(counts.encode()) if isinstance(counts, str) else np.array(counts, np.int64)
-    pixels = width * height
     if runs.ndim != 1 or not ((runs >= 0) & (runs <= pixels)).all() or runs.sum() != pixels:
         raise BadPicture(f"the runs of its RLE do not fill {width:,}×{height:,} pixels")
     return runs

@@ -127,7 +127,8 @@ class AnnotatedRecipe(GeneralRecipe):
             remedy = "if the picture was only resized since, add --scale-annotations"
             if (round(height), round(width)) == stored.source_size:
                 remedy = "one of them was turned, or width and height are swapped"
-            raise BadPicture(f"{across}×{down} pixels, but {what} {width:g}×{height:g}; {remedy}")
+            stated = f"{what} {width:.10g}×{height:.10g}"
+            raise BadPicture(f"{across}×{down} pixels, but {stated}; {remedy}")
         return found
 
 

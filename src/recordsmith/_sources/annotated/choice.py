@@ -86,7 +86,9 @@ def _nothing_found(tree: Tree, projects: list[Project]) -> Error:
     path = tree.listing.path
     if faults:
         lines = [f"\n  {shown(entry.picture)}  {entry.fault}" for entry in faults[:5]]
-        problem = f"none of the {counted(len(faults), 'annotation')} can be used:{''.join(lines)}"
+        problem = f"no annotation can be used:{''.join(lines)}"
+        if not any("no such picture" in str(entry.fault) for entry in faults):
+            return Error(problem)
     elif notices:
         problem = notices[0].removeprefix("left out ")
     elif not len(tree.listing.pictures):

@@ -177,7 +177,7 @@ def _numbered(
     stray = [fault for split in source.splits if split not in splits for fault in faults.pop(split)]
     if not splits:
         lines = [f"\n  {shown(name)}  {reason}" for name, reason in stray[:5]]
-        raise Error(f"none of the {counted(len(stray), 'mask')} can be used:{''.join(lines)}")
+        raise Error(f"no mask can be used:{''.join(lines)}")
     faults[next(iter(splits))] += stray
     return replace(source, splits=splits, faults=faults), classes
 

@@ -19,6 +19,7 @@ _COLOUR = re.compile(
 )
 _TABLE_FILE = re.compile(rb"colou?r|class|label|palette", re.IGNORECASE)
 _NAMES_FILE = re.compile(rb"_?(class(es|_?names)|labels|label_?map)\.(txt|csv)", re.IGNORECASE)
+_ID_COLUMN = re.compile(r"""^\d+[\s,;:"']+""")
 _AROUND_NAME = " \t,;:|()[]\"'"
 
 
@@ -107,4 +108,6 @@ def _table(text: str, title: str) -> ColourTable:
         table.colours.append(colour)
     if not table.colours:
         raise Broken("it has no colours")
+    if all(map(_ID_COLUMN.match, table.names)):
+        table.names[:] = [_ID_COLUMN.sub("", name) for name in table.names]
     return table

@@ -99,8 +99,9 @@ def parse_xml(data: bytes, encoding: str | None) -> Element:
         builder.end(tag.lower())
 
     def refuse(problem: str) -> None:
-        raise Broken(f"line {parser.CurrentLineNumber}: {problem}")
+        raise Broken(f"line {parser.CurrentLineNumber + blank}: {problem}")
 
+    blank = data.count(b"\n", 0, len(data) - len(data.lstrip()))  # Expat must not see these lines.
     parser = expat.ParserCreate()
     parser.buffer_text = True
     parser.StartElementHandler, parser.EndElementHandler = start, end
@@ -115,7 +116,7 @@ def parse_xml(data: bytes, encoding: str | None) -> Element:
     except expat.ExpatError as error:
         if not encoding and b"\0" not in data:
             decoded(data, None)
-        place = f"line {error.lineno}, column {error.offset + 1}"
+        place = f"line {error.lineno + blank}, column {error.offset + 1}"
         raise Broken(f"not valid XML at {place}: {expat.ErrorString(error.code)}") from None
     except (LookupError, ValueError):
         raise Broken(_not_text("it", encoding)) from None

@@ -24,6 +24,7 @@ from recordsmith._sources.pictures.names import (
 )
 
 _DRAWN_OVER = re.compile(rb"visuali[sz]|(^|[-_])(vi[sz]|overlays?|previews?)$", re.IGNORECASE)
+_SHORT_FOR_MASKS = re.compile(rb"anns?(_dir)?|y([-_](train|val|test)\w*)?|\d\w\w_manual")
 
 
 class PictureFinder:
@@ -36,6 +37,7 @@ class PictureFinder:
             self._by_stem[_folded(stem(name))].append(name)
             folders.add(parent(name))
         self._splits = set(map(_split_of, folders))
+        self._may_have_masks = not all(map(mask_folder, folders))
 
     def find(self, typed: bytes, origin: bytes) -> bytes:
         """Return the picture that a path or a stem means, or raise.
@@ -45,7 +47,8 @@ class PictureFinder:
         typed = typed.strip().replace(b"\\", b"/")
         if not (found := self._named(typed)):  # Label Studio gives the end of an address.
             found = self._named(typed := unquote_to_bytes(typed).replace(b"?d=", b""))
-        found = [name for name in found if not _stands_in(name, typed, origin)]
+        if self._may_have_masks:
+            found = [name for name in found if not _stands_in(name, typed, origin)]
         if not found:
             raise Broken("no such picture")
         if len(found) > 1:
@@ -110,7 +113,7 @@ class PictureFinder:
 def mask_folder(folder: bytes) -> bytes | None:
     """Return the part of a folder's path that says that it holds masks, if there is one."""
     for part in reversed(folder.split(b"/")):
-        if MASK_FOLDER.search(part):
+        if MASK_FOLDER.search(part) or _SHORT_FOR_MASKS.fullmatch(part):
             return part
         if PICTURE_FOLDER.search(part):
             break
