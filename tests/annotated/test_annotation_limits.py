@@ -138,16 +138,37 @@ def test_an_absurd_file_meets_a_limit_quickly_and_in_little_memory(tmp_path, nam
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"x.json": '{"images": [],\n"annotations": [}'}, "x.json: not valid JSON at line 2, column 17"),
-        ({"x.json": '{"images": [\n{"id": 1'}, "x.json: not valid JSON at line 2, column 9: it ends"),
-        ({"x.json": '{"images": [{}], "annotations": []}'}, "x.json: Object missing required field `id` - at `$.images[0]`"),
-        ({"x.json": coco({"a.jpg": [1, {"bbox": "wide"}]})}, "x.json: annotations[1]: Expected"),
-        ({"a.json": '{"shapes": [\n\n{"label" 1}]}'}, "a.json: not valid JSON at line 3, column 10"),
+        (
+            {"x.json": '{"images": [],\n"annotations": [}'},
+            "x.json: not valid JSON at line 2, column 17",
+        ),
+        (
+            {"x.json": '{"images": [\n{"id": 1'},
+            "x.json: not valid JSON at line 2, column 9: it ends",
+        ),
+        (
+            {"x.json": '{"images": [{}], "annotations": []}'},
+            "x.json: Object missing required field `id` - at `$.images[0]`",
+        ),
+        (
+            {"x.json": coco({"a.jpg": [1, {"bbox": "wide"}]})},
+            "image_id 1: Expected `array | null`, got `str` - at `$[1].bbox`",
+        ),
+        (
+            {"a.json": '{"shapes": [\n\n{"label" 1}]}'},
+            "a.json: not valid JSON at line 3, column 10",
+        ),
         ({"a.xml": voc("R&D")}, "a.xml: not valid XML at line 4"),
         ({"a.xml": "\n\n" + voc("cat")[:-9]}, "a.xml: not valid XML at line 7"),
         ({"a.xml": ""}, "a.xml: not valid XML at line 1"),
-        ({"a.xml": voc(("cat", (1, "NaN", 5, 5)))}, "a.xml: ymin of object 1 is 'NaN', not a number"),
-        ({"a.xml": voc("caf\xe9").encode("cp1252")}, "a.xml: line 4 is not UTF-8 text; add --encoding"),
+        (
+            {"a.xml": voc(("cat", (1, "NaN", 5, 5)))},
+            "a.xml: ymin of object 1 is 'NaN', not a number",
+        ),
+        (
+            {"a.xml": voc("caf\xe9").encode("cp1252")},
+            "a.xml: line 4 is not UTF-8 text; add --encoding",
+        ),
         (LABELS | {"data.yaml": "nc: 1\nnames: [cat"}, "data.yaml: not valid YAML at line 2"),
         ({"a.txt": yolo(0) + "0 0.5 0.5 0.1"}, "a.txt: line 2: it has 4 numbers"),
         ({"a.txt": "0 50 25 10 10"}, "a.txt: line 1: 50 is no fraction of the picture"),
@@ -196,7 +217,12 @@ def test_no_path_leads_outside_the_source(tmp_path, kind, absolute):
 
 
 def test_class_names_stay_text_in_the_label_map_the_gallery_and_the_terminal(tmp_path):
-    names = ['a" } item { id: 9 name: "b', "back\\slash 'é' 猫", "<script>x</script>", "\x1b[31m[red]"]
+    names = [
+        'a" } item { id: 9 name: "b',
+        "back\\slash 'é' 猫",
+        "<script>x</script>",
+        "\x1b[31m[red]",
+    ]
     document = coco({"a.jpg": [1, 2, 3, 4]}, dict(enumerate(names, 1)))
     built = detect(tmp_path, {"a.jpg": photo(), "a.json": document})
     assert built.label_map == {name: number for number, name in enumerate(names, 1)}

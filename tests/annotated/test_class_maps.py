@@ -40,7 +40,9 @@ def values_of(built):
 
 
 def pixels_by_value(built):
-    maps = [one.class_map for split in built.report.records for one in built.records(split).values()]
+    maps = [
+        one.class_map for split in built.report.records for one in built.records(split).values()
+    ]
     return len(maps), Counter(np.concatenate([each.ravel() for each in maps]).tolist())
 
 
@@ -173,7 +175,10 @@ def test_other_values_are_kept_and_listed_and_can_be_mapped(tmp_path):
 
 
 def test_jpeg_masks_are_cut_at_128_if_they_have_two_classes(tmp_path):
-    files = {"masks/a.jpg": png(0, 255, 0, format="JPEG"), "masks/b.jpg": png(0, 128, 255, format="JPEG")}
+    files = {
+        "masks/a.jpg": png(0, 255, 0, format="JPEG"),
+        "masks/b.jpg": png(0, 128, 255, format="JPEG"),
+    }
     built = segment(tmp_path, "images/a.jpg", "images/b.jpg", files, on_error="skip")
     assert np.array_equal(built.only.class_map, stripes(0, 1, 0))
     assert "save the masks as PNG" in built.skipped["images/b.jpg"]
@@ -232,7 +237,10 @@ def test_a_mask_of_another_size_is_bad_unless_it_is_resized_too(tmp_path):
         (
             "leftImg8bit/{split}/ulm/ulm_{}_leftImg8bit.png",
             "gtFine/{split}/ulm/ulm_{}_gtFine_labelIds.png",
-            ("gtFine/{split}/ulm/ulm_{}_gtFine_color.png", "gtFine/{split}/ulm/ulm_{}_gtFine_instanceIds.png"),
+            (
+                "gtFine/{split}/ulm/ulm_{}_gtFine_color.png",
+                "gtFine/{split}/ulm/ulm_{}_gtFine_instanceIds.png",
+            ),
         ),
         ("JPEGImages/{}.jpg", "SegmentationClass/{}.png", ("SegmentationObject/{}.png",)),
     ],
@@ -240,7 +248,9 @@ def test_a_mask_of_another_size_is_bad_unless_it_is_resized_too(tmp_path):
 def test_each_picture_finds_its_own_mask_in_the_usual_layouts(tmp_path, picture, mask, others):
     files, wanted = {}, {}
     for number, split in (1, "train"), (2, "train"), (11, "test"), (12, "test"):
-        own, its, *rest = (name.format(number, number, split=split) for name in (picture, mask, *others))
+        own, its, *rest = (
+            name.format(number, number, split=split) for name in (picture, mask, *others)
+        )
         files |= {own: photo(), its: png(0, number)} | dict.fromkeys(rest, png(0, 77))
         wanted.setdefault(split if "{split}" in picture else "train", {})[own] = [0, number]
     assert segment(tmp_path, files).values == wanted
@@ -257,7 +267,10 @@ def test_equal_names_in_two_splits_keep_their_own_masks(tmp_path):
     files |= {f"val/{n}": data for n, data in pairs(a=png(0, 3), b=png(0, 4)).items()}
     del files["val/masks/b.png"], files["train/images/a.jpg"]
     built = segment(tmp_path, files, on_error="skip")
-    assert built.values == {"train": {"train/images/b.jpg": [0, 2]}, "val": {"val/images/a.jpg": [0, 3]}}
+    assert built.values == {
+        "train": {"train/images/b.jpg": [0, 2]},
+        "val": {"val/images/a.jpg": [0, 3]},
+    }
     assert list(built.skipped) == ["train/masks/a.png"]
     assert "left out 1 picture with no mask, such as val/images/b.jpg" in built.notices
 

@@ -250,7 +250,9 @@ def test_an_unused_background_or_parent_at_0_is_left_out(tmp_path, first):
 
 def test_annotations_with_one_id_are_all_kept(tmp_path):
     objects = [{"id": 7}, {"id": 7, "category_id": 2}]
-    built = detect(tmp_path, "a.jpg", "b.jpg", {"a.json": coco({"a.jpg": objects, "b.jpg": objects})})
+    built = detect(
+        tmp_path, "a.jpg", "b.jpg", {"a.json": coco({"a.jpg": objects, "b.jpg": objects})}
+    )
     assert built.classes == {"train": {"a.jpg": ["cat", "dog"], "b.jpg": ["cat", "dog"]}}
 
 
@@ -265,7 +267,9 @@ def test_a_missing_area_is_the_masks_or_else_the_boxes(tmp_path):
 @pytest.mark.parametrize("crowd", [0, 1])
 def test_an_outline_is_decoded_by_its_shape_and_never_by_the_crowd_flag(tmp_path, crowd):
     runs = [505, *[25, 25] * 29, 25, 3020]
-    outlines = [{"size": [50, 100], "counts": c} for c in (runs, rle.encode(block())["counts"].decode())]
+    outlines = [
+        {"size": [50, 100], "counts": c} for c in (runs, rle.encode(block())["counts"].decode())
+    ]
     outlines.append([[10, 5, 40, 5, 40, 30, 10, 30]])
     objects = [{"segmentation": each, "iscrowd": crowd, "bbox": None} for each in outlines]
     record = detect(tmp_path, "a.jpg", {"a.json": coco({"a.jpg": objects})}, masks=True).only

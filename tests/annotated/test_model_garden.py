@@ -55,7 +55,9 @@ def test_its_decoder_reads_sources_that_have_no_ids(loaders, data, tmp_path, sou
 def test_its_parser_reads_class_maps(loaders, data, tmp_path):
     source = data / "annotated/labelme-voc"
     built, module = Segmented(source, tmp_path), loaders("segmentation_input")
-    parser = module.Parser([512, 512], resize_eval_groundtruth=False, groundtruth_padded_size=[512, 512])
+    parser = module.Parser(
+        [512, 512], resize_eval_groundtruth=False, groundtruth_padded_size=[512, 512]
+    )
     for payload, name in zip(payloads(*built.files("train")), built.records(), strict=True):
         _, labels = parser.parse_fn(is_training=False)(module.Decoder().decode(payload))
         wanted = np.asarray(Image.open(source / f"SegmentationClass/{Path(name).stem}.png"))

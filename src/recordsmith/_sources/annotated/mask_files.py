@@ -101,11 +101,11 @@ def _common_kinds(kinds: dict[Kind, dict[bytes, bytes]], tree: Tree) -> list[Kin
 
 
 def _by_core(pictures: Sequence[bytes]) -> dict[bytes, bytes]:
-    """Map each stem, also without what all stems start or end with, to the stem itself."""
+    """Map each stem, also without a split's name or what all start or end with, to the stem itself."""
     stems = list(map(stem, pictures))
     tokens = [_TOKEN.findall(each) for each in stems]
     start, end = shared_start(tokens), shared_start([each[::-1] for each in tokens])
-    cores = {}
+    cores = {_SPLIT_WORD.sub(b"", own).lower(): own for own in stems}
     for first, last in (start, end), (start, 0), (0, end), (0, 0):
         for own, parts in zip(stems, tokens, strict=True):
             cores[b"".join(parts[first : len(parts) - last]).lower()] = own

@@ -115,7 +115,13 @@ class _File:
 
     def take(self, picture: _Picture) -> list[_Item]:
         items = self._items.pop(_text(picture.id), ())
-        return parse_json(b"[%s]" % b",".join(items), list[_Item]) if items else []
+        try:
+            return parse_json(b"[%s]" % b",".join(items), list[_Item])
+        except Broken as error:
+            raise Broken(f"the annotations with image_id {shown(picture.id)}: {error}") from None
+
+    def discard(self, picture: _Picture) -> None:
+        self._items.pop(_text(picture.id), None)
 
     def left_over(self) -> int:
         return sum(map(len, self._items.values()))
@@ -174,9 +180,9 @@ def _add(
     for (id, typed), picture in pictures.items():
         entry = Entry(raw(typed or f"picture {id}"), main.name, split, id=id)
         try:
-            items, more = main.take(picture), [(each, each.take(picture)) for each in others]
             entry = entry._replace(picture=tree.finder.find(entry.picture, main.name))
             found += 1
+            items, more = main.take(picture), [(each, each.take(picture)) for each in others]
             if uses[id] > 1:
                 raise Broken(f"another picture has the id {shown(id)} too")
             boxed = [item for item in items if item.caption is None or item.bbox]
@@ -189,6 +195,7 @@ def _add(
             project.has_captions |= bool(captions)
             entry = entry.saying(Annotation(objects, _size(picture), False, misleads, captions))
         except Broken as error:
+            main.discard(picture)
             entry = entry.bad(f"{title}: {error}")
         entries.append(entry)
     if not found:
