@@ -35,11 +35,11 @@ build/fuzzers/records: $(patsubst %,build/fuzzers/%.o,fuzz alike crc decode fram
 	clang++ $(SANITIZERS) $^ -o $@
 
 build/fuzzers/pictures: $(patsubst %,build/fuzzers/%.o,fuzz_pictures crc inflate jpeg jpeg_file \
-		jpeg_huffman png resize)
+		jpeg_huffman outline png resize)
 	clang++ $(SANITIZERS) $^ -lz -o $@
 
 # Tracing the comparisons of loops over pixels would take most of the time, and guide nothing.
-$(patsubst %,build/fuzzers/%.o,fuzz_pictures inflate jpeg resize): \
+$(patsubst %,build/fuzzers/%.o,fuzz_pictures inflate jpeg outline resize): \
 	SANITIZERS += -fno-sanitize-coverage=trace-cmp
 
 build/fuzzers/%.o: native/%.cpp $(wildcard native/*.hpp)

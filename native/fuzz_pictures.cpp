@@ -1,10 +1,11 @@
-// A libFuzzer target for the decoders and the resize: `make fuzz`. Not part of the module.
-// An input is a `Choices` and then content. fuzz_seeds.py writes the first ones.
+// A libFuzzer target for the decoders, the resize and outlines: `make fuzz`. Not part of the
+// module. An input is a `Choices` and then content. fuzz_seeds.py writes the first ones.
 #include <zlib.h>
 
 #include <cstdlib>
 
 #include "decoder.hpp"
+#include "outline.hpp"
 
 using namespace recordsmith;
 
@@ -156,12 +157,32 @@ void check_inflate(Choices choices, View content) {
   }
 }
 
+// Polygons give runs that fill the size, and zlib finds those runs in their PNG.
+void check_outline(Choices choices, View content) {
+  const int64_t width = 1 + choices.width * (1 + choices.mirrored % 3), height = 1 + choices.height;
+  std::vector<Polygon> polygons(1 + choices.channels % 3);
+  for (size_t at = 0; at < std::min<size_t>(content.size, 200); ++at)
+    polygons[at % polygons.size()].push_back((content.data[at] - 20) * (1 + choices.left) / 64.0);
+  const std::vector<int64_t> runs = trace_polygons(polygons, width, height);
+  const Buffer file = png_of_runs(runs.data(), runs.size(), width, height);
+  Buffer rows((1 + width) * height), inflated(rows.size());
+  for (size_t run = 0, place = 0; run < runs.size(); place += runs[run++]) {
+    for (size_t at = place; run % 2 && at < place + runs[run]; ++at)
+      rows[at % height * (1 + width) + 1 + at / height] = 1;
+  }
+  uLongf size = inflated.size();
+  expect(uncompress(inflated.data(), &size, &file[41], file.size() - 57) == Z_OK);
+  expect(size == rows.size() && inflated == rows);
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size < sizeof(Choices)) return 0;
   const auto choices = load<Choices>(data);
-  constexpr void (*kChecks[])(Choices, View) = {check_jpeg, check_png, check_inflate, check_resize};
-  kChecks[choices.kernel % 4](choices, {data + sizeof choices, size - sizeof choices});
+  constexpr void (*kChecks[])(Choices, View) = {check_jpeg, check_png, check_inflate, check_resize,
+                                                check_outline};
+  kChecks[choices.kernel % std::size(kChecks)](choices,
+                                               {data + sizeof choices, size - sizeof choices});
   return 0;
 }

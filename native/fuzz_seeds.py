@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-JPEG, PNG, INFLATE, RESIZE = range(4)
+JPEG, PNG, INFLATE, RESIZE, OUTLINE = range(5)
 generator = random.Random(0)
 
 
@@ -90,6 +90,7 @@ def seeds() -> Iterator[tuple[int, bytes]]:
         yield INFLATE, deflated(runs, strategy)
     for size in 4, 100, 2000:
         yield RESIZE, bytes([size // 50, *generator.choices([0, 255], k=size)])
+        yield OUTLINE, generator.randbytes(size // 10 + 6)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 
 #include "binding.hpp"
 #include "decoder.hpp"
+#include "outline.hpp"
 #include "overlay.hpp"
 #include "pyramid.hpp"
 #include "rearrange.hpp"
@@ -135,6 +136,23 @@ void to_floats(In<uint8_t, 4> pixels, std::array<float, 3> means, std::array<flo
                  [=](uint8_t sample, size_t c) { return (sample - means[c]) * scales[c]; });
 }
 
+void check_mask_size(int64_t width, int64_t height) {
+  require(width > 0 && height > 0 && width <= INT32_MAX / height, "no mask has this size");
+}
+
+// These two take microseconds, which is less than handing the GIL over does.
+nb::object traced(const std::vector<Polygon>& polygons, int64_t width, int64_t height) {
+  check_mask_size(width, height);
+  std::vector<int64_t> runs = trace_polygons(polygons, width, height);
+  return to_array(runs);
+}
+
+nb::bytes mask_file(Ints runs, int64_t width, int64_t height) {
+  check_mask_size(width, height);
+  const std::vector<uint8_t> file = png_of_runs(runs.data(), runs.size(), width, height);
+  return nb::bytes(file.data(), file.size());
+}
+
 }  // namespace
 
 void bind_pictures(nb::module_& m) {
@@ -148,6 +166,8 @@ void bind_pictures(nb::module_& m) {
         "windows"_a, "portable"_a = false);
   m.def("to_planes", to_planes, "pixels"_a, "out"_a.noconvert());
   m.def("to_floats", to_floats, "pixels"_a, "means"_a, "scales"_a, "planar"_a, "out"_a.noconvert());
+  m.def("trace_polygons", traced);
+  m.def("png_of_runs", mask_file);
   m.def("is_flawless_jpeg", [](nb::bytes file) {
     const View content{static_cast<const uint8_t*>(file.data()), file.size()};
     return without_gil([&] { return is_flawless_jpeg(content); });

@@ -1,51 +1,16 @@
 // The picture becomes tokens, each a pixel that is not black or a run of up to 256 black ones.
 // One Huffman code serves every picture, so a token is one look-up and no step branches on pixels.
-// Section numbers are those of RFC 1951.
 #include "small_png.hpp"
 
-#include <array>
-
-#include "crc.hpp"
+#include "png_writing.hpp"
 
 namespace recordsmith {
 namespace {
 
+using namespace png_writing;
+
 constexpr size_t kRun = 256;  // token kRun + n is a run of n + 1; runs end at multiples of kRun
-constexpr size_t kNothing = 2 * kRun, kEndOfBlock = 256, kSymbols = 285;
-
-struct Code {
-  uint32_t bits = 0, length = 0;
-
-  constexpr Code then(Code next) const {
-    return {bits | next.bits << length, length + next.length};
-  }
-};
-
-class BitWriter {
- public:
-  BitWriter(uint8_t* at, Code pending) : at_(at), bits_(pending.bits), count_(pending.length) {}
-
-  // At most 56 bits between flushes.
-  void put(const Code& code) {
-    bits_ |= uint64_t{code.bits} << count_;
-    count_ += code.length;
-  }
-
-  void flush() {
-    store(at_, bits_);
-    at_ += count_ >> 3;
-    bits_ >>= count_ & ~7u;
-    count_ &= 7;
-  }
-
-  uint8_t* at() const { return at_; }
-  Code pending() const { return {static_cast<uint32_t>(bits_), count_}; }
-
- private:
-  uint8_t* at_;
-  uint64_t bits_;
-  uint32_t count_;
-};
+constexpr size_t kNothing = 2 * kRun, kSymbols = 285;
 
 // Fitted to MNIST, where half the ink is 252 to 255 and most gaps are 19 to 35 pixels. The lengths
 // fill the code space exactly, and long stretches of 9 keep the block's header short.
@@ -56,40 +21,25 @@ constexpr uint32_t symbol_length(size_t symbol) {
   return symbol >= 257 && symbol <= 260 ? 8 : 9;
 }
 
-// Section 3.2.2, with the bits reversed because deflate sends codes from their top bit.
-template <size_t N>
-std::array<Code, N> huffman_codes(const std::array<uint32_t, N>& lengths) {
-  std::array<Code, N> codes{};
-  uint32_t next = 0;
-  for (uint32_t length = 1; length <= 15; ++length, next <<= 1) {
-    for (size_t symbol = 0; symbol < N; ++symbol) {
-      if (lengths[symbol] != length) continue;
-      for (uint32_t bit = length; bit--;) codes[symbol] = codes[symbol].then({next >> bit & 1, 1});
-      ++next;
-    }
-  }
-  return codes;
+std::array<uint32_t, kSymbols> symbol_lengths() {
+  std::array<uint32_t, kSymbols> lengths;
+  for (size_t symbol = 0; symbol < kSymbols; ++symbol) lengths[symbol] = symbol_length(symbol);
+  return lengths;
 }
 
-uint8_t* store_big_endian(uint8_t* to, uint32_t value) {
-  return store(to, __builtin_bswap32(value));
-}
-
-uint8_t* put_text(uint8_t* to, const char* text, size_t size) {
-  return append(to, {reinterpret_cast<const uint8_t*>(text), size});
+Prefix make_prefix() {
+  std::array<uint32_t, 19> meta{};
+  meta[kRepeat] = 1, meta[9] = meta[6] = 3, meta[8] = meta[4] = meta[3] = meta[1] = 4;
+  return {kSide, symbol_lengths(), meta};
 }
 
 struct Tables {
-  static constexpr size_t kLengthOfData = 33;  // where the IDAT chunk starts
-
   Tables() {
-    std::array<uint32_t, kSymbols> lengths;
-    for (size_t symbol = 0; symbol < kSymbols; ++symbol) lengths[symbol] = symbol_length(symbol);
-    const auto codes = huffman_codes(lengths);
+    const auto codes = huffman_codes(symbol_lengths());
     for (size_t pixel = 0; pixel < kRun; ++pixel) tokens[pixel] = codes[pixel];
-    for (uint32_t more = 0; more < kRun; ++more) tokens[kRun + more] = run_code(codes, more);
+    for (uint32_t more = 0; more < kRun; ++more)  // at most 3 + 9 + 5 + 1 bits
+      tokens[kRun + more] = codes[0].then(repeats(codes, 0, more));
     end_of_block = codes[kEndOfBlock];
-    write_prefix(lengths);
     for (uint32_t mask = 0; mask < 256; ++mask) {
       for (int bit = 7; bit >= 0; --bit) {
         if (mask >> bit & 1) set_bits[mask] = set_bits[mask] << 8 | bit;
@@ -97,49 +47,8 @@ struct Tables {
     }
   }
 
-  // A black pixel, then a match at distance 1 (section 3.2.5): at most 3 + 9 + 5 + 1 bits.
-  static Code run_code(const std::array<Code, kSymbols>& codes, uint32_t more) {
-    Code code = codes[0];
-    if (more < 3) {
-      while (more--) code = code.then(codes[0]);
-      return code;
-    }
-    const uint32_t excess = more - 3, extra = excess < 8 ? 0 : 29 - __builtin_clz(excess);
-    code = code.then(codes[257 + 4 * extra + (excess >> extra)]);
-    return code.then({excess & ((1u << extra) - 1), extra}).then({0, 1});
-  }
-
-  // All that comes before the first token: signature, IHDR, zlib header, code lengths (3.2.7).
-  void write_prefix(const std::array<uint32_t, kSymbols>& lengths) {
-    uint8_t* to = put_text(prefix, "\x89PNG\r\n\x1a\n\0\0\0\rIHDR", 16);
-    to = put_text(store_big_endian(store_big_endian(to, kSide), kSide), "\x08\0\0\0\0", 5);
-    to = store_big_endian(to, crc32({prefix + 12, 17}));
-    BitWriter writer(put_text(to, "\0\0\0\0IDAT\x78\x01", 10), {});
-    const auto put = [&](Code code) { writer.put(code), writer.flush(); };
-
-    constexpr size_t kRepeat = 16;
-    constexpr size_t kOrder[] = {16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1};
-    std::array<uint32_t, 19> meta{};
-    meta[kRepeat] = 1, meta[9] = meta[6] = 3, meta[8] = meta[4] = meta[3] = meta[1] = 4;
-    const auto meta_codes = huffman_codes(meta);
-    put({0b101, 3});  // the last block, with codes of its own
-    put({kSymbols - 257, 5}), put({1, 5}), put({std::size(kOrder) - 4, 4});
-    for (const size_t symbol : kOrder) put({meta[symbol], 3});
-    for (size_t at = 0; at < kSymbols;) {
-      uint32_t same = 0;
-      while (at && same < 6 && at + same < kSymbols && lengths[at + same] == lengths[at - 1])
-        ++same;
-      put(same >= 3 ? meta_codes[kRepeat].then({same - 3, 2}) : meta_codes[lengths[at]]);
-      at += same >= 3 ? same : 1;
-    }
-    put(meta_codes[1]), put(meta_codes[1]);  // two distances: some decoders want a complete code
-    prefix_size = writer.at() - prefix;
-    prefix_bits = writer.pending();
-  }
-
-  Code tokens[kNothing + 1], end_of_block, prefix_bits;
-  uint8_t prefix[128] = {};
-  size_t prefix_size;
+  Code tokens[kNothing + 1], end_of_block;
+  Prefix prefix = make_prefix();
   uint64_t set_bits[256] = {};  // the places of a mask's set bits, one in each byte
 };
 
@@ -164,16 +73,14 @@ void tokenize(const uint8_t* scanlines, Tokens& tokens) {
 
 __attribute__((always_inline)) inline uint8_t* pack(const Tables& tables, Tokens& tokens,
                                                     uint8_t* to) {
-  BitWriter writer(to, tables.prefix_bits);
+  BitWriter writer = tables.prefix.copy_to(to);
   const size_t count = tokens.count;
   tokens.ids[count] = tokens.ids[count + 1] = kNothing;
   for (size_t i = 0; i < count; i += 3) {
     for (size_t k = 0; k < 3; ++k) writer.put(tables.tokens[tokens.ids[i + k]]);
     writer.flush();
   }
-  writer.put(tables.end_of_block);
-  writer.flush();
-  return writer.at() + (writer.pending().length > 0);
+  return writer.finish(tables.end_of_block);
 }
 
 #if defined(__x86_64__)
@@ -248,17 +155,10 @@ uint8_t* deflate(const Tables& tables, const uint8_t* scanlines, Tokens& tokens,
 
 uint8_t* write_small_png(const uint8_t* scanlines, uint8_t* to, Instructions instructions) {
   static const Tables tables;
-  std::memcpy(to, tables.prefix, sizeof tables.prefix);
   Tokens tokens;
-  uint8_t* end = deflate(tables, scanlines, tokens, to + tables.prefix_size, instructions);
-
-  constexpr uint32_t kAdlerBase = 65521;
-  end = store_big_endian(
-      end, (kScanlines + tokens.weighted_sum) % kAdlerBase << 16 | (1 + tokens.sum) % kAdlerBase);
-  uint8_t* type = to + Tables::kLengthOfData + 4;
-  store_big_endian(type - 4, end - type - 4);
-  end = store_big_endian(end, crc32({type, static_cast<size_t>(end - type)}, instructions));
-  return put_text(end, "\0\0\0\0IEND\xae\x42\x60\x82", 12);
+  uint8_t* end = deflate(tables, scanlines, tokens, to, instructions);
+  const uint32_t weighted = (kScanlines + tokens.weighted_sum) % kAdlerBase;
+  return write_ending(to, end, weighted << 16 | (1 + tokens.sum) % kAdlerBase, instructions);
 }
 
 }  // namespace recordsmith

@@ -91,6 +91,12 @@ def overlay(digits: _Bytes, placements: _Ints, clipped_sum: bool) -> _Bytes:
 def is_flawless_jpeg(file: bytes, /) -> bool:
     """Whether it is an ordinary baseline JPEG that is sure to decode. False says nothing."""
 
+def trace_polygons(polygons: list[list[float]], width: int, height: int, /) -> _Ints:
+    """Unite polygons into runs down the columns. Past a limit, raise `ValueError`."""
+
+def png_of_runs(runs: _Ints, width: int, height: int, /) -> bytes:
+    """Write a grey PNG of 0 and 1 from runs down the columns, the first of zeros."""
+
 def decode_pictures(
     buffer: _Bytes,
     starts: _Ints,

@@ -29,7 +29,7 @@ import recordsmith as rs
 CAPPED = """
 import resource, sys, time
 from pathlib import Path
-import pycocotools.mask, yaml
+import yaml
 import recordsmith as rs
 
 def build(folder):

@@ -286,6 +286,22 @@ def test_compressed_runs_of_any_mask_are_those_of_pycocotools(tmp_path):
     assert np.array_equal(record.masks, masks)
 
 
+@pytest.mark.parametrize("size", [(100, 50), (1, 1), (3, 40), (700, 2)])
+def test_any_polygons_have_the_pixels_of_pycocotools(tmp_path, size):
+    generator, outlines = np.random.default_rng(0), []
+    for number in range(600):
+        shape = number % 3 + 1, generator.integers(3, 9), 2
+        points = generator.uniform(-0.5, 1.5, shape) * size
+        # Whole numbers and tenths give repeated corners, level edges and ties in rounding.
+        outlines.append(points.round(number // 3 % 4).reshape(shape[0], -1).tolist())
+    objects = [{"segmentation": each, "bbox": [0, 0, 1, 1]} for each in outlines]
+    files = {"a.jpg": photo(size), "a.json": coco({"a.jpg": objects}, size=size)}
+    record = detect(tmp_path, files, masks=True).only
+    for mask, outline in zip(record.masks, outlines, strict=True):
+        theirs = rle.decode(rle.merge(rle.frPyObjects(outline, size[1], size[0])))
+        assert np.array_equal(mask, theirs), outline
+
+
 @pytest.mark.parametrize("counts", [[505, 25], [505, 9000], [5001, -1], "i?i0"])
 def test_runs_that_do_not_fill_the_size_are_bad(tmp_path, counts):
     document = coco({"a.jpg": [{"segmentation": {"size": [50, 100], "counts": counts}}]})

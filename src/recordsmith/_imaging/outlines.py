@@ -1,24 +1,57 @@
 """Filling polygons and COCO's run-length encoding, to the same pixels as pycocotools."""
 
 import base64
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
+from recordsmith import _native
 from recordsmith._arrays import Ints
 from recordsmith._imaging.exif import Pixels
-from recordsmith._imaging.geometry import Floats, Size
+from recordsmith._imaging.geometry import Size
 from recordsmith._imaging.limits import BadPicture
 from recordsmith._imaging.masks import read_mask
 
-MAX_OUTLINE = 1_000_000
-"""An object's polygons may be this long in all, and reach this far, in pixels."""
 MAX_PARTS = 10_000
 _MAX_PIXELS = 1 << 31
 
 
-def fill(outline: Any, size: Size, fractions: bool) -> tuple[Pixels | None, int]:
-    """Return an outline's mask, if it has any part, and how many parts were too short to count.
+class Region(NamedTuple):
+    """An object's mask, as runs down the columns. The first run is outside the object."""
+
+    runs: Ints
+    size: Size
+
+    @property
+    def area(self) -> int:
+        return int(self.runs[1::2].sum())
+
+    def encoded(self) -> bytes:
+        """Write a grey PNG of 0 and 1, without making the pixels."""
+        return _native.png_of_runs(self.runs, *self.size)
+
+    def pixels(self) -> Pixels:
+        """Only the columns that the object touches are turned into rows."""
+        runs, (width, height) = self.runs.copy(), self.size
+        mask = np.zeros((height, width), np.uint8)
+        left, after = int(runs[0]) // height, int(runs[-1]) // height * (len(runs) % 2)
+        if (right := width - after) > left:
+            runs[0] -= left * height
+            runs[-1] -= after * height
+            columns = np.repeat(np.arange(len(runs), dtype=np.uint8) & 1, runs)
+            mask[:, left:right] = columns.reshape(-1, height).T
+        return mask
+
+    def extent(self) -> tuple[int, int, int, int]:
+        """Return the box around the pixels, which has no area if there are none."""
+        mask = self.pixels()
+        across, down = (np.flatnonzero(mask.any(axis=axis)).tolist() for axis in (0, 1))
+        return (across[0], down[0], across[-1] + 1, down[-1] + 1) if across else (0, 0, 0, 0)
+
+
+def fill(outline: Any, size: Size, fractions: bool) -> tuple[Region | None, int]:
+    """Return an outline's region, if it has any part, and how many parts were too short to count.
 
     It is COCO's `segmentation`: an RLE, or a list of polygons. A part may also be a PNG, as a dict
     of `png` (in Base64), `left` and `top`.
@@ -33,39 +66,28 @@ def fill(outline: Any, size: Size, fractions: bool) -> tuple[Pixels | None, int]
         raise BadPicture(f"its outline has {len(parts):,} parts, past the limit of {MAX_PARTS:,}")
     try:
         polygons = [_polygon(p, size, fractions) for p in parts if not isinstance(p, dict)]
-        whole = [polygon for polygon in polygons if len(polygon) >= 3]
-        mask = _of_runs(_traced(whole, size), size) if whole else None
+        whole = [polygon for polygon in polygons if len(polygon) >= 6]
+        region = _traced(whole, size) if whole else None
         for part in (part for part in parts if isinstance(part, dict)):
-            more = _patch(part, size) if "png" in part else _of_runs(_stated(part, size), size)
-            mask = more if mask is None else mask | more
-    except (KeyError, OverflowError, TypeError, ValueError):
+            more = _patch(part, size) if "png" in part else Region(_stated(part, size), size)
+            region = more if region is None else _of_pixels(region.pixels() | more.pixels())
+    except (KeyError, OverflowError, TypeError, ValueError, msgspec.ValidationError):
         raise BadPicture("its segmentation is neither polygons nor an RLE") from None
-    return mask, len(polygons) - len(whole)
+    return region, len(polygons) - len(whole)
 
 
-def extent(mask: Pixels) -> tuple[int, int, int, int]:
-    """Return the box around a mask's pixels, which has no area if there are none."""
-    across, down = (np.flatnonzero(mask.any(axis=axis)).tolist() for axis in (0, 1))
-    return (across[0], down[0], across[-1] + 1, down[-1] + 1) if across else (0, 0, 0, 0)
+def _polygon(numbers: Any, size: Size, fractions: bool) -> list[float]:
+    if numbers and isinstance(numbers[0], list):
+        numbers = [number for point in numbers for number in point]
+    flat = msgspec.convert(numbers, list[float], strict=False)
+    return [number * size[at % 2] for at, number in enumerate(flat)] if fractions else flat
 
 
-def _polygon(numbers: Any, size: Size, fractions: bool) -> Floats:
-    flat = np.array(numbers, np.float64).reshape(-1)
-    points = flat[: len(flat) // 2 * 2].reshape(-1, 2)
-    return points * size if fractions else points
-
-
-def _traced(polygons: list[Floats], size: Size) -> Ints:
-    from pycocotools.mask import frPyObjects, merge
-
-    # pycocotools walks along every edge, with no check of its own.
-    if not all(np.abs(points).max() <= MAX_OUTLINE for points in polygons):
-        raise BadPicture(f"a polygon reaches past the limit of {MAX_OUTLINE:,} pixels")
-    edges = (np.abs(points - np.roll(points, 1, axis=0)).max(axis=1) for points in polygons)
-    if sum((lengths + 1).sum() for lengths in edges) > MAX_OUTLINE:
-        raise BadPicture(f"its outline is longer than the limit of {MAX_OUTLINE:,} pixels")
-    traced = frPyObjects([points.reshape(-1).tolist() for points in polygons], size[1], size[0])
-    return _of_text((merge(traced) if len(traced) > 1 else traced[0])["counts"])
+def _traced(polygons: list[list[float]], size: Size) -> Region:
+    try:
+        return Region(_native.trace_polygons(polygons, *size), size)
+    except ValueError as error:
+        raise BadPicture(str(error)) from None
 
 
 def _stated(rle: dict[str, Any], size: Size) -> Ints:
@@ -96,25 +118,16 @@ def _of_text(text: bytes) -> Ints:
     return runs
 
 
-def _of_runs(runs: Ints, size: Size) -> Pixels:
-    """Runs go down the columns. Only those that the object touches are turned into rows."""
-    width, height = size
-    mask = np.zeros((height, width), np.uint8)
-    left, after = int(runs[0]) // height, int(runs[-1]) // height * (len(runs) % 2)
-    if (right := width - after) > left:
-        runs = runs.copy()
-        runs[0] -= left * height
-        runs[-1] -= after * height
-        columns = np.repeat(np.arange(len(runs), dtype=np.uint8) & 1, runs)
-        mask[:, left:right] = columns.reshape(-1, height).T
-    return mask
+def _of_pixels(mask: Pixels) -> Region:
+    changes = np.flatnonzero(np.diff(mask.T.reshape(-1), prepend=np.uint8(0)))
+    return Region(np.diff(changes, prepend=0, append=mask.size), (mask.shape[1], len(mask)))
 
 
-def _patch(part: dict[str, Any], size: Size) -> Pixels:
+def _patch(part: dict[str, Any], size: Size) -> Region:
     patch = read_mask(base64.b64decode(part["png"]), 4 * size[0] * size[1]).values
     left, top = int(part["left"]), int(part["top"])
     mask = np.zeros(size[::-1], np.uint8)
     patch = patch[max(-top, 0) :, max(-left, 0) :]
     target = mask[max(top, 0) :, max(left, 0) :][: len(patch), : patch.shape[1]]
     target[...] = patch[: len(target), : target.shape[1]] != 0
-    return mask
+    return _of_pixels(mask)

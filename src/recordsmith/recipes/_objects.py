@@ -10,8 +10,7 @@ from recordsmith._dataset import annotations as keys
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._imaging import BadPicture
 from recordsmith._imaging.geometry import Floats, Size
-from recordsmith._imaging.masks import encode_mask
-from recordsmith._imaging.outlines import extent
+from recordsmith._imaging.outlines import Region
 from recordsmith._sources.annotated.objects import BACKGROUND, IGNORED, Annotation, Object
 from recordsmith.recipes._placing import Placing, areas
 
@@ -59,16 +58,16 @@ class ObjectLists:
 
         masks, sizes = [], areas(boxes)
         for row, share in enumerate((sizes / areas(drawn)).tolist()):
-            found, mask = objects[row], None
+            found, region = objects[row], None
             if self.masks:
-                mask = placing.mask(placing.required(found, annotation.fractions))
-                masks.append(encode_mask(mask))
+                region = placing.required(found, annotation.fractions)
+                masks.append(placing.encoded(region))
             elif found.outline and not found.area:
-                mask = _mask_if_sound(found, annotation.fractions, placing)
+                region = _region_if_sound(found, annotation.fractions, placing)
             if found.area:
                 sizes[row] = found.area * share
-            elif mask is not None:
-                sizes[row] = np.count_nonzero(mask) or sizes[row]
+            elif region:
+                sizes[row] = placing.area(region) or sizes[row]
         lists = {
             **dict(zip(keys.BOX, fractions[kept].T, strict=True)),
             keys.LABEL: np.array([self.numbers[each.name] for each in objects], np.int64),
@@ -107,8 +106,8 @@ class ObjectLists:
 def _corners(objects: Sequence[Object], fractions: bool, placing: Placing) -> Floats:
     boxes: list[Sequence[float]] = []
     for found in objects:
-        if found.box is None and (mask := placing.filled(found, fractions)) is not None:
-            boxes.append(extent(mask))
+        if found.box is None and (region := placing.filled(found, fractions)):
+            boxes.append(region.extent())
         elif found.box is None:
             raise BadPicture(f"an object {found.name!r:.60} has neither a box nor an outline")
         else:
@@ -126,13 +125,12 @@ def _mended(boxes: Floats, placing: Placing) -> Floats:
     return clipped
 
 
-def _mask_if_sound(found: Object, fractions: bool, placing: Placing) -> Any:
+def _region_if_sound(found: Object, fractions: bool, placing: Placing) -> Region | None:
     """Where no masks are wanted, a broken outline only means that the box gives the area."""
     try:
-        mask = placing.filled(found, fractions)
+        return placing.filled(found, fractions)
     except BadPicture:
         return None
-    return None if mask is None else placing.mask(mask)
 
 
 def _texts(values: Sequence[str | bytes]) -> np.ndarray:

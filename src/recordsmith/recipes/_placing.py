@@ -11,11 +11,11 @@ import numpy as np
 from recordsmith._imaging import BadPicture
 from recordsmith._imaging.exif import Pixels, opposite
 from recordsmith._imaging.geometry import UPRIGHT, Floats, Geometry, Size, turned_size
-from recordsmith._imaging.outlines import fill
+from recordsmith._imaging.masks import encode_mask
+from recordsmith._imaging.outlines import Region, fill
 from recordsmith._sources.annotated.objects import Object
 
 DrawnOn = Literal["auto", "upright", "stored"]
-SHORT_POLYGONS = "Polygons of under three points left out"
 _ASSUMED_UPRIGHT = "Pictures with an EXIF turn taken to be annotated upright (see --drawn-on)"
 
 
@@ -45,21 +45,27 @@ class Placing:
             values = step.mask(values, padding)
         return values
 
-    def filled(self, found: Object, fractions: bool) -> Pixels | None:
-        """Return an object's mask in the view, or None if it has no outline."""
+    def encoded(self, region: Region) -> bytes:
+        return encode_mask(self.mask(region.pixels())) if self.steps else region.encoded()
+
+    def area(self, region: Region) -> int:
+        return int(np.count_nonzero(self.mask(region.pixels()))) if self.steps else region.area
+
+    def filled(self, found: Object, fractions: bool) -> Region | None:
+        """Return an object's region in the view, or None if it has no outline."""
         try:
             outline = msgspec.json.decode(found.outline) if found.outline else None
-            mask, short = fill(outline, self.view, fractions)
+            region, short = fill(outline, self.view, fractions)
         except (BadPicture, RecursionError, ValueError) as error:
             raise BadPicture(f"an object {found.name!r:.60}: {error}") from None
         if short:
-            self.repairs[SHORT_POLYGONS] += short
-        return mask
+            self.repairs["Polygons of under three points left out"] += short
+        return region
 
-    def required(self, found: Object, fractions: bool) -> Pixels:
-        if (mask := self.filled(found, fractions)) is None:
+    def required(self, found: Object, fractions: bool) -> Region:
+        if (region := self.filled(found, fractions)) is None:
             raise BadPicture(f"an object {found.name!r:.60} has no polygon or RLE for its mask")
-        return mask
+        return region
 
 
 def placing(

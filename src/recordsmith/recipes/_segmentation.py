@@ -28,7 +28,7 @@ from recordsmith._storage import PathLike
 from recordsmith._text import some
 from recordsmith.recipes._annotated import Annotate, Annotated, AnnotatedRecipe
 from recordsmith.recipes._pictures import path_option
-from recordsmith.recipes._placing import SHORT_POLYGONS, Placing
+from recordsmith.recipes._placing import Placing
 
 _MOST_ASPECT_CHANGE = 0.01
 
@@ -123,17 +123,12 @@ class Segmentation(AnnotatedRecipe):
         assert pictures.annotations is not None
         annotation = decode_annotation(pictures.annotations[row])
         placing = self._placing(annotation, data, stored, "it was annotated as")
-        objects = annotation.objects
+        regions = [(o.name, placing.required(o, annotation.fractions)) for o in annotation.objects]
         if not annotation.layered:  # A table must not hide the cup that stands on it.
-            fractions = annotation.fractions
-            objects = sorted(
-                objects, key=lambda o: -np.count_nonzero(placing.required(o, fractions))
-            )
-            placing.repairs.pop(SHORT_POLYGONS, None)
+            regions.sort(key=lambda pair: -pair[1].area)
         painted = np.full(placing.view[::-1], values[BACKGROUND], np.uint8)
-        for found in objects:
-            mask = placing.required(found, annotation.fractions)
-            np.copyto(painted, values[found.name], where=mask.view(bool))
+        for name, region in regions:
+            np.copyto(painted, values[name], where=region.pixels().view(bool))
         return _class_map(painted, placing)
 
 

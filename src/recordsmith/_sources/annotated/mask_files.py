@@ -101,7 +101,7 @@ def _common_kinds(kinds: dict[Kind, dict[bytes, bytes]], tree: Tree) -> list[Kin
 
 
 def _by_core(pictures: Sequence[bytes]) -> dict[bytes, bytes]:
-    """Map each stem, also without a split's name or what all start or end with, to the stem itself."""
+    """Map each stem to itself, also without a split's name or what all start or end with."""
     stems = list(map(stem, pictures))
     tokens = [_TOKEN.findall(each) for each in stems]
     start, end = shared_start(tokens), shared_start([each[::-1] for each in tokens])
