@@ -100,7 +100,8 @@ def mention_unread(listing: Listing, lists: list[bytes], context: Context) -> No
     if unread:
         context.notice(
             "pictures, labels, boxes or captions are not read from "
-            f"{some(list(map(text, unread)), 3)}. A list of paths and labels can be the source"
+            f"{some(list(map(text, unread)), 3)}. A list of paths and labels can be the source. "
+            "For boxes, use `recordsmith build detection`"
         )
 
 
