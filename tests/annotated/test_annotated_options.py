@@ -199,3 +199,32 @@ def test_renamed_keys_still_serve_the_loader_and_the_tools(tmp_path):
     (batch,) = rs.Loader(rs.open(tmp_path / "out"), 1, size=50, fit="crop")
     assert batch["left"][0, 0] == 0 and batch["image/object/bbox/xmax"][0, 0] == pytest.approx(0.3)
     assert not rs.verify(tmp_path / "out", deep=True).problems
+
+
+@pytest.mark.parametrize(
+    ("files", "other"),
+    [
+        ({"train.json": coco({"a.jpg": [1]}), "minival2014.json": coco({"b.jpg": [1]})}, "val"),
+        ({"trainset.json": coco({"a.jpg": [1]}), "testset.json": coco({"b.jpg": [1]})}, "test"),
+        ({"train.json": coco({"a.jpg": [1]}), "rest.json": coco({"b.jpg": [1]})}, "unlisted"),
+        ({"x.csv": "set,file,x1,y1,x2,y2\ntrain,a,1,1,9,9\nHoldout,b,1,1,9,9"}, "holdout"),
+        ({"a.xml": voc("x"), "b.xml": voc("x"), "ImageSets/Main/train.txt": "a"}, "unlisted"),
+        ({"a.xml": voc("x"), "b.xml": voc("x"), "train_list.txt": "a", "val_list.txt": "b"}, "val"),
+    ],
+)
+def test_what_a_source_keeps_out_of_train_stays_out(tmp_path, files, other):
+    built = detect(tmp_path, "a.jpg", "b.jpg", files)
+    assert {s: list(each) for s, each in built.classes.items()} == {
+        "train": ["a.jpg"],
+        other: ["b.jpg"],
+    }
+
+
+def test_a_picture_of_two_named_sources_stays_only_in_the_held_out_one(tmp_path):
+    files = {"one.csv": table(a="cat", b="cat"), "two.csv": table(b="cat")}
+    source = project(tmp_path / "in", "a.jpg", "b.jpg", files)
+    sources = {"train": source / "one.csv", "val": source / "two.csv"}
+    built = Detected(sources, tmp_path / "out")
+    assert built.classes == {"train": {"a.jpg": ["cat"]}, "val": {"b.jpg": ["cat"]}}
+    with pytest.raises(rs.Error, match="leave out --keep-unannotated"):
+        Detected(sources, tmp_path / "all", keep_unannotated=True)

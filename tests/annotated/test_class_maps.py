@@ -123,6 +123,7 @@ def test_palettes_that_an_optimiser_made_are_read_by_their_colours(tmp_path):
         ("class_dict.csv", 'name;r;g;b\n"void";0;0;0\n"red car";200;0;0\n"tree";0;128;0'),
         ("classes.csv", "id,name,r,g,b\n0,void,0,0,0\n1,red car,200,0,0\n2,tree,0,128,0"),
         ("labelmap.txt", "# label:rgb:parts\nvoid:0,0,0::\nred car:200,0,0::\ntree:0,128,0::"),
+        ("colors.csv", '"name","b","g","r"\n"void","0","0","0"\nred car,0,0,200\ntree,0,128,0'),
         ("palette.txt", "#000000 void\n#C80000 red car\n#008000 tree"),
     ],
 )
@@ -303,3 +304,52 @@ def test_a_class_id_past_254_needs_renumbering(tmp_path):
     files = "a.jpg", {"a.json": coco({"a.jpg": objects}, {255: "cat"})}
     assert "Add --renumber" in refusal(tmp_path, *files, kind=Segmented)
     assert np.array_equal(segment(tmp_path, *files, renumber=True).only.class_map, stripes(0, 1))
+
+
+def test_several_tables_are_united_if_they_agree_and_refused_if_not(tmp_path):
+    def parts(second):
+        files = {f"train/{n}": data for n, data in pairs(a=png(BLACK, RED)).items()}
+        files |= {f"val/{n}": data for n, data in pairs(a=png(BLACK, GREEN)).items()}
+        return files | {"train/labelmap.txt": "sky:0,0,0\ncar:200,0,0", "val/labelmap.txt": second}
+
+    built = segment(tmp_path, parts("tree:0,128,0\nsky:0,0,0"))
+    assert (built.class_names, built.values["val"]) == (
+        ["sky", "car", "tree"],
+        {"val/images/a.jpg": [0, 2]},
+    )
+    message = refusal(tmp_path, parts("sky:0,0,0\ncar:0,128,0"), kind=Segmented)
+    assert "train/labelmap.txt and val/labelmap.txt disagree on the class car" in message
+    lists = {"train/classes.txt": "sky\ncar", "val/classes.txt": "car\nsky"}
+    files = {f"{s}/{n}": data for s in ("train", "val") for n, data in pairs(a=png(0, 1)).items()}
+    assert "disagree on the class car" in refusal(tmp_path, files, lists, kind=Segmented)
+
+
+def test_a_broken_table_is_named_where_one_is_needed(tmp_path):
+    table = {"labelmap.txt": "sky:0,0,0\ncar:0,0,0"}
+    message = refusal(tmp_path, pairs(a=png(BLACK, RED)), table, kind=Segmented)
+    assert "labelmap.txt: line 2 repeats the colour 0 0 0" in message
+
+
+def test_given_names_in_another_order_than_the_colours_need_a_map(tmp_path):
+    files = pairs(a=png(BLACK, RED)), {"colors.txt": "200 0 0 car\n0 0 0 sky"}
+    message = refusal(tmp_path, *files, class_names=["sky", "car"], kind=Segmented)
+    assert message.endswith("add --map 0=1 --map 1=0")
+    built = segment(tmp_path, *files, class_names=["sky", "car"], map={0: 1, 1: 0})
+    assert np.array_equal(built.only.class_map, stripes(0, 1))
+
+
+def test_white_in_a_jpeg_mask_can_be_mapped_as_255_and_an_idle_map_is_mentioned(tmp_path):
+    files = "images/a.jpg", {"masks/a.jpg": png(0, 255, format="JPEG")}
+    assert values_of(segment(tmp_path, *files, map=["0-127=0", "128-255=3"])) == [[0, 3]]
+    assert "--map changes nothing for 7" in segment(tmp_path, *files, map="7=1").notices
+
+
+def test_a_black_and_white_mask_among_numbered_ones_is_mentioned(tmp_path):
+    built = segment(tmp_path, pairs(a=png(0, 1), b=png(0, 255)))
+    assert "only 0 and 255 in 1 mask, such as masks/b.png" in built.notices
+
+
+@pytest.mark.parametrize("colour", [BLACK, (255, 255, 255)])
+def test_a_shape_that_is_only_in_alpha_is_the_object(tmp_path, colour):
+    masks = pairs(a=png((*colour, 0), (*colour, 255)), b=png((*colour, 0)))
+    assert values_of(segment(tmp_path, masks)) == [[0, 1], [0]]

@@ -356,10 +356,10 @@ def test_an_empty_or_missing_label_file_means_no_objects(tmp_path):
 
 def test_a_mask_never_stands_in_for_a_missing_picture(tmp_path):
     labels = {"labels/a.txt": yolo(0), "labels/b.txt": yolo(1), **NAMES}
-    built = detect(tmp_path, "images/a.jpg", "masks/b.png", labels, on_error="skip")
+    built = detect(tmp_path, "images/a.jpg", "masks/a.png", "masks/b.png", labels, on_error="skip")
     assert built.classes == {"train": {"images/a.jpg": ["cat"]}}
     assert built.skipped == {"labels/b.txt": "no such picture"}
-    built = detect(tmp_path, "to label/a.png", "to label/b.png", labels)
+    built = detect(tmp_path, "to label/a.png", "to label/b.png", "raw/c.png", labels)
     assert built.classes == {"train": {"to label/a.png": ["cat"], "to label/b.png": ["dog"]}}
 
 
@@ -430,3 +430,58 @@ def test_labelme_takes_the_embedded_picture_and_then_one_that_it_can_find(tmp_pa
 def test_a_tools_own_format_is_named_and_its_coco_export_asked_for(tmp_path, name, content, tool):
     message = refusal(tmp_path, "images/a.jpg", {name: content})
     assert message == f"{name} is {tool}. Export the project as COCO, and give that."
+
+
+def test_darknets_data_file_chooses_among_lists_of_names(tmp_path):
+    files = {"obj/a.txt": yolo(1), "obj.names": "cat\ndog", "voc.names": "aeroplane\nbicycle"}
+    assert "any of obj.names, voc.names could name" in refusal(tmp_path, "obj/a.jpg", files)
+    built = detect(tmp_path, "obj/a.jpg", files, {"obj.data": "classes=2\nnames = data/obj.names"})
+    assert built.only.names == ["dog"]
+
+
+def test_given_names_reorder_yolos_own_and_otherwise_name_its_numbers(tmp_path):
+    files = "a.jpg", {"a.txt": yolo(0)}, NAMES
+    built = detect(tmp_path, *files, class_names=["dog", "cat"])
+    assert (built.only.names, built.label_map) == (["cat"], {"dog": 1, "cat": 2})
+    assert detect(tmp_path, *files, class_names=["Katze", "Hund"]).only.names == ["Katze"]
+
+
+def test_yolos_keypoints_need_their_shape_and_are_never_a_polygon(tmp_path):
+    files = "a.jpg", {"a.txt": "0 .25 .35 .3 .5 .2 .2 2 .3 .4 1"}
+    assert "keypoints need the YAML's kpt_shape" in refusal(tmp_path, *files)
+    yaml = {"data.yaml": "names: [cat]\nkpt_shape: [2, 3]\nflip_idx: [1, 0]"}
+    built = detect(tmp_path, *files, yaml, keypoints=True)
+    assert (built.only.boxes, built.only.of_objects("keypoint/visibility")) == ([BOX], [2, 1])
+    assert "flip_idx is not stored" in built.notices
+
+
+def test_a_picture_whose_boxes_are_not_read_is_not_stored_as_empty(tmp_path):
+    files = {"a.txt": yolo(0), "b.txt": yolo(0), "c.xml": voc("dog"), **NAMES}
+    built = detect(tmp_path, "a.jpg", "b.jpg", "c.jpg", files, keep_unannotated=True)
+    assert list(built.classes["train"]) in (["a.jpg", "b.jpg"], ["b.jpg", "a.jpg"])
+    assert "for 1 picture left out here" in built.notices
+    files = {"labels/train/a.txt": yolo(0), "labels/val/b.txt": yolo(0)}
+    files["data.yaml"] = "names: [cat]\ntrain: images/train\nval: images/val"
+    pictures = "images/train/a.jpg", "images/val/b.jpg"
+    assert detect(tmp_path, *pictures, files, annotations="labels/train").report.records == {
+        "train": 1
+    }
+
+
+def test_a_rotated_box_becomes_the_box_around_it(tmp_path):
+    turned = {"bbox": [12.5, 2.5, 25, 30], "attributes": {"rotation": 90}}
+    assert detect(tmp_path, "a.jpg", {"a.json": coco({"a.jpg": [turned]})}).only.boxes == [BOX]
+    corners = "filename,x1,y1,x2,y2,x3,y3,x4,y4,label\na.jpg,12,5,40,8,38,30,10,27,cat"
+    assert detect(tmp_path, "a.jpg", {"a.csv": corners}).only.boxes == [BOX]
+
+
+def test_a_tables_width_may_be_the_boxs_and_a_missing_column_is_named(tmp_path):
+    built = detect(tmp_path, "a.jpg", {"a.csv": f"{HEADER}a.jpg,30,25,cat,10,5,40,30"})
+    assert built.only.boxes == [BOX]
+    message = refusal(tmp_path, "a.jpg", {"a.csv": "filename,x,y,w,h,label\na.jpg,1,1,5,5,cat"})
+    assert "a.csv has no column xmin, ymin, xmax, ymax" in message
+
+
+def test_classes_that_are_numbers_are_sorted_as_numbers(tmp_path):
+    built = detect(tmp_path, "a.jpg", {"a.xml": voc("10", "2", "0")})
+    assert built.label_map == {"0": 1, "2": 2, "10": 3}

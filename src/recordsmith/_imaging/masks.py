@@ -45,7 +45,7 @@ class Mask(NamedTuple):
 
 
 def read_mask(data: bytes, max_pixels: int) -> Mask:
-    """Read a mask, upright by its own EXIF tag. Alpha is ignored."""
+    """Read a mask, upright by its own EXIF tag. Alpha counts only if nothing else varies."""
     picture = open_picture(data, max_pixels)
     with room_for(picture, 12 * picture.height * picture.width):
         mask = _values(data, picture, max_pixels)
@@ -87,6 +87,10 @@ def _values(data: bytes, picture: Picture, max_pixels: int) -> Mask:
             pixels = pixels // (255 // (2 ** data[24] - 1))
     else:
         pixels = as_pixels(picture.decoded())
+    if picture.format == "png" and data[25] in (4, 6) and (pixels == pixels[0, 0]).all():
+        alpha = np.asarray(PillowPicture(data, "png", max_pixels).as_stored().getchannel("A"))
+        if alpha.min() < 255:
+            return Mask(alpha, "grey")
     if pixels.shape[2] == 1:
         return Mask(pixels[..., 0], "grey")
     red, green, blue = (pixels[..., channel].astype(np.int32) for channel in range(3))

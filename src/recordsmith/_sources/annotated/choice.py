@@ -53,9 +53,16 @@ def choose_format(tree: Tree, wanted: Wanted) -> tuple[Project, list[Project]]:
     if not (usable := sorted(filter(_good, projects), key=worth, reverse=True)):
         raise _nothing_found(tree, projects)
     best, *others = usable
+    elsewhere = set().union(*map(_good, others))
+    best.entries = [each for each in best.entries if each.origin or each.picture not in elsewhere]
+    if bare := sorted({each.picture for each in best.entries if not each.origin}):
+        best.notices.append(
+            f"there is no label file for {counted(len(bare), 'picture')}, such as "
+            f"{shown(bare[0])}. As in YOLO, such a picture has no objects"
+        )
     for other in others:
         more = len(_good(other) - _good(best))
-        extra = f", for {counted(more, 'picture')} that would otherwise be left out" if more else ""
+        extra = f", for {counted(more, 'picture')} left out here" if more else ""
         best.notices.append(
             f"the source has {other.format} too ({places(other.entries)}){extra}. Only its "
             f"{best.format} is read; --annotations PATH chooses"

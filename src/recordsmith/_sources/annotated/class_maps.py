@@ -25,9 +25,10 @@ from recordsmith._sources.pictures.context import Context, Fault
 from recordsmith._sources.pictures.names import shown, suffix, text
 from recordsmith._sources.pictures.namesfile import read_names
 from recordsmith._storage.files import Files
-from recordsmith._text import counted
+from recordsmith._text import counted, some
 
 _MASKS_A_TASK = 32
+_POLYGONS_INSTEAD = "\nIf these are no masks, name the polygons with --annotations PATH."
 
 
 class NoMasks(Error):
@@ -45,31 +46,25 @@ class MaskOptions:
 def with_masks(options: MaskOptions, context: Context) -> Collection:
     """Give each picture its mask as the partner, and its class numbers by value as JSON."""
     trees: list[Tree] = []
-    read: set[bytes] = set()
     given = options.colours and colours.given_table(options.colours, context.options.encoding)
-    tables = [given] if given else []
 
     def read_one(path: Path, context: Context) -> Collection:
         trees.append(tree := Tree.open(path, None, context))
-        if not tables and (table := colours.found_table(tree, read)):
-            tables.append(table)
-        return _paired(tree, options.folder, read)
+        return _paired(tree, options.folder)
 
     source = each_source(read_one, context)
     if context.trial:
         return source
     held = {name: _scan(part, options.max_pixels, context) for name, part in source.splits.items()}
     masks = {each for own in held.values() for each in own if isinstance(each, Held)}
-    rule = ValueRule(masks, next(iter(tables), None), bool(given), options.changes)
-    if rule.binary:
-        context.notice(
-            "the masks hold only black and white, which are stored as 0 and 1, since training "
-            "ignores 255. To keep it, add --map 255=255"
-        )
+    problems: list[str] = []
+    read_later: set[bytes] = set()
+    table = given or colours.found_table(trees, read_later, problems)
+    rule = ValueRule(masks, table or None, bool(given), options.changes, problems)
+    _mention_doubts(source, held, rule, context)
     source, classes = _numbered(source, held, cache(rule.numbers))
     values = {value for own in classes.values() for each in own for value in each}
-    read_later: set[bytes] = set()
-    names = _names(rule, values, trees[0], options.changes, read_later)
+    names = _names(rule, values, trees, options.changes, read_later)
     shown_as = {number: names.get(number) or str(number) for number in range(IGNORE)}
     return replace(
         source,
@@ -77,6 +72,29 @@ def with_masks(options: MaskOptions, context: Context) -> Collection:
         splits={n: with_classes(part, classes[n], shown_as) for n, part in source.splits.items()},
         class_names=[names.get(number, "") for number in range(max(names, default=-1) + 1)],
     )
+
+
+def _mention_doubts(
+    source: Collection, held: dict[str, list[Held | str]], rule: ValueRule, context: Context
+) -> None:
+    if rule.binary:
+        context.notice(
+            "the masks hold only black and white, which are stored as 0 and 1, since training "
+            "ignores 255. To keep it, add --map 255=255"
+        )
+    if rule.unused_changes:
+        context.notice(f"--map changes nothing for {some(rule.unused_changes)}, which no mask has")
+    doubtful = {each for own in held.values() for each in set(own) if rule.may_hide_object(each)}
+    if names := [
+        name
+        for split, part in source.splits.items()
+        for name, mask in zip(part.all_files()[1].names.tolist(), held[split], strict=True)
+        if mask in doubtful
+    ]:
+        context.notice(
+            f"there is only 0 and 255 in {counted(len(names), 'mask')}, such as {shown(names[0])}, "
+            "but other masks have more, so 255 is to be ignored. If it is a class, add --map 255=1"
+        )
 
 
 def renamed(names: dict[int, str], changes: Changes) -> dict[int, str]:
@@ -87,7 +105,7 @@ def renamed(names: dict[int, str], changes: Changes) -> dict[int, str]:
     return {n: " + ".join(filter(None, each)) for n, each in moved.items() if n < IGNORE}
 
 
-def _paired(tree: Tree, folder: str | None, read: set[bytes]) -> Collection:
+def _paired(tree: Tree, folder: str | None) -> Collection:
     files, names = tree.whole.pictures, tree.whole.pictures.names.tolist()
     if folder:
         files = tree.files_at(Path(folder))[0]
@@ -104,7 +122,9 @@ def _paired(tree: Tree, folder: str | None, read: set[bytes]) -> Collection:
                 f": no mask is named like one, as {shown(masks[0])} and {shown(pictures[0])} show"
             )
         raise (Error if folder else NoMasks)(problem)
-    project = Project("masks", entries, also_read=read)
+    if not folder and all(entry.fault for entry in entries):
+        raise NoMasks(f"{shown(entries[0].origin)} is {entries[0].fault}")
+    project = Project("masks", entries)
     layout = f"masks in {shown(folder) if folder else places(entries, folders=True)}"
     if left := sorted(set(unannotated(tree, entries)) & set(pictures)):
         count = counted(len(left), "picture")
@@ -112,7 +132,7 @@ def _paired(tree: Tree, folder: str | None, read: set[bytes]) -> Collection:
     if lists := from_lists(tree, project, b"Segmentation/"):
         entries = with_splits_of(entries, lists)
         layout += f", with the splits of {places(lists)}"
-        read |= {entry.origin for entry in lists}
+        project.also_read |= {entry.origin for entry in lists}
     for notice in project.notices:
         tree.context.notice(notice)
     rows = {name: row for row, name in enumerate(files.names.tolist())}
@@ -177,24 +197,31 @@ def _numbered(
     stray = [fault for split in source.splits if split not in splits for fault in faults.pop(split)]
     if not splits:
         lines = [f"\n  {shown(name)}  {reason}" for name, reason in stray[:5]]
-        raise Error(f"no mask can be used:{''.join(lines)}")
+        raise Error(f"no mask can be used:{''.join(lines)}{_POLYGONS_INSTEAD}")
     faults[next(iter(splits))] += stray
     return replace(source, splits=splits, faults=faults), classes
 
 
 def _names(
-    rule: ValueRule, values: set[int], tree: Tree, changes: Changes, read: set[bytes]
+    rule: ValueRule, values: set[int], trees: Sequence[Tree], changes: Changes, read: set[bytes]
 ) -> dict[int, str]:
     """The user's names are for the values after `--map`, and the source's for those before."""
-    options = tree.context.options
-    if options.class_names:
-        given = read_names(options.class_names, list(map(str, values)), options.encoding)
-        names = renamed(colours.by_value(given), ())
-        if missing := values - names.keys():
-            raise Error(
-                f"{given.title} has no name for the value {min(missing)}; lines count from 0"
-            )
-        return names
-    found = rule.names or colours.found_names(tree, rule.values, read)
-    names = renamed(found, changes)
-    return names if names.keys() >= values else {}
+    options, own = trees[0].context.options, rule.names
+    if not options.class_names:
+        names = renamed(own or colours.found_names(trees, rule.values, read), changes)
+        return names if names.keys() >= values else {}
+    given = read_names(options.class_names, list(map(str, values)), options.encoding)
+    names = renamed(colours.by_value(given), ())
+    if missing := values - names.keys():
+        raise Error(f"{given.title} has no name for the value {min(missing)}; lines count from 0")
+    numbers = {name: number for number, name in names.items()}
+    if moves := [
+        f"--map {value}={numbers[name]}"
+        for value, name in own.items()
+        if name in numbers and numbers[name] != changed(value, changes) and not changes
+    ]:
+        raise Error(
+            f"{given.title} has the classes in another order than the table of colours. To store "
+            f"them in its order, add {' '.join(moves)}"
+        )
+    return names

@@ -44,6 +44,8 @@ def from_source(
         notice("a class has the id 0, which readers take for the background, so 1 is added to all")
         numbers = {name: number + 1 for name, number in numbers.items()}
     others = sorted({*used, *clashing} - numbers.keys())
+    if all(map(str.isdecimal, others)):
+        others.sort(key=lambda name: len(name.lstrip("0")))
     return numbers | {
         name: n for n, name in enumerate(others, max(numbers.values(), default=0) + 1)
     }

@@ -1,7 +1,7 @@
 """Tables that say which colour stands for which class, and the files that name classes."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ _COLOUR = re.compile(
 )
 _TABLE_FILE = re.compile(rb"colou?r|class|label|palette", re.IGNORECASE)
 _NAMES_FILE = re.compile(rb"_?(class(es|_?names)|labels|label_?map)\.(txt|csv)", re.IGNORECASE)
+_BLUE_FIRST = re.compile(r"\bb(lue)?\W+g(reen)?\W+r(ed)?\b", re.IGNORECASE)
 _ID_COLUMN = re.compile(r"""^\d+[\s,;:"']+""")
 _AROUND_NAME = " \t,;:|()[]\"'"
 
@@ -39,33 +40,57 @@ def given_table(path: str, encoding: str | None) -> ColourTable:
         raise Error(f"{shown(path)}: {error}") from None
 
 
-def found_table(tree: Tree, read: set[bytes]) -> ColourTable | None:
-    """Find a table such as CamVid's `label_colors.txt` or `class_dict.csv`, or CVAT's."""
-    for name, data in _small_files(tree, _TABLE_FILE):
+def found_table(trees: Sequence[Tree], read: set[bytes], problems: list[str]) -> ColourTable | None:
+    """Find tables such as CamVid's `label_colors.txt` or CVAT's, and unite them if they agree."""
+    tables = []
+    for name, title, data in _small_files(trees, _TABLE_FILE):
         try:
-            table = _table(decoded(data, tree.encoding), shown(name))
-        except Broken:
-            continue
-        read.add(name)
-        return table
-    return None
-
-
-def found_names(tree: Tree, values: Collection[int], read: set[bytes]) -> dict[int, str]:
-    """Find a list such as `class_names.txt` that has a name for each of these values."""
-    for name, data in _small_files(tree, _NAMES_FILE):
-        try:
-            names = by_value(names_in(data, shown(name), list(map(str, values)), tree.encoding))
-        except Error as error:
-            tree.context.notice(f"the classes get no names, since {error}")
-            continue
-        if names.keys() >= set(values):
+            tables.append((base(name), _table(decoded(data, trees[0].encoding), title)))
             read.add(name)
-            return names
-        tree.context.notice(
-            f"{shown(name)} is not used: it has no name for the value {max(values)}"
+        except Broken as error:
+            problems.append(f"{title}: {error}")
+    if not tables:
+        return None
+    (kind, first), *others = tables
+    for other in (table for name, table in others if name == kind or len(trees) > 1):
+        for pair in zip(other.colours, other.names, strict=True):
+            if pair[0] not in first.colours and pair[1] not in first.names:
+                first.colours.append(pair[0])
+                first.names.append(pair[1])
+            elif pair not in zip(first.colours, first.names, strict=True):
+                raise _disagreement(first.title, other.title, pair[1])
+    return first
+
+
+def found_names(trees: Sequence[Tree], values: Collection[int], read: set[bytes]) -> dict[int, str]:
+    """Find lists such as `class_names.txt` that agree, and have a name for each of these values."""
+    names: dict[int, str] = {}
+    first, notice = "", trees[0].context.notice
+    for name, title, data in _small_files(trees, _NAMES_FILE):
+        try:
+            own = by_value(names_in(data, title, list(map(str, values)), trees[0].encoding))
+        except Error as error:
+            notice(f"{title} is not used, since {error}")
+            continue
+        if first and len(trees) == 1 and not first.endswith(shown(base(name))):
+            continue
+        if others := [each for value, each in own.items() if names.setdefault(value, each) != each]:
+            raise _disagreement(first, title, others[0])
+        first = first or title
+        read.add(name)
+    if names and not names.keys() >= set(values):
+        notice(
+            f"{first} is not used: it has no name for the value {max(set(values) - names.keys())}"
         )
-    return {}
+        return {}
+    return names
+
+
+def _disagreement(one: str, other: str, name: str) -> Error:
+    return Error(
+        f"{one} and {other} disagree on the class {shown(name)}, so their masks cannot be read "
+        "together. Build each part alone, with one table or with --map."
+    )
 
 
 def by_value(given: ClassNames) -> dict[int, str]:
@@ -79,16 +104,22 @@ def spelled(colour: int) -> str:
     return " ".join(map(str, colour.to_bytes(3)))
 
 
-def _small_files(tree: Tree, pattern: re.Pattern[bytes]) -> Iterator[tuple[bytes, bytes]]:
-    files = tree.side_files(b".txt", b".csv", b".tsv")
-    for name in sorted(files, key=lambda name: (name.count(b"/"), name)):
-        if pattern.search(base(name)) and files[name].sizes[0] <= MAX_YAML_BYTES:
-            yield name, content(files[name], MAX_YAML_BYTES)
+def _small_files(
+    trees: Sequence[Tree], pattern: re.Pattern[bytes]
+) -> Iterator[tuple[bytes, str, bytes]]:
+    """Yield each file's name, its title for messages, and its content."""
+    for tree in trees:
+        files = tree.side_files(b".txt", b".csv", b".tsv")
+        for name in sorted(files, key=lambda name: (name.count(b"/"), name)):
+            if pattern.search(base(name)) and files[name].sizes[0] <= MAX_YAML_BYTES:
+                title = shown(tree.listing.path_of(name) if len(trees) > 1 else name)
+                yield name, title, content(files[name], MAX_YAML_BYTES)
 
 
 def _table(text: str, title: str) -> ColourTable:
     """A line has red, green and blue, or #RRGGBB, before or after the name."""
-    table = ColourTable(title, [], [])
+    table, text = ColourTable(title, [], []), text.replace('"', "")
+    blue_first = _BLUE_FIRST.search(text.partition("\n")[0][:1000])
     for at, line in enumerate(map(str.strip, text.splitlines()), 1):
         match = _COLOUR.search(line[:1000])
         if not line or (line.startswith("#") and not (match and match.start() == 0)):
@@ -98,6 +129,7 @@ def _table(text: str, title: str) -> ColourTable:
         if not match or max(int(each or 0) for each in match.groups()[:3]) > 255:
             raise Broken(f"line {at} has no colour, as in '128 64 128 road'")
         colour = int(match[4], 16) if match[4] else int.from_bytes(map(int, match.groups()[:3]))
+        colour = int.from_bytes(colour.to_bytes(3)[::-1]) if blue_first else colour
         if colour in table.colours:
             raise Broken(f"line {at} repeats the colour {spelled(colour)}")
         if len(table.colours) > 255:

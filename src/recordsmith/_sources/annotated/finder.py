@@ -37,7 +37,10 @@ class PictureFinder:
             self._by_stem[_folded(stem(name))].append(name)
             folders.add(parent(name))
         self._splits = set(map(_split_of, folders))
-        self._may_have_masks = not all(map(mask_folder, folders))
+        twins = (map(parent, each) for each in self._by_stem.values() if len(each) > 1)
+        mixed = (own for own in map(set, twins) if not all(map(mask_folder, own)))
+        self._mask_folders = {mask_folder(folder) for own in mixed for folder in own} - {None}
+        """Folders of these names have files that are named like the pictures elsewhere."""
 
     def find(self, typed: bytes, origin: bytes) -> bytes:
         """Return the picture that a path or a stem means, or raise.
@@ -47,8 +50,7 @@ class PictureFinder:
         typed = typed.strip().replace(b"\\", b"/")
         if not (found := self._named(typed)):  # Label Studio gives the end of an address.
             found = self._named(typed := unquote_to_bytes(typed).replace(b"?d=", b""))
-        if self._may_have_masks:
-            found = [name for name in found if not _stands_in(name, typed, origin)]
+        found = [name for name in found if not self._stands_in(name, typed, origin)]
         if not found:
             raise Broken("no such picture")
         if len(found) > 1:
@@ -92,6 +94,11 @@ class PictureFinder:
         whole = self._by_stem.get(_folded(base(typed)), [])
         return whole or (self._by_stem.get(_folded(stem(typed)), []) if is_picture(typed) else [])
 
+    def _stands_in(self, name: bytes, typed: bytes, origin: bytes) -> bool:
+        """Tell whether this is a mask, which must not be taken for a picture that is missing."""
+        is_png, folder = suffix(name) == b".png" != suffix(typed), parent(name)
+        return is_png and mask_folder(folder) in self._mask_folders and folder != parent(origin)
+
     def _rank(self, name: bytes, typed: bytes, origin: bytes) -> tuple[object, ...]:
         folder = parent(name)
         ending = zip(folder.split(b"/")[::-1], parent(typed).split(b"/")[::-1], strict=False)
@@ -123,12 +130,6 @@ def mask_folder(folder: bytes) -> bytes | None:
 def is_drawing(folder: bytes) -> bool:
     """Tell whether a folder's name says that its pictures were made from annotations."""
     return bool(mask_folder(folder) or _DRAWN_OVER.search(base(folder[:-1])))
-
-
-def _stands_in(name: bytes, typed: bytes, origin: bytes) -> bool:
-    """Tell whether this is a mask, which must not be taken for a picture that is missing."""
-    is_png = suffix(name) == b".png" != suffix(typed)
-    return is_png and bool(mask_folder(parent(name))) and parent(name) != parent(origin)
 
 
 @lru_cache(4096)

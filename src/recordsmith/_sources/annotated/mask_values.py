@@ -36,20 +36,29 @@ class Held(NamedTuple):
 
 
 def changed(value: int, changes: Changes) -> int:
-    for old, new in changes:
-        first, _, last = old[1:].partition("-")
-        if int(old[0] + first) <= value <= int(last or old[0] + first):
-            return new
-    return value
+    return next((new for old, new in changes if _covers(old, value)), value)
+
+
+def _covers(old: str, value: int) -> bool:
+    first, _, last = old[1:].partition("-")
+    return int(old[0] + first) <= value <= int(last or old[0] + first)
 
 
 class ValueRule:
     """Stored values are kept, but for colours, and for a set of nothing but black and white."""
 
     def __init__(
-        self, masks: set[Held], table: ColourTable | None, insist: bool, changes: Changes
+        self,
+        masks: set[Held],
+        table: ColourTable | None,
+        insist: bool,
+        changes: Changes,
+        problems: Sequence[str],
     ) -> None:
-        """With `insist`, the user has given the table, and it holds for every mask."""
+        """With `insist`, the user has given the table, and it holds for every mask.
+
+        `problems` says why other files are no tables.
+        """
         self._changes = changes
         pairs = set(_pairs(each for each in masks if each.kind == "palette"))
         # An optimiser gives each file a palette of its own, whose indices mean nothing.
@@ -66,6 +75,7 @@ class ValueRule:
                 f"the masks are coloured ({some(list(map(spelled, sorted(coloured))))}), and no "
                 "table says which class each colour is. Add --colors FILE, with a line such as "
                 "'128 64 128 road' for each class, the background first."
+                + "".join(f"\n  {problem}" for problem in problems[:3])
             )
         kept = {v for each in masks if each.kind != "binary" for v in self._stored(each, False)}
         self.binary = not self._table and not changes and kept - {0} in ({255}, {65535})
@@ -73,12 +83,26 @@ class ValueRule:
         self.values = {0, 1} if self.binary or not kept else kept - {*_WHITES}
         """The masks hold these classes before `--map`."""
         self.names = self._names(table, pairs)
+        present = kept | ({0, 1, 255} if any(each.kind == "binary" for each in masks) else set())
+        self.unused_changes = [
+            old for old, _ in changes if not any(_covers(old, v) for v in present)
+        ]
+
+    def may_hide_object(self, mask: Held | str) -> bool:
+        if isinstance(mask, str) or self.binary or self._table or self._maps_white():
+            return False
+        return {*self._stored(mask, False)} == {0, IGNORE}
+
+    def _maps_white(self) -> bool:
+        return any(_covers(old, IGNORE) for old, _ in self._changes)
 
     def numbers(self, mask: Held) -> dict[int, int]:
         """Map each value of a mask to its class number, or raise."""
         if mask.kind == "binary" and not self._two_classes and not self._table:
             raise BadPicture("it can hold only two classes, and the other masks have more")
         stored = self._stored(mask, True)
+        if mask.kind == "binary" and not self._table and self._maps_white():
+            stored = [value * IGNORE for value in stored]
         numbers = [
             min(value, 1) if self.binary else changed(value, self._changes) for value in stored
         ]

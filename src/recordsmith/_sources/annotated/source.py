@@ -47,7 +47,7 @@ def with_objects(
         projects.append(project)
         return _read_project(project, others, tree, keep_unannotated, task)
 
-    source = each_source(read, context)
+    source = each_source(read, context, keep_unannotated)
     used = {name.decode() for part in source.splits.values() for name in part.present()}
     if (given := context.options.class_names) and not all(
         p.format == "YOLO text" for p in projects
@@ -84,7 +84,7 @@ def _read_project(
 ) -> Collection:
     entries, notice = project.entries, tree.context.notice
     layout = f"{project.format} ({places(entries)})"
-    if left := unannotated(tree, entries):
+    if left := unannotated(tree, [*entries, *(each for o in others for each in o.entries)]):
         if keep_unannotated:
             entries = entries + [Entry(name, b"").saying(Annotation([])) for name in left]
         else:

@@ -18,12 +18,32 @@ UNLISTED = "unlisted"
 """This split takes the pictures that a source with splits puts in none."""
 BOTH = "trainval"
 _ORDER = ("train", "val", "valid", "validation", "dev", "eval", "test", UNLISTED)
-_LIST = re.compile(rb"(trainval|train|val|valid|validation|test)(ing)?\.txt", re.IGNORECASE)
+_LIST = re.compile(
+    rb"(autosplit_)?(trainval|train|val|valid|validation|dev|eval|test)(ing)?(_list)?\.txt",
+    re.IGNORECASE,
+)
+_AROUND_SPLIT = re.compile(rb"mini(?=val)|(?:(?<=train)|(?<=test)|(?<=val))set")
 _TASKS = (b"Main/", b"Segmentation/", b"Layout/", b"Action/")
 
 
 def split_of_file(name: bytes) -> str | None:
-    return BOTH if re.search(rb"train[-_]?val", base(name).lower()) else split_in(name)
+    return (
+        BOTH
+        if re.search(rb"train[-_]?val", base(name).lower())
+        else split_in(_AROUND_SPLIT.sub(b"", name))
+    )
+
+
+def split_of_cell(cell: str) -> str | None:
+    """A table may call a split anything, and what it holds out must never join `train`."""
+    own = cell.lower() if re.fullmatch(r"[a-z][\w-]{0,63}", cell.lower(), re.ASCII) else None
+    return split_of_file(raw(cell)) or own
+
+
+def rank(split: str | None) -> tuple[int, str]:
+    """Order splits from the least to the most held out."""
+    known = (None, BOTH, *_ORDER)
+    return (known.index(split), "") if split in known else (len(known), str(split))
 
 
 def listed_pictures(name: bytes, file: Files, tree: Tree, project: Project) -> list[bytes]:
@@ -95,14 +115,14 @@ def settled(entries: Sequence[Entry], notice: Callable[[str], None]) -> dict[str
             "for these"
         )
     if rest := splits.pop(None, []):
-        split = UNLISTED if "train" in splits and len(splits) > 1 else "train"
+        split = UNLISTED if "train" in splits else "train"
         splits[split] = sorted(splits[split] + rest, key=lambda entry: entry.picture)
         if split == UNLISTED:
             notice(
                 f"the source puts {counted(len(rest), 'picture')} in no split, such as "
                 f"{shown(rest[0].picture)}, so there is a split '{UNLISTED}'"
             )
-    return {split: splits[split] for split in _ORDER if split in splits}
+    return {split: splits[split] for split in sorted(filter(None, splits), key=rank)}
 
 
 def _repeated_splits(
@@ -123,12 +143,11 @@ def _one_of(
 ) -> Entry:
     """A held-out split keeps the picture, so that nothing is tested on what it was trained on."""
     entries = [entry for entry in entries if entry.split not in repeated]
-    ranks = (None, BOTH, *_ORDER)
-    best = max(entries, key=lambda entry: ranks.index(entry.split))
+    best = max(entries, key=lambda entry: rank(entry.split))
     for other in entries:
         if other.split == BOTH and best.split == "test":
             clashes["test", BOTH].append(best.picture)
-        elif other.split != best.split and other.split in _ORDER:
+        elif other.split != best.split and other.split and other.split != BOTH:
             clashes[str(best.split), other.split].append(best.picture)
         elif other.split == best.split and other.annotation != best.annotation:
             if other.origin == best.origin:

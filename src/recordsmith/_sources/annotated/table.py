@@ -11,24 +11,41 @@ from recordsmith._arrays import Spans
 from recordsmith._errors import Error
 from recordsmith._sources.annotated.finder import is_drawing
 from recordsmith._sources.annotated.objects import Entry, Project
+from recordsmith._sources.annotated.splits import rank
 from recordsmith._sources.annotated.tree import Tree
 from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._sources.pictures.context import Context, Fault
-from recordsmith._sources.pictures.joining import joined
+from recordsmith._sources.pictures.joining import joined, places_of
 from recordsmith._sources.pictures.names import parent, shown
 from recordsmith._sources.pictures.trees.listing import count_suffixes
+from recordsmith._text import counted
 
 Splits = Mapping[str, Sequence[Entry]]
 _ROBOFLOW_COPY = re.compile(rb"(.*)\.rf\.\w{20,}\.\w+")
 
 
-def each_source(read: Callable[[Path, Context], Collection], context: Context) -> Collection:
+def each_source(
+    read: Callable[[Path, Context], Collection], context: Context, keeps_unannotated: bool = False
+) -> Collection:
     """Read the one source, or that of each split."""
     source = context.options.source
     if not isinstance(source, Mapping):
         return read(Path(source), context)
     order = sorted(source, key=lambda name: name != "train")
     parts = {name: read(Path(source[name]), replace(context, split=name)) for name in order}
+    owners: dict[int, str] = {}
+    for name in sorted(parts, key=rank, reverse=True):
+        for own, pictures in parts[name].splits.items():
+            holders = [owners.setdefault(place, name) for place in places_of(pictures.files)]
+            if shared := [row for row, holder in enumerate(holders) if holder != name]:
+                other, first = holders[shared[0]], pictures.files.names[shared[0] :].tolist()[0]
+                problem = f"{other} and {name} share {counted(len(shared), 'picture')}"
+                if keeps_unannotated or len(shared) == len(pictures):
+                    cause = "; leave out --keep-unannotated" if keeps_unannotated else ""
+                    raise Error(f"{problem}, such as {shown(first)}{cause}")
+                context.notice(f"{problem}, such as {shown(first)}; only {other} counts for these")
+                rest = pictures[np.delete(np.arange(len(pictures)), shared)]
+                parts[name] = replace(parts[name], splits={**parts[name].splits, own: rest})
     return joined(parts, context)
 
 

@@ -3,24 +3,27 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 
 from recordsmith._sources.annotated.documents import Broken, number
 from recordsmith._sources.annotated.objects import Annotation, Entry, Object, Project
-from recordsmith._sources.annotated.splits import split_of_file
+from recordsmith._sources.annotated.splits import split_of_cell, split_of_file
 from recordsmith._sources.annotated.tree import Tree
-from recordsmith._sources.pictures.names import is_picture, is_utf8, normalize, raw, shown, split_in
+from recordsmith._sources.pictures.names import is_picture, is_utf8, normalize, raw, shown
 from recordsmith._sources.pictures.tables.formats import read_table
 from recordsmith._sources.pictures.tables.table import Row, listed_table
 from recordsmith._sources.pictures.tables.text import not_utf8
 from recordsmith._sources.pictures.trees.lookup import ListedTree
 from recordsmith._sources.pictures.trees.resolver import PathResolver
+from recordsmith._text import some
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
+_MORE_CORNERS = ("x3", "y3", "x4", "y4")
 _TITLES = {
-    "path": "filename file imagepath imgpath filepath path imagename imgname image img imageid "
-    "frame id",
-    "class": "class classname label labelname category categoryname name classid categoryid",
+    "path": "filename file imagepath imgpath filepath path imagename imagenames imgname "
+    "image img imageid frame id",
+    "class": "class classname label labelname category categoryname name classid categoryid "
+    "type celltype",
     "width": "width imagewidth imgwidth",
     "height": "height imageheight imgheight",
     "split": "split set subset",
@@ -28,6 +31,7 @@ _TITLES = {
     "ymin": "ymin y1 top",
     "xmax": "xmax x2 right",
     "ymax": "ymax y2 bottom",
+    **{name: name for name in _MORE_CORNERS},
 }
 """Of several titles for one column, the first that a table has counts."""
 _RETINANET = {"path": 0, "xmin": 1, "ymin": 2, "xmax": 3, "ymax": 4, "class": 5}
@@ -43,15 +47,21 @@ def read_box_csv(tree: Tree) -> Project:
             continue  # A workbook needs an extra, so it is read only if the user names it.
         rows = read_table(listed_table(file, shown(name)), tree.context, resolver).rows
         columns, rows = _columns(rows)
+        if missing := [each for each in ("path", *_EDGES) if each not in columns]:
+            if columns.keys() > {"path"} or "xmin" in columns:
+                project.notices.append(f"{shown(name)} has no column {some(missing)}")
+            continue
         by_picture: dict[tuple[str, str], list[Row]] = defaultdict(list)
-        for row in rows if columns else ():
+        for row in rows:
             by_picture[row.cell(columns["path"]), row.cell(columns.get("split"))].append(row)
+        if _sizes_are_of_boxes(chain.from_iterable(by_picture.values()), columns):
+            columns = {key: at for key, at in columns.items() if key not in ("width", "height")}
         _add(project, name, columns, by_picture, tree)
     return project
 
 
 def _columns(rows: Iterator[Row]) -> tuple[dict[str, int], Iterator[Row]]:
-    """Find each column, or none if this is no table of boxes. Return the rows of data too."""
+    """Find the columns that a table of boxes can have. Return the rows of data too."""
     first = next(rows, Row(0, []))
     titles = [re.sub(r"[\W_]|bbox|box", "", cell.lower()) for cell in first.cells]
     columns = {
@@ -61,12 +71,24 @@ def _columns(rows: Iterator[Row]) -> tuple[dict[str, int], Iterator[Row]]:
     }
     if columns.keys() >= {"path", *_EDGES}:
         return columns, rows
-    for columns in _RETINANET, _USUAL:
-        if len(first.cells) == len(columns) and is_picture(raw(first.cells[0])):
-            numbers = [first.cells[at] for key, at in columns.items() if key in _EDGES]
+    for usual in _RETINANET, _USUAL:
+        if len(first.cells) == len(usual) and is_picture(raw(first.cells[0])):
+            numbers = [first.cells[at] for key, at in usual.items() if key in _EDGES]
             if all(re.fullmatch(r"[-+\d.e]*", cell) for cell in numbers):
-                return columns, chain([first], rows)
-    return {}, rows
+                return usual, chain([first], rows)
+    return columns, rows
+
+
+def _sizes_are_of_boxes(rows: Iterator[Row], columns: dict[str, int]) -> bool:
+    def fits(row: Row) -> bool:
+        keys = "width", "xmin", "xmax"
+        width, left, right = (number(row.cell(columns.get(key)), key) for key in keys)
+        return abs(right - left - width) <= 1
+
+    try:
+        return all(map(fits, islice(rows, 100)))
+    except Broken:
+        return False
 
 
 def _add(
@@ -78,7 +100,7 @@ def _add(
 ) -> None:
     found: dict[Entry, list[Row]] = defaultdict(list)  # One picture may be spelled in two ways.
     for (typed, part), rows in by_picture.items():
-        entry = Entry(raw(typed), name, split_in(raw(part)) or split_of_file(name))
+        entry = Entry(raw(typed), name, split_of_cell(part) or split_of_file(name))
         try:
             found[entry._replace(picture=tree.finder.find(raw(typed), name))] += rows
         except Broken as error:
@@ -109,6 +131,9 @@ def _annotation(rows: list[Row], columns: dict[str, int], title: str) -> Annotat
         if all(row.cell(columns[edge]).lower() in _NOTHING for edge in _EDGES):
             continue
         box = [number(row.cell(columns[edge]), f"line {row.line}: {edge}") for edge in _EDGES]
+        if all(key in columns for key in _MORE_CORNERS):
+            box += [number(row.cell(columns[k]), f"line {row.line}: {k}") for k in _MORE_CORNERS]
+            box = [min(box[::2]), min(box[1::2]), max(box[::2]), max(box[1::2])]
         if label.lower() in _NOTHING:
             if any(box):
                 raise Broken(f"line {row.line}: a box has no class")

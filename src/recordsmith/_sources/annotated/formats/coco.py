@@ -1,5 +1,6 @@
 """COCO's JSON: one file for each split, perhaps with captions and keypoints in two more."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from typing import Any
@@ -8,7 +9,7 @@ import msgspec
 
 from recordsmith._errors import Error
 from recordsmith._sources.annotated.classes import is_background
-from recordsmith._sources.annotated.documents import Broken, content, json_bytes, parse_json
+from recordsmith._sources.annotated.documents import Broken, content, json_bytes, number, parse_json
 from recordsmith._sources.annotated.objects import NO_OUTLINE, Annotation, Entry, Object, Project
 from recordsmith._sources.annotated.splits import split_of_file
 from recordsmith._sources.annotated.tree import Tree
@@ -60,6 +61,7 @@ class _Item(msgspec.Struct, gc=False):
     iscrowd: bool | None = None
     keypoints: list[float] | None = None
     caption: str | None = None
+    attributes: Any = None
 
 
 def read_coco(tree: Tree, outlines: bool, points: bool) -> Project:
@@ -137,6 +139,8 @@ class _File:
                 raise Broken(f"a bbox has {len(item.bbox)} numbers, not 4")
             x, y, width, height = item.bbox
             found.box = x, y, x + width, y + height
+            if isinstance(item.attributes, dict) and (turn := item.attributes.get("rotation")):
+                found.box = _around_turned(x, y, width, height, number(turn, "a rotation"))
         if (outlines or not area or not item.bbox) and len(item.segmentation) > len("null"):
             found.outline = item.segmentation
         found.points = self.points(item) if points else None
@@ -229,6 +233,17 @@ def _join_points(
         if not any(best := max(likeness, default=(False, False))):
             raise Broken(f"{shown(file.name)} has keypoints for an object that is not here")
         objects[likeness.index(best)].points = file.points(twin)
+
+
+def _around_turned(
+    x: float, y: float, width: float, height: float, degrees: float
+) -> tuple[float, float, float, float]:
+    """CVAT gives a rotated box as it was before it was turned about its centre."""
+    # Rounded, since the last bit of a sine differs between machines.
+    cos, sin = (round(abs(f(math.radians(degrees))), 9) for f in (math.cos, math.sin))
+    across, down = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
+    x, y = x + width / 2, y + height / 2
+    return x - across, y - down, x + across, y + down
 
 
 def _size(picture: _Picture) -> tuple[float, float]:

@@ -13,7 +13,7 @@ from recordsmith._sources.annotated.formats.yolo_settings import Names, Settings
 from recordsmith._sources.annotated.objects import Annotation, Entry, Object, Project, as_outline
 from recordsmith._sources.annotated.sidecars import Sidecars
 from recordsmith._sources.annotated.tree import Tree
-from recordsmith._sources.pictures.names import parent, shown, stem
+from recordsmith._sources.pictures.names import parent, stem
 from recordsmith._text import counted
 
 _LINE = re.compile(rb"\s*\d+(\.0*)?(\s+-?[\d.,]+(e-?\d+)?){4}")
@@ -45,25 +45,29 @@ def read_yolo(tree: Tree, points: bool) -> Project:
                 project.entries.append(sidecars.bad(entry, error))
     if points:
         project.name_points(settings.point_names)
-    _add_unlabelled(project, settings.splits(), tree)
+        if settings.unnamed_pairs:
+            project.notices.append(
+                "flip_idx is not stored. For the loader to swap points in a flip, give them names "
+                "with left and right in the YAML's kpt_names"
+            )
+    is_part = not named and len(tree.chosen) < len(tree.listing.others)
+    _add_unlabelled(project, settings.splits(), tree, is_part)
     settings.finish()
     return project
 
 
-def _add_unlabelled(project: Project, splits: dict[bytes, list[str]], tree: Tree) -> None:
+def _add_unlabelled(
+    project: Project, splits: dict[bytes, list[str]], tree: Tree, is_part: bool
+) -> None:
     """Give each picture its splits. One with no label file has no objects, if it belongs here."""
     entries = {entry.picture: entry for entry in project.entries}
     folders = {parent(name) for name, entry in entries.items() if not entry.fault}
     pictures = tree.listing.pictures.names.tolist() if folders else []
-    bare = [n for n in pictures if n not in entries and (n in splits or parent(n) in folders)]
+    listed = {} if is_part else splits  # The user may have passed over a whole split's labels.
+    bare = [n for n in pictures if n not in entries and (n in listed or parent(n) in folders)]
     entries |= {name: Entry(name, b"").saying(Annotation([])) for name in bare}
     project.entries = [entry for name, entry in entries.items() if name not in splits]
     project.entries += [e._replace(split=s) for n, e in entries.items() for s in splits.get(n, ())]
-    if bare:
-        project.notices.append(
-            f"there is no label file for {counted(len(bare), 'picture')}, such as "
-            f"{shown(bare[0])}. As in YOLO, such a picture has no objects"
-        )
 
 
 def _annotation(text: str, name: bytes, settings: Settings, points: bool) -> Annotation:
@@ -77,6 +81,12 @@ def _annotation(text: str, name: bytes, settings: Settings, points: bool) -> Ann
     return Annotation(objects, fractions=True)
 
 
+def _is_pose(values: list[float]) -> bool:
+    """Tell a box with keypoints from a polygon by the points' visibilities."""
+    seen = values[6::3] if len(values) % 3 == 1 else []
+    return {*seen} <= {0, 1, 2} and (2 in seen or len(seen) > 3)
+
+
 def _object(words: list[str], names: Names, settings: Settings, points: bool) -> Object:
     label, *values = (number(word, "a word") for word in words)
     found, each = Object(names.of(label)), settings.numbers_a_point
@@ -84,7 +94,9 @@ def _object(words: list[str], names: Names, settings: Settings, points: bool) ->
     if len(values) in (4, 4 + each * len(settings.point_names)):
         x, y, width, height = corners
         found.box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-    elif len(values) >= 6 and len(values) % 2 == 0 and not settings.point_names:
+    elif (
+        len(values) >= 6 and len(values) % 2 == 0 and not (settings.point_names or _is_pose(values))
+    ):
         across, down, corners = values[::2], values[1::2], values
         found.box, found.outline = (
             (min(across), min(down), max(across), max(down)),

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +27,7 @@ from recordsmith._text import some
 _NAMES_FILE = re.compile(
     rb"(classes|labels|(class_?)?names)\.txt|.*\.(names|labels)", re.IGNORECASE
 )
+_STATED_NAMES = re.compile(rb"^\s*names\s*=\s*(\S+)", re.MULTILINE)
 _HAS_NAMES = re.compile(rb"^\W{0,4}(names|nc|kpt_shape)\W?\s*:", re.MULTILINE)
 
 
@@ -54,37 +56,64 @@ class Settings:
     def __init__(self, tree: Tree, named: dict[bytes, Files], project: Project) -> None:
         """`named` has the YAML file, if the user chose one."""
         self._tree, self._project = tree, project
-        self._lists = tree.side_files(b".txt", b".names", b".labels")
-        self._name_files = {parent(n): n for n in self._lists if _NAMES_FILE.fullmatch(base(n))}
+        self._lists = tree.side_files(b".txt", b".names", b".labels", b".data")
+        self._name_files: dict[bytes, list[bytes]] = defaultdict(list)
+        for name in filter(lambda name: _NAMES_FILE.fullmatch(base(name)), self._lists):
+            self._name_files[parent(name)].append(name)
         self._yamls = dict(_read_yamls(named or tree.side_files(b".yaml", b".yml"), tree, project))
         self._names: dict[bytes, Names] = {}
+        self._given: Names | None = None
         self.point_names: list[str] = []
         self.numbers_a_point = 3
+        self.unnamed_pairs = False
+        """Some points change places in a mirror, but no names tell the loader which."""
         for name, values in self._yamls.values():
             if "kpt_shape" in values:
                 self._read_points(name, values)
 
     def names_for(self, label_file: bytes) -> Names:
-        """Return the names of `--class-names`, or the nearest YAML, or the nearest list."""
-        if given := self._tree.context.options.class_names:
-            if b"" not in self._names:
-                found = read_names(given, [], self._tree.encoding)
-                keys = found.keys if all(map(str.isdecimal, found.keys)) else ()
-                numbers = map(int, keys) if keys else range(len(found.names))
-                self._names[b""] = Names(found.title, dict(zip(numbers, found.names, strict=True)))
-            return self._names[b""]
+        """Return the source's own names, unless `--class-names` gives other ones."""
+        if not (given := self._tree.context.options.class_names):
+            return self._own_names(label_file)
+        if not self._given:
+            found = read_names(given, [], self._tree.encoding)
+            keys = found.keys if all(map(str.isdecimal, found.keys)) else ()
+            numbers = map(int, keys) if keys else range(len(found.names))
+            self._given = Names(found.title, dict(zip(numbers, found.names, strict=True)))
+        with suppress(Error):
+            own = self._own_names(label_file)
+            if own.title and {*own.by_number.values()} <= {*self._given.by_number.values()}:
+                return own
+        return self._given
+
+    def _own_names(self, label_file: bytes) -> Names:
+        """Return the names of the nearest YAML file, or else of the nearest list."""
         yamls = {folder: name for folder, (name, one) in self._yamls.items() if "names" in one}
-        name = _nearest(yamls, label_file) or _nearest(self._name_files, label_file)
-        if name not in self._names:
+        lists = {folder: names[0] for folder, names in self._name_files.items()}
+        first = _nearest(yamls, label_file) or _nearest(lists, label_file)
+        if first not in self._names:
+            name = self._chosen(self._name_files[parent(first)]) if first in self._lists else first
             self._project.also_read.add(name)
             try:
-                self._names[name] = Names(shown(name), self._read_names(name))
+                self._names[first] = Names(shown(name), self._read_names(name))
             except Broken as error:
                 raise Error(f"{shown(name)}: {error}") from None
-        return self._names[name]
+        return self._names[first]
+
+    def _chosen(self, names: list[bytes]) -> bytes:
+        """Choose among one folder's lists of names. Darknet's `.data` file may say which counts."""
+        settings = (
+            content(f, MAX_YAML_BYTES) for n, f in self._lists.items() if n[-5:] == b".data"
+        )
+        stated = {base(path) for data in settings for path in _STATED_NAMES.findall(data)}
+        names = [name for name in names if base(name) in stated] or names
+        if len({tuple(content(self._lists[n], MAX_SIDECAR_BYTES).split()) for n in names}) > 1:
+            titles = some(list(map(shown, names)))
+            raise Error(f"any of {titles} could name the classes; --exclude the others")
+        return names[0]
 
     def finish(self) -> None:
-        for names in self._names.values():
+        for names in [self._given] if self._given else self._names.values():
             # Names that start at 1 keep their numbers. All others get 1 added.
             shift = not names.title or min(names.by_number, default=0) != 1
             self._project.numberings.append({c: n + shift for n, c in names.by_number.items()})
@@ -151,6 +180,12 @@ class Settings:
             if isinstance(names, list) and all(isinstance(each, str) for each in names):
                 fits = len(set(names)) == len(names) == len(self.point_names)
                 self.point_names = names if fits else self.point_names
+        pairs = values.get("flip_idx")
+        self.unnamed_pairs = (
+            isinstance(pairs, list)
+            and pairs != list(map(str, range(len(pairs))))
+            and self.point_names[:1] == ["0"]
+        )
 
 
 def _read_yamls(
