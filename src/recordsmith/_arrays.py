@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
+import xxhash
 from numpy.typing import DTypeLike, NDArray
 
 from recordsmith import _native
@@ -69,6 +71,11 @@ class Spans:
 
     def tolist(self) -> list[bytes]:
         return _native.to_bytes(self.buffer, self.starts, self.stops)
+
+    def hashes(self) -> Ints:
+        parts = (self[at : at + 4096].tolist() for at in range(0, len(self), 4096))
+        hashes = map(xxhash.xxh3_64_intdigest, chain.from_iterable(parts))
+        return np.fromiter(hashes, np.uint64, len(self)).view(np.int64)
 
     def concatenated(self) -> Bytes:
         return _native.gather(self.buffer, self.starts, self.stops)

@@ -20,6 +20,11 @@ def fits(a: Sequence[str], b: Sequence[str]) -> bool:
     return all(one == other for one, other in zip(a, b, strict=False))
 
 
+def conflicts(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, str, str]]:
+    """List the differences, but for those in which one side has a gap."""
+    return [each for each in differences(old, new) if each[1] and each[2]]
+
+
 def differences(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, str, str]]:
     """List each label that stands for two classes, with both names."""
     return [(label, a, b) for label, (a, b) in enumerate(zip(old, new, strict=False)) if a != b]

@@ -60,13 +60,18 @@ def build(
         compression=checked_compression(compression),
         skip=on_error == "skip",
         overwrite=overwrite,
+        dry_run=dry_run,
     )
+    if options.update and (overwrite or options.splits):
+        raise UsageError("--update is for the whole data set, and takes no --overwrite or --split")
     if "shards" not in recipe._takes and (options.shards or options.compression != "none"):
         raise UsageError(f"{recipe._name} writes plain arrays, with no shards or compression")
     with (
         Progress(quiet) as progress,
         nullcontext() if dry_run or scheduler is None else cluster.connect(scheduler) as client,
-        open_transaction(options.root, overwrite=overwrite, dry_run=dry_run) as transaction,
+        open_transaction(
+            options.root, overwrite=overwrite, dry_run=dry_run, update=bool(options.update)
+        ) as transaction,
     ):
         run = Run(options, transaction, progress)
         return run.dry_run() if dry_run else run.complete(client)

@@ -24,6 +24,17 @@ def library_versions(codecs: Callable[[], Mapping[str, str]], compressed: bool) 
     return {"recordsmith": __version__, **codecs(), **deflate}
 
 
+def to_be_updated(options: BuildOptions, held: Transaction) -> Manifest | None:
+    """Return the data set that --update starts from. With none, the build is a plain one."""
+    if not (options.update and (old := held.manifest)):
+        return None
+    if difference := _settings_difference(_settings_of(old), options):
+        raise Error(
+            f"--update needs the options that {options.root} was built with, but {difference}"
+        )
+    return old
+
+
 def standing_splits(
     options: BuildOptions, plan: Plan, held: Transaction, notice: Callable[[str], None]
 ) -> Mapping[str, SplitEntry]:
@@ -36,6 +47,8 @@ def standing_splits(
         if difference and not options.overwrite:
             raise _refusal(options, f"the unfinished work of another build: {difference}", [])
         return {}
+    if options.update:
+        return _standing_in_update(old, plan, notice)
     comparison = _Comparison(old, options, plan)
     whole = comparison.whole_difference()
     unplanned = sorted(old.splits.keys() - plan.splits.keys())
@@ -47,6 +60,12 @@ def standing_splits(
             "records with the new splits"
         )
     if difference and not options.overwrite:
+        if options.update is not None and not _settings_difference(_settings_of(old), options):
+            raise Error(
+                f"{options.root} holds another data set: {difference}. Add --update to bring it "
+                "up to date, with each picture in its split and each class under its number. Or "
+                f"choose another folder, or add --overwrite{_loss(lost)}."
+            )
         raise _refusal(options, f"another data set: {difference}", lost)
     if lost:
         notice(f"--overwrite deletes the old data set's {some(lost)} too")
@@ -62,6 +81,19 @@ def standing_splits(
     return {} if whole else {name: old.splits[name] for name in old.splits.keys() - lost}
 
 
+def _standing_in_update(
+    old: Manifest, plan: Plan, notice: Callable[[str], None]
+) -> Mapping[str, SplitEntry]:
+    for label, was, now in classes.conflicts(old.class_names, plan.class_names)[:1]:
+        raise Error(
+            f"--update keeps each class's number, but the source has made {label} the class "
+            f"{printable(now)}, and not {printable(was)}. Put that back, or use --overwrite."
+        )
+    if lost := sorted(old.splits.keys() - plan.splits.keys()):
+        notice(f"--update deletes the split {some(lost)}, which the source no longer has")
+    return {name: split for name, split in old.splits.items() if name in plan.splits}
+
+
 class _Comparison:
     """A published data set beside the one that is planned."""
 
@@ -72,8 +104,7 @@ class _Comparison:
     def whole_difference(self) -> str | None:
         """Say why no published split could stand beside those of this build."""
         old, plan = self._old, self._plan
-        settings = {"recipe": old.recipe, **old.options, "compression": old.compression}
-        if difference := _settings_difference(settings, self._options):
+        if difference := _settings_difference(_settings_of(old), self._options):
             return difference
         if tuple(plan.class_names[: len(old.class_names)]) != old.class_names:
             new = some(plan.class_names) or "none"
@@ -121,10 +152,17 @@ class _Comparison:
 
 
 def _refusal(options: BuildOptions, what: str, lost: list[str]) -> Error:
-    warning = f", which also deletes its {some(lost)}" if lost else ""
     return Error(
-        f"{options.root} holds {what}. Choose another folder, or add --overwrite{warning}."
+        f"{options.root} holds {what}. Choose another folder, or add --overwrite{_loss(lost)}."
     )
+
+
+def _loss(lost: list[str]) -> str:
+    return f", which also deletes its {some(lost)}" if lost else ""
+
+
+def _settings_of(old: Manifest) -> dict[str, Any]:
+    return {"recipe": old.recipe, **old.options, "compression": old.compression}
 
 
 def _settings_difference(old: Mapping[str, Any], options: BuildOptions) -> str | None:

@@ -4,9 +4,7 @@ from collections import Counter
 from contextlib import suppress
 
 import numpy as np
-import xxhash
 
-from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.manifest import Manifest
 from recordsmith._engine.plan import Membership
 from recordsmith._errors import Error
@@ -25,14 +23,9 @@ def moves(root: StoragePath, old: Manifest, split: str, now: Membership) -> Coun
         with suppress(Error):  # --overwrite must also work on a damaged data set.
             for payloads in file.stream():
                 if parsed := decode(payloads).get(now.key):
-                    parts.append(_hashes(parsed.strings))
+                    parts.append(parsed.strings.hashes())
     published = np.concatenate(parts)
     if split in now.names:
-        published = published[~np.isin(published, _hashes(now.names[split]))]
+        published = published[~np.isin(published, now.names[split].hashes())]
     others = (name for name in now.names if name != split)
-    return +Counter({to: int(np.isin(published, _hashes(now.names[to])).sum()) for to in others})
-
-
-def _hashes(names: Spans) -> Ints:
-    hashes = map(xxhash.xxh3_64_intdigest, names.tolist())
-    return np.fromiter(hashes, np.uint64, len(names)).view(np.int64)
+    return +Counter({to: int(np.isin(published, now.names[to].hashes()).sum()) for to in others})

@@ -21,6 +21,12 @@ class BuildOptions:
     compression: Compression
     skip: bool
     overwrite: bool
+    dry_run: bool
+
+    @property
+    def update(self) -> bool | None:
+        """It is None if the recipe has no such option."""
+        return getattr(self.recipe, "update", None)
 
     @property
     def recorded(self) -> dict[str, Any]:

@@ -88,6 +88,8 @@ class Split:
     """The `schema` is that of a sample, and each chunk brings its own."""
     once_had: Callable[[str | None], bool] = lambda _: False
     """This tells whether an earlier release gave the same source that other fingerprint."""
+    input_stamps: Callable[[], Ints] | None = None
+    """These are kept beside the records, so that an update can tell which inputs have changed."""
 
     @property
     def slots(self) -> int:
@@ -139,6 +141,8 @@ class Plan:
     summaries: Mapping[str, Summary] = field(default_factory=dict)
     remarks: Sequence[str] = ()
     """These lines end the report."""
+    changes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """An update names the inputs that were added, removed and so on."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,6 +159,10 @@ class Request:
     notice: Callable[[str], None]
     progress: Callable[[int], None] = lambda _: None
     """This is called with the number of inputs listed since the last call."""
+    writes: bool = False
+    """All slots will be made in order, so it can pay to prepare for that."""
+    published: Manifest | None = None
+    """The build updates this data set, whose files in `root` last until it is committed."""
 
     def choose(self, available: Iterable[str]) -> list[str]:
         """Return those of the source's splits that are to be planned."""

@@ -37,6 +37,8 @@ class Report:
     repairs: Repairs = field(default_factory=dict)
     """For each thing that was mended or assumed, this has its `count` and its first `inputs`."""
     remarks: tuple[str, ...] = ()
+    changes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """An update names the pictures `added`, `removed`, `relabelled`, `changed` and `renamed`."""
 
     def __str__(self) -> str:
         total = sum(self.records.values())

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from recordsmith._dataset import leftovers
+from recordsmith._dataset import leftovers, stamps
 from recordsmith._dataset.manifest import Manifest, SplitEntry, is_safe_name
 from recordsmith._engine import cluster, outcome
 from recordsmith._engine.estimate import estimate, refuse_if_too_large
-from recordsmith._engine.identity import library_versions, standing_splits
+from recordsmith._engine.identity import library_versions, standing_splits, to_be_updated
 from recordsmith._engine.options import BuildOptions
 from recordsmith._engine.plan import Request
 from recordsmith._engine.progress import Progress
@@ -39,6 +39,8 @@ class Run:
                 scratch=transaction.scratch,
                 notice=progress.notice,
                 progress=progress.listed,
+                writes=not options.dry_run,
+                published=to_be_updated(options, transaction),
             )
         )
         self._side_files = {outcome.SKIPPED: outcome.skipped_csv, **plan.side_files}
@@ -160,6 +162,9 @@ class Run:
         side_files = {name: content for name, make in makers.items() if (content := make(manifest))}
         self._check_names([*(file.name for file in files if file.name), *side_files])
         manifest = replace(manifest, extras=tuple(sorted(side_files)))
+        for name, split in plan.splits.items():
+            if split.input_stamps:
+                stamps.save(options.root, entries[name], split.input_stamps())
         self._transaction.commit(manifest, side_files, files)
         if others := leftovers.leftovers(options.root, manifest.names, any_shard=True):
             self._progress.notice(leftovers.warning(others))
@@ -176,5 +181,6 @@ class Run:
             classes={name: each.classes for name, each in self._plan.summaries.items()},
             examples={name: each.example for name, each in self._plan.summaries.items()},
             remarks=tuple(self._plan.remarks),
+            changes=self._plan.changes,
             **figures,
         )

@@ -44,8 +44,12 @@ def store_any(
     quality: int,
     upright: bool,
     max_pixels: int,
+    earlier: Stored | None = None,
 ) -> Stored:
-    """Store as JPEG or PNG. `resize` is the shorter side, or the upright width and height."""
+    """Store as JPEG or PNG. `resize` is the shorter side, or the upright width and height.
+
+    If the same options made the `earlier` one from this file, only its geometry is worked out.
+    """
     picture = open_picture(data, max_pixels)
     orientation = picture.orientation if upright else 1
     own_size = picture.width, picture.height
@@ -55,14 +59,17 @@ def store_any(
     elif resize:
         size = resize
     if _is_as_asked(picture, image_format) and orientation == UPRIGHT and size == own_size:
-        return _unchanged(data, picture, full_check)
+        return _unchanged(data, picture, full_check and not (earlier and earlier.data == data))
 
     format, encode = _encoder(picture, size, image_format, quality)
+    geometry = Geometry.whole(own_size, orientation)
+    if size != upright_size:
+        geometry = Geometry.fitting(own_size, size, fit, orientation)
+    if earlier:
+        return replace(earlier, source_size=own_size, geometry=geometry)
     if size == upright_size:
-        geometry = Geometry.whole(own_size, orientation)
         encoded = _encoded_whole(picture, orientation, encode)
     else:
-        geometry = Geometry.fitting(own_size, size, fit, orientation)
         with room_to_resize(picture, geometry):
             encoded = encode(resized(data, picture, geometry))
     return Stored(encoded, format, size[1], size[0], own_size, geometry, converted=True)

@@ -92,6 +92,12 @@ class Files:
     def mtimes(self) -> Ints:
         return self.locations[:, 1]
 
+    def stamps(self) -> Ints:
+        """Hash each file's name, size and time. A zip member's CRC outlasts its archive's time."""
+        size, mtime, _, offset, _, crc = self.locations.T
+        numbers = [self.names.hashes(), size, *np.where(crc == ABSENT, [mtime, offset], crc)]
+        return Spans.of_rows(np.stack(numbers, axis=1)).hashes()
+
     def location(self, row: int) -> FileLocation:
         return FileLocation(*self.locations[row].tolist())
 

@@ -24,6 +24,7 @@ from recordsmith.recipes._general import GeneralRecipe, picture_columns
 from recordsmith.recipes._pictures import path_option
 from recordsmith.recipes._placing import DrawnOn, Placing, placing
 from recordsmith.recipes._source_options import parse_class_names
+from recordsmith.recipes._update.update import Copied
 
 
 class Annotated(NamedTuple):
@@ -88,9 +89,11 @@ class AnnotatedRecipe(GeneralRecipe):
             {k: replace(f, role=k) if k in moved else f for k, f in schema.items()}
         )
 
-    def _make(self, keys: Sequence[str], annotate: Annotate, pictures: Pictures) -> Chunk:
+    def _make(
+        self, keys: Sequence[str], annotate: Annotate, pictures: Pictures, copied: Copied
+    ) -> Chunk:
         def convert(data: bytes, row: int) -> tuple[Stored, Annotated]:
-            stored = self._store(data)
+            stored = self._store(data, copied[row][0] if row in copied else None)
             return stored, annotate(pictures, row, data, stored)
 
         good, made, skipped = convert_each(pictures, convert)

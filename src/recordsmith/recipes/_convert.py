@@ -1,6 +1,6 @@
 """Reading and converting the pictures of one chunk."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -16,12 +16,18 @@ T = TypeVar("T")
 
 
 def convert_each(
-    pictures: Pictures, convert: Callable[[bytes, int], T]
+    pictures: Pictures, convert: Callable[[bytes, int], T], known: Mapping[int, T] = {}
 ) -> tuple[Pictures, list[T], list[Skipped]]:
-    """Convert each file, given its row. Return the good pictures, their results, and the bad."""
+    """Convert each file, given its row. Return the good pictures, their results, and the bad.
+
+    The rows whose results are `known` are not read.
+    """
     converted, reasons = [], {}
-    contents = pictures.files.read()
+    contents = pictures.files[np.delete(np.arange(len(pictures)), list(known))].read()
     for row, size in enumerate(np.sum([each.sizes for each in pictures.all_files()], 0).tolist()):
+        if row in known:
+            converted.append(known[row])
+            continue
         try:
             with room_for_file(size):
                 converted.append(convert(next(contents), row))

@@ -63,7 +63,7 @@ class Detection(AnnotatedRecipe):
             f"{highest}, the highest id, or to {highest + 1} where the background counts, as in "
             "Model Garden"
         )
-        return replace(plan, remarks=[remark])
+        return replace(plan, remarks=[*plan.remarks, remark])
 
     def _record_sizes(self, pictures: Pictures) -> Ints:
         assert pictures.annotations is not None

@@ -15,19 +15,23 @@ from recordsmith._engine.recipe import option, seed_option
 from recordsmith._errors import UsageError
 from recordsmith._imaging import Fit, Stored, parse_size, store_any
 from recordsmith._random import key, permute
+from recordsmith._sources.pictures.advice import Reader
 from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._sources.pictures.names import suffix
 from recordsmith._storage.files import Files
 from recordsmith._text import counted, printable, some
 from recordsmith._tfrecord.encode import Column, Columns
 from recordsmith.recipes import _general_options as syntax
-from recordsmith.recipes._partition import partition, training_splits
+from recordsmith.recipes._partition import part_names, partition, training_splits
 from recordsmith.recipes._pictures import Check, PictureRecipe, check_option
 from recordsmith.recipes._source_options import parse_sources
 from recordsmith.recipes._tfds import TFDS_FILES
+from recordsmith.recipes._update.earlier import Keys
+from recordsmith.recipes._update.numbering import with_earlier_classes
+from recordsmith.recipes._update.update import Copied, Copies, Update
 
 T = TypeVar("T")
-Maker = Callable[[Pictures], Chunk]
+Maker = Callable[[Pictures, Copied], Chunk]
 SCHEMA = {
     "image/encoded": Feature("bytes", (None, None, 3), "image"),
     "image/format": Feature("bytes"),
@@ -88,12 +92,25 @@ class GeneralRecipe(PictureRecipe):
         parse=syntax.parse_names,
     )
     seed: int = seed_option(0, "For the shuffle, the holdouts and the folds.")
+    update: bool = option(
+        False,
+        "Bring OUT up to date with a changed source. Pictures keep their splits, and classes their "
+        "numbers.",
+        shapes_bytes=False,
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "source", parse_sources(self.source))
         super().__post_init__()
         if self.fit != "crop" and not isinstance(self.resize, tuple):
             raise UsageError("--fit needs --resize WxH")
+
+    def _read(self, read: Reader, request: Request) -> Collection:
+        source, old = super()._read(read, request), request.published
+        return self._with_earlier_classes(source, old.class_names) if old else source
+
+    def _with_earlier_classes(self, source: Collection, names: Sequence[str]) -> Collection:
+        return with_earlier_classes(source, names, bool(vars(self)["class_names"]))
 
     def _plan_with(
         self,
@@ -108,7 +125,14 @@ class GeneralRecipe(PictureRecipe):
         """
         self._check_renames({key for each in source.splits.values() for key in schema(each)})
         holdouts = syntax.parse_holdouts(self.holdout)
-        source = partition(source, holdouts, self.folds, self.seed)
+        pool, update = part_names(holdouts, self.folds), None
+        if request.published:
+            keys = Keys(self._new_names, vars(self).get("picture_column"))
+            update = Update(source, request, keys, pool, self._store)
+            source = update.source()
+        source = partition(
+            source, holdouts, self.folds, self.seed, update.settled() if update else None
+        )
         training, splits = training_splits(self.folds), {}
         ordered = {
             split: self._shuffled(split, pictures) if split in training else pictures
@@ -120,14 +144,16 @@ class GeneralRecipe(PictureRecipe):
             files = sized_shards(split, len(pictures), sizes, request.shards)
             if self.names:
                 files = replace(files, name=partial(_file_name, self.names, split))
-            splits[split] = self._split(
+            copies = update.copies(split, pictures) if update else None
+            planned = self._split(
                 pictures,
-                partial(self._chunk, make, pictures),
+                partial(self._chunk, make, pictures, copies),
                 files,
                 self._renamed_schema(schema(pictures)),
                 sizes,
                 source.faults[split],
             )
+            splits[split] = replace(planned, input_stamps=partial(_stamps, pictures))
         _refuse_equal_names(splits)
         unreported = () if training[0] in splits else source.faults.get(training[0], ())
         if unreported and (self.folds or self.holdout):
@@ -135,22 +161,22 @@ class GeneralRecipe(PictureRecipe):
                 f"{counted(len(unreported), 'bad input')} of train went into no part; build "
                 f"{training[0]} to list them"
             )
-        pool = [*training, *(name for name, _ in holdouts)] if self.folds or holdouts else []
         # In a folder or an archive, a file's name includes its split, so it cannot move.
         movable = pool or not source.in_split_folders
         membership = Membership(
             lambda name, old: name in ordered and ordered[name].fingerprint() == old,
             pool,
-            {name: each.files.names for name, each in ordered.items() if movable},
+            {name: each.stored_names for name, each in ordered.items() if movable},
             self._new_names.get("image/filename", "image/filename"),
         )
-        return replace(self._plan_of(source, splits), membership=membership)
+        plan = replace(self._plan_of(source, splits), membership=membership)
+        return update.described(plan) if update else plan
 
-    def _chunk(self, make: Maker, pictures: Pictures, slots: Ints) -> Chunk:
-        chunk = make(pictures[slots])
+    def _chunk(self, make: Maker, pictures: Pictures, copies: Copies | None, slots: Ints) -> Chunk:
+        chunk = make(pictures[slots], copies.of(slots) if copies else {})
         return replace(chunk, content=self._renamed(cast(Columns, chunk.content)))
 
-    def _store(self, data: bytes) -> Stored:
+    def _store(self, data: bytes, earlier: Stored | None = None) -> Stored:
         assert not isinstance(self.resize, str)
         return store_any(
             data,
@@ -161,6 +187,7 @@ class GeneralRecipe(PictureRecipe):
             quality=self.quality,
             upright=not self.keep_orientation,
             max_pixels=self.max_pixels,
+            earlier=earlier,
         )
 
     @property
@@ -226,6 +253,10 @@ def picture_columns(pictures: Pictures, stored: Sequence[Stored]) -> dict[str, C
         "image/filename": pictures.files.names,
         **{name: kept.values() for name, kept in pictures.kept.items()},
     }
+
+
+def _stamps(pictures: Pictures) -> Ints:
+    return np.concatenate([pictures.file_stamps(), pictures.annotation_stamps()])
 
 
 def _file_name(template: str, split: str, shard: int, shards: int, count: int) -> str:

@@ -29,6 +29,7 @@ from recordsmith.recipes._pictures import (
     label_column_option,
     path_column_option,
 )
+from recordsmith.recipes._update.update import Copied
 
 LABEL_SCHEMA = {
     "image/class/label": Feature("int64", label=True),
@@ -135,8 +136,8 @@ class Images(GeneralRecipe):
             sizes if pictures.partners is None else sizes + self._picture_sizes(pictures.partners)
         )
 
-    def _make(self, pictures: Pictures) -> Chunk:
-        good, rows, skipped = convert_each(pictures, partial(self._store_row, pictures))
+    def _make(self, pictures: Pictures, copied: Copied) -> Chunk:
+        good, rows, skipped = convert_each(pictures, partial(self._store_row, pictures), copied)
         columns = picture_columns(good, [row[0] for row in rows])
         if self.picture_column and good.partners is not None:
             columns[self.picture_column] = [row[1].data for row in rows]

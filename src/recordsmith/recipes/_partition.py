@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,12 +16,42 @@ Holdouts = Sequence[tuple[str, float]]
 _LEAST_OF_SHARE = 0.9
 
 
+@dataclass(frozen=True)
+class Labelled:
+    """All that dealing needs to know of some pictures or records. It is as in `Pictures`."""
+
+    count: int
+    labels: Ints | None
+    label_sets: Sequence[tuple[int, ...]] | None = None
+
+    def __len__(self) -> int:
+        return self.count
+
+    def label_lists(self) -> list[tuple[int, ...]]:
+        assert self.labels is not None and self.label_sets is not None
+        return [self.label_sets[code] for code in self.labels.tolist()]
+
+
 def training_splits(folds: int | None) -> list[str]:
     return [f"fold{fold}" for fold in range(folds)] if folds else ["train"]
 
 
-def partition(source: Collection, holdouts: Holdouts, folds: int | None, seed: int) -> Collection:
-    """Replace `train` by its parts, each in path order. The first part takes its faults."""
+def part_names(holdouts: Holdouts, folds: int | None) -> list[str]:
+    """Name the splits that `train` is dealt into, if it is divided at all."""
+    return training_splits(folds) + [name for name, _ in holdouts] if holdouts or folds else []
+
+
+def partition(
+    source: Collection,
+    holdouts: Holdouts,
+    folds: int | None,
+    seed: int,
+    settled: Ints | None = None,
+) -> Collection:
+    """Replace `train` by its parts, each in path order. The first part takes its faults.
+
+    `settled` has the part that each row must stay in, or -1.
+    """
     if not holdouts and not folds:
         return source
     if "train" not in source.splits:
@@ -31,18 +61,19 @@ def partition(source: Collection, holdouts: Holdouts, folds: int | None, seed: i
         )
     train = source.splits["train"]
     others = {split: pictures for split, pictures in source.splits.items() if split != "train"}
-    names = training_splits(folds) + [name for name, _ in holdouts]
+    names = part_names(holdouts, folds)
     if taken := [name for name in names if name in others]:
         raise Error(f"the source already has a split {some(taken)}. Choose another name.")
 
     groups = _groups(train)
-    shares, stream = [share for _, share in holdouts], key(seed, "partition")
-    if groups is not None:
-        parts = _deal_groups(train, groups, folds or 1, shares, stream)
-        size = counted(int(groups.max()) + 1, "group")
-    else:
-        parts = _deal_pictures(train, folds or 1, shares, stream)
-        size = counted(len(train), "picture")
+    parts = deal(
+        Labelled(len(train), train.labels, train.label_sets), groups, holdouts, folds, seed, settled
+    )
+    size = (
+        counted(len(train), "picture")
+        if groups is None
+        else counted(int(groups.max()) + 1, "group")
+    )
     splits = {name: train[np.flatnonzero(parts == part)] for part, name in enumerate(names)}
     if empty := [name for name, pictures in splits.items() if not len(pictures)]:
         raise Error(
@@ -53,7 +84,23 @@ def partition(source: Collection, holdouts: Holdouts, folds: int | None, seed: i
     return replace(source, splits=splits | others, faults=faults)
 
 
-def _strata(pictures: Pictures) -> Ints:
+def deal(
+    rows: Labelled,
+    groups: Ints | None,
+    holdouts: Holdouts,
+    folds: int | None,
+    seed: int,
+    settled: Ints | None = None,
+) -> Ints:
+    """Give each row the number of its part. Groups are numbered from 0, with no gaps."""
+    shares, stream = [share for _, share in holdouts], key(seed, "partition")
+    if groups is None and settled is None:
+        return _deal_pictures(rows, folds or 1, shares, stream)
+    groups = np.arange(len(rows)) if groups is None else groups
+    return _deal_groups(rows, groups, folds or 1, shares, stream, settled)
+
+
+def _strata(pictures: Labelled) -> Ints:
     """Number the classes, or the sets of labels so that those with one rare label are adjacent."""
     if pictures.labels is None:
         return np.zeros(len(pictures), np.int64)
@@ -64,7 +111,7 @@ def _strata(pictures: Pictures) -> Ints:
     return np.array([numbers[labels] for labels in rare_first], np.int64)
 
 
-def _memberships(pictures: Pictures) -> tuple[Ints, Ints]:
+def _memberships(pictures: Labelled) -> tuple[Ints, Ints]:
     """Return a row and a class for each label. Pictures with none are a class of their own."""
     if pictures.label_sets is None:
         return np.arange(len(pictures)), _strata(pictures)
@@ -73,7 +120,7 @@ def _memberships(pictures: Pictures) -> tuple[Ints, Ints]:
     return rows, np.unique([n for labels in lists for n in labels], return_inverse=True)[1]
 
 
-def _rare_first(pictures: Pictures) -> list[tuple[int, ...]]:
+def _rare_first(pictures: Labelled) -> list[tuple[int, ...]]:
     """Give each picture's labels as their ranks from the rarest, in rising order."""
     lists = pictures.label_lists()
     uses = Counter(label for labels in lists for label in labels)
@@ -107,7 +154,7 @@ def _groups(pictures: Pictures) -> Ints | None:
     return np.unique(list(map(root, codes)), return_inverse=True)[1]
 
 
-def _deal_pictures(pictures: Pictures, folds: int, shares: Sequence[float], stream: int) -> Ints:
+def _deal_pictures(pictures: Labelled, folds: int, shares: Sequence[float], stream: int) -> Ints:
     """Deal class by class, unless there are several labels or that leaves a holdout short."""
     classes, count = _strata(pictures), len(pictures)
     shuffled = permute(stream, np.arange(count), count)
@@ -149,7 +196,12 @@ def _deal(classes: Ints, order: Ints, folds: int, shares: Sequence[float]) -> In
 
 
 def _deal_groups(
-    pictures: Pictures, groups: Ints, folds: int, shares: Sequence[float], stream: int
+    pictures: Labelled,
+    groups: Ints,
+    folds: int,
+    shares: Sequence[float],
+    stream: int,
+    settled: Ints | None,
 ) -> Ints:
     """Largest first, each group goes to the part that is least full, overall and in its classes."""
     quotas = np.array([(1 - sum(shares)) / folds] * folds + list(shares))
@@ -160,13 +212,22 @@ def _deal_groups(
     shuffled = permute(stream, np.arange(len(ends)), len(ends))
     # How much of all pictures, and of each class, each part has so far.
     overall, by_class = np.zeros(len(quotas)), np.zeros((len(class_sizes), len(quotas)))
-    parts = np.zeros(len(ends), np.int64)
+    parts = np.full(len(ends), -1)
+    if settled is not None:  # New members join their group, and all count towards what is full.
+        parts[groups[settled >= 0]] = settled[settled >= 0]
+        settled = np.where(settled >= 0, settled, parts[groups])
+        overall += np.bincount(settled[settled >= 0], minlength=len(quotas)) / len(groups)
+        known = settled[rows] >= 0
+        np.add.at(by_class, (classes[known], settled[rows][known]), 1 / class_sizes[classes[known]])
+        shuffled = shuffled[parts[shuffled] < 0]
     for group in shuffled[np.argsort(-group_sizes[shuffled], kind="stable")].tolist():
         own = members[ends[group] - counts[group] : ends[group]]
         weight = group_sizes[group] / len(groups)
         # Unlike `sum`, this adds in a fixed order, so that every machine breaks ties alike.
         in_classes = np.add.accumulate(by_class[own])[-1] / len(own)
+        if settled is not None:  # So the first picture of a new class goes to the largest part.
+            in_classes += 0.5 / class_sizes[own].min()
         part = parts[group] = np.argmin((overall + weight / 2 + in_classes) / quotas)
         overall[part] += weight
         np.add.at(by_class[:, part], own, 1 / class_sizes[own])
-    return parts[groups]
+    return parts[groups] if settled is None else np.where(settled >= 0, settled, parts[groups])

@@ -14,7 +14,7 @@ from recordsmith._dataset.annotations import CLASS_MAP, CLASS_MAP_FORMAT, IGNORE
 from recordsmith._dataset.schema import Feature
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.recipe import option
-from recordsmith._errors import UsageError
+from recordsmith._errors import Error, UsageError
 from recordsmith._imaging import BadPicture, Stored
 from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.masks import encode_mask, read_mask
@@ -96,7 +96,19 @@ class Segmentation(AnnotatedRecipe):
         if isinstance(source, PaintedCollection):
             annotate = partial(self._paint, source.values)
         plan = self._plan_annotated(source, schema, annotate, request)
-        return replace(plan, remarks=_remarks(source))
+        return replace(plan, remarks=[*plan.remarks, *_remarks(source)])
+
+    def _with_earlier_classes(self, source: Collection, names: Sequence[str]) -> Collection:
+        """Only polygons can be given other numbers. A mask's values are what they are."""
+        if self.map or not isinstance(source, PaintedCollection):
+            return source
+        numbered = super()._with_earlier_classes(source, names)
+        if len(numbered.class_names) > IGNORE:
+            raise Error(
+                f"a class map holds ids up to {IGNORE - 1}, and new classes would pass that"
+            )
+        values = {name: n for n, name in enumerate(numbered.class_names) if n and name}
+        return replace(cast(PaintedCollection, numbered), values={**source.values, **values})
 
     def _from_mask(self, pictures: Pictures, row: int, data: bytes, stored: Stored) -> Annotated:
         assert pictures.annotations is not None and pictures.partners is not None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 
 from recordsmith._engine.transaction.base import Transaction
-from recordsmith._engine.transaction.bucket import BucketTransaction
+from recordsmith._engine.transaction.bucket import BucketTransaction, StagedBucketTransaction
 from recordsmith._engine.transaction.checkpoint import Checkpoint
 from recordsmith._engine.transaction.folder import FolderTransaction
 from recordsmith._engine.transaction.swap import FinalFile
@@ -14,10 +14,12 @@ __all__ = ["Checkpoint", "FinalFile", "Transaction", "open_transaction"]
 
 
 @contextmanager
-def open_transaction(root: StoragePath, *, overwrite: bool, dry_run: bool) -> Iterator[Transaction]:
-    kind: type[Transaction] = (
-        FolderTransaction if isinstance(root, LocalPath) else BucketTransaction
-    )
+def open_transaction(
+    root: StoragePath, *, overwrite: bool, dry_run: bool, update: bool
+) -> Iterator[Transaction]:
+    kind: type[Transaction] = FolderTransaction
+    if not isinstance(root, LocalPath):
+        kind = StagedBucketTransaction if update else BucketTransaction
     lock = nullcontext() if dry_run else kind.lock(root)
     with lock, closing(kind(root, overwrite, dry_run)) as transaction:
         yield transaction

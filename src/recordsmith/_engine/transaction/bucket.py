@@ -11,17 +11,24 @@ from recordsmith._engine.transaction.checkpoint import Checkpoint
 from recordsmith._storage import Sink, StoragePath
 
 
-class BucketTransaction(Transaction):
+class StagedBucketTransaction(Transaction):
+    """An update reads the published files, so its own are staged and then copied."""
+
     @staticmethod
     def lock(root: StoragePath) -> AbstractContextManager[None]:
         root.children()  # There is no lock, but a wrong key or bucket shows before any work.
         return nullcontext()
 
     def location(self, task: Task) -> str:
-        return task.name
+        return task.staged
 
     def open(self, task: Task, keep: int, shared: bool) -> Sink:
-        return (self.root / task.name).create(task.size)
+        return (self.root / self.location(task)).create(task.size)
+
+
+class BucketTransaction(StagedBucketTransaction):
+    def location(self, task: Task) -> str:
+        return task.name
 
     def reusable(self, skip: bool, by_content: Container[str]) -> dict[str, Checkpoint]:
         """Leave out each file that another task is about to write over."""

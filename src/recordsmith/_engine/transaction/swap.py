@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from recordsmith._dataset import offsets
+from recordsmith._dataset import offsets, stamps
 from recordsmith._dataset.manifest import MANIFEST, PRIVATE, Manifest
 from recordsmith._engine.tasks import STAGING, Task
 from recordsmith._engine.transaction.checkpoint import Checkpoint, load_note, save_note
@@ -110,3 +110,5 @@ def _tidy(root: StoragePath, folders: Sequence[str], settled: Sequence[str]) -> 
     if manifest := Manifest.load(root):
         hashes = {file.hash for split in manifest.splits.values() for file in split.files}
         (root / offsets.FOLDER).delete((root / offsets.FOLDER).children().keys() - hashes)
+        names = set(map(stamps.name_for, manifest.splits.values()))
+        (root / stamps.FOLDER).delete((root / stamps.FOLDER).children().keys() - names)

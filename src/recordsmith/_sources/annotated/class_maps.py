@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -26,6 +25,7 @@ from recordsmith._sources.pictures.names import shown, suffix, text
 from recordsmith._sources.pictures.namesfile import read_names
 from recordsmith._storage.files import Files
 from recordsmith._text import counted, some
+from recordsmith._threads import ordered_map
 
 _MASKS_A_TASK = 32
 _POLYGONS_INSTEAD = "\nIf these are no masks, name the polygons with --annotations PATH."
@@ -164,11 +164,7 @@ def _scan(pictures: Pictures, max_pixels: int, context: Context) -> list[Held | 
     def look_from(start: int) -> list[Held | str]:
         return [look(masks[row : row + 1]) for row in range(len(masks))[start:][:_MASKS_A_TASK]]
 
-    with ThreadPoolExecutor(context.workers) as pool:
-        try:
-            parts = list(pool.map(look_from, range(0, len(masks), _MASKS_A_TASK)))
-        finally:
-            pool.shutdown(cancel_futures=True)
+    parts = ordered_map(look_from, range(0, len(masks), _MASKS_A_TASK), context.workers)
     return [each for part in parts for each in part]
 
 

@@ -151,7 +151,7 @@ def _renumbered(
     source: Collection, labels: Mapping[bytes, int], names: Sequence[str], notice: Notice
 ) -> Collection:
     texts = {label: (names[label] if names else str(label)).encode() for label in labels.values()}
-    splits = {split: _relabelled(part, labels, texts) for split, part in source.splits.items()}
+    splits = {split: relabelled(part, labels, texts) for split, part in source.splits.items()}
     present = {split: set(pictures.present()) for split, pictures in splits.items()}
     everywhere = set().union(*present.values())
     for split, here in present.items():
@@ -165,7 +165,7 @@ def _renumbered(
     return replace(source, splits=splits, class_names=names)
 
 
-def _relabelled(
+def relabelled(
     pictures: Pictures, labels: Mapping[bytes, int], texts: Mapping[int, bytes]
 ) -> Pictures:
     if pictures.labels is None:

@@ -15,7 +15,7 @@ from recordsmith._tfrecord.decode import Kind
 
 Label = bytes | tuple[bytes, ...]
 """A row has one class name, or several."""
-CAPTION = "image/caption"
+CAPTION, FILENAME = "image/caption", "image/filename"
 
 _PARSERS = {"int64": int, "float": float, "bytes": bytes}
 _FILLERS = {"int64": -1, "float": float("nan"), "bytes": b""}
@@ -60,6 +60,8 @@ class Pictures:
     """These bytes say what else is known of each picture, such as its boxes."""
     rules: str = ""
     """The source as a whole decided this, and every record depends on it."""
+    copied_from: Ints | None = None
+    """In an update, this earlier record has each picture as it is to be stored, unless it is -1."""
 
     def __len__(self) -> int:
         return len(self.files)
@@ -73,10 +75,20 @@ class Pictures:
             groups=None if self.groups is None else self.groups[rows],
             partners=None if self.partners is None else self.partners[rows],
             annotations=None if self.annotations is None else self.annotations[rows],
+            copied_from=None if self.copied_from is None else self.copied_from[rows],
         )
 
     def all_files(self) -> list[Files]:
         return [self.files] if self.partners is None else [self.files, self.partners]
+
+    def picture_files(self) -> list[Files]:
+        """Leave out the masks, which are annotations."""
+        return self.all_files() if self.annotations is None else [self.files]
+
+    @property
+    def stored_names(self) -> Spans:
+        """A source that was exported remembers the names that its records had."""
+        return self.kept[FILENAME].cells if FILENAME in self.kept else self.files.names
 
     def partner(self, row: int) -> bytes:
         """Read a picture's second file."""
@@ -133,6 +145,19 @@ class Pictures:
         for column in numbers:
             digest.update(column.astype("<i8").data)
         return digest.hexdigest()
+
+    def file_stamps(self) -> Ints:
+        """Hash what tells whether each row's pictures have changed."""
+        first, *second = (files.stamps() for files in self.picture_files())
+        return first + 3 * second[0] if second else first
+
+    def annotation_stamps(self) -> Ints:
+        """Hash what tells whether each row's boxes or mask have changed, if it has any."""
+        if self.annotations is None:
+            return np.empty(0, np.int64)
+        own = np.fromiter(map(xxhash.xxh3_64_intdigest, self.annotations), np.uint64, len(self))
+        mask = self.files.names.hashes() if self.partners is None else self.partners.stamps()
+        return own.view(np.int64) + 3 * mask
 
     def stamp(self, rows: range) -> str:
         """Hash these rows with their files' modification times."""

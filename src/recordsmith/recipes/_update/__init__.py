@@ -1,0 +1,1 @@
+"""`--update`: bringing a published data set of pictures up to date with its source."""

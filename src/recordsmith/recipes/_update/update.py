@@ -1,0 +1,166 @@
+"""One update: what has changed, where each picture stays, and which pictures are copied."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from recordsmith._arrays import Ints
+from recordsmith._dataset.spool import Spool, Take
+from recordsmith._engine.plan import Plan, Request
+from recordsmith._engine.tasks import digest
+from recordsmith._imaging import Stored, codecs
+from recordsmith._sources.pictures.collection import Collection, Pictures
+from recordsmith._sources.pictures.names import text
+from recordsmith._text import counted, some
+from recordsmith._version import __version__
+from recordsmith.recipes._update.earlier import REMOVED, EarlierRecords, Keys, removed_file
+from recordsmith.recipes._update.matching import Matcher
+
+Copied = Mapping[int, list[Stored]]
+"""For some rows of a table, this has the picture that is stored already, and its second one."""
+
+
+@dataclass(frozen=True)
+class Copies:
+    """Slot `i` of a split has the pictures of the record `rows[i]` of `take`, unless that is -1."""
+
+    take: Take
+    rows: Ints
+    keys: Keys
+
+    def of(self, slots: Ints) -> Copied:
+        if not len(found := np.flatnonzero((rows := self.rows[slots]) >= 0)):
+            return {}
+        return dict(zip(found.tolist(), self.keys.pictures_in(self.take(rows[found])), strict=True))
+
+
+class Update:
+    def __init__(
+        self,
+        source: Collection,
+        request: Request,
+        keys: Keys,
+        pool: Sequence[str],
+        store: Callable[[bytes], Stored],
+    ) -> None:
+        """The splits of the `pool` are dealt out of the source's `train`."""
+        assert request.root and request.published
+        self._request, self._pool, self._source = request, pool, source
+        self._earlier = EarlierRecords(request.root, request.published, keys, request.progress)
+        versions = {"recordsmith": __version__, **codecs()}.items()
+        same = all(versions <= each.versions.items() for each in request.published.splits.values())
+        self._matcher = Matcher(self._earlier, source.splits, pool, same)
+        self._matcher.run(store, request.workers)
+        self._spools: list[Spool] = []
+        if self._matcher.assumed:
+            request.notice(
+                f"{request.root} has no note of its source's files, so those that have not been "
+                "touched since its records were written are taken to be unchanged"
+            )
+
+    def source(self) -> Collection:
+        """Return the source, in which each row has the record that its picture is copied from."""
+        splits = {
+            name: replace(pictures, copied_from=np.where(matches.unchanged, matches.records, -1))
+            for name, pictures in self._source.splits.items()
+            for matches in [self._matcher.matches[name]]
+        }
+        return replace(self._source, splits=splits)
+
+    def settled(self) -> Ints | None:
+        """Give each row of `train` its split's place in the pool, or -1 if it is new there."""
+        if not (matches := self._matcher.matches.get("train")):
+            return None
+        numbers = {name: number for number, name in enumerate(self._pool)}
+        of_records = np.array([*(numbers.get(split, -1) for split in self._earlier.splits), -1])
+        parts: Ints = of_records[matches.records]
+        for row, split in matches.former_splits.items():
+            parts[row] = numbers.get(split, -1)
+        return parts
+
+    def copies(self, split: str, pictures: Pictures) -> Copies:
+        """`pictures` is a split in its final order."""
+        earlier, request, rows = self._earlier, self._request, pictures.copied_from
+        assert rows is not None
+        if earlier.manifest.compression == "none" or not request.writes or rows.max() < 0:
+            return Copies(earlier.records.take, rows, earlier.keys)
+        folder, copied = request.scratch() / digest(split), rows >= 0
+        take, sizes = earlier.records.take, earlier.record_bytes
+        self._spools.append(spool := Spool(take, rows[copied], sizes, folder, request.workers))
+        return Copies(spool.take, np.where(copied, np.cumsum(copied) - 1, -1), earlier.keys)
+
+    def described(self, plan: Plan) -> Plan:
+        """Add what has changed, and the list of removed pictures."""
+        changes: dict[str, list[str]] = {
+            "added": [],
+            "removed": [text(self._earlier.names[record]) for record in self._matcher.gone],
+            "relabelled": [],
+            "changed": [],
+            "renamed": [],
+        }
+        for split in self._source.splits:
+            for change, name in self._changes(split):
+                changes[change].append(text(name))
+        lines = [
+            f"{change.capitalize()} {counted(len(names), 'picture')}: {some(sorted(names), 3)}"
+            for change, names in changes.items()
+            if names
+        ]
+        known = {"", *self._earlier.manifest.class_names}
+        if new := [f"{n}: {name}" for n, name in enumerate(plan.class_names) if name not in known]:
+            lines.append(f"New classes: {some(new)}")
+        removed = [each for each in self._matcher.removed if each.split in self._pool]
+        side_files = {REMOVED: partial(lambda rows, _: removed_file(rows), removed)}
+        return replace(
+            plan,
+            inputs=[*plan.inputs, *(spool.folder for spool in self._spools)],
+            side_files={**plan.side_files, **(side_files if removed else {})},
+            changes={change: tuple(sorted(names)) for change, names in changes.items()},
+            remarks=lines or ["No picture was added, removed or relabelled"],
+        )
+
+    def _changes(self, split: str) -> Iterator[tuple[str, bytes]]:
+        earlier, pictures = self._earlier, self._source.splits[split]
+        matches, moved = self._matcher.matches[split], Counter[str]()
+        bad = {each.path for one in earlier.manifest.splits.values() for each in one.skipped}
+        rows = zip(
+            pictures.stored_names.tolist(),
+            matches.records.tolist(),
+            matches.unchanged.tolist(),
+            self._relabelled(pictures, matches.records),
+            strict=True,
+        )
+        for name, record, unchanged, relabelled in rows:
+            if record < 0:
+                yield from () if text(name) in bad else [("added", name)]
+                continue
+            if relabelled:
+                yield "relabelled", name
+            elif name != earlier.names[record]:
+                yield "renamed", name
+            elif not unchanged:
+                yield "changed", name
+            was = earlier.splits[record]
+            moved[was] += split != ("train" if was in self._pool else was)
+        for was, count in (+moved).items():
+            self._request.notice(
+                f"the source itself has moved {counted(count, 'picture')} from {was} to {split}, "
+                "so a model that was trained before may have seen what is now held out"
+            )
+
+    def _relabelled(self, pictures: Pictures, records: Ints) -> list[bool]:
+        earlier = self._earlier
+        if pictures.annotations is None:
+            labels = pictures.label_lists() or [()] * len(pictures)
+            return [
+                at >= 0 and own != earlier.labels[at]
+                for at, own in zip(records.tolist(), labels, strict=True)
+            ]
+        if any(each is None for each in earlier.stamps.values()):
+            return [False] * len(pictures)
+        stamps = pictures.annotation_stamps()
+        known = np.any([earlier.stamped(split, stamps) for split in earlier.stamps], axis=0)
+        return list((~known).tolist())
