@@ -14,13 +14,14 @@ from recordsmith._dataset.file import RecordFile, share_seek_points
 from recordsmith._dataset.hashed import HashedFile
 from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.manifest import Skipped
+from recordsmith._dataset.records import take_across
 from recordsmith._errors import Error
-from recordsmith._tfrecord.frames import leading_frames
+from recordsmith._tfrecord.frames import frame, leading_frames
 from recordsmith._tfrecord.reader import Block, Reader
 from recordsmith._tfrecord.sniff import NotRecordsError
 
 _RUN_BYTES = 128 << 10
-_IDLE_READERS = 16
+_IDLE_READERS, _MOST_RUNS = 16, 64
 BLOCK_BYTES = 1 << 20
 """Runs end where blocks of this size do, on any storage. Fingerprints and gzip bytes follow it."""
 
@@ -66,6 +67,12 @@ class Salvage:
     def take(self, rows: Ints) -> Spans:
         owners = np.searchsorted(self.firsts, rows, side="right") - 1
         runs, which = np.unique(owners, return_inverse=True)
+        if len(runs) > _MOST_RUNS:  # A few records of each run must not hold all of the runs.
+            pieces = np.arange(0, len(runs), _MOST_RUNS)
+            firsts = self.firsts[runs[pieces]]
+            return take_across(
+                lambda at, own: frame(self.take(own + firsts[at])).payloads, firsts, rows
+            )
         buffer = np.concatenate([self._read(*self._runs[run].tolist()) for run in runs])
         counts = self._runs[runs, 3]
         return leading_frames(buffer).payloads[

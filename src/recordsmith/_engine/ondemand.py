@@ -53,6 +53,8 @@ class _MadeRecords:
         chunk = self._make(rows)
         if chunk.skipped:
             raise Error(f"{printable(chunk.skipped[0].path)}: {chunk.skipped[0].reason}")
+        if chunk.dropped:
+            raise Error("a transform that leaves records out needs a build, to number the rest")
         if chunk.schema is not None and self.schema is not None:
             self.schema = merge(self.schema, chunk.schema)
         return chunk.examples().payloads

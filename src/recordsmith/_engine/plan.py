@@ -28,7 +28,7 @@ SideFiles = Mapping[str, Callable[[Manifest], bytes | None]]
 
 @dataclass(frozen=True)
 class Chunk:
-    """What some slots give: each one a record, or an entry in `skipped`."""
+    """What some slots give: each one a record, an entry in `skipped`, or nothing."""
 
     content: Columns | Frames | NDArray[Any]
     """A recipe gives columns, unless it has ready-made Examples or writes a bare array."""
@@ -39,6 +39,8 @@ class Chunk:
     """This many inputs were encoded anew, and not copied."""
     turned: int = 0
     repairs: Repairs = field(default_factory=dict)
+    dropped: int = 0
+    """This many slots give nothing because the user wants none of them."""
 
     def examples(self) -> Frames:
         assert not isinstance(self.content, np.ndarray)

@@ -32,6 +32,7 @@ class Job:
 
 @dataclass(frozen=True)
 class EncodedChunk:
+    slots: int
     data: Bytes
     starts: Ints
     compressed: Data
@@ -64,11 +65,13 @@ class ShardWriter:
         start, stop = self._task.bounds[number : number + 2].tolist()
         chunk = self._job.makers[self._task.split](np.arange(start, stop))
         data, starts = chunk.encode()
-        if len(starts) + len(chunk.skipped) != stop - start:
+        if len(starts) + len(chunk.skipped) + chunk.dropped != stop - start:
             raise AssertionError(f"slots {start} to {stop} are not all accounted for")
         compressed = compress(data, self._job.compression)
         counts = chunk.converted, chunk.turned, chunk.repairs
-        return EncodedChunk(data, starts, compressed, chunk.skipped, chunk.schema, *counts)
+        return EncodedChunk(
+            stop - start, data, starts, compressed, chunk.skipped, chunk.schema, *counts
+        )
 
     def accept(self, chunk: EncodedChunk) -> Callable[[], None]:
         """Count and hash a chunk. Return the call that writes it, to be run in the same order."""
@@ -87,7 +90,7 @@ class ShardWriter:
         state.skipped.extend(chunk.skipped)
         self.state = replace(
             state,
-            slots=state.slots + len(chunk.starts) + len(chunk.skipped),
+            slots=state.slots + chunk.slots,
             records=state.records + len(chunk.starts),
             size=state.size + sum(map(len, parts)),
             schema=schema,

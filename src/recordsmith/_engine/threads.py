@@ -117,7 +117,7 @@ class ThreadedRun:
 
     def _hash(self, file: _File, number: int, chunk: EncodedChunk) -> None:
         writer, task = file.writer, file.task
-        write, slots = writer.accept(chunk), len(chunk.starts) + len(chunk.skipped)
+        write, slots = writer.accept(chunk), chunk.slots
         sync: Callable[[], None] | None = None
         if number == writer.chunks[-1]:
             sync = partial(self._finish, file)

@@ -32,7 +32,7 @@ def encode_record(record: Mapping[str, Any]) -> bytes:
     if framed is not None:
         return framed
     columns = [(key, values_of(key, v), None) for key, v in record.items() if v is not None]
-    return _encode(columns, 1).data.tobytes()
+    return encode_values(columns, 1).data.tobytes()
 
 
 def encode_batch(columns: Columns) -> Frames:
@@ -45,7 +45,7 @@ def encode_batch(columns: Columns) -> Frames:
     rows = max(lengths.values(), default=0)
     if rows < 0 or set(lengths.values()) - {rows}:
         raise Error(f"every column needs a value for each record, but their lengths are {lengths}")
-    return _encode([(key, *_column(key, column)) for key, column in columns.items()], rows)
+    return encode_values([(key, *_column(key, column)) for key, column in columns.items()], rows)
 
 
 def values_of(key: str, value: Any) -> Values:
@@ -120,7 +120,8 @@ def _column(key: str, column: Column) -> tuple[Any, Ints | None]:
     return list(chain.from_iterable(present)), counts
 
 
-def _encode(columns: Sequence[tuple[str, Any, Ints | None]], rows: int) -> Frames:
+def encode_values(columns: Sequence[tuple[str, Any, Ints | None]], rows: int) -> Frames:
+    """Each column is a key, all of its values, and each record's count of them if those differ."""
     for key, _, _ in columns:
         if not isinstance(key, str):
             raise Error(f"a key must be a str, got {key!r}")
@@ -129,5 +130,5 @@ def _encode(columns: Sequence[tuple[str, Any, Ints | None]], rows: int) -> Frame
     except ValueError as error:
         if len(columns) > 1:  # find the column to name
             for column in columns:
-                _encode([column], rows)
+                encode_values([column], rows)
         raise Error(f"{columns[0][0]!r}: {error}" if len(columns) == 1 else str(error)) from None

@@ -1,6 +1,5 @@
 """Stored values as people read them: shortened to fit on a line, and labels as class names."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -9,14 +8,11 @@ import numpy as np
 
 from recordsmith import _imaging
 from recordsmith._dataset.columns import BadValueError, decode_value
-from recordsmith._dataset.schema import Feature, Schema
+from recordsmith._dataset.schema import Feature
 from recordsmith._text import byte_size, counted
 
 _MOST_VALUES = 8
 _MOST_BYTES = 48
-_LABEL = re.compile(r"(^|[^a-z])(label|class|target)(e?s|_id)?$|^y$", re.IGNORECASE)
-_MOST_LABELS = 8
-"""A longer list in one record is taken for a mask or a sequence."""
 
 
 def shortened(value: Any, feature: Feature | None = None) -> str:
@@ -43,18 +39,6 @@ def _bytes(value: bytes, feature: Feature | None) -> str:
         return f"<{format.upper()} {width}×{height}, {byte_size(len(value))}>"
     shown = repr(value[:_MOST_BYTES].decode(errors="backslashreplace"))
     return shown if len(value) <= _MOST_BYTES else f"{shown}... ({counted(len(value), 'byte')})"
-
-
-def label_key(schema: Schema | None) -> str | None:
-    """Find the key that the schema marks, or else one of integers with a name like `label`."""
-    marked = (key for key, feature in (schema or {}).items() if feature.label)
-    named = (
-        key
-        for key, feature in (schema or {}).items()
-        if feature.kind == "int64" and not feature.sequence and _LABEL.search(key)
-        if all((size or 0) <= _MOST_LABELS for size in feature.shape)
-    )
-    return next(marked, None) or next(named, None)
 
 
 def labels_in(value: Any, feature: Feature) -> list[int]:

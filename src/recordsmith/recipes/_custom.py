@@ -184,7 +184,7 @@ def _prepare(
         if key == label and value is not None:
             stored[key], schema[key] = _label(key, value, classes)
         elif key in pictures and value is not None:
-            stored[key], schema[key] = _picture(key, value)
+            stored[key], schema[key] = stored_picture(key, value)
         elif (
             isinstance(value, np.ndarray)
             and value.dtype.kind in "biufcmM"
@@ -214,7 +214,7 @@ def _label(key: str, value: Any, classes: int) -> tuple[Any, Feature]:
     return numbers, Feature("int64", np.shape(value), label=True)
 
 
-def _picture(key: str, value: Any) -> tuple[bytes, Feature]:
+def stored_picture(key: str, value: Any) -> tuple[bytes, Feature]:
     """A file is read back in colour, as from `images`. Pixels keep their number of channels."""
     try:
         if isinstance(value, bytes | bytearray | memoryview):

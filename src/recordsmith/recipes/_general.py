@@ -19,7 +19,7 @@ from recordsmith._sources.pictures.advice import Reader
 from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._sources.pictures.names import suffix
 from recordsmith._storage.files import Files
-from recordsmith._text import counted, printable, some
+from recordsmith._text import counted, printable
 from recordsmith._tfrecord.encode import Column, Columns
 from recordsmith.recipes import _general_options as syntax
 from recordsmith.recipes._partition import part_names, partition, training_splits
@@ -123,7 +123,9 @@ class GeneralRecipe(PictureRecipe):
 
         `make` turns some of them into records, which `schema` describes, both before `--rename`.
         """
-        self._check_renames({key for each in source.splits.values() for key in schema(each)})
+        syntax.check_renames(
+            self._new_names, {key for each in source.splits.values() for key in schema(each)}
+        )
         holdouts = syntax.parse_holdouts(self.holdout)
         pool, update = part_names(holdouts, self.folds), None
         if request.published:
@@ -203,16 +205,6 @@ class GeneralRecipe(PictureRecipe):
     @property
     def _new_names(self) -> dict[str, str]:
         return dict(cast(Sequence[tuple[str, str]], self.rename))  # The constructor has parsed it.
-
-    def _check_renames(self, keys: set[str]) -> None:
-        names = self._new_names
-        if unknown := sorted(names.keys() - keys):
-            raise UsageError(
-                f"--rename: the records have no {some(unknown)}, only {some(sorted(keys), 30)}"
-            )
-        name, uses = Counter(names.get(key, key) for key in keys).most_common(1)[0]
-        if uses > 1:
-            raise UsageError(f"--rename: two keys would be called {printable(name)}")
 
     def _renamed(self, values: Mapping[str, T]) -> dict[str, T]:
         names = self._new_names

@@ -1,9 +1,13 @@
-"""The options of `images`, `detection` and `segmentation` that have a syntax of their own."""
+"""The options of the recipes for pictures and of `repack` that have a syntax of their own."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from string import Formatter
 from typing import Any
+
+from recordsmith._errors import UsageError
+from recordsmith._text import printable, some
 
 _NAME_FIELDS = ("split", "shard", "shards", "count")
 _TYPES: dict[object, str] = {None: "", int: ":int", float: ":float", str: ":text"}
@@ -48,10 +52,20 @@ def parse_renames(value: Any) -> tuple[tuple[str, str], ...]:
     for item in [value] if isinstance(value, str) else items:
         old, new = item.partition("=")[::2] if isinstance(item, str) else map(str, item)
         if not (old and new and new.isprintable()):
-            raise ValueError(f"expected OLD=NEW, like image/encoded=image, got {item!r}")
+            raise ValueError(f"expected OLD=NEW, got {item!r}")
         if names.setdefault(old, new) != new:
             raise ValueError(f"{old!r} is given two names")
     return tuple(sorted(names.items()))
+
+
+def check_renames(names: Mapping[str, str], keys: set[str]) -> None:
+    if unknown := sorted(names.keys() - keys):
+        raise UsageError(
+            f"--rename: the records have no {some(unknown)}, only {some(sorted(keys), 30)}"
+        )
+    for name, uses in Counter(names.get(key, key) for key in keys).most_common(1):
+        if uses > 1:
+            raise UsageError(f"--rename: two keys would be called {printable(name)}")
 
 
 def parse_names(value: Any) -> str:

@@ -47,7 +47,8 @@ def _side_file(file: str, manifest: Manifest) -> bytes | None:
         ],
     }
     renamed = dict(manifest.options.get("rename", ()))
-    if renamed.get(_LABEL, _LABEL) in schema:
+    renamed |= {feature.role: key for key, feature in schema.items() if feature.role}
+    if {renamed.get(key, key) for key in (_PICTURE, _LABEL)} <= schema.keys():
         pair = [{"featureKey": renamed.get(key, key)} for key in (_PICTURE, _LABEL)]
         info["supervisedKeys"] = {"tuple": {"items": pair}}
     described = _connector("features_dict.FeaturesDict", featuresDict={"features": features})

@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from recordsmith import _imaging
 from recordsmith._arrays import Spans
+from recordsmith._dataset.keys import label_key
 from recordsmith._dataset.schema import Feature, Schema, has_sequences
 from recordsmith._tfrecord.decode import KINDS, START_OF_STEPS, ParsedFeature
 from recordsmith._tools.annotated import annotations_in
 from recordsmith._tools.examples import runs_of_examples
 from recordsmith._tools.inspect.annotations import ObjectTally, PixelTally
 from recordsmith._tools.inspect.result import FeatureSummary, Images, Range, RecordKind
-from recordsmith._tools.values import array_text, label_key, labels_in
+from recordsmith._tools.values import array_text, labels_in
 
 _SMALLEST_PICTURE = 26
 """A value with fewer bytes, such as a word, cannot be a picture."""

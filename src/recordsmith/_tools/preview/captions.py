@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from recordsmith._dataset.keys import label_key
 from recordsmith._dataset.schema import Schema
 from recordsmith._text import printable
-from recordsmith._tools.values import class_name, label_key, labels_in
+from recordsmith._tools.values import class_name, labels_in
 
 _MOST_LABELS = 8
 _LONGEST_TEXT, _LONGEST_NAME = 80, 120

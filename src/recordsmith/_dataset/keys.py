@@ -1,0 +1,53 @@
+"""Which keys hold the picture's name and its classes, in our records and in others'."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from recordsmith._dataset import annotations
+from recordsmith._dataset.file import RecordFile
+from recordsmith._dataset.schema import Schema
+
+FILENAME, CAPTION = "image/filename", "image/caption"
+LABEL, TEXT = "image/class/label", "image/class/text"
+FORMAT, HEIGHT, WIDTH = "image/format", "image/height", "image/width"
+SHA256 = "image/key/sha256"
+
+_LABEL = re.compile(r"(^|[^a-z])(label|class|target)(e?s|_id)?$|^y$", re.IGNORECASE)
+_MOST_LABELS = 8
+"""A longer list in one record is taken for a mask or a sequence."""
+_NAME = re.compile(r"(^|[^a-z])(file_?name|(image|img|file)_?(name|path|id)|path)$", re.IGNORECASE)
+
+
+def with_roles(schema: Schema, files: Iterable[RecordFile]) -> Schema:
+    """Give the keys that `images --rename` has moved their roles, which only its options tell."""
+    options = (file.listed.manifest.options for file in files if file.listed)
+    pairs = (pair for each in options for pair in each.get("rename", ()))
+    moved = {new: old for old, new in pairs if new != old and old.startswith("image/")}
+    return {key: replace(one, role=one.role or moved.get(key)) for key, one in schema.items()}
+
+
+def label_key(schema: Schema | None) -> str | None:
+    """Find the key that the schema marks, or else one of integers with a name like `label`."""
+    marked = (key for key, feature in (schema or {}).items() if feature.label)
+    named = (
+        key
+        for key, feature in (schema or {}).items()
+        if feature.kind == "int64" and not feature.sequence and _LABEL.search(key)
+        if key == annotations.LABEL or all((size or 0) <= _MOST_LABELS for size in feature.shape)
+    )
+    return next(marked, None) or next(named, None)
+
+
+def text_key(schema: Schema, label: str) -> str | None:
+    """Find the key that has the name of each class in the key `label`."""
+    texts = {LABEL: TEXT, annotations.LABEL: annotations.TEXT}
+    key = annotations.roles(schema).get(texts.get(schema[label].role or label, ""))
+    return key if key and schema[key].kind == "bytes" else None
+
+
+def name_key(schema: Schema) -> str | None:
+    """Find the key of the picture's file name."""
+    own = annotations.roles(schema).get(FILENAME)
+    keys = [own] if own else list(filter(_NAME.search, schema))
+    return next((k for k in keys if schema[k].kind == "bytes" and not schema[k].shape), None)

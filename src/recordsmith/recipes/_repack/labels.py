@@ -1,0 +1,117 @@
+"""Reading the labels of all of a split's records, to choose among them and to deal them out."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from recordsmith._arrays import Ints, Spans
+from recordsmith._dataset import keys
+from recordsmith._dataset.schema import Schema
+from recordsmith._errors import Error
+from recordsmith._tfrecord.decode import NoExampleError, decode
+from recordsmith._tfrecord.flat import Flat
+from recordsmith._threads import ordered_map
+from recordsmith.recipes._partition import Labelled
+from recordsmith.recipes._repack.uniting import SourceSplit
+
+_BATCH_BYTES = 4 << 20
+_ROBOFLOW_COPY = re.compile(rb"\.rf\.\w{20,}\.\w+$")
+
+
+def label_keys(schema: Schema) -> list[str]:
+    """Return the keys whose integers are class numbers."""
+    marked = [key for key, feature in schema.items() if feature.label]
+    return [
+        key for key in marked or [keys.label_key(schema)] if key and schema[key].kind == "int64"
+    ]
+
+
+def columns_of(payloads: Spans, wanted: list[str] | None = None) -> dict[str, Flat]:
+    try:
+        features = decode(payloads)
+    except NoExampleError:
+        raise Error("a record is no Example, so it cannot be edited") from None
+    chosen = features.keys() if wanted is None else features.keys() & wanted
+    return {key: Flat.of(key, features[key], len(payloads)) for key in chosen}
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The record `rows[i]` has the label `values[i]`. The rows are in rising order."""
+
+    rows: Ints
+    values: Ints
+    texts: dict[int, bytes]
+    """The records themselves give the classes these names."""
+    names: Ints | None
+    """Each record's file name has this hash, which the copies of one picture share."""
+
+    @classmethod
+    def read(cls, source: SourceSplit, schema: Schema, names: bool, workers: int) -> "Labels":
+        own, name = label_keys(schema), keys.name_key(schema) if names else None
+        text = keys.text_key(schema, own[0]) if own else None
+        step = _BATCH_BYTES // max(source.record_bytes, 1) + 1
+
+        def part(start: int) -> Labels:
+            numbers = np.arange(start, min(start + step, source.count))
+            columns = columns_of(source.take(numbers), [*own, text or "", name or ""])
+            flats = [columns[key] for key in own if key in columns]
+            rows = np.concatenate([numbers[:0], *(flat.rows for flat in flats)])
+            values = np.concatenate(
+                [numbers[:0], *(f.values for f in flats if f.values is not None)]
+            )
+            order = np.argsort(rows, kind="stable")
+            texts = _texts(flats[0], columns[text]) if flats and text in columns else {}
+            hashes = _name_hashes(columns.get(name), numbers) if name else None
+            return cls(start + rows[order], values[order], texts, hashes)
+
+        starts = range(0, source.count if own or name else 0, step)
+        parts = list(ordered_map(part, starts, workers))
+        none = np.empty(0, np.int64)
+        return cls(
+            np.concatenate([none, *(each.rows for each in parts)]),
+            np.concatenate([none, *(each.values for each in parts)]),
+            {label: text for each in reversed(parts) for label, text in each.texts.items()},
+            np.concatenate([none, *(p.names for p in parts if p.names is not None)])
+            if name
+            else None,
+        )
+
+    def labelled(self, values: Ints, records: Ints) -> Labelled:
+        """Describe some records by other `values`, of which a negative one is no label."""
+        kept = np.isin(self.rows, records) & (values >= 0)
+        rows, values = self.rows[kept], values[kept]
+        if np.array_equal(rows, records):
+            return Labelled(len(records), values)
+        if not len(rows):
+            return Labelled(len(records), None)
+        codes: dict[tuple[int, ...], int] = {}
+        lists = np.split(values, np.searchsorted(rows, records[1:]))
+        sets = [codes.setdefault(tuple(sorted(set(each.tolist()))), len(codes)) for each in lists]
+        return Labelled(len(records), np.array(sets), list(codes))
+
+    def groups(self, records: Ints) -> Ints | None:
+        """Number the pictures, if some are in several of these records."""
+        if self.names is None:
+            return None
+        distinct, groups = np.unique(self.names[records], return_inverse=True)
+        return groups if len(records) / 100 < len(distinct) < len(records) else None
+
+
+def _texts(labels: Flat, texts: Flat) -> dict[int, bytes]:
+    if labels.values is None or not isinstance(texts.values, Spans):
+        return {}
+    if not np.array_equal(labels.counts.clip(0), texts.counts.clip(0)):
+        return {}
+    distinct, places = np.unique(np.asarray(labels.values), return_index=True)
+    return dict(zip(distinct.tolist(), texts.values[places].tolist(), strict=True))
+
+
+def _name_hashes(names: Flat | None, numbers: Ints) -> Ints:
+    """A record with no name gets its own number."""
+    hashes = numbers.copy()
+    if names and isinstance(names.values, Spans):
+        originals = [_ROBOFLOW_COPY.sub(b"", name) for name in names.values.tolist()]
+        hashes[names.rows] = Spans.of_strings(originals).hashes()
+    return hashes
