@@ -13,11 +13,11 @@ demo: .venv-demo/bin/python
 	.venv-demo/bin/recordsmith demo
 
 test: $(VENV)/bin/python
-	$< $(PIP) '.[test,cloud,dask,devkit,heic,tables]'
+	$< $(PIP) '.[test,arrayrecord,cloud,dask,devkit,heic,tables]'
 	$< -m pytest -n 2 --dist loadgroup $(PYTEST_OPTIONS)
 
 bench: .venv-bench/bin/python
-	$< $(PIP) '.[test,dask,tables]' -r benchmarks/requirements.txt
+	$< $(PIP) '.[test,arrayrecord,dask,tables]' -r benchmarks/requirements.txt
 	$< $(PIP) --no-deps tf-models-official==2.20.0 tf-keras==2.22.0
 	$< -m benchmarks $(JOBS)
 

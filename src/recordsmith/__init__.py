@@ -18,6 +18,7 @@ __all__ = [
     "__version__",
     "build",
     "diff",
+    "export",
     "inspect",
     "open",
     "preview",
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from recordsmith._engine.build import build
     from recordsmith._tfrecord.writer import Writer
     from recordsmith._tools.diff import diff
+    from recordsmith._tools.export import export
     from recordsmith._tools.inspect import inspect
     from recordsmith._tools.preview import preview
     from recordsmith._tools.verify import verify
@@ -43,6 +45,7 @@ else:
         "Writer": ("_tfrecord.writer", "Writer"),
         "build": ("_engine.build", "build"),
         "diff": ("_tools.diff", "diff"),
+        "export": ("_tools.export", "export"),
         "inspect": ("_tools.inspect", "inspect"),
         "open": ("_dataset.stored", "open_dataset"),
         "preview": ("_tools.preview", "preview"),

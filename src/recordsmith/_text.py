@@ -1,8 +1,11 @@
 """Numbers and users' own text, made fit to show."""
 
 import os
+import re
 import shlex
 from collections.abc import Sequence
+
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
 
 
 def printable(text: str | bytes) -> str:
@@ -25,6 +28,15 @@ def shell_word(text: str) -> str:
     if text.isprintable():
         return shlex.quote(text)
     return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(text)) + "'"
+
+
+def as_cell(text: str) -> str:
+    """Keep a spreadsheet from running a cell that starts like a formula."""
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def from_cell(text: str) -> str:
+    return text.removeprefix("'") if _FORMULA.match(text) else text
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

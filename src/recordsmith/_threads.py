@@ -10,9 +10,15 @@ Result = TypeVar("Result")
 
 
 def ordered_map(
-    function: Callable[[Item], Result], items: Iterable[Item], workers: int
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    workers: int,
+    stop: Callable[[], None] = lambda: None,
 ) -> Iterator[Result]:
-    """Yield the results in order. Unlike `Executor.map`, it holds only two for each thread."""
+    """Yield the results in order. Unlike `Executor.map`, it holds only two for each thread.
+
+    `stop` is called at the end, and after an error, before the running calls are waited for.
+    """
     pool = ThreadPoolExecutor(workers, "recordsmith")
     pending: deque[Future[Result]] = deque()
     try:
@@ -23,4 +29,5 @@ def ordered_map(
         while pending:
             yield pending.popleft().result()
     finally:
+        stop()
         pool.shutdown(cancel_futures=True)

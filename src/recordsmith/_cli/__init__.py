@@ -11,7 +11,7 @@ import click
 from recordsmith._errors import Error, UsageError
 from recordsmith._version import __version__
 
-_COMMANDS = ("demo", "build", "inspect", "verify", "preview", "diff", "dali-index")
+_COMMANDS = ("demo", "build", "inspect", "verify", "preview", "diff", "export", "dali-index")
 
 
 class _Commands(click.Group):

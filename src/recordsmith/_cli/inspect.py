@@ -1,6 +1,7 @@
 """`recordsmith inspect`."""
 
 import re
+from typing import Any
 
 import click
 
@@ -20,12 +21,14 @@ def _records(given: str) -> slice:
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("--split", metavar="NAME", help="Only this split.")
 @click.option("--records", type=_records, metavar="0:3", help="Also print these records.")
+@click.option("--stats", is_flag=True, help="Add each channel's mean and deviation, and the sizes.")
+@click.option(
+    "--duplicates", is_flag=True, help="Find equal pictures, and resized or saved copies."
+)
 @json_option
-def command(
-    paths: tuple[str, ...], split: str | None, records: slice | None, as_json: bool
-) -> None:
+def command(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Show splits, counts, features, class balance and box sizes.
 
     PATH is a data set's folder, a record file or a glob.
     """
-    show(rs.inspect(paths, split=split, records=records), as_json)
+    show(rs.inspect(paths, **options), as_json)

@@ -11,7 +11,7 @@ from recordsmith._engine.tasks import Task
 from recordsmith._engine.transaction import Checkpoint, FinalFile
 from recordsmith._errors import Error
 from recordsmith._storage import StoragePath
-from recordsmith._text import counted, printable
+from recordsmith._text import as_cell, counted, printable
 
 SKIPPED, _HEADER = "skipped.csv", "path,reason\r\n"
 
@@ -80,6 +80,4 @@ def own_skipped_csv(root: StoragePath) -> list[str]:
 
 
 def _cell(text: str) -> str:
-    """Keep a spreadsheet from running a cell that starts like a formula."""
-    text = printable(text)
-    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return as_cell(printable(text))

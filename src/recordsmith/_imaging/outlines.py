@@ -23,6 +23,11 @@ class Region(NamedTuple):
     runs: Ints
     size: Size
 
+    @classmethod
+    def of_pixels(cls, mask: Pixels) -> "Region":
+        changes = np.flatnonzero(np.diff(mask.T.reshape(-1), prepend=np.uint8(0)))
+        return cls(np.diff(changes, prepend=0, append=mask.size), (mask.shape[1], len(mask)))
+
     @property
     def area(self) -> int:
         return int(self.runs[1::2].sum())
@@ -30,6 +35,15 @@ class Region(NamedTuple):
     def encoded(self) -> bytes:
         """Write a grey PNG of 0 and 1, without making the pixels."""
         return _native.png_of_runs(self.runs, *self.size)
+
+    def text(self) -> str:
+        """Spell the runs as COCO's compressed RLE does, which `_of_text` describes."""
+        numbers = self.runs.copy()
+        numbers[3:] -= self.runs[1:-2]
+        shifted = numbers[:, None] >> 5 * np.arange(7)
+        more = (shifted >> 4 != 0) & (shifted >> 4 != -1)
+        used = np.column_stack([np.ones(len(numbers), bool), more[:, :-1]])
+        return bytes((48 + (shifted & 31) + 32 * more)[used].astype(np.uint8)).decode()
 
     def pixels(self) -> Pixels:
         """Only the columns that the object touches are turned into rows."""
@@ -70,7 +84,7 @@ def fill(outline: Any, size: Size, fractions: bool) -> tuple[Region | None, int]
         region = _traced(whole, size) if whole else None
         for part in (part for part in parts if isinstance(part, dict)):
             more = _patch(part, size) if "png" in part else Region(_stated(part, size), size)
-            region = more if region is None else _of_pixels(region.pixels() | more.pixels())
+            region = more if region is None else Region.of_pixels(region.pixels() | more.pixels())
     except (KeyError, OverflowError, TypeError, ValueError, msgspec.ValidationError):
         raise BadPicture("its segmentation is neither polygons nor an RLE") from None
     return region, len(polygons) - len(whole)
@@ -118,11 +132,6 @@ def _of_text(text: bytes) -> Ints:
     return runs
 
 
-def _of_pixels(mask: Pixels) -> Region:
-    changes = np.flatnonzero(np.diff(mask.T.reshape(-1), prepend=np.uint8(0)))
-    return Region(np.diff(changes, prepend=0, append=mask.size), (mask.shape[1], len(mask)))
-
-
 def _patch(part: dict[str, Any], size: Size) -> Region:
     patch = read_mask(base64.b64decode(part["png"]), 4 * size[0] * size[1]).values
     left, top = int(part["left"]), int(part["top"])
@@ -130,4 +139,4 @@ def _patch(part: dict[str, Any], size: Size) -> Region:
     patch = patch[max(-top, 0) :, max(-left, 0) :]
     target = mask[max(top, 0) :, max(left, 0) :][: len(patch), : patch.shape[1]]
     target[...] = patch[: len(target), : target.shape[1]] != 0
-    return _of_pixels(mask)
+    return Region.of_pixels(mask)

@@ -2,17 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from string import Formatter
 from typing import Any
 
+from recordsmith._engine.recipe import option
 from recordsmith._errors import UsageError
 from recordsmith._text import printable, some
 
+Pairs = Mapping[Any, Any] | str | Sequence[str | tuple[Any, Any]]
 _NAME_FIELDS = ("split", "shard", "shards", "count")
 _TYPES: dict[object, str] = {None: "", int: ":int", float: ":float", str: ":text"}
 _TYPES |= {name[1:]: name for name in _TYPES.values() if name}
 _NOT_RECORD_FILES = ("recordsmith.json", "dataset_info.json", "features.json", "skipped.csv")
+
+
+def pairs_option(help: str, metavar: str, parse: Callable[[Any], Any]) -> Pairs:
+    return option((), help, metavar=metavar, parse=parse, repeat=True, omit_default=True)
 
 
 def parse_holdouts(value: Any) -> tuple[tuple[str, float], ...]:

@@ -12,7 +12,8 @@ from recordsmith._engine.plan import Chunk, Plan, Request
 from recordsmith._engine.recipe import option
 from recordsmith._errors import UsageError
 from recordsmith._imaging import BadPicture, Stored, store_second
-from recordsmith._sources.pictures.collection import CAPTION, Pictures
+from recordsmith._sources.pictures.collection import CAPTION, FILENAME, Collection, Pictures
+from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.pairs import with_pairs_grouped
 from recordsmith._sources.pictures.source import with_pairs
 from recordsmith._sources.pictures.tables.columns import kept_column
@@ -21,6 +22,7 @@ from recordsmith._storage import PathLike
 from recordsmith._text import printable, some
 from recordsmith.recipes import _source_options as sources
 from recordsmith.recipes._convert import chunk_of, convert_each
+from recordsmith.recipes._exported import export_note, unguarded, with_noted_options
 from recordsmith.recipes._general import SCHEMA, GeneralRecipe, picture_columns
 from recordsmith.recipes._general_options import parse_columns
 from recordsmith.recipes._pictures import (
@@ -35,6 +37,10 @@ LABEL_SCHEMA = {
     "image/class/label": Feature("int64", label=True),
     "image/class/text": Feature("bytes"),
 }
+
+
+def _with_plain_cells(context: Context) -> Collection:
+    return unguarded(with_pairs(context))
 
 
 def parse_key(value: object) -> str:
@@ -104,11 +110,9 @@ class Images(GeneralRecipe):
             raise UsageError("--label-from takes the place of --label-column and --label-separator")
         if self.group_column and not (self.folds or self.holdout):
             raise UsageError("--group-column needs --folds or --holdout")
-        if taken := [
-            n for n, _ in map(kept_column, self.keep_columns) if n in SCHEMA | LABEL_SCHEMA
-        ]:
-            raise UsageError(f"--keep-columns: every record has its own {some(taken)}")
         kept = [name for name, _ in map(kept_column, self.keep_columns)]
+        if taken := [name for name in kept if name in SCHEMA | LABEL_SCHEMA and name != FILENAME]:
+            raise UsageError(f"--keep-columns: every record has its own {some(taken)}")
         if self.picture_column in (*SCHEMA, *LABEL_SCHEMA, CAPTION, *kept):
             raise UsageError(
                 f"--picture-column: the key {printable(self.picture_column)} is taken. Give the "
@@ -116,7 +120,11 @@ class Images(GeneralRecipe):
             )
 
     def _plan(self, request: Request) -> Plan:
-        source = self._read(with_pairs, request)
+        note = export_note(self.source)
+        return with_noted_options(self, note)._plan_pictures(request, bool(note.get("guarded")))
+
+    def _plan_pictures(self, request: Request, guarded: bool) -> Plan:
+        source = self._read(_with_plain_cells if guarded else with_pairs, request)
         if self.folds or self.holdout:
             source = with_pairs_grouped(source)
         return self._plan_with(source, self._schema, self._make, request)

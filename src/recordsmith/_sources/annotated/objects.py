@@ -83,6 +83,8 @@ class Project:
     point_names: dict[str, None] = field(default_factory=dict)
     has_outlines: bool = False
     has_captions: bool = False
+    has_flags: bool = False
+    """Objects have VOC's `difficult`, `truncated` and `pose`."""
     also_read: set[bytes] = field(default_factory=set)
     """These files were read beside the entries' origins."""
     notices: list[str] = field(default_factory=list)

@@ -58,7 +58,7 @@ def with_objects(
         numbers = classes.from_source(numberings, used, context.notice)
     numbers = classes.without_gaps(numbers) if renumber else numbers
     point_names = list({name: None for project in projects for name in project.point_names})
-    is_voc = any("VOC" in project.format for project in projects)
+    is_voc = any(project.has_flags for project in projects)
     has_captions = any(project.has_captions for project in projects)
     rules = ascii((point_names, is_voc, has_captions))
     splits = {

@@ -2,17 +2,22 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from numbers import Integral
 
 from recordsmith._dataset.file import ArrayFile
 from recordsmith._dataset.selection import Splits
 from recordsmith._errors import UsageError
+from recordsmith._text import some
 from recordsmith._tfrecord.deflate import compression_type
 from recordsmith._tools.examples import stored_records
 from recordsmith._tools.inspect import page, text
+from recordsmith._tools.inspect.duplicates import find_duplicates
 from recordsmith._tools.inspect.result import Findings, SplitSummary
+from recordsmith._tools.inspect.stats import pixel_stats
 from recordsmith._tools.inspect.tally import Tally
+from recordsmith._tools.inspect.walk import PictureWalk
 from recordsmith._tools.sample import Sample
 from recordsmith._tools.subject import Source, Subject, open_subject
 from recordsmith._tools.values import shortened
@@ -32,11 +37,21 @@ class Summary(Findings):
         return page.render(self, {})
 
 
-def inspect(path: Source, *, split: Splits | None = None, records: slice | None = None) -> Summary:
+def inspect(
+    path: Source,
+    *,
+    split: Splits | None = None,
+    records: slice | None = None,
+    stats: bool = False,
+    duplicates: bool = False,
+) -> Summary:
     """Report splits, counts, sizes, features, classes and box sizes. A large split is sampled.
 
     `path` may also be a `Dataset`. `records`, such as `slice(0, 3)`, adds those records of each
     split, with long values shortened.
+
+    Two more read every picture. `stats` adds each channel's mean and standard deviation, and the
+    spread of sizes. `duplicates` finds equal pictures, and those that were resized or saved again.
     """
     if records is not None and not (
         isinstance(records, slice)
@@ -45,7 +60,20 @@ def inspect(path: Source, *, split: Splits | None = None, records: slice | None 
     ):
         raise UsageError(f"records: expected a slice such as slice(0, 3), got {records!r}")
     subject = open_subject(path, split)
-    return summarise(subject, {name: Sample(one) for name, one in subject.splits.items()}, records)
+    summary = summarise(subject, {n: Sample(one) for n, one in subject.splits.items()}, records)
+    if not (stats or duplicates):
+        return summary
+    walks = {name: PictureWalk(each) for name, each in subject.splits.items()}
+    if without := [name for name, walk in walks.items() if not walk.key]:
+        summary = replace(
+            summary, notices=(*summary.notices, f"found no pictures in {some(without)}")
+        )
+    if stats:
+        splits = {n: replace(one, stats=pixel_stats(walks[n])) for n, one in summary.splits.items()}
+        summary = replace(summary, splits=splits)
+    return replace(
+        summary, duplicates=find_duplicates(walks, subject.class_names) if duplicates else None
+    )
 
 
 def summarise(subject: Subject, samples: dict[str, Sample], shown: slice | None) -> Summary:

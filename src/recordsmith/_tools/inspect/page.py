@@ -5,7 +5,16 @@ from html import escape
 
 from recordsmith._text import printable
 from recordsmith._tools.inspect.result import Findings, SplitSummary
-from recordsmith._tools.inspect.wording import COLUMNS, basis, charts, feature_rows, origin, size
+from recordsmith._tools.inspect.wording import (
+    COLUMNS,
+    basis,
+    charts,
+    duplicate_tables,
+    duplicates_heading,
+    feature_rows,
+    origin,
+    size,
+)
 
 # Colours are inherited or translucent, so that they suit light and dark notebooks.
 _STYLE = """
@@ -45,6 +54,13 @@ def render(summary: Findings, galleries: Mapping[str, str]) -> str:
         parts += [tag("p", line) for line in basis(split)]
         parts += [galleries.get(name, ""), '<div class="panels">']
         parts += [*_panels(split, summary.class_names), "</div>"]
+    if found := summary.duplicates:
+        parts += [
+            tag("h2", "Duplicates"),
+            tag("p", duplicates_heading(found)),
+            '<div class="panels">',
+        ]
+        parts += [*(_panel(h, map(_cells, rows)) for h, rows in duplicate_tables(found)), "</div>"]
     return "\n".join([*parts, "</div>"])
 
 

@@ -75,6 +75,48 @@ class ClassMaps:
 
 
 @dataclass(frozen=True)
+class PixelStats:
+    """These figures are from every record of a split."""
+
+    key: str
+    pictures: int
+    unreadable: int
+    """So many records have no picture that decodes."""
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    """These two have a number for each channel, over all pixels, where white is 1."""
+    width: Spread
+    height: Spread
+    commonest_sizes: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Copy:
+    split: str
+    record: int
+    name: str
+    """This is the stored file name, which is empty if the records have none."""
+    classes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class DuplicateGroup:
+    copies: tuple[Copy, ...]
+    equal: bool
+    """All have the same bytes. Otherwise some were resized or saved again."""
+    across_splits: bool
+    different_labels: bool
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    pictures: int
+    unreadable: int
+    groups: tuple[DuplicateGroup, ...]
+    """Those across splits come first, and then those under different labels."""
+
+
+@dataclass(frozen=True)
 class SplitSummary:
     records: int
     estimated: bool
@@ -104,6 +146,7 @@ class SplitSummary:
     """These are the records that were asked for, by number, with their values as text."""
     objects: Objects | None = None
     class_maps: ClassMaps | None = None
+    stats: PixelStats | None = None
 
 
 @dataclass(frozen=True)
@@ -114,3 +157,4 @@ class Findings:
     class_names: tuple[str, ...]
     splits: Mapping[str, SplitSummary]
     notices: tuple[str, ...]
+    duplicates: Duplicates | None = None

@@ -4,7 +4,16 @@ from collections.abc import Iterator, Sequence
 
 from recordsmith._text import printable
 from recordsmith._tools.inspect.result import Findings, SplitSummary
-from recordsmith._tools.inspect.wording import COLUMNS, basis, charts, feature_rows, origin, size
+from recordsmith._tools.inspect.wording import (
+    COLUMNS,
+    basis,
+    charts,
+    duplicate_tables,
+    duplicates_heading,
+    feature_rows,
+    origin,
+    size,
+)
 
 _BAR = 30
 
@@ -14,6 +23,10 @@ def render(summary: Findings) -> str:
     for name, split in summary.splits.items():
         lines += ["", f"{printable(name)}: {size(split)}"]
         lines += [f"  {line}".rstrip() for line in _split(split, summary.class_names)]
+    if found := summary.duplicates:
+        lines += ["", duplicates_heading(found)]
+        for heading, rows in duplicate_tables(found):
+            lines += [f"  {heading}", *(f"    {line}".rstrip() for line in _table(rows, "<<<<"))]
     return "\n".join(lines + [f"note: {notice}" for notice in summary.notices])
 
 

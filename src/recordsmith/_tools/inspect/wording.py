@@ -8,6 +8,7 @@ from recordsmith._tools.annotated import ObjectClass
 from recordsmith._tools.inspect.result import (
     USUAL_MOST_OBJECTS,
     ClassCount,
+    Duplicates,
     FeatureSummary,
     Findings,
     SplitSummary,
@@ -17,7 +18,7 @@ from recordsmith._tools.values import class_name
 
 COLUMNS = ("feature", "type", "values", "present", "content")
 
-_MOST_CLASSES = 24
+_MOST_CLASSES, _MOST_GROUPS, _MOST_COPIES = 24, 500, 20
 _KINDS = {
     "example": "Examples",
     "sequence_example": "SequenceExamples",
@@ -70,6 +71,12 @@ def basis(split: SplitSummary) -> Iterator[str]:
     yield f"{_KINDS[split.kind]}, {_bytes(*split.payload_bytes)} each. Figures are from {source}."
     if split.unparsed:
         yield f"Not parsed as Examples: {counted(split.unparsed, 'record')}."
+    if stats := split.stats:
+        mean, std = (", ".join(f"{n:.4f}" for n in each) for each in (stats.mean, stats.std))
+        yield (
+            f"Pixels of all {counted(stats.pictures, 'picture')}, where white is 1: mean ({mean}), "
+            f"standard deviation ({std}).{_unreadable(stats.unreadable)}"
+        )
     if objects := split.objects:
         empty = counted(objects.records_without, "picture")
         yield f"Objects: {_spread(objects.per_record, 'in a picture')}; {empty} without any."
@@ -114,10 +121,53 @@ def charts(split: SplitSummary, names: Sequence[str]) -> Iterator[Chart]:
         )
         counts = [(f"{size}, {_AREAS[size]}", count) for size, count in objects.sizes.items()]
         yield _chart(heading, counts, sum(objects.sizes.values()))
+    if stats := split.stats:
+        heading = (
+            f"Sizes in pixels: {_spread(stats.width, 'wide')}, {_spread(stats.height, 'high')}"
+        )
+        yield _chart(heading, list(stats.commonest_sizes.items()), stats.pictures)
     if maps:
         values = counted(len(maps.classes), "value")
         heading = f"Pixels by class, in {counted(maps.examined, 'class map')} with {values}"
         yield _chart(heading, _named(maps.classes), sum(each.count for each in maps.classes))
+
+
+def duplicates_heading(found: Duplicates) -> str:
+    among = f"among {counted(found.pictures, 'picture')}"
+    if not (groups := found.groups):
+        return f"No duplicates {among}.{_unreadable(found.unreadable)}"
+    across = sum(each.across_splits for each in groups)
+    labelled = sum(each.different_labels for each in groups)
+    shown = f" The first {_MOST_GROUPS} follow, and the JSON has all." * (
+        len(groups) > _MOST_GROUPS
+    )
+    return (
+        f"{counted(len(groups), 'group')} of duplicates {among}: {across:,} across splits, and "
+        f"{labelled:,} under different labels.{_unreadable(found.unreadable)}{shown}"
+    )
+
+
+def duplicate_tables(found: Duplicates) -> Iterator[tuple[str, list[tuple[str, ...]]]]:
+    """Yield each group's heading, and the split, name and classes of its copies."""
+    for group in found.groups[:_MOST_GROUPS]:
+        facts = ["Equal" if group.equal else "Resized or saved again"]
+        facts += ["across splits"] * group.across_splits
+        facts += ["under different labels"] * group.different_labels
+        rows = [
+            tuple(
+                map(
+                    printable,
+                    (one.split, f"record {one.record}", one.name, " + ".join(one.classes)),
+                )
+            )
+            for one in group.copies[:_MOST_COPIES]
+        ]
+        more = len(group.copies) - len(rows)
+        yield ", ".join(facts), rows + [("", f"and {more:,} more", "", "")] * bool(more)
+
+
+def _unreadable(count: int) -> str:
+    return f" Left out {counted(count, 'record')} with no picture that decodes." if count else ""
 
 
 def _chart(heading: str, counts: list[tuple[str, int]], total: int) -> Chart:

@@ -14,8 +14,8 @@ from recordsmith._dataset.schema import Schema, has_sequences
 from recordsmith._text import printable
 from recordsmith._tools.annotated import ANNOTATION_KINDS, Annotations, annotations_in
 from recordsmith._tools.examples import runs_of_examples, stored_records
+from recordsmith._tools.pictures import Frames, pictures_in
 from recordsmith._tools.preview.captions import Captions
-from recordsmith._tools.preview.find import Frames, pictures_in
 from recordsmith._tools.preview.overlay import LegendEntry, draw_annotations
 from recordsmith._tools.sample import Sample
 from recordsmith._tools.verify.annotations import faults_in

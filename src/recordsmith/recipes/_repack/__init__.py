@@ -1,6 +1,6 @@
 """Existing record files, rewritten."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -37,18 +37,12 @@ from recordsmith.recipes._repack.transform import Function
 from recordsmith.recipes._repack.uniting import SourceSplit, united_classes
 from recordsmith.recipes._tfds import TFDS_FILES
 
-Pairs = Mapping[Any, Any] | str | Sequence[str | tuple[Any, Any]]
-
 
 def parse_classes(value: str | Iterable[object]) -> tuple[str, ...]:
     names = [str(name).strip() for name in (value.split(",") if isinstance(value, str) else value)]
     if not all(names):
         raise ValueError(f"expected names or numbers like cat,dog, got {value!r}")
     return tuple(names)
-
-
-def _pairs_option(help: str, metavar: str, parse: Any) -> Pairs:
-    return option((), help, metavar=metavar, parse=parse, repeat=True, omit_default=True)
 
 
 @dataclass(frozen=True)
@@ -76,13 +70,13 @@ class Repack(Recipe):
         parse=parse_classes,
         omit_default=True,
     )
-    relabel: Pairs = _pairs_option(
+    relabel: syntax.Pairs = syntax.pairs_option(
         "Rename a class, or merge it into another; repeatable.", "OLD=NEW", syntax.parse_renames
     )
-    rename: Pairs = _pairs_option(
+    rename: syntax.Pairs = syntax.pairs_option(
         "Give a key of the records another name; repeatable.", "OLD=NEW", syntax.parse_renames
     )
-    holdout: Pairs = _pairs_option(
+    holdout: syntax.Pairs = syntax.pairs_option(
         "Take that share of each class out of train, such as validation=0.1.",
         "NAME=SHARE",
         syntax.parse_holdouts,

@@ -21,7 +21,7 @@ _ROBOFLOW_COPY = re.compile(rb"\.rf\.\w{20,}\.\w+$")
 
 def label_keys(schema: Schema) -> list[str]:
     """Return the keys whose integers are class numbers."""
-    marked = [key for key, feature in schema.items() if feature.label]
+    marked: list[str | None] = [key for key, feature in schema.items() if feature.label]
     return [
         key for key in marked or [keys.label_key(schema)] if key and schema[key].kind == "int64"
     ]

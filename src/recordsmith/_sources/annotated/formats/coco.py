@@ -11,7 +11,7 @@ from recordsmith._errors import Error
 from recordsmith._sources.annotated.classes import is_background
 from recordsmith._sources.annotated.documents import Broken, content, json_bytes, number, parse_json
 from recordsmith._sources.annotated.objects import NO_OUTLINE, Annotation, Entry, Object, Project
-from recordsmith._sources.annotated.splits import split_of_file
+from recordsmith._sources.annotated.splits import split_of_cell, split_of_file
 from recordsmith._sources.annotated.tree import Tree
 from recordsmith._sources.pictures.names import base, normalize, parent, raw, shown
 from recordsmith._storage.files import Files
@@ -19,6 +19,7 @@ from recordsmith._text import counted
 
 MAX_BYTES = 16_000_000_000
 Id = int | float | str | None
+_FLAGS = ("difficult", "truncated")
 _KIND = re.compile(rb"instances|person_keypoints|captions")
 _WITHOUT_OBJECTS = re.compile(rb"image_info|panoptic_|stuff_")
 _LOOKS_LIKE_ONE = re.compile(rb'"(?:images|categories)"\s*:')
@@ -92,6 +93,7 @@ class _File:
             key: normalize(_text(each.name)) or key for key, each in self.categories.items()
         }
         self.used: set[str] = set()
+        self.has_flags = False
         self._items: dict[str, list[msgspec.Raw]] = defaultdict(list)
         decode = msgspec.json.Decoder(_Owner).decode
         for at, item in enumerate(document.annotations or ()):
@@ -134,12 +136,17 @@ class _File:
             raise Broken(f"an object has the category {shown(key or None)}, which is not listed")
         area = item.area if item.area and item.area > 0 else None
         found = Object(self.names.get(key, key), area=area, crowd=bool(item.iscrowd))
+        attributes = item.attributes if isinstance(item.attributes, dict) else {}
+        if "difficult" in attributes:
+            self.has_flags = True
+            found.difficult, found.truncated = (attributes.get(k) in (1, "true") for k in _FLAGS)
+            found.view = str(attributes.get("pose") or found.view)
         if item.bbox:
             if len(item.bbox) != 4:
                 raise Broken(f"a bbox has {len(item.bbox)} numbers, not 4")
             x, y, width, height = item.bbox
             found.box = x, y, x + width, y + height
-            if isinstance(item.attributes, dict) and (turn := item.attributes.get("rotation")):
+            if turn := attributes.get("rotation"):
                 found.box = _around_turned(x, y, width, height, number(turn, "a rotation"))
         if (outlines or not area or not item.bbox) and len(item.segmentation) > len("null"):
             found.outline = item.segmentation
@@ -177,8 +184,9 @@ class _File:
 def _add(
     project: Project, main: _File, others: list[_File], tree: Tree, outlines: bool, points: bool
 ) -> None:
-    title, split, entries = shown(main.name), split_of_file(main.name), []
-    misleads = isinstance(main.info, dict) and main.info.get("contributor") == "Label Studio"
+    title, entries, info = shown(main.name), [], main.info if isinstance(main.info, dict) else {}
+    split = split_of_file(main.name) or split_of_cell(str(info.get("split") or ""))
+    misleads = info.get("contributor") == "Label Studio"
     pictures = {(_text(p.id), p.file_name or p.filename or p.coco_url): p for p in main.pictures}
     uses, found = Counter(id for id, _ in pictures), 0
     for (id, typed), picture in pictures.items():
@@ -216,6 +224,7 @@ def _add(
     ]:
         project.notices.append(f"{title} has several ids for {shown(twice[0])}; they become one")
     project.entries += entries
+    project.has_flags |= main.has_flags
     project.numberings.append(numbers)
     for file in main, *others:
         project.also_read.add(file.name)

@@ -20,7 +20,7 @@ _YES = ("1", "1.0", "true", "yes")
 
 
 def read_voc(tree: Tree) -> Project:
-    project, files = Project("Pascal VOC XML"), tree.documents(b".xml")
+    project, files = Project("Pascal VOC XML", has_flags=True), tree.documents(b".xml")
     sidecars = Sidecars(files, tree)
     for name, file in files.items():
         entry, data = Entry(name, name), b""

@@ -2,15 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith import _imaging
-from recordsmith._dataset.annotations import PICTURE, roles
+from recordsmith._dataset.annotations import CLASS_MAP, MASK, PICTURE, roles
 from recordsmith._dataset.columns import BadValueError, decode_value
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._errors import Error
@@ -28,6 +28,13 @@ _LARGEST_INTEGER = 1 << 20
 """Read as an integer, any float but 0 is larger than this, and a pixel is not."""
 
 
+class PictureKey(NamedTuple):
+    encoded: bool
+    """The values are picture files, and not numbers."""
+    several: bool
+    """A record has a list of pictures there, or the frames of a video."""
+
+
 def pictures_in(record: Mapping[str, Any], schema: Schema) -> dict[str, Frames]:
     """Return the pictures by key: the main one first, and a pyramid's from small to large."""
     found, main = {}, roles(schema).get(PICTURE)
@@ -38,12 +45,36 @@ def pictures_in(record: Mapping[str, Any], schema: Schema) -> dict[str, Frames]:
     for key in sorted(record, key=place):
         feature = schema.get(key, Feature(None))
         with suppress(BadValueError, Error):  # `verify --deep` names what does not decode
-            if not feature.label and (frames := _frames(key, record, feature)):
+            if not feature.label and (frames := frames_in(key, record, feature)):
                 found[key] = frames
     return found
 
 
-def _frames(key: str, record: Mapping[str, Any], feature: Feature) -> Frames:
+def picture_keys(sample: Sequence[Mapping[str, Any]], schema: Schema) -> dict[str, PictureKey]:
+    """Tell from some records which keys hold pictures. The main one comes first, and masks last."""
+    standard, found = roles(schema), {}
+    masks = [standard.get(CLASS_MAP), standard.get(MASK)]
+    for key, feature in schema.items():
+        having = [record for record in sample if key in record]
+        files = [file for record in having for file in _strings(record[key])]
+        is_file = feature.encoding in ("image", "mask") or any(map(_imaging.probe, files[:20]))
+        if is_file or (key in masks and feature.kind == "bytes" and not feature.dtype):
+            found[key] = PictureKey(True, key == masks[1] or bool(feature.undecoded.shape))
+        elif having and not feature.label:
+            with suppress(BadValueError, Error):
+                each = [frames_in(key, record, feature) for record in having[:4]]
+                # A small array is more likely a matrix, which must keep its exact values.
+                if all(own and (own[0].size > 64 or _LEVEL.fullmatch(key)) for own in each):
+                    found[key] = PictureKey(False, any(len(own) > 1 for own in each))
+
+    def place(key: str) -> tuple[bool, bool, int, str]:
+        side = int(level[1]) if (level := _LEVEL.fullmatch(key)) else 0
+        return key != standard.get(PICTURE), key in masks or "mask" in key, -side, key
+
+    return {key: found[key] for key in sorted(found, key=place)}
+
+
+def frames_in(key: str, record: Mapping[str, Any], feature: Feature) -> Frames:
     value = record[key]
     if feature.dtype:
         array = decode_value(value, feature, 0, key)

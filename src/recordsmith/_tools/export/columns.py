@@ -1,0 +1,156 @@
+"""What each key of the records is to an export: a picture, the name, the label or a field."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from recordsmith._arrays import Spans
+from recordsmith._dataset import annotations, keys
+from recordsmith._dataset.accumulator import SchemaAccumulator
+from recordsmith._dataset.records import naming
+from recordsmith._dataset.schema import Schema, has_sequences
+from recordsmith._errors import Error
+from recordsmith._sources.pictures.names import is_utf8, text
+from recordsmith._text import some
+from recordsmith._tfrecord.decode import ParsedFeature, decode
+from recordsmith._tools.examples import stored_records
+from recordsmith._tools.export.job import Job
+from recordsmith._tools.pictures import PictureKey, picture_keys
+from recordsmith._tools.sample import Sample
+from recordsmith._tools.subject import files_of
+
+FieldKind = Literal["int", "float", "text", "bytes"]
+_DERIVED = (keys.FORMAT, keys.HEIGHT, keys.WIDTH, keys.SHA256, annotations.CLASS_MAP_FORMAT)
+"""The picture files themselves tell these."""
+_OUR_COLUMNS = ("file_name", "image", "label", "split")
+_SAMPLED, _MOST_CLASSES = 16, 100_000
+
+
+class Field(NamedTuple):
+    column: str
+    """This is the key, unless a format needs that name for something else."""
+    kind: FieldKind
+    is_list: bool
+    optional: bool
+
+
+@dataclass(frozen=True)
+class Columns:
+    """These hold for all splits, so that each gets the same columns."""
+
+    schema: Schema
+    pictures: Mapping[str, PictureKey]
+    """The main picture comes first."""
+    name: str | None
+    label: str | None
+    """This is the picture's own label, and never that of its objects."""
+    class_names: Sequence[str]
+    """All differ, and none is empty."""
+    listed_classes: Mapping[int, str]
+    """These are the classes' own names, with no filler for the gaps."""
+    fields: Mapping[str, Field]
+
+    @property
+    def several_labels(self) -> bool:
+        return bool(self.label and not (own := self.schema[self.label]).encoding and own.shape)
+
+    def class_name(self, label: int) -> str:
+        return self.class_names[label] if 0 <= label < len(self.class_names) else str(label)
+
+
+def find_columns(job: Job) -> Columns:
+    survey = _Survey(job)
+    schema, standard = survey.schema, annotations.roles(survey.schema)
+    if not (pictures := picture_keys(survey.sample, schema)):
+        raise Error(
+            f"found no pictures under the keys {some(list(schema), 10)}. --format arrayrecord "
+            "takes any records."
+        )
+    label, name = keys.label_key(schema), keys.name_key(schema)
+    label = None if label == standard.get(annotations.LABEL) else label
+    listed = {n: each for n, each in enumerate(job.class_names) if each} or survey.texts
+    told = {label, name, *pictures, *map(standard.get, _DERIVED)}
+    told |= {keys.text_key(schema, label)} if label and listed else set()
+    fields = {key: _field(key, survey) for key in schema if key not in told}
+    return Columns(schema, pictures, name, label, list(_distinct(listed)), listed, fields)
+
+
+def _distinct(listed: Mapping[int, str]) -> Iterator[str]:
+    names = [listed.get(number) or str(number) for number in range(max(listed, default=-1) + 1)]
+    uses = Counter(names)
+    return (name if uses[name] == 1 else f"{name} ({n})" for n, name in enumerate(names))
+
+
+def _field(key: str, survey: "_Survey") -> Field:
+    feature = survey.schema[key]
+    kind: FieldKind = "bytes" if key in survey.binary else "text"
+    if feature.kind == "float" or (feature.dtype and np.dtype(feature.dtype).kind == "f"):
+        kind = "float"
+    elif feature.kind == "int64" or (feature.dtype and np.dtype(feature.dtype).kind in "biu"):
+        kind = "int"
+    is_list = bool(feature.undecoded.shape if kind in ("text", "bytes") else feature.shape)
+    return Field(f"{key}_" if key.lower() in _OUR_COLUMNS else key, kind, is_list, feature.optional)
+
+
+class _Survey:
+    """Files with no manifest are read whole, so that no key is missed."""
+
+    def __init__(self, job: Job) -> None:
+        self._seen = SchemaAccumulator()
+        self.texts: dict[int, str] = {}
+        self.binary: set[str] = set()
+        for split, records in job.splits.items():
+            if records.schema is None or has_sequences(records.schema):
+                raise Error(
+                    f"the records of {split} are no plain Examples, so only --format arrayrecord "
+                    "takes them"
+                )
+            found = files_of(records)
+            schema = keys.with_roles(records.schema, found.files if found else ())
+            self._seen.add(schema)
+            for part in job.parts(split) if found and not found.listed else ():
+                with naming(records, part.rows):
+                    self._add(decode(part.payloads), len(part.rows), schema)
+        if mixed := [
+            key for key, pair in self._seen.conflicts.items() if pair[0].kind != pair[1].kind
+        ]:
+            raise Error(f"the records disagree on the type of {some(mixed)}")
+        self.schema = self._seen.schema
+        batches = [part for each in job.splits.values() for _, part in Sample(each).take(_SAMPLED)]
+        found_records = [each for part in batches for each in stored_records(part, self.schema)]
+        self.sample = [each for each in found_records if isinstance(each, dict)]
+        for payloads in batches:
+            self._note_binary(decode(payloads))
+
+    def _add(self, features: dict[str, ParsedFeature], count: int, known: Schema) -> None:
+        own = SchemaAccumulator()
+        own.add_parsed(features, count)
+        self._seen.conflicts |= own.conflicts
+        self._seen.add(
+            {
+                key: replace(known[key], optional=one.optional)
+                if key in known and known[key].encoding
+                else one
+                for key, one in own.schema.items()
+            }
+        )
+        self._note_binary(features)
+        label = keys.label_key(own.schema)
+        if label and (names := keys.text_key(own.schema, label)):
+            labels, texts = features[label].ints, features[names].strings
+            if len(labels) == len(texts):
+                distinct, places = np.unique(labels, return_index=True)
+                pairs = zip(distinct.tolist(), texts[places].tolist(), strict=True)
+                self.texts |= {n: text(name) for n, name in pairs if 0 <= n <= _MOST_CLASSES}
+
+    def _note_binary(self, features: dict[str, ParsedFeature]) -> None:
+        for key in features.keys() - self.binary:
+            if not _are_text(features[key].strings):
+                self.binary.add(key)
+
+
+def _are_text(strings: Spans) -> bool:
+    return all(b"\0" not in each and is_utf8(each) for each in strings.tolist())

@@ -1,0 +1,70 @@
+"""File names that are safe on any system and in a spreadsheet, and that no two pictures share."""
+
+import re
+import unicodedata
+
+from recordsmith._imaging.content import format_of
+
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f\\/:*?"<>|\ud800-\udfff]')
+_UNSAFE_START = re.compile(r"[.=+\-@ ]|$|__MACOSX|(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.I)
+_SUFFIX = re.compile(r"\.(jpe?g|jfif|png|gif|bmp|webp|tiff?|hei[cf]|avif|p[bgp]m)$", re.IGNORECASE)
+_MOST_BYTES = 160
+_MOST_FOLDERS = 8
+
+
+def safe(part: str) -> str:
+    """Make one part of a path out of any text."""
+    part = _UNSAFE.sub("_", part).encode()[:_MOST_BYTES].decode(errors="ignore").rstrip(". ")
+    return "_" + part if _UNSAFE_START.match(part) else part
+
+
+def safe_folders(name: str) -> list[str]:
+    """Return the folders of a stored name, without any that would lead elsewhere."""
+    parts = re.split(r"[\\/]", name)[:-1]
+    return [safe(part) for part in parts if part.strip(". ")][-_MOST_FOLDERS:]
+
+
+def split_name(name: str) -> str:
+    """Drop a slice, as in `train[:10%]`."""
+    return re.sub(r"[^\w-]", "_", re.sub(r"\[.*?\]", "", name))
+
+
+def suffix_for(picture: bytes) -> str:
+    format = format_of(picture)
+    return ".jpg" if format == "jpeg" else f".{format or 'bin'}"
+
+
+def stem_and_suffix(name: str, picture: bytes) -> tuple[str, str]:
+    """A name keeps its suffix only if that fits the picture, which may have been converted."""
+    base, suffix = name.replace("\\", "/").rpartition("/")[2], suffix_for(picture)
+    if match := _SUFFIX.search(base):
+        fits = match[0].lower().replace("jpeg", "jpg") == suffix
+        base, suffix = base[: match.start()], match[0] if fits else suffix
+    return safe(base), suffix
+
+
+class Names:
+    """Names that differ only in case or in Unicode form count as one, as they do on a Mac."""
+
+    def __init__(self, *reserved: str) -> None:
+        self._uses = dict.fromkeys(map(_folded, reserved), 1)
+        self._folders: dict[str, str] = {}
+
+    def folder(self, name: str, within: str = "") -> str:
+        """Give the same path for the same name, and otherwise one that is free."""
+        if (path := within + safe(name)) + "/" + name not in self._folders:
+            self._folders[f"{path}/{name}"] = self.free(path, [""])
+        return self._folders[f"{path}/{name}"]
+
+    def free(self, stem: str, endings: list[str]) -> str:
+        """Take a stem that is free with each of the endings. It gets a number if it must."""
+        own, first = stem, _folded(stem + endings[0])
+        while not self._uses.keys().isdisjoint(keys := [_folded(own + end) for end in endings]):
+            self._uses[first] = number = self._uses.get(first, 1) + 1
+            own = f"{stem}-{number}"
+        self._uses |= dict.fromkeys(keys, 1)
+        return own
+
+
+def _folded(name: str) -> str:
+    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()

@@ -1,0 +1,137 @@
+"""The folder of an export: whole files only, none of anyone else's replaced, and work kept.
+
+.recordsmith-export/state.json   what is being exported, and whether it is finished
+.recordsmith-export/names        every name that the export may have written
+.recordsmith-export/drafts/      files that are not whole yet
+"""
+
+import json
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from recordsmith._dataset.manifest import MANIFEST, is_safe_name
+from recordsmith._engine.transaction.checkpoint import load_note, save_note
+from recordsmith._errors import Error, os_errors
+from recordsmith._storage import LocalPath
+from recordsmith._text import printable, some
+from recordsmith.recipes._exported import FOLDER, OPTIONS
+
+_STATE, _NAMES, _DRAFTS = (f"{FOLDER}/{name}" for name in ("state.json", "names", "drafts"))
+
+
+@contextmanager
+def open_output(
+    root: LocalPath, identity: str, overwrite: bool, notice: Callable[[str], None]
+) -> Iterator["Output"]:
+    if (root / MANIFEST).size() is not None:
+        raise Error(f"{root} holds a data set. Export into another folder.")
+    with root.lock(f"{FOLDER}/lock"), os_errors(f"write to {root}"):
+        output = Output(root, identity, overwrite, notice)
+        try:
+            yield output
+        finally:
+            (root / _DRAFTS).clear()
+        save_note(root / _STATE, {"identity": identity, "finished": True})
+
+
+class Output:
+    """A name must be claimed, on one thread, before any thread writes it."""
+
+    def __init__(
+        self, root: LocalPath, identity: str, overwrite: bool, notice: Callable[[str], None]
+    ) -> None:
+        self._root, self._identity, self._overwrite = root, identity, overwrite
+        self._lock, self._numbers = threading.Lock(), count()
+        self.written = self.kept = 0
+        state, listed = load_note(root / _STATE), (root / _NAMES).load() or b""
+        self._own = set(filter(is_safe_name, listed.decode(errors="replace").split("\0")[:-1]))
+        if self._own and state.get("identity") != identity and not overwrite:
+            raise Error(
+                f"{root} holds an export of other records, or in another format. Choose another "
+                "folder, or add --overwrite, which deletes that export's files."
+            )
+        if overwrite:
+            root.delete([_STATE, *self._own, _NAMES, OPTIONS])
+            self._own = set()
+        self._finished = bool(self._own and state.get("finished"))
+        self._folders: set[str] = set()
+        self._others = sorted(root.children().keys() - {FOLDER})
+        if self._others and not self._own:
+            notice(f"{root} has other files too, which stay: {some(self._others, 3)}")
+
+    def claim(self, names: Sequence[str]) -> None:
+        """Note that these names are the export's, or raise if someone else's file has one."""
+        if not (new := [name for name in names if name not in self._own]):
+            return
+        taken = [n for n in new if os.path.lexists(self._path(n))] if self._others else []
+        if taken and not self._overwrite:
+            raise Error(
+                f"this export would replace {printable(self._path(taken[0]))}, which it did not "
+                "write. Choose another folder, or add --overwrite."
+            )
+        for name in taken:
+            os.unlink(self._path(name))
+        if not self._folders:
+            save_note(self._root / _STATE, {"identity": self._identity}, durable=True)
+        with open(self._path(_NAMES), "ab") as file:
+            file.write("".join(f"{name}\0" for name in new).encode())
+        self._make_folders([_DRAFTS + "/", *new])
+
+    def has(self, name: str, size: int | None = None) -> bool:
+        """Tell whether an earlier run wrote the file, and count it as kept if so.
+
+        Small files are not synced, so after a power cut one may have another `size`.
+        """
+        with suppress(FileNotFoundError):
+            if name in self._own and (found := os.stat(self._path(name))):
+                if whole := self._finished or size in (None, found.st_size):
+                    with self._lock:
+                        self.kept += 1
+                return whole
+        return False
+
+    def write(self, name: str, data: bytes) -> None:
+        """Write a small file, unless it is there."""
+        if not self.has(name, len(data)):
+            with open(draft := self._new_draft(name), "wb") as file:
+                file.write(data)
+            self._publish(draft, name)
+
+    @contextmanager
+    def draft(self, name: str) -> Iterator[Path]:
+        """Give a path to write. Unless that fails, the file is then synced and gets the name."""
+        yield Path(draft := self._new_draft(name))
+        with open(draft, "r+b") as file:
+            os.fsync(file.fileno())
+        self._publish(draft, name)
+
+    def write_at_once(self, files: dict[str, bytes]) -> None:
+        self.claim(list(files))
+        for name, data in files.items():
+            self.write(name, data)
+
+    def note_options(self, options: dict[str, Any]) -> None:
+        """Leave what a build from this folder needs to give the same records."""
+        (self._root / OPTIONS).save(json.dumps(options, indent=1).encode())
+
+    def _new_draft(self, name: str) -> str:
+        self._make_folders([_DRAFTS + "/", name])
+        return self._path(f"{_DRAFTS}/{next(self._numbers)}")
+
+    def _publish(self, draft: str, name: str) -> None:
+        os.replace(draft, self._path(name))
+        with self._lock:
+            self.written += 1
+
+    def _make_folders(self, names: Sequence[str]) -> None:
+        for folder in {name.rpartition("/")[0] for name in names} - self._folders:
+            os.makedirs(self._path(folder), exist_ok=True)
+            self._folders.add(folder)
+
+    def _path(self, name: str) -> str:
+        return f"{self._root.path}/{name}"

@@ -1,0 +1,31 @@
+"""The options with which `images` gives an export's records again."""
+
+from typing import Any
+
+from recordsmith._dataset import annotations, keys
+from recordsmith._tools.export.columns import Columns
+
+
+def kept_columns(columns: Columns, with_name: bool) -> list[str]:
+    """A typed column fills its empty cells, so one that some records lack gets no type."""
+    kept = [
+        field.column if field.optional else f"{field.column}:{field.kind}"
+        for field in columns.fields.values()
+        if not field.is_list and field.kind != "bytes" and field.column.isprintable()
+    ]
+    return kept + [f"{keys.FILENAME}:text"] * bool(with_name and columns.name)
+
+
+def second_picture(columns: Columns) -> str | None:
+    """Return the key of a pair's second picture, if that is all that there is beside the first."""
+    masks = map(annotations.roles(columns.schema).get, (annotations.MASK, annotations.CLASS_MAP))
+    others = list(columns.pictures)[1:]
+    if len(others) != 1 or others[0] in masks or any(k.several for k in columns.pictures.values()):
+        return None
+    return others[0]
+
+
+def label_options(columns: Columns, class_names: list[str]) -> dict[str, Any]:
+    if not columns.label:
+        return {"label_column": "none"}
+    return {"label_column": "label", "class_names": class_names or None}

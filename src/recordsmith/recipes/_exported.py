@@ -1,0 +1,64 @@
+"""Building from a folder of `export`, which notes the options that give its records again."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any, TypeVar
+
+from recordsmith._arrays import Spans
+from recordsmith._engine.recipe import Recipe
+from recordsmith._engine.transaction.checkpoint import load_note
+from recordsmith._sources.pictures.collection import Collection, KeptColumn, Pictures
+from recordsmith._sources.pictures.names import raw
+from recordsmith._storage import LocalPath, storage_path
+from recordsmith._text import from_cell
+
+AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
+FOLDER = ".recordsmith-export"
+OPTIONS = f"{FOLDER}/options.json"
+_OF_LABELS = ("label_column", "label_separator", "label_from", "class_names")
+_OF_COLUMNS = ("keep_columns", "path_column", "picture_column")
+
+
+def export_note(source: object) -> dict[str, Any]:
+    if isinstance(source, str | os.PathLike) and isinstance(
+        root := storage_path(source), LocalPath
+    ):
+        return load_note(root / OPTIONS)
+    return {}
+
+
+def with_noted_options(recipe: AnyRecipe, note: Mapping[str, Any]) -> AnyRecipe:
+    """The user's own options come first."""
+    given = {field.name: getattr(recipe, field.name) for field in fields(recipe)}
+    names: tuple[str, ...] = ()
+    if "label_column" in given:
+        names = _OF_COLUMNS + (() if any(map(given.get, _OF_LABELS[:3])) else _OF_LABELS)
+    changes = {name: note[name] for name in names if note.get(name) and not given[name]}
+    if isinstance(changes.get("class_names", []), str):
+        del changes["class_names"]  # It would be a path, and no note may lead outside its folder.
+    paths = {name: os.path.join(given["source"], name) for name in note.get("splits", ())}
+    if splits := {
+        n: p for n, p in paths.items() if os.path.isdir(p) and n.replace("-", "_").isidentifier()
+    }:
+        changes["source"] = splits
+    return replace(recipe, **changes) if changes else recipe
+
+
+def unguarded(source: Collection) -> Collection:
+    """Take off the marks that keep a spreadsheet from running the cells of `metadata.csv`."""
+
+    def plain(cell: bytes) -> bytes:
+        return raw(from_cell(cell.decode(errors="surrogateescape"))) if cell[:1] == b"'" else cell
+
+    def column(kept: KeptColumn) -> KeptColumn:
+        return replace(kept, cells=Spans.of_strings(list(map(plain, kept.cells.tolist()))))
+
+    def table(pictures: Pictures) -> Pictures:
+        classes = {label: plain(name) for label, name in pictures.classes.items()}
+        return replace(
+            pictures, classes=classes, kept={k: column(v) for k, v in pictures.kept.items()}
+        )
+
+    splits = {name: table(pictures) for name, pictures in source.splits.items()}
+    return replace(source, splits=splits, class_names=list(map(from_cell, source.class_names)))
