@@ -61,6 +61,10 @@ def test_every_recipe_gives_the_same_bytes_as_locally(client, tmp_path):
         "imagenet": (rs.recipes.ImageNet(tmp_path / "in"), {}),
         "pyramid": (rs.recipes.Pyramid(photos, max_size=16), {}),
         "repack": (rs.recipes.Repack(tmp_path / "nosaic"), {"shards": 3}),
+        "shuffled": (
+            rs.recipes.Repack(tmp_path / "multimnist", shuffle=True, classes="1,2,3"),
+            {"shards": 3},
+        ),
         "custom": (rs.recipes.Custom({"train": range(99)}, lambda n: {"n": n}), {"shards": 2}),
     }
     for name, (recipe, options) in builds.items():
@@ -70,6 +74,16 @@ def test_every_recipe_gives_the_same_bytes_as_locally(client, tmp_path):
         assert contents(tmp_path / "dask" / name) == contents(tmp_path / name), name
         suggested = any("--shards" in notice for notice in report.notices)
         assert suggested == (name in ("pairs", "nosaic", "classwise", "pyramid")), name
+
+
+def test_an_update_gives_the_same_bytes_as_locally(client, tmp_path):
+    recipe = rs.recipes.Images(make_photos(tmp_path / "in"), resize=32, folds=2, update=True)
+    for _ in range(2):
+        for out, scheduler in ("local", None), ("dask", client):
+            rs.build(recipe, tmp_path / out, shards=2, compression="gzip", scheduler=scheduler)
+        min((tmp_path / "in").rglob("*.jpg")).unlink()
+    assert contents(tmp_path / "dask") == contents(tmp_path / "local")
+    assert len(rs.open(tmp_path / "dask", "fold0+fold1")) == 23
 
 
 def test_a_worker_killed_midway_changes_no_byte(client, third_worker, tmp_path):

@@ -21,7 +21,7 @@ from recordsmith._tfrecord.reader import Block, Reader
 from recordsmith._tfrecord.sniff import NotRecordsError
 
 _RUN_BYTES = 128 << 10
-_IDLE_READERS, _MOST_RUNS = 16, 64
+_IDLE_READERS, _MOST_RUNS = 16, 192
 BLOCK_BYTES = 1 << 20
 """Runs end where blocks of this size do, on any storage. Fingerprints and gzip bytes follow it."""
 

@@ -22,7 +22,7 @@ _SIDE, _PATCHES, _FREQUENCIES = 16, 4, 8
 _GREYS = _SIDE * _SIDE
 _DECODED = (2 * _SIDE, 2 * _SIDE)
 _SORTS, _BITS, _NEIGHBOURS = 24, 24, 8
-_MOST_OTHER_BITS = 12
+_MOST_OTHER_BITS, _MOST_IN_A_PATCH = 12, 10
 _MOST_SHARE_OF_CONTRAST, _MOST_DIFFERENCE, _MOST_AT_A_PLACE = 0.15, 4.5, 24
 """Two thumbnails' root mean square difference is bounded twice. The last two are in grey levels."""
 _TINY_SIDE = 48
@@ -65,26 +65,31 @@ def thumbnails(pictures: Sequence[bytes | Pixels | None]) -> tuple[Pixels, NDArr
 
 
 def similar_pairs(small: Pixels) -> Iterator[tuple[Ints, Ints]]:
-    """Yield the rows of thumbnails that show the same. Many copies get enough pairs to link them."""
+    """Yield the rows of thumbnails that show the same. Many copies get enough to link them."""
     codes = np.concatenate(
         [_codes(small[at : at + _PAIRS_AT_ONCE]) for at in range(0, len(small) + 1, _PAIRS_AT_ONCE)]
     )
+    # A glance at the coarsest greens turns most pairs down, at a twentieth of the cost.
+    greens = small[:, _GREYS + 1 : -1 : 3].astype(np.int16)
     found, generator = np.empty(0, np.int64), np.random.RandomState(0)
     for _ in range(_SORTS):
         chosen = sum(1 << int(bit) for bit in generator.permutation(63)[:_BITS])
         order = np.lexsort((codes, codes & chosen))
-        own, pairs = codes[order], [found]
+        own, glances, pairs = codes[order], greens[order], []
         for step in range(1, _NEIGHBOURS + 1):
             other = own[step:] ^ own[:-step]
             near = np.flatnonzero(other & chosen == 0)
             near = near[np.bitwise_count(other[near]) <= _MOST_OTHER_BITS]
+            near = near[(abs(glances[near] - glances[near + step]) <= _MOST_IN_A_PATCH).all(axis=1)]
             ends = np.sort([order[near], order[near + step]], axis=0)
             pairs.append(ends[0] * len(small) + ends[1])
-        found = np.unique(np.concatenate(pairs))
-    for at in range(0, len(found), _PAIRS_AT_ONCE):
-        first, second = np.divmod(found[at : at + _PAIRS_AT_ONCE], len(small))
-        same = _show_the_same(small[first].astype(np.float32), small[second].astype(np.float32))
-        yield first[same], second[same]
+        new = np.setdiff1d(np.concatenate(pairs), found, assume_unique=True)
+        for some in np.split(new, range(_PAIRS_AT_ONCE, len(new), _PAIRS_AT_ONCE)):
+            first, second = np.divmod(some, max(len(small), 1))
+            same = _show_the_same(small[first].astype(np.float32), small[second].astype(np.float32))
+            pairs.append(some[same])
+            yield first[same], second[same]
+        found = np.concatenate([found, *pairs[_NEIGHBOURS:]])
 
 
 def _shrunk(width: int, height: int) -> Geometry:
