@@ -57,6 +57,19 @@ def test_a_build_gives_the_local_files_and_reads_back(store, tmp_path):
     assert not any(SECRET.encode() in bytes(store.get(n).bytes()) for n in names(store, "a"))
 
 
+def test_an_update_in_a_bucket_reads_the_old_files_until_it_is_whole(store, tmp_path):
+    photos = make_photos(tmp_path / "photos", 24)
+    command = ["build", "images", photos, "--resize", 32, "--holdout", "val=0.25", "--shards", 2]
+    for count in 24, 30:
+        for path in make_photos(tmp_path / f"{count}", count).rglob("*.jpg"):
+            if not (photos / path.parent.name / path.name).exists():
+                path.rename(photos / path.parent.name / path.name)
+        run(*command, "--update", "-o", tmp_path / "local")
+        printed = run(*command, "--update", "-o", "s3://bucket/updated").stdout
+    assert objects(store, "updated") == contents(tmp_path / "local")
+    assert "Converted 6 pictures" in printed and not names(store, "updated/.recordsmith/staging")
+
+
 def test_one_record_costs_a_small_ranged_read(store, monkeypatch):
     from recordsmith._storage.bucket import BucketPath
 
@@ -277,16 +290,3 @@ def test_an_address_with_a_password_is_refused_and_not_repeated():
 def test_a_missing_extra_names_the_command_that_installs_it(tmp_path, module, extra, options):
     Path(tmp_path, f"{module}.py").write_text("raise ImportError")
     assert f"pip install '.[{extra}]'" in run(*DIGITS, *options, cwd=tmp_path, status=1).stderr
-
-
-def test_an_update_in_a_bucket_reads_the_old_files_until_it_is_whole(store, tmp_path):
-    photos = make_photos(tmp_path / "photos", 24)
-    command = ["build", "images", photos, "--resize", 32, "--holdout", "val=0.25", "--shards", 2]
-    for count in 24, 30:
-        for path in make_photos(tmp_path / f"{count}", count).rglob("*.jpg"):
-            if not (photos / path.parent.name / path.name).exists():
-                path.rename(photos / path.parent.name / path.name)
-        run(*command, "--update", "-o", tmp_path / "local")
-        printed = run(*command, "--update", "-o", "s3://bucket/updated").stdout
-    assert objects(store, "updated") == contents(tmp_path / "local")
-    assert "Converted 6 pictures" in printed and not names(store, "updated/.recordsmith/staging")

@@ -44,7 +44,7 @@ def test_a_terminal_gets_a_bar_with_rate_and_time_left(tmp_path):
         ("multimnist sample --per-digit 0", "--per-digit: expected a whole number from 1"),
         ("classwise sample --classes 1,x", "--classes: expected class numbers"),
         ("imagenet", "SOURCE"),
-        ("unknown sample", "expected a recipe first (images, imagenet,"),
+        ("unknown sample", "expected a recipe first (images, detection,"),
     ],
 )
 def test_wrong_usage_exits_with_2(tmp_path, arguments, cause):

@@ -9,7 +9,7 @@ import pytest
 from annotated.projects import Detected, Segmented, read
 from PIL import Image
 from scenes import make_masks_folder
-from sources.folders import records
+from sources.folders import picture, records
 from support import assert_uniform, contents, framed, make_photos, payloads, run
 
 import recordsmith as rs
@@ -258,3 +258,40 @@ def test_an_idle_transform_changes_no_byte_of_a_record(data, tmp_path):
     repack(built.out, tmp_path / "out", transform=lambda record: record)
     assert payloads(*files(tmp_path / "out", "val")) == payloads(*built.files("val"))
     assert rs.open(tmp_path / "out", "val").schema == rs.open(built.out, "val").schema
+
+
+def foreign(path, *names):
+    with rs.Writer(path) as writer:
+        for label, name in enumerate(names):
+            writer.write({"image/encoded": picture(name), LABEL: label, TEXT: name})
+    return path
+
+
+def test_files_that_number_their_classes_differently_are_never_taken_for_alike(tmp_path):
+    paths = [
+        foreign(tmp_path / "train.tfrecord", "cat", "dog"),
+        foreign(tmp_path / "test.tfrecord", "dog"),
+    ]
+    with pytest.raises(rs.Error, match="the label 0 is cat in some records and dog in others"):
+        repack(paths, tmp_path / "no", classes="dog")
+    assert "go by their numbers" in rs.export(paths, tmp_path / "out", quiet=True).notices[0]
+    assert '"0","dog"' in (tmp_path / "out/test/metadata.csv").read_text()
+
+
+def test_a_label_and_its_text_never_part_in_a_transform(tmp_path):
+    source = foreign(tmp_path / "a.tfrecord", "cat", "dog")
+    changes = [{TEXT: "dog", LABEL: np.int64(0)}, {TEXT: "cat", LABEL: 1}]
+    for at, change in enumerate(changes):
+        repack(
+            source, tmp_path / f"{at}", transform=lambda r, c=change: None if r[LABEL] else r | c
+        )
+        (record,) = records(*files(tmp_path / f"{at}"))
+        assert (record[LABEL], record[TEXT]) == (1, b"dog")
+    with pytest.raises(rs.Error, match="does not fit"):
+        repack(source, tmp_path / "no", transform=lambda r: r | {TEXT: "owl", LABEL: 1})
+
+
+def test_sources_with_two_keys_for_one_thing_are_refused(photos, tmp_path):
+    rs.build(rs.recipes.Images(tmp_path / "photos", rename={LABEL: "y"}), tmp_path / "other")
+    with pytest.raises(rs.Error, match="keep image/class/label under different keys"):
+        repack([photos, tmp_path / "other"], tmp_path / "no", classes="dog")

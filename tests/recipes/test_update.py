@@ -124,6 +124,23 @@ def test_a_class_that_goes_keeps_its_number_and_a_picture_that_returns_its_split
     assert state(out).items() >= before.items() and not (out / "removed.json").exists()
 
 
+def test_a_picture_keeps_its_split_when_another_takes_its_name_or_it_is_copied(built):
+    source, out, before = built
+    held = [
+        (n, source / f"{name}/{n}.png") for n, (split, name, _) in before.items() if split == "val"
+    ]
+    for number, path in held[:5]:
+        add(source, path.relative_to(source), 500 + number)
+    for number, path in held[5:10]:
+        shutil.copy(path, source / f"dog/copy{number}.png")
+    build(source, out)
+    for (number, _), (_, original) in zip(held[:5], held[5:10], strict=True):
+        add(source, f"cat/back{number}.png", number)
+        original.unlink()
+    build(source, out)
+    assert {state(out)[number][0] for number, _ in held} == {"val"}
+
+
 def test_new_members_join_their_group_and_a_new_group_stays_together(tmp_path):
     def update(count):
         rows = "".join(

@@ -415,10 +415,10 @@ def test_an_interrupted_build_keeps_its_finished_shards(form, tmp_path, monkeypa
     write(tmp_path / "whole")
     make = rs.recipes.Images._chunk
 
-    def interrupted(self, maker, pictures, slots):
+    def interrupted(self, maker, pictures, copies, slots):
         if 11 in slots:
             raise KeyboardInterrupt
-        return make(self, maker, pictures, slots)
+        return make(self, maker, pictures, copies, slots)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(rs.recipes.Images, "_chunk", interrupted)

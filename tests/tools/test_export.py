@@ -388,3 +388,29 @@ def test_records_that_a_format_cannot_take_get_a_clear_error(listed, tmp_path):
     with pytest.raises(rs.Error, match="found no pictures under the keys n"):
         export(tmp_path / "a.tfrecord", tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_link_in_the_folder_is_not_followed_out_of_it(listed, tmp_path):
+    for name in "out/fold0", "elsewhere":
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "out/fold0/owl").symlink_to(tmp_path / "elsewhere")
+    with pytest.raises(rs.Error, match="is a link that leads out"):
+        export(listed, tmp_path / "out")
+    assert not os.listdir(tmp_path / "elsewhere")
+
+
+def test_a_split_that_was_renamed_in_an_export_is_built_too(listed, tmp_path):
+    export(listed, tmp_path / "out")
+    (tmp_path / "out/held-out").rename(tmp_path / "out/test")
+    report = rs.build(rs.recipes.Images(tmp_path / "out"), tmp_path / "again", quiet=True)
+    assert report.records == {"fold0": 12, "fold1": 12, "test": 6}
+
+
+def test_a_repacked_foreign_file_keeps_the_names_in_its_records(tmp_path):
+    with rs.Writer(tmp_path / "a.tfrecord") as writer:
+        writer.write(
+            {"image/encoded": picture("a"), "image/class/label": 0, "image/class/text": "cat"}
+        )
+    rs.build(rs.recipes.Repack(tmp_path / "a.tfrecord"), tmp_path / "in", quiet=True)
+    export(tmp_path / "in", tmp_path / "out")
+    assert (tmp_path / "out/train/cat/00000000.jpg").read_bytes() == picture("a")

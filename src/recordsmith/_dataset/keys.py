@@ -4,9 +4,14 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
+
+from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset import annotations
 from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.schema import Schema
+from recordsmith._errors import Error
+from recordsmith._text import printable
 
 FILENAME, CAPTION = "image/filename", "image/caption"
 LABEL, TEXT = "image/class/label", "image/class/text"
@@ -44,6 +49,28 @@ def text_key(schema: Schema, label: str) -> str | None:
     texts = {LABEL: TEXT, annotations.LABEL: annotations.TEXT}
     key = annotations.roles(schema).get(texts.get(schema[label].role or label, ""))
     return key if key and schema[key].kind == "bytes" else None
+
+
+def class_texts(labels: Ints, texts: Spans) -> set[tuple[int, bytes]]:
+    """Return each pair of a label and a name in some records, if they have as many of each."""
+    if len(labels) != len(texts):
+        return set()
+    places = np.unique(labels * 0x1E37_79B9_7F4A_7C15 ^ texts.hashes(), return_index=True)[1]
+    pairs = zip(labels[places].tolist(), texts[places].tolist(), strict=True)
+    return {(label, name) for label, name in pairs if label >= 0 and name}
+
+
+def one_name_each(pairs: Iterable[tuple[int, bytes]]) -> dict[int, str]:
+    """Name each class, or raise if records disagree, as files that were numbered apart do."""
+    names: dict[int, str] = {}
+    for label, stored in sorted(pairs):
+        name = stored.decode(errors="backslashreplace")
+        if (first := names.setdefault(label, name)) != name:
+            raise Error(
+                f"the label {label} is {printable(first)} in some records and {printable(name)} in "
+                "others"
+            )
+    return names
 
 
 def name_key(schema: Schema) -> str | None:

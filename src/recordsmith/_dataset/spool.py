@@ -50,16 +50,22 @@ class Spool:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._lock, self._bucket = Lock(), lru_cache(_HELD_BUCKETS)(self._load)
+        self._lock, self._loaded = Lock(), lru_cache(_HELD_BUCKETS)(self._load)
+        self._loading = [Lock() for _ in range(_HELD_BUCKETS)]
 
     def take(self, places: Ints) -> Spans:
         def from_bucket(number: int, own: Ints) -> Spans:
-            with self._lock:
-                bucket = self._bucket(number)
+            bucket = self._bucket(number)
+            if own[0] <= self._each // 4 <= own[-1] and number + 2 < len(self._firsts):
+                self._bucket(number + 1)  # Meanwhile the other threads go on with this one.
             # Joining two parts would copy their whole buckets.
             return bucket[own] if len(own) == len(places) else frame(bucket[own]).payloads
 
         return take_across(from_bucket, self._firsts, places)
+
+    def _bucket(self, number: int) -> Spans:
+        with self._loading[number % _HELD_BUCKETS]:
+            return self._loaded(number)
 
     def _deal(self, take: Take, places: Ints, start: int) -> None:
         if not len(rows := start + np.flatnonzero(places[start : start + self._each] >= 0)):

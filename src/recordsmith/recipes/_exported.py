@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from recordsmith._arrays import Spans
 from recordsmith._engine.recipe import Recipe
 from recordsmith._engine.transaction.checkpoint import load_note
-from recordsmith._sources.pictures.collection import Collection, KeptColumn, Pictures
+from recordsmith._sources.pictures.collection import FILENAME, Collection, KeptColumn, Pictures
 from recordsmith._sources.pictures.names import raw
 from recordsmith._storage import LocalPath, storage_path
 from recordsmith._text import from_cell
@@ -37,11 +37,10 @@ def with_noted_options(recipe: AnyRecipe, note: Mapping[str, Any]) -> AnyRecipe:
     changes = {name: note[name] for name in names if note.get(name) and not given[name]}
     if isinstance(changes.get("class_names", []), str):
         del changes["class_names"]  # It would be a path, and no note may lead outside its folder.
-    paths = {name: os.path.join(given["source"], name) for name in note.get("splits", ())}
-    if splits := {
-        n: p for n, p in paths.items() if os.path.isdir(p) and n.replace("-", "_").isidentifier()
-    }:
-        changes["source"] = splits
+    if note.get("splits"):  # The user may have renamed or added one since.
+        folders = storage_path(given["source"]).children()
+        splits = sorted(name for name, size in folders.items() if size is None and name[0] != ".")
+        changes["source"] = {name: os.path.join(given["source"], name) for name in splits}
     return replace(recipe, **changes) if changes else recipe
 
 
@@ -56,9 +55,13 @@ def unguarded(source: Collection) -> Collection:
 
     def table(pictures: Pictures) -> Pictures:
         classes = {label: plain(name) for label, name in pictures.classes.items()}
-        return replace(
-            pictures, classes=classes, kept={k: column(v) for k, v in pictures.kept.items()}
-        )
+        kept = {key: column(each) for key, each in pictures.kept.items()}
+        if FILENAME in kept:  # A row that the user has added has no earlier name.
+            pairs = zip(kept[FILENAME].cells.tolist(), pictures.files.names.tolist(), strict=True)
+            kept[FILENAME] = replace(
+                kept[FILENAME], cells=Spans.of_strings([a or b for a, b in pairs])
+            )
+        return replace(pictures, classes=classes, kept=kept)
 
     splits = {name: table(pictures) for name, pictures in source.splits.items()}
     return replace(source, splits=splits, class_names=list(map(from_cell, source.class_names)))

@@ -155,6 +155,7 @@ class GeneralRecipe(PictureRecipe):
                 sizes,
                 source.faults[split],
             )
+            planned = update.with_lighter_copies(planned, pictures) if update else planned
             splits[split] = replace(planned, input_stamps=partial(_stamps, pictures))
         _refuse_equal_names(splits)
         unreported = () if training[0] in splits else source.faults.get(training[0], ())

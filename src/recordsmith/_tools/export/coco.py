@@ -10,6 +10,7 @@ import msgspec
 
 from recordsmith._dataset import annotations, keys
 from recordsmith._errors import Error
+from recordsmith._text import some
 from recordsmith._threads import ordered_map
 from recordsmith._tools.export.coco_objects import Described, describe
 from recordsmith._tools.export.columns import Columns, find_columns
@@ -72,7 +73,9 @@ class _Shared:
         """The Object Detection API's own script stores only the name."""
         if label is None:
             label = self._numbers.get(name) or max(self.classes, default=0) + 1
-        self._numbers.setdefault(self.classes.setdefault(label, name or str(label)), label)
+        if name and self.classes.setdefault(label, name) != name:
+            raise Error(f"the label {label} is both {some([self.classes[label], name])}")
+        self._numbers.setdefault(self.classes.setdefault(label, str(label)), label)
         return label
 
 

@@ -13,7 +13,7 @@ from recordsmith._dataset.accumulator import SchemaAccumulator
 from recordsmith._dataset.records import naming
 from recordsmith._dataset.schema import Schema, has_sequences
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.names import is_utf8, text
+from recordsmith._sources.pictures.names import is_utf8
 from recordsmith._text import some
 from recordsmith._tfrecord.decode import ParsedFeature, decode
 from recordsmith._tools.examples import stored_records
@@ -71,11 +71,20 @@ def find_columns(job: Job) -> Columns:
         )
     label, name = keys.label_key(schema), keys.name_key(schema)
     label = None if label == standard.get(annotations.LABEL) else label
-    listed = {n: each for n, each in enumerate(job.class_names) if each} or survey.texts
+    listed = {n: each for n, each in enumerate(job.class_names) if each} or _own_names(survey, job)
     told = {label, name, *pictures, *map(standard.get, _DERIVED)}
     told |= {keys.text_key(schema, label)} if label and listed else set()
     fields = {key: _field(key, survey) for key in schema if key not in told}
     return Columns(schema, pictures, name, label, list(_distinct(listed)), listed, fields)
+
+
+def _own_names(survey: "_Survey", job: Job) -> dict[int, str]:
+    try:
+        names = keys.one_name_each(survey.texts)
+    except Error as error:
+        job.progress.notice(f"{error}, so the classes go by their numbers")
+        return {}
+    return names if max(names, default=0) <= _MOST_CLASSES else {}
 
 
 def _distinct(listed: Mapping[int, str]) -> Iterator[str]:
@@ -96,11 +105,11 @@ def _field(key: str, survey: "_Survey") -> Field:
 
 
 class _Survey:
-    """Files with no manifest are read whole, so that no key is missed."""
+    """Files with no manifest are read whole, so that no key or class name is missed."""
 
     def __init__(self, job: Job) -> None:
         self._seen = SchemaAccumulator()
-        self.texts: dict[int, str] = {}
+        self.texts: set[tuple[int, bytes]] = set()
         self.binary: set[str] = set()
         for split, records in job.splits.items():
             if records.schema is None or has_sequences(records.schema):
@@ -111,7 +120,9 @@ class _Survey:
             found = files_of(records)
             schema = keys.with_roles(records.schema, found.files if found else ())
             self._seen.add(schema)
-            for part in job.parts(split) if found and not found.listed else ():
+            label = keys.label_key(schema)
+            unnamed = label and keys.text_key(schema, label) and not job.class_names
+            for part in job.parts(split) if found and (unnamed or not found.listed) else ():
                 with naming(records, part.rows):
                     self._add(decode(part.payloads), len(part.rows), schema)
         if mixed := [
@@ -138,13 +149,9 @@ class _Survey:
             }
         )
         self._note_binary(features)
-        label = keys.label_key(own.schema)
-        if label and (names := keys.text_key(own.schema, label)):
-            labels, texts = features[label].ints, features[names].strings
-            if len(labels) == len(texts):
-                distinct, places = np.unique(labels, return_index=True)
-                pairs = zip(distinct.tolist(), texts[places].tolist(), strict=True)
-                self.texts |= {n: text(name) for n, name in pairs if 0 <= n <= _MOST_CLASSES}
+        label = keys.label_key(known)
+        if label in features and (names := keys.text_key(known, label)) in features:
+            self.texts |= keys.class_texts(features[label].ints, features[names].strings)
 
     def _note_binary(self, features: dict[str, ParsedFeature]) -> None:
         for key in features.keys() - self.binary:

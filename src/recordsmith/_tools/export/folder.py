@@ -33,7 +33,7 @@ def _write(job: Job, columns: Columns, output: Output) -> None:
             output.write_at_once({f"{split}/{_CLASSES}": lines.encode()})
     output.note_options(
         {
-            "splits": list(job.splits),
+            "splits": True,
             "guarded": True,
             "keep_columns": rebuilding.kept_columns(columns, with_name=True),
             "picture_column": rebuilding.second_picture(columns),

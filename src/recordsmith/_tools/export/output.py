@@ -68,6 +68,9 @@ class Output:
         """Note that these names are the export's, or raise if someone else's file has one."""
         if not (new := [name for name in names if name not in self._own]):
             return
+        for folder in {name.rpartition("/")[0] for name in new} - self._folders:
+            if not Path(self._path(folder)).resolve().is_relative_to(self._root.resolved().path):
+                raise Error(f"{self._root / folder} is a link that leads out of {self._root}")
         taken = [n for n in new if os.path.lexists(self._path(n))] if self._others else []
         if taken and not self._overwrite:
             raise Error(

@@ -12,6 +12,7 @@ def kept_columns(columns: Columns, with_name: bool) -> list[str]:
         field.column if field.optional else f"{field.column}:{field.kind}"
         for field in columns.fields.values()
         if not field.is_list and field.kind != "bytes" and field.column.isprintable()
+        if field.column not in (keys.LABEL, keys.TEXT)
     ]
     return kept + [f"{keys.FILENAME}:text"] * bool(with_name and columns.name)
 

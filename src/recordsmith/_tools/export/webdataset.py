@@ -32,7 +32,7 @@ def _write(job: Job, columns: Columns, output: Output) -> None:
     kept = rebuilding.kept_columns(columns, with_name=True)
     output.note_options(
         {
-            "splits": list(job.splits),
+            "splits": True,
             "keep_columns": [name for name in kept if not name.startswith(keys.CAPTION)],
             "picture_column": tags.get(rebuilding.second_picture(columns) or ""),
             **rebuilding.label_options(columns, list(columns.class_names)),

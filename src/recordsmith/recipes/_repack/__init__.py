@@ -1,6 +1,7 @@
 """Existing record files, rewritten."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from recordsmith._arrays import Ints
-from recordsmith._dataset import annotations
+from recordsmith._dataset import annotations, keys
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.locate import Paths, locate
 from recordsmith._engine.plan import (
@@ -24,13 +25,12 @@ from recordsmith._engine.plan import (
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._errors import Error, UsageError
 from recordsmith._sources.label_map import write_label_map
-from recordsmith._sources.pictures.names import text
 from recordsmith._storage import LocalPath
 from recordsmith._text import brief, printable, some
 from recordsmith._tfrecord.frames import frame
 from recordsmith.recipes import _general_options as syntax
 from recordsmith.recipes._detection import LABEL_MAP
-from recordsmith.recipes._repack.class_edits import ClassEdit, has_objects
+from recordsmith.recipes._repack.class_edits import MOST_CLASSES, ClassEdit, has_objects
 from recordsmith.recipes._repack.edited import EditedSplit, Edits
 from recordsmith.recipes._repack.labels import label_keys
 from recordsmith.recipes._repack.transform import Function
@@ -137,6 +137,13 @@ class Repack(Recipe):
         if self.classes or self.relabel:
             change = self._class_edit(list(sources.values()), edits.class_names, request)
             edits = replace(edits, classes=change, class_names=change.names)
+        elif self.transform and not edits.class_names:
+            with suppress(Error):  # The function may be there to mend just that.
+                own = _names_in_records(list(sources.values()))
+                listed = [
+                    own.get(n, "") for n in range(min(max(own, default=-1), MOST_CLASSES) + 1)
+                ]
+                edits = replace(edits, class_names=listed)
         parts = cache(lambda home: sources[home].parts(edits))
         splits = {n: sources[homes[n]].split(n, parts(homes[n])[n], edits) for n in chosen}
 
@@ -162,11 +169,14 @@ class Repack(Recipe):
         if not any(label_keys(one.schema) for one in sources):
             raise Error("--classes and --relabel need integer labels, and the records have none")
         old = {number: name for number, name in enumerate(names) if name}
-        for source in () if names else sources:
-            seen = np.unique(source.labels.values).tolist()
-            old |= {
-                n: text(source.labels.texts.get(n, b"")) for n in seen if n >= 0 and not old.get(n)
-            }
+        if not names:
+            seen = (n for source in sources for n in np.unique(source.labels.values).tolist())
+            try:
+                old = {n: "" for n in seen if n >= 0} | _names_in_records(sources)
+            except Error as error:
+                raise Error(
+                    f"{error}. Repack each file alone, with --classes to number it."
+                ) from None
         of_objects = any(has_objects(one.schema) for one in sources)
         change = ClassEdit.plan(old, cast(Any, self.relabel), cast(Any, self.classes), of_objects)
         if moved := [
@@ -185,6 +195,11 @@ def _side_files(found: FileSet) -> SideFiles:
     """The source's side files are made anew, for the new files and classes."""
     had = {name for file in found.files if file.listed for name in file.listed.manifest.extras}
     return {name: make for name, make in {**TFDS_FILES, **_LABEL_MAP}.items() if name in had}
+
+
+def _names_in_records(sources: Sequence[EditedSplit]) -> dict[int, str]:
+    named = (s for s in sources if any(keys.text_key(s.schema, k) for k in label_keys(s.schema)))
+    return keys.one_name_each(pair for source in named for pair in source.labels.texts)
 
 
 def _holdout_homes(found: FileSet, edits: Edits) -> dict[str, str]:

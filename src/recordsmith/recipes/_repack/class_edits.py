@@ -14,7 +14,7 @@ from recordsmith._tfrecord.flat import Flat
 from recordsmith.recipes._repack.labels import Labels, label_keys
 
 DROPPED = np.iinfo(np.int64).min
-_MOST_CLASSES = 100_000
+MOST_CLASSES = 100_000
 _BACKGROUND = "background"
 
 
@@ -34,7 +34,7 @@ class ClassEdit:
         of_objects: bool,
     ) -> "ClassEdit":
         """`old` has each class by its number, with an empty name if nothing gives it one."""
-        if max(old, default=0) > _MOST_CLASSES:
+        if max(old, default=0) > MOST_CLASSES:
             raise Error(f"labels up to {max(old):,} are too large to be class numbers")
         named = any(old.values())
         names = {number: name or str(number) for number, name in old.items()}
@@ -112,7 +112,7 @@ def _relabelled(
     table = {number: number for number in names}
     fresh = {}
     for number, new in wanted.items():
-        if not named and not (new.isdecimal() and int(new) <= _MOST_CLASSES):
+        if not named and not (new.isdecimal() and int(new) <= MOST_CLASSES):
             raise Error(
                 f"--relabel: the classes have no names, so {printable(new)} must be a number"
             )

@@ -1,5 +1,6 @@
 """The splits that one split of the source becomes, and how their records are edited."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -56,6 +57,12 @@ class EditedSplit:
                 f"the records of {printable(self._name)} are no plain Examples, so they can only "
                 "be shuffled or held out"
             )
+        roles = Counter(feature.role or name for name, feature in self.schema.items())
+        if twice := [role for role, uses in roles.items() if uses > 1]:
+            raise Error(
+                f"the sources keep {printable(twice[0])} under different keys. Repack each alone "
+                "first, with --rename."
+            )
 
     def fingerprint(self, edits: Edits) -> str | None:
         if edits.transform and edits.version is None:
@@ -73,6 +80,12 @@ class EditedSplit:
             self._request.notice(f"--classes leaves out {count} of {printable(self._name)}")
         if not self._holdouts:
             return {self._name: rows}
+        manifests = (file.listed.manifest for file in self.source.files if file.listed)
+        if any(each.options.get("group_column") for each in manifests):
+            self._request.notice(
+                "the source was built with --group-column, and this holdout cuts through its "
+                "groups. To keep them whole, build it from the pictures with --holdout"
+            )
         values = edits.classes.mapped(self.labels.values) if edits.classes else self.labels.values
         labelled, groups = self.labels.labelled(values, rows), self.labels.groups(rows)
         parts = deal(labelled, groups, edits.holdouts, None, edits.seed) if len(rows) else rows

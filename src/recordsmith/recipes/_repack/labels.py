@@ -42,7 +42,7 @@ class Labels:
 
     rows: Ints
     values: Ints
-    texts: dict[int, bytes]
+    texts: set[tuple[int, bytes]]
     """The records themselves give the classes these names."""
     names: Ints | None
     """Each record's file name has this hash, which the copies of one picture share."""
@@ -62,7 +62,7 @@ class Labels:
                 [numbers[:0], *(f.values for f in flats if f.values is not None)]
             )
             order = np.argsort(rows, kind="stable")
-            texts = _texts(flats[0], columns[text]) if flats and text in columns else {}
+            texts = _texts(flats[0], columns[text]) if flats and text in columns else set()
             hashes = _name_hashes(columns.get(name), numbers) if name else None
             return cls(start + rows[order], values[order], texts, hashes)
 
@@ -72,7 +72,7 @@ class Labels:
         return cls(
             np.concatenate([none, *(each.rows for each in parts)]),
             np.concatenate([none, *(each.values for each in parts)]),
-            {label: text for each in reversed(parts) for label, text in each.texts.items()},
+            {pair for each in parts for pair in each.texts},
             np.concatenate([none, *(p.names for p in parts if p.names is not None)])
             if name
             else None,
@@ -96,16 +96,14 @@ class Labels:
         if self.names is None:
             return None
         distinct, groups = np.unique(self.names[records], return_inverse=True)
-        return groups if len(records) / 100 < len(distinct) < len(records) else None
+        return groups if 1 < len(distinct) < len(records) else None
 
 
-def _texts(labels: Flat, texts: Flat) -> dict[int, bytes]:
-    if labels.values is None or not isinstance(texts.values, Spans):
-        return {}
-    if not np.array_equal(labels.counts.clip(0), texts.counts.clip(0)):
-        return {}
-    distinct, places = np.unique(np.asarray(labels.values), return_index=True)
-    return dict(zip(distinct.tolist(), texts.values[places].tolist(), strict=True))
+def _texts(labels: Flat, texts: Flat) -> set[tuple[int, bytes]]:
+    alike = np.array_equal(labels.counts.clip(0), texts.counts.clip(0))
+    if alike and isinstance(labels.values, np.ndarray) and isinstance(texts.values, Spans):
+        return keys.class_texts(labels.values, texts.values)
+    return set()
 
 
 def _name_hashes(names: Flat | None, numbers: Ints) -> Ints:
@@ -113,5 +111,6 @@ def _name_hashes(names: Flat | None, numbers: Ints) -> Ints:
     hashes = numbers.copy()
     if names and isinstance(names.values, Spans):
         originals = [_ROBOFLOW_COPY.sub(b"", name) for name in names.values.tolist()]
-        hashes[names.rows] = Spans.of_strings(originals).hashes()
+        named = names.values.lengths > 0
+        hashes[names.rows[named]] = Spans.of_strings(originals).hashes()[named]
     return hashes

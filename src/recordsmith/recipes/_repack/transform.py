@@ -15,11 +15,12 @@ from recordsmith._dataset.columns import to_records
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._engine.plan import Chunk
 from recordsmith._errors import Error
-from recordsmith._text import brief, printable
+from recordsmith._text import brief, printable, some
 from recordsmith._tfrecord.encode import encode_record, kind_of, values_of
 from recordsmith._tfrecord.frames import join_frames
 from recordsmith.recipes._custom import stored_picture
 from recordsmith.recipes._items import item_error
+from recordsmith.recipes._repack.labels import label_keys
 
 Record = dict[str, Any]
 Function = Callable[[Record], Mapping[str, Any] | None]
@@ -59,7 +60,7 @@ class Transform:
         if not isinstance(result, Mapping):
             raise Error(f"transform must return a dict or None, not {brief(result)}")
         stored = {key: value for key, value in result.items() if value is not None}
-        changed = {key for key in stored if not _equal(stored[key], before.get(key))}
+        changed = {key for key in stored if not _equal(key, stored[key], before.get(key))}
         schema = {}
         for key, value in stored.items():
             old = replace(self.schema.get(key, Feature(None, (None,))), optional=False)
@@ -84,12 +85,14 @@ class Transform:
             facts = dict(zip((keys.FORMAT, keys.HEIGHT, keys.WIDTH), header, strict=True))
             facts[keys.SHA256] = hashlib.sha256(picture).hexdigest()
             follow = {standard[name]: value for name, value in facts.items() if name in standard}
-        for label in (key for key, one in schema.items() if one.label and not one.encoding):
+        for label in label_keys(schema) if self.class_names else ():
             text = keys.text_key(schema, label)
-            if self.class_names and label in changed:
+            if label in changed:
                 names = [self._name_of(label, each) for each in np.ravel(record[label]).tolist()]
                 follow |= {text: np.array(names, object)} if text else {}
-            elif self.class_names and text in changed:
+                if text and text in changed and not _equal(text, record[text], follow[text]):
+                    raise Error(f"{text!r} does not fit {label!r}, which stands for {some(names)}")
+            elif text and text in changed:
                 texts = np.ravel(np.array(record[text], object)).tolist()
                 follow[label] = np.array(list(map(self._number_of, texts)), np.int64)
         record |= {key: value for key, value in follow.items() if key not in changed}
@@ -107,10 +110,20 @@ class Transform:
         return self.class_names.index(name)
 
 
-def _equal(value: Any, before: Any) -> bool:
-    if isinstance(before, np.ndarray):
-        return isinstance(value, np.ndarray) and np.array_equal(value, before)
-    return type(value) is type(before) and bool(value == before)
+def _equal(key: str, value: Any, before: Any) -> bool:
+    """Compare what would be stored, so that a text equals its bytes."""
+    if value is before or before is None:
+        return value is before
+    one, other = (values_of(key, each) for each in (value, before))
+    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+        return one.dtype == other.dtype and one.tobytes() == other.tobytes()
+    if isinstance(one, np.ndarray) or isinstance(other, np.ndarray):
+        return False
+    return _as_bytes(one or []) == _as_bytes(other or [])
+
+
+def _as_bytes(texts: list[str | bytes]) -> list[bytes]:
+    return [each.encode() if isinstance(each, str) else each for each in texts]
 
 
 def _described(key: str, value: Any, old: Feature, before: Any) -> Feature:

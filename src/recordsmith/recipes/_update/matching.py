@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
+import xxhash
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._imaging import BadPicture, Stored, room_for_file
@@ -35,7 +36,7 @@ class Matches:
     unchanged: np.ndarray
     """That record's picture can be copied."""
     former_splits: dict[int, str] = field(default_factory=dict)
-    """These rows have no record now, but were once dealt into a split."""
+    """These rows have no record now, but they or their twins were once dealt into a split."""
 
 
 class Matcher:
@@ -49,6 +50,7 @@ class Matcher:
         """The splits of the `pool` are all dealt out of the source's `train`."""
         self._earlier, self._source, self._same_codecs = earlier, source, same_codecs
         self._homes = {name: "train" if name in pool else name for name in earlier.manifest.splits}
+        self._is_dealt = bool(pool)
         self._names = {name: each.stored_names.tolist() for name, each in source.items()}
         self.matches = {
             name: Matches(np.full(len(each), -1), np.zeros(len(each), bool))
@@ -75,6 +77,8 @@ class Matcher:
         new = dict(self._contents(places, store, workers)) if old or self._earlier.removed else {}
         self._match_others(places, new, old)
         self._recall(places, new)
+        if self._is_dealt and (rows := [row for split, row in places if split == "train"]):
+            self._join_copies(rows)
         self.gone = list(old)
         names, splits = self._earlier.names, self._earlier.splits
         self.removed += [Removed(names[record], old[record], splits[record]) for record in old]
@@ -129,6 +133,7 @@ class Matcher:
         earlier = self._earlier
         likenesses: list[Callable[[str, bytes, int | None], object]] = [
             lambda home, name, content: (home, name, content),
+            lambda home, name, content: (home, base(name), content),
             lambda home, name, content: (home, content),
             lambda home, name, content: (home, name),
             lambda home, name, content: content,
@@ -147,7 +152,12 @@ class Matcher:
                     rest.append((split, row))
                     continue
                 matches.records[row] = record = found.pop()
-                matches.unchanged[row] = old.pop(record) == content and not earlier.keys.second
+                before = old.pop(record)
+                matches.unchanged[row] = before == content and not earlier.keys.second
+                if before != content and self._same_codecs:  # Another picture may have its name.
+                    self.removed.append(
+                        Removed(earlier.names[record], before, earlier.splits[record])
+                    )
             places[:] = rest
 
     def _recall(self, places: list[Place], new: dict[Place, int]) -> None:
@@ -160,10 +170,30 @@ class Matcher:
             name, former = self._names[split][row], self.matches[split].former_splits
             if found := by_content.get(new.get((split, row), 0)) or by_name.get(name):
                 former[row] = found.split
-                back.add(found)
+                back |= {found} if found.content == new.get((split, row)) else set()
             elif text(name) in skipped:
                 former[row] = skipped[text(name)]
         self.removed += [each for each in earlier.removed if each not in back]
+
+    def _join_copies(self, rows: list[int]) -> None:
+        """A new copy of a file in `train` goes where that is. Only files of its size are read."""
+        files, matches = self._source["train"].files, self.matches["train"]
+        waiting: dict[int, list[int]] = defaultdict(list)
+        known = np.flatnonzero((matches.records >= 0) & np.isin(files.sizes, files.sizes[rows]))
+        for row, size in zip(known.tolist(), files.sizes[known].tolist(), strict=True):
+            waiting[size].append(row)
+
+        def content(row: int) -> int:
+            return xxhash.xxh3_64_intdigest(next(files[row : row + 1].read()))
+
+        splits: dict[int, str] = {}
+        for row in rows:
+            if row not in matches.former_splits and (size := int(files.sizes[row])) in waiting:
+                own = content(row)
+                while own not in splits and waiting[size]:
+                    other = waiting[size].pop()
+                    splits[content(other)] = self._earlier.splits[matches.records[other]]
+                matches.former_splits |= {row: splits[own]} if own in splits else {}
 
 
 def _change_times(files: Files) -> Iterator[int]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._dataset.spool import Spool, Take
-from recordsmith._engine.plan import Plan, Request
+from recordsmith._engine.plan import Plan, Request, Split
 from recordsmith._engine.tasks import digest
 from recordsmith._imaging import Stored, codecs
 from recordsmith._sources.pictures.collection import Collection, Pictures
@@ -19,6 +19,7 @@ from recordsmith._version import __version__
 from recordsmith.recipes._update.earlier import REMOVED, EarlierRecords, Keys, removed_file
 from recordsmith.recipes._update.matching import Matcher
 
+_LARGE_SPLIT = 64 << 20
 Copied = Mapping[int, list[Stored]]
 """For some rows of a table, this has the picture that is stored already, and its second one."""
 
@@ -79,6 +80,16 @@ class Update:
         parts: Ints = of_records[matches.records]
         for row, split in matches.former_splits.items():
             parts[row] = numbers.get(split, -1)
+        if (groups := self._source.splits["train"].groups) is not None:
+            pairs = {
+                pair for pair in zip(groups.tolist(), parts.tolist(), strict=True) if pair[1] >= 0
+            }
+            uses = Counter(group for group, _ in pairs if group)
+            if torn := sorted(text(group) for group, count in uses.items() if count > 1):
+                self._request.notice(
+                    f"the groups {some(torn)} are now in several splits, since each picture keeps "
+                    "its own. Remove some of their pictures, or deal all anew with --overwrite"
+                )
         return parts
 
     def copies(self, split: str, pictures: Pictures) -> Copies:
@@ -91,6 +102,16 @@ class Update:
         take, sizes = earlier.records.take, earlier.record_bytes
         self._spools.append(spool := Spool(take, rows[copied], sizes, folder, request.workers))
         return Copies(spool.take, np.where(copied, np.cumsum(copied) - 1, -1), earlier.keys)
+
+    def with_lighter_copies(self, split: Split, pictures: Pictures) -> Split:
+        """A copied picture handles only its stored bytes, so a chunk can take more of them.
+
+        The chunks of small or compressed files stay, since keys or bytes follow their bounds.
+        """
+        if self._earlier.manifest.compression != "none" or np.sum(split.sizes) < _LARGE_SPLIT:
+            return split
+        assert pictures.copied_from is not None and split.loads is not None
+        return replace(split, loads=np.where(pictures.copied_from < 0, split.loads, split.sizes))
 
     def described(self, plan: Plan) -> Plan:
         """Add what has changed, and the list of removed pictures."""
@@ -112,7 +133,7 @@ class Update:
         known = {"", *self._earlier.manifest.class_names}
         if new := [f"{n}: {name}" for n, name in enumerate(plan.class_names) if name not in known]:
             lines.append(f"New classes: {some(new)}")
-        removed = [each for each in self._matcher.removed if each.split in self._pool]
+        removed = self._matcher.removed if len(plan.splits) > 1 else []
         side_files = {REMOVED: partial(lambda rows, _: removed_file(rows), removed)}
         return replace(
             plan,
@@ -144,6 +165,8 @@ class Update:
             elif not unchanged:
                 yield "changed", name
             was = earlier.splits[record]
+            moved[was] += split != ("train" if was in self._pool else was)
+        for was in matches.former_splits.values():
             moved[was] += split != ("train" if was in self._pool else was)
         for was, count in (+moved).items():
             self._request.notice(
