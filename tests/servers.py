@@ -6,8 +6,11 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -96,3 +99,57 @@ def s3_server(folder):
             "AWS_ALLOW_HTTP": "true",
         }
         yield process, {k: v for k, v in os.environ.items() if not k.startswith("AWS_")} | settings
+
+
+class _Forwarding(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def forward(self):
+        rule = self.server.rule(self)
+        length, body = int(self.headers.get("Content-Length", 0)), b""
+        pause = rule / 50 if isinstance(rule, float) else 0
+        while len(body) < length and (
+            more := self.rfile.read(min(length // 50 + 1, length - len(body)))
+        ):
+            body += more
+            time.sleep(pause)
+        if rule == "drop":
+            self.close_connection = True
+            return
+        if isinstance(rule, tuple):
+            status, headers = rule[0], {}
+            content = (
+                b"" if self.command == "HEAD" else f"<Error><Code>{rule[1]}</Code></Error>".encode()
+            )
+        else:
+            with closing(HTTPConnection(self.server.target)) as connection:
+                connection.request(self.command, self.path, body, dict(self.headers))
+                answer = connection.getresponse()
+                status, headers, content = answer.status, dict(answer.headers), answer.read()
+        headers.pop("Transfer-Encoding", None)
+        self.send_response_only(status)
+        for name, value in ({"Content-Length": len(content)} | headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        for start in range(0, len(content), step := len(content) // 50 + 1):
+            self.wfile.write(content[start : start + step])
+            time.sleep(0 if length else pause)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = forward
+
+
+@contextmanager
+def proxy(endpoint, rule):
+    """Gives the address of a proxy in front of a server on this machine.
+
+    For each request, `rule` returns None, the seconds that its body takes as a float, a status
+    with an error's code, or "drop".
+    """
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Forwarding) as server:
+        server.target, server.rule = endpoint.removeprefix("http://"), rule
+        server.block_on_close, server.handle_error = False, lambda *_: None
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

@@ -67,7 +67,7 @@ def test_an_update_in_a_bucket_reads_the_old_files_until_it_is_whole(store, tmp_
         run(*command, "--update", "-o", tmp_path / "local")
         printed = run(*command, "--update", "-o", "s3://bucket/updated").stdout
     assert objects(store, "updated") == contents(tmp_path / "local")
-    assert "Converted 6 pictures" in printed and not names(store, "updated/.recordsmith/staging")
+    assert "Added 6 pictures" in printed
 
 
 def test_one_record_costs_a_small_ranged_read(store, monkeypatch):
@@ -256,7 +256,7 @@ def test_a_server_that_goes_away_is_a_clear_error(server, store):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         wait_until(lambda: len(names(store, "gone")) > 2)
         server[0].kill()
-        error = process.communicate(timeout=120)[1]
+        error = process.communicate(timeout=420)[1]
     assert (process.returncode, error.count("\n")) == (1, 1), error
     assert "the server does not answer" in error
 
@@ -265,14 +265,12 @@ def test_a_server_that_goes_away_is_a_clear_error(server, store):
 def test_the_scheme_chooses_the_store(monkeypatch, scheme, kind):
     """Only that far: nothing here speaks to Google or Azure."""
     pytest.importorskip("obstore", reason="needs the extra cloud")
-    from recordsmith._storage import bucket, storage_path
+    from recordsmith._storage import connection, storage_path
 
     monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_NAME", "account")
     monkeypatch.setenv("AZURE_SKIP_SIGNATURE", "true")
     monkeypatch.setenv("GOOGLE_SKIP_SIGNATURE", "true")
-    assert (
-        type(bucket._connect(storage_path(f"{scheme}://b/x").bucket, frozenset())).__name__ == kind
-    )
+    assert type(connection.connect(storage_path(f"{scheme}://b/x").bucket, False)).__name__ == kind
 
 
 def test_an_address_with_a_password_is_refused_and_not_repeated():

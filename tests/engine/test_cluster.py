@@ -1,8 +1,10 @@
 import os
 import pickle
 import subprocess
+import sys
 import threading
 import time
+from contextlib import ExitStack
 from functools import partial
 
 import pytest
@@ -203,3 +205,28 @@ def test_workers_read_the_items_of_an_iterator(client, tmp_path):
     recipe = rs.recipes.Custom((n * n for n in range(99)), lambda n: {"n": n})
     rs.build(recipe, tmp_path, shards=4, scheduler=client)
     assert list(rs.open(tmp_path)) == [{"n": n * n} for n in range(99)]
+
+
+def test_an_adaptive_cluster_with_no_workers_gets_some(tmp_path):
+    code = """
+import sys, distributed, recordsmith as rs
+local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+local["scheduler_kwargs"] = {"dashboard": False}
+with distributed.LocalCluster(n_workers=0, **local) as cluster:
+    cluster.adapt(minimum=0, maximum=1)
+    with distributed.Client(cluster) as client:
+        rs.build(rs.recipes.Nosaic("sample"), sys.argv[1], scheduler=client)
+"""
+    subprocess.run([sys.executable, "-c", code, tmp_path / "dask"], check=True, timeout=120)
+    rs.build(rs.recipes.Nosaic("sample"), tmp_path / "local")
+    assert contents(tmp_path / "dask") == contents(tmp_path / "local")
+
+
+def test_a_file_that_kills_four_workers_is_named(tmp_path):
+    own = os.getpid()
+    recipe = rs.recipes.Custom(range(4), lambda n: {"n": n} if os.getpid() == own else os._exit(1))
+    with dask_scheduler() as address, ExitStack() as workers:
+        for _ in range(4):
+            workers.enter_context(dask_worker(address))
+        with pytest.raises(rs.Error, match=r"4 Dask workers died .* train-00000-of-00001.*goes on"):
+            rs.build(recipe, tmp_path, scheduler=address)

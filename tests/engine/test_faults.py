@@ -149,3 +149,13 @@ def test_a_folder_that_fails_to_sync_stops_the_build(tmp_path, monkeypatch):
         rs.build(rs.recipes.Nosaic("sample"), tmp_path, splits="test")
     code = errno.EINVAL  # This only says that folders cannot be synced here.
     assert rs.build(rs.recipes.Nosaic("sample"), tmp_path, splits="test").records == {"test": 200}
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
+def test_a_disk_with_no_locks_gets_a_notice(tmp_path, monkeypatch, code):
+    def flock(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    report = rs.build(rs.recipes.Nosaic("sample"), tmp_path, quiet=True)
+    assert "has no locks" in report.notices[0] and rs.verify(tmp_path).ok

@@ -55,8 +55,8 @@ class RecordFile:
     def __init__(
         self, path: StoragePath, size: int | None, listed: ManifestListing | None = None
     ) -> None:
-        self.path, self.listed = path.pinned(listed.is_intact if listed else None), listed
-        self.missing, self.size = size is None, size or 0
+        self.path, self.listed = path.pinned(size, listed.is_intact if listed else None), listed
+        self.missing, self.size = size is None, int(size or 0)
         self.seek_points = SeekPoints(most=2)
         self._sniffed: Compression | None = None
         self._stride: int | None = None

@@ -36,7 +36,9 @@ def locate(given: Paths, exclude: StoragePath | None = None) -> FileSet:
         raise UsageError("no path was given")
     shown = some(list(map(str, paths)), 3)
     paths = [path.parent if path.name == MANIFEST else path for path in paths]
-    if len(paths) == 1 and (manifest := Manifest.load(paths[0])):
+    # A file is never listed or looked into, for which a bucket's reader may have no right.
+    may_be_folder = len(paths) == 1 and paths[0].size() is None
+    if may_be_folder and (manifest := Manifest.load(paths[0])):
         splits = listed_splits(paths[0], manifest)
         files = [file for split in splits.values() for file in split]
         return FileSet(shown=shown, files=files, splits=splits, manifest=manifest)
@@ -45,7 +47,7 @@ def locate(given: Paths, exclude: StoragePath | None = None) -> FileSet:
     for path in paths:
         search.add(path)
     files = search.files
-    folder = paths[0] if len(paths) == 1 and paths[0].children() else None
+    folder = paths[0] if may_be_folder and paths[0].children() else None
     manifests = {file.listed and file.listed.folder for file in files}
     found = [file.path for file in files if not file.missing and file.path not in search.whole]
     return FileSet(
@@ -236,7 +238,12 @@ def _gaps(paths: Sequence[StoragePath]) -> Iterator[tuple[str, str]]:
             series[path.parent, match[1], match[3], match[4]][int(match[2])] = len(match[2])
     for (folder, start, total, end), present in series.items():
         first = int(int(total) in present and 0 not in present)  # Some writers count from 1.
-        digits, there = min(present.values()), folder.children()
+        if len(present) == int(total):
+            continue
+        try:
+            digits, there = min(present.values()), folder.children()
+        except Error:  # The reader may have no right to list.
+            continue
         left_out = (n for n in range(first, first + int(total)) if n not in present)
         names = (f"{start}{n:0{digits}}-of-{total}{end}" for n in left_out)
         if absent := [name for name in names if name not in there]:

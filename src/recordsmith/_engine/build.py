@@ -70,7 +70,11 @@ def build(
         Progress(quiet) as progress,
         nullcontext() if dry_run or scheduler is None else cluster.connect(scheduler) as client,
         open_transaction(
-            options.root, overwrite=overwrite, dry_run=dry_run, update=bool(options.update)
+            options.root,
+            progress.notice,
+            overwrite=overwrite,
+            dry_run=dry_run,
+            update=bool(options.update),
         ) as transaction,
     ):
         run = Run(options, transaction, progress)

@@ -15,7 +15,7 @@ from recordsmith._engine.identity import library_versions
 from recordsmith._engine.plan import Plan
 from recordsmith._engine.shard import Job, ShardWriter
 from recordsmith._engine.tasks import STAGING, Task
-from recordsmith._engine.transaction import Checkpoint
+from recordsmith._engine.transaction import RUN, Checkpoint
 from recordsmith._errors import Error, import_extra
 from recordsmith._storage import StoragePath
 from recordsmith._text import printable
@@ -44,8 +44,9 @@ def check_workers(
 ) -> None:
     """Name every worker that could not do its share, or would write other bytes."""
     if not client.nthreads():
+        # An adaptive cluster starts workers only for tasks. Each is checked by its first one.
         notice("waiting for the first Dask worker")
-        client.wait_for_workers(1)
+        return
     token = f"{STAGING}/token-{os.urandom(8).hex()}"
     (root / token).save(b"")
     try:
@@ -69,7 +70,7 @@ def run_on_cluster(
     """Run the tasks, and return their last checkpoints by key."""
     distributed = import_extra("distributed", "dask", "--scheduler")
     name, check = f"recordsmith-{os.urandom(8).hex()}", _checker()
-    probe = pickle.dumps((plan.codecs, (), None))
+    probe = pickle.dumps((plan.codecs, plan.inputs, job.transaction.root / RUN))
     try:
         packed = import_extra("cloudpickle", "dask", "--scheduler").dumps(job)
     except Exception as error:
@@ -109,6 +110,12 @@ def run_on_cluster(
             advance(task.slots, False)
     except Error:
         raise
+    except distributed.KilledWorker as error:
+        raise Error(
+            f"{error.allowed_failures + 1} Dask workers died in turn while writing "
+            f"{printable(task.name)}, perhaps for lack of memory. Finished files are kept, so the "
+            "same command goes on from there."
+        ) from error
     except Exception as error:
         raise Error(f"the Dask cluster failed: {type(error).__name__}: {error}") from error
     finally:

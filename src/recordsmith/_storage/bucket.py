@@ -3,10 +3,9 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, Self
@@ -15,18 +14,29 @@ import numpy as np
 
 from recordsmith._arrays import Bytes, Data
 from recordsmith._errors import Error, UsageError, import_extra
+from recordsmith._storage.connection import connect, reason
 from recordsmith._storage.path import Sink, StoragePath
 from recordsmith._text import printable
+from recordsmith._threads import ordered_map
 
 # S3 takes at most 10,000 parts, each but the last of 5 MiB or more. Aiming at half as many leaves
 # room for a file twice the size that was expected.
 _SMALLEST_PART, _PARTS = 8 << 20, 5_000
-_RETRIES = {
-    "max_retries": 8,
-    "retry_timeout": timedelta(seconds=60),
-    "backoff": {"init_backoff": timedelta(seconds=0.2), "max_backoff": timedelta(seconds=4)},
-}
-_KEYS = "Check the keys and the region in the environment."
+_LARGEST_COPY = 5 << 30
+_NEAR_BYTES, _RANGES_AT_ONCE = 64 << 10, 16
+"""Ranges that lie this close are asked for as one."""
+
+
+class _VersionedSize(int):
+    """An object's size, with the ETag that the same answer gave."""
+
+    version: str | None = None
+
+    @classmethod
+    def of(cls, entry: Mapping[str, Any]) -> Self:
+        size = cls(entry["size"])
+        size.version = entry["e_tag"]
+        return size
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,8 @@ class BucketPath(StoragePath):
     bucket: str
     """This includes the scheme, as in "s3://photos"."""
     key: str
+    version: str | None = field(default=None, compare=False)
+    """If this is set, reads fail once the object has another ETag."""
 
     read_size = 8 << 20
 
@@ -67,16 +79,26 @@ class BucketPath(StoragePath):
     def absolute(self) -> str:
         return f"{self.bucket}/{self.key}"
 
+    def pinned(self, size: int | None, is_intact: Callable[[], bool] | None = None) -> Self:
+        return replace(self, version=size.version) if isinstance(size, _VersionedSize) else self
+
     def size(self) -> int | None:
         with self._store("read") as store, suppress(FileNotFoundError):
-            return int(store.head(self.key)["size"]) if self.key else None
+            return _VersionedSize.of(store.head(self.key)) if self.key else None
         return None
 
     def children(self) -> dict[str, int | None]:
         with self._store("list") as store:
             listing = store.list_with_delimiter(self.key or None)  # follows every page
         folders = dict.fromkeys(map(posixpath.basename, listing["common_prefixes"]))
-        return folders | {posixpath.basename(o["path"]): o["size"] for o in listing["objects"]}
+        # Consoles and Hadoop mark a folder with an empty object, which is no file.
+        return folders | {
+            name: _VersionedSize.of(entry)
+            for entry in listing["objects"]
+            if entry["path"] != self.key
+            for name in [posixpath.basename(entry["path"])]
+            if entry["size"] or not (name in folders or name.endswith("_$folder$"))
+        }
 
     def glob(self) -> list[Self]:
         found = [type(self)(self.bucket, "")]
@@ -103,10 +125,28 @@ class BucketPath(StoragePath):
         wanted = [(start, stop) for start, stop in ranges if start < stop]
         if not wanted:
             return np.empty(0, np.uint8)
-        starts, ends = zip(*wanted, strict=True)
+        spans, places = [list(wanted[0])], []
+        for start, stop in wanted:
+            if not spans[-1][0] <= start <= spans[-1][1] + _NEAR_BYTES:
+                spans.append([start, stop])
+            spans[-1][1] = max(spans[-1][1], stop)
+            places.append((len(spans) - 1, slice(start - spans[-1][0], stop - spans[-1][0])))
+        many = len(spans) > 1
+        parts = list(
+            ordered_map(self._get, spans, _RANGES_AT_ONCE) if many else map(self._get, spans)
+        )
+        return np.concatenate([parts[span][within] for span, within in places])
+
+    def _get(self, span: list[int]) -> Bytes:
         with self._store("read") as store:
-            parts = store.get_ranges(self.key, starts=starts, ends=ends, coalesce=64 << 10)
-        return np.concatenate([np.frombuffer(part, np.uint8) for part in parts])
+            answer = store.get(self.key, options={"range": tuple(span)})
+            if (
+                self.version
+                and answer.meta["e_tag"]
+                and not _same_tag(answer.meta["e_tag"], self.version)
+            ):
+                raise Error(f"{self} was replaced while it was being read; open it again")
+            return np.frombuffer(answer.bytes(), np.uint8)
 
     def load(self) -> bytes | None:
         with self._store("read") as store, suppress(FileNotFoundError):
@@ -121,8 +161,21 @@ class BucketPath(StoragePath):
         return _BucketSink(self, max(_SMALLEST_PART, expected_size // _PARTS))
 
     def move(self, to: Self) -> None:
-        with to._store("write") as store:
-            store.rename(self.key, to.key)
+        """Copy on the server or, where that is refused, by way of this machine."""
+        if (size := self.size()) is None:
+            raise Error(f"cannot move {self}: it is not there")
+        with suppress(Error), to._store("write") as store:
+            if size <= _LARGEST_COPY:
+                store.rename(self.key, to.key)
+                return
+        sink = to.create(size)
+        try:
+            for start in range(0, size, self.read_size):
+                sink.write(self.read([(start, min(start + self.read_size, size))]))
+            sink.commit()
+        finally:
+            sink.abandon()
+        self.parent.delete([self.name])
 
     def delete(self, names: Iterable[str]) -> None:
         for name in names:
@@ -142,11 +195,10 @@ class BucketPath(StoragePath):
                 f"cannot {verb} {self} in a forked process, where obstore would hang. "
                 'Give the DataLoader multiprocessing_context="spawn".'
             )
-        settings = [item for item in os.environ.items() if re.match("AWS|GOOGLE|AZURE", item[0])]
         try:
-            yield _connect(self.bucket, frozenset(settings))
+            yield connect(self.bucket, writing=verb == "write")
         except (obstore.exceptions.BaseError, OSError, ValueError) as error:
-            raise Error(f"cannot {verb} {self}: {_reason(error)}") from None
+            raise Error(f"cannot {verb} {self}: {reason(error, self.bucket, self.key)}") from None
 
 
 @lru_cache(maxsize=1)
@@ -155,34 +207,9 @@ def _first_user() -> int:
     return os.getpid()
 
 
-@lru_cache(maxsize=16)
-def _connect(bucket: str, settings: frozenset[tuple[str, str]]) -> Any:
-    """obstore reads the environment itself; `settings` only tells when to connect anew."""
-    stores = import_extra("obstore.store", "cloud", "object storage")
-    return stores.from_url(bucket, retry_config=_RETRIES)
-
-
-def _reason(error: Exception) -> str:
-    """Explain an error in our own words, since a server's answer can quote the credentials."""
-    text = str(error)
-    code = re.search(r"<Code>(\w+)</Code>", text)
-    status = re.search(r"status code: (\d{3})", text)
-    said = code[1] if code else f"HTTP {status[1]}" if status else type(error).__name__
-    if said in ("NoSuchBucket", "ContainerNotFound"):
-        return "there is no such bucket"
-    if isinstance(error, FileNotFoundError):
-        return "it is not there"
-    if (status and status[1] in ("401", "403")) or said.startswith(("Permission", "Unauth")):
-        return f"access is denied ({said}). {_KEYS}"
-    if code or status:
-        return f"the server answered {said}"
-    if "BadScheme" in text:
-        return "the endpoint is not https. To allow that, set AWS_ALLOW_HTTP=true."
-    if re.search(r"169\.254\.169\.254|[Cc]redential|[Tt]oken", text):
-        return f"no credentials were found. {_KEYS}"
-    if re.search(r"error sending request|timed out|HTTP error|body error", text):
-        return "the server does not answer, even after retries"
-    return f"the store could not be used ({said}). {_KEYS}"
+def _same_tag(one: str, other: str) -> bool:
+    """Some servers quote an ETag in a header, and not in a listing."""
+    return one.strip('"') == other.strip('"')
 
 
 class _BucketSink:

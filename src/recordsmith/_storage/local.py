@@ -57,7 +57,7 @@ class LocalPath(StoragePath):
     def resolved(self) -> Self:
         return replace(self, path=os.path.realpath(self.path))
 
-    def pinned(self, is_intact: Callable[[], bool] | None = None) -> Self:
+    def pinned(self, size: int | None, is_intact: Callable[[], bool] | None = None) -> Self:
         with suppress(OSError):
             return replace(self, pin=Pin(self.path, is_intact))
         return self
@@ -155,7 +155,7 @@ class LocalPath(StoragePath):
         return shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free
 
     @contextmanager
-    def lock(self, name: str) -> Iterator[None]:
+    def lock(self, name: str, notice: Callable[[str], None]) -> Iterator[None]:
         """Keep other builds out of this folder, by locking the file `name` in it."""
         path = Path(self.path, name)
         made = [each for each in (path, *path.parents) if not os.path.lexists(each)]
@@ -172,6 +172,10 @@ class LocalPath(StoragePath):
                     held = os.path.samestat(os.fstat(descriptor), path.stat())
                 except (BlockingIOError, FileNotFoundError):
                     held = False
+                except OSError as error:
+                    if not (held := error.errno in system.NO_LOCKS):
+                        raise
+                    notice(f"the disk of {self} has no locks, so run one build at a time there")
             if not held:
                 raise Error(f"another build is writing to {self}; wait for it, or stop it")
             try:

@@ -49,9 +49,10 @@ class StoragePath(ABC):
         """Follow links, so that two names for one file compare equal."""
         return self
 
-    def pinned(self, is_intact: Callable[[], bool] | None = None) -> Self:
+    def pinned(self, size: int | None, is_intact: Callable[[], bool] | None = None) -> Self:
         """Return a path whose reads fail once another file has this name, if that can be told.
 
+        `size` is what `size` or `children` has just given for it.
         `is_intact` is asked when the storage cannot tell a touched file from another one.
         """
         return self

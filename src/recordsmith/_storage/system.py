@@ -11,6 +11,9 @@ from functools import cache
 
 import numpy as np
 
+NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+"""Locking fails with one of these where it is not implemented, as on many Lustre mounts."""
+
 
 def available_cores() -> int:
     """Count the cores that this process may use."""

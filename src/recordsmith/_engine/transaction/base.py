@@ -8,7 +8,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,8 @@ from recordsmith._errors import Error
 from recordsmith._storage import Sink, StoragePath
 from recordsmith._text import some
 
-_RUN = f"{STAGING}/run"
+RUN = f"{STAGING}/run"
+"""This file tells which build has begun last."""
 
 
 class Transaction(ABC):
@@ -55,7 +56,7 @@ class Transaction(ABC):
 
     @staticmethod
     @abstractmethod
-    def lock(root: Any) -> AbstractContextManager[None]:
+    def lock(root: Any, notice: Callable[[str], None]) -> AbstractContextManager[None]:
         """Keep other builds out of `root`."""
 
     @abstractmethod
@@ -147,7 +148,7 @@ class Transaction(ABC):
 
     def begin(self, reused: Mapping[str, Checkpoint]) -> None:
         """Delete the staged work that is not reused, and note that this build has started."""
-        (self.root / _RUN).save(self._run)
+        (self.root / RUN).save(self._run)
         if self.unfinished == self._identity:
             self.root.delete(self._stale(reused))
         else:
@@ -159,7 +160,7 @@ class Transaction(ABC):
 
     def superseded(self) -> bool:
         """Tell whether another build has begun since this one did."""
-        return (self.root / _RUN).load() != self._run
+        return (self.root / RUN).load() != self._run
 
     def save_checkpoint(self, task: Task, checkpoint: Checkpoint) -> None:
         save_note(self.root / f"{task.staged}.json", checkpoint.to_json())

@@ -1,6 +1,6 @@
 """A build into a bucket. Renaming there is a copy, so files go straight to their planned names."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ class StagedBucketTransaction(Transaction):
     """An update reads the published files, so its own are staged and then copied."""
 
     @staticmethod
-    def lock(root: StoragePath) -> AbstractContextManager[None]:
+    def lock(root: StoragePath, notice: Callable[[str], None]) -> AbstractContextManager[None]:
         root.children()  # There is no lock, but a wrong key or bucket shows before any work.
         return nullcontext()
 

@@ -1,5 +1,6 @@
 """A build into a folder, whose files are staged and then renamed."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -21,8 +22,8 @@ class FolderTransaction(Transaction):
         self.close()  # A killed build may have left its scratch folder.
 
     @staticmethod
-    def lock(root: LocalPath) -> AbstractContextManager[None]:
-        return root.lock(f"{PRIVATE}/lock")
+    def lock(root: LocalPath, notice: Callable[[str], None]) -> AbstractContextManager[None]:
+        return root.lock(f"{PRIVATE}/lock", notice)
 
     def location(self, task: Task) -> str:
         return task.staged

@@ -30,7 +30,7 @@ def open_output(
 ) -> Iterator["Output"]:
     if (root / MANIFEST).size() is not None:
         raise Error(f"{root} holds a data set. Export into another folder.")
-    with root.lock(f"{FOLDER}/lock"), os_errors(f"write to {root}"):
+    with root.lock(f"{FOLDER}/lock", notice), os_errors(f"write to {root}"):
         output = Output(root, identity, overwrite, notice)
         try:
             yield output
