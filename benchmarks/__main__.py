@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks import annotated, changing, packed, pixels  # noqa: F401 (they add their jobs)
+from benchmarks import annotated, changing, packed, pixels, remote  # noqa: F401 (they add jobs)
 from benchmarks.inputs import DATA
 from benchmarks.jobs import JOBS, Job
 from benchmarks.measure import Contender, Run, execute, measure

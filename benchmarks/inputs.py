@@ -32,14 +32,18 @@ def photographs(scratch: Path, count: int, kind: str = "flowers") -> Path:
     return folder
 
 
-def many_files(scratch: Path, count: int) -> Path:
-    """Links to a few photographs, with ImageNet's names, 1,300 a class."""
+def many_files(scratch: Path, count: int, side: int | None = None) -> Path:
+    """Links to a few photographs, with ImageNet's names, 1,300 a class. `side` shrinks them."""
     folder = scratch / f"files{count}"
     for number in range(count // 1300):
         (class_folder := folder / f"n{number:08}").mkdir(parents=True)
         first = shutil.copyfile(
             min((DATA / "photos/flowers").rglob("*.jpg")), class_folder / "0.JPEG"
         )
+        if side:
+            from PIL import Image
+
+            Image.open(first).resize((side, side)).save(first, "JPEG")
         for each in range(1, 1300):
             os.link(first, f"{class_folder}/n{number:08}_{each}.JPEG")
     return folder

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import inputs
 from benchmarks.inputs import MNIST
-from benchmarks.measure import RECORDSMITH, Contender, function
+from benchmarks.measure import RECORDSMITH, Contender, execute, function
 
 SHORT = 5
 """Repeats for a job whose runs take a few seconds at most, and so vary more."""
@@ -175,9 +175,14 @@ def planning(scratch: Path, out: Path) -> Iterator[Job]:
         source = inputs.many_files(scratch, count)
         return build(name, count, "images", source, "-o", out, "--dry-run", **targets)
 
-    yield Job(
-        [plan("1.3 million files", 1_300_000, megabytes=700), plan("a tenth", 130_000, target=0.8)]
-    )
+    execute(function("packing.many_members", archive := scratch / "files.zip", 1_300_000))
+    dry_run = ("images", archive, "-o", out, "--dry-run")
+    contenders = [
+        plan("1.3 million files", 1_300_000, megabytes=700),
+        plan("a tenth", 130_000, target=0.8),
+        build("a zip of 1.3 million", 1_300_000, *dry_run, megabytes=700),
+    ]
+    yield Job(contenders)
 
 
 def _gzip(plain: Path, out: Path, count: int, *ours: object) -> Job:

@@ -38,6 +38,19 @@ def augmented(source: str, workers: int | str = CORES) -> int:
     return _count(lambda: loader, "image/encoded")
 
 
+def epoch(source: str) -> int:
+    """From opening the data set to the last batch, with no warming up."""
+    start_clock()
+    return sum(
+        len(batch["image/encoded"]) for batch in rs.Loader(rs.open(source), BATCH, **AUGMENT)
+    )
+
+
+def first_batch(source: str) -> int:
+    start_clock()
+    return len(next(iter(rs.Loader(rs.open(source), 32, **AUGMENT)))["image/encoded"])
+
+
 def normalized(source: str) -> int:
     floats = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225), "channels_first": True}
     loader = rs.Loader(rs.open(source), BATCH, **AUGMENT, **floats)

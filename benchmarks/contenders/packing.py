@@ -3,8 +3,10 @@
 None of this is timed. It runs in a process of its own so that the harness stays small.
 """
 
+import io
 import json
 import shutil
+import zipfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -63,3 +65,15 @@ def _tar(folder: Path, parts: int, part: int, rows: Rows) -> None:
 class_folders = partial(_in_parts, _files)
 parquet = partial(_in_parts, _parquet_file)
 webdataset = partial(_in_parts, _tar)
+
+
+def many_members(path: str, count: str) -> int:
+    """A zip with ImageNet's names, 1,300 a class. Each member is the same tiny picture."""
+    from PIL import Image
+
+    Image.new("RGB", (8, 8)).save(picture := io.BytesIO(), "JPEG")
+    with zipfile.ZipFile(path, "w") as archive:
+        for number in range(int(count)):
+            synset = f"n{number // 1300:08}"
+            archive.writestr(f"{synset}/{synset}_{number % 1300}.JPEG", picture.getvalue())
+    return int(count)

@@ -80,6 +80,11 @@ class Spans:
     def concatenated(self) -> Bytes:
         return _native.gather(self.buffer, self.starts, self.stops)
 
+    def compact(self) -> Self:
+        """Copy the strings into a buffer that holds nothing else."""
+        stops = np.cumsum(self.lengths)
+        return type(self)(self.concatenated(), stops - self.lengths, stops)
+
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Make an empty array that starts at a multiple of 64 bytes, which JAX needs to share it."""

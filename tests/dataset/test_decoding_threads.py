@@ -205,7 +205,7 @@ def test_many_idle_workers_all_end(path, threads):
         next(batches)
         sum(range(3_000_000))
     for _ in range(2):  # The reading thread may start workers until it has ended.
-        for thread in threads():
+        for thread in filter(threading.Thread.is_alive, threads()):  # One may be just starting.
             thread.join(10)
     assert not threads()
 

@@ -127,7 +127,7 @@ def test_a_task_that_runs_twice_at_once_does_no_harm(tmp_path, monkeypatch, clie
     from recordsmith._engine import cluster
 
     def twice(client, job, tasks, *_):
-        write = partial(cluster.write_file, wanted=lambda: True)
+        write = partial(cluster.write_file, rows=None, wanted=lambda: True)
         with ThreadPoolExecutor(2) as pool:
             done = [list(pool.map(write, [job] * 2, [task] * 2)) for task in tasks]
         return {task.key: pickle.loads(both[0]) for task, both in zip(tasks, done, strict=True)}
@@ -230,3 +230,33 @@ def test_a_file_that_kills_four_workers_is_named(tmp_path):
             workers.enter_context(dask_worker(address))
         with pytest.raises(rs.Error, match=r"4 Dask workers died .* train-00000-of-00001.*goes on"):
             rs.build(recipe, tmp_path, scheduler=address)
+
+
+def test_what_a_worker_is_sent_does_not_grow_with_the_source(client, tmp_path, monkeypatch):
+    pandas = pytest.importorskip("pandas", reason="needs pandas")
+    photo = next(make_photos(tmp_path / "in", 1, side=8).rglob("*.jpg"))
+    plugins, tasks, register, submit = [], [], client.register_plugin, client.map
+
+    def registering(plugin, name):
+        plugins.append(len(plugin.packed))
+        return register(plugin, name=name)
+
+    def submitting(function, sent, **options):
+        tasks.extend(map(len, sent))
+        assert len(sent) < 100
+        return submit(function, sent, **options)
+
+    monkeypatch.setattr(client, "register_plugin", registering)
+    monkeypatch.setattr(client, "map", submitting)
+    for count in 200, 2000:
+        paths = [tmp_path / f"in/{count}-{number:04}.jpg" for number in range(count)]
+        for path in paths:
+            os.link(photo, path)
+        labels = [f"a{number % 7} b{number % 11}" for number in range(count)]
+        frame = pandas.DataFrame({"path": map(str, paths), "label": labels, "n": range(count)})
+        recipe = rs.recipes.Images(frame, label_separator=" ", keep_columns="n")
+        rs.build(recipe, tmp_path / f"dask{count}", shards=count // 10, scheduler=client)
+        rs.build(recipe, tmp_path / f"local{count}", shards=count // 10)
+        assert contents(tmp_path / f"dask{count}") == contents(tmp_path / f"local{count}")
+    assert len(tasks) == 220 and max(tasks) < 1.1 * min(tasks)
+    assert plugins[1] < 1.1 * plugins[0]

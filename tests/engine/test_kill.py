@@ -108,6 +108,17 @@ def test_a_build_killed_at_nine_tenths_of_one_file_redoes_under_a_fifth(tmp_path
     shutil.rmtree(tmp_path)
 
 
+def test_a_compressed_file_that_is_resumed_keeps_its_offsets(tmp_path):
+    build = [*LONG, "--compression", "gzip", "--json", "-o"]
+    calm = json.loads(run(*build, tmp_path / "calm").stdout)
+    with start_and_wait_for([*build, tmp_path / "out"], tmp_path / "out", calm["bytes"] / 2) as one:
+        one.kill()
+    assert 0 < json.loads(run(*build, tmp_path / "out").stdout)["reused"] < 900_000
+    offsets = [contents(tmp_path / name / ".recordsmith/offsets") for name in ("calm", "out")]
+    assert offsets[0] == offsets[1] != {}
+    shutil.rmtree(tmp_path)
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_build_and_says_how_to_go_on(tmp_path, stop):
     with start_and_wait_for([*LONG, "-o", tmp_path], tmp_path, 40e6) as build:

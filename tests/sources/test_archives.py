@@ -207,3 +207,26 @@ def test_a_zip_bomb_is_refused_whatever_size_it_claims(tmp_path, claim, said):
     content = bytearray(path.read_bytes())
     struct.pack_into("<I", content, content.rindex(b"PK\1\2") + 24, claim)
     assert said in refused_quickly(write(path, content), tmp_path / "out")
+
+
+@pytest.mark.parametrize("wide", [False, True], ids=["plain", "zip64"])
+def test_a_zips_table_of_contents_is_read_as_zipfile_reads_it(wide, tmp_path, monkeypatch):
+    from recordsmith._sources.pictures.trees.zip_contents import members
+
+    if wide:
+        monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 100)
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w") as archive:
+        archive.comment = b"a comment" * 1000
+        for number in range(9):
+            member = zipfile.ZipInfo(f"é/{number}.jpg")
+            member.comment = b"c" * number
+            archive.writestr(member, bytes(40 * number), zipfile.ZIP_DEFLATED * (number % 2))
+    for before in b"", b"PK\3\4 and a program that unpacks it":
+        path.write_bytes(before + path.read_bytes())
+        with zipfile.ZipFile(path) as archive, path.open("rb") as file:
+            assert [
+                (m.name.decode(), m.size, m.packed, m.offset, m.crc) for m in members(file)
+            ] == [
+                (m.filename, m.file_size, m.compress_size, m.header_offset, m.CRC)
+                for m in archive.infolist()
+            ]

@@ -413,12 +413,13 @@ def test_an_interrupted_build_keeps_its_finished_shards(form, tmp_path, monkeypa
     recipe = rs.recipes.Images(FORMS[form](tmp_path / "in"))
     write = partial(rs.build, recipe, splits="train", shards=4, workers=1, quiet=True)
     write(tmp_path / "whole")
-    make = rs.recipes.Images._chunk
+    make, made = rs.recipes.Images._chunk, []
 
-    def interrupted(self, maker, pictures, copies, slots):
-        if 11 in slots:
+    def interrupted(self, maker, copies, pictures):
+        made.append(len(pictures))
+        if sum(made) == 12:
             raise KeyboardInterrupt
-        return make(self, maker, pictures, copies, slots)
+        return make(self, maker, copies, pictures)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(rs.recipes.Images, "_chunk", interrupted)

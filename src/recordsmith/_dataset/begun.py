@@ -19,8 +19,8 @@ from recordsmith._dataset.columns import (
 from recordsmith._dataset.pictures import PictureColumn, StoredPictures, Values
 from recordsmith._dataset.records import Records, Rows, naming
 from recordsmith._dataset.schema import Schema
-from recordsmith._dataset.workers import Task, Workers
 from recordsmith._imaging import probe
+from recordsmith._workers import Task, Workers
 
 _QUEUED_BYTES = 32 << 20
 """So many bytes of files may wait for the workers, which keeps them busy during a read."""

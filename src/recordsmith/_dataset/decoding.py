@@ -19,7 +19,7 @@ from recordsmith._dataset.records import Records, Rows
 from recordsmith._dataset.sampler import Sampler
 from recordsmith._dataset.schema import Schema
 from recordsmith._dataset.small import decoded_if_regular, run_length
-from recordsmith._dataset.workers import Task, Workers
+from recordsmith._workers import Task, Workers
 
 _AHEAD_BYTES = 64 << 20
 """Batches are begun until those that wait for the caller take so much."""

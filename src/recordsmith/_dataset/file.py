@@ -1,17 +1,17 @@
 """One file of a data set, read in order or at random."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from recordsmith._arrays import Ints, Spans
+from recordsmith._arrays import Bytes, Ints, Spans
 from recordsmith._dataset.filehash import hash_of
 from recordsmith._dataset.manifest import FileEntry, Manifest, SplitEntry
-from recordsmith._dataset.offsets import FOLDER, Offsets, read_offsets, stride_for
+from recordsmith._dataset.offsets import FOLDER, Offsets, flushes_in, read_offsets, stride_for
 from recordsmith._errors import Error
 from recordsmith._storage import StoragePath
 from recordsmith._tfrecord.deflate import Compression
@@ -65,8 +65,8 @@ class RecordFile:
     def __getstate__(self) -> dict[str, Any]:
         return {
             **vars(self),
-            "seek_points": SeekPoints(self.seek_points.most),
-        }  # zlib's do not pickle
+            "seek_points": replace(self.seek_points, saved=[]),  # zlib's states do not pickle.
+        }
 
     @property
     def compression(self) -> Compression:
@@ -142,20 +142,30 @@ class RecordFile:
             return None
         runs = _distinct(rows // stride)
         first, stop = int(runs[0]), min(int(runs[-1]) + 2, -(-self.count // stride))
-        offsets = np.append(read_offsets(self.listed.offsets, 1 + first, 1 + stop), self.size)
+        flushes = self.seek_points.flushes
+        end = int(flushes[-1, 0]) if len(flushes) else self.size
+        offsets = np.append(read_offsets(self.listed.offsets, 1 + first, 1 + stop), end)
         if len(offsets) != stop - first + 1:
             return None
         starts, stops = offsets[runs - first], offsets[runs - first + 1]
-        sound = (starts >= 16 * stride * runs) & (starts < stops) & (stops <= self.size)
+        sound = (starts >= 16 * stride * runs) & (starts < stops) & (stops <= end)
         return (stride, runs, starts, stops) if sound.all() else None
 
     def _stored_stride(self) -> int:
         """Return 0 unless sound offsets are stored."""
-        size = self.listed and self.compression == "none" and self.listed.offsets.size()
-        if not self.listed or not size:
+        if not self.listed or not (size := self.listed.offsets.size()):
             return 0
-        stride = int(read_offsets(self.listed.offsets, 0, 1).sum())
-        return stride if stride > 0 and size == 8 * (1 + -(-self.count // stride)) else 0
+        if (stride := int(read_offsets(self.listed.offsets, 0, 1).sum())) <= 0:
+            return 0
+        end = 8 * (1 + -(-self.count // stride))
+        if self.compression == "none":
+            return stride if size == end else 0
+        with suppress(Error):
+            rest = self.listed.offsets.read([(min(end, size), size)]).tobytes()
+            if len(flushes := flushes_in(rest)):
+                self.seek_points.flushes = flushes
+                return stride
+        return 0
 
     def _read_runs(
         self, rows: Ints, stride: int, runs: Ints, starts: Ints, stops: Ints
@@ -164,11 +174,7 @@ class RecordFile:
         gaps = np.flatnonzero(starts[1:] != stops[:-1])
         firsts, lasts = np.append(0, gaps + 1), np.append(gaps, -1)
         ranges = list(zip(starts[firsts].tolist(), stops[lasts].tolist(), strict=True))
-        if self.compression == "none":
-            buffer = self.path.read(ranges)
-        else:
-            reader = self.reader(seeking=True)
-            buffer = np.concatenate([reader.read(start, stop) for start, stop in ranges])
+        buffer = self.path.read(ranges) if self.compression == "none" else self._inflate(ranges)
         frames = leading_frames(buffer)
         found = frames.starts
         bases = np.cumsum(stops - starts) - (stops - starts)
@@ -180,6 +186,20 @@ class RecordFile:
         which = _positions(runs, rows // stride)
         at = which * stride + rows % stride
         return frames.payloads[at], found[at] + (starts - bases)[which]
+
+    def _inflate(self, ranges: list[tuple[int, int]]) -> Bytes:
+        """Ranges that start after different flushes do not depend on each other."""
+
+        def read(group: list[tuple[int, int]]) -> list[Bytes]:
+            reader = self.reader(seeking=True)
+            return [reader.read(start, stop) for start, stop in group]
+
+        groups: dict[int, list[tuple[int, int]]] = {}
+        flushes = self.seek_points.flushes_before(np.array(ranges)[:, 0]).tolist()
+        for flush, each in zip(flushes, ranges, strict=True):
+            groups.setdefault(flush, []).append(each)
+        parts = self.path.pace.map(read, groups.values())
+        return np.concatenate([part for each in parts for part in each])
 
     def _scan(self) -> tuple[int, int, Ints]:
         """Return the count, a stride, and the offsets of every stride-th record and the end."""

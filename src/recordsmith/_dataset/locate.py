@@ -181,9 +181,10 @@ def _listings(folder: StoragePath, manifest: Manifest) -> Iterator[ManifestListi
 def listed_splits(folder: StoragePath, manifest: Manifest) -> dict[str, list[RecordFile]]:
     sizes = cache(lambda parent: parent.children())
     splits: dict[str, list[RecordFile]] = {name: [] for name in manifest.splits}
-    for listing in _listings(folder, manifest):
-        size = sizes(listing.path.parent).get(listing.path.name)
-        splits[listing.split_name].append(_listed_file(listing, size))
+    sized = [(e, sizes(e.path.parent).get(e.path.name)) for e in _listings(folder, manifest)]
+    files = (folder / MANIFEST).pace.map(lambda pair: _listed_file(*pair), sized)
+    for (listing, _), file in zip(sized, files, strict=True):
+        splits[listing.split_name].append(file)
     return splits
 
 

@@ -11,6 +11,7 @@ from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.columns import BadValueError, Batch
 from recordsmith._dataset.schema import Schema
 from recordsmith._errors import Error
+from recordsmith._storage.pace import Pace
 from recordsmith._tfrecord.decode import NoExampleError
 
 Rows = range | Ints
@@ -176,15 +177,19 @@ def underlying(records: Records) -> Records:
     return underlying(records.whole) if isinstance(records, View) else records
 
 
-def take_across(take: Callable[[int, Ints], Spans], firsts: Ints, rows: Ints) -> Spans:
+def take_across(
+    take: Callable[[int, Ints], Spans], firsts: Ints, rows: Ints, pace: Pace | None = None
+) -> Spans:
     """Take rows from parts that start at `firsts`. `take` gets a part's number and its own rows."""
     owners = np.searchsorted(firsts, rows, side="right") - 1
     order = np.argsort(owners, kind="stable")
-    parts = [
-        take(owner, rows[group] - firsts[owner])
-        for group in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
-        for owner in [int(owners[group[0]])]
-    ]
+
+    def part(group: Ints) -> Spans:
+        owner = int(owners[group[0]])
+        return take(owner, rows[group] - firsts[owner])
+
+    groups = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
+    parts = list(pace.map(part, groups) if pace else map(part, groups))
     back = np.empty_like(order)
     back[order] = np.arange(len(order))
     return Spans.join(parts)[back]

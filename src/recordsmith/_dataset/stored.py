@@ -129,7 +129,8 @@ class StoredRecords:
     def take(self, rows: Ints) -> Spans:
         if len(self.files) == 1:
             return self.files[0].take(rows)
-        return take_across(lambda owner, own: self.files[owner].take(own), self._firsts, rows)
+        pace = self.files[0].path.pace
+        return take_across(lambda at, own: self.files[at].take(own), self._firsts, rows, pace)
 
     def stream(self, first: int, stop: int | None, bulk: bool = False) -> Iterator[Spans]:
         start = partial(self._stream, stop=stop, bulk=bulk)

@@ -8,12 +8,14 @@ import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import takewhile
+from dataclasses import replace
+from itertools import islice, takewhile
+from pathlib import Path
 from typing import Any
 
 from recordsmith._engine.identity import library_versions
-from recordsmith._engine.plan import Plan
-from recordsmith._engine.shard import Job, ShardWriter
+from recordsmith._engine.plan import FromTable, Plan
+from recordsmith._engine.shard import Job, ShardWriter, ahead
 from recordsmith._engine.tasks import STAGING, Task
 from recordsmith._engine.transaction import RUN, Checkpoint
 from recordsmith._errors import Error, import_extra
@@ -22,6 +24,8 @@ from recordsmith._text import printable
 
 Versions = dict[str, str]
 _CONNECT_SECONDS = 10
+_SPARE_TASKS = 64
+"""So many wait beyond what the workers need, which lets an adaptive cluster grow."""
 
 
 @contextmanager
@@ -72,7 +76,7 @@ def run_on_cluster(
     name, check = f"recordsmith-{os.urandom(8).hex()}", _checker()
     probe = pickle.dumps((plan.codecs, plan.inputs, job.transaction.root / RUN))
     try:
-        packed = import_extra("cloudpickle", "dask", "--scheduler").dumps(job)
+        packed = import_extra("cloudpickle", "dask", "--scheduler").dumps(_without_rows(job))
     except Exception as error:
         raise Error(f"the recipe cannot be sent to Dask workers: {error}") from error
 
@@ -92,16 +96,26 @@ def run_on_cluster(
             plugin.job = pickle.loads(plugin.packed)
         from recordsmith._engine.cluster import write_file
 
-        return write_file(plugin.job, pickle.loads(task), lambda: name in worker.plugins)
+        own, rows = pickle.loads(task)
+        return write_file(plugin.job, own, rows, lambda: name in worker.plugins)
 
-    checkpoints = {}
+    checkpoints: dict[str, Checkpoint] = {}
     futures: dict[Any, Task] = {}
     try:
         client.register_plugin(JobPlugin(), name=name)
-        started = client.map(write, list(map(pickle.dumps, tasks)), key=name, pure=False)
-        futures = dict(zip(started, tasks, strict=True))
-        for future in distributed.as_completed(list(futures), loop=client.loop):
-            task = futures.pop(future)
+        waiting, room = iter(tasks), 0
+        finished = distributed.as_completed(loop=client.loop)
+        while len(checkpoints) < len(tasks):
+            # Tasks carry their rows, so neither the scheduler nor a worker is given them all.
+            if len(futures) <= room * 3 // 4 and len(checkpoints) + len(futures) < len(tasks):
+                room = _SPARE_TASKS + 2 * sum(client.nthreads().values())
+                more = list(islice(waiting, max(room - len(futures), 0)))
+                sent = [pickle.dumps((each, _rows_of(job, each))) for each in more]
+                started = client.map(write, sent, key=name, pure=False)
+                futures |= zip(started, more, strict=True)
+                finished.update(started)
+                del started, sent
+            task = futures.pop(future := next(finished))
             result = pickle.loads(future.result())
             if isinstance(result, Error):
                 raise result
@@ -125,15 +139,32 @@ def run_on_cluster(
     return checkpoints
 
 
-def write_file(job: Job, task: Task, wanted: Callable[[], bool]) -> bytes:
+def _without_rows(job: Job) -> Job:
+    makers = {
+        split: replace(maker, table=None) if isinstance(maker, FromTable) else maker
+        for split, maker in job.makers.items()
+    }
+    return replace(job, makers=makers)
+
+
+def _rows_of(job: Job, task: Task) -> Any:
+    if not isinstance(maker := job.makers[task.split], FromTable):
+        return None
+    return maker.table[int(task.bounds[0]) : int(task.bounds[-1])].compact()
+
+
+def write_file(job: Job, task: Task, rows: Any, wanted: Callable[[], bool]) -> bytes:
     """Run a task on a worker, and pickle its checkpoint, or the error that Dask would log.
 
     Dask cannot stop a running task. One that outlived its build could replace a later build's file.
     """
+    if isinstance(maker := job.makers[task.split], FromTable):
+        own = replace(maker, table=rows, first=int(task.bounds[0]))
+        job = replace(job, makers={task.split: own})
     writer = ShardWriter(job, task, shared=True)
     try:
-        for number in takewhile(lambda _: wanted(), writer.chunks):
-            write = writer.accept(writer.make(number))
+        for make in takewhile(lambda _: wanted(), ahead(map(writer.begin, writer.chunks))):
+            write = writer.accept(make())
             write()
         if not wanted() or job.transaction.superseded():
             raise Error(f"another build has started in {job.transaction.root}")
@@ -166,10 +197,10 @@ def find_fault(versions: Versions, probe: bytes) -> str | None:
     for library, version in versions.items():
         if own.get(library, version) != version:
             return f"has {library} {own[library]}, not {version}, so its bytes could differ"
-    for path in inputs:
-        if not os.access(path, os.R_OK):
-            return f"cannot see the source {printable(str(path))}"
     try:
+        for path in inputs:
+            if not (os.access(path, os.R_OK) if isinstance(path, Path) else path.exists()):
+                return f"cannot see the source {printable(str(path))}"
         return "cannot see the output folder" if token and token.size() is None else None
     except Error as error:
         return str(error)

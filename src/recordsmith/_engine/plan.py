@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from recordsmith._dataset.schema import Schema
 from recordsmith._engine.repairs import Repairs
 from recordsmith._errors import Error
 from recordsmith._storage import StoragePath
+from recordsmith._storage.remote import SourcePath
 from recordsmith._text import some
 from recordsmith._tfrecord.encode import Columns, encode_batch
 from recordsmith._tfrecord.frames import Frames
@@ -53,6 +54,39 @@ class Chunk:
             return rows.buffer, rows.starts
         frames = self.examples()
         return frames.data, frames.starts
+
+
+class Table(Protocol):
+    """The inputs of a split, with a row for each slot."""
+
+    def __getitem__(self, rows: slice | Ints) -> Self: ...
+
+    def fetching(self) -> Self:
+        """Start reading what the rows refer to, if that has to be waited for."""
+
+    def compact(self) -> Self:
+        """Return a copy that pickles without the table that these rows were taken from."""
+
+
+AnyTable = TypeVar("AnyTable", bound=Table)
+
+
+@dataclass(frozen=True)
+class FromTable(Generic[AnyTable]):
+    """A split's `make` that works from a table. A cluster's task is sent only its own rows."""
+
+    convert: Callable[[AnyTable], Chunk]
+    table: AnyTable
+    first: int = 0
+    """This is the slot of the table's first row."""
+
+    def __call__(self, slots: Ints) -> Chunk:
+        return self.begin(slots)()
+
+    def begin(self, slots: Ints) -> Callable[[], Chunk]:
+        """Start reading the inputs, and return the call that makes the chunk of them."""
+        rows = self.table[slots - self.first].fetching()
+        return lambda: self.convert(rows.fetching())  # By then the storage may have proved slow.
 
 
 @dataclass(frozen=True)
@@ -130,7 +164,7 @@ class Plan:
 
     splits: Mapping[str, Split]
     class_names: Sequence[str] = ()
-    inputs: Sequence[Path] = ()
+    inputs: Sequence[SourcePath] = ()
     """`make` reads under these absolute paths, so a cluster's workers must see them."""
     ignored: Mapping[str, int] = field(default_factory=dict)
     codecs: Callable[[], Mapping[str, str]] = dict

@@ -119,7 +119,7 @@ class Run:
             self._transaction,
             makers={name: split.make for name, split in plan.splits.items()},
             compression=options.compression,
-            saves_offsets=options.recipe._tfrecord and options.compression == "none",
+            saves_offsets=options.recipe._tfrecord,
         )
         if not client:
             self._transaction.begin(earlier)

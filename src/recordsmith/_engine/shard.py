@@ -1,8 +1,10 @@
 """Writing one file of a build, chunk after chunk, so that an interrupted run can go on with it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,12 +14,15 @@ from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.filehash import FileHash
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.schema import Schema
-from recordsmith._engine.plan import Chunk
+from recordsmith._engine.plan import Chunk, FromTable
 from recordsmith._engine.repairs import Repairs, added
 from recordsmith._engine.tasks import Task
 from recordsmith._engine.transaction import Checkpoint, Transaction
 from recordsmith._storage import Sink
 from recordsmith._tfrecord.deflate import Compression, Envelope, compress
+
+T = TypeVar("T")
+_CHUNKS_AHEAD = 16
 
 
 @dataclass(frozen=True)
@@ -43,8 +48,19 @@ class EncodedChunk:
     repairs: Repairs
 
 
+def ahead(chunks: Iterator[T]) -> Iterator[T]:
+    """Begin each chunk some time before it is yielded, so that its inputs can arrive meanwhile."""
+    begun: deque[T] = deque()
+    for chunk in chunks:
+        begun.append(chunk)
+        if len(begun) > _CHUNKS_AHEAD:
+            yield begun.popleft()
+    while begun:
+        yield begun.popleft()
+
+
 class ShardWriter:
-    """`make` may run on any thread and in any order, but `accept` takes the chunks in order."""
+    """Chunks may be made on any thread and in any order, but `accept` takes them in order."""
 
     def __init__(
         self, job: Job, task: Task, resume: Checkpoint | None = None, shared: bool = False
@@ -61,9 +77,16 @@ class ShardWriter:
         self.chunks = range(first, len(task.bounds) - 1)
         """The chunks with these numbers are still to be written."""
 
-    def make(self, number: int) -> EncodedChunk:
+    def begin(self, number: int) -> Callable[[], EncodedChunk]:
+        """Ask for a chunk's inputs if their storage is slow. Return the call that makes it."""
         start, stop = self._task.bounds[number : number + 2].tolist()
-        chunk = self._job.makers[self._task.split](np.arange(start, stop))
+        maker = self._job.makers[self._task.split]
+        if isinstance(maker, FromTable):
+            return partial(self._encode, maker.begin(np.arange(start, stop)), start, stop)
+        return partial(self._encode, lambda: maker(np.arange(start, stop)), start, stop)
+
+    def _encode(self, make: Callable[[], Chunk], start: int, stop: int) -> EncodedChunk:
+        chunk = make()
         data, starts = chunk.encode()
         if len(starts) + len(chunk.skipped) + chunk.dropped != stop - start:
             raise AssertionError(f"slots {start} to {stop} are not all accounted for")
@@ -80,19 +103,22 @@ class ShardWriter:
             schema = merge(schema, chunk.schema) if schema is not None else chunk.schema
         parts: list[Data] = []
         if len(chunk.starts):
-            self._offsets.add(chunk.starts, state.size)
+            self._offsets.add(chunk.starts, self._envelope.length)
             self._envelope.add(chunk.data)
             parts = (
                 [chunk.compressed] if state.size else [self._envelope.header(), chunk.compressed]
             )
         for data in parts:
             self._hash.update(data)
+        size = state.size + sum(map(len, parts))
+        if parts and self._job.compression != "none":
+            self._offsets.flushes.append((self._envelope.length, size))
         state.skipped.extend(chunk.skipped)
         self.state = replace(
             state,
             slots=state.slots + chunk.slots,
             records=state.records + len(chunk.starts),
-            size=state.size + sum(map(len, parts)),
+            size=size,
             schema=schema,
             converted=state.converted + chunk.converted,
             turned=state.turned + chunk.turned,
@@ -126,7 +152,8 @@ class ShardWriter:
             last = replace(last, size=last.size + len(trailer), hash=self._hash.hexdigest())
             assert self._sink
             self._sink.commit()
-            if self._job.saves_offsets and last.size > 1 << 20:  # One read covers a smaller file.
+            # One read covers a smaller file.
+            if self._job.saves_offsets and self._envelope.length > 1 << 20:
                 (self._transaction.root / offsets.FOLDER / last.hash).save(self._offsets.to_bytes())
         self._transaction.save_checkpoint(self._task, last)
         return last
@@ -150,8 +177,14 @@ class ShardWriter:
             running.hexdigest() == checkpoint.hash
             and self._task.bounds[0] + checkpoint.slots in self._task.bounds[:-1]
             and self._offsets.restore(stored, checkpoint.records)
+            and (
+                self._job.compression == "none"
+                or self._offsets.restore_flushes(stored, checkpoint.size)
+            )
         ):
             self._hash, self.state = running, checkpoint
             self._envelope = Envelope(
                 self._job.compression, checkpoint.inflated, checkpoint.checksum
             )
+        else:
+            self._offsets = offsets.Offsets(self._task.stride)

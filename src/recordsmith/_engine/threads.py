@@ -12,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
-from recordsmith._engine.shard import EncodedChunk, Job, ShardWriter
+from recordsmith._engine.shard import EncodedChunk, Job, ShardWriter, ahead
 from recordsmith._engine.steps import OrderedSteps
 from recordsmith._engine.tasks import CHUNK_BYTES, Task
 from recordsmith._engine.transaction import Checkpoint
@@ -51,7 +51,7 @@ class ThreadedRun:
         reuse_freed_memory()
         self._advance, self._lock = advance, threading.Lock()
         self._workers = min(workers, sum(len(task.bounds) - 1 for task in tasks))
-        self._chunks = self._hand_out(job, tasks, checkpoints)
+        self._chunks = ahead(self._hand_out(job, tasks, checkpoints))
         least, most = _CHECKPOINT_BYTES
         self._interval = min(max(sum(task.size for task in tasks) // _CHECKPOINTS, least), most)
         # Chunks that are being made or wait to be written: this is what bounds memory.
@@ -76,6 +76,7 @@ class ThreadedRun:
             self._fail(interrupt)
         finally:
             workers.shutdown()
+            self._chunks = iter(())  # This drops the reads that were begun for the chunks ahead.
             self._syncers.shutdown()
             for writer in self._open.values():
                 writer.abandon()
@@ -85,14 +86,14 @@ class ThreadedRun:
 
     def _hand_out(
         self, job: Job, tasks: Sequence[Task], checkpoints: Mapping[str, Checkpoint]
-    ) -> Iterator[tuple[_File, int]]:
+    ) -> Iterator[tuple[_File, int, Callable[[], EncodedChunk]]]:
         for task in tasks:
             writer = self._open[task.key] = ShardWriter(job, task, checkpoints.get(task.key))
             self._advance(writer.state.slots, True)
             steps = partial(OrderedSteps, writer.chunks.start, lambda: bool(self._errors))
             file = _File(task, writer, writer.state.slots, steps(), steps())
             for number in writer.chunks:
-                yield file, number
+                yield file, number, writer.begin(number)
 
     def _guard(self, work: Callable[[], None]) -> None:
         try:
@@ -107,11 +108,12 @@ class ThreadedRun:
     def _work(self) -> None:
         while self._room.acquire() and not self._errors:
             with self._lock:
-                file, number = next(self._chunks, (None, 0))
-            if not file:
+                begun = next(self._chunks, None)
+            if not begun:
                 self._room.release()
                 return
-            file.hashing.add(number, partial(self._hash, file, number, file.writer.make(number)))
+            file, number, make = begun
+            file.hashing.add(number, partial(self._hash, file, number, make()))
             file.hashing.run()
             file.writing.run()
 

@@ -15,27 +15,29 @@ import numpy as np
 from recordsmith._arrays import Bytes, Data
 from recordsmith._errors import Error, UsageError, import_extra
 from recordsmith._storage.connection import connect, reason
+from recordsmith._storage.pace import Pace, pace_of
 from recordsmith._storage.path import Sink, StoragePath
 from recordsmith._text import printable
-from recordsmith._threads import ordered_map
 
 # S3 takes at most 10,000 parts, each but the last of 5 MiB or more. Aiming at half as many leaves
 # room for a file twice the size that was expected.
 _SMALLEST_PART, _PARTS = 8 << 20, 5_000
 _LARGEST_COPY = 5 << 30
-_NEAR_BYTES, _RANGES_AT_ONCE = 64 << 10, 16
+_NEAR_BYTES = 64 << 10
 """Ranges that lie this close are asked for as one."""
 
 
-class _VersionedSize(int):
-    """An object's size, with the ETag that the same answer gave."""
+class VersionedSize(int):
+    """An object's size, with the ETag that the same answer gave, or else its time."""
 
-    version: str | None = None
+    version: str
 
     @classmethod
     def of(cls, entry: Mapping[str, Any]) -> Self:
         size = cls(entry["size"])
-        size.version = entry["e_tag"]
+        # Some servers quote an ETag in a header, and not in a listing, where times are finer too.
+        tag = entry["e_tag"] or str(int(entry["last_modified"].timestamp()))
+        size.version = tag.strip('"')
         return size
 
 
@@ -79,21 +81,32 @@ class BucketPath(StoragePath):
     def absolute(self) -> str:
         return f"{self.bucket}/{self.key}"
 
-    def pinned(self, size: int | None, is_intact: Callable[[], bool] | None = None) -> Self:
-        return replace(self, version=size.version) if isinstance(size, _VersionedSize) else self
+    @property
+    def pace(self) -> Pace:
+        return pace_of(self.bucket)
 
-    def size(self) -> int | None:
+    def pinned(self, size: int | None, is_intact: Callable[[], bool] | None = None) -> Self:
+        return replace(self, version=size.version) if isinstance(size, VersionedSize) else self
+
+    def size(self) -> VersionedSize | None:
         with self._store("read") as store, suppress(FileNotFoundError):
-            return _VersionedSize.of(store.head(self.key)) if self.key else None
+            return VersionedSize.of(store.head(self.key)) if self.key else None
         return None
 
+    def has_children(self) -> bool:
+        with self._store("list") as store:
+            return bool(next(iter(store.list(self.key or None, chunk_size=1)), None))
+
     def children(self) -> dict[str, int | None]:
+        return dict(self.objects())
+
+    def objects(self) -> dict[str, VersionedSize | None]:
         with self._store("list") as store:
             listing = store.list_with_delimiter(self.key or None)  # follows every page
         folders = dict.fromkeys(map(posixpath.basename, listing["common_prefixes"]))
         # Consoles and Hadoop mark a folder with an empty object, which is no file.
         return folders | {
-            name: _VersionedSize.of(entry)
+            name: VersionedSize.of(entry)
             for entry in listing["objects"]
             if entry["path"] != self.key
             for name in [posixpath.basename(entry["path"])]
@@ -131,22 +144,23 @@ class BucketPath(StoragePath):
                 spans.append([start, stop])
             spans[-1][1] = max(spans[-1][1], stop)
             places.append((len(spans) - 1, slice(start - spans[-1][0], stop - spans[-1][0])))
-        many = len(spans) > 1
         parts = list(
-            ordered_map(self._get, spans, _RANGES_AT_ONCE) if many else map(self._get, spans)
+            self.pace.map(lambda span: np.frombuffer(self._get(*span)[0], np.uint8), spans)
         )
         return np.concatenate([parts[span][within] for span, within in places])
 
-    def _get(self, span: list[int]) -> Bytes:
+    def fetch(self, start: int, stop: int) -> tuple[bytes, VersionedSize]:
+        """Read one range, which is not empty, and tell which version of the object it is from."""
+        data, size = self._get(start, stop)
+        return bytes(data), size
+
+    def _get(self, start: int, stop: int) -> tuple[Any, VersionedSize]:
         with self._store("read") as store:
-            answer = store.get(self.key, options={"range": tuple(span)})
-            if (
-                self.version
-                and answer.meta["e_tag"]
-                and not _same_tag(answer.meta["e_tag"], self.version)
-            ):
+            answer = store.get(self.key, options={"range": (start, stop)})
+            size = VersionedSize.of(answer.meta)
+            if self.version and size.version != self.version:
                 raise Error(f"{self} was replaced while it was being read; open it again")
-            return np.frombuffer(answer.bytes(), np.uint8)
+            return answer.bytes(), size
 
     def load(self) -> bytes | None:
         with self._store("read") as store, suppress(FileNotFoundError):
@@ -205,11 +219,6 @@ class BucketPath(StoragePath):
 def _first_user() -> int:
     """Return the process that runs obstore's threads. A fork inherits this, but no threads."""
     return os.getpid()
-
-
-def _same_tag(one: str, other: str) -> bool:
-    """Some servers quote an ETag in a header, and not in a listing."""
-    return one.strip('"') == other.strip('"')
 
 
 class _BucketSink:

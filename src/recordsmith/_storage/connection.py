@@ -28,7 +28,7 @@ _METADATA_SERVICE = re.compile(r"169\.254\.169\.254|metadata\.google\.internal")
 
 def connect(bucket: str, writing: bool) -> Any:
     prefix = _PREFIXES[bucket[:2]]
-    settings = frozenset(item for item in os.environ.items() if item[0].startswith(prefix))
+    settings = frozenset((name, os.environ[name]) for name in os.environ if name.startswith(prefix))
     return _connect(bucket, settings, writing)
 
 

@@ -2,8 +2,10 @@
 
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol, Self
 
@@ -12,17 +14,22 @@ from zlib_ng import zlib_ng as zlib
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._errors import Error
-from recordsmith._storage.system import read_range
+from recordsmith._storage.blocks import BlockReader
+from recordsmith._storage.pace import Pace, pace_of
+from recordsmith._storage.remote import SourcePath, in_bucket, source_path, status_of
+from recordsmith._storage.system import read_at, read_range
 from recordsmith._text import printable
 
 ABSENT = -1
 _ZIP_HEADER = struct.Struct("<4s22xHH")
+_LARGEST_AHEAD = 16 << 20
 
 
 class FileLocation(NamedTuple):
     size: int
     mtime: int
-    """It is in nanoseconds. A member has its archive's, since its own is often false."""
+    """It is in nanoseconds. An object in a bucket has a hash of its version instead, and a member
+    has its archive's, since its own is often false."""
     archive: int = ABSENT
     offset: int = 0
     """This is where a tar member's data, or a zip member's header, starts."""
@@ -33,22 +40,40 @@ class FileLocation(NamedTuple):
 
 
 class DiskFile(NamedTuple):
-    """A file as it was when it was listed."""
+    """A file, or an object in a bucket, as it was when it was listed."""
 
     path: bytes
     size: int
     mtime: int
 
     @classmethod
-    def at(cls, path: Path) -> Self:
+    def at(cls, path: SourcePath) -> Self:
+        if not isinstance(path, Path):
+            return cls(bytes(path), *path.status())
         status = path.stat()
         return cls(os.fsencode(path.absolute()), status.st_size, status.st_mtime_ns)
 
     def head(self, count: int) -> bytes:
-        return read_range(self.path, 0, count)[0]
+        return read_unchanged(self, 0, min(count, self.size))
+
+    @contextmanager
+    def open(self) -> Iterator[BlockReader]:
+        if in_bucket(self.path):
+            read = partial(read_unchanged, self)
+            with BlockReader(read, self.size, pace_of(self.path)) as reader:
+                yield reader
+            return
+        with (
+            open(self.path, "rb", buffering=0) as file,
+            BlockReader(partial(read_at, file.fileno()), self.size, Pace()) as reader,
+        ):
+            yield reader
 
     def paths(self) -> list[bytes]:
         return [self.path]
+
+    def only(self, rows: Ints) -> Self:
+        return self
 
 
 class Column(Protocol):
@@ -63,8 +88,12 @@ class Column(Protocol):
     def place(self, row: int) -> str:
         """Say where a row is, for a message."""
 
+    def only(self, rows: Ints) -> Self:
+        """Drop what is held for the other rows. These keep their numbers."""
+
 
 Archive = DiskFile | Column
+_Row = tuple[bytes, list[int]]
 
 
 @dataclass(frozen=True)
@@ -72,11 +101,13 @@ class Files:
     """A table of files. It holds nothing open, so threads, forks and other machines can read it."""
 
     root: bytes
-    """Loose files lie in this absolute folder, which ends in `/`."""
+    """Loose files lie in this folder, which is absolute or in a bucket, and ends in `/`."""
     archives: Sequence[Archive]
     names: Spans
     locations: Ints
     """Each file has a row, with the columns of `FileLocation`."""
+    begun: Mapping[tuple[object, ...], Callable[[], bytes]] | None = None
+    """These reads have been started by `fetching`. Each goes by its file's name and location."""
 
     def __len__(self) -> int:
         return len(self.locations)
@@ -101,11 +132,11 @@ class Files:
     def location(self, row: int) -> FileLocation:
         return FileLocation(*self.locations[row].tolist())
 
-    def inputs(self) -> list[Path]:
+    def inputs(self) -> list[SourcePath]:
         """Return the folder and the archives that `read` opens."""
         used = np.unique(self.locations[:, 2]).tolist()
         paths = ([self.root] if each == ABSENT else self.archives[each].paths() for each in used)
-        return [Path(os.fsdecode(path)) for each in paths for path in each]
+        return [source_path(path) for each in paths for path in each]
 
     def place(self, row: int) -> str | None:
         """Say where a file is, if it is a value in a table and so has no path."""
@@ -113,22 +144,50 @@ class Files:
         archive = None if number == ABSENT else self.archives[number]
         return None if archive is None or isinstance(archive, DiskFile) else archive.place(offset)
 
+    def compact(self) -> Self:
+        """Copy these rows out of the larger table, to be sent to another machine."""
+        locations = self.locations.copy()
+        archives: list[Archive] = []
+        for number in np.setdiff1d(self.locations[:, 2], [ABSENT]).tolist():
+            rows = self.locations[:, 2] == number
+            locations[rows, 2] = len(archives)
+            archives.append(self.archives[number].only(np.unique(locations[rows, 3])))
+        return replace(self, archives=archives, names=self.names.compact(), locations=locations)
+
+    def fetching(self, rows: Ints | slice = slice(None), largest: int = _LARGEST_AHEAD) -> Self:
+        """Start reading these rows' files if the storage is slow, but none over `largest` bytes."""
+        if self.begun is not None or not (pace := pace_of(self.root)).slow:
+            return self
+        begun = {
+            (row[0], *row[1]): pace.begin(self._content, row, row[1][0])
+            for row in self[rows]._rows()
+            if row[1][0] <= largest
+        }
+        return replace(self, begun=begun)
+
     def read(self) -> Iterator[bytes]:
         """Yield each file's content in order. Raise if one has changed since it was listed."""
-        for name, location in zip(self.names.tolist(), self.locations.tolist(), strict=True):
-            size, mtime, archive, offset, deflated, crc = location
-            if archive == ABSENT:
-                path = name if name.startswith(b"/") else self.root + name
-                yield read_unchanged((path, size, mtime), 0, size)
-            elif not isinstance(file := self.archives[archive], DiskFile):
-                yield file.member(offset)
-            elif crc == ABSENT:
-                yield read_unchanged(file, offset, size)
-            else:
-                yield _unzip(file, name, offset, size, deflated, crc)
+        if (begun := self.begun) is None:
+            return pace_of(self.root).map(self._content, self._rows(), lambda row: row[1][0])
+        reads = (begun.get((row[0], *row[1]), partial(self._content, row)) for row in self._rows())
+        return (read() for read in reads)
+
+    def _rows(self) -> Iterator[_Row]:
+        return zip(self.names.tolist(), self.locations.tolist(), strict=True)
+
+    def _content(self, row: _Row) -> bytes:
+        name, (size, mtime, archive, offset, deflated, crc) = row
+        if archive == ABSENT:
+            path = name if name.startswith(b"/") else self.root + name
+            return read_unchanged((path, size, mtime), 0, size)
+        if not isinstance(file := self.archives[archive], DiskFile):
+            return file.member(offset)
+        if crc == ABSENT:
+            return read_unchanged(file, offset, size)
+        return unzip(file, name, offset, size, deflated, crc)
 
 
-def damaged(archive: bytes | str | Path, how: str) -> Error:
+def damaged(archive: bytes | str | SourcePath, how: str) -> Error:
     name = printable(archive if isinstance(archive, bytes) else str(archive))
     return Error(f"{name} is cut short or damaged: {how}. Download or copy it again.")
 
@@ -136,21 +195,29 @@ def damaged(archive: bytes | str | Path, how: str) -> Error:
 def read_unchanged(file: tuple[bytes, int, int], offset: int, count: int) -> bytes:
     path, size, mtime = file
     try:
-        data, now = read_range(path, offset, count)
+        data, now = _read_with_status(path, offset, count)
     except FileNotFoundError:
         raise Error(f"{printable(path)} has vanished since it was listed. Run again.") from None
     except OSError as error:
         raise Error(f"cannot read {printable(path)}: {error.strerror}") from error
-    if now.st_size != size or now.st_mtime_ns != mtime:
+    if now != (size, mtime):
         raise Error(f"{printable(path)} has changed since it was listed. Run again.")
     if len(data) != count:
         raise damaged(path, f"it ends before byte {offset + count:,}")
     return data
 
 
-def _unzip(
-    archive: DiskFile, name: bytes, offset: int, size: int, deflated: int, crc: int
-) -> bytes:
+def _read_with_status(path: bytes, offset: int, count: int) -> tuple[bytes, tuple[int, int]]:
+    if not (stored := in_bucket(path)):
+        data, status = read_range(path, offset, count)
+        return data, (status.st_size, status.st_mtime_ns)
+    data, size = stored.fetch(offset, offset + count) if count else (b"", stored.size())
+    if size is None:
+        raise FileNotFoundError
+    return data, status_of(size)
+
+
+def unzip(archive: DiskFile, name: bytes, offset: int, size: int, deflated: int, crc: int) -> bytes:
     magic, name_length, extra_length = _ZIP_HEADER.unpack(
         read_unchanged(archive, offset, _ZIP_HEADER.size)
     )

@@ -1,13 +1,19 @@
-"""Listing the folders of a source and looking up its files. Paths are absolute, and bytes."""
+"""Listing the folders of a source and looking up its files.
+
+Paths are bytes. Each is absolute, or an address in a bucket. Those of folders end in `/`.
+"""
 
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
-from recordsmith._errors import os_errors
+from recordsmith._errors import Error, os_errors
 from recordsmith._storage.files import FileLocation
+from recordsmith._storage.pace import pace_of
+from recordsmith._storage.remote import ADDRESS, in_bucket, status_of
 from recordsmith._text import printable
 
 
@@ -16,53 +22,104 @@ class Subfolder(NamedTuple):
     """If the folder is a symbolic link, this is its `real_folder`."""
 
 
-def list_folder(
-    folder: bytes, skip: Callable[[bytes], bool]
-) -> Iterator[tuple[bytes, FileLocation | Subfolder | str]]:
-    """Yield each name with its file, its folder, or the reason why it is neither."""
-    with os_errors(f"list {printable(folder)}"), os.scandir(folder) as entries:
-        for entry in entries:
-            if skip(name := entry.name):
-                continue
-            try:
-                status = entry.stat()
-            except OSError as error:
-                if not entry.is_symlink():
-                    raise
-                broken = f"a broken link to {printable(os.readlink(entry.path))}: {error.strerror}"
-                yield name, "a loop of links" if error.errno == errno.ELOOP else broken
-                continue
-            if stat.S_ISREG(status.st_mode):
-                yield name, FileLocation(status.st_size, status.st_mtime_ns)
-            elif stat.S_ISDIR(status.st_mode):
-                yield name, Subfolder(real_folder(entry.path) if entry.is_symlink() else None)
-            else:
-                yield name, "a pipe, socket or device, not a file"
+Entry = FileLocation | Subfolder | str
+"""A name in a folder is a file or a folder, or else this is the reason why it is neither."""
+Choose = Callable[[bytes, Collection[bytes]], Iterable[bytes]]
+"""Given a folder and its names, this returns those that are wanted."""
+
+
+def list_folders(
+    root: bytes, folders: Iterable[bytes], choose: Choose
+) -> Iterator[tuple[bytes, bytes, Entry]]:
+    """Yield the chosen names in some folders under `root`, each with its folder and its entry."""
+    pace = pace_of(root)
+    if ADDRESS.match(root):
+        listings = pace.map(lambda folder: (folder, list_bucket(root + folder)), folders)
+        return ((f, name, found[name]) for f, found in listings for name in choose(f, found))
+
+    def names_in(folder: bytes) -> tuple[bytes, list[bytes]]:
+        with os_errors(f"list {printable(root + folder)}"):
+            return folder, os.listdir(root + folder)
+
+    def look_up(place: tuple[bytes, bytes]) -> tuple[bytes, bytes, Entry]:
+        return *place, _entry(root + place[0] + place[1])
+
+    listed = pace.map(names_in, folders)
+    places = ((folder, name) for folder, names in listed for name in choose(folder, names))
+    return pace.map(look_up, places, lambda _: 0)
+
+
+def list_bucket(folder: bytes) -> Mapping[bytes, Entry]:
+    stored = in_bucket(folder)
+    assert stored
+    return {
+        os.fsencode(name): Subfolder(None) if size is None else FileLocation(*status_of(size))
+        for name, size in stored.objects().items()
+    }
+
+
+def _entry(path: bytes) -> Entry:
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        if not os.path.islink(path):
+            raise Error(f"cannot list {printable(path)}: {error.strerror}") from error
+        broken = f"a broken link to {printable(os.readlink(path))}: {error.strerror}"
+        return "a loop of links" if error.errno == errno.ELOOP else broken
+    if stat.S_ISREG(status.st_mode):
+        return FileLocation(status.st_size, status.st_mtime_ns)
+    if stat.S_ISDIR(status.st_mode):
+        return Subfolder(real_folder(path) if os.path.islink(path) else None)
+    return "a pipe, socket or device, not a file"
 
 
 def list_names(folder: bytes) -> list[bytes]:
-    """Return only the names, which is quicker. A folder that cannot be listed has none."""
+    """Return only the names on a disk, which is quicker. An unreadable folder has none."""
     try:
         return os.listdir(folder)
     except OSError:
         return []
 
 
-def names_below(root: bytes, skip: Callable[[bytes], bool]) -> Iterator[bytes]:
-    """Yield the name of each file at any depth, but not in the folders whose path is to `skip`."""
-    seen = set()
-    for folder, inner, names in os.walk(root, followlinks=True):
-        if (real := real_folder(folder)) in seen:
-            inner.clear()
+def names_below(root: bytes, choose: Choose) -> Iterator[bytes]:
+    """Yield the chosen files at any depth. A folder that links lead to is entered only once."""
+    pace, seen = pace_of(root), set()
+    waiting = [(b"", real_folder(root), partial(_kinds, root))]
+    while waiting:
+        folder, real, listed = waiting.pop()
+        if real in seen:
             continue
         seen.add(real)
-        inner[:] = sorted(each for each in inner if not skip(os.path.join(folder, each)))
-        relative = os.path.join(folder, b"")[len(root) :]
-        yield from (relative + name for name in names)
+        kinds = listed()
+        for name in sorted(choose(folder, kinds), reverse=True):
+            if (kind := kinds[name]) is None:
+                yield folder + name
+            else:
+                inner = folder + name + b"/"
+                begun = partial(pace.begin(_kinds, root + inner, None))
+                waiting.append((inner, kind.target or real + name + b"/", begun))
+
+
+def _kinds(folder: bytes) -> dict[bytes, Subfolder | None]:
+    """Tell the folders from the files, without looking up each file."""
+    if ADDRESS.match(folder):
+        entries = list_bucket(folder).items()
+        return {name: each if isinstance(each, Subfolder) else None for name, each in entries}
+    try:
+        with os.scandir(folder) as found:
+            return {each.name: _kind(each) for each in found}
+    except OSError:
+        return {}
+
+
+def _kind(entry: os.DirEntry[bytes]) -> Subfolder | None:
+    if entry.is_symlink():
+        return Subfolder(real_folder(entry.path)) if os.path.isdir(entry.path) else None
+    return Subfolder(None) if entry.is_dir() else None
 
 
 def find_file(path: bytes) -> FileLocation | str:
-    """Return the file's location, or the reason why there is no such file."""
+    """Return the location of a file on a disk, or the reason why there is no such file."""
     try:
         status = os.stat(path)
     except OSError as error:
@@ -72,10 +129,6 @@ def find_file(path: bytes) -> FileLocation | str:
     return FileLocation(status.st_size, status.st_mtime_ns) if is_file else "not a file"
 
 
-def exists(path: bytes) -> bool:
-    return os.path.exists(path)
-
-
 def real_folder(path: bytes) -> bytes:
     """Return the path with all links followed and a final `/`."""
-    return os.path.join(os.path.realpath(path), b"")
+    return os.path.join(path if ADDRESS.match(path) else os.path.realpath(path), b"")

@@ -8,6 +8,8 @@ import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +18,7 @@ import numpy as np
 from recordsmith._arrays import Bytes, Data
 from recordsmith._errors import Error, os_errors
 from recordsmith._storage import system
+from recordsmith._storage.pace import Pace, pace_of
 from recordsmith._storage.path import Sink, StoragePath
 from recordsmith._storage.pin import Pin
 from recordsmith._text import printable
@@ -54,6 +57,10 @@ class LocalPath(StoragePath):
     def absolute(self) -> str:
         return self.path
 
+    @property
+    def pace(self) -> Pace:
+        return pace_of(os.path.dirname(self.path))
+
     def resolved(self) -> Self:
         return replace(self, path=os.path.realpath(self.path))
 
@@ -75,7 +82,10 @@ class LocalPath(StoragePath):
 
     def children(self) -> dict[str, int | None]:
         with os_errors(f"list {self}"), suppress(*_ABSENT):
-            return {name: (self / name).size() for name in os.listdir(self.path)}
+            names = os.listdir(self.path)
+            paths = [self / name for name in names]
+            sizes = pace_of(self.path).map(LocalPath.size, paths, lambda _: 0)
+            return dict(zip(names, sizes, strict=True))
         return {}
 
     def glob(self) -> list[Self]:
@@ -83,20 +93,19 @@ class LocalPath(StoragePath):
         return [type(self)(os.path.abspath(name), name) for name in names]
 
     def read(self, ranges: Sequence[tuple[int, int]]) -> Bytes:
-        size = sum(stop - start for start, stop in ranges)
+        *places, size = accumulate((stop - start for start, stop in ranges), initial=0)
         buffer = np.empty(size + 4096, np.uint8)
         # AMD's CPUs copy at a third of their speed to just past the source's place in its page.
         skew = ((ranges[0][0] if ranges else 0) - buffer.__array_interface__["data"][0]) % 4096
         buffer = buffer[skew : skew + size]
-        view, filled = buffer.data, 0
+        view = buffer.data
+        parts = [(a, view[at : at + b - a]) for (a, b), at in zip(ranges, places, strict=True)]
         with self._opened() if self.descriptor is None else nullcontext(self.descriptor) as file:
-            for start, stop in ranges:
-                while start < stop:
-                    got = system.read_into(file, view[filled : filled + stop - start], start)
-                    if not got:
-                        return buffer[:filled]
-                    start, filled = start + got, filled + got
-        return buffer
+            counts = list(self.pace.map(partial(_fill, file), parts, lambda part: len(part[1])))
+        short = (
+            at + n for at, n, part in zip(places, counts, parts, strict=True) if n < len(part[1])
+        )
+        return buffer[: next(short, size)]
 
     def load(self) -> bytes | None:
         with os_errors(f"read {self}"), suppress(*_ABSENT), open(self.path, "rb") as file:
@@ -201,6 +210,16 @@ class LocalPath(StoragePath):
     def _make_parent(self) -> None:
         if not os.path.isdir(folder := os.path.dirname(self.path)):
             os.makedirs(folder, exist_ok=True)
+
+
+def _fill(descriptor: int, part: tuple[int, memoryview]) -> int:
+    """Read from an offset until the buffer is full or the file ends. Count the bytes."""
+    (offset, view), filled = part, 0
+    while filled < len(view) and (
+        got := system.read_into(descriptor, view[filled:], offset + filled)
+    ):
+        filled += got
+    return filled
 
 
 class _LocalSink:

@@ -9,14 +9,17 @@ import threading
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from copy import copy as shallow_copy
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xxhash
 
+from recordsmith._arrays import Ints
 from recordsmith._errors import Error, import_extra, os_errors
 from recordsmith._storage.files import DiskFile, damaged, read_unchanged
+from recordsmith._storage.remote import source_path
 from recordsmith._storage.system import call_in_forked_child, read_range
 from recordsmith._text import printable
 
@@ -83,6 +86,12 @@ class ParquetColumn:
     def paths(self) -> list[bytes]:
         return [self._file.path, os.fsencode(self._scratch)]
 
+    def only(self, rows: Ints) -> Self:
+        """Drop the file's footer, which can be large and can be read again."""
+        lighter = shallow_copy(self)
+        lighter._metadata = None
+        return lighter
+
     def place(self, row: int) -> str:
         return f"row {row + 1} of {self._title}"
 
@@ -122,7 +131,7 @@ class ParquetColumn:
         library = pyarrow_parquet(self._title)
         options = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
         with (
-            open(self._file.path, "rb", buffering=0) as stored,
+            source_path(self._file.path).open("rb") as stored,
             parquet_errors(f"{self._title}, from row {self._starts[group] + 1},"),
         ):
             parquet = library.ParquetFile(stored, metadata=self._metadata, **options)

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar, Protocol, Self
 
 from recordsmith._arrays import Bytes, Data
+from recordsmith._storage.pace import Pace
 
 
 class Sink(Protocol):
@@ -44,6 +45,11 @@ class StoragePath(ABC):
     @abstractmethod
     def absolute(self) -> str:
         """This is the whole path or address, as other programs need it."""
+
+    @property
+    @abstractmethod
+    def pace(self) -> Pace:
+        """This is how quickly the file's folder answers."""
 
     def resolved(self) -> Self:
         """Follow links, so that two names for one file compare equal."""

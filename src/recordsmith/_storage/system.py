@@ -68,17 +68,22 @@ def locked(descriptor: int) -> Iterator[None]:
         fcntl.flock(descriptor, fcntl.LOCK_UN)  # A forked child may share the descriptor.
 
 
+def read_at(descriptor: int, offset: int, count: int) -> bytes:
+    """Read `count` bytes, or up to the end, without moving the file's position."""
+    data = os.pread(descriptor, count, offset)
+    while len(data) < count and (
+        more := os.pread(descriptor, count - len(data), offset + len(data))
+    ):
+        data += more
+    return data
+
+
 def read_range(path: bytes, offset: int, count: int) -> tuple[bytes, os.stat_result]:
     """Read up to `count` bytes of a file, and return them with its status after the read."""
     # Without O_NONBLOCK, a pipe that has taken the file's place would block for ever.
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     try:
-        data = os.pread(descriptor, count, offset)
-        while len(data) < count and (
-            more := os.pread(descriptor, count - len(data), offset + len(data))
-        ):
-            data += more
-        return data, os.fstat(descriptor)
+        return read_at(descriptor, offset, count), os.fstat(descriptor)
     finally:
         os.close(descriptor)
 

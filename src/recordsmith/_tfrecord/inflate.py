@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from zlib_ng import zlib_ng as zlib
 
-from recordsmith._arrays import Bytes, Spans
+from recordsmith._arrays import Bytes, Ints, Spans
 from recordsmith._storage import StoragePath
 from recordsmith._tfrecord.frames import leading_frames, starts_with_header
 from recordsmith._tfrecord.wire import FOOTER, HEADER
@@ -26,6 +26,11 @@ class SeekPoints:
     spacing: int = _STEP
     saved: list[tuple[int, int, Any]] = field(default_factory=list)
     """Each is an inflated offset, a stored offset and a state."""
+    flushes: Ints = field(default_factory=lambda: np.empty((0, 2), np.int64))
+    """The writer noted these pairs of an inflated and a stored offset, which need no state."""
+
+    def flushes_before(self, inflated: Ints) -> Ints:
+        return np.searchsorted(self.flushes[:, 0], inflated, side="right")
 
     def offer(self, inflated: int, stored: int, state: Any) -> None:
         if inflated >= (self.saved[-1][0] if self.saved else 0) + self.spacing:
@@ -42,6 +47,7 @@ class Inflater:
         self._state = _new_state()
         self._held, self._held_from = bytearray(), 0
         self._input, self._stored = memoryview(b""), 0
+        self._from_flush = False
         self.streams = 1
         self.fault: str | None = None
         """Once reading has met damage, this says what it is."""
@@ -56,15 +62,21 @@ class Inflater:
                 return np.frombuffer(self._held[: stop - start], np.uint8)
 
     def _jump_towards(self, start: int) -> None:
-        saved = self._seek_points.saved if self._seek_points else []
-        if before := bisect_right(saved, start, key=lambda point: point[0]):
-            inflated, stored, state = saved[before - 1]
-            if inflated > self._held_from + len(self._held):
-                self._held, self._held_from = bytearray(), inflated
-                self._input, self._stored, self._state = memoryview(b""), stored, state.copy()
+        if not (points := self._seek_points):
+            return
+        if before := int(points.flushes_before(np.array([start]))[0]):
+            inflated, stored = points.flushes[before - 1].tolist()
+            state = zlib.decompressobj(-zlib.MAX_WBITS)
+        elif before := bisect_right(points.saved, start, key=lambda point: point[0]):
+            inflated, stored, state = points.saved[before - 1]
+        if before and inflated > self._held_from + len(self._held):
+            self._held, self._held_from = bytearray(), inflated
+            self._input, self._stored, self._state = memoryview(b""), stored, state.copy()
+            self._from_flush = bool(len(points.flushes))
 
     def _advance(self) -> bool:
-        if self.fault or (self._state.eof and self._stored == self._size):
+        # The trailer sums up the whole stream, so it is of no use after starting at a flush.
+        if self.fault or (self._state.eof and (self._stored == self._size or self._from_flush)):
             return False
         if self._state.eof:
             self._state, self.streams = _new_state(), self.streams + 1
@@ -84,7 +96,7 @@ class Inflater:
             self.fault = "the compressed data is cut short"
         self._input, self._stored = self._input[used:], self._stored + used
         self._held += output
-        if self._seek_points and not self._state.eof:
+        if self._seek_points and not (self._state.eof or len(self._seek_points.flushes)):
             self._seek_points.offer(self._held_from + len(self._held), self._stored, self._state)
         return True
 

@@ -10,7 +10,7 @@ from recordsmith._engine.recipe import Recipe
 from recordsmith._engine.transaction.checkpoint import load_note
 from recordsmith._sources.pictures.collection import FILENAME, Collection, KeptColumn, Pictures
 from recordsmith._sources.pictures.names import raw
-from recordsmith._storage import LocalPath, storage_path
+from recordsmith._storage import storage_path
 from recordsmith._text import from_cell
 
 AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
@@ -20,12 +20,9 @@ _OF_LABELS = ("label_column", "label_separator", "label_from", "class_names")
 _OF_COLUMNS = ("keep_columns", "path_column", "picture_column")
 
 
-def export_note(source: object) -> dict[str, Any]:
-    if isinstance(source, str | os.PathLike) and isinstance(
-        root := storage_path(source), LocalPath
-    ):
-        return load_note(root / OPTIONS)
-    return {}
+def export_note(source: Any) -> dict[str, Any]:
+    is_path = isinstance(source, str | os.PathLike)
+    return load_note(storage_path(source) / OPTIONS) if is_path else {}
 
 
 def with_noted_options(recipe: AnyRecipe, note: Mapping[str, Any]) -> AnyRecipe:

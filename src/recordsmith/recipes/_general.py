@@ -146,10 +146,10 @@ class GeneralRecipe(PictureRecipe):
             files = sized_shards(split, len(pictures), sizes, request.shards)
             if self.names:
                 files = replace(files, name=partial(_file_name, self.names, split))
-            copies = update.copies(split, pictures) if update else None
+            copies, rows = update.copies(split, pictures) if update else (None, None)
             planned = self._split(
-                pictures,
-                partial(self._chunk, make, pictures, copies),
+                replace(pictures, copied_from=rows),
+                partial(self._chunk, make, copies),
                 files,
                 self._renamed_schema(schema(pictures)),
                 sizes,
@@ -175,8 +175,8 @@ class GeneralRecipe(PictureRecipe):
         plan = replace(self._plan_of(source, splits), membership=membership)
         return update.described(plan) if update else plan
 
-    def _chunk(self, make: Maker, pictures: Pictures, copies: Copies | None, slots: Ints) -> Chunk:
-        chunk = make(pictures[slots], copies.of(slots) if copies else {})
+    def _chunk(self, make: Maker, copies: Copies | None, pictures: Pictures) -> Chunk:
+        chunk = make(pictures, copies.of(pictures) if copies else {})
         return replace(chunk, content=self._renamed(cast(Columns, chunk.content)))
 
     def _store(self, data: bytes, earlier: Stored | None = None) -> Stored:

@@ -4,12 +4,10 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
-from recordsmith._arrays import Ints
 from recordsmith._dataset.schema import Feature
 from recordsmith._engine.plan import Chunk, Membership, Plan, Request, ShardSeries, spread
 from recordsmith._engine.recipe import option, seed_option
@@ -19,6 +17,7 @@ from recordsmith._sources.pictures.layouts.lists import is_list
 from recordsmith._sources.pictures.names import base
 from recordsmith._sources.pictures.source import with_synsets
 from recordsmith._storage import PathLike
+from recordsmith._storage.remote import source_path
 from recordsmith._text import counted
 from recordsmith._tfrecord.encode import Columns
 from recordsmith.recipes._convert import chunk_of, convert_each
@@ -89,7 +88,7 @@ class ImageNet(PictureRecipe):
             files = ShardSeries(_cut(range(len(pictures)), shards), partial(self._file_name, split))
             splits[split] = self._split(
                 pictures,
-                partial(self._make, pictures),
+                self._make,
                 files,
                 schema,
                 pictures.files.sizes + overhead,
@@ -101,7 +100,7 @@ class ImageNet(PictureRecipe):
             return pictures is not None and self._in_order(name, pictures).fingerprint() == old
 
         # A list can give a picture to the other split, and the records do not name their files.
-        pool = list(SHARDS) if is_list(Path(self.source)) else []
+        pool = list(SHARDS) if is_list(source_path(self.source)) else []
         return replace(self._plan_of(source, splits), membership=Membership(unchanged, pool))
 
     def _in_order(self, split: str, pictures: Pictures) -> Pictures:
@@ -115,9 +114,9 @@ class ImageNet(PictureRecipe):
         name = f"{split}-{shard:05}-of-{shards:05}"
         return name if self.flat else f"{split}/{name}"
 
-    def _make(self, pictures: Pictures, slots: Ints) -> Chunk:
+    def _make(self, pictures: Pictures) -> Chunk:
         store = partial(store_jpeg, full_check=self.check == "full", max_pixels=self.max_pixels)
-        good, stored, skipped = convert_each(pictures[slots], lambda data, _: store(data))
+        good, stored, skipped = convert_each(pictures, lambda data, _: store(data))
         return chunk_of(self._columns(good, stored), stored, skipped)
 
     def _columns(self, pictures: Pictures, stored: list[Stored]) -> Columns:

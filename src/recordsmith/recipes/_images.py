@@ -1,6 +1,7 @@
 """Any pictures, labelled or not."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -127,7 +128,9 @@ class Images(GeneralRecipe):
         source = self._read(_with_plain_cells if guarded else with_pairs, request)
         if self.folds or self.holdout:
             source = with_pairs_grouped(source)
-        return self._plan_with(source, self._schema, self._make, request)
+        lean = copy(self)  # Its methods go to a cluster's workers, which need no data frame.
+        object.__setattr__(lean, "source", None)
+        return lean._plan_with(source, lean._schema, lean._make, request)
 
     def _schema(self, pictures: Pictures) -> Schema:
         labels = LABEL_SCHEMA if pictures.labels is not None else {}

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
-from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
@@ -13,14 +12,15 @@ import numpy as np
 from recordsmith._arrays import Ints
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.schema import Schema
-from recordsmith._engine.plan import Chunk, Plan, Request, ShardSeries, SideFiles, Split
+from recordsmith._engine.plan import Chunk, FromTable, Plan, Request, ShardSeries, SideFiles, Split
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._imaging import MAX_PIXELS, codecs, heic_codecs
 from recordsmith._sources.pictures.advice import Reader, read_with_advice
 from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._sources.pictures.context import NO_LABELS, Context, Fault, SourceOptions
 from recordsmith._sources.pictures.names import text
-from recordsmith._storage import LocalPath, PathLike
+from recordsmith._storage import PathLike
+from recordsmith._storage.remote import SourcePath, source_path
 from recordsmith.recipes import _source_options as syntax
 from recordsmith.recipes._command import free_names, spelled
 from recordsmith.recipes._summary import summary
@@ -98,7 +98,7 @@ class PictureRecipe(Recipe):
         own = {field.name for field in fields(SourceOptions)} & vars(self).keys()
         context = Context(
             options=SourceOptions(**{name: getattr(self, name) for name in own}),
-            out=Path(request.root.path) if isinstance(request.root, LocalPath) else None,
+            out=source_path(request.root.absolute) if request.root else None,
             scratch=request.scratch,
             notice=request.notice,
             progress=request.progress,
@@ -113,7 +113,7 @@ class PictureRecipe(Recipe):
     def _plan_of(self, source: Collection, splits: Mapping[str, Split]) -> Plan:
         planned = {split: source.splits[split] for split in splits}
         files = [files for each in planned.values() for files in each.all_files()]
-        inputs = sorted({path for each in files for path in each.inputs()})
+        inputs = sorted({path for each in files for path in each.inputs()}, key=str)
         heic = any(_HEIC.search(each.names.buffer.data) for each in files)
         return Plan(
             splits,
@@ -129,7 +129,7 @@ class PictureRecipe(Recipe):
     def _split(
         self,
         pictures: Pictures,
-        make: Callable[[Ints], Chunk],
+        make: Callable[[Pictures], Chunk],
         files: ShardSeries,
         schema: Schema,
         sizes: int | Ints,
@@ -137,7 +137,7 @@ class PictureRecipe(Recipe):
     ) -> Split:
         return Split(
             [files],
-            make,
+            FromTable(make, pictures),
             schema,
             pictures.fingerprint(),
             sizes,
@@ -148,5 +148,5 @@ class PictureRecipe(Recipe):
         )
 
 
-def as_path(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path)
+def as_path(path: PathLike | None) -> SourcePath | None:
+    return None if path is None else source_path(path)

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from recordsmith._arrays import Bytes, Ints
+from recordsmith._arrays import Bytes
 from recordsmith._dataset.schema import Feature
 from recordsmith._engine.plan import Chunk, Plan, Request, one_file
 from recordsmith._engine.recipe import option
@@ -76,7 +76,7 @@ class Pyramid(PictureRecipe):
         )
         split = self._split(
             pictures,
-            partial(_make, pictures, template, write),
+            partial(_make, template, write),
             one_file("pyramid.tfrecords", range(len(pictures)), request.shards),
             schema,
             sum(4 * self.channels * size * size + 45 for size in sizes),
@@ -86,17 +86,16 @@ class Pyramid(PictureRecipe):
 
 
 def _make(
-    pictures: Pictures,
     template: ExampleTemplate,
     write: Callable[[bytes, Bytes], None],
-    slots: Ints,
+    pictures: Pictures,
 ) -> Chunk:
-    frames, good = np.empty((len(slots), template.size), np.uint8), 0
+    frames, good = np.empty((len(pictures), template.size), np.uint8), 0
 
     def fill(data: bytes, _row: int) -> None:
         nonlocal good
         write(data, frames[good])
         good += 1
 
-    *_, skipped = convert_each(pictures[slots], fill)
+    *_, skipped = convert_each(pictures, fill)
     return Chunk(template.complete(frames[:good]), skipped)

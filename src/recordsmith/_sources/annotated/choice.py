@@ -1,10 +1,8 @@
 """Finding out which format a source is in, and choosing where it is in several."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from recordsmith._errors import Error
 from recordsmith._sources.annotated.formats.box_csv import read_box_csv
@@ -17,6 +15,7 @@ from recordsmith._sources.annotated.tree import Tree
 from recordsmith._sources.pictures.context import Advice
 from recordsmith._sources.pictures.names import parent, shown
 from recordsmith._sources.pictures.trees.listing import count_suffixes
+from recordsmith._storage.remote import SourcePath, without_dots
 from recordsmith._text import counted, some
 
 _OTHER_TOOLS = {
@@ -109,11 +108,11 @@ def _nothing_found(tree: Tree, projects: list[Project]) -> Error:
     if len(tree.listing.pictures) or tree.context.options.root:
         kind = Error if faults or notices else NothingFound
         return kind(f"{problem}\nIf they lie apart, add --annotations PATH or --root DIR.")
-    above = [os.path.normpath(path / up) for up in ("..", "../..")]
-    roots = [{"root": each} for each in above if _has_pictures_folder(Path(each))]
+    above = [without_dots(path / up) for up in ("..", "../..")]
+    roots = [{"root": str(each)} for each in above if _has_pictures_folder(each)]
     return Advice(f"{problem}\nSay where the pictures are, with --root DIR", "To do so", *roots)
 
 
-def _has_pictures_folder(folder: Path) -> bool:
+def _has_pictures_folder(folder: SourcePath) -> bool:
     """Only such a folder is tried out, since listing another may take as long as a whole disk."""
-    return any(os.path.isdir(folder / name) for name in ("images", "JPEGImages", "img", "Images"))
+    return any((folder / name).is_dir() for name in ("images", "JPEGImages", "img", "Images"))

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -13,6 +12,7 @@ from recordsmith._errors import Error
 from recordsmith._imaging import BadPicture, room_for_file
 from recordsmith._sources.annotated import colours
 from recordsmith._sources.annotated.choice import places
+from recordsmith._sources.annotated.documents import LARGEST_AHEAD
 from recordsmith._sources.annotated.mask_files import find_masks, pair_masks
 from recordsmith._sources.annotated.mask_values import IGNORE, Changes, Held, ValueRule, changed
 from recordsmith._sources.annotated.objects import Entry, Project
@@ -24,6 +24,10 @@ from recordsmith._sources.pictures.context import Context, Fault
 from recordsmith._sources.pictures.names import shown, suffix, text
 from recordsmith._sources.pictures.namesfile import read_names
 from recordsmith._storage.files import Files
+from recordsmith._storage.remote import (
+    SourcePath,
+    source_path,
+)
 from recordsmith._text import counted, some
 from recordsmith._threads import ordered_map
 
@@ -48,7 +52,7 @@ def with_masks(options: MaskOptions, context: Context) -> Collection:
     trees: list[Tree] = []
     given = options.colours and colours.given_table(options.colours, context.options.encoding)
 
-    def read_one(path: Path, context: Context) -> Collection:
+    def read_one(path: SourcePath, context: Context) -> Collection:
         trees.append(tree := Tree.open(path, None, context))
         return _paired(tree, options.folder)
 
@@ -108,7 +112,7 @@ def renamed(names: dict[int, str], changes: Changes) -> dict[int, str]:
 def _paired(tree: Tree, folder: str | None) -> Collection:
     files, names = tree.whole.pictures, tree.whole.pictures.names.tolist()
     if folder:
-        files = tree.files_at(Path(folder))[0]
+        files = tree.files_at(source_path(folder))[0]
     masks = files.names.tolist() if folder else find_masks(tree)
     inside = (
         files.root == tree.whole.pictures.root and files.archives == tree.whole.pictures.archives
@@ -162,7 +166,8 @@ def _scan(pictures: Pictures, max_pixels: int, context: Context) -> list[Held | 
         return known.setdefault(held, held)
 
     def look_from(start: int) -> list[Held | str]:
-        return [look(masks[row : row + 1]) for row in range(len(masks))[start:][:_MASKS_A_TASK]]
+        own = masks[start : start + _MASKS_A_TASK].fetching(largest=LARGEST_AHEAD)
+        return [look(own[row : row + 1]) for row in range(len(own))]
 
     parts = ordered_map(look_from, range(0, len(masks), _MASKS_A_TASK), context.workers)
     return [each for part in parts for each in part]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from recordsmith._errors import Error, os_errors
@@ -12,6 +11,9 @@ from recordsmith._sources.annotated.objects import IGNORED
 from recordsmith._sources.annotated.tree import Tree
 from recordsmith._sources.pictures.names import base, normalize, shown
 from recordsmith._sources.pictures.namesfile import ClassNames, names_in
+from recordsmith._storage.remote import (
+    source_path,
+)
 
 _COLOUR = re.compile(
     r"(?<![\w.])(\d{1,3})[\s,;]+(\d{1,3})[\s,;]+(\d{1,3})(?![\w.])(?![\s,;]+\d+(?!\w))"
@@ -33,7 +35,7 @@ class ColourTable(NamedTuple):
 
 def given_table(path: str, encoding: str | None) -> ColourTable:
     with os_errors(f"read --colors {shown(path)}"):
-        data = Path(path).read_bytes()
+        data = source_path(path).read_bytes()
     try:
         return _table(decoded(data, encoding), shown(path))
     except Broken as error:

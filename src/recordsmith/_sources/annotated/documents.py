@@ -3,6 +3,8 @@
 import json
 import math
 import re
+from collections import deque
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -12,6 +14,7 @@ import msgspec
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.names import shown
 from recordsmith._storage.files import Files
+from recordsmith._storage.pace import IN_FLIGHT
 from recordsmith._text import byte_size
 
 T = TypeVar("T")
@@ -19,6 +22,8 @@ MAX_DEPTH = 100
 MAX_SIDECAR_BYTES = 16_000_000
 """This bounds the XML or text that describes one picture."""
 MAX_YAML_BYTES = 1_000_000
+LARGEST_AHEAD = 2 << 20
+"""An annotation that is larger is not read before its turn."""
 
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|-?Infinity|NaN')
 _DECLARED = re.compile(rb"""<\?xml[^>]*?encoding=["']([\w.-]+)""")
@@ -26,6 +31,16 @@ _DECLARED = re.compile(rb"""<\?xml[^>]*?encoding=["']([\w.-]+)""")
 
 class Broken(Error):
     """A file cannot be understood. The message follows the file's name."""
+
+
+def in_turn(files: Mapping[bytes, Files]) -> Iterator[tuple[bytes, Files]]:
+    """Yield each name with its file. On slow storage, the next ones are being read meanwhile."""
+    ahead: deque[tuple[bytes, Files]] = deque()
+    for name, file in files.items():
+        ahead.append((name, begun := file.fetching(largest=LARGEST_AHEAD)))
+        while len(ahead) > (0 if begun is file else IN_FLIGHT):
+            yield ahead.popleft()
+    yield from ahead
 
 
 def content(file: Files, most: int) -> bytes:

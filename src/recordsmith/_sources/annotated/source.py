@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
-from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +19,9 @@ from recordsmith._sources.pictures.collection import Collection, KeptColumn, Pic
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.names import shown
 from recordsmith._sources.pictures.namesfile import read_names
+from recordsmith._storage.remote import (
+    SourcePath,
+)
 from recordsmith._text import counted
 
 SOURCE_ID = "image/source_id"
@@ -40,7 +42,7 @@ def with_objects(
     """Read each picture's `Annotation`. `task` is the folder of VOC's lists that comes first."""
     projects: list[Project] = []
 
-    def read(path: Path, context: Context) -> Collection:
+    def read(path: SourcePath, context: Context) -> Collection:
         tree = Tree.open(path, wanted.annotations, context)
         project, others = choose_format(tree, wanted)
         _check(project, wanted)

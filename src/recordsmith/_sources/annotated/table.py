@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -18,6 +17,10 @@ from recordsmith._sources.pictures.context import Context, Fault
 from recordsmith._sources.pictures.joining import joined, places_of
 from recordsmith._sources.pictures.names import parent, shown
 from recordsmith._sources.pictures.trees.listing import count_suffixes
+from recordsmith._storage.remote import (
+    SourcePath,
+    source_path,
+)
 from recordsmith._text import counted
 
 Splits = Mapping[str, Sequence[Entry]]
@@ -25,14 +28,16 @@ _ROBOFLOW_COPY = re.compile(rb"(.*)\.rf\.\w{20,}\.\w+")
 
 
 def each_source(
-    read: Callable[[Path, Context], Collection], context: Context, keeps_unannotated: bool = False
+    read: Callable[[SourcePath, Context], Collection],
+    context: Context,
+    keeps_unannotated: bool = False,
 ) -> Collection:
     """Read the one source, or that of each split."""
     source = context.options.source
     if not isinstance(source, Mapping):
-        return read(Path(source), context)
+        return read(source_path(source), context)
     order = sorted(source, key=lambda name: name != "train")
-    parts = {name: read(Path(source[name]), replace(context, split=name)) for name in order}
+    parts = {name: read(source_path(source[name]), replace(context, split=name)) for name in order}
     owners: dict[int, str] = {}
     for name in sorted(parts, key=rank, reverse=True):
         for own, pictures in parts[name].splits.items():

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -18,6 +17,13 @@ from recordsmith._sources.pictures.trees.listing import Listing, list_project
 from recordsmith._sources.pictures.trees.lookup import within_archive
 from recordsmith._sources.pictures.trees.selection import Selection
 from recordsmith._storage.files import DiskFile, FileLocation, Files
+from recordsmith._storage.remote import (
+    SourcePath,
+    name_within,
+    source_path,
+    started_from,
+    without_dots,
+)
 
 _DOCUMENTS = (".json", ".xml", ".csv", ".tsv", ".txt", ".yaml", ".yml", ".xlsx")
 
@@ -32,14 +38,14 @@ class Tree:
     """Annotations are taken from these files. Any other may still name classes or splits."""
 
     @classmethod
-    def open(cls, source: Path, annotations: str | None, context: Context) -> Self:
-        pictures, given = source, None if annotations is None else Path(annotations)
+    def open(cls, source: SourcePath, annotations: str | None, context: Context) -> Self:
+        pictures, given = source, None if annotations is None else source_path(annotations)
         if root := context.options.root:
-            pictures, given = Path(root), given or source
+            pictures, given = source_path(root), given or source
         elif source.suffix.lower() in _DOCUMENTS and not source.is_dir():
             pictures, given = source.parent, given or source
             if pictures.absolute().name.lower() == "annotations":  # This is COCO's and VOC's way.
-                pictures = Path(os.path.normpath(pictures / ".."))
+                pictures = without_dots(pictures / "..")
         whole, listing = list_project(pictures, context)
         tree = cls(context, whole, listing, listing.others)
         return tree if given is None else replace(tree, chosen=tree.files_at(given)[1])
@@ -66,13 +72,12 @@ class Tree:
     def side_files(self, *suffixes: bytes) -> dict[bytes, Files]:
         return dict(_rows(self.listing.others, suffixes)) | self.documents(*suffixes)
 
-    def files_at(self, path: Path) -> tuple[Files, Files]:
+    def files_at(self, path: SourcePath) -> tuple[Files, Files]:
         """Return the pictures and the other files at a path, in the source or outside it."""
-        top, wrapper = Path(os.path.abspath(self.listing.path)), self.listing.wrapper
-        for place in Path(os.path.abspath(path)), top / path:
-            if place.is_relative_to(top):
-                name = os.fsencode(place.relative_to(top).as_posix())
-                inside = b"/" if name == b"." else b"/" + (name + b"/").removeprefix(wrapper)
+        top, wrapper = without_dots(self.listing.path.absolute()), self.listing.wrapper
+        for place in without_dots(path.absolute()), started_from(top, path):
+            if (name := name_within(place, top)) is not None:
+                inside = b"/" + (name + b"/").removeprefix(wrapper) if name else b"/"
                 found = _under(self.whole.pictures, inside), _under(self.listing.others, inside)
                 if any(map(len, found)):
                     return found
@@ -85,7 +90,7 @@ class Tree:
         kept = [not self.excludes(name) for name in whole.others.names.tolist()]
         return whole.pictures, whole.others[np.flatnonzero(kept)]
 
-    def _one_file(self, path: Path) -> Files:
+    def _one_file(self, path: SourcePath) -> Files:
         if not path.exists() and (inside := within_archive(path, self.context)):
             if found := inside[0].find(inside[1]):
                 return found

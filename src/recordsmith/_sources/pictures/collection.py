@@ -78,6 +78,31 @@ class Pictures:
             copied_from=None if self.copied_from is None else self.copied_from[rows],
         )
 
+    def compact(self) -> Self:
+        """Copy these rows out of the larger table, with only what their records are made from."""
+        labels, sets = self.labels, self.label_sets
+        if labels is not None and sets is not None:
+            used, labels = np.unique(labels, return_inverse=True)
+            sets = [sets[code] for code in used.tolist()]
+        return replace(
+            self,
+            files=self.files.compact(),
+            labels=labels,
+            classes={n: self.classes[n] for each in self.label_lists() for n in each},
+            label_sets=sets,
+            kept={key: replace(one, cells=one.cells.compact()) for key, one in self.kept.items()},
+            groups=None,
+            partners=None if self.partners is None else self.partners.compact(),
+        )
+
+    def fetching(self) -> Self:
+        """Start reading the files that the records need, if their storage is slow."""
+        rows: slice | Ints = slice(None)
+        if self.copied_from is not None and self.annotations is None:
+            rows = np.flatnonzero(self.copied_from < 0)
+        partners = None if self.partners is None else self.partners.fetching(rows)
+        return replace(self, files=self.files.fetching(rows), partners=partners)
+
     def all_files(self) -> list[Files]:
         return [self.files] if self.partners is None else [self.files, self.partners]
 

@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from recordsmith._errors import Error
+from recordsmith._storage.remote import (
+    SourcePath,
+)
 
 NO_LABELS = "none"
 Notice = Callable[[str], None]
@@ -71,7 +74,7 @@ class NamedColumns:
 @dataclass(frozen=True, kw_only=True)
 class Context:
     options: SourceOptions
-    out: Path | None
+    out: SourcePath | None
     """The output folder is never read as input."""
     scratch: Callable[[], Path]
     notice: Notice

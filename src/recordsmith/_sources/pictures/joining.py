@@ -14,6 +14,7 @@ from recordsmith._sources.pictures.context import Advice, Context
 from recordsmith._sources.pictures.names import shown
 from recordsmith._sources.pictures.tables.numbers import kind_of
 from recordsmith._storage.files import ABSENT, Files
+from recordsmith._storage.folders import real_folder
 from recordsmith._text import counted, some
 
 _LEADING_ZERO = re.compile(rb"0\d")
@@ -52,7 +53,7 @@ def joined(parts: Mapping[str, Collection], context: Context) -> Collection:
 
 def places_of(files: Files) -> list[int]:
     """Hash where each file lies."""
-    root, archives = os.path.realpath(files.root), [each.paths()[0] for each in files.archives]
+    root, archives = real_folder(files.root), [each.paths()[0] for each in files.archives]
     return [
         hash(os.path.join(root, name) if archive == ABSENT else (archives[archive], offset))
         for name, (archive, offset) in zip(

@@ -7,7 +7,6 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from recordsmith._errors import Error, os_errors
@@ -15,6 +14,10 @@ from recordsmith._sources.label_map import read_label_map
 from recordsmith._sources.pictures.names import normalize, raw, shown
 from recordsmith._sources.pictures.tables.numbers import WHOLE_NUMBER
 from recordsmith._sources.pictures.tables.text import SEPARATORS, not_utf8
+from recordsmith._storage.remote import (
+    SourcePath,
+    source_path,
+)
 from recordsmith._text import some
 
 _HEADER = re.compile(r"(class|label|category)(es|s)?([ _]?names?)?|names?", re.IGNORECASE)
@@ -37,7 +40,7 @@ def key_of(label: str) -> str:
 def read_names(given: Any, present: Collection[str], encoding: str | None) -> ClassNames:
     """`given` is a path, a list or a mapping. `present` are the classes that have pictures."""
     if isinstance(given, str | os.PathLike):
-        found = _from_file(Path(given), present, encoding)
+        found = _from_file(source_path(given), present, encoding)
     else:
         found = _from_values(given, "class_names")
     if twice := [name for name, count in Counter(found.names).items() if count > 1]:
@@ -45,7 +48,7 @@ def read_names(given: Any, present: Collection[str], encoding: str | None) -> Cl
     return found
 
 
-def _from_file(path: Path, present: Collection[str], encoding: str | None) -> ClassNames:
+def _from_file(path: SourcePath, present: Collection[str], encoding: str | None) -> ClassNames:
     with os_errors(f"read --class-names {shown(path)}"):
         return names_in(path.read_bytes(), shown(path), present, encoding)
 

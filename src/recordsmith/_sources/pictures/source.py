@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from recordsmith._errors import Error, UsageError
@@ -31,6 +30,10 @@ from recordsmith._sources.pictures.trees.listing import (
     list_files,
 )
 from recordsmith._sources.pictures.trees.selection import Selection
+from recordsmith._storage.remote import (
+    SourcePath,
+    source_path,
+)
 from recordsmith._text import counted
 
 _FOR_TABLES = (
@@ -62,9 +65,11 @@ def with_pairs(context: Context) -> Collection:
     return found
 
 
-def with_synsets(labels: Path | None, wanted: Sequence[str] | None, context: Context) -> Collection:
+def with_synsets(
+    labels: SourcePath | None, wanted: Sequence[str] | None, context: Context
+) -> Collection:
     """Read ImageNet's splits `train` and `validation`, labelled from 1."""
-    path = Path(context.options.source)
+    path = source_path(context.options.source)
     if is_list(path):
         found = as_imagenet(_open(path, context), shown(path))
         _check_columns(context)
@@ -84,8 +89,8 @@ def without_labels(context: Context) -> Collection:
 def _open(source: Any, context: Context) -> Collection:
     if is_frame(source):
         return _relabelled(read_frame(source, context), context)
-    _refuse_pattern(Path(source), context)
-    if is_list(path := Path(source)):
+    _refuse_pattern(path := source_path(source), context)
+    if is_list(path):
         found = read_hub({path.name: path}, context) or read_list(path, context)
         return _relabelled(found, context)
     listing = list_files(path, context)
@@ -111,7 +116,7 @@ def _open(source: Any, context: Context) -> Collection:
     return described or read_folders(listing, context)
 
 
-def _refuse_pattern(path: Path, context: Context) -> None:
+def _refuse_pattern(path: SourcePath, context: Context) -> None:
     """Other tools take `train-*.parquet` or `{000..009}.tar`. Here those are a folder's files."""
     glob = re.sub(r"{\d+\.\.\d+}", "*", path.name)
     if "*" in glob and not path.exists() and path.parent.is_dir():
@@ -131,7 +136,7 @@ def _is_packed(listing: Listing) -> bool:
     return named or packed > 100 * int(listing.pictures.sizes.sum())
 
 
-def _parquet_files(listing: Listing, context: Context) -> dict[str, Path]:
+def _parquet_files(listing: Listing, context: Context) -> dict[str, SourcePath]:
     names = [name for name in listing.others.names.tolist() if suffix(name) == b".parquet"]
     if names and not listing.path.is_dir():
         raise Error(f"{shown(listing.path)} holds Parquet files. Unpack it and give the folder.")

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import xxhash
@@ -105,7 +106,9 @@ class Matcher:
 
     def _are_older(self, pictures: Pictures, record_file: str) -> np.ndarray:
         """With no stamps, go by the time of a file's last change, which renaming it also sets."""
-        if not isinstance(root := self._earlier.root, LocalPath):
+        inputs = [path for files in pictures.picture_files() for path in files.inputs()]
+        on_disk = all(isinstance(path, Path) for path in inputs)
+        if not (isinstance(root := self._earlier.root, LocalPath) and on_disk):
             return np.zeros(len(pictures), bool)
         written = os.stat((root / record_file).path).st_mtime_ns
         times = [list(_change_times(files)) for files in pictures.picture_files()]
@@ -116,8 +119,9 @@ class Matcher:
     ) -> Iterator[tuple[Place, int]]:
         def hashes(start: int) -> dict[Place, int]:
             found = {}
-            for split, row in places[start : start + _PICTURES_A_TASK]:
-                file = self._source[split].files[row : row + 1]
+            own = places[start : start + _PICTURES_A_TASK]
+            files = [self._source[split].files[row : row + 1] for split, row in own]
+            for (split, row), file in zip(own, [each.fetching() for each in files], strict=True):
                 with suppress(BadPicture), room_for_file(int(file.sizes[0])):
                     stored = Spans.of_string(store(next(file.read())).data)
                     found[split, row] = int(stored.hashes()[0])

@@ -26,14 +26,14 @@ Copied = Mapping[int, list[Stored]]
 
 @dataclass(frozen=True)
 class Copies:
-    """Slot `i` of a split has the pictures of the record `rows[i]` of `take`, unless that is -1."""
+    """A row has the pictures of the record of `take` that it is `copied_from`."""
 
     take: Take
-    rows: Ints
     keys: Keys
 
-    def of(self, slots: Ints) -> Copied:
-        if not len(found := np.flatnonzero((rows := self.rows[slots]) >= 0)):
+    def of(self, pictures: Pictures) -> Copied:
+        rows = pictures.copied_from
+        if rows is None or not len(found := np.flatnonzero(rows >= 0)):
             return {}
         return dict(zip(found.tolist(), self.keys.pictures_in(self.take(rows[found])), strict=True))
 
@@ -92,16 +92,16 @@ class Update:
                 )
         return parts
 
-    def copies(self, split: str, pictures: Pictures) -> Copies:
-        """`pictures` is a split in its final order."""
+    def copies(self, split: str, pictures: Pictures) -> tuple[Copies, Ints]:
+        """Say where a split in its final order is copied from, and give its rows' numbers there."""
         earlier, request, rows = self._earlier, self._request, pictures.copied_from
         assert rows is not None
         if earlier.manifest.compression == "none" or not request.writes or rows.max() < 0:
-            return Copies(earlier.records.take, rows, earlier.keys)
+            return Copies(earlier.records.take, earlier.keys), rows
         folder, copied = request.scratch() / digest(split), rows >= 0
         take, sizes = earlier.records.take, earlier.record_bytes
         self._spools.append(spool := Spool(take, rows[copied], sizes, folder, request.workers))
-        return Copies(spool.take, np.where(copied, np.cumsum(copied) - 1, -1), earlier.keys)
+        return Copies(spool.take, earlier.keys), np.where(copied, np.cumsum(copied) - 1, -1)
 
     def with_lighter_copies(self, split: Split, pictures: Pictures) -> Split:
         """A copied picture handles only its stored bytes, so a chunk can take more of them.

@@ -4,13 +4,21 @@ import base64
 import math
 import os
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import msgspec
+import numpy as np
 
-from recordsmith._sources.annotated.documents import Broken, content, json_bytes, parse_json
+from recordsmith._arrays import Ints
+from recordsmith._sources.annotated.documents import (
+    Broken,
+    content,
+    in_turn,
+    json_bytes,
+    parse_json,
+)
 from recordsmith._sources.annotated.objects import Annotation, Entry, Object, Project, as_outline
 from recordsmith._sources.annotated.sidecars import Sidecars
 from recordsmith._sources.annotated.tree import Tree
@@ -45,26 +53,36 @@ class _Embedded:
 
     files: Files
     encoding: str | None
+    rows: Ints
+    """These are the numbers that the rows of `files` go by, in rising order."""
 
     def paths(self) -> list[bytes]:
         return list(map(os.fsencode, self.files.inputs()))
 
     def member(self, row: int) -> bytes:
-        document = _parsed(next(self.files[row : row + 1].read()), self.encoding)
+        document = _parsed(next(self._file(row).read()), self.encoding)
         try:
             return base64.b64decode((document.image_data or "").rpartition(",")[2])
         except ValueError:
             return b""
 
     def place(self, row: int) -> str:
-        return f"imageData of {shown(self.files.names[row : row + 1].tolist()[0])}"
+        return f"imageData of {shown(self._file(row).names.tolist()[0])}"
+
+    def only(self, rows: Ints) -> Self:
+        return replace(
+            self, files=self.files[np.searchsorted(self.rows, rows)].compact(), rows=rows
+        )
+
+    def _file(self, row: int) -> Files:
+        return self.files[np.searchsorted(self.rows, [row])]
 
 
 def read_labelme(tree: Tree, points: bool) -> Project:
     project, files = Project("LabelMe JSON", has_outlines=True), tree.documents(b".json")
     sidecars, rows = Sidecars(files, tree), {n: i for i, n in enumerate(tree.chosen.names.tolist())}
-    project.archive = _Embedded(tree.chosen, tree.encoding)
-    for name, file in files.items():
+    project.archive = _Embedded(tree.chosen, tree.encoding, np.arange(len(tree.chosen)))
+    for name, file in in_turn(files):
         entry, data = Entry(name, name), b""
         try:
             data = json_bytes(data := content(file, MAX_BYTES), tree.encoding)

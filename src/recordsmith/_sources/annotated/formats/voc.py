@@ -7,6 +7,7 @@ from recordsmith._sources.annotated.documents import (
     MAX_SIDECAR_BYTES,
     Broken,
     content,
+    in_turn,
     number,
     parse_xml,
 )
@@ -22,7 +23,7 @@ _YES = ("1", "1.0", "true", "yes")
 def read_voc(tree: Tree) -> Project:
     project, files = Project("Pascal VOC XML", has_flags=True), tree.documents(b".xml")
     sidecars = Sidecars(files, tree)
-    for name, file in files.items():
+    for name, file in in_turn(files):
         entry, data = Entry(name, name), b""
         try:
             root = parse_xml(data := content(file, MAX_SIDECAR_BYTES), tree.encoding)

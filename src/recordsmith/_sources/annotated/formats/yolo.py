@@ -7,6 +7,7 @@ from recordsmith._sources.annotated.documents import (
     Broken,
     content,
     decoded,
+    in_turn,
     number,
 )
 from recordsmith._sources.annotated.formats.yolo_settings import Names, Settings
@@ -31,7 +32,7 @@ def read_yolo(tree: Tree, points: bool) -> Project:
     if not folders:
         return project
     settings = Settings(tree, named, project)
-    for name, file in files.items():
+    for name, file in in_turn(files):
         entry, data = Entry(name, name), b""
         try:
             if parent(name) in folders:

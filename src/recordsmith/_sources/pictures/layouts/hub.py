@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import count
-from pathlib import Path
 
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.collection import Collection
@@ -21,12 +20,15 @@ from recordsmith._sources.pictures.tables.table import Found, Row, disk_table
 from recordsmith._sources.pictures.trees.selection import literal
 from recordsmith._storage.files import DiskFile, FileLocation
 from recordsmith._storage.parquet import ParquetColumn, parquet_errors
+from recordsmith._storage.remote import (
+    SourcePath,
+)
 from recordsmith._text import counted, some
 
 _SHARD = re.compile(r"(\w+)-(\d{5})-of-(\d{5})\b.*")
 
 
-def read_hub(files: Mapping[str, Path], context: Context) -> Collection | None:
+def read_hub(files: Mapping[str, SourcePath], context: Context) -> Collection | None:
     """Read files, given by their names within the source. Return None if none holds pictures."""
     tables = {n: p for n, p in files.items() if p.suffix.lower() == ".parquet" and p.is_file()}
     found = {name: each for name, path in tables.items() if (each := _pictures(path, context))}
@@ -95,7 +97,7 @@ def _first_column(binary: Sequence[str], table: str, context: Context) -> str | 
     return likely[0]
 
 
-def _pictures(path: Path, context: Context) -> dict[str, ParquetColumn]:
+def _pictures(path: SourcePath, context: Context) -> dict[str, ParquetColumn]:
     """Return the column of pictures, if there is one, and then that of any second ones."""
     file = disk_table(path)
     stored, parquet = DiskFile.at(path), open_parquet(file)

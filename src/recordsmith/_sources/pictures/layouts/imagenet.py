@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +19,9 @@ from recordsmith._sources.pictures.layouts.validation import (
 from recordsmith._sources.pictures.names import SYNSET, base, shown
 from recordsmith._sources.pictures.trees.folder import Folder, faults_by_split
 from recordsmith._sources.pictures.trees.listing import Listing, count_suffixes, list_files
+from recordsmith._storage.remote import (
+    SourcePath,
+)
 from recordsmith._text import counted
 
 _FOLDERS = {
@@ -31,7 +33,7 @@ _KAGGLE = (b"ILSVRC", b"Data", b"CLS-LOC")
 
 
 def read_imagenet(
-    listing: Listing, labels_path: Path | None, wanted: Sequence[str] | None, context: Context
+    listing: Listing, labels_path: SourcePath | None, wanted: Sequence[str] | None, context: Context
 ) -> Collection:
     """Read both splits even if only one is `wanted`, since classes are numbered over both."""
     top = Folder(b"", listing.pictures)
@@ -134,7 +136,7 @@ def _innermost(folder: Folder, pattern: re.Pattern[bytes]) -> Folder:
     return folder
 
 
-def _split_tars(listing: Listing) -> dict[str, Path]:
+def _split_tars(listing: Listing) -> dict[str, SourcePath]:
     names = listing.others.names.tolist() if listing.path.is_dir() else []
     return {
         split: listing.path / os.fsdecode(name)

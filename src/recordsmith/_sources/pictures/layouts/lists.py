@@ -21,18 +21,23 @@ from recordsmith._sources.pictures.names import (
 from recordsmith._sources.pictures.tables.formats import SUFFIXES, read_table
 from recordsmith._sources.pictures.tables.rows import RowCollector
 from recordsmith._sources.pictures.tables.table import Table, disk_table, listed_table
-from recordsmith._sources.pictures.trees.lookup import DiskTree, open_tree, within_archive
+from recordsmith._sources.pictures.trees.lookup import folder_tree, open_tree, within_archive
 from recordsmith._sources.pictures.trees.resolver import PathResolver
+from recordsmith._storage.remote import (
+    SourcePath,
+    source_path,
+    started_from,
+)
 from recordsmith._text import counted, some
 
 _MOST_ROOTS = 200
 
 
-def is_list(path: Path) -> bool:
+def is_list(path: SourcePath) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.is_dir()
 
 
-def read_list(path: Path, context: Context) -> Collection:
+def read_list(path: SourcePath, context: Context) -> Collection:
     file, home = disk_table(path), path.parent
     if not path.exists() and (inside := within_archive(path, context)):
         if not (member := inside[0].find(inside[1])):
@@ -47,11 +52,11 @@ def read_list(path: Path, context: Context) -> Collection:
 
 
 def read_paths(
-    read: Callable[[PathResolver], Table], home: Path, layout: str, context: Context
+    read: Callable[[PathResolver], Table], home: SourcePath, layout: str, context: Context
 ) -> Collection:
     """Read a table whose paths start from `--root`, or else from `home`."""
-    root = Path(context.options.root or home)
-    if not (tree := open_tree(root, context) or open_tree(home / root, context)):
+    root = source_path(context.options.root or home)
+    if not (tree := open_tree(root, context) or open_tree(started_from(home, root), context)):
         raise Error(f"--root {shown(root)} is not a folder or an archive")
     resolver, rows = (
         PathResolver(tree, context.split),
@@ -69,7 +74,7 @@ def read_paths(
         if not rows.files.names or context.trial:
             raise advice
         context.hint(advice)
-    if rows.faults and not rows.files.names and not any(map(resolver.exists, cells)):
+    if rows.faults and not rows.files.names and not any(resolver.each_exists(cells)):
         name, reason = rows.faults[0][2]
         raise Advice(
             f"no row of {table.title} leads to a file in {shown(root)} ({shown(name)}, {reason}). "
@@ -88,21 +93,21 @@ def read_paths(
     return source
 
 
-def _inner_roots(root: Path, names: Sequence[bytes], title: str) -> list[Changes]:
+def _inner_roots(root: SourcePath, names: Sequence[bytes], title: str) -> list[Changes]:
     """Return the folders under the root that are named after the list's split."""
     split = split_in(raw(Path(title).name)) or "train"
     named = (name for name in sorted(names) if split_in(name) == split and b"." not in name)
     return [{"root": str(root / name.decode(errors="surrogateescape"))} for name in named]
 
 
-def _nearby_roots(home: Path, cells: Sequence[str]) -> Iterator[Changes]:
+def _nearby_roots(home: SourcePath, cells: Sequence[str]) -> Iterator[Changes]:
     above = home.parent if home.name not in ("", "..") else home / ".."
     # Any folder may hold a 1.jpg, so bare numbers are not sought outside the list's own.
     tops = [home] if all(cell.isdecimal() and len(cell) < 6 for cell in cells) else [home, above]
-    with suppress(OSError):
+    with suppress(OSError, Error):
         folders = chain(tops, *(top.glob(depth) for depth in ("*/", "*/*/") for top in tops))
         for folder in islice(folders, _MOST_ROOTS):
-            if any(map(PathResolver(DiskTree(folder)).exists, cells)):
+            if any(map(PathResolver(folder_tree(folder)).exists, cells)):
                 yield {"root": str(folder)}
         for archive in chain.from_iterable(map(home.glob, ("*.zip", "*.tar"))):
             yield {"root": str(archive)}

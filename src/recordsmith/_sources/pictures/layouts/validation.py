@@ -2,18 +2,20 @@
 
 import csv
 import io
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 
 from recordsmith._errors import Error, import_extra, os_errors
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.names import base, parent, shown, text
 from recordsmith._sources.pictures.trees.listing import Listing, list_files
-from recordsmith._storage.files import Files
+from recordsmith._storage.files import DiskFile, Files
+from recordsmith._storage.remote import (
+    SourcePath,
+    without_dots,
+)
 from recordsmith._text import counted
 
 WHERE_LABELS_ARE = (
@@ -114,7 +116,7 @@ class LabelFile:
         )
 
 
-def load_labels(path: Path, context: Context) -> LabelFile:
+def load_labels(path: SourcePath, context: Context) -> LabelFile:
     if path.is_dir() or path.name.lower().endswith((".tar", ".gz", ".tgz", ".zip")):
         if labels := _labels_in(list_files(path, context)):
             return labels
@@ -130,13 +132,13 @@ def find_labels(listing: Listing, beside: bool, context: Context) -> LabelFile |
         return labels
     for folder in _search_folders(listing.path, beside):
         for name in (*_TABLES, _DEVKIT, _DEVKIT + ".tar.gz"):
-            if found := sorted(folder.glob("*" + name)):
-                return load_labels(found[-1], context)
+            if found := sorted(each.name for each in folder.glob("*" + name)):
+                return load_labels(folder / found[-1], context)
     return None
 
 
-def _search_folders(source: Path, beside: bool) -> Iterator[Path]:
-    path = Path(os.path.abspath(source))
+def _search_folders(source: SourcePath, beside: bool) -> Iterator[SourcePath]:
+    path = without_dots(source.absolute())
     if path.is_dir():
         yield path
     if beside or not path.is_dir():
@@ -165,9 +167,9 @@ def _member(files: Files, row: int, title: str) -> bytes:
     return next(files[row : row + 1].read())
 
 
-def _content(path: Path) -> bytes:
+def _content(path: SourcePath) -> bytes:
     with os_errors(f"read {shown(path)}"):
-        _check_size(path.stat().st_size, shown(path))
+        _check_size(DiskFile.at(path).size, shown(path))
         return path.read_bytes()
 
 

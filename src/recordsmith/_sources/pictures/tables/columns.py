@@ -152,7 +152,7 @@ class ColumnChooser:
     def _path_column(self, resolver: PathResolver, taken: Sequence[int | None]) -> int:
         def likelihood(column: int) -> tuple[bool, bool, bool, int]:
             values = self._values(column)
-            found = sum(map(resolver.exists, values))
+            found = sum(resolver.each_exists(values))
             pictures = any(is_picture(raw(value)) for value in values)
             return found > 0, self._matches(column, PATH), pictures, found
 

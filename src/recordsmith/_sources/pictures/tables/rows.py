@@ -100,12 +100,11 @@ class RowCollector:
         self._tables.append(table)
         self._classes |= dict.fromkeys(roles.labels.names)
         self._flags.update(roles.labels.flags)
+        every = chain(rows, () if self._context.trial and not table.by_convention else table.rows)
         if resolver:
             resolver.searching = True
             resolver.found_in.clear()
-        for row in (
-            rows if self._context.trial and not table.by_convention else chain(rows, table.rows)
-        ):
+        for row in resolver.looking_ahead(every, self._paths_in) if resolver else every:
             # Joined lists repeat their header.
             if row.picture or not header or row.cells != header.cells:
                 picture = row.picture or self._resolve(row, roles.path, resolver, folder)
@@ -169,6 +168,11 @@ class RowCollector:
     @property
     def _title(self) -> str:
         return some([table.title for table in self._tables], 1)
+
+    def _paths_in(self, row: Row) -> list[tuple[str, str | None]]:
+        assert self.roles
+        split = row.cell(self.roles.split).lower() or None
+        return [(row.cell(column), split) for column in (self.roles.path, self.roles.partner)]
 
     def _resolve(
         self, row: Row, column: int | None, resolver: PathResolver | None, folder: bytes

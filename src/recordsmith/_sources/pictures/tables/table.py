@@ -12,6 +12,9 @@ import numpy as np
 
 from recordsmith._sources.pictures.names import shown
 from recordsmith._storage.files import FileLocation, Files
+from recordsmith._storage.remote import (
+    SourcePath,
+)
 from recordsmith._tfrecord.decode import Kind
 
 SAMPLE_ROWS = 200
@@ -45,7 +48,7 @@ class TableFile(NamedTuple):
     open: Callable[[], BinaryIO]
 
 
-def disk_table(path: Path) -> TableFile:
+def disk_table(path: SourcePath) -> TableFile:
     return TableFile(shown(path), path.suffix.lower(), lambda: path.open("rb"))
 
 

@@ -87,7 +87,7 @@ def _separator(text: TextIO, resolver: PathResolver) -> str:
     lines = [line.strip() for line in islice(_lines(text), SAMPLE_ROWS)]
     ends = [(line.split()[0], line.split()[-1]) for line in lines if line]
     for resolver.searching in (resolver.searching, True):  # noqa: B020
-        whole = sum(map(resolver.exists, lines))
+        whole = sum(resolver.each_exists(lines))
         parted = sum(any(map(resolver.exists, pair)) for pair in ends if pair[0] != pair[1])
         if whole or parted:
             return best if whole >= parted else " "
@@ -123,29 +123,33 @@ def _spaced(
 ) -> Iterator[Row]:
     """Put together the paths and labels that hold spaces themselves."""
 
-    def with_whole_path(row: Row) -> Row:
+    def longer_path(row: Row) -> list[str]:
         end = next((at for at, cell in enumerate(row.cells) if is_picture(raw(cell))), 0)
-        if end and resolver.exists(path := " ".join(row.cells[: end + 1])):
-            return Row(row.line, [path, *row.cells[end + 1 :]])
-        return row
+        return row.cells[: end + 1] if end else []
+
+    def with_whole_paths() -> Iterator[Row]:
+        for row in resolver.looking_ahead(rows(), lambda row: [(" ".join(longer_path(row)), None)]):
+            if (words := longer_path(row)) and resolver.exists(path := " ".join(words)):
+                row = Row(row.line, [path, *row.cells[len(words) :]])
+            yield row
 
     def lacks_path(row: Row) -> bool:
         return not (is_picture(raw(row.cells[0])) or resolver.exists(row.cells[0]))
 
-    sample = list(map(with_whole_path, islice(rows(), SAMPLE_ROWS)))
+    sample = list(islice(with_whole_paths(), SAMPLE_ROWS))
     above = list(takewhile(lacks_path, sample))
     listed = sample[len(above) :]
     if not listed or any(len(row.cells) > 2 for row in above):  # A header says what is a column.
-        return map(with_whole_path, rows())
+        return with_whole_paths()
     end = -1 if all(len(row.cells) > 2 and raw(row.cells[-1]) in SPLITS for row in listed) else None
-    widths = Counter(len(with_whole_path(row).cells) for row in islice(rows(), len(above), None))
+    widths = Counter(len(row.cells) for row in islice(with_whole_paths(), len(above), None))
     numbers = all(_NUMBER.fullmatch(cell) for row in listed for cell in row.cells[1:end])
     chosen = options.label_column or options.keep_columns or options.group_column
     chosen = chosen or options.picture_column
     usual, uses = widths.most_common(1)[0]
     if (numbers or chosen) and usual > 2 and uses >= 0.9 * widths.total():
-        return map(with_whole_path, rows())
+        return with_whole_paths()
     return (
         Row(line, [cells[0], " ".join(cells[1:end]), *(cells[end:] if end else ())])
-        for line, cells, *_ in map(with_whole_path, rows())
+        for line, cells, *_ in with_whole_paths()
     )

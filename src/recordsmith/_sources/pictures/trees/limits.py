@@ -1,9 +1,8 @@
 """How large a file may be, and how far an archive may expand."""
 
-from pathlib import Path
-
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.names import shown
+from recordsmith._storage.remote import SourcePath
 from recordsmith._text import byte_size
 
 # Leaves room for the other features in a record, which must stay under 2 GiB.
@@ -17,7 +16,7 @@ def too_large(size: int) -> str:
     return f"a file of {byte_size(size)}; the limit is {byte_size(MAX_FILE_BYTES)}"
 
 
-def check_expansion(archive: Path, packed: int, expanded: int) -> None:
+def check_expansion(archive: SourcePath, packed: int, expanded: int) -> None:
     if expanded > FREE_EXPANSION_BYTES + MAX_EXPANSION * packed:
         raise Error(
             f"{byte_size(packed)} of {shown(archive)} expand to {byte_size(expanded)}; the limit "

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, pairwise
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -35,6 +34,11 @@ from recordsmith._sources.pictures.trees.tars import inflate, scan_tar
 from recordsmith._sources.pictures.trees.walk import walk
 from recordsmith._sources.pictures.trees.zips import scan_zip
 from recordsmith._storage.files import ABSENT, DiskFile, FileLocation, Files
+from recordsmith._storage.remote import (
+    SourcePath,
+    name_within,
+    source_path,
+)
 from recordsmith._text import counted, some
 
 TARS = (b".tar", b".tar.gz", b".tgz")
@@ -43,7 +47,7 @@ CONTAINERS = (*TARS, b".parquet")
 
 @dataclass(frozen=True)
 class Listing:
-    path: Path
+    path: SourcePath
     pictures: Files
     others: Files
     folders: set[bytes]
@@ -103,7 +107,7 @@ def count_suffixes(files: Files) -> Counter[str]:
     return Counter(text(suffix(name)) for name in files.names.tolist())
 
 
-def list_files(path: Path, context: Context, tars: Sequence[bytes] = ()) -> Listing:
+def list_files(path: SourcePath, context: Context, tars: Sequence[bytes] = ()) -> Listing:
     """List the chosen files of a folder or archive, named from within any wrapping folder."""
     whole = _listed(path, context, tars)
     selection = Selection(context.options.include, context.options.exclude)
@@ -112,7 +116,7 @@ def list_files(path: Path, context: Context, tars: Sequence[bytes] = ()) -> List
     return _selected(_unwrapped(whole), selection, context)
 
 
-def list_project(path: Path, context: Context) -> tuple[Listing, Listing]:
+def list_project(path: SourcePath, context: Context) -> tuple[Listing, Listing]:
     """List all files and the chosen ones. A folder only wraps them if it holds annotations too."""
     whole = _listed(path, context)
     wrapper = whole.wrapper and common_folder([whole.wrapper, *whole.others.names.tolist()])
@@ -121,13 +125,19 @@ def list_project(path: Path, context: Context) -> tuple[Listing, Listing]:
     return whole, _selected(whole, selection, context)
 
 
-def _listed(path: Path, context: Context, tars: Sequence[bytes] = ()) -> Listing:
-    if not path.exists() and (archive := next(filter(os.path.isfile, path.parents), None)):
-        return _inner_folder(list_whole(archive, context), path.relative_to(archive))
+def _listed(path: SourcePath, context: Context, tars: Sequence[bytes] = ()) -> Listing:
+    if not path.exists() and (inside := archive_at(path)):
+        return _inner_folder(list_whole(inside[0], context), inside[1])
     return list_whole(path, context, tars)
 
 
-def list_whole(path: Path, context: Context, tars: Sequence[bytes] = ()) -> Listing:
+def archive_at(path: SourcePath) -> tuple[SourcePath, bytes] | None:
+    """Split a path such as `photos.zip/train` into a file that exists and the name within it."""
+    archive = next((each for each in (path, *path.parents) if each.is_file()), None)
+    return (archive, name_within(path, archive) or b"") if archive else None
+
+
+def list_whole(path: SourcePath, context: Context, tars: Sequence[bytes] = ()) -> Listing:
     """List a folder, zip, tar or tar.gz, without its junk files, and with `tars` as folders."""
     key = (path, context.options.encoding, *tars)
     if key not in context.listings:
@@ -136,7 +146,7 @@ def list_whole(path: Path, context: Context, tars: Sequence[bytes] = ()) -> List
     return listing
 
 
-def _list(path: Path, context: Context, tars: Collection[bytes]) -> Listing:
+def _list(path: SourcePath, context: Context, tars: Collection[bytes]) -> Listing:
     builder, wrapper = ListingBuilder(context), b""
     root = os.path.join(os.fsencode(path.absolute()), b"")
     with os_errors(f"read {shown(path)}"):
@@ -172,7 +182,7 @@ def _list(path: Path, context: Context, tars: Collection[bytes]) -> Listing:
     )
 
 
-def _scan_archive(path: Path, builder: ListingBuilder) -> None:
+def _scan_archive(path: SourcePath, builder: ListingBuilder) -> None:
     packed = DiskFile.at(path)
     if path.suffix.lower() == ".numbers":
         raise Error(f"{shown(path)} is a spreadsheet. Save it as .xlsx or CSV, and give that.")
@@ -192,13 +202,13 @@ def _scan_archive(path: Path, builder: ListingBuilder) -> None:
     builder.archives.append(plain)
     whole = FileLocation(plain.size, packed.mtime, archive=0)
     if is_zip:
-        scan_zip(path, whole, builder)
+        scan_zip(path, plain, whole, builder)
     else:
-        scan_tar(plain.path, whole, str(path), b"", builder)
+        scan_tar(plain, whole, str(path), b"", builder)
 
 
 def _open_tars(
-    path: Path, root: bytes, wanted: Collection[bytes], builder: ListingBuilder
+    path: SourcePath, root: bytes, wanted: Collection[bytes], builder: ListingBuilder
 ) -> dict[bytes, int]:
     """List the `wanted` inner tars and ImageNet's as folders. Map those to the tars' rows."""
     tars = {name: row for row, name in enumerate(builder.names) if name.endswith(TARS)}
@@ -214,13 +224,14 @@ def _open_tars(
         if location.archive == ABSENT:
             file = DiskFile(root + name, location.size, location.mtime)
             if packed:
-                file = DiskFile.at(inflate(Path(os.fsdecode(file.path)), builder.context.scratch()))
+                file = DiskFile.at(inflate(source_path(file.path), builder.context.scratch()))
             builder.archives.append(file)
             location = location._replace(size=file.size, archive=len(builder.archives) - 1)
         elif packed:
             continue
-        (file_path,) = builder.archives[location.archive].paths()
-        scan_tar(file_path, location, f"{text(name)} in {path}", folder, builder)
+        outer = builder.archives[location.archive]
+        assert isinstance(outer, DiskFile)
+        scan_tar(outer, location, f"{text(name)} in {path}", folder, builder)
         opened[folder] = row
     return opened
 
@@ -242,9 +253,9 @@ def _wrapper(builder: ListingBuilder) -> bytes:
     return nested[-1] if subfolders(builder.folders, nested[-1]) else nested[:2][-1]
 
 
-def _inner_folder(archive: Listing, path: Path) -> Listing:
+def _inner_folder(archive: Listing, name: bytes) -> Listing:
     """Keep one folder of an archive, which may be named with or without the wrapping folder."""
-    typed = os.fsencode(path.as_posix()) + b"/"
+    typed = name + b"/"
     folder = typed if typed in archive.folders else archive.wrapper + typed
     if folder not in archive.folders:
         raise Error(f"{shown(archive.path)} holds no {shown(typed)}")

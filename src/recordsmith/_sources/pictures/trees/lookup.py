@@ -1,18 +1,26 @@
-"""Looking files up by name, in a folder on disk or in a listed archive."""
+"""Looking files up by name, in a folder, a bucket or a listed archive."""
 
 import os
 import posixpath
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from threading import Lock
 from typing import Protocol
 
 from recordsmith._sources.pictures.context import Context
-from recordsmith._sources.pictures.names import base, is_junk_folder, is_picture, parent
-from recordsmith._sources.pictures.trees.listing import Listing, list_whole
+from recordsmith._sources.pictures.names import base, is_junk_folder, is_picture, is_utf8, parent
+from recordsmith._sources.pictures.trees.listing import Listing, archive_at, list_whole
 from recordsmith._sources.pictures.trees.walk import is_output
 from recordsmith._storage.files import Archive, FileLocation
-from recordsmith._storage.folders import find_file, list_names, names_below
+from recordsmith._storage.folders import Entry, find_file, list_bucket, list_names, names_below
+from recordsmith._storage.pace import Pace, pace_of
+from recordsmith._storage.remote import (
+    SourcePath,
+)
+
+_CONTROL = re.compile(rb"[\0-\x1f\x7f]")
 
 
 class Tree(Protocol):
@@ -21,6 +29,7 @@ class Tree(Protocol):
     root: bytes
     """This is the folder's absolute path, which ends in `/`."""
     archives: Sequence[Archive]
+    pace: Pace
 
     def find(self, name: bytes) -> FileLocation | str:
         """Return a file's location, or the reason why there is no such file."""
@@ -36,11 +45,12 @@ class DiskTree:
 
     archives: Sequence[Archive] = ()
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: SourcePath) -> None:
         self.root = os.path.join(os.fsencode(folder.absolute()), b"")
+        self.pace = pace_of(self.root)
 
     def find(self, name: bytes) -> FileLocation | str:
-        return find_file(os.path.join(self.root, name))
+        return self.pace.timed(find_file, os.path.join(self.root, name))
 
     def names(self, folder: bytes) -> list[bytes]:
         return list_names(os.path.join(self.root, folder))
@@ -50,13 +60,46 @@ class DiskTree:
 
     @cached_property
     def _pictures(self) -> list[bytes]:
-        def skip(folder: bytes) -> bool:
-            return is_junk_folder(base(folder)) or is_output(folder + b"/")
+        def choose(folder: bytes, names: Collection[bytes]) -> Iterable[bytes]:
+            return (
+                () if folder and (is_junk_folder(base(folder[:-1])) or is_output(names)) else names
+            )
 
-        return list(filter(is_picture, names_below(self.root, skip)))
+        return list(filter(is_picture, names_below(self.root, choose)))
+
+
+class BucketTree(DiskTree):
+    """A folder is listed when a file is first sought in it, since a request lists a thousand."""
+
+    def __init__(self, folder: SourcePath) -> None:
+        super().__init__(folder)
+        self._folder = folder
+        self._listings: dict[bytes, Mapping[bytes, Entry]] = {}
+        self._locks: dict[bytes, Lock] = {}
+
+    def find(self, name: bytes) -> FileLocation | str:
+        found = self._listing(parent(name)).get(base(name), "no such file")
+        return found if isinstance(found, FileLocation | str) else "not a file"
+
+    def names(self, folder: bytes) -> list[bytes]:
+        return list(self._listing(folder))
+
+    def _listing(self, folder: bytes) -> Mapping[bytes, Entry]:
+        if folder.startswith(b"/") or not is_utf8(folder) or _CONTROL.search(folder):
+            return {}  # No key is like this, but a list's other cells are tried as paths too.
+        with self._locks.setdefault(folder, Lock()):
+            if folder not in self._listings:
+                self._listings[folder] = list_bucket(bytes(self._folder / os.fsdecode(folder)))
+        return self._listings[folder]
+
+
+def folder_tree(folder: SourcePath) -> DiskTree:
+    return DiskTree(folder) if isinstance(folder, Path) else BucketTree(folder)
 
 
 class ListedTree:
+    pace = Pace()
+
     def __init__(self, listing: Listing, folder: bytes) -> None:
         self.listing, self.folder = listing, folder
         self.root, self.archives = listing.pictures.root + folder, listing.pictures.archives
@@ -75,23 +118,22 @@ class ListedTree:
         return (name[len(self.folder) :] for name in names)
 
 
-def within_archive(path: Path, context: Context) -> tuple[Listing, bytes] | None:
+def within_archive(path: SourcePath, context: Context) -> tuple[Listing, bytes] | None:
     """Split a path such as `photos.zip/train.csv` into the archive and the name within it."""
-    if not (archive := next(filter(os.path.isfile, (path, *path.parents)), None)):
+    if not (inside := archive_at(path)):
         return None
-    listing = list_whole(archive, context)
-    name = b"" if archive == path else os.fsencode(path.relative_to(archive).as_posix())
+    listing, name = list_whole(inside[0], context), inside[1]
     # People leave out the folder that wraps everything, as the archive's records do.
     known = not name or listing.find(name) or name + b"/" in listing.folders
     return listing, name if known else listing.wrapper + name
 
 
-def open_tree(path: Path, context: Context) -> Tree | None:
+def open_tree(path: SourcePath, context: Context) -> Tree | None:
     """Open a folder, an archive or a folder within an archive, if there is one."""
     if path.is_dir():
         # Advice may try many lists, and none of them should walk the folder again.
         known: dict[object, Tree] = context.listings if context.trial else {}
-        return known.setdefault(path.absolute(), DiskTree(path))
+        return known.setdefault(path.absolute(), folder_tree(path))
     if not (inside := within_archive(path, context)):
         return None
     listing, name = inside

@@ -4,8 +4,12 @@ import posixpath
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from functools import cached_property
+from itertools import islice
+from threading import Lock
+from typing import TypeVar
 
 from recordsmith._sources.pictures.names import (
     base,
@@ -20,6 +24,8 @@ from recordsmith._sources.pictures.trees.limits import MAX_FILE_BYTES, too_large
 from recordsmith._sources.pictures.trees.lookup import Tree
 from recordsmith._storage.files import FileLocation
 
+T = TypeVar("T")
+_ROWS_AHEAD = 1024
 _SEVERAL = b""
 _MISSING = "no such file"
 _ABSOLUTE = re.compile(rb"/|[A-Za-z]:/")
@@ -40,14 +46,18 @@ class PathResolver:
         """This counts, by top folder, the files that only a search found."""
         self.ambiguous = False
         self._folders: dict[bytes, dict[bytes, bytes]] = {}
+        self._locks: dict[bytes, Lock] = {}
         self._stored: dict[bytes, bytes] = {}
+        self._root = posixpath.normpath(tree.root).rstrip(b"/") + b"/"
+        self._seen: dict[bytes, FileLocation | str] = {}
+        """On slow storage, this has what was looked up lately."""
 
     def resolve(self, cell: str, split: str | None = None) -> tuple[bytes, FileLocation | str]:
         """Return the file's name, and its location or the reason why it cannot be used.
 
         `split` is the row's own, if it has one.
         """
-        typed = posixpath.normpath(raw(cell).replace(b"\\", b"/")).removeprefix(self.tree.root)
+        typed = posixpath.normpath(raw(cell).replace(b"\\", b"/")).removeprefix(self._root)
         if not cell or b"\0" in typed:
             return raw(cell), "no path"
         name, found = self._in_its_folder(typed)
@@ -59,16 +69,38 @@ class PathResolver:
                 return other
         return self._search(typed.lstrip(b"/"), split) if self.searching else (name, found)
 
+    def looking_ahead(
+        self, rows: Iterator[T], cells: Callable[[T], Iterable[tuple[str, str | None]]]
+    ) -> Iterator[T]:
+        """Yield the rows. On slow storage, first look up the `cells` of many, with their splits."""
+        for row in rows:
+            yield row
+            if self.tree.pace.slow:
+                ahead = list(islice(rows, _ROWS_AHEAD))
+                if len(self._seen) > 16 * _ROWS_AHEAD:
+                    self._seen = {}
+                scout = copy(self)  # It shares what is known of the tree, but not the counts.
+                scout.found_in, scout.searching = Counter(), "_by_stem" in vars(self)
+                wanted = (cell for each in ahead for cell in cells(each))
+                list(self.tree.pace.map(scout._resolve_pair, wanted))
+                yield from ahead
+
+    def _resolve_pair(self, cell_and_split: tuple[str, str | None]) -> None:
+        self.resolve(*cell_and_split)
+
     def exists(self, cell: str) -> bool:
         return isinstance(self.resolve(cell)[1], FileLocation)
+
+    def each_exists(self, cells: Iterable[str]) -> Iterator[bool]:
+        return map(self.exists, self.looking_ahead(iter(cells), lambda cell: [(cell, None)]))
 
     def finds_any(self, cells: Iterable[str]) -> bool:
         """Tell whether any of these leads to a file. If none does at once, start searching."""
         distinct = list(dict.fromkeys(cells))
-        if any(map(self.exists, distinct)):
+        if any(self.each_exists(distinct)):
             return True
         self.searching = True
-        return any(map(self.exists, distinct))
+        return any(self.each_exists(distinct))
 
     def _in_its_folder(self, name: bytes) -> tuple[bytes, FileLocation | str]:
         found = self._look_up(name)
@@ -149,7 +181,9 @@ class PathResolver:
         return {stem.lstrip(b"0") or b"0": self._by_stem[stem][0] for stem in stems}
 
     def _look_up(self, name: bytes) -> FileLocation | str:
-        found = self.tree.find(name)
+        found = self._seen.get(name) or self.tree.find(name)
+        if self.tree.pace.slow:
+            self._seen[name] = found
         if isinstance(found, FileLocation) and found.size > MAX_FILE_BYTES:
             return too_large(found.size)
         return found
@@ -167,12 +201,19 @@ class PathResolver:
     def _spellings(self, folder: bytes) -> dict[bytes, bytes]:
         """Map each id, and each name with its accents composed, to the folder's picture."""
         if folder not in self._folders:
-            spellings = self._folders[folder] = {}
-            for name in filter(is_picture, self.tree.names(folder)):
-                whole = _composed(name)
-                for spelling in (_stem(whole),) if name.isascii() else (_stem(whole), whole):
-                    spellings[spelling] = _SEVERAL if spelling in spellings else name
+            with self._locks.setdefault(folder, Lock()):
+                if folder not in self._folders:
+                    self._folders[folder] = _spelled(self.tree.names(folder))
         return self._folders[folder]
+
+
+def _spelled(names: Iterable[bytes]) -> dict[bytes, bytes]:
+    spellings: dict[bytes, bytes] = {}
+    for name in filter(is_picture, names):
+        whole = _composed(name)
+        for spelling in (_stem(whole),) if name.isascii() else (_stem(whole), whole):
+            spellings[spelling] = _SEVERAL if spelling in spellings else name
+    return spellings
 
 
 def _alike(split: str | None) -> str | None:

@@ -5,7 +5,6 @@ import re
 import tarfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 import xxhash
 from zlib_ng import gzip_ng, zlib_ng
@@ -15,8 +14,9 @@ from recordsmith._sources.pictures.context import Fault
 from recordsmith._sources.pictures.names import raw, shown
 from recordsmith._sources.pictures.trees.builder import ListingBuilder, link_target, member_name
 from recordsmith._sources.pictures.trees.limits import check_expansion
-from recordsmith._storage.files import FileLocation, damaged
-from recordsmith._storage.system import read_into
+from recordsmith._storage.blocks import BlockReader
+from recordsmith._storage.files import DiskFile, FileLocation, damaged
+from recordsmith._storage.remote import SourcePath
 
 # The two empty blocks that end a tar, and padding to its record size. More zeros than this are
 # what an unfinished download leaves in a file whose space was reserved.
@@ -29,11 +29,11 @@ _PlainFile = tuple[bytes, int, int]
 
 
 def scan_tar(
-    path: bytes, tar: FileLocation, title: str, folder: bytes, builder: ListingBuilder
+    outer: DiskFile, tar: FileLocation, title: str, folder: bytes, builder: ListingBuilder
 ) -> None:
-    """Add the members of the tar at `tar` in the file `path`, as if unpacked into `folder`."""
+    """Add the members of the tar at `tar` in the file `outer`, as if unpacked into `folder`."""
     links = {}
-    with open(path, "rb") as file:
+    with outer.open() as file:
         for member in _members(file, tar.offset, tar.offset + tar.size, title):
             if isinstance(member, tuple):
                 if builder.admit(name := folder + member_name(member[0])):
@@ -55,7 +55,7 @@ def scan_tar(
         builder.follow(links)
 
 
-def inflate(path: Path, scratch: Path) -> Path:
+def inflate(path: SourcePath, scratch: Path) -> Path:
     """Copy a tar.gz out as a plain tar, since a gzip stream cannot be read at random."""
     plain = scratch.absolute() / f"{xxhash.xxh3_64_hexdigest(os.fsencode(path.absolute()))}.tar"
     with (
@@ -73,13 +73,12 @@ def inflate(path: Path, scratch: Path) -> Path:
     return plain
 
 
-def _plain_file(file: BinaryIO, at: int) -> _PlainFile | None:
+def _plain_file(file: BlockReader, at: int) -> _PlainFile | None:
     """Read the header of an ordinary file, ten times as fast as `tarfile`, which judges all else.
 
     A shard of WebDataset has several members for each picture, each with a pax header for its time.
     """
-    blocks = bytearray(3 * _BLOCK)
-    read_into(file.fileno(), memoryview(blocks), at)
+    blocks = file.read_at(at, 3 * _BLOCK).ljust(3 * _BLOCK, b"\0")
     header, size = blocks[:_BLOCK], _size_in(blocks[:_BLOCK])
     if header[_TYPE] == tarfile.XHDTYPE[0]:
         if not (size and size <= _BLOCK and _ONLY_TIMES.fullmatch(blocks, _BLOCK, _BLOCK + size)):
@@ -87,10 +86,10 @@ def _plain_file(file: BinaryIO, at: int) -> _PlainFile | None:
         header, size, at = blocks[2 * _BLOCK :], _size_in(blocks[2 * _BLOCK :]), at + 2 * _BLOCK
     if size is None or header[_TYPE] != tarfile.REGTYPE[0] or header[_PREFIX]:
         return None
-    return bytes(header[:100].partition(b"\0")[0]), at + _BLOCK, size
+    return header[:100].partition(b"\0")[0], at + _BLOCK, size
 
 
-def _size_in(header: bytearray) -> int | None:
+def _size_in(header: bytes) -> int | None:
     """Return the size that a header gives, or None unless its numbers and checksum are right."""
     if not (match := _NUMBERS.match(header, 124)):
         return None
@@ -100,7 +99,7 @@ def _size_in(header: bytearray) -> int | None:
 
 
 def _members(
-    file: BinaryIO, start: int, stop: int, title: str
+    file: BlockReader, start: int, stop: int, title: str
 ) -> Iterator[tarfile.TarInfo | _PlainFile]:
     file.seek(start)
     end = start
@@ -120,8 +119,7 @@ def _members(
     except (tarfile.TarError, MemoryError, OverflowError, RecursionError, ValueError):
         raise damaged(title, f"no valid tar header at byte {end - start:,}") from None
     # tarfile takes a cut or a bad header for the end, without a word.
-    file.seek(end)
-    if any(file.read(min(stop - end, _LONGEST_END))):
+    if any(file.read_at(end, min(stop - end, _LONGEST_END))):
         raise damaged(title, f"no valid tar header at byte {end - start:,}")
     if stop - end > _LONGEST_END:
         raise damaged(title, f"zeros in place of a tar header at byte {end - start:,}")

@@ -2,51 +2,54 @@
 
 import stat
 import struct
-import zipfile
 import zlib
-from pathlib import Path
 
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.names import is_picture, is_utf8, shown
 from recordsmith._sources.pictures.trees.builder import ListingBuilder, link_target, member_name
 from recordsmith._sources.pictures.trees.limits import MAX_FILE_BYTES, check_expansion
-from recordsmith._storage.files import ABSENT, FileLocation, damaged
+from recordsmith._sources.pictures.trees.zip_contents import Member, extra_field, members
+from recordsmith._storage.files import ABSENT, DiskFile, FileLocation, damaged, unzip
+from recordsmith._storage.remote import SourcePath
 
 _ENCRYPTED, _UTF8 = 0x1, 0x800
 _UNIX = 3
+_STORED, _DEFLATED = 0, 8
 _UNICODE_PATH = 0x7075
 _LONGEST_LINK = 4096
 
 
-def scan_zip(path: Path, whole: FileLocation, builder: ListingBuilder) -> None:
+def scan_zip(
+    path: SourcePath, file: DiskFile, whole: FileLocation, builder: ListingBuilder
+) -> None:
     links, expanded, encoding = {}, 0, builder.context.options.encoding
     try:
-        with zipfile.ZipFile(path) as archive:
-            for member in archive.infolist():
+        with path.open("rb") as stored:
+            for member in members(stored):
                 name = _name(member, encoding, path)
                 if not builder.admit(name):
                     continue
-                location = _location(path, whole, member)
-                if stat.S_ISLNK(member.external_attr >> 16):
-                    with archive.open(member) as link:
-                        links[name] = link_target(name, link.read(_LONGEST_LINK))
+                size, _, _, offset, deflated, crc = location = _location(path, whole, member)
+                if stat.S_ISLNK(member.attributes >> 16):
+                    sound = max(size, deflated) <= _LONGEST_LINK
+                    target = unzip(file, name, offset, size, deflated, crc) if sound else b"\0"
+                    links[name] = link_target(name, target)
                     continue
                 builder.add(name, location)
-                if is_picture(name) and location.size <= MAX_FILE_BYTES:
-                    expanded += location.size
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError):
+                if is_picture(name) and size <= MAX_FILE_BYTES:
+                    expanded += size
+    except (struct.error, ValueError):
         raise damaged(path, "the zip's table of contents is missing or wrong") from None
     check_expansion(path, whole.size, expanded)
     builder.follow(links)
 
 
-def _name(member: zipfile.ZipInfo, encoding: str | None, path: Path) -> bytes:
+def _name(member: Member, encoding: str | None, path: SourcePath) -> bytes:
     """Return the name in UTF-8 if the zip or the user says how, and otherwise as it is stored.
 
     Many tools write UTF-8 and do not say so.
     """
-    name = member.orig_filename.encode("utf-8" if member.flag_bits & _UTF8 else "cp437")
-    if not name.isascii() and not member.flag_bits & _UTF8:
+    if not (name := member.name).isascii() and not member.flags & _UTF8:
         if wide := _unicode_path(member.extra, name):
             name = wide
         elif encoding:
@@ -55,7 +58,7 @@ def _name(member: zipfile.ZipInfo, encoding: str | None, path: Path) -> bytes:
             except UnicodeError:
                 raise Error(f"the name {shown(name)} in {shown(path)} is not {encoding}") from None
     # In Shift-JIS and its kin, the second byte of a letter can be that of a backslash.
-    if member.create_system != _UNIX and (is_utf8(name) or b"/" not in name):
+    if member.system != _UNIX and (is_utf8(name) or b"/" not in name):
         name = name.replace(b"\\", b"/")
     clean = member_name(name)
     return clean + b"/" if clean and name.endswith(b"/") else clean
@@ -63,27 +66,23 @@ def _name(member: zipfile.ZipInfo, encoding: str | None, path: Path) -> bytes:
 
 def _unicode_path(extra: bytes, stored: bytes) -> bytes | None:
     """Return the name in Info-ZIP's Unicode Path field, if it was made for the stored one."""
-    while len(extra) >= 4:
-        tag, size = struct.unpack_from("<HH", extra)
-        if tag == _UNICODE_PATH and extra[4:9] == struct.pack("<BI", 1, zlib.crc32(stored)):
-            return extra[9 : 4 + size]
-        extra = extra[4 + size :]
-    return None
+    field = extra_field(extra, _UNICODE_PATH) or b""
+    return field[5:] if field[:5] == struct.pack("<BI", 1, zlib.crc32(stored)) else None
 
 
-def _location(path: Path, whole: FileLocation, member: zipfile.ZipInfo) -> FileLocation:
-    stored = member.compress_type == zipfile.ZIP_STORED
-    if member.flag_bits & _ENCRYPTED:
+def _location(path: SourcePath, whole: FileLocation, member: Member) -> FileLocation:
+    stored = member.method == _STORED
+    if member.flags & _ENCRYPTED:
         raise Error(f"{shown(path)} needs a password. Unpack it and give the folder.")
-    if not stored and member.compress_type != zipfile.ZIP_DEFLATED:
+    if not stored and member.method != _DEFLATED:
         raise Error(
-            f"{shown(path)} packs {shown(member.filename)} by method {member.compress_type}, not "
-            "by plain deflate. Unpack it and give the folder."
+            f"{shown(path)} packs {shown(member.name)} by method {member.method}, not by plain "
+            "deflate. Unpack it and give the folder."
         )
-    length = member.file_size if stored else member.compress_size
-    if not 0 <= member.header_offset <= whole.size - length or member.file_size >= 1 << 62:
-        raise damaged(path, f"{shown(member.filename)} lies outside it")
+    length = member.size if stored else member.packed
+    if not 0 <= member.offset <= whole.size - length or member.size >= 1 << 62:
+        raise damaged(path, f"{shown(member.name)} lies outside it")
     deflated = ABSENT if stored else length
     return FileLocation(
-        member.file_size, whole.mtime, whole.archive, member.header_offset, deflated, member.CRC
+        member.size, whole.mtime, whole.archive, member.offset, deflated, member.crc
     )

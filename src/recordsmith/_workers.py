@@ -1,4 +1,4 @@
-"""The threads of a reader. None outlives its use, even if nobody tells it to stop."""
+"""The threads that read and decode. None outlives its use, even if nobody tells it to stop."""
 
 import os
 import time
@@ -85,7 +85,8 @@ class Task(Generic[T]):
         self._unfinished = Lock()
         self._unfinished.acquire()
 
-    def run(self, wanted: bool) -> None:
+    def run(self, wanted: bool) -> bool:
+        """Return whether the work succeeded."""
         work, self._work = self._work, None  # Its input is freed as soon as it is done.
         try:
             if not (work and wanted):
@@ -93,8 +94,10 @@ class Task(Generic[T]):
             self._result = work()
         except BaseException as error:
             self._error = error
+        succeeded = self._error is None
         self._unfinished.release()
         del self  # An error holds this frame, and a cycle would keep a batch until a collection.
+        return succeeded
 
     def wait(self) -> None:
         with self._unfinished:
@@ -114,10 +117,11 @@ class Task(Generic[T]):
 class Workers:
     """Runs tasks on up to `count` threads, in the order in which they come."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, name: str = "recordsmith-decode") -> None:
         self.count, self._running, self._stopped = count, 0, False
-        self._queue: Inbox[Callable[[bool], None] | None] = Inbox()
-        self._lock, self._threads = RLock(), Threads("recordsmith-decode")
+        self._queue: Inbox[Callable[[bool], object] | None] = Inbox()
+        self._unfinished = 0
+        self._lock, self._threads = RLock(), Threads(name)
         self._process = os.getpid()
 
     def submit(self, work: Callable[[], T]) -> Task[T]:
@@ -125,9 +129,10 @@ class Workers:
         with self._lock:
             if self._stopped:
                 raise StoppedError
-            if self._running < self.count:
+            if self._running < min(self.count, self._unfinished + 1):
                 self._running += self._threads.start(self._work)
             if self._running:
+                self._unfinished += 1
                 self._queue.put(task.run)
                 return task
         task.run(True)
@@ -150,6 +155,8 @@ class Workers:
                     return
                 run(not self._stopped)
                 del run
+                with self._lock:
+                    self._unfinished -= 1
             except Empty:
                 with self._lock:
                     if not self._queue.items:

@@ -1,0 +1,130 @@
+"""Keeping many calls in flight where storage makes each one wait, and none where it does not."""
+
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
+from threading import Lock
+from time import perf_counter
+from typing import Generic, TypeVar
+
+from recordsmith._storage.system import call_in_forked_child
+from recordsmith._workers import Task, Workers
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+IN_FLIGHT = 64
+_AHEAD_BYTES = 32 << 20
+_QUICK_SECONDS, _QUICK_BYTES_A_SECOND = 250e-6, 1e9
+_SLOW_IN_A_ROW = 3
+_PROBE_EVERY = 512
+
+
+class _Pool:
+    """All paces share these threads, which end when they are idle."""
+
+    def __init__(self) -> None:
+        self.reset()
+        call_in_forked_child(self.reset)
+
+    def reset(self) -> None:
+        self.workers, self.failures = Workers(IN_FLIGHT, "recordsmith-storage"), 0
+
+
+_pool = _Pool()
+
+
+class _Call(Generic[T]):
+    """A call that the pool makes, unless it is dropped first or its owner gets to it sooner.
+
+    So a thread of the pool can wait for calls of its own, even if no other thread is free.
+    """
+
+    def __init__(self, call: Callable[[], T]) -> None:
+        self._call, self._claim = call, Lock()
+        self._task: Task[T] | None = Task(call)
+        _pool.workers.submit(partial(self._run, weakref.ref(self), _pool.failures))
+
+    @staticmethod
+    def _run(reference: "weakref.ref[_Call[T]]", failures: int) -> None:
+        # After a failure the rest are left to their owners, or each would wait for a dead server.
+        if (own := reference()) and failures == _pool.failures and own._claim.acquire(False):
+            assert own._task
+            if not own._task.run(True):
+                _pool.failures += 1
+
+    def result(self) -> T:
+        """Hand the result over. Asking again makes the call again."""
+        if self._claim.acquire(False) or not self._task:
+            self._task = None
+            return self._call()
+        try:
+            return self._task.result()
+        finally:
+            self._task = None
+
+
+class Pace:
+    """Whether the calls to one place have lately had to wait.
+
+    Only calls on the caller's own thread are timed, since the pool's also wait for each other. Now
+    and then one is kept there, to see whether the place is still slow.
+    """
+
+    def __init__(self, always_slow: bool = False) -> None:
+        self._always_slow = self.slow = always_slow
+        self._slow_calls, self._begun = 0, 0
+
+    def timed(self, call: Callable[[Item], T], item: Item, size: int = 0) -> T:
+        """Make one call, which moves `size` bytes, and learn from its time."""
+        started = perf_counter()
+        result = call(item)
+        if perf_counter() - started > _QUICK_SECONDS + size / _QUICK_BYTES_A_SECOND:
+            self._slow_calls += 1
+            self.slow |= self._slow_calls >= _SLOW_IN_A_ROW
+        elif self._slow_calls:
+            self._slow_calls, self.slow = 0, self._always_slow
+        return result
+
+    def begin(self, call: Callable[[Item], T], item: Item, size: int | None) -> Callable[[], T]:
+        """Return what gives a call's result. In a slow place the call starts now.
+
+        A call with no `size` does more than wait for the storage, and is never timed.
+        """
+        if size is not None:
+            self._begun += 1
+            if not (self.slow and (self._always_slow or self._begun % _PROBE_EVERY)):
+                return partial(self.timed, call, item, size)
+        return _Call(partial(call, item)).result if self.slow else partial(call, item)
+
+    def map(
+        self,
+        call: Callable[[Item], T],
+        items: Iterable[Item],
+        size: Callable[[Item], int] | None = None,
+    ) -> Iterator[T]:
+        """Yield the results in order. An item that is large by its `size` waits for its turn."""
+        begun: deque[tuple[Callable[[], T], int]] = deque()
+        held = 0
+        for item in items:
+            own = size(item) if size else 0
+            if not self.slow or own > _AHEAD_BYTES // 2:
+                while begun:
+                    yield begun.popleft()[0]()
+                held = 0
+                yield self.timed(call, item, own) if size else call(item)
+                continue
+            begun.append((self.begin(call, item, own if size else None), own))
+            held += own
+            while len(begun) > 2 * IN_FLIGHT or held > _AHEAD_BYTES:
+                held -= begun[0][1]
+                yield begun.popleft()[0]()
+        while begun:
+            yield begun.popleft()[0]()
+
+
+@lru_cache(maxsize=256)
+def pace_of(place: bytes | str) -> Pace:
+    """Return the pace of a folder, given by its absolute path or by its address in a bucket."""
+    return Pace(always_slow=place[2:5] in ("://", b"://"))
