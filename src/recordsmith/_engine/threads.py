@@ -3,10 +3,11 @@
 Chunks are handed out in order, so all workers serve even a single file. There is no writing
 thread: the worker that completes a file's next chunk hashes it and writes it, and any that were
 waiting behind it. These are two steps, so that one worker can hash while another writes. Only
-syncing, which waits for the disk, happens elsewhere.
+what waits for the storage happens elsewhere: syncing, and writing once that has proved slow.
 """
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from recordsmith._engine.shard import EncodedChunk, Job, ShardWriter, ahead
 from recordsmith._engine.steps import OrderedSteps
 from recordsmith._engine.tasks import CHUNK_BYTES, Task
 from recordsmith._engine.transaction import Checkpoint
+from recordsmith._storage.pace import Pace
 from recordsmith._storage.system import reuse_freed_memory
 
 _SYNCS = 8
@@ -35,6 +37,11 @@ class _File:
     hashing: OrderedSteps
     writing: OrderedSteps
     syncing: Future[None] | None = None
+
+
+def _idle_seconds() -> float:
+    """This clock runs only while the calling thread waits."""
+    return time.perf_counter() - time.thread_time()
 
 
 class ThreadedRun:
@@ -60,6 +67,7 @@ class ThreadedRun:
         if largest >= 4 * CHUNK_BYTES:
             room = min(workers, max(_LARGE_CHUNKS_BYTES // largest, 2))
         self._room = threading.Semaphore(room)
+        self._writers, self._pace = ThreadPoolExecutor(workers, "recordsmith-write"), Pace()
         self._syncers = ThreadPoolExecutor(_SYNCS, "recordsmith-sync")
         self._sync_room = threading.Semaphore(2 * _SYNCS)
         self._open: dict[str, ShardWriter] = {}
@@ -77,6 +85,7 @@ class ThreadedRun:
         finally:
             workers.shutdown()
             self._chunks = iter(())  # This drops the reads that were begun for the chunks ahead.
+            self._writers.shutdown()
             self._syncers.shutdown()
             for writer in self._open.values():
                 writer.abandon()
@@ -115,11 +124,14 @@ class ThreadedRun:
             file, number, make = begun
             file.hashing.add(number, partial(self._hash, file, number, make()))
             file.hashing.run()
-            file.writing.run()
+            if self._pace.slow:
+                self._writers.submit(self._guard, file.writing.run)
+            else:
+                file.writing.run()
 
     def _hash(self, file: _File, number: int, chunk: EncodedChunk) -> None:
         writer, task = file.writer, file.task
-        write, slots = writer.accept(chunk), chunk.slots
+        write, slots, size = writer.accept(chunk), chunk.slots, len(chunk.compressed)
         sync: Callable[[], None] | None = None
         if number == writer.chunks[-1]:
             sync = partial(self._finish, file)
@@ -127,7 +139,9 @@ class ThreadedRun:
             file.checkpointed, sync = writer.state.slots, writer.checkpoint()
 
         def then() -> None:
+            idle = _idle_seconds()
             write()
+            self._pace.note(_idle_seconds() - idle, size)
             self._advance(slots, False)
             if sync:
                 self._sync(file, sync)

@@ -14,10 +14,10 @@ from recordsmith._workers import Task, Workers
 T = TypeVar("T")
 Item = TypeVar("Item")
 
-IN_FLIGHT = 64
+IN_FLIGHT = 128
 _AHEAD_BYTES = 32 << 20
 _QUICK_SECONDS, _QUICK_BYTES_A_SECOND = 250e-6, 1e9
-_SLOW_IN_A_ROW = 3
+_SLOW_IN_A_ROW = 8
 _PROBE_EVERY = 512
 
 
@@ -74,18 +74,23 @@ class Pace:
 
     def __init__(self, always_slow: bool = False) -> None:
         self._always_slow = self.slow = always_slow
-        self._slow_calls, self._begun = 0, 0
+        self._slow_calls, self._begun, self._last_slow = 0, 0, 0.0
 
     def timed(self, call: Callable[[Item], T], item: Item, size: int = 0) -> T:
         """Make one call, which moves `size` bytes, and learn from its time."""
         started = perf_counter()
         result = call(item)
-        if perf_counter() - started > _QUICK_SECONDS + size / _QUICK_BYTES_A_SECOND:
-            self._slow_calls += 1
-            self.slow |= self._slow_calls >= _SLOW_IN_A_ROW
-        elif self._slow_calls:
-            self._slow_calls, self.slow = 0, self._always_slow
+        self.note(perf_counter() - started, size)
         return result
+
+    def note(self, seconds: float, size: int) -> None:
+        """Learn from a call that has just ended."""
+        if seconds <= _QUICK_SECONDS + size / _QUICK_BYTES_A_SECOND:
+            self._slow_calls, self.slow = 0, self._always_slow
+        # Calls that overlap count once, since a thread that holds the GIL delays them all.
+        elif (now := perf_counter()) - seconds >= self._last_slow:
+            self._slow_calls, self._last_slow = self._slow_calls + 1, now
+            self.slow |= self._slow_calls >= _SLOW_IN_A_ROW
 
     def begin(self, call: Callable[[Item], T], item: Item, size: int | None) -> Callable[[], T]:
         """Return what gives a call's result. In a slow place the call starts now.
