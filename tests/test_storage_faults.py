@@ -132,6 +132,23 @@ def test_folder_markers_are_no_files(settings, store):
     assert ([each.files for each in summary.splits.values()], summary.notices) == ([1], ())
 
 
+def test_a_folder_that_answers_as_an_empty_object_is_a_folder(settings, store, tmp_path):
+    """Stores with real folders, such as Azure Data Lake, answer so."""
+
+    def with_folders(request):
+        is_folder = request.path in ("/bucket/lake", "/bucket/lake/photos", "/bucket/lake/set")
+        return (200, "") if request.command == "HEAD" and is_folder else None
+
+    photos = make_photos(tmp_path / "photos")
+    pictures = [path for path in photos.rglob("*") if path.is_file()]
+    for path in pictures:
+        store.put(f"lake/{path.relative_to(tmp_path)}", path.read_bytes())
+    build = "build", "images", "s3://bucket/lake/photos", "-o", "s3://bucket/lake/set"
+    through(settings, with_folders, *build)
+    for path in "s3://bucket/lake/set", "s3://bucket/lake":
+        assert f"{len(pictures)} records" in through(settings, with_folders, "verify", path).stdout
+
+
 def test_a_dropped_connection_is_no_matter_of_credentials_whatever_the_path(settings):
     result = through(settings, lambda _: "drop", "verify", "s3://bucket/tokens/a", status=1)
     assert "the server does not answer" in result.stderr

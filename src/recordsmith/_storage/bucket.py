@@ -89,9 +89,14 @@ class BucketPath(StoragePath):
         return replace(self, version=size.version) if isinstance(size, VersionedSize) else self
 
     def size(self) -> VersionedSize | None:
+        """A store with real folders answers for one as it does for an empty object."""
+        size = None
         with self._store("read") as store, suppress(FileNotFoundError):
-            return VersionedSize.of(store.head(self.key)) if self.key else None
-        return None
+            size = VersionedSize.of(store.head(self.key)) if self.key else None
+        with suppress(Error):  # The reader of one file may have no right to list.
+            if size == 0 and self.has_children():
+                return None
+        return size
 
     def has_children(self) -> bool:
         with self._store("list") as store:

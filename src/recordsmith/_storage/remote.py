@@ -60,10 +60,10 @@ class RemotePath:
         return self
 
     def is_file(self) -> bool:
-        return self.stored.size() is not None and not self._is_marker()
+        return self.stored.size() is not None
 
     def is_dir(self) -> bool:
-        return not self.stored.size() and self.stored.has_children()
+        return self.stored.size() is None and self.stored.has_children()
 
     def exists(self) -> bool:
         return self.stored.size() is not None or self.stored.has_children()
@@ -95,10 +95,6 @@ class RemotePath:
     def read_bytes(self) -> bytes:
         with self.open() as file:
             return file.read()
-
-    def _is_marker(self) -> bool:
-        """Some servers answer for a folder as they do for an empty object."""
-        return self.stored.size() == 0 and self.stored.has_children()
 
 
 SourcePath = Path | RemotePath
