@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from servers import KEY, SECRET, proxy, s3_server
-from support import framed, make_photos, run
+from support import contents, framed, make_photos, run
 
 import recordsmith as rs
 
@@ -139,10 +139,9 @@ def test_a_folder_that_answers_as_an_empty_object_is_a_folder(settings, store, t
         is_folder = request.path in ("/bucket/lake", "/bucket/lake/photos", "/bucket/lake/set")
         return (200, "") if request.command == "HEAD" and is_folder else None
 
-    photos = make_photos(tmp_path / "photos")
-    pictures = [path for path in photos.rglob("*") if path.is_file()]
-    for path in pictures:
-        store.put(f"lake/{path.relative_to(tmp_path)}", path.read_bytes())
+    pictures = contents(make_photos(tmp_path / "photos"))
+    for name, data in pictures.items():
+        store.put(f"lake/photos/{name}", data)
     build = "build", "images", "s3://bucket/lake/photos", "-o", "s3://bucket/lake/set"
     through(settings, with_folders, *build)
     for path in "s3://bucket/lake/set", "s3://bucket/lake":
