@@ -65,7 +65,7 @@ _ADAM7 = (
     (0, 1, 1, 2),
 )
 _HEADER = struct.Struct(">8xI4sIIBBBBBI")
-_CHUNK = struct.Struct(">I4s")
+CHUNK_START = struct.Struct(">I4s")
 _CRC = struct.Struct(">I")
 _FILTERS = bytes(range(5))
 _PIECE = 1 << 20  # bytes inflated at a time
@@ -164,8 +164,8 @@ class Png:
     def _transparency(self) -> bytes:
         """Return a palette's alphas, or the one transparent colour. They precede the pixels."""
         at, name = _HEADER.size, b""
-        while name != b"IDAT" and at + _CHUNK.size <= len(self._data):
-            length, name = _CHUNK.unpack_from(self._data, at)
+        while name != b"IDAT" and at + CHUNK_START.size <= len(self._data):
+            length, name = CHUNK_START.unpack_from(self._data, at)
             if name == b"tRNS":
                 content = self._data[at + 8 : at + 8 + min(length, 256)]
                 if self._colour == _PALETTE:
@@ -181,7 +181,7 @@ class Png:
         while previous != b"IEND":
             if at + 12 > len(data):
                 raise ends_early("PNG", self._data)
-            length, name = _CHUNK.unpack_from(data, at)
+            length, name = CHUNK_START.unpack_from(data, at)
             stop = at + 8 + length
             if not name.isalpha() or name[2] & 0x20:
                 raise _damaged(f"no chunk starts at byte {at:,}")

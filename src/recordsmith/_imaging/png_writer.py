@@ -5,16 +5,16 @@ filters the rows here, and zlib-ng deflates them.
 """
 
 import io
-import struct
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from zlib_ng import zlib_ng
+
+from recordsmith._imaging.png import CHUNK_START
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 _SIGNATURE_BYTES = 8
-_CHUNK_START = struct.Struct(">I4s")
 _LEVEL = 3
 
 
@@ -37,11 +37,11 @@ class _Deflating(io.RawIOBase):
             self._pending += data[_SIGNATURE_BYTES:]
         else:
             self._pending += data
-        while len(self._pending) >= _CHUNK_START.size:
-            length, name = _CHUNK_START.unpack_from(self._pending)
-            if len(self._pending) < (stop := _CHUNK_START.size + length) + 4:
+        while len(self._pending) >= CHUNK_START.size:
+            length, name = CHUNK_START.unpack_from(self._pending)
+            if len(self._pending) < (stop := CHUNK_START.size + length) + 4:
                 break
-            self._take(name, bytes(self._pending[_CHUNK_START.size : stop]))
+            self._take(name, bytes(self._pending[CHUNK_START.size : stop]))
             del self._pending[: stop + 4]
         return len(data)
 
@@ -52,5 +52,5 @@ class _Deflating(io.RawIOBase):
                 content += self._deflater.flush()
             if not content:
                 return
-        self.result.write(_CHUNK_START.pack(len(content), name) + content)
+        self.result.write(CHUNK_START.pack(len(content), name) + content)
         self.result.write(zlib_ng.crc32(content, zlib_ng.crc32(name)).to_bytes(4))

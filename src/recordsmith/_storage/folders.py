@@ -8,6 +8,7 @@ import errno
 import os
 import posixpath
 import stat
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
@@ -27,6 +28,7 @@ class Subfolder(NamedTuple):
 
 Entry = FileLocation | Subfolder | str
 """A name in a folder is a file or a folder, or else this is the reason why it is neither."""
+MISSING = "no such file"
 Choose = Callable[[bytes, Collection[bytes]], Iterable[bytes]]
 """Given a folder and its names, this returns those that are wanted."""
 
@@ -116,7 +118,7 @@ def _kinds(folder: bytes) -> dict[bytes, Subfolder | None]:
 
 
 def _kind(entry: os.DirEntry[bytes]) -> Subfolder | None:
-    if entry.is_symlink() or (entry.is_dir() and is_link(entry.path)):
+    if entry.is_symlink() or (sys.platform == "win32" and entry.is_dir() and is_link(entry.path)):
         return Subfolder(real_folder(entry.path)) if os.path.isdir(entry.path) else None
     return Subfolder(None) if entry.is_dir() else None
 
@@ -126,7 +128,7 @@ def find_file(path: bytes) -> FileLocation | str:
     try:
         status = os.stat(native(path))
     except OSError as error:
-        return "no such file" if is_absent(error) else str(error.strerror)
+        return MISSING if is_absent(error) else str(error.strerror)
     is_file = stat.S_ISREG(status.st_mode)
     return FileLocation(status.st_size, status.st_mtime_ns) if is_file else "not a file"
 

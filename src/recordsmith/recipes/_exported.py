@@ -24,9 +24,9 @@ from recordsmith._sources.pictures.names import normalize, parent, raw, shown, t
 from recordsmith._sources.pictures.source import unnumbered, with_pairs
 from recordsmith._sources.pictures.tables.columns import kept_column
 from recordsmith._sources.pictures.tables.rows import UNLISTED
-from recordsmith._sources.pictures.trees.resolver import MISSING
 from recordsmith._sources.pictures.trees.selection import Selection
 from recordsmith._storage import storage_path
+from recordsmith._storage.folders import MISSING
 from recordsmith._storage.remote import source_path
 from recordsmith._text import counted, from_cell, some
 

@@ -17,6 +17,7 @@ from recordsmith._sources.pictures.tables.table import FoundFile
 from recordsmith._sources.pictures.trees.archives import TARS
 from recordsmith._sources.pictures.trees.listing import Listing, count_suffixes
 from recordsmith._sources.pictures.trees.selection import Selection, literal
+from recordsmith._storage.folders import MISSING
 from recordsmith._storage.system import path_text
 from recordsmith._text import counted, shell_word, some
 
@@ -73,7 +74,7 @@ def read_shards(listing: Listing, context: Context) -> Collection:
         )
     firsts = map(sample_key, listing.pictures.names.tolist() if seconds else ())
     missing = raw(f".{context.options.picture_column}")
-    partners = [seconds.get(key, (key + missing, "no such file")) for key in firsts]
+    partners = [seconds.get(key, (key + missing, MISSING)) for key in firsts]
     layout = counted(len(tars), "WebDataset shard")
     source = sidecars.collect(split_of, layout, partners=partners)
     if sidecars.fields and b".json" not in sidecars.rows and not context.paths_only:

@@ -15,6 +15,7 @@ from recordsmith._sources.pictures.trees.listing import Listing, archive_at, lis
 from recordsmith._sources.pictures.trees.walk import is_output
 from recordsmith._storage.files import Archive, FileLocation
 from recordsmith._storage.folders import (
+    MISSING,
     Entry,
     find_file,
     folder_path,
@@ -63,7 +64,7 @@ class DiskTree:
             return found
         if self._ignores_case is None:
             self._ignores_case = ignores_case(path)
-        return found if self._ignores_case is False or self._is_spelled(name) else "no such file"
+        return found if self._ignores_case is False or self._is_spelled(name) else MISSING
 
     def _is_spelled(self, name: bytes) -> bool:
         """Windows and macOS find a.jpg under A.jpg, which may have been another picture."""
@@ -100,7 +101,7 @@ class BucketTree(DiskTree):
         self._locks: dict[bytes, Lock] = {}
 
     def find(self, name: bytes) -> FileLocation | str:
-        found = self._listing(parent(name)).get(base(name), "no such file")
+        found = self._listing(parent(name)).get(base(name), MISSING)
         return found if isinstance(found, FileLocation | str) else "not a file"
 
     def names(self, folder: bytes) -> list[bytes]:
@@ -128,7 +129,7 @@ class ListedTree:
 
     def find(self, name: bytes) -> FileLocation | str:
         found = self.listing.find(posixpath.normpath(self.folder + name))
-        return found.location(0) if found else "no such file"
+        return found.location(0) if found else MISSING
 
     def names(self, folder: bytes) -> list[bytes]:
         whole = self.folder + folder

@@ -23,12 +23,12 @@ from recordsmith._sources.pictures.names import (
 from recordsmith._sources.pictures.trees.limits import MAX_FILE_BYTES, too_large
 from recordsmith._sources.pictures.trees.lookup import FileTree
 from recordsmith._storage.files import FileLocation
+from recordsmith._storage.folders import MISSING
 from recordsmith._storage.system import portable
 
 T = TypeVar("T")
 _ROWS_AHEAD = 1024
 _SEVERAL = b""
-MISSING = "no such file"
 _ABSOLUTE = re.compile(rb"/|[A-Za-z]:/")
 
 
@@ -148,13 +148,13 @@ class PathResolver:
             self.ambiguous = True
             return name, f"two files have this id: {shown(found[0])} and {shown(found[1])}"
         if found and self._strays(found[0], _alike(split or self.likely_split)):
-            return name, f"no such file, though another split's folder has {shown(found[0])}"
+            return name, f"{MISSING}, though another split's folder has {shown(found[0])}"
         if found:
             self.found_in[found[0].partition(b"/")[0]] += 1
             return found[0], self._look_up(found[0])
         if stem.isdigit() and (padded := self._padded.get(stem)):
             return name, (
-                f"no such file, but there is {shown(padded)}: the id may have lost its leading "
+                f"{MISSING}, but there is {shown(padded)}: the id may have lost its leading "
                 "zeros, as it does in a spreadsheet"
             )
         return name, MISSING
