@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+PACKAGE ?= .
 FUZZ_SECONDS ?= 20
 PIP = -m pip install --quiet --disable-pip-version-check
 SANITIZERS = -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
@@ -12,9 +13,10 @@ demo: .venv-demo/bin/python
 	$< $(PIP) .
 	.venv-demo/bin/recordsmith demo
 
+# Many tests wait for a slow or absent server, so three processes are the quickest on two cores.
 test: $(VENV)/bin/python
-	$< $(PIP) '.[test,arrayrecord,cloud,dask,devkit,heic,tables]'
-	$< -m pytest -n 2 --dist loadgroup $(PYTEST_OPTIONS)
+	$< $(PIP) '$(PACKAGE)[test,arrayrecord,cloud,dask,devkit,heic,tables]'
+	$< -m pytest -n 3 --dist loadgroup $(PYTEST_OPTIONS)
 
 test-windows test-arm: test-%: $(VENV)/bin/python
 	$< $(PIP) '.[test]'
