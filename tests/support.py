@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import re
 import shlex
 import struct
@@ -22,6 +23,8 @@ COMMAND = [sys.executable, "-m", "recordsmith"]
 WINDOWS = sys.platform == "win32"
 KILLED = 9 if WINDOWS else -9
 """The status of a process after `os.kill(pid, 9)`."""
+SLOWDOWN = int(os.environ.get("RECORDSMITH_SLOWDOWN", 1))
+"""An emulated processor takes this many times as long, so limits on time grow by as much."""
 
 
 def needs_posix(what):
@@ -51,7 +54,7 @@ def run(*arguments, status=0, **options):
         [*COMMAND, *map(str, arguments)],
         capture_output=True,
         encoding="utf-8",
-        timeout=300,
+        timeout=300 * SLOWDOWN,
         **options,
     )
     assert "Traceback" not in result.stderr, result.stderr

@@ -22,7 +22,7 @@ from annotated.projects import (
     yolo,
 )
 from PIL import Image
-from support import run
+from support import SLOWDOWN, run
 
 import recordsmith as rs
 
@@ -45,7 +45,7 @@ try:
     build("hostile")
 except rs.Error as error:
     print(error)
-assert time.process_time() - start < 3
+assert time.process_time() - start < int(sys.argv[2])
 """
 SOUND = {"segmentation": [[10, 5, 40, 5, 10, 30]]}
 LAUGHS = "".join(f'<!ENTITY e{n} "{f"&e{n - 1};" * 10}">' for n in range(1, 10))
@@ -127,7 +127,7 @@ def test_an_absurd_file_meets_a_limit_quickly_and_in_little_memory(tmp_path, nam
     project(tmp_path / "hostile", "a.jpg", files)
     masks = any(each.endswith(".json") for each in files)
     result = subprocess.run(
-        [sys.executable, "-c", CAPPED, str(masks)],
+        [sys.executable, "-c", CAPPED, str(masks), str(3 * SLOWDOWN)],
         cwd=tmp_path,
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONIOENCODING": "utf-8"},
         capture_output=True,

@@ -9,13 +9,13 @@ import zlib
 import pytest
 from imaging.samples import chunk, claiming, png, saved, scene, store
 from PIL import BmpImagePlugin, Image
-from support import needs_posix
+from support import SLOWDOWN, needs_posix
 
 from recordsmith._imaging import BadPicture, decode
 
 JPEG = saved(scene(), "JPEG")
 
-UNDER_A_CAP = """
+UNDER_A_CAP = f"""
 import resource, sys, time
 from pathlib import Path
 import PIL.Image
@@ -28,7 +28,7 @@ try:
     decode(sys.stdin.buffer.read())
 except BadPicture as error:
     print(ascii(str(error)))
-assert time.process_time() - start < 1
+assert time.process_time() - start < {SLOWDOWN}
 """
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from sources.folders import CLASSES, folder, images, name_in, pack, picture, refusal, tar_bytes
-from support import contents, limited, run, symlink
+from support import SLOWDOWN, contents, limited, run, symlink
 
 import recordsmith as rs
 
@@ -172,7 +172,7 @@ def refused_quickly(source, out):
     environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
     options = {"status": 1, "env": environment, **limited("RLIMIT_DATA", 400 << 20)}
     result = run("build", "images", source, "-o", out, "--workers", 1, **options)
-    assert time.monotonic() - started < 30
+    assert time.monotonic() - started < 30 * SLOWDOWN
     return result.stderr
 
 

@@ -297,9 +297,10 @@ def test_output_inside_the_source_is_never_a_class(source):
 
 
 def test_a_source_with_no_pictures_is_refused(source, tmp_path):
-    for absent in source, tmp_path / "absent.csv":
+    # Windows has other words for a failed look-up than for a failed read.
+    for absent, use in (source, os.stat), (tmp_path / "absent.csv", open):
         with pytest.raises(FileNotFoundError) as caught:
-            absent.stat()
+            use(absent)
         assert caught.value.strerror in refusal(absent)
     assert "no pictures, only 1 .txt" in refusal(folder(source, ["cat/notes.txt"]))
     assert "not a folder" in refusal(folder(tmp_path, ["one.jpg"]) / "one.jpg")
