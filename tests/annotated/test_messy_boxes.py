@@ -2,6 +2,8 @@
 
 import base64
 import os
+import platform
+import zlib
 
 import numpy as np
 import pytest
@@ -26,6 +28,12 @@ from support import payloads, run
 ASSUMED = "Pictures with an EXIF turn taken to be annotated upright (see --drawn-on)"
 ON_STORED = "Pictures with an EXIF turn that were annotated on their stored pixels"
 TRIANGLE = [10, 5, 40, 5, 10, 30]
+# This is pycocotools' answer on x86-64. On ARM it fuses multiplications with additions, and so
+# rounds some pixels of an edge the other way.
+TRIANGLE_RUNS = {
+    "size": [50, 100],
+    "counts": b"i?i0i0O1O1O1O1O100O1O1O1O1O100O1O1O1O1O100O1O1O1O1O100O1O1O1OVo2",
+}
 NAMES = {"classes.txt": "cat\ndog\n"}
 
 
@@ -259,8 +267,7 @@ def test_annotations_with_one_id_are_all_kept(tmp_path):
 def test_a_missing_area_is_the_masks_or_else_the_boxes(tmp_path):
     objects = [{"area": 12.5, "iscrowd": 1}, {"segmentation": [TRIANGLE]}, {}]
     record = detect(tmp_path, "a.jpg", {"a.json": coco({"a.jpg": objects})}).only
-    triangle = rle.area(rle.frPyObjects([TRIANGLE], 50, 100))[0]
-    assert record.of_objects("area") == [12.5, triangle, 750]
+    assert record.of_objects("area") == [12.5, rle.area(TRIANGLE_RUNS), 750]
     assert record.of_objects("is_crowd") == [1, 0, 0]
 
 
@@ -286,8 +293,12 @@ def test_compressed_runs_of_any_mask_are_those_of_pycocotools(tmp_path):
     assert np.array_equal(record.masks, masks)
 
 
-@pytest.mark.parametrize("size", [(100, 50), (1, 1), (3, 40), (700, 2)])
-def test_any_polygons_have_the_pixels_of_pycocotools(tmp_path, size):
+@pytest.mark.parametrize(
+    ("size", "crc"),
+    [((100, 50), 0x0B601A23), ((1, 1), 0x3D947BA8), ((3, 40), 0xCB6841C0), ((700, 2), 0x828DFDE8)],
+)
+def test_any_polygons_have_the_pixels_of_pycocotools(tmp_path, size, crc):
+    """Each CRC is that of the masks which pycocotools gives on x86-64."""
     generator, outlines = np.random.default_rng(0), []
     for number in range(600):
         shape = number % 3 + 1, generator.integers(3, 9), 2
@@ -297,9 +308,11 @@ def test_any_polygons_have_the_pixels_of_pycocotools(tmp_path, size):
     objects = [{"segmentation": each, "bbox": [0, 0, 1, 1]} for each in outlines]
     files = {"a.jpg": photo(size), "a.json": coco({"a.jpg": objects}, size=size)}
     record = detect(tmp_path, files, masks=True).only
-    for mask, outline in zip(record.masks, outlines, strict=True):
-        theirs = rle.decode(rle.merge(rle.frPyObjects(outline, size[1], size[0])))
-        assert np.array_equal(mask, theirs), outline
+    if platform.machine() in ("x86_64", "AMD64"):
+        for mask, outline in zip(record.masks, outlines, strict=True):
+            theirs = rle.decode(rle.merge(rle.frPyObjects(outline, size[1], size[0])))
+            assert np.array_equal(mask, theirs), outline
+    assert zlib.crc32(np.array(record.masks).tobytes()) == crc
 
 
 @pytest.mark.parametrize("counts", [[505, 25], [505, 9000], [5001, -1], "i?i0"])
@@ -313,7 +326,7 @@ def test_a_short_polygon_is_skipped_and_an_object_with_no_other_is_bad(tmp_path)
     outlines = {"a.jpg": [[1, 1, 9, 9], TRIANGLE], "b.jpg": [[1, 1, 9, 9]], "c.jpg": []}
     files = *outlines, {"a.json": coco({n: [{"segmentation": s}] for n, s in outlines.items()})}
     built = detect(tmp_path, *files, masks=True, on_error="skip")
-    assert np.array_equal(built.only.masks[0], rle.decode(rle.frPyObjects([TRIANGLE], 50, 100)[0]))
+    assert np.array_equal(built.only.masks[0], rle.decode(TRIANGLE_RUNS))
     assert built.repairs == {"Polygons of under three points left out": 1}
     reason = "an object 'cat' has no polygon or RLE for its mask"
     assert built.skipped == {"b.jpg": reason, "c.jpg": reason}
