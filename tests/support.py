@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import platform
 import re
 import shlex
 import struct
@@ -21,6 +22,7 @@ from PIL import Image
 
 COMMAND = [sys.executable, "-m", "recordsmith"]
 WINDOWS = sys.platform == "win32"
+X86 = platform.machine() in ("x86_64", "AMD64")
 KILLED = 9 if WINDOWS else -9
 """The status of a process after `os.kill(pid, 9)`."""
 SLOWDOWN = int(os.environ.get("RECORDSMITH_SLOWDOWN", 1))

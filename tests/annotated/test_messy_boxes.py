@@ -2,7 +2,6 @@
 
 import base64
 import os
-import platform
 import zlib
 
 import numpy as np
@@ -23,7 +22,7 @@ from annotated.projects import (
     yolo,
 )
 from pycocotools import mask as rle
-from support import payloads, run
+from support import X86, payloads, run
 
 ASSUMED = "Pictures with an EXIF turn taken to be annotated upright (see --drawn-on)"
 ON_STORED = "Pictures with an EXIF turn that were annotated on their stored pixels"
@@ -308,7 +307,7 @@ def test_any_polygons_have_the_pixels_of_pycocotools(tmp_path, size, crc):
     objects = [{"segmentation": each, "bbox": [0, 0, 1, 1]} for each in outlines]
     files = {"a.jpg": photo(size), "a.json": coco({"a.jpg": objects}, size=size)}
     record = detect(tmp_path, files, masks=True).only
-    if platform.machine() in ("x86_64", "AMD64"):
+    if X86:
         for mask, outline in zip(record.masks, outlines, strict=True):
             theirs = rle.decode(rle.merge(rle.frPyObjects(outline, size[1], size[0])))
             assert np.array_equal(mask, theirs), outline

@@ -1,13 +1,19 @@
-"""Our JPEG decoder, held against libjpeg-turbo bit for bit."""
+"""Our JPEG decoder, held against libjpeg-turbo bit for bit.
+
+Where a file's numbers overflow the transform, libjpeg-turbo's pixels depend on the processor. Ours
+are always those of x86-64.
+"""
 
 import itertools
 import struct
+import zlib
 
 import numpy as np
 import pytest
 import simplejpeg
 from imaging.kernels import ROUNDS, assert_windows_match_the_whole, decoded
 from imaging.samples import saved, scene
+from support import X86
 
 from recordsmith._native import is_flawless_jpeg
 
@@ -44,7 +50,7 @@ def assert_decoded_as_by_libjpeg(*files):
             assert np.array_equal(ours, theirs)
 
 
-def is_taken_and_right(data, channels):
+def is_taken_and_right(data, channels, may_overflow=False):
     try:
         height, width, *_ = simplejpeg.decode_jpeg_header(data, strict=False)
     except (ValueError, KeyError):
@@ -53,8 +59,10 @@ def is_taken_and_right(data, channels):
     if height * width > 1 << 22:
         return False
     [ours] = decoded([data], (height, width, channels))
-    assert ours is None or np.array_equal(ours, by_libjpeg(data, channels))
-    return ours is not None
+    if ours is None:
+        return False
+    assert np.array_equal(ours, by_libjpeg(data, channels)) or (may_overflow and not X86)
+    return True
 
 
 def assorted(generator, height, width):
@@ -99,9 +107,13 @@ def test_a_file_borrows_no_table_from_the_one_before():
         assert second is None and np.array_equal(third, first)
 
 
-@pytest.mark.parametrize("largest", [255, 1000, 32767, 65535])
-def test_quantizers_of_16_bits(largest):
-    generator = np.random.default_rng(largest)
+@pytest.mark.parametrize(
+    ("largest", "crc"),
+    [(255, 0xBF4A192A), (1000, 0xE7A8AC28), (32767, 0x9AC2BF9B), (65535, 0x8D1A3454)],
+)
+def test_quantizers_of_16_bits(largest, crc):
+    """Each CRC is that of the pixels which libjpeg-turbo gives on x86-64."""
+    generator, files = np.random.default_rng(largest), []
     for sampling in SAMPLINGS * 10:
         data = encoded(noise(generator, 24, 24), sampling, 30)
         tables = [
@@ -110,7 +122,11 @@ def test_quantizers_of_16_bits(largest):
         ]
         at = data.index(b"\xff\xda")
         segment = struct.pack(">HH", 0xFFDB, 2 + 2 * 129) + b"".join(tables)
-        assert_decoded_as_by_libjpeg(data[:at] + segment + data[at:])
+        files.append(data[:at] + segment + data[at:])
+    if X86:
+        assert_decoded_as_by_libjpeg(*files)
+    ours = [*decoded(files, (24, 24, 1)), *decoded(files, (24, 24, 3))]
+    assert zlib.crc32(np.dstack(ours).tobytes()) == crc
 
 
 @pytest.mark.parametrize("jfif", [False, True])
@@ -167,8 +183,9 @@ def test_libjpeg_makes_the_same_of_any_damaged_file_that_is_taken():
         for at in generator.integers(JFIF_END, len(data), generator.integers(1, 3)):
             data[at] ^= generator.choice([1 << generator.integers(8), generator.integers(1, 256)])
         channels = generator.choice([1, 3])
-        if is_taken_and_right(data := bytes(data), channels):
+        if is_taken_and_right(data := bytes(data), channels, may_overflow=True):
             taken += 1
             if taken % 10 == 0:
-                assert_windows_match_the_whole(generator, data, by_libjpeg(data, channels), 1)
+                [whole] = decoded([data], by_libjpeg(data, channels).shape)
+                assert_windows_match_the_whole(generator, data, whole, 1)
     assert taken > ROUNDS / 5
