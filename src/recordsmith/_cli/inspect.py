@@ -13,7 +13,9 @@ def _records(given: str) -> slice:
     if re.fullmatch(r"-?\d+", given):
         return slice(int(given), int(given) + 1 or None)
     if not (match := re.fullmatch(r"(-?\d+)?:(-?\d+)?", given)):
-        raise ValueError(f"expected a record's number or a range such as 0:3, got {given!r}")
+        raise click.BadParameter(
+            f"expected a record's number or a range such as 0:3, got {given!r}"
+        )
     return slice(*(int(bound) if bound else None for bound in match.groups()))
 
 
