@@ -230,3 +230,10 @@ def test_a_zips_table_of_contents_is_read_as_zipfile_reads_it(wide, tmp_path, mo
                 (m.filename, m.file_size, m.compress_size, m.header_offset, m.CRC)
                 for m in archive.infolist()
             ]
+
+
+def test_a_zip_that_wrongly_claims_utf8_is_read_in_the_given_encoding(tmp_path):
+    claimed = pack(folder(tmp_path / "source", ["é/1.jpg", "dog/2.jpg"]), tmp_path / "a.zip")
+    wrong = claimed.read_bytes().replace("é/".encode(), "猫/".encode("cp932"))
+    built = images(write(tmp_path / "b.zip", wrong), encoding="cp932")
+    assert rs.open(built.out).class_names == ["dog", "猫"]

@@ -47,9 +47,9 @@ def scan_zip(
 def _name(member: Member, encoding: str | None, path: SourcePath) -> bytes:
     """Return the name in UTF-8 if the zip or the user says how, and otherwise as it is stored.
 
-    Many tools write UTF-8 and do not say so.
+    Many tools write UTF-8 and do not say so, and a few say so wrongly.
     """
-    if not (name := member.name).isascii() and not member.flags & _UTF8:
+    if not (name := member.name).isascii() and not (member.flags & _UTF8 and is_utf8(name)):
         if wide := _unicode_path(member.extra, name):
             name = wide
         elif encoding:
