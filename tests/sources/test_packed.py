@@ -299,6 +299,12 @@ def test_a_single_shard(name, alone, build, tmp_path):
     assert built.column(CAPTION) == {"a.jpg": b"hi", "b.jpg": b""}
 
 
+@pytest.mark.parametrize(("name", "split"), [("000.tar", "train"), ("val-000.tar", "val")])
+def test_a_single_shard_takes_its_split_from_its_own_name_alone(name, split, build, tmp_path):
+    built = build(shard(tmp_path / "test" / name, {"a": {"cls": 4}}))
+    assert built.column(LABEL, split) == {"a.jpg": 4}
+
+
 def test_shards_may_repeat_keys_and_lack_test_labels(build, tmp_path):
     for number in range(2):
         sample = {"jpg": picture(f"p{number}"), "cls": number}

@@ -175,11 +175,12 @@ def test_datasets_reads_the_parquet(datasets, listed, tmp_path):
     assert found == expected(listed)
 
 
-def test_webdataset_reads_the_tars(listed, tmp_path):
+def test_webdataset_reads_the_tars(listed, tmp_path, monkeypatch):
     library = pytest.importorskip("webdataset", reason="needs webdataset")
     export(listed, tmp_path, "webdataset")
+    monkeypatch.chdir(tmp_path)  # webdataset would take a drive letter for a URL's scheme.
     found = {}
-    for sample in library.WebDataset(str(tmp_path / "fold0/fold0-000000.tar"), shardshuffle=False):
+    for sample in library.WebDataset("fold0/fold0-000000.tar", shardshuffle=False):
         fields = json.loads(sample["json"])
         values = sample["jpg"], int(sample["cls"]), fields["note"], fields.get("age")
         found[fields["image/filename"]] = values

@@ -1,5 +1,6 @@
 """WebDataset: numbered tars, in which the files of one sample differ only in their suffixes."""
 
+import os
 import re
 from collections import Counter
 from dataclasses import replace
@@ -56,7 +57,7 @@ def read_shards(listing: Listing, context: Context) -> Collection:
     listing = replace(listing, pictures=listing.pictures[np.flatnonzero(inside)])
     listing.require_pictures()
     named = {
-        tar: None if context.paths_only else split_in(tar or base(bytes(listing.path)))
+        tar: None if context.paths_only else split_in(tar or os.fsencode(listing.path.name))
         for tar in tars
     }
 

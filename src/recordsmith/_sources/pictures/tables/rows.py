@@ -352,7 +352,7 @@ class RowCollector:
         table = self._tables[origin]
         place = f"{table.unit} {line}" + (f" of {table.name}" if table.name else "")
         said = f"{place}: {reason}" if line and table.unit else reason
-        name = name or os.fsencode(posixpath.basename(table.title))
+        name = name or os.fsencode(os.path.basename(table.title))
         self.faults.append(BadRow(line, split, Fault(name, said)))
 
 
