@@ -23,6 +23,14 @@ class NoSuchRecordError(Error, IndexError):
     """An index past either end of a data set."""
 
 
+def drop_frames(error: BaseException) -> None:
+    """Free what an error's frames hold, before a `contextmanager` raises another in its place.
+
+    Since Python 3.12 they form a cycle there, and would keep pixels until garbage is collected.
+    """
+    error.__traceback__ = None
+
+
 @contextmanager
 def os_errors(doing: str) -> Iterator[None]:
     """Turn the system's refusal into an `Error` that starts "cannot `doing`"."""

@@ -1,5 +1,6 @@
 """Large pictures take turns, and are decoded in pieces."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -155,3 +156,15 @@ def test_an_unknown_filter_is_found_in_any_piece(row):
     rows[row, 0] = 5
     with pytest.raises(BadPicture, match="unknown filter"):
         store(png(1001, 3000, chunk(b"IDAT", zlib.compress(rows))))
+
+
+def test_a_damaged_picture_is_freed_without_a_collection_of_garbage():
+    data = saved(scene(211, 223), "GIF")
+    gc.disable()
+    try:
+        with pytest.raises(BadPicture, match="Pillow cannot read"):
+            decode(data[: len(data) // 2])
+        pictures = [each for each in gc.get_objects() if issubclass(type(each), Image.Image)]
+    finally:
+        gc.enable()
+    assert (223, 211) not in [getattr(each, "size", None) for each in pictures]

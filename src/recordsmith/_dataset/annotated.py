@@ -19,7 +19,7 @@ from recordsmith._dataset.pictures import size_of
 from recordsmith._dataset.records import Records, Rows, naming
 from recordsmith._dataset.sampler import Sampler
 from recordsmith._dataset.schema import Feature, Schema
-from recordsmith._errors import Error
+from recordsmith._errors import Error, drop_frames
 from recordsmith._imaging import MAX_PIXELS, BadPicture
 from recordsmith._imaging.geometry import Geometry, Size
 from recordsmith._imaging.masks import read_mask
@@ -185,6 +185,7 @@ class FittedAnnotations:
         try:
             yield
         except BadListError as error:
+            drop_frames(error)
             with naming(self._records, range(row, row + 1)):
                 raise BadValueError(
                     0, self._keys.get(error.name, error.name), error.reason

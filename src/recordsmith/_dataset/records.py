@@ -10,7 +10,7 @@ from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.columns import BadValueError, Batch
 from recordsmith._dataset.schema import Schema
-from recordsmith._errors import Error
+from recordsmith._errors import Error, drop_frames
 from recordsmith._storage.pace import Pace
 from recordsmith._tfrecord.decode import NoExampleError
 
@@ -163,9 +163,11 @@ def naming(records: Records, rows: Rows) -> Iterator[None]:
     try:
         yield
     except NoExampleError as error:
+        drop_frames(error)
         where = records.describe(int(rows[error.row]))
         raise Error(f"{where} is no Example; payloads() gives it as bytes") from None
     except BadValueError as error:
+        drop_frames(error)
         where = records.describe(int(rows[error.row]))
         raise Error(f"{where}: cannot decode {error.key!r}: {error.reason}") from None
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from recordsmith._errors import Error, import_extra
+from recordsmith._errors import Error, drop_frames, import_extra
 from recordsmith._imaging.bands import by_bands
 from recordsmith._imaging.encode import codecs
 from recordsmith._imaging.exif import Pixels
@@ -99,6 +99,7 @@ def _reading() -> Iterator[None]:
     except MemoryError:
         raise
     except Exception as error:  # pi-heif raises many kinds for a damaged file.
+        drop_frames(error)
         reason = printable(str(error).strip())
         raise BadPicture(
             f"HEIC is damaged, or of a kind that pi-heif cannot read: {reason}"

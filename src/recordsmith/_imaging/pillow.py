@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from recordsmith._errors import drop_frames
 from recordsmith._imaging.bands import bands, by_bands
 from recordsmith._imaging.exif import Pixels, orientation_in
 from recordsmith._imaging.limits import BadPicture
@@ -161,6 +162,7 @@ class PillowPicture:
         except (BadPicture, MemoryError):
             raise
         except Exception as error:  # Pillow's plugins raise many kinds for a damaged file
+            drop_frames(error)
             name = self.format.upper()
             raise BadPicture(
                 f"{name} is damaged, or of a kind that Pillow cannot read: {printable(str(error))}"
