@@ -75,6 +75,11 @@ def test_commas_in_labels_do_not_hide_the_separator(listed):
     assert built.class_names() == ["shark, white, great", "tench, Tinca"]
 
 
+def test_a_row_without_a_path_is_skipped_under_the_name_of_its_list(listed):
+    built = images(listed(PLAIN + ",thé\n"), on_error="skip")
+    assert built.skipped == {"list.csv": "line 5: no path"}
+
+
 def test_bad_rows_are_reported_with_their_lines(listed):
     rows = ["path,label", "gone.jpg,x", "", "a.jpg,x", "b.jpg,", "c.jpg,x", "c.jpg,y"]
     rows += ["d.jpg,x,y", ",x", "e,x"]

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, compress, groupby, islice
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -352,7 +353,7 @@ class RowCollector:
         table = self._tables[origin]
         place = f"{table.unit} {line}" + (f" of {table.name}" if table.name else "")
         said = f"{place}: {reason}" if line and table.unit else reason
-        name = name or os.fsencode(os.path.basename(table.title))
+        name = name or os.fsencode(Path(table.title).name)
         self.faults.append(BadRow(line, split, Fault(name, said)))
 
 
