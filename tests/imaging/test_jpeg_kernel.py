@@ -50,19 +50,20 @@ def assert_decoded_as_by_libjpeg(*files):
             assert np.array_equal(ours, theirs)
 
 
-def is_taken_and_right(data, channels, may_overflow=False):
+def our_pixels(data, channels):
+    """None where the kernel leaves the file to libjpeg."""
     try:
         height, width, *_ = simplejpeg.decode_jpeg_header(data, strict=False)
     except (ValueError, KeyError):
         assert not is_flawless_jpeg(data)
-        return False
-    if height * width > 1 << 22:
-        return False
-    [ours] = decoded([data], (height, width, channels))
-    if ours is None:
-        return False
-    assert np.array_equal(ours, by_libjpeg(data, channels)) or (may_overflow and not X86)
-    return True
+        return None
+    return decoded([data], (height, width, channels))[0] if height * width <= 1 << 22 else None
+
+
+def is_taken_and_right(data, channels):
+    ours = our_pixels(data, channels)
+    assert ours is None or np.array_equal(ours, by_libjpeg(data, channels))
+    return ours is not None
 
 
 def assorted(generator, height, width):
@@ -175,7 +176,8 @@ def test_files_of_other_encoders(data, folder, least):
 
 
 def test_libjpeg_makes_the_same_of_any_damaged_file_that_is_taken():
-    generator, taken = np.random.default_rng(0), 0
+    """The CRC is that of libjpeg-turbo's pixels on x86-64, for the first 5,000 files taken."""
+    generator, taken, crc = np.random.default_rng(0), 0, 0
     files = assorted(generator, 19, 21)
     for _ in range(3 * ROUNDS):
         data = bytearray(files[generator.integers(len(files))])
@@ -183,9 +185,14 @@ def test_libjpeg_makes_the_same_of_any_damaged_file_that_is_taken():
         for at in generator.integers(JFIF_END, len(data), generator.integers(1, 3)):
             data[at] ^= generator.choice([1 << generator.integers(8), generator.integers(1, 256)])
         channels = generator.choice([1, 3])
-        if is_taken_and_right(data := bytes(data), channels, may_overflow=True):
-            taken += 1
-            if taken % 10 == 0:
-                [whole] = decoded([data], by_libjpeg(data, channels).shape)
-                assert_windows_match_the_whole(generator, data, whole, 1)
+        if (ours := our_pixels(data := bytes(data), channels)) is None:
+            continue
+        theirs = by_libjpeg(data, channels)
+        assert np.array_equal(ours, theirs) or not X86
+        taken += 1
+        if taken <= 5000:
+            crc = zlib.crc32(ours.tobytes(), crc)
+        if taken % 10 == 0:
+            assert_windows_match_the_whole(generator, data, ours, 1)
     assert taken > ROUNDS / 5
+    assert crc == 0xC41F9526
