@@ -1,7 +1,6 @@
 """The errors that a user can cause."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 
@@ -23,24 +22,36 @@ class NoSuchRecordError(Error, IndexError):
     """An index past either end of a data set."""
 
 
-def drop_frames(error: BaseException) -> None:
-    """Free what an error's frames hold, before a `contextmanager` raises another in its place.
+class Translating:
+    """Show any error of a `with` block to `translate`, which may raise another in its place.
 
-    Since Python 3.12 they form a cycle there, and would keep pixels until garbage is collected.
+    Since Python 3.12 a `contextmanager` that did this would form a cycle with the error's frames,
+    and so keep their pixels until garbage is collected.
     """
-    error.__traceback__ = None
+
+    def __init__(self, translate: Callable[[Exception], None]) -> None:
+        self._translate = translate
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception):
+            self._translate(error)
 
 
-@contextmanager
-def os_errors(doing: str) -> Iterator[None]:
+def os_errors(doing: str) -> Translating:
     """Turn the system's refusal into an `Error` that starts "cannot `doing`"."""
-    try:
-        yield
-    except OSError as error:
-        in_use = getattr(error, "winerror", None) in _WINDOWS_IN_USE
-        reason = f"{error.strerror or error}"
-        advice = f"{reason.rstrip('.')}. Close the program that has it open, if any, and run again."
-        raise Error(f"cannot {doing}: {advice if in_use else reason}") from error
+
+    def translate(error: Exception) -> None:
+        if isinstance(error, OSError):
+            reason = f"{error.strerror or error}"
+            if getattr(error, "winerror", None) in _WINDOWS_IN_USE:
+                advice = "Close the program that has it open, if any, and run again."
+                reason = f"{reason.rstrip('.')}. {advice}"
+            raise Error(f"cannot {doing}: {reason}") from error
+
+    return Translating(translate)
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

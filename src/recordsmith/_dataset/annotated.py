@@ -1,7 +1,6 @@
 """A loader's columns of boxes, points and masks, which follow the picture and are padded."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from recordsmith._dataset.pictures import size_of
 from recordsmith._dataset.records import Records, Rows, naming
 from recordsmith._dataset.sampler import Sampler
 from recordsmith._dataset.schema import Feature, Schema
-from recordsmith._errors import Error, drop_frames
+from recordsmith._errors import Error, Translating
 from recordsmith._imaging import MAX_PIXELS, BadPicture
 from recordsmith._imaging.geometry import Geometry, Size
 from recordsmith._imaging.masks import read_mask
@@ -180,16 +179,14 @@ class FittedAnnotations:
                 out = self.columns[self._keys[CLASS_MAP]][at]
                 out[...] = classes.reshape(out.shape)
 
-    @contextmanager
-    def _blaming(self, row: int) -> Iterator[None]:
-        try:
-            yield
-        except BadListError as error:
-            drop_frames(error)
-            with naming(self._records, range(row, row + 1)):
-                raise BadValueError(
-                    0, self._keys.get(error.name, error.name), error.reason
-                ) from None
+    def _blaming(self, row: int) -> Translating:
+        def translate(error: Exception) -> None:
+            if isinstance(error, BadListError):
+                key = self._keys.get(error.name, error.name)
+                with naming(self._records, range(row, row + 1)):
+                    raise BadValueError(0, key, error.reason) from None
+
+        return Translating(translate)
 
 
 def _name_of(key: str, schema: Schema) -> str:

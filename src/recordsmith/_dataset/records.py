@@ -1,7 +1,6 @@
 """The interface to a split's payloads, whether files hold them or a recipe makes them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Protocol
 
 import numpy as np
@@ -10,7 +9,7 @@ from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.columns import BadValueError, Batch
 from recordsmith._dataset.schema import Schema
-from recordsmith._errors import Error, drop_frames
+from recordsmith._errors import Error, Translating
 from recordsmith._storage.pace import Pace
 from recordsmith._tfrecord.decode import NoExampleError
 
@@ -157,19 +156,18 @@ class Joined:
         return self.parts[owner].describe(row - int(self._firsts[owner]))
 
 
-@contextmanager
-def naming(records: Records, rows: Rows) -> Iterator[None]:
+def naming(records: Records, rows: Rows) -> Translating:
     """Say in any error of decoding which of these records is at fault."""
-    try:
-        yield
-    except NoExampleError as error:
-        drop_frames(error)
-        where = records.describe(int(rows[error.row]))
-        raise Error(f"{where} is no Example; payloads() gives it as bytes") from None
-    except BadValueError as error:
-        drop_frames(error)
-        where = records.describe(int(rows[error.row]))
-        raise Error(f"{where}: cannot decode {error.key!r}: {error.reason}") from None
+
+    def translate(error: Exception) -> None:
+        if isinstance(error, NoExampleError):
+            where = records.describe(int(rows[error.row]))
+            raise Error(f"{where} is no Example; payloads() gives it as bytes") from None
+        if isinstance(error, BadValueError):
+            where = records.describe(int(rows[error.row]))
+            raise Error(f"{where}: cannot decode {error.key!r}: {error.reason}") from None
+
+    return Translating(translate)
 
 
 def underlying(records: Records) -> Records:

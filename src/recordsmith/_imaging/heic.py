@@ -1,14 +1,13 @@
 """HEIC photographs, read by pi-heif. Nothing is registered with Pillow."""
 
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from recordsmith._errors import Error, drop_frames, import_extra
+from recordsmith._errors import Error, Translating, import_extra
 from recordsmith._imaging.bands import by_bands
 from recordsmith._imaging.encode import codecs
 from recordsmith._imaging.exif import Pixels
@@ -72,7 +71,7 @@ class Heic:
         metadata = [block["data"] for block in primary.info["metadata"]]
         if _ends_in_zeros(self._data, [primary.info["exif"] or b"", *metadata]):
             raise ends_early("HEIC", self._data)
-        with _reading():
+        with Translating(_blame_the_file):
             rows = np.frombuffer(primary.data, np.uint8).reshape(-1, primary.stride)
         if primary.size != (self.width, self.height):
             raise BadPicture("HEIC is damaged: its pixels do not have the size in its header")
@@ -87,19 +86,14 @@ class Heic:
             pi_heif = import_extra("pi_heif", "heic", "a HEIC picture")
         except Error as error:
             raise BadPicture(str(error)) from None
-        with _reading():
+        with Translating(_blame_the_file):
             file = pi_heif.open_heif(self._data, remove_stride=False)
             return file[file.primary_index]
 
 
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:  # pi-heif raises many kinds for a damaged file.
-        drop_frames(error)
+def _blame_the_file(error: Exception) -> None:
+    """For a damaged file, pi-heif raises many kinds of error."""
+    if not isinstance(error, MemoryError):
         reason = printable(str(error).strip())
         raise BadPicture(
             f"HEIC is damaged, or of a kind that pi-heif cannot read: {reason}"

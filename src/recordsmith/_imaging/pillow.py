@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from recordsmith._errors import drop_frames
+from recordsmith._errors import Translating
 from recordsmith._imaging.bands import bands, by_bands
 from recordsmith._imaging.exif import Pixels, orientation_in
 from recordsmith._imaging.limits import BadPicture
@@ -97,7 +97,7 @@ class PillowPicture:
         if image.mode.startswith(("I", "F")):
             return self._eight_bits(image)
         image.info.pop("transparency", None)
-        with self._reading():
+        with Translating(self._blame_the_file), quietly():
             return image if image.mode == mode else image.convert(mode)
 
     def with_alpha(self) -> "Image":
@@ -105,7 +105,7 @@ class PillowPicture:
         image = self._loaded()
         if self.height * self.width <= SMALL_PIXELS:
             self._kept = image
-        with self._reading():
+        with Translating(self._blame_the_file), quietly():
             return image if image.mode == "RGBA" else image.convert("RGBA")
 
     def as_stored(self) -> "Image":
@@ -116,7 +116,7 @@ class PillowPicture:
         # Not Image.open, which would apply Pillow's own limit on pixels.
         plugin = {"jpeg2000": "Jpeg2K", "webp": "WebP"}.get(self.format, self.format.title())
         reader = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
-        with self._reading():
+        with Translating(self._blame_the_file), quietly():
             image: ImageFile = self._within_our_limit(lambda: reader(io.BytesIO(self._data)), 0)
         return image
 
@@ -127,7 +127,7 @@ class PillowPicture:
         # The image is not kept here, so that its pixels are freed as soon as the caller is done.
         image, self._unread = self._unread or self._open(), None
         load = partial(self._load_tiff, image) if self.format == "tiff" else image.load
-        with self._reading():
+        with Translating(self._blame_the_file), quietly():
             self._within_our_limit(load, self.height * self.width)
         return image
 
@@ -154,15 +154,9 @@ class PillowPicture:
         span = white - black or 1
         return by_bands(image, 1, lambda band: np.rint((_finite(band) - black) * 255 / span))
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            with quietly():
-                yield
-        except (BadPicture, MemoryError):
-            raise
-        except Exception as error:  # Pillow's plugins raise many kinds for a damaged file
-            drop_frames(error)
+    def _blame_the_file(self, error: Exception) -> None:
+        """Pillow's plugins raise many kinds of error for a damaged file."""
+        if not isinstance(error, BadPicture | MemoryError):
             name = self.format.upper()
             raise BadPicture(
                 f"{name} is damaged, or of a kind that Pillow cannot read: {printable(str(error))}"

@@ -8,7 +8,7 @@ import os
 import threading
 from bisect import bisect_right
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from copy import copy as shallow_copy
 from pathlib import Path
 from typing import Any, Self
@@ -17,7 +17,7 @@ import numpy as np
 import xxhash
 
 from recordsmith._arrays import Ints
-from recordsmith._errors import Error, import_extra, os_errors
+from recordsmith._errors import Error, Translating, import_extra, os_errors
 from recordsmith._storage.files import DiskFile, damaged, read_unchanged
 from recordsmith._storage.remote import source_path
 from recordsmith._storage.system import call_in_forked_child, read_range
@@ -47,14 +47,12 @@ def pyarrow_parquet(title: str) -> Any:
     return import_extra("pyarrow.parquet", "tables", f"reading {title}")
 
 
-@contextmanager
-def parquet_errors(title: str) -> Iterator[None]:
-    try:
-        yield
-    except (Error, MemoryError):
-        raise
-    except Exception as error:  # Arrow raises many kinds for a damaged file.
-        raise damaged(title, printable(str(error).strip().rstrip("."))[:200]) from None
+def parquet_errors(title: str) -> Translating:
+    def translate(error: Exception) -> None:
+        if not isinstance(error, Error | MemoryError):  # Arrow raises many kinds for damage.
+            raise damaged(title, printable(str(error).strip().rstrip("."))[:200]) from None
+
+    return Translating(translate)
 
 
 class ParquetColumn:
