@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 from annotated.projects import project, voc
-from sources.folders import folder, pack
+from sources.folders import folder, pack, picture
 from support import contents
 
 import recordsmith as rs
@@ -83,6 +83,27 @@ def test_scattered_records_are_read_side_by_side(shards, slow_down, tmp_path):
     assert next(rs.open(tmp_path)[rows].batches(len(rows)))["number"].tolist() == rows
     assert calls["read_into"] >= len(rows)
     assert alone.total() < len(rows) / 4, alone
+
+
+def test_few_threads_use_arrow_since_it_keeps_memory_for_each(slow_down, tmp_path, monkeypatch):
+    parquet = pytest.importorskip("pyarrow.parquet")
+    rows = [{"image": {"bytes": picture(name), "path": name}, "label": 0} for name in NAMES]
+    table = pytest.importorskip("pyarrow").Table.from_pylist(rows)
+    parquet.write_table(table, source := tmp_path / "train.parquet", row_group_size=3)
+    rs.build(Images(source), tmp_path / "expected")
+    users, living, batches = set(), [], parquet.ParquetFile.iter_batches
+
+    def counting(*arguments, **options):
+        users.add(threading.current_thread())
+        living.append(sum(thread.is_alive() for thread in list(users)))
+        return batches(*arguments, **options)
+
+    monkeypatch.setattr(parquet.ParquetFile, "iter_batches", counting)
+    slow_down()
+    rs.build(Images(source), tmp_path / "out")
+    assert len(living) >= len(NAMES) / 3
+    assert max(living) < 10
+    assert contents(tmp_path / "out") == contents(tmp_path / "expected")
 
 
 def test_a_file_that_changes_is_noticed_and_no_thread_stays(slow_down, tmp_path):

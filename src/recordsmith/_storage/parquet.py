@@ -10,6 +10,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from copy import copy as shallow_copy
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ from recordsmith._storage.files import DiskFile, damaged, read_unchanged
 from recordsmith._storage.remote import source_path
 from recordsmith._storage.system import call_in_forked_child, read_range
 from recordsmith._text import printable
+from recordsmith._workers import Workers
 
 _LARGE_GROUP_BYTES = 64 << 20
 _AT_ONCE = 4
@@ -29,7 +31,10 @@ _BATCH_ROWS = 16
 
 
 class _Turns:
-    """Each group is copied by one thread, a few at a time, and large ones alone."""
+    """Each group is copied by one thread, a few at a time, and large ones alone.
+
+    Arrow's allocator keeps memory for every thread that has used it, so only these few copy.
+    """
 
     def __init__(self) -> None:
         self.reset()
@@ -37,7 +42,7 @@ class _Turns:
 
     def reset(self) -> None:
         self.groups = [threading.Lock() for _ in range(64)]
-        self.few, self.large = threading.Semaphore(_AT_ONCE), threading.Lock()
+        self.copiers, self.large = Workers(_AT_ONCE, "recordsmith-parquet"), threading.Lock()
 
 
 _turns = _Turns()
@@ -101,8 +106,8 @@ class ParquetColumn:
                 large = _turns.large if self._bytes[group] > _LARGE_GROUP_BYTES else nullcontext()
                 with _turns.groups[hash(copy) % len(_turns.groups)]:
                     if not os.path.exists(copy):
-                        with large, _turns.few:
-                            self._copy(group, copy)
+                        with large:
+                            _turns.copiers.submit(partial(self._copy, group, copy)).result()
             ends = read_range(copy, 8 * (row - self._starts[group]), 16)[0]
             start, stop = np.frombuffer(ends, np.int64).tolist()
             return read_range(copy, start, stop - start)[0]
