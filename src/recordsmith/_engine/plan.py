@@ -193,6 +193,8 @@ class Request:
     scratch: Callable[[], Path]
     """This gives a folder that lasts as long as the plan is in use."""
     notice: Callable[[str], None]
+    remark: Callable[[str], None] = lambda _: None
+    """This adds a line to the summary, about a decision that was clearly right."""
     progress: Callable[[int], None] = lambda _: None
     """This is called with the number of inputs listed since the last call."""
     writes: bool = False

@@ -30,6 +30,7 @@ class Run:
     def __init__(self, options: BuildOptions, transaction: Transaction, progress: Progress) -> None:
         self._options, self._transaction, self._progress = options, transaction, progress
         self._started = time.perf_counter()
+        self._remarks: list[str] = []
         self._plan = plan = options.recipe._plan(
             Request(
                 splits=options.splits,
@@ -38,6 +39,7 @@ class Run:
                 root=options.root,
                 scratch=transaction.scratch,
                 notice=progress.notice,
+                remark=self._remarks.append,
                 progress=progress.listed,
                 writes=not options.dry_run,
                 published=to_be_updated(options, transaction),
@@ -188,7 +190,7 @@ class Run:
             layout=self._plan.layout,
             classes={name: each.classes for name, each in self._plan.summaries.items()},
             examples={name: each.example for name, each in self._plan.summaries.items()},
-            remarks=tuple(self._plan.remarks),
+            remarks=tuple(dict.fromkeys([*self._remarks, *self._plan.remarks])),
             changes=self._plan.changes,
             **figures,
         )

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.names import text
 from recordsmith._dataset.schema import Schema
 from recordsmith._engine.plan import Chunk, Plan, Request
 from recordsmith._engine.recipe import option
@@ -16,8 +18,6 @@ from recordsmith._imaging import BadPicture, Stored
 from recordsmith._imaging.picture import open_picture
 from recordsmith._sources.annotated.choice import ObjectOptions
 from recordsmith._sources.annotated.objects import Annotation
-from recordsmith._sources.pictures.collection import Collection, Pictures
-from recordsmith._sources.pictures.names import text
 from recordsmith._storage import PathLike
 from recordsmith.recipes._convert import chunk_of, convert_each
 from recordsmith.recipes._general import GeneralRecipe, picture_columns
@@ -84,7 +84,7 @@ class AnnotatedRecipe(GeneralRecipe):
         )
 
     def _plan_annotated(
-        self, source: Collection, more: Schema, annotate: Annotate, request: Request
+        self, source: Catalog, more: Schema, annotate: Annotate, request: Request
     ) -> Plan:
         """Plan records that have `more` features, which `annotate` makes."""
 

@@ -5,11 +5,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from recordsmith._catalog.catalog import Pictures
+from recordsmith._catalog.names import text
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._engine.plan import Chunk
 from recordsmith._imaging import BadPicture, Stored, room_for_file
-from recordsmith._sources.pictures.collection import Pictures
-from recordsmith._sources.pictures.names import text
 from recordsmith._tfrecord.encode import Columns
 
 T = TypeVar("T")

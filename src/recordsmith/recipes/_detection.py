@@ -8,15 +8,15 @@ from typing import ClassVar, cast
 import numpy as np
 
 from recordsmith._arrays import Ints
+from recordsmith._catalog.catalog import Pictures
 from recordsmith._dataset.manifest import Manifest
 from recordsmith._dataset.schema import Feature
 from recordsmith._engine.plan import Plan, Request, SideFiles
 from recordsmith._engine.recipe import option
 from recordsmith._imaging import Stored
 from recordsmith._sources.annotated.objects import decode_annotation
-from recordsmith._sources.annotated.source import ObjectCollection, with_objects
+from recordsmith._sources.annotated.source import ObjectCatalog, with_objects
 from recordsmith._sources.label_map import write_label_map
-from recordsmith._sources.pictures.collection import Pictures
 from recordsmith._text import counted
 from recordsmith.recipes._annotated import Annotated, AnnotatedRecipe
 from recordsmith.recipes._objects import ObjectLists
@@ -51,7 +51,7 @@ class Detection(AnnotatedRecipe):
 
     def _plan(self, request: Request) -> Plan:
         options = self._object_options(b"Main/", outlines=self.masks, points=self.keypoints)
-        source = cast(ObjectCollection, self._read(partial(with_objects, options), request))
+        source = cast(ObjectCatalog, self._read(partial(with_objects, options), request))
         numbers = {name: n for n, name in enumerate(source.class_names) if n and name}
         lists = ObjectLists(
             numbers,

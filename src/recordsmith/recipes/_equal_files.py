@@ -8,11 +8,11 @@ import numpy as np
 import xxhash
 
 from recordsmith._arrays import Ints
+from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.groups import with_groups_joined
+from recordsmith._catalog.names import shown
 from recordsmith._imaging import room_for_file
-from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._sources.pictures.context import Notice
-from recordsmith._sources.pictures.groups import with_groups_joined
-from recordsmith._sources.pictures.names import shown
 from recordsmith._storage.files import DiskFile, Files
 from recordsmith._threads import ordered_map
 
@@ -21,7 +21,7 @@ _MOST_PROBED_FILES, _MOST_PROBED_BYTES = 1000, 32 << 20
 """A build that was not asked to group copies reads no more than this to look for some."""
 
 
-def with_copies_grouped(source: Collection, workers: int) -> Collection:
+def with_copies_grouped(source: Catalog, workers: int) -> Catalog:
     """Make one group of equal files in `train`. One whose size no other has is not read."""
     if (train := source.splits.get("train")) is None:
         return source

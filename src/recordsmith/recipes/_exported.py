@@ -7,20 +7,20 @@ from functools import partial
 from typing import Any, TypeVar
 
 from recordsmith._arrays import Spans
+from recordsmith._catalog.catalog import (
+    FILENAME,
+    Catalog,
+    KeptColumn,
+    Pictures,
+    label_text,
+)
+from recordsmith._catalog.names import normalize, parent, raw, shown, text
 from recordsmith._engine.plan import Plan
 from recordsmith._engine.recipe import Recipe
 from recordsmith._engine.transaction.checkpoint import load_note
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.classes import number_classes
-from recordsmith._sources.pictures.collection import (
-    FILENAME,
-    Collection,
-    KeptColumn,
-    Pictures,
-    label_text,
-)
 from recordsmith._sources.pictures.context import Context
-from recordsmith._sources.pictures.names import normalize, parent, raw, shown, text
 from recordsmith._sources.pictures.source import unnumbered, with_pairs
 from recordsmith._sources.pictures.tables.columns import kept_column
 from recordsmith._sources.pictures.tables.rows import UNLISTED
@@ -68,7 +68,7 @@ def with_export_layout(plan: Plan, note: Mapping[str, Any]) -> Plan:
     return replace(plan, layout="an exported data set") if note.get("splits") else plan
 
 
-def read_folder_export(note: Mapping[str, Any], context: Context) -> Collection:
+def read_folder_export(note: Mapping[str, Any], context: Context) -> Catalog:
     """A split's `metadata.csv` gives its labels. Once that is deleted, its folders do."""
     return _unguarded(with_pairs(context, partial(_with_classes, note)))
 
@@ -78,7 +78,7 @@ def _has_table(folder: str, exclude: Sequence[str]) -> bool:
     return not excluded and (storage_path(folder) / METADATA).size() is not None
 
 
-def _with_classes(note: Mapping[str, Any], context: Context) -> Collection:
+def _with_classes(note: Mapping[str, Any], context: Context) -> Catalog:
     options = context.options
     bare = [name for name, path in options.source.items() if not _has_table(path, options.exclude)]
     if bare:
@@ -145,7 +145,7 @@ def _mention_misplaced(
         )
 
 
-def _unguarded(source: Collection) -> Collection:
+def _unguarded(source: Catalog) -> Catalog:
     """Take off the marks that keep a spreadsheet from running the cells of `metadata.csv`."""
 
     def plain(cell: bytes) -> bytes:

@@ -8,6 +8,8 @@ from typing import Literal, TypeVar, cast
 import numpy as np
 
 from recordsmith._arrays import Ints
+from recordsmith._catalog.catalog import FILENAME, Catalog, Pictures
+from recordsmith._catalog.names import text
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._engine.plan import Chunk, Membership, Plan, Request, sized_shards
 from recordsmith._engine.recipe import option, seed_option
@@ -15,9 +17,7 @@ from recordsmith._engine.repairs import Repair, Repairs
 from recordsmith._errors import UsageError
 from recordsmith._imaging import Fit, Stored, parse_colour, parse_size, store_any
 from recordsmith._random import key, permute
-from recordsmith._sources.pictures.advice import Reader
-from recordsmith._sources.pictures.collection import FILENAME, Collection, Pictures
-from recordsmith._sources.pictures.names import text
+from recordsmith._sources.pictures.trials import Reader
 from recordsmith._storage.files import Files
 from recordsmith._text import counted
 from recordsmith._tfrecord.encode import Column, Columns
@@ -120,16 +120,16 @@ class GeneralRecipe(PictureRecipe):
         if self.group_copies and not (self.holdout or self.folds):
             raise UsageError("--group-copies needs --holdout or --folds")
 
-    def _read(self, read: Reader, request: Request) -> Collection:
+    def _read(self, read: Reader, request: Request) -> Catalog:
         source, old = super()._read(read, request), request.published
         return self._with_earlier_classes(source, old.class_names) if old else source
 
-    def _with_earlier_classes(self, source: Collection, names: Sequence[str]) -> Collection:
+    def _with_earlier_classes(self, source: Catalog, names: Sequence[str]) -> Catalog:
         return with_earlier_classes(source, names, given=bool(vars(self)["class_names"]))
 
     def _plan_with(
         self,
-        source: Collection,
+        source: Catalog,
         schema: Callable[[Pictures], Schema],
         make: Maker,
         request: Request,
@@ -185,7 +185,7 @@ class GeneralRecipe(PictureRecipe):
         plan = replace(self._plan_of(source, splits), membership=membership)
         return update.described(plan) if update else plan
 
-    def _membership(self, source: Collection, pool: Sequence[str]) -> Membership:
+    def _membership(self, source: Catalog, pool: Sequence[str]) -> Membership:
         """The source's splits are in the order of their records."""
         splits = source.splits
         # In a folder or an archive, a file's name includes its split, so it cannot move.

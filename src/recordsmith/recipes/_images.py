@@ -8,18 +8,18 @@ from functools import partial
 import numpy as np
 
 from recordsmith._arrays import Ints
+from recordsmith._catalog.catalog import CAPTION, FILENAME, Pictures
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._engine.plan import Chunk, Plan, Request
 from recordsmith._engine.recipe import option
 from recordsmith._engine.repairs import added
 from recordsmith._errors import UsageError
 from recordsmith._imaging import BadPicture, Stored, store_second
-from recordsmith._sources.pictures.advice import Reader
-from recordsmith._sources.pictures.collection import CAPTION, FILENAME, Pictures
 from recordsmith._sources.pictures.pairs import with_pairs_grouped
 from recordsmith._sources.pictures.source import with_pairs
 from recordsmith._sources.pictures.tables.columns import kept_column
 from recordsmith._sources.pictures.tables.partners import bad_partner
+from recordsmith._sources.pictures.trials import Reader
 from recordsmith._storage import PathLike
 from recordsmith._text import printable, some
 from recordsmith.recipes import _source_options as sources

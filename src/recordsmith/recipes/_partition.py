@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recordsmith._arrays import Ints
+from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.groups import group_leaders
 from recordsmith._errors import Error
 from recordsmith._random import key, permute
-from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._sources.pictures.context import Notice
-from recordsmith._sources.pictures.groups import group_leaders
 from recordsmith._text import counted, some
 from recordsmith.recipes._equal_files import mention_parted_copies
 
@@ -45,13 +45,13 @@ def part_names(holdouts: Holdouts, folds: int | None) -> list[str]:
 
 
 def partition(
-    source: Collection,
+    source: Catalog,
     holdouts: Holdouts,
     folds: int | None,
     seed: int,
     settled: Ints | None = None,
     notice: Notice | None = None,
-) -> Collection:
+) -> Catalog:
     """Replace `train` by its parts, each in path order. The first part takes its faults.
 
     `settled` has the part that each row must stay in, or -1. `notice` hears of parted copies.

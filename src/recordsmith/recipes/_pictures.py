@@ -10,15 +10,15 @@ from typing import Any, ClassVar, Literal, Protocol
 import numpy as np
 
 from recordsmith._arrays import Ints
+from recordsmith._catalog.catalog import Catalog, Fault, Pictures
+from recordsmith._catalog.names import text
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.schema import Schema
 from recordsmith._engine.plan import Chunk, FromTable, Plan, Request, ShardSeries, SideFiles, Split
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._imaging import MAX_PIXELS, codecs, heic_codecs
-from recordsmith._sources.pictures.advice import Reader, read_with_advice
-from recordsmith._sources.pictures.collection import Collection, Pictures
-from recordsmith._sources.pictures.context import NO_LABELS, Context, Fault, SourceOptions
-from recordsmith._sources.pictures.names import text
+from recordsmith._sources.pictures.context import NO_LABELS, Context, SourceOptions
+from recordsmith._sources.pictures.trials import Reader, read_or_explain
 from recordsmith._storage import PathLike
 from recordsmith._storage.remote import source_path
 from recordsmith.recipes import _source_options as syntax
@@ -94,23 +94,24 @@ class PictureRecipe(Recipe):
         shapes_bytes=False,
     )
 
-    def _read(self, read: Reader, request: Request) -> Collection:
+    def _read(self, read: Reader, request: Request) -> Catalog:
         own = {field.name for field in fields(SourceOptions)} & vars(self).keys()
         context = Context(
             options=SourceOptions(**{name: getattr(self, name) for name in own}),
             out=source_path(request.root.absolute) if request.root else None,
             scratch=request.scratch,
             notice=request.notice,
+            remark=request.remark,
             progress=request.progress,
             workers=request.workers,
         )
-        return read_with_advice(
+        return read_or_explain(
             read,
             context,
             partial(spelled, self, free_names(context.out.name if context.out else "")),
         )
 
-    def _plan_of(self, source: Collection, splits: Mapping[str, Split]) -> Plan:
+    def _plan_of(self, source: Catalog, splits: Mapping[str, Split]) -> Plan:
         planned = {split: source.splits[split] for split in splits}
         files = [files for each in planned.values() for files in each.all_files()]
         inputs = sorted({path for each in files for path in each.inputs()}, key=str)

@@ -10,6 +10,8 @@ from typing import Any, cast
 import msgspec
 import numpy as np
 
+from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.names import shown
 from recordsmith._dataset.annotations import CLASS_MAP, CLASS_MAP_FORMAT, IGNORE
 from recordsmith._dataset.schema import Feature
 from recordsmith._engine.plan import Plan, Request
@@ -21,9 +23,7 @@ from recordsmith._imaging.masks import encode_mask, read_mask
 from recordsmith._sources.annotated.class_maps import MaskOptions
 from recordsmith._sources.annotated.mask_values import ValueChanges
 from recordsmith._sources.annotated.objects import BACKGROUND, Annotation, decode_annotation
-from recordsmith._sources.annotated.painted import PaintedCollection, with_class_maps
-from recordsmith._sources.pictures.collection import Collection, Pictures
-from recordsmith._sources.pictures.names import shown
+from recordsmith._sources.annotated.painted import PaintedCatalog, with_class_maps
 from recordsmith._storage import PathLike
 from recordsmith._text import some
 from recordsmith.recipes._annotated import Annotate, Annotated, AnnotatedRecipe
@@ -97,14 +97,14 @@ class Segmentation(AnnotatedRecipe):
             CLASS_MAP_FORMAT: Feature("bytes"),
         }
         annotate: Annotate = self._from_mask
-        if isinstance(source, PaintedCollection):
+        if isinstance(source, PaintedCatalog):
             annotate = partial(self._paint, source.values)
         plan = self._plan_annotated(source, schema, annotate, request)
         return replace(plan, remarks=[*plan.remarks, *_remarks(source)])
 
-    def _with_earlier_classes(self, source: Collection, names: Sequence[str]) -> Collection:
+    def _with_earlier_classes(self, source: Catalog, names: Sequence[str]) -> Catalog:
         """Only polygons can be given other numbers. A mask's values are what they are."""
-        if self.map or not isinstance(source, PaintedCollection):
+        if self.map or not isinstance(source, PaintedCatalog):
             return source
         numbered = super()._with_earlier_classes(source, names)
         if len(numbered.class_names) > IGNORE:
@@ -112,7 +112,7 @@ class Segmentation(AnnotatedRecipe):
                 f"a class map holds ids up to {IGNORE - 1}, and new classes would pass that"
             )
         values = {name: n for n, name in enumerate(numbered.class_names) if n and name}
-        return replace(cast(PaintedCollection, numbered), values={**source.values, **values})
+        return replace(cast(PaintedCatalog, numbered), values={**source.values, **values})
 
     def _from_mask(self, pictures: Pictures, row: int, data: bytes, stored: Stored) -> Annotated:
         assert pictures.annotations is not None and pictures.partners is not None
@@ -153,7 +153,7 @@ def _class_map(values: Pixels, placing: Placing) -> Annotated:
     return Annotated({CLASS_MAP: encoded, CLASS_MAP_FORMAT: b"png"}, placing.repairs)
 
 
-def _remarks(source: Collection) -> list[str]:
+def _remarks(source: Catalog) -> list[str]:
     sets = (each for part in source.splits.values() for each in part.label_sets or ())
     values = sorted({value for each in sets for value in each})
     count = max(len(source.class_names), max(values, default=0) + 1)

@@ -6,7 +6,7 @@ The guess sets the number of shards and the estimate of a dry run.
 import numpy as np
 
 from recordsmith._arrays import Ints
-from recordsmith._sources.pictures.names import suffix
+from recordsmith._catalog.names import suffix
 from recordsmith._storage.files import Files
 
 # These are rough figures for photographs.

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from recordsmith._catalog.splits import SPLIT_NAME
 from recordsmith._errors import UsageError
 from recordsmith._frames import is_frame
 from recordsmith._sources.pictures.path_labels import BY_FOLDER
-from recordsmith._sources.pictures.tables.rows import SPLIT_NAME
 from recordsmith._text import brief, printable
 
 

@@ -1,8 +1,8 @@
 """What a build says about each split of pictures."""
 
+from recordsmith._catalog.catalog import Pictures, label_text
+from recordsmith._catalog.names import text
 from recordsmith._engine.plan import Summary
-from recordsmith._sources.pictures.collection import Pictures, label_text
-from recordsmith._sources.pictures.names import text
 
 
 def summary(pictures: Pictures) -> Summary:

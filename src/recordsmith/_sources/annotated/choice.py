@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.names import parent, shown
 from recordsmith._errors import Error
 from recordsmith._sources.annotated.formats.box_csv import BOX_TABLE, read_box_csv
 from recordsmith._sources.annotated.formats.coco import read_coco
@@ -12,8 +14,6 @@ from recordsmith._sources.annotated.formats.voc import read_voc
 from recordsmith._sources.annotated.formats.yolo import read_yolo
 from recordsmith._sources.annotated.objects import Entry, Project
 from recordsmith._sources.annotated.tree import Tree
-from recordsmith._sources.pictures.context import Advice
-from recordsmith._sources.pictures.names import parent, shown
 from recordsmith._sources.pictures.trees.listing import count_suffixes
 from recordsmith._storage.remote import SourcePath, without_dots
 from recordsmith._text import counted, some
@@ -130,7 +130,7 @@ def _nothing_found(tree: Tree, projects: list[Project]) -> Error:
         return kind(f"{problem}\nIf they lie apart, add --annotations PATH or --root DIR.")
     above = [without_dots(path / up) for up in ("..", "../..")]
     roots = [{"root": str(each)} for each in above if _has_pictures_folder(each)]
-    return Advice(f"{problem}\nSay where the pictures are, with --root DIR", "To do so", *roots)
+    return Doubt(f"{problem}\nSay where the pictures are, with --root DIR", "To do so", *roots)
 
 
 def _has_pictures_folder(folder: SourcePath) -> bool:

@@ -8,6 +8,8 @@ from functools import cache
 import msgspec
 import numpy as np
 
+from recordsmith._catalog.catalog import Catalog, Fault, Pictures
+from recordsmith._catalog.names import shown, suffix, text
 from recordsmith._errors import Error
 from recordsmith._imaging import BadPicture, room_for_file
 from recordsmith._sources.annotated import colours
@@ -25,9 +27,7 @@ from recordsmith._sources.annotated.objects import Entry, Project
 from recordsmith._sources.annotated.splits import from_lists, settled, with_splits_of
 from recordsmith._sources.annotated.table import collect, each_source, unannotated, with_class_sets
 from recordsmith._sources.annotated.tree import Tree
-from recordsmith._sources.pictures.collection import Collection, Pictures
-from recordsmith._sources.pictures.context import Context, Fault
-from recordsmith._sources.pictures.names import shown, suffix, text
+from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.namesfile import read_names
 from recordsmith._storage.files import Files
 from recordsmith._storage.remote import SourcePath, source_path
@@ -50,12 +50,12 @@ class MaskOptions:
     max_pixels: int
 
 
-def with_masks(options: MaskOptions, context: Context) -> Collection:
+def with_masks(options: MaskOptions, context: Context) -> Catalog:
     """Give each picture its mask as the partner, and its class numbers by value as JSON."""
     trees: list[Tree] = []
     given = options.colours and colours.given_table(options.colours, context.options.encoding)
 
-    def read_one(path: SourcePath, context: Context) -> Collection:
+    def read_one(path: SourcePath, context: Context) -> Catalog:
         trees.append(tree := Tree.open(path, None, context))
         return _paired(tree, options.folder)
 
@@ -79,8 +79,8 @@ def with_masks(options: MaskOptions, context: Context) -> Collection:
 
 
 def with_map_classes(
-    source: Collection, classes: Mapping[str, Sequence[frozenset[int]]], names: Mapping[int, str]
-) -> Collection:
+    source: Catalog, classes: Mapping[str, Sequence[frozenset[int]]], names: Mapping[int, str]
+) -> Catalog:
     """Label each split's pictures with the `classes` in their maps. Some may have no name."""
     texts = {number: names.get(number) or str(number) for number in range(IGNORE)}
     return replace(
@@ -91,7 +91,7 @@ def with_map_classes(
 
 
 def _mention_doubts(
-    source: Collection,
+    source: Catalog,
     contents: dict[str, list[MaskContents | str]],
     rule: ValueRule,
     context: Context,
@@ -126,7 +126,7 @@ def renamed(names: dict[int, str], changes: ValueChanges) -> dict[int, str]:
     return {n: " + ".join(filter(None, each)) for n, each in moved.items() if n < IGNORE}
 
 
-def _paired(tree: Tree, folder: str | None) -> Collection:
+def _paired(tree: Tree, folder: str | None) -> Catalog:
     files, names = tree.whole.pictures, tree.whole.pictures.names.tolist()
     if folder:
         files = tree.files_at(source_path(folder))[0]
@@ -191,10 +191,10 @@ def _scan(pictures: Pictures, max_pixels: int, context: Context) -> list[MaskCon
 
 
 def _numbered(
-    source: Collection,
+    source: Catalog,
     contents: dict[str, list[MaskContents | str]],
     numbers_of: Callable[[MaskContents], dict[int, int]],
-) -> tuple[Collection, dict[str, list[frozenset[int]]]]:
+) -> tuple[Catalog, dict[str, list[frozenset[int]]]]:
     """Turn the bad masks into faults. Return the others' classes too."""
     splits, classes = {}, {}
     faults = {name: list(each) for name, each in source.faults.items()}

@@ -11,8 +11,8 @@ from xml.parsers import expat
 
 import msgspec
 
+from recordsmith._catalog.names import shown
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.names import shown
 from recordsmith._storage.files import Files
 from recordsmith._storage.pace import IN_FLIGHT
 from recordsmith._text import byte_size

@@ -7,8 +7,7 @@ from functools import lru_cache
 from typing import cast
 from urllib.parse import unquote_to_bytes
 
-from recordsmith._sources.annotated.documents import Broken
-from recordsmith._sources.pictures.names import (
+from recordsmith._catalog.names import (
     JUST_PICTURES,
     MASK_FOLDER,
     PICTURE_FOLDER,
@@ -19,10 +18,11 @@ from recordsmith._sources.pictures.names import (
     raw,
     shared_start,
     shown,
-    split_in,
     stem,
     suffix,
 )
+from recordsmith._catalog.splits import split_in
+from recordsmith._sources.annotated.documents import Broken
 
 _DRAWN_OVER = re.compile(rb"visuali[sz]|(^|[-_])(vi[sz]|overlays?|previews?)$", re.IGNORECASE)
 _SHORT_FOR_MASKS = re.compile(rb"anns?(_dir)?|y([-_](train|val|test)\w*)?|\d\w\w_manual")

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.names import common_folder, parent, shared_start, shown, stem
 from recordsmith._sources.annotated.documents import Broken
 from recordsmith._sources.annotated.finder import PictureFinder, is_drawing, mask_folder
 from recordsmith._sources.annotated.objects import Entry
 from recordsmith._sources.annotated.tree import Tree
-from recordsmith._sources.pictures.context import Advice
-from recordsmith._sources.pictures.names import common_folder, parent, shared_start, shown, stem
 from recordsmith._text import counted, some
 
 _MARKED = re.compile(rb"(?<![a-z])(masks?|seg|segmentation|gt|labels?)(?![a-z])", re.IGNORECASE)
@@ -88,7 +88,7 @@ def _common_kinds(kinds: dict[MaskKind, dict[bytes, bytes]], tree: Tree) -> list
     taken = set(kinds[best].values())
     rivals = [kind for kind in others if not taken.isdisjoint(kinds[kind].values())]
     if equal := [kind for kind in rivals if kind.worth == best.worth]:
-        raise Advice(
+        raise Doubt(
             f"pictures have several masks each: {some([str(k) for k in (best, *equal)])}. Choose "
             "one kind, with --masks DIR or --exclude",
             f"To take {best}",

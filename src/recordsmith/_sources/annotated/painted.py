@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 
+from recordsmith._catalog.catalog import Catalog
+from recordsmith._catalog.names import shown
 from recordsmith._errors import Error
 from recordsmith._sources.annotated.choice import NothingFound, ObjectOptions
 from recordsmith._sources.annotated.class_maps import (
@@ -15,18 +17,16 @@ from recordsmith._sources.annotated.class_maps import (
 from recordsmith._sources.annotated.mask_values import IGNORE, ValueChanges, changed
 from recordsmith._sources.annotated.objects import BACKGROUND, IGNORED
 from recordsmith._sources.annotated.source import with_objects
-from recordsmith._sources.pictures.collection import Collection
 from recordsmith._sources.pictures.context import Context
-from recordsmith._sources.pictures.names import shown
 
 
 @dataclass(frozen=True)
-class PaintedCollection(Collection):
+class PaintedCatalog(Catalog):
     values: Mapping[str, int] = field(default_factory=dict)
     """Objects are painted with the value of their name, on that of `BACKGROUND`."""
 
 
-def with_class_maps(masks: MaskOptions, polygons: ObjectOptions, context: Context) -> Collection:
+def with_class_maps(masks: MaskOptions, polygons: ObjectOptions, context: Context) -> Catalog:
     """Read the masks, unless there are none or the user has named the polygons."""
     problem = None
     if not polygons.annotations:
@@ -50,7 +50,7 @@ def with_class_maps(masks: MaskOptions, polygons: ObjectOptions, context: Contex
     return _painted(source, masks.changes)
 
 
-def _painted(source: Collection, changes: ValueChanges) -> PaintedCollection:
+def _painted(source: Catalog, changes: ValueChanges) -> PaintedCatalog:
     names = dict(enumerate(source.class_names))
     values = {name: changed(number, changes) for number, name in names.items() if number and name}
     if large := [name for name, n in values.items() if n >= IGNORE and names.get(n) == name]:
@@ -66,5 +66,5 @@ def _painted(source: Collection, changes: ValueChanges) -> PaintedCollection:
         rules = ascii([values[name.decode()] for name in part.present()])
         splits[split] = replace(part, kept={}, rules=rules)
     source = with_map_classes(replace(source, splits=splits), classes, renamed(names, changes))
-    own = {each.name: getattr(source, each.name) for each in fields(Collection)}
-    return PaintedCollection(**own, values=values)
+    own = {each.name: getattr(source, each.name) for each in fields(Catalog)}
+    return PaintedCatalog(**own, values=values)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from recordsmith._catalog.names import parent, raw, shown, stem
 from recordsmith._sources.annotated.documents import Broken
 from recordsmith._sources.annotated.objects import Entry
 from recordsmith._sources.annotated.tree import Tree
-from recordsmith._sources.pictures.names import parent, raw, shown, stem
 
 
 class SidecarPairs:

@@ -8,6 +8,8 @@ from itertools import count
 import numpy as np
 
 from recordsmith._arrays import Spans
+from recordsmith._catalog.catalog import Catalog, KeptColumn, Pictures
+from recordsmith._catalog.names import shown
 from recordsmith._errors import Error
 from recordsmith._sources.annotated import classes
 from recordsmith._sources.annotated.choice import (
@@ -22,9 +24,7 @@ from recordsmith._sources.annotated.objects import Annotation, Entry, Project
 from recordsmith._sources.annotated.splits import from_lists, settled, with_splits_of
 from recordsmith._sources.annotated.table import collect, each_source, unannotated, with_class_sets
 from recordsmith._sources.annotated.tree import Tree
-from recordsmith._sources.pictures.collection import Collection, KeptColumn, Pictures
 from recordsmith._sources.pictures.context import Context
-from recordsmith._sources.pictures.names import shown
 from recordsmith._sources.pictures.namesfile import read_names
 from recordsmith._storage.remote import SourcePath
 from recordsmith._text import counted
@@ -35,17 +35,17 @@ MAX_SOURCE_ID = 1 << 24
 
 
 @dataclass(frozen=True)
-class ObjectCollection(Collection):
+class ObjectCatalog(Catalog):
     point_names: Sequence[str] = ()
     is_voc: bool = False
     has_captions: bool = False
 
 
-def with_objects(options: ObjectOptions, context: Context) -> ObjectCollection:
+def with_objects(options: ObjectOptions, context: Context) -> ObjectCatalog:
     """Read each picture's `Annotation`."""
     projects: list[Project] = []
 
-    def read(path: SourcePath, context: Context) -> Collection:
+    def read(path: SourcePath, context: Context) -> Catalog:
         tree = Tree.open(path, options.annotations, context)
         project, others = choose_format(tree, options)
         _check(project, options)
@@ -71,7 +71,7 @@ def with_objects(options: ObjectOptions, context: Context) -> ObjectCollection:
         for name, part in _with_source_ids(source, context).items()
     }
     source = replace(source, splits=splits, class_names=classes.by_number(numbers))
-    return ObjectCollection(
+    return ObjectCatalog(
         **vars(source), point_names=point_names, is_voc=is_voc, has_captions=has_captions
     )
 
@@ -86,7 +86,7 @@ def _check(project: Project, options: ObjectOptions) -> None:
 
 def _read_project(
     project: Project, others: Sequence[Project], tree: Tree, options: ObjectOptions
-) -> Collection:
+) -> Catalog:
     entries, notice = project.entries, tree.context.notice
     layout = format_and_origins(project)
     if left := unannotated(tree, [*entries, *(each for o in others for each in o.entries)]):
@@ -129,7 +129,7 @@ def _numbered(pictures: Pictures, numbers: dict[str, int]) -> Pictures:
     return with_class_sets(pictures, sets, {number: name for name, number in numbers.items()})
 
 
-def _with_source_ids(source: Collection, context: Context) -> dict[str, Pictures]:
+def _with_source_ids(source: Catalog, context: Context) -> dict[str, Pictures]:
     """Keep the source's ids if readers can take them all. Otherwise number the pictures."""
     stated = {name: part.kept[SOURCE_ID].cells.tolist() for name, part in source.splits.items()}
     ids = {

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import combinations
 
+from recordsmith._catalog.names import base, parent, raw, shown
+from recordsmith._catalog.splits import split_in
 from recordsmith._errors import Error
 from recordsmith._sources.annotated.documents import Broken, decoded
 from recordsmith._sources.annotated.objects import Entry, Project
 from recordsmith._sources.annotated.tree import Tree
-from recordsmith._sources.pictures.names import base, parent, raw, shown, split_in
 from recordsmith._storage.files import Files
 from recordsmith._text import counted
 

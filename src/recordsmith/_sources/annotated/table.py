@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from recordsmith._arrays import Spans
+from recordsmith._catalog.catalog import Catalog, Fault, Pictures
+from recordsmith._catalog.names import ROBOFLOW_ENDING, parent, shown
 from recordsmith._errors import Error
 from recordsmith._sources.annotated.finder import is_drawing
 from recordsmith._sources.annotated.objects import Entry, Project
 from recordsmith._sources.annotated.splits import rank
 from recordsmith._sources.annotated.tree import Tree
-from recordsmith._sources.pictures.collection import Collection, Pictures
-from recordsmith._sources.pictures.context import Context, Fault
+from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.joining import joined, places_of
-from recordsmith._sources.pictures.names import ROBOFLOW_ENDING, parent, shown
 from recordsmith._sources.pictures.trees.listing import count_suffixes
 from recordsmith._storage.remote import SourcePath, source_path
 from recordsmith._text import counted
@@ -23,11 +23,11 @@ Splits = Mapping[str, Sequence[Entry]]
 
 
 def each_source(
-    read: Callable[[SourcePath, Context], Collection],
+    read: Callable[[SourcePath, Context], Catalog],
     context: Context,
     *,
     keeps_unannotated: bool = False,
-) -> Collection:
+) -> Catalog:
     """Read the one source, or that of each split."""
     source = context.options.source
     if not isinstance(source, Mapping):
@@ -66,7 +66,7 @@ def collect(
     project: Project,
     layout: str,
     complete: Callable[[Pictures, Sequence[Entry]], Pictures],
-) -> Collection:
+) -> Catalog:
     """Make the table of each split's good entries, to which `complete` adds its own columns."""
     unreadable, tables, faults, stray = dict(tree.whole.faults), {}, {}, []
     for split, entries in splits.items():
@@ -82,7 +82,7 @@ def collect(
         raise Error(f"no annotated picture is left in {shown(tree.listing.path)}{''.join(lines)}")
     faults[next(iter(faults))] += stray
     read = {entry.origin for entry in project.entries} | project.also_read
-    return Collection(tables, faults, layout, count_suffixes(tree.listing.without(read).others))
+    return Catalog(tables, faults, layout, count_suffixes(tree.listing.without(read).others))
 
 
 def _table(entries: Sequence[Entry], tree: Tree, project: Project) -> Pictures:

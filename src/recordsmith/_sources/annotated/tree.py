@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 
 from recordsmith._arrays import Spans
+from recordsmith._catalog.names import shown, suffix
 from recordsmith._errors import os_errors
 from recordsmith._sources.annotated.finder import PictureFinder
 from recordsmith._sources.pictures.context import Context
-from recordsmith._sources.pictures.names import shown, suffix
 from recordsmith._sources.pictures.trees.listing import Listing, list_project
 from recordsmith._sources.pictures.trees.lookup import within_archive
 from recordsmith._sources.pictures.trees.selection import Selection

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.names import normalize, shown, text
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import Collection, Pictures
 from recordsmith._sources.pictures.context import Context, Notice
-from recordsmith._sources.pictures.names import normalize, shown, text
 from recordsmith._sources.pictures.namesfile import ClassNames, plain_key, read_names
 from recordsmith._sources.pictures.tables.numbers import WHOLE_NUMBER
 from recordsmith._text import some
@@ -18,7 +18,7 @@ from recordsmith._text import some
 _MOST_UNUSED_LABELS = 100_000
 
 
-def number_classes(source: Collection, context: Context) -> Collection:
+def number_classes(source: Catalog, context: Context) -> Catalog:
     """Number from 0, by sorted name or as the user or the source lists them.
 
     A list's whole numbers are kept.
@@ -56,18 +56,18 @@ def number_classes(source: Collection, context: Context) -> Collection:
     return _renumbered(source, labels, names, notice)
 
 
-def number_synsets(source: Collection, notice: Notice) -> Collection:
+def number_synsets(source: Catalog, notice: Notice) -> Catalog:
     """Number the synsets that have pictures from 1, in bytewise order."""
     found = _present(source)
     labels = {name: label for label, name in enumerate(found, 1)}
     return _renumbered(source, labels, ["background", *map(text, found)], notice)
 
 
-def _present(source: Collection) -> list[bytes]:
+def _present(source: Catalog) -> list[bytes]:
     return sorted({name for pictures in source.splits.values() for name in pictures.present()})
 
 
-def _normalized(source: Collection) -> Collection:
+def _normalized(source: Catalog) -> Catalog:
     """Unify the spelling of class names, since macOS stores accents in another form."""
 
     def normalized(name: bytes) -> bytes:
@@ -167,8 +167,8 @@ def _as_listed(
 
 
 def _renumbered(
-    source: Collection, labels: Mapping[bytes, int], names: Sequence[str], notice: Notice
-) -> Collection:
+    source: Catalog, labels: Mapping[bytes, int], names: Sequence[str], notice: Notice
+) -> Catalog:
     texts = {label: (names[label] if names else str(label)).encode() for label in labels.values()}
     splits = {split: relabelled(part, labels, texts) for split, part in source.splits.items()}
     present = {split: set(pictures.present()) for split, pictures in splits.items()}

@@ -3,15 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from recordsmith._catalog.doubts import Changes, Doubt
 from recordsmith._errors import Error
 from recordsmith._storage.remote import SourcePath
 
 NO_LABELS = "none"
 Notice = Callable[[str], None]
-Changes = Mapping[str, Any]
-"""New values for some fields of `SourceOptions`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,29 +31,16 @@ class SourceOptions:
     group_column: str | None = None
     keep_columns: Sequence[str] = ()
     class_names: str | Sequence[str] | Mapping[int, str] | None = None
-
-
-class Fault(NamedTuple):
-    """An input that is known to be bad without reading it."""
-
-    name: bytes
-    reason: str
-
-
-class Advice(Error):
-    """A problem that other options would solve. It is raised, or passed to `Context.hint`.
-
-    The first of the `alternatives` that works in a trial is printed as a whole command, after the
-    `purpose`. That starts a sentence, as in "To take them as the classes".
-    """
-
-    def __init__(
-        self, problem: str, purpose: str, *alternatives: Changes, guess: bool = False
-    ) -> None:
-        """A `guess` can work and still be wrong, so a command that builds on it says so."""
-        super().__init__(problem)
-        self.guess = guess
-        self.problem, self.purpose, self.alternatives = problem, purpose, alternatives
+    split_column: str | None = None
+    target_column: str | None = None
+    annotations: str | None = None
+    keep_unannotated: bool = False
+    drop_unannotated: bool = False
+    keypoints: bool = False
+    masks: str | bool | None = None
+    """`segmentation` names a folder with it, and `detection` asks for the objects' masks."""
+    colors: str | None = None
+    map: Sequence[tuple[str, int]] = ()
 
 
 class NamedColumns:
@@ -77,8 +63,10 @@ class Context:
     scratch: Callable[[], Path]
     notice: Notice
     progress: Callable[[int], None]
+    remark: Notice = lambda _: None
+    """This adds a line to the build's summary, about a decision that was clearly right."""
     workers: int = 1
-    hint: Callable[[Advice], None] = lambda _: None
+    hint: Callable[[Doubt], None] = lambda _: None
     """This gives a notice, with a command if one of the alternatives works."""
     paths_only: bool = False
     """The recipe stores neither labels nor splits."""
@@ -89,7 +77,7 @@ class Context:
     classes: frozenset[bytes] = frozenset()
     """The sources of other splits have these classes."""
     trial: bool = False
-    """Advice is being tried out, so the start of a long list will do."""
+    """Doubt is being tried out, so the start of a long list will do."""
     columns: NamedColumns = field(default_factory=NamedColumns)
     listings: dict[object, Any] = field(default_factory=dict)
     """A tree is listed once, however many splits or trials use it."""

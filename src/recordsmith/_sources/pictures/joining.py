@@ -7,10 +7,11 @@ from dataclasses import replace
 from itertools import combinations
 
 from recordsmith._arrays import Spans
+from recordsmith._catalog.catalog import Catalog, KeptColumn, Pictures
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.names import shown
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import Collection, KeptColumn, Pictures
-from recordsmith._sources.pictures.context import Advice, Context
-from recordsmith._sources.pictures.names import shown
+from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.tables.numbers import kind_of
 from recordsmith._storage.files import ABSENT, Files
 from recordsmith._storage.folders import real_folder
@@ -20,7 +21,7 @@ from recordsmith._text import counted, some
 _LEADING_ZERO = re.compile(rb"0\d")
 
 
-def joined(parts: Mapping[str, Collection], context: Context) -> Collection:
+def joined(parts: Mapping[str, Catalog], context: Context) -> Catalog:
     """Make each part the split that the user has named it."""
     splits, faults = {}, {}
     for name, part in parts.items():
@@ -42,7 +43,7 @@ def joined(parts: Mapping[str, Collection], context: Context) -> Collection:
                 raise Error(problem)
             context.notice(problem)
     every = parts.values()
-    return Collection(
+    return Catalog(
         splits,
         faults,
         f"a source for each split ({'; '.join(dict.fromkeys(part.layout for part in every))})",
@@ -64,7 +65,7 @@ def places_of(files: Files) -> list[int]:
     ]
 
 
-def without_hidden_labels(source: Collection) -> Collection:
+def without_hidden_labels(source: Catalog) -> Catalog:
     """Take the labels from a split in which all are -1, as is the custom for secret ones."""
     splits = {
         name: part.with_labels(None) if part.present() == [b"-1"] else part
@@ -73,7 +74,7 @@ def without_hidden_labels(source: Collection) -> Collection:
     return replace(source, splits=splits)
 
 
-def agreed(source: Collection, context: Context) -> Collection:
+def agreed(source: Catalog, context: Context) -> Catalog:
     """Give all splits the same form of label, and the same further columns with the same types."""
     splits = dict(source.splits)
     labelled = {name: part for name, part in splits.items() if part.labels is not None}
@@ -109,7 +110,7 @@ def _typed(key: str, splits: list[Pictures], context: Context) -> KeptColumn:
         problem = (
             f"the column {shown(key)} is stored as numbers, so {shown(padded)} loses its zeros"
         )
-        context.hint(Advice(problem, "To keep it as text", {"keep_columns": kept}))
+        context.hint(Doubt(problem, "To keep it as text", {"keep_columns": kept}))
     if kind == "int64" and "float" in stated:
         kind = "float"
     return replace(columns[0], kind=kind, optional=optional)

@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from recordsmith._catalog.names import normalize, raw, shown
 from recordsmith._errors import Error, os_errors
 from recordsmith._sources.label_map import read_label_map
-from recordsmith._sources.pictures.names import normalize, raw, shown
 from recordsmith._sources.pictures.tables.numbers import WHOLE_NUMBER
 from recordsmith._sources.pictures.tables.text import SEPARATORS, not_utf8
 from recordsmith._storage.remote import SourcePath, source_path

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from itertools import chain, combinations
 
-from recordsmith._sources.pictures.collection import Collection
+from recordsmith._catalog.catalog import Catalog
+from recordsmith._catalog.groups import with_groups_joined
 from recordsmith._sources.pictures.context import Notice
-from recordsmith._sources.pictures.groups import with_groups_joined
 from recordsmith._sources.pictures.joining import places_of
 from recordsmith._text import counted
 
 
-def mention_splits(source: Collection, notice: Notice) -> None:
+def mention_splits(source: Catalog, notice: Notice) -> None:
     """Say which of the source's own splits have no pairs, and which share second pictures."""
     firsts, seconds = {}, {}
     for name, pictures in source.splits.items():
@@ -25,7 +25,7 @@ def mention_splits(source: Collection, notice: Notice) -> None:
             notice(f"{one} and {other} share {counted(len(shared), 'second picture')}")
 
 
-def with_pairs_grouped(source: Collection) -> Collection:
+def with_pairs_grouped(source: Catalog) -> Catalog:
     """Make one group of the training rows that share a file, so that no holdout parts them."""
     train = source.splits.get("train")
     if train is None or train.partners is None:

@@ -5,18 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from recordsmith._catalog.catalog import Catalog, Fault
+from recordsmith._catalog.names import parent, raw, shown
+from recordsmith._catalog.splits import split_named, train_and_others
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import Collection
-from recordsmith._sources.pictures.context import Fault
-from recordsmith._sources.pictures.names import parent, raw, shown, split_named, train_and_others
 
 BY_FOLDER = ("top", "folder")
 LAST_FOLDER = "([^/]+)/[^/]+$"
 
 
-def labelled_by_path(
-    source: Collection, rule: str, start: dict[str, int] | None = None
-) -> Collection:
+def labelled_by_path(source: Catalog, rule: str, start: dict[str, int] | None = None) -> Catalog:
     """Label every split afresh. `start` is the length of each split's own folder, if known."""
     splits, faults, declared = {}, dict(source.faults), set()
     for split, pictures in source.splits.items():

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.names import shown, suffix
 from recordsmith._errors import Error, UsageError
 from recordsmith._frames import is_frame
-from recordsmith._sources.pictures.advice import Reader
 from recordsmith._sources.pictures.classes import number_classes, number_synsets
-from recordsmith._sources.pictures.collection import Collection, Pictures
-from recordsmith._sources.pictures.context import Advice, Context
+from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.joining import agreed, joined
 from recordsmith._sources.pictures.layouts.folders import read_folders
 from recordsmith._sources.pictures.layouts.frames import read_frame
@@ -20,7 +21,6 @@ from recordsmith._sources.pictures.layouts.lists import is_list, read_list
 from recordsmith._sources.pictures.layouts.metadata import read_metadata
 from recordsmith._sources.pictures.layouts.shards import holds_shards, read_shards, tars_to_open
 from recordsmith._sources.pictures.layouts.sidecars import read_sidecars
-from recordsmith._sources.pictures.names import shown, suffix
 from recordsmith._sources.pictures.pairs import mention_splits
 from recordsmith._sources.pictures.path_labels import labelled_by_path
 from recordsmith._sources.pictures.trees.listing import (
@@ -30,6 +30,7 @@ from recordsmith._sources.pictures.trees.listing import (
     list_files,
 )
 from recordsmith._sources.pictures.trees.selection import Selection
+from recordsmith._sources.pictures.trials import Reader
 from recordsmith._storage.remote import SourcePath, source_path
 from recordsmith._storage.system import path_text
 from recordsmith._text import counted
@@ -46,16 +47,16 @@ _FOR_TABLES = (
 _MOST_ILLUSTRATIONS = 10
 
 
-def with_classes(context: Context) -> Collection:
+def with_classes(context: Context) -> Catalog:
     """Read the source's own splits, with labels if it has classes."""
     return number_classes(unnumbered(context), context)
 
 
-def unnumbered(context: Context) -> Collection:
+def unnumbered(context: Context) -> Catalog:
     """Read as `with_classes` does, but leave each split its own labels."""
     source = context.options.source
     if isinstance(source, Mapping):
-        parts: dict[str, Collection] = {}
+        parts: dict[str, Catalog] = {}
         for name in sorted(source, key=lambda name: name != "train"):
             classes = frozenset().union(*(part.declared_classes for part in parts.values()))
             parts[name] = _open(source[name], replace(context, split=name, classes=classes))
@@ -66,7 +67,7 @@ def unnumbered(context: Context) -> Collection:
     return agreed(found, context)
 
 
-def with_pairs(context: Context, read: Reader = with_classes) -> Collection:
+def with_pairs(context: Context, read: Reader = with_classes) -> Catalog:
     """Read as `with_classes` does, for a recipe that can also store a second picture."""
     found = read(replace(context, takes_pairs=True))
     if context.options.picture_column:
@@ -76,7 +77,7 @@ def with_pairs(context: Context, read: Reader = with_classes) -> Collection:
 
 def with_synsets(
     labels: SourcePath | None, wanted: Sequence[str] | None, context: Context
-) -> Collection:
+) -> Catalog:
     """Read ImageNet's splits `train` and `validation`, labelled from 1."""
     path = source_path(context.options.source)
     if is_list(path):
@@ -88,14 +89,14 @@ def with_synsets(
     return number_synsets(found, context.notice)
 
 
-def without_labels(context: Context) -> Collection:
+def without_labels(context: Context) -> Catalog:
     """Read all the pictures as the one split `train`."""
     found = _open(context.options.source, replace(context, paths_only=True))
     _check_columns(context)
     return found
 
 
-def _open(source: Any, context: Context) -> Collection:
+def _open(source: Any, context: Context) -> Catalog:
     if is_frame(source):
         return _relabelled(read_frame(source, context), context)
     _refuse_pattern(path := source_path(source), context)
@@ -116,7 +117,7 @@ def _open(source: Any, context: Context) -> Collection:
     listing.require_pictures()
     if context.paths_only:
         splits, ignored = {"train": Pictures(listing.pictures)}, count_suffixes(listing.others)
-        return Collection(splits, {"train": listing.faults}, "all pictures", ignored)
+        return Catalog(splits, {"train": listing.faults}, "all pictures", ignored)
     whole = None
     if context.options.picture_column:  # The globs choose rows by their first pictures alone.
         every = replace(context.options, include=(), exclude=())
@@ -130,7 +131,7 @@ def _refuse_pattern(path: SourcePath, context: Context) -> None:
     glob = re.sub(r"{\d+\.\.\d+}", "*", path.name)
     if "*" in glob and not path.exists() and path.parent.is_dir():
         changes = {**context.instead(str(path.parent)), "include": [glob]}
-        raise Advice(
+        raise Doubt(
             f"{shown(path)} is a pattern, and not a path", "To read what it matches", changes
         )
 
@@ -155,7 +156,7 @@ def _parquet_files(listing: Listing, context: Context) -> dict[str, SourcePath]:
     return {name: listing.path / name for name in map(path_text, chosen)}
 
 
-def _relabelled(source: Collection, context: Context) -> Collection:
+def _relabelled(source: Catalog, context: Context) -> Catalog:
     rule = context.options.label_from
     return labelled_by_path(source, rule) if rule else source
 

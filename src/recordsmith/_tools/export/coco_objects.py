@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recordsmith._catalog.names import text
 from recordsmith._dataset import annotations as standard
 from recordsmith._dataset import keys
 from recordsmith._dataset.columns import BadValueError
@@ -12,7 +13,6 @@ from recordsmith._dataset.records import naming
 from recordsmith._errors import Error
 from recordsmith._imaging.geometry import Floats
 from recordsmith._imaging.outlines import Region
-from recordsmith._sources.pictures.names import text
 from recordsmith._tfrecord.decode import decode
 from recordsmith._tools.annotated import Annotations, ObjectClass, annotations_in, grey_values
 from recordsmith._tools.export.columns import Columns

@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from recordsmith._arrays import Spans
+from recordsmith._catalog.names import is_utf8
 from recordsmith._dataset import annotations, keys
 from recordsmith._dataset.accumulator import SchemaAccumulator
 from recordsmith._dataset.records import Records, naming
 from recordsmith._dataset.schema import Schema, has_sequences
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.names import is_utf8
 from recordsmith._text import some
 from recordsmith._tfrecord.decode import ParsedFeature, decode
 from recordsmith._tools.examples import stored_records

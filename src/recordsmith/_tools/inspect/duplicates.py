@@ -8,10 +8,10 @@ import numpy as np
 import xxhash
 
 from recordsmith._arrays import Ints, Spans
+from recordsmith._catalog.groups import group_leaders
+from recordsmith._catalog.names import text
 from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.likeness import similar_pairs, thumbnails
-from recordsmith._sources.pictures.groups import group_leaders
-from recordsmith._sources.pictures.names import text
 from recordsmith._tools.inspect.result import Copy, DuplicateGroup, Duplicates
 from recordsmith._tools.inspect.walk import Batch, PictureWalk
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
+from recordsmith._catalog.names import ROBOFLOW_ENDING
 from recordsmith._dataset import keys
 from recordsmith._dataset.schema import Schema
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.names import ROBOFLOW_ENDING
 from recordsmith._tfrecord.decode import NoExampleError, decode
 from recordsmith._tfrecord.flat import Flat
 from recordsmith._threads import ordered_map

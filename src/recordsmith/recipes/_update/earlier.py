@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
+from recordsmith._catalog.names import raw
 from recordsmith._dataset import stamps
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.locate import listed_splits
@@ -15,7 +16,6 @@ from recordsmith._dataset.manifest import Manifest
 from recordsmith._dataset.stored import StoredRecords
 from recordsmith._errors import Error
 from recordsmith._imaging import Stored
-from recordsmith._sources.pictures.names import raw
 from recordsmith._storage import StoragePath
 from recordsmith._tfrecord.decode import decode
 

@@ -15,9 +15,9 @@ import numpy as np
 import xxhash
 
 from recordsmith._arrays import Ints, Spans
+from recordsmith._catalog.catalog import Pictures
+from recordsmith._catalog.names import base, text
 from recordsmith._imaging import BadPicture, Stored, room_for_file
-from recordsmith._sources.pictures.collection import Pictures
-from recordsmith._sources.pictures.names import base, text
 from recordsmith._storage import LocalPath
 from recordsmith._storage.files import ABSENT, Files
 from recordsmith._storage.system import KNOWS_CHANGE_TIMES

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
+from recordsmith._catalog.catalog import Catalog
 from recordsmith._dataset import classes
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.classes import relabelled
-from recordsmith._sources.pictures.collection import Collection
 from recordsmith._text import printable
 
 
-def with_earlier_classes(source: Collection, earlier: Sequence[str], *, given: bool) -> Collection:
+def with_earlier_classes(source: Catalog, earlier: Sequence[str], *, given: bool) -> Catalog:
     """`given` says that the user has fixed the source's numbering. An empty name is a gap."""
     if not source.class_names:
         return source

@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 
 from recordsmith._arrays import Ints
+from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.names import text
 from recordsmith._dataset.spool import Spool, Take
 from recordsmith._engine.plan import Plan, Request, Split
 from recordsmith._engine.tasks import digest
 from recordsmith._imaging import Stored, codecs
-from recordsmith._sources.pictures.collection import Collection, Pictures
-from recordsmith._sources.pictures.names import text
 from recordsmith._text import counted, some
 from recordsmith._version import __version__
 from recordsmith.recipes._update.earlier import REMOVED, EarlierRecords, RecordKeys, removed_file
@@ -41,7 +41,7 @@ class Copies:
 class Update:
     def __init__(
         self,
-        source: Collection,
+        source: Catalog,
         request: Request,
         keys: RecordKeys,
         pool: Sequence[str],
@@ -62,7 +62,7 @@ class Update:
                 "touched since its records were written are taken to be unchanged"
             )
 
-    def source(self) -> Collection:
+    def source(self) -> Catalog:
         """Return the source, in which each row has the record that its picture is copied from."""
         splits = {}
         for name, matches in self._matcher.matches.items():

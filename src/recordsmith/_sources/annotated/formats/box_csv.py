@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, islice
 
+from recordsmith._catalog.names import is_picture, is_utf8, normalize, raw, shown
 from recordsmith._sources.annotated.documents import Broken, number
 from recordsmith._sources.annotated.objects import Annotation, Entry, Object, Project
 from recordsmith._sources.annotated.splits import split_of_cell, split_of_file
 from recordsmith._sources.annotated.tree import Tree
-from recordsmith._sources.pictures.names import is_picture, is_utf8, normalize, raw, shown
 from recordsmith._sources.pictures.tables.formats import read_table
 from recordsmith._sources.pictures.tables.table import Row, listed_table
 from recordsmith._sources.pictures.tables.text import not_utf8

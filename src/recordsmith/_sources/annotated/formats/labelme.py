@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from recordsmith._arrays import Ints
+from recordsmith._catalog.names import is_picture, normalize, raw, shown, suffix
 from recordsmith._sources.annotated.documents import (
     Broken,
     content,
@@ -22,7 +23,6 @@ from recordsmith._sources.annotated.documents import (
 from recordsmith._sources.annotated.objects import Annotation, Entry, Object, Project, as_outline
 from recordsmith._sources.annotated.sidecars import SidecarPairs
 from recordsmith._sources.annotated.tree import Tree
-from recordsmith._sources.pictures.names import is_picture, normalize, raw, shown, suffix
 from recordsmith._storage.files import FileLocation, Files
 
 MAX_BYTES = 256_000_000

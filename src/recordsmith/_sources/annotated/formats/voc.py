@@ -3,6 +3,7 @@
 import re
 from xml.etree.ElementTree import Element
 
+from recordsmith._catalog.names import normalize, shown
 from recordsmith._sources.annotated.documents import (
     MAX_SIDECAR_BYTES,
     Broken,
@@ -14,7 +15,6 @@ from recordsmith._sources.annotated.documents import (
 from recordsmith._sources.annotated.objects import Annotation, Entry, Object, Project
 from recordsmith._sources.annotated.sidecars import SidecarPairs
 from recordsmith._sources.annotated.tree import Tree
-from recordsmith._sources.pictures.names import normalize, shown
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 _YES = ("1", "1.0", "true", "yes")

@@ -2,6 +2,7 @@
 
 import re
 
+from recordsmith._catalog.names import parent, stem
 from recordsmith._sources.annotated.documents import (
     MAX_SIDECAR_BYTES,
     Broken,
@@ -14,7 +15,6 @@ from recordsmith._sources.annotated.formats.yolo_settings import Names, Settings
 from recordsmith._sources.annotated.objects import Annotation, Entry, Object, Project, as_outline
 from recordsmith._sources.annotated.sidecars import SidecarPairs
 from recordsmith._sources.annotated.tree import Tree
-from recordsmith._sources.pictures.names import parent, stem
 from recordsmith._text import counted
 
 YOLO = "YOLO text"

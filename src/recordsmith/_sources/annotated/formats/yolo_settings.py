@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from recordsmith._catalog.names import base, normalize, parent, raw, shown
 from recordsmith._errors import Error
 from recordsmith._sources.annotated.documents import (
     MAX_SIDECAR_BYTES,
@@ -19,7 +20,6 @@ from recordsmith._sources.annotated.documents import (
 from recordsmith._sources.annotated.objects import Project
 from recordsmith._sources.annotated.splits import listed_pictures
 from recordsmith._sources.annotated.tree import Tree
-from recordsmith._sources.pictures.names import base, normalize, parent, raw, shown
 from recordsmith._sources.pictures.namesfile import read_names
 from recordsmith._storage.files import Files
 from recordsmith._text import some

@@ -1,1 +1,1 @@
-"""Layouts: one file for each convention, each of which gives a `Collection`."""
+"""Layouts: one file for each convention, each of which gives a `Catalog`."""

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from recordsmith._catalog.catalog import Catalog, Label
+from recordsmith._catalog.names import shown
+from recordsmith._catalog.splits import split_named
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import Collection, Label
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.layouts.folders import read_folders
-from recordsmith._sources.pictures.names import shown, split_named
 from recordsmith._sources.pictures.trees.listing import Listing, count_suffixes
 from recordsmith._text import counted
 
@@ -22,7 +23,7 @@ class FolderFacts:
         self._listing, self._context = listing.without(read), context
         self._splits: dict[bytes, bytes] = {}
         self._labels: dict[bytes, Label] = {}
-        self._found: Collection | None = None
+        self._found: Catalog | None = None
         try:
             quiet = replace(context, notice=lambda _: None, hint=lambda _: None)
             self._found = read_folders(self._listing, quiet)
@@ -44,7 +45,7 @@ class FolderFacts:
         named = next(filter(None, map(split_named, name.split(b"/")[:-1])), None)
         return named.encode() if named else self._context.default_split
 
-    def complete(self, source: Collection) -> Collection:
+    def complete(self, source: Catalog) -> Catalog:
         """Add the folders' labels where those are wanted, and what listing them found."""
         source = source.with_faults(self._listing.faults, self.split_of)
         source = replace(source, ignored=count_suffixes(self._listing.others))
@@ -68,7 +69,7 @@ class FolderFacts:
             self._mention_misplaced(source, {label for _, label in pairs})
         return replace(source, splits=splits)
 
-    def _mention_misplaced(self, source: Collection, classes: set[Label]) -> None:
+    def _mention_misplaced(self, source: Catalog, classes: set[Label]) -> None:
         """Name the pictures that lie in the folder of one class and are described as another."""
         if misplaced := [
             (name, label)
@@ -84,7 +85,7 @@ class FolderFacts:
                 "--label-from top"
             )
 
-    def _divide_pairs(self, source: Collection) -> bool:
+    def _divide_pairs(self, source: Catalog) -> bool:
         """Folders such as `noisy/` and `clean/`, which each have half of a pair, are no classes."""
         return not self._context.options.label_from and any(
             self._labels.get(first) != self._labels.get(second)

@@ -2,8 +2,8 @@
 
 import re
 
-from recordsmith._sources.pictures.context import Advice, Context
-from recordsmith._sources.pictures.names import (
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.names import (
     JUST_PICTURES,
     MASK_FOLDER,
     PICTURE_FOLDER,
@@ -11,11 +11,10 @@ from recordsmith._sources.pictures.names import (
     is_utf8,
     parent,
     shown,
-    split_in,
-    split_named,
     suffix,
-    train_and_others,
 )
+from recordsmith._catalog.splits import split_in, split_named, train_and_others
+from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.path_labels import LAST_FOLDER
 from recordsmith._sources.pictures.trees.folder import Folder
 from recordsmith._sources.pictures.trees.listing import Listing
@@ -39,7 +38,7 @@ def refuse_masks(listing: Listing, context: Context) -> None:
     if not masks and (twin := _mask_file(listing)):
         masks, globs = [twin[0]], [f"*{literal(twin[1])}[-_.]*"]
     if masks:
-        raise Advice(
+        raise Doubt(
             f"{shown(masks[0])} seems to hold masks, which would become records. To keep them as "
             "masks, use `recordsmith build segmentation`. If they are pictures like the others, "
             "add --label-from with top or folder",
@@ -81,7 +80,7 @@ def mention_other_labels(listing: Listing, folder: Folder, context: Context) -> 
         classes = {match[1] for match in found if match}
         if all(found) and 1 < len(classes) <= max(len(names) / 2, 2):
             problem = f"the pictures get no labels from names like {shown(base(names[0]))}"
-            context.hint(Advice(problem, "To take them", {"label_from": _CLASS_AND_NUMBER}))
+            context.hint(Doubt(problem, "To take them", {"label_from": _CLASS_AND_NUMBER}))
         return
     depth = folder.path.count(b"/") + 1
     if not any(
@@ -99,7 +98,7 @@ def mention_other_labels(listing: Listing, folder: Folder, context: Context) -> 
         repeated = named and 2 * len(last) <= len(deepest)
         example, rule = (base(own[:-1]), LAST_FOLDER) if repeated else (own, "folder")
         purpose = f"To make classes such as {shown(example)}"
-        context.hint(Advice(problem, purpose, {"label_from": rule}))
+        context.hint(Doubt(problem, purpose, {"label_from": rule}))
 
 
 def mention_encoding(listing: Listing, context: Context) -> None:
@@ -115,4 +114,4 @@ def mention_encoding(listing: Listing, context: Context) -> None:
             f"names such as {shown(odd[0])} are not UTF-8, and the zip does not say what they are"
         )
         purpose = "Give the code page of the machine that packed it. For a likely one"
-        context.hint(Advice(problem, purpose, *({"encoding": page} for page in pages)))
+        context.hint(Doubt(problem, purpose, *({"encoding": page} for page in pages)))

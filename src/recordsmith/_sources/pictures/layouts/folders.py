@@ -1,6 +1,8 @@
 """Reading splits and classes from the way that folders are laid out."""
 
-from recordsmith._sources.pictures.collection import Collection, Pictures
+from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.names import shown, subfolders
+from recordsmith._catalog.splits import is_split_word
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.layouts import doubts, nearby
 from recordsmith._sources.pictures.layouts.splits import (
@@ -10,13 +12,12 @@ from recordsmith._sources.pictures.layouts.splits import (
     without_images_folder,
 )
 from recordsmith._sources.pictures.layouts.tiny_imagenet import tiny_imagenet_val
-from recordsmith._sources.pictures.names import SPLITS, shown, subfolders
 from recordsmith._sources.pictures.path_labels import BY_FOLDER, labelled_by_path
 from recordsmith._sources.pictures.trees.folder import Folder, faults_by_split
 from recordsmith._sources.pictures.trees.listing import Listing, count_suffixes
 
 
-def read_folders(listing: Listing, context: Context) -> Collection:
+def read_folders(listing: Listing, context: Context) -> Catalog:
     rule, whole = context.options.label_from, Folder(b"", listing.pictures)
     top = whole if rule == "top" else unwrapped(whole, context.classes)
     doubts.mention_encoding(listing, context)
@@ -50,7 +51,7 @@ def read_folders(listing: Listing, context: Context) -> Collection:
         splits = {s: tiny_imagenet_val(listing, f) or f.by_class() for s, f in folders.items()}
     layout += " in a folder for each split" if named else ""
     ignored = count_suffixes(listing.others)
-    source = Collection(splits, faults, layout, ignored, classes, in_split_folders=True)
+    source = Catalog(splits, faults, layout, ignored, classes, in_split_folders=True)
 
     first = next(iter(folders.values()))
     nearby.mention_lists(listing, lists, top, first, context)
@@ -64,12 +65,12 @@ def read_folders(listing: Listing, context: Context) -> Collection:
 
 def _splits(listing: Listing, top: Folder, context: Context) -> dict[str, Folder] | None:
     """Return each split's folder of classes or pictures, if the source has folders of splits."""
-    if top.loose or (context.split and not all(name.lower() in SPLITS for name in top.folders)):
+    if top.loose or (context.split and not all(is_split_word(name) for name in top.folders)):
         return None
     if not (folders := split_folders(top, context)):
         return None
     for name in subfolders(listing.folders, top.path):
-        if name.lower() in SPLITS and name not in top.folders:
+        if is_split_word(name) and name not in top.folders:
             context.notice(f"{shown(name)}/ holds no pictures, so it is no split")
     if context.options.label_from == "top":
         return folders

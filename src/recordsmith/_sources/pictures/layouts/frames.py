@@ -7,13 +7,13 @@ from typing import Any
 
 import xxhash
 
+from recordsmith._catalog.catalog import Catalog
+from recordsmith._catalog.names import raw, shown
 from recordsmith._errors import Error, os_errors
 from recordsmith._frames import frame_columns
-from recordsmith._sources.pictures.collection import Collection
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.layouts.hub import picture_columns
 from recordsmith._sources.pictures.layouts.lists import read_paths
-from recordsmith._sources.pictures.names import raw, shown
 from recordsmith._sources.pictures.tables.rows import RowCollector
 from recordsmith._sources.pictures.tables.table import Row, Table, as_cell
 from recordsmith._storage.files import DiskFile, FileLocation
@@ -21,7 +21,7 @@ from recordsmith._storage.files import DiskFile, FileLocation
 _TITLE = "the frame"
 
 
-def read_frame(frame: Any, context: Context) -> Collection:
+def read_frame(frame: Any, context: Context) -> Catalog:
     columns = frame_columns(frame)
     for title, cells in columns.items():
         if cells and type(cells[0]).__module__.startswith("PIL."):

@@ -7,11 +7,13 @@ from contextlib import closing
 from itertools import count
 from typing import NamedTuple
 
+from recordsmith._catalog.catalog import Catalog
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.names import base, raw, shown, text
+from recordsmith._catalog.splits import split_in, split_named
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import Collection
-from recordsmith._sources.pictures.context import Advice, Context
+from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.joining import without_hidden_labels
-from recordsmith._sources.pictures.names import base, raw, shown, split_in, split_named, text
 from recordsmith._sources.pictures.tables.header import PATH, columns_called, plain
 from recordsmith._sources.pictures.tables.parquet import binary_columns, open_parquet, read_parquet
 from recordsmith._sources.pictures.tables.partners import AS_PAIRS, mixed_pair
@@ -33,7 +35,7 @@ class _PictureColumn(NamedTuple):
     """This is its number among the source's archives."""
 
 
-def read_hub(files: Mapping[str, SourcePath], context: Context) -> Collection | None:
+def read_hub(files: Mapping[str, SourcePath], context: Context) -> Catalog | None:
     """Read files, given by their names within the source. Return None if none holds pictures."""
     tables = {n: p for n, p in files.items() if p.suffix.lower() == ".parquet" and p.is_file()}
     found = {name: each for name, path in tables.items() if (each := _pictures(path, context))}
@@ -95,10 +97,10 @@ def _first_column(binary: Sequence[str], table: str, context: Context) -> str | 
     if len(likely) > 1:
         problem = f"{table} has pictures in {some(likely)}. Name one with --path-column"
         if may_pair:
-            raise Advice(problem, AS_PAIRS, pair)
-        raise Advice(problem, f"If it is {shown(likely[0])}", {"path_column": likely[0]})
+            raise Doubt(problem, AS_PAIRS, pair)
+        raise Doubt(problem, f"If it is {shown(likely[0])}", {"path_column": likely[0]})
     problem = f"the pictures are taken from {shown(likely[0])}, and {some(others)} is not stored"
-    context.hint(Advice(problem, AS_PAIRS, *([pair] if may_pair else [])))
+    context.hint(Doubt(problem, AS_PAIRS, *([pair] if may_pair else [])))
     return likely[0]
 
 
@@ -157,7 +159,7 @@ def _refuse_several_sets(names: Sequence[str], context: Context) -> None:
         return
     first = _configuration(names[0])
     others = sorted(sets.keys() - {first})
-    raise Advice(
+    raise Doubt(
         f"{shown(names[0])} and {shown(sets[others[0]])} seem to be of different data sets. "
         "Choose with --include; '*' takes them all",
         "To read the first",

@@ -7,15 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from recordsmith._catalog.catalog import Catalog, Fault, Pictures
+from recordsmith._catalog.names import SYNSET, base, shown
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import Collection, Pictures
-from recordsmith._sources.pictures.context import Context, Fault
+from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.layouts.validation import (
     WHERE_LABELS_ARE,
     find_labels,
     load_labels,
 )
-from recordsmith._sources.pictures.names import SYNSET, base, shown
 from recordsmith._sources.pictures.trees.folder import Folder, faults_by_split
 from recordsmith._sources.pictures.trees.listing import Listing, count_suffixes, list_files
 from recordsmith._storage.remote import SourcePath
@@ -32,7 +32,7 @@ _KAGGLE = (b"ILSVRC", b"Data", b"CLS-LOC")
 
 def read_imagenet(
     listing: Listing, labels_path: SourcePath | None, wanted: Sequence[str] | None, context: Context
-) -> Collection:
+) -> Catalog:
     """Read both splits even if only one is `wanted`, since classes are numbered over both."""
     top = Folder(b"", listing.pictures)
     folders = _split_folders(top)
@@ -78,10 +78,10 @@ def read_imagenet(
     faults = faults_by_split(listing.faults, {split: folders[split] for split in splits})
     for split in faults:
         faults[split] += inner_faults.get(split, ())
-    return Collection(splits, faults, "ImageNet's folders of synsets", ignored)
+    return Catalog(splits, faults, "ImageNet's folders of synsets", ignored)
 
 
-def as_imagenet(source: Collection, table: str) -> Collection:
+def as_imagenet(source: Catalog, table: str) -> Catalog:
     names: dict[str, str] = {}
     for split, pictures in source.splits.items():
         known = [name for name, pattern in _FOLDERS.items() if pattern.fullmatch(split.encode())]

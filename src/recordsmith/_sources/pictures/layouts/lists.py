@@ -5,18 +5,12 @@ from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
+from recordsmith._catalog.catalog import Catalog
+from recordsmith._catalog.doubts import Changes, Doubt
+from recordsmith._catalog.names import parent, raw, shown, text
+from recordsmith._catalog.splits import split_in, split_named, train_and_others
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import Collection
-from recordsmith._sources.pictures.context import Advice, Changes, Context
-from recordsmith._sources.pictures.names import (
-    parent,
-    raw,
-    shown,
-    split_in,
-    split_named,
-    text,
-    train_and_others,
-)
+from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.tables.formats import SUFFIXES, read_table
 from recordsmith._sources.pictures.tables.rows import RowCollector
 from recordsmith._sources.pictures.tables.table import Table, disk_table, listed_table
@@ -33,7 +27,7 @@ def is_list(path: SourcePath) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.is_dir()
 
 
-def read_list(path: SourcePath, context: Context) -> Collection:
+def read_list(path: SourcePath, context: Context) -> Catalog:
     file, home = disk_table(path), path.parent
     if not path.exists() and (inside := within_archive(path, context)):
         archive, name = inside
@@ -46,7 +40,7 @@ def read_list(path: SourcePath, context: Context) -> Collection:
 
 def read_paths(
     read: Callable[[PathResolver], Table], home: SourcePath, layout: str, context: Context
-) -> Collection:
+) -> Catalog:
     """Read a table whose paths start from `--root`, or else from `home`."""
     root = source_path(context.options.root or home)
     if not (tree := open_tree(root, context) or open_tree(started_from(home, root), context)):
@@ -61,13 +55,13 @@ def read_paths(
     if resolver.ambiguous:
         roots = [] if context.split else _inner_roots(root, tree.names(b""), table.title)
         problem = f"some ids of {table.title} fit several pictures in {shown(root)}"
-        advice = Advice(problem, "To look in one folder only", *roots)
+        advice = Doubt(problem, "To look in one folder only", *roots)
         if not rows.files.names or context.trial:
             raise advice
         context.hint(advice)
     if rows.faults and not rows.files.names and not any(resolver.each_exists(cells)):
         name, reason = rows.faults[0].fault
-        raise Advice(
+        raise Doubt(
             f"no row of {table.title} leads to a file in {shown(root)} ({shown(name)}, {reason}). "
             "Give the pictures' folder with --root, or their column with --path-column",
             "To use those that lie nearby",
@@ -106,7 +100,7 @@ def _nearby_roots(home: SourcePath, cells: Sequence[str]) -> Iterator[Changes]:
         yield {"root": str(above)}
 
 
-def _mention_folders(source: Collection, title: str, context: Context) -> None:
+def _mention_folders(source: Catalog, title: str, context: Context) -> None:
     options = context.options
     folders = set(map(parent, next(iter(source.splits.values())).files.names.tolist()))
     tops = sorted({folder.partition(b"/")[0] for folder in folders})
@@ -122,7 +116,7 @@ def _mention_folders(source: Collection, title: str, context: Context) -> None:
         return
     if len({each for each in folders if not split_named(each[:-1])}) > 1:
         problem = f"{title} has no labels, so the pictures get none"
-        advice = Advice(
+        advice = Doubt(
             problem, "If their folders are the classes", {"label_from": "folder"}, guess=True
         )
         if context.trial:

@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 
+from recordsmith._catalog.catalog import Catalog
+from recordsmith._catalog.names import base, parent, shown
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import Collection
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.layouts.described import FolderFacts
-from recordsmith._sources.pictures.names import base, parent, shown
 from recordsmith._sources.pictures.tables.formats import read_table
 from recordsmith._sources.pictures.tables.header import plain
 from recordsmith._sources.pictures.tables.rows import RowCollector
@@ -21,7 +21,7 @@ _NAMES = (b"metadata.csv", b"metadata.jsonl", b"metadata.parquet", b"_classes.cs
 
 def read_metadata(
     listing: Listing, context: Context, whole: Listing | None = None
-) -> Collection | None:
+) -> Catalog | None:
     """Return None if the listing holds no such list. Its paths may lead into a `whole` one."""
     named = [name for name in listing.others.names.tolist() if base(name) in _NAMES]
     # Of two forms of one list, the last is read.

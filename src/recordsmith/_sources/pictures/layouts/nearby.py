@@ -4,20 +4,11 @@ import re
 from collections import Counter
 from functools import cache
 
-from recordsmith._sources.pictures.context import Advice, Changes, Context
+from recordsmith._catalog.doubts import Changes, Doubt
+from recordsmith._catalog.names import base, is_table, parent, shown, suffix, text
+from recordsmith._catalog.splits import is_split_word, split_in, split_named, train_and_others
+from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.layouts.tiny_imagenet import ANNOTATIONS
-from recordsmith._sources.pictures.names import (
-    SPLITS,
-    base,
-    is_table,
-    parent,
-    shown,
-    split_in,
-    split_named,
-    suffix,
-    text,
-    train_and_others,
-)
 from recordsmith._sources.pictures.tables.formats import SUFFIXES
 from recordsmith._sources.pictures.trees.folder import Folder
 from recordsmith._sources.pictures.trees.listing import CONTAINERS, Listing
@@ -53,14 +44,14 @@ def refuse_false_classes(
     words = top is not whole and any(len(name) > 3 and not name.isdigit() for name in top.folders)
     lone = len(names) == 1 and not chosen and not (words and not train_and_others(top.folders))
     unlike = train_and_others(names) or lone or for_training
-    exact = all(name.lower() in SPLITS for name in names)
+    exact = all(is_split_word(name) for name in names)
     first = whole.folders[min(names, key=lambda name: name.lower() != b"train")] if exact else whole
     storage = (
         _STORAGE_FOLDER.match(each.first(), len(first.path)) for each in first.folders.values()
     )
     lone_images = exact and len(first.folders) == 1
     if (unlike and not exact) or (any(storage) and not lone_images):
-        raise Advice(
+        raise Doubt(
             f"{shown(tables[0])} lies beside {some([text(name) + '/' for name in names])}, so the "
             "labels seem to be in that list, not in the folders' names. To go by the folders, add "
             f'--exclude "*{shown(suffix(tables[0]))}"',
@@ -77,7 +68,7 @@ def mention_lists(
         result = "their folders' names as" if classes.folders else "no"
         problem = f"the pictures get {result} labels. Not read: {some(list(map(text, lists)), 3)}"
         ways = _alternatives(listing, lists, top, context)
-        context.hint(Advice(problem, "To use the list", *ways))
+        context.hint(Doubt(problem, "To use the list", *ways))
 
 
 def mention_unread(listing: Listing, lists: list[bytes], context: Context) -> None:

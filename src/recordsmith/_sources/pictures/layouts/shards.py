@@ -7,11 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from recordsmith._catalog.catalog import Catalog, Fault
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.names import SYNSET, base, parent, raw, shown, suffix
+from recordsmith._catalog.splits import split_in
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import Collection
-from recordsmith._sources.pictures.context import Advice, Context, Fault
+from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.layouts.sidecars import SIDECAR_SUFFIXES, Sidecars, sample_key
-from recordsmith._sources.pictures.names import SYNSET, base, parent, raw, shown, split_in, suffix
 from recordsmith._sources.pictures.path_labels import LAST_FOLDER
 from recordsmith._sources.pictures.tables.partners import AS_PAIRS
 from recordsmith._sources.pictures.tables.table import FoundFile
@@ -50,7 +52,7 @@ def holds_shards(listing: Listing, picture_column: str | None = None) -> bool:
     return (numbered or in_samples) if listing.path.is_dir() else (numbered and in_samples)
 
 
-def read_shards(listing: Listing, context: Context) -> Collection:
+def read_shards(listing: Listing, context: Context) -> Catalog:
     tars = set(listing.tars) or {b""}
     homes = {f: home for f in {b"", *listing.folders} if (home := _home(f, tars)) in tars}
     inside = [parent(name) in homes for name in listing.pictures.names.tolist()]
@@ -139,16 +141,16 @@ def _mention_second_pictures(listing: Listing, context: Context, refuse: bool) -
         )
         if context.takes_pairs and len(others) == 1 and not context.options.picture_column:
             problem += f". --exclude {shell_word('*' + path_text(others[0]))} leaves the second out"
-            advice = Advice(problem, AS_PAIRS, {"picture_column": path_text(others[0][1:])})
+            advice = Doubt(problem, AS_PAIRS, {"picture_column": path_text(others[0][1:])})
         else:
             changes = context.excluding(*("*" + literal(each) for each in others))
-            advice = Advice(problem, f"To store only the {shown(first)}", changes)
+            advice = Doubt(problem, f"To store only the {shown(first)}", changes)
         if refuse:
             raise advice
         context.hint(advice)
 
 
-def _mention_folders(source: Collection, tars: set[bytes], context: Context) -> None:
+def _mention_folders(source: Catalog, tars: set[bytes], context: Context) -> None:
     pictures = next(iter(source.splits.values()))
     if pictures.labels is not None:
         return
@@ -159,4 +161,4 @@ def _mention_folders(source: Collection, tars: set[bytes], context: Context) -> 
         purpose = "If their folders are the classes"
     else:
         return
-    context.hint(Advice("the pictures get no labels", purpose, {"label_from": LAST_FOLDER}))
+    context.hint(Doubt("the pictures get no labels", purpose, {"label_from": LAST_FOLDER}))

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from recordsmith._arrays import Ints
+from recordsmith._catalog.catalog import Catalog
+from recordsmith._catalog.names import base, parent, shown, suffix
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import Collection
 from recordsmith._sources.pictures.context import NO_LABELS, Context
 from recordsmith._sources.pictures.joining import without_hidden_labels
 from recordsmith._sources.pictures.layouts.described import FolderFacts
-from recordsmith._sources.pictures.names import base, parent, shown, suffix
 from recordsmith._sources.pictures.tables.formats import json_object
 from recordsmith._sources.pictures.tables.header import LABEL, plain
 from recordsmith._sources.pictures.tables.rows import RowCollector
@@ -29,7 +29,7 @@ SIDECAR_SUFFIXES = (b".cls", b".txt", b".json")
 _BOXES = re.compile(rb"\s*(\d+([ \t]+[-+\d.e]+){4,}\s*)?")
 
 
-def read_sidecars(listing: Listing, context: Context) -> Collection | None:
+def read_sidecars(listing: Listing, context: Context) -> Catalog | None:
     """Return None if most pictures have no such files, or if nothing in those is wanted."""
     sidecars = Sidecars(listing, context, least=len(listing.pictures) / 2)
     if not sidecars.rows:
@@ -84,7 +84,7 @@ class Sidecars:
         *,
         labelled: bool = False,
         partners: Sequence[FoundFile] = (),
-    ) -> Collection:
+    ) -> Catalog:
         """`labelled` says that the pictures have labels, which only a `.cls` file overrules."""
         options, pictures = self._context.options, self._listing.pictures
         if (

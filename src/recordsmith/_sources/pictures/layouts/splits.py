@@ -5,19 +5,12 @@ from collections.abc import Set
 
 import numpy as np
 
+from recordsmith._catalog.catalog import Pictures
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.names import JUST_PICTURES, base, parent, shown, text
+from recordsmith._catalog.splits import is_split_word, rank, split_named, train_and_others
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import Pictures
-from recordsmith._sources.pictures.context import Advice, Context
-from recordsmith._sources.pictures.names import (
-    JUST_PICTURES,
-    SPLITS,
-    base,
-    parent,
-    shown,
-    split_named,
-    text,
-    train_and_others,
-)
+from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.trees.folder import Folder
 from recordsmith._sources.pictures.trees.listing import Listing
 from recordsmith._sources.pictures.trees.selection import literal
@@ -29,7 +22,7 @@ def unwrapped(folder: Folder, classes: Set[bytes] = frozenset()) -> Folder:
     inner = folder
     while len(inner.folders) == 1 and not inner.loose and classes.isdisjoint(inner.folders):
         ((name, only),) = inner.folders.items()
-        if name.lower() in SPLITS and not classes and (inner is not folder or not folder.path):
+        if is_split_word(name) and not classes and (inner is not folder or not folder.path):
             return inner
         inner = only
     if classes:
@@ -42,14 +35,14 @@ def unwrapped(folder: Folder, classes: Set[bytes] = frozenset()) -> Folder:
 def split_folders(top: Folder, context: Context) -> dict[str, Folder] | None:
     """Return the folder of each split, if the subfolders are splits."""
     names = list(top.folders)
-    exact = [name for name in names if name.lower() in SPLITS]
+    exact = [name for name in names if is_split_word(name)]
     alike = [name for name in names if split_named(name)]
     nested = any(not top.folders[name].loose for name in exact)
     lone = len(names) == len(alike) == 1 and not top.folders[names[0]].loose
     if not names or not (exact == names or nested or lone or train_and_others(names)):
         return None
     if odd := [name for name in names if name not in alike]:
-        raise Advice(
+        raise Doubt(
             f"the source holds {some([text(name) + '/' for name in names])}, of which only some "
             "look like splits. Name each split, as in train=FOLDER test=FOLDER. If they are "
             "classes, give train=SOURCE",
@@ -57,7 +50,7 @@ def split_folders(top: Folder, context: Context) -> dict[str, Folder] | None:
             context.excluding(*(f"/{literal(top.folders[name].path)}*" for name in odd)),
         )
     folders: dict[str, Folder] = {}
-    for name in sorted(names, key=lambda name: SPLITS.index((split_named(name) or "").encode())):
+    for name in sorted(names, key=lambda name: rank(split_named(name) or "")):
         split, folder = split_named(name) or "", top.folders[name]
         if split in folders:
             raise Error(
@@ -103,12 +96,12 @@ def splits_in_classes(
     if not all(splits):
         stray = top.files.names[np.flatnonzero(splits == "")[:1]].tolist()[0]
         others = {n for home in homes for n in inner[home] if not split_named(n)}
-        raise Advice(
+        raise Doubt(
             f"{shown(homes[0])} holds folders of splits, but {shown(stray)} lies in none. To put "
             f"all pictures in one split, give train={shown(os.fspath(listing.path))}",
             "To read only those in splits",
             context.excluding(*(f"*/{literal(name)}/*" for name in sorted(others))),
             {"include": [f"*/{literal(name)}/*" for name in inner[homes[0]] if split_named(name)]},
         )
-    found = (split for split in map(bytes.decode, SPLITS) if split in splits)
+    found = sorted(set(splits.tolist()), key=rank)
     return {split: pictures[np.flatnonzero(splits == split)] for split in found}

@@ -1,8 +1,8 @@
 """Tiny ImageNet's validation pictures, whose labels lie beside their folder."""
 
+from recordsmith._catalog.catalog import Pictures
+from recordsmith._catalog.names import base, parent, shown
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import Pictures
-from recordsmith._sources.pictures.names import base, parent, shown
 from recordsmith._sources.pictures.trees.folder import Folder
 from recordsmith._sources.pictures.trees.listing import Listing
 

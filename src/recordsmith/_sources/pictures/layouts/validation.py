@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from recordsmith._catalog.names import base, parent, shown, text
 from recordsmith._errors import Error, import_extra, os_errors
 from recordsmith._sources.pictures.context import Context
-from recordsmith._sources.pictures.names import base, parent, shown, text
 from recordsmith._sources.pictures.trees.listing import Listing, list_files
 from recordsmith._storage.files import DiskFile, Files
 from recordsmith._storage.remote import SourcePath, without_dots

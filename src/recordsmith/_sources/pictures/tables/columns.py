@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 
+from recordsmith._catalog.catalog import CAPTION
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.names import is_picture, normalize, raw, shown
+from recordsmith._catalog.splits import is_split_word
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import CAPTION
-from recordsmith._sources.pictures.context import NO_LABELS, Advice, Context
-from recordsmith._sources.pictures.names import SPLITS, is_picture, normalize, raw, shown
+from recordsmith._sources.pictures.context import NO_LABELS, Context
 from recordsmith._sources.pictures.tables.header import LABEL, PATH, columns_called, plain
 from recordsmith._sources.pictures.tables.labels import LabelReader, is_flag, is_object, is_yes
 from recordsmith._sources.pictures.tables.table import Row, Table
@@ -183,7 +185,7 @@ class ColumnChooser:
     def _split_column(self, columns: Sequence[int], may_be_label: bool) -> int | None:
         def holds_splits(column: int) -> bool:
             values = self._values(column)
-            named = all(raw(value).lower() in SPLITS for value in values)
+            named = all(is_split_word(raw(value)) for value in values)
             return bool(values) and named and not self._matches(column, LABEL)
 
         if titled := [column for column in columns if self._matches(column, _SPLIT)]:
@@ -226,7 +228,7 @@ class ColumnChooser:
             flags = [at for at in likely if self._holds_flags(at) and self._values(at)]
             if self._titled and not titled and len(flags) > max(2, len(likely) / 2):
                 changes = {"label_column": list(map(self.given_as, flags))}
-                raise Advice(
+                raise Doubt(
                     advice.problem, "If each column of 0 and 1 is a class", changes, guess=True
                 )
             raise advice
@@ -254,14 +256,14 @@ class ColumnChooser:
             name = self._name(captions[0])
             problem = f"{self._table.title} has the column {name}, which is not stored"
             changes = {"keep_columns": [*options.keep_columns, f"{self.titles[captions[0]]}:text"]}
-            self._context.hint(Advice(problem, "To store it", changes))
+            self._context.hint(Doubt(problem, "To store it", changes))
         likely = sorted(filter(self._could_hold_classes, columns), key=self._unlikeliness)
         if likely and not labels and not (options.label_column or options.label_from):
             problem = f"no column is taken for labels, of {some([self._name(at) for at in likely])}"
             purpose = f"If {self._name(likely[0])} holds them"
-            self._context.hint(Advice(problem, purpose, {"label_column": self.given_as(likely[0])}))
+            self._context.hint(Doubt(problem, purpose, {"label_column": self.given_as(likely[0])}))
 
-    def _unclear(self, what: str, columns: Sequence[int], option: str) -> Advice:
+    def _unclear(self, what: str, columns: Sequence[int], option: str) -> Doubt:
         titles = [self._name(column) for column in sorted(columns)] or self.titles
         flag = "--" + option.replace("_", "-")
         problem = (
@@ -271,7 +273,7 @@ class ColumnChooser:
         )
         first = ({option: self.given_as(column)} for column in columns[:1])
         purpose = f"If the {what} are in {self._name(columns[0]) if columns else 'a column'}"
-        return Advice(problem, purpose, *first, guess=True)
+        return Doubt(problem, purpose, *first, guess=True)
 
     def _unlikeliness(self, column: int) -> tuple[bool, bool, int]:
         named = _LIKE_A_LABEL.search(plain(self.titles[column]))

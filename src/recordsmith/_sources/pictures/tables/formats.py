@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from io import TextIOWrapper
 from typing import Any
 
+from recordsmith._catalog.names import shown
 from recordsmith._errors import Error, import_extra, os_errors
 from recordsmith._sources.pictures.context import Context
-from recordsmith._sources.pictures.names import shown
 from recordsmith._sources.pictures.tables.parquet import read_parquet
 from recordsmith._sources.pictures.tables.table import Row, Table, TableFile, as_cell
 from recordsmith._sources.pictures.tables.text import not_utf8, read_text

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from recordsmith._catalog.names import is_picture, raw
 from recordsmith._sources.pictures.context import Context
-from recordsmith._sources.pictures.names import is_picture, raw
 from recordsmith._sources.pictures.tables.table import Row, Table
 from recordsmith._sources.pictures.trees.resolver import PathResolver
 

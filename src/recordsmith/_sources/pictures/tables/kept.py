@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from recordsmith._arrays import Spans
-from recordsmith._sources.pictures.collection import KeptColumn
-from recordsmith._sources.pictures.names import shown
+from recordsmith._catalog.catalog import KeptColumn
+from recordsmith._catalog.names import shown
 from recordsmith._sources.pictures.tables.numbers import as_kind, plain_numbers
 from recordsmith._tfrecord.decode import Kind
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from recordsmith._sources.pictures.names import normalize, shown
+from recordsmith._catalog.names import normalize, shown
 from recordsmith._sources.pictures.tables.table import ListCell, Row
 
 # What a spreadsheet shows where a formula failed, such as #N/A and #VALUE!, in any language.

@@ -2,8 +2,8 @@
 
 import re
 
+from recordsmith._catalog.names import shown
 from recordsmith._sources.pictures.context import Notice
-from recordsmith._sources.pictures.names import shown
 from recordsmith._sources.pictures.tables.labels import ERROR_CELL
 from recordsmith._tfrecord.decode import Kind
 

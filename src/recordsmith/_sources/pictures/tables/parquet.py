@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from recordsmith._catalog.names import normalize
 from recordsmith._errors import Error, os_errors
-from recordsmith._sources.pictures.names import normalize
 from recordsmith._sources.pictures.tables.table import Row, Table, TableFile
 from recordsmith._storage.parquet import parquet_errors, pyarrow_parquet
 

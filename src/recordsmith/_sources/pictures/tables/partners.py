@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.names import is_picture, raw, shown
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.context import Advice, Context
-from recordsmith._sources.pictures.names import is_picture, raw, shown
+from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.tables.columns import ColumnChooser, ColumnRoles, kept_column
 from recordsmith._sources.pictures.tables.header import PATH, columns_called, plain
 from recordsmith._sources.pictures.tables.table import FoundFile, Row
@@ -58,7 +59,7 @@ def roles_with_advice(
         return chooser.roles(resolver)
     try:
         roles = chooser.roles(resolver)
-    except Advice as advice:
+    except Doubt as advice:
         if len(columns := _picture_columns(chooser.titles, None, rows, resolver, context)) < 2:
             raise
         if not (name := context.options.picture_column):
@@ -75,10 +76,10 @@ def roles_with_advice(
     return roles
 
 
-def _advice(chooser: ColumnChooser, columns: Sequence[int], start: str, end: str) -> Advice:
+def _advice(chooser: ColumnChooser, columns: Sequence[int], start: str, end: str) -> Doubt:
     first, second = map(chooser.given_as, columns[:2])
     problem = f"{start} {some(list(map(chooser.given_as, columns)))} {end}"
-    return Advice(problem, AS_PAIRS, {"path_column": first, "picture_column": second})
+    return Doubt(problem, AS_PAIRS, {"path_column": first, "picture_column": second})
 
 
 def _picture_columns(

@@ -1,8 +1,7 @@
-"""Gathering the rows of one or more tables into a `Collection`."""
+"""Gathering the rows of one or more tables into a `Catalog`."""
 
 import os
 import posixpath
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, compress, groupby, islice
@@ -12,15 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from recordsmith._arrays import Spans
-from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import (
-    Collection,
+from recordsmith._catalog.catalog import (
+    Catalog,
+    Fault,
     Label,
     Pictures,
     label_text,
 )
-from recordsmith._sources.pictures.context import Context, Fault
-from recordsmith._sources.pictures.names import normalize, raw, shown
+from recordsmith._catalog.names import normalize, raw, shown
+from recordsmith._catalog.splits import SPLIT_NAME
+from recordsmith._errors import Error
+from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.tables.columns import ColumnChooser, ColumnRoles
 from recordsmith._sources.pictures.tables.header import find_header
 from recordsmith._sources.pictures.tables.kept import KeptCells
@@ -41,7 +42,6 @@ from recordsmith._sources.pictures.trees.selection import Selection
 from recordsmith._storage.files import Archive, FileLocation
 from recordsmith._text import counted, some
 
-SPLIT_NAME = re.compile(rb"[a-z0-9][a-z0-9_-]{0,63}")
 UNLISTED = "no row lists it"
 
 
@@ -119,7 +119,7 @@ class RowCollector:
         self._append(name, location, 0, split, b"", b"", {})
         self.partners.add(None)
 
-    def collect(self, layout: str) -> Collection:
+    def collect(self, layout: str) -> Catalog:
         self.files.finish()
         comma = any(table.decimal_comma for table in self._tables)
         self._plain_labels(comma)
@@ -150,7 +150,7 @@ class RowCollector:
         faults: dict[str, list[Fault]] = {split: [] for split in splits}
         for _, split, fault in sorted(self.faults):
             faults[split.decode() if split in by_split else next(iter(splits))].append(fault)
-        return Collection(
+        return Catalog(
             splits,
             faults,
             layout,

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from recordsmith._catalog.catalog import Label
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.names import shown
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import Label
-from recordsmith._sources.pictures.context import NO_LABELS, Advice, Context
-from recordsmith._sources.pictures.names import shown
+from recordsmith._sources.pictures.context import NO_LABELS, Context
 from recordsmith._sources.pictures.tables.table import Row, Table
 from recordsmith._text import shell_word
 
@@ -44,15 +45,15 @@ def mention_odd_labels(labels: Sequence[Label], title: str, context: Context) ->
     if decimals > _FEW and all(map(_NUMBER.fullmatch, names)):
         problem = f"the {len(names):,} different labels look like measurements, not classes"
         changes = {"label_column": NO_LABELS, "keep_columns": kept}
-        context.hint(Advice(problem, "To store them as numbers", changes))
+        context.hint(Doubt(problem, "To store them as numbers", changes))
     elif len(labels) == len(names) > _FEW:
         problem = "no two pictures have the same label"
-        context.hint(Advice(problem, "If those are not classes", {"label_column": NO_LABELS}))
+        context.hint(Doubt(problem, "If those are not classes", {"label_column": NO_LABELS}))
     elif not context.options.label_separator and (separator := _separator_in(names)):
         example = min(name for name in names if separator in name)
         problem = f"each label is taken as one class, even '{shown(example)}'"
         changes = {"label_separator": separator.decode()}
-        context.hint(Advice(problem, "If a picture has several labels", changes))
+        context.hint(Doubt(problem, "If a picture has several labels", changes))
 
 
 def _separator_in(names: set[bytes]) -> bytes | None:

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from recordsmith._sources.pictures.names import shown
+from recordsmith._catalog.names import shown
 from recordsmith._storage.files import FileLocation, Files
 from recordsmith._storage.remote import SourcePath
 from recordsmith._storage.system import path_text

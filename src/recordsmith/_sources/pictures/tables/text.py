@@ -9,9 +9,11 @@ from contextlib import contextmanager, suppress
 from itertools import dropwhile, islice, takewhile
 from typing import NamedTuple, TextIO
 
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.names import is_picture, raw, shown
+from recordsmith._catalog.splits import is_split_word
 from recordsmith._errors import Error, os_errors
-from recordsmith._sources.pictures.context import Advice, SourceOptions
-from recordsmith._sources.pictures.names import SPLITS, is_picture, raw, shown
+from recordsmith._sources.pictures.context import SourceOptions
 from recordsmith._sources.pictures.tables.table import SAMPLE_ROWS, Row, Table, TableFile
 from recordsmith._sources.pictures.trees.resolver import PathResolver
 
@@ -43,9 +45,9 @@ def read_text(file: TableFile, options: SourceOptions, resolver: PathResolver) -
     return Table(title=file.title, rows=found, decimal_comma=separator == ";")
 
 
-def not_utf8(place: str, likely: str = "cp1252") -> Advice:
+def not_utf8(place: str, likely: str = "cp1252") -> Doubt:
     purpose = f"If it is {likely}, as Excel on Windows saves it"
-    return Advice(f"{place} is not UTF-8 text", purpose, {"encoding": likely})
+    return Doubt(f"{place} is not UTF-8 text", purpose, {"encoding": likely})
 
 
 @contextmanager
@@ -150,7 +152,11 @@ def _spaced(
     listed = sample[len(above) :]
     if not listed or any(len(row.cells) > 2 for row in above):  # A header says what is a column.
         return with_whole_paths()
-    end = -1 if all(len(row.cells) > 2 and raw(row.cells[-1]) in SPLITS for row in listed) else None
+    end = (
+        -1
+        if all(len(row.cells) > 2 and is_split_word(raw(row.cells[-1])) for row in listed)
+        else None
+    )
     widths = Counter(len(row.cells) for row in islice(with_whole_paths(), len(above), None))
     numbers = all(_NUMBER.fullmatch(cell) for row in listed for cell in row.cells[1:end])
     chosen = options.label_column or options.keep_columns or options.group_column

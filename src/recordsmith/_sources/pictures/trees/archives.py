@@ -2,9 +2,7 @@
 
 from collections.abc import Collection
 
-from recordsmith._errors import Error
-from recordsmith._sources.pictures.names import (
-    SPLITS,
+from recordsmith._catalog.names import (
     SYNSET,
     base,
     is_picture,
@@ -14,6 +12,8 @@ from recordsmith._sources.pictures.names import (
     subfolders,
     text,
 )
+from recordsmith._catalog.splits import is_split_word
+from recordsmith._errors import Error
 from recordsmith._sources.pictures.trees.builder import ListingBuilder
 from recordsmith._sources.pictures.trees.tars import inflate, scan_tar
 from recordsmith._sources.pictures.trees.zips import scan_zip
@@ -88,7 +88,7 @@ def wrapping_folder(builder: ListingBuilder) -> bytes:
     nested = [b""]
     while nested[-1] not in occupied:
         inner = subfolders(builder.folders, nested[-1])
-        if len(inner) != 1 or inner[0].lower() in SPLITS:
+        if len(inner) != 1 or is_split_word(inner[0]):
             break
         nested.append(nested[-1] + inner[0] + b"/")
     # `tar -c data/photos` wraps twice, but in `photos/roses/1.jpg` the second folder is a class.

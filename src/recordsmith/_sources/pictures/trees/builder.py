@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from recordsmith._arrays import Spans
-from recordsmith._sources.pictures.context import Context, Fault
-from recordsmith._sources.pictures.names import base, is_junk_file, is_junk_folder, parent
+from recordsmith._catalog.catalog import Fault
+from recordsmith._catalog.names import base, is_junk_file, is_junk_folder, parent
+from recordsmith._sources.pictures.context import Context
 from recordsmith._storage.files import Archive, FileLocation, Files
 
 PROGRESS_STEP = 1024

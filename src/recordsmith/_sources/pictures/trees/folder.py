@@ -7,10 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
+from recordsmith._catalog.catalog import Fault, Pictures
+from recordsmith._catalog.names import shown
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.collection import Pictures
-from recordsmith._sources.pictures.context import Fault
-from recordsmith._sources.pictures.names import shown
 from recordsmith._storage.files import Files
 
 

@@ -1,7 +1,7 @@
 """How large a file may be, and how far an archive may expand."""
 
+from recordsmith._catalog.names import shown
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.names import shown
 from recordsmith._storage.remote import SourcePath
 from recordsmith._text import byte_size
 

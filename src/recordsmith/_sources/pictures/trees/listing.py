@@ -11,15 +11,10 @@ from typing import Self
 import numpy as np
 
 from recordsmith._arrays import Spans
+from recordsmith._catalog.catalog import Fault
+from recordsmith._catalog.names import common_folder, is_picture, shown, suffix, text
 from recordsmith._errors import Error, os_errors
-from recordsmith._sources.pictures.context import Context, Fault
-from recordsmith._sources.pictures.names import (
-    common_folder,
-    is_picture,
-    shown,
-    suffix,
-    text,
-)
+from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.trees.archives import (
     TARS,
     open_inner_tars,

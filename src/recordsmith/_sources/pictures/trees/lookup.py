@@ -9,8 +9,8 @@ from pathlib import Path
 from threading import Lock
 from typing import Protocol
 
+from recordsmith._catalog.names import base, is_junk_folder, is_picture, is_utf8, parent
 from recordsmith._sources.pictures.context import Context
-from recordsmith._sources.pictures.names import base, is_junk_folder, is_picture, is_utf8, parent
 from recordsmith._sources.pictures.trees.listing import Listing, archive_at, list_whole
 from recordsmith._sources.pictures.trees.walk import is_output
 from recordsmith._storage.files import Archive, FileLocation
@@ -154,7 +154,7 @@ def within_archive(path: SourcePath, context: Context) -> tuple[Listing, bytes] 
 def open_tree(path: SourcePath, context: Context) -> FileTree | None:
     """Open a folder, an archive or a folder within an archive, if there is one."""
     if path.is_dir():
-        # Advice may try many lists, and none of them should walk the folder again.
+        # Doubt may try many lists, and none of them should walk the folder again.
         known: dict[object, FileTree] = context.listings if context.trial else {}
         return known.setdefault(path.absolute(), folder_tree(path))
     if not (inside := within_archive(path, context)):

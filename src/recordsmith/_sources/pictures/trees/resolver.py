@@ -11,15 +11,8 @@ from itertools import islice
 from threading import Lock
 from typing import TypeVar
 
-from recordsmith._sources.pictures.names import (
-    base,
-    is_picture,
-    parent,
-    raw,
-    shown,
-    split_in,
-    suffix,
-)
+from recordsmith._catalog.names import base, is_picture, parent, raw, shown, suffix
+from recordsmith._catalog.splits import split_in
 from recordsmith._sources.pictures.trees.limits import MAX_FILE_BYTES, too_large
 from recordsmith._sources.pictures.trees.lookup import FileTree
 from recordsmith._storage.files import FileLocation

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from recordsmith._sources.pictures.names import normalize
+from recordsmith._catalog.names import normalize
 from recordsmith._storage.system import path_text
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import xxhash
 from zlib_ng import gzip_ng, zlib_ng
 
+from recordsmith._catalog.catalog import Fault
+from recordsmith._catalog.names import raw, shown
 from recordsmith._errors import os_errors
-from recordsmith._sources.pictures.context import Fault
-from recordsmith._sources.pictures.names import raw, shown
 from recordsmith._sources.pictures.trees.builder import ListingBuilder, link_target, member_name
 from recordsmith._sources.pictures.trees.limits import check_expansion
 from recordsmith._storage.blocks import BlockReader

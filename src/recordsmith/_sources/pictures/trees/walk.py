@@ -4,8 +4,8 @@ import os
 from collections.abc import Collection, Iterable
 from itertools import filterfalse
 
-from recordsmith._sources.pictures.context import Fault
-from recordsmith._sources.pictures.names import is_junk_file, is_junk_folder, shown
+from recordsmith._catalog.catalog import Fault
+from recordsmith._catalog.names import is_junk_file, is_junk_folder, shown
 from recordsmith._sources.pictures.trees.builder import ListingBuilder
 from recordsmith._storage.files import FileLocation
 from recordsmith._storage.folders import list_folders, real_folder

@@ -4,8 +4,8 @@ import stat
 import struct
 import zlib
 
+from recordsmith._catalog.names import is_picture, is_utf8, shown
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.names import is_picture, is_utf8, shown
 from recordsmith._sources.pictures.trees.builder import ListingBuilder, link_target, member_name
 from recordsmith._sources.pictures.trees.limits import MAX_FILE_BYTES, check_expansion
 from recordsmith._sources.pictures.trees.zip_contents import Member, extra_field, members

@@ -2,23 +2,31 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._sources.pictures.context import Fault
 from recordsmith._storage.files import Files
 from recordsmith._tfrecord.decode import Kind
 
 Label = bytes | tuple[bytes, ...]
 """A row has one class name, or several."""
 CAPTION, FILENAME = "image/caption", "image/filename"
+TARGET = "image/target"
+"""A kept column of this name holds the number to predict, and holdouts are balanced by it."""
 
 _PARSERS = {"int64": int, "float": float, "bytes": bytes}
 _FILLERS = {"int64": -1, "float": float("nan"), "bytes": b""}
+
+
+class Fault(NamedTuple):
+    """An input that is known to be bad without reading it."""
+
+    name: bytes
+    reason: str
 
 
 def label_text(label: Label) -> bytes:
@@ -192,7 +200,7 @@ class Pictures:
 
 
 @dataclass(frozen=True)
-class Collection:
+class Catalog:
     """The splits of a source. Each has its own labels until `number_classes` has run."""
 
     splits: Mapping[str, Pictures]
@@ -207,6 +215,8 @@ class Collection:
     """Before the numbering, these are the names that the source itself gives its labels."""
     one_hot: bool = False
     """The lists of labels become single ones if no picture has several."""
+    group_column: str | None = None
+    """The pictures' groups come from this column, which the user named or a reader found."""
     in_split_folders: bool = False
     """A picture's name includes its split, so that it cannot turn up in another."""
 

@@ -10,17 +10,6 @@ from recordsmith._imaging import PICTURE_SUFFIXES
 from recordsmith._text import printable
 
 SYNSET = re.compile(rb"n\d{8}")
-SPLITS = (b"train", b"val", b"valid", b"validation", b"test")
-
-_LIKE_A_SPLIT = re.compile(
-    rb"(?:\w+[-_ ])?(train(?:ing)?|test(?:ing)?|val(?:id(?:ation)?)?)"
-    rb"(?:[-_ ]?(?:images?|imgs?|set|data|\d+))?",
-    re.IGNORECASE,
-)
-_SPLIT_WORD = re.compile(
-    rb"(?<![a-z])(trainval|train|test|validation|valid|val|dev|eval)(?:ing)?(?![a-z])"
-)
-_NEXT_WORD = re.compile(rb"(?<=[a-z])(?=[A-Z])")
 JUST_PICTURES = re.compile(rb"(?:jpe?g)?images?|imgs?", re.IGNORECASE)
 MASK_FOLDER = re.compile(
     rb"mask(?!ed)|segmentation|ground.?truth|trimap|^gt|_gt$|^segs?$|label|annot", re.IGNORECASE
@@ -76,24 +65,6 @@ def is_picture(name: bytes) -> bool:
 
 def is_table(name: bytes) -> bool:
     return suffix(name) in (b".csv", b".tsv")
-
-
-def split_named(name: bytes) -> str | None:
-    """Return the split that a folder's name stands for, such as `train` for `Training_set`."""
-    match = _LIKE_A_SPLIT.fullmatch(name)
-    return match[1].lower().removesuffix(b"ing").decode() if match else None
-
-
-def split_in(path: bytes) -> str | None:
-    """Return the last word for a split in a path, such as `val` in `shards/cats-val-003.tar`."""
-    words: list[bytes] = _SPLIT_WORD.findall(_NEXT_WORD.sub(b"_", path).lower())
-    return words[-1].decode().replace("trainval", "train") if words else None
-
-
-def train_and_others(names: Iterable[bytes]) -> bool:
-    """Tell whether these name train and another split. `train` alone may be a class of vehicle."""
-    splits = set(map(split_named, names)) - {None}
-    return "train" in splits and len(splits) > 1
 
 
 def is_junk_file(base_name: bytes) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain
 
 from recordsmith._arrays import Spans
-from recordsmith._sources.pictures.collection import Pictures
+from recordsmith._catalog.catalog import Pictures
 
 
 def group_leaders(count: int, links: Iterable[tuple[int, int]]) -> list[int]:

@@ -1,0 +1,1 @@
+"""The catalog of a source's pictures, and the steps that settle its splits, groups and classes."""
