@@ -46,7 +46,10 @@ def prose(text: str) -> str:
 
 def spelling(option: click.Option) -> str:
     value = option.metavar or "|".join(map(str, getattr(option.type, "choices", ())))
-    return ", ".join(f"`{name} {value}`" if value else f"`{name}`" for name in option.opts)
+    return ", ".join(
+        f"`{name} {value}`" if value else f"`{name}`"
+        for name in [*option.opts, *option.secondary_opts]
+    )
 
 
 def row(option: click.Option, remark: str = "") -> str:

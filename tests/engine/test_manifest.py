@@ -186,6 +186,6 @@ def test_mending_a_split_that_another_version_made_gets_a_notice(tmp_path, monke
     assert "keeps files that other versions" in notice
 
 
-def _padded(store, data, **options):
+def _padded(store, data, *arguments, **options):
     """Stands in for a codec that gives other bytes than it did."""
-    return store(data + b"\0", **options)
+    return store(data + b"\0", *arguments, **options)

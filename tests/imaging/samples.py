@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from recordsmith._imaging import MAX_PIXELS, store_any
+from recordsmith._imaging import StoreOptions, store_any
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
@@ -56,13 +56,4 @@ def claiming(jpeg, height, width):
 
 def store(data, **options):
     """As the images recipe does by default."""
-    defaults = {
-        "full_check": True,
-        "resize": None,
-        "fit": "crop",
-        "image_format": None,
-        "quality": 95,
-        "upright": True,
-        "max_pixels": MAX_PIXELS,
-    }
-    return store_any(data, **defaults | options)
+    return store_any(data, StoreOptions(**options))

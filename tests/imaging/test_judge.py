@@ -274,10 +274,9 @@ def test_judging_an_ordinary_jpeg_or_png_does_not_load_pillow(tmp_path):
     (tmp_path / "b").write_bytes(PNG)
     script = """
 import sys
-from recordsmith._imaging import store_any
+from recordsmith._imaging import StoreOptions, store_any
 for name in "ab":
-    store_any(open(name, "rb").read(), full_check=True, resize=None, fit="crop", image_format=None,
-              quality=95, upright=True, max_pixels=10_000)
+    store_any(open(name, "rb").read(), StoreOptions())
 sys.exit("PIL" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

@@ -27,6 +27,8 @@ class Fault(NamedTuple):
 
     name: bytes
     reason: str
+    label: Label | None = None
+    """The input was to be of this class, if its source says so."""
 
 
 def label_text(label: Label) -> bytes:
@@ -62,6 +64,8 @@ class Pictures:
     kept: Mapping[str, KeptColumn] = field(default_factory=dict)
     groups: Spans | None = None
     """Pictures with the same text here must stay together, unless it is empty."""
+    group_numbers: Ints | None = None
+    """The groups that are stored with the records, from whatever sign. 0 is no group."""
     partners: Files | None = None
     """Each picture comes with this second file, such as its mask."""
     annotations: NDArray[np.object_] | None = None
@@ -70,6 +74,8 @@ class Pictures:
     """The source as a whole decided this, and every record depends on it."""
     copied_from: Ints | None = None
     """In an update, this earlier record has each picture as it is to be stored, unless it is -1."""
+    checked: NDArray[np.bool_] | None = None
+    """The search for copies has read all of these rows' files and found them sound."""
 
     def __len__(self) -> int:
         return len(self.files)
@@ -81,9 +87,11 @@ class Pictures:
             labels=None if self.labels is None else self.labels[rows],
             kept={key: replace(kept, cells=kept.cells[rows]) for key, kept in self.kept.items()},
             groups=None if self.groups is None else self.groups[rows],
+            group_numbers=None if self.group_numbers is None else self.group_numbers[rows],
             partners=None if self.partners is None else self.partners[rows],
             annotations=None if self.annotations is None else self.annotations[rows],
             copied_from=None if self.copied_from is None else self.copied_from[rows],
+            checked=None if self.checked is None else self.checked[rows],
         )
 
     def compact(self) -> Self:
@@ -100,6 +108,7 @@ class Pictures:
             label_sets=sets,
             kept={key: replace(one, cells=one.cells.compact()) for key, one in self.kept.items()},
             groups=None,
+            group_numbers=None,
             partners=None if self.partners is None else self.partners.compact(),
         )
 
@@ -110,6 +119,9 @@ class Pictures:
             rows = np.flatnonzero(self.copied_from < 0)
         partners = None if self.partners is None else self.partners.fetching(rows)
         return replace(self, files=self.files.fetching(rows), partners=partners)
+
+    def is_checked(self, row: int) -> bool:
+        return self.checked is not None and bool(self.checked[row])
 
     def all_files(self) -> list[Files]:
         return [self.files] if self.partners is None else [self.files, self.partners]
@@ -217,8 +229,8 @@ class Catalog:
     """The lists of labels become single ones if no picture has several."""
     group_column: str | None = None
     """The pictures' groups come from this column, which the user named or a reader found."""
-    in_split_folders: bool = False
-    """A picture's name includes its split, so that it cannot turn up in another."""
+    left_out: Mapping[str, Sequence[Fault]] = field(default_factory=dict)
+    """Each split has lost these sound pictures, because another split has them too."""
 
     def with_faults(self, more: Iterable[Fault], split_of: Callable[[bytes], bytes]) -> Self:
         """Add each fault to the split of its name, or to the first if there is no such split."""

@@ -1,36 +1,137 @@
-"""Joining rows into groups, which no holdout or fold may part."""
+"""Groups: pictures that no holdout or fold may part, such as those of one patient.
 
-from collections.abc import Iterable
-from dataclasses import replace
-from itertools import chain
+Each sign of a group gives every row a *mark*, which is 0 where it says nothing. Rows that share a
+mark, directly or through others, are one group.
+"""
 
-from recordsmith._arrays import Spans
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog.catalog import Pictures
+from recordsmith._catalog.names import JUST_PICTURES, ROBOFLOW_ENDING, parent, raw, shared_start
+from recordsmith._catalog.splits import split_named
+from recordsmith._storage.files import ABSENT, Files
+from recordsmith._storage.folders import real_folder
+from recordsmith._storage.system import path_in
+
+_GROUP_TITLE = re.compile(
+    r"(?:patient|subject|participant|lesion|study|case|exam|slide|specimen|video|clip|sequence|seq)"
+    r"(?:id|(?:instance)?uid|uuid|name|no|nr|num|number|code)?"
+    r"|(?:group|person|individual|user|series|scan|visit|scene|session|track)(?:id|(?:instance)?uid)"
+)
+_STORAGE = re.compile(rb"(?:part|batch|chunk|shard|images?|imgs?)[-_ ]?\d+$|\.(?:tar|parquet)$")
+"""A folder like this only holds a share of a large download."""
 
 
-def group_leaders(count: int, links: Iterable[tuple[int, int]]) -> list[int]:
-    """Give each number under `count` the lowest one that some chain of links leads it to."""
-    leaders = list(range(count))
-
-    def leader(number: int) -> int:
-        while leaders[number] != number:
-            leaders[number] = leaders[leaders[number]]
-            number = leaders[number]
-        return number
-
-    for one, other in links:
-        low, high = sorted([leader(one), leader(other)])
-        leaders[high] = low
-    return list(map(leader, range(count)))
+def is_group_title(title: str) -> bool:
+    """Tell whether a column or key of this name says whose or which recording's picture it is."""
+    return bool(_GROUP_TITLE.fullmatch(re.sub(r"[^a-z]+", "", title.lower().rpartition("/")[2])))
 
 
-def with_groups_joined(pictures: Pictures, marks: Iterable[tuple[int, object]]) -> Pictures:
-    """Join the groups of the rows that share a mark. Each pair is a row and one of its marks."""
-    texts = [] if pictures.groups is None else pictures.groups.tolist()
-    marks = chain(marks, ((row, text) for row, text in enumerate(texts) if text))
-    first_rows: dict[object, int] = {}
-    links = ((row, first_rows.setdefault(mark, row)) for row, mark in marks)
-    groups = group_leaders(len(pictures), links)
-    if len(set(groups)) == len(groups):
-        return pictures
-    return replace(pictures, groups=Spans.of_strings([b"%d" % group for group in groups]))
+def text_marks(texts: Spans) -> Ints:
+    return np.where(texts.lengths > 0, texts.hashes(), 0)
+
+
+def names_by_pattern(pictures: Pictures, pattern: str) -> Spans:
+    """Name each picture's group by the one group of a pattern, which is sought in its path."""
+    paths = (name.decode(errors="surrogateescape") for name in pictures.stored_names.tolist())
+    matches = map(re.compile(pattern).search, paths)
+    return Spans.of_strings([raw((match and match[1]) or "") for match in matches])
+
+
+def names_by_folder(pictures: Pictures) -> Spans:
+    """Name each picture's group by its folder, which may lie in several classes and splits."""
+    folders, rows = _folders(pictures)
+    classes = _class_folders(pictures)
+    names = [b"/".join(_telling_parts(folder, classes)) or folder for folder in folders]
+    return Spans.of_strings(names)[rows]
+
+
+def names_by_subfolder(pictures: Pictures) -> Spans:
+    """Name groups by the folders at the first depth at which some class has several."""
+    folders, rows = _folders(pictures)
+    classes = _class_folders(pictures)
+    paths = [
+        [part for part in _telling_parts(folder, classes) if not _STORAGE.search(part.lower())]
+        for folder in folders
+    ]
+    labels = np.zeros_like(rows)
+    if pictures.labels is not None and pictures.label_sets is None:
+        labels = np.unique(pictures.labels, return_inverse=True)[1]
+    by_class: dict[int, list[list[bytes]]] = {}
+    for pair in np.unique(labels * len(folders) + rows).tolist():
+        by_class.setdefault(pair // len(folders), []).append(paths[pair % len(folders)])
+    depths = [shared_start(own) for own in by_class.values() if min(own) != max(own)]
+    depth = min(depths, default=max(map(len, paths), default=0))
+    return Spans.of_strings([b"".join(path[depth : depth + 1]) for path in paths])[rows]
+
+
+def roboflow_marks(pictures: Pictures) -> Ints:
+    """Mark the augmented copies that Roboflow has made of one photograph."""
+    if b".rf." not in pictures.stored_names.buffer.tobytes():
+        return np.zeros(len(pictures), np.int64)
+    matches = map(ROBOFLOW_ENDING.search, pictures.stored_names.tolist())
+    return text_marks(Spans.of_strings([m.string[: m.start()] if m else b"" for m in matches]))
+
+
+def places_of(files: Files) -> Ints:
+    """Hash where each file lies. The hashes hold within this process only."""
+    archive, offset = files.locations[:, 2:4].T
+    places: Ints = (
+        np.array([*(hash(each.paths()[0]) for each in files.archives), 0])[archive] + offset
+    )
+    if len(loose := np.flatnonzero(archive == ABSENT)):
+        root = real_folder(files.root)
+        places[loose] = [hash(path_in(root, name)) for name in files.names[loose].tolist()]
+    return places
+
+
+def group_leaders(count: int, signs: Iterable[Sequence[Ints]]) -> Ints:
+    """Give each row the first row of its group. A sign has one or more columns of like marks."""
+    ends = [np.empty((2, 0), np.int64)]
+    for columns in signs:
+        marks = np.concatenate(columns)
+        marked = np.flatnonzero(marks)
+        _, firsts, kinds = np.unique(marks[marked], return_index=True, return_inverse=True)
+        ends.append(np.stack([marked, marked[firsts][kinds]]) % max(count, 1))
+    links, leaders = np.hstack(ends), np.arange(count)
+    while (links := leaders[links][:, leaders[links[0]] != leaders[links[1]]]).size:
+        np.minimum.at(leaders, links.max(axis=0), links.min(axis=0))
+        while not np.array_equal(higher := leaders[leaders], leaders):
+            leaders = higher
+    return leaders
+
+
+def stored_numbers(pictures: Pictures, leaders: Ints, named: Sequence[Ints]) -> Ints:
+    """Number the groups for the manifest: by a name that one has, or else by its first picture."""
+    none = np.iinfo(np.int64).max
+    numbers = np.full(len(leaders), none)
+    for marks in named:
+        np.minimum.at(numbers, leaders, np.where(marks, marks, none))
+    unnamed = np.flatnonzero((numbers == none) & (np.bincount(leaders, minlength=len(leaders)) > 1))
+    numbers[unnamed] = pictures.stored_names[unnamed].hashes() + unnamed
+    return np.where(numbers == none, 0, np.maximum(numbers & 0xFFFF_FFFF, 1))[leaders]
+
+
+def _folders(pictures: Pictures) -> tuple[list[bytes], Ints]:
+    """Return the folders, and each row's place among them."""
+    places: dict[bytes, int] = {}
+    rows = [places.setdefault(parent(name), len(places)) for name in pictures.stored_names.tolist()]
+    return list(places), np.array(rows, np.int64)
+
+
+def _class_folders(pictures: Pictures) -> set[bytes]:
+    return {name.lower() for name in pictures.classes.values()}
+
+
+def _telling_parts(folder: bytes, classes: set[bytes]) -> list[bytes]:
+    """Leave out of a path what only names a split, one class, or pictures in general."""
+    parts = [
+        p for p in folder.split(b"/")[:-1] if not (split_named(p) or JUST_PICTURES.fullmatch(p))
+    ]
+    # Only the first, since the subfolders of the class 1 may be called 1, 2 and so on.
+    own = next((at for at, part in enumerate(parts) if part.lower() in classes), len(parts))
+    return parts[:own] + parts[own + 1 :]

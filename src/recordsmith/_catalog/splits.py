@@ -86,9 +86,13 @@ def purpose_of(split: str) -> Purpose:
     """A split whose name says nothing counts as a test set, so that no copy of it is trained on."""
     if word := split_in(split.encode()):
         return _WORDS[word]
-    if _FOLD.fullmatch(split):
+    if is_fold(split):
         return Purpose.TRAINING
     return Purpose.EXTRA if split in _EXTRAS else Purpose.TEST
+
+
+def is_fold(split: str) -> bool:
+    return bool(_FOLD.fullmatch(split))
 
 
 def is_held_out(split: str) -> bool:

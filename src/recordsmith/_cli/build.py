@@ -71,13 +71,15 @@ def _recipe_options(recipe: Any) -> Iterator[tuple[str, click.Option]]:
     from recordsmith._engine.recipe import choices, flag
 
     for field, details in recipe._options():
-        default = field.default
-        if default is None or default is False or default == ():
+        default, flags = field.default, flag(field.name)
+        if default is True:
+            help, flags = f"{details.help}  [default: on]", f"{flags}/{flag('no_' + field.name)}"
+        elif default is None or default is False or default == ():
             help = details.help
         else:
             shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
             help = f"{details.help}  [default: {shown}]"
-        settings: dict[str, Any] = {"is_flag": True}
+        settings: dict[str, Any] = {"is_flag": True, "default": default}
         if field.type is not bool:
             plain = int if details.between else str
             settings = {
@@ -86,7 +88,7 @@ def _recipe_options(recipe: Any) -> Iterator[tuple[str, click.Option]]:
                 "multiple": details.repeat,
                 "nargs": details.nargs,
             }
-        yield field.name, click.Option([flag(field.name)], help=help, **settings)
+        yield field.name, click.Option([flags], help=help, **settings)
 
 
 def _engine_options(recipe: Any) -> Iterator[click.Option]:

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset import annotations
-from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.schema import Schema
 from recordsmith._errors import Error
 from recordsmith._text import printable
@@ -22,14 +20,6 @@ _LABEL = re.compile(r"(^|[^a-z])(label|class|target)(e?s|_id)?$|^y$", re.IGNOREC
 _MOST_LABELS = 8
 """A longer list in one record is taken for a mask or a sequence."""
 _NAME = re.compile(r"(^|[^a-z])(file_?name|(image|img|file)_?(name|path|id)|path)$", re.IGNORECASE)
-
-
-def with_roles(schema: Schema, files: Iterable[RecordFile]) -> Schema:
-    """Give the keys that `images --rename` has moved their roles, which only its options tell."""
-    options = (file.listed.manifest.options for file in files if file.listed)
-    pairs = (pair for each in options for pair in each.get("rename", ()))
-    moved = {new: old for old, new in pairs if new != old and old.startswith("image/")}
-    return {key: replace(one, role=one.role or moved.get(key)) for key, one in schema.items()}
 
 
 def label_key(schema: Schema | None) -> str | None:

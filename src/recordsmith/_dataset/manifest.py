@@ -8,6 +8,7 @@ from types import NoneType
 from typing import Any, Self
 
 from recordsmith._dataset.schema import Schema, schema_from_json, schema_to_json, typed
+from recordsmith._dataset.upgrade import upgraded
 from recordsmith._errors import Error
 from recordsmith._storage import StoragePath
 from recordsmith._storage.system import is_file_name
@@ -17,8 +18,7 @@ from recordsmith._tfrecord.deflate import Compression, checked_compression
 MANIFEST = "recordsmith.json"
 PRIVATE = ".recordsmith"
 """This folder lies beside the manifest, and holds what only saves time."""
-FORMAT = 2
-"""Format 2 adds lists of masks and the roles of keys. A data set that has neither says 1."""
+FORMAT = 3
 
 
 class DamagedManifestError(Error):
@@ -31,6 +31,8 @@ class Skipped:
 
     path: str
     reason: str
+    bad: bool = True
+    """It is false for a sound picture that was left out because a held-out split has it too."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class SplitEntry:
     schema: Schema | None
     files: Sequence[FileEntry]
     skipped: Sequence[Skipped]
+    groups: str | None = None
+    """`unpack_groups` gives each record's group from this."""
 
     @property
     def records(self) -> int:
@@ -68,8 +72,12 @@ class SplitEntry:
             schema_from_json(data["schema"]),
             tuple(FileEntry(**file) for file in typed(data["files"], list)),
             tuple(
-                Skipped(*_strings([s["path"], s["reason"]])) for s in typed(data["skipped"], list)
+                Skipped(
+                    typed(each["path"], str), typed(each["reason"], str), typed(each["bad"], bool)
+                )
+                for each in typed(data["skipped"], list)
             ),
+            typed(data["groups"], str, NoneType),
         )
         if (claimed := typed(data["records"], int)) != split.records:
             raise ValueError(f"a split has {claimed:,} records, but its files {split.records:,}")
@@ -87,6 +95,8 @@ class Manifest:
     splits: Mapping[str, SplitEntry]
     extras: Sequence[str] = ()
     """These side files also belong to the data set."""
+    implied: Sequence[str] = ()
+    """Nobody chose these options. A rerun that does not give them takes the values from here."""
 
     @property
     def names(self) -> set[str]:
@@ -101,12 +111,11 @@ class Manifest:
                 "schema": schema_to_json(split.schema),
                 "files": [vars(file) for file in split.files],
                 "skipped": [vars(each) for each in split.skipped],
+                "groups": split.groups,
             }
             for name, split in sorted(self.splits.items())
         }
-        features = (one for each in self.splits.values() for one in (each.schema or {}).values())
-        format = FORMAT if any(one.role or one.encoding == "mask" for one in features) else 1
-        return json.dumps({"format": format, **vars(self), "splits": splits}, indent=1).encode()
+        return json.dumps({"format": FORMAT, **vars(self), "splits": splits}, indent=1).encode()
 
     @classmethod
     def load(cls, folder: StoragePath) -> Self | None:
@@ -120,7 +129,7 @@ class Manifest:
                     f"{path} has format version {data['format']}, and this recordsmith reads up "
                     f"to version {FORMAT}. Upgrade recordsmith."
                 )
-            return cls._from_json(data)
+            return cls._from_json(data if data["format"] == FORMAT else upgraded(data))
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
             raise DamagedManifestError(
                 f"{path} is damaged ({type(error).__name__}: {printable(str(error)):.200}). Build "
@@ -137,6 +146,7 @@ class Manifest:
             _strings(data["class_names"]),
             {name: SplitEntry.from_json(split) for name, split in data["splits"].items()},
             _strings(data["extras"]),
+            _strings(data["implied"]),
         )
         names = [
             *manifest.extras,

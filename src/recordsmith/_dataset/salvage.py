@@ -22,7 +22,7 @@ from recordsmith._tfrecord.sniff import NotRecordsError
 
 _RUN_BYTES = 128 << 10
 _IDLE_READERS, _MOST_RUNS = 16, 192
-BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 20
 """Runs end where blocks of this size do, on any storage. Fingerprints and gzip bytes follow it."""
 
 
@@ -47,10 +47,7 @@ class Salvage:
         files: Sequence[RecordFile],
         infer: bool,
         progress: Callable[[int], None] = lambda _: None,
-        block_bytes: int = BLOCK_BYTES,
     ) -> None:
-        """With `block_bytes=0`, blocks are as long as each file's storage likes them."""
-        self._block_bytes = block_bytes
         self.lost: list[Skipped] = []
         self._files, self._inferred = files, SchemaAccumulator() if infer else None
         self._idle = _IdleReaders()
@@ -109,7 +106,7 @@ class Salvage:
             extent = f"bytes {start} to {'the end' if stop is None else stop}"
             self.lost.append(Skipped(name, f"{extent}: {reason}"))
 
-        hashed = HashedFile(file, read_size=self._block_bytes)
+        hashed = HashedFile(file, read_size=_BLOCK_BYTES)
         try:
             for block in () if file.missing else hashed.reader(seeking=True).rescue(lose):
                 runs += _runs_of(number, block)

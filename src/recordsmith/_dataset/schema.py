@@ -37,6 +37,10 @@ class Feature:
     """It is a feature list of a SequenceExample, with a value for each step."""
     role: str | None = None
     """A key that was renamed had this standard name, by which readers know what it means."""
+    exact: bool = False
+    """The picture's values are classes or measurements, which are moved but never blended."""
+    mirrored: tuple[int, ...] = ()
+    """For the points' x: a flip from left to right exchanges point `i` with `mirrored[i]`."""
 
     def __post_init__(self) -> None:
         if not self.encoding and 0 in self.shape:  # An empty list says nothing about the length.
@@ -89,11 +93,13 @@ def typed(value: Any, *types: type) -> Any:
 
 def _feature_from_json(data: dict[str, Any]) -> Feature:
     shape = tuple(typed(size, int, NoneType) for size in typed(data.get("shape", []), list))
-    feature = Feature(**{**data, "shape": shape})
-    for flag in feature.label, feature.optional, feature.sequence:
+    mirrored = tuple(typed(point, int) for point in typed(data.get("mirrored", []), list))
+    feature = Feature(**{**data, "shape": shape, "mirrored": mirrored})
+    for flag in feature.exact, feature.label, feature.optional, feature.sequence:
         typed(flag, bool)
     typed(feature.role, str, NoneType)
     sound = feature.kind in KINDS and all(0 <= (size or 0) < 2**31 for size in shape)
+    sound &= sorted(mirrored) == list(range(len(mirrored)))
     if feature.encoding == "image":
         sound &= len(shape) == 3 and shape[2] in (None, 1, 3) and feature.dtype is None
     elif feature.encoding == "mask":

@@ -1,6 +1,7 @@
 """Whether a build is of the same data set as the one that the output already holds."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -8,7 +9,7 @@ from zlib_ng import zlib_ng
 
 from recordsmith._dataset import classes
 from recordsmith._dataset.manifest import Manifest, SplitEntry
-from recordsmith._engine.membership import moves
+from recordsmith._engine.membership import GONE, moves
 from recordsmith._engine.options import BuildOptions
 from recordsmith._engine.plan import Plan
 from recordsmith._engine.recipe import flag
@@ -23,11 +24,21 @@ def library_versions(codecs: Callable[[], Mapping[str, str]], compressed: bool) 
     return {"recordsmith": __version__, **codecs(), **deflate}
 
 
+def with_implied_options(options: BuildOptions, old: Manifest | None) -> BuildOptions:
+    """Let a plain rerun leave a data set as it is, although some defaults are other ones now."""
+    if not old or old.recipe != options.recipe._name or options.overwrite or options.update:
+        return options
+    if not old.implied:
+        return options
+    values = {name: old.options[name] for name in options.at_default(old.implied)}
+    return replace(options, recipe=replace(options.recipe, **values), implied=old.implied)
+
+
 def to_be_updated(options: BuildOptions, held: Transaction) -> Manifest | None:
     """Return the data set that --update starts from. With none, the build is a plain one."""
     if not (options.update and (old := held.manifest)):
         return None
-    if difference := _settings_difference(_settings_of(old), options):
+    if difference := _update_difference(old, options):
         raise Error(
             f"--update needs the options that {options.root} was built with, but {difference}"
         )
@@ -35,11 +46,11 @@ def to_be_updated(options: BuildOptions, held: Transaction) -> Manifest | None:
 
 
 def standing_splits(
-    options: BuildOptions, plan: Plan, held: Transaction, notice: Callable[[str], None]
+    options: BuildOptions, plan: Plan, held: Transaction, remark: Callable[[str], None]
 ) -> Mapping[str, SplitEntry]:
     """Return the published splits that this build may keep, rebuild or stand beside.
 
-    If the output holds anything else, that needs --overwrite, whose effects get a notice.
+    If the output holds anything else, that needs --overwrite, whose effects get a remark.
     """
     if not (old := held.manifest):
         difference = held.unfinished and _settings_difference(held.unfinished["settings"], options)
@@ -47,7 +58,8 @@ def standing_splits(
             raise _refusal(options, f"the unfinished work of another build: {difference}", [])
         return {}
     if options.update:
-        return _standing_in_update(old, plan, notice)
+        _check_update(old, plan)
+        return old.splits
     comparison = _Comparison(old, options, plan)
     whole = comparison.whole_difference()
     unplanned = sorted(old.splits.keys() - plan.splits.keys())
@@ -58,31 +70,31 @@ def standing_splits(
             f"the source is not the same as when its {some(lost)} was built, so that could share "
             "records with the new splits"
         )
+    may_update = options.update is not None and not _update_difference(old, options)
+    if lost and options.splits:
+        ways = "--update or --overwrite" if may_update else "--overwrite"
+        raise Error(
+            f"{options.root} holds another data set: {difference}. Its {some(lost)} cannot stay "
+            f"beside the new {some(list(plan.splits))}. Choose another folder, or build all "
+            f"splits: leave out --split, and add {ways}."
+        )
     if difference and not options.overwrite:
-        if options.update is not None and not _settings_difference(_settings_of(old), options):
+        if may_update and not lost:
             raise Error(
                 f"{options.root} holds another data set: {difference}. Add --update to bring it "
                 "up to date, with each picture in its split and each class under its number. Or "
-                f"choose another folder, or add --overwrite{_loss(lost)}."
+                "choose another folder, or add --overwrite."
             )
         raise _refusal(options, f"another data set: {difference}", lost)
     if lost:
-        notice(f"--overwrite deletes the old data set's {some(lost)} too")
-    for name in unplanned:
-        if name not in lost and comparison.has_changed(name):
-            notice(
-                f"the source of the split {printable(name)} has changed, and the split stays as it "
-                "was. If inputs moved between splits, build all of them with --overwrite"
-            )
+        remark(f"--overwrite deletes the old data set's {some(lost)}")
     if options.overwrite and old.recipe == options.recipe._name:
         for text in comparison.effects():
-            notice(f"--overwrite {text}")
+            remark(f"--overwrite {text}")
     return {} if whole else {name: old.splits[name] for name in old.splits.keys() - lost}
 
 
-def _standing_in_update(
-    old: Manifest, plan: Plan, notice: Callable[[str], None]
-) -> Mapping[str, SplitEntry]:
+def _check_update(old: Manifest, plan: Plan) -> None:
     if conflicts := classes.conflicts(old.class_names, plan.class_names):
         label, was, now = conflicts[0]
         raise Error(
@@ -90,8 +102,10 @@ def _standing_in_update(
             f"{printable(now)}, and not {printable(was)}. Put that back, or use --overwrite."
         )
     if lost := sorted(old.splits.keys() - plan.splits.keys()):
-        notice(f"--update deletes the split {some(lost)}, which the source no longer has")
-    return {name: split for name, split in old.splits.items() if name in plan.splits}
+        raise Error(
+            f"--update would delete the split {some(lost)}, which the source no longer has. Put "
+            "its pictures back, or use --overwrite."
+        )
 
 
 class _Comparison:
@@ -120,8 +134,11 @@ class _Comparison:
                 continue
             if split.fingerprint is None:
                 return "nothing tells whether the function is the same; give the recipe a version="
-            if old.fingerprint != split.fingerprint and not split.once_had(old.fingerprint):
-                return f"the source of its split {printable(name)} is not the same"
+            if old.fingerprint != split.fingerprint:
+                made_by = printable(old.versions.get("recordsmith", __version__))
+                other = f", or recordsmith {made_by} read or dealt it in another way"
+                problem = f"the source of its split {printable(name)} is not the same"
+                return problem if made_by == __version__ else problem + other
         return None
 
     def has_changed(self, split: str) -> bool:
@@ -133,7 +150,7 @@ class _Comparison:
             return False
         planned = self._plan.splits.keys()
         dealt_together = split in self._now.pool and not planned.isdisjoint(self._now.pool)
-        return dealt_together or not planned.isdisjoint(self._moves(split))
+        return dealt_together or bool(self._moves(split))
 
     def effects(self) -> Iterator[str]:
         """Say what no longer holds for a model that was trained on the published data set."""
@@ -144,6 +161,7 @@ class _Comparison:
             f"{count:,} from {split} to {to}"
             for split in filter(self.has_changed, self._old.splits)
             for to, count in self._moves(split).items()
+            if to != GONE
         ]:
             yield f"moves records between splits: {some(moved)}"
         pool = self._old.splits.keys() & self._now.pool
@@ -165,11 +183,18 @@ def _settings_of(old: Manifest) -> dict[str, Any]:
     return {"recipe": old.recipe, **old.options, "compression": old.compression}
 
 
+def _update_difference(old: Manifest, options: BuildOptions) -> str | None:
+    """An update may take today's defaults for the options that nobody chose, and other groups."""
+    free = {*options.at_default(old.implied), "group_column", "group_copies", "group_from"}
+    return _settings_difference(
+        {k: v for k, v in _settings_of(old).items() if k not in free}, options
+    )
+
+
 def _settings_difference(old: Mapping[str, Any], options: BuildOptions) -> str | None:
-    """An option that either side lacks has its default there: it is newer than that side."""
     if old["recipe"] != options.recipe._name:
         return f"its recipe is {printable(old['recipe'])}, not {options.recipe._name}"
-    old, new = {**options.defaults, **old}, {**options.defaults, **options.settings}
+    new = options.settings
     changes = [
         f"{flag(printable(name))} is {_shown(name, value)} there "
         f"and {_shown(name, new.get(name))} here"

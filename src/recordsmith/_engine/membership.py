@@ -10,9 +10,12 @@ from recordsmith._engine.plan import Membership
 from recordsmith._errors import Error
 from recordsmith._storage import StoragePath
 
+GONE = ""
+"""No split has these inputs under their names. They may be in another under new ones."""
+
 
 def moves(root: StoragePath, old: Manifest, split: str, now: Membership) -> Counter[str]:
-    """Count the records of a published split whose inputs are now in each other split."""
+    """Count a published split's records whose inputs are now in each other split, or `GONE`."""
     if not now.names:
         return Counter()
     from recordsmith._dataset.locate import listed_splits  # Few builds need a reader.
@@ -28,4 +31,6 @@ def moves(root: StoragePath, old: Manifest, split: str, now: Membership) -> Coun
     if split in now.names:
         published = published[~np.isin(published, now.names[split].hashes())]
     others = (name for name in now.names if name != split)
-    return +Counter({to: int(np.isin(published, now.names[to].hashes()).sum()) for to in others})
+    counts = Counter({to: int(np.isin(published, now.names[to].hashes()).sum()) for to in others})
+    counts[GONE] = len(published) - counts.total()
+    return +counts

@@ -36,8 +36,8 @@ class _MadeRecords:
         reuse_freed_memory()
         self._scratch = scratch  # The folder lasts as long as something refers to it.
         split = planned.splits[name]
-        if split.skipped:
-            raise Error(f"{printable(split.skipped[0].path)}: {split.skipped[0].reason}")
+        if bad := next((each for each in split.skipped if each.bad), None):
+            raise Error(f"{printable(bad.path)}: {bad.reason}")
         self.schema, self.class_names = split.schema, planned.class_names
         self.split, self._make, self._slots = name, split.make, split.slots
         self._decoded, self._widens_schema = split.decoded, split.widens_schema

@@ -1,9 +1,8 @@
 """The checked arguments of a build."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from recordsmith._engine.recipe import Recipe
@@ -22,6 +21,8 @@ class BuildOptions:
     skip: bool
     overwrite: bool
     dry_run: bool
+    implied: Sequence[str] = ()
+    """The recipe has these options from the published data set, as `Manifest.implied` allows."""
 
     @property
     def update(self) -> bool | None:
@@ -31,22 +32,16 @@ class BuildOptions:
     @property
     def recorded(self) -> dict[str, Any]:
         """These options shape the bytes. They are given as the manifest will give them back."""
-        options = {
-            field.name: getattr(self.recipe, field.name)
-            for field, details in self.recipe._options()
-            if details.shapes_bytes
-            if not (details.omit_default and getattr(self.recipe, field.name) == field.default)
-        }
-        return _as_stored(options | {"shards": self.shards})
+        return _as_stored(self.recipe._recorded() | {"shards": self.shards})
 
-    @cached_property
-    def defaults(self) -> dict[str, Any]:
-        """The options that shape the bytes have these values when none of them is given."""
-        unset = {
-            field.name: field.default for field, one in self.recipe._options() if one.shapes_bytes
-        }
-        plain = replace(self.recipe, **unset)
-        return _as_stored({name: getattr(plain, name) for name in unset} | {"shards": None})
+    def at_default(self, names: Iterable[str]) -> list[str]:
+        """Return those of the recipe's options with these names that the user left alone."""
+        defaults = {field.name: field.default for field, _ in self.recipe._options()}
+        return [
+            name
+            for name in names
+            if name in defaults and getattr(self.recipe, name) == defaults[name]
+        ]
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -4,7 +4,10 @@ import csv
 import io
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from recordsmith._dataset.accumulator import merge
+from recordsmith._dataset.groups import pack_groups
 from recordsmith._dataset.manifest import FileEntry, Manifest, Skipped, SplitEntry
 from recordsmith._engine.plan import Plan, Split
 from recordsmith._engine.tasks import Task
@@ -21,7 +24,7 @@ def refuse_bad_inputs(
 ) -> None:
     """Raise an error that lists all bad inputs, unless all are already `accepted` as skipped."""
     splits = plan.splits.values()
-    planned = [each for split in splits for each in split.skipped]
+    planned = [each for split in splits for each in split.skipped if each.bad]
     bad = planned + [each for checkpoint in checkpoints.values() for each in checkpoint.skipped]
     if accepted.issuperset(bad):
         return
@@ -49,16 +52,25 @@ def name_files(
 
 
 def split_entry(
-    split: Split, files: Sequence[FinalFile], versions: Mapping[str, str]
+    split: Split, files: Sequence[FinalFile], versions: Mapping[str, str], before: SplitEntry | None
 ) -> SplitEntry:
+    """Describe a split's finished files. It was published as `before`, if that still stands."""
     observed = [checkpoint.schema for _, checkpoint, _ in files if checkpoint.schema is not None]
     skipped = [*split.skipped, *(each for _, checkpoint, _ in files for each in checkpoint.skipped)]
+    gaps = [slot for _, checkpoint, _ in files for slot in checkpoint.gaps]
+    if split.groups is None:
+        groups = None
+    elif split.slots - len(gaps) == sum(checkpoint.records for _, checkpoint, _ in files):
+        groups = pack_groups(np.delete(split.groups, gaps))
+    else:  # Files that are kept without their checkpoints no longer tell which slots they lack.
+        groups = before.groups if before else None
     return SplitEntry(
         split.fingerprint,
         versions,
         merge(*observed) if observed else split.schema,
         tuple(FileEntry(name, c.records, c.size, c.hash) for _, c, name in files if name),
         tuple(sorted(skipped, key=lambda each: each.path)),
+        groups,
     )
 
 

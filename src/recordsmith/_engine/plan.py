@@ -42,6 +42,8 @@ class Chunk:
     repairs: Repairs = field(default_factory=dict)
     dropped: int = 0
     """This many slots give nothing because the user wants none of them."""
+    gaps: Sequence[int] = ()
+    """The slots at these places among the chunk's give no record, for either reason."""
 
     def examples(self) -> Frames:
         assert not isinstance(self.content, np.ndarray)
@@ -117,15 +119,15 @@ class Split:
     A finished file is reused while its stamp is the same. Without one, the fingerprint serves.
     """
     skipped: Sequence[Skipped] = ()
-    """Planning found these bad inputs, which have no slot."""
+    """Planning found these bad inputs and copies, which have no slot."""
     decoded: Callable[[Ints], dict[str, Any]] | None = None
     """This gives the batch that a reader would decode from those slots, without encoding it."""
     widens_schema: bool = False
     """The `schema` is that of a sample, and each chunk brings its own."""
-    once_had: Callable[[str | None], bool] = lambda _: False
-    """This tells whether an earlier release gave the same source that other fingerprint."""
     input_stamps: Callable[[], Ints] | None = None
     """These are kept beside the records, so that an update can tell which inputs have changed."""
+    groups: Ints | None = None
+    """Each slot's group, as `pack_groups` takes it. Chunks must then say where their `gaps` are."""
 
     @property
     def slots(self) -> int:
@@ -146,7 +148,7 @@ class Membership:
     pool: Collection[str] = ()
     """These splits are dealt out of one pool, so they stand or fall together."""
     names: Mapping[str, Spans] = field(default_factory=dict)
-    """If an input can change its split, these name the inputs, as the feature `key` does."""
+    """These name each split's inputs, as the feature `key` does."""
     key: str = ""
 
 
@@ -179,6 +181,10 @@ class Plan:
     """These lines end the report."""
     changes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """An update names the inputs that were added, removed and so on."""
+    save_findings: Callable[[], None] = lambda: None
+    """Once nothing refuses the build, this keeps what planning found out for the next run."""
+    check_gaps: Callable[[Mapping[str, Sequence[int]]], None] = lambda _: None
+    """Given each split's slots that gave no record, this raises if too much would be lost."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -34,9 +34,6 @@ class Option:
     nargs: int = 1
     shapes_bytes: bool = True
     """This is false for a mere limit, and for a path, whose content is in the fingerprint."""
-    omit_default: bool = False
-    """The manifest leaves the default out. Every option newer than format 1 needs this, so that
-    data sets that were built without it keep their manifests and the keys of their files."""
 
 
 def option(default: T, help: str, **details: Any) -> T:
@@ -104,6 +101,12 @@ class Recipe(ABC):
         for declared in fields(cls):
             if "option" in declared.metadata:
                 yield declared, cast(Option, declared.metadata["option"])
+
+    def _recorded(self) -> dict[str, Any]:
+        """Return the options that shape the bytes, with the values that take effect."""
+        return {
+            one.name: getattr(self, one.name) for one, how in self._options() if how.shapes_bytes
+        }
 
     def open(self, split: str | Sequence[str] = "train", *, decode: bool = True) -> "Dataset":
         """Give a data set whose records are made when they are read.

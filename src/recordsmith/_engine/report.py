@@ -43,7 +43,8 @@ class Report:
     def __str__(self) -> str:
         total = sum(self.records.values())
         size = f"{counted(total, 'record')} in {counted(len(self.files), 'file')}"
-        made = total + len(self.skipped) - self.reused
+        bad = sum(each.bad for each in self.skipped)
+        made = total + bad - self.reused
         if self.dry_run:
             lines = [f"Would write {size}, about {byte_size(self.bytes)}, to {self.out}"]
         elif made <= 0:
@@ -74,9 +75,9 @@ class Report:
             lines.append(f"{what}: {repair.count:,}, in {some(repair.inputs[:3])}{more}")
         if self.reused and made > 0:
             lines.append(f"Kept {counted(self.reused, 'record')} from an earlier run")
-        if self.skipped:
+        if bad:
             where = "" if self.dry_run else ", listed in skipped.csv"
-            lines.append(f"Skipped {counted(len(self.skipped), 'bad input')}{where}")
+            lines.append(f"Skipped {counted(bad, 'bad input')}{where}")
         if self.ignored:
             kinds = [f"{n:,} {kind or 'with no extension'}" for kind, n in self.ignored.items()]
             lines.append(f"Ignored files that are not pictures: {some(kinds, 8)}")

@@ -10,7 +10,12 @@ from recordsmith._dataset import leftovers, stamps
 from recordsmith._dataset.manifest import MANIFEST, Manifest, SplitEntry, is_safe_name
 from recordsmith._engine import cluster, outcome
 from recordsmith._engine.estimate import estimate, refuse_if_too_large
-from recordsmith._engine.identity import library_versions, standing_splits, to_be_updated
+from recordsmith._engine.identity import (
+    library_versions,
+    standing_splits,
+    to_be_updated,
+    with_implied_options,
+)
 from recordsmith._engine.options import BuildOptions
 from recordsmith._engine.plan import Request
 from recordsmith._engine.progress import Progress
@@ -28,6 +33,7 @@ class Run:
     """One build. The constructor plans it and raises any error that needs no writing."""
 
     def __init__(self, options: BuildOptions, transaction: Transaction, progress: Progress) -> None:
+        options = with_implied_options(options, transaction.manifest)
         self._options, self._transaction, self._progress = options, transaction, progress
         self._started = time.perf_counter()
         self._remarks: list[str] = []
@@ -47,10 +53,12 @@ class Run:
         )
         self._side_files = {outcome.SKIPPED: outcome.skipped_csv, **plan.side_files}
         self._versions = library_versions(plan.codecs, options.compression != "none")
-        settings = digest(sorted(options.settings.items()))
+        settings = digest(
+            sorted(each for each in options.settings.items() if each[0] not in options.implied)
+        )
         self._series = {name: plan_tasks(settings, name, one) for name, one in plan.splits.items()}
         self._tasks = [task for split in self._series.values() for each in split for task in each]
-        standing = standing_splits(options, plan, transaction, progress.notice)
+        standing = standing_splits(options, plan, transaction, self._remarks.append)
         self._other_splits = {name: standing[name] for name in standing.keys() - plan.splits.keys()}
         identity = {"settings": options.settings, "versions": self._versions}
         side_files = [*plan.side_files, *outcome.own_skipped_csv(options.root)]
@@ -86,6 +94,7 @@ class Run:
                 if pending
                 else f"{options.root / STAGING} holds an unfinished build, which can be deleted"
             )
+        plan.save_findings()
         if pending:
             finished |= self._execute(client, pending, earlier)
         if not options.skip:
@@ -93,6 +102,11 @@ class Run:
             outcome.refuse_bad_inputs(
                 plan, finished, {s for each in published for s in each.skipped}
             )
+        gaps: dict[str, list[int]] = {name: [] for name in plan.splits}
+        for task in self._tasks:
+            gaps[task.split] += finished[task.key].gaps
+        if options.skip:
+            plan.check_gaps(gaps)
         entries = self._commit(finished)
         files = [file for entry in entries.values() for file in entry.files]
         return self._report(
@@ -149,8 +163,9 @@ class Run:
         files, entries = [], {}
         for name, split in plan.splits.items():
             files += (own := outcome.name_files(split, self._series[name], finished))
-            entries[name] = entry = outcome.split_entry(split, own, self._versions)
-            if (before := self._transaction.standing.get(name)) and before.files == entry.files:
+            before = self._transaction.standing.get(name)
+            entries[name] = entry = outcome.split_entry(split, own, self._versions, before)
+            if before and before.files == entry.files:
                 entries[name] = replace(entry, versions=before.versions)  # Those made the files.
             elif before and before.versions != entry.versions and {*before.files} & {*entry.files}:
                 self._progress.notice(
@@ -167,6 +182,7 @@ class Run:
             tfrecord=options.recipe._tfrecord,
             class_names=tuple(plan.class_names),
             splits=self._other_splits | entries,
+            implied=options.implied,
         )
         makers = self._side_files
         side_files = {name: content for name, make in makers.items() if (content := make(manifest))}

@@ -42,6 +42,7 @@ class EncodedChunk:
     starts: Ints
     compressed: Data
     skipped: Sequence[Skipped]
+    gaps: Sequence[int]
     schema: Schema | None
     converted: int
     turned: int
@@ -96,6 +97,7 @@ class ShardWriter:
             starts=starts,
             compressed=compress(data, self._job.compression),
             skipped=chunk.skipped,
+            gaps=[start + gap for gap in chunk.gaps],
             schema=chunk.schema,
             converted=chunk.converted,
             turned=chunk.turned,
@@ -120,6 +122,7 @@ class ShardWriter:
         if parts and self._job.compression != "none":
             self._offsets.flushes.append((self._envelope.length, size))
         state.skipped.extend(chunk.skipped)
+        state.gaps.extend(chunk.gaps)
         self.state = replace(
             state,
             slots=state.slots + chunk.slots,
@@ -138,6 +141,7 @@ class ShardWriter:
         checkpoint = replace(
             self.state,
             skipped=list(self.state.skipped),
+            gaps=list(self.state.gaps),
             hash=self._hash.hexdigest(),
             chain=self._hash.chain,
             inflated=self._envelope.length,

@@ -1,6 +1,6 @@
 """Checking, decoding and converting pictures. Only this package decides what a bad one is."""
 
-from recordsmith._imaging.alpha import parse_colour
+from recordsmith._imaging.alpha import parse_background
 from recordsmith._imaging.content import PICTURE_SUFFIXES, describe
 from recordsmith._imaging.encode import codecs
 from recordsmith._imaging.geometry import Fit, parse_size
@@ -10,20 +10,21 @@ from recordsmith._imaging.limits import MAX_PIXELS, BadPicture
 from recordsmith._imaging.memory import room_for_file
 from recordsmith._imaging.picture import decode, probe
 from recordsmith._imaging.pyramid import write_pyramid
-from recordsmith._imaging.store import Stored, store_any, store_jpeg, store_second
+from recordsmith._imaging.store import Stored, StoreOptions, store_any, store_jpeg, store_second
 
 __all__ = [
     "MAX_PIXELS",
     "PICTURE_SUFFIXES",
     "BadPicture",
     "Fit",
+    "StoreOptions",
     "Stored",
     "codecs",
     "decode",
     "decode_ordinary",
     "describe",
     "heic_codecs",
-    "parse_colour",
+    "parse_background",
     "parse_size",
     "probe",
     "room_for_file",

@@ -14,8 +14,10 @@ if TYPE_CHECKING:
 MayHaveAlpha = Png | PillowPicture | Heic
 
 
-def parse_colour(value: object) -> str:
-    """Return `#rrggbb`, so that all spellings of a colour give the same data set."""
+def parse_background(value: object) -> str:
+    """Return auto, none or `#rrggbb`, so that all spellings of a colour give the same data set."""
+    if value in ("auto", "none", None):
+        return str(value or "auto")
     from PIL.ImageColor import getrgb
 
     try:

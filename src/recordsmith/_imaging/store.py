@@ -10,7 +10,7 @@ from recordsmith._imaging.bands import as_pixels
 from recordsmith._imaging.encode import encode_jpeg, encode_jpeg_as_tensorflow, encode_png
 from recordsmith._imaging.exif import Pixels, turned_upright
 from recordsmith._imaging.geometry import UPRIGHT, Fit, Geometry, Size, shorter_side_to, turned_size
-from recordsmith._imaging.limits import BadPicture, check_storable
+from recordsmith._imaging.limits import MAX_PIXELS, BadPicture, check_storable
 from recordsmith._imaging.memory import room_for
 from recordsmith._imaging.pairs import following, inherited_orientation, padded_like, same_aspect
 from recordsmith._imaging.picture import Picture, open_picture
@@ -37,40 +37,44 @@ class Stored:
         return self.geometry is not None and self.geometry.orientation != UPRIGHT
 
 
-def store_any(
-    data: bytes,
-    *,
-    full_check: bool,
-    resize: int | tuple[int, int] | None,
-    fit: Fit,
-    image_format: Literal["jpeg", "png"] | None,
-    quality: int,
-    upright: bool,
-    max_pixels: int,
-    background: str | None = None,
-    find_transparency: bool = False,
-    earlier: Stored | None = None,
-) -> Stored:
-    """Store as JPEG or PNG. `resize` is the shorter side, or the upright width and height.
+@dataclass(frozen=True, kw_only=True)
+class StoreOptions:
+    """How pictures are stored. The defaults change a picture only where they must."""
 
-    Transparent pixels are blended onto the `background`. Without one, they are looked for only if
-    `find_transparency` is set.
+    full_check: bool = True
+    resize: int | tuple[int, int] | None = None
+    """This is the shorter side, or the upright width and height."""
+    fit: Fit = "crop"
+    image_format: Literal["jpeg", "png"] | None = None
+    quality: int = 95
+    upright: bool = True
+    max_pixels: int = MAX_PIXELS
+    background: str = "auto"
+    """Transparent pixels are blended onto this colour. It may also be "auto" or "none"."""
+    keep_profile: bool = False
+
+
+def store_any(
+    data: bytes, options: StoreOptions, earlier: Stored | None = None, *, checked: bool = False
+) -> Stored:
+    """Store as JPEG or PNG. A file that is already `checked` in full is not checked again.
 
     If the same options made the `earlier` one from this file, only its geometry is worked out.
     """
-    picture, transparent = _opened(data, max_pixels, background, find_transparency and not earlier)
-    orientation = picture.orientation if upright else UPRIGHT
+    resize, fit, full_check = options.resize, options.fit, options.full_check and not checked
+    picture, transparent = _opened(data, options)
+    orientation = picture.orientation if options.upright else UPRIGHT
     own_size = picture.width, picture.height
     size = upright_size = turned_size(own_size, orientation)
     if isinstance(resize, int):
         size, fit = shorter_side_to(resize, *upright_size), "squash"
     elif resize:
         size = resize
-    if _is_as_asked(picture, image_format) and orientation == UPRIGHT and size == own_size:
+    if _is_as_asked(picture, options.image_format) and orientation == UPRIGHT and size == own_size:
         full_check = full_check and not (earlier and earlier.data == data)
         return _unchanged(data, picture, full_check, transparent=transparent)
 
-    format, encode = _encoder(picture, size, image_format, quality)
+    format, encode = _encoder(picture, size, options.image_format, options.quality)
     geometry = Geometry.whole(own_size, orientation)
     if size != upright_size:
         geometry = Geometry.fitting(own_size, size, fit, orientation)
@@ -85,27 +89,16 @@ def store_any(
     return replace(stored, transparent=True) if transparent else stored
 
 
-def store_second(
-    data: bytes,
-    first: Stored,
-    *,
-    full_check: bool,
-    resize: int | tuple[int, int] | None,
-    image_format: Literal["jpeg", "png"] | None,
-    quality: int,
-    upright: bool,
-    max_pixels: int,
-    background: str | None = None,
-    find_transparency: bool = False,
-) -> Stored:
+def store_second(data: bytes, first: Stored, options: StoreOptions) -> Stored:
     """Store the second picture of a pair, so that it shows the same part of the scene as `first`.
 
     The options are those that the first was stored with.
     """
-    picture, transparent = _opened(data, max_pixels, background, find_transparency)
+    resize, full_check = options.resize, options.full_check
+    picture, transparent = _opened(data, options)
     own_size = picture.width, picture.height
     model = first.geometry or Geometry.whole(first.source_size)
-    orientation = picture.orientation if upright else UPRIGHT
+    orientation = picture.orientation if options.upright else UPRIGHT
     inherits = orientation == UPRIGHT and first.turned
     if inherits:
         orientation = inherited_orientation(own_size, first.source_size, model.orientation)
@@ -126,10 +119,10 @@ def store_second(
         model = Geometry.fitting(first.source_size, size, "squash", model.orientation)
     geometry = following(model, first.source_size, own_size, orientation)
     whole = size == upright_size and geometry == Geometry.whole(own_size, orientation)
-    if whole and orientation == UPRIGHT and _is_as_asked(picture, image_format):
+    if whole and orientation == UPRIGHT and _is_as_asked(picture, options.image_format):
         return _unchanged(data, picture, full_check, transparent=transparent)
 
-    format, encode = _encoder(picture, size, image_format, quality)
+    format, encode = _encoder(picture, size, options.image_format, options.quality)
     if whole:
         encoded = _encoded_whole(picture, orientation, encode)
     else:
@@ -152,13 +145,11 @@ def store_jpeg(data: bytes, *, full_check: bool, max_pixels: int) -> Stored:
     return Stored(encoded, "jpeg", picture.height, picture.width, size, converted=True)
 
 
-def _opened(
-    data: bytes, max_pixels: int, background: str | None, find_transparency: bool
-) -> tuple[Picture, bool]:
-    """Return the picture that is to be stored, and whether transparent pixels were found."""
-    picture = open_picture(data, max_pixels)
-    if (background or find_transparency) and is_transparent(picture):
-        return (Blended(picture, background) if background else picture), True
+def _opened(data: bytes, options: StoreOptions) -> tuple[Picture, bool]:
+    """Return the picture that is to be stored, and whether transparent pixels were blended."""
+    picture = open_picture(data, options.max_pixels)
+    if options.background.startswith("#") and is_transparent(picture):
+        return Blended(picture, options.background), True
     return picture, False
 
 

@@ -19,7 +19,7 @@ from recordsmith._imaging.picture import open_picture
 from recordsmith._sources.annotated.choice import ObjectOptions
 from recordsmith._sources.annotated.objects import Annotation
 from recordsmith._storage import PathLike
-from recordsmith.recipes._convert import chunk_of, convert_each
+from recordsmith.recipes._convert import chunk_of, convert_each, picture_repairs
 from recordsmith.recipes._general import GeneralRecipe, picture_columns
 from recordsmith.recipes._pictures import path_option
 from recordsmith.recipes._placing import DrawnOn, Placing, placing
@@ -40,6 +40,8 @@ Annotate = Callable[[Pictures, int, bytes, Stored], Annotated]
 
 @dataclass(frozen=True)
 class AnnotatedRecipe(GeneralRecipe):
+    _default_fit = "pad"  # A crop would cut objects away.
+
     source: PathLike | Mapping[str, PathLike]  # type: ignore[assignment]
     root: PathLike | None = path_option(
         "The folder or archive of the pictures, if SOURCE holds only annotations.", "DIR"
@@ -58,6 +60,7 @@ class AnnotatedRecipe(GeneralRecipe):
     keep_unannotated: bool = option(
         False, "Keep the pictures that no annotation mentions, as having no objects."
     )
+    drop_unannotated: bool = option(False, "Leave out the pictures that no annotation mentions.")
     drawn_on: DrawnOn = option(
         "auto", "Whether a picture with an EXIF turn was annotated upright, or as it is stored."
     )
@@ -67,6 +70,8 @@ class AnnotatedRecipe(GeneralRecipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.keep_unannotated and self.drop_unannotated:
+            raise UsageError("give either --keep-unannotated or --drop-unannotated")
         sources = self.source.values() if isinstance(self.source, Mapping) else [self.source]
         if any(map(is_frame, sources)):
             raise UsageError(f"{self._name} reads files. Save the data frame as a CSV.")
@@ -93,17 +98,13 @@ class AnnotatedRecipe(GeneralRecipe):
 
         return self._plan_with(source, schema, partial(self._make, list(more), annotate), request)
 
-    def _renamed_schema(self, schema: Schema) -> Schema:
-        moved = {key for key, name in self._new_names.items() if key != name}
-        return self._renamed(
-            {k: replace(f, role=k) if k in moved else f for k, f in schema.items()}
-        )
-
     def _make(
         self, keys: Sequence[str], annotate: Annotate, pictures: Pictures, copied: Copied
     ) -> Chunk:
         def convert(data: bytes, row: int) -> tuple[Stored, Annotated]:
-            stored = self._store(data, copied[row][0] if row in copied else None)
+            stored = self._store(
+                data, copied[row][0] if row in copied else None, checked=pictures.is_checked(row)
+            )
             return stored, annotate(pictures, row, data, stored)
 
         good, made, skipped = convert_each(pictures, convert)
@@ -116,7 +117,7 @@ class AnnotatedRecipe(GeneralRecipe):
             for name, (_, each) in zip(good.files.names.tolist(), made, strict=True)
             if each.repairs
         ]
-        transparency = self._transparency(good.files, stored)
+        transparency = picture_repairs(good.files, stored)
         return replace(chunk_of(columns, stored, skipped), repairs=added(*repairs, transparency))
 
     def _placing(

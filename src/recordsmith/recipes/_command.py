@@ -1,35 +1,52 @@
 """Spelling a recipe with some options changed, as a command or a call that the user can run."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 from typing import Any
 
+from recordsmith._catalog.doubts import Changes
+from recordsmith._engine.plan import Request
 from recordsmith._engine.recipe import Option, Recipe, flag
 from recordsmith._text import printable, shell_word
 
 
-def free_names(taken: str) -> Iterator[str]:
-    """Yield OUT, OUT2 and so on, so that each printed command has an output folder of its own."""
+def speller(recipe: Recipe, request: Request) -> Callable[[Changes], str]:
+    """Return what ends a sentence with the command, or the keywords, for some changes."""
+    taken = request.root.name if request.root else ""
+    # Each command gets a folder of its own, so that all of them can be run.
     names = (f"OUT{number if number > 1 else ''}" for number in count(1))
-    return (name for name in names if name != taken and not os.path.exists(name))
+    outs = (name for name in names if name != taken and not os.path.exists(name))
+
+    def spell(changes: Changes) -> str:
+        values = {**vars(recipe), **changes}
+        sources = _named_sources(values["source"])
+        paths = [*(path for _, path in sources), values.get("class_names") or ""]
+        if values.get("transform") or not all(map(_is_path, paths)):
+            keywords = ", ".join(f"{name}={value!r}" for name, value in changes.items())
+            return f"pass {printable(keywords)}"
+        words = ["recordsmith", "build", recipe._name]
+        for name, path in sources:
+            typed = f"{name}={os.fspath(path)}" if name else os.fspath(path)
+            words.append("./" + typed if typed.startswith("-") else typed)
+        for field, details in recipe._options():
+            if values[field.name] != field.default:
+                words += _flags(flag(field.name), values[field.name], details)
+        if values.get("update") and (old := request.published):
+            words += ["--shards", str(request.shards)] if request.shards else []
+            words += [] if old.compression == "none" else ["--compression", old.compression]
+            words += ["-o", str(request.root)]
+        else:
+            words += ["-o", next(outs)]
+        return "run:\n  " + " ".join(map(shell_word, words))
+
+    return spell
 
 
-def spelled(recipe: Recipe, outs: Iterator[str], changes: Mapping[str, Any]) -> str:
-    """Return the end of a sentence."""
-    values = {**vars(recipe), **changes}
-    sources = values["source"] if isinstance(values["source"], Mapping) else {"": values["source"]}
-    if not all(map(_is_path, [*sources.values(), values.get("class_names") or ""])):
-        keywords = ", ".join(f"{name}={value!r}" for name, value in changes.items())
-        return f"pass {printable(keywords)}"
-    words = ["recordsmith", "build", recipe._name]
-    for name, path in sources.items():
-        typed = f"{name}={os.fspath(path)}" if name else os.fspath(path)
-        words.append("./" + typed if typed.startswith("-") else typed)
-    for field, details in recipe._options():
-        if values[field.name] != field.default:
-            words += _flags(flag(field.name), values[field.name], details)
-    return "run:\n  " + " ".join(map(shell_word, [*words, "-o", next(outs)]))
+def _named_sources(source: Any) -> list[tuple[str, Any]]:
+    if isinstance(source, Mapping):
+        return list(source.items())
+    return [("", each) for each in (source if isinstance(source, list | tuple) else [source])]
 
 
 def _is_path(value: object) -> bool:
@@ -39,6 +56,8 @@ def _is_path(value: object) -> bool:
 def _flags(name: str, value: Any, details: Option) -> Iterator[str]:
     if value is True:
         yield name
+    elif value is False:
+        yield name.replace("--", "--no-", 1)
     elif details.repeat:
         for item in value:
             yield from (name, item if isinstance(item, str) else "=".join(map(str, item)))

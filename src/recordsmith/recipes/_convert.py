@@ -9,7 +9,9 @@ from recordsmith._catalog.catalog import Pictures
 from recordsmith._catalog.names import text
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._engine.plan import Chunk
+from recordsmith._engine.repairs import Repair, Repairs
 from recordsmith._imaging import BadPicture, Stored, room_for_file
+from recordsmith._storage.files import Files
 from recordsmith._tfrecord.encode import Columns
 
 T = TypeVar("T")
@@ -17,8 +19,8 @@ T = TypeVar("T")
 
 def convert_each(
     pictures: Pictures, convert: Callable[[bytes, int], T], known: Mapping[int, T] = {}
-) -> tuple[Pictures, list[T], list[Skipped]]:
-    """Convert each file, given its row. Return the good pictures, their results, and the bad.
+) -> tuple[Pictures, list[T], dict[int, Skipped]]:
+    """Convert each file, given its row. Return the good pictures, their results, and the bad rows.
 
     The rows whose results are `known` are not read.
     """
@@ -36,12 +38,20 @@ def convert_each(
             empty = place and not next(pictures.files[row : row + 1].read())
             reasons[row] = f"{place}: {'no picture' if empty else error}" if place else str(error)
     if not reasons:
-        return pictures, converted, []
+        return pictures, converted, {}
     names = pictures.files.names.tolist()
-    skipped = [Skipped(text(names[row]), reason) for row, reason in reasons.items()]
+    skipped = {row: Skipped(text(names[row]), reason) for row, reason in reasons.items()}
     return pictures[np.delete(np.arange(len(pictures)), list(reasons))], converted, skipped
 
 
-def chunk_of(columns: Columns, stored: Sequence[Stored], skipped: Sequence[Skipped]) -> Chunk:
+def chunk_of(columns: Columns, stored: Sequence[Stored], skipped: Mapping[int, Skipped]) -> Chunk:
     converted, turned = sum(each.converted for each in stored), sum(each.turned for each in stored)
-    return Chunk(columns, skipped, converted=converted, turned=turned)
+    return Chunk(columns, [*skipped.values()], converted=converted, turned=turned, gaps=[*skipped])
+
+
+def picture_repairs(files: Files, stored: Sequence[Stored]) -> Repairs:
+    """Count what was done to the colours of these files, given what is stored of each."""
+    if not (rows := [row for row, each in enumerate(stored) if each.transparent]):
+        return {}
+    names = tuple(map(text, files.names[np.array(rows)].tolist()))
+    return {"Transparent pictures blended onto a background": Repair(len(rows), names)}

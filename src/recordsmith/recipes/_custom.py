@@ -78,12 +78,8 @@ class Custom(Recipe):
     source: Mapping[str, Iterable[Any]] | Iterable[Any] = field(repr=False)
     to_record: Callable[[Any], Mapping[str, Any]]
     version: str | int | None = option(None, "Stands for the items and the function.", parse=str)
-    pictures: str | Sequence[str] = option(
-        (), "The keys that hold pictures.", parse=_keys, omit_default=True
-    )
-    class_names: Sequence[str] = option(
-        (), "The name of each label, from 0.", parse=_class_names, omit_default=True
-    )
+    pictures: str | Sequence[str] = option((), "The keys that hold pictures.", parse=_keys)
+    class_names: Sequence[str] = option((), "The name of each label, from 0.", parse=_class_names)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -225,16 +221,7 @@ def stored_picture(key: str, value: Any) -> tuple[bytes, Feature]:
     """A file is read back in colour, as from `images`. Pixels keep their number of channels."""
     try:
         if isinstance(value, bytes | bytearray | memoryview):
-            stored = _imaging.store_any(
-                bytes(value),
-                full_check=True,
-                resize=None,
-                fit="crop",
-                image_format=None,
-                quality=95,
-                upright=True,
-                max_pixels=_imaging.MAX_PIXELS,
-            )
+            stored = _imaging.store_any(bytes(value), _imaging.StoreOptions())
             return stored.data, Feature("bytes", (stored.height, stored.width, 3), "image")
         if not isinstance(value, np.ndarray):
             raise Error(

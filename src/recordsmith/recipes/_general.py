@@ -2,32 +2,32 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Literal, TypeVar, cast
+from functools import cached_property, partial
+from typing import Any, ClassVar, Literal, TypeVar, cast
 
 import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._catalog.catalog import FILENAME, Catalog, Pictures
-from recordsmith._catalog.names import text
+from recordsmith._catalog.doubts import Changes
+from recordsmith._catalog.doubts.losses import refuse_emptied
+from recordsmith._catalog.partition import Partitioner
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._engine.plan import Chunk, Membership, Plan, Request, sized_shards
 from recordsmith._engine.recipe import option, seed_option
-from recordsmith._engine.repairs import Repair, Repairs
 from recordsmith._errors import UsageError
-from recordsmith._imaging import Fit, Stored, parse_colour, parse_size, store_any
+from recordsmith._imaging import Fit, Stored, StoreOptions, parse_background, parse_size, store_any
 from recordsmith._random import key, permute
 from recordsmith._sources.pictures.trials import Reader
-from recordsmith._storage.files import Files
 from recordsmith._text import counted
 from recordsmith._tfrecord.encode import Column, Columns
 from recordsmith.recipes import _general_options as syntax
-from recordsmith.recipes._equal_files import with_copies_grouped
+from recordsmith.recipes._command import speller
 from recordsmith.recipes._file_names import file_name, parse_names, refuse_equal_names
-from recordsmith.recipes._partition import part_names, partition, training_splits
 from recordsmith.recipes._pictures import Check, PictureRecipe, check_option
 from recordsmith.recipes._sizes import stored_sizes
 from recordsmith.recipes._source_options import parse_sources
+from recordsmith.recipes._splitting import copy_search, partitioned, skipped_in, split_options
 from recordsmith.recipes._tfds import TFDS_FILES
 from recordsmith.recipes._update.earlier import RecordKeys
 from recordsmith.recipes._update.numbering import with_earlier_classes
@@ -44,8 +44,6 @@ SCHEMA = {
 }
 _RECORD_OVERHEAD = 230
 """A record has about so many bytes beside its picture."""
-_IGNORED = "Pictures whose transparency is ignored (--background white blends it)"
-_BLENDED = "Transparent pictures blended onto the background"
 
 
 @dataclass(frozen=True)
@@ -54,6 +52,7 @@ class GeneralRecipe(PictureRecipe):
 
     _many_sources = True
     _side_files = TFDS_FILES
+    _default_fit: ClassVar[Fit] = "crop"
 
     check: Check = check_option()
     rename: Mapping[str, str] | str | Sequence[str | tuple[str, str]] = option(
@@ -62,7 +61,6 @@ class GeneralRecipe(PictureRecipe):
         metavar="OLD=NEW",
         parse=syntax.parse_renames,
         repeat=True,
-        omit_default=True,
     )
     resize: int | tuple[int, int] | str | None = option(
         None,
@@ -70,16 +68,27 @@ class GeneralRecipe(PictureRecipe):
         metavar="N|WxH",
         parse=parse_size,
     )
-    fit: Fit = option("crop", "How a picture is made to fit WxH.")
+    fit: Fit | None = option(
+        None, "How a picture is made to fit WxH. [default: crop, or pad with annotations]"
+    )
     image_format: Literal["jpeg", "png"] | None = option(None, "Store every picture so.")
     quality: int = option(95, "Of the JPEGs that are encoded.", metavar="N", between=(1, 100))
     keep_orientation: bool = option(False, "Do not turn pictures upright by their EXIF tag.")
-    background: str | None = option(
+    background: str = option(
+        "auto",
+        "Blend transparent pixels onto this colour, such as '#808080'. auto is white, or black "
+        "under what is nearly white. none leaves them as they are.",
+        metavar="auto|none|COLOUR",
+        parse=parse_background,
+    )
+    keep_profile: bool = option(
+        False, "Do not convert pictures with another colour profile to sRGB."
+    )
+    split_column: str | None = option(
         None,
-        "Blend pictures that have transparent pixels onto this colour, such as white or '#808080'.",
-        metavar="COLOUR",
-        parse=parse_colour,
-        omit_default=True,
+        "A list's column of splits. [default: found by its title and values]",
+        metavar="NAME|none",
+        parse=str,
     )
     holdout: Mapping[str, float] | str | Sequence[str | tuple[str, float]] = option(
         (),
@@ -94,9 +103,9 @@ class GeneralRecipe(PictureRecipe):
         metavar="N",
         between=(2, 1000),
     )
-    group_copies: bool = option(
-        False, "Keep files with the same bytes in one holdout or fold.", omit_default=True
-    )
+    group_copies: bool = syntax.group_copies_option()
+    group_from: str | None = syntax.group_from_option()
+    group_column: str | None = syntax.group_column_option("A list's column")
     names: str | None = option(
         None,
         "File names from {split}, {shard}, {shards} and {count}, such as "
@@ -115,10 +124,15 @@ class GeneralRecipe(PictureRecipe):
     def __post_init__(self) -> None:
         object.__setattr__(self, "source", parse_sources(self.source))
         super().__post_init__()
-        if self.fit != "crop" and not isinstance(self.resize, tuple):
+        if self.fit not in (None, "crop") and not isinstance(self.resize, tuple):
             raise UsageError("--fit needs --resize WxH")
-        if self.group_copies and not (self.holdout or self.folds):
-            raise UsageError("--group-copies needs --holdout or --folds")
+
+    @property
+    def _fit(self) -> Fit:
+        return self.fit or (self._default_fit if isinstance(self.resize, tuple) else "crop")
+
+    def _recorded(self) -> dict[str, Any]:
+        return super()._recorded() | {"fit": self._fit}
 
     def _read(self, read: Reader, request: Request) -> Catalog:
         source, old = super()._read(read, request), request.published
@@ -133,30 +147,30 @@ class GeneralRecipe(PictureRecipe):
         schema: Callable[[Pictures], Schema],
         make: Maker,
         request: Request,
+        spell: Callable[[Changes], str] | None = None,
     ) -> Plan:
         """Deal the pictures out into splits and files.
 
         `make` turns some of them into records, which `schema` describes, both before `--rename`.
+        `spell` is for a copy of a recipe that has let go of its source.
         """
         syntax.check_renames(
             self._new_names, {key for each in source.splits.values() for key in schema(each)}
         )
-        holdouts = syntax.parse_holdouts(self.holdout)
-        pool, update = part_names(holdouts, self.folds), None
-        if self.group_copies:
-            source = with_copies_grouped(source, request.workers)
+        options, update = split_options(self), None
+        pool = options.shares.names
         if request.published:
             keys = RecordKeys(self._new_names, vars(self).get("picture_column"))
-            update = Update(source, request, keys, pool, self._store)
+            update = Update(source, request, keys, pool, self._store, self._recorded())
             source = update.source()
-        settled = update.settled() if update else None
-        notice = None if update or self.group_copies else request.notice
-        source = partition(source, holdouts, self.folds, self.seed, settled, notice)
-        training, splits = training_splits(self.folds), {}
+        search = copy_search(request, self.max_pixels)
+        partitioner = Partitioner(source, search, update.earlier_parts() if update else None)
+        source = partitioned(partitioner, options, request, spell or speller(self, request))
         ordered = {
-            split: self._shuffled(split, pictures) if split in training else pictures
+            split: self._shuffled(split, pictures) if split in ("train", *pool) else pictures
             for split, pictures in source.splits.items()
         }
+        splits = {}
         for split in request.choose(source.splits):
             pictures = ordered[split]
             sizes = self._record_sizes(pictures)
@@ -170,30 +184,31 @@ class GeneralRecipe(PictureRecipe):
                 files,
                 self._renamed_schema(schema(pictures)),
                 sizes,
-                source.faults[split],
+                skipped_in(source, split),
             )
             planned = update.with_lighter_copies(planned, pictures) if update else planned
-            splits[split] = replace(planned, input_stamps=partial(_stamps, pictures))
+            stamps = partial(_stamps, pictures)
+            splits[split] = replace(planned, input_stamps=stamps, groups=pictures.group_numbers)
         refuse_equal_names(splits)
-        unreported = () if training[0] in splits else source.faults.get(training[0], ())
-        if unreported and (self.folds or self.holdout):
+        if pool and pool[0] not in splits and (unreported := source.faults.get(pool[0])):
             request.notice(
                 f"{counted(len(unreported), 'bad input')} of train went into no part; build "
-                f"{training[0]} to list them"
+                f"{pool[0]} to list them"
             )
-        membership = self._membership(replace(source, splits=ordered), pool)
-        plan = replace(self._plan_of(source, splits), membership=membership)
-        return update.described(plan) if update else plan
+        plan = replace(
+            self._plan_of(source, splits),
+            membership=self._membership(ordered, pool),
+            save_findings=search.save,
+            check_gaps=partial(refuse_emptied, replace(source, splits=ordered)),
+        )
+        return update.described(plan, source) if update else plan
 
-    def _membership(self, source: Catalog, pool: Sequence[str]) -> Membership:
-        """The source's splits are in the order of their records."""
-        splits = source.splits
-        # In a folder or an archive, a file's name includes its split, so it cannot move.
-        movable = pool or not source.in_split_folders
+    def _membership(self, splits: Mapping[str, Pictures], pool: Sequence[str]) -> Membership:
+        """The splits are in the order of their records."""
         return Membership(
             unchanged=lambda name, old: name in splits and splits[name].fingerprint() == old,
             pool=pool,
-            names={name: each.stored_names for name, each in splits.items() if movable},
+            names={name: each.stored_names for name, each in splits.items()},
             key=self._new_names.get(FILENAME, FILENAME),
         )
 
@@ -201,28 +216,25 @@ class GeneralRecipe(PictureRecipe):
         chunk = make(pictures, copies.of(pictures) if copies else {})
         return replace(chunk, content=self._renamed(cast(Columns, chunk.content)))
 
-    def _store(self, data: bytes, earlier: Stored | None = None) -> Stored:
-        assert not isinstance(self.resize, str)
-        return store_any(
-            data,
+    @cached_property
+    def _storing(self) -> StoreOptions:
+        assert not isinstance(self.resize, str)  # The constructor has parsed it.
+        return StoreOptions(
             full_check=self.check == "full",
             resize=self.resize,
-            fit=self.fit,
+            fit=self._fit,
             image_format=self.image_format,
             quality=self.quality,
             upright=not self.keep_orientation,
             max_pixels=self.max_pixels,
             background=self.background,
-            find_transparency=self.check == "full",
-            earlier=earlier,
+            keep_profile=self.keep_profile,
         )
 
-    def _transparency(self, files: Files, stored: Sequence[Stored]) -> Repairs:
-        """Count the files that have transparent pixels, given what is stored of each."""
-        if not (rows := [row for row, each in enumerate(stored) if each.transparent]):
-            return {}
-        names = tuple(map(text, files.names[np.array(rows)].tolist()))
-        return {_BLENDED if self.background else _IGNORED: Repair(len(rows), names)}
+    def _store(
+        self, data: bytes, earlier: Stored | None = None, *, checked: bool = False
+    ) -> Stored:
+        return store_any(data, self._storing, earlier, checked=checked)
 
     @property
     def _size(self) -> tuple[int | None, int | None]:
@@ -243,7 +255,12 @@ class GeneralRecipe(PictureRecipe):
         return {names.get(key, key): value for key, value in values.items()}
 
     def _renamed_schema(self, schema: Schema) -> Schema:
-        return self._renamed(schema)
+        """A standard key that gets another name keeps its meaning as its role."""
+        moved = {key for key, name in self._new_names.items() if key != name}
+        roles = {key: key for key in moved if key.startswith("image/")}
+        return self._renamed(
+            {key: replace(one, role=roles.get(key)) for key, one in schema.items()}
+        )
 
     def _shuffled(self, split: str, pictures: Pictures) -> Pictures:
         slots = np.arange(len(pictures))

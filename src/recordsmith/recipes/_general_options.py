@@ -15,7 +15,47 @@ _TYPES |= {name[1:]: name for name in _TYPES.values() if name}
 
 
 def pairs_option(help: str, metavar: str, parse: Callable[[Any], Any]) -> Pairs:
-    return option((), help, metavar=metavar, parse=parse, repeat=True, omit_default=True)
+    return option((), help, metavar=metavar, parse=parse, repeat=True)
+
+
+def group_copies_option() -> bool:
+    return option(True, "Keep equal and near-same pictures out of different splits.")
+
+
+def group_from_option() -> str | None:
+    return option(
+        None,
+        "Pictures of one folder, or with one value of a pattern's group, stay in one holdout or "
+        "fold. [default: subfolders, clips and Roboflow's copies]",
+        metavar="folder|REGEX|none",
+        parse=parse_group_from,
+    )
+
+
+def group_column_option(what: str) -> str | None:
+    return option(
+        None,
+        f"{what} whose value, such as a patient, stays in one split. [default: found by its name]",
+        metavar="NAME|none",
+        parse=str,
+    )
+
+
+def parse_group_from(value: Any) -> str:
+    return parse_path_rule(value, ("folder", "none"))
+
+
+def parse_path_rule(value: Any, words: Sequence[str]) -> str:
+    """Return one of the words, or a pattern with one group."""
+    rule = str(value.pattern if isinstance(value, re.Pattern) else value)
+    try:
+        groups = re.compile(rule).groups
+    except re.error as error:
+        raise ValueError(f"{rule!r} is no regular expression: {error}") from None
+    if rule not in words and groups != 1:
+        pattern = r"a pattern with one group, like '(\w+)_\d'"
+        raise ValueError(f"expected {', '.join(words)} or {pattern}, got {rule!r}")
+    return rule
 
 
 def pair_items(value: Any) -> Iterable[Any]:

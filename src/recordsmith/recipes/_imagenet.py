@@ -29,6 +29,7 @@ from recordsmith.recipes._pictures import (
     path_column_option,
     path_option,
 )
+from recordsmith.recipes._splitting import skipped_in
 from recordsmith.recipes._tfds import TFDS_FILES
 
 SHARDS = {"train": 1024, "validation": 128}
@@ -91,7 +92,7 @@ class ImageNet(PictureRecipe):
                 files,
                 schema,
                 pictures.files.sizes + overhead,
-                source.faults[split],
+                skipped_in(source, split),
             )
 
         def unchanged(name: str, old: str | None) -> bool:

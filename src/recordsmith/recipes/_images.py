@@ -15,7 +15,6 @@ from recordsmith._engine.recipe import option
 from recordsmith._engine.repairs import added
 from recordsmith._errors import UsageError
 from recordsmith._imaging import BadPicture, Stored, store_second
-from recordsmith._sources.pictures.pairs import with_pairs_grouped
 from recordsmith._sources.pictures.source import with_pairs
 from recordsmith._sources.pictures.tables.columns import kept_column
 from recordsmith._sources.pictures.tables.partners import bad_partner
@@ -23,7 +22,8 @@ from recordsmith._sources.pictures.trials import Reader
 from recordsmith._storage import PathLike
 from recordsmith._text import printable, some
 from recordsmith.recipes import _source_options as sources
-from recordsmith.recipes._convert import chunk_of, convert_each
+from recordsmith.recipes._command import speller
+from recordsmith.recipes._convert import chunk_of, convert_each, picture_repairs
 from recordsmith.recipes._exported import (
     export_note,
     read_folder_export,
@@ -73,7 +73,6 @@ class Images(GeneralRecipe):
         "stored under NAME.",
         metavar="NAME",
         parse=parse_key,
-        omit_default=True,
     )
     label_column: str | Sequence[str] | None = label_column_option()
     label_from: str | None = option(
@@ -81,14 +80,12 @@ class Images(GeneralRecipe):
         "Take each label from the path: its top folder, its whole folder, or a pattern's group.",
         metavar="top|folder|REGEX",
         parse=sources.parse_label_from,
-        omit_default=True,
     )
     label_separator: str | None = option(
         None,
         "A cell holds several labels, with this between them.",
         metavar="SEP",
         parse=sources.parse_separator,
-        omit_default=True,
     )
     keep_columns: Sequence[str] | Mapping[str, type | str] | str = option(
         (),
@@ -104,16 +101,14 @@ class Images(GeneralRecipe):
         parse=sources.parse_class_names,
         shapes_bytes=False,
     )
-    group_column: str | None = column_option(
-        "Rows of a list with one value in this column stay in one fold or holdout."
+    target_column: str | None = column_option(
+        "A list's column of numbers to predict, which are stored as the float image/target."
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.label_from and (self.label_column or self.label_separator):
             raise UsageError("--label-from takes the place of --label-column and --label-separator")
-        if self.group_column and not (self.folds or self.holdout):
-            raise UsageError("--group-column needs --folds or --holdout")
         kept = [name for name, _ in map(kept_column, self.keep_columns)]
         if taken := [name for name in kept if name in SCHEMA | LABEL_SCHEMA and name != FILENAME]:
             raise UsageError(f"--keep-columns: every record has its own {some(taken)}")
@@ -132,11 +127,9 @@ class Images(GeneralRecipe):
 
     def _plan_pictures(self, read: Reader, request: Request) -> Plan:
         source = self._read(read, request)
-        if self.folds or self.holdout:
-            source = with_pairs_grouped(source)
         lean = copy(self)  # Its methods go to a cluster's workers, which need no data frame.
         object.__setattr__(lean, "source", None)
-        return lean._plan_with(source, lean._schema, lean._make, request)
+        return lean._plan_with(source, lean._schema, lean._make, request, speller(self, request))
 
     def _schema(self, pictures: Pictures) -> Schema:
         labels = LABEL_SCHEMA if pictures.labels is not None else {}
@@ -156,10 +149,10 @@ class Images(GeneralRecipe):
     def _make(self, pictures: Pictures, copied: Copied) -> Chunk:
         good, rows, skipped = convert_each(pictures, partial(self._store_row, pictures), copied)
         firsts = [row[0] for row in rows]
-        columns, repairs = picture_columns(good, firsts), [self._transparency(good.files, firsts)]
+        columns, repairs = picture_columns(good, firsts), [picture_repairs(good.files, firsts)]
         if self.picture_column and good.partners is not None:
             columns[self.picture_column] = [row[1].data for row in rows]
-            repairs.append(self._transparency(good.partners, [row[1] for row in rows]))
+            repairs.append(picture_repairs(good.partners, [row[1] for row in rows]))
         if good.label_sets is not None:  # As arrays, even empty lists have their kind.
             columns["image/class/label"] = [np.array(n, np.int64) for n in good.label_lists()]
             columns["image/class/text"] = [np.array(n, object) for n in good.class_texts()]
@@ -171,25 +164,13 @@ class Images(GeneralRecipe):
 
     def _store_row(self, pictures: Pictures, data: bytes, row: int) -> list[Stored]:
         """Store a row's picture, and its second one if it has one."""
-        first = self._store(data)
+        first = self._store(data, checked=pictures.is_checked(row))
         if pictures.partners is None:
             return [first]
-        assert not isinstance(self.resize, str)
         try:
             if not (content := pictures.partner(row)) and pictures.partners.place(row):
                 raise BadPicture("no picture")
-            second = store_second(
-                content,
-                first,
-                full_check=self.check == "full",
-                resize=self.resize,
-                image_format=self.image_format,
-                quality=self.quality,
-                upright=not self.keep_orientation,
-                max_pixels=self.max_pixels,
-                background=self.background,
-                find_transparency=self.check == "full",
-            )
+            second = store_second(content, first, self._storing)
         except BadPicture as error:
             (name,) = pictures.partners.names[row : row + 1].tolist()
             raise BadPicture(bad_partner(name, error)) from None

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import numpy as np
 
@@ -28,10 +28,6 @@ Partners = Callable[[Ints, Ints], Ints]
 """Given base digits and each record's number within its digit, this gives rows of partner, h, w."""
 
 
-class _Default(str):
-    """A default that can be told from the same word when a user gives it."""
-
-
 @dataclass(frozen=True)
 class MultiMNIST(Recipe):
     """Two shifted digits of different classes in one 36×36 picture.
@@ -47,14 +43,13 @@ class MultiMNIST(Recipe):
         None, f"Records for each digit: {PER_DIGIT:,} unless set.", metavar="N", between=(1, 10**8)
     )
     shuffle: bool = option(False, "Write the same records in one random order.")
-    merge: Literal["max", "sum"] = option(
-        cast(Any, _Default("max")),
-        "Pixelwise maximum, or clipped sum. With --layout capsules, the default is sum.",
+    merge: Literal["max", "sum"] | None = option(
+        None,
+        "Pixelwise maximum, or clipped sum. [default: max, or sum with --layout capsules]",
     )
     layout: Literal["png", "capsules"] = option(
         "png",
         "One PNG and two labels, or the keys and raw pixels of the capsule-network paper's reader.",
-        omit_default=True,
     )
     pairs: PathLike | None = option(
         None,
@@ -68,7 +63,7 @@ class MultiMNIST(Recipe):
     def __post_init__(self) -> None:
         if self.per_digit is None and self.pairs is None:
             object.__setattr__(self, "per_digit", PER_DIGIT)
-        if isinstance(self.merge, _Default):
+        if self.merge is None:
             object.__setattr__(self, "merge", "sum" if self.layout == "capsules" else "max")
         super().__post_init__()
 

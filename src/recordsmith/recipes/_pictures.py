@@ -4,14 +4,12 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import partial
 from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 
 from recordsmith._arrays import Ints
-from recordsmith._catalog.catalog import Catalog, Fault, Pictures
-from recordsmith._catalog.names import text
+from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.schema import Schema
 from recordsmith._engine.plan import Chunk, FromTable, Plan, Request, ShardSeries, SideFiles, Split
@@ -22,7 +20,7 @@ from recordsmith._sources.pictures.trials import Reader, read_or_explain
 from recordsmith._storage import PathLike
 from recordsmith._storage.remote import source_path
 from recordsmith.recipes import _source_options as syntax
-from recordsmith.recipes._command import free_names, spelled
+from recordsmith.recipes._command import speller
 from recordsmith.recipes._summary import summary
 
 Check = Literal["full", "header"]
@@ -105,11 +103,7 @@ class PictureRecipe(Recipe):
             progress=request.progress,
             workers=request.workers,
         )
-        return read_or_explain(
-            read,
-            context,
-            partial(spelled, self, free_names(context.out.name if context.out else "")),
-        )
+        return read_or_explain(read, context, speller(self, request))
 
     def _plan_of(self, source: Catalog, splits: Mapping[str, Split]) -> Plan:
         planned = {split: source.splits[split] for split in splits}
@@ -134,7 +128,7 @@ class PictureRecipe(Recipe):
         files: ShardSeries,
         schema: Schema,
         sizes: int | Ints,
-        faults: Sequence[Fault],
+        skipped: Sequence[Skipped],
     ) -> Split:
         return Split(
             files=[files],
@@ -145,5 +139,5 @@ class PictureRecipe(Recipe):
             loads=np.maximum(sum(each.sizes for each in pictures.all_files()), sizes),
             # The limit is no part of the identity, but work done under another is done again.
             stamp=lambda slots: f"{pictures.stamp(slots)} {self.max_pixels}",
-            skipped=[Skipped(text(name), reason) for name, reason in faults],
+            skipped=skipped,
         )

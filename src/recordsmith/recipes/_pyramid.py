@@ -21,6 +21,7 @@ from recordsmith._tfrecord.tensor import tensor_header
 from recordsmith.recipes._convert import convert_each
 from recordsmith.recipes._pictures import Frame, PictureRecipe, path_column_option
 from recordsmith.recipes._source_options import one_source
+from recordsmith.recipes._splitting import skipped_in
 
 SIZES = tuple(1 << power for power in range(2, 13))
 
@@ -80,7 +81,7 @@ class Pyramid(PictureRecipe):
             one_file("pyramid.tfrecords", range(len(pictures)), request.shards),
             schema,
             sum(4 * self.channels * size * size + 45 for size in sizes),
-            source.faults["train"],
+            skipped_in(source, "train"),
         )
         return self._plan_of(source, {"train": split})
 
@@ -98,4 +99,4 @@ def _make(
         good += 1
 
     *_, skipped = convert_each(pictures, fill)
-    return Chunk(template.complete(frames[:good]), skipped)
+    return Chunk(template.complete(frames[:good]), [*skipped.values()])

@@ -12,6 +12,7 @@ from recordsmith._errors import UsageError
 from recordsmith._frames import is_frame
 from recordsmith._sources.pictures.path_labels import BY_FOLDER
 from recordsmith._text import brief, printable
+from recordsmith.recipes._general_options import parse_path_rule
 
 
 def parse_sources(value: Any) -> Any:
@@ -74,16 +75,7 @@ def parse_label_column(value: Any) -> str | tuple[str, ...]:
 
 
 def parse_label_from(value: Any) -> str:
-    rule = str(value.pattern if isinstance(value, re.Pattern) else value)
-    try:
-        groups = re.compile(rule).groups
-    except re.error as error:
-        raise ValueError(f"{rule!r} is no regular expression: {error}") from None
-    if rule not in BY_FOLDER and groups != 1:
-        raise ValueError(
-            rf"expected top, folder or a pattern with one group, like '(\w+)_\d', got {rule!r}"
-        )
-    return rule
+    return parse_path_rule(value, BY_FOLDER)
 
 
 def parse_separator(value: Any) -> str:

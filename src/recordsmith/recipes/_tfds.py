@@ -46,8 +46,7 @@ def _side_file(file: str, manifest: Manifest) -> bytes | None:
             for name, split in splits.items()
         ],
     }
-    renamed = dict(manifest.options.get("rename", ()))
-    renamed |= {feature.role: key for key, feature in schema.items() if feature.role}
+    renamed = {feature.role: key for key, feature in schema.items() if feature.role}
     if {renamed.get(key, key) for key in (_PICTURE, _LABEL)} <= schema.keys():
         pair = [{"featureKey": renamed.get(key, key)} for key in (_PICTURE, _LABEL)]
         info["supervisedKeys"] = {"tuple": {"items": pair}}

@@ -20,6 +20,8 @@ class Checkpoint:
     size: int = 0
     hash: str = ""
     skipped: list[Skipped] = field(default_factory=list)
+    gaps: list[int] = field(default_factory=list)
+    """These slots gave no record, if their recipe says so with each chunk."""
     schema: Schema | None = None
     """It fits the records so far, if their recipe reports one with each chunk."""
     converted: int = 0

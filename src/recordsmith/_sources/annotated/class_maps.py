@@ -214,7 +214,7 @@ def _numbered(
             classes[split] = [frozenset(each.values()) - {IGNORE} for each in good.values()]
     stray = [fault for split in source.splits if split not in splits for fault in faults.pop(split)]
     if not splits:
-        lines = [f"\n  {shown(name)}  {reason}" for name, reason in stray[:5]]
+        lines = [f"\n  {shown(name)}  {reason}" for name, reason, _ in stray[:5]]
         raise Error(f"no mask can be used:{''.join(lines)}{_POLYGONS_INSTEAD}")
     faults[next(iter(splits))] += stray
     return replace(source, splits=splits, faults=faults), classes

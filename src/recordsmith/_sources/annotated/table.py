@@ -7,6 +7,7 @@ import numpy as np
 
 from recordsmith._arrays import Spans
 from recordsmith._catalog.catalog import Catalog, Fault, Pictures
+from recordsmith._catalog.groups import places_of
 from recordsmith._catalog.names import ROBOFLOW_ENDING, parent, shown
 from recordsmith._errors import Error
 from recordsmith._sources.annotated.finder import is_drawing
@@ -14,7 +15,7 @@ from recordsmith._sources.annotated.objects import Entry, Project
 from recordsmith._sources.annotated.splits import rank
 from recordsmith._sources.annotated.tree import Tree
 from recordsmith._sources.pictures.context import Context
-from recordsmith._sources.pictures.joining import joined, places_of
+from recordsmith._sources.pictures.joining import joined
 from recordsmith._sources.pictures.trees.listing import count_suffixes
 from recordsmith._storage.remote import SourcePath, source_path
 from recordsmith._text import counted
@@ -68,7 +69,8 @@ def collect(
     complete: Callable[[Pictures, Sequence[Entry]], Pictures],
 ) -> Catalog:
     """Make the table of each split's good entries, to which `complete` adds its own columns."""
-    unreadable, tables, faults, stray = dict(tree.whole.faults), {}, {}, []
+    unreadable = {fault.name: fault.reason for fault in tree.whole.faults}
+    tables, faults, stray = {}, {}, []
     for split, entries in splits.items():
         reasons = [entry.fault or unreadable.get(entry.picture) for entry in entries]
         pairs = list(zip(entries, reasons, strict=True))
@@ -78,7 +80,7 @@ def collect(
         else:
             stray += bad
     if not tables:
-        lines = [f"\n  {shown(name)}  {reason}" for name, reason in stray[:5]]
+        lines = [f"\n  {shown(name)}  {reason}" for name, reason, _ in stray[:5]]
         raise Error(f"no annotated picture is left in {shown(tree.listing.path)}{''.join(lines)}")
     faults[next(iter(faults))] += stray
     read = {entry.origin for entry in project.entries} | project.also_read

@@ -4,19 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import combinations
 
 from recordsmith._arrays import Spans
 from recordsmith._catalog.catalog import Catalog, KeptColumn, Pictures
 from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.groups import places_of
 from recordsmith._catalog.names import shown
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.tables.numbers import kind_of
-from recordsmith._storage.files import ABSENT, Files
-from recordsmith._storage.folders import real_folder
-from recordsmith._storage.system import path_in
-from recordsmith._text import counted, some
+from recordsmith._text import some
 
 _LEADING_ZERO = re.compile(rb"0\d")
 
@@ -35,13 +32,10 @@ def joined(parts: Mapping[str, Catalog], context: Context) -> Catalog:
         if own[:3] not in (name[:3], "tra"):
             context.notice(f"the source of {name} calls its pictures {own}")
         (splits[name],), (faults[name],) = part.splits.values(), part.faults.values()
-    places = {name: set(places_of(pictures.files)) for name, pictures in splits.items()}
-    for one, other in combinations(places, 2):
-        if shared := places[one] & places[other]:
-            problem = f"{one} and {other} share {counted(len(shared), 'file')}"
-            if context.trial:
-                raise Error(problem)
-            context.notice(problem)
+    if context.trial:  # No command is suggested that would put one file into two splits.
+        places = [set(places_of(pictures.files)) for pictures in splits.values()]
+        if sum(map(len, places)) > len(set().union(*places)):
+            raise Error("the splits share files")
     every = parts.values()
     return Catalog(
         splits,
@@ -52,17 +46,6 @@ def joined(parts: Mapping[str, Catalog], context: Context) -> Catalog:
         class_names=list({name: None for part in every for name in part.class_names}),
         one_hot=any(part.one_hot for part in every),
     )
-
-
-def places_of(files: Files) -> list[int]:
-    """Hash where each file lies."""
-    root, archives = real_folder(files.root), [each.paths()[0] for each in files.archives]
-    return [
-        hash(path_in(root, name) if archive == ABSENT else (archives[archive], offset))
-        for name, (archive, offset) in zip(
-            files.names.tolist(), files.locations[:, 2:4].tolist(), strict=True
-        )
-    ]
 
 
 def without_hidden_labels(source: Catalog) -> Catalog:

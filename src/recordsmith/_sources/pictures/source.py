@@ -21,7 +21,6 @@ from recordsmith._sources.pictures.layouts.lists import is_list, read_list
 from recordsmith._sources.pictures.layouts.metadata import read_metadata
 from recordsmith._sources.pictures.layouts.shards import holds_shards, read_shards, tars_to_open
 from recordsmith._sources.pictures.layouts.sidecars import read_sidecars
-from recordsmith._sources.pictures.pairs import mention_splits
 from recordsmith._sources.pictures.path_labels import labelled_by_path
 from recordsmith._sources.pictures.trees.listing import (
     CONTAINERS,
@@ -70,8 +69,9 @@ def unnumbered(context: Context) -> Catalog:
 def with_pairs(context: Context, read: Reader = with_classes) -> Catalog:
     """Read as `with_classes` does, for a recipe that can also store a second picture."""
     found = read(replace(context, takes_pairs=True))
-    if context.options.picture_column:
-        mention_splits(found, context.notice)
+    for name, pictures in found.splits.items() if context.options.picture_column else ():
+        if pictures.partners is None:
+            context.remark(f"{name} has no column of second pictures, so it has only the first")
     return found
 
 

@@ -12,8 +12,6 @@ if sys.platform == "win32":
 else:
     from recordsmith._storage.system import posix as _own
 
-KNOWS_CHANGE_TIMES = sys.platform != "win32"
-"""On Windows, `st_ctime` is the time at which a file was made."""
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 """Locking fails with one of these where it is not implemented, as on many Lustre mounts."""
 _WITHOUT_WAITING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0)

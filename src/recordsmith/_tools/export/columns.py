@@ -123,7 +123,7 @@ class _Survey:
                     "takes them"
                 )
             found = files_of(records)
-            schema = keys.with_roles(records.schema, found.files if found else ())
+            schema = records.schema
             self._seen.add(schema)
             label = keys.label_key(schema)
             unnamed = label and keys.text_key(schema, label) and not job.class_names

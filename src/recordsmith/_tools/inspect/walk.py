@@ -15,7 +15,7 @@ from recordsmith._threads import ordered_map
 from recordsmith._tools.examples import stored_records
 from recordsmith._tools.pictures import frames_in, picture_keys
 from recordsmith._tools.sample import Sample
-from recordsmith._tools.subject import files_of, holds_arrays
+from recordsmith._tools.subject import holds_arrays
 from recordsmith._tools.values import labels_in
 
 T = TypeVar("T")
@@ -34,9 +34,9 @@ class PictureWalk:
     """`key` is that of the records' main picture. Of a video, the last frame is taken."""
 
     def __init__(self, records: Records) -> None:
-        found, self._records = files_of(records), records
+        self._records = records
         own = {} if holds_arrays(records) else records.schema or {}
-        self._schema = keys.with_roles(own, found.files if found else ())
+        self._schema = own
         batches = (stored_records(each, own) for _, each in Sample(records).take(_SAMPLED))
         sample = (
             [each for batch in batches for each in batch if isinstance(each, dict)] if own else []

@@ -66,8 +66,9 @@ def preview(
     if count is not None and not (isinstance(count, int) and 1 <= count <= _MOST):
         raise UsageError(f"--count: expected a number from 1 to {_MOST:,}, got {count!r}")
     subject = open_subject(path, split)
-    renamed = subject.manifest and subject.manifest.options.get("rename")
-    captions = Captions(subject.class_names, dict(renamed or ()))
+    schemas = (records.schema or {} for records in subject.splits.values())
+    renamed = {one.role: key for schema in schemas for key, one in schema.items() if one.role}
+    captions = Captions(subject.class_names, renamed)
     samples = {name: Sample(records) for name, records in subject.splits.items()}
     tiles = {
         name: tiles_of(each, captions, count, moving=format != "png")

@@ -1,38 +1,34 @@
 """Existing record files, rewritten."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from recordsmith._arrays import Ints
+from recordsmith._catalog.leaks import rivals
+from recordsmith._catalog.partition import check_parts
 from recordsmith._dataset import annotations, keys
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.locate import Paths, locate
-from recordsmith._engine.plan import (
-    Chunk,
-    Membership,
-    Plan,
-    Request,
-    SideFiles,
-    Split,
-    sized_shards,
-)
+from recordsmith._engine.plan import Membership, Plan, Request, SideFiles
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._errors import Error, UsageError
+from recordsmith._imaging import MAX_PIXELS
 from recordsmith._storage import LocalPath
 from recordsmith._text import brief, printable, some
-from recordsmith._tfrecord.frames import frame
 from recordsmith.recipes import _general_options as syntax
+from recordsmith.recipes._command import speller
 from recordsmith.recipes._detection import LABEL_MAP_FILES
 from recordsmith.recipes._repack.class_edits import MOST_CLASSES, ClassEdit, has_objects
-from recordsmith.recipes._repack.edited import EditedSplit, Edits
+from recordsmith.recipes._repack.dealing import settled_parts
+from recordsmith.recipes._repack.edited import EditedSplit, Edits, Part
 from recordsmith.recipes._repack.labels import label_keys
 from recordsmith.recipes._repack.transform import Function
 from recordsmith.recipes._repack.uniting import SourceSplit, united_classes
+from recordsmith.recipes._splitting import copy_search, split_options
 from recordsmith.recipes._tfds import TFDS_FILES
 
 
@@ -48,7 +44,7 @@ class Repack(Recipe):
     """Records in new files: to reshard, compress, shuffle or edit them, or to rescue damaged ones.
 
     SOURCE is a data set's folder, a record file or a glob, or several of those. Pictures are never
-    decoded.
+    encoded anew.
 
     In Python, `transform` gets each record as a dict, and returns a record, or None to leave it
     out. Nothing can tell whether a function has changed, so earlier work is kept only under the
@@ -60,13 +56,12 @@ class Repack(Recipe):
     _many_sources = True
 
     source: Paths
-    shuffle: bool = option(False, "Shuffle each split as a whole.", omit_default=True)
+    shuffle: bool = option(False, "Shuffle each split as a whole.")
     classes: str | Sequence[str | int] = option(
         (),
         "Keep only these classes, and number them in this order.",
         metavar="A,B",
         parse=parse_classes,
-        omit_default=True,
     )
     relabel: syntax.Pairs = syntax.pairs_option(
         "Rename a class, or merge it into another; repeatable.", "OLD=NEW", syntax.parse_renames
@@ -79,12 +74,14 @@ class Repack(Recipe):
         "NAME=SHARE",
         syntax.parse_holdouts,
     )
+    group_copies: bool = syntax.group_copies_option()
+    group_from: str | None = syntax.group_from_option()
+    group_column: str | None = syntax.group_column_option("A key")
     seed: int = option(
         0,
         "For the shuffle and the holdouts.",
         metavar="N",
         between=(0, 2**32 - 1),
-        omit_default=True,
     )
     transform: Function | None = field(default=None, kw_only=True)
     version: str | int | None = field(default=None, kw_only=True)
@@ -105,58 +102,81 @@ class Repack(Recipe):
         names = (
             found.manifest.class_names if found.manifest else united_classes(found, request.notice)
         )
-        edits = self.shuffle, self.classes, self.relabel, self.rename, self.holdout, self.transform
-        plan_with = self._plan_edits if any(edits) else _plan_copy
-        plan = plan_with(found, names, request)
+        plan = self._plan_splits(found, names, request)
         inputs = [Path(path.path) for path in paths if isinstance(path, LocalPath)]
         side_files = {**_side_files(found), **plan.side_files}
         return replace(plan, inputs=[*inputs, *plan.inputs], side_files=side_files)
 
-    def _plan_edits(self, found: FileSet, names: Sequence[str], request: Request) -> Plan:
-        edits = Edits(
-            shuffle=self.shuffle,
-            seed=self.seed,
-            holdouts=syntax.parse_holdouts(self.holdout),
-            renames=dict(syntax.parse_renames(self.rename)),
-            transform=self.transform,
-            version=self.version,
-        )
-        homes = {name: name for name in found.splits} | _holdout_homes(found, edits)
+    def _plan_splits(self, found: FileSet, names: Sequence[str], request: Request) -> Plan:
+        options = split_options(self)
+        homes = {name: name for name in found.each()}
+        check_parts(options.shares.names, list(homes))
+        homes |= dict.fromkeys(options.shares.names, "train")
         chosen = request.choose(homes)
-        sources = {}
-        for name, files in found.each().items():
-            records = SourceSplit(files, names, request.progress)
-            divided = name == "train" and bool(self.holdout)
-            sources[name] = EditedSplit(name, records, request, divided=divided)
-        if self.classes or self.relabel or self.rename or self.transform:
-            for source in sources.values():
-                source.require_examples()
-        syntax.check_renames(edits.renames, {key for one in sources.values() for key in one.schema})
-        edits = replace(edits, class_names=() if found.unnamed else names)
-        if self.classes or self.relabel:
-            change = self._class_edit(list(sources.values()), edits.class_names, request)
-            edits = replace(edits, classes=change, class_names=change.names)
-        elif self.transform and not edits.class_names:
-            with suppress(Error):  # The function may be there to mend just that.
-                own = _names_in_records(list(sources.values()))
-                highest = min(max(own, default=-1), MOST_CLASSES)
-                edits = replace(edits, class_names=[own.get(n, "") for n in range(highest + 1)])
-        parts = cache(lambda home: sources[home].parts(edits))
-        splits = {n: sources[homes[n]].split(n, parts(homes[n])[n], edits) for n in chosen}
 
-        def unchanged(name: str, old: str | None) -> bool:
-            return (
-                name in homes and old is not None and sources[homes[name]].fingerprint(edits) == old
+        @cache
+        def source(name: str) -> EditedSplit:
+            return EditedSplit(
+                name, SourceSplit(found.select(name), names, request.progress), request
             )
 
-        objects = edits.class_names and any(has_objects(one.schema) for one in sources.values())
+        edits = self._edits(map(source, found.each()), () if found.unnamed else names, request)
+        search = copy_search(request, MAX_PIXELS)
+        # One data set of ours has had its splits settled by its own build.
+        joined = not found.manifest and self.group_copies and rivals(list(found.splits))
+        parts: Mapping[str, Part] = {}
+        if self.holdout or self.group_from or self.group_column or joined:
+            sources = {name: source(name) for name in found.each()}
+            parts = settled_parts(sources, edits, options, search, request, speller(self, request))
+
+        @cache
+        def part(name: str) -> Part:
+            return parts.get(name) or source(name).whole(edits)
+
+        def unchanged(name: str, old: str | None) -> bool:
+            known = name in homes and old is not None
+            return known and source(homes[name]).fingerprint(part(name), edits) == old
+
+        splits = {name: source(homes[name]).split(name, part(name), edits) for name in chosen}
+        used = list(map(source, dict.fromkeys(homes[name] for name in chosen)))
+        objects = edits.class_names and any(has_objects(one.schema) for one in used)
         return Plan(
             splits,
             edits.class_names,
-            [spool.folder for source in sources.values() for spool in source.spools],
+            [spool.folder for one in used for spool in one.spools],
             side_files=LABEL_MAP_FILES if objects and edits.classes else {},
+            # The source's splits may have been dealt out anew since some of them were repacked.
             membership=Membership(unchanged, list(homes)),
+            save_findings=search.save,
         )
+
+    def _edits(
+        self, splits: Iterable[EditedSplit], names: Sequence[str], request: Request
+    ) -> Edits:
+        """Settle what happens to each record. The `splits` are read only if records are changed."""
+        edits = Edits(
+            shuffle=self.shuffle,
+            seed=self.seed,
+            renames=dict(syntax.parse_renames(self.rename)),
+            transform=self.transform,
+            version=self.version,
+            class_names=names,
+        )
+        if not (self.classes or self.relabel or self.rename or self.transform):
+            return edits
+        sources = list(splits)
+        for source in sources:
+            source.require_examples()
+        syntax.check_renames(edits.renames, {key for one in sources for key in one.schema})
+        if self.classes or self.relabel:
+            change = self._class_edit(sources, names, request)
+            return replace(edits, classes=change, class_names=change.names)
+        if self.transform and not names:
+            with suppress(Error):  # The function may be there to mend just that.
+                own = _names_in_records(sources)
+                highest = min(max(own, default=-1), MOST_CLASSES)
+                return replace(edits, class_names=[own.get(n, "") for n in range(highest + 1)])
+        return edits
 
     def _class_edit(
         self, sources: Sequence[EditedSplit], names: Sequence[str], request: Request
@@ -182,7 +202,7 @@ class Repack(Recipe):
             for number, name in sorted(old.items())
             if (new := change.table[number]) >= 0 and new != number
         ]:
-            request.notice(f"the classes get new numbers: {some(moved)}")
+            request.remark(f"The classes get new numbers: {some(moved)}")
         return change
 
 
@@ -195,46 +215,3 @@ def _side_files(found: FileSet) -> SideFiles:
 def _names_in_records(sources: Sequence[EditedSplit]) -> dict[int, str]:
     named = (s for s in sources if any(keys.text_key(s.schema, k) for k in label_keys(s.schema)))
     return keys.one_name_each(pair for source in named for pair in source.labels.texts)
-
-
-def _holdout_homes(found: FileSet, edits: Edits) -> dict[str, str]:
-    if edits.holdouts and "train" not in found.splits:
-        splits = some(list(found.splits))
-        raise Error(f"--holdout divides the split train, but the source has only {splits}")
-    if taken := [name for name, _ in edits.holdouts if name in found.splits]:
-        raise Error(f"the source already has a split {some(taken)}. Choose another name.")
-    return {name: "train" for name, _ in edits.holdouts}
-
-
-def _plan_copy(found: FileSet, names: Sequence[str], request: Request) -> Plan:
-    foreign = not (found.manifest or found.from_our_builds or any(f.listed for f in found.files))
-    if foreign and not (request.splits and len(found.splits) > 1):
-        if len(found.splits) > 1:
-            request.notice(f"files named {some(list(found.splits))} all become the split train")
-        found = found.only("train", found.files)
-
-    @cache
-    def plan(name: str) -> Split:
-        source = SourceSplit(found.select(name), names, request.progress)
-        sizes = source.sizes(None)
-        return Split(
-            files=[sized_shards(name, source.count, sizes, request.shards)],
-            make=partial(_copy, source),
-            schema=source.schema,
-            fingerprint=source.fingerprint,
-            sizes=sizes,
-            skipped=source.skipped,
-            once_had=source.once_had,
-        )
-
-    def unchanged(name: str, old: str | None) -> bool:
-        return name in found.splits and (plan(name).fingerprint == old or plan(name).once_had(old))
-
-    splits = {name: plan(name) for name in request.choose(found.splits)}
-    # The source's splits may have been dealt out anew since some of them were repacked.
-    membership = Membership(unchanged, list(found.splits))
-    return Plan(splits, () if found.unnamed else names, membership=membership)
-
-
-def _copy(source: SourceSplit, slots: Ints) -> Chunk:
-    return Chunk(frame(source.take(slots)))

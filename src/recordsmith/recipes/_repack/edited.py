@@ -4,11 +4,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
+import xxhash
 
 from recordsmith._arrays import Ints, Spans
+from recordsmith._catalog.catalog import Pictures
 from recordsmith._dataset import keys
+from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.schema import Schema, has_sequences
 from recordsmith._dataset.spool import Spool, Take
 from recordsmith._engine.plan import Chunk, Request, Split, sized_shards
@@ -19,7 +23,7 @@ from recordsmith._storage import LocalPath
 from recordsmith._text import counted, printable
 from recordsmith._tfrecord.flat import encode_flat
 from recordsmith._tfrecord.frames import frame
-from recordsmith.recipes._partition import Holdouts, deal, part_names
+from recordsmith.recipes._repack import catalog
 from recordsmith.recipes._repack.class_edits import ClassEdit
 from recordsmith.recipes._repack.labels import Labels, columns_of
 from recordsmith.recipes._repack.transform import Function, Transform
@@ -33,7 +37,6 @@ _LARGE_RECORD = 32 << 10
 class Edits:
     shuffle: bool
     seed: int
-    holdouts: Holdouts
     renames: Mapping[str, str]
     transform: Function | None
     version: str | int | None
@@ -41,18 +44,25 @@ class Edits:
     class_names: Sequence[str] = ()
 
 
+class Part(NamedTuple):
+    """The records that one new split has."""
+
+    rows: Ints | None
+    """They have these numbers in the source's split. None stands for all of them."""
+    groups: Ints | None
+    skipped: Sequence[Skipped]
+    shuffled: bool = False
+
+
 class EditedSplit:
-    def __init__(self, name: str, source: SourceSplit, request: Request, *, divided: bool) -> None:
-        """A `divided` split has holdouts taken out of it."""
-        self._name, self.source, self._request, self._divided = name, source, request, divided
-        self.schema = keys.with_roles(source.schema or {}, source.files)
+    def __init__(self, name: str, source: SourceSplit, request: Request) -> None:
+        self._name, self.source, self._request = name, source, request
+        self.schema = source.schema or {}
         self.spools: list[Spool] = []
 
     @cached_property
     def labels(self) -> Labels:
-        return Labels.read(
-            self.source, self.schema, self._request.workers, with_names=self._divided
-        )
+        return Labels.read(self.source, self.schema, self._request.workers)
 
     def require_examples(self) -> None:
         if self.source.count and (self.source.schema is None or has_sequences(self.schema)):
@@ -67,59 +77,68 @@ class EditedSplit:
                 "first, with --rename."
             )
 
-    def fingerprint(self, edits: Edits) -> str | None:
+    def fingerprint(self, part: Part, edits: Edits) -> str | None:
         if edits.transform and edits.version is None:
             return None
         table = edits.classes and edits.classes.table.tolist()
-        return digest(self.source.fingerprint, table, edits.transform and str(edits.version))
+        rows = (
+            None if part.rows is None else xxhash.xxh3_128_hexdigest(part.rows.astype("<i8").data)
+        )
+        changes = table, edits.transform and str(edits.version), rows
+        return (
+            digest(self.source.fingerprint, *changes) if any(changes) else self.source.fingerprint
+        )
 
-    def parts(self, edits: Edits) -> dict[str, Ints]:
-        """Return the source's rows that each part has, in their stored order."""
-        rows = np.arange(self.source.count)
-        if edits.classes:
-            rows = edits.classes.kept_records(self.labels, len(rows), self.schema)
+    def whole(self, edits: Edits) -> Part:
+        """Return all the records of the classes that are kept."""
+        rows, groups = self._kept_rows(edits), catalog.stored_groups(self.source)
+        return Part(
+            rows, groups if groups is None or rows is None else groups[rows], self.source.skipped
+        )
+
+    def pictures(self, edits: Edits, grouped_by: str | None) -> Pictures:
+        """Describe the records of the classes that are kept, to group and deal them."""
+        labels = edits.classes.mapped(self.labels.values) if edits.classes else self.labels.values
+        pictures = catalog.as_pictures(self.source, grouped_by, self._request.workers)
+        pictures = catalog.with_labels(pictures, self.labels.rows, labels, edits.class_names)
+        return pictures if (rows := self._kept_rows(edits)) is None else pictures[rows]
+
+    def _kept_rows(self, edits: Edits) -> Ints | None:
+        if not edits.classes:
+            return None
+        rows = edits.classes.kept_records(self.labels, self.source.count, self.schema)
         if left_out := self.source.count - len(rows):
             count = counted(left_out, "record")
-            self._request.notice(f"--classes leaves out {count} of {printable(self._name)}")
-        if not self._divided:
-            return {self._name: rows}
-        manifests = (file.listed.manifest for file in self.source.files if file.listed)
-        if any(each.options.get("group_column") for each in manifests):
-            self._request.notice(
-                "the source was built with --group-column, and this holdout cuts through its "
-                "groups. To keep them whole, build it from the pictures with --holdout"
-            )
-        values = edits.classes.mapped(self.labels.values) if edits.classes else self.labels.values
-        labelled, groups = self.labels.labelled(values, rows), self.labels.groups(rows)
-        parts = deal(labelled, groups, edits.holdouts, None, edits.seed) if len(rows) else rows
-        names = part_names(edits.holdouts, None)
-        if empty := [name for part, name in enumerate(names) if part not in parts]:
-            count = counted(len(rows), "record")
-            raise Error(f"train has only {count}, which leaves {empty[0]} empty")
-        return {name: rows[parts == part] for part, name in enumerate(names)}
+            self._request.remark(f"--classes leaves out {count} of {printable(self._name)}")
+        return rows
 
-    def split(self, name: str, rows: Ints, edits: Edits) -> Split:
-        source, request = self.source, self._request
-        if edits.shuffle and len(rows):
-            stream = key(edits.seed, name, "repack")
-            rows = rows[permute(stream, np.arange(len(rows)), len(rows))]
-        take: Take = partial(_take_rows, source, rows)
-        if edits.shuffle and request.writes and len(rows) and not self._reads_at_random():
-            folder = request.scratch() / digest(name)
-            self.spools.append(
-                Spool(source.take, rows, source.record_bytes, folder, request.workers)
-            )
-            take = self.spools[-1].take
+    def split(self, name: str, part: Part, edits: Edits) -> Split:
+        source, request, rows, groups = self.source, self._request, part.rows, part.groups
+        count = source.count if rows is None else len(rows)
+        take: Take = source.take if rows is None else partial(_take_rows, source, rows)
+        if (edits.shuffle or part.shuffled) and count:
+            order = permute(key(edits.seed, name, "repack"), np.arange(count), count)
+            rows = order if rows is None else rows[order]
+            groups = None if groups is None else groups[order]
+            take = partial(_take_rows, source, rows)
+            if request.writes and not self._reads_at_random():
+                folder = request.scratch() / digest(name)
+                spool = Spool(source.take, rows, source.record_bytes, folder, request.workers)
+                self.spools.append(spool)
+                take = spool.take
         schema, sizes = _renamed(self.schema, edits), source.sizes(rows)
-        transform = edits.transform and Transform(edits.transform, name, schema, edits.class_names)
+        transform = edits.transform and Transform(
+            edits.transform, name, schema, edits.class_names, tells_gaps=groups is not None
+        )
         return Split(
-            files=[sized_shards(name, len(rows), sizes, request.shards)],
+            files=[sized_shards(name, count, sizes, request.shards)],
             make=partial(_make, take, self.schema, edits, transform),
             schema=None if source.schema is None else schema,
-            fingerprint=self.fingerprint(edits),
+            fingerprint=self.fingerprint(part, edits),
             sizes=sizes,
-            skipped=source.skipped if name == self._name else (),
+            skipped=part.skipped,
             widens_schema=bool(transform),
+            groups=groups,
         )
 
     def _reads_at_random(self) -> bool:
@@ -130,6 +149,8 @@ class EditedSplit:
 
 def _renamed(schema: Schema, edits: Edits) -> Schema:
     """A standard key keeps its meaning as its role."""
+    if not (edits.classes or edits.renames):
+        return schema
     renamed = {}
     for name, feature in schema.items():
         new, role = edits.renames.get(name, name), feature.role or name

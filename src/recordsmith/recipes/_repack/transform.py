@@ -33,9 +33,12 @@ class Transform:
     split: str
     schema: Schema
     class_names: Sequence[str]
+    tells_gaps: bool
+    """Chunks say which records were left out, which only a split with groups needs."""
 
     def chunk(self, payloads: Spans, slots: Ints) -> Chunk:
         frames, schemas = [], {}
+        gaps: list[int] = []
         for slot, record in zip(slots.tolist(), to_records(payloads, self.schema), strict=True):
             # The function may change a list in place, and that must show as a change.
             own = {
@@ -46,6 +49,7 @@ class Transform:
             except Exception as error:
                 raise item_error(self.split, slot, error) from error
             if result is None:
+                gaps.append(slot - int(slots[0]))
                 continue
             try:
                 stored, schema = self._prepared(result, record)
@@ -54,7 +58,12 @@ class Transform:
                 raise Error(f"record {slot} of {self.split}: {error}") from None
             schemas[tuple(schema.items())] = schema
         merged = merge(*schemas.values()) if schemas else None
-        return Chunk(join_frames(frames), schema=merged, dropped=len(slots) - len(frames))
+        return Chunk(
+            join_frames(frames),
+            schema=merged,
+            dropped=len(gaps),
+            gaps=gaps if self.tells_gaps else (),
+        )
 
     def _prepared(self, result: Mapping[str, Any], before: Record) -> tuple[Record, Schema]:
         if not isinstance(result, Mapping):

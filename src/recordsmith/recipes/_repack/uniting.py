@@ -11,7 +11,7 @@ from recordsmith._dataset import classes
 from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.manifest import Skipped
-from recordsmith._dataset.salvage import BLOCK_BYTES, Salvage
+from recordsmith._dataset.salvage import Salvage
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error
 from recordsmith._text import some
@@ -49,11 +49,11 @@ class SourceSplit:
         sizes = np.repeat(self._salvage.run_bytes // counts, counts)
         return sizes if rows is None else sizes[rows]
 
-    def once_had(self, fingerprint: str | None) -> bool:
-        """The first release cut a source in a bucket into longer blocks, for another hash."""
-        if any(self._relabellings) or all(f.path.read_size == BLOCK_BYTES for f in self.files):
-            return False
-        return Salvage(self.files, infer=False, block_bytes=0).fingerprint == fingerprint
+    def first_records(self) -> list[int]:
+        """Return the number of each file's first record, and then the count of all."""
+        owners = self._salvage.files_of(self._salvage.firsts[:-1])
+        runs = np.searchsorted(owners, np.arange(len(self.files) + 1))
+        return list(self._salvage.firsts[runs].tolist())
 
     def take(self, rows: Ints) -> Spans:
         if not any(self._relabellings):

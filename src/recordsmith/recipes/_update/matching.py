@@ -4,23 +4,17 @@ A picture is known by its name while its file is untouched. Any other is known f
 since pictures are moved between class folders and renumbered, and only then by its name.
 """
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
-import xxhash
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog.catalog import Pictures
 from recordsmith._catalog.names import base, text
 from recordsmith._imaging import BadPicture, Stored, room_for_file
-from recordsmith._storage import LocalPath
-from recordsmith._storage.files import ABSENT, Files
-from recordsmith._storage.system import KNOWS_CHANGE_TIMES
 from recordsmith._threads import ordered_map
 from recordsmith.recipes._update.earlier import EarlierRecords, Removed
 
@@ -38,7 +32,7 @@ class Matches:
     unchanged: np.ndarray
     """That record's picture can be copied."""
     former_splits: dict[int, str] = field(default_factory=dict)
-    """These rows have no record now, but they or their twins were once dealt into a split."""
+    """These rows have no record now, but were once dealt into a split."""
 
 
 class Matcher:
@@ -53,7 +47,6 @@ class Matcher:
         """The splits of the `pool` are all dealt out of the source's `train`."""
         self._earlier, self._source, self._same_codecs = earlier, source, same_codecs
         self._homes = {name: "train" if name in pool else name for name in earlier.manifest.splits}
-        self._is_dealt = bool(pool)
         self._names = {name: each.stored_names.tolist() for name, each in source.items()}
         self.matches = {
             name: Matches(np.full(len(each), -1), np.zeros(len(each), bool))
@@ -63,8 +56,6 @@ class Matcher:
         """These pictures are gone, whether since this update or an earlier one."""
         self.gone: list[int] = []
         """These records' pictures are gone since this update."""
-        self.assumed = 0
-        """So many pictures count as unchanged only because they are older than the records."""
 
     def run(self, store: Callable[[bytes], Stored], workers: int) -> None:
         for split in self._source:
@@ -80,8 +71,6 @@ class Matcher:
         new = dict(self._contents(places, store, workers)) if old or self._earlier.removed else {}
         self._match_others(places, new, old)
         self._recall(places, new)
-        if self._is_dealt and (rows := [row for split, row in places if split == "train"]):
-            self._join_copies(rows)
         self.gone = list(old)
         names, splits = self._earlier.names, self._earlier.splits
         self.removed += [Removed(names[record], old[record], splits[record]) for record in old]
@@ -98,23 +87,9 @@ class Matcher:
         stamps, stop = pictures.file_stamps(), 0
         for name, entry in earlier.manifest.splits.items():
             rows = np.flatnonzero((records >= stop) & (records < (stop := stop + entry.records)))
-            if earlier.stamps[name] is None and len(rows):
-                rows = rows[self._are_older(pictures[rows], entry.files[0].name)]
-                self.assumed += len(rows)
-            else:
-                rows = rows[earlier.stamped(name, stamps[rows])]
+            rows = rows[earlier.stamped(name, stamps[rows])]
             self.matches[split].records[rows] = records[rows]
             self.matches[split].unchanged[rows] = True
-
-    def _are_older(self, pictures: Pictures, record_file: str) -> np.ndarray:
-        """With no stamps, go by the time of a file's last change, which renaming it also sets."""
-        inputs = [path for files in pictures.picture_files() for path in files.inputs()]
-        on_disk = KNOWS_CHANGE_TIMES and all(isinstance(path, Path) for path in inputs)
-        if not (isinstance(root := self._earlier.root, LocalPath) and on_disk):
-            return np.zeros(len(pictures), bool)
-        written = os.stat((root / record_file).path).st_mtime_ns
-        times = [list(_change_times(files)) for files in pictures.picture_files()]
-        return np.asarray(np.max(times, axis=0) < written)
 
     def _contents(
         self, places: list[SourceRow], store: Callable[[bytes], Stored], workers: int
@@ -181,35 +156,3 @@ class Matcher:
             elif text(name) in skipped:
                 former[row] = skipped[text(name)]
         self.removed += [each for each in earlier.removed if each not in back]
-
-    def _join_copies(self, rows: list[int]) -> None:
-        """A new copy of a file in `train` goes where that is. Only files of its size are read."""
-        files, matches = self._source["train"].files, self.matches["train"]
-        waiting: dict[int, list[int]] = defaultdict(list)
-        known = np.flatnonzero((matches.records >= 0) & np.isin(files.sizes, files.sizes[rows]))
-        for row, size in zip(known.tolist(), files.sizes[known].tolist(), strict=True):
-            waiting[size].append(row)
-
-        def content(row: int) -> int:
-            return xxhash.xxh3_64_intdigest(next(files[row : row + 1].read()))
-
-        splits: dict[int, str] = {}
-        for row in rows:
-            if row not in matches.former_splits and (size := int(files.sizes[row])) in waiting:
-                own = content(row)
-                while own not in splits and waiting[size]:
-                    other = waiting[size].pop()
-                    splits[content(other)] = self._earlier.splits[matches.records[other]]
-                if own in splits:
-                    matches.former_splits[row] = splits[own]
-
-
-def _change_times(files: Files) -> Iterator[int]:
-    archives = [os.stat(each.paths()[0]).st_ctime_ns for each in files.archives]
-    for name, (_, mtime, archive, *_) in zip(
-        files.names.tolist(), files.locations.tolist(), strict=True
-    ):
-        if archive == ABSENT:
-            yield max(mtime, os.stat(os.path.join(files.root, name)).st_ctime_ns)
-        else:
-            yield max(mtime, archives[archive])

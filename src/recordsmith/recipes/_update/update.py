@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.deal import FREE
 from recordsmith._catalog.names import text
+from recordsmith._catalog.partition import EarlierParts
 from recordsmith._dataset.spool import Spool, Take
 from recordsmith._engine.plan import Plan, Request, Split
 from recordsmith._engine.tasks import digest
@@ -20,6 +23,8 @@ from recordsmith.recipes._update.earlier import REMOVED, EarlierRecords, RecordK
 from recordsmith.recipes._update.matching import Matcher
 
 _LARGE_SPLIT = 64 << 20
+_COLOUR_OPTIONS = ("background", "keep_profile")
+"""An update can take other defaults for these, and must then make every picture anew."""
 Copied = Mapping[int, list[Stored]]
 """For some rows of a table, this has the picture that is stored already, and its second one."""
 
@@ -46,50 +51,41 @@ class Update:
         keys: RecordKeys,
         pool: Sequence[str],
         store: Callable[[bytes], Stored],
+        options: Mapping[str, Any],
     ) -> None:
-        """The splits of the `pool` are dealt out of the source's `train`."""
+        """The splits of the `pool` are dealt out of the source's `train`.
+
+        `store` makes a record's picture, under these `options` of the recipe.
+        """
         assert request.root and request.published
         self._request, self._pool, self._source = request, pool, source
         self._earlier = EarlierRecords(request.root, request.published, keys, request.progress)
         versions = {"recordsmith": __version__, **codecs()}.items()
         same = all(versions <= each.versions.items() for each in request.published.splits.values())
+        before = request.published.options
+        self._same_colours = all(before[name] == options[name] for name in _COLOUR_OPTIONS)
         self._matcher = Matcher(self._earlier, source.splits, pool, same_codecs=same)
         self._matcher.run(store, request.workers)
         self._spools: list[Spool] = []
-        if self._matcher.assumed:
-            request.notice(
-                f"{request.root} has no note of its source's files, so those that have not been "
-                "touched since its records were written are taken to be unchanged"
-            )
 
     def source(self) -> Catalog:
         """Return the source, in which each row has the record that its picture is copied from."""
         splits = {}
         for name, matches in self._matcher.matches.items():
-            records = np.where(matches.unchanged, matches.records, -1)
+            records = np.where(matches.unchanged & self._same_colours, matches.records, -1)
             splits[name] = replace(self._source.splits[name], copied_from=records)
         return replace(self._source, splits=splits)
 
-    def settled(self) -> Ints | None:
-        """Give each row of `train` its split's place in the pool, or -1 if it is new there."""
+    def earlier_parts(self) -> EarlierParts | None:
+        """Say in which of the pool's splits each row of the source's `train` was."""
         if not (matches := self._matcher.matches.get("train")):
             return None
         numbers = {name: number for number, name in enumerate(self._pool)}
-        of_records = np.array([*(numbers.get(split, -1) for split in self._earlier.splits), -1])
-        parts: Ints = of_records[matches.records]
+        of_records = np.array([*(numbers.get(split, FREE) for split in self._earlier.splits), FREE])
+        former = np.full(len(matches.records), FREE)
         for row, split in matches.former_splits.items():
-            parts[row] = numbers.get(split, -1)
-        if (groups := self._source.splits["train"].groups) is not None:
-            pairs = {
-                pair for pair in zip(groups.tolist(), parts.tolist(), strict=True) if pair[1] >= 0
-            }
-            uses = Counter(group for group, _ in pairs if group)
-            if torn := sorted(text(group) for group, count in uses.items() if count > 1):
-                self._request.notice(
-                    f"the groups {some(torn)} are now in several splits, since each picture keeps "
-                    "its own. Remove some of their pictures, or deal all anew with --overwrite"
-                )
-        return parts
+            former[row] = numbers.get(split, FREE)
+        return EarlierParts(of_records[matches.records], former)
 
     def copies(self, split: str, pictures: Pictures) -> tuple[Copies, Ints]:
         """Say where a split in its final order is copied from, and give its rows' numbers there."""
@@ -112,8 +108,9 @@ class Update:
         assert pictures.copied_from is not None and split.loads is not None
         return replace(split, loads=np.where(pictures.copied_from < 0, split.loads, split.sizes))
 
-    def described(self, plan: Plan) -> Plan:
-        """Add what has changed, and the list of removed pictures."""
+    def described(self, plan: Plan, final: Catalog) -> Plan:
+        """Add what has changed in the `final` splits, and the list of removed pictures."""
+        left_out = {each.name for own in final.left_out.values() for each in own}
         changes: dict[str, list[str]] = {
             "added": [],
             "removed": [text(self._earlier.names[record]) for record in self._matcher.gone],
@@ -123,7 +120,9 @@ class Update:
         }
         for split in self._source.splits:
             for change, name in self._changes(split):
-                changes[change].append(text(name))
+                if name not in left_out:
+                    changes[change].append(text(name))
+        changes["removed"] += map(text, left_out.intersection(self._earlier.names))
         lines = [
             f"{change.capitalize()} {counted(len(names), 'picture')}: {some(sorted(names), 3)}"
             for change, names in changes.items()
@@ -176,8 +175,8 @@ class Update:
         for was in matches.former_splits.values():
             moved[was] += split != ("train" if was in self._pool else was)
         for was, count in (+moved).items():
-            self._request.notice(
-                f"the source itself has moved {counted(count, 'picture')} from {was} to {split}, "
+            self._request.remark(
+                f"The source itself has moved {counted(count, 'picture')} from {was} to {split}, "
                 "so a model that was trained before may have seen what is now held out"
             )
 

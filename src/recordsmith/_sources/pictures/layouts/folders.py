@@ -51,7 +51,7 @@ def read_folders(listing: Listing, context: Context) -> Catalog:
         splits = {s: tiny_imagenet_val(listing, f) or f.by_class() for s, f in folders.items()}
     layout += " in a folder for each split" if named else ""
     ignored = count_suffixes(listing.others)
-    source = Catalog(splits, faults, layout, ignored, classes, in_split_folders=True)
+    source = Catalog(splits, faults, layout, ignored, classes)
 
     first = next(iter(folders.values()))
     nearby.mention_lists(listing, lists, top, first, context)

@@ -60,7 +60,7 @@ def read_paths(
             raise advice
         context.hint(advice)
     if rows.faults and not rows.files.names and not any(resolver.each_exists(cells)):
-        name, reason = rows.faults[0].fault
+        name, reason, _ = rows.faults[0].fault
         raise Doubt(
             f"no row of {table.title} leads to a file in {shown(root)} ({shown(name)}, {reason}). "
             "Give the pictures' folder with --root, or their column with --path-column",

@@ -133,7 +133,7 @@ class RowCollector:
         if not by_split and not self.faults:
             raise Error(f"--include and --exclude leave no row of {self._title}")
         if not by_split:
-            name, reason = min(self.faults).fault
+            name, reason, _ = min(self.faults).fault
             raise Error(f"no row of {self._title} can be used ({shown(name)}, {reason})")
         if self.roles and len(self.roles.labels.columns) == 1:
             title = self.roles.titles[self.roles.labels.columns[0]]

@@ -94,7 +94,7 @@ class Listing:
             for kind, count in count_suffixes(self.others).most_common()
         ]
         lines = [f"{shown(self.path)} holds no pictures" + (f", only {some(held)}" if held else "")]
-        lines += [f"  {shown(name)}: {reason}" for name, reason in self.faults[:5]]
+        lines += [f"  {shown(name)}: {reason}" for name, reason, _ in self.faults[:5]]
         if len(self.faults) > 5:
             lines.append(f"  and {counted(len(self.faults) - 5, 'more such fault')}")
         raise Error("\n".join([*lines, "Give the folder, archive or list that holds them."]))
@@ -211,7 +211,7 @@ def _unwrapped(listing: Listing) -> Listing:
         pictures=inner(listing.pictures),
         others=inner(listing.others),
         folders={each[len(wrapper) :] for each in listing.folders if each.startswith(wrapper)},
-        faults=sorted(Fault(name.removeprefix(wrapper), why) for name, why in listing.faults),
+        faults=sorted(Fault(name.removeprefix(wrapper), why) for name, why, _ in listing.faults),
         tars={each.removeprefix(wrapper) for each in listing.tars},
     )
 

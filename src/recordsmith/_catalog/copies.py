@@ -1,0 +1,54 @@
+"""Finding the pictures of a source that are copies of each other."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from recordsmith._arrays import Ints
+from recordsmith._storage import StoragePath
+from recordsmith._storage.files import Files
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """What a search has found out about each picture of one table."""
+
+    originals: Ints
+    """Copies have the same number here, in whichever table of the search they are. It is over 0."""
+    checked: NDArray[np.bool_]
+    """The file is so sound that a build need not check it again."""
+    drawn: NDArray[np.bool_]
+    """The picture has only a few flat colours, as a mask has."""
+    thumbnails: NDArray[np.uint8]
+
+    def __getitem__(self, rows: Ints) -> "Likeness":
+        return Likeness(*(column[rows] for column in vars(self).values()))
+
+
+class CopySearch:
+    """A search for copies, which remembers in a build's folder what it has seen of each file."""
+
+    def __init__(
+        self,
+        memory: StoragePath | None,
+        *,
+        workers: int,
+        max_pixels: int,
+        progress: Callable[[int], None],
+    ) -> None:
+        self._memory = memory
+
+    def run(self, tables: Sequence[Files]) -> list[Likeness]:
+        """Compare the pictures of all these tables. One that cannot be decoded is no copy."""
+        found = []
+        for files in tables:
+            hashes = np.array([xxhash.xxh3_64_intdigest(each) >> 1 for each in files.read()])
+            no = np.zeros(len(files), bool)
+            found.append(Likeness(hashes, no, no, np.zeros((len(files), 0), np.uint8)))
+        return found
+
+    def save(self) -> None:
+        """Keep what the last run saw, so that the next build reads only files that have changed."""

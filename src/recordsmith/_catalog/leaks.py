@@ -1,0 +1,74 @@
+"""Keeping what a source's own held-out splits have out of its training splits."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from recordsmith._arrays import Ints, Spans
+from recordsmith._catalog.catalog import Catalog, Fault
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.groups import text_marks
+from recordsmith._catalog.names import shown, text
+from recordsmith._catalog.splits import is_fold, is_held_out, rank
+from recordsmith._text import counted
+
+
+def rivals(splits: Sequence[str]) -> list[tuple[str, str]]:
+    """List each split that is trained on with each split whose pictures it must not have.
+
+    Two held-out splits are no rivals, since scores on them must stay comparable with others'.
+    """
+    ordered = sorted(splits, key=rank)
+    return [
+        (split, other)
+        for at, split in enumerate(ordered)
+        for before, other in enumerate(ordered)
+        if not is_held_out(split)
+        if is_held_out(other) or (is_fold(split) and is_fold(other) and before < at)
+    ]
+
+
+def without_shared_pictures(
+    source: Catalog, marks: Mapping[str, Sequence[Ints]]
+) -> tuple[Catalog, dict[str, Ints]]:
+    """Take a rival's pictures out of each split. Also return the rows that each one keeps.
+
+    A split's `marks` has a column for each picture of a row, in which copies have one number.
+    """
+    reasons: dict[str, dict[int, str]] = {split: {} for split in source.splits}
+    for split, other in rivals(list(source.splits)):
+        theirs, firsts = np.unique(np.concatenate(marks[other]), return_index=True)
+        names = source.splits[other].stored_names
+        for column in marks[split]:
+            rows = np.flatnonzero(np.isin(column, theirs) & (column != 0))
+            twins = names[firsts[np.searchsorted(theirs, column[rows])] % len(names)]
+            for row, twin in zip(rows.tolist(), twins.tolist(), strict=True):
+                reasons[split].setdefault(row, f"{other} has the same picture, as {text(twin)}")
+    splits, left_out, kept = {}, {}, {}
+    for split, pictures in source.splits.items():
+        lost = np.array(sorted(reasons[split]), np.int64)
+        names = pictures.stored_names[lost]
+        left_out[split] = list(map(Fault, names.tolist(), map(reasons[split].__getitem__, lost)))
+        if 2 * len(lost) > len(pictures):
+            name, reason, _ = left_out[split][0]
+            raise Doubt(
+                f"{len(lost):,} of the {counted(len(pictures), 'picture')} of {split} are in a "
+                f"held-out split too, such as {shown(name)} ({shown(reason)}). Give the splits "
+                "pictures of their own, or build only the training pictures and add --holdout",
+                "If they are meant to be in both",
+                {"group_copies": False},
+            )
+        kept[split] = np.delete(np.arange(len(pictures)), lost)
+        splits[split] = pictures[kept[split]] if len(lost) else pictures
+    return replace(source, splits=splits, left_out=left_out), kept
+
+
+def first_cut_group(names: Mapping[str, Spans]) -> str | None:
+    """Describe the groups that two rivals share, given the name of each row's group."""
+    for split, other in rivals(list(names)):
+        own, theirs = text_marks(names[split]), text_marks(names[other])
+        if len(rows := np.flatnonzero(np.isin(own, theirs) & (own != 0))):
+            count, first = len(np.unique(own[rows])), names[split][rows[:1]].tolist()[0]
+            return f"{split} and {other} share {counted(count, 'group')}, such as {shown(first)}"
+    return None

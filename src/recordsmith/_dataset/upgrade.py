@@ -1,0 +1,54 @@
+"""Manifests of formats 1 and 2, rewritten as they load. No other code knows of those formats."""
+
+from typing import Any
+
+_GROUPS = {"group_copies": False, "group_from": "none"}
+_PICTURES = {
+    **_GROUPS,
+    "background": "none",
+    "group_column": None,
+    "keep_profile": True,
+    "rename": [],
+    "split_column": None,
+}
+_ANNOTATED = {**_PICTURES, "drop_unannotated": True}
+_ABSENT_OPTIONS: dict[str, dict[str, Any]] = {
+    "images": {
+        **_PICTURES,
+        **dict.fromkeys(["label_from", "label_separator", "picture_column", "target_column"]),
+    },
+    "detection": _ANNOTATED,
+    "segmentation": _ANNOTATED,
+    "repack": {
+        **_GROUPS,
+        **{name: [] for name in ("classes", "holdout", "relabel", "rename")},
+        "group_column": "none",
+        "seed": 0,
+        "shuffle": False,
+    },
+    "multimnist": {"layout": "png"},
+    "custom": {"class_names": [], "pictures": []},
+}
+"""Where a manifest of each recipe lacks one of these options, the data set was built as if with
+that value. The values are history, and do not follow today's defaults."""
+
+
+def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Give a manifest of format 1 or 2 every option, the roles of renamed keys, and no groups."""
+    options = manifest["options"]
+    absent = {
+        name: value
+        for name, value in _ABSENT_OPTIONS.get(manifest["recipe"], {}).items()
+        if name not in options
+    }
+    if options.get("keep_unannotated"):
+        absent["drop_unannotated"] = False
+    renames = options.get("rename", ())
+    roles = {new: old for old, new in renames if new != old and old.startswith("image/")}
+    for split in manifest["splits"].values():
+        split["groups"] = None
+        split["skipped"] = [{**each, "bad": True} for each in split["skipped"]]
+        for key, feature in (split["schema"] or {}).items():
+            if key in roles:
+                feature.setdefault("role", roles[key])
+    return {**manifest, "options": dict(sorted((options | absent).items())), "implied": [*absent]}
