@@ -118,8 +118,8 @@ def require_stored_groups(source: SourceSplit, grouped_by: str | None, option: s
         if column and not known:
             raise Error(
                 f"{listing.folder} was built with --group-column {printable(str(column))}, but "
-                "does not hold its groups, so a holdout would cut them. Build it from the pictures with "
-                f"--holdout, or name the key that has them with --group-column. The keys are "
+                "does not hold its groups, so a holdout would cut them. Build it from the pictures "
+                "with --holdout, or name the key that has them with --group-column. The keys are "
                 f"{some(list(source.schema or ()), 20)}."
             )
 
