@@ -4,6 +4,7 @@ import io
 import json
 import os
 import tempfile
+import zlib
 from functools import cache, partial
 from pathlib import Path
 
@@ -29,16 +30,21 @@ def encoded(image, format="JPEG", orientation=1, **options):
 
 
 @cache
-def photo(size=SIZE, format="JPEG", orientation=1):
-    return encoded(Image.linear_gradient("L").resize(size).convert("RGB"), format, orientation)
+def photo(size=SIZE, format="JPEG", orientation=1, name=""):
+    """A smooth picture. Those of two names are clearly different, and so are no copies."""
+    patches = np.random.default_rng(zlib.crc32(os.fsencode(name))).integers(256, size=(3, 4, 3))
+    image = Image.fromarray(patches.astype(np.uint8)).resize(size, Image.Resampling.BILINEAR)
+    return encoded(image, format, orientation)
 
 
 def project(root, *parts):
     """Write pictures by name, and dicts of contents by name. A dict or list in those is JSON."""
     files = {}
     for each in parts:
-        is_name = isinstance(each, str)
-        files |= {each: photo(format="PNG" if ".png" in each else "JPEG")} if is_name else each
+        if isinstance(each, str):
+            files[each] = photo(format="PNG" if ".png" in each else "JPEG", name=each)
+        else:
+            files |= each
     texts = {n: json.dumps(c) if isinstance(c, dict | list) else c for n, c in files.items()}
     return folder(root, {n: c.encode() if isinstance(c, str) else c for n, c in texts.items()})
 
