@@ -8,6 +8,8 @@ import xxhash
 from numpy.typing import NDArray
 
 from recordsmith._arrays import Ints
+from recordsmith._imaging.limits import BadPicture
+from recordsmith._imaging.picture import decode
 from recordsmith._storage import StoragePath
 from recordsmith._storage.files import Files
 
@@ -17,7 +19,10 @@ class Likeness:
     """What a search has found out about each picture of one table."""
 
     originals: Ints
-    """Copies have the same number here, in whichever table of the search they are. It is over 0."""
+    """Copies have the same number here, in whichever table of the search they are.
+
+    A picture of one flat colour, or one that cannot be decoded, is nobody's copy and has 0.
+    """
     checked: NDArray[np.bool_]
     """The file is so sound that a build need not check it again."""
     drawn: NDArray[np.bool_]
@@ -45,10 +50,18 @@ class CopySearch:
         """Compare the pictures of all these tables. One that cannot be decoded is no copy."""
         found = []
         for files in tables:
-            hashes = np.array([xxhash.xxh3_64_intdigest(each) >> 1 for each in files.read()])
+            hashes = np.array(list(map(_mark, files.read())), np.int64)
             no = np.zeros(len(files), bool)
             found.append(Likeness(hashes, no, no, np.zeros((len(files), 0), np.uint8)))
         return found
 
     def save(self) -> None:
         """Keep what the last run saw, so that the next build reads only files that have changed."""
+
+
+def _mark(data: bytes) -> int:
+    try:
+        pixels = decode(data)
+    except BadPicture:
+        return 0
+    return 0 if (pixels == pixels[0, 0]).all() else xxhash.xxh3_64_intdigest(data) >> 1
