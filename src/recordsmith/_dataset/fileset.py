@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from recordsmith._dataset import classes
+from recordsmith._catalog import classes
 from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.file import ArrayFile, RecordFile
 from recordsmith._dataset.manifest import Manifest

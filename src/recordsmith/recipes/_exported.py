@@ -19,9 +19,8 @@ from recordsmith._engine.plan import Plan
 from recordsmith._engine.recipe import Recipe
 from recordsmith._engine.transaction.checkpoint import load_note
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.classes import number_classes
 from recordsmith._sources.pictures.context import Context
-from recordsmith._sources.pictures.source import unnumbered, with_pairs
+from recordsmith._sources.pictures.source import number_classes, unnumbered, with_pairs
 from recordsmith._sources.pictures.tables.columns import kept_column
 from recordsmith._sources.pictures.tables.rows import UNLISTED
 from recordsmith._sources.pictures.trees.selection import Selection

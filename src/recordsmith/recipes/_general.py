@@ -9,6 +9,7 @@ import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._catalog.catalog import FILENAME, Catalog, Pictures
+from recordsmith._catalog.classes import with_earlier_classes
 from recordsmith._catalog.doubts import Changes
 from recordsmith._catalog.doubts.losses import refuse_emptied
 from recordsmith._catalog.partition import Partitioner
@@ -30,7 +31,6 @@ from recordsmith.recipes._source_options import parse_sources
 from recordsmith.recipes._splitting import copy_search, partitioned, skipped_in, split_options
 from recordsmith.recipes._tfds import TFDS_FILES
 from recordsmith.recipes._update.earlier import RecordKeys
-from recordsmith.recipes._update.numbering import with_earlier_classes
 from recordsmith.recipes._update.update import Copied, Copies, Update
 
 T = TypeVar("T")

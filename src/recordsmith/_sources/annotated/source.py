@@ -8,10 +8,10 @@ from itertools import count
 import numpy as np
 
 from recordsmith._arrays import Spans
+from recordsmith._catalog import classes
 from recordsmith._catalog.catalog import Catalog, KeptColumn, Pictures
 from recordsmith._catalog.names import shown
 from recordsmith._errors import Error
-from recordsmith._sources.annotated import classes
 from recordsmith._sources.annotated.choice import (
     NothingFound,
     ObjectOptions,

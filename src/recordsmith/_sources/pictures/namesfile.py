@@ -5,14 +5,14 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
+from recordsmith._catalog.classes import WHOLE_NUMBER, ClassNames, plain_key
 from recordsmith._catalog.names import normalize, raw, shown
 from recordsmith._errors import Error, os_errors
 from recordsmith._sources.label_map import read_label_map
-from recordsmith._sources.pictures.tables.numbers import WHOLE_NUMBER
 from recordsmith._sources.pictures.tables.text import SEPARATORS, not_utf8
 from recordsmith._storage.remote import SourcePath, source_path
 from recordsmith._text import some
@@ -20,18 +20,6 @@ from recordsmith._text import some
 _HEADER = re.compile(r"(class|label|category)(es|s)?([ _]?names?)?|names?", re.IGNORECASE)
 _NAME_TITLE = re.compile(r"name|label|description", re.IGNORECASE)
 _MOST_TITLE_ROWS = 5
-
-
-class ClassNames(NamedTuple):
-    title: str
-    names: Sequence[str]
-    keys: Sequence[str] = ()
-    """A table says which number or id stands for each name."""
-
-
-def plain_key(label: str) -> str:
-    """Give 7, 007 and 7.0 one spelling."""
-    return str(int(match[1])) if (match := WHOLE_NUMBER.fullmatch(raw(label))) else label
 
 
 def read_names(given: Any, present: Collection[str], encoding: str | None) -> ClassNames:

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.classes import number_pictures, number_synsets
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import shown, suffix
 from recordsmith._errors import Error, UsageError
 from recordsmith._frames import is_frame
-from recordsmith._sources.pictures.classes import number_classes, number_synsets
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.joining import agreed, joined
 from recordsmith._sources.pictures.layouts.folders import read_folders
@@ -21,6 +22,7 @@ from recordsmith._sources.pictures.layouts.lists import is_list, read_list
 from recordsmith._sources.pictures.layouts.metadata import read_metadata
 from recordsmith._sources.pictures.layouts.shards import holds_shards, read_shards, tars_to_open
 from recordsmith._sources.pictures.layouts.sidecars import read_sidecars
+from recordsmith._sources.pictures.namesfile import read_names
 from recordsmith._sources.pictures.path_labels import labelled_by_path
 from recordsmith._sources.pictures.trees.listing import (
     CONTAINERS,
@@ -49,6 +51,12 @@ _MOST_ILLUSTRATIONS = 10
 def with_classes(context: Context) -> Catalog:
     """Read the source's own splits, with labels if it has classes."""
     return number_classes(unnumbered(context), context)
+
+
+def number_classes(source: Catalog, context: Context) -> Catalog:
+    options = context.options
+    given = partial(read_names, options.class_names, encoding=options.encoding)
+    return number_pictures(source, given if options.class_names else None, context.notice)
 
 
 def unnumbered(context: Context) -> Catalog:

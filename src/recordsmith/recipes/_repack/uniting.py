@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._dataset import classes
+from recordsmith._catalog import classes
 from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.manifest import Skipped

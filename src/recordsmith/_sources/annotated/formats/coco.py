@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
+from recordsmith._catalog.classes import is_background
 from recordsmith._catalog.names import base, normalize, parent, raw, shown
 from recordsmith._errors import Error
-from recordsmith._sources.annotated.classes import is_background
 from recordsmith._sources.annotated.documents import Broken, content, json_bytes, number, parse_json
 from recordsmith._sources.annotated.objects import NO_OUTLINE, Annotation, Entry, Object, Project
 from recordsmith._sources.annotated.splits import split_of_cell, split_of_file

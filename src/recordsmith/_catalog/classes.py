@@ -1,29 +1,49 @@
-"""Giving the classes one numbering for all splits."""
+"""Class numbers: of pictures, of objects, of an update, and of several data sets together."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
 from recordsmith._catalog.catalog import Catalog, Pictures
-from recordsmith._catalog.names import normalize, shown, text
+from recordsmith._catalog.names import normalize, raw, shown, text
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.context import Context, Notice
-from recordsmith._sources.pictures.namesfile import ClassNames, plain_key, read_names
-from recordsmith._sources.pictures.tables.numbers import WHOLE_NUMBER
-from recordsmith._text import some
+from recordsmith._text import printable, some
 
+Notice = Callable[[str], None]
+IGNORED, BACKGROUND = "__ignore__", "_background_"
+"""LabelMe's convention gives these names to regions that are no objects."""
+MAX_ID = 100_000
+WHOLE_NUMBER = re.compile(rb"(\d{1,100})(?:\.(?!000$)0+)?")
+_BACKGROUND = re.compile(r"_*(back_?ground|bg)_*", re.IGNORECASE)
 # Labels such as product codes would make the list of names, which is by label, far too long.
 _MOST_UNUSED_LABELS = 100_000
 
 
-def number_classes(source: Catalog, context: Context) -> Catalog:
+class ClassNames(NamedTuple):
+    title: str
+    names: Sequence[str]
+    keys: Sequence[str] = ()
+    """A table says which number or id stands for each name."""
+
+
+def plain_key(label: str) -> str:
+    """Give 7, 007 and 7.0 one spelling."""
+    return str(int(match[1])) if (match := WHOLE_NUMBER.fullmatch(raw(label))) else label
+
+
+def number_pictures(
+    source: Catalog, given: Callable[[set[str]], ClassNames] | None, notice: Notice
+) -> Catalog:
     """Number from 0, by sorted name or as the user or the source lists them.
 
     A list's whole numbers are kept.
     """
-    source, given, notice = _normalized(source), context.options.class_names, context.notice
+    source = _normalized(source)
     found = _present(source)
     if not found:
         if given:
@@ -33,7 +53,7 @@ def number_classes(source: Catalog, context: Context) -> Catalog:
     matches = [] if named else [WHOLE_NUMBER.fullmatch(name) for name in found]
     whole = {match[0]: int(match[1]) for match in matches if match} if all(matches) else {}
     if given:
-        listed = read_names(given, set(map(text, found)), context.options.encoding)
+        listed = given(set(map(text, found)))
         labels, names = _as_listed(found, whole, listed, notice), listed.names
     elif source.class_names:
         labels, names = _as_in_source(found, source.class_names, notice)
@@ -196,3 +216,119 @@ def relabelled(
     old, rows = np.unique(pictures.labels, return_inverse=True)
     new = np.array([labels[pictures.classes[label]] for label in old.tolist()], np.int64)
     return replace(pictures, labels=new[rows], classes=texts)
+
+
+def is_background(name: str) -> bool:
+    return bool(_BACKGROUND.fullmatch(name))
+
+
+def from_source(
+    numberings: Sequence[Mapping[str, int]], used: Collection[str], notice: Callable[[str], None]
+) -> dict[str, int]:
+    """Keep the source's own ids where it has them. Names alone are sorted."""
+    numbers: dict[str, int] = {}
+    taken, clashing, odd = set(), [], False
+    for numbering in numberings:
+        for name, number in numbering.items():
+            if name in (IGNORED, BACKGROUND) or numbers.get(name) == number:
+                continue
+            if name in numbers or (number >= 0 and number in taken):
+                clashing.append(name)
+            else:
+                numbers[name] = number
+                taken.add(number)
+                odd |= not 0 <= number <= MAX_ID
+    if clashing:
+        notice(
+            f"the source's files disagree on the ids of {some(sorted(set(clashing)))}. Classes are "
+            "matched by name, and the first file's ids count"
+        )
+    if odd:
+        notice(f"not all class ids are whole numbers up to {MAX_ID:,}, so they are renumbered")
+        numbers = without_gaps(numbers)
+    elif 0 in taken:
+        notice("a class has the id 0, which readers take for the background, so 1 is added to all")
+        numbers = {name: number + 1 for name, number in numbers.items()}
+    others = sorted({*used, *clashing} - numbers.keys())
+    if all(map(str.isdecimal, others)):
+        others.sort(key=lambda name: len(name.lstrip("0")))
+    return numbers | {
+        name: n for n, name in enumerate(others, max(numbers.values(), default=0) + 1)
+    }
+
+
+def from_user(given: ClassNames, used: Collection[str]) -> dict[str, int]:
+    """Number as `--class-names` says. Its lines count from 1, after any for the background."""
+    keyed = given.keys and all(key.isdecimal() and int(key) <= MAX_ID for key in given.keys)
+    names = [name for name in given.names if keyed or name != IGNORED]
+    numbers = dict(zip(names, map(int, given.keys) if keyed else range(len(names)), strict=True))
+    if names and is_background(names[0]) and names[0] not in used and not numbers[names[0]]:
+        del numbers[names[0]]
+    if 0 in numbers.values():
+        numbers = {name: number + 1 for name, number in numbers.items()}
+    if missing := sorted(set(used) - numbers.keys()):
+        raise Error(f"{given.title} lacks the source's {some(missing)}. Add a line for each class.")
+    return numbers
+
+
+def without_gaps(numbers: Mapping[str, int]) -> dict[str, int]:
+    order = sorted(numbers, key=lambda name: (numbers[name], name))
+    return {name: number for number, name in enumerate(order, 1)}
+
+
+def by_number(numbers: Mapping[str, int]) -> list[str]:
+    """List the names so that a label is an index. A gap has an empty name."""
+    names = [""] * (max(numbers.values(), default=0) + 1)
+    names[0] = BACKGROUND if "background" in numbers else "background"
+    for name, number in numbers.items():
+        names[number] = name
+    return names
+
+
+def with_earlier_classes(source: Catalog, earlier: Sequence[str], *, given: bool) -> Catalog:
+    """`given` says that the user has fixed the source's numbering. An empty name is a gap."""
+    if not source.class_names:
+        return source
+    names = [old or new for old, new in zip_longest(earlier, source.class_names, fillvalue="")]
+    named = list(filter(None, names))
+    changes = conflicts(earlier, source.class_names)
+    if changes and given:
+        label, old, new = changes[0]
+        raise Error(
+            f"--class-names makes {printable(new)} the class {label}, which is {printable(old)} in "
+            "the data set. For --update, list new classes after the old ones."
+        )
+    if changes or len(set(named)) < len(named):
+        known = {"", *earlier}
+        names = [*earlier, *(name for name in source.class_names if name not in known)]
+    texts = {number: name.encode() for number, name in enumerate(names) if name}
+    labels = {name: number for number, name in texts.items()}
+    splits = {name: relabelled(part, labels, texts) for name, part in source.splits.items()}
+    return replace(source, splits=splits, class_names=names)
+
+
+def unite(numberings: Iterable[Sequence[str]]) -> list[str]:
+    """List every class once. The first numbering is kept, and new classes follow it."""
+    united: list[str] = []
+    for names in numberings:
+        if fits(names, united):
+            united += names[len(united) :]
+        else:
+            known = set(united)
+            united += [name for name in names if name not in known]
+    return united
+
+
+def fits(a: Sequence[str], b: Sequence[str]) -> bool:
+    """Tell whether two numberings agree, as far as both reach."""
+    return all(one == other for one, other in zip(a, b, strict=False))
+
+
+def conflicts(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, str, str]]:
+    """List the differences, but for those in which one side has a gap."""
+    return [each for each in differences(old, new) if each[1] and each[2]]
+
+
+def differences(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, str, str]]:
+    """List each label that stands for two classes, with both names."""
+    return [(label, a, b) for label, (a, b) in enumerate(zip(old, new, strict=False)) if a != b]
