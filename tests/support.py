@@ -185,9 +185,9 @@ def assert_uniform(values, bins):
     assert abs(statistic - (bins - 1)) < 5 * np.sqrt(2 * (bins - 1)), statistic
 
 
-def make_photos(folder, count=24, classes=("cat", "dog", "owl"), side=64):
+def make_photos(folder, count=24, classes=("cat", "dog", "owl"), side=64, seed=0):
     """Class folders of noisy JPEGs."""
-    generator = np.random.default_rng(0)
+    generator = np.random.default_rng(seed)
     for number in range(count):
         path = folder / classes[number % len(classes)] / f"{number:03}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -28,14 +28,10 @@ def edit(out, change):
     (out / "recordsmith.json").write_text(json.dumps(manifest))
 
 
-def test_an_option_that_a_manifest_lacks_had_its_default(tmp_path):
+def test_a_manifest_has_the_options_that_were_left_at_their_defaults(tmp_path):
     rs.build(DIGITS, tmp_path)
-    edit(tmp_path, lambda manifest: manifest["options"].pop("merge"))
-    before = contents(tmp_path)
-    with pytest.raises(rs.Error, match="--merge is max there and sum here"):
-        rs.build(rs.recipes.MultiMNIST("sample", per_digit=2, merge="sum"), tmp_path)
-    assert contents(tmp_path) == before
-    assert rs.build(DIGITS, tmp_path).reused == 2400
+    options = json.loads((tmp_path / "recordsmith.json").read_text())["options"]
+    assert options.items() >= {"layout": "png", "merge": "max", "shuffle": False}.items()
 
 
 def test_an_option_of_a_later_release_is_a_difference(tmp_path):

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from defaults.cases import photo
 from support import contents, make_photos, run
 
 import recordsmith as rs
@@ -19,7 +20,7 @@ def names(out):
 
 
 def add_picture(photos):
-    (photos / "cat/new.jpg").write_bytes((photos / "cat/000.jpg").read_bytes())
+    photo(0).save(photos / "cat/new.jpg")
 
 
 @pytest.mark.parametrize(
@@ -37,24 +38,20 @@ def test_a_part_cannot_join_one_that_was_dealt_from_other_pictures(
     rs.build(recipe, out, splits=first)
     before = contents(out)
     add_picture(photos)
-    with pytest.raises(rs.Error, match=f"could share records.*also deletes its {first}"):
-        rs.build(recipe, out, splits=second)
-    assert contents(out) == before
-    report = rs.build(recipe, out, splits=second, overwrite=True)
-    assert f"--overwrite deletes the old data set's {first} too" in report.notices
-    rs.build(recipe, out, splits=first)
+    for overwrite in False, True:
+        with pytest.raises(rs.Error, match=f"could share records.*Its {first} cannot stay"):
+            rs.build(recipe, out, splits=second, overwrite=overwrite)
+        assert contents(out) == before
+    rs.build(recipe, out, overwrite=True)
     assert not names(out)[first] & names(out)[second]
 
 
-def test_overwriting_one_part_deletes_those_that_it_would_overlap(photos, tmp_path):
+def test_one_part_can_be_overwritten_while_the_source_is_the_same(photos, tmp_path):
     recipe, out = rs.recipes.Images(photos, holdout="validation=0.2"), tmp_path / "out"
     rs.build(recipe, out)
+    before = names(out)
     rs.build(recipe, out, splits="train", overwrite=True)
-    assert names(out).keys() == {"train", "validation"}
-    add_picture(photos)
-    rs.build(recipe, out, splits="train", overwrite=True)
-    assert names(out).keys() == {"train"}
-    assert not list(out.glob("validation*"))
+    assert names(out) == before
 
 
 def test_a_row_that_changes_its_split_in_a_list_cannot_be_in_both(photos, tmp_path):
@@ -69,8 +66,7 @@ def test_a_row_that_changes_its_split_in_a_list_cannot_be_in_both(photos, tmp_pa
     with pytest.raises(rs.Error, match="could share records"):
         rs.build(recipe, out, splits="test")
     write_list("train", "train", "test", "train")
-    report = rs.build(recipe, out, splits="test")
-    assert any("split train has changed" in notice for notice in report.notices)
+    rs.build(recipe, out, splits="test")
     assert names(out) == {"train": {b"cat/000.jpg", b"cat/003.jpg"}, "test": {b"cat/006.jpg"}}
 
 
@@ -78,11 +74,11 @@ def test_a_row_that_changes_its_split_in_a_list_cannot_be_in_both(photos, tmp_pa
 def test_overwrite_counts_the_pictures_that_change_their_split(photos, tmp_path, change):
     build = ["build", "images", photos, "-o", tmp_path / "out", "--holdout", "validation=0.2"]
     run(*build)
-    assert "moves" not in run(*build, "--overwrite").stderr
+    assert "moves" not in run(*build, "--overwrite").stdout
     before = names(tmp_path / "out")
     if change == "picture":
         add_picture(photos)
-    said = run(*build, "--overwrite", "--seed", int(change == "seed")).stderr
+    said = run(*build, "--overwrite", "--seed", int(change == "seed")).stdout
     after = names(tmp_path / "out")
     for origin, target in ("train", "validation"), ("validation", "train"):
         moved = len(before[origin] & after[target])
@@ -93,10 +89,10 @@ def test_overwrite_says_when_it_renumbers_classes(photos, tmp_path):
     recipe, out = rs.recipes.Images(photos), tmp_path / "out"
     rs.build(recipe, out)
     make_photos(photos, 1, ["zebra"])
-    assert not rs.build(recipe, out, overwrite=True).notices
+    assert not rs.build(recipe, out, overwrite=True).remarks
     make_photos(photos, 1, ["cow"])
-    (notice,) = rs.build(recipe, out, overwrite=True).notices
-    assert "renumbers the classes: 1 was dog and is now cow, 2 was owl and is now dog" in notice
+    (remark,) = rs.build(recipe, out, overwrite=True).remarks
+    assert "renumbers the classes: 1 was dog and is now cow, 2 was owl and is now dog" in remark
 
 
 def test_repack_keeps_parts_of_different_deals_apart(photos, tmp_path):
@@ -109,7 +105,7 @@ def test_repack_keeps_parts_of_different_deals_apart(photos, tmp_path):
     rs.build(recipe, tmp_path / "a", overwrite=True)
     with pytest.raises(rs.Error, match="could share records"):
         rs.build(repack, tmp_path / "one", splits="val")
-    assert "may have moved" in rs.build(repack, tmp_path / "both", overwrite=True).notices[0]
+    assert "may have moved" in rs.build(repack, tmp_path / "both", overwrite=True).remarks[0]
 
 
 def test_imagenet_keeps_splits_of_different_lists_apart(photos, tmp_path):

@@ -173,7 +173,7 @@ def test_holdouts_take_their_share_of_each_class(many):
     assert class_counts(built, "test") == {"a": 10, "b": 6, "c": 4}
     parts = [list(built.labels(split)) for split in ("train", "validation", "test")]
     assert sorted(name for part in parts for name in part) == MANY
-    assert parts[1] == sorted(parts[1])
+    assert parts[1] != sorted(parts[1])
     alone = images(many, splits=["test"], holdout={"test": 0.2, "validation": 0.1})
     assert alone.records("test") == built.records("test")
     assert list(images(many, holdout={"test": 0.2}, seed=1).labels("test")) != parts[2]
@@ -232,7 +232,7 @@ def test_kept_columns_have_one_type_in_all_splits(tmp_path):
 
 
 def test_what_cannot_be_dealt_out_is_refused(source, tmp_path):
-    assert "leaves fold5 empty" in refusal(source, folds=6)
+    assert "empty. Ask for fewer folds" in refusal(source, folds=6)
     assert "leaves val empty" in refusal(source, holdout="val=0.01")
     both = folder(tmp_path / "both", ["train/1.jpg", "test/1.jpg"])
     assert "already has a split test" in refusal(both, holdout="test=0.5")
@@ -251,7 +251,7 @@ def test_what_cannot_be_dealt_out_is_refused(source, tmp_path):
         {"holdout": ["a=0.5", "b=0.5"]},
         {"holdout": "train=0.1"},
         {"folds": 1},
-        {"group_column": "patient"},
+        {"group_from": "no group"},
         {"keep_columns": "image/format"},
         {"names": "../{split}"},
         {"names": "{split.upper}"},
@@ -265,8 +265,8 @@ def test_a_wrong_option_is_named(options):
 
 
 def test_a_run_that_keeps_some_unfinished_work_says_that_only_a_part_is_dropped(tmp_path):
-    for split in "train", "test":
-        make_photos(tmp_path / "in" / split, 6, side=16)
+    for seed, split in enumerate(["train", "test"]):
+        make_photos(tmp_path / "in" / split, 6, side=16, seed=seed)
     (bad := tmp_path / "in/train/cat/bad.jpg").write_bytes(b"no picture")
     recipe = rs.recipes.Images(tmp_path / "in")
     with pytest.raises(rs.Error, match="1 of 13 inputs"):

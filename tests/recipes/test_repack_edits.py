@@ -76,7 +76,7 @@ def test_large_foreign_records_are_shuffled_within_their_splits(tmp_path):
 
 
 def test_chosen_classes_are_numbered_as_given_and_keep_their_pictures(photos, tmp_path):
-    said = run("build", "repack", photos, "-o", tmp_path / "out", "--classes", "owl, cat").stderr
+    said = run("build", "repack", photos, "-o", tmp_path / "out", "--classes", "owl, cat").stdout
     assert classes(tmp_path / "out") == (["owl", "cat"], {("owl", 0): 20, ("cat", 1): 20})
     assert "cat 0 is now 1, owl 2 is now 0" in said and "leaves out 20 records of train" in said
     for record in records(*files(tmp_path / "out")):

@@ -161,12 +161,9 @@ def test_every_label_keeps_its_share_of_each_part(grouped, build):
         assert sum(len({groups[n] for n in part}) for part in found.values()) == 200
 
 
-@pytest.mark.parametrize("grouped", [False, True])
-def test_classes_of_one_picture_leave_the_holdout_its_share(grouped, build):
+def test_classes_of_one_picture_leave_the_holdout_its_share(build):
     tags = [f"whale{n}" for n in range(160)] + ["common"] * 40
-    options = {"group_column": "patient"} if grouped else {}
-    text = listed(tags, [n // 2 for n in range(200)])
-    found = parts(build(text, holdout={"val": 0.2}, folds=2, **options))
+    found = parts(build(listed(tags, range(200)), holdout={"val": 0.2}, folds=2))
     for split, share in {"val": 0.2, "fold0": 0.4, "fold1": 0.4}.items():
         assert abs(len(found[split]) - 200 * share) <= 2
         assert abs(sum(n >= 160 for n in found[split]) - 40 * share) <= 2

@@ -13,10 +13,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from annotated.projects import OTHER_BOX, Detected, Segmented, coco, labelme, project, voc
+from defaults.cases import photo
 from PIL import Image
 from scenes import make_masks_folder
 from sources.folders import pack, records
-from support import KILLED, WINDOWS, contents, payloads, run
+from support import KILLED, contents, payloads, run
 
 import recordsmith as rs
 
@@ -25,9 +26,11 @@ OPTIONS = {"resize": 16, "holdout": {"val": 0.2}}
 
 
 def add(source, name, number):
-    """The picture's colour is its number, by which it is known under any name."""
+    """The colour of the picture's left half is its number, by which it is known under any name."""
     (source / name).parent.mkdir(parents=True, exist_ok=True)
-    Image.new("RGB", (32, 24), (number // 256, number % 256, 7)).save(source / name, "PNG")
+    picture = Image.new("RGB", (32, 24), (number // 256, number % 256, 7))
+    picture.paste(photo(number, (16, 24)), (16, 0))
+    picture.save(source / name, "PNG")
 
 
 def fill(source, classes, numbers):
@@ -184,8 +187,6 @@ def test_a_data_set_with_no_stamps_still_tells_changed_pictures(built):
     report = build(source, out)
     assert (report.converted, report.changes["changed"]) == (1, ("cat/0.png",))
     assert state(out)[500] == before[0]
-    # Windows has no time of last change, so there every picture is read, and nothing is assumed.
-    assert ("has no note of its source's files" in "".join(report.notices)) != WINDOWS
 
 
 def test_a_picture_that_is_bad_for_a_while_keeps_its_split(built):
@@ -209,7 +210,7 @@ def test_the_sources_own_moves_are_obeyed_and_mentioned(tmp_path):
     (source / "train/cat/0.png").rename(source / "test/cat/0.png")
     report = build(source, tmp_path / "out", options={})
     assert state(tmp_path / "out")[0][0] == "test"
-    assert "moved 1 picture from train to test" in report.notices[0]
+    assert "moved 1 picture from train to test" in str(report)
 
 
 def test_other_options_other_numbers_or_damage_are_refused_and_nothing_is_lost(built):

@@ -98,9 +98,8 @@ def deal(pictures: Pictures, leaders: Ints, shares: Shares, seed: int, settled: 
     waiting = shuffled[(sizes[shuffled] > 0) & (settled[shuffled] == FREE)]
     waiting = waiting[np.argsort(-sizes[waiting], kind="stable")]
     for_training = _kept_for_training(balance, leaders, waiting, shares, settled)
-    held_share = sum(share for _, share in shares.holdouts)
-    if count - sizes[for_training].sum() < _LEAST_OF_SHARE * held_share * count - 0.5:
-        for_training &= sizes > 1  # Most classes are tiny, so no holdout could leave them all.
+    if _holdouts_fall_short(balance, for_training & (sizes == 1), shares):
+        for_training &= sizes > 1
     groups, singles = waiting[sizes[waiting] > 1], waiting[sizes[waiting] == 1]
     parts = _place_groups(balance, leaders, groups, for_training, shares, settled)
     _fill(parts, balance.strata, singles, for_training, shares)
@@ -120,6 +119,14 @@ def _kept_for_training(
     first, kept = first[: balance.classes], np.zeros(len(leaders), bool)
     kept[waiting[first[first < len(waiting)]]] = bool(shares.holdouts)
     return kept
+
+
+def _holdouts_fall_short(balance: _Balance, kept: np.ndarray, shares: Shares) -> bool:
+    """Tell whether so many classes are tiny that no fair holdout leaves them all these rows."""
+    share, totals = sum(share for _, share in shares.holdouts), np.bincount(balance.traits)
+    spare = totals - np.bincount(balance.traits[kept[balance.rows]], minlength=len(totals))
+    fair = np.cumsum(np.minimum(spare, share * totals)[: balance.classes + 1])[-1]
+    return bool(fair < _LEAST_OF_SHARE * share * totals[: balance.classes + 1].sum() - 0.5)
 
 
 def _place_groups(

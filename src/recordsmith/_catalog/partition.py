@@ -125,7 +125,7 @@ class Partitioner:
                 settled[leaders[earlier != FREE]] = earlier[earlier != FREE]
         parts = deal(train, leaders, shares, options.seed, settled[leaders])
         splits = {name: train[np.flatnonzero(parts == at)] for at, name in enumerate(shares.names)}
-        doubt_shares(splits, sizes, shares, causes, updated=bool(self._earlier))
+        doubt_shares(train, leaders, parts, shares, causes, updated=bool(self._earlier))
         if causes:
             grouped = counted(int(sizes[sizes > 1].sum()), "picture")
             remark(

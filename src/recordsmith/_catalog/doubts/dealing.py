@@ -15,6 +15,7 @@ from recordsmith._text import counted, some
 
 _MOST_OFF = 1.5
 """A part may be so many times as large or as small as its share, give or take one picture."""
+_MOST_LONELY = 0.1
 _FEWER_GROUPS: tuple[Changes, ...] = (
     {"group_from": "none"},
     {"group_column": "none"},
@@ -27,36 +28,34 @@ _UNGROUPED = "If those pictures have nothing to do with each other"
 
 
 def doubt_shares(
-    splits: Mapping[str, Pictures], sizes: Ints, shares: Shares, causes: str, *, updated: bool
+    train: Pictures, leaders: Ints, parts: Ints, shares: Shares, causes: str, *, updated: bool
 ) -> None:
-    """Raise if a part is empty or, because of the groups of these `sizes`, unfit for its use.
+    """Raise if one of the `parts` is empty or, because of the groups, unfit for its use.
 
     `causes` names the signs that made groups. An update cannot help what earlier builds dealt.
     """
-    count, sizes = int(sizes.sum()), sizes[sizes > 0]
-    wanted = {name: quota * count for name, quota in zip(splits, shares.quotas, strict=True)}
-    empty = [name for name, pictures in splits.items() if not len(pictures)]
-    if empty and (not causes or min(wanted.values()) < 1):
+    names, wanted = shares.names, np.array(shares.quotas) * len(train)
+    dealt = np.bincount(parts, minlength=len(names))
+    empty = [names[part] for part in np.flatnonzero(dealt == 0)]
+    if empty and (not causes or wanted.min() < 1):
         remedy = "fewer folds" if shares.folds and empty[0] in shares.training else "other shares"
-        size = counted(count, "picture")
+        size = counted(len(train), "picture")
         raise Error(f"train has only {size}, which leaves {some(empty)} empty. Ask for {remedy}.")
     if not causes or (updated and not empty):
         return
-    off = [
-        name
-        for name in reversed(wanted)
-        if not wanted[name] / _MOST_OFF - 1 <= len(splits[name]) <= wanted[name] * _MOST_OFF + 1
-    ]
-    if off := empty or off:
-        effect = f"{off[0]} would get {len(splits[off[0]]):,} in place of {wanted[off[0]]:,.0f}"
-        if shares.holdouts and off[0] in empty and splits[shares.names[0]].present():
-            effect += ", or a class would leave train"
-    elif lonely := _in_one_fold(splits, shares):
-        effect = f"all of the class {some(lonely)} would be in one fold"
+    off = (dealt == 0) | (dealt < wanted / _MOST_OFF - 1) | (dealt > wanted * _MOST_OFF + 1)
+    if lonely := _lonely_classes(train, leaders, shares):
+        effect = f"the class {some(lonely)} is one group, and cannot be both trained on and held out"
+    elif off.any():
+        part = np.flatnonzero(off)[-1]
+        effect = f"{names[part]} would get {dealt[part]:,} pictures in place of {wanted[part]:,.0f}"
+        if train.labels is not None and shares.holdouts and dealt[part] < wanted[part]:
+            effect += ", if every class is to stay in train"
     else:
         return
+    sizes = np.unique(leaders, return_counts=True)[1]
     problem = (
-        f"the {count:,} pictures of train make {counted(len(sizes), 'group')} ({causes}), the "
+        f"the {len(train):,} pictures of train make {counted(len(sizes), 'group')} ({causes}), the "
         f"largest of {sizes.max():,}, so {effect}"
     )
     doubt = Doubt(problem, "To keep the groups, in other shares", *_other_shares(sizes, shares))
@@ -86,19 +85,21 @@ def doubt_torn_groups(
         raise doubt.otherwise(_UNGROUPED, *_FEWER_GROUPS)
 
 
-def _in_one_fold(splits: Mapping[str, Pictures], shares: Shares) -> list[str]:
-    """Name the classes that have pictures for every fold, but which one fold would hold alone."""
-    folds = [splits[name] for name in shares.training]
-    if not shares.folds or folds[0].label_sets is not None:
+def _lonely_classes(train: Pictures, leaders: Ints, shares: Shares) -> list[str]:
+    """Name the classes that are a single group, if that spoils the folds or the holdouts.
+
+    A fold would hold such a class alone. A holdout can do without a few small ones.
+    """
+    if train.labels is None or train.label_sets is not None:
         return []
-    sizes = [Counter(fold.class_texts()) for fold in folds]
-    homes = Counter(name for own in sizes for name in own)
-    return [
-        text(name)
-        for own in sizes
-        for name, size in own.items()
-        if isinstance(name, bytes) and homes[name] == 1 and size >= len(folds)
-    ]
+    labels, firsts, kinds, sizes = np.unique(
+        train.labels, return_index=True, return_inverse=True, return_counts=True
+    )
+    lonely = sizes >= (shares.folds or 2)
+    lonely[kinds[leaders != leaders[firsts][kinds]]] = False
+    if not shares.folds and sizes[lonely].sum() <= _MOST_LONELY * len(train):
+        return []
+    return [text(train.classes[label]) for label in labels[lonely].tolist()]
 
 
 def _other_shares(sizes: Ints, shares: Shares) -> list[Changes]:
