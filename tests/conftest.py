@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest.register_assert_rewrite("defaults.cases")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # On Windows the tests run in UTF-8 mode, but the commands that they start must do without it.
 if "PYTEST_XDIST_WORKER" in os.environ:

@@ -89,7 +89,7 @@ def test_the_folders_of_a_list_are_groups():
     assert sides(patient) == {1: 20}
 
 
-@pytest.mark.parametrize("template", ["{kind}", "{kind}/images", "{kind}/part_{half}", "{kind}/all"])
+@pytest.mark.parametrize("template", ["{kind}", "{kind}/images", "{kind}/part_{half}", "{kind}/x"])
 def test_folders_that_only_hold_pictures_are_no_groups(template):
     for n in range(40):
         save(f"src/{template.format(kind='ab'[n % 2], half=n // 20)}/{n:03}.jpg", photo(n))

@@ -14,7 +14,7 @@ from recordsmith._storage.files import Files
 
 SHARES = st.builds(
     Shares,
-    st.lists(st.sampled_from([0.1, 0.2, 0.25]), max_size=2).map(lambda own: [*zip("vt", own, strict=False)]),
+    st.lists(st.tuples(st.just("held"), st.sampled_from([0.1, 0.2, 0.25])), max_size=2),
     st.sampled_from([None, 2, 5]),
 ).filter(lambda shares: shares.names)
 
@@ -39,7 +39,8 @@ def test_groups_stay_whole_and_settled_ones_stay_where_they_are(rows, shares, da
     labels, marks = np.array(rows).T
     leaders = group_leaders(len(rows), [[marks]])
     earlier = st.integers(FREE, len(shares.names) - 1)
-    settled = np.array(data.draw(st.lists(earlier, min_size=len(rows), max_size=len(rows))))[leaders]
+    settled = np.array(data.draw(st.lists(earlier, min_size=len(rows), max_size=len(rows))))
+    settled = settled[leaders]
     parts = deal(table(labels), leaders, shares, 0, settled)
     assert set(parts) <= set(range(len(shares.names)))
     assert (parts == parts[leaders]).all() and (parts == settled)[settled != FREE].all()

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from dataset import painted
+from defaults.cases import photo, save
 from PIL import Image
 from scenes import make_masks_folder
 from sources.folders import pack
@@ -30,6 +31,21 @@ def test_only_one_header_has_words_that_the_windows_compiler_lacks():
     assert words == {"__restrict", "__m128i", "__m256", "__m256i"}
 
 
+def save_copies(root):
+    """Copies at every distance from their originals, some of them held out, and a clip."""
+    for number in range(60):
+        own, picture = root / "train" / "ab"[number % 2], photo(number, (240, 160))
+        save(own / f"{number}.jpg", picture, quality=90)
+        other = root / "test" / own.name if number < 8 else own
+        small = picture.resize((240 - 3 * number, 160 - 2 * number))
+        save(other / f"{number}c.{'png' if number % 5 == 0 else 'jpg'}", small, quality=95 - number)
+    for frame in range(8):
+        save(
+            root / f"train/a/clip_{frame}.jpg",
+            photo(99, (260, 160)).crop((frame, 0, 240 + frame, 160)),
+        )
+
+
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory):
     root = tmp_path_factory.mktemp("sources")
@@ -44,6 +60,7 @@ def sources(tmp_path_factory):
         pack(photos, root / f"photos.{ending}")
     rows = ["path,label", r"cat\000.jpg,a", "cat/003.JPG,a", "Éland/001,b", "./鳥/002.jpg,b"]
     (photos / "list.csv").write_text("\r\n".join(rows))
+    save_copies(root / "copies")
     painted.save_as_coco(root / "coco")
     make_masks_folder(root / "masks")
     for split in "train", "validation":
@@ -64,7 +81,7 @@ def test_every_file_has_the_same_bytes_and_verifies_here(sources, here, tmp_path
     ours, theirs = (json.loads((out / "loaded.json").read_text()) for out in (here, tmp_path))
     assert ours == theirs != {}
     built = [folder for folder in here.iterdir() if folder.is_dir()]
-    assert len(built) == 16
+    assert len(built) == 19
     for folder in built:
         ours, theirs = contents(folder), contents(tmp_path / folder.name)
         assert ours.keys() == theirs.keys()

@@ -1,8 +1,5 @@
 """Doubts about holdouts and folds: groups that do not fit the shares, or that an update tears."""
 
-from collections import Counter
-from collections.abc import Mapping
-
 import numpy as np
 
 from recordsmith._arrays import Ints
@@ -45,7 +42,7 @@ def doubt_shares(
         return
     off = (dealt == 0) | (dealt < wanted / _MOST_OFF - 1) | (dealt > wanted * _MOST_OFF + 1)
     if lonely := _lonely_classes(train, leaders, shares):
-        effect = f"the class {some(lonely)} is one group, and cannot be both trained on and held out"
+        effect = f"the class {some(lonely)} is one group, and cannot be on both sides"
     elif off.any():
         part = np.flatnonzero(off)[-1]
         effect = f"{names[part]} would get {dealt[part]:,} pictures in place of {wanted[part]:,.0f}"
