@@ -10,11 +10,16 @@ from recordsmith._sources.pictures.trees.resolver import PathResolver
 
 PATH = re.compile(r"(image|img|picture|photo|file)(file)?(s|names?|paths?|id)?|paths?|id(code)?")
 LABEL = re.compile(r"(label|class|category|target)(s|es|name|id)?")
+_ID = re.compile(r"(?i:(?<![a-z])(id|u?uid|no|nr|num|number|key|hash|url))$|[a-z](Id|U?ID)$")
 
 
 def plain(title: str) -> str:
     """Spell a title without case, spaces or signs."""
     return "".join(filter(str.isalnum, title)).casefold()
+
+
+def is_id_title(title: str) -> bool:
+    return bool(_ID.search(title))
 
 
 def columns_called(titles: Sequence[str], name: str) -> list[int]:

@@ -9,12 +9,23 @@ from recordsmith._tfrecord.decode import Kind
 
 # pandas writes 3.0 for 3 as soon as one cell of the column is empty. 3.000 may mean 3000.
 WHOLE_NUMBER = re.compile(rb"(\d{1,100})(?:\.(?!000$)0+)?")
-_NO_VALUE = (b"", b"na", b"n/a", b"nan", b"null", b"none")
+_NO_VALUE = frozenset(["na", "n/a", "n.a.", "<na>", "nan", "null", "none", "?", "-", "\\n"])
+_POINT = re.compile(r"(-?\d+)\.0")
 _INTEGER = re.compile(rb"[-+]?\d+")
 _NUMBER = re.compile(rb"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
 _GAP = rb"\.| |\xc2\xa0|\xe2\x80\xaf"
 _WITH_POINT = re.compile(rb"[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?")
 _WITH_COMMA = re.compile(rb"[-+]?(\d+|[1-9]\d{0,2}((%s)\d{3})+)(,\d+)?([eE][-+]?\d+)?" % _GAP)
+
+
+def is_no_value(cell: str) -> bool:
+    """Tell whether a cell has what programs and people write where they have no value."""
+    return cell.lower() in _NO_VALUE or bool(ERROR_CELL.fullmatch(cell))
+
+
+def without_point(cell: str) -> str:
+    """Take 3.0 for 3."""
+    return cell[:-2] if _POINT.fullmatch(cell) else cell
 
 
 def plain_numbers(cells: list[bytes], decimal_comma: bool) -> list[bytes]:
@@ -31,7 +42,7 @@ def plain_numbers(cells: list[bytes], decimal_comma: bool) -> list[bytes]:
 
 def as_kind(cell: bytes, kind: Kind) -> bytes | None:
     """Spell a cell as a number of this kind. Return None if it is none, and b"" for no value."""
-    if cell.lower() in _NO_VALUE or ERROR_CELL.fullmatch(cell.decode()):
+    if not cell or is_no_value(cell.decode()):
         return b""
     if kind == "float":
         return cell if _NUMBER.fullmatch(cell) else None
