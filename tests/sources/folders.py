@@ -22,16 +22,18 @@ CLASSES = ["cat/1.jpg", "cat/2.jpg", "cat/old/3.jpg", "dog/1.jpg", "dog/2.jpg"]
 
 
 @cache
-def _jpeg():
+def _jpeg(seed):
+    patches = np.random.default_rng([0, *seed]).integers(0, 256, (4, 6, 3), np.uint8)
     file = io.BytesIO()
-    Image.linear_gradient("L").resize((12, 8)).convert("RGB").save(file, "JPEG")
+    Image.fromarray(patches).resize((12, 8), Image.Resampling.NEAREST).save(file, "JPEG")
     return file.getvalue()
 
 
 def picture(name):
-    """A 12×8 JPEG that has its name in a comment, so that no two are alike."""
+    """A 12×8 JPEG that has its name in a comment, and pixels that only its name in any case has."""
     comment = os.fsencode(name)
-    return _jpeg()[:20] + b"\xff\xfe" + struct.pack(">H", len(comment) + 2) + comment + _jpeg()[20:]
+    jpeg = _jpeg(comment.lower())
+    return jpeg[:20] + b"\xff\xfe" + struct.pack(">H", len(comment) + 2) + comment + jpeg[20:]
 
 
 def name_in(jpeg):
