@@ -27,36 +27,69 @@ UNLISTED = "unlisted"
 
 _WORDS = {
     **dict.fromkeys(["train", "training", "trainval"], Purpose.TRAINING),
-    **dict.fromkeys(
-        ["val", "valid", "validation", "dev", "eval", "evaluation"], Purpose.VALIDATION
-    ),
+    **dict.fromkeys(["val", "valid", "validate", "validation", "minival"], Purpose.VALIDATION),
+    **dict.fromkeys(["dev", "eval", "evaluation"], Purpose.VALIDATION),
     **dict.fromkeys(["test", "testing", "holdout", "heldout", "ood"], Purpose.TEST),
 }
 _EXTRAS = ("extra", "unlabeled", "unlabelled", UNLISTED)
 _SPELLINGS = {"training": "train", "trainval": "train", "testing": "test"}
 _WORD = "|".join(sorted(_WORDS, key=len, reverse=True))
-_FILLER = r"images?|imgs?|sets?|data(?:set)?|split"
-_WHOLE_NAME = re.compile(rf"(?:\w+[-_ ])?({_WORD})(?:[-_ ]?(?:{_FILLER}|\d+))?".encode())
-_IN_A_NAME = re.compile(rf"(?<![a-z])({_WORD})(?:{_FILLER})?(?![a-z])".encode())
+_EXTRA = "|".join(_EXTRAS)
+_FILLER = r"images?|imgs?|sets?|data(?:set)?|split|shards?"
+_VARIANT = (
+    r"public|private|hidden|final|(?:un)?seen|easy|hard|clean|noisy|full|small|mini|id|aug|part"
+    r"|labell?ed|[a-z]|\d+"
+)
+_TWO_WORDS = re.compile(rb"(?<![a-z])(?:(train)[-_ +](val)|(h[eo]ld)[-_ ](out))(?![a-z])")
 _NEXT_WORD = re.compile(rb"(?<=[a-z])(?=[A-Z])")
+_WHOLE_NAME = re.compile(rf"(?:([\w-]+)[-_ ])?({_WORD})(?:[-_ ]?(?:{_FILLER}|\d+))?".encode())
+_IN_A_NAME = re.compile(rf"(?<![a-z])({_WORD})(?:{_FILLER})?(?![a-z])".encode())
+_CHANGES_THE_SENSE = re.compile(rf"(?<![a-z])(?:{_WORD}|{_EXTRA}|no[nt]?|pre)(?![a-z])".encode())
+_OF_A_SPLIT = re.compile(rf"(?:{_WORD})(?:{_FILLER})?|{_EXTRA}|{_FILLER}|{_VARIANT}".encode())
+_NO_CLASS = re.compile(rb"(?:ood|h[eo]ldout|eval|validation)(?![a-z])")
+"""Unlike `train` and `test`, these words start no name of a thing."""
 _FOLD = re.compile(r"fold[-_]?\d+")
+_ENDINGS = re.compile(rb"(?:\.(?:tar|t?gz|zlib|parquet|arrow|(?:tf|array_?)?rec(?:ord)?s?))+$")
+_SHARD_NUMBER = re.compile(rb"[-_.]?\d+[-_]of[-_]\d+.*|(?:[-_.]|(?<=\D)(?!(?:19|20)\d\d$)|^)\d+$")
 
 
 def is_split_word(name: bytes) -> bool:
     """Tell whether a name is one of the vocabulary's words, in any case, and nothing more."""
-    return name.lower().decode(errors="replace") in _WORDS
+    return _lower(name).decode(errors="replace") in _WORDS
 
 
 def split_named(name: bytes) -> str | None:
-    """Return the split that a whole name plainly stands for, such as `train` for `Training_set`."""
-    match = _WHOLE_NAME.fullmatch(name.lower())
-    return _spelled(match[1]) if match else None
+    """Return the split that a whole name stands for, such as `train` for `Training_set`.
+
+    A prefix is passed over, as in `seg_train`. `plain_splits` tells that from `bullet_train`.
+    """
+    match = _WHOLE_NAME.fullmatch(_lower(name))
+    return _spelled(match[2]) if match and not _CHANGES_THE_SENSE.search(match[1] or b"") else None
 
 
 def split_in(path: bytes) -> str | None:
     """Return the last word for a split in a path, such as `val` in `shards/cats-val-003.tar`."""
-    words: list[bytes] = _IN_A_NAME.findall(_NEXT_WORD.sub(b"_", path).lower())
+    words: list[bytes] = _IN_A_NAME.findall(_in_words(path))
     return _spelled(words[-1]) if words else None
+
+
+def plain_splits(names: Iterable[bytes]) -> set[bytes]:
+    """Pick the names that are spelled as only splits are, given the company that they are in.
+
+    `test_a` and `train_extra` are, and so is `seg_train` beside `seg_test`. `test_tube` is not.
+    """
+    names = set(names)
+    return set(filter(_is_plain, names)) | _named_alike(names)
+
+
+def train_and_others(names: Iterable[bytes]) -> bool:
+    """Tell whether these name train and another split. `train` alone may be a class of vehicle."""
+    names = set(names)
+    plain = set(filter(split_in, plain_splits(names)))
+    training = {name for name in plain if split_in(name) == "train"}
+    if plain - training:
+        return bool(training) or "train" in map(split_named, names)
+    return len(training) > 1 and "train" in map(split_named, training)
 
 
 def name_splits(names: Iterable[bytes]) -> dict[bytes, str]:
@@ -65,16 +98,40 @@ def name_splits(names: Iterable[bytes]) -> dict[bytes, str]:
     `Training_set` is `train`, `test_a` stays `test_a`, and `ood.sketch` is `ood_sketch`. Names that
     would share a split, such as `val2014` and `val2017`, keep their own spelling.
     """
-    plain = {name: split_named(name) or own_name(name) for name in sorted(set(names))}
-    uses = Counter(plain.values())
-    splits: dict[bytes, str] = {}
-    for name in sorted(plain, key=lambda name: name != plain[name].encode()):
-        split = own = plain[name] if uses[plain[name]] == 1 else own_name(name)
+    names = sorted(set(names))
+    alike = _named_alike(names)
+    short = {n: (split_in if n in alike else split_named)(n) or own_name(n) for n in names}
+    uses = Counter(short.values())
+    owners: dict[str, bytes] = {}
+    for name in sorted(names, key=lambda name: name != short[name].encode()):
+        split = own = short[name] if uses[short[name]] == 1 else own_name(name)
         number = 1
-        while split in splits.values():
-            split = f"{own[:58]}_{(number := number + 1)}"
-        splits[name] = split
-    return {name: splits[name] for name in sorted(splits, key=lambda name: rank(splits[name]))}
+        while split in owners:
+            split = f"{own[:56]}_{(number := number + 1)}"
+        owners[split] = name
+    return {owners[split]: split for split in sorted(owners, key=rank)}
+
+
+def splits_of_shards(paths: Iterable[bytes]) -> dict[bytes, str]:
+    """Give a split to each numbered file, by its name or folder. Give none if no path names one.
+
+    `cats-train-003.tar` is in `train`, `test_a/003.tar` in `test_a`, and `query-003.tar` beside
+    those in `query`. Beside held-out files only, one series such as `data-003.tar` is `train`.
+    """
+    series = {path: _series(path) for path in paths}
+    # Counting from 0 shows that `val00` and `val01` are shards, unlike `test1` and `test2`.
+    counted = {_digitless(name) for name in series.values() if re.search(rb"(?<!\d)0", name)}
+    series = {p: _digitless(n) if _digitless(n) in counted else n for p, n in series.items()}
+    names = set(series.values())
+    if not any(map(split_in, names)):
+        return {}
+    splits = name_splits(names)
+    likely = [name for name in names if split_in(name) == "train"] or [
+        name for name in names if not split_in(name)
+    ]
+    if len(likely) == 1 and not _CHANGES_THE_SENSE.search(_IN_A_NAME.sub(b"", likely[0])):
+        splits[likely[0]] = "train"
+    return {path: splits[name] for path, name in series.items()}
 
 
 def own_name(name: bytes) -> str:
@@ -86,7 +143,7 @@ def purpose_of(split: str) -> Purpose:
     """A split whose name says nothing counts as a test set, so that no copy of it is trained on."""
     if word := split_in(split.encode()):
         return _WORDS[word]
-    if is_fold(split):
+    if is_fold(split) or split.startswith("train"):
         return Purpose.TRAINING
     return Purpose.EXTRA if split in _EXTRAS else Purpose.TEST
 
@@ -104,11 +161,48 @@ def rank(split: str) -> tuple[Purpose, str]:
     return purpose_of(split), "" if split == "train" else split
 
 
-def train_and_others(names: Iterable[bytes]) -> bool:
-    """Tell whether these name train and another split. `train` alone may be a class of vehicle."""
-    splits = set(map(split_named, names)) - {None}
-    return "train" in splits and len(splits) > 1
+def _lower(name: bytes) -> bytes:
+    """Spell `Train_Val` and `held-out` as the single words that they are."""
+    return _TWO_WORDS.sub(rb"\1\2\3\4", name.lower())
+
+
+def _in_words(name: bytes) -> bytes:
+    return _lower(_NEXT_WORD.sub(b"_", name))
 
 
 def _spelled(word: bytes) -> str:
     return _SPELLINGS.get(word.decode(), word.decode())
+
+
+def _is_plain(name: bytes) -> bool:
+    spelled = _in_words(name)
+    words = set(map(_spelled, _IN_A_NAME.findall(spelled)))
+    if not words or words >= {"train", "test"}:  # `train_test_split` holds splits, and is none.
+        return spelled.decode(errors="replace") in _EXTRAS
+    parts = re.findall(rb"[a-z\x80-\xff]+|\d+", spelled)
+    return all(map(_OF_A_SPLIT.fullmatch, parts)) or bool(_NO_CLASS.match(spelled))
+
+
+def _named_alike(names: Iterable[bytes]) -> set[bytes]:
+    """Find names that differ only in their word, which is `train` in one of them."""
+    by_frame: dict[bytes, list[bytes]] = {}
+    for name in names:
+        frame, count = _IN_A_NAME.subn(b"/", _in_words(name))
+        if count == 1:
+            by_frame.setdefault(frame, []).append(name)
+    alike = (each for each in by_frame.values() if {"train"} < set(map(split_in, each)))
+    return {name for each in alike for name in each}
+
+
+def _series(path: bytes) -> bytes:
+    """Return the last part of a path that has a word for a split, or else its unnumbered name."""
+    *folders, name = path.rstrip(b"/").split(b"/")
+    name = _ENDINGS.sub(b"", _SHARD_NUMBER.sub(b"", _ENDINGS.sub(b"", name), count=1))
+    worded = [part for part in (*folders, name) if split_in(part)]
+    if len(worded) > 1 and _is_plain(worded[-2]) and split_in(worded[-2]) == split_in(worded[-1]):
+        worded.pop()  # In `test_a/test-003.tar` the folder says more.
+    return _in_words(worded[-1] if worded else name or b"".join(folders[-1:]) or UNLISTED.encode())
+
+
+def _digitless(name: bytes) -> bytes:
+    return re.sub(rb"[-_.]?\d+", b"", name)
