@@ -44,6 +44,7 @@ class Jpeg:
 
     def __init__(self, data: bytes) -> None:
         self._data, self._exif, self._adobe, self._frame = data, b"", False, 0
+        self._profile: list[bytes] = []
         for marker, start, stop in _segments(data):
             if marker == _SOS:
                 self._scan, self._first_scan_components = stop, data[start:stop][:1]
@@ -52,6 +53,8 @@ class Jpeg:
                 self._read_frame(marker, data[start:stop])
             elif marker == _APP1 and not self._exif and data.startswith(b"Exif\0\0", start):
                 self._exif = data[start:stop]
+            elif marker == _APP2 and data.startswith(b"ICC_PROFILE\0", start):
+                self._profile.append(data[start + 12 : stop])
             elif marker == _APP14 and stop - start >= 12 and data.startswith(b"Adobe", start):
                 self._adobe = True
         if marker != _SOS or not self._frame:
@@ -62,6 +65,11 @@ class Jpeg:
     @property
     def orientation(self) -> int:
         return orientation_in(self._exif) if self._exif else 1
+
+    @property
+    def profile(self) -> bytes:
+        """The ICC profile, whose parts each start with their number and their count."""
+        return b"".join(part[2:] for part in sorted(self._profile)) if self._profile else b""
 
     def memory(self, shrink: int = 1) -> int:
         pixels: int = self.height * self.width
@@ -91,6 +99,11 @@ class Jpeg:
     def luma(self) -> Pixels:
         """Decode a `storable` file's grey plane, which differs a little from its RGB made grey."""
         return self._decode("GRAY", 1)
+
+    def inks(self, shrink: int = 1) -> Pixels:
+        """Decode a CMYK file so that 0 is no ink."""
+        pixels = self._decode("CMYK", shrink)
+        return np.invert(pixels, out=pixels) if self._adobe else pixels
 
     def _cmyk_to_rgb(self, band: np.ndarray) -> np.ndarray:
         inks = (band if self._adobe else 255 - band).astype(np.uint16)
