@@ -41,6 +41,8 @@ class Annotation(msgspec.Struct, omit_defaults=True, gc=False):
     captions: Sequence[str] = ()
     layered: bool = False
     """A later object lies over an earlier one. Otherwise their order means nothing."""
+    order: Sequence[int] = ()
+    """If the outlines of layered objects interleave, this has the object of each part in turn."""
 
 
 decode_annotation = msgspec.json.Decoder(Annotation).decode
