@@ -30,6 +30,8 @@ SCHEDULER = "tcp://HOST:8786"
 NEEDS = {
     "tensorflow_datasets": "tensorflow_datasets",
     "tensorflow": "tensorflow",
+    "lightning": "lightning",
+    "transformers": "transformers",
     "torch": "torch",
     "pandas": "pandas",
     "parquet": "pyarrow",

@@ -216,7 +216,7 @@ class Catalog:
     """The splits of a source. Each has its own labels until `number_classes` has run."""
 
     splits: Mapping[str, Pictures]
-    """No split is empty. Each is in path order, or else in the order of its Parquet files."""
+    """No split is empty. Each is in path order, but for Parquet's and a list's held-out ones."""
     faults: Mapping[str, Sequence[Fault]]
     layout: str = ""
     """This tells the user how the source was understood."""

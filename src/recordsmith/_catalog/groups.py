@@ -18,9 +18,10 @@ from recordsmith._storage.folders import real_folder
 from recordsmith._storage.system import path_in
 
 _GROUP_TITLE = re.compile(
-    r"(?:patient|subject|participant|lesion|study|case|exam|slide|specimen|video|clip|sequence|seq)"
-    r"(?:id|(?:instance)?uid|uuid|name|no|nr|num|number|code)?"
-    r"|(?:group|person|individual|user|series|scan|visit|scene|session|track)(?:id|(?:instance)?uid)"
+    r"(?:patient|subject|participant|lesion|study|case|exam|slide|specimen|video|clip|sequence|seq"
+    r"|donor|wsi|recording)(?:id|(?:instance)?uid|uuid|name|no|nr|num|number|code)?"
+    r"|(?:group|person|individual|animal|user|series|scan|visit|scene|session|track)"
+    r"(?:id|(?:instance)?uid)"
 )
 _STORAGE = re.compile(rb"(?:part|batch|chunk|shard|images?|imgs?)[-_ ]?\d+$|\.(?:tar|parquet)$")
 """A folder like this only holds a share of a large download."""

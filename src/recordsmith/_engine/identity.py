@@ -7,7 +7,7 @@ from typing import Any
 
 from zlib_ng import zlib_ng
 
-from recordsmith._dataset import classes
+from recordsmith._catalog import classes
 from recordsmith._dataset.manifest import Manifest, SplitEntry
 from recordsmith._engine.membership import GONE, moves
 from recordsmith._engine.options import BuildOptions

@@ -90,6 +90,11 @@ class GeneralRecipe(PictureRecipe):
         metavar="NAME|none",
         parse=str,
     )
+    own_classes: bool = option(
+        False,
+        "Let a held-out split have classes of its own, whatever train has.",
+        shapes_bytes=False,
+    )
     holdout: Mapping[str, float] | str | Sequence[str | tuple[str, float]] = option(
         (),
         "Take that share of each class out of train, such as validation=0.1; repeatable.",

@@ -31,12 +31,14 @@ class SourceOptions:
     group_column: str | None = None
     keep_columns: Sequence[str] = ()
     class_names: str | Sequence[str] | Mapping[int, str] | None = None
+    own_classes: bool = False
     split_column: str | None = None
     target_column: str | None = None
     annotations: str | None = None
     keep_unannotated: bool = False
     drop_unannotated: bool = False
     keypoints: bool = False
+    crowds: str | None = None
     masks: str | bool | None = None
     """`segmentation` names a folder with it, and `detection` asks for the objects' masks."""
     colors: str | None = None
@@ -48,6 +50,8 @@ class NamedColumns:
 
     def __init__(self) -> None:
         self.missing: dict[str, Error] | None = None
+        self.passed_over: set[str] = set()
+        """An earlier table has columns of these titles, and does not take them for labels."""
 
     def note(self, missing: dict[str, Error]) -> None:
         """Take the errors for the named columns that one more table lacks."""
@@ -70,6 +74,8 @@ class Context:
     """This gives a notice, with a command if one of the alternatives works."""
     paths_only: bool = False
     """The recipe stores neither labels nor splits."""
+    path_order: bool = False
+    """Every split of a list is sorted by path, as in the script that the recipe follows."""
     takes_pairs: bool = False
     """The recipe has the option `picture_column`, so advice may use it."""
     split: str | None = None
@@ -77,7 +83,7 @@ class Context:
     classes: frozenset[bytes] = frozenset()
     """The sources of other splits have these classes."""
     trial: bool = False
-    """Doubt is being tried out, so the start of a long list will do."""
+    """A reading of a doubt is being tried out."""
     columns: NamedColumns = field(default_factory=NamedColumns)
     listings: dict[object, Any] = field(default_factory=dict)
     """A tree is listed once, however many splits or trials use it."""
