@@ -4,21 +4,26 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
+from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.catalog import Catalog, Fault, Pictures
 from recordsmith._catalog.names import normalize, raw, shown, text
+from recordsmith._catalog.splits import rank
 from recordsmith._errors import Error
-from recordsmith._text import printable, some
+from recordsmith._text import caseless, printable, some
 
-Notice = Callable[[str], None]
+Remark = Callable[[str], None]
 IGNORED, BACKGROUND = "__ignore__", "_background_"
 """LabelMe's convention gives these names to regions that are no objects."""
 MAX_ID = 100_000
 WHOLE_NUMBER = re.compile(rb"(\d{1,100})(?:\.(?!000$)0+)?")
+_NUMBER = re.compile(rb"-?\d{1,100}(?:\.\d+)?")
+_POINT_ZERO = re.compile(r"^(-?\d+)\.(?!000$)0+$")
 _BACKGROUND = re.compile(r"_*(back_?ground|bg)_*", re.IGNORECASE)
 # Labels such as product codes would make the list of names, which is by label, far too long.
 _MOST_UNUSED_LABELS = 100_000
@@ -31,94 +36,149 @@ class ClassNames(NamedTuple):
     """A table says which number or id stands for each name."""
 
 
+class Numbers(dict[str, int]):
+    """Each class's number. Indexing also finds a class by another spelling of its name."""
+
+    def __missing__(self, name: str) -> int:
+        return self._by_key[class_key(name)]
+
+    @cached_property
+    def _by_key(self) -> dict[str, int]:
+        return {class_key(name): number for name, number in reversed(self.items())}
+
+
+def numbers_of(class_names: Sequence[str]) -> Numbers:
+    """Look up the classes of objects, which leaves out the background and the gaps."""
+    return Numbers({name: number for number, name in enumerate(class_names) if number and name})
+
+
+def class_key(name: str) -> str:
+    """Give one text for `Cat` and `cat`, and for `1.0` and `1`. The letters `A` and `a` differ."""
+    return name if len(name) == 1 else _POINT_ZERO.sub(r"\1", caseless(name))
+
+
 def plain_key(label: str) -> str:
     """Give 7, 007 and 7.0 one spelling."""
     return str(int(match[1])) if (match := WHOLE_NUMBER.fullmatch(raw(label))) else label
 
 
 def number_pictures(
-    source: Catalog, given: Callable[[set[str]], ClassNames] | None, notice: Notice
+    source: Catalog, given: Callable[[set[str]], ClassNames] | None, remark: Remark
 ) -> Catalog:
     """Number from 0, by sorted name or as the user or the source lists them.
 
-    A list's whole numbers are kept.
+    A list's whole numbers are kept. `given` reads the user's names for the classes that are found.
     """
-    source = _normalized(source)
-    found = _present(source)
-    if not found:
+    # macOS stores accents in another form.
+    source = _renamed(source, lambda name: normalize(text(name)).encode() or name)
+    if not (found := _present(source)):
         if given:
             raise Error("--class-names was given, but the pictures have no classes")
         return replace(source, class_names=())
+    listed = given(set(map(text, found))) if given else None
+    source = _with_one_spelling(source, listed.names if listed else (), remark)
+    found = _present(source)
     named = source.declared_classes or source.class_names
     matches = [] if named else [WHOLE_NUMBER.fullmatch(name) for name in found]
     whole = {match[0]: int(match[1]) for match in matches if match} if all(matches) else {}
-    if given:
-        listed = given(set(map(text, found)))
-        labels, names = _as_listed(found, whole, listed, notice), listed.names
+    if listed:
+        labels, names = _as_listed(found, whole, listed, remark), listed.names
     elif source.class_names:
-        labels, names = _as_in_source(found, source.class_names, notice)
+        labels, names = _as_in_source(found, source.class_names, remark)
     elif whole:
-        labels, names = whole, _numbers_as_names(whole, notice)
+        labels, names = whole, _numbers_as_names(whole, remark)
     else:
-        if any(matches):
-            odd = [text(name) for name, match in zip(found, matches, strict=True) if not match]
-            notice(
-                f"not all labels are whole numbers from 0 up ({some(odd, 3)}), so all are taken "
-                "as names and numbered afresh"
-            )
-        ordered = _in_order(sorted({*found, *source.declared_classes}), notice)
+        ordered = _in_order(sorted({*found, *source.declared_classes}), remark)
         labels = {name: label for label, name in enumerate(ordered)}
         names = list(map(text, ordered))
-    if given or not whole:
+        if any(matches):
+            order = some([f"{name} is {label}" for label, name in enumerate(names)], 3)
+            remark(f"Not all labels are whole numbers from 0 up, so all are numbered: {order}")
+    if listed or not whole:
         used = {labels[name] for name in found}
         if unused := [name for label, name in enumerate(names) if label not in used]:
-            notice(f"classes with no pictures keep their numbers: {some(unused)}")
-    return _renumbered(source, labels, names, notice)
+            remark(f"Classes with no pictures keep their numbers: {some(unused)}")
+    return _renumbered(source, labels, names, remark)
 
 
-def number_synsets(source: Catalog, notice: Notice) -> Catalog:
+def number_synsets(source: Catalog, remark: Remark) -> Catalog:
     """Number the synsets that have pictures from 1, in bytewise order."""
     found = _present(source)
     labels = {name: label for label, name in enumerate(found, 1)}
-    return _renumbered(source, labels, ["background", *map(text, found)], notice)
+    return _renumbered(source, labels, ["background", *map(text, found)], remark)
 
 
 def _present(source: Catalog) -> list[bytes]:
     return sorted({name for pictures in source.splits.values() for name in pictures.present()})
 
 
-def _normalized(source: Catalog) -> Catalog:
-    """Unify the spelling of class names, since macOS stores accents in another form."""
-
-    def normalized(name: bytes) -> bytes:
-        return normalize(text(name)).encode() or name
-
+def _renamed(source: Catalog, rename: Callable[[bytes], bytes]) -> Catalog:
     splits = {
-        split: replace(
-            part, classes={code: normalized(name) for code, name in part.classes.items()}
-        )
+        split: replace(part, classes={code: rename(name) for code, name in part.classes.items()})
         for split, part in source.splits.items()
     }
-    folders = frozenset(map(normalized, source.declared_classes))
-    return replace(source, splits=splits, declared_classes=folders)
+    declared = frozenset(map(rename, source.declared_classes))
+    return replace(
+        source, splits=splits, faults=_faults_renamed(source, rename), declared_classes=declared
+    )
 
 
-def _in_order(names: list[bytes], notice: Notice) -> list[bytes]:
-    folded = [text(name).casefold() for name in names]
-    counts = Counter(folded)
-    if twins := [text(name) for name, fold in zip(names, folded, strict=True) if counts[fold] > 1]:
-        notice(
-            f"these look like one class, but are spelled differently and stay apart: {some(twins)}"
-        )
-    if not all(name.isdigit() for name in names):
+def _faults_renamed(source: Catalog, rename: Callable[[bytes], bytes]) -> dict[str, list[Fault]]:
+    def renamed(fault: Fault) -> Fault:
+        if isinstance(fault.label, tuple):
+            return fault._replace(label=tuple(map(rename, fault.label)))
+        return fault._replace(label=fault.label and rename(fault.label))
+
+    return {split: list(map(renamed, faults)) for split, faults in source.faults.items()}
+
+
+def _with_one_spelling(source: Catalog, listed: Sequence[str], remark: Remark) -> Catalog:
+    """Spell each class as the user lists it, or else as train mostly does.
+
+    Spellings stay apart if the user lists both, or if one split has a folder or column for each.
+    """
+    declared = source.declared_classes | set(map(raw, source.class_names))
+    by_split = [_most_used_first(source.splits[s]) for s in sorted(source.splits, key=rank)]
+    apart: set[str] = set()
+    for names in [*([n for n in own if n in declared] for own in by_split), map(raw, listed)]:
+        keys = Counter(class_key(text(name)) for name in set(names))
+        apart.update(key for key, count in keys.items() if count > 1)
+    used = [name for own in by_split for name in own]
+    known = [*map(raw, listed), *used, *sorted(declared)]
+    first = {class_key(text(name)): name for name in reversed(known)}
+
+    def spelled(name: bytes) -> bytes:
+        return name if (key := class_key(text(name))) in apart else first.get(key, name)
+
+    _remark_spellings({text(name): text(spelled(name)) for name in used}, remark)
+    return _renamed(source, spelled)
+
+
+def _most_used_first(pictures: Pictures) -> list[bytes]:
+    uses: Counter[bytes] = Counter()
+    if pictures.labels is not None:
+        codes, counts = np.unique(pictures.labels, return_counts=True)
+        for code, count in zip(codes.tolist(), counts.tolist(), strict=True):
+            for label in (code,) if pictures.label_sets is None else pictures.label_sets[code]:
+                uses[pictures.classes[label]] += count
+    return sorted(uses, key=lambda name: (-uses[name], name))
+
+
+def _remark_spellings(spellings: Mapping[str, str], remark: Remark) -> None:
+    if changed := [f"{name} as {new}" for name, new in sorted(spellings.items()) if name != new]:
+        remark(f"Other spellings of a class are joined to it: {some(changed)}")
+
+
+def _in_order(names: list[bytes], remark: Remark) -> list[bytes]:
+    if not all(map(_NUMBER.fullmatch, names)):
         return names
-    numeric = sorted(names, key=int)
+    numeric = sorted(names, key=lambda name: Decimal(name.decode()))
     if numeric != names:
-        notice("the classes are sorted as numbers; Keras and torchvision would put 10 before 2")
+        remark("The classes are sorted as numbers; Keras and torchvision would put 10 before 2")
     return numeric
 
 
-def _numbers_as_names(whole: Mapping[bytes, int], notice: Notice) -> list[str]:
+def _numbers_as_names(whole: Mapping[bytes, int], remark: Remark) -> list[str]:
     highest = max(whole.values())
     if highest >= 1 << 63:
         raise Error(
@@ -126,16 +186,13 @@ def _numbers_as_names(whole: Mapping[bytes, int], notice: Notice) -> list[str]:
             "them in a file for --class-names."
         )
     if highest - len(whole) > _MOST_UNUSED_LABELS:
-        notice(
-            f"the labels are stored as they are, up to {highest}, with no list of class names. To "
-            "number them from 0, list them in a file for --class-names"
-        )
+        remark(f"The labels are stored as they are, up to {highest}, with no list of class names")
         return []
     return list(map(str, range(highest + 1)))
 
 
 def _as_in_source(
-    found: Sequence[bytes], own_names: Sequence[str], notice: Notice
+    found: Sequence[bytes], own_names: Sequence[str], remark: Remark
 ) -> tuple[Mapping[bytes, int], Sequence[str]]:
     """Keep the source's own numbers, and put any other classes after those."""
     places = {name: label for label, name in enumerate(own_names)}
@@ -144,8 +201,8 @@ def _as_in_source(
     numbers = {match[0]: int(match[1]) for match in matches if int(match[1]) < len(places)}
     # A Parquet file that was saved again may have lost the names of its labels.
     if others and len(numbers) == len(others) and not any(map(str.isdecimal, places)):
-        notice(
-            "some files have labels but no class names, so they get those of the other files: "
+        remark(
+            "Some files have labels but no class names, so they get those of the other files: "
             f"{text(others[0])} is taken as {shown(own_names[numbers[others[0]]])}"
         )
     else:
@@ -155,7 +212,7 @@ def _as_in_source(
 
 
 def _as_listed(
-    found: Sequence[bytes], whole: Mapping[bytes, int], listed: ClassNames, notice: Notice
+    found: Sequence[bytes], whole: Mapping[bytes, int], listed: ClassNames, remark: Remark
 ) -> Mapping[bytes, int]:
     title, names, keys = listed
     places = {name: label for label, name in enumerate(names)}
@@ -170,8 +227,8 @@ def _as_listed(
             key for label, key in enumerate(keys) if key.isdecimal() and int(key) != label
         ]:
             label = places[moved[0]]
-            notice(
-                f"labels count from 0, so {moved[0]} ({shown(names[label])}) is stored as {label}"
+            remark(
+                f"Labels count from 0, so {moved[0]} ({shown(names[label])}) is stored as {label}"
             )
         return {name: places[plain_key(text(name))] for name in found}
     if all(name.isdigit() for name in found) and 0 in map(int, found):  # Folders 0, 1, 2 and on.
@@ -187,7 +244,7 @@ def _as_listed(
 
 
 def _renumbered(
-    source: Catalog, labels: Mapping[bytes, int], names: Sequence[str], notice: Notice
+    source: Catalog, labels: Mapping[bytes, int], names: Sequence[str], remark: Remark
 ) -> Catalog:
     texts = {label: (names[label] if names else str(label)).encode() for label in labels.values()}
     splits = {split: relabelled(part, labels, texts) for split, part in source.splits.items()}
@@ -195,13 +252,11 @@ def _renumbered(
     everywhere = set().union(*present.values())
     for split, here in present.items():
         if not here:
-            notice(f"the split {split} has no labels")
+            remark(f"The split {split} has no labels")
         elif absent := sorted(everywhere - here):
-            notice(
-                f"the split {split} has no pictures of {some(list(map(text, absent)))}; the "
-                "numbering is the same in all splits"
-            )
-    return replace(source, splits=splits, class_names=names)
+            remark(f"The split {split} has no pictures of {some(list(map(text, absent)))}")
+    faults = _faults_renamed(source, lambda name: texts[labels[name]] if name in labels else name)
+    return replace(source, splits=splits, faults=faults, class_names=names)
 
 
 def relabelled(
@@ -223,13 +278,18 @@ def is_background(name: str) -> bool:
 
 
 def from_source(
-    numberings: Sequence[Mapping[str, int]], used: Collection[str], notice: Callable[[str], None]
-) -> dict[str, int]:
-    """Keep the source's own ids where it has them. Names alone are sorted."""
+    numberings: Sequence[Mapping[str, int]], used: Collection[str], remark: Remark
+) -> Numbers:
+    """Number objects from 1, keeping the source's own ids where it has them. Names are sorted."""
+    known = [*(name for numbering in numberings for name in numbering), *sorted(used)[::-1]]
+    first = {class_key(name): name for name in reversed(known)}
+    spelled = {name: first[class_key(name)] for name in known}
+    _remark_spellings(spelled, remark)
     numbers: dict[str, int] = {}
     taken, clashing, odd = set(), [], False
     for numbering in numberings:
-        for name, number in numbering.items():
+        own = {spelled[name]: number for name, number in reversed(list(numbering.items()))}
+        for name, number in reversed(own.items()):
             if name in (IGNORED, BACKGROUND) or numbers.get(name) == number:
                 continue
             if name in numbers or (number >= 0 and number in taken):
@@ -239,26 +299,25 @@ def from_source(
                 taken.add(number)
                 odd |= not 0 <= number <= MAX_ID
     if clashing:
-        notice(
-            f"the source's files disagree on the ids of {some(sorted(set(clashing)))}. Classes are "
+        remark(
+            f"The source's files disagree on the ids of {some(sorted(set(clashing)))}. Classes are "
             "matched by name, and the first file's ids count"
         )
     if odd:
-        notice(f"not all class ids are whole numbers up to {MAX_ID:,}, so they are renumbered")
+        remark(f"Not all class ids are whole numbers up to {MAX_ID:,}, so they are renumbered")
         numbers = without_gaps(numbers)
     elif 0 in taken:
-        notice("a class has the id 0, which readers take for the background, so 1 is added to all")
+        remark("A class has the id 0, which readers take for the background, so 1 is added to all")
         numbers = {name: number + 1 for name, number in numbers.items()}
-    others = sorted({*used, *clashing} - numbers.keys())
+    others = sorted({*map(spelled.__getitem__, used), *clashing} - numbers.keys())
     if all(map(str.isdecimal, others)):
         others.sort(key=lambda name: len(name.lstrip("0")))
-    return numbers | {
-        name: n for n, name in enumerate(others, max(numbers.values(), default=0) + 1)
-    }
+    start = max(numbers.values(), default=0) + 1
+    return Numbers(numbers | {name: number for number, name in enumerate(others, start)})
 
 
-def from_user(given: ClassNames, used: Collection[str]) -> dict[str, int]:
-    """Number as `--class-names` says. Its lines count from 1, after any for the background."""
+def from_user(given: ClassNames, used: Collection[str]) -> Numbers:
+    """Number objects as `--class-names` says. Its lines count from 1, after any for the background."""
     keyed = given.keys and all(key.isdecimal() and int(key) <= MAX_ID for key in given.keys)
     names = [name for name in given.names if keyed or name != IGNORED]
     numbers = dict(zip(names, map(int, given.keys) if keyed else range(len(names)), strict=True))
@@ -266,14 +325,15 @@ def from_user(given: ClassNames, used: Collection[str]) -> dict[str, int]:
         del numbers[names[0]]
     if 0 in numbers.values():
         numbers = {name: number + 1 for name, number in numbers.items()}
-    if missing := sorted(set(used) - numbers.keys()):
+    keys = set(map(class_key, numbers))
+    if missing := sorted(name for name in used if class_key(name) not in keys):
         raise Error(f"{given.title} lacks the source's {some(missing)}. Add a line for each class.")
-    return numbers
+    return Numbers(numbers)
 
 
-def without_gaps(numbers: Mapping[str, int]) -> dict[str, int]:
+def without_gaps(numbers: Mapping[str, int]) -> Numbers:
     order = sorted(numbers, key=lambda name: (numbers[name], name))
-    return {name: number for number, name in enumerate(order, 1)}
+    return Numbers({name: number for number, name in enumerate(order, 1)})
 
 
 def by_number(numbers: Mapping[str, int]) -> list[str]:
@@ -286,9 +346,19 @@ def by_number(numbers: Mapping[str, int]) -> list[str]:
 
 
 def with_earlier_classes(source: Catalog, earlier: Sequence[str], *, given: bool) -> Catalog:
-    """`given` says that the user has fixed the source's numbering. An empty name is a gap."""
+    """Keep each class's number and spelling in an update, and give new classes new numbers.
+
+    `given` says that the user has fixed the source's numbering. An empty name is a gap.
+    """
     if not source.class_names:
         return source
+    gone = {class_key(name): name for name in sorted(set(earlier) - set(source.class_names))}
+    new_names = sorted(set(source.class_names) - set(earlier))
+    spelled = {raw(name): raw(gone.pop(class_key(name), name)) for name in new_names}
+    source = replace(
+        _renamed(source, lambda name: spelled.get(name, name)),
+        class_names=[text(spelled.get(raw(name), raw(name))) for name in source.class_names],
+    )
     names = [old or new for old, new in zip_longest(earlier, source.class_names, fillvalue="")]
     named = list(filter(None, names))
     changes = conflicts(earlier, source.class_names)

@@ -56,7 +56,7 @@ def with_classes(context: Context) -> Catalog:
 def number_classes(source: Catalog, context: Context) -> Catalog:
     options = context.options
     given = partial(read_names, options.class_names, encoding=options.encoding)
-    return number_pictures(source, given if options.class_names else None, context.notice)
+    return number_pictures(source, given if options.class_names else None, context.remark)
 
 
 def unnumbered(context: Context) -> Catalog:
@@ -94,7 +94,7 @@ def with_synsets(
     else:
         _check_columns(context)
         found = read_imagenet(list_files(path, context), labels, wanted, context)
-    return number_synsets(found, context.notice)
+    return number_synsets(found, context.remark)
 
 
 def without_labels(context: Context) -> Catalog:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -23,7 +23,7 @@ from recordsmith._sources.pictures.trees.archives import (
 )
 from recordsmith._sources.pictures.trees.builder import ListingBuilder
 from recordsmith._sources.pictures.trees.limits import MAX_FILE_BYTES, too_large
-from recordsmith._sources.pictures.trees.selection import Selection
+from recordsmith._sources.pictures.trees.selection import Selection, refuse_near_misses
 from recordsmith._sources.pictures.trees.walk import walk
 from recordsmith._storage.files import Files
 from recordsmith._storage.folders import folder_path
@@ -221,10 +221,8 @@ def _selected(listing: Listing, selection: Selection, context: Context) -> Listi
     if not selection:
         return listing
     names, others = listing.pictures.names.tolist(), listing.others.names.tolist()
-    for flag, globs in ("--include", selection.include), ("--exclude", selection.exclude):
-        for glob in globs if names else ():
-            if not any(map(Selection([glob], ()).includes, chain(names, others, listing.folders))):
-                context.notice(f"{flag} '{shown(glob)}' matches nothing in {shown(listing.path)}")
+    if names:
+        refuse_near_misses([*names, *others, *listing.folders], shown(listing.path), context)
     chosen = np.fromiter(map(selection.admits, names), bool, len(names))
     if names and not chosen.any() and not any(name.endswith(CONTAINERS) for name in others):
         raise Error(f"--include and --exclude leave no picture in {shown(listing.path)}")

@@ -2,11 +2,15 @@
 
 import fnmatch
 import re
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
+from functools import cached_property, partial
 
-from recordsmith._catalog.names import normalize
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.names import normalize, parent, shown
+from recordsmith._sources.pictures.context import Context
 from recordsmith._storage.system import path_text
+from recordsmith._text import caseless, some
 
 
 class Selection:
@@ -39,6 +43,52 @@ class Selection:
 def literal(name: bytes) -> str:
     """Return the glob that matches just this name."""
     return re.sub(r"([*?[])", r"[\1]", path_text(name))
+
+
+def refuse_near_misses(names: Collection[bytes], title: str, context: Context) -> None:
+    """Raise if a glob matches none of a source's paths, but would if it were spelled otherwise."""
+    for option in "include", "exclude":
+        globs = getattr(context.options, option)
+        for glob in globs if names else ():
+            if _matches_any(glob, names):
+                continue
+            problem = f"--{option} '{shown(glob)}' matches nothing in {title}"
+            # Among the sources of several splits, a glob may be meant for just another one.
+            mend = partial(_meant, names=names, misspelt=not context.split)
+            if meant := list(filter(None, map(mend, glob.split(",")))):
+                others = [each for each in globs if each != glob]
+                raise Doubt(
+                    problem, f"If you mean {some(meant)}", {option: [*others, *meant]}
+                ).otherwise("To do without it", {option: others})
+            context.remark(f"The glob of {problem}")
+
+
+def _matches_any(glob: str, names: Collection[bytes]) -> bool:
+    return any(map(Selection([glob], ()).includes, names))
+
+
+def _meant(glob: str, names: Collection[bytes], *, misspelt: bool) -> str | None:
+    """Mend a glob's letter case, slashes or start, or a slip in the name of a folder."""
+    parts = re.split(r"[/\\]", glob.strip(" '\""))
+    folders = {part for folder in set(map(parent, names)) for part in folder.split(b"/") if part}
+    known = {caseless(path_text(name)): literal(name) for name in sorted(folders)}
+    mended = [known.get(caseless(part), part) for part in parts]
+    for at, part in enumerate(map(caseless, parts)):
+        if misspelt and part not in known and not re.search(r"[*?[\d]", part):
+            mended[at] = known.get("".join(get_close_matches(part, known, 1, 0.8)), mended[at])
+    any_case = re.sub(r"\[.*?]|[A-Za-z]", _in_either_case, "/".join(mended))
+    # A path may have been typed from above the source, or from below its top.
+    shorter = ["/".join(mended[at:]) for at in range(1, len(mended)) if mended[at] not in "*"]
+    from_above = shorter if caseless(parts[0]) not in known and "*" not in parts[0] else []
+    whole = "/".join(mended)
+    likely = [whole, any_case, "*/" + whole.lstrip("/"), *from_above]
+    if whole.startswith("."):
+        likely.append("*" + whole)
+    return next((each for each in likely if each and _matches_any(each, names)), None)
+
+
+def _in_either_case(match: re.Match[str]) -> str:
+    return f"[{match[0].lower()}{match[0].upper()}]" if len(match[0]) == 1 else match[0]
 
 
 def _compiled(globs: Sequence[str]) -> re.Pattern[str]:

@@ -1,0 +1,147 @@
+"""Doubts about classes: held-out ones that train lacks, and folders or names mistaken for them."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.doubts import Changes, Doubt
+from recordsmith._catalog.names import JUST_PICTURES, base, parent, shown, stem, text
+from recordsmith._catalog.splits import Purpose, is_held_out, plain_splits, purpose_of
+from recordsmith._text import some
+
+LAST_FOLDER = "([^/]+)/[^/]+$"
+UNLABELLED: Changes = {"label_column": "none"}
+OWN_CLASSES: Changes = {"own_classes": True}
+
+_SHARE_OF_FILES = re.compile(
+    rb"(?:images?|imgs?)[-_ ]?\d+|.*(?<![a-z])(?:part|batch|chunk|shard)[-_ ]?\d+"
+    rb"|\d{4}[-_]\d\d(?:[-_]\d\d)?|[1-9]\d\d(?-i:[A-Z_][A-Z_\d]{4})",
+    re.IGNORECASE,
+)
+"""Such are the parts of a download, the days of a diary, and a camera's `100CANON`."""
+_HEX_ID = re.compile(rb"[\da-f-]{8,}")
+_CLASS_IN_NAME = (
+    r"([A-Za-z][A-Za-z_ -]*?[A-Za-z])[._ -]*\(?\d+\)?\.\w+$",
+    r"(?:^|/)\d+[._ -]([A-Za-z][A-Za-z_ -]+)\.\w+$",
+)
+_OF_ANY_PICTURE = re.compile(
+    rb"_?(?:img|im|image|pic|picture|photo|frame|file|scan|screenshot|dsc|pxl|dji|gopr|left|right)"
+    rb"[_ ]?\w?",
+    re.IGNORECASE,
+)
+_SAMPLE = 1000
+
+
+def refuse_unseen(source: Catalog) -> None:
+    """Raise if a held-out split has none of the classes that are trained on."""
+    present = {split: set(pictures.present()) for split, pictures in source.splits.items()}
+    trained = set().union(*(present[s] for s in present if purpose_of(s) == Purpose.TRAINING))
+    for split, own in present.items():
+        if trained and own and is_held_out(split) and own.isdisjoint(trained):
+            raise Doubt(
+                f"{split} has none of train's classes: it has {_listed(own)}, and train has "
+                f"{_listed(trained)}. If they are the same, give them the same names",
+                "If they are other classes, as in few-shot learning",
+                OWN_CLASSES,
+            )
+
+
+def refuse_false_classes(source: Catalog) -> None:
+    """Raise if the folders that gave the labels only sort the files, or hold the true classes."""
+    if not (pictures := _labelled_by_folders(source)):
+        return
+    inner = _subfolders(pictures)
+    names = some([text(name) + "/" for name in sorted(inner)], 3)
+    if _are_initials(inner):
+        problem = f"{names} seem to sort the classes by their first letter"
+        doubt = Doubt(problem, "To take whole paths of folders", {"label_from": "folder"})
+    elif shared := _shared_subfolders(inner):
+        problem = f"{names} hold the same folders, {_listed(shared)}, so either may be the classes"
+        doubt = Doubt(problem, "To take the inner folders", {"label_from": LAST_FOLDER})
+    elif only_store_files(source):
+        problem = f"folders such as {names} seem only to spread the files out, and to be no classes"
+        doubt = Doubt(problem, "To store no labels", UNLABELLED)
+    else:
+        return
+    raise doubt.otherwise(f"To take {names} as the classes", {"label_from": "top"})
+
+
+def only_store_files(source: Catalog) -> bool:
+    """Tell whether the folders that gave the labels are like `part_1/`, `00000/` or `a7/`."""
+    if not (pictures := _labelled_by_folders(source)):
+        return False
+    folders = pictures.present()
+    if all(map(_SHARE_OF_FILES.fullmatch, folders)):
+        return True
+    if all(name.isdigit() and len(name) > 3 for name in folders) and not min(map(int, folders)):
+        # Classes that are numbered so differ in size, and each numbers its own files.
+        names = pictures.files.names.tolist()
+        sizes = list(Counter(map(parent, names)).values())
+        return len(set(sizes[:-1] or sizes)) == 1 or len(set(map(base, names))) == len(names)
+    sample = pictures[:: len(pictures) // _SAMPLE + 1]
+    pairs = zip(map(stem, sample.files.names.tolist()), sample.class_texts(), strict=True)
+    return len(folders) > 1 and all(_HEX_ID.fullmatch(n) and n.startswith(c) for n, c in pairs)
+
+
+def refuse_labels_in_names(source: Catalog) -> None:
+    """Raise if pictures with no labels have names such as `cat.0.jpg` and `dog.0.jpg`."""
+    pictures = next(iter(source.splits.values()))
+    if pictures.labels is not None or pictures.kept or pictures.partners is not None:
+        return
+    names = list(map(base, pictures.files.names[:: len(pictures) // _SAMPLE + 1].tolist()))
+    for pattern in _CLASS_IN_NAME:
+        matches = list(filter(None, map(re.compile(pattern.encode()).fullmatch, names)))
+        words = {m[1] for m in matches if not _OF_ANY_PICTURE.fullmatch(m[1])}
+        if 10 * len(matches) >= 9 * len(names) and 1 < len(words) <= max(len(names) / 2, 2):
+            raise Doubt(
+                f"names such as {shown(matches[0][0])} seem to hold the classes {_listed(words)}",
+                "To take them as labels",
+                {"label_from": pattern},
+            ).otherwise("To store no labels", UNLABELLED)
+
+
+def _labelled_by_folders(source: Catalog) -> Pictures | None:
+    """Return the first split, if each of its classes is a folder that holds the pictures."""
+    pictures = next(iter(source.splits.values()))
+    single = pictures.labels is not None and pictures.label_sets is None
+    return pictures if single and source.declared_classes >= set(pictures.present()) else None
+
+
+def _subfolders(pictures: Pictures) -> dict[bytes, set[bytes]]:
+    """Name the folders in each class, but for splits. An empty name stands for loose pictures."""
+    assert pictures.labels is not None
+    inner: dict[bytes, set[bytes]] = {}
+    folders = map(parent, pictures.files.names.tolist())
+    for folder, label in set(zip(folders, pictures.labels.tolist(), strict=True)):
+        name = pictures.classes[label]
+        parts = (b"/" + folder).partition(b"/%s/" % name)[2].split(b"/")
+        telling = (p for p in parts if not (JUST_PICTURES.fullmatch(p) or plain_splits([p])))
+        inner.setdefault(name, set()).add(next(telling))
+    return inner
+
+
+def _are_initials(inner: Mapping[bytes, set[bytes]]) -> bool:
+    return all(
+        len(letter) == 1 and name[:2].isalpha() and name[1:] and name[:1].lower() == letter.lower()
+        for letter, names in inner.items()
+        for name in names
+    ) and any(len(names) > 1 for names in inner.values())
+
+
+def _shared_subfolders(inner: Mapping[bytes, set[bytes]]) -> set[bytes]:
+    """Find the classes in `photo/cat` and `sketch/cat`. Numbered folders are patients or clips."""
+    uses = Counter(name for names in inner.values() for name in names)
+    shared = {name for name, count in uses.items() if count > 1}
+    if b"" in uses or len(shared) < 2 or 2 * len(shared) < len(uses):
+        return set()
+    if not any(name[-1:].isdigit() for name in uses):
+        return shared
+    # In `10253/0` and `10254/0` the outer folders are the patients.
+    numbered = all(len(name) > 2 and name[-1:].isdigit() for name in inner)
+    few = len(uses) < len(inner) and all(len(name) == 1 for name in uses)
+    return shared if numbered and few else set()
+
+
+def _listed(names: Collection[bytes]) -> str:
+    return some(sorted(map(text, names)), 3)
