@@ -1,36 +1,27 @@
 """Making one collection of several, and making its splits agree in their columns."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
 from recordsmith._arrays import Spans
-from recordsmith._catalog.catalog import Catalog, KeptColumn, Pictures
+from recordsmith._catalog.catalog import TARGET, Catalog, KeptColumn, Pictures
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.groups import places_of
 from recordsmith._catalog.names import shown
+from recordsmith._catalog.splits import is_held_out
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.context import Context
-from recordsmith._sources.pictures.tables.numbers import kind_of
+from recordsmith._sources.pictures.tables.numbers import as_kind, kind_of
+from recordsmith._sources.pictures.tables.splits import NO_SPLITS
 from recordsmith._text import some
-
-_LEADING_ZERO = re.compile(rb"0\d")
 
 
 def joined(parts: Mapping[str, Catalog], context: Context) -> Catalog:
     """Make each part the split that the user has named it."""
     splits, faults = {}, {}
     for name, part in parts.items():
-        if len(part.splits) > 1:
-            raise Error(
-                f"the source of {name} has the splits {some(list(part.splits))} itself. Give it "
-                "with no NAME=, or give only one of its splits."
-            )
-        own = next(iter(part.splits))
-        # Three letters make val and validation one. Any source without splits is called train.
-        if own[:3] not in (name[:3], "tra"):
-            context.notice(f"the source of {name} calls its pictures {own}")
+        _check_own_splits(name, list(part.splits), context)
         (splits[name],), (faults[name],) = part.splits.values(), part.faults.values()
     if context.trial:  # No command is suggested that would put one file into two splits.
         places = [set(places_of(pictures.files)) for pictures in splits.values()]
@@ -45,7 +36,31 @@ def joined(parts: Mapping[str, Catalog], context: Context) -> Catalog:
         declared_classes=frozenset().union(*(part.declared_classes for part in every)),
         class_names=list({name: None for part in every for name in part.class_names}),
         one_hot=any(part.one_hot for part in every),
+        group_column=next(filter(None, (part.group_column for part in every)), None),
     )
+
+
+def _check_own_splits(name: str, own: list[str], context: Context) -> None:
+    """Raise unless a source with its `own` splits can be the one split `name`."""
+    as_given = {"split_column": NO_SPLITS}
+    if len(own) > 1:
+        problem = (
+            f"the source of {name} has the splits {some(own)} itself. Give it with no NAME=, or "
+            "give only one of its splits"
+        )
+        raise Doubt(problem, f"To put all its rows into {name}", as_given)
+    if own[0] in (name, "train"):  # Any source without splits is called train.
+        return
+    if is_held_out(own[0]) and not is_held_out(name) and context.options.split_column != NO_SPLITS:
+        sources = dict(context.options.source)
+        if own[0] in sources:
+            sources[name], sources[own[0]] = sources[own[0]], sources[name]
+        else:
+            sources[own[0]] = sources.pop(name)
+        problem = f"the source of {name} says that its pictures are those of {own[0]}"
+        doubt = Doubt(problem, f"If they are for {own[0]}", {"source": sources})
+        raise doubt.otherwise(f"If they are for {name}", as_given)
+    context.remark(f"The split {name} is called {own[0]} in its source")
 
 
 def without_hidden_labels(source: Catalog) -> Catalog:
@@ -72,10 +87,8 @@ def agreed(source: Catalog, context: Context) -> Catalog:
     for key in sorted({key for part in splits.values() for key in part.kept}):
         model = _typed(key, list(splits.values()), context)
         for name, part in splits.items():
-            cells = (
-                part.kept[key].cells if key in part.kept else Spans.of_strings([b""] * len(part))
-            )
-            splits[name] = replace(part, kept={**part.kept, key: replace(model, cells=cells)})
+            if key in part.kept or key != TARGET:
+                splits[name] = replace(part, kept={**part.kept, key: _like(model, part, key)})
     return replace(source, splits=splits)
 
 
@@ -87,13 +100,17 @@ def _typed(key: str, splits: list[Pictures], context: Context) -> KeptColumn:
     values = {cell for column in columns for cell in column.cells.tolist()}
     optional = b"" in values or len(columns) < len(splits)
     stated = {column.kind for column in columns}
-    kind = "bytes" if "bytes" in stated else kind_of(key, values - {b""}, context.notice)
-    if kind == "int64" and (padded := min(filter(_LEADING_ZERO.match, values), default=None)):
-        kept = [f"{name}:text" if name == key else name for name in context.options.keep_columns]
-        problem = (
-            f"the column {shown(key)} is stored as numbers, so {shown(padded)} loses its zeros"
-        )
-        context.hint(Doubt(problem, "To keep it as text", {"keep_columns": kept}))
-    if kind == "int64" and "float" in stated:
-        kind = "float"
+    kind = "bytes" if "bytes" in stated else kind_of(values - {b""}, floats="float" in stated)
+    if kind == "bytes" and "bytes" not in stated and any(as_kind(v, "float") for v in values):
+        context.remark(f"The column {shown(key)} is stored as text, which keeps all its values")
     return replace(columns[0], kind=kind, optional=optional)
+
+
+def _like(model: KeptColumn, split: Pictures, key: str) -> KeptColumn:
+    """Return a split's column with the type of the model. It is empty if the split lacks it."""
+    if key not in split.kept:
+        return replace(model, cells=Spans.of_strings([b""] * len(split)))
+    cells = split.kept[key].cells
+    if model.kind == "int64" and b"." in cells.buffer.tobytes():
+        cells = Spans.of_strings([as_kind(cell, "int64") or b"" for cell in cells.tolist()])
+    return replace(model, cells=cells)

@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from recordsmith._catalog.catalog import Catalog, Label
-from recordsmith._catalog.names import shown
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.names import parent, raw, shown
 from recordsmith._catalog.splits import split_named
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.layouts.folders import read_folders
+from recordsmith._sources.pictures.tables.splits import splits_of_folders
 from recordsmith._sources.pictures.trees.listing import Listing, count_suffixes
 from recordsmith._text import counted
 
@@ -22,14 +24,17 @@ class FolderFacts:
         """`read` names the describing files. With `loose`, folders with no layout are no error."""
         self._listing, self._context = listing.without(read), context
         self._splits: dict[bytes, bytes] = {}
+        self._folder_splits: dict[bytes, bytes] = {}
         self._labels: dict[bytes, Label] = {}
         self._found: Catalog | None = None
         try:
-            quiet = replace(context, notice=lambda _: None, hint=lambda _: None)
+            quiet = replace(context, notice=lambda _: None, remark=lambda _: None)
             self._found = read_folders(self._listing, quiet)
         except Error:
             if not loose or context.options.label_from:
                 raise
+            folders = map(parent, listing.pictures.names.tolist())
+            self._folder_splits = {f: raw(s) for f, s in splits_of_folders(folders).items()}
         for split, pictures in self._found.splits.items() if self._found else ():
             names = pictures.files.names.tolist()
             self._splits |= dict.fromkeys(names, split.encode())
@@ -40,13 +45,16 @@ class FolderFacts:
         return bool(self._labels)
 
     def split_of(self, name: bytes) -> bytes:
-        if known := self._splits.get(name):
+        if known := self._splits.get(name) or self._folder_splits.get(parent(name)):
             return known
         named = next(filter(None, map(split_named, name.split(b"/")[:-1])), None)
         return named.encode() if named else self._context.default_split
 
-    def complete(self, source: Catalog) -> Catalog:
-        """Add the folders' labels where those are wanted, and what listing them found."""
+    def complete(self, source: Catalog, label_column: str | None = "cls") -> Catalog:
+        """Add the folders' labels where those are wanted, and what listing them found.
+
+        The source's own labels, if it has any, are from `label_column`.
+        """
         source = source.with_faults(self._listing.faults, self.split_of)
         source = replace(source, ignored=count_suffixes(self._listing.others))
         splits = dict(source.splits)
@@ -63,14 +71,13 @@ class FolderFacts:
             if all(own[split]) and (alike or pictures.labels is None):
                 splits[split] = pictures.with_labels(filter(None, own[split]))
         if alike and self._labels:
-            read_folders(self._listing, self._context)  # Now its notices apply.
             source = replace(source, declared_classes=self._found.declared_classes, class_names=())
         else:
-            self._mention_misplaced(source, {label for _, label in pairs})
+            self._refuse_misplaced(source, {label for _, label in pairs}, label_column)
         return replace(source, splits=splits)
 
-    def _mention_misplaced(self, source: Catalog, classes: set[Label]) -> None:
-        """Name the pictures that lie in the folder of one class and are described as another."""
+    def _refuse_misplaced(self, source: Catalog, classes: set[Label], column: str | None) -> None:
+        """Raise if pictures lie in the folder of one class and are described as another."""
         if misplaced := [
             (name, label)
             for each in source.splits.values()
@@ -79,11 +86,12 @@ class FolderFacts:
             if (folder := self._labels.get(name)) in classes and folder != label
         ]:
             name, label = misplaced[0]
-            self._context.notice(
+            raise Doubt(
                 f"folder and label disagree for {counted(len(misplaced), 'picture')}, such as "
-                f"{shown(name)}, which keeps the label {shown(label)}. To go by the folders, add "
-                "--label-from top"
-            )
+                f"{shown(name)}, which is described as {shown(label)}",
+                "To go by the descriptions",
+                {"label_column": column},
+            ).otherwise("To go by the folders", {"label_from": "top"})
 
     def _divide_pairs(self, source: Catalog) -> bool:
         """Folders such as `noisy/` and `clean/`, which each have half of a pair, are no classes."""

@@ -38,7 +38,7 @@ def read_frame(frame: Any, context: Context) -> Catalog:
     values = zip(*columns.values(), strict=True)
     table.rows = (Row(number, table.cells(row)) for number, row in enumerate(values, 1))
     if not chosen:
-        return read_paths(lambda _: table, Path(), "a frame of paths", context)
+        return read_paths(lambda _: [(table, None)], Path(), "a frame of paths", context)
     spool, locations = _spooled(contents, context, once=len(chosen) > 1)
     names = (
         raw(as_cell(value) or f"{row}{f'/{title}' if at else ''}")

@@ -1,7 +1,5 @@
 """Parquet files with the pictures inside, as Hugging Face's Hub keeps them."""
 
-import posixpath
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import count
@@ -9,23 +7,22 @@ from typing import NamedTuple
 
 from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.doubts import Doubt
-from recordsmith._catalog.names import base, raw, shown, text
-from recordsmith._catalog.splits import split_in, split_named
+from recordsmith._catalog.names import base, raw, shown, stem, text
+from recordsmith._catalog.splits import split_named
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.joining import without_hidden_labels
+from recordsmith._sources.pictures.layouts.hub_files import SHARD, choose_files, refuse_gaps
 from recordsmith._sources.pictures.tables.header import PATH, columns_called, plain
 from recordsmith._sources.pictures.tables.parquet import binary_columns, open_parquet, read_parquet
-from recordsmith._sources.pictures.tables.partners import AS_PAIRS, mixed_pair
+from recordsmith._sources.pictures.tables.partners import mixed_pair, several_pictures
 from recordsmith._sources.pictures.tables.rows import RowCollector
 from recordsmith._sources.pictures.tables.table import FoundFile, Row, disk_table
 from recordsmith._sources.pictures.trees.selection import literal
 from recordsmith._storage.files import DiskFile, FileLocation
 from recordsmith._storage.parquet import ParquetColumn, parquet_errors
-from recordsmith._storage.remote import SourcePath
+from recordsmith._storage.remote import SourcePath, source_path
 from recordsmith._text import counted, some
-
-_SHARD = re.compile(r"(\w+)-(\d{5})-of-(\d{5})\b.*")
 
 
 class _PictureColumn(NamedTuple):
@@ -37,11 +34,18 @@ class _PictureColumn(NamedTuple):
 
 def read_hub(files: Mapping[str, SourcePath], context: Context) -> Catalog | None:
     """Read files, given by their names within the source. Return None if none holds pictures."""
+    source = context.options.source[context.split] if context.split else context.options.source
+    alone = list(files.values()) == [source_path(source)]
     tables = {n: p for n, p in files.items() if p.suffix.lower() == ".parquet" and p.is_file()}
     found = {name: each for name, path in tables.items() if (each := _pictures(path, context))}
     if all(column.is_empty() for each in found.values() for column in each.values()):
         return None
-    _refuse_several_sets(list(found), context)
+    splits = choose_files({name: tables[name] for name in found}, context)
+    if without := [name for name in tables if name not in found]:
+        _leave_out(without, context)
+    found = {name: found[name] for name in splits}
+    if not alone:
+        refuse_gaps({name: tables[name] for name in found}, context)
     archives = [column for each in found.values() for column in each.values()]
     rows, numbers = RowCollector(context, b"", archives), count()
     for name, columns in found.items():
@@ -51,18 +55,25 @@ def read_hub(files: Mapping[str, SourcePath], context: Context) -> Catalog | Non
         table = read_parquet(disk_table(tables[name]))
         table.by_convention, table.name = True, shown(name)
         table.rows = _with_pictures(table.rows, name, list(table.header or ()), own)
-        split = b"train" if context.paths_only else _split_of(name) or context.default_split
-        rows.read(table, None, split)
-    if without := [name for name in tables if name not in found]:
-        context.notice(f"no pictures are inside {some(without, 3)}, so that is not read")
-    if len(files) > 1:
-        _mention_gaps(list(found), context)
+        own_split = None if context.paths_only else splits[name]
+        rows.read(table, None, raw(own_split) if own_split else context.default_split)
     layout = f"{counted(len(found), 'Parquet file')} with pictures inside"
     return without_hidden_labels(rows.collect(layout))
 
 
 def is_hub_shard(name: bytes) -> bool:
-    return name.endswith(b".parquet") and bool(_SHARD.fullmatch(text(base(name))))
+    return name.endswith(b".parquet") and bool(SHARD.fullmatch(text(base(name))))
+
+
+def _leave_out(names: Sequence[str], context: Context) -> None:
+    """Pass over tables with no pictures inside, unless one seems to be part of a split."""
+    problem = f"no pictures are inside {some(names, 3)}"
+    if any(is_hub_shard(raw(name)) or split_named(stem(raw(name))) for name in names):
+        globs = ("/" + literal(raw(name)) for name in names)
+        raise Doubt(
+            f"{problem}, unlike the other files", "To do without", context.excluding(*globs)
+        )
+    context.remark(f"Not read, since {problem}")
 
 
 def picture_columns(
@@ -89,19 +100,9 @@ def _first_column(binary: Sequence[str], table: str, context: Context) -> str | 
     if named := context.options.path_column:
         return named if named in binary else None
     likely = [name for name in binary if PATH.fullmatch(plain(name))] or binary
-    if len(binary) < 2:
-        return next(iter(binary), None)
-    others = [name for name in binary if name != likely[0]]
-    may_pair = context.takes_pairs and not context.options.picture_column
-    pair = {"path_column": likely[0], "picture_column": others[0]}
-    if len(likely) > 1:
-        problem = f"{table} has pictures in {some(likely)}. Name one with --path-column"
-        if may_pair:
-            raise Doubt(problem, AS_PAIRS, pair)
-        raise Doubt(problem, f"If it is {shown(likely[0])}", {"path_column": likely[0]})
-    problem = f"the pictures are taken from {shown(likely[0])}, and {some(others)} is not stored"
-    context.hint(Doubt(problem, AS_PAIRS, *([pair] if may_pair else [])))
-    return likely[0]
+    if len(binary) < 2 or (context.paths_only and len(likely) == 1):
+        return next(iter(likely), None)
+    raise several_pictures(table, list(dict.fromkeys([*likely, *binary])), len(likely), context)
 
 
 def _pictures(path: SourcePath, context: Context) -> dict[str, ParquetColumn]:
@@ -139,47 +140,3 @@ def _with_pictures(
             name = raw(row.cell(header.index(title)) or unnamed)
             found.append((name, FileLocation(size, stored.mtime, archive, number)))
         yield Row(row.line, row.cells, *found)
-
-
-def _split_of(name: str) -> bytes | None:
-    shard = _SHARD.fullmatch(posixpath.basename(name))
-    if (
-        shard
-        and shard[1] not in ("data", "part", "shard")
-        and not split_in(raw(posixpath.dirname(name)))
-    ):
-        return raw(shard[1].lower())
-    return raw(split_in(raw(name)) or "") or None
-
-
-def _refuse_several_sets(names: Sequence[str], context: Context) -> None:
-    """A Hub data set may have several configurations, often of the same pictures."""
-    sets = {_configuration(name): name for name in reversed(names)}
-    if len(sets) < 2 or context.options.include:
-        return
-    first = _configuration(names[0])
-    others = sorted(sets.keys() - {first})
-    raise Doubt(
-        f"{shown(names[0])} and {shown(sets[others[0]])} seem to be of different data sets. "
-        "Choose with --include; '*' takes them all",
-        "To read the first",
-        {"include": [literal(raw(first)) + "/*"]}
-        if first
-        else context.excluding(*(literal(raw(other)) for other in others)),
-    )
-
-
-def _configuration(name: str) -> str:
-    folders = name.split("/")[:-1]
-    return "/".join(f for f in folders if not split_named(raw(f)) and split_in(raw(f)) != f.lower())
-
-
-def _mention_gaps(names: Sequence[str], context: Context) -> None:
-    series: dict[tuple[str, int], int] = {}
-    for name in names:
-        if shard := _SHARD.fullmatch(posixpath.basename(name)):
-            key = posixpath.join(posixpath.dirname(name), shard[1]), int(shard[3])
-            series[key] = series.get(key, 0) + 1
-    for (prefix, total), held in series.items():
-        if held < total:
-            context.notice(f"only {held:,} of the {total:,} files {shown(prefix)}-* are read")

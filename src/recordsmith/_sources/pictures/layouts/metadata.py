@@ -1,7 +1,6 @@
 """Folders with a list of their own pictures: Hugging Face's imagefolder, and Roboflow's export."""
 
 import re
-from dataclasses import replace
 
 from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.names import base, parent, shown
@@ -41,7 +40,8 @@ def read_metadata(
     for row, name in enumerate(listing.pictures.names.tolist()):
         if name not in listed:
             rows.add_unlisted(name, listing.pictures.location(row), folders.split_of(name))
-    return folders.complete(rows.collect(f"folders with a {shown(base(names[0]))}"))
+    source = rows.collect(f"folders with a {shown(base(names[0]))}")
+    return folders.complete(source, rows.label_column)
 
 
 def _open(listing: Listing, name: bytes, context: Context) -> tuple[Table, PathResolver]:
@@ -53,7 +53,7 @@ def _open(listing: Listing, name: bytes, context: Context) -> tuple[Table, PathR
 def _has_file_names(listing: Listing, name: bytes, context: Context) -> bool:
     """Both conventions have this column. Another file of that name is just a list nearby."""
     try:
-        table, _ = _open(listing, name, replace(context, notice=lambda _: None))
+        table, _ = _open(listing, name, context)
         titles = next(table.rows, Row(0, [])).cells if table.header is None else table.header
     except Error:
         if _seems_meant(listing, name):

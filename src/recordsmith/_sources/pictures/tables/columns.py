@@ -2,16 +2,39 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 
-from recordsmith._catalog.catalog import CAPTION
-from recordsmith._catalog.doubts import Doubt
-from recordsmith._catalog.names import is_picture, normalize, raw, shown
-from recordsmith._catalog.splits import is_split_word
+from recordsmith._catalog.catalog import CAPTION, TARGET
+from recordsmith._catalog.doubts import Changes, Doubt
+from recordsmith._catalog.groups import is_group_title
+from recordsmith._catalog.names import is_picture, normalize, parent, raw, shown
+from recordsmith._catalog.splits import train_and_others
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.context import NO_LABELS, Context
-from recordsmith._sources.pictures.tables.header import LABEL, PATH, columns_called, plain
-from recordsmith._sources.pictures.tables.labels import LabelReader, is_flag, is_object, is_yes
+from recordsmith._sources.pictures.tables.groups import NO_GROUPS
+from recordsmith._sources.pictures.tables.header import (
+    LABEL,
+    PATH,
+    columns_called,
+    is_id_title,
+    plain,
+)
+from recordsmith._sources.pictures.tables.labels import (
+    NO_SEPARATOR,
+    LabelReader,
+    is_flag,
+    is_object,
+    is_yes,
+)
+from recordsmith._sources.pictures.tables.readings import doubt_of
+from recordsmith._sources.pictures.tables.splits import (
+    NO_SPLITS,
+    SplitReader,
+    find_splits,
+    is_fold_title,
+    named_splits,
+)
 from recordsmith._sources.pictures.tables.table import Row, Table
 from recordsmith._sources.pictures.trees.resolver import PathResolver
 from recordsmith._text import some
@@ -19,8 +42,6 @@ from recordsmith._tfrecord.decode import Kind
 
 KINDS: dict[str, Kind] = {"int": "int64", "float": "float", "text": "bytes"}
 
-_SPLIT = re.compile(r"splits?|subset|partition")
-_FOLD = re.compile(r"k?fold|(is)?(train|test|val|valid|validation)(ing)?")
 _ROW_NUMBER = re.compile(r"|index|unnamed\d+|indexlevel\d+")
 _CAPTION = re.compile(r"captions?|prompt|txt")
 _TEXT = re.compile(r"text|description|sentence")
@@ -28,6 +49,8 @@ _LIKE_A_LABEL = re.compile(r"label|class|categor|target|diagnos|species|breed|fi
 _SIZE = re.compile(r"width|height|size")
 _NUMBER = re.compile(r"-?[\d.,]+")
 _MEASURE = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
+_PATIENT = re.compile(r"patient|participant")
+_MOST_OFFERED = 3
 
 
 class NoSuchColumnError(Error):
@@ -42,8 +65,9 @@ class ColumnRoles:
     path: int | None
     _: KW_ONLY
     labels: LabelReader = field(default_factory=LabelReader)
-    split: int | None = None
-    group: int | None = None
+    splits: SplitReader | None = None
+    groups: dict[str, int] = field(default_factory=dict)
+    """These columns, by their titles, were named for the groups or may hold them."""
     kept: dict[str, tuple[int, Kind | None]] = field(default_factory=dict)
     """Each key of the records has a column, and perhaps a type that the user has fixed."""
     one_hot: bool = False
@@ -62,7 +86,7 @@ def kept_column(given: str) -> tuple[str, Kind | None]:
 
 
 class ColumnChooser:
-    """It gives the columns their roles, going by the user's options, the titles and some rows."""
+    """Gives the columns their roles, going by the user's options, the titles and some rows."""
 
     def __init__(
         self, table: Table, header: Sequence[str] | None, rows: Sequence[Row], context: Context
@@ -78,42 +102,53 @@ class ColumnChooser:
     def roles(self, resolver: PathResolver | None) -> ColumnRoles:
         """Without a `resolver`, the rows come with their pictures."""
         options, context = self._context.options, self._context
-        group = self._optional(options.group_column, "--group-column")
+        group = self._optional(options.group_column, "--group-column", NO_GROUPS)
+        split = self._optional(options.split_column, "--split-column", NO_SPLITS)
         kept: dict[str, tuple[int, Kind | None]] = {}
         for name, kind in map(kept_column, options.keep_columns):
             if (column := self._optional(name, "--keep-columns")) is not None:
                 kept[name] = column, kind
+        if (target := self._optional(options.target_column, "--target-column")) is not None:
+            kept[TARGET] = target, "float"
         labels = self._named_labels()
         path, partner = None, self._optional(options.picture_column, "--picture-column")
         if resolver and options.path_column:
             path = self.named(options.path_column, "--path-column")
         elif resolver:
-            path = self._path_column(resolver, [*labels, partner])
+            path = self._path_column(resolver, [*labels, partner, target])
         if partner is not None and partner in (path, *labels):
             role = "first pictures" if partner == path else "labels"
             raise Error(f"--picture-column: {self._name(partner)} is already the column of {role}")
-        spare = [at for at in range(len(self.titles)) if at not in (path, partner, *labels)]
         if context.paths_only:
             return ColumnRoles(self.titles, path)
-        decided = bool(options.label_column or options.label_from)
-        if self._table.only_flags and not decided and not kept and group is None:
+        spare = [at for at in range(len(self.titles)) if at not in (path, partner, target, *labels)]
+        decided = bool(options.label_column or options.label_from or options.target_column)
+        if self._table.only_flags and not decided and not kept and group is split is None:
             reader = LabelReader(spare, [normalize(self.titles[at]) for at in spare])
             return ColumnRoles(self.titles, path, labels=reader, one_hot=True, partner=partner)
-        split = self._split_column(spare, may_be_label=not self._titled and not decided)
-        spare = [at for at in spare if at != split]
+        found = self._found_splits([at for at in spare if at != group], decided)
+        splits = None if options.split_column else found
+        if split is not None and split != path:
+            splits = named_splits(self.titles, self._rows, split)
+        spare = [at for at in spare if at != split and not (found and at in found.columns)]
         taken = {group, *(column for column, _ in kept.values())}
-        caption = self._caption_column([at for at in spare if at not in taken], decided)
-        if caption is not None:
+        caption = self._caption_column([at for at in spare if at not in taken])
+        if caption is not None and CAPTION not in kept:
             kept[CAPTION], spare = (caption, "bytes"), [at for at in spare if at != caption]
         if not decided:
-            labels = self._label_columns(spare, taken)
-        self._mention_unread([at for at in spare if at not in taken and at not in labels], labels)
+            has_purpose = CAPTION in kept or partner is not None
+            labels = self._label_columns(spare, taken, path, has_purpose=has_purpose)
+        if labels:
+            context.columns.passed_over.update(self.titles[at] for at in spare if at not in labels)
+        groups = [] if group is None else [group]
+        if not options.group_column:
+            groups = [at for at in spare if at not in labels and is_group_title(self.titles[at])]
         return ColumnRoles(
             self.titles,
             path,
             labels=self._reader(labels),
-            split=split,
-            group=group,
+            splits=splits,
+            groups={self.titles[at]: at for at in groups},
             kept=kept,
             one_hot=(len(labels) > 1 and not decided) or self._hold_objects(labels),
             partner=partner,
@@ -128,9 +163,9 @@ class ColumnChooser:
             f"{shown(name)}. Give a number from 1, or one of {some(self.titles, 20)}."
         )
 
-    def _optional(self, name: str | None, flag: str) -> int | None:
+    def _optional(self, name: str | None, flag: str, none: str = "") -> int | None:
         try:
-            return self.named(name, flag) if name else None
+            return self.named(name, flag) if name and name != none else None
         except NoSuchColumnError as error:
             self.missing[f"{flag} {name}"] = error
             return None
@@ -150,14 +185,15 @@ class ColumnChooser:
     def _reader(self, columns: Sequence[int]) -> LabelReader:
         if len(columns) > 1 and all(map(self._holds_flags, columns)):
             if any(value.startswith("-") for column in columns for value in self._values(column)):
-                self._context.notice("in the columns of classes, -1 counts as no")
+                self._context.remark("In the columns of classes, -1 counts as no")
             return LabelReader(columns, [normalize(self.titles[column]) for column in columns])
         if len(columns) > 1 and any(column in self._table.class_names for column in columns):
             raise Error(
-                f"--label-column: {some([self._name(column) for column in columns])} each number "
+                f"--label-column: {some(self._names(columns))} each number "
                 "their own classes. Name one, and store the others with --keep-columns."
             )
-        return LabelReader(columns, separator=self._context.options.label_separator)
+        separator = self._context.options.label_separator
+        return LabelReader(columns, separator=None if separator == NO_SEPARATOR else separator)
 
     def _path_column(self, resolver: PathResolver, taken: Sequence[int | None]) -> int:
         def likelihood(column: int) -> tuple[bool, bool, bool, int]:
@@ -180,110 +216,147 @@ class ColumnChooser:
         if len(best) == 1 or (best and not scores[best[0]][0]):
             return best[0]
         best.sort(key=lambda column: self._matches(column, _ROW_NUMBER))
-        raise self._unclear("paths", best, "path_column")
+        problem = (
+            f"{self.title}: it is unclear which column holds the paths: "
+            f"{some(self._names(sorted(best)) or self.titles, 20)}. Name it with --path-column"
+        )
+        readings = {
+            f"If the paths are in {self._name(at)}": {"path_column": self.given_as(at)}
+            for at in best[:_MOST_OFFERED]
+        }
+        raise doubt_of(problem, readings, guess=True) if readings else Error(problem)
 
-    def _split_column(self, columns: Sequence[int], may_be_label: bool) -> int | None:
-        def holds_splits(column: int) -> bool:
-            values = self._values(column)
-            named = all(is_split_word(raw(value)) for value in values)
-            return bool(values) and named and not self._matches(column, LABEL)
+    def _found_splits(self, spare: Sequence[int], decided: bool) -> SplitReader | None:
+        """Even where the user has overruled them, such columns are no labels."""
+        is_lone = len(spare) == 1 and not self._titled and not decided
+        if is_lone and not train_and_others(map(raw, self._values(spare[0]))):
+            return None  # A list of trains has that label in every row.
+        with suppress(*([Doubt] if self._context.options.split_column else [])):
+            return find_splits(self.titles, self._rows, spare)
+        return None
 
-        if titled := [column for column in columns if self._matches(column, _SPLIT)]:
-            return titled[0]
-        if may_be_label and len(columns) == 1:
-            return None
-        return next(filter(holds_splits, reversed(columns)), None)
-
-    def _caption_column(self, columns: Sequence[int], decided: bool) -> int | None:
-        """In a list of one's own, a caption is read only where it would pass for the label."""
+    def _caption_column(self, columns: Sequence[int]) -> int | None:
         found = [column for column in columns if self._matches(column, _CAPTION)]
         if self._table.by_convention:
             found += [column for column in columns if self._matches(column, _TEXT)]
-        elif decided or any(self._matches(column, LABEL) for column in columns):
-            return None
         return next(iter(found), None)
 
-    def _label_columns(self, columns: Sequence[int], taken: set[int | None]) -> list[int]:
+    def _label_columns(
+        self, columns: Sequence[int], taken: set[int | None], path: int | None, *, has_purpose: bool
+    ) -> list[int]:
+        """With `has_purpose`, the rows have captions or pairs, and so need no labels."""
         table = self._table
         titled = [at for at in columns if self._matches(at, LABEL)]
         declared = [at for at in columns if at in table.class_names]
-        spare = [
-            column
-            for column in columns
-            if column not in taken
-            and not self._matches(column, PATH)
-            and not self._matches(column, _ROW_NUMBER)
-            and (self._values(column) or not self.titles[column].isdecimal())
-        ]
-        if not titled and not declared and (flags := self._columns_of_classes(spare)):
+        if likely := [at for at in titled if at in declared] or declared or titled:
+            if len(likely) > 1:
+                raise self._unclear_labels(likely)
+            return likely
+        spare = [at for at in columns if at not in taken and self._may_be_guessed(at)]
+        if flags := self._columns_of_classes(spare):
             return flags
-        likely = [at for at in titled if at in declared] or declared or titled
-        if table.by_convention and not likely:
-            lone = len(spare) == 1 and not table.labelled
-            likely = list(filter(self._could_hold_classes, spare)) if lone else []
-        elif not likely:
-            likely = spare
-        if len(likely) > 1:
-            advice = self._unclear("labels", sorted(likely, key=self._unlikeliness), "label_column")
-            flags = [at for at in likely if self._holds_flags(at) and self._values(at)]
-            if self._titled and not titled and len(flags) > max(2, len(likely) / 2):
-                changes = {"label_column": list(map(self.given_as, flags))}
-                raise Doubt(
-                    advice.problem, "If each column of 0 and 1 is a class", changes, guess=True
-                )
-            raise advice
-        if likely and self._titled and likely[0] not in titled:
-            self._context.notice(f"the labels are taken from the column {self._name(likely[0])}")
+        groups = [at for at in spare if self._seems_to_number_groups(at)]
+        likely = [at for at in spare if at not in groups] or groups
+        is_clear = len(likely) == 1 and likely != groups
+        if table.by_convention:
+            likely = list(filter(self._could_hold_classes, likely))
+            is_clear = is_clear and not table.labelled
+            if not is_clear and (has_purpose or table.labelled):
+                likely = [at for at in likely if self._is_like_a_label(at)]
+            if table.labelled:
+                likely = [at for at in likely if self._varies_within_a_folder(at, path)]
+        if likely and not is_clear:
+            raise self._unclear_labels(likely)
+        if likely and self._titled:
+            self._context.remark(f"The labels are from the column {self._name(likely[0])}")
         return likely
+
+    def _may_be_guessed(self, column: int) -> bool:
+        """Tell whether a column with no telling title could be that of the labels."""
+        title, values = self.titles[column], self._values(column)
+        if title.isdecimal():
+            return bool(values)
+        is_person = self._matches(column, _PATIENT)
+        return not (
+            self._matches(column, PATH)
+            or self._matches(column, _ROW_NUMBER)
+            or is_fold_title(title)
+            or (is_group_title(title) and (is_person or plain(title).endswith("id")))
+            or title in self._context.columns.passed_over
+            or (values and all(is_picture(raw(value)) for value in values))
+        )
+
+    def _seems_to_number_groups(self, column: int) -> bool:
+        """A `lesion` may be `L17` or `nevus`."""
+        numbered = all(any(map(str.isdecimal, value)) for value in self._values(column))
+        return numbered and is_group_title(self.titles[column])
+
+    def _varies_within_a_folder(self, column: int, path: int | None) -> bool:
+        pairs = {
+            (parent(row.picture[0] if row.picture else raw(row.cell(path))), row.cell(column))
+            for row in self._rows
+        }
+        return len(pairs) > len({folder for folder, _ in pairs})
 
     def _columns_of_classes(self, spare: Sequence[int]) -> list[int]:
         """Return the columns that each stand for a class, if all are of 0 and 1."""
-        flags = [column for column in spare if not self._matches(column, _FOLD)]
-        if not self._titled or len(flags) < 2 or not all(map(self._holds_flags, flags)):
+        spare = [
+            at for at in spare if self._holds_flags(at) or not self._seems_to_number_groups(at)
+        ]
+        if not self._titled or len(spare) < 2 or not all(map(self._holds_flags, spare)):
             return []
-        ones = {sum(is_yes(row.cell(column)) for column in flags) for row in self._rows}
-        if ones != {1} and (len(flags) == 2 or self._table.labelled):
+        ones = {sum(is_yes(row.cell(column)) for column in spare) for row in self._rows}
+        if ones != {1} and (len(spare) == 2 or self._table.labelled):
             return []
-        if ones != {1} or len(flags) < len(spare):
-            self._context.notice(
-                f"each of the columns {some(list(map(self._name, flags)))} is taken as a class"
-            )
-        return flags
+        self._context.remark(f"Each of the columns {some(self._names(spare))} is a class")
+        return spare
 
-    def _mention_unread(self, columns: Sequence[int], labels: Sequence[int]) -> None:
-        options = self._context.options
-        if captions := [at for at in columns if self._matches(at, _CAPTION)]:
-            name = self._name(captions[0])
-            problem = f"{self._table.title} has the column {name}, which is not stored"
-            changes = {"keep_columns": [*options.keep_columns, f"{self.titles[captions[0]]}:text"]}
-            self._context.hint(Doubt(problem, "To store it", changes))
-        likely = sorted(filter(self._could_hold_classes, columns), key=self._unlikeliness)
-        if likely and not labels and not (options.label_column or options.label_from):
-            problem = f"no column is taken for labels, of {some([self._name(at) for at in likely])}"
-            purpose = f"If {self._name(likely[0])} holds them"
-            self._context.hint(Doubt(problem, purpose, {"label_column": self.given_as(likely[0])}))
-
-    def _unclear(self, what: str, columns: Sequence[int], option: str) -> Doubt:
-        titles = [self._name(column) for column in sorted(columns)] or self.titles
-        flag = "--" + option.replace("_", "-")
+    def _unclear_labels(self, columns: Sequence[int]) -> Doubt:
         problem = (
-            f"{self._table.title}: it is unclear which column holds the {what}: "
-            f"{some(titles, 20)}. Name it with {flag}"
-            + (f", or give that '{NO_LABELS}'" if what == "labels" else "")
+            f"{self.title}: it is unclear which column holds the labels: "
+            f"{some(self._names(columns), 20)}. Name it with --label-column"
         )
-        first = ({option: self.given_as(column)} for column in columns[:1])
-        purpose = f"If the {what} are in {self._name(columns[0]) if columns else 'a column'}"
-        return Doubt(problem, purpose, *first, guess=True)
+        readings: dict[str, Changes] = {}
+        flags = [at for at in columns if self._holds_flags(at) and self._values(at)]
+        titled = any(self._matches(at, LABEL) for at in columns)
+        if self._titled and not titled and len(flags) > max(2, len(columns) / 2):
+            each = list(map(self.given_as, flags))
+            readings["If each column of 0 and 1 is a class"] = {"label_column": each}
+            columns = [at for at in columns if at not in flags]
+        measures = list(filter(self._holds_measures, columns))
+        likely = [at for at in columns if at not in measures and not self._holds_ids(at)]
+        for at in sorted(likely, key=self._unlikeliness)[:_MOST_OFFERED]:
+            readings[f"If the labels are in {self._name(at)}"] = {"label_column": self.given_as(at)}
+        for at in measures[:_MOST_OFFERED]:
+            changes = {"target_column": self.given_as(at), "label_column": NO_LABELS}
+            readings[f"If {self._name(at)} is a number to predict"] = changes
+        if self._table.labelled:
+            readings["If the folders are the classes"] = {"label_from": "top"}
+        else:
+            readings["If there are no labels"] = {"label_column": NO_LABELS}
+        return doubt_of(problem, readings, guess=True)
 
-    def _unlikeliness(self, column: int) -> tuple[bool, bool, int]:
-        named = _LIKE_A_LABEL.search(plain(self.titles[column]))
+    def _unlikeliness(self, column: int) -> tuple[bool, bool, bool]:
+        named = self._is_like_a_label(column)
         return not named, not self._could_hold_classes(column), len(self._values(column)) < 2
+
+    def _is_like_a_label(self, column: int) -> bool:
+        return bool(_LIKE_A_LABEL.search(plain(self.titles[column])))
 
     def _could_hold_classes(self, column: int) -> bool:
         values, title = self._values(column), plain(self.titles[column])
-        if not values or _SIZE.search(title) or any(map(_MEASURE.fullmatch, values)):
+        if not values or _SIZE.search(title) or self._holds_measures(column):
             return False
-        return 1 < len(values) < len(self._rows) or bool(_LIKE_A_LABEL.search(title))
+        return 1 < len(values) < len(self._rows) or self._is_like_a_label(column)
+
+    def _holds_measures(self, column: int) -> bool:
+        return any(map(_MEASURE.fullmatch, self._values(column)))
+
+    def _holds_ids(self, column: int) -> bool:
+        cells = [cell for row in self._rows if (cell := row.cell(column))]
+        if self._is_like_a_label(column):
+            return False
+        return is_id_title(self.titles[column]) or len(set(cells)) > max(5, 0.9 * len(cells))
 
     def _hold_objects(self, columns: Sequence[int]) -> bool:
         return len(columns) == 1 and any(map(is_object, self._values(columns[0])))
@@ -301,6 +374,9 @@ class ColumnChooser:
 
     def _name(self, column: int) -> str:
         return shown(self.titles[column] or column + 1)
+
+    def _names(self, columns: Sequence[int]) -> list[str]:
+        return list(map(self._name, columns))
 
     def given_as(self, column: int) -> str:
         """Spell a column as the user would name it in an option."""

@@ -9,11 +9,12 @@ import numpy as np
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog.groups import group_leaders, text_marks
-from recordsmith._catalog.names import normalize
+from recordsmith._catalog.names import normalize, text
 from recordsmith._sources.pictures.tables.header import is_id_title
 from recordsmith._sources.pictures.tables.labels import is_flag
 from recordsmith._sources.pictures.tables.numbers import is_no_value, without_point
 
+NO_GROUPS = "none"
 _PERSON = re.compile(r"patient|subject|participant|person|individual", re.IGNORECASE)
 _NEARLY_ALL = 0.9
 _FEW_GROUPS = 10
@@ -46,12 +47,12 @@ def find_groups(
     used, leaders = titles[:1], _leaders([names[titles[0]]])
     for title in titles[1:]:
         wider = _leaders([names[each] for each in (*used, title)])
-        before, after = np.count_nonzero(np.bincount(leaders)), np.count_nonzero(np.bincount(wider))
+        before, after = _count(leaders), _count(wider)
         # Lesions that are numbered within each patient would join everything, and a few studies
         # that each hold many patients are cohorts.
         least = min(before, _FEW_GROUPS) if _PERSON.search(used[0]) else 2
         if least <= after < before and np.bincount(wider).max() <= _NEARLY_ALL * len(wider):
-            own = np.count_nonzero(np.bincount(_leaders([names[title]])))
+            own = _count(_leaders([names[title]]))
             used, leaders = [title] if own == after else [*used, title], wider
     if len(used) == 1:
         return Groups(used[0], names[used[0]])
@@ -68,10 +69,10 @@ def _makes_groups(title: str, cells: Sequence[bytes], labels: Sequence[Hashable]
     uses = Counter(filter(None, cells))
     if not 1 < max(uses.values(), default=0) <= _NEARLY_ALL * len(cells):
         return False
-    if not is_id_title(title) and all(is_flag(name.decode()) for name in uses):
+    if not is_id_title(title) and all(is_flag(text(name)) for name in uses):
         return False
-    pairs = set(zip(cells, labels, strict=False))
-    return not len(pairs) == len(set(cells)) == len(set(labels))
+    pairs = {pair for pair in zip(cells, labels, strict=False) if pair[1] != b""}
+    return not 0 < len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
 
 
 def _precedence(title: str, cells: Sequence[bytes]) -> tuple[bool, bool, int]:
@@ -79,6 +80,10 @@ def _precedence(title: str, cells: Sequence[bytes]) -> tuple[bool, bool, int]:
     names = set(cells) - {b""}
     counts = all(name.isdigit() and len(name) < 10 and int(name) <= len(names) for name in names)
     return not _PERSON.search(title), counts, -len(names)
+
+
+def _count(leaders: Ints) -> int:
+    return int(np.count_nonzero(np.bincount(leaders)))
 
 
 def _leaders(columns: Sequence[Spans]) -> Ints:

@@ -10,6 +10,7 @@ from recordsmith._sources.pictures.trees.resolver import PathResolver
 
 PATH = re.compile(r"(image|img|picture|photo|file)(file)?(s|names?|paths?|id)?|paths?|id(code)?")
 LABEL = re.compile(r"(label|class|category|target)(s|es|name|id)?")
+_DIGITS = re.compile(r"[\da-f]{8,}|\d+")
 _ID = re.compile(r"(?i:(?<![a-z])(id|u?uid|no|nr|num|number|key|hash|url))$|[a-z](Id|U?ID)$")
 
 
@@ -53,21 +54,27 @@ def find_header(
         # On a tie the earliest, or a missing file with the label "photo" could pass for it.
         at = max(titled, key=lambda at: (_filled(sample[at]), sum(map(is_title, sample[at].cells))))
         if first == len(sample) or _filled(sample[at]) >= min(2, _filled(sample[first])):
-            if any(map(resolver.exists, sample[at].cells)):
-                context.notice(
-                    f"{table.title}: {table.unit} {sample[at].line} is taken as the header, "
-                    "not an id"
-                )
             return _aligned(table, sample[at], sample[at + 1 :], context), sample[at + 1 :]
+    if first < len(sample):
+        first = _first_alike(
+            sample, first, list(map(names_picture, sample[first].cells)).index(True)
+        )
     if first in (0, len(sample)):
         return None, sample
-    context.notice(
-        f"{table.title}: the pictures start on {table.unit} {sample[first].line}; what comes "
-        "before is taken as a title or a header"
-    )
+    context.remark(f"The pictures of {table.title} start on {table.unit} {sample[first].line}")
     if _filled(sample[first - 1]) < min(2, _filled(sample[first])):
         return None, sample[first:]
     return _aligned(table, sample[first - 1], sample[first:], context), sample[first:]
+
+
+def _first_alike(sample: Sequence[Row], row: int, column: int) -> int:
+    """Step up over rows whose ids differ only in their digits. Their files are just missing."""
+    form = _DIGITS.sub("0", sample[row].cell(column))
+    while row and len(sample[row - 1].cells) == len(sample[row].cells):
+        if _DIGITS.sub("0", sample[row - 1].cell(column)) != form:
+            break
+        row -= 1
+    return row
 
 
 def _aligned(table: Table, header: Row, rows: Sequence[Row], context: Context) -> Row:
@@ -77,7 +84,7 @@ def _aligned(table: Table, header: Row, rows: Sequence[Row], context: Context) -
         return header
     if PATH.fullmatch(plain(header.cells[0])) and not all(row.cells[0].isdecimal() for row in rows):
         return header
-    context.notice(f"{table.title}: the header is one cell short, so the first column has no title")
+    context.remark(f"The header of {table.title} is one cell short: the first column has no title")
     return Row(header.line, ["", *header.cells])
 
 

@@ -14,13 +14,13 @@ class KeptCells:
 
     def __init__(self) -> None:
         self._rows = 0
-        self._cells: dict[str, list[bytes]] = {}
+        self.cells: dict[str, list[bytes]] = {}
         self._kinds: dict[str, tuple[Kind | None, bool]] = {}
 
     def append(self, row: Mapping[str, bytes]) -> None:
-        for key in row.keys() - self._cells.keys():
-            self._cells[key] = [b""] * self._rows
-        for key, cells in self._cells.items():
+        for key in row.keys() - self.cells.keys():
+            self.cells[key] = [b""] * self._rows
+        for key, cells in self.cells.items():
             cells.append(row.get(key, b""))
         self._rows += 1
 
@@ -37,7 +37,7 @@ class KeptCells:
     def columns(self, decimal_comma: bool) -> tuple[dict[str, KeptColumn], dict[int, str]]:
         """Return the columns, and the reason for each row whose cell is not of its fixed type."""
         columns, mistyped = {}, {}
-        for key, cells in self._cells.items():
+        for key, cells in self.cells.items():
             kind, fixed = self._kinds[key]
             if kind != "bytes":
                 cells = plain_numbers(cells, decimal_comma)

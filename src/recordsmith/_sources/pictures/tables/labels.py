@@ -12,6 +12,7 @@ from recordsmith._sources.pictures.tables.table import ListCell, Row
 
 # What a spreadsheet shows where a formula failed, such as #N/A and #VALUE!, in any language.
 ERROR_CELL = re.compile(r"#(N/?[ADVB]|[A-ZÀ-Ý¡¿/0]{3,}[!?])")
+NO_SEPARATOR, USUAL_SEPARATOR = "none", b"|"
 _YES = re.compile(r"1([.,]0+)?(e\+?0+)?|true|yes", re.IGNORECASE)
 _NO = re.compile(r"(0|-1)([.,]0+)?(e\+?0+)?|false|no|", re.IGNORECASE)
 _AS_IN_PYTHON = re.compile(r"\[.*\]|\(.*\)|\{.*\}")

@@ -2,17 +2,19 @@
 
 import re
 
-from recordsmith._catalog.names import shown
-from recordsmith._sources.pictures.context import Notice
+import numpy as np
+
+from recordsmith._catalog.classes import WHOLE_NUMBER
 from recordsmith._sources.pictures.tables.labels import ERROR_CELL
 from recordsmith._tfrecord.decode import Kind
 
-# pandas writes 3.0 for 3 as soon as one cell of the column is empty. 3.000 may mean 3000.
-WHOLE_NUMBER = re.compile(rb"(\d{1,100})(?:\.(?!000$)0+)?")
 _NO_VALUE = frozenset(["na", "n/a", "n.a.", "<na>", "nan", "null", "none", "?", "-", "\\n"])
 _POINT = re.compile(r"(-?\d+)\.0")
 _INTEGER = re.compile(rb"[-+]?\d+")
 _NUMBER = re.compile(rb"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
+_PADDED = re.compile(rb"0\d")
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+_LEAST_DISTINCT = 0.95
 _GAP = rb"\.| |\xc2\xa0|\xe2\x80\xaf"
 _WITH_POINT = re.compile(rb"[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?")
 _WITH_COMMA = re.compile(rb"[-+]?(\d+|[1-9]\d{0,2}((%s)\d{3})+)(,\d+)?([eE][-+]?\d+)?" % _GAP)
@@ -30,7 +32,7 @@ def without_point(cell: str) -> str:
 
 def plain_numbers(cells: list[bytes], decimal_comma: bool) -> list[bytes]:
     """Rewrite 1,250.5 or 1.250,5 as 1250.5, if the whole column has only one reading."""
-    values = set(cells) - {b""}
+    values = {cell for cell in set(cells) if cell and not is_no_value(cell.decode())}
     with_point = all(map(_WITH_POINT.fullmatch, values))
     if with_point and any(b"," in value and b"." in value for value in values):
         return [cell.replace(b",", b"") for cell in cells]
@@ -51,17 +53,28 @@ def as_kind(cell: bytes, kind: Kind) -> bytes | None:
     return sign + whole[1] if whole and _fits(sign + whole[1]) else None
 
 
-def kind_of(key: str, values: set[bytes], notice: Notice) -> Kind:
-    """Choose the narrowest kind that holds all of a column's values."""
-    if all(map(_INTEGER.fullmatch, values)):
-        if all(map(_fits, values)):
-            return "int64"
-        notice(f"the column {shown(key)} is stored as text, since it does not fit in 64 bits")
-    elif not (odd := [value for value in values if not _NUMBER.fullmatch(value)]):
-        return "float"
-    elif any(_NUMBER.fullmatch(value.replace(b",", b".")) for value in values):
-        notice(f"the column {shown(key)} is stored as text, since {shown(min(odd))} is no number")
-    return "bytes"
+def is_finite(cell: bytes) -> bool:
+    """Tell whether a cell is a number that a float32 can hold."""
+    return bool(_NUMBER.fullmatch(cell)) and abs(float(cell)) <= _LARGEST_FLOAT
+
+
+def kind_of(values: set[bytes], *, floats: bool) -> Kind:
+    """Choose the narrowest kind in which a column's values stay distinct.
+
+    With `floats`, the table says that even whole numbers are such.
+    """
+    if not all(map(_NUMBER.fullmatch, values)) or any(map(_PADDED.match, values)):
+        return "bytes"
+    whole = [as_kind(value, "int64") for value in values]
+    if all(map(_INTEGER.fullmatch, values)) and not (floats and values):
+        return "int64" if all(whole) else "bytes"
+    exact = np.unique(np.array(list(map(float, values))))
+    with np.errstate(over="ignore"):
+        stored = exact.astype(np.float32)
+    if all(whole):
+        return "float" if np.array_equal(stored, exact) else "int64"
+    # Among many measurements, a few always round to the same float32.
+    return "float" if len(np.unique(stored)) >= _LEAST_DISTINCT * len(exact) else "bytes"
 
 
 def _fits(integer: bytes) -> bool:

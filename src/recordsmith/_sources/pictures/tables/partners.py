@@ -1,4 +1,4 @@
-"""The column of second pictures: gathering its files, and pointing out one that nobody named."""
+"""The column of second pictures: gathering its files, and asking about one that nobody named."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +9,7 @@ from recordsmith._errors import Error
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.tables.columns import ColumnChooser, ColumnRoles, kept_column
 from recordsmith._sources.pictures.tables.header import PATH, columns_called, plain
+from recordsmith._sources.pictures.tables.readings import doubt_of
 from recordsmith._sources.pictures.tables.table import FoundFile, Row
 from recordsmith._sources.pictures.trees.builder import ListingBuilder
 from recordsmith._sources.pictures.trees.resolver import PathResolver
@@ -51,62 +52,52 @@ def mixed_pair(title: str) -> Error:
     )
 
 
-def roles_with_advice(
+def several_pictures(table: str, columns: Sequence[str], firsts: int, context: Context) -> Doubt:
+    """Ask which of these columns to store. Any of so many `firsts` may have the first pictures."""
+    readings = {f"To store only {shown(name)}": {"path_column": name} for name in columns[:firsts]}
+    if context.options.picture_column:
+        readings = {f"If the first is {shown(n)}": {"path_column": n} for n in columns[:firsts]}
+    elif context.takes_pairs:
+        readings = {AS_PAIRS: {"path_column": columns[0], "picture_column": columns[1]}, **readings}
+    problem = f"{table} has pictures in the columns {some(columns)}. Name one with --path-column"
+    return doubt_of(problem, readings)
+
+
+def roles_of_pictures(
     chooser: ColumnChooser, rows: Sequence[Row], resolver: PathResolver | None, context: Context
 ) -> ColumnRoles:
-    """Choose the roles, and say so if two columns lead to pictures but only one is stored."""
-    if not resolver or not context.takes_pairs:
-        return chooser.roles(resolver)
-    try:
-        roles = chooser.roles(resolver)
-    except Doubt as advice:
-        if len(columns := _picture_columns(chooser.titles, None, rows, resolver, context)) < 2:
-            raise
-        if not (name := context.options.picture_column):
-            raise _advice(
-                chooser, columns, f"{advice.problem}. The columns", "hold pictures"
-            ) from None
-        chooser.named(name, "--picture-column")  # If the name is mistyped, that is the cause.
-        raise
-    if not context.options.picture_column:
-        columns = _picture_columns(chooser.titles, roles.path, rows, resolver, context)
+    """Choose the roles, unless several columns lead to pictures and the user has named none."""
+    options = context.options
+    if resolver and not options.path_column and not context.paths_only:
+        columns = _picture_columns(chooser.titles, rows, resolver, context)
+        if options.picture_column and len(columns) > 1:
+            chooser.named(options.picture_column, "--picture-column")  # It may be mistyped.
         if len(columns) > 1:
-            end = "hold pictures, but only the first is stored as one"
-            context.hint(_advice(chooser, columns, f"{chooser.title}: the columns", end))
-    return roles
-
-
-def _advice(chooser: ColumnChooser, columns: Sequence[int], start: str, end: str) -> Doubt:
-    first, second = map(chooser.given_as, columns[:2])
-    problem = f"{start} {some(list(map(chooser.given_as, columns)))} {end}"
-    return Doubt(problem, AS_PAIRS, {"path_column": first, "picture_column": second})
+            titled = sum(bool(PATH.fullmatch(plain(chooser.titles[at]))) for at in columns)
+            names = list(map(chooser.given_as, columns))
+            raise several_pictures(chooser.title, names, titled or len(names), context)
+    return chooser.roles(resolver)
 
 
 def _picture_columns(
-    titles: Sequence[str],
-    path: int | None,
-    rows: Sequence[Row],
-    resolver: PathResolver,
-    context: Context,
+    titles: Sequence[str], rows: Sequence[Row], resolver: PathResolver, context: Context
 ) -> list[int]:
-    """Return the columns that lead to pictures of their own. That of the paths comes first."""
+    """Return the spare columns that lead to pictures of their own, the likeliest paths first."""
     options, rows = context.options, rows[:_ROWS_TRIED]
-    if path is None and options.path_column:
-        path = columns_called(titles, options.path_column)[0]
     kept = (name for name, _ in map(kept_column, options.keep_columns))
-    named = (options.label_column, options.group_column, *kept)
+    named = (options.label_column, options.group_column, options.picture_column, *kept)
     used = {at for name in named if isinstance(name, str) for at in columns_called(titles, name)}
-    likely = [
-        column
-        for column in range(len(titles))
-        if column == path
-        or (column not in used and any(is_picture(raw(row.cell(column))) for row in rows))
-    ]
-    likely.sort(key=lambda column: (column != path, not PATH.fullmatch(plain(titles[column]))))
+    titled = {at for at, title in enumerate(titles) if PATH.fullmatch(plain(title))}
+    named_so = {
+        at for at in range(len(titles)) if any(is_picture(raw(row.cell(at))) for row in rows)
+    }
+    likely = (named_so | titled) - used if named_so else set()
     columns: dict[tuple[bytes, ...], int] = {}
-    for column in likely if len(likely) > 1 else ():
+    for column in sorted(likely, key=lambda at: (at not in titled, at)) if len(likely) > 1 else ():
         found = [resolver.resolve(row.cell(column)) for row in rows]
         names = tuple(name for name, location in found if isinstance(location, FileLocation))
-        if column == path or 2 * len(names) >= len(rows):
+        # Row numbers may lead to files by chance.
+        is_number = all(row.cell(column).isdecimal() for row in rows)
+        if 2 * len(names) >= len(rows) and not is_number:
             columns.setdefault(names, column)
     return list(columns.values())

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, compress, groupby, islice
 from pathlib import Path
@@ -11,29 +11,27 @@ from typing import NamedTuple
 import numpy as np
 
 from recordsmith._arrays import Spans
-from recordsmith._catalog.catalog import (
-    Catalog,
-    Fault,
-    Label,
-    Pictures,
-    label_text,
-)
-from recordsmith._catalog.names import normalize, raw, shown
-from recordsmith._catalog.splits import SPLIT_NAME
+from recordsmith._catalog.catalog import TARGET, Catalog, Fault, Label, Pictures, label_text
+from recordsmith._catalog.classes import WHOLE_NUMBER
+from recordsmith._catalog.names import parent, raw, shown
+from recordsmith._catalog.splits import name_splits, rank, split_in
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.tables.columns import ColumnChooser, ColumnRoles
+from recordsmith._sources.pictures.tables.groups import Groups, find_groups, group_name
 from recordsmith._sources.pictures.tables.header import find_header
 from recordsmith._sources.pictures.tables.kept import KeptCells
+from recordsmith._sources.pictures.tables.label_cells import LabelMeanings, label_meanings
 from recordsmith._sources.pictures.tables.labels import BadLabel
-from recordsmith._sources.pictures.tables.numbers import WHOLE_NUMBER, plain_numbers
+from recordsmith._sources.pictures.tables.numbers import is_finite
 from recordsmith._sources.pictures.tables.partners import (
     Partners,
     bad_partner,
     mixed_pair,
-    roles_with_advice,
+    roles_of_pictures,
 )
-from recordsmith._sources.pictures.tables.suspects import mention_odd_labels, refuse_pixels
+from recordsmith._sources.pictures.tables.splits import BadSplit, splits_of_folders
+from recordsmith._sources.pictures.tables.suspects import refuse_pixels
 from recordsmith._sources.pictures.tables.table import SAMPLE_ROWS, FoundFile, Row, Table
 from recordsmith._sources.pictures.tables.text import not_utf8
 from recordsmith._sources.pictures.trees.builder import ListingBuilder
@@ -61,15 +59,18 @@ class RowCollector:
         self.roles: ColumnRoles | None = None
         """These are the roles in the table that was read last."""
         self.faults: list[BadRow] = []
-        self.left_out = 0
-        """`--include` and `--exclude` have left out this many rows."""
+        self.left_out: list[bytes] = []
+        """`--include` and `--exclude` have left out the rows of these files."""
+        self.label_column: str | None = None
+        """The labels are from this one column, spelled as the user would name it."""
         self._selection = Selection(context.options.include, context.options.exclude)
         self._tables: list[Table] = []
         self._origins: list[int] = []
         self._lines: list[int] = []
         self._labels: list[Label] = []
         self._splits: list[bytes] = []
-        self._groups: list[bytes] = []
+        self._split_cells: set[bytes] = set()
+        self._groups = KeptCells()
         self._kept = KeptCells()
         self._classes: dict[str, None] = {}
         self._flags: set[str] = set()
@@ -92,13 +93,15 @@ class RowCollector:
         self._tables.append(table)
         self._classes |= dict.fromkeys(roles.labels.names)
         self._flags.update(roles.labels.flags)
-        is_trial = self._context.trial and not table.by_convention
-        rows: Iterator[Row] = chain(first_rows, () if is_trial else table.rows)
+        rows: Iterator[Row] = chain(first_rows, table.rows)
         if resolver:
             resolver.searching = True
             resolver.found_in.clear()
+            resolver.ambiguous = False
             rows = resolver.looking_ahead(rows, self._paths_in)
         for row in rows:
+            if self._context.trial and len(self.faults) > SAMPLE_ROWS and not self._lines:
+                break
             if header and not row.picture and row.cells == header.cells:
                 continue  # Joined lists repeat their header.
             name, location = row.picture or self._resolve(row, roles.path, resolver, folder)
@@ -109,47 +112,70 @@ class RowCollector:
             if not self._selection or row.picture or self._selection.admits(name):
                 self._add(row, roles, name, location, split(name) if callable(split) else split)
             else:
-                self.left_out += 1
+                self.left_out.append(name)
         for key, (column, kind) in roles.kept.items():
             self._kept.set_kind(key, kind or table.kinds.get(column), fixed=kind is not None)
         return [row.cell(roles.path) for row in first_rows]
 
     def add_unlisted(self, name: bytes, location: FileLocation, split: bytes) -> None:
         """Add a picture that no table has a row for."""
-        self._append(name, location, 0, split, b"", b"", {})
+        self._append(name, location, 0, split, b"", {}, {})
         self.partners.add(None)
+
+    def split_by_folders(self) -> list[str]:
+        """Put the rows into the splits that their folders name, if they name any. Return those."""
+        names = self.files.names
+        splits = {f: raw(own) for f, own in splits_of_folders(map(parent, names)).items()}
+        in_own_class = (
+            b"/%s/" % n in b"/" + name for name, n in self._single_labels() if split_in(n)
+        )
+        if not splits or any(in_own_class):
+            return []
+        self._splits = [splits.get(parent(name), b"") for name in names]
+        self.faults = [
+            bad._replace(split=splits.get(parent(bad.fault.name), bad.split)) for bad in self.faults
+        ]
+        self.partners.splits = set(self._splits) if self.partners.splits else set()
+        return sorted({split.decode() for split in splits.values()}, key=rank)
 
     def collect(self, layout: str) -> Catalog:
         self.files.finish()
-        comma = any(table.decimal_comma for table in self._tables)
-        self._plain_labels(comma)
+        flaws = self._settle_labels()
         labelled = set(compress(self._splits, self._labels))
         if self.roles and self.roles.labels.columns and self._lines and not labelled:
-            self._context.notice(f"{self._title}: the column of labels is empty, so there are none")
-        kept, mistyped = self._kept.columns(comma)
+            self._context.remark(f"The column of labels is empty in {self._title}")
+        kept, mistyped = self._kept.columns(any(table.decimal_comma for table in self._tables))
+        targets = kept[TARGET].cells.tolist() if TARGET in kept else []
+        targeted = set(compress(self._splits, targets))
+        if self._context.options.target_column:
+            flaws |= self._bad_targets(targets, targeted)
         by_split: dict[bytes, list[int]] = {}
-        for row in self._usable_rows(labelled, mistyped):
+        for row in self._usable_rows(labelled, flaws | mistyped):
             by_split.setdefault(self._splits[row], []).append(row)
         if not by_split and not self.faults:
             raise Error(f"--include and --exclude leave no row of {self._title}")
         if not by_split:
-            name, reason, _ = min(self.faults).fault
+            name, reason, _ = min(self.faults, key=_place).fault
             raise Error(f"no row of {self._title} can be used ({shown(name)}, {reason})")
-        if self.roles and len(self.roles.labels.columns) == 1:
-            title = self.roles.titles[self.roles.labels.columns[0]]
-            mention_odd_labels(self._labels, title, self._context)
 
-        groups = Spans.of_strings(self._groups) if self._context.options.group_column else None
-        table = Pictures(self.files.files(self._root), kept=kept, groups=groups)
-        table = table.with_labels(self._labels)
-        splits, partners = {}, self.partners.files.files(self._root)
-        for split in sorted(by_split, key=lambda split: (split != b"train", split)):
-            paired = replace(table, partners=partners if split in self.partners.splits else None)
-            pictures = paired[np.array(by_split[split], np.int64)]
-            splits[split.decode()] = pictures if split in labelled else pictures.with_labels(None)
+        groups = self._find_groups()
+        table = Pictures(self.files.files(self._root), kept=kept)
+        table = replace(table, groups=groups.names if groups else None).with_labels(self._labels)
+        names, partners = self._split_names(by_split), self.partners.files.files(self._root)
+        splits = {}
+        for split in sorted(by_split, key=lambda split: rank(names[split])):
+            rows = by_split[split] if self._in_path_order(names[split]) else sorted(by_split[split])
+            own = replace(
+                table,
+                partners=partners if split in self.partners.splits else None,
+                kept={
+                    key: each for key, each in kept.items() if key != TARGET or split in targeted
+                },
+            )[np.array(rows, np.int64)]
+            splits[names[split]] = own if split in labelled else own.with_labels(None)
         faults: dict[str, list[Fault]] = {split: [] for split in splits}
-        for _, split, fault in sorted(self.faults):
-            faults[split.decode() if split in by_split else next(iter(splits))].append(fault)
+        for _, split, fault in sorted(self.faults, key=_place):
+            faults[names.get(split) or next(iter(splits))].append(fault)
         return Catalog(
             splits,
             faults,
@@ -157,7 +183,64 @@ class RowCollector:
             declared_classes=frozenset(map(raw, self._flags)),
             class_names=list(self._classes),
             one_hot=bool(self.roles and self.roles.one_hot),
+            group_column=groups.title if groups else None,
         )
+
+    def _in_path_order(self, split: str) -> bool:
+        """The shuffle and the holdouts of train must not depend on the order of a list."""
+        context = self._context
+        return context.paths_only or context.path_order or (context.split or split) == "train"
+
+    def _split_names(self, splits: Iterable[bytes]) -> dict[bytes, str]:
+        return {
+            split: name if split in self._split_cells else split.decode()
+            for split, name in name_splits(splits).items()
+        }
+
+    def _find_groups(self) -> Groups | None:
+        if not self._context.options.group_column:
+            return find_groups(self._groups.cells, self._labels)
+        named = (Groups(title, Spans.of_strings(own)) for title, own in self._groups.cells.items())
+        return next(named, None)
+
+    def _single_labels(self) -> Iterator[tuple[bytes, bytes]]:
+        pairs = zip(self.files.names, self._labels, strict=True)
+        return ((name, label) for name, label in pairs if isinstance(label, bytes))
+
+    def _settle_labels(self) -> dict[int, str]:
+        """Give the cells of labels their meaning. Return why some rows' cells are no labels."""
+        meanings = LabelMeanings({}, {})
+        if self.label_column and not self._classes:
+            table = next((each for each in self._tables if each.decimal_comma), self._tables[0])
+            meanings = label_meanings(self._labels, self.label_column, table, self._context)
+        cells = self._labels
+        labelled = {
+            split
+            for split, cell in zip(self._splits, cells, strict=True)
+            if meanings.labels.get(cell, cell)
+        }
+        self._labels = [
+            meanings.labels.get(cell, cell) if line and split in labelled else b""
+            for cell, line, split in zip(cells, self._lines, self._splits, strict=True)
+        ]
+        for at, bad in enumerate(self.faults):
+            if label := bad.fault.label:
+                fault = bad.fault._replace(label=meanings.labels.get(label, label) or None)
+                self.faults[at] = bad._replace(fault=fault)
+        return {
+            row: meanings.slips[cell]
+            for row, cell in enumerate(cells)
+            if cell in meanings.slips and self._splits[row] in labelled
+        }
+
+    def _bad_targets(self, targets: Sequence[bytes], targeted: set[bytes]) -> dict[int, str]:
+        return {
+            row: "the number to predict is " + (shown(cell) or "missing")
+            if self._lines[row]
+            else UNLISTED
+            for row, cell in enumerate(targets)
+            if self._splits[row] in targeted and not is_finite(cell)
+        }
 
     @property
     def _title(self) -> str:
@@ -183,25 +266,32 @@ class RowCollector:
             raise Error(f"{table.title} lists no pictures")
         if resolver or not (self.roles and header and self.roles.titles == header.cells):
             chooser = ColumnChooser(table, header and header.cells, rows, self._context)
-            self.roles = roles_with_advice(chooser, rows, resolver, self._context)
+            self.roles = roles_of_pictures(chooser, rows, resolver, self._context)
             self._context.columns.note(chooser.missing)
+            if len(self.roles.labels.columns) == 1:
+                self.label_column = chooser.given_as(self.roles.labels.columns[0])
         labels = self.roles.labels
         names = table.class_names.get(labels.columns[0], ()) if len(labels.columns) == 1 else ()
         return replace(self.roles, labels=replace(labels, names=names))
 
     def _paths_in(self, row: Row) -> list[tuple[str, str | None]]:
         assert self.roles
-        split = row.cell(self.roles.split).lower() or None
+        split = self._own_split(row)
         return [(row.cell(column), split) for column in (self.roles.path, self.roles.partner)]
+
+    def _own_split(self, row: Row) -> str | None:
+        assert self.roles
+        try:
+            return self.roles.splits.read(row) if self.roles.splits else None
+        except BadSplit:
+            return None
 
     def _resolve(
         self, row: Row, column: int | None, resolver: PathResolver | None, folder: bytes
     ) -> FoundFile:
-        assert self.roles
         if not resolver:
             raise mixed_pair(self._tables[-1].title)
-        split = row.cell(self.roles.split).lower() or None
-        name, location = resolver.resolve(row.cell(column), split)
+        name, location = resolver.resolve(row.cell(column), self._own_split(row))
         return posixpath.normpath(folder + name) if folder and name else name, location
 
     def _add(
@@ -212,8 +302,11 @@ class RowCollector:
         if table.header is None and table.unit == "line" and ("\n" in cells or "\r" in cells):
             problem = 'a path or label runs over several lines; look for a stray "'
             raise Error(f"{table.title}, line {row.line}: {problem}")
-        if roles.split is not None:
-            split = self._text(row, row.cell(roles.split).lower())
+        try:
+            if roles.splits:
+                self._split_cells.add(split := self._text(row, roles.splits.read(row)))
+        except BadSplit as error:
+            split, location = b"", str(error)
         if row.partner:
             self.partners.splits.add(split)
             if isinstance(row.partner[1], str) and not isinstance(location, str):
@@ -226,16 +319,14 @@ class RowCollector:
         if any(row.cells[len(roles.titles) :]):
             cells = counted(len(roles.titles), "cell")
             location = f"more than {cells}; quote any that holds a separator"
-        elif not split:
-            location = "no split"
-        elif not SPLIT_NAME.fullmatch(split):
-            location = f"'{shown(split)}' cannot name a split; use a-z, 0-9, - and _"
         if isinstance(location, str):
-            self._fault(len(self._tables) - 1, row.line, split, name, location)
+            self._fault(
+                len(self._tables) - 1, row.line, split, Fault(name, location, label or None)
+            )
             return
-        group = self._text(row, normalize(row.cell(roles.group)))
+        groups = {key: raw(group_name(row.cell(at))) for key, at in roles.groups.items()}
         kept = {key: self._text(row, row.cell(at)) for key, (at, _) in roles.kept.items()}
-        self._append(name, location, row.line, split, label, group, kept)
+        self._append(name, location, row.line, split, label, groups, kept)
         self.partners.add(row.partner)
 
     def _append(
@@ -245,7 +336,7 @@ class RowCollector:
         line: int,
         split: bytes,
         label: Label,
-        group: bytes,
+        groups: dict[str, bytes],
         kept: dict[str, bytes],
     ) -> None:
         self._kept.append(kept)
@@ -254,22 +345,16 @@ class RowCollector:
         self._lines.append(line)
         self._splits.append(split)
         self._labels.append(label)
-        self._groups.append(group)
+        self._groups.append(groups)
 
-    def _plain_labels(self, decimal_comma: bool) -> None:
-        """Take 3,0 for 3, if all labels are then whole numbers."""
-        single = [label for label in self._labels if isinstance(label, bytes)]
-        if len(single) == len(self._labels):
-            numbers = plain_numbers(single, decimal_comma)
-            if all(map(WHOLE_NUMBER.fullmatch, set(numbers) - {b""})):
-                self._labels = list(numbers)
-
-    def _usable_rows(self, labelled: set[bytes], mistyped: dict[int, str]) -> list[int]:
-        """Return the rows without those whose label is missing or disputed."""
+    def _usable_rows(self, labelled: set[bytes], flaws: dict[int, str]) -> list[int]:
+        """Return the rows in path order, without those that have `flaws` or lack something."""
 
         def is_whole(row: int) -> bool:
-            if row in mistyped:
-                self._row_fault(row, mistyped[row])
+            if row in flaws:
+                self._row_fault(row, flaws[row])
+            elif not self._splits[row]:
+                self._row_fault(row, "it lies in no split's folder")
             elif self._labels[row] == b"" and self._splits[row] in labelled:
                 reason = "the label is empty" if self._lines[row] else UNLISTED
                 self._row_fault(row, reason)
@@ -295,7 +380,8 @@ class RowCollector:
             if len(rows) > 1:
                 if self._disputed(rows):
                     continue
-                repeated.append(rows)
+                if len({self._splits[row] for row in rows}) < len(rows):
+                    repeated.append(rows)
             usable += rows
         if repeated:
             self._mention_repeats(repeated)
@@ -306,11 +392,9 @@ class RowCollector:
         name = shown(self.files.names[repeated[0][0]])
         lines = some([str(self._lines[row]) for row in repeated[0]])
         what = "pair" if self.partners.splits else "file"
-        leaks = sum(len({self._splits[row] for row in rows}) > 1 for rows in repeated)
-        self._context.notice(
-            f"{self._title} lists {counted(len(repeated), what)} more than once, such as {name} on "
-            f"{self._tables[0].unit}s {lines}; every row becomes a record"
-            + (f", which puts {leaks:,} in two splits" if leaks else "")
+        self._context.remark(
+            f"Every row is a record, although {self._title} lists {counted(len(repeated), what)} "
+            f"more than once, such as {name} on {self._tables[0].unit}s {lines}"
         )
 
     def _disputed(self, rows: Sequence[int]) -> bool:
@@ -346,15 +430,19 @@ class RowCollector:
         return known
 
     def _row_fault(self, row: int, reason: str) -> None:
-        name = self.files.names[row]
-        self._fault(self._origins[row], self._lines[row], self._splits[row], name, reason)
+        fault = Fault(self.files.names[row], reason, self._labels[row] or None)
+        self._fault(self._origins[row], self._lines[row], self._splits[row], fault)
 
-    def _fault(self, origin: int, line: int, split: bytes, name: bytes, reason: str) -> None:
+    def _fault(self, origin: int, line: int, split: bytes, fault: Fault) -> None:
         table = self._tables[origin]
         place = f"{table.unit} {line}" + (f" of {table.name}" if table.name else "")
-        said = f"{place}: {reason}" if line and table.unit else reason
-        name = name or os.fsencode(Path(table.title).name)
-        self.faults.append(BadRow(line, split, Fault(name, said)))
+        said = f"{place}: {fault.reason}" if line and table.unit else fault.reason
+        name = fault.name or os.fsencode(Path(table.title).name)
+        self.faults.append(BadRow(line, split, Fault(name, said, fault.label)))
+
+
+def _place(bad: BadRow) -> tuple[int, bytes, bytes]:
+    return bad.line, bad.split, bad.fault.name
 
 
 def _label_value(label: Label) -> Label | int:

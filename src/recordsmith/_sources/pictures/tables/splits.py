@@ -9,21 +9,20 @@ from recordsmith._catalog.names import raw, shown
 from recordsmith._catalog.splits import (
     UNLISTED,
     is_fold,
-    is_held_out,
     is_split_word,
     name_splits,
+    plain_splits,
     rank,
     split_in,
     split_named,
     train_and_others,
 )
-from recordsmith._sources.pictures.context import NO_LABELS
 from recordsmith._sources.pictures.tables.header import LABEL, plain
 from recordsmith._sources.pictures.tables.labels import is_flag, is_yes
 from recordsmith._sources.pictures.tables.numbers import is_no_value, without_point
 from recordsmith._sources.pictures.tables.table import Row
 
-NO_SPLITS = NO_LABELS
+NO_SPLITS = "none"
 _TITLE = re.compile(r"(data(set)?)?splits?(name|id)?|subset|partition")
 _LIKELY_TITLE = re.compile(r"(data|image)?set(id|name|type)?|usage|use|phase|stage|mode|.*split.*")
 _NUMBERED_TITLE = re.compile(r"set|usage")
@@ -66,8 +65,11 @@ def named_splits(titles: Sequence[str], rows: Sequence[Row], column: int) -> Spl
     """Read the column that the user has named, given some of the table's rows."""
     if split := _flagged_split(titles[column], _values(rows, column)):
         return SplitReader([column], {column: split})
-    is_of_folds = is_fold(plain(titles[column]).removeprefix("k") + "0")
-    return SplitReader([column], prefix="fold" if is_of_folds else "")
+    return SplitReader([column], prefix="fold" if is_fold_title(titles[column]) else "")
+
+
+def is_fold_title(title: str) -> bool:
+    return is_fold(plain(title).removeprefix("k") + "0")
 
 
 def find_splits(
@@ -110,12 +112,10 @@ def splits_of_folders(folders: Iterable[bytes]) -> dict[bytes, str]:
 
 
 def _are_splits(names: Collection[bytes]) -> bool:
-    found = [split for split in map(split_in, names) if split]
-    if len(found) < max(2, len(names) / 2):
-        return False
-    if "train" in found and any(map(is_held_out, found)):
-        return True
-    return len(found) == len(names) and any(map(is_split_word, names))
+    sure = plain_splits(names)
+    if train_and_others(names):
+        return 2 * len(sure) >= len(names)
+    return 1 < len(sure) == len(names) and any(map(is_split_word, names))
 
 
 def _holds_splits(title: str, values: Collection[str]) -> bool:
@@ -127,8 +127,8 @@ def _holds_splits(title: str, values: Collection[str]) -> bool:
     if _NUMBERED_TITLE.fullmatch(plain(title)) and set(values) <= {"0", "1", "2", "3"}:
         return True
     if _LIKELY_TITLE.fullmatch(plain(title)):
-        return any(map(split_named, names)) or all(map(split_in, names))
-    return len(names) <= _MOST_SPLITS and (train_and_others(names) or _are_splits(names))
+        return any(map(split_named, names)) or any(map(split_in, plain_splits(names)))
+    return len(names) <= _MOST_SPLITS and _are_splits(names)
 
 
 def _flagged_split(title: str, values: Collection[str]) -> str | None:

@@ -160,7 +160,7 @@ def _spaced(
     widths = Counter(len(row.cells) for row in islice(with_whole_paths(), len(above), None))
     numbers = all(_NUMBER.fullmatch(cell) for row in listed for cell in row.cells[1:end])
     chosen = options.label_column or options.keep_columns or options.group_column
-    chosen = chosen or options.picture_column
+    chosen = chosen or options.picture_column or options.target_column or options.split_column
     usual, uses = widths.most_common(1)[0]
     if (numbers or chosen) and usual > 2 and uses >= 0.9 * widths.total():
         return with_whole_paths()

@@ -12,7 +12,7 @@ from threading import Lock
 from typing import TypeVar
 
 from recordsmith._catalog.names import base, is_picture, parent, raw, shown, suffix
-from recordsmith._catalog.splits import split_in
+from recordsmith._catalog.splits import Purpose, purpose_of, split_in
 from recordsmith._sources.pictures.trees.limits import MAX_FILE_BYTES, too_large
 from recordsmith._sources.pictures.trees.lookup import FileTree
 from recordsmith._storage.files import FileLocation
@@ -30,7 +30,7 @@ class PathResolver:
 
     def __init__(self, tree: FileTree, split: str | None = None) -> None:
         """Of several files with one id, that in the folder of the given `split` is taken."""
-        self.tree, self._split = tree, split
+        self.tree, self.own_split = tree, split
         self.likely_split = split
         """A search does not stray from this split's folder into that of another."""
         self._found_at_once = False
@@ -39,6 +39,7 @@ class PathResolver:
         self.found_in: Counter[bytes] = Counter()
         """This counts, by top folder, the files that only a search found."""
         self.ambiguous = False
+        """An id has fitted pictures in the folders of several splits."""
         self._folders: dict[bytes, dict[bytes, bytes]] = {}
         self._locks: dict[bytes, Lock] = {}
         self._stored: dict[bytes, bytes] = {}
@@ -135,10 +136,10 @@ class PathResolver:
             if (b"/" + _composed(parent(each))).endswith(folder)
             if stem == typed or suffix(each) == suffix(typed)
         ]
-        if len(found) > 1 and (own := _alike(split or self._split)):
+        if len(found) > 1 and (own := _alike(split or self.own_split)):
             found = [each for each in found if _alike(split_in(parent(each))) == own] or found
         if len(found) > 1:
-            self.ambiguous = True
+            self.ambiguous |= len({split_in(parent(each)) for each in found}) > 1
             return name, f"two files have this id: {shown(found[0])} and {shown(found[1])}"
         if found and self._strays(found[0], _alike(split or self.likely_split)):
             return name, f"{MISSING}, though another split's folder has {shown(found[0])}"
@@ -212,7 +213,9 @@ def _spelled(names: Iterable[bytes]) -> dict[bytes, bytes]:
 
 
 def _alike(split: str | None) -> str | None:
-    return "val" if split in ("valid", "validation") else split
+    """Give one word to the names of a split, such as `valid` and `val`."""
+    word = split and (split_in(raw(split)) or split)
+    return "val" if word and purpose_of(word) is Purpose.VALIDATION else word
 
 
 def _stem(name: bytes) -> bytes:

@@ -1,0 +1,65 @@
+"""What the cells of a column of labels mean, which only the whole column shows."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from recordsmith._catalog.catalog import Label
+from recordsmith._catalog.classes import WHOLE_NUMBER
+from recordsmith._catalog.names import normalize, shown, text
+from recordsmith._catalog.splits import is_held_out
+from recordsmith._sources.pictures.context import Context
+from recordsmith._sources.pictures.tables.labels import USUAL_SEPARATOR
+from recordsmith._sources.pictures.tables.numbers import plain_numbers
+from recordsmith._sources.pictures.tables.suspects import (
+    refuse_false_classes,
+    refuse_joined_labels,
+    strays_among_numbers,
+)
+from recordsmith._sources.pictures.tables.table import Table
+
+
+class LabelMeanings(NamedTuple):
+    labels: dict[Label, Label]
+    """These cells stand for other labels than their text."""
+    slips: dict[Label, str]
+    """These cells are no labels, for those reasons."""
+
+
+def label_meanings(
+    cells: Sequence[Label], column: str, table: Table, context: Context
+) -> LabelMeanings:
+    """Raise if the cells are no labels at all, or can be read in two ways."""
+    options, given = context.options, context.options.class_names
+    uses = Counter(cell for cell in cells if cell and isinstance(cell, bytes))
+    # An export lists its classes, whatever their names look like.
+    listed = set() if isinstance(given, str | None) else {str(name).encode() for name in given}
+    strays = strays_among_numbers(uses, names_given=bool(given)) - listed
+    slips: dict[Label, str] = {
+        s: f"the label is {shown(s)}, which is no class's number" for s in strays
+    }
+    names = [name for name in uses if name not in strays]
+    labels: dict[Label, Label] = dict.fromkeys(strays, b"")
+    numbers = plain_numbers(names, table.decimal_comma)
+    if all(map(WHOLE_NUMBER.fullmatch, numbers)):
+        labels |= dict(zip(names, numbers, strict=True))
+    else:
+        numbers = names
+    if not options.label_separator and any(USUAL_SEPARATOR in n for n in set(names) - listed):
+        context.remark(f"Cells of {table.title} with a | have several labels")
+        return LabelMeanings({cell: _parts(cell) for cell in (b"", *uses)}, {})
+    if given or not names:
+        return LabelMeanings(labels, slips)
+    if not (context.split and is_held_out(context.split)):  # It may have one picture a class.
+        counts = Counter[bytes]()
+        for name, number in zip(names, numbers, strict=True):
+            counts[number.removesuffix(b".0")] += uses[name]
+        refuse_false_classes(counts, column, table.title, options)
+    if not options.label_separator:
+        refuse_joined_labels(numbers, table.title)
+    return LabelMeanings(labels, slips)
+
+
+def _parts(cell: bytes) -> tuple[bytes, ...]:
+    parts = {normalize(text(part)).encode() for part in cell.split(USUAL_SEPARATOR)}
+    return tuple(sorted(parts - {b""}))
