@@ -101,7 +101,8 @@ def _typed(key: str, splits: list[Pictures], context: Context) -> KeptColumn:
     optional = b"" in values or len(columns) < len(splits)
     stated = {column.kind for column in columns}
     kind = "bytes" if "bytes" in stated else kind_of(values - {b""}, floats="float" in stated)
-    if kind == "bytes" and "bytes" not in stated and any(as_kind(v, "float") for v in values):
+    numbers = (as_kind(value.replace(b",", b"."), "float") for value in values)
+    if kind == "bytes" and "bytes" not in stated and any(numbers):
         context.remark(f"The column {shown(key)} is stored as text, which keeps all its values")
     return replace(columns[0], kind=kind, optional=optional)
 

@@ -37,7 +37,7 @@ def choose_files(files: Mapping[str, SourcePath], context: Context) -> dict[str,
     for _ in name.split("/"):
         top = top.parent
     configurations, default = _configurations(top / "README.md", list(files))
-    if not configurations:
+    if not configurations or context.paths_only:
         _refuse_several_sets(list(files), context)
         return _splits_by_name(list(files))
     if context.options.include or len(files) == 1:

@@ -128,7 +128,8 @@ def _holds_splits(title: str, values: Collection[str]) -> bool:
         return True
     if _LIKELY_TITLE.fullmatch(plain(title)):
         return any(map(split_named, names)) or any(map(split_in, plain_splits(names)))
-    return len(names) <= _MOST_SPLITS and _are_splits(names)
+    are_names = all(_NAME.fullmatch(value.lower()) for value in values)
+    return are_names and len(names) <= _MOST_SPLITS and _are_splits(names)
 
 
 def _flagged_split(title: str, values: Collection[str]) -> str | None:
