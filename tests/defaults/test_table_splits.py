@@ -218,6 +218,16 @@ def test_a_readmes_configs_give_the_splits():
     assert numbers() == {"train": [0, 1], "ood_sketch": [2]}
 
 
+def test_a_readmes_configs_give_an_imagefolder_its_splits():
+    write_paths(["studio", "street"], "metadata.csv")
+    save("src/metadata.csv", Path("src/metadata.csv").read_text().replace("path", "file_name"))
+    files = "[{split: train, path: studio/**}, {split: dev, path: street/*}]"
+    save("src/README.md", f"---\nconfigs:\n- config_name: pets\n  data_files: {files}\n---\n")
+    builds("images src -o out")
+    assert numbers() == in_turn("train", "dev")
+    assert column(TEXT)["dev"] == list("aaabbb")
+
+
 def test_configurations_with_no_default_stop():
     readme = """- config_name: birds
   data_files: [{split: train, path: a.parquet}, {split: dev, path: b.parquet}]

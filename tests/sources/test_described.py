@@ -113,7 +113,7 @@ def test_one_list_for_all_split_folders(source, build):
 
 
 def test_a_missing_picture_and_a_missing_row_are_bad_inputs(source, build):
-    rows = "file_name,label\na.jpg,x\ngone.jpg,y\n"
+    rows = "file_name,label\na.jpg,x\ngone.jpg,x\n"
     path = source(["train/a.jpg", "train/b.jpg"], {"train/metadata.csv": rows})
     skipped = build(path, on_error="skip").skipped
     assert sorted(skipped) == ["train/b.jpg", "train/gone.jpg"]

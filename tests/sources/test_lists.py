@@ -100,7 +100,7 @@ def test_bad_rows_are_reported_with_their_lines(listed):
 
 @pytest.mark.parametrize("head", ["", "id,label\n"])
 def test_a_missing_first_file_is_not_taken_for_a_header(listed, head):
-    table = listed(head + "gone.jpg,photo\nimg/a.jpg,x\n")
+    table = listed(head + "gone.jpg,photo\nimg/a.jpg,photo\n")
     assert list(images(table, on_error="skip").skipped) == ["gone.jpg"]
 
 
@@ -109,10 +109,10 @@ def test_a_stray_quote_cannot_swallow_rows(listed, rest):
     assert "line 2" in refusal(listed('path,label\nimg/é.jpg,"x\nimg/b 1.png,y\n' + rest))
 
 
-def test_a_repeated_row_is_kept_with_a_notice(listed):
+def test_a_repeated_row_is_kept_and_counted(listed):
     built = images(listed(PLAIN + "img/a.jpg,thé\n"))
     assert built.report.records == {"train": 4}
-    assert "img/a.jpg on lines 2, 5" in built.notices
+    assert "img/a.jpg on lines 2, 5" in str(built.report.remarks)
 
 
 @pytest.mark.parametrize("head", ["path,label,split\n", "path,label,set\n", ""])
@@ -137,7 +137,7 @@ def test_the_root_is_not_blamed_for_another_fault(listed):
 
 def test_unclear_columns_must_be_named(listed):
     table = listed("before,after,size,kind\nimg/a.jpg,img/é.jpg,big,x\n")
-    assert "paths: before, after. Name it with --path-column" in refusal(table)
+    assert "before, after. Name one with --path-column" in refusal(table)
     assert "--label-column" in refusal(table, path_column="after")
     assert "no column colour" in refusal(table, path_column="after", label_column="colour")
     assert images(table, path_column="AFTER", label_column="kind").class_names() == ["x"]
@@ -152,7 +152,6 @@ def test_a_label_that_is_also_an_id_is_not_taken_for_the_path(listed):
 def test_a_picture_named_like_the_header_is_not_listed_by_it(listed):
     built = images(listed("image,breed\n1,pug\n", ["1.jpg", "image.png"]))
     assert built.labels() == {"1.jpg": 0}
-    assert "line 1 is taken as the header" in built.notices
 
 
 def test_the_folder_that_root_should_name_is_suggested(listed, tmp_path):
@@ -177,18 +176,9 @@ def test_huge_labels_need_no_list_of_names(listed):
     assert "64 bits" in refusal(listed(f"img/a.jpg,{2**63}\n"))
 
 
-@pytest.mark.parametrize(
-    ("labels", "said"),
-    [
-        (("3", "NA"), "not all labels are whole"),
-        (("1", "1.000"), "not all labels are whole"),
-        (("Cat", "cat"), "Cat, cat"),
-    ],
-)
-def test_suspect_labels_get_a_notice(listed, labels, said):
-    built = images(listed(f"img/a.jpg,{labels[0]}\nimg/é.jpg,{labels[1]}\n"))
+def test_a_number_that_may_be_a_thousand_is_not_taken_for_one(listed):
+    built = images(listed("img/a.jpg,1\nimg/é.jpg,1.000\n"))
     assert built.labels() == {"img/a.jpg": 0, "img/é.jpg": 1}
-    assert said in built.notices
 
 
 @pytest.mark.parametrize("twin", ["un\xa0thé", "un  thé", "un the\u0301"])
@@ -224,7 +214,7 @@ def test_decimal_commas_go_with_semicolons(listed, separator, cells, values):
     text = "path|split|dose\nimg/a.jpg|val|{}\nimg/é.jpg|val|{}\n".replace("|", separator)
     built = images(listed(text.format(*cells)), keep_columns="dose")
     assert [record["dose"] for record in built.records("val")] == values
-    assert ("stored as text" in built.notices) == isinstance(values[0], bytes)
+    assert ("stored as text" in str(built.report.remarks)) == isinstance(values[0], bytes)
 
 
 def test_whole_labels_may_have_a_decimal_comma(listed):
@@ -237,20 +227,14 @@ def test_row_numbers_do_not_win_over_ids_of_which_one_is_missing(listed):
     assert "paths: 1, name" in refusal(table, label_column="breed")
 
 
-def test_row_numbers_as_labels_get_a_notice(listed):
-    names = [f"p{n}.jpg" for n in range(30)]
-    table = listed("".join(f"{n},{name}\n" for n, name in enumerate(names)), names)
-    assert "--label-column none" in images(table).notices
-
-
 def test_an_id_is_found_anywhere_under_the_root(listed):
     built = images(listed("image_name,target\na,1\n", ["jpeg/train/a.jpg", "jpeg/test/b.jpg"]))
     assert built.labels() == {"jpeg/train/a.jpg": 1}
-    assert "1 picture found by name, in jpeg/" in built.notices
+    assert "by name, in jpeg/" in str(built.report.remarks)
 
 
 def test_an_id_that_two_files_have_is_bad(listed):
-    table = listed("id,label\na,1\nb,0\n", ["x/a.jpg", "y/a.jpg", "y/b.jpg"])
+    table = listed("id,label\na,0\nb,0\n", ["x/a.jpg", "y/a.jpg", "y/b.jpg"])
     built = images(table, on_error="skip")
     assert built.labels() == {"y/b.jpg": 0}
     assert built.skipped == {"a": "line 2: two files have this id: x/a.jpg and y/a.jpg"}

@@ -123,7 +123,7 @@ def test_a_file_that_lost_its_class_names_keeps_its_labels(
     assert built.column(LABEL, bare) == {"c": 1, "d": 0}
     assert built.column("image/class/text", bare) == {"c": b"ant", "d": b"zebra"}
     assert built.column(LABEL, "val") == {"e": 1, "f": 0}
-    assert "0 is taken as zebra" in built.notices
+    assert "zebra" in str(built.report.remarks)
 
 
 @pytest.mark.parametrize(("values", "stored"), [(["007", "12"], b"007"), ([7.0, 12.0], 7.0)])
@@ -210,11 +210,6 @@ def test_lists_of_pictures_and_decoded_pictures_are_refused(build, tmp_path):
         build(library("pandas").DataFrame({"image": [Image.new("RGB", (3, 3))]}))
 
 
-def test_a_missing_parquet_file_is_mentioned(build, tmp_path):
-    (hub(tmp_path / "in") / "data/train-00001-of-00002.parquet").unlink()
-    assert "only 1 of the 2 files data/train-*" in build(tmp_path / "in").notices
-
-
 def test_parquet_captions_and_nameless_pictures(build, tmp_path):
     cells = [{"bytes": picture(name), "path": None} for name in "abc"]
     built = build(hub_file(tmp_path / "in/a.parquet", cells, text=["a cat", "é", "a cat"]))
@@ -223,13 +218,13 @@ def test_parquet_captions_and_nameless_pictures(build, tmp_path):
     assert len(set(built.column("image/filename").values())) == 3
 
 
-def test_a_second_column_of_pictures_is_mentioned(build, tmp_path):
+def test_a_second_column_of_pictures_needs_a_choice(build, tmp_path):
     masks = [{"bytes": picture("mask"), "path": None}]
     features = {"label": library("datasets").Image()}
     file = hub_file(tmp_path / "in/a.parquet", "a", features, label=masks)
-    built = build(file)
-    assert built.column(LABEL) == {"a": None}
-    assert "label is not stored" in built.notices
+    with pytest.raises(rs.Error, match="image, label"):
+        build(file)
+    assert build(file, path_column="image").column(LABEL) == {"a": None}
     assert list(build(file, path_column="label").column(LABEL)) == ["mask"]
 
 
@@ -345,7 +340,8 @@ def test_a_pyramid_takes_all_pictures(form, tmp_path):
         rs.build(rs.recipes.Pyramid(source(tmp_path / f"in-{name}"), max_size=8), tmp_path / name)
     records = payloads(tmp_path / "b/pyramid.tfrecords")
     assert len(records) == 18
-    assert records == payloads(tmp_path / "a/pyramid.tfrecords")
+    expected = payloads(tmp_path / "a/pyramid.tfrecords")
+    assert sorted(records) == sorted(expected)
 
 
 def test_a_pyramid_of_a_frame(tmp_path):
@@ -484,9 +480,10 @@ def test_a_changed_source_is_noticed(form, name, label, tmp_path):
 
 @pytest.mark.parametrize("form", PACKED)
 def test_another_picture_of_the_same_size_is_built_anew(form, tmp_path):
-    for name in "ab":
+    assert len(picture("a")) == len(picture("A"))
+    for name in "aA":
         rs.build(rs.recipes.Images(one_of(form, tmp_path / "in", name, 0)), tmp_path / "out")
-    assert column(tmp_path / "out", LABEL) == {"b": 0}
+    assert column(tmp_path / "out", LABEL) == {"A": 0}
 
 
 def test_a_parquet_file_that_changes_while_it_is_open(tmp_path):

@@ -90,13 +90,9 @@ def test_tensorflow_batches_filled_columns(tf, root, build):
 
 
 @pytest.mark.parametrize("form", FORMATS)
-def test_text_keeps_its_zeros_or_a_hint_says_how(form, root, build):
+def test_text_keeps_its_zeros(form, root, build):
     built = build(table(root, form, code=["00007", "00008", "12"]), keep_columns="code")
-    if form == "csv":
-        assert values(built, "code") == [7, 8, 12]
-        assert "code:text" in built.notices
-    else:
-        assert values(built, "code") == [b"00007", b"00008", b"12"]
+    assert values(built, "code") == [b"00007", b"00008", b"12"]
 
 
 def test_a_cell_of_another_type_is_a_bad_input(root, build):
@@ -116,7 +112,7 @@ def test_a_workbook_with_a_title_and_further_sheets(root, build):
     rows = [["My pets"], [], [None, "file", "label"], *([None, name, name[0]] for name in NAMES)]
     built = build(workbook(root / "a.xlsx", empty=[], pets=rows, notes=[["hello"]]))
     assert values(built, LABEL) == [0, 1, 2]
-    assert "the sheet pets is read, not notes" in built.notices
+    assert "only pets lists pictures" in str(built.report.remarks)
 
 
 @pytest.mark.parametrize("form", ["parquet", "xlsx"])

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from recordsmith._catalog.catalog import Catalog, Label
 from recordsmith._catalog.doubts import Doubt
-from recordsmith._catalog.names import parent, raw, shown
-from recordsmith._catalog.splits import split_named
+from recordsmith._catalog.names import parent, raw, shown, text
+from recordsmith._catalog.splits import UNLISTED, split_named
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.layouts.folders import read_folders
+from recordsmith._sources.pictures.layouts.hub_splits import README, read_configurations
 from recordsmith._sources.pictures.tables.splits import splits_of_folders
 from recordsmith._sources.pictures.trees.listing import Listing, count_suffixes
 from recordsmith._text import counted
@@ -39,6 +40,22 @@ class FolderFacts:
             names = pictures.files.names.tolist()
             self._splits |= dict.fromkeys(names, split.encode())
             self._labels.update(zip(names, pictures.class_texts(), strict=False))
+        self._obey_readme()
+
+    def _obey_readme(self) -> None:
+        """A README from the Hub may make splits of folders that are not named after any."""
+        readme = self._listing.find(raw(README))
+        if not readme or self._context.split:
+            return
+        names = self._listing.pictures.names.tolist()
+        configurations, default = read_configurations(next(readme.read()), list(map(text, names)))
+        own = configurations[default] if default else {}
+        if set(own.values()) <= {"train"}:
+            return
+        self._splits = {name: raw(own.get(text(name), UNLISTED)) for name in names}
+        pairs = {(label, self._splits[name]) for name, label in self._labels.items()}
+        if len(pairs) == len(set(self._labels.values())):  # No such class is in two splits.
+            self._found, self._labels = None, {}
 
     @property
     def has_labels(self) -> bool:

@@ -12,7 +12,8 @@ from recordsmith._catalog.splits import split_named
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.joining import without_hidden_labels
-from recordsmith._sources.pictures.layouts.hub_files import SHARD, choose_files, refuse_gaps
+from recordsmith._sources.pictures.layouts.hub_files import choose_files, refuse_gaps
+from recordsmith._sources.pictures.layouts.hub_splits import SHARD
 from recordsmith._sources.pictures.tables.header import PATH, columns_called, plain
 from recordsmith._sources.pictures.tables.parquet import binary_columns, open_parquet, read_parquet
 from recordsmith._sources.pictures.tables.partners import mixed_pair, several_pictures

@@ -2,32 +2,27 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from recordsmith._catalog.doubts import Changes, Doubt
 from recordsmith._catalog.names import base, raw, shown, text
 from recordsmith._catalog.splits import (
-    is_held_out,
-    name_splits,
-    rank,
     split_in,
     split_named,
-    splits_of_shards,
 )
-from recordsmith._errors import Error, os_errors
+from recordsmith._errors import os_errors
 from recordsmith._sources.pictures.context import Context
+from recordsmith._sources.pictures.layouts.hub_splits import (
+    README,
+    SHARD,
+    read_configurations,
+    splits_by_name,
+)
 from recordsmith._sources.pictures.tables.readings import doubt_of
 from recordsmith._sources.pictures.trees.selection import literal
 from recordsmith._storage.remote import SourcePath
 from recordsmith._text import counted, some
 
-SHARD = re.compile(r"(.+)-(\d{5})-of-(\d{5})\b(.*)")
-_SPLIT = re.compile(r"\w+(\.\w+)*")
-"""The Hub allows these names of splits."""
-_NO_NAME = {b"data", b"part", b"shard"}
-_FRONT_MATTER = re.compile(rb"\s*---\s*\n(.*?)\n---", re.DOTALL)
 _MOST_OFFERED = 4
 
 
@@ -36,20 +31,24 @@ def choose_files(files: Mapping[str, SourcePath], context: Context) -> dict[str,
     name, top = next(iter(files.items()))
     for _ in name.split("/"):
         top = top.parent
-    configurations, default = _configurations(top / "README.md", list(files))
-    if not configurations or context.paths_only:
+    readme = b""
+    if (top / README).is_file() and not context.paths_only:
+        with os_errors(f"read {shown(top / README)}"), (top / README).open("rb") as file:
+            readme = file.read()
+    configurations, default = read_configurations(readme, list(files))
+    if not configurations:
         _refuse_several_sets(list(files), context)
-        return _splits_by_name(list(files))
+        return splits_by_name(list(files))
     if context.options.include or len(files) == 1:
         known = {name: own for each in configurations.values() for name, own in each.items()}
         whole = (each for each in configurations.values() if each.keys() == files.keys())
-        return _splits_by_name(list(files)) | next(whole, known)
-    if default is None and len(configurations) > 1:
+        return splits_by_name(list(files)) | next(whole, known)
+    if default is None:
         raise _several(
             f"README.md lists the configurations {some(list(configurations))}",
             {name: _only(list(each)) for name, each in configurations.items()},
         )
-    chosen = configurations[default or next(iter(configurations))]
+    chosen = configurations[default]
     if others := [name for name in files if name not in chosen]:
         context.remark(f"Read the files that README.md names for the data set, not {some(others)}")
     return dict(chosen)
@@ -96,73 +95,6 @@ def _only(names: Sequence[str]) -> Changes:
 def _several(problem: str, choices: Mapping[str, Changes]) -> Doubt:
     readings = {f"To read {shown(name)}": choices[name] for name in list(choices)[:_MOST_OFFERED]}
     return doubt_of(f"{problem}. Choose with --include; '*' takes them all", readings)
-
-
-def _configurations(
-    readme: SourcePath, names: Sequence[str]
-) -> tuple[dict[str, dict[str, str]], str | None]:
-    """Return the splits of the files of each configuration that has some, and the default one."""
-    if not readme.is_file():
-        return {}, None
-    with os_errors(f"read {shown(readme)}"), readme.open("rb") as file:
-        matter = _FRONT_MATTER.match(file.read().removeprefix(b"\xef\xbb\xbf"))
-    if not matter or b"configs" not in matter[1]:
-        return {}, None
-    import yaml
-
-    found, defaults = {}, []
-    try:
-        for each in yaml.safe_load(matter[1]).get("configs") or ():
-            name = str(each.get("config_name", "default"))
-            if splits := _configured_splits(each, names):
-                found[name] = splits
-                defaults += [name] if each.get("default") or name == "default" else []
-    except (yaml.YAMLError, AttributeError, KeyError, RecursionError, TypeError, ValueError):
-        raise Error(
-            f"{shown(readme)} says which files are which split, but its configs cannot be read. "
-            "Mend or remove it."
-        ) from None
-    return found, next(iter(defaults), None)
-
-
-def _configured_splits(configuration: Mapping[str, Any], names: Sequence[str]) -> dict[str, str]:
-    folder, given = configuration.get("data_dir") or "", configuration.get("data_files")
-    if not given:
-        own = _splits_by_name(list(_matching("**", folder, names)))
-        return {name: split or "train" for name, split in own.items()}
-    if isinstance(given, Mapping):
-        patterns = dict(given)
-    elif isinstance(given[0], Mapping):
-        patterns = {each["split"]: each["path"] for each in given}
-    else:
-        patterns = {"train": given}
-    splits = name_splits(raw(str(split)) for split in patterns)
-    by_split = {splits[raw(str(split))]: own for split, own in patterns.items()}
-    found: dict[str, str] = {}
-    # A file that several splits claim is never trained on.
-    for split in sorted(by_split, key=lambda split: (not is_held_out(split), rank(split))):
-        for name in _matching(by_split[split], folder, names):
-            found.setdefault(name, split)
-    return {name: found[name] for name in names if name in found}
-
-
-def _matching(patterns: str | Sequence[str], folder: str, names: Sequence[str]) -> Iterator[str]:
-    for pattern in [patterns] if isinstance(patterns, str) else patterns:
-        glob = posixpath.normpath(posixpath.join(folder, pattern))
-        for name in names:
-            deep_enough = "**" in glob or glob.count("/") == name.count("/")
-            if deep_enough and fnmatchcase(name, glob.replace("**/", "*")):
-                yield name
-
-
-def _splits_by_name(names: Sequence[str]) -> dict[str, str | None]:
-    if splits := splits_of_shards(map(raw, names)):
-        return {name: splits[raw(name)] for name in names}
-    # On the Hub, whatever comes before the numbers is the split.
-    shards = {name: SHARD.fullmatch(posixpath.basename(name)) for name in names}
-    words = {n: raw(m[1]) for n, m in shards.items() if m and _SPLIT.fullmatch(m[1])}
-    splits = name_splits(set(words.values()) - _NO_NAME)
-    return {name: splits.get(words.get(name, b"")) for name in names}
 
 
 def _refuse_several_sets(names: Sequence[str], context: Context) -> None:

@@ -318,7 +318,7 @@ class RowCollector:
             location = location if isinstance(location, str) else str(error)
         if any(row.cells[len(roles.titles) :]):
             cells = counted(len(roles.titles), "cell")
-            location = f"more than {cells}; quote any that holds a separator"
+            location, label = f"more than {cells}; quote any that holds a separator", b""
         if isinstance(location, str):
             self._fault(
                 len(self._tables) - 1, row.line, split, Fault(name, location, label or None)
@@ -408,6 +408,7 @@ class RowCollector:
             for row in claims.values()
         ]
         for row in rows:
+            self._labels[row] = b""
             self._row_fault(row, f"labelled {some(said)}")
         return True
 
