@@ -10,8 +10,8 @@ find_package(nanobind CONFIG REQUIRED)
 # Without NOMINSIZE nanobind optimises for size.
 nanobind_add_module(_native NB_STATIC NOMINSIZE
   alike.cpp crc.cpp decode.cpp encode.cpp framing.cpp inflate.cpp jpeg.cpp jpeg_file.cpp
-  jpeg_huffman.cpp module.cpp module_pictures.cpp outline.cpp overlay.cpp png.cpp pyramid.cpp
-  random.cpp resize.cpp small_png.cpp smooth_pyramid.cpp)
+  jpeg_huffman.cpp likeness.cpp module.cpp module_likeness.cpp module_pictures.cpp nearest.cpp
+  outline.cpp overlay.cpp png.cpp pyramid.cpp random.cpp resize.cpp small_png.cpp smooth_pyramid.cpp)
 # A fused multiply-add would change the last bit of the resizes. MSVC makes none since 2022.
 if(MSVC)
   target_compile_options(_native PRIVATE /O2 /fp:precise /permissive- /utf-8 /constexpr:steps10000000)

@@ -1,9 +1,12 @@
-// A libFuzzer target for the decoders, the resize and outlines: `make fuzz`. Not part of the
-// module. An input is a `Choices` and then content. fuzz_seeds.py writes the first ones.
+// A libFuzzer target for the decoders, the resize, outlines and the search for copies: `make fuzz`.
+// Not part of the module. An input is a `Choices` and then content. fuzz_seeds.py writes the first
+// ones.
 #include <zlib.h>
 
 #include <cstdlib>
 
+#include "likeness.hpp"
+#include "nearest.hpp"
 #include "outline.hpp"
 #include "picture_decoder.hpp"
 
@@ -93,10 +96,51 @@ bool check_windows(Choices choices, View file, size_t width, size_t height) {
   return true;
 }
 
+// Both forms make the same thumbnail of a file, or refuse it.
+bool check_thumbnail(Choices choices, View file) {
+  Picture best(1 + choices.width % 16, 1 + choices.height % 16, 3);
+  Picture portable(best.image.width, best.image.height, 3);
+  const size_t colours = Thumbnailer(kBest).run(file, best.image);
+  expect(colours == Thumbnailer(kPortable).run(file, portable.image));
+  expect(!colours || best.samples == portable.samples);
+  return colours;
+}
+
+// A picture's rows also serve as thumbnails, whose nearest must be others within the limits.
+void check_likeness(Choices choices, View content) {
+  const size_t channels = choices.channels % 2 ? 3 : 1, width = 1 + choices.left % 24;
+  const size_t stride = width * channels, height = content.size / stride;
+  if (!height) return;
+  const ConstImage source{content.data + content.size % stride, width, height, channels, stride};
+  const size_t step = 1 + choices.top % 8, cut = choices.right % step;
+  Picture one(1 + choices.width % 40, 1 + choices.height % 40, 3);
+  Picture other(one.image.width, one.image.height, 3);
+  shrink(source, {width * step - cut, height * step - cut, step, step}, one.image, kBest);
+  shrink(source, {width, height, 1, 1}, other.image, kPortable);
+  const Difference found = difference(one.image, other.image, choices.margins % 16);
+  expect(step > 1 || (!found.luma && !found.chroma));
+  expect(count_colours(source) > 1 || !found.contrast);
+
+  const size_t count = std::min<size_t>(height, 100);
+  std::vector<int64_t> rows(count), kinds(count), best(2 * count), portable(2 * count);
+  for (size_t row = 0; row < count; ++row) rows[row] = row, kinds[row] = row % 3;
+  const Thumbnails thumbnails{source.data, stride, kinds.data()};
+  const Limits limits{choices.bottom, choices.bottom / 2, 4 * choices.mirrored};
+  find_nearest(thumbnails, rows.data(), count, limits, 2, best.data(), kBest);
+  find_nearest(thumbnails, rows.data(), count, limits, 2, portable.data(), kPortable);
+  expect(best == portable);
+  for (size_t at = 0; at < best.size(); ++at) {
+    expect(best[at] != rows[at / 2]);
+    for (size_t x = 0; best[at] >= 0 && x < stride; ++x)
+      expect(std::abs(source.row(best[at])[x] - source.row(at / 2)[x]) <= limits.most);
+  }
+}
+
 void check_jpeg(Choices choices, View content) {
   jpeg::File file;
   if (!succeeds([&] { file.open(content); })) return;
   const bool flawless = is_flawless_jpeg(content);
+  expect(!check_thumbnail(choices, content) || flawless);
   if (file.width * file.height > kMostPixels) return;
   expect(!check_windows(choices, content, file.width, file.height) || flawless);
 }
@@ -135,6 +179,7 @@ void check_png(Choices choices, View content) {
     return;
   }
   check_windows(choices, view(file), png.width, png.height);
+  check_thumbnail(choices, view(file));
 }
 
 // The inflater takes exactly what zlib takes, also once it has met the same codes many times.
@@ -180,8 +225,8 @@ void check_outline(Choices choices, View content) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size < sizeof(Choices)) return 0;
   const auto choices = load<Choices>(data);
-  constexpr void (*kChecks[])(Choices, View) = {check_jpeg, check_png, check_inflate, check_resize,
-                                                check_outline};
+  constexpr void (*kChecks[])(Choices, View) = {check_jpeg,   check_png,     check_inflate,
+                                                check_resize, check_outline, check_likeness};
   kChecks[choices.kernel % std::size(kChecks)](choices,
                                                {data + sizeof choices, size - sizeof choices});
   return 0;

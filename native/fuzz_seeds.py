@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-JPEG, PNG, INFLATE, RESIZE, OUTLINE = range(5)
+JPEG, PNG, INFLATE, RESIZE, OUTLINE, LIKENESS = range(6)
 generator = random.Random(0)
 
 
@@ -30,11 +30,15 @@ DC_TABLE, DC_CODES = huffman_table(0x00, {0: 1, 2: 2, 5: 3, 11: 12})
 AC_TABLE, AC_CODES = huffman_table(0x10, {1: 2, 0: 2, 0x12: 3, 4: 3, 0x31: 4, 0xF0: 5, 10: 16})
 
 
-def block() -> str:
+def block(plain: bool) -> str:
+    """A plain block has only a mean, and so lets a large picture fit in an input."""
+
     def coded(codes: dict[int, str], symbol: int) -> str:
         return codes[symbol] + "".join(generator.choices("01", k=symbol & 15))
 
     bits, done = coded(DC_CODES, generator.choice(list(DC_CODES))), 1
+    if plain:
+        return coded(DC_CODES, generator.choice([0, 0, 2])) + AC_CODES[0]
     while done < 64:
         symbol = generator.choice([each for each in AC_CODES if done + (each >> 4) < 64])
         bits += coded(AC_CODES, symbol)
@@ -42,17 +46,17 @@ def block() -> str:
     return bits
 
 
-def jpeg(width: int, height: int, samplings: list[int], restart: int) -> bytes:
+def jpeg(width: int, height: int, samplings: list[int], restart: int, plain: bool = False) -> bytes:
     across, down = divmod(samplings[0], 16)
     units = -(-width // (8 * across)) * -(-height // (8 * down))
     frame = [each for c, sampling in enumerate(samplings) for each in (c, sampling, 0)]
     scan = [each for c in range(len(samplings)) for each in (c, 0)]
     file = b"\xff\xd8" + segment(0xDB, 0, *generator.randbytes(64)) + DC_TABLE + AC_TABLE
-    file += segment(0xC0, 8, 0, height, 0, width, len(samplings), *frame)
+    file += segment(0xC0, 8, *height.to_bytes(2), *width.to_bytes(2), len(samplings), *frame)
     file += segment(0xDD, 0, restart) + segment(0xDA, len(samplings), *scan, 0, 63, 0)
     for number, first in enumerate(range(0, units, restart or units)):
         blocks = min(restart or units, units - first) * (across * down + len(samplings) - 1)
-        bits = "".join(block() for _ in range(blocks))
+        bits = "".join(block(plain) for _ in range(blocks))
         bits += "1" * (-len(bits) % 8)
         file += int(bits, 2).to_bytes(len(bits) // 8).replace(b"\xff", b"\xff\0")
         file += bytes([0xFF, 0xD0 + number % 8])
@@ -84,6 +88,8 @@ def seeds() -> Iterator[tuple[int, bytes]]:
         [(9, 7), (37, 35), (140, 3)], layouts, [0, 2]
     ):
         yield JPEG, jpeg(*size, samplings, restart)
+    for samplings, restart in itertools.product(layouts, [0, 200]):
+        yield JPEG, jpeg(259, 265, samplings, restart, plain=True)
     for kind, level in itertools.product([(0, 1), (2, 3), (3, 1), (4, 2), (6, 4)], [0, 9]):
         yield PNG, png(*kind, level)
     for runs, strategy in itertools.product([10, 100, 130, 1000], range(zlib.Z_FIXED + 1)):
@@ -91,6 +97,7 @@ def seeds() -> Iterator[tuple[int, bytes]]:
     for size in 4, 100, 2000:
         yield RESIZE, bytes([size // 50, *generator.choices([0, 255], k=size)])
         yield OUTLINE, generator.randbytes(size // 10 + 6)
+        yield LIKENESS, generator.randbytes(size)
 
 
 if __name__ == "__main__":

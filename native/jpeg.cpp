@@ -54,7 +54,9 @@ class Scan {
   explicit Scan(File& file) : file_(file) {}
 
   // Of the next `units`, the first `kept` components go to `planes`, and the others are skipped.
-  void read(size_t units, Plane* planes, size_t kept, Instructions instructions) {
+  // `note` gets each block's component, its column and row in these units, and its DC value.
+  template <class Note>
+  void read(size_t units, Plane* planes, size_t kept, Instructions instructions, Note note) {
     for (size_t c = kept; units && c < file_.components.size(); ++c) {
       file_.components[c].ac->prepare_steps();
     }
@@ -64,16 +66,21 @@ class Scan {
         std::fill_n(means_, 3, 0);
       }
       const size_t stop = std::min(units, unit + left_);
-      vectorized(instructions, [&] { read_within_interval(unit, stop, planes, kept); });
+      vectorized(instructions, [&] { read_within_interval(unit, stop, planes, kept, note); });
       left_ -= stop - unit, unit = stop;
       need(left_ || reader_.at_end());
     }
   }
 
+  void read(size_t units, Plane* planes, size_t kept, Instructions instructions) {
+    read(units, planes, kept, instructions, [](size_t, size_t, size_t, int16_t) {});
+  }
+
   void skip(size_t units, Instructions instructions) { read(units, nullptr, 0, instructions); }
 
  private:
-  void read_within_interval(size_t unit, size_t stop, Plane* planes, size_t kept) {
+  template <class Note>
+  void read_within_interval(size_t unit, size_t stop, Plane* planes, size_t kept, Note note) {
     BlockReader reader = reader_;  // a local one can stay in registers
     for (const size_t count = file_.components.size(); unit < stop; ++unit) {
       for (size_t c = 0; c < count; ++c) {
@@ -81,6 +88,7 @@ class Scan {
         for (size_t y = 0; y < component.down; ++y) {
           for (size_t x = 0; x < component.across; ++x) {
             means_[c] += reader.difference(*component.dc);
+            note(c, unit * component.across + x, y, means_[c]);
             if (c >= kept) {
               reader.skip_details(*component.ac);
               continue;
@@ -173,6 +181,28 @@ bool is_flawless_jpeg(View content, Instructions instructions) {
     return true;
   } catch (const Unusual&) {
     return false;
+  }
+}
+
+void read_block_means(jpeg::File& file, const Image* planes, Instructions instructions) {
+  jpeg::Scan scan(file);
+  const size_t stride = planes[0].width, count = file.components.size();
+  std::vector<int16_t> values(2 * count * stride);  // of one row of units
+  const auto note = [to = values.data(), stride](size_t c, size_t x, size_t y, int16_t value) {
+    to[(2 * c + y) * stride + x] = value;
+  };
+  for (size_t row = 0; row < file.units_down(); ++row) {
+    scan.read(file.units_across(), nullptr, 0, instructions, note);
+    for (size_t c = 0; c < count; ++c) {
+      const jpeg::Component& component = file.components[c];
+      const int quantizer = file.quantizers[component.quantizer][0];
+      for (size_t y = 0; y < component.down; ++y) {
+        const int16_t* from = &values[(2 * c + y) * stride];
+        uint8_t* to = planes[c].row(row * component.down + y);
+        for (size_t x = 0, width = planes[c].width; x < width; ++x)
+          to[x] = static_cast<uint8_t>((std::clamp(from[x] * quantizer, -1024, 1016) + 1028) >> 3);
+      }
+    }
   }
 }
 

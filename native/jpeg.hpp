@@ -14,4 +14,8 @@ bool is_flawless_jpeg(View content, Instructions instructions = Instructions::kB
 // rest of the file is only checked. Unless all of it is flawless, this throws `Unusual`.
 void decode_jpeg(jpeg::File& file, Region region, Image out, Instructions instructions);
 
+// Checks a file that was just opened, and writes the mean of each block. Each component has a
+// plane, with a sample for each block of the whole units. A flaw throws `Unusual`.
+void read_block_means(jpeg::File& file, const Image* planes, Instructions instructions);
+
 }  // namespace recordsmith

@@ -323,4 +323,5 @@ NB_MODULE(_native, m) {
   m.def("draw_partners", draw_partners);
   m.def("draw_pairs", draw_pairs);
   bind_pictures(m);
+  bind_likeness(m);
 }

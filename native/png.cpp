@@ -112,8 +112,10 @@ void PngFile::open(View content, Instructions instructions) {
   stream_ = {joined, static_cast<size_t>(to - joined)};
 }
 
+bool PngFile::is_grey() const { return colour_type_ == kGrey || colour_type_ == kGreyAlpha; }
+
 void PngFile::decode(Region region, Image out, Instructions instructions) {
-  const bool grey = colour_type_ == kGrey || colour_type_ == kGreyAlpha;
+  const bool grey = is_grey();
   need(grey || out.channels == 3);
   const size_t samples = kSamples[colour_type_], stride = 1 + width * samples;
   uint8_t* const zeros = rows_.bytes((height + 1) * stride + Inflater::kSpare);

@@ -16,6 +16,8 @@ class PngFile {
   // Writes the pixels of a region as grey or RGB, without alpha.
   void decode(Region region, Image out, Instructions instructions);
 
+  bool is_grey() const;
+
   size_t width = 0, height = 0;
 
  private:

@@ -91,6 +91,40 @@ def overlay(digits: _Bytes, placements: _Ints, clipped_sum: bool) -> _Bytes:
 def is_flawless_jpeg(file: bytes, /) -> bool:
     """Whether it is an ordinary baseline JPEG that is sure to decode. False says nothing."""
 
+def thumbnail_files(files: Sequence[bytes], out: _Bytes, portable: bool = False) -> list[int]:
+    """Checks ordinary JPEGs and PNGs, and shrinks them as `shrink` does into [n, h, w, 3].
+
+    Returns `count_colours` of each, and 0 for a file that was left. Alpha is ignored.
+    """
+
+def shrink(
+    pixels: _Bytes, width: int, height: int, step: int, out: _Bytes, portable: bool = False
+) -> None:
+    """Fills [h, w, 3] with the Y, Cb and Cr of a picture that was decoded `step` times smaller."""
+
+def count_colours(pixels: _Bytes, /) -> int:
+    """Counts up to 33."""
+
+def difference(one: _Bytes, other: _Bytes, sixteenths: int, /) -> tuple[int, int, int]:
+    """The largest differences of luma and of chroma, and the lower of the two contrasts.
+
+    An edge in both pictures excuses so many sixteenths of its height.
+    """
+
+def nearest(
+    thumbnails: _Bytes,
+    kinds: _Ints,
+    rows: _Ints,
+    limits: tuple[int, int, int],
+    out: _Ints,
+    portable: bool = False,
+) -> None:
+    """Fills `out[i]` with those of `rows` that are nearest to `rows[i]`, and then with -1.
+
+    The limits are for the difference at any place, for the same between two thumbnails of one
+    kind other than 0, and for the sum of all differences.
+    """
+
 def trace_polygons(polygons: list[list[float]], width: int, height: int, /) -> _Ints:
     """Unite polygons into runs down the columns. Past a limit, raise `ValueError`."""
 

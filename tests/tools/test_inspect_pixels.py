@@ -90,7 +90,7 @@ def test_those_across_splits_and_labels_come_first_by_file_name(tmp_path):
     shutil.copy(train / "cat/003.jpg", train / "dog/&lt.jpg")
     (test / "owl").mkdir(parents=True)
     Image.open(train / "owl/002.jpg").save(test / "owl/copy.png")
-    rs.build(rs.recipes.Images(tmp_path / "in"), tmp_path / "out", quiet=True)
+    rs.build(rs.recipes.Images(tmp_path / "in", group_copies=False), tmp_path / "out", quiet=True)
     summary = rs.inspect(tmp_path / "out", duplicates=True)
     assert groups(summary) == [
         ["test/owl/copy.png", "train/owl/002.jpg"],

@@ -1,17 +1,24 @@
 """Finding the pictures of a source that are copies of each other."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
 from recordsmith._arrays import Ints
-from recordsmith._imaging.limits import BadPicture
-from recordsmith._imaging.picture import decode
+from recordsmith._catalog.findings import Findings
+from recordsmith._catalog.originals import Verdicts, find_originals
+from recordsmith._imaging.memory import room_for_file
+from recordsmith._imaging.sketches import MANY_COLOURS, SKETCH, Sketches, sketches_of
 from recordsmith._storage import StoragePath
 from recordsmith._storage.files import Files
+from recordsmith._threads import ordered_map
+
+_TASK_BYTES, _TASK_FILES = 4 << 20, 256
+_ROWS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -25,12 +32,15 @@ class Likeness:
     """
     checked: NDArray[np.bool_]
     """The file is so sound that a build need not check it again."""
-    drawn: NDArray[np.bool_]
-    """The picture has only a few flat colours, as a mask has."""
-    thumbnails: NDArray[np.uint8]
+    sketches: Sketches
 
-    def __getitem__(self, rows: Ints) -> "Likeness":
+    def __getitem__(self, rows: Ints | slice) -> "Likeness":
         return Likeness(*(column[rows] for column in vars(self).values()))
+
+    @property
+    def drawn(self) -> NDArray[np.bool_]:
+        """The picture has only a few flat colours, as a mask has."""
+        return (self.sketches["colours"] > 0) & (self.sketches["colours"] < MANY_COLOURS)
 
 
 class CopySearch:
@@ -44,24 +54,68 @@ class CopySearch:
         max_pixels: int,
         progress: Callable[[int], None],
     ) -> None:
-        self._memory = memory
+        self._memory, self._workers, self._progress = memory, workers, progress
+        self._max_pixels = max_pixels
+        self._unsaved: Findings | None = None
 
     def run(self, tables: Sequence[Files]) -> list[Likeness]:
-        """Compare the pictures of all these tables. One that cannot be decoded is no copy."""
-        found = []
-        for files in tables:
-            hashes = np.array(list(map(_mark, files.read())), np.int64)
-            no = np.zeros(len(files), bool)
-            found.append(Likeness(hashes, no, no, np.zeros((len(files), 0), np.uint8)))
-        return found
+        """Compare the pictures of all these tables."""
+        bounds = np.cumsum([0, *map(len, tables)])
+        stamps = _told_apart(np.concatenate([files.stamps() for files in tables]))
+        sketches, checked = np.zeros(len(stamps), SKETCH), np.zeros(len(stamps), bool)
+        verdicts, digest = self._recall(stamps, sketches)
+        # A file that could not be decoded is tried again, since a decoder may have been installed.
+        tasks = _tasks(tables, bounds, np.flatnonzero(sketches["colours"] == 0))
+        for rows, own, sound in ordered_map(self._sketch, tasks, self._workers):
+            sketches[rows], checked[rows] = own, sound
+            self._progress(len(rows))
+        read = partial(self._read, tables, bounds)
+        originals, verdicts = find_originals(sketches, read, self._workers, verdicts)
+        findings = Findings(self._max_pixels, stamps, sketches, verdicts)
+        self._unsaved = findings if self._memory and findings.digest() != digest else None
+        whole = Likeness(originals, checked, sketches)
+        return [whole[start:stop] for start, stop in pairwise(bounds.tolist())]
 
     def save(self) -> None:
         """Keep what the last run saw, so that the next build reads only files that have changed."""
+        if self._memory and self._unsaved:
+            self._unsaved.save(self._memory)
+        self._unsaved = None
+
+    def _recall(self, stamps: Ints, sketches: Sketches) -> tuple[Verdicts, int]:
+        """Fill in the sketches of unchanged files. Return the earlier verdicts and digest."""
+        earlier = Findings(self._max_pixels)
+        if self._memory:
+            earlier = Findings.load(self._memory, self._max_pixels)
+        _, rows, theirs = np.intersect1d(stamps, earlier.stamps, True, return_indices=True)
+        for at in range(0, len(rows), _ROWS_AT_ONCE):
+            part = slice(at, at + _ROWS_AT_ONCE)
+            sketches[rows[part]] = earlier.sketches[theirs[part]]
+        return earlier.verdicts, earlier.digest()
+
+    def _sketch(self, task: tuple[Ints, Files]) -> tuple[Ints, Sketches, NDArray[np.bool_]]:
+        rows, files = task
+        with room_for_file(int(files.sizes.sum())):
+            return rows, *sketches_of(list(files.read()), self._max_pixels)
+
+    def _read(self, tables: Sequence[Files], bounds: Ints, rows: Ints) -> list[bytes]:
+        tasks = _tasks(tables, bounds, rows)
+        parts = ordered_map(lambda task: list(task[1].read()), tasks, self._workers)
+        return [content for part in parts for content in part]
 
 
-def _mark(data: bytes) -> int:
-    try:
-        pixels = decode(data)
-    except BadPicture:
-        return 0
-    return 0 if (pixels == pixels[0, 0]).all() else xxhash.xxh3_64_intdigest(data) >> 1
+def _tasks(tables: Sequence[Files], bounds: Ints, rows: Ints) -> Iterator[tuple[Ints, Files]]:
+    """Cut rows, which count through all the tables, into runs. Slow storage starts to read."""
+    for files, (start, stop) in zip(tables, pairwise(bounds.tolist()), strict=True):
+        if len(own := rows[slice(*np.searchsorted(rows, [start, stop]))]):
+            sizes = np.maximum(files.sizes[own - start], _TASK_BYTES // _TASK_FILES)
+            for run in np.split(own, np.flatnonzero(np.diff(sizes.cumsum() // _TASK_BYTES)) + 1):
+                yield run, files[run - start].fetching()
+
+
+def _told_apart(stamps: Ints) -> Ints:
+    """Make equal stamps differ, as those of two columns of one table or of two folders can be."""
+    order = np.argsort(stamps, kind="stable")
+    _, firsts, counts = np.unique(stamps[order], return_index=True, return_counts=True)
+    stamps[order] += np.arange(len(stamps)) + np.repeat((counts << 32) - firsts, counts)
+    return stamps

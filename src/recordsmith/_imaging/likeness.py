@@ -1,118 +1,116 @@
-"""Finding the pictures that show the same, whatever their size and compression.
+"""Whether two pictures show the same, so that one may be the other resized or saved again.
 
-Each picture becomes a tiny thumbnail, and the signs of its coarsest frequencies a code. Sorting by
-some of the code's bits, several times over, brings likely pairs together at a cost that grows
-with the number of pictures and not of pairs. The thumbnails of those pairs then decide.
+Thumbnails only name likely pairs. Both pictures of a pair are then decoded and compared on three
+grids. Compression changes small places much and large ones little, so a coarser grid allows less.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+import xxhash
 
-from recordsmith._arrays import Ints, Spans
-from recordsmith._imaging.exif import Pixels
-from recordsmith._imaging.geometry import Geometry
-from recordsmith._imaging.limits import MAX_PIXELS, BadPicture
-from recordsmith._imaging.picture import open_picture
-from recordsmith._imaging.resize import resize_any, resize_ordinary, resize_pixels, room_to_resize
+from recordsmith import _native
+from recordsmith._arrays import Ints
+from recordsmith._imaging.appearance import Appearance, appearance
+from recordsmith._imaging.exif import Pixels, turned_upright
+from recordsmith._imaging.geometry import Size, turned_size
+from recordsmith._imaging.picture import open_picture, with_channels
+from recordsmith._imaging.sketches import Content, Sketches, decoding_step
 
-_SIDE, _PATCHES, _FREQUENCIES = 16, 4, 8
-_GREYS = _SIDE * _SIDE
-_DECODED = (2 * _SIDE, 2 * _SIDE)
-_SORTS, _BITS, _NEIGHBOURS = 24, 24, 8
-_MOST_OTHER_BITS, _MOST_IN_A_PATCH = 12, 10
-_MOST_SHARE_OF_CONTRAST, _MOST_DIFFERENCE, _MOST_AT_A_PLACE = 0.15, 4.5, 24
-"""Two thumbnails' root mean square difference is bounded twice. The last two are in grey levels."""
-_TINY_SIDE = 48
-"""Pictures as small as digits have so little detail that the bounds are halved for them."""
-_PAIRS_AT_ONCE = 4096
+TINY_SIDE = 48
+"""Different pictures under this size, such as digits, can be as alike as a copy is."""
 
 
-def thumbnails(pictures: Sequence[bytes | Pixels | None]) -> tuple[Pixels, NDArray[np.bool_]]:
-    """Return a row for each picture, and which ones decode.
+class _Grid(NamedTuple):
+    cell: int
+    """The side of a cell, in pixels of the smaller picture."""
+    luma: int
+    chroma: int
+    """The most levels by which a cell may differ."""
+    edge: int
+    """An edge in both pictures excuses so many sixteenths of its height."""
 
-    A row has the greys, the coarse colours, and 1 if the picture is tiny.
-    """
-    out = np.zeros((len(pictures), *_DECODED, 3), np.uint8)
-    decoded, files = np.zeros(len(pictures), bool), {}
-    sides = np.zeros(len(pictures))
-    for row, picture in enumerate(pictures):
-        if isinstance(picture, np.ndarray):
-            window = _shrunk(picture.shape[1], picture.shape[0]).window()
-            resize_pixels(np.ascontiguousarray(picture), window, out[row])
-            decoded[row], sides[row] = True, min(picture.shape[:2])
-        elif picture:
-            with suppress(BadPicture):
-                files[row] = picture, open_picture(picture, MAX_PIXELS)
-    rows, opened = list(files), [each for _, each in files.values()]
-    geometries, own = [_shrunk(each.width, each.height) for each in opened], out[rows]
-    decoded[rows], sides[rows] = True, [min(each.width, each.height) for each in opened]
-    data = Spans.of_strings([each for each, _ in files.values()])
-    for at in resize_ordinary(data, opened, geometries, own) if rows else ():
-        try:
-            with room_to_resize(opened[at], geometries[at]):
-                resize_any(opened[at], geometries[at], own[at])
-        except BadPicture:
-            decoded[rows[at]] = False
-    out[rows] = own
-    grey = _pooled(out, _SIDE) @ np.array([0.299, 0.587, 0.114], np.float32)
-    parts = (
-        each.reshape(len(out), -1) for each in (grey, _pooled(out, _PATCHES), sides < _TINY_SIDE)
+
+# A photograph saved at quality 30 stays within these, and nearly always one resized with aliasing.
+_SAME_SIZE, _RESIZED, _TINY = _Grid(3, 13, 40, 1), _Grid(3, 16, 40, 5), _Grid(2, 10, 40, 1)
+_COARSE = _Grid(10, 6, 12, 3), _Grid(256, 4, 3, 1)
+_MOST_PIXELS_ACROSS = 1536
+"""A larger picture is compared as if it had this size."""
+_LEAST_CONTRAST, _FULL_CONTRAST = 8, 64
+"""Between these, the limits shrink with the contrast."""
+_THUMBNAIL_LIMITS = 16, 1, 528
+
+
+class Shown(NamedTuple):
+    """A picture that can be decoded, turned by an EXIF orientation."""
+
+    content: Content
+    size: Size
+    """The width and the height before the turn."""
+    orientation: int
+    lossy: bool
+
+
+class _Look(NamedTuple):
+    grids: list[Pixels]
+    window: tuple[float, int] | None
+    digest: int | None
+    """Another picture of this size that has a digest is a copy only if it has the same."""
+
+
+def exact_kinds(sketches: Sketches) -> Ints:
+    """Number the sizes of tiny lossless pictures, whose copies of that size have equal pixels."""
+    short, long = np.sort(sketches["size"]).astype(np.int64).T
+    return np.where((short < TINY_SIDE) & ~sketches["lossy"], long * TINY_SIDE + short, 0)
+
+
+def likely_copies(thumbnails: Pixels, kinds: Ints, rows: Ints, count: int) -> Ints:
+    """Give each of the rows the `count` likeliest among them, and -1 where it has fewer."""
+    nearest = np.empty((len(rows), count), np.int64)
+    _native.nearest(thumbnails, kinds, rows, _THUMBNAIL_LIMITS, nearest)
+    return nearest
+
+
+def show_the_same(one: Shown, other: Shown) -> bool:
+    sizes = [turned_size(each.size, each.orientation) for each in (one, other)]
+    width, height = map(min, *sizes)
+    same_size, tiny = sizes[0] == sizes[1], min(width, height) < TINY_SIDE
+    grids = _RESIZED if not same_size else _TINY if tiny else _SAME_SIZE, *_COARSE
+    longer = max(width, height, _MOST_PIXELS_ACROSS)
+    width, height = (side * _MOST_PIXELS_ACROSS // longer for side in (width, height))
+    shapes = [(max(width // grid.cell, 2), max(height // grid.cell, 2)) for grid in grids]
+    first, second = _look_at(one, shapes, tiny), _look_at(other, shapes, tiny)
+    if same_size and None not in (first.digest, second.digest):
+        return first.digest == second.digest
+    if first.window and second.window and first.window != second.window:
+        return False
+    found = list(map(_native.difference, first.grids, second.grids, (g.edge for g in grids)))
+    contrast = min(found[0][2], _FULL_CONTRAST)
+    return contrast >= _LEAST_CONTRAST and all(
+        luma * _FULL_CONTRAST <= grid.luma * contrast
+        and chroma * _FULL_CONTRAST <= grid.chroma * contrast
+        for grid, (luma, chroma, _) in zip(grids, found, strict=True)
     )
-    return np.rint(np.hstack(list(parts))).astype(np.uint8), decoded
 
 
-def similar_pairs(small: Pixels) -> Iterator[tuple[Ints, Ints]]:
-    """Yield the rows of thumbnails that show the same. Many copies get enough to link them."""
-    codes = np.concatenate(
-        [_codes(small[at : at + _PAIRS_AT_ONCE]) for at in range(0, len(small) + 1, _PAIRS_AT_ONCE)]
-    )
-    # A glance at the coarsest greens turns most pairs down, at a twentieth of the cost.
-    greens = small[:, _GREYS + 1 : -1 : 3].astype(np.int16)
-    found, generator = np.empty(0, np.int64), np.random.RandomState(0)
-    for _ in range(_SORTS):
-        chosen = sum(1 << int(bit) for bit in generator.permutation(63)[:_BITS])
-        order = np.lexsort((codes, codes & chosen))
-        own, glances, pairs = codes[order], greens[order], []
-        for step in range(1, _NEIGHBOURS + 1):
-            other = own[step:] ^ own[:-step]
-            near = np.flatnonzero(other & chosen == 0)
-            near = near[np.bitwise_count(other[near]) <= _MOST_OTHER_BITS]
-            near = near[(abs(glances[near] - glances[near + step]) <= _MOST_IN_A_PATCH).all(axis=1)]
-            ends = np.sort([order[near], order[near + step]], axis=0)
-            pairs.append(ends[0] * len(small) + ends[1])
-        new = np.setdiff1d(np.concatenate(pairs), found, assume_unique=True)
-        for some in np.split(new, range(_PAIRS_AT_ONCE, len(new), _PAIRS_AT_ONCE)):
-            first, second = np.divmod(some, max(len(small), 1))
-            same = _show_the_same(small[first].astype(np.float32), small[second].astype(np.float32))
-            pairs.append(some[same])
-            yield first[same], second[same]
-        found = np.concatenate([found, *pairs[_NEIGHBOURS:]])
+def _look_at(shown: Shown, shapes: list[Size], tiny: bool) -> _Look:
+    shapes = [turned_size(shape, shown.orientation) for shape in shapes]
+    if isinstance(shown.content, np.ndarray):
+        return _look(shown, Appearance(np.ascontiguousarray(shown.content)), 1, shapes, tiny)
+    picture = open_picture(shown.content, shown.size[0] * shown.size[1])
+    step = decoding_step(picture, shapes[0][1], shapes[0][0])
+    with appearance(shown.content, picture, step) as decoded:
+        return _look(shown, decoded, step, shapes, tiny)
 
 
-def _shrunk(width: int, height: int) -> Geometry:
-    return Geometry.fitting((width, height), _DECODED, "squash")
-
-
-def _pooled(pictures: Pixels, side: int) -> NDArray[np.float32]:
-    each = pictures.shape[1] // side
-    sums = pictures.reshape(len(pictures), side, each, -1).sum(axis=2, dtype=np.uint16)
-    sums = sum(sums.reshape(-1, side, side, each, 3)[..., at, :] for at in range(each))
-    return np.asarray(sums / np.float32(each * each), np.float32)
-
-
-def _codes(small: Pixels) -> Ints:
-    """The first frequency is the mean, which says little. The other 63 give a bit each."""
-    waves = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), np.arange(_SIDE) + 0.5) / _SIDE)
-    strengths = small[:, :_GREYS] @ np.kron(waves, waves)[1:].T
-    return np.asarray((strengths > 0) @ (1 << np.arange(63)))
-
-
-def _show_the_same(one: NDArray[np.float32], other: NDArray[np.float32]) -> NDArray[np.bool_]:
-    contrast = np.minimum(one[:, :_GREYS].std(axis=1), other[:, :_GREYS].std(axis=1))
-    difference = np.abs(one - other)[:, :-1] * (1 + one[:, -1:] * other[:, -1:])
-    typical = np.sqrt((difference[:, :_GREYS] ** 2).mean(axis=1))
-    close = typical < np.minimum(_MOST_SHARE_OF_CONTRAST * contrast, _MOST_DIFFERENCE)
-    return np.asarray(close & (difference.max(axis=1) <= _MOST_AT_A_PLACE))
+def _look(shown: Shown, decoded: Appearance, step: int, shapes: list[Size], tiny: bool) -> _Look:
+    grids = [np.empty((height, width, 3), np.uint8) for width, height in shapes]
+    for grid in grids:
+        _native.shrink(decoded.pixels, *shown.size, step, grid)
+    grids = [turned_upright(grid, shown.orientation) for grid in grids]
+    if decoded.depth:
+        return _Look(grids, *decoded.depth)
+    if tiny and not shown.lossy:
+        upright = turned_upright(with_channels(decoded.pixels, 3), shown.orientation)
+        return _Look(grids, None, xxhash.xxh3_64_intdigest(upright.data))
+    return _Look(grids, None, None)

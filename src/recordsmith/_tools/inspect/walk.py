@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
-from recordsmith._arrays import Spans
+from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset import keys
 from recordsmith._dataset.columns import BadValueError
 from recordsmith._dataset.records import Records
@@ -59,6 +59,9 @@ class PictureWalk:
             for at in range(0, len(b), _MOST_IN_A_BATCH)
         )
         return ordered_map(lambda part: function(self._batch(part)), parts, available_cores())
+
+    def take(self, rows: Ints) -> Batch:
+        return self._batch(self._records.take(rows))
 
     def _batch(self, payloads: Spans) -> Batch:
         batch = Batch([], [], [])

@@ -1,0 +1,114 @@
+"""A sketch of a picture: the 200 bytes that tell which others it may be a copy of."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from recordsmith import _native
+from recordsmith._imaging.appearance import appearance, is_plain
+from recordsmith._imaging.exif import Pixels, mirrors, swaps_axes
+from recordsmith._imaging.limits import BadPicture
+from recordsmith._imaging.picture import Picture, open_picture
+
+Content = bytes | Pixels
+"""A picture is given as a file, or as pixels."""
+Sketches = NDArray[np.void]
+
+SIDE, _COLOUR_SIDE = 12, 4
+GREYS = SIDE * SIDE
+MANY_COLOURS = 33
+SKETCH = np.dtype(
+    [
+        ("content", "<i8"),  # a hash of the file, over 0
+        ("bytes", "<i8"),
+        ("size", "<i4", 2),  # the height and the width as they are stored
+        ("orientation", "u1"),
+        ("lossy", "?"),
+        ("colours", "u1"),  # up to MANY_COLOURS, and 0 if the picture cannot be decoded
+        ("thumbnail", "u1", GREYS + 2 * _COLOUR_SIDE**2),  # upright: the greys, then Cb and Cr
+    ]
+)
+_SAMPLES_A_CELL = 3
+
+
+def sketches_of(contents: Sequence[Content], max_pixels: int) -> tuple[Sketches, NDArray[np.bool_]]:
+    """Also tell which files were read to their ends and found sound."""
+    facts = [(0, 0, (0, 0), 1, False)] * len(contents)
+    opened: dict[int, tuple[bytes, Picture]] = {}
+    offered = [b""] * len(contents)
+    for row, data in enumerate(contents):
+        if isinstance(data, np.ndarray):
+            digest = xxhash.xxh3_64_intdigest(data.tobytes(), seed=data.shape[1])
+            facts[row] = digest >> 1 | 1, data.size, data.shape[:2], 1, False
+            continue
+        with suppress(BadPicture):
+            picture, digest = open_picture(data, max_pixels), xxhash.xxh3_64_intdigest(data)
+            size = picture.height, picture.width
+            facts[row] = digest >> 1 | 1, len(data), size, picture.orientation, picture.lossy
+            offered[row] = data if is_plain(data, picture) else b""
+            opened[row] = data, picture
+    small = np.zeros((len(contents), SIDE, SIDE, 3), np.uint8)
+    colours = np.array(_native.thumbnail_files(offered, small), np.uint8)
+    sound = colours > 0
+    for row in np.flatnonzero(~sound).tolist():
+        if isinstance(pixels := contents[row], np.ndarray):
+            colours[row] = _shrink_pixels(pixels, small[row])
+        elif row in opened:
+            with suppress(BadPicture):
+                colours[row] = _shrink_file(*opened.pop(row), small[row])
+    sketches = np.zeros(len(contents), SKETCH)
+    for name, column in zip(SKETCH.names or (), zip(*facts, strict=True), strict=False):
+        sketches[name] = column
+    sketches["colours"] = colours
+    sketches["thumbnail"] = turned(_packed(small), sketches["orientation"])
+    return sketches, sound
+
+
+def turned(thumbnails: Pixels, orientations: NDArray[np.uint8]) -> Pixels:
+    """Turn each thumbnail as its EXIF orientation asks, in place."""
+    for orientation in set(orientations.tolist()) - {1}:
+        rows, places = orientations == orientation, np.arange(thumbnails.shape[1])
+        across, down = (-1 if mirrored else 1 for mirrored in mirrors(orientation))
+        order = []
+        for grid in places[:GREYS].reshape(SIDE, SIDE), places[GREYS:].reshape(_COLOUR_SIDE, -1, 2):
+            grid = grid.swapaxes(0, 1) if swaps_axes(orientation) else grid
+            order.append(grid[::down, ::across].ravel())
+        thumbnails[rows] = thumbnails[rows][:, np.concatenate(order)]
+    return thumbnails
+
+
+def decoding_step(picture: Picture, height: int, width: int) -> int:
+    """Tell how many times smaller a picture can be decoded for a grid of this size."""
+    if picture.format != "jpeg":
+        return 1
+    cell = min(picture.height // height, picture.width // width)
+    return next((step for step in (8, 4, 2) if _SAMPLES_A_CELL * step <= cell), 1)
+
+
+def _shrink_pixels(pixels: Pixels, out: Pixels) -> int:
+    pixels = np.ascontiguousarray(pixels)
+    _native.shrink(pixels, pixels.shape[1], pixels.shape[0], 1, out)
+    return _native.count_colours(pixels)
+
+
+def _shrink_file(data: bytes, picture: Picture, out: Pixels) -> int:
+    for step in decoding_step(picture, SIDE, SIDE), 1:
+        with appearance(data, picture, step) as (pixels, depth):
+            _native.shrink(pixels, picture.width, picture.height, step, out)
+            colours = _native.count_colours(pixels)
+        if depth and not depth.window:
+            return MANY_COLOURS  # Its low bytes are unknown.
+        if colours > 1 or step == 1:  # Only all its pixels tell that a picture is flat.
+            break
+    return colours
+
+
+def _packed(small: Pixels) -> Pixels:
+    each = SIDE // _COLOUR_SIDE
+    patches = small[..., 1:].reshape(len(small), _COLOUR_SIDE, each, SIDE, 2).sum(2, np.uint16)
+    chroma = (sum(patches[:, :, at::each] for at in range(each)) + each**2 // 2) // each**2
+    parts = small[..., 0], np.asarray(chroma, np.uint8)
+    return np.hstack([part.reshape(len(small), np.prod(part.shape[1:])) for part in parts])
