@@ -9,7 +9,7 @@ import pytest
 from imaging.samples import PNG_SIGNATURE, chunk, distance, png, saved, scene, seen, store
 from PIL import Image, ImageOps
 
-from recordsmith._imaging import BadPicture, parse_colour
+from recordsmith._imaging import BadPicture, parse_background
 from recordsmith._imaging.pillow import PillowPicture
 from recordsmith._imaging.png import Png
 
@@ -37,7 +37,7 @@ def composite(image, colour):
 
 
 def found(data, **options):
-    return store(data, find_transparency=True, **options).transparent
+    return bool(store(data, **options).repairs)
 
 
 # Each gives a file with transparent pixels, or one that only could have some.
@@ -59,13 +59,11 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("resize", [None, 20])
 @pytest.mark.parametrize("kind", FILES)
-def test_transparent_pixels_are_found_and_looking_changes_no_byte(kind, resize):
-    for clear in True, False:
-        data = FILES[kind](clear)
-        stored = store(data, find_transparency=True, resize=resize)
-        assert (stored.transparent, stored.data) == (clear, store(data, resize=resize).data)
+def test_transparent_pixels_are_found_and_blended_onto_white(kind):
+    data = FILES[kind](True)
+    assert found(data) and not found(FILES[kind](False))
+    assert np.array_equal(seen(store(data).data), composite(data, "white"))
 
 
 @pytest.mark.parametrize("colour", ["#ffffff", TEAL])
@@ -82,7 +80,9 @@ def test_blending_gives_the_pixels_of_alpha_composite(kind, colour):
 @pytest.mark.parametrize("kind", FILES)
 def test_a_background_changes_nothing_in_an_opaque_picture(kind, resize):
     data = FILES[kind](False)
-    assert store(data, background=TEAL, resize=resize) == store(data, resize=resize)
+    assert store(data, background=TEAL, resize=resize) == store(
+        data, background="none", resize=resize
+    )
 
 
 def test_a_picture_is_blended_before_it_is_resized_and_comes_upright():
@@ -180,12 +180,12 @@ def test_no_pixels_are_made_to_judge_a_picture_without_alpha_or_a_plain_rgba_png
 
 
 def test_all_spellings_of_a_colour_are_one():
-    assert set(map(parse_colour, ["white", "White", "#FFF", "#ffffffff", "rgb(255,255,255)"])) == {
-        "#ffffff"
-    }
+    assert set(
+        map(parse_background, ["white", "White", "#FFF", "#ffffffff", "rgb(255,255,255)"])
+    ) == {"#ffffff"}
 
 
 @pytest.mark.parametrize("value", ["", "blurple", "ffffff", "#ffffff80", "rgb(300,0,0)", 255])
 def test_what_is_no_opaque_colour_is_refused(value):
     with pytest.raises(ValueError, match="expected an opaque colour such as white"):
-        parse_colour(value)
+        parse_background(value)

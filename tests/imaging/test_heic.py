@@ -59,8 +59,8 @@ def test_it_becomes_a_jpeg_that_is_turned_exactly_once(tmp_path, orientation):
     ],
     ids=["grey", "10 bits", "alpha"],
 )
-def test_grey_stays_grey_deep_samples_are_scaled_and_alpha_is_dropped(tmp_path, pixels, wanted):
-    assert_alike(build(tmp_path, saved(pixels)), wanted)
+def test_grey_stays_grey_deep_samples_are_scaled_and_alpha_can_be_dropped(tmp_path, pixels, wanted):
+    assert_alike(build(tmp_path, saved(pixels), background="none"), wanted)
 
 
 def test_the_primary_picture_is_resized(tmp_path):

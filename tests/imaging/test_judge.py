@@ -107,8 +107,8 @@ def test_palettes_and_single_bits_keep_their_look(format, mode):
     assert np.array_equal(decode(saved(image, format)), image.convert("RGB"))
 
 
-def test_a_png_is_stored_as_it_is_with_its_alpha_and_depth():
-    for data in PNG, saved(np.dstack([SCENE, SCENE[..., 0]]), "PNG"), PNG + b"more":
+def test_a_png_is_stored_as_it_is_with_its_opaque_alpha():
+    for data in PNG, saved(np.dstack([SCENE, SCENE[..., 0] | 255]), "PNG"), PNG + b"more":
         assert store(data).data == store(data, image_format="png").data == data
 
 

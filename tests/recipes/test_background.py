@@ -14,8 +14,7 @@ from support import contents
 
 import recordsmith as rs
 
-IGNORED = "Pictures whose transparency is ignored (--background white blends it)"
-BLENDED = "Transparent pictures blended onto the background"
+BLENDED = "Transparent pictures blended onto a background"
 CLEAR = {
     "cat/clear.png": saved(rgba(ALPHA), "PNG"),
     "dog/clear.webp": saved(rgba(ALPHA), "WEBP", lossless=True),
@@ -36,15 +35,6 @@ def pictures(out, key="image/encoded"):
     return {each["image/filename"].decode(): each[key] for each in rs.open(out, decode=False)}
 
 
-def test_a_build_names_the_transparent_pictures_and_the_remedy(source):
-    built = Built(rs.recipes.Images(source))
-    assert noted(built.report) == {IGNORED: (2, sorted(CLEAR))}
-    assert f"{IGNORED}: 2, in " in str(built.report)
-    assert pictures(built.out)["cat/clear.png"] == CLEAR["cat/clear.png"]
-    assert "background" not in (built.out / "recordsmith.json").read_text()
-    assert not Built(rs.recipes.Images(source, check="header")).report.repairs
-
-
 @pytest.mark.parametrize("check", ["full", "header"])
 def test_a_background_blends_the_transparent_pictures_and_keeps_the_others(source, check):
     built = Built(rs.recipes.Images(source, background="teal", check=check))
@@ -58,7 +48,7 @@ def test_a_background_blends_the_transparent_pictures_and_keeps_the_others(sourc
 def test_the_colour_and_not_its_spelling_identifies_the_data_set(source):
     out = Built(rs.recipes.Images(source, background="white")).out
     assert Built(rs.recipes.Images(source, background="#FFF"), out).report.reused == 4
-    for other in "black", None:
+    for other in "black", "auto":
         with pytest.raises(rs.Error, match="--background"):
             Built(rs.recipes.Images(source, background=other), out)
     with pytest.raises(rs.Error, match="--background: expected an opaque colour"):
@@ -70,7 +60,7 @@ def test_the_count_is_whole_when_files_of_an_earlier_run_are_kept(source):
     (first.out / first.report.files[0]).unlink()
     for reused in 3, 4:
         again = Built(rs.recipes.Images(source), first.out, shards=4).report
-        assert (again.reused, noted(again)) == (reused, {IGNORED: (2, sorted(CLEAR))})
+        assert (again.reused, noted(again)) == (reused, {BLENDED: (2, sorted(CLEAR))})
 
 
 def test_a_cluster_counts_and_blends_alike(source):
@@ -115,7 +105,7 @@ def test_detection_counts_and_blends_and_an_update_keeps_the_result(tmp_path):
     }
     files = {"a.png": CLEAR["cat/clear.png"], "coco.json": json.dumps(coco).encode()}
     source = folder(tmp_path / "home/in", files)
-    assert noted(Built(rs.recipes.Detection(source)).report) == {IGNORED: (1, ["a.png"])}
+    assert noted(Built(rs.recipes.Detection(source)).report) == {BLENDED: (1, ["a.png"])}
     out = Built(rs.recipes.Detection(source, background="teal")).out
     coco["annotations"][0]["bbox"][0] = 16
     folder(source, {"coco.json": json.dumps(coco).encode()})

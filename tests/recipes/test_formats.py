@@ -114,7 +114,8 @@ def test_only_what_pillow_cannot_read_or_is_corrupt_is_refused(files):
 
 
 def test_images(tf, files, source, tmp_path):
-    for file, record in built(tf, rs.recipes.Images(source), tmp_path, "validation-*", files):
+    recipe = rs.recipes.Images(source, background="none", keep_profile=True)
+    for file, record in built(tf, recipe, tmp_path, "validation-*", files):
         [stored], [format] = record["image/encoded"], record["image/format"]
         as_it_is = tensorflow_reads(file) and file["pillow_mode"] != "CMYK" and not rotated(file)
         assert (stored == file["data"]) == as_it_is, file["path"]
@@ -123,6 +124,15 @@ def test_images(tf, files, source, tmp_path):
         assert [*record["image/height"], *record["image/width"], 3] == list(pixels.shape)
         exact = as_it_is or format == b"png"
         assert_shows(pixels, right_picture(tf, file, upright=True), file, 0 if exact else 4)
+
+
+def test_no_transparency_is_left_with_no_option(source, tmp_path):
+    report = rs.build(rs.recipes.Images(source), tmp_path, on_error="skip", quiet=True)
+    assert len(report.skipped) == len(REASONS)
+    for record in rs.open(tmp_path, "validation", decode=False):
+        image = Image.open(io.BytesIO(record["image/encoded"]))
+        if image.mode != "I;16":
+            assert image.convert("RGBA").getchannel("A").getextrema() == (255, 255)
 
 
 def test_imagenet(tf, files, source, tmp_path):

@@ -174,12 +174,13 @@ def test_two_unnamed_columns_get_a_command_that_works(form, build, tmp_path):
     assert stored(out, "clean.jpg" if form == "shards" else "clean") == ROWS
 
 
-def test_a_second_column_beside_a_clear_first_gets_a_hint(build, tmp_path):
+def test_a_second_column_beside_a_clear_first_stops_unless_it_is_kept(build, tmp_path):
     path = listed(tmp_path / "in", [(*row, "cat") for row in ROWS], ("image", "clean", "label"))
-    built = build(path)
-    assert "clean" not in rs.open(built.out)[0]
-    assert "picture_column" not in (built.out / "recordsmith.json").read_text()
-    assert stored(follow(built.notices, tmp_path / "out")) == ROWS
+    with pytest.raises(rs.Error, match="To store pairs") as caught:
+        build(path)
+    assert (
+        stored(follow(str(caught.value).partition("\nTo store only")[0], tmp_path / "out")) == ROWS
+    )
     assert build(path, keep_columns="clean").notices == ""
 
 
@@ -241,7 +242,7 @@ def test_a_split_may_lack_the_column(build, tmp_path):
     test = listed(tmp_path / "in", [("noisy/new.jpg",)], ("image",), "test.csv")
     built = build({"train": listed(tmp_path / "in"), "test": test}, picture_column="clean")
     assert stored(built.out) == ROWS and "clean" not in rs.open(built.out, "test")[0]
-    assert "test has no column of second pictures" in built.notices
+    assert "test has no column of second pictures" in str(built.report)
 
 
 def test_one_picture_may_begin_pairs_with_different_labels(build, tmp_path):
@@ -263,20 +264,20 @@ def test_rows_that_share_a_picture_stay_in_one_fold(form, build, tmp_path):
     assert sum(len({name for pair in fold for name in pair}) for fold in folds) == 6 * 5
 
 
-def test_splits_that_share_second_pictures_are_mentioned(build, tmp_path):
-    rows = [("1.jpg", "a.jpg", "train"), ("2.jpg", "a.jpg", "test")]
+def test_train_loses_a_pair_whose_second_picture_is_held_out(build, tmp_path):
+    rows = [*((*row, "train") for row in ROWS), ("new.jpg", ROWS[0][1], "test")]
     built = build(listed(tmp_path / "in", rows, (*HEADER, "split")), picture_column="clean")
-    assert "train and test share 1 second picture" in built.notices
+    assert stored(built.out) == ROWS[1:]
 
 
 def test_a_changed_second_file_is_noticed(tmp_path):
     path, out = listed(tmp_path / "in"), tmp_path / "out"
     recipe = rs.recipes.Images(path, picture_column="clean")
     rs.build(recipe, out, quiet=True)
-    file = folder(path.parent, {"clean/00.jpg": picture("clean/xx.jpg")}) / "clean/00.jpg"
+    file = folder(path.parent, {"clean/00.jpg": picture("CLEAN/00.jpg")}) / "clean/00.jpg"
     os.utime(file, (1e9, 1e9))
     rs.build(recipe, out, quiet=True)
-    assert stored(out) == [("noisy/00.jpg", "clean/xx.jpg"), *ROWS[1:]]
+    assert stored(out) == [("noisy/00.jpg", "CLEAN/00.jpg"), *ROWS[1:]]
     file.write_bytes(picture("a longer name.jpg"))
     with pytest.raises(rs.Error, match="overwrite"):
         rs.build(recipe, out, quiet=True)

@@ -2,16 +2,22 @@
 
 from typing import TYPE_CHECKING, TypeGuard
 
+import numpy as np
+
+from recordsmith._imaging.bands import bands
 from recordsmith._imaging.heic import Heic
 from recordsmith._imaging.memory import room_for
 from recordsmith._imaging.picture import Picture
 from recordsmith._imaging.pillow import PillowPicture
 from recordsmith._imaging.png import Png
+from recordsmith._imaging.profiles import InSrgb
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 MayHaveAlpha = Png | PillowPicture | Heic
+_NEAR_WHITE, _FAINT = 200, 184
+"""Colours above the first are near white. On white, pixels above the second barely show."""
 
 
 def parse_background(value: object) -> str:
@@ -40,15 +46,15 @@ def is_transparent(picture: Picture) -> TypeGuard[MayHaveAlpha]:
 
 
 class Blended:
-    """A `Picture` that shows another in front of a colour, which is given as `#rrggbb`."""
+    """A `Picture` that shows another in front of a colour: `#rrggbb` or `auto`."""
 
     storable = False
 
-    def __init__(self, picture: MayHaveAlpha, colour: str) -> None:
+    def __init__(self, picture: MayHaveAlpha | InSrgb, colour: str) -> None:
         self._picture, self._colour = picture, colour
         self.format, self.lossy = picture.format, picture.lossy
         self.height, self.width = picture.height, picture.width
-        is_grey = colour[1:3] == colour[3:5] == colour[5:]
+        is_grey = colour == "auto" or colour[1:3] == colour[3:5] == colour[5:]
         self.channels = picture.channels if is_grey else 3
 
     @property
@@ -65,6 +71,22 @@ class Blended:
         from PIL.Image import new
 
         front = self._picture.with_alpha()
-        canvas = new("L" if self.channels == 1 else "RGB", front.size, self._colour)
+        colour = self._colour
+        if colour == "auto":
+            colour = "black" if _is_near_white(front) else "white"
+        canvas = new("L" if self.channels == 1 else "RGB", front.size, colour)
         canvas.paste(front, mask=front)
         return canvas
+
+
+def _is_near_white(image: "Image") -> bool:
+    """Tell whether what is visible is light on the whole, and has no darker lines to speak of."""
+    cover = light = visible = showing = 0
+    for band in bands(image):
+        alpha = band[..., 3].astype(np.int32)
+        darkest = np.minimum(np.minimum(band[..., 0], band[..., 1]), band[..., 2])
+        cover += int(alpha.sum(dtype=np.int64))
+        light += int((alpha * darkest).sum(dtype=np.int64))
+        visible += int(np.count_nonzero(alpha))
+        showing += int(np.count_nonzero(alpha * (255 - darkest) > 255 * (255 - _FAINT)))
+    return light > _NEAR_WHITE * cover and 50 * showing < visible

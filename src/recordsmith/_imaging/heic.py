@@ -45,6 +45,7 @@ class Heic:
         self.channels = 1 if primary.mode.startswith(("L", "I")) else 3
         self._letters: str = primary.mode.partition(";")[0]  # A mode is such as RGBA or I;16.
         self.has_alpha = self._letters.endswith(("A", "a"))
+        self.profile: bytes = primary.info.get("icc_profile") or b""
         self._deep = primary.info["bit_depth"] > 8
 
     def memory(self, shrink: int = 1) -> int:

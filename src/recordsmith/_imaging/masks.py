@@ -1,13 +1,14 @@
 """Reading a mask's values as they are stored, and writing masks as grey PNGs."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from zlib_ng import zlib_ng
 
+from recordsmith._arrays import Ints
 from recordsmith._imaging.bands import as_pixels
 from recordsmith._imaging.exif import Pixels, turned_upright
 from recordsmith._imaging.limits import BadPicture
@@ -15,6 +16,8 @@ from recordsmith._imaging.memory import room_for
 from recordsmith._imaging.picture import Picture, open_picture
 from recordsmith._imaging.pillow import PillowPicture
 
+GREY = 0x010101
+"""A grey level times this is its colour."""
 MAX_VALUES = 4096
 """A picture with more different values is a photograph."""
 _PLAIN_PNG = (b"\x08\x00", b"\x08\x02", b"\x08\x04", b"\x08\x06")
@@ -34,6 +37,25 @@ class Mask(NamedTuple):
             raise BadPicture(f"it has {len(found):,} different values, as a photograph does")
         return list(map(int, found))
 
+    def colours(self, values: Sequence[int]) -> list[int]:
+        """Give the colours in which a viewer shows some of the values."""
+        if self.kind == "palette":
+            return [int.from_bytes(self.palette[3 * n : 3 * n + 3]) for n in values]
+        return [n * {"colour": 1, "grey": GREY, "binary": 255 * GREY}[self.kind] for n in values]
+
+    def areas(self, values: Sequence[int]) -> Ints:
+        """Count the pixels of each `distinct` value, and in a second row those inside a patch.
+
+        A pixel is inside if it equals its neighbours to the right and below.
+        """
+        runs, lengths = _runs(self.values)
+        total = np.bincount(np.searchsorted(values, runs), lengths, len(values))
+        borders = np.zeros(self.values.shape, bool)
+        borders[:, :-1] = self.values[:, :-1] != self.values[:, 1:]
+        borders[:-1] |= self.values[:-1] != self.values[1:]
+        outer = np.bincount(np.searchsorted(values, self.values[borders]), None, len(values))
+        return np.array([total, total - outer], np.int64)
+
     def mapped(self, numbers: Mapping[int, int]) -> Pixels:
         """Replace each value by its number."""
         old, new = np.array(sorted(numbers.items())).T
@@ -48,7 +70,7 @@ def read_mask(data: bytes, max_pixels: int) -> Mask:
     """Read a mask, upright by its own EXIF tag. Alpha counts only if nothing else varies."""
     picture = open_picture(data, max_pixels)
     with room_for(picture, 12 * picture.height * picture.width):
-        mask = _values(data, picture, max_pixels)
+        mask = stored_values(data, picture, max_pixels)
         return mask._replace(values=turned_upright(mask.values, picture.orientation))
 
 
@@ -67,7 +89,16 @@ def encode_mask(values: Pixels) -> bytes:
     return b"".join([b"\x89PNG\r\n\x1a\n", *framed])
 
 
-def _values(data: bytes, picture: Picture, max_pixels: int) -> Mask:
+def palettes_differ(pairs: Set[tuple[int, int]]) -> bool:
+    """Tell whether some files' pairs of an index and its colour contradict each other.
+
+    An optimiser gives each file a palette of its own, whose indices mean nothing.
+    """
+    return len(pairs) > max(len(dict(pairs)), len({colour for _, colour in pairs}))
+
+
+def stored_values(data: bytes, picture: Picture, max_pixels: int) -> Mask:
+    """Read a mask as its pixels lie. The caller reserves the memory."""
     if picture.lossy:
         return Mask(_two_classes(as_pixels(picture.decoded()), picture.format), "binary")
     if picture.format == "png" and data[24:26] not in _PLAIN_PNG:
@@ -99,9 +130,9 @@ def _values(data: bytes, picture: Picture, max_pixels: int) -> Mask:
 
 def _whole_numbers(values: NDArray[Any]) -> NDArray[Any]:
     if values.dtype.kind == "f" and not (np.abs(values) < 2**31).all():
-        raise BadPicture("it holds floating-point values that are no class numbers")
+        raise BadPicture("it holds floating-point values that are no whole numbers")
     if ((numbers := values.astype(np.int32)) != values).any():
-        raise BadPicture("it holds fractions, and not class numbers")
+        raise BadPicture("it holds fractions, and not whole numbers")
     return numbers
 
 

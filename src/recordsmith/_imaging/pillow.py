@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_TIFF_BITS = 258
+_TIFF_BITS, _TIFF_EXTRA_SAMPLES = 258, 338
 # What each decoder was measured to need for a pixel, in bytes. The others need 8 at most.
 _PIXEL_BYTES = {"avif": 12, "jpeg2000": 24, "webp": 16}
 
@@ -76,7 +76,13 @@ class PillowPicture:
         self._unread: ImageFile | None = image
         self._kept: ImageFile | None = None
         self.width, self.height = image.size
-        self.has_alpha = image.has_transparency_data
+        tags = getattr(image, "tag_v2", {})
+        # Pillow takes a TIFF's fourth band for alpha even if the file does not call it so.
+        self.has_alpha = image.has_transparency_data and (not tags or _TIFF_EXTRA_SAMPLES in tags)
+        self.is_cmyk = image.mode == "CMYK"
+        self.is_deep = image.mode.startswith(("I", "F")) or 16 in tags.get(_TIFF_BITS, ())
+        profile = image.info.get("icc_profile")
+        self.profile = profile if isinstance(profile, bytes) else b""
         self.channels = 1 if image.mode.partition(";")[0] in ("1", "L", "LA", "I", "F") else 3
         self.lossy = (
             format == "avif"

@@ -69,6 +69,7 @@ CHUNK_START = struct.Struct(">I4s")
 _CRC = struct.Struct(">I")
 _FILTERS = bytes(range(5))
 _PIECE = 1 << 20  # bytes inflated at a time
+_MAX_PROFILE = 8 << 20
 _MAX_SURPLUS = 1 << 20  # libpng passes over data beyond the last row; we do up to this much
 
 _Chunks = dict[bytes, list[memoryview]]
@@ -107,13 +108,37 @@ class Png:
         return orientation_in(b"".join(self._chunks().get(b"eXIf", ())))
 
     @property
+    def profile(self) -> bytes:
+        """Return the ICC profile, if there is one. What does not inflate is returned as it is."""
+        if not (content := self._leading_chunk(b"iCCP")):
+            return b""
+        try:
+            deflated = content.partition(b"\0")[2][1:]  # A name and a method precede it.
+            return bytes(zlib_ng.decompressobj().decompress(deflated, _MAX_PROFILE))
+        except zlib_ng.error:
+            return content
+
+    @property
+    def is_deep(self) -> bool:
+        return bool(self._bits == 16)
+
+    @property
+    def is_plain(self) -> bool:
+        """Tell whether it is grey or RGB, of 8 bits and with no alpha channel."""
+        return self._bits == 8 and self._colour in (_GREY, _RGB)
+
+    @property
+    def has_alpha_channel(self) -> bool:
+        return self._colour in (_GREY_ALPHA, _RGBA)
+
+    @property
     def has_alpha(self) -> bool:
-        return self._colour in (_GREY_ALPHA, _RGBA) or bool(self._transparency())
+        return self.has_alpha_channel or bool(self._transparency())
 
     @property
     def has_alpha_in_rows(self) -> bool:
         """Tell whether `rows_are_opaque` applies. It holds whole rows, so they must not be huge."""
-        return self._colour in (_GREY_ALPHA, _RGBA) and not self._interlaced and self.width < _PIECE
+        return self.has_alpha_channel and not self._interlaced and self.width < _PIECE
 
     def rows_are_opaque(self) -> bool:
         """Look at the alpha channel for little more than the cost of `check`, which it saves."""
@@ -162,15 +187,19 @@ class Png:
         return image
 
     def _transparency(self) -> bytes:
-        """Return a palette's alphas, or the one transparent colour. They precede the pixels."""
+        """Return a palette's alphas, or the one transparent colour."""
+        content = self._leading_chunk(b"tRNS")[:256]
+        if self._colour == _PALETTE:
+            return content.rstrip(b"\xff")
+        return content if len(content) == 2 * self.channels else b""
+
+    def _leading_chunk(self, wanted: bytes) -> bytes:
+        """Return the content of a chunk that precedes the pixels, or nothing."""
         at, name = _HEADER.size, b""
         while name != b"IDAT" and at + CHUNK_START.size <= len(self._data):
             length, name = CHUNK_START.unpack_from(self._data, at)
-            if name == b"tRNS":
-                content = self._data[at + 8 : at + 8 + min(length, 256)]
-                if self._colour == _PALETTE:
-                    return content.rstrip(b"\xff")
-                return content if length == 2 * self.channels else b""
+            if name == wanted:
+                return self._data[at + 8 : at + 8 + length]
             at += 12 + length
         return b""
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Literal, cast
 
 from recordsmith._imaging.alpha import Blended, is_transparent
 from recordsmith._imaging.bands import as_pixels
@@ -14,7 +14,14 @@ from recordsmith._imaging.limits import MAX_PIXELS, BadPicture, check_storable
 from recordsmith._imaging.memory import room_for
 from recordsmith._imaging.pairs import following, inherited_orientation, padded_like, same_aspect
 from recordsmith._imaging.picture import Picture, open_picture
+from recordsmith._imaging.png import Png
+from recordsmith._imaging.profiles import InSrgb, PictureFile, channels_in_file, conversion_of
 from recordsmith._imaging.resize import resized, room_to_resize
+from recordsmith._imaging.second import Exact, exact_pixels, is_deep
+
+_BLENDED = "Transparent pictures blended onto a background"
+_TO_SRGB = "Pictures converted from their colour profile to sRGB"
+_NO_USE = "Pictures taken as sRGB, since their colour profile is broken or for other channels"
 
 
 @dataclass(frozen=True)
@@ -29,8 +36,8 @@ class Stored:
     """It is None if the pixels stayed where they were."""
     converted: bool = False
     """The picture was encoded anew."""
-    transparent: bool = False
-    """The file that was given was found to have transparent pixels."""
+    repairs: tuple[str, ...] = ()
+    """These were done to the picture's colours. Each is worded for the summary."""
 
     @property
     def turned(self) -> bool:
@@ -62,7 +69,7 @@ def store_any(
     If the same options made the `earlier` one from this file, only its geometry is worked out.
     """
     resize, fit, full_check = options.resize, options.fit, options.full_check and not checked
-    picture, transparent = _opened(data, options)
+    picture, repairs = as_shown(open_picture(data, options.max_pixels), options)
     orientation = picture.orientation if options.upright else UPRIGHT
     own_size = picture.width, picture.height
     size = upright_size = turned_size(own_size, orientation)
@@ -72,7 +79,7 @@ def store_any(
         size = resize
     if _is_as_asked(picture, options.image_format) and orientation == UPRIGHT and size == own_size:
         full_check = full_check and not (earlier and earlier.data == data)
-        return _unchanged(data, picture, full_check, transparent=transparent)
+        return _unchanged(data, picture, full_check, repairs)
 
     format, encode = _encoder(picture, size, options.image_format, options.quality)
     geometry = Geometry.whole(own_size, orientation)
@@ -85,17 +92,21 @@ def store_any(
     else:
         with room_to_resize(picture, geometry):
             encoded = encode(resized(data, picture, geometry))
-    stored = Stored(encoded, format, size[1], size[0], own_size, geometry, converted=True)
-    return replace(stored, transparent=True) if transparent else stored
+    return Stored(
+        encoded, format, size[1], size[0], own_size, geometry, converted=True, repairs=repairs
+    )
 
 
-def store_second(data: bytes, first: Stored, options: StoreOptions) -> Stored:
+def store_second(
+    data: bytes, first: Stored, options: StoreOptions, exact: Exact | None = None
+) -> Stored:
     """Store the second picture of a pair, so that it shows the same part of the scene as `first`.
 
-    The options are those that the first was stored with.
+    The options are those that the first was stored with. An `exact` picture keeps its values.
     """
     resize, full_check = options.resize, options.full_check
-    picture, transparent = _opened(data, options)
+    picture = open_picture(data, options.max_pixels)
+    picture, repairs = (picture, ()) if exact else as_shown(picture, options)
     own_size = picture.width, picture.height
     model = first.geometry or Geometry.whole(first.source_size)
     orientation = picture.orientation if options.upright else UPRIGHT
@@ -119,18 +130,25 @@ def store_second(data: bytes, first: Stored, options: StoreOptions) -> Stored:
         model = Geometry.fitting(first.source_size, size, "squash", model.orientation)
     geometry = following(model, first.source_size, own_size, orientation)
     whole = size == upright_size and geometry == Geometry.whole(own_size, orientation)
-    if whole and orientation == UPRIGHT and _is_as_asked(picture, options.image_format):
-        return _unchanged(data, picture, full_check, transparent=transparent)
+    stays = whole and orientation == UPRIGHT
+    if stays and (_holds_values(picture) if exact else _is_as_asked(picture, options.image_format)):
+        return _unchanged(data, picture, full_check, repairs)
 
-    format, encode = _encoder(picture, size, options.image_format, options.quality)
-    if whole:
+    asked = "png" if exact else options.image_format
+    format, encode = _encoder(picture, size, asked, options.quality)
+    if exact:
+        with room_for(picture, 16 * picture.height * picture.width):
+            pixels = geometry.mask(exact_pixels(data, picture, exact, options.max_pixels))
+            encoded = encode(padded_like(model, pixels))
+    elif whole:
         encoded = _encoded_whole(picture, orientation, encode)
     else:
         with room_to_resize(picture, geometry):
             encoded = encode(padded_like(model, resized(data, picture, geometry)))
     geometry = replace(geometry, canvas=turned_size(size, orientation))
-    stored = Stored(encoded, format, size[1], size[0], own_size, geometry, converted=True)
-    return replace(stored, transparent=True) if transparent else stored
+    return Stored(
+        encoded, format, size[1], size[0], own_size, geometry, converted=True, repairs=repairs
+    )
 
 
 def store_jpeg(data: bytes, *, full_check: bool, max_pixels: int) -> Stored:
@@ -145,12 +163,32 @@ def store_jpeg(data: bytes, *, full_check: bool, max_pixels: int) -> Stored:
     return Stored(encoded, "jpeg", picture.height, picture.width, size, converted=True)
 
 
-def _opened(data: bytes, options: StoreOptions) -> tuple[Picture, bool]:
-    """Return the picture that is to be stored, and whether transparent pixels were blended."""
-    picture = open_picture(data, options.max_pixels)
-    if options.background.startswith("#") and is_transparent(picture):
-        return Blended(picture, options.background), True
-    return picture, False
+def as_shown(picture: Picture, options: StoreOptions) -> tuple[Picture, tuple[str, ...]]:
+    """Return the picture in sRGB and on its background, and what that took."""
+    file, converted = cast(PictureFile, picture), None
+    repairs: tuple[str, ...] = ()
+    profile = b"" if options.keep_profile else file.profile
+    if profile and not _keeps_depth(file, options) and (conversion := conversion_of(profile)):
+        fits = conversion.channels == channels_in_file(file)
+        converted, repairs = (InSrgb(file, conversion), (_TO_SRGB,)) if fits else (None, (_NO_USE,))
+    if options.background == "none" or not is_transparent(picture):
+        return converted or picture, repairs
+    # In 16-bit grey, one transparent value is how maps mark the places that have no measurement.
+    is_keyed = isinstance(picture, Png) and picture.channels == 1 and not picture.has_alpha_channel
+    if options.background == "auto" and is_keyed and is_deep(picture):
+        return converted or picture, repairs
+    return Blended(converted or picture, options.background), (*repairs, _BLENDED)
+
+
+def _keeps_depth(picture: Picture, options: StoreOptions) -> bool:
+    """Tell whether a conversion of colours would change measurements, or cost bits that stay."""
+    stays = picture.storable and not options.resize and options.image_format != "jpeg"
+    return is_deep(picture) and (picture.channels == 1 or stays)
+
+
+def _holds_values(picture: Picture) -> bool:
+    """Tell whether a reader gets from this file the very values that it stores."""
+    return picture.is_plain if isinstance(picture, Png) else picture.storable
 
 
 def _is_as_asked(picture: Picture, image_format: str | None) -> bool:
@@ -173,7 +211,7 @@ def _encoded_whole(picture: Picture, orientation: int, encode: Callable[[Pixels]
 
 
 def _unchanged(
-    data: bytes, picture: Picture, full_check: bool, *, transparent: bool = False
+    data: bytes, picture: Picture, full_check: bool, repairs: tuple[str, ...] = ()
 ) -> Stored:
     check_storable(picture.format, picture.height, picture.width, picture.channels)
     if full_check and picture.format == "png":
@@ -182,6 +220,4 @@ def _unchanged(
         with room_for(picture, 0, shrink=8):
             picture.check()
     size = picture.width, picture.height
-    return Stored(
-        data, picture.format, picture.height, picture.width, size, transparent=transparent
-    )
+    return Stored(data, picture.format, picture.height, picture.width, size, repairs=repairs)

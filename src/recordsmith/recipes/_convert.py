@@ -1,5 +1,6 @@
 """Reading and converting the pictures of one chunk."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
@@ -51,7 +52,11 @@ def chunk_of(columns: Columns, stored: Sequence[Stored], skipped: Mapping[int, S
 
 def picture_repairs(files: Files, stored: Sequence[Stored]) -> Repairs:
     """Count what was done to the colours of these files, given what is stored of each."""
-    if not (rows := [row for row, each in enumerate(stored) if each.transparent]):
-        return {}
-    names = tuple(map(text, files.names[np.array(rows)].tolist()))
-    return {"Transparent pictures blended onto a background": Repair(len(rows), names)}
+    rows = defaultdict(list)
+    for row, each in enumerate(stored):
+        for what in each.repairs:
+            rows[what].append(row)
+    return {
+        what: Repair(len(own), tuple(map(text, files.names[np.array(own)].tolist())))
+        for what, own in rows.items()
+    }

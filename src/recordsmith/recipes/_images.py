@@ -4,17 +4,20 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
 from recordsmith._arrays import Ints
-from recordsmith._catalog.catalog import CAPTION, FILENAME, Pictures
+from recordsmith._catalog.catalog import CAPTION, FILENAME, TARGET, Catalog, Pictures
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._engine.plan import Chunk, Plan, Request
 from recordsmith._engine.recipe import option
 from recordsmith._engine.repairs import added
-from recordsmith._errors import UsageError
+from recordsmith._errors import Error, UsageError
 from recordsmith._imaging import BadPicture, Stored, store_second
+from recordsmith._imaging.second import Exact, sampled
+from recordsmith._random import key, permute
 from recordsmith._sources.pictures.source import with_pairs
 from recordsmith._sources.pictures.tables.columns import kept_column
 from recordsmith._sources.pictures.tables.partners import bad_partner
@@ -74,6 +77,12 @@ class Images(GeneralRecipe):
         metavar="NAME",
         parse=parse_key,
     )
+    picture_kind: Literal["auto", "photo", "exact"] = option(
+        "auto",
+        "Whether second pictures are resampled as photographs, or keep their values, as masks and "
+        "depth maps must.",
+        shapes_bytes=False,
+    )
     label_column: str | Sequence[str] | None = label_column_option()
     label_from: str | None = option(
         None,
@@ -83,8 +92,9 @@ class Images(GeneralRecipe):
     )
     label_separator: str | None = option(
         None,
-        "A cell holds several labels, with this between them.",
-        metavar="SEP",
+        "A cell holds several labels, with this between them; none takes each cell as one class. "
+        "[default: |]",
+        metavar="SEP|none",
         parse=sources.parse_separator,
     )
     keep_columns: Sequence[str] | Mapping[str, type | str] | str = option(
@@ -112,6 +122,8 @@ class Images(GeneralRecipe):
         kept = [name for name, _ in map(kept_column, self.keep_columns)]
         if taken := [name for name in kept if name in SCHEMA | LABEL_SCHEMA and name != FILENAME]:
             raise UsageError(f"--keep-columns: every record has its own {some(taken)}")
+        if self.target_column and TARGET in (*kept, self.picture_column):
+            raise UsageError(f"--target-column is stored as {TARGET}, so no other column can be")
         if self.picture_column in (*SCHEMA, *LABEL_SCHEMA, CAPTION, *kept):
             raise UsageError(
                 f"--picture-column: the key {printable(self.picture_column)} is taken. Give the "
@@ -127,17 +139,45 @@ class Images(GeneralRecipe):
 
     def _plan_pictures(self, read: Reader, request: Request) -> Plan:
         source = self._read(read, request)
+        spell = speller(self, request)
+        exact, problem = self._exactness(source)
+        if problem:
+            raise Error(
+                f"the second pictures are masks or measurements, and one cannot keep its values: "
+                f"{problem}. Scale them to 8 bits. To store them as photographs instead, which are "
+                f"read in 8 bits, {spell({'picture_kind': 'photo'})}"
+            )
+        if exact:
+            request.remark("The second pictures are masks or depth maps, and keep their values")
+            splits = {n: replace(one, rules=one.rules + exact) for n, one in source.splits.items()}
+            source = replace(source, splits=splits)
+        old = request.published.splits.values() if request.published else ()
+        was_exact = any(one.exact for split in old for one in (split.schema or {}).values())
         lean = copy(self)  # Its methods go to a cluster's workers, which need no data frame.
         object.__setattr__(lean, "source", None)
-        return lean._plan_with(source, lean._schema, lean._make, request, speller(self, request))
+        make = partial(lean._make, exact, may_copy=was_exact == bool(exact))
+        return lean._plan_with(source, partial(lean._schema, exact), make, request, spell)
 
-    def _schema(self, pictures: Pictures) -> Schema:
+    def _exactness(self, source: Catalog) -> tuple[Exact | None, str]:
+        """Decide for all splits whether the second pictures keep their values."""
+        if not self.picture_column or self.picture_kind == "photo":
+            return None, ""
+        pairs = (
+            (next(pictures.files[row : row + 1].read()), pictures.partner(row))
+            for pictures in source.splits.values()
+            if pictures.partners is not None
+            for row in permute(key(0, "sample"), np.arange(len(pictures)), len(pictures)).tolist()
+        )
+        insist = self.picture_kind == "exact"
+        return sampled(pairs, self.picture_column, self.max_pixels, insist=insist)
+
+    def _schema(self, exact: Exact | None, pictures: Pictures) -> Schema:
         labels = LABEL_SCHEMA if pictures.labels is not None else {}
         if pictures.label_sets is not None:
-            labels = {key: replace(one, shape=(None,)) for key, one in LABEL_SCHEMA.items()}
+            labels = {name: replace(one, shape=(None,)) for name, one in LABEL_SCHEMA.items()}
         schema = self._picture_schema(pictures) | labels
         if self.picture_column and pictures.partners is not None:
-            schema[self.picture_column] = schema["image/encoded"]
+            schema[self.picture_column] = replace(schema["image/encoded"], exact=bool(exact))
         return schema
 
     def _record_sizes(self, pictures: Pictures) -> Ints:
@@ -146,8 +186,11 @@ class Images(GeneralRecipe):
             return sizes
         return sizes + stored_sizes(pictures.partners, self.resize, self.image_format)
 
-    def _make(self, pictures: Pictures, copied: Copied) -> Chunk:
-        good, rows, skipped = convert_each(pictures, partial(self._store_row, pictures), copied)
+    def _make(
+        self, exact: Exact | None, pictures: Pictures, copied: Copied, *, may_copy: bool
+    ) -> Chunk:
+        store = partial(self._store_row, exact, pictures)
+        good, rows, skipped = convert_each(pictures, store, copied if may_copy else {})
         firsts = [row[0] for row in rows]
         columns, repairs = picture_columns(good, firsts), [picture_repairs(good.files, firsts)]
         if self.picture_column and good.partners is not None:
@@ -162,7 +205,9 @@ class Images(GeneralRecipe):
         chunk = chunk_of(columns, [stored for row in rows for stored in row], skipped)
         return replace(chunk, repairs=added(*repairs))
 
-    def _store_row(self, pictures: Pictures, data: bytes, row: int) -> list[Stored]:
+    def _store_row(
+        self, exact: Exact | None, pictures: Pictures, data: bytes, row: int
+    ) -> list[Stored]:
         """Store a row's picture, and its second one if it has one."""
         first = self._store(data, checked=pictures.is_checked(row))
         if pictures.partners is None:
@@ -170,7 +215,7 @@ class Images(GeneralRecipe):
         try:
             if not (content := pictures.partner(row)) and pictures.partners.place(row):
                 raise BadPicture("no picture")
-            second = store_second(content, first, self._storing)
+            second = store_second(content, first, self._storing, exact)
         except BadPicture as error:
             (name,) = pictures.partners.names[row : row + 1].tolist()
             raise BadPicture(bad_partner(name, error)) from None
