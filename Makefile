@@ -7,7 +7,7 @@ SANITIZERS = -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -verbosity=0 -print_funcs=0 \
 	-print_final_stats=1 -artifact_prefix=build/fuzzers/
 
-.PHONY: demo test test-windows test-arm bench fuzz fuzz-records fuzz-pictures
+.PHONY: demo test test-quick test-windows test-arm bench bench-own fuzz fuzz-records fuzz-pictures
 
 demo: .venv-demo/bin/python
 	$< $(PIP) .
@@ -18,6 +18,10 @@ test: $(VENV)/bin/python
 	$< $(PIP) '$(PACKAGE)[test,arrayrecord,cloud,dask,devkit,heic,tables]'
 	$< -m pytest -n 3 --dist loadgroup $(PYTEST_OPTIONS)
 
+test-quick: $(VENV)/bin/python
+	$< $(PIP) '$(PACKAGE)[test,tables]'
+	PYTHONPATH=tests $< -m pytest -q -n 2 -rfE -p quick $(PYTEST_OPTIONS)
+
 test-windows test-arm: test-%: $(VENV)/bin/python
 	$< $(PIP) '.[test]'
 	$< -m pytest tests/systems/compare.py -k $*
@@ -27,6 +31,10 @@ bench: .venv-bench/bin/python
 	$< $(PIP) '.[test,arrayrecord,cloud,dask,tables]' -r benchmarks/requirements.txt
 	$< $(PIP) --no-deps tf-models-official==2.20.0 tf-keras==2.22.0
 	$< -m benchmarks $(JOBS)
+
+bench-own: .venv-bench/bin/python
+	$< $(PIP) '.[tables]' matplotlib
+	$< -m benchmarks $(or $(JOBS),own)
 
 fuzz: fuzz-records fuzz-pictures
 
@@ -42,11 +50,11 @@ build/fuzzers/records: $(patsubst %,build/fuzzers/%.o,fuzz alike crc decode fram
 	clang++ $(SANITIZERS) $^ -o $@
 
 build/fuzzers/pictures: $(patsubst %,build/fuzzers/%.o,fuzz_pictures crc inflate jpeg jpeg_file \
-		jpeg_huffman outline png resize)
+		jpeg_huffman likeness nearest outline png resize)
 	clang++ $(SANITIZERS) $^ -lz -o $@
 
 # Tracing the comparisons of loops over pixels would take most of the time, and guide nothing.
-$(patsubst %,build/fuzzers/%.o,fuzz_pictures inflate jpeg outline resize): \
+$(patsubst %,build/fuzzers/%.o,fuzz_pictures inflate jpeg likeness nearest outline resize): \
 	SANITIZERS += -fno-sanitize-coverage=trace-cmp
 
 build/fuzzers/%.o: native/%.cpp $(wildcard native/*.hpp)

@@ -110,13 +110,15 @@ def python(code, folder, limit, most):
     )
 
 
-def test_a_folder_without_a_manifest_has_splits_by_name_and_notices_a_gap(tmp_path):
+def test_a_folder_without_a_manifest_has_splits_by_name_and_refuses_only_the_one_with_a_gap(
+    tmp_path,
+):
     for name in ["train-00000-of-00003", "train-00002-of-00003", "x_val_c0.tfrecords"]:
         (tmp_path / name).write_bytes(framed(b"\xff" + name.encode()))
     (tmp_path / "README.txt").write_text("These are my records.")
-    with pytest.warns(UserWarning, match="train-00001-of-00003: the shard is missing"):
-        assert len(rs.open(tmp_path, "train")) == 2
-        assert list(rs.open(tmp_path, "val")) == [b"\xffx_val_c0.tfrecords"]
+    with pytest.raises(rs.Error, match="train-00001-of-00003: the shard is missing"):
+        rs.open(tmp_path, "train")
+    assert list(rs.open(tmp_path, "val")) == [b"\xffx_val_c0.tfrecords"]
 
 
 def test_the_manifest_finds_a_missing_shard_and_a_cut_between_records(tmp_path):

@@ -78,7 +78,7 @@ def test_record_files_that_the_manifest_does_not_list_are_named(built):
     for path in out, out / "train-*":
         assert f"{left}: the manifest does not list it" in run("verify", path, status=1).stdout
     assert left in rs.build(recipe, out, shards=3).notices[0]
-    with pytest.warns(UserWarning, match=left):
+    with pytest.raises(rs.Error, match=left):
         rs.open(out / "train-*")
 
 
@@ -163,7 +163,7 @@ def test_a_split_that_nothing_remembers_is_named(built):
     shutil.rmtree(out / ".recordsmith")
     (notice,) = rs.build(recipe, out, shards=3, splits="train", overwrite=True).notices
     assert "does not list validation-00000" in notice
-    with pytest.warns(UserWarning, match="does not list"):
+    with pytest.raises(rs.Error, match="does not list"):
         rs.open(out / "*.tfrecord", "validation")
 
 

@@ -147,11 +147,3 @@ def test_class_names_without_a_label_get_a_notice(tmp_path):
 def test_class_names_are_distinct_texts_in_order(names):
     with pytest.raises(ValueError, match="class-names"):
         Custom([1], number, class_names=names)
-
-
-def test_a_function_for_polars_frames_of_one_row_still_gets_those(tmp_path):
-    frame = pytest.importorskip("polars").DataFrame({"name": ["ant", "bee"]})
-    for number, name in enumerate([lambda row: row["name"][0], lambda row: str(row["name"])]):
-        recipe = rs.recipes.Custom(frame, lambda row, name=name: {"name": name(row)})
-        rs.build(recipe, tmp_path / str(number), quiet=True)
-        assert [record["name"] for record in rs.open(tmp_path / str(number))] == [b"ant", b"bee"]

@@ -272,7 +272,7 @@ def test_files_that_number_their_classes_differently_are_never_taken_for_alike(t
         foreign(tmp_path / "train.tfrecord", "cat", "dog"),
         foreign(tmp_path / "test.tfrecord", "dog"),
     ]
-    with pytest.raises(rs.Error, match="the label 0 is cat in some records and dog in others"):
+    with pytest.raises(rs.Error, match="label 0 is cat in one and dog in the other"):
         repack(paths, tmp_path / "no", classes="dog")
     assert "go by their numbers" in rs.export(paths, tmp_path / "out", quiet=True).notices[0]
     assert '"0","dog"' in (tmp_path / "out/test/metadata.csv").read_text()

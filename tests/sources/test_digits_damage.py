@@ -42,25 +42,43 @@ def zipped(members, method=zipfile.ZIP_STORED):
     return file.getvalue()
 
 
+def loaded(path):
+    """Return the pixels and labels of train as lists, or None if the reader refuses."""
+    with suppress(Error):
+        digits = opened(path).load("train")
+        return digits.pixels.tolist(), digits.labels.tolist()
+    return None
+
+
+RIGHT = PIXELS["train"].tolist(), LABELS["train"].tolist()
+
+
 @pytest.mark.parametrize("method", ["STORED", "DEFLATED", "BZIP2", "LZMA"])
 def test_a_damaged_npz_gives_an_error_or_the_right_digits(tmp_path, method):
     rng, path = random.Random(0), tmp_path / "a.npz"
     whole = zipped(MEMBERS, getattr(zipfile, f"ZIP_{method}"))
+    path.write_bytes(whole)
+    assert loaded(path) == RIGHT
+    results = []
     for _ in range(1000):
         path.write_bytes(mutated(whole, rng))
-        with suppress(Error):
-            digits = opened(path).load("train")
-            assert np.array_equal(digits.pixels, PIXELS["train"])
-            assert np.array_equal(digits.labels, LABELS["train"])
+        results.append(loaded(path))
+    # Damage to a date or a comment harms nothing, and a CRC shows any to the digits.
+    assert 0 < results.count(RIGHT) == len(results) - results.count(None) < len(results)
 
 
 @pytest.mark.parametrize("name", MEMBERS)
-def test_a_damaged_array_under_a_right_crc_raises_only_our_error(tmp_path, name):
-    rng, path = random.Random(0), tmp_path / "a.npz"
+def test_a_damaged_array_under_a_right_crc_is_refused_or_read_as_numpy_reads_it(tmp_path, name):
+    rng, path, read = random.Random(0), tmp_path / "a.npz", 0
+    path.write_bytes(zipped(MEMBERS))
+    assert loaded(path) == RIGHT
     for _ in range(1000):
         path.write_bytes(zipped(MEMBERS | {name: mutated(MEMBERS[name], rng)}))
-        with suppress(Error):
-            opened(path).load("train")
+        if digits := loaded(path):
+            with np.load(path) as arrays:
+                assert digits == (arrays["x_train"].tolist(), arrays["y_train"].tolist())
+            read += 1
+    assert 0 < read < 1000
 
 
 def test_a_header_that_claims_smaller_pictures_is_refused(tmp_path):
@@ -70,13 +88,21 @@ def test_a_header_that_claims_smaller_pictures_is_refused(tmp_path):
         opened(path).load("train")
 
 
-@pytest.mark.parametrize("pack", [bytes, lambda data: gzip.compress(data, mtime=0)])
-def test_a_damaged_idx_file_raises_only_our_error(tmp_path, pack):
-    rng = random.Random(0)
-    for path in sorted(write(tmp_path, USUAL, pack, ["train"]).iterdir()):
+@pytest.mark.parametrize(
+    ("pack", "unpack"),
+    [(bytes, bytes), (lambda data: gzip.compress(data, mtime=0), gzip.decompress)],
+)
+def test_a_damaged_idx_file_is_refused_or_read_as_it_stands(tmp_path, pack, unpack):
+    rng, read = random.Random(0), 0
+    images, labels = sorted(write(tmp_path, USUAL, pack, ["train"]).iterdir())
+    assert loaded(tmp_path) == RIGHT
+    for path in images, labels:
         whole = path.read_bytes()
         for _ in range(500):
             path.write_bytes(mutated(whole, rng))
-            with suppress(Error):
-                opened(tmp_path).load("train")
+            if digits := loaded(tmp_path):
+                assert np.ravel(digits[0]).tolist() == list(unpack(images.read_bytes())[16:])
+                assert digits[1] == list(unpack(labels.read_bytes())[8:])
+                read += 1
         path.write_bytes(whole)
+    assert 0 < read < 1000

@@ -508,8 +508,8 @@ def test_a_repacked_foreign_file_keeps_the_names_in_its_records(tmp_path):
 @pytest.fixture
 def moved(tmp_path):
     """An export in which `train/owl/002.jpg` has been moved to the folder of `cat/kitten`."""
-    for split in "train", "test":
-        make_photos(tmp_path / "photos" / split, 6, side=16)
+    for seed, split in enumerate(["train", "test"]):
+        make_photos(tmp_path / "photos" / split, 6, side=16, seed=seed)
     names = {"owl": "owl", "dog": "-dog", "cat": "cat/kitten"}
     rs.build(rs.recipes.Images(tmp_path / "photos", class_names=names), tmp_path / "in", quiet=True)
     export(tmp_path / "in", out := tmp_path / "out")
@@ -526,7 +526,11 @@ def rebuilt(source, **options):
         for each in read(*out.glob("train-*"))
     }
     names = rs.open(out, "train").class_names
-    return "\n".join(report.notices), names, [labels[number] for number in sorted(labels)]
+    return (
+        "\n".join([*report.notices, *report.remarks]),
+        names,
+        [labels[number] for number in sorted(labels)],
+    )
 
 
 def test_a_picture_that_was_moved_in_an_export_gets_told_the_way(moved):
@@ -546,20 +550,22 @@ def test_without_its_table_an_export_goes_by_folders_and_keeps_class_numbers(mov
     assert names == ["owl", "-dog", "cat/kitten", "ant"]
     assert labels == [2, 1, 2, 2, 3, 0]
     assert "after the exported ones: ant" in said
-    assert "disagree" not in said
 
 
-@pytest.mark.parametrize("noted", [True, False])
-def test_a_folder_that_disagrees_with_the_label_is_never_silent(moved, noted):
-    (moved / "train/cat_kitten/002.jpg").rename(moved / "train/owl/002.jpg")
-    (moved / "train/cat_kitten/000.jpg").rename(moved / "train/owl/000.jpg")
+def test_a_picture_that_was_moved_and_kept_its_label_stops_the_build(moved):
     table = moved / "train/metadata.csv"
-    table.write_bytes(table.read_bytes().replace(b"cat_kitten/000", b"owl/000"))
-    if not noted:
-        (moved / ".recordsmith-export/options.json").unlink()
+    table.write_bytes(table.read_bytes().replace(b"owl/002", b"cat_kitten/002"))
+    with pytest.raises(rs.Error, match=r"train/cat_kitten/002\.jpg .* gives it the label owl"):
+        rebuilt(moved)
+
+
+def test_a_label_that_was_edited_counts(moved):
+    (moved / "train/cat_kitten/002.jpg").rename(moved / "train/owl/002.jpg")
+    table = moved / "train/metadata.csv"
+    table.write_bytes(table.read_bytes().replace(b'002.jpg","owl"', b'002.jpg","cat/kitten"'))
     said, names, labels = rebuilt(moved)
-    assert "disagree for 1 picture, such as train/owl/000.jpg" in said
-    assert names[labels[0]] == "cat/kitten"
+    assert "gives 1 picture another label" in said
+    assert names[labels[2]] == "cat/kitten"
 
 
 def test_what_only_the_table_of_an_export_knows_is_not_lost_in_silence(listed, tmp_path):
@@ -568,7 +574,7 @@ def test_what_only_the_table_of_an_export_knows_is_not_lost_in_silence(listed, t
     assert not any("metadata.csv" in notice for notice in report.notices)
     recipe = rs.recipes.Images(tmp_path / "out", exclude="*.csv")
     report = rs.build(recipe, tmp_path / "bare", quiet=True)
-    assert any("lose age, note, weight" in notice for notice in report.notices)
+    assert any("have no age, note, weight" in remark for remark in report.remarks)
 
     pairs = rs.recipes.Images(
         listed.parent / "list.jsonl", label_column="label", picture_column="after"

@@ -240,7 +240,7 @@ def test_captions_follow_renamed_keys(tmp_path):
     rs.build(rs.recipes.Custom([record], dict), tmp_path / "out", quiet=True)
     manifest = json.loads((file := tmp_path / "out/recordsmith.json").read_text())
     manifest["options"]["rename"] = [["image/filename", "origin"], ["image/class/text", "who"]]
-    file.write_text(json.dumps(manifest))
+    file.write_text(json.dumps({**manifest, "format": 2}))
     page = page_of(tmp_path / "out", tmp_path)
     assert page.captions == ["4: owl"] and "owl/17.png" in page.text
 

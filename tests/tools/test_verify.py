@@ -150,7 +150,8 @@ def test_a_gap_in_the_numbering_needs_no_manifest(tmp_path):
         write(tmp_path / f"train-{shard:05}-of-00004", RECORDS)
     for path in (tmp_path, tmp_path / "train*"):
         assert places(rs.verify(path)) == [("train-00002-of-00004", None, None)]
-        assert "train-00002-of-00004" in str(rs.inspect(path))
+        with pytest.raises(rs.Error, match="train-00002-of-00004"):
+            rs.inspect(path)
 
 
 def test_index_arrays_are_hashed(tmp_path):

@@ -1,14 +1,17 @@
 """The record files that a user has named, with their splits and what their manifests say."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 from recordsmith._catalog import classes
+from recordsmith._catalog.splits import is_fold, split_in
 from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.file import ArrayFile, RecordFile
 from recordsmith._dataset.manifest import Manifest
 from recordsmith._dataset.schema import Schema
+from recordsmith._dataset.series import Flaw
 from recordsmith._errors import Error, UsageError
 from recordsmith._storage import StoragePath
 from recordsmith._text import brief, printable, some
@@ -24,17 +27,19 @@ class FileSet:
     manifest: Manifest | None = None
     """It is set if one manifest lists all the files."""
     picked: bool = False
-    """The user picked these by a glob or a list, so they may be read as one without a split."""
-    gaps: Sequence[tuple[str, str]] = ()
-    """For each `-of-` series that lacks files, this has the first one's name and a sentence."""
+    """The user gave a glob or a list, and not one folder."""
+    named: Collection[RecordFile] = ()
+    """The user named these one by one, so whatever they lack or mix is a choice."""
+    origins: Mapping[RecordFile, StoragePath] = field(default_factory=dict)
+    """This has the folder or glob that each file with no manifest came from."""
+    gaps: Sequence[Flaw] = ()
+    """Each `-of-` series that lacks files has one of these."""
+    strays: Sequence[Flaw] = ()
+    """These are about files that seem to be left from another run of their writer."""
     ignored: Sequence[str] = ()
     """These files in the folder or glob hold no records."""
-    leftovers: Sequence[str] = ()
-    """These record files are named like a data set's own, but its manifest does not list them."""
     warnings: Sequence[str] = ()
-    """These say why the files may not be what the user takes them for."""
-    from_our_builds: bool = False
-    """Some files lie in a data set of ours whose manifest is damaged or lost."""
+    """These name the data sets of ours whose manifest is damaged or lost."""
 
     def select(self, split: str | None) -> "FileSet":
         """Narrow this to one split. The name may be left out if there is no doubt."""
@@ -43,11 +48,13 @@ class FileSet:
             raise UsageError(f"expected a split's name, got {brief(split)}")
         if split is not None and split in self.splits:
             return self.only(split, self.splits[split])
-        only_folds = all(name.startswith("fold") for name in names)
-        if (split is None and (self.picked or len(names) == 1)) or (
-            split == "train" and self.picked and only_folds
-        ):
+        only_folds = self.picked and all(map(is_fold, names))
+        as_one = len(names) == 1 or all(file in self.named for file in self.files)
+        if (split is None and as_one) or (split in (None, "train") and only_folds):
             return self.only("+".join(names), self.files)
+        alike = [name for name in names if split and split_in(name.encode()) == split]
+        if len(alike) == 1 and not any(file.listed for file in self.splits[alike[0]]):
+            return self.select(alike[0])  # `test` may stand for the only `test_final.tfrecord`.
         if split is None:
             raise Error(f"{self.shown} has the splits {some(names, 20)}; choose one with split=")
         raise Error(f"{self.shown} has no split {split!r}; it has {some(names, 20)}")
@@ -81,12 +88,43 @@ class FileSet:
             or (not file.listed.manifest.class_names and keys & set(file.listed.split.schema or ()))
         ]
 
-    def lacking(self, split: str) -> list[str]:
-        """Name the data sets among these files that give nothing for a split that others have."""
-        listings = [file.listed for file in self.files if file.listed]
-        having = {each.folder for each in listings if each.split_name == split}
-        lacking = {str(each.folder) for each in listings if each.folder not in having}
-        return sorted(lacking) if having else []
+    def concerning(self, flaws: Sequence[Flaw]) -> list[Flaw]:
+        """Return the flaws of those of these files that were not named one by one."""
+        found = {file for file in self.files if file not in self.named} if flaws else set()
+        return [flaw for flaw in flaws if not found.isdisjoint(flaw.files)]
+
+    def refuse_strays(self) -> None:
+        for flaw in self.concerning(self.strays):
+            raise Error(f"{printable(flaw.name)}: {flaw.reason}")
+
+    def require_whole(self) -> None:
+        """Raise if a file is missing or stray, or differs from its manifest."""
+        self.refuse_strays()
+        for flaw in self.concerning(self.gaps):
+            raise Error(
+                f"{printable(flaw.name)}: {flaw.reason}. To do without, name the files one by one, "
+                "or copy them with recordsmith build repack --on-error skip."
+            )
+        for file in self.files:
+            file.refuse_mismatch()
+
+    def require_in_all(self, split: str, remedy: str) -> None:
+        """Raise if one of several data sets lacks a split that the others have."""
+        own: dict[StoragePath, set[str]] = defaultdict(set)
+        for name, files in self.splits.items():
+            for file in (file for file in files if file not in self.named):
+                if file.listed:
+                    own[file.listed.folder].update(file.listed.manifest.splits)
+                else:
+                    own[self.origins[file]].add(name)
+        beside = {name for names in own.values() if split in names for name in names}
+        # Folders such as `train` and `test` share no split, and are the parts of one data set.
+        for folder, names in own.items():
+            if split not in names and names & beside:
+                raise Error(
+                    f"{printable(str(folder))} has no split {printable(split)}, only "
+                    f"{some(sorted(names), 20)}, unlike the other data sets. {remedy}"
+                )
 
     def class_names(self) -> Sequence[str]:
         """Return the names that fit every file's labels, and raise if data sets disagree."""

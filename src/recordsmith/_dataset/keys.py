@@ -41,6 +41,12 @@ def text_key(schema: Schema, label: str) -> str | None:
     return key if key and schema[key].kind == "bytes" else None
 
 
+def class_name_key(schema: Schema) -> str | None:
+    """Find a key that holds a class by its name."""
+    texts = (key for key, one in schema.items() if one.kind == "bytes" and not one.encoding)
+    return next((key for key in texts if key == TEXT or _LABEL.search(key)), None)
+
+
 def class_texts(labels: Ints, texts: Spans) -> set[tuple[int, bytes]]:
     """Return each pair of a label and a name in some records, if they have as many of each."""
     if len(labels) != len(texts):

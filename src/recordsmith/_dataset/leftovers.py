@@ -7,6 +7,11 @@ from collections.abc import Collection, Iterator, Sequence
 from recordsmith._storage import StoragePath
 from recordsmith._text import some
 
+UNLISTED = (
+    "the manifest does not list it, but a pattern for the data set's files matches it too; "
+    "if an earlier build left it, delete it"
+)
+
 
 def series_of(name: str) -> str:
     """Return what a file's name shares with the other shards of its split, however many."""

@@ -3,26 +3,26 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import takewhile
 from typing import Any, cast
 
 from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.file import ArrayFile, ManifestListing, RecordFile
+from recordsmith._dataset.file_splits import RECORD_ENDING, foreign_splits, may_name_a_split
 from recordsmith._dataset.fileset import FileSet
-from recordsmith._dataset.leftovers import is_shard, series_of, warning
+from recordsmith._dataset.leftovers import UNLISTED, is_shard, series_of
 from recordsmith._dataset.manifest import MANIFEST, PRIVATE, DamagedManifestError, Manifest
+from recordsmith._dataset.series import Flaw, doubles, gaps
 from recordsmith._errors import Error, UsageError
 from recordsmith._storage import PathLike, StoragePath, storage_path
-from recordsmith._text import counted, some
+from recordsmith._text import some
 from recordsmith._tfrecord.sniff import NotRecordsError, sniff
 
 Paths = PathLike | Iterable[PathLike]
 
-_SHARD = re.compile(r"(.*?)(\d+)-of-(\d{1,7})(\D.*|)", re.DOTALL)
-_RECORD_NAME = re.compile(r"(\.(tfr|tfrec|tfrecords?|records?)(\.gz|\.z)?|\d-of-\d+(\.gz)?)$", re.I)
-_SPLIT_WORD = re.compile(r"(?<![a-z])(train|test|eval|dev|validation|valid|val)(?![a-z])")
+_SHARD_ENDING = re.compile(r"\d-of-\d+(\.gz)?$", re.IGNORECASE)
 
 
 def each_path(given: Paths) -> Iterable[Any]:
@@ -49,27 +49,26 @@ def locate(given: Paths, exclude: StoragePath | None = None) -> FileSet:
     files = search.files
     folder = paths[0] if may_be_folder and paths[0].children() else None
     manifests = {file.listed and file.listed.folder for file in files}
-    found = [file.path for file in files if not file.missing and file.path not in search.whole]
+    loose = [file for file in files if not file.missing and file.path not in search.whole]
+    unlisted = [Flaw(str(file.path), UNLISTED, [file]) for file in search.unlisted]
     return FileSet(
         shown=shown,
         files=files,
-        splits=_by_split(files, folder, ours=bool(search.unusable)),
+        splits=_by_split(search, folder),
         manifest=files[0].listed.manifest if files[0].listed and len(manifests) == 1 else None,
         picked=not folder,
-        gaps=tuple(_gaps(found)) if paths != found[:1] else (),
+        named=frozenset(search.named),
+        origins=dict(zip(files, search.origins, strict=True)),
+        gaps=list(gaps(loose)) if len(files) > 1 or not search.named else (),
+        strays=[*unlisted, *doubles([f for f in loose if not f.listed])],
         ignored=search.ignored,
-        leftovers=search.leftovers,
-        warnings=[
-            *search.unusable.values(),
-            *([warning(search.unlisted)] if search.unlisted else []),
-        ],
-        from_our_builds=bool(search.unusable),
+        warnings=list(search.unusable.values()),
     )
 
 
 def holds_records(path: StoragePath, size: int) -> bool:
     """A file named like a record file is never passed over, so that damage cannot hide it."""
-    if _RECORD_NAME.search(path.name):
+    if RECORD_ENDING.search(path.name) or _SHARD_ENDING.search(path.name):
         return True
     try:
         return size > 0 and sniff(path, size)[1]
@@ -83,8 +82,11 @@ class _Search:
     def __init__(self, exclude: StoragePath | None) -> None:
         self.files: list[RecordFile] = []
         self.ignored: list[str] = []
-        self.leftovers: list[str] = []
-        self.unlisted: list[str] = []
+        self.named: list[RecordFile] = []
+        self.origins: list[StoragePath] = []
+        """Each file came from this folder or glob, or was named and lies in this folder."""
+        self.unlisted: list[RecordFile] = []
+        """These are named like a data set's own files, but its manifest does not list them."""
         self.unusable: dict[StoragePath, str] = {}
         """The manifests of these folders are damaged or lost."""
         self.whole: set[StoragePath] = set()
@@ -96,6 +98,8 @@ class _Search:
     def add(self, path: StoragePath) -> None:
         if (size := path.size()) is not None:
             self._add_file(path, size)
+            self.named.append(self.files[-1])
+            self.origins.append(path.parent)
             return
         if not (matches := [path] if path.children() else path.glob()):
             raise Error(f"no such file or folder: {path}")
@@ -106,6 +110,7 @@ class _Search:
         if len(self.files) == before:
             only = f", only {some(self.ignored)}" if self.ignored else ""
             raise Error(f"no record files in {path}{only}")
+        self.origins += [path] * (len(self.files) - before)
 
     def _visit(self, path: StoragePath, size: int | None, named: bool = False) -> None:
         if size is None:
@@ -145,12 +150,10 @@ class _Search:
             if name in listings:
                 self.files.append(_listed_file(listings[name], size))
                 return
-            if series_of(name) in series:
-                self.leftovers.append(str(path))
-            if series_of(name) in series or (listings and is_shard(name)):
-                self.unlisted.append(str(path))
             if listings or folder == folder.parent:
                 self.files.append(RecordFile(path, size))
+                if series_of(name) in series or (listings and is_shard(name)):
+                    self.unlisted.append(self.files[-1])
                 return
             folder, name = folder.parent, f"{folder.name}/{name}"
 
@@ -203,48 +206,24 @@ def _no_manifest(folder: StoragePath) -> Error:
     )
 
 
-def _by_split(
-    files: Sequence[RecordFile], folder: StoragePath | None, ours: bool
-) -> dict[str, list[RecordFile]]:
+def _by_split(search: _Search, folder: StoragePath | None) -> dict[str, list[RecordFile]]:
     """Picked files with no manifest are `train`, unless names set some apart from the others."""
-    names = [file.path.absolute.split("/") for file in files]
-    folders = [folder.absolute.rstrip("/").split("/")] if folder else [each[:-1] for each in names]
+    files = search.files
+    paths = [file.path.absolute.split("/") for file in files]
+    folders = [folder.absolute.rstrip("/").split("/")] if folder else [each[:-1] for each in paths]
     shared = sum(
         1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))
     )
-    if not folder:  # A folder such as my_test_run says nothing about the files picked from it.
-        names = [
-            [part if _SPLIT_WORD.fullmatch(part.lower()) else "" for part in above] + [name]
-            for *above, name in names
-        ]
-    words = [_SPLIT_WORD.findall("/".join(parts[shared:]).lower())[-1:] for parts in names]
-    own = [
-        [f.listed.split_name] if f.listed else word for f, word in zip(files, words, strict=True)
+    foreign = [row for row, file in enumerate(files) if not file.listed]
+    parts = [
+        "/".join([*(each for each in above if folder or may_name_a_split(each)), name])
+        for *above, name in (paths[row][shared:] for row in foreign)
     ]
-    distinct = {name for each in own for name in each}
-    by_name = folder or ours or any(file.listed for file in files) or distinct > {"train"}
-    splits = defaultdict(list)
-    for file, split in zip(files, own, strict=True):
-        unnamed = "other" if folder and distinct else "train"
-        splits[split[0] if split and by_name else unnamed].append(file)
+    ours = {origin for origin, file in zip(search.origins, files, strict=True) if file.listed}
+    names = foreign_splits(parts, [search.origins[row] for row in foreign], ours)
+    if len(set(names)) == 1 and not (folder or ours or search.unusable):
+        return {"train": files}
+    splits, own = defaultdict(list), iter(names)
+    for file in files:
+        splits[file.listed.split_name if file.listed else next(own)].append(file)
     return dict(splits)
-
-
-def _gaps(paths: Sequence[StoragePath]) -> Iterator[tuple[str, str]]:
-    series: dict[tuple[StoragePath, str, str, str], dict[int, int]] = defaultdict(dict)
-    for path in paths:
-        if match := _SHARD.fullmatch(path.name):
-            series[path.parent, match[1], match[3], match[4]][int(match[2])] = len(match[2])
-    for (folder, start, total, end), present in series.items():
-        first = int(int(total) in present and 0 not in present)  # Some writers count from 1.
-        if len(present) == int(total):
-            continue
-        try:
-            digits, there = min(present.values()), folder.children()
-        except Error:  # The reader may have no right to list.
-            continue
-        left_out = (n for n in range(first, first + int(total)) if n not in present)
-        names = (f"{start}{n:0{digits}}-of-{total}{end}" for n in left_out)
-        if absent := [name for name in names if name not in there]:
-            more = f", as are {counted(len(absent) - 1, 'more shard')}" if absent[1:] else ""
-            yield absent[0], f"the shard is missing{more}"

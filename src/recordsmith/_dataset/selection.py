@@ -28,6 +28,10 @@ class SplitSlice:
     def whole(self) -> bool:
         return not (self.start or self.stop)
 
+    @property
+    def in_percent(self) -> bool:
+        return "%" in self.start + self.stop
+
     def rows(self, count: int) -> range:
         """Return the part's records, in a split that has `count`."""
         return range(count)[_row(self.start, count) : _row(self.stop, count)]

@@ -1,7 +1,7 @@
 """The records of one split's files, and `recordsmith.open`."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 
@@ -10,15 +10,17 @@ import numpy as np
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.ahead import read_ahead
 from recordsmith._dataset.dataset import Dataset
-from recordsmith._dataset.file import share_seek_points
+from recordsmith._dataset.file import RecordFile, share_seek_points
 from recordsmith._dataset.fileset import FileSet
+from recordsmith._dataset.joining import Adjustment, adjustments, require_one_numbering
 from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.locate import Paths, locate
 from recordsmith._dataset.records import Records, View, take_across
 from recordsmith._dataset.schema import Schema
 from recordsmith._dataset.selection import Splits, SplitSlice, one_after_another, parse_split
+from recordsmith._dataset.shares import listed_groups, require_fair_share
+from recordsmith._errors import Error
 from recordsmith._storage.system import reuse_freed_memory
-from recordsmith._text import printable, some
 from recordsmith._tfrecord.frames import DamageError
 from recordsmith._tfrecord.sniff import sniff
 
@@ -41,36 +43,50 @@ def open_dataset(path: Paths, split: Splits | None = None, *, decode: bool = Tru
 
 
 def locate_for_reading(path: Paths, parts: Sequence[SplitSlice]) -> FileSet:
-    """Find the files, and warn the caller's caller of anything doubtful about them."""
+    """Find the record files, and raise unless they can give these parts."""
     found = locate(path)
-    for shard, gap in found.gaps:
-        warnings.warn(f"{printable(shard)}: {gap}", stacklevel=3)
     for text in found.warnings:
         warnings.warn(text, stacklevel=3)
-    for name in dict.fromkeys(part.name for part in parts):
-        if name and name in found.splits and (lacking := found.lacking(name)):
-            text = f"nothing is read from {some(lacking)}, which has no {name}"
-            warnings.warn(text, stacklevel=3)
     found.require_records()
-    mixed = {file.listed.split_name for file in found.files if file.listed}
-    as_one = found.picked and any(part.name is None for part in parts)
-    if as_one and len(mixed) > 1 and not all(each.startswith("fold") for each in mixed):
-        text = f"this reads the splits {some(sorted(mixed))} as one; to choose one, give split="
-        warnings.warn(text, stacklevel=3)
+    check_parts(found, parts)
     return found
 
 
+def check_parts(found: FileSet, parts: Sequence[SplitSlice]) -> None:
+    """Raise if a part would not be what the user takes it for."""
+    for part in parts:
+        if part.name:
+            found.require_in_all(part.name, "Open only those that have it.")
+        if part.in_percent:
+            split = StoredRecords(found.select(part.name))
+            require_fair_share(part, split, listed_groups(split.files), split.files)
+
+
 def whole_splits(found: FileSet, parts: Sequence[SplitSlice]) -> "StoredRecords":
+    """Open the splits that the parts name, for a reader that takes the files as they are."""
+    records = _joined(found, parts)
+    if records.adjusted:
+        raise Error(
+            f"the data sets in {found.shown} have the same image ids, or their keypoints in "
+            "different orders. Join them with recordsmith build repack first."
+        )
+    return records
+
+
+def _joined(found: FileSet, parts: Sequence[SplitSlice]) -> "StoredRecords":
     """Open the splits that the parts name, each once, as if they were one split."""
     chosen = [found.select(name) for name in dict.fromkeys(part.name for part in parts)]
     files = [file for split in chosen for file in split.files]
     title = "+".join(name for split in chosen for name in split.splits)
-    return StoredRecords(found.only(title, files) if files else chosen[0])
+    records = StoredRecords(found.only(title, files) if files else chosen[0])
+    require_one_numbering(files, thorough=False)
+    records.adjusted = {f: how for each in chosen for f, how in adjustments(each.files).items()}
+    return records
 
 
 def select_records(found: FileSet, parts: Sequence[SplitSlice]) -> Records:
     """Open the parts. Whole splits need no view, and so no count of their records."""
-    whole = whole_splits(found, parts)
+    whole = _joined(found, parts)
     names = dict.fromkeys(part.name for part in parts)
     if len(names) == len(parts) and all(part.whole for part in parts):
         return whole
@@ -92,8 +108,9 @@ class StoredRecords:
         self.class_names = found.class_names()
         self.declared, self._declared_schema = found.declared_schema()
         self._size = sum(file.size for file in self.files)
-        for file in self.files:
-            file.refuse_mismatch()
+        self.adjusted: Mapping[RecordFile, Adjustment] = {}
+        """The records of these files are changed as they are read, to fit the others."""
+        found.require_whole()
         share_seek_points(self.files)
         reuse_freed_memory()
         if self.files and not self.files[0].listed:
@@ -124,9 +141,15 @@ class StoredRecords:
 
     def take(self, rows: Ints) -> Spans:
         if len(self.files) == 1:
-            return self.files[0].take(rows)
+            return self._take(0, rows)
         pace = self.files[0].path.pace
-        return take_across(lambda at, own: self.files[at].take(own), self._firsts, rows, pace)
+        return take_across(self._take, self._firsts, rows, pace)
+
+    def _take(self, number: int, rows: Ints) -> Spans:
+        return self._fitted(self.files[number], self.files[number].take(rows))
+
+    def _fitted(self, file: RecordFile, payloads: Spans) -> Spans:
+        return self.adjusted[file].apply(payloads) if file in self.adjusted else payloads
 
     def stream(self, first: int, stop: int | None, bulk: bool = False) -> Iterator[Spans]:
         start = partial(self._stream, stop=stop, bulk=bulk)
@@ -141,7 +164,7 @@ class StoredRecords:
                 first -= file.count
                 continue
             for payloads in file.stream(first, bulk):
-                yield payloads[: int(min(left, len(payloads)))]
+                yield self._fitted(file, payloads[: int(min(left, len(payloads)))])
                 if (left := left - len(payloads)) <= 0:
                     return
             first = 0

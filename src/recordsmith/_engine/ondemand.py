@@ -10,6 +10,7 @@ from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.records import Maker, View
 from recordsmith._dataset.selection import Splits, one_after_another, parse_split
+from recordsmith._dataset.shares import require_fair_share
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.tasks import CHUNK_BYTES
 from recordsmith._engine.temporary import TemporaryFolder
@@ -24,6 +25,8 @@ def open_on_demand(plan: Callable[[Request], Plan], split: Splits, decode: bool)
     splits, workers = list(dict.fromkeys(names)), available_cores()
     planned = plan(Request(splits=splits, workers=workers, scratch=scratch, notice=_notice))
     made = {name: _MadeRecords(planned, name, scratch) for name in names}
+    for name, part in zip(names, parts, strict=True):
+        require_fair_share(part, made[name], planned.splits[name].groups)
     views = [
         View(made[name], part.rows(len(made[name])))
         for name, part in zip(names, parts, strict=True)

@@ -1,6 +1,6 @@
 """Encoding Python values as framed Examples."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -23,14 +23,18 @@ _NUMBERS = (*_INTEGERS, float, np.floating)
 _STRINGS = (str, bytes, bytearray, memoryview)
 
 
-def encode_record(record: Mapping[str, Any]) -> bytes:
-    """Encode one Example in its frame."""
+def encode_record(
+    record: Mapping[str, Any], check: Callable[[Mapping[str, Any]], None] | None = None
+) -> bytes:
+    """Encode one Example in its frame. `check` gets the record unless all its values are plain."""
     try:
         framed = _native.encode_plain(record) if type(record) is dict else None
     except ValueError as error:
         raise Error(str(error)) from None
     if framed is not None:
         return framed
+    if check:
+        check(record)
     columns = [(key, values_of(key, v), None) for key, v in record.items() if v is not None]
     return encode_values(columns, 1).data.tobytes()
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordsmith._arrays import Data, Spans
 from recordsmith._errors import Error
@@ -16,6 +17,7 @@ from recordsmith._tfrecord.encode import encode_batch, encode_record
 from recordsmith._tfrecord.frames import frame
 
 _BUFFER = 1 << 20
+_LEAST_SIDE = 8
 _open_writers: "weakref.WeakSet[Writer]" = weakref.WeakSet()
 
 
@@ -42,7 +44,7 @@ class Writer:
     def write(self, record: Mapping[str, Any] | bytes) -> None:
         """Add an Example with these features, or a payload as it is."""
         if type(record) is dict or isinstance(record, Mapping):
-            self._add(encode_record(record))
+            self._add(encode_record(record, _refuse_pixels))
         elif isinstance(record, bytes | bytearray | memoryview):
             self._add(frame(Spans.of_string(bytes(record))).data.data)
         else:
@@ -52,6 +54,12 @@ class Writer:
         """Add an Example for each row. A column is an array or a list, with a row a record."""
         if not isinstance(columns, Mapping):
             raise Error(f"a batch is a dict of columns, not {type(columns).__name__}")
+        for key, column in columns.items():
+            if isinstance(column, list | tuple) and np.ndarray in map(type, column):
+                for value in column:
+                    _refuse_pixels({key: value})
+            elif isinstance(column, np.ndarray) and column.ndim > 2 and len(column):
+                _refuse_pixels({key: column[0]})
         self._add(encode_batch(columns).data.data)
 
     def close(self) -> None:
@@ -110,6 +118,28 @@ class Writer:
             if self._guard.detach():
                 self._ended = "abandoned after an error"
                 self._sink.abandon()
+
+
+def _refuse_pixels(record: Mapping[str, Any]) -> None:
+    for key, value in record.items():
+        if isinstance(value, np.ndarray) and value.ndim > 1 and _is_picture(str(key), value):
+            raise Error(
+                f"{key!r} is a decoded picture, {value.dtype} of shape {value.shape}, which would "
+                "become a flat list of numbers. Give a picture file's bytes, as "
+                "recordsmith.open(..., decode=False) does, or build with recipes.Custom, which "
+                "keeps arrays. If you do want the flat list, give the array's ravel()."
+            )
+
+
+def _is_picture(key: str, array: NDArray[Any]) -> bool:
+    """Tell pixels from other arrays, such as boxes or a matrix of features."""
+    large = sum(side >= _LEAST_SIDE for side in array.shape) >= 2
+    channels = array.ndim > 2 and bool({array.shape[-1], array.shape[-3]} & {1, 3, 4})
+    if key.endswith("/encoded"):
+        return True
+    if array.dtype in (np.uint8, np.uint16):
+        return large or channels
+    return array.dtype.kind == "f" and large and channels
 
 
 def _disown_after_fork() -> None:

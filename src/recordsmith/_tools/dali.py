@@ -29,8 +29,7 @@ class DaliIndex:
 def write_dali_index(path: Paths, out: PathLike) -> DaliIndex:
     folder, located = storage_path(out), locate(path)
     located.require_records()
-    for file in located.files:
-        file.refuse_mismatch()
+    located.require_whole()
     plain = [file for file in located.files if file.compression == "none"]
     if not plain:
         raise Error(

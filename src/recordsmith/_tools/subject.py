@@ -8,10 +8,10 @@ from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.locate import Paths, locate
 from recordsmith._dataset.manifest import Manifest
 from recordsmith._dataset.records import Records, underlying
-from recordsmith._dataset.selection import Splits, parse_split
-from recordsmith._dataset.stored import StoredRecords, select_records
+from recordsmith._dataset.selection import Splits, SplitSlice, parse_split
+from recordsmith._dataset.stored import StoredRecords, check_parts, select_records
 from recordsmith._errors import UsageError
-from recordsmith._text import printable, some
+from recordsmith._text import some
 
 Source = Paths | Dataset
 
@@ -25,8 +25,11 @@ class Subject:
     notices: Sequence[str] = ()
 
 
-def open_subject(source: Source, split: Splits | None) -> Subject:
-    """Open what `split` names, as `recordsmith.open` does, or else each split."""
+def open_subject(source: Source, split: Splits | None, *, joined: bool = False) -> Subject:
+    """Open what `split` names, as `recordsmith.open` does, or else each split.
+
+    With `joined`, several data sets are then made to agree too, as they are for `recordsmith.open`.
+    """
     if isinstance(source, Dataset):
         records, found = source._records, files_of(source._records)
         if split not in (None, records.split):
@@ -36,19 +39,25 @@ def open_subject(source: Source, split: Splits | None) -> Subject:
         )
         return Subject(shown, {records.split: records}, records.class_names, manifest)
     found = locate(source)
-    notices = [f"{printable(name)}: {reason}" for name, reason in found.gaps]
-    if found.ignored:
-        notices.append(f"not record files: {some(found.ignored)}")
+    notices = [f"not record files: {some(found.ignored)}"] if found.ignored else []
     notices += found.warnings
     splits: dict[str, Records]
-    if split is None:
+    if split is None and joined:
+        names = found.class_names()
+        splits = {name: _selected(found, [SplitSlice(name)]) for name in found.each()}
+    elif split is None:
         names = found.class_names()
         splits = {name: StoredRecords(files) for name, files in found.each().items()}
     else:
-        records = select_records(found, parse_split(split))
+        records = _selected(found, parse_split(split))
         names = records.class_names
         splits = {split if isinstance(split, str) else "+".join(split): records}
     return Subject(found.shown, splits, names, found.manifest, notices)
+
+
+def _selected(found: FileSet, parts: Sequence[SplitSlice]) -> Records:
+    check_parts(found, parts)
+    return select_records(found, parts)
 
 
 def files_of(records: Records) -> FileSet | None:

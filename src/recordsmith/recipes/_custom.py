@@ -30,6 +30,7 @@ from recordsmith.recipes._items import (
     ToRecord,
     has_index,
     item_error,
+    plain_digest,
     spool,
 )
 
@@ -64,7 +65,7 @@ class Custom(Recipe):
     sequence, a pandas or Polars frame, whose rows come as dicts, or any other iterable, which is
     first copied to disk. `to_record` returns a dict, runs on many threads, and may be called more
     than once for an item. Nothing can tell whether a function has changed, so earlier work is kept
-    only under the same `version`.
+    only under the same `version`, and for the same items as far as those are plain values.
 
     Under each key in `pictures`, a record has a picture file's bytes or an array of uint8 pixels.
     It is checked, stored as JPEG or PNG, and decoded when it is read.
@@ -77,7 +78,9 @@ class Custom(Recipe):
 
     source: Mapping[str, Iterable[Any]] | Iterable[Any] = field(repr=False)
     to_record: Callable[[Any], Mapping[str, Any]]
-    version: str | int | None = option(None, "Stands for the items and the function.", parse=str)
+    version: str | int | None = option(
+        None, "Stands for the function and what it reads.", parse=str
+    )
     pictures: str | Sequence[str] = option((), "The keys that hold pictures.", parse=_keys)
     class_names: Sequence[str] = option((), "The name of each label, from 0.", parse=_class_names)
 
@@ -110,28 +113,11 @@ class Custom(Recipe):
     def _items(self, name: str, request: Request) -> Any:
         """Give the split's items in a form that has a length and can be read in any order."""
         items = self._splits[name]
-        if is_frame(items) and self._takes_frames_of_one_row(items):
-            request.notice(
-                "to_record works on a Polars frame of one row, so it is given those. For dicts, "
-                "pass frame.iter_rows(named=True)"
-            )
-            return items
         if is_frame(items):
             return FrameRows(name, items)
         if has_index(items):
             return items
         return spool(name, items, self.to_record, request.scratch().absolute() / digest(name))
-
-    def _takes_frames_of_one_row(self, frame: Any) -> bool:
-        """A Polars frame is also a sequence of those, and functions are written for either."""
-        if not type(frame).__module__.startswith("polars"):
-            return False
-        try:
-            record = self.to_record(frame[0])
-            _prepare(record, self.pictures, len(self.class_names))
-        except Exception:  # A function that wants a dict can fail in any way.
-            return False
-        return not any("Series: " in value for value in record.values() if isinstance(value, str))
 
     def _split(self, name: str, items: Any, request: Request) -> Split:
         count = len(items)
@@ -141,7 +127,9 @@ class Custom(Recipe):
         if absent := [key for key in self.pictures if key not in (sample.schema or [key])]:
             request.notice(f"the first records tried of {name} lack the picture {some(absent)}")
         size = len(sample.examples().data) // max(tried, 1)
-        fingerprint = None if self.version is None else digest(self.version, count)
+        fingerprint = None
+        if self.version is not None and request.root:
+            fingerprint = digest(self.version, count, plain_digest(items))
         # An iterable may come in another order next time, and the two must not be mixed.
         stamped = fingerprint and isinstance(items, SpooledItems)
         return Split(

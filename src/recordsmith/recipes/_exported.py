@@ -1,7 +1,8 @@
 """Building from a folder of `export`, which notes the options that give its records again."""
 
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -24,17 +25,43 @@ from recordsmith._sources.pictures.source import number_classes, unnumbered, wit
 from recordsmith._sources.pictures.tables.columns import kept_column
 from recordsmith._sources.pictures.tables.rows import UNLISTED
 from recordsmith._sources.pictures.trees.selection import Selection
-from recordsmith._storage import storage_path
+from recordsmith._storage import LocalPath, StoragePath, storage_path
 from recordsmith._storage.folders import MISSING
 from recordsmith._storage.remote import source_path
 from recordsmith._text import counted, from_cell, some
 
 AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
 FOLDER = ".recordsmith-export"
-OPTIONS = f"{FOLDER}/options.json"
+OPTIONS, STATE, NAMES = (f"{FOLDER}/{name}" for name in ("options.json", "state.json", "names"))
 METADATA = "metadata.csv"
 _OF_LABELS = ("label_column", "label_separator", "label_from")
-_OF_COLUMNS = ("keep_columns", "path_column", "picture_column")
+_OF_COLUMNS = ("keep_columns", "path_column", "picture_column", "split_column")
+_OF_PIXELS = ("background", "keep_profile")
+
+
+def require_finished_exports(source: Any) -> None:
+    """Raise if a folder or glob among the sources lies in an export that was stopped."""
+    several = source.values() if isinstance(source, Mapping) else [source]
+    for path in (storage_path(each) for each in several if isinstance(each, str | os.PathLike)):
+        for folder in _exports_around(path) if path.size() is None else ():
+            if not load_note(folder / STATE).get("finished"):
+                raise Error(
+                    f"{folder} is an export that was not finished, so it lacks pictures. Run the "
+                    "same export command again to finish it."
+                )
+
+
+def _exports_around(path: StoragePath) -> Iterator[StoragePath]:
+    """Yield the exports that a folder or glob is or, on this machine, lies in."""
+    local, pattern = isinstance(path, LocalPath), re.compile(r"[*?[]")
+    while True:
+        lists = [path / NAMES]
+        if local and pattern.search(str(path)) and "." not in path.name:  # not `*.jpg`
+            lists += (path / NAMES).glob()
+        yield from (each.parent.parent for each in lists if each.size())
+        if not local or path == path.parent:
+            return
+        path = path.parent
 
 
 def export_note(source: Any) -> dict[str, Any]:
@@ -52,6 +79,11 @@ def with_noted_options(recipe: AnyRecipe, note: Mapping[str, Any]) -> AnyRecipe:
     changes = {name: note[name] for name in names if note.get(name) and not given[name]}
     if isinstance(changes.get("class_names", []), str):
         del changes["class_names"]  # It would be a path, and no note may lead outside its folder.
+    defaults = {field.name: field.default for field in fields(recipe)}
+    dealt = given.get("holdout") or given.get("folds")
+    for name in _OF_PIXELS if dealt else (*_OF_PIXELS, "group_copies"):
+        if name in note and name in given and given[name] == defaults[name]:
+            changes[name] = note[name]
     if note.get("splits"):  # The user may have renamed or added one since.
         folders = storage_path(given["source"]).children()
         splits = sorted(name for name, size in folders.items() if size is None and name[0] != ".")
@@ -101,14 +133,14 @@ def _with_classes(note: Mapping[str, Any], context: Context) -> Catalog:
         else:
             names = pictures.files.names.tolist()
             folders = _classes_of([parent(name).partition(b"/")[0] for name in names], note)
-            _mention_misplaced(split, pictures, folders, context)
+            _check_folders(split, pictures, folders, context)
         sorted_into.update(folders)
     # Folders that are named by numbers stand for those labels, as the cells do.
     source = replace(source, splits=splits, declared_classes=frozenset())
     if (noted := note.get("class_names")) and options.class_names == tuple(noted):
         used = sorted_into & {name for each in splits.values() for name in each.present()}
         if new := sorted(set(map(text, used)) - set(map(normalize, noted))):
-            context.notice(f"new folders become classes, after the exported ones: {some(new)}")
+            context.remark(f"New folders become classes, after the exported ones: {some(new)}")
             context = replace(context, options=replace(options, class_names=(*noted, *new)))
     return number_classes(source, context)
 
@@ -117,9 +149,14 @@ def _check_without_tables(splits: Sequence[str], note: Mapping[str, Any], contex
     problem = f"no {METADATA} is read for {some(splits)}"
     if note.get("picture_column"):
         raise Error(f"{problem}, and only that says which pictures are pairs. Export them again.")
+    if note.get("label_separator") and context.options.label_column != "none":
+        raise Error(
+            f"{problem}, and only that has their lists of labels. Export them again, or add "
+            "--label-column none to do without."
+        )
     kept = [name for name, _ in map(kept_column, note.get("keep_columns", ())) if name != FILENAME]
-    if lost := ["their lists of labels", *kept] if note.get("label_separator") else kept:
-        context.notice(f"{problem}, so the records there lose {some(lost)}")
+    if kept:
+        context.remark(f"With no {METADATA}, the records of {some(splits)} have no {some(kept)}")
 
 
 def _classes_of(folders: Sequence[bytes], note: Mapping[str, Any]) -> list[bytes]:
@@ -130,18 +167,24 @@ def _classes_of(folders: Sequence[bytes], note: Mapping[str, Any]) -> list[bytes
     return [classes[folder] for folder in folders]
 
 
-def _mention_misplaced(
+def _check_folders(
     split: str, pictures: Pictures, folders: Sequence[bytes], context: Context
 ) -> None:
+    """Let an edited label count, but raise if a picture was moved and kept its label."""
     labels = list(map(label_text, pictures.class_texts())) or [b""] * len(pictures)
-    if rows := [row for row, folder in enumerate(folders) if folder and folder != labels[row]]:
-        name, label = pictures.files.names.tolist()[rows[0]], labels[rows[0]]
-        got = f"the label {shown(label)}" if label else "no label"
-        context.notice(
-            f"folder and label disagree for {counted(len(rows), 'picture')}, such as "
-            f"{split}/{shown(name)}, which gets {got} from {split}/{METADATA}. To go by the "
-            "folders, delete that file"
+    if not (rows := [n for n, folder in enumerate(folders) if folder and folder != labels[n]]):
+        return
+    root, names = storage_path(context.options.source[split]).parent, pictures.files.names.tolist()
+    written = {name.partition(b"/")[2] for name in ((root / NAMES).load() or b"").split(b"\0")}
+    for row in (row for row in rows if names[row] not in written):
+        got = f"the label {shown(labels[row])}" if labels[row] else "no label"
+        raise Error(
+            f"{split}/{shown(names[row])} lies in the folder of {shown(folders[row])}, but "
+            f"{split}/{METADATA} gives it {got}. Mend its label there, or delete that file to go "
+            "by the folders."
         )
+    edited = counted(len(rows), "picture")
+    context.remark(f"{split}/{METADATA} gives {edited} another label than the folder, and counts")
 
 
 def _unguarded(source: Catalog) -> Catalog:

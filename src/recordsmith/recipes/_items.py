@@ -1,12 +1,18 @@
 """The items of a `Custom` split by number, from a sequence, a frame or any other iterable."""
 
+import datetime
 import pickle
 import struct
 import sys
+from array import array
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, fields, is_dataclass
+from enum import Enum
+from numbers import Number
+from pathlib import Path, PurePath
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import xxhash
@@ -18,6 +24,9 @@ from recordsmith._storage import storage_path
 
 ToRecord = Callable[[Any], Mapping[str, Any]]
 
+_SCALARS = (Number, str, PurePath, Enum, UUID, datetime.date, datetime.time, datetime.timedelta)
+_SEQUENCES = (list, tuple, range, deque, array)
+_DEEPEST = 8
 _unfinished: dict[int, Iterator[Any]] = {}
 """These iterators, by `id`, were not read to their end. What they have left is a short split."""
 
@@ -54,6 +63,8 @@ class SpooledItems:
     length: int
     digest: str
     """This changes with the items or their order."""
+    plain: str
+    """This is the `plain_digest` of the items."""
 
     def __len__(self) -> int:
         return self.length
@@ -67,24 +78,71 @@ class SpooledItems:
             yield value if is_record else to_record(value)
 
 
+def plain_digest(items: Any) -> str:
+    """Sum up the plain values in the items, alike in any process.
+
+    A sequence that may load or compute its items, such as a PyTorch data set, is not read.
+    """
+    if isinstance(items, SpooledItems):
+        return items.plain
+    if isinstance(items, FrameRows):
+        items = map(items.__getitem__, range(len(items)))
+    elif hasattr(items, "to_pylist") or hasattr(items, "to_list"):  # a column of a frame
+        items = items.to_pylist() if hasattr(items, "to_pylist") else items.to_list()
+    elif type(items) is dict:  # Its keys are the items' numbers.
+        items = [items]
+    elif not isinstance(items, (*_SEQUENCES, np.ndarray, str, bytes)):
+        items = ()
+    digest = xxhash.xxh3_128()
+    for item in items:
+        digest.update(_plain_hash(item))
+    return digest.hexdigest()
+
+
+def _plain_hash(value: Any, depth: int = 0) -> bytes:
+    """Any value that is not plain counts by its type's name. Pickles would differ between runs."""
+    kind, content = type(value).__name__, b""
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "OT":
+        kind, content = f"{value.dtype} {value.shape}", value.tobytes()
+    elif isinstance(value, _SCALARS):
+        content = str(value).encode(errors="surrogatepass")
+    elif isinstance(value, bytes | bytearray):
+        content = bytes(value)
+    elif depth < _DEEPEST:
+        hashes = [_plain_hash(each, depth + 1) for each in _members(value)]
+        content = b"".join(sorted(hashes) if isinstance(value, set | frozenset | dict) else hashes)
+    return xxhash.xxh3_128_digest(content, xxhash.xxh32_intdigest(kind.encode()))
+
+
+def _members(value: Any) -> Iterable[Any]:
+    if isinstance(value, dict):
+        return value.items()
+    if isinstance(value, np.ndarray):
+        return value.flat
+    if is_dataclass(value):
+        return (getattr(value, field.name, None) for field in fields(value))
+    return value if isinstance(value, (*_SEQUENCES, set, frozenset)) else ()
+
+
 def spool(split: str, items: Iterable[Any], to_record: ToRecord, stem: Path) -> SpooledItems:
     """Run through the items once, and write them to two files whose names start with `stem`."""
     paths = stem.with_suffix(".items"), stem.with_suffix(".offsets")
-    digest, length = xxhash.xxh3_128(), 0
+    digest, plain, length = xxhash.xxh3_128(), xxhash.xxh3_128(), 0
     with (
         os_errors(f"set the items of {split} aside in {stem.parent}"),
         paths[0].open("wb") as file,
         paths[1].open("wb") as offsets,
     ):
         offsets.write(bytes(8))
-        for pickled in _pickled(split, items, to_record):
+        for item, pickled in _pickled(split, items, to_record):
+            plain.update(_plain_hash(item))
             file.write(pickled)
             offsets.write(struct.pack("<q", file.tell()))
             digest.update(pickled)
             length += 1
     if not length:
         raise _exhausted(split)
-    return SpooledItems(*paths, length, digest.hexdigest())
+    return SpooledItems(*paths, length, digest.hexdigest(), plain.hexdigest())
 
 
 def _exhausted(split: str) -> Error:
@@ -98,7 +156,7 @@ def item_error(split: str, slot: int, error: Exception) -> Error:
     return Error(f"item {slot} of {split}: {type(error).__name__}: {error}")
 
 
-def _pickled(split: str, items: Iterable[Any], to_record: ToRecord) -> Iterator[bytes]:
+def _pickled(split: str, items: Iterable[Any], to_record: ToRecord) -> Iterator[tuple[Any, bytes]]:
     """Pickle each item. One that cannot be, such as an open file, becomes its record at once."""
     slot = 0
     try:
@@ -117,7 +175,7 @@ def _pickled(split: str, items: Iterable[Any], to_record: ToRecord) -> Iterator[
                 pickled = pickle.dumps((False, item), pickle.HIGHEST_PROTOCOL)
             except Exception:  # Each class refuses with an error of its own choice.
                 pickled = pickle.dumps((True, to_record(item)), pickle.HIGHEST_PROTOCOL)
-            yield pickled
+            yield item, pickled
             slot += 1
     except Exception as error:
         raise item_error(split, slot, error) from error

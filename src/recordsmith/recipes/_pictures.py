@@ -21,6 +21,7 @@ from recordsmith._storage import PathLike
 from recordsmith._storage.remote import source_path
 from recordsmith.recipes import _source_options as syntax
 from recordsmith.recipes._command import speller
+from recordsmith.recipes._exported import require_finished_exports
 from recordsmith.recipes._summary import summary
 
 Check = Literal["full", "header"]
@@ -93,6 +94,7 @@ class PictureRecipe(Recipe):
     )
 
     def _read(self, read: Reader, request: Request) -> Catalog:
+        require_finished_exports(vars(self)["source"])
         own = {field.name for field in fields(SourceOptions)} & vars(self).keys()
         context = Context(
             options=SourceOptions(**{name: getattr(self, name) for name in own}),

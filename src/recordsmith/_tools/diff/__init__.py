@@ -71,7 +71,8 @@ def _splits(source: Dataset | FileSet, joined: bool = False) -> dict[str, Callab
     """With `joined`, files that the user picked count as one split."""
     if isinstance(source, Dataset):
         return {source._records.split: lambda: source._records}
-    splits = {"train": source.select(None)} if joined and source.picked else source.each()
+    as_one = joined and source.picked
+    splits = {"train": source.only("train", source.files)} if as_one else source.each()
     return {name: partial(StoredRecords, files) for name, files in splits.items()}
 
 

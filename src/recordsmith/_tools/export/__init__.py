@@ -15,6 +15,7 @@ from recordsmith._text import brief, counted, printable, some
 from recordsmith._tools.export.job import Job, source_identity
 from recordsmith._tools.export.names import Names, split_name
 from recordsmith._tools.export.output import open_output
+from recordsmith._tools.export.rebuilding import build_options
 from recordsmith._tools.subject import Source, holds_arrays, open_subject
 
 FORMATS = ("folder", "coco", "parquet", "webdataset", "arrayrecord")
@@ -64,7 +65,7 @@ def export(
         raise UsageError("export writes to a folder on this machine, and not to a bucket")
     if workers is not None and not (isinstance(workers, int) and 1 <= workers <= 4096):
         raise UsageError(f"--workers: expected a number from 1 to 4,096, got {brief(workers)}")
-    subject = open_subject(path, split)
+    subject = open_subject(path, split, joined=True)
     if any(map(holds_arrays, subject.splits.values())):
         raise Error(f"{subject.shown} holds arrays, not records; read them with np.memmap")
     if not (splits := _by_folder_name(subject.splits)):
@@ -72,7 +73,8 @@ def export(
     with Progress(quiet) as progress:
         for notice in subject.notices:
             progress.notice(notice)
-        job = Job(splits, subject.class_names, workers or available_cores(), progress)
+        noted = build_options(subject.manifest)
+        job = Job(splits, subject.class_names, workers or available_cores(), progress, noted)
         write = import_module(f"{__name__}.{format}").prepare(job)
         identity = source_identity(format, splits)
         with open_output(root, identity, overwrite, progress.notice) as output:

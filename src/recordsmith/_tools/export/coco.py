@@ -50,6 +50,7 @@ def _write(job: Job, columns: Columns, output: Output) -> None:
             list(ordered_map(write, document.add_all(described, output), job.workers))
         for document in documents.values():
             document.end()
+    output.note_options(dict(job.build_options))
 
 
 class _Shared:

@@ -43,7 +43,8 @@ def _write(job: Job, columns: Columns, output: Output) -> None:
             "path_column": "file_name",
             "class_folders": {folder: cell for folder, cell in folders.items() if folder != cell},
             "label_separator": _separator(columns) if columns.several_labels else None,
-            **rebuilding.label_options(columns, list(map(as_cell, columns.class_names))),
+            **job.build_options,
+            **rebuilding.column_options(columns, list(map(as_cell, columns.class_names))),
         }
     )
 

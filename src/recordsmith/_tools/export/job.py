@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,6 +48,8 @@ class Job:
     class_names: Sequence[str]
     workers: int
     progress: Progress
+    build_options: Mapping[str, Any]
+    """A build from the export needs these, whatever the format."""
 
     def parts(self, split: str, rows: range | None = None) -> Iterator[Part]:
         records = self.splits[split]

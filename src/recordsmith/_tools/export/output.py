@@ -19,9 +19,9 @@ from recordsmith._engine.transaction.checkpoint import load_note, save_note
 from recordsmith._errors import Error, os_errors
 from recordsmith._storage import LocalPath, system
 from recordsmith._text import some
-from recordsmith.recipes._exported import FOLDER, OPTIONS
+from recordsmith.recipes._exported import FOLDER, NAMES, OPTIONS, STATE
 
-_STATE, _NAMES, _DRAFTS = (f"{FOLDER}/{name}" for name in ("state.json", "names", "drafts"))
+_DRAFTS = f"{FOLDER}/drafts"
 
 
 @contextmanager
@@ -36,7 +36,7 @@ def open_output(
             yield output
         finally:
             (root / _DRAFTS).clear()
-        save_note(root / _STATE, {"identity": identity, "finished": True})
+        save_note(root / STATE, {"identity": identity, "finished": True})
 
 
 class Output:
@@ -48,7 +48,7 @@ class Output:
         self._root, self._identity, self._overwrite = root, identity, overwrite
         self._lock, self._numbers = threading.Lock(), count()
         self.written = self.kept = 0
-        state, listed = load_note(root / _STATE), (root / _NAMES).load() or b""
+        state, listed = load_note(root / STATE), (root / NAMES).load() or b""
         self._own = set(filter(is_safe_name, listed.decode(errors="replace").split("\0")[:-1]))
         if self._own and state.get("identity") != identity and not overwrite:
             raise Error(
@@ -56,7 +56,7 @@ class Output:
                 "folder, or add --overwrite, which deletes that export's files."
             )
         if overwrite:
-            root.delete([_STATE, *self._own, _NAMES, OPTIONS])
+            root.delete([STATE, *self._own, NAMES, OPTIONS])
             self._own = set()
         self._finished = bool(self._own and state.get("finished"))
         self._folders: set[str] = set()
@@ -81,8 +81,8 @@ class Output:
         for name in taken:
             os.unlink(self._path(name))
         if not self._folders:
-            save_note(self._root / _STATE, {"identity": self._identity}, durable=True)
-        with open(self._path(_NAMES), "ab") as file:
+            save_note(self._root / STATE, {"identity": self._identity}, durable=True)
+        with open(self._path(NAMES), "ab") as file:
             file.write("".join(f"{name}\0" for name in new).encode())
         self._make_folders([_DRAFTS + "/", *new])
 

@@ -45,7 +45,8 @@ def _write(job: Job, columns: Columns, output: Output) -> None:
             "keep_columns": rebuilding.kept_columns(columns, with_name=False),
             "path_column": "image",
             "picture_column": rebuilding.second_picture(columns),
-            **rebuilding.label_options(columns, []),
+            **job.build_options,
+            **rebuilding.column_options(columns, []),
         }
     )
 

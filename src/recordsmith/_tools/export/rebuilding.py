@@ -3,7 +3,18 @@
 from typing import Any
 
 from recordsmith._dataset import annotations, keys
+from recordsmith._dataset.manifest import Manifest
 from recordsmith._tools.export.columns import Columns
+
+
+def build_options(manifest: Manifest | None) -> dict[str, Any]:
+    """Return those of the first build's options without which a second would change its records."""
+    if not manifest:
+        return {}
+    unchanging = {"background": "none", "keep_profile": True}
+    if "group_copies" not in manifest.implied:
+        unchanging["group_copies"] = False
+    return {name: own for name, own in unchanging.items() if manifest.options.get(name) == own}
 
 
 def kept_columns(columns: Columns, with_name: bool) -> list[str]:
@@ -26,7 +37,9 @@ def second_picture(columns: Columns) -> str | None:
     return others[0]
 
 
-def label_options(columns: Columns, class_names: list[str]) -> dict[str, Any]:
+def column_options(columns: Columns, class_names: list[str]) -> dict[str, Any]:
+    """A field that looks like a column of splits must not divide the exported splits again."""
+    options = {"split_column": "none"} if columns.fields else {}
     if not columns.label:
-        return {"label_column": "none"}
-    return {"label_column": "label", "class_names": class_names or None}
+        return {**options, "label_column": "none"}
+    return {**options, "label_column": "label", "class_names": class_names or None}

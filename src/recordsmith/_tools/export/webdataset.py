@@ -35,7 +35,8 @@ def _write(job: Job, columns: Columns, output: Output) -> None:
             "splits": True,
             "keep_columns": [name for name in kept if not name.startswith(keys.CAPTION)],
             "picture_column": tags.get(rebuilding.second_picture(columns) or ""),
-            **rebuilding.label_options(columns, list(columns.class_names)),
+            **job.build_options,
+            **rebuilding.column_options(columns, list(columns.class_names)),
         }
     )
 

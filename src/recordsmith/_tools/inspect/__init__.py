@@ -14,6 +14,7 @@ from recordsmith._tfrecord.deflate import compression_type
 from recordsmith._tools.examples import stored_records
 from recordsmith._tools.inspect import page, text
 from recordsmith._tools.inspect.duplicates import find_duplicates
+from recordsmith._tools.inspect.flags import typed_flags
 from recordsmith._tools.inspect.result import Findings, SplitSummary
 from recordsmith._tools.inspect.stats import pixel_stats
 from recordsmith._tools.inspect.tally import Tally
@@ -82,6 +83,7 @@ def summarise(subject: Subject, samples: dict[str, Sample], shown: slice | None)
         path=subject.shown,
         recipe=manifest.recipe if manifest else None,
         options=dict(manifest.options) if manifest else {},
+        flags=tuple(typed_flags(manifest)) if manifest else (),
         class_names=tuple(subject.class_names),
         splits={
             name: _summarise_split(each, subject.class_names, shown)

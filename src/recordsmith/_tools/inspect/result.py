@@ -154,6 +154,8 @@ class Findings:
     path: str
     recipe: str | None
     options: Mapping[str, Any]
+    flags: tuple[str, ...]
+    """These are the options that differ from their defaults, as they are typed."""
     class_names: tuple[str, ...]
     splits: Mapping[str, SplitSummary]
     notices: tuple[str, ...]

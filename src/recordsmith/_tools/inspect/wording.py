@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence, Sized
 from itertools import compress
 from typing import NamedTuple
 
-from recordsmith._engine.recipe import flag
-from recordsmith._text import byte_size, counted, printable, typed_values
+from recordsmith._text import byte_size, counted, printable
 from recordsmith._tools.annotated import ObjectClass
 from recordsmith._tools.inspect.result import (
     USUAL_MOST_OBJECTS,
@@ -40,13 +39,7 @@ class Chart(NamedTuple):
 def origin(summary: Findings) -> str:
     if summary.recipe is None:
         return "no manifest"
-    options = [
-        f"{flag(name)} {typed}".rstrip()
-        for name, value in summary.options.items()
-        if value != list(summary.class_names)  # The classes have a table of their own.
-        for typed in typed_values(name, value)
-    ]
-    return printable(" ".join([f"recipe {summary.recipe}", *options]))
+    return printable(" ".join([f"recipe {summary.recipe}", *summary.flags]))
 
 
 def size(split: SplitSummary) -> str:

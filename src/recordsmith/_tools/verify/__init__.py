@@ -24,10 +24,6 @@ from recordsmith._tools.verify.result import Problem, Verification
 
 _MOST_THREADS = 32
 """Each holds a file open and some megabytes."""
-_LEFT_OVER = (
-    "the manifest does not list it, but a pattern for the data set's files matches it too; "
-    "if an earlier build left it, delete it"
-)
 
 
 def verify(path: Source, *, deep: bool = False) -> Verification:
@@ -48,14 +44,13 @@ def verify(path: Source, *, deep: bool = False) -> Verification:
         checked += found
         problems += [problem for each in found for problem in each.problems]
         problems += summed_up([each.repeats for each in found], located.shown)
-        problems += [Problem(name, reason) for name, reason in located.gaps]
+        problems += [Problem(each.name, each.reason) for each in (*located.gaps, *located.strays)]
         notices += _notices(located, found, deep)
-        problems += [Problem(name, _LEFT_OVER) for name in located.leftovers]
         if located.manifest and not located.picked and not isinstance(path, Dataset):
             _check_folder(located, problems, notices)
-        if any(each.needs_rescue for each in found) and any(each.records for each in found):
-            splits = [] if located.manifest else list(located.splits)
-            rescue.append(_rescue_command(paths, splits, len(rescue)))
+        damaged = located.gaps or any(each.needs_rescue for each in found)
+        if damaged and any(each.records for each in found) and not located.strays:
+            rescue.append(_rescue_command(paths, len(rescue)))
     types = (each.compression_type for each in checked if each.records)
     return Verification(
         ok=not problems,
@@ -96,7 +91,7 @@ def _check_folder(located: FileSet, problems: list[Problem], notices: list[str])
         return
     folder, names = listing.folder, listing.manifest.names
     left = leftovers.leftovers(folder, names)
-    problems += [Problem(str(folder / name), _LEFT_OVER) for name in left]
+    problems += [Problem(str(folder / name), leftovers.UNLISTED) for name in left]
     others = leftovers.unlisted(folder, {*names, *left, MANIFEST})
     if records := [
         str(folder / name) for name, size in others if holds_records(folder / name, size)
@@ -156,18 +151,15 @@ def _notices(located: FileSet, checked: Sequence[FileReport], deep: bool) -> Ite
         yield f"no records in {counted(len(empty), 'file')}: {some(empty, 3)}"
     if deep and (opaque := [str(each.file.path) for each in checked if each.not_examples]):
         yield f"no Examples, so nothing to decode, in {some(opaque, 3)}"
-    if not located.leftovers:
-        yield from located.warnings
+    yield from located.warnings
     if located.ignored:
         yield f"not record files, so not checked: {some(located.ignored)}"
 
 
-def _rescue_command(paths: Sequence[str], splits: Sequence[str], earlier: int) -> str:
+def _rescue_command(paths: Sequence[str], earlier: int) -> str:
     name = re.search(r"\w[\w-]{,99}", storage_path(paths[0]).name, re.ASCII)
     out = f"{name[0] if name else 'records'}-rescued{earlier + 1 if earlier else ''}"
-    # Unless their splits are named, files with no manifest would all become the split train.
-    apart = [f"--split {shell_word(split)}" for split in splits if len(splits) > 1]
-    words = " ".join([*map(_quoted, paths), *apart])
+    words = " ".join(map(_quoted, paths))
     return f"recordsmith build repack {words} -o {out} --on-error skip"
 
 

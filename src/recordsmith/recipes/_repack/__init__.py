@@ -99,9 +99,10 @@ class Repack(Recipe):
             raise UsageError(f"repack cannot write into {request.root}, which holds its source")
         for warning in found.warnings:
             request.notice(warning)
-        names = (
-            found.manifest.class_names if found.manifest else united_classes(found, request.notice)
-        )
+        if found.manifest:
+            names = found.manifest.class_names
+        else:
+            names = united_classes(found, request, may_mend=bool(self.transform))
         plan = self._plan_splits(found, names, request)
         inputs = [Path(path.path) for path in paths if isinstance(path, LocalPath)]
         side_files = {**_side_files(found), **plan.side_files}

@@ -10,8 +10,10 @@ from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog import classes
 from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.fileset import FileSet
+from recordsmith._dataset.joining import adjustments, require_one_numbering
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.salvage import Salvage
+from recordsmith._engine.plan import Request
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error
 from recordsmith._text import some
@@ -29,18 +31,23 @@ class SourceSplit:
     def __init__(
         self, found: FileSet, class_names: Sequence[str], progress: Callable[[int], None]
     ) -> None:
+        found.refuse_strays()
         declared, schema = found.declared_schema()
         self.files = found.files
         self._relabellings = [Relabelling.needed_for(file, class_names) for file in found.files]
+        self._adjusted = adjustments(found.files)
         self._salvage = salvage = Salvage(found.files, not declared, progress)
         self.schema = schema if declared else salvage.schema
         self.count = int(salvage.firsts[-1])
         self.record_bytes = int(salvage.run_bytes.sum() // max(self.count, 1))
-        self.skipped = salvage.lost + [Skipped(*gap) for gap in found.gaps]
+        gaps = found.concerning(found.gaps)
+        self.skipped = salvage.lost + [Skipped(gap.name, gap.reason) for gap in gaps]
         self.fingerprint = salvage.fingerprint
         if any(self._relabellings):
             tables = [each and astuple(each) for each in self._relabellings]
             self.fingerprint = digest(self.fingerprint, tables)
+        if self._adjusted:  # The changes follow from the records and the bounds between the sets.
+            self.fingerprint = digest(self.fingerprint, [f in self._adjusted for f in self.files])
 
     def sizes(self, rows: Ints | None) -> int | Ints:
         if self.count > _MOST_SIZES:
@@ -56,18 +63,31 @@ class SourceSplit:
         return list(self._salvage.firsts[runs].tolist())
 
     def take(self, rows: Ints) -> Spans:
-        if not any(self._relabellings):
+        if not (self._adjusted or any(self._relabellings)):
             return self._salvage.take(rows)
         order = np.argsort(rows, kind="stable")
         payloads, owners = self._salvage.take(rows[order]), self._salvage.files_of(rows[order])
         parts = []
         for own in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(owners)) + 1):
-            change, part = self._relabellings[owners[own[0]]], frame(payloads[own]).payloads
-            parts.append(change.apply(part) if change else part)
+            owner, part = owners[own[0]], frame(payloads[own]).payloads
+            for change in self._relabellings[owner], self._adjusted.get(self.files[owner]):
+                part = change.apply(part) if change else part
+            parts.append(part)
         return Spans.join(parts)[np.argsort(order)]
 
 
-def united_classes(found: FileSet, notice: Callable[[str], None]) -> list[str]:
+def united_classes(found: FileSet, request: Request, *, may_mend: bool) -> list[str]:
+    """Return the classes of all sources, or raise if these cannot be joined.
+
+    Labels that disagree are let through if the user's function `may_mend` them.
+    """
+    chosen = [split for split in found.splits if split in (request.splits or found.splits)]
+    for split in chosen:
+        found.require_in_all(
+            split,
+            "Choose the splits that all have with --split, or give it that one first, with a "
+            "repack of its own and --holdout. Files that are named one by one are always joined.",
+        )
     names = classes.unite(found.numberings.values())
     changed = [str(at) for at, own in found.numberings.items() if not classes.fits(own, names)]
     if names and found.unnamed:
@@ -77,12 +97,11 @@ def united_classes(found: FileSet, notice: Callable[[str], None]) -> list[str]:
                 f"the classes of {some(changed)} would get new numbers, but nothing names those of "
                 f"{files}. Repack the files that have class names on their own."
             )
-        notice(
-            f"nothing names the classes of {files}, so all labels are copied as they are, and the "
-            "new data set has no class names"
-        )
+        request.remark(f"The classes have no names, since no manifest names those of {files}")
+    if not may_mend:
+        require_one_numbering([f for split in chosen for f in found.splits[split]], thorough=True)
     if changed:
-        notice(f"classes are united by name, so the labels of {some(changed)} get new numbers")
+        request.remark(f"Classes are united by name, so those of {some(changed)} get new numbers")
     return names
 
 

@@ -1,0 +1,63 @@
+"""An export builds into the records that it was made of, or not at all."""
+
+import numpy as np
+import pytest
+from defaults.cases import builds, command, photo, save, save_photos, save_table, splits, stops
+
+import recordsmith as rs
+from recordsmith._tools.export.output import Output
+
+
+@pytest.mark.parametrize(
+    ("format", "sources"),
+    [
+        ("folder", ["ex", "ex/train", "train=ex/train", '"ex/train/*/*.jpg"', '"e?/train/*/*"']),
+        ("parquet", ["ex", "ex/data", '"ex/data/*.parquet"']),
+        ("webdataset", ["ex", '"ex/*/*.tar"']),
+    ],
+)
+def test_an_export_that_was_stopped_is_no_source_until_it_is_finished(format, sources, monkeypatch):
+    save_photos("src", range(16))
+    builds("images src -o first --holdout val=0.25")
+    publish = Output._publish
+
+    def interrupted(output, draft, name):
+        if "val" in name:
+            raise KeyboardInterrupt
+        publish(output, draft, name)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Output, "_publish", interrupted)
+        rs.export("first", "ex", format=format, quiet=True)
+    for source in sources:
+        stops(f"images {source} -o out", "not finished")
+    stops("detection ex -o out", "not finished")
+    rs.export("first", "ex", format=format, quiet=True)
+    builds("images ex -o out")
+    assert {name: len(each) for name, each in splits().items()} == {"train": 12, "val": 4}
+
+
+@pytest.mark.parametrize("format", ["folder", "parquet", "webdataset"])
+def test_what_the_first_build_chose_to_keep_is_kept_again(format):
+    save_photos("src", range(8), classes=())
+    save("src/008.jpg", photo(0))
+    save("src/009.png", np.dstack([photo(9), np.tri(64, 96, dtype=np.uint8) * 255]))
+    names = [*(f"{n:03}.jpg" for n in range(9)), "009.png"]
+    rows = [(name, n % 2, "test" if n < 2 else "train", n % 3 == 0) for n, name in enumerate(names)]
+    save_table("src/list.csv", "image,label,split,is_valid", rows)
+    options = "--split-column split --keep-columns is_valid --background none --no-group-copies"
+    builds(f"images src/list.csv -o first --label-column label {options}")
+    rs.export("first", "ex", format=format, quiet=True)
+    builds("images ex -o out")
+    assert rs.diff("first", "out", unordered=True).same
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["", "--no-group-copies --holdout val=0.5", "--resize 8x8 --fit pad", "--resize 8x8 --seed 3"],
+)
+def test_inspect_shows_the_options_that_were_typed(options):
+    save_photos("src", range(4))
+    builds(f"images src -o out {options}")
+    line = command("inspect out")[1].splitlines()[0]
+    assert sorted(line.split()) == sorted(f"out: recipe images {options}".split())
