@@ -7,12 +7,39 @@ test with parameters, only the first case runs.
 import sys
 from pathlib import Path
 
-_FRAMEWORKS = """accelerate datasets distributed grain jax lightning official tensorflow
-    tensorflow_datasets torch transformers""".split()
-_SLOW_FILES = """test_benchmarks test_bucket_sources test_cluster test_demo test_digits_download
-    test_docs test_examples test_kill test_loader_frameworks test_memory test_object_store
-    test_slow_disks test_storage test_storage_faults test_systems test_tensorflow test_tfds
-    test_torch""".split()
+_FRAMEWORKS = [
+    "accelerate",
+    "datasets",
+    "distributed",
+    "grain",
+    "jax",
+    "lightning",
+    "official",
+    "tensorflow",
+    "tensorflow_datasets",
+    "torch",
+    "transformers",
+]
+_SLOW_FILES = [
+    "test_benchmarks",
+    "test_bucket_sources",
+    "test_cluster",
+    "test_demo",
+    "test_digits_download",
+    "test_docs",
+    "test_examples",
+    "test_kill",
+    "test_loader_frameworks",
+    "test_memory",
+    "test_object_store",
+    "test_slow_disks",
+    "test_storage",
+    "test_storage_faults",
+    "test_systems",
+    "test_tensorflow",
+    "test_tfds",
+    "test_torch",
+]
 _SLOW_WORDS = {"descriptors", "kill", "killed"}
 
 sys.modules.update(dict.fromkeys(_FRAMEWORKS))  # Importing one now fails, so its tests skip.

@@ -52,6 +52,11 @@ def test_what_the_first_build_chose_to_keep_is_kept_again(format):
     assert rs.diff("first", "out", unordered=True).same
 
 
+def test_inspect_leaves_out_a_default_that_the_recipe_works_out():
+    builds("multimnist sample --per-digit 1 --split test -o out")
+    assert command("inspect out")[1].startswith("out: recipe multimnist --per-digit 1\n")
+
+
 @pytest.mark.parametrize(
     "options",
     ["", "--no-group-copies --holdout val=0.5", "--resize 8x8 --fit pad", "--resize 8x8 --seed 3"],

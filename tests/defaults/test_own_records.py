@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from defaults.cases import builds, save_photos
+from defaults.cases import builds, photo, save, save_photos
 
 import recordsmith as rs
 
@@ -58,6 +58,13 @@ print(rs.build(recipe, "out", quiet=True).reused)"""
         for seed in ({"PYTHONHASHSEED": "1"}, {"PYTHONHASHSEED": "2"})
     ]
     assert said == ["0\n", "1\n"]
+
+
+def test_transparency_that_custom_blends_is_counted():
+    save("a.png", np.dstack([photo(0), np.tri(64, 96, dtype=np.uint8) * 255]))
+    recipe = rs.recipes.Custom([Path("a.png")], lambda p: {"x": p.read_bytes()}, pictures="x")
+    (repair,) = rs.build(recipe, "out", quiet=True).repairs.values()
+    assert (repair.count, repair.inputs) == (1, ("item 0 of train",))
 
 
 def test_a_decoded_record_is_refused_by_the_writer():

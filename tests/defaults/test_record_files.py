@@ -132,6 +132,22 @@ def test_a_glob_may_leave_out_shards_that_are_there():
     assert len(rs.open("train-0000[02]*")) == 2
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["a-00000-of-00002-9f8ae1c4.tfrecord", "a-00001-of-00002-07bb21d0.tfrecord"],
+        ["a-1-of-2-1338.tfrec", "a-2-of-2-1327.tfrec"],
+        ["host0/a-00000-of-00002", "host1/a-00001-of-00002"],
+    ],
+)
+def test_a_whole_series_has_no_gap_however_it_is_named(files):
+    put(*files)
+    assert names(rs.open(".")) == files
+    Path(files[1]).unlink()
+    with pytest.raises(rs.Error, match="the shard is missing"):
+        rs.open(".")
+
+
 def test_a_rescue_lists_a_gap_once_and_keeps_the_splits():
     put("theirs/train-00000-of-00002", "theirs/test-00000-of-00001")
     report = rs.build(rs.recipes.Repack("theirs"), "out", on_error="skip", quiet=True)

@@ -45,6 +45,7 @@ def listed(tmp_path_factory):
     ]
     (folder / "list.jsonl").write_text("\n".join(map(json.dumps, rows)))
     options = {"label_column": "label", "class_names": CLASSES, "keep_columns": "note,age,weight"}
+    options["path_column"] = "path"
     recipe = rs.recipes.Images(folder / "list.jsonl", folds=2, holdout="held-out=0.2", **options)
     rs.build(recipe, folder / "records", quiet=True)
     return folder / "records"
@@ -114,7 +115,7 @@ def test_a_build_from_an_export_gives_the_same_records(listed, tmp_path, format)
     ids=["several labels", "no labels", "numbers", "pairs"],
 )
 def test_so_do_other_kinds_of_records(listed, tmp_path, format, options):
-    recipe = rs.recipes.Images(listed.parent / "list.jsonl", **options)
+    recipe = rs.recipes.Images(listed.parent / "list.jsonl", path_column="path", **options)
     rs.build(recipe, tmp_path / "in", on_error="skip", quiet=True)
     export(tmp_path / "in", tmp_path / "out", format)
     rs.build(rs.recipes.Images(tmp_path / "out"), tmp_path / "again", quiet=True)

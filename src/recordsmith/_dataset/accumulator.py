@@ -50,7 +50,8 @@ class SchemaAccumulator:
         )
 
     def _unite(self, key: str, a: Feature, b: Feature) -> Feature:
-        optional, a = a.optional or b.optional, replace(a, label=a.label or b.label)
+        optional = a.optional or b.optional
+        a = replace(a, label=a.label or b.label, exact=a.exact or b.exact)
         shape = tuple(x if x == y else None for x, y in zip(a.shape, b.shape, strict=False))
         if len(a.shape) != len(b.shape):
             shape = (None,)

@@ -20,7 +20,7 @@ from recordsmith._text import caseless, printable, some
 from recordsmith._tfrecord.decode import NoExampleError, ParsedFeature, decode
 from recordsmith._tfrecord.flat import Flat, encode_flat
 
-_QUICK_BYTES, _SAMPLED_FILES = 256 << 20, 64
+_QUICK_BYTES, _SAMPLED_FILES, _SAMPLED_SETS = 256 << 20, 64, 16
 _ANNOTATED = (annotations.SOURCE_ID, annotations.CLASS_MAP, annotations.MASK, annotations.POINT_X)
 
 
@@ -58,9 +58,10 @@ def adjustments(files: Sequence[RecordFile]) -> dict[RecordFile, Adjustment]:
     sets = _data_sets(files)
     if len(sets) < 2:
         return {}
-    schemas = {name: _schema(own) for name, own in sets.items()}
-    if not any(annotations.roles(schema).keys() & _ANNOTATED for schema in schemas.values()):
+    tried = map(_schema, islice(sets.values(), _SAMPLED_SETS))
+    if not any(annotations.roles(schema).keys() & _ANNOTATED for schema in tried):
         return {}
+    schemas = {name: _schema(own) for name, own in sets.items()}
     surveys = {name: _Survey.of(own, schemas[name]) for name, own in sets.items()}
     _require_masks_in_all({name: each for name, each in surveys.items() if each.records})
     used = {each for survey in surveys.values() for each in survey.ids}
@@ -94,7 +95,7 @@ def require_one_numbering(files: Sequence[RecordFile], *, thorough: bool) -> Non
     whole = thorough or sum(file.size for file in files) <= _QUICK_BYTES
     names: dict[int, tuple[set[str], str]] = {}
     numbers: dict[str, tuple[set[int], str]] = {}
-    for where, own in sets.items() if whole else islice(sets.items(), _SAMPLED_FILES):
+    for where, own in sets.items() if whole else islice(sets.items(), _SAMPLED_SETS):
         sampled = own if whole else own[:: len(files) // _SAMPLED_FILES + 1]
         by_label, by_name = defaultdict(set), defaultdict(set)
         for label, name in _class_texts(sampled, None if whole else 1):

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from recordsmith._dataset.file import RecordFile
@@ -10,7 +10,8 @@ from recordsmith._errors import Error
 from recordsmith._storage import StoragePath
 from recordsmith._text import counted, printable
 
-_SHARD = re.compile(r"(.*?)(\d+)-of-(\d{1,7})(\D.*|)", re.DOTALL)
+_SHARD = re.compile(r"(.*?)(\d+)-of-(\d{1,7})(?:[-_](?:\d+|[\da-f]{6,}))?(\D.*|)", re.DOTALL)
+"""After the total may come a shard's own count or hash."""
 _PACKAGING = re.compile(r"[-_.]?\d+-of-\d+|\.(gz|z)$")
 
 
@@ -25,24 +26,34 @@ class Flaw(NamedTuple):
 
 def gaps(files: Sequence[RecordFile]) -> Iterator[Flaw]:
     """Name the first shard that each `-of-` series lacks. One that is only left out is no gap."""
-    series: dict[tuple[StoragePath, str, str, str], dict[str, RecordFile]] = defaultdict(dict)
+    series: dict[tuple[str, ...], dict[StoragePath, dict[str, RecordFile]]] = defaultdict(dict)
     for file in files:
         if match := _SHARD.fullmatch(file.path.name):
-            series[file.path.parent, match[1], match[3], match[4]][match[2]] = file
-    for (folder, start, total, end), shards in series.items():
-        present = set(map(int, shards))
-        first = int(int(total) in present and 0 not in present)  # Some writers count from 1.
-        if len(present) == int(total):
-            continue
-        try:
-            digits, there = min(map(len, shards)), folder.children()
-        except Error:  # The reader may have no right to list.
-            continue
-        left_out = (n for n in range(first, first + int(total)) if n not in present)
-        names = (f"{start}{n:0{digits}}-of-{total}{end}" for n in left_out)
-        if absent := [name for name in names if name not in there]:
-            more = f", as are {counted(len(absent) - 1, 'more shard')}" if absent[1:] else ""
-            yield Flaw(absent[0], f"the shard is missing{more}", list(shards.values()))
+            series[match.group(1, 3, 4)].setdefault(file.path.parent, {})[match[2]] = file
+    for form, folders in series.items():
+        numbers = [int(number) for shards in folders.values() for number in shards]
+        if not len(numbers) == len(set(numbers)) == int(form[1]):  # Each writer may have a folder.
+            for folder, shards in folders.items():
+                yield from _gap(folder, form, shards)
+
+
+def _gap(
+    folder: StoragePath, form: tuple[str, ...], shards: Mapping[str, RecordFile]
+) -> Iterator[Flaw]:
+    start, total, end = form
+    present = set(map(int, shards))
+    if len(present) == int(total):
+        return
+    try:
+        matches = filter(None, map(_SHARD.fullmatch, folder.children()))
+    except Error:  # The reader may have no right to list.
+        return
+    present |= {int(match[2]) for match in matches if match.group(1, 3, 4) == form}
+    first = int(int(total) in present and 0 not in present)  # Some writers count from 1.
+    if absent := [n for n in range(first, first + int(total)) if n not in present]:
+        name = f"{start}{absent[0]:0{min(map(len, shards))}}-of-{total}{end}"
+        more = f", as are {counted(len(absent) - 1, 'more shard')}" if absent[1:] else ""
+        yield Flaw(name, f"the shard is missing{more}", list(shards.values()))
 
 
 def doubles(files: Sequence[RecordFile]) -> Iterator[Flaw]:

@@ -82,7 +82,9 @@ def _chosen(listing: ManifestListing, option: str) -> Any:
 
 
 def _has_lost_groups(listing: ManifestListing) -> bool:
-    return _chosen(listing, "group_column") not in (None, "none")
+    return any(
+        _chosen(listing, how) not in (None, "none") for how in ("group_column", "group_from")
+    )
 
 
 def _group_key(schema: Schema, listings: Sequence[ManifestListing]) -> str | None:

@@ -16,6 +16,7 @@ from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, sized_shards
 from recordsmith._engine.recipe import Recipe, option
+from recordsmith._engine.repairs import Repair, added
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error, UsageError
 from recordsmith._frames import is_frame
@@ -33,6 +34,9 @@ from recordsmith.recipes._items import (
     plain_digest,
     spool,
 )
+
+Repaired = Callable[[Sequence[str]], None]
+"""This is told what was done to a picture, in lines for the summary."""
 
 _LEAST_LOAD = 4096
 """A call costs time however small its record is, and chunks should not take long."""
@@ -147,7 +151,7 @@ class Custom(Recipe):
 def _make(
     split: str, items: Any, to_record: ToRecord, pictures: Sequence[str], classes: int, slots: Ints
 ) -> Chunk:
-    frames, schemas = [], {}
+    frames, schemas, repairs = [], {}, []
     spooled = items.records(slots, to_record) if isinstance(items, SpooledItems) else None
     for slot in slots.tolist():
         try:
@@ -155,16 +159,20 @@ def _make(
         except Exception as error:
             raise item_error(split, slot, error) from error
         try:
-            stored, schema = _prepare(record, pictures, classes)
+            done: set[str] = set()
+            stored, schema = _prepare(record, pictures, classes, done.update)
             frames.append(encode_record(stored))
         except Error as error:
             raise Error(f"item {slot} of {split}: {error}") from None
         schemas[tuple(schema.items())] = schema
-    return Chunk(join_frames(frames), schema=merge(*schemas.values()) if schemas else None)
+        if done:
+            repairs.append(dict.fromkeys(done, Repair(1, (f"item {slot} of {split}",))))
+    merged = merge(*schemas.values()) if schemas else None
+    return Chunk(join_frames(frames), schema=merged, repairs=added(*repairs))
 
 
 def _prepare(
-    record: Mapping[str, Any], pictures: Sequence[str], classes: int
+    record: Mapping[str, Any], pictures: Sequence[str], classes: int, repaired: Repaired
 ) -> tuple[dict[str, Any], Schema]:
     """Turn a record's arrays into raw bytes, and give the schema that brings them back."""
     if not isinstance(record, Mapping):
@@ -175,7 +183,7 @@ def _prepare(
         if key == label and value is not None:
             stored[key], schema[key] = _label(key, value, classes)
         elif key in pictures and value is not None:
-            stored[key], schema[key] = stored_picture(key, value)
+            stored[key], schema[key] = stored_picture(key, value, repaired)
         elif (
             isinstance(value, np.ndarray)
             and value.dtype.kind in "biufcmM"
@@ -205,11 +213,14 @@ def _label(key: str, value: Any, classes: int) -> tuple[Any, Feature]:
     return numbers, Feature("int64", np.shape(value), label=True)
 
 
-def stored_picture(key: str, value: Any) -> tuple[bytes, Feature]:
+def stored_picture(
+    key: str, value: Any, repaired: Repaired = lambda _: None
+) -> tuple[bytes, Feature]:
     """A file is read back in colour, as from `images`. Pixels keep their number of channels."""
     try:
         if isinstance(value, bytes | bytearray | memoryview):
             stored = _imaging.store_any(bytes(value), _imaging.StoreOptions())
+            repaired(stored.repairs)
             return stored.data, Feature("bytes", (stored.height, stored.width, 3), "image")
         if not isinstance(value, np.ndarray):
             raise Error(

@@ -1,11 +1,13 @@
 """A manifest's options as the user would type them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from recordsmith import recipes
 from recordsmith._dataset.manifest import Manifest
 from recordsmith._engine.recipe import flag
+from recordsmith._errors import Error
 from recordsmith._text import typed_values
 
 
@@ -27,11 +29,16 @@ def _defaults(manifest: Manifest) -> dict[str, Any]:
     if not (name := names.get(manifest.recipe.replace("-", ""))):
         return {}
     recipe = getattr(recipes, name)
-    defaults = {field.name: field.default for field, _ in recipe._options()}
-    if "fit" in defaults:  # The manifest has the one that took effect.
-        to_size = isinstance(manifest.options.get("resize"), list)
-        defaults["fit"] = recipe._default_fit if to_size else "crop"
-    return defaults
+    if recipe is recipes.Custom:
+        return {}
+    # The manifest has the values that took effect, and that of `fit` depends on `resize`.
+    resize = manifest.options.get("resize")
+    sized = (
+        {"resize": tuple(resize)} if isinstance(resize, list) and "fit" in manifest.options else {}
+    )
+    with suppress(Error):
+        return {**recipe("source", **sized)._recorded(), **dict.fromkeys(sized)}
+    return {}
 
 
 def _as_stored(value: object) -> object:
