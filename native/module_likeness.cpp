@@ -72,7 +72,7 @@ void nearest(In<uint8_t, 2> thumbnails, Ints kinds, Ints rows, std::array<int, 3
              Out<int64_t, 2> out, bool portable) {
   const size_t count = rows.size();
   require(thumbnails.shape(1) <= kLongestThumbnail && kinds.size() == thumbnails.shape(0) &&
-              out.shape(0) == count && count < UINT32_MAX,
+              out.shape(0) == count && out.shape(1) && count < UINT32_MAX,
           "shapes differ");
   for (size_t i = 0; i < count; ++i)
     require(static_cast<uint64_t>(rows.data()[i]) < kinds.size(), "a row is out of range");

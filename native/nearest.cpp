@@ -9,7 +9,7 @@ namespace recordsmith {
 namespace {
 
 constexpr size_t kTrees = 6, kLeaf = 24;
-constexpr size_t kCrowdedLeaf = 1024;  // where a cut would often part a copy from its original
+constexpr size_t kCrowdedLeaf = 512;  // where a cut would often part a copy from its original
 
 class Forest {
  public:
@@ -80,28 +80,31 @@ class Forest {
 
   int total(const uint8_t* __restrict one, const uint8_t* __restrict other) const {
     int sum = 0;
-    for (size_t i = 0; i < thumbnails_.size; ++i) sum += std::abs(one[i] - other[i]);
+    for (size_t i = 0, size = thumbnails_.size; i < size; ++i) sum += std::abs(one[i] - other[i]);
     return sum;
   }
 
   void compare(uint32_t first, uint32_t second) {
     const uint8_t* __restrict one = of(first), * __restrict other = of(second);
     const int sum = total(one, other);
-    if (sum > limits_.total) return;
+    if (sum > limits_.total || (sum > farthest(first) && sum > farthest(second))) return;
     // Rounding moves many places by one level, and a small object a few places by more.
-    uint8_t most = 0;
+    int16_t most = 0;
     int32_t beyond_rounding = 0;
-    for (size_t i = 0; i < thumbnails_.size; ++i) {
-      const uint8_t gap = std::max(one[i], other[i]) - std::min(one[i], other[i]);
-      const int16_t beyond = static_cast<uint8_t>(std::max<uint8_t>(gap, 1) - 1);
-      most = std::max(most, gap), beyond_rounding += beyond * beyond;
+    for (size_t i = 0, size = thumbnails_.size; i < size; ++i) {
+      const auto signed_gap = static_cast<int16_t>(one[i] - other[i]);
+      const int16_t gap = signed_gap < 0 ? -signed_gap : signed_gap;
+      most = gap > most ? gap : most;
+      beyond_rounding += gap * static_cast<int16_t>(gap - 1);
     }
     const int64_t kind = thumbnails_.kinds[rows_[first]];
     const bool one_kind = kind && kind == thumbnails_.kinds[rows_[second]];
     if (most > (one_kind ? limits_.most_in_a_kind : limits_.most)) return;
-    const uint64_t distance = static_cast<uint64_t>(8 * beyond_rounding + sum) << 32;
+    const uint64_t distance = static_cast<uint64_t>(4 * beyond_rounding + sum) << 32;
     offer(first, distance | second), offer(second, distance | first);
   }
+
+  int64_t farthest(uint32_t place) const { return best_[(place + 1) * wanted_ - 1] >> 32; }
 
   void offer(uint32_t place, uint64_t entry) {
     uint64_t* best = &best_[place * wanted_];

@@ -94,9 +94,11 @@ class _Search:
     def _join(self, leaders: Ints) -> None:
         """Join groups in `leaders` until each has run out of likely copies, or of tries."""
         active = np.flatnonzero(leaders == np.arange(len(leaders)))
+        joined = True
         while True:
-            likely = likely_copies(self._thumbnails, self._kinds, active, _TRIES)
-            active, likely = active[likely[:, 0] >= 0], likely[likely[:, 0] >= 0]
+            if joined:
+                likely = likely_copies(self._thumbnails, self._kinds, active, _TRIES)
+                active, likely = active[likely[:, 0] >= 0], likely[likely[:, 0] >= 0]
             tries = _TRIES if len(self.verdicts.different) < _MANY_REFUSALS else 1
             untried = (likely >= 0) & (self._refusals[active, None] < tries)
             untried &= ~_among(self._pair_hashes(active[:, None], likely), self.verdicts.different)
@@ -109,7 +111,7 @@ class _Search:
             links[asking[same]] = others[same] + 1
             leaders[active] = active[group_leaders(len(active), [[active + 1, links]])]
             leaders[:] = leaders[leaders]
-            active = active[leaders[active] == active]
+            active, joined = active[leaders[active] == active], bool(same.any())
 
     def _pair_hashes(self, ones: Ints, others: Ints) -> Ints:
         names = self._names[ones], self._names[others]
