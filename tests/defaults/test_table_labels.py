@@ -197,6 +197,11 @@ def test_a_split_without_targets_has_none(header, row):
     assert (values(TARGET), column(TARGET)["test"]) == ([3, 4], [None])
 
 
+def test_a_column_of_targets_that_is_empty_stops():
+    write(age=["", "NA"])
+    stops(f"{LIST} --target-column age", "age", commands=0)
+
+
 def test_a_test_list_does_not_take_a_spare_column_of_train_for_its_labels():
     write(sex=list("mf"), target=[0, 1])
     save_photos("src", [9], classes=())
@@ -212,6 +217,26 @@ def test_a_second_column_of_paths_stops():
     seconds = {record[NAME]: record["clean"] for record in rs.open(pairs, decode=False)}
     assert seconds[b"000.jpg"] == Path("src/002.jpg").read_bytes()
     assert (values(NAME, firsts), values(LABEL, firsts)) == (["000.jpg", "001.jpg"], [None] * 2)
+
+
+def test_a_third_column_of_paths_stops():
+    write(first="noisy", blurred=["002.jpg", "003.jpg"], clean=["004.jpg", "005.jpg"])
+    save_photos("src", range(6), classes=())
+    outs = stops(f"{LIST} --picture-column clean", "noisy, blurred", commands=2)
+    assert [values(NAME, out)[0] for out in outs] == ["000.jpg", "002.jpg"]
+
+
+def test_two_columns_of_ids_stop():
+    save_photos("src", range(4), classes=())
+    save_table("src/list.csv", "left,right,label", [("000", "002", "a"), ("001", "003", "b")])
+    outs = stops(LIST, "left, right", commands=2)
+    assert [values(NAME, out)[0] for out in outs] == ["000.jpg", "002.jpg"]
+
+
+def test_columns_of_classes_beside_another_column_stop():
+    write(cat=[1, 0, 0], dog=[0, 1, 0], owl=[0, 0, 1], site=list("xxy"))
+    flags, site, _ = stops(LIST, commands=3)
+    assert (values(TEXT, flags), values(TEXT, site)) == ([["cat"], ["dog"], ["owl"]], list("xxy"))
 
 
 def test_a_second_column_of_pictures_in_parquet_stops():

@@ -1,6 +1,7 @@
 """The splits of lists, workbooks and Parquet files, and the order of their records."""
 
 import io
+import shutil
 from pathlib import Path
 
 import pytest
@@ -147,6 +148,22 @@ def test_a_source_that_calls_itself_test_is_not_trained_on_unasked():
     assert numbers() == in_turn("validation")
 
 
+def test_swapped_sources_stop():
+    hub("train", "test")
+    line = "images train=hub/test.parquet test=hub/train.parquet -o out"
+    assert list(map(numbers, stops(line, commands=2))) == [
+        {"train": [0], "test": [1]},
+        {"train": [1], "test": [0]},
+    ]
+
+
+def test_a_split_whose_files_are_all_missing_is_not_skipped():
+    write_paths(["train", "test"])
+    shutil.rmtree("src/test")
+    stops(f"{LIST} --on-error skip", "for test", commands=0)
+    builds(f"{LIST} --exclude test")
+
+
 def test_a_source_of_one_split_with_several_of_its_own_stops():
     write("split", ["train", "test"])
     (whole,) = stops("images train=src/list.csv -o out", "train, test", commands=1)
@@ -236,6 +253,12 @@ def test_configurations_with_no_default_stop():
     hub("a", "b", "fish/test", readme=readme)
     outs = stops("images hub -o out", "birds, fish", commands=2)
     assert list(map(numbers, outs)) == [{"train": [0], "dev": [1]}, {"test": [2]}]
+
+
+def test_folders_of_several_sets_stop():
+    hub("birds/train", "birds/test", "fish/train")
+    outs = stops("images hub -o out", "birds", "fish", commands=2)
+    assert list(map(numbers, outs)) == [{"train": [0], "test": [1]}, {"train": [2]}]
 
 
 def test_configs_that_cannot_be_read_stop():

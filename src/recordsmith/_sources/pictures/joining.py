@@ -75,6 +75,7 @@ def without_hidden_labels(source: Catalog) -> Catalog:
 def agreed(source: Catalog, context: Context) -> Catalog:
     """Give all splits the same form of label, and the same further columns with the same types."""
     splits = dict(source.splits)
+    _check_targets(splits, context)
     labelled = {name: part for name, part in splits.items() if part.labels is not None}
     if any(part.label_sets is not None for part in labelled.values()):
         sizes = {len(each) for part in labelled.values() for each in part.label_lists()}
@@ -90,6 +91,14 @@ def agreed(source: Catalog, context: Context) -> Catalog:
             if key in part.kept or key != TARGET:
                 splits[name] = replace(part, kept={**part.kept, key: _like(model, part, key)})
     return replace(source, splits=splits)
+
+
+def _check_targets(splits: Mapping[str, Pictures], context: Context) -> None:
+    """Only splits beside `train` may be without the numbers to predict."""
+    needed = [splits["train"]] if "train" in splits else list(splits.values())
+    if (column := context.options.target_column) and not any(TARGET in s.kept for s in needed):
+        where = "train" if "train" in splits else "the source"
+        raise Error(f"--target-column: no row of {where} has a number under {shown(column)}")
 
 
 def _typed(key: str, splits: list[Pictures], context: Context) -> KeptColumn:

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from itertools import chain, compress, groupby, islice
 from pathlib import Path
@@ -125,7 +125,8 @@ class RowCollector:
     def split_by_folders(self) -> list[str]:
         """Put the rows into the splits that their folders name, if they name any. Return those."""
         names = self.files.names
-        splits = {f: raw(own) for f, own in splits_of_folders(map(parent, names)).items()}
+        folders = map(parent, chain(names, (bad.fault.name for bad in self.faults)))
+        splits = {folder: raw(own) for folder, own in splits_of_folders(folders).items()}
         in_own_class = (
             b"/%s/" % n in b"/" + name for name, n in self._single_labels() if split_in(n)
         )
@@ -152,11 +153,7 @@ class RowCollector:
         by_split: dict[bytes, list[int]] = {}
         for row in self._usable_rows(labelled, flaws | mistyped):
             by_split.setdefault(self._splits[row], []).append(row)
-        if not by_split and not self.faults:
-            raise Error(f"--include and --exclude leave no row of {self._title}")
-        if not by_split:
-            name, reason, _ = min(self.faults, key=_place).fault
-            raise Error(f"no row of {self._title} can be used ({shown(name)}, {reason})")
+        self._refuse_empty_splits(by_split.keys())
 
         groups = self._find_groups()
         table = Pictures(self.files.files(self._root), kept=kept)
@@ -185,6 +182,15 @@ class RowCollector:
             one_hot=bool(self.roles and self.roles.one_hot),
             group_column=groups.title if groups else None,
         )
+
+    def _refuse_empty_splits(self, filled: Set[bytes]) -> None:
+        if not filled and not self.faults:
+            raise Error(f"--include and --exclude leave no row of {self._title}")
+        lost = [b for b in self.faults if not filled or (b.split not in filled and split_in(b.split))]
+        if lost:
+            _, split, (name, reason, _) = min(lost, key=_place)
+            rows = f"no row of {self._title}" + (f" for {shown(split)}" if filled else "")
+            raise Error(f"{rows} can be used ({shown(name)}, {reason})")
 
     def _in_path_order(self, split: str) -> bool:
         """The shuffle and the holdouts of train must not depend on the order of a list."""
