@@ -206,7 +206,8 @@ def hub(*names, readme=None):
     arrow, parquet = library("pyarrow"), library("pyarrow.parquet")
     for n, name in enumerate(names):
         photo(n).save(file := io.BytesIO(), "JPEG")
-        table = arrow.table({"image": [{"bytes": file.getvalue(), "path": f"{n}.jpg"}]})
+        cell = {"bytes": file.getvalue(), "path": f"{n}.jpg"}
+        table = arrow.table({"image": [cell], "label": ["cat"]})
         Path(f"hub/{name}").parent.mkdir(parents=True, exist_ok=True)
         parquet.write_table(table, f"hub/{name}.parquet")
     if readme:

@@ -186,7 +186,9 @@ class RowCollector:
     def _refuse_empty_splits(self, filled: Set[bytes]) -> None:
         if not filled and not self.faults:
             raise Error(f"--include and --exclude leave no row of {self._title}")
-        lost = [b for b in self.faults if not filled or (b.split not in filled and split_in(b.split))]
+        lost = [
+            b for b in self.faults if not filled or (b.split not in filled and split_in(b.split))
+        ]
         if lost:
             _, split, (name, reason, _) = min(lost, key=_place)
             rows = f"no row of {self._title}" + (f" for {shown(split)}" if filled else "")
