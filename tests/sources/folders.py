@@ -88,6 +88,7 @@ class Built:
         self.out = out or Path(tempfile.mkdtemp(dir=Path(recipe.source).parent.parent)) / "out"
         self.report = rs.build(recipe, self.out, quiet=True, **options)
         self.notices = "\n".join(self.report.notices)
+        self.remarks = "\n".join(self.report.remarks)
         self.skipped = {each.path: each.reason for each in self.report.skipped}
 
     def records(self, split="train"):
@@ -119,8 +120,8 @@ def refusal(source, recipe="Images", **options):
 
 
 def follow(message, cwd):
-    """Run the one command that a message prints, as printed, and return its output folder."""
-    (command,) = re.findall(r"^  recordsmith (.*)$", message, re.MULTILINE)
+    """Run the first command that a message prints, as printed, and return its output folder."""
+    command, *_ = re.findall(r"^  recordsmith (.*)$", message, re.MULTILINE)
     run(*words_of(command), cwd=cwd)
     return cwd / "OUT"
 

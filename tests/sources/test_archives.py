@@ -54,11 +54,12 @@ def test_a_tar_of_tars_is_read_as_folders(tmp_path):
     assert found == {b"cat/1.jpg": ("cat", 0), b"dog/1.jpg": ("dog", 1)}
 
 
-def test_a_stray_tar_among_pictures_is_no_class(tmp_path):
-    source = folder(folder(tmp_path / "source", CLASSES), {"backup.tar": tar_bytes(["1.jpg"])})
-    for form in (source, pack(source, tmp_path / "a.tar")):
-        built = images(form)
-        assert (built.class_names(), built.report.ignored) == (["cat", "dog"], {".tar": 1})
+def test_a_backup_among_pictures_is_no_class(tmp_path):
+    source = folder(folder(tmp_path / "source", CLASSES), {"backup.tar": tar_bytes(CLASSES)})
+    built = images(source)
+    assert (built.class_names(), built.report.ignored) == (["cat", "dog"], {".tar": 1})
+    # An archive in an archive cannot be looked into.
+    assert "backup.tar" in refusal(pack(source, tmp_path / "a.zip"))
 
 
 def test_links_in_a_tar_are_followed_or_reported(tmp_path):
@@ -73,11 +74,13 @@ def test_links_in_a_tar_are_followed_or_reported(tmp_path):
     assert list(built.skipped) == ["dog/out.jpg"]
 
 
-def test_the_last_member_of_a_name_counts(tmp_path):
+def test_skipping_keeps_the_last_member_of_a_name(tmp_path):
     path = write(
         tmp_path / "a.tar", tar_bytes({"1.jpg": picture("old"), "./1.jpg": picture("new")})
     )
-    assert [name_in(record["image/encoded"]) for record in images(path).records()] == ["new"]
+    built = images(path, on_error="skip")
+    assert [name_in(record["image/encoded"]) for record in built.records()] == ["new"]
+    assert list(built.skipped) == ["1.jpg"]
 
 
 @pytest.mark.parametrize("mode", ["w", "w:gz"])

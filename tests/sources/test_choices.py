@@ -38,10 +38,10 @@ def test_each_split_may_have_its_own_kind_of_source(source, tmp_path):
     assert built.labels("hard") == {"other/emu/9.jpg": 2}
 
 
-def test_a_file_in_two_splits_gets_a_notice(source, tmp_path):
+def test_a_file_in_two_splits_is_left_out_of_train(source, tmp_path):
     (tmp_path / "list.csv").write_text("source/cat/1.jpg,cat\n")
     recipe = rs.recipes.Images({"train": source, "test": tmp_path / "list.csv"})
-    assert "train and test share 1 file" in Built(recipe, tmp_path / "out").notices
+    assert sorted(Built(recipe, tmp_path / "out").labels()) == CLASSES[1:]
 
 
 def test_a_source_with_splits_is_not_taken_as_one(tmp_path):
@@ -80,8 +80,7 @@ def test_globs_choose_the_same_files_in_every_kind_of_source(source, tmp_path, o
         assert built.class_names() == sorted({name[:3] for name in names})
 
 
-def test_a_glob_that_matches_nothing_is_pointed_out(source):
-    assert "--exclude 'cats' matches nothing" in images(source, exclude="cats").notices
+def test_globs_that_leave_no_picture_are_refused(source):
     assert "leave no picture" in refusal(source, include="*.png")
 
 
@@ -104,19 +103,10 @@ def test_a_mask_beside_its_picture_is_no_record(tmp_path):
 def test_a_hint_keeps_the_other_options_and_odd_names_stay_text(tmp_path):
     names = [f"{top}/{top}{inner}/{n}.jpg" for top in "ab" for inner in "xy" for n in range(4)]
     source = folder(tmp_path / "it's $(here)", names)
-    notices = images(source, resize=(8, 6), holdout={"val": 0.25}, keep_orientation=True).notices
-    data = rs.open(follow(notices, tmp_path), "val")
+    message = refusal(source, resize=(8, 6), holdout={"val": 0.25}, keep_orientation=True)
+    data = rs.open(follow(message, tmp_path), "val")
     assert list(data.class_names) == ["a/ax", "a/ay", "b/bx", "b/by"]
     assert [record["image/encoded"].shape for record in data] == [(6, 8, 3)] * 4
-
-
-def test_labels_that_look_like_measurements_get_a_hint(tmp_path):
-    ages = {f"{n}.jpg": n % 2000 / 8 + 0.0625 for n in range(3000)}
-    rows = "file,age\n" + "".join(f"{name},{age}\n" for name, age in ages.items())
-    source = folder(folder(tmp_path / "source", list(ages)), {"list.csv": rows.encode()})
-    data = rs.open(follow(images(source / "list.csv").notices, tmp_path), decode=False)
-    assert {record["image/filename"].decode(): record["age"] for record in data} == ages
-    assert not data.class_names
 
 
 @pytest.mark.parametrize("name", ["annotations/instances.json", "labels.mat", "captions.txt"])
@@ -146,11 +136,11 @@ def test_help_explains_each_option():
 
 def test_a_hint_never_takes_one_splits_pictures_for_another(tmp_path):
     names = [f"{split}/{c}/{n}.jpg" for split in ("train", "val") for c in "ab" for n in (1, 2)]
-    lists = {"train.txt": b"a/1.jpg\nb/1.jpg\n", "val.txt": b"a/2.jpg\nb/2.jpg\n"}
+    lists = {"train.txt": b"a/1.jpg x\na/2.jpg y\n", "val.txt": b"a/2.jpg y\nb/2.jpg y\n"}
     source = folder(folder(tmp_path / "source", names), lists)
-    assert understood(follow(images(source).notices, tmp_path)) == {
-        "train": {"train/a/1.jpg": "a", "train/b/1.jpg": "b"},
-        "val": {"val/a/2.jpg": "a", "val/b/2.jpg": "b"},
+    assert understood(follow(refusal(source), tmp_path)) == {
+        "train": {"train/a/1.jpg": "x", "train/a/2.jpg": "y"},
+        "val": {"val/a/2.jpg": "y", "val/b/2.jpg": "y"},
     }
 
 
@@ -225,5 +215,5 @@ def test_numbered_tars_may_be_classes(tmp_path):
     tars = {f"class_{n}.tar": tar_bytes(["1.jpg"]) for n in (1, 2)}
     expected = {"train": {f"class_{n}/1.jpg": f"class_{n}" for n in (1, 2)}}
     source = folder(tmp_path / "source", tars)
-    assert understood(follow(images(source).notices, tmp_path)) == expected
+    assert understood(follow(refusal(source), tmp_path)) == expected
     assert understood(images(pack(source, tmp_path / "all.tar")).out) == expected

@@ -37,9 +37,10 @@ class Case:
         assert "recordsmith build" not in self.build(arguments)
         return understood(self.out)
 
-    def hinted(self, arguments, status=0):
+    def hinted(self, arguments):
+        """Build a source that stops, and run the first command that is printed."""
         shutil.rmtree(self.folder / "OUT", ignore_errors=True)
-        return understood(follow(self.build(arguments, status), self.folder))
+        return understood(follow(self.build(arguments, 1), self.folder))
 
     def column(self, key, split="train"):
         """The values in the order of the files' names."""
@@ -92,7 +93,7 @@ def test_names_from_one(case):
 
 def test_letter_folders(case):
     found = case.hinted("data_256")["train"]
-    assert labels(understood(case.out)["train"]) == ["a"] * 6 + ["b"] * 4
+    assert labels(case.result("data_256 --label-from top")["train"]) == ["a"] * 6 + ["b"] * 4
     assert found == {file: file.rpartition("/")[0] for file in found}
     assert (len(found), len(set(found.values()))) == (10, 5)
 
@@ -107,7 +108,6 @@ def test_splits_inside_classes(case):
 
 def test_classes_one_level_down(case):
     notices = case.build("birds")
-    assert "only images/ holds pictures" in notices
     assert "image_class_labels.txt" in notices
     assert "train_test_split.txt" in notices
     names = ["001.Grey_Gull", "002.Red_Finch", "003.Blue_Tit"]
@@ -124,7 +124,7 @@ def test_training_and_test(case):
 def test_masks_beside_pictures(case):
     assert "segmentation" in case.build("radiography", 1)
     expected = {f"{c}/images/{c}-{i}.png": c for c in ("Ill", "Normal") for i in range(3)}
-    assert case.hinted("radiography", 1) == {"train": expected}
+    assert case.hinted("radiography") == {"train": expected}
     assert case.result("radiography --exclude '*/masks/*'") == {"train": expected}
 
 
@@ -157,10 +157,10 @@ def test_paths_only_list(case):
 
 
 def test_several_labels_in_a_cell(case):
-    found = case.hinted("Data_Entry.csv --root images --label-column 'Finding Labels'")
+    found = case.result("Data_Entry.csv --root images --label-column 'Finding Labels'")
     cells = ["Effusion", "Effusion|Mass", "No Finding", "Mass", "Effusion|Mass|Nodule", "Nodule"]
     assert labels(found["train"]) == [cell.split("|") for cell in cells]
-    assert len(rs.open(case.folder / "OUT").class_names) == 4
+    assert len(rs.open(case.out).class_names) == 4
 
 
 def test_one_hot_columns(case):
@@ -176,7 +176,7 @@ def test_a_stray_cell_among_columns_of_classes_is_one_bad_row(downloads):
     (case.folder / "stray.csv").write_text("\n".join([*rows[:-1], "5.jpg,0,n/a,1"]))
     assert "line 7: expected 0 or 1" in case.build("stray.csv", 1)
     (case.folder / "more.csv").write_text("\n".join(f"{row},x{n}" for n, row in enumerate(rows)))
-    assert labels(case.hinted("more.csv", 1)["train"])[:2] == [["early"], ["late"]]
+    assert labels(case.hinted("more.csv")["train"])[:2] == [["early"], ["late"]]
 
 
 def test_excel_error_cell(case):
@@ -188,7 +188,7 @@ def test_excel_error_cell(case):
 def test_pictures_in_several_folders(case):
     found = case.result("skin/HAM10000_metadata.csv --label-column dx")
     assert labels(found["train"]) == ["bkl", "bkl", "nv", "nv"] * 2
-    assert case.hinted("skin", 1) == found
+    assert case.hinted("skin") == found
 
 
 def test_ids_and_spaces(case):
@@ -205,7 +205,7 @@ def test_leading_slash(case):
 
 def test_excel_saved_lists(case):
     for table in "ansi.csv", "unicode.txt":
-        assert labels(case.hinted(f"{table} --root train", 1)["train"]) == ["Möwe", "Fink"] * 2
+        assert labels(case.hinted(f"{table} --root train")["train"]) == ["Möwe", "Fink"] * 2
     message = case.build("no_zeros.csv --root train", 1)
     assert "lost its leading zeros" in message
     assert "recordsmith build" not in message
@@ -215,11 +215,10 @@ def test_zip_from_windows(case):
     expected = {"train": {"ソファ/0.jpg": "ソファ", "ソーダ/1.jpg": "ソーダ", "猫/2.jpg": "猫"}}
     assert case.result("field.zip") == case.result("bare.zip --encoding cp932") == expected
     assert case.hinted("bare.zip") == expected
-    assert len(rs.open(case.out).class_names) == 3
 
 
 def test_printed_command_fails(case):
-    assert labels(case.hinted("signs", 1)["train"]) == list("001122")
+    assert labels(case.hinted("signs")["train"]) == list("001122")
 
 
 def test_pixels_in_a_csv(case):

@@ -84,7 +84,7 @@ def test_kaggles_labels_are_found_from_any_level(tmp_path, expected, part):
     pack(source, tmp_path / "kaggle.zip")
     built = build(source / part)
     assert shards(built) == expected
-    assert "left out 1 picture" in built.notices
+    assert "Left out 1 picture" in built.remarks
 
 
 def test_each_tar_can_be_the_source(tmp_path, expected):

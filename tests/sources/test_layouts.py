@@ -44,8 +44,8 @@ def test_split_folders_share_one_numbering(source, other):
     built = images(folder(source, names))
     assert built.labels() == {names[0]: 0, names[1]: 2}
     assert built.labels(other.lower()) == {names[2]: 1, names[3]: 2}
-    assert "train has no pictures of bee" in built.notices
-    assert f"{other.lower()} has no pictures of ant" in built.notices
+    assert "train has no pictures of bee" in built.remarks
+    assert f"{other.lower()} has no pictures of ant" in built.remarks
     alone = images(source, splits=[other.lower()])
     assert alone.records(other.lower()) == built.records(other.lower())
     assert alone.class_names() == built.class_names() == ["ant", "bee", "cat"]
@@ -77,10 +77,9 @@ def test_train_can_be_a_vehicle(source):
         (["loose.jpg", "cat/1.jpg"], ["loose.jpg", "cat/1.jpg"]),
         (["train/loose.jpg", "train/cat/1.jpg"], ["train/loose.jpg", "train/cat/1.jpg"]),
         (["loose.jpg", "train/cat/1.jpg"], ["loose.jpg", "train/cat/1.jpg"]),
-        (["train2014/1.jpg", "train2017/1.jpg", "val2017/1.jpg"], ["both be the split train"]),
         (["a/train/1.jpg", "a/test/1.jpg", "b/1.jpg"], ["b/1.jpg lies in none"]),
-        (["train/a/1.jpg", "extra/a/1.jpg"], ["leave out extra/"]),
-        (["train/1.jpg", "test/1.jpg", "car/1.jpg"], ["leave out car/", "give train=SOURCE"]),
+        (["train/a/1.jpg", "more/a/1.jpg"], ["leave out more/"]),
+        (["train/1.jpg", "test/1.jpg", "car/1.jpg"], ["leave out car/", "If all are classes"]),
     ],
 )
 def test_an_ambiguous_layout_is_refused(source, names, said):
@@ -112,7 +111,7 @@ def test_classes_may_be_named_like_splits_or_masks(source, names):
 def test_a_lone_folder_is_a_class_only_if_the_user_says_so(source):
     built = images(folder(source, ["photos/a/1.jpg", "photos/b/1.jpg"]))
     assert built.class_names() == ["a", "b"]
-    assert "only photos/ holds pictures" in built.notices
+    assert "Only photos/ holds pictures" in built.remarks
     assert images(source, label_from="top").class_names() == ["photos"]
 
 
@@ -124,13 +123,13 @@ def test_a_split_with_one_class_keeps_it(source):
 def test_an_empty_class_keeps_its_number(source):
     built = images(folder(source, ["ant/1.jpg", "bee/", "cat/1.jpg"]))
     assert built.labels() == {"ant/1.jpg": 0, "cat/1.jpg": 2}
-    assert "keep their numbers: bee" in built.notices
+    assert "keep their numbers: bee" in built.remarks
 
 
 def test_numeric_classes_are_sorted_as_numbers(source):
     built = images(folder(source, [f"{n}/a.jpg" for n in range(1, 12)]))
     assert built.labels() == {f"{n}/a.jpg": n - 1 for n in range(1, 12)}
-    assert "10 before 2" in built.notices
+    assert "10 before 2" in built.remarks
 
 
 def test_classes_are_sorted_by_name_not_by_path(source):
@@ -151,20 +150,20 @@ def test_a_kaggle_folder_gets_a_command_that_works(tmp_path):
     assert understood(out) == {"train": {"a.jpg": "4", "b.jpg": "0"}}
 
 
-def test_a_list_beside_unlabelled_pictures_is_pointed_out(source):
+def test_a_list_beside_unlabelled_pictures_is_offered(source):
     folder(source, ["train/a.jpg", "test/b.jpg"])
-    built = images(folder(source, {"train_labels.csv": b"id,label\na,1\n"}))
-    assert f"{source / 'train_labels.csv'} --root {source / 'train'}" in built.notices
+    message = refusal(folder(source, {"train_labels.csv": b"id,label\na,1\n"}))
+    assert f"{source / 'train_labels.csv'} --root {source / 'train'}" in message
 
 
 @pytest.mark.parametrize(
     "names",
     [
         ["train.csv", "jpeg/train/a.jpg", "jpeg/train/b.jpg", "jpeg/test/b.jpg"],
-        ["meta/train.csv", "images/0/a.jpg", "images/1/b.jpg"],
+        ["meta/train.csv", "images/0000/a.jpg", "images/0001/b.jpg"],
         ["data.csv", "HAM_part_1/a.jpg", "HAM_part_2/b.jpg"],
         ["data.csv", "images_001/a.jpg", "images_002/b.jpg"],
-        ["train.csv", "train/0/a/a.jpg", "train/1/b/b.jpg"],
+        ["train.csv", "train/0/a/a.jpg", "train/0/b/b.jpg", "train/1/c/c.jpg"],
     ],
 )
 def test_folders_that_only_store_a_lists_pictures_are_no_classes(source, tmp_path, names):
@@ -174,20 +173,14 @@ def test_folders_that_only_store_a_lists_pictures_are_no_classes(source, tmp_pat
     assert found == {names[1]: b"ant", names[2]: b"bee"}
 
 
-def test_a_list_beside_class_folders_is_pointed_out(source):
-    built = images(folder(source, [*CLASSES, "boxes.csv"]))
-    assert built.labels() == LABELS
-    assert "Not read: boxes.csv" in built.notices
-
-
 def test_a_sample_submission_is_not_offered_for_classes_in_file_names(source):
     names = ["train/cat.0.jpg", "train/dog.0.jpg", "test/1.jpg", "sampleSubmission.csv"]
-    notices = images(folder(source, names)).notices
-    assert understood(follow(notices, source.parent)) == {
+    message = refusal(folder(source, names))
+    assert understood(follow(message, source.parent)) == {
         "train": {"train/cat.0.jpg": "cat", "train/dog.0.jpg": "dog"},
         "test": {"test/1.jpg": None},
     }
-    assert "sampleSubmission" not in notices
+    assert "sampleSubmission" not in message
 
 
 @pytest.mark.parametrize("form", ["", "tiny.zip"])
@@ -259,8 +252,8 @@ def test_two_folders_that_link_to_each_other_end(source):
 def test_litter_is_ignored_and_other_files_are_counted(source, tmp_path, form):
     litter = [".DS_Store", "cat/._1.jpg", "__MACOSX/cat/1.jpg", "dog/Thumbs.db", ".git/a/1.jpg"]
     litter += [".ipynb_checkpoints/1.jpg", "cat/.ipynb_checkpoints/1-checkpoint.jpg"]
-    others = ["LICENSE.txt", "cat/1.xml", "cat/2.XML", "README", "cat/.hidden.jpg"]
-    folder(source, CLASSES + litter + others)
+    others = ["LICENSE.txt", "cat/1.xml", "cat/2.XML", "cat/.hidden.jpg"]
+    folder(folder(source, CLASSES + litter + others), {"README": b"Cats and dogs"})
     built = images(pack(source, tmp_path / form) if form else source)
     assert built.labels() == LABELS
     assert built.class_names() == ["cat", "dog"]

@@ -317,7 +317,7 @@ def from_source(
 
 
 def from_user(given: ClassNames, used: Collection[str]) -> Numbers:
-    """Number objects as `--class-names` says. Its lines count from 1, after any for the background."""
+    """Number objects by `--class-names`, whose lines count from 1 after any for the background."""
     keyed = given.keys and all(key.isdecimal() and int(key) <= MAX_ID for key in given.keys)
     names = [name for name in given.names if keyed or name != IGNORED]
     numbers = dict(zip(names, map(int, given.keys) if keyed else range(len(names)), strict=True))

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from enum import IntEnum
+from os.path import commonprefix
 
 
 class Purpose(IntEnum):
@@ -125,6 +126,10 @@ def splits_of_shards(paths: Iterable[bytes]) -> dict[bytes, str]:
     names = set(series.values())
     if not any(map(split_in, names)):
         return {}
+    start = re.sub(rb"[^-_.]*$", b"", commonprefix(list(names)))
+    if not split_in(start):  # The data set's own name.
+        series = {path: name.removeprefix(start) for path, name in series.items()}
+        names = set(series.values())
     splits = name_splits(names)
     likely = [name for name in names if split_in(name) == "train"] or [
         name for name in names if not split_in(name)

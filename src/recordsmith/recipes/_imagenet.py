@@ -81,9 +81,9 @@ class ImageNet(PictureRecipe):
             pictures = self._in_order(split, source.splits[split])
             shards = request.shards or SHARDS[split]
             if len(pictures) < shards:
-                request.notice(
-                    f"{split} has {counted(len(pictures), 'picture')}, too few for {shards:,} "
-                    "shards, so each gets a shard of its own"
+                request.remark(
+                    f"The split {split} has {counted(len(pictures), 'picture')}, too few for "
+                    f"{shards:,} shards, so each gets a shard of its own"
                 )
             files = ShardSeries(_cut(range(len(pictures)), shards), partial(self._file_name, split))
             splits[split] = self._split(

@@ -7,11 +7,10 @@ import numpy as np
 
 from recordsmith._catalog.catalog import Catalog, Fault
 from recordsmith._catalog.names import parent, raw, shown
-from recordsmith._catalog.splits import split_named, train_and_others
+from recordsmith._catalog.splits import plain_splits, split_in, split_named
 from recordsmith._errors import Error
 
 BY_FOLDER = ("top", "folder")
-LAST_FOLDER = "([^/]+)/[^/]+$"
 
 
 def labelled_by_path(source: Catalog, rule: str, start: dict[str, int] | None = None) -> Catalog:
@@ -29,7 +28,8 @@ def labelled_by_path(source: Catalog, rule: str, start: dict[str, int] | None = 
             continue
         reason = "--label-from finds no label in its path"
         lacking = (name for name, label in zip(names, labels, strict=True) if not label)
-        faults[split] = [*faults[split], *(Fault(name, reason) for name in lacking)]
+        earlier = (fault._replace(label=None) for fault in faults[split])
+        faults[split] = [*earlier, *(Fault(name, reason) for name in lacking)]
         splits[split] = pictures.with_labels(labels)[np.flatnonzero(list(map(bool, labels)))]
     if all(pictures.labels is None for pictures in splits.values()):
         raise Error(
@@ -52,7 +52,8 @@ def _folders(names: list[bytes], rule: str, start: int) -> list[bytes]:
     parts = {folder: folder.split(b"/") for folder in set(folders)}
     for at in (-1, *reversed(range(min(map(len, parts.values()))))):
         there = {each[at] if -len(each) <= at < len(each) else b"" for each in parts.values()}
-        if all(map(split_named, there)) and (len(there) == 1 or train_and_others(there)):
+        lone = len(there) == 1 and all(map(split_named, there))
+        if lone or (plain_splits(there) == there and any(map(split_in, there))):
             for each in parts.values():
                 del each[at]
     labels = {f: b"/".join(each[:1] if rule == "top" else each) for f, each in parts.items()}

@@ -9,10 +9,15 @@ from typing import Any
 from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._catalog.classes import number_pictures, number_synsets
 from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.doubts.classes import (
+    refuse_false_classes,
+    refuse_labels_in_names,
+    refuse_unseen,
+)
 from recordsmith._catalog.names import shown, suffix
 from recordsmith._errors import Error, UsageError
 from recordsmith._frames import is_frame
-from recordsmith._sources.pictures.context import Context
+from recordsmith._sources.pictures.context import NO_LABELS, Context
 from recordsmith._sources.pictures.joining import agreed, joined
 from recordsmith._sources.pictures.layouts.folders import read_folders
 from recordsmith._sources.pictures.layouts.frames import read_frame
@@ -20,10 +25,14 @@ from recordsmith._sources.pictures.layouts.hub import is_hub_shard, read_hub
 from recordsmith._sources.pictures.layouts.imagenet import as_imagenet, read_imagenet
 from recordsmith._sources.pictures.layouts.lists import is_list, read_list
 from recordsmith._sources.pictures.layouts.metadata import read_metadata
+from recordsmith._sources.pictures.layouts.nearby import refuse_unread
 from recordsmith._sources.pictures.layouts.shards import holds_shards, read_shards, tars_to_open
+from recordsmith._sources.pictures.layouts.siblings import refuse_other_numbers
 from recordsmith._sources.pictures.layouts.sidecars import read_sidecars
+from recordsmith._sources.pictures.layouts.stylegan import read_stylegan
 from recordsmith._sources.pictures.namesfile import read_names
 from recordsmith._sources.pictures.path_labels import labelled_by_path
+from recordsmith._sources.pictures.trees.code_pages import refuse_unknown_encoding
 from recordsmith._sources.pictures.trees.listing import (
     CONTAINERS,
     Listing,
@@ -31,6 +40,7 @@ from recordsmith._sources.pictures.trees.listing import (
     list_files,
 )
 from recordsmith._sources.pictures.trees.selection import Selection
+from recordsmith._sources.pictures.trees.strays import refuse_packed_pictures, with_oddly_named
 from recordsmith._sources.pictures.trials import Reader
 from recordsmith._storage.remote import SourcePath, source_path
 from recordsmith._storage.system import path_text
@@ -44,6 +54,8 @@ _FOR_TABLES = (
     "label_separator",
     "group_column",
     "keep_columns",
+    "split_column",
+    "target_column",
 )
 _MOST_ILLUSTRATIONS = 10
 
@@ -56,7 +68,10 @@ def with_classes(context: Context) -> Catalog:
 def number_classes(source: Catalog, context: Context) -> Catalog:
     options = context.options
     given = partial(read_names, options.class_names, encoding=options.encoding)
-    return number_pictures(source, given if options.class_names else None, context.remark)
+    numbered = number_pictures(source, given if options.class_names else None, context.remark)
+    if not (options.own_classes or options.class_names or source.class_names):
+        refuse_unseen(numbered)
+    return numbered
 
 
 def unnumbered(context: Context) -> Catalog:
@@ -89,7 +104,7 @@ def with_synsets(
     """Read ImageNet's splits `train` and `validation`, labelled from 1."""
     path = source_path(context.options.source)
     if is_list(path):
-        found = as_imagenet(_open(path, context), shown(path))
+        found = as_imagenet(_open(path, replace(context, path_order=True)), shown(path))
         _check_columns(context)
     else:
         _check_columns(context)
@@ -113,25 +128,60 @@ def _open(source: Any, context: Context) -> Catalog:
         return _relabelled(found, context)
     listing = list_files(path, context)
     if _is_packed(listing):
-        if len(listing.pictures):
-            count, first = len(listing.pictures), listing.pictures.names[:1].tolist()[0]
-            context.notice(f"left out {counted(count, 'loose picture')}, such as {shown(first)}")
+        outer = listing
         if tars := tars_to_open(listing, context):
             listing = list_files(path, context, tars)
         elif packed := read_hub(_parquet_files(listing, context), context):
+            _refuse_loose_pictures(outer, ["*.parquet"], context)
             return _relabelled(packed, context)
+        if tars and holds_shards(listing, context.options.picture_column):
+            _refuse_loose_pictures(outer, sorted({f"*{shown(suffix(n))}" for n in tars}), context)
+    if not context.paths_only:
+        listing = with_oddly_named(listing, context)
     if holds_shards(listing, context.options.picture_column):
         return _relabelled(read_shards(listing, context), context)
     listing.require_pictures()
+    refuse_packed_pictures(listing, context)
     if context.paths_only:
         splits, ignored = {"train": Pictures(listing.pictures)}, count_suffixes(listing.others)
         return Catalog(splits, {"train": listing.faults}, "all pictures", ignored)
-    whole = None
-    if context.options.picture_column:  # The globs choose rows by their first pictures alone.
-        every = replace(context.options, include=(), exclude=())
-        whole = list_files(path, replace(context, options=every))
-    described = read_metadata(listing, context, whole) or read_sidecars(listing, context)
-    return described or read_folders(listing, context)
+    return _read_tree(listing, path, context)
+
+
+def _read_tree(listing: Listing, path: SourcePath, context: Context) -> Catalog:
+    """Read pictures that lie in folders, and raise if their labels or splits may be others."""
+    options, whole = context.options, None
+    refuse_unknown_encoding(listing, context)
+    if options.picture_column:  # The globs choose rows by their first pictures alone.
+        whole = list_files(path, replace(context, options=replace(options, include=(), exclude=())))
+    described = (
+        read_metadata(listing, context, whole)
+        or read_sidecars(listing, context)
+        or read_stylegan(listing, context)
+    )
+    found = described or read_folders(listing, context)
+    if not described:
+        refuse_unread(found, listing, context)
+    if not (options.label_from or options.label_column):
+        refuse_false_classes(found)
+        refuse_labels_in_names(found)
+    with_train = isinstance(options.source, Mapping) and "train" in options.source
+    if not (options.own_classes or options.class_names or with_train):
+        refuse_other_numbers(found, path, context)
+    return found
+
+
+def _refuse_loose_pictures(listing: Listing, globs: list[str], context: Context) -> None:
+    """Beside shards, only a README has a use for pictures. `globs` match the shards."""
+    if not len(listing.pictures):
+        return
+    first = shown(listing.pictures.names[:1].tolist()[0])
+    loose = f"{counted(len(listing.pictures), 'picture')} beside the shards, such as {first}"
+    if not listing.find(b"README.md"):
+        raise Doubt(
+            f"the source has {loose}", "To read only the shards", {"include": globs}
+        ).otherwise("To read only the loose pictures", context.excluding(*globs))
+    context.remark(f"Left out as the README's: {loose}")
 
 
 def _refuse_pattern(path: SourcePath, context: Context) -> None:
@@ -173,7 +223,9 @@ def _check_columns(context: Context) -> None:
     """Raise if the user named a column that no table has."""
     if context.columns.missing:
         raise next(iter(context.columns.missing.values()))
-    given = [name for name in _FOR_TABLES if getattr(context.options, name)]
+    given = [
+        name for name in _FOR_TABLES if getattr(context.options, name) not in (None, (), NO_LABELS)
+    ]
     if context.columns.missing is None and given:
         source = context.options.source
         which = "no source is one" if isinstance(source, Mapping) else f"{shown(source)} is none"

@@ -1,13 +1,14 @@
 """Reading splits and classes from the way that folders are laid out."""
 
-from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.catalog import Catalog, Fault, Pictures
 from recordsmith._catalog.names import shown, subfolders
-from recordsmith._catalog.splits import is_split_word
-from recordsmith._sources.pictures.context import Context
-from recordsmith._sources.pictures.layouts import doubts, nearby
+from recordsmith._catalog.splits import is_split_word, train_and_others
+from recordsmith._sources.pictures.context import NO_LABELS, Context
+from recordsmith._sources.pictures.layouts.masks import refuse_masks
 from recordsmith._sources.pictures.layouts.splits import (
     split_folders,
     splits_in_classes,
+    splits_in_names,
     unwrapped,
     without_images_folder,
 )
@@ -19,64 +20,65 @@ from recordsmith._sources.pictures.trees.listing import Listing, count_suffixes
 
 def read_folders(listing: Listing, context: Context) -> Catalog:
     rule, whole = context.options.label_from, Folder(b"", listing.pictures)
+    unlabelled = context.options.label_column == NO_LABELS
     top = whole if rule == "top" else unwrapped(whole, context.classes)
-    doubts.mention_encoding(listing, context)
-    lists = [] if rule else nearby.find_lists(listing)
     if not rule:
-        doubts.refuse_masks(listing, context)
-        nearby.refuse_false_classes(listing, lists, whole, top, context)
-    if rule in (None, *BY_FOLDER):
+        refuse_masks(listing, context)
+    if (rule in (None, *BY_FOLDER) and not unlabelled) or train_and_others(top.folders):
         top.refuse_mixture()
     if top is not whole:
-        context.notice(f"only {shown(top.path)} holds pictures, so it is taken as the source")
+        context.remark(f"Only {shown(top.path)} holds pictures, so it is taken as the source")
 
     named = _splits(listing, top, context)
     folders = named or {context.default_split.decode(): top}
     folders = {split: without_images_folder(folder) for split, folder in folders.items()}
+    by_class = rule in (None, "top") and not unlabelled
     classes = frozenset(
         name
         for folder in folders.values()
-        if folder.folders
+        if by_class and folder.folders
         for name in (*folder.folders, *subfolders(listing.folders, folder.path))
     )
-    by_path = rule not in (None, "top")
-    layout = "class folders" if classes and not by_path else "pictures"
-    faults = faults_by_split(listing.faults, folders)
-    if inside := None if named or context.split else splits_in_classes(listing, top, context):
-        splits, folders = inside, dict.fromkeys(inside, top)
-        layout, faults = "folders of splits in each class", faults_by_split(listing.faults, folders)
-    elif by_path:
-        splits = {split: Pictures(folder.files) for split, folder in folders.items()}
-    else:
-        splits = {s: tiny_imagenet_val(listing, f) or f.by_class() for s, f in folders.items()}
-    layout += " in a folder for each split" if named else ""
-    ignored = count_suffixes(listing.others)
-    source = Catalog(splits, faults, layout, ignored, classes)
-
-    first = next(iter(folders.values()))
-    nearby.mention_lists(listing, lists, top, first, context)
-    if not rule and not inside:
-        doubts.mention_other_labels(listing, first, context)
-    nearby.mention_unread(listing, lists, context)
-    if rule and by_path:
+    splits = {
+        split: (tiny_imagenet_val(listing, f) or f.by_class()) if by_class else Pictures(f.files)
+        for split, f in folders.items()
+    }
+    layout = "class folders" if classes else "pictures"
+    if named:
+        layout += " in a folder for each split"
+    elif not context.split:
+        inside = splits_in_classes(listing, top, context)
+        if rows := inside or splits_in_names(top):
+            layout = "folders of splits in each class" if inside else f"{layout}, split by name"
+            splits = {split: splits["train"][own] for split, own in rows.items()}
+            folders = dict.fromkeys(rows, folders["train"])
+    faults = {
+        split: [_with_class(fault, folders[split], classes) for fault in own]
+        for split, own in faults_by_split(listing.faults, folders).items()
+    }
+    source = Catalog(splits, faults, layout, count_suffixes(listing.others), classes)
+    if rule and not by_class:
         return labelled_by_path(source, rule, {s: len(f.path) for s, f in folders.items()})
     return source
 
 
+def _with_class(fault: Fault, folder: Folder, classes: frozenset[bytes]) -> Fault:
+    name = fault.name.removeprefix(folder.path).partition(b"/")[0]
+    return fault._replace(label=name) if name in classes else fault
+
+
 def _splits(listing: Listing, top: Folder, context: Context) -> dict[str, Folder] | None:
     """Return each split's folder of classes or pictures, if the source has folders of splits."""
-    if top.loose or (context.split and not all(is_split_word(name) for name in top.folders)):
-        return None
-    if not (folders := split_folders(top, context)):
+    if not (folders := split_folders(listing, top, context)):
         return None
     for name in subfolders(listing.folders, top.path):
         if is_split_word(name) and name not in top.folders:
-            context.notice(f"{shown(name)}/ holds no pictures, so it is no split")
+            context.remark(f"The folder {shown(name)}/ holds no pictures, so it is no split")
     if context.options.label_from == "top":
         return folders
     classes = {name for each in folders.values() if len(each.folders) > 1 for name in each.folders}
     classes = classes or set(unwrapped(next(iter(folders.values()))).folders)
     inner = {split: unwrapped(folder, classes) for split, folder in folders.items()}
     for split in (split for split in folders if inner[split] is not folders[split]):
-        context.notice(f"the classes of {split} are the folders in {shown(inner[split].path)}")
+        context.remark(f"The classes of {split} are the folders in {shown(inner[split].path)}")
     return inner

@@ -46,7 +46,7 @@ def read_imagenet(
     inner_faults: dict[str, Sequence[Fault]] = {}
     for split, tar in tars.items():
         if split in folders:
-            context.notice(f"{shown(folders[split].path)} is read, and not {shown(tar.name)}")
+            context.remark(f"Read {shown(folders[split].path)}, and not {shown(tar.name)}")
             continue
         inner = list_files(tar, context)
         inner.require_pictures()
@@ -73,7 +73,7 @@ def read_imagenet(
                 f"them. Put {WHERE_LABELS_ARE} beside them, or name it with --validation-labels."
             )
     elif labels_path:
-        context.notice("--validation-labels is not used: no validation picture lacks a synset")
+        context.remark("No validation picture lacks a synset, so --validation-labels is not used")
 
     faults = faults_by_split(listing.faults, {split: folders[split] for split in splits})
     for split in faults:
@@ -151,8 +151,8 @@ def _outside(top: Folder, splits: Sequence[Folder], context: Context) -> Counter
         return Counter()
     names = top.files.names.tolist()
     rows = [row for row, name in enumerate(names) if not name.startswith(paths)]
-    context.notice(
-        f"left out {counted(len(rows), 'picture')} outside the train and validation folders, such "
+    context.remark(
+        f"Left out {counted(len(rows), 'picture')} outside the train and validation folders, such "
         f"as {shown(names[rows[0]])}"
     )
     return count_suffixes(top.files[np.array(rows, np.int64)])

@@ -3,87 +3,97 @@
 import re
 from collections import Counter
 from functools import cache
+from itertools import zip_longest
 
+from recordsmith._catalog.catalog import Catalog, label_text
+from recordsmith._catalog.classes import class_key
 from recordsmith._catalog.doubts import Changes, Doubt
-from recordsmith._catalog.names import base, is_table, parent, shown, suffix, text
-from recordsmith._catalog.splits import is_split_word, split_in, split_named, train_and_others
-from recordsmith._sources.pictures.context import Context
+from recordsmith._catalog.doubts.classes import only_store_files
+from recordsmith._catalog.names import base, is_table, parent, suffix, text
+from recordsmith._catalog.splits import split_in, split_named
+from recordsmith._sources.pictures.context import NO_LABELS, Context
+from recordsmith._sources.pictures.layouts.evidence import OF_LABELS, ListReader, Place
+from recordsmith._sources.pictures.layouts.splits import unwrapped
 from recordsmith._sources.pictures.layouts.tiny_imagenet import ANNOTATIONS
 from recordsmith._sources.pictures.tables.formats import SUFFIXES
 from recordsmith._sources.pictures.trees.folder import Folder
-from recordsmith._sources.pictures.trees.listing import CONTAINERS, Listing
+from recordsmith._sources.pictures.trees.listing import Listing
+from recordsmith._sources.pictures.trees.selection import literal
 from recordsmith._text import some
 
 _SUBMISSION = re.compile(rb"submission", re.IGNORECASE)
 _ANNOTATIONS = re.compile(
-    rb"label|annot|caption|ground.?truth|instances|split|metadata|attr|train|test", re.IGNORECASE
+    rb"label|annot|caption|ground.?truth|instances|split|attr|train|test", re.IGNORECASE
 )
 _DATA = (b".txt", b".json", b".xml", b".mat", b".cls", b".caption", b".yaml", b".npy")
-# Such as images_001/ and HAM10000_images_part_2/, or 0/a/ where files are spread by their ids.
-_STORAGE_FOLDER = re.compile(
-    rb"(?:images?|imgs?)[-_ ]?\d*/|[^/]*(?<![a-z])(?:part|batch)[-_ ]?\d+/|[0-9a-f]/[0-9a-f]/",
-    re.IGNORECASE,
-)
-_OF_LABELS = re.compile(rb"label|ground.?truth", re.IGNORECASE)
-_MOST_TRIED = 4
+_MOST_TRIED, _MOST_READ = 4, 20
+_LARGEST_JSON = 50_000_000
 
 
-def refuse_false_classes(
-    listing: Listing, lists: list[bytes], whole: Folder, top: Folder, context: Context
-) -> None:
-    """Raise if a CSV or TSV list lies beside folders that are clearly not classes."""
-    names = list(whole.folders)
-    tables = [
-        name for name in filter(is_table, lists) if name.partition(b"/")[0] not in whole.folders
+def refuse_unread(source: Catalog, listing: Listing, context: Context) -> None:
+    """Raise if a file has labels or splits for the pictures, other than those of their folders."""
+    options, lists = context.options, _find_lists(listing)
+    wants_labels = not options.label_from and options.label_column != NO_LABELS
+    false_classes = wants_labels and only_store_files(source)
+    places = _places(source, labelled=not false_classes) if lists else {}
+    reader = ListReader(listing, places, context)
+    read = list(filter(None, map(reader.read, lists[:_MOST_READ])))
+    labelling = [each.name for each in read if wants_labels and each.has_labels()]
+    splitting = [each.name for each in read if not context.split and each.holds_out()]
+    rest = listing.without(each.name for each in read)
+    if wants_labels and (false_classes or all(p.labels is None for p in source.splits.values())):
+        labelling += _named_as_labels(rest, lists)
+    if not (unread := list(dict.fromkeys(labelling + splitting))):
+        return _mention_annotations(rest, context)
+    what = " and ".join(["labels"] * bool(labelling) + ["splits"] * bool(splitting))
+    # The training list comes first, though only that of the test pictures may have given cause.
+    known = unread + [each.name for each in read if splitting]
+    usable = [name for name in lists if name in known and suffix(name) != b".json"]
+    raise Doubt(
+        f"the {what} in {some(list(map(text, unread)), 3)} would go unread, and the folders do "
+        "not give the same. A list of paths and labels can be the source",
+        "To use the list",
+        *_alternatives(listing, usable, context),
+    ).otherwise("To go by the folders alone", context.excluding(*_globs(unread)))
+
+
+def _places(source: Catalog, labelled: bool) -> dict[bytes, Place]:
+    places = {}
+    for split, pictures in source.splits.items():
+        labels = pictures.class_texts() if labelled else []
+        own = {label: Place(split, class_key(text(label_text(label)))) for label in set(labels)}
+        for name, label in zip_longest(pictures.files.names.tolist(), labels):
+            places[name] = own.get(label) or Place(split, None)
+    return places
+
+
+def _named_as_labels(listing: Listing, lists: list[bytes]) -> list[bytes]:
+    """Find files such as `labels.mat`, `1.cls`, or a `train.csv` that cannot be matched."""
+    near = set(lists)
+    return [
+        name
+        for name in listing.others.names.tolist()
+        if suffix(name) == b".cls"
+        or (name in near and is_table(name) and split_in(base(name)) == "train")
+        or ((name in near or suffix(name) in (b".mat", b".npy")) and OF_LABELS.search(base(name)))
     ]
-    if not tables or not names:
+
+
+def _globs(names: list[bytes]) -> list[str]:
+    if len(names) > _MOST_TRIED:
+        return sorted({"*" + literal(suffix(name)) for name in names})
+    return [literal(name) for name in names]
+
+
+def _mention_annotations(listing: Listing, context: Context) -> None:
+    """Name the files that seem to describe the pictures, in a form that only other recipes read."""
+    if not (others := listing.others.names.tolist()):
         return
-    for_training = any(split_named(name) == "train" and len(name) > 8 for name in names)
-    chosen = context.options.include or context.options.exclude
-    # Folders with short names or numbers may only spread the files out.
-    words = top is not whole and any(len(name) > 3 and not name.isdigit() for name in top.folders)
-    lone = len(names) == 1 and not chosen and not (words and not train_and_others(top.folders))
-    unlike = train_and_others(names) or lone or for_training
-    exact = all(is_split_word(name) for name in names)
-    first = whole.folders[min(names, key=lambda name: name.lower() != b"train")] if exact else whole
-    storage = (
-        _STORAGE_FOLDER.match(each.first(), len(first.path)) for each in first.folders.values()
-    )
-    lone_images = exact and len(first.folders) == 1
-    if (unlike and not exact) or (any(storage) and not lone_images):
-        raise Doubt(
-            f"{shown(tables[0])} lies beside {some([text(name) + '/' for name in names])}, so the "
-            "labels seem to be in that list, not in the folders' names. To go by the folders, add "
-            f'--exclude "*{shown(suffix(tables[0]))}"',
-            "To use the list",
-            *_alternatives(listing, lists, top, context),
-        )
-
-
-def mention_lists(
-    listing: Listing, lists: list[bytes], top: Folder, classes: Folder, context: Context
-) -> None:
-    """Give a hint for any list that is not read. `classes` holds the first split's."""
-    if lists:
-        result = "their folders' names as" if classes.folders else "no"
-        problem = f"the pictures get {result} labels. Not read: {some(list(map(text, lists)), 3)}"
-        ways = _alternatives(listing, lists, top, context)
-        context.hint(Doubt(problem, "To use the list", *ways))
-
-
-def mention_unread(listing: Listing, lists: list[bytes], context: Context) -> None:
-    """Name the files that seem to describe the pictures, but for the `lists` that have a hint."""
-    others = listing.others.names.tolist()
-    if not others:
-        return
-    told = set(lists)
     unread = [
         name
         for name in others
-        if name not in told and base(name) != ANNOTATIONS and not _SUBMISSION.search(name)
-        if name.endswith((*CONTAINERS, b".zip"))
-        or _is_list(name)
-        or (suffix(name) in _DATA and _ANNOTATIONS.search(_without_splits(name)))
+        if base(name) != ANNOTATIONS and not _SUBMISSION.search(name)
+        if suffix(name) in _DATA and _ANNOTATIONS.search(_without_splits(name))
     ]
     unread = _without_chance_names(unread, others, listing)
     kind, count = Counter(map(suffix, others)).most_common(1)[0]
@@ -91,9 +101,8 @@ def mention_unread(listing: Listing, lists: list[bytes], context: Context) -> No
         unread = [name for name in others if suffix(name) == kind]
     if unread:
         context.notice(
-            f"not read: {some(list(map(text, unread)), 3)}. If a file holds pictures, or lists "
-            "their paths and labels, it can be the source. For boxes, use `recordsmith build "
-            "detection`"
+            f"not read: {some(list(map(text, unread)), 3)}. If they hold boxes, use "
+            "`recordsmith build detection`"
         )
 
 
@@ -117,35 +126,40 @@ def _without_splits(name: bytes) -> bytes:
     return b"/".join(part for part in name.split(b"/") if not split_named(part))
 
 
-def _is_list(name: bytes) -> bool:
-    if suffix(name) == b".txt":
-        telling = split_in(base(name)) or re.search(rb"list|label|caption", base(name).lower())
-        return bool(telling) and base(name) != ANNOTATIONS
-    return text(suffix(name)) in SUFFIXES
-
-
-def find_lists(listing: Listing) -> list[bytes]:
-    """Return the lists in folders that hold all the pictures or none, the likeliest first."""
+def _find_lists(listing: Listing) -> list[bytes]:
+    """Return the lists that lie above the class folders or aside, the likeliest first."""
 
     @cache
     def is_near(folder: bytes) -> bool:
         held, total = len(listing.under(folder)), len(listing.pictures)
-        return held in (0, total) and len(listing.under(parent(folder[:-1]))) == total
+        among_all = len(listing.under(parent(folder[:-1]))) == total
+        return among_all and (held in (0, total) or bool(split_in(base(folder[:-1]))))
+
+    def is_list(name: bytes, size: int) -> bool:
+        if _SUBMISSION.search(name) or base(name) == ANNOTATIONS:
+            return False
+        if suffix(name) not in (b".txt", b".json"):
+            return text(suffix(name)) in SUFFIXES
+        # Files of these kinds may be millions, one for each picture.
+        telling = split_in(base(name)) or re.search(rb"list|label|caption", base(name).lower())
+        small = suffix(name) == b".txt" or size <= _LARGEST_JSON
+        return small and bool(telling or kinds[suffix(name)] <= _MOST_READ)
 
     def unlikeliness(name: bytes) -> tuple[bool, bool, bool, int]:
         training = split_in(base(name)) == "train"
-        return not training, not is_table(name), not _OF_LABELS.search(base(name)), len(name)
+        return not training, not is_table(name), not OF_LABELS.search(base(name)), len(name)
 
-    lists = filter(_is_list, listing.others.names.tolist())
-    return sorted(
-        (n for n in lists if not _SUBMISSION.search(n) and is_near(parent(n))), key=unlikeliness
-    )
+    names, sizes = listing.others.names.tolist(), listing.others.sizes.tolist()
+    kinds = Counter(map(suffix, names))
+    lists = (n for n, size in zip(names, sizes, strict=True) if is_list(n, size))
+    return sorted((name for name in lists if is_near(parent(name))), key=unlikeliness)
 
 
-def _alternatives(
-    listing: Listing, lists: list[bytes], top: Folder, context: Context
-) -> list[Changes]:
+def _alternatives(listing: Listing, lists: list[bytes], context: Context) -> list[Changes]:
     """Offer a list for each split, and then single lists, with the pictures' likely roots."""
+    if not lists:
+        return []
+    top = unwrapped(Folder(b"", listing.pictures))
     sources = [context.instead(listing.path_of(name)) for name in lists[:_MOST_TRIED]]
     root = {} if top.path == parent(lists[0]) else {"root": listing.path_of(top.path)}
     # Ids of test pictures often repeat those of the training pictures.
@@ -159,6 +173,13 @@ def _alternatives(
         for named in sets
         if len(named) > 1
     ]
+    held_out = split_in(base(lists[0])) not in (None, "train")
+    if held_out and training and not context.split:  # Only train has class folders.
+        both = {
+            "train": listing.path_of(training[0]),
+            split_in(base(lists[0])): sources[0]["source"],
+        }
+        return [{"source": both, **root}]
     return [*each_split, *narrow, *({**source, **root} for source in sources)]
 
 

@@ -9,12 +9,13 @@ import numpy as np
 
 from recordsmith._catalog.catalog import Catalog, Fault
 from recordsmith._catalog.doubts import Doubt
-from recordsmith._catalog.names import SYNSET, base, parent, raw, shown, suffix
-from recordsmith._catalog.splits import split_in
+from recordsmith._catalog.doubts.classes import LAST_FOLDER, UNLABELLED
+from recordsmith._catalog.names import SYNSET, base, parent, raw, shown, suffix, text
+from recordsmith._catalog.splits import name_splits, split_in, splits_of_shards, train_and_others
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.layouts.sidecars import SIDECAR_SUFFIXES, Sidecars, sample_key
-from recordsmith._sources.pictures.path_labels import LAST_FOLDER
+from recordsmith._sources.pictures.tables.header import LABEL, plain
 from recordsmith._sources.pictures.tables.partners import AS_PAIRS
 from recordsmith._sources.pictures.tables.table import FoundFile
 from recordsmith._sources.pictures.trees.archives import TARS
@@ -22,9 +23,10 @@ from recordsmith._sources.pictures.trees.listing import Listing, count_suffixes
 from recordsmith._sources.pictures.trees.selection import Selection, literal
 from recordsmith._storage.folders import MISSING
 from recordsmith._storage.system import path_text
-from recordsmith._text import counted, shell_word, some
+from recordsmith._text import counted, some
 
 _NUMBERED = re.compile(rb"(^|\D)\d{2,}/$|[-_.]\d/$")
+_SERIES = r"([^/]+?)[-_.]?\d+/[^/]+$"
 
 
 def tars_to_open(listing: Listing, context: Context) -> list[bytes]:
@@ -58,30 +60,24 @@ def read_shards(listing: Listing, context: Context) -> Catalog:
     inside = [parent(name) in homes for name in listing.pictures.names.tolist()]
     listing = replace(listing, pictures=listing.pictures[np.flatnonzero(inside)])
     listing.require_pictures()
-    named = {
-        tar: None if context.paths_only else split_in(tar or os.fsencode(listing.path.name))
-        for tar in tars
-    }
+    named = {} if context.paths_only else _splits_by_folder(listing, homes)
 
     def split_of(name: bytes) -> bytes:
-        split = named.get(homes.get(parent(name), b""))
-        return split.encode() if split else context.default_split
+        return raw(named.get(parent(name), "")) or context.default_split
 
     listing, seconds = _without_seconds(listing, context.options.picture_column)
     sidecars = Sidecars(listing, context, least=1)
     if context.paths_only:
         sidecars.rows.clear()
     else:
-        _mention_second_pictures(
-            listing, context, refuse=bool(sidecars.rows or sidecars.fields or seconds)
-        )
+        _refuse_second_pictures(listing, context)
+        if doubt := sidecars.doubt():
+            raise doubt
     firsts = map(sample_key, listing.pictures.names.tolist() if seconds else ())
     missing = raw(f".{context.options.picture_column}")
     partners = [seconds.get(key, (key + missing, MISSING)) for key in firsts]
     layout = counted(len(tars), "WebDataset shard")
     source = sidecars.collect(split_of, layout, partners=partners)
-    if sidecars.fields and b".json" not in sidecars.rows and not context.paths_only:
-        context.notice(f"--keep-columns can store the .json files' {some(sidecars.fields, 8)}")
     keys = set(map(sample_key, listing.pictures.names.tolist()))
     others = listing.others.names.tolist()
     lone = {sample_key(n) for n in others if suffix(n) in sidecars.rows and parent(n) in homes}
@@ -89,9 +85,20 @@ def read_shards(listing: Listing, context: Context) -> Catalog:
     chosen = context.options.include or context.options.exclude
     orphans = [] if chosen else [Fault(key, "no picture") for key in sorted(lone)]
     source = source.with_faults([*listing.faults, *orphans], split_of)
-    if not context.paths_only and not context.options.label_from:
-        _mention_folders(source, tars, context)
+    if not (context.paths_only or context.options.label_from or context.options.label_column):
+        _refuse_unread_folders(source, tars)
     return replace(source, ignored=count_suffixes(listing.without(sidecars.names()).others))
+
+
+def _splits_by_folder(listing: Listing, homes: dict[bytes, bytes]) -> dict[bytes, str]:
+    """Go by the tars' paths, or else by the folders of splits in the tars."""
+    paths = {folder: tar or os.fsencode(listing.path.name) for folder, tar in homes.items()}
+    if by_path := splits_of_shards(paths.values()):
+        return {folder: by_path[path] for folder, path in paths.items()}
+    inner = {folder: folder[len(tar) :].partition(b"/")[0] for folder, tar in homes.items()}
+    names = set(inner.values()) - {b""}
+    splits = name_splits(names) if train_and_others(names) else {}
+    return {folder: splits[name] for folder, name in inner.items() if name in splits}
 
 
 def _home(folder: bytes, tars: set[bytes]) -> bytes:
@@ -128,7 +135,7 @@ def _without_seconds(
     return replace(listing, pictures=listing.pictures[np.flatnonzero(~second)]), seconds
 
 
-def _mention_second_pictures(listing: Listing, context: Context, refuse: bool) -> None:
+def _refuse_second_pictures(listing: Listing, context: Context) -> None:
     """A sample's mask or depth map must not become a record of its own."""
     names = listing.pictures.names.tolist()
     endings = Counter(name[len(sample_key(name)) :] for name in names)
@@ -139,26 +146,30 @@ def _mention_second_pictures(listing: Listing, context: Context, refuse: bool) -
         problem = (
             f"samples like {shown(key)} have several pictures: {some(list(map(shown, endings)))}"
         )
+        changes = context.excluding(*("*" + literal(each) for each in others))
+        doubt = Doubt(problem, f"To store only the {shown(first)}", changes)
         if context.takes_pairs and len(others) == 1 and not context.options.picture_column:
-            problem += f". --exclude {shell_word('*' + path_text(others[0]))} leaves the second out"
-            advice = Doubt(problem, AS_PAIRS, {"picture_column": path_text(others[0][1:])})
-        else:
-            changes = context.excluding(*("*" + literal(each) for each in others))
-            advice = Doubt(problem, f"To store only the {shown(first)}", changes)
-        if refuse:
-            raise advice
-        context.hint(advice)
+            doubt.otherwise(AS_PAIRS, {"picture_column": path_text(others[0][1:])})
+        raise doubt
 
 
-def _mention_folders(source: Catalog, tars: set[bytes], context: Context) -> None:
+def _refuse_unread_folders(source: Catalog, tars: set[bytes]) -> None:
+    """Raise if pictures with no labels lie in folders, or in tars, that seem to be classes."""
     pictures = next(iter(source.splits.values()))
-    if pictures.labels is not None:
+    if pictures.labels is not None or pictures.kept:
         return
-    inner = set(map(parent, pictures.files.names.tolist())) - tars
-    if not pictures.kept and not inner and len(tars) > 1:
-        purpose = "If each tar is a class"
-    elif len({base(folder[:-1]) for folder in inner}) > 1:
-        purpose = "If their folders are the classes"
+    folders = set(map(parent, pictures.files.names.tolist()))
+    inner = {base(each[:-1]) for each in folders - tars} - {base(tar[:-1]) for tar in tars}
+    series = {re.sub(r"[-_.]?\d+$", "", text(base(tar[:-1]))) for tar in folders}
+    if 1 < len(inner) < len(pictures):
+        purpose, rule = "If their folders are the classes", LAST_FOLDER
+    elif inner or len(folders) < 2 or any(split_in(raw(name)) for name in series):
+        return
+    elif len(series) > 1:
+        purpose, rule = "If each series of tars is a class", _SERIES
+    elif LABEL.fullmatch(plain(min(series))):
+        purpose, rule = "If each tar is a class", LAST_FOLDER
     else:
         return
-    context.hint(Doubt("the pictures get no labels", purpose, {"label_from": LAST_FOLDER}))
+    problem = f"the shards give no labels to pictures such as {shown(min(folders))}*"
+    raise Doubt(problem, purpose, {"label_from": rule}).otherwise("To store none", UNLABELLED)

@@ -10,11 +10,16 @@ import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._catalog.catalog import Catalog
-from recordsmith._catalog.names import base, parent, shown, suffix
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.doubts.classes import UNLABELLED
+from recordsmith._catalog.groups import is_group_title
+from recordsmith._catalog.names import base, parent, raw, shown, suffix, text
+from recordsmith._catalog.splits import train_and_others
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.context import NO_LABELS, Context
 from recordsmith._sources.pictures.joining import without_hidden_labels
 from recordsmith._sources.pictures.layouts.described import FolderFacts
+from recordsmith._sources.pictures.layouts.evidence import describes_file
 from recordsmith._sources.pictures.tables.formats import json_object
 from recordsmith._sources.pictures.tables.header import LABEL, plain
 from recordsmith._sources.pictures.tables.rows import RowCollector
@@ -27,21 +32,29 @@ from recordsmith._text import some
 SIDECAR_SUFFIXES = (b".cls", b".txt", b".json")
 # YOLO keeps a picture's boxes in such a file, as rows of five numbers or more.
 _BOXES = re.compile(rb"\s*(\d+([ \t]+[-+\d.e]+){4,}\s*)?")
+_WORD = re.compile(r"[\w-]+")
 
 
 def read_sidecars(listing: Listing, context: Context) -> Catalog | None:
     """Return None if most pictures have no such files, or if nothing in those is wanted."""
     sidecars = Sidecars(listing, context, least=len(listing.pictures) / 2)
+    if (doubt := sidecars.doubt()) and not FolderFacts(listing, (), context).has_labels:
+        raise doubt
     if not sidecars.rows:
         return None
     folders = FolderFacts(listing, sidecars.names(), context, loose=b".cls" in sidecars.rows)
-    if folders.has_labels and b".json" in sidecars.rows and not sidecars.names_columns():
-        del sidecars.rows[b".json"]  # Class folders outrank fields that nobody has asked for.
-        if not sidecars.rows:
-            return None
-        folders = FolderFacts(listing, sidecars.names(), context)
     layout = f"pictures with {some([each.decode() for each in sidecars.rows])} files beside them"
-    return folders.complete(sidecars.collect(folders.split_of, layout, labelled=folders.has_labels))
+    field = sidecars.label_field
+    source = sidecars.collect(folders.split_of, layout, labelled=folders.has_labels and not field)
+    source = folders.complete(source, field or "cls")
+    # The classes are declared if the folders' names have become the labels.
+    if field and folders.has_labels and not source.declared_classes:
+        raise Doubt(
+            f"the folders do not match the field {shown(field)} of the .json files",
+            "To take the labels from that field",
+            {"label_column": field},
+        ).otherwise("To take them from the folders", {"label_from": "top"})
+    return source
 
 
 def sample_key(name: bytes) -> bytes:
@@ -66,11 +79,28 @@ class Sidecars:
                 if len(rows) - rows.count(-1) >= max(least, 1):
                     self.rows[ending] = np.array(rows, np.int64)
         texts = self._sample(b".txt")
-        if all(_BOXES.fullmatch(text.strip().partition(b"\n")[0]) for text in texts):
+        if all(_BOXES.fullmatch(each.strip().partition(b"\n")[0]) for each in texts):
             self.rows.pop(b".txt", None)
         self.fields = self._fields()
+        options = context.options
+        chosen = options.label_column or options.label_from or b".cls" in self.rows
+        titled = (key for key in self.fields if LABEL.fullmatch(plain(key)))
+        self.label_field = None if chosen else next(titled, None)
+        """The labels are in this field of the `.json` files, though the user has not said so."""
+        self._unread = None if chosen or self.label_field else self._likely_classes()
         if not self._fields_are_wanted():
             self.rows.pop(b".json", None)
+
+    def doubt(self) -> Doubt | None:
+        """Ask about labels under an unusual title, which matters if the pictures have no others."""
+        if not self._unread:
+            return None
+        where = "the .txt files" if self._unread == "txt" else f"the field {shown(self._unread)}"
+        return Doubt(
+            f"the pictures get no labels, but the few words in {where} look like classes",
+            "To take them as labels",
+            {"label_column": self._unread},
+        ).otherwise("To store no labels", UNLABELLED)
 
     def names(self) -> list[bytes]:
         """Return the names of the files that are read."""
@@ -153,13 +183,30 @@ class Sidecars:
                 keys |= dict.fromkeys(json_object(content, ""))
         return list(keys)
 
+    def _likely_classes(self) -> str | None:
+        """Name the column in which a few single words come again and again."""
+        objects = []
+        for content in () if b".txt" in self.rows else self._sample(b".json"):
+            with suppress(Error):
+                objects.append(json_object(content, ""))
+        columns = {key: [each.get(key) for each in objects] for key in self.fields}
+        columns["txt"] = [text(content).strip() for content in self._sample(b".txt")]
+        for key, values in columns.items() if "caption" not in self.fields else ():
+            words = [each for each in values if isinstance(each, str) and _WORD.fullmatch(each)]
+            few = len(words) == len(values) and 1 < len(set(words)) <= len(words) / 3
+            if few and not describes_file(plain(key)) and not train_and_others(map(raw, words)):
+                return key
+        return None
+
     def names_columns(self) -> bool:
         options = self._context.options
-        named = options.label_column and options.label_column not in (NO_LABELS, "cls")
-        return bool(named or options.keep_columns or options.group_column)
+        named = {options.label_column, options.split_column, options.group_column}
+        return bool(
+            named - {None, NO_LABELS, "cls", "txt"} or options.keep_columns or options.target_column
+        )
 
     def _fields_are_wanted(self) -> bool:
         titles = set(map(plain, self.fields))
-        labels = b".cls" not in self.rows and any(map(LABEL.fullmatch, titles))
         captions = b".txt" not in self.rows and "caption" in titles
-        return self.names_columns() or labels or captions or "split" in titles
+        sorts = "split" in titles or any(map(is_group_title, self.fields))
+        return self.names_columns() or bool(self.label_field) or captions or sorts

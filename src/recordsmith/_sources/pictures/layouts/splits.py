@@ -1,15 +1,16 @@
 """Which folders are splits, and which only wrap others."""
 
 import os
-from collections.abc import Set
+import re
+from collections import Counter
+from collections.abc import Collection, Set
 
 import numpy as np
 
-from recordsmith._catalog.catalog import Pictures
+from recordsmith._arrays import Ints
 from recordsmith._catalog.doubts import Doubt
-from recordsmith._catalog.names import JUST_PICTURES, base, parent, shown, text
-from recordsmith._catalog.splits import is_split_word, rank, split_named, train_and_others
-from recordsmith._errors import Error
+from recordsmith._catalog.names import JUST_PICTURES, base, parent, shown, stem, text
+from recordsmith._catalog.splits import name_splits, plain_splits, split_in, train_and_others
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.trees.folder import Folder
 from recordsmith._sources.pictures.trees.listing import Listing
@@ -22,7 +23,8 @@ def unwrapped(folder: Folder, classes: Set[bytes] = frozenset()) -> Folder:
     inner = folder
     while len(inner.folders) == 1 and not inner.loose and classes.isdisjoint(inner.folders):
         ((name, only),) = inner.folders.items()
-        if is_split_word(name) and not classes and (inner is not folder or not folder.path):
+        is_split = split_in(name) and plain_splits([name]) and not train_and_others(only.folders)
+        if is_split and not classes and (inner is not folder or not folder.path):
             return inner
         inner = only
     if classes:
@@ -32,36 +34,58 @@ def unwrapped(folder: Folder, classes: Set[bytes] = frozenset()) -> Folder:
     return inner if just_pictures or (inner.folders and not inner.loose) else folder
 
 
-def split_folders(top: Folder, context: Context) -> dict[str, Folder] | None:
+def split_folders(listing: Listing, top: Folder, context: Context) -> dict[str, Folder] | None:
     """Return the folder of each split, if the subfolders are splits."""
     names = list(top.folders)
-    exact = [name for name in names if is_split_word(name)]
-    alike = [name for name in names if split_named(name)]
-    nested = any(not top.folders[name].loose for name in exact)
-    lone = len(names) == len(alike) == 1 and not top.folders[names[0]].loose
-    if not names or not (exact == names or nested or lone or train_and_others(names)):
+    plain = plain_splits(names)
+    if top.loose or not any(map(split_in, names)):
         return None
-    if odd := [name for name in names if name not in alike]:
-        raise Doubt(
-            f"the source holds {some([text(name) + '/' for name in names])}, of which only some "
-            "look like splits. Name each split, as in train=FOLDER test=FOLDER. If they are "
-            "classes, give train=SOURCE",
-            f"To leave out {some([text(name) + '/' for name in odd])}",
-            context.excluding(*(f"/{literal(top.folders[name].path)}*" for name in odd)),
-        )
-    folders: dict[str, Folder] = {}
-    for name in sorted(names, key=lambda name: rank(split_named(name) or "")):
-        split, folder = split_named(name) or "", top.folders[name]
-        if split in folders:
-            raise Error(
-                f"{shown(folders[split].path)} and {shown(folder.path)} would both be the split "
-                f"{split}. Merge them, or name each split, as in train=FOLDER extra=FOLDER."
-            )
+    if len(plain) < len(names) and (context.split or not _are_splits(listing, top, context)):
+        return None
+    folders = {}
+    for name, split in name_splits(names).items():
+        folder = top.folders[name]
         # Unpacking `train.zip` into a folder of its own gives `train/train/`.
-        if not folder.loose and list(folder.folders) == [name]:
-            folder = folder.folders[name]
-        folders[split] = folder
+        twice = not folder.loose and list(folder.folders) == [name]
+        folders[split] = folder.folders[name] if twice else folder
     return folders
+
+
+def _are_splits(listing: Listing, top: Folder, context: Context) -> bool:
+    """Judge folders that are not all plainly named by what they hold. Raise if it is unclear."""
+    inner = {name: set() if f.loose else set(f.folders) for name, f in top.folders.items()}
+    plain = set(filter(split_in, plain_splits(inner)))
+    worded = set(filter(split_in, inner)) | plain_splits(inner)
+    uses = Counter(name for own in inner.values() for name in own)
+    sharing = {name for name, own in inner.items() if any(uses[each] > 1 for each in own)}
+    nested = {name for name in inner if inner[name]}
+    has_train = "train" in map(split_in, plain)
+    if train_and_others(inner):
+        odd = inner.keys() - worded - sharing
+    elif len(nested) == len(inner) > 1 and not sharing:
+        return False  # Each class has subfolders of its own.
+    elif worded == inner.keys() and nested and (plain or len(set(map(split_in, worded))) > 1):
+        return True
+    elif nested & plain:
+        odd = inner.keys() - worded
+    elif has_train and all(split_in(name) not in (None, "train") for name in inner.keys() - plain):
+        odd = inner.keys() - plain
+    else:
+        return False
+    if not odd:
+        return True
+    each_split = {s: listing.path_of(top.folders[n].path) for n, s in name_splits(inner).items()}
+    listed = some([text(name) + "/" for name in sorted(odd)])
+    raise (
+        Doubt(
+            f"the source holds {some([text(name) + '/' for name in inner])}, of which only some "
+            "look like splits",
+            f"To leave out {listed}",
+            context.excluding(*(f"/{literal(top.folders[name].path)}*" for name in sorted(odd))),
+        )
+        .otherwise("If all are splits", {"source": each_split})
+        .otherwise("If all are classes", {"source": {"train": os.fspath(listing.path)}})
+    )
 
 
 def without_images_folder(folder: Folder) -> Folder:
@@ -73,35 +97,51 @@ def without_images_folder(folder: Folder) -> Folder:
     return folder
 
 
-def splits_in_classes(
-    listing: Listing, top: Folder, context: Context
-) -> dict[str, Pictures] | None:
-    """Read `CLASS/train/` and `CLASS/test/`. Raise if only some pictures lie in such folders."""
+def splits_in_classes(listing: Listing, top: Folder, context: Context) -> dict[str, Ints] | None:
+    """Find the rows in `CLASS/train/` and `CLASS/test/`. Raise if only some pictures lie so."""
     inner: dict[bytes, list[bytes]] = {}
     for folder in listing.folders:
         if folder.startswith(top.path) and folder.count(b"/") > top.path.count(b"/") + 1:
             inner.setdefault(parent(folder[:-1]), []).append(base(folder[:-1]))
-    homes = [
-        home
+    filled = (
+        (home, [name for name in names if len(listing.under(home + name + b"/"))])
         for home, names in sorted(inner.items())
-        if train_and_others(
-            name for name in names if split_named(name) and len(listing.under(home + name + b"/"))
-        )
-    ]
+        if any(map(split_in, names))
+    )
+    homes = {home: names for home, names in filled if _hold_out(names)}
     if not homes:
         return None
-    pictures, depth = top.by_class(), homes[0].count(b"/")
-    parts = (name.split(b"/")[:-1] for name in top.files.names.tolist())
-    splits = np.array([split_named(b"".join(each[depth : depth + 1])) or "" for each in parts])
-    if not all(splits):
-        stray = top.files.names[np.flatnonzero(splits == "")[:1]].tolist()[0]
-        others = {n for home in homes for n in inner[home] if not split_named(n)}
+    first = next(iter(homes))
+    paths, depth = top.files.names.tolist(), first.count(b"/")
+    own = [b"".join(path.split(b"/")[:-1][depth : depth + 1]) for path in paths]
+    if odd := {name for name in set(own) if not split_in(name)} - plain_splits(own):
+        stray = next(path for path, name in zip(paths, own, strict=True) if name in odd)
+        others = odd.intersection(name for names in homes.values() for name in names)
         raise Doubt(
-            f"{shown(homes[0])} holds folders of splits, but {shown(stray)} lies in none. To put "
-            f"all pictures in one split, give train={shown(os.fspath(listing.path))}",
+            f"{shown(first)} holds folders of splits, but {shown(stray)} lies in none",
             "To read only those in splits",
             context.excluding(*(f"*/{literal(name)}/*" for name in sorted(others))),
-            {"include": [f"*/{literal(name)}/*" for name in inner[homes[0]] if split_named(name)]},
-        )
-    found = sorted(set(splits.tolist()), key=rank)
-    return {split: pictures[np.flatnonzero(splits == split)] for split in found}
+            {"include": [f"*/{literal(name)}/*" for name in sorted(set(own) - odd)]},
+        ).otherwise("To put all in one split", {"source": {"train": os.fspath(listing.path)}})
+    return _rows_by_split(own)
+
+
+def splits_in_names(top: Folder) -> dict[str, Ints] | None:
+    """Read `train_1.jpg` and `test_1.jpg`, if every picture's name starts with a split."""
+    if not split_in(base(top.first())):
+        return None
+    own = [re.split(rb"[-_. ]?\d", stem(name), maxsplit=1)[0] for name in top.files.names.tolist()]
+    names = set(own)
+    return _rows_by_split(own) if _hold_out(names) and plain_splits(names) == names else None
+
+
+def _hold_out(names: Collection[bytes]) -> bool:
+    return train_and_others(names) or len(set(map(split_in, plain_splits(names))) - {None}) > 1
+
+
+def _rows_by_split(own: list[bytes]) -> dict[str, Ints]:
+    """Each row has its own name for its split, in whatever letter case."""
+    spelled = {name.lower(): name for name in sorted(set(own))}
+    splits = name_splits(spelled.values())
+    rows = np.array([splits[spelled[name.lower()]] for name in own])
+    return {split: np.flatnonzero(rows == split) for split in splits.values()}

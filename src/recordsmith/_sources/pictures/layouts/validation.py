@@ -103,7 +103,7 @@ class LabelFile:
                 "whose names are not like ILSVRC2012_val_00000001.JPEG, so the two cannot be "
                 "matched. Put the pictures into synset folders."
             )
-        context.notice(f"the lines of {self.title} are matched to the pictures in path order")
+        context.remark(f"The lines of {self.title} are matched to the pictures in path order")
         return range(1, count + 1)
 
     def _uncovered(self, names: Sequence[bytes]) -> Error:

@@ -21,6 +21,7 @@ from recordsmith._storage.files import ABSENT, DiskFile, FileLocation
 from recordsmith._storage.remote import SourcePath, source_path
 
 TARS = (b".tar", b".tar.gz", b".tgz")
+_NEVER_ABOVE_A_WRAPPER = (b".tar", b".jsonl", b".xlsx", b"dataset.json", b"labels.json")
 
 
 def scan_archive(path: SourcePath, builder: ListingBuilder) -> None:
@@ -83,7 +84,7 @@ def wrapping_folder(builder: ListingBuilder) -> bytes:
     occupied = {
         parent(name)
         for name in builder.names
-        if is_picture(name) or is_table(name) or name.endswith((b".tar", b"metadata.jsonl"))
+        if is_picture(name) or is_table(name) or name.endswith(_NEVER_ABOVE_A_WRAPPER)
     }
     nested = [b""]
     while nested[-1] not in occupied:

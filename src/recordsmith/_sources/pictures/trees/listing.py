@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -161,12 +161,14 @@ def _list(path: SourcePath, context: Context, tars: Collection[bytes]) -> Listin
     # Of members with one name the last counts, as it does when the archive is unpacked.
     latest = [row for row, after in pairwise(order) if names[row] != names[after]] + order[-1:]
     rows = np.array(latest, np.int64)
-    del order, latest
+    del latest
     rows = rows[~np.isin(rows, list(opened.values()))]
     pictures = np.fromiter(map(is_picture, names), bool, len(names))[rows]
     files = builder.files(root)
     large = files.sizes[rows] > MAX_FILE_BYTES
     faults = [Fault(names[row], too_large(files.sizes[row])) for row in rows[pictures & large]]
+    faults += _overwritten(order, names, files)
+    del order
     names.clear()
     return Listing(
         path,
@@ -177,6 +179,15 @@ def _list(path: SourcePath, context: Context, tars: Collection[bytes]) -> Listin
         wrapper,
         set(opened),
     )
+
+
+def _overwritten(order: list[int], names: list[bytes], files: Files) -> Iterator[Fault]:
+    """Report the pictures and labels that a later member of the same name would hide."""
+    for row, after in pairwise(order):
+        if (name := names[row]) == names[after] and (is_picture(name) or suffix(name) == b".cls"):
+            both = files[np.array([row, after])]
+            if both.sizes.max() > MAX_FILE_BYTES or len(set(both.read())) > 1:
+                yield Fault(name, "the archive has another file of this name after it")
 
 
 def _inner_folder(archive: Listing, name: bytes) -> Listing:

@@ -60,7 +60,7 @@ def refuse_near_misses(names: Collection[bytes], title: str, context: Context) -
                 raise Doubt(
                     problem, f"If you mean {some(meant)}", {option: [*others, *meant]}
                 ).otherwise("To do without it", {option: others})
-            context.remark(f"The glob of {problem}")
+            context.remark(f"Nothing in {title} matches --{option} '{shown(glob)}'")
 
 
 def _matches_any(glob: str, names: Collection[bytes]) -> bool:

@@ -52,6 +52,6 @@ def walk(root: bytes, builder: ListingBuilder) -> None:
                     below[name + b"/"] = (*level[folder], real)
         level = below
     for output in sorted(outputs):
-        builder.context.notice(f"{shown(output)} is an output folder, so it is not read as input")
+        builder.context.remark(f"The output folder {shown(output)} is not read as input")
         # A folder that was made only to hold output must not count as a class with no pictures.
         builder.folders = {folder for folder in builder.folders if not output.startswith(folder)}
