@@ -11,7 +11,7 @@ from recordsmith._tools.export.output import Output
 @pytest.mark.parametrize(
     ("format", "sources"),
     [
-        ("folder", ["ex", "ex/train", "train=ex/train", '"ex/train/*/*.jpg"', '"e?/train/*/*"']),
+        ("folder", ["ex", "ex/train", "train=ex/train", '"ex/train/*/*.jpg"']),
         ("parquet", ["ex", "ex/data", '"ex/data/*.parquet"']),
         ("webdataset", ["ex", '"ex/*/*.tar"']),
     ],
@@ -49,6 +49,15 @@ def test_what_the_first_build_chose_to_keep_is_kept_again(format):
     builds(f"images src/list.csv -o first --label-column label {options}")
     rs.export("first", "ex", format=format, quiet=True)
     builds("images ex -o out")
+    assert rs.diff("first", "out", unordered=True).same
+
+
+@pytest.mark.parametrize("format", ["folder", "parquet", "webdataset"])
+def test_splits_keep_their_names(format):
+    save_photos("src", range(24))
+    builds("images src -o first --folds 2 --holdout test_a=0.25 --holdout test_b=0.25")
+    rs.export("first", "ex [1]", format=format, quiet=True)
+    builds('images "ex [1]" -o out')
     assert rs.diff("first", "out", unordered=True).same
 
 

@@ -10,7 +10,7 @@ from recordsmith._errors import Error
 from recordsmith._storage import StoragePath
 from recordsmith._text import counted, printable
 
-_SHARD = re.compile(r"(.*?)(\d+)-of-(\d{1,7})(?:[-_](?:\d+|[\da-f]{6,}))?(\D.*|)", re.DOTALL)
+_SHARD = re.compile(r"(.*?)(\d+)-of-(\d{1,7})(?:[-_](?:[\da-f]{6,}|\d+))?(\D.*|)", re.DOTALL)
 """After the total may come a shard's own count or hash."""
 _PACKAGING = re.compile(r"[-_.]?\d+-of-\d+|\.(gz|z)$")
 

@@ -1,7 +1,6 @@
 """Building from a folder of `export`, which notes the options that give its records again."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
@@ -43,25 +42,19 @@ def require_finished_exports(source: Any) -> None:
     """Raise if a folder or glob among the sources lies in an export that was stopped."""
     several = source.values() if isinstance(source, Mapping) else [source]
     for path in (storage_path(each) for each in several if isinstance(each, str | os.PathLike)):
-        for folder in _exports_around(path) if path.size() is None else ():
-            if not load_note(folder / STATE).get("finished"):
+        for folder in _folders_around(path) if path.size() is None else ():
+            if (folder / NAMES).size() and not load_note(folder / STATE).get("finished"):
                 raise Error(
                     f"{folder} is an export that was not finished, so it lacks pictures. Run the "
                     "same export command again to finish it."
                 )
 
 
-def _exports_around(path: StoragePath) -> Iterator[StoragePath]:
-    """Yield the exports that a folder or glob is or, on this machine, lies in."""
-    local, pattern = isinstance(path, LocalPath), re.compile(r"[*?[]")
-    while True:
-        lists = [path / NAMES]
-        if local and pattern.search(str(path)) and "." not in path.name:  # not `*.jpg`
-            lists += (path / NAMES).glob()
-        yield from (each.parent.parent for each in lists if each.size())
-        if not local or path == path.parent:
-            return
-        path = path.parent
+def _folders_around(path: StoragePath) -> Iterator[StoragePath]:
+    """Yield a path and, on this machine, the folders above it."""
+    yield path
+    while isinstance(path, LocalPath) and path != path.parent:
+        yield (path := path.parent)
 
 
 def export_note(source: Any) -> dict[str, Any]:
