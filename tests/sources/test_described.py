@@ -72,11 +72,14 @@ def test_json_fields_are_read_when_they_are_asked_for(source, build):
     assert "not JSON" in built.skipped["c.jpg"]
 
 
-def test_class_folders_outrank_json_that_nobody_asked_for(source, build):
-    names = ["cat/1.jpg", "dog/1.jpg", "dog/2.jpg"]
-    fields = {"cat/1.json": '{"label": "z", "split": "A B"}', "dog/1.json": '{"label": "y"}'}
-    built = build(source(names, fields | {"dog/2.json": "{"}))
-    assert built.column(TEXT) == {name: name[:3].encode() for name in names}
+def test_labels_in_json_that_differ_from_class_folders_need_a_choice(source, build):
+    labels = {"cat/1.jpg": "z", "dog/1.jpg": "y", "dog/2.jpg": "z"}
+    path = source(labels, {n[:-3] + "json": json.dumps({"label": v}) for n, v in labels.items()})
+    with pytest.raises(rs.Error, match="--label-column label"):
+        build(path)
+    assert build(path, label_from="top").column(TEXT) == {n: n[:3].encode() for n in labels}
+    described = build(path, label_column="label").column(TEXT)
+    assert described == {name: label.encode() for name, label in labels.items()}
 
 
 def test_roboflows_export(source, build):
@@ -107,7 +110,7 @@ def test_an_imagefolder_of_captions(source, build):
 
 def test_one_list_for_all_split_folders(source, build):
     rows = "file_name,label\ntrain/a.jpg,y\ntest/b.jpg,x\n"
-    built = build(source(["train/a.jpg", "test/b.jpg"], {"metadata.csv": rows}))
+    built = build(source(["train/a.jpg", "test/b.jpg"], {"metadata.csv": rows}), own_classes=True)
     assert built.column(LABEL) == {"train/a.jpg": 1}
     assert built.column(LABEL, "test") == {"test/b.jpg": 0}
 

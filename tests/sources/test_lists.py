@@ -117,8 +117,8 @@ def test_a_repeated_row_is_kept_and_counted(listed):
 
 @pytest.mark.parametrize("head", ["path,label,split\n", "path,label,set\n", ""])
 def test_a_split_column_makes_splits(listed, head):
-    built = images(listed(head + "img/a.jpg,y,Train\nimg/b 1.png,x,val\nimg/é.jpg,,test\n"))
-    assert built.labels() == {"img/a.jpg": 1}
+    built = images(listed(head + "img/a.jpg,y,Train\nimg/b 1.png,y,val\nimg/é.jpg,,test\n"))
+    assert built.labels() == {"img/a.jpg": 0}
     assert built.labels("val") == {"img/b 1.png": 0}
     assert built.labels("test") == {"img/é.jpg": None}
 

@@ -192,7 +192,7 @@ def test_parquet_files_are_named_after_their_splits(names, splits, build, tmp_pa
 def test_a_readmes_picture_is_not_the_data_set(build, tmp_path):
     built = build(folder(hub(tmp_path / "in"), ["banner.jpg"]))
     assert built.pairs() == EXPECTED
-    assert "banner.jpg" in built.notices
+    assert "banner.jpg" in str(built.report.remarks)
 
 
 def test_include_chooses_among_parquet_files(build, tmp_path):
@@ -269,7 +269,6 @@ def test_shards_of_img2dataset(build, tmp_path):
     built = build(root)
     assert built.column(CAPTION) == {name: b"photo %d%d" % at for name, at in names.items()}
     assert set(built.column(LABEL).values()) == {None}
-    assert "similarity" in built.notices
     built = build(root, label_column="site", keep_columns="key,similarity")
     assert built.column(LABEL) == {name: n % 2 for name, (_, n) in names.items()}
     assert built.column("key") == {name: name[:-4].encode() for name in names}

@@ -29,7 +29,7 @@ class FolderFacts:
         self._labels: dict[bytes, Label] = {}
         self._found: Catalog | None = None
         try:
-            quiet = replace(context, notice=lambda _: None, remark=lambda _: None)
+            quiet = replace(context, remark=lambda _: None)
             self._found = read_folders(self._listing, quiet)
         except Error:
             if not loose or context.options.label_from:
