@@ -154,6 +154,7 @@ class Detected:
         self.out = out
         self.report = rs.build(self.recipe(source, **options), out, quiet=True, **build)
         self.notices = "\n".join(self.report.notices)
+        self.remarks = "\n".join(self.report.remarks)
         self.skipped = {each.path: each.reason for each in self.report.skipped}
         self.repairs = {what: each.count for what, each in self.report.repairs.items()}
 

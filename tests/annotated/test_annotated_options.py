@@ -144,18 +144,18 @@ def test_a_picture_in_two_splits_stays_only_in_the_held_out_one(tmp_path):
         "train": ["a.jpg"],
         "test": ["b.jpg", "c.jpg"],
     }
-    assert "test and train share 1 picture, such as b.jpg" in built.notices
+    assert built.skipped == {"b.jpg": "test has the same picture, as b.jpg"}
 
 
 def test_a_source_for_each_split_has_one_numbering_whatever_its_format(tmp_path):
     sources = {
         "train": project(tmp_path / "a", "a.jpg", {"x.json": coco({"a.jpg": [5]}, {5: "dog"})}),
-        "test": project(tmp_path / "b", "a.jpg", {"a.xml": voc("cat", "dog")}),
+        "test": project(tmp_path / "b", "b.jpg", {"b.xml": voc("cat", "dog")}),
     }
     built = Detected(sources, tmp_path / "out")
-    assert built.classes == {"train": {"a.jpg": ["dog"]}, "test": {"a.jpg": ["cat", "dog"]}}
+    assert built.classes == {"train": {"a.jpg": ["dog"]}, "test": {"b.jpg": ["cat", "dog"]}}
     assert built.label_map == {"dog": 5, "cat": 6}
-    assert "Set num_classes to 6" in built.report.remarks[0]
+    assert "Set num_classes to 6" in built.remarks
 
 
 def test_the_numbering_can_be_given_or_closed_up(tmp_path):
@@ -168,23 +168,8 @@ def test_the_numbering_can_be_given_or_closed_up(tmp_path):
     assert "lacks the source's dog" in refusal(tmp_path, *files, class_names=["cat"])
 
 
-def test_boxes_that_a_project_holds_twice_are_taken_once(tmp_path):
-    files = {"a.xml": voc("cat"), "labels.csv": table(a="dog")}
-    built = detect(tmp_path, "a.jpg", files)
-    assert built.classes == {"train": {"a.jpg": ["cat"]}}
-    assert "a table of boxes too (labels.csv). Only its Pascal VOC XML is read" in built.notices
-    assert detect(tmp_path, "a.jpg", files, annotations="labels.csv").only.names == ["dog"]
-
-
-def test_a_picture_that_nothing_mentions_is_kept_only_on_request(tmp_path):
-    files = "a.jpg", "b.jpg", {"a.xml": voc("cat")}
-    assert "add --keep-unannotated" in detect(tmp_path, *files).notices
-    built = detect(tmp_path, *files, keep_unannotated=True)
-    assert built.classes == {"train": {"a.jpg": ["cat"], "b.jpg": []}}
-
-
 def test_a_damaged_picture_is_bad_and_its_neighbours_keep_their_boxes(tmp_path):
-    files = {f"{name}.xml": voc(name) for name in "abc"} | {"b.jpg": photo()[:-200]}
+    files = {"a.xml": voc("a"), "b.xml": voc("a", "c"), "c.xml": voc("c"), "b.jpg": photo()[:-200]}
     assert "b.jpg" in refusal(tmp_path, "a.jpg", "c.jpg", files)
     built = detect(tmp_path, "a.jpg", "c.jpg", files, on_error="skip")
     assert built.classes == {"train": {"a.jpg": ["a"], "c.jpg": ["c"]}}
@@ -203,7 +188,7 @@ def test_renamed_keys_still_serve_the_loader_and_the_tools(tmp_path):
 @pytest.mark.parametrize(
     ("files", "other"),
     [
-        ({"train.json": coco({"a.jpg": [1]}), "minival2014.json": coco({"b.jpg": [1]})}, "val"),
+        ({"train.json": coco({"a.jpg": [1]}), "minival2014.json": coco({"b.jpg": [1]})}, "minival"),
         ({"trainset.json": coco({"a.jpg": [1]}), "testset.json": coco({"b.jpg": [1]})}, "test"),
         ({"train.json": coco({"a.jpg": [1]}), "rest.json": coco({"b.jpg": [1]})}, "unlisted"),
         ({"x.csv": "set,file,x1,y1,x2,y2\ntrain,a,1,1,9,9\nHoldout,b,1,1,9,9"}, "holdout"),
@@ -225,7 +210,7 @@ def test_a_picture_of_two_named_sources_stays_only_in_the_held_out_one(tmp_path)
     sources = {"train": source / "one.csv", "val": source / "two.csv"}
     built = Detected(sources, tmp_path / "out")
     assert built.classes == {"train": {"a.jpg": ["cat"]}, "val": {"b.jpg": ["cat"]}}
-    with pytest.raises(rs.Error, match="leave out --keep-unannotated"):
+    with pytest.raises(rs.Error, match="--keep-unannotated would store"):
         Detected(sources, tmp_path / "all", keep_unannotated=True)
 
 

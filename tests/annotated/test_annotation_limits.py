@@ -215,7 +215,9 @@ def test_no_path_leads_outside_the_source(tmp_path, kind, absolute):
     }[kind]
     built = Detected(project(tmp_path / "in", "a.jpg", files), tmp_path / "out", on_error="skip")
     assert built.classes == {"train": {"a.jpg": ["cat"]}}
-    assert "no such picture" in str(built.skipped) or "which is not here" in built.notices
+    assert "no such picture" in str(built.skipped) or "there is no picture there" in str(
+        built.skipped
+    )
 
 
 def test_class_names_stay_text_in_the_label_map_the_gallery_and_the_terminal(tmp_path):

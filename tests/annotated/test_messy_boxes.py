@@ -1,4 +1,4 @@
-"""What real annotation files hold, and the repair or notice that each oddity gets."""
+"""What real annotation files hold, and the repair or refusal that each oddity gets."""
 
 import base64
 import os
@@ -117,7 +117,7 @@ def test_swapped_corners_are_put_in_order(tmp_path):
 
 
 def test_boxes_are_clipped_and_those_left_with_no_area_are_dropped(tmp_path):
-    xml = voc(("ant", (110, 5, 120, 9)), ("cat", (-5, 5, 140, 51)), ("bee", (7, 5, 7, 9)), "dog")
+    xml = voc(("ant", (110, 5, 110, 9)), ("cat", (-5, 5, 140, 51)), ("bee", (7, 5, 7, 9)), "dog")
     built = detect(tmp_path, "a.jpg", {"a.xml": xml})
     assert built.classes == {"train": {"a.jpg": ["cat", "dog"]}}
     assert built.only.boxes == [(0, 5, 100, 50), BOX]
@@ -151,12 +151,14 @@ def test_pictures_without_ids_are_numbered_across_splits(tmp_path):
 @pytest.mark.parametrize(
     ("stated", "written"), [(2**24, 2**24), (2**24 + 1, 1), (2**70, 1), ("a7", 1), (-3, 1)]
 )
-def test_ids_that_readers_cannot_take_are_replaced_with_a_notice(tmp_path, stated, written):
+def test_ids_that_readers_cannot_take_are_replaced_and_the_summary_says_so(
+    tmp_path, stated, written
+):
     document = coco({"a.jpg": [{"image_id": stated}]})
     document["images"][0]["id"] = stated
     built = detect(tmp_path, "a.jpg", {"a.json": document})
     assert (built.only["image/source_id"], built.only.boxes) == ([b"%d" % written], [BOX])
-    assert ("the pictures are numbered from 1" in built.notices) == (stated != written)
+    assert ("have new ids" in built.remarks) == (stated != written)
 
 
 # VOC and CSV
@@ -175,7 +177,7 @@ def test_xml_is_paired_by_its_stem_and_then_by_its_filename(tmp_path):
         "b.xml": voc("bee", filename="gone.jpg"),
         "first.xml": voc("cat", filename="c.jpg", more=elsewhere),
         "second.xml": voc("dog", filename="d"),
-        "stale.xml": voc("eel", filename="a.jpg"),
+        "stale.xml": voc("bee", filename="a.jpg"),
     }
     built = detect(tmp_path, "a.jpg", "b.jpg", "c.jpg", "d.jpg", files, on_error="skip")
     classes = {"a.jpg": ["ant"], "b.jpg": ["bee"], "c.jpg": ["cat"], "d.jpg": ["dog"]}
@@ -186,7 +188,9 @@ def test_xml_is_paired_by_its_stem_and_then_by_its_filename(tmp_path):
 def test_a_table_finds_a_picture_by_its_stem_if_just_one_has_it(tmp_path):
     rows = "".join(f"{name},100,50,cat,10,5,40,30\n" for name in ("a", "b.png", "c", "d.jpg"))
     pictures = "a.jpg", "b.jpg", "c.jpg", "c.png"
-    built = detect(tmp_path, *pictures, {"boxes.csv": HEADER + rows}, on_error="skip")
+    built = detect(
+        tmp_path, *pictures, {"boxes.csv": HEADER + rows}, on_error="skip", drop_unannotated=True
+    )
     assert built.classes == {"train": {"a.jpg": ["cat"], "b.jpg": ["cat"]}}
     assert "line 4: it could be about either of c.jpg and c.png" in built.skipped["c"]
     assert built.skipped["d.jpg"] == "boxes.csv: line 5: no such picture"
@@ -243,7 +247,7 @@ def test_a_real_class_0_adds_1_to_every_id_in_all_splits(tmp_path):
     files = {"train.json": coco({"a.jpg": [4]}, names), "val.json": coco({"b.jpg": [0, 4]}, names)}
     built = detect(tmp_path, "a.jpg", "b.jpg", files)
     assert built.classes == {"train": {"a.jpg": ["dog"]}, "val": {"b.jpg": ["cat", "dog"]}}
-    assert built.label_map == {"cat": 1, "dog": 5} and "1 is added to all" in built.notices
+    assert built.label_map == {"cat": 1, "dog": 5} and "1 is added to all" in built.remarks
 
 
 @pytest.mark.parametrize("first", ["_background_", "background", "pets", "cat"])
@@ -345,7 +349,7 @@ def test_the_longest_ending_of_a_path_finds_its_picture(tmp_path, typed):
     pictures = "images/1/a b.jpg", "images/2/a b.jpg"
     built = detect(tmp_path, *pictures, {"result.json": coco({typed: [1]})})
     assert built.classes == {"train": {"images/2/a b.jpg": ["cat"]}}
-    assert "left out 1 picture with no annotation, such as images/1/a b.jpg" in built.notices
+    assert "Left out 1 picture with no annotation, such as images/1/a b.jpg" in built.remarks
 
 
 # YOLO and tools
@@ -361,7 +365,7 @@ def test_an_empty_or_missing_label_file_means_no_objects(tmp_path):
     pictures = "images/a.jpg", "images/b.jpg", "images/c.jpg"
     built = detect(tmp_path, *pictures, {"labels/a.txt": yolo(1), "labels/b.txt": ""}, NAMES)
     assert built.classes == {"train": dict(zip(pictures, [["dog"], [], []], strict=True))}
-    assert "no label file for 1 picture, such as images/c.jpg" in built.notices
+    assert "no label file has no objects: images/c.jpg" in built.remarks
     message = refusal(tmp_path, *pictures, {"data.yaml": "train: images\nnames: [cat]"})
     assert "found no COCO JSON, VOC XML, YOLO label files" in message
 
@@ -371,7 +375,9 @@ def test_a_mask_never_stands_in_for_a_missing_picture(tmp_path):
     built = detect(tmp_path, "images/a.jpg", "masks/a.png", "masks/b.png", labels, on_error="skip")
     assert built.classes == {"train": {"images/a.jpg": ["cat"]}}
     assert built.skipped == {"labels/b.txt": "no such picture"}
-    built = detect(tmp_path, "to label/a.png", "to label/b.png", "raw/c.png", labels)
+    built = detect(
+        tmp_path, "to label/a.png", "to label/b.png", "raw/c.png", labels, drop_unannotated=True
+    )
     assert built.classes == {"train": {"to label/a.png": ["cat"], "to label/b.png": ["dog"]}}
 
 
@@ -460,18 +466,16 @@ def test_given_names_reorder_yolos_own_and_otherwise_name_its_numbers(tmp_path):
 
 def test_yolos_keypoints_need_their_shape_and_are_never_a_polygon(tmp_path):
     files = "a.jpg", {"a.txt": "0 .25 .35 .3 .5 .2 .2 2 .3 .4 1"}
-    assert "keypoints need the YAML's kpt_shape" in refusal(tmp_path, *files)
+    assert "need kpt_shape: [2, 3]" in refusal(tmp_path, *files)
     yaml = {"data.yaml": "names: [cat]\nkpt_shape: [2, 3]\nflip_idx: [1, 0]"}
     built = detect(tmp_path, *files, yaml, keypoints=True)
     assert (built.only.boxes, built.only.of_objects("keypoint/visibility")) == ([BOX], [2, 1])
-    assert "flip_idx is not stored" in built.notices
 
 
 def test_a_picture_whose_boxes_are_not_read_is_not_stored_as_empty(tmp_path):
     files = {"a.txt": yolo(0), "b.txt": yolo(0), "c.xml": voc("dog"), **NAMES}
-    built = detect(tmp_path, "a.jpg", "b.jpg", "c.jpg", files, keep_unannotated=True)
-    assert list(built.classes["train"]) in (["a.jpg", "b.jpg"], ["b.jpg", "a.jpg"])
-    assert "for 1 picture left out here" in built.notices
+    message = refusal(tmp_path, "a.jpg", "b.jpg", "c.jpg", files, keep_unannotated=True)
+    assert "Pascal VOC XML adds to YOLO text for 1 picture, such as c.jpg" in message
     files = {"labels/train/a.txt": yolo(0), "labels/val/b.txt": yolo(0)}
     files["data.yaml"] = "names: [cat]\ntrain: images/train\nval: images/val"
     pictures = "images/train/a.jpg", "images/val/b.jpg"
@@ -530,9 +534,3 @@ def test_xml_that_is_not_vocs_is_called_so(tmp_path):
     message = refusal(tmp_path, "a.jpg", other, {"README.md": "Faces"}, annotations="faces.xml")
     assert message.startswith("faces.xml is none of COCO JSON, VOC XML")
     assert "lie apart" not in message
-
-
-def test_a_source_without_any_object_is_called_so(tmp_path):
-    said = str(detect(tmp_path, "a.jpg", {"a.json": labelme(flags={"cat": True})}).report)
-    assert "No picture has an object" in said and "num_classes" not in said
-    assert "No picture" not in str(detect(tmp_path, "a.jpg", {"a.xml": voc("cat")}).report)

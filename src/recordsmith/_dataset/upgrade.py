@@ -17,7 +17,7 @@ _ABSENT_OPTIONS: dict[str, dict[str, Any]] = {
         **_PICTURES,
         **dict.fromkeys(["label_from", "label_separator", "picture_column", "target_column"]),
     },
-    "detection": _ANNOTATED,
+    "detection": {**_ANNOTATED, "crowds": "keep", "label_column": None},
     "segmentation": _ANNOTATED,
     "repack": {
         **_GROUPS,

@@ -1,6 +1,5 @@
 """What `detection` and `segmentation` share."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,6 +17,7 @@ from recordsmith._imaging import BadPicture, Stored
 from recordsmith._imaging.picture import open_picture
 from recordsmith._sources.annotated.choice import ObjectOptions
 from recordsmith._sources.annotated.objects import Annotation
+from recordsmith._sources.annotated.turns import usual_view, with_usual_view
 from recordsmith._storage import PathLike
 from recordsmith.recipes._convert import chunk_of, convert_each, picture_repairs
 from recordsmith.recipes._general import GeneralRecipe, picture_columns
@@ -76,17 +76,8 @@ class AnnotatedRecipe(GeneralRecipe):
         if any(map(is_frame, sources)):
             raise UsageError(f"{self._name} reads files. Save the data frame as a CSV.")
 
-    def _object_options(
-        self, voc_task: bytes, *, outlines: bool, points: bool = False
-    ) -> ObjectOptions:
-        return ObjectOptions(
-            annotations=os.fspath(self.annotations) if self.annotations else None,
-            renumber=self.renumber,
-            keep_unannotated=self.keep_unannotated,
-            voc_task=voc_task,
-            outlines=outlines,
-            points=points,
-        )
+    def _object_options(self, voc_task: bytes, *, outlines: bool) -> ObjectOptions:
+        return ObjectOptions(renumber=self.renumber, voc_task=voc_task, outlines=outlines)
 
     def _plan_annotated(
         self, source: Catalog, more: Schema, annotate: Annotate, request: Request
@@ -96,6 +87,8 @@ class AnnotatedRecipe(GeneralRecipe):
         def schema(pictures: Pictures) -> Schema:
             return {**self._picture_schema(pictures), **more}
 
+        if self.drawn_on == "auto":
+            source = with_usual_view(source, each_split=isinstance(self.source, Mapping))
         return self._plan_with(source, schema, partial(self._make, list(more), annotate), request)
 
     def _make(
@@ -121,9 +114,21 @@ class AnnotatedRecipe(GeneralRecipe):
         return replace(chunk_of(columns, stored, skipped), repairs=added(*repairs, transparency))
 
     def _placing(
-        self, annotation: Annotation, data: bytes, stored: Stored, what: str, *, scale: bool = False
+        self,
+        pictures: Pictures,
+        annotation: Annotation,
+        data: bytes,
+        stored: Stored,
+        what: str,
+        *,
+        scale: bool = False,
     ) -> Placing:
         """Relate an annotation to the stored picture, or raise. `what` states its size."""
+        if _looks_like_fractions(annotation):
+            raise BadPicture(
+                "all its boxes lie within the first two pixels, so they seem to be fractions of "
+                "the picture; this format needs pixels"
+            )
         orientation = stored.geometry.orientation if stored.geometry else 1
         if self.keep_orientation:
             orientation = open_picture(data, self.max_pixels).orientation
@@ -134,6 +139,7 @@ class AnnotatedRecipe(GeneralRecipe):
             orientation,
             stored.geometry,
             drawn_on=self.drawn_on,
+            usual=usual_view(pictures),
             size_misleads=annotation.size_misleads,
             may_scale=(scale or self.scale_annotations) and width * height <= self.max_pixels,
         )
@@ -145,3 +151,8 @@ class AnnotatedRecipe(GeneralRecipe):
             stated = f"{what} {width:.10g}×{height:.10g}"
             raise BadPicture(f"{across}×{down} pixels, but {stated}; {remedy}")
         return found
+
+
+def _looks_like_fractions(annotation: Annotation) -> bool:
+    corners = [value for each in annotation.objects for value in each.box or ()]
+    return not annotation.fractions and max(corners, default=2) < 2 and any(n % 1 for n in corners)

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar, cast
+from typing import ClassVar, Literal, cast
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from recordsmith._sources.label_map import write_label_map
 from recordsmith._text import counted
 from recordsmith.recipes._annotated import Annotated, AnnotatedRecipe
 from recordsmith.recipes._objects import ObjectLists
+from recordsmith.recipes._pictures import column_option
 from recordsmith.recipes._tfds import TFDS_FILES
 
 LABEL_MAP = "label_map.pbtxt"
@@ -48,15 +49,22 @@ class Detection(AnnotatedRecipe):
 
     masks: bool = option(False, "Store each object's mask, from its polygons or RLE.")
     keypoints: bool = option(False, "Store each object's keypoints.")
+    crowds: Literal["auto", "keep", "clear"] = option(
+        "auto",
+        "Keep or clear the marks of crowds. auto keeps them, but stops if nearly all have one.",
+    )
+    label_column: str | None = column_option(
+        "The column of classes in a table of boxes, or 'none'. [default: found by its title]"
+    )
 
     def _plan(self, request: Request) -> Plan:
-        options = self._object_options(b"Main/", outlines=self.masks, points=self.keypoints)
+        options = self._object_options(b"Main/", outlines=self.masks)
         source = cast(ObjectCatalog, self._read(partial(with_objects, options), request))
-        numbers = {name: n for n, name in enumerate(source.class_names) if n and name}
         lists = ObjectLists(
-            numbers,
+            source.class_names,
             masks=self.masks,
-            point_names=source.point_names,
+            points=source.points,
+            crowds=self.crowds != "clear",
             is_voc=source.is_voc,
             has_captions=source.has_captions,
         )
@@ -64,17 +72,11 @@ class Detection(AnnotatedRecipe):
         plan = self._plan_annotated(source, schema, partial(self._annotate, lists), request)
         highest = len(source.class_names) - 1
         remark = (
-            f"{LABEL_MAP} has {counted(len(numbers), 'class', 'classes')}. Set num_classes to "
-            f"{highest}, the highest id, or to {highest + 1} where the background counts, as in "
+            f"{LABEL_MAP} has {counted(len(lists.numbers), 'class', 'classes')}. Set num_classes "
+            f"to {highest}, the highest id, or to {highest + 1} where the background counts, as in "
             "Model Garden"
         )
-        remarks = [remark] if numbers else []
-        if not any(pictures.present() for pictures in source.splits.values()):
-            remarks.append(
-                "No picture has an object, so a detector cannot learn from these records. For "
-                "labels of whole pictures, use `recordsmith build images`"
-            )
-        return replace(plan, remarks=[*plan.remarks, *remarks])
+        return replace(plan, remarks=[*plan.remarks, remark]) if lists.numbers else plan
 
     def _record_sizes(self, pictures: Pictures) -> Ints:
         assert pictures.annotations is not None
@@ -87,7 +89,7 @@ class Detection(AnnotatedRecipe):
     ) -> Annotated:
         assert pictures.annotations is not None
         annotation = decode_annotation(pictures.annotations[row])
-        placing = self._placing(annotation, data, stored, "it was annotated as")
+        placing = self._placing(pictures, annotation, data, stored, "it was annotated as")
         features = lists.features(annotation, placing, (stored.width, stored.height))
         features[_SHA256] = hashlib.sha256(stored.data).hexdigest()
         return Annotated(features, placing.repairs)

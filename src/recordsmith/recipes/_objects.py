@@ -1,18 +1,21 @@
 """The object lists of one detection record."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from recordsmith._catalog.catalog import CAPTION
+from recordsmith._catalog.classes import numbers_of
 from recordsmith._dataset import annotations as keys
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._imaging import BadPicture
 from recordsmith._imaging.geometry import Floats, Size
 from recordsmith._imaging.outlines import Region
 from recordsmith._sources.annotated.objects import BACKGROUND, IGNORED, Annotation, Object
+from recordsmith._sources.annotated.points import Points
 from recordsmith.recipes._placing import Placing, areas
 
 _FLOATS, _INTEGERS, _TEXTS = (Feature(kind, (None,)) for kind in ("float", "int64", "bytes"))
@@ -24,11 +27,17 @@ _ROUNDING = 1e-9
 class ObjectLists:
     """What all records of a data set hold about their objects."""
 
-    numbers: Mapping[str, int]
+    class_names: Sequence[str]
     masks: bool
-    point_names: Sequence[str]
+    points: Points
+    crowds: bool
+    """The source's marks of crowds are stored."""
     is_voc: bool
     has_captions: bool
+
+    @cached_property
+    def numbers(self) -> Mapping[str, int]:
+        return numbers_of(self.class_names)
 
     def schema(self, height: int | None, width: int | None) -> Schema:
         schema = dict.fromkeys([*keys.BOX, keys.AREA], _FLOATS)
@@ -38,8 +47,9 @@ class ObjectLists:
             schema |= {keys.DIFFICULT: _INTEGERS, keys.TRUNCATED: _INTEGERS, keys.VIEW: _TEXTS}
         if self.masks:
             schema[keys.MASK] = Feature("bytes", (None, height, width), "mask")
-        if self.point_names:
-            schema |= {keys.POINT_X: _FLOATS, keys.POINT_Y: _FLOATS, keys.POINT_TEXT: _TEXTS}
+        if self.points.names:
+            schema[keys.POINT_X] = replace(_FLOATS, mirrored=self.points.mirrored)
+            schema |= {keys.POINT_Y: _FLOATS, keys.POINT_TEXT: _TEXTS}
             schema |= {keys.POINT_VISIBILITY: _INTEGERS, keys.POINT_COUNT: _INTEGERS}
         return schema | ({CAPTION: _TEXTS} if self.has_captions else {})
 
@@ -68,24 +78,27 @@ class ObjectLists:
                 sizes[row] = found.area * share
             elif region:
                 sizes[row] = placing.area(region) or sizes[row]
+        labels = [self.numbers[each.name] for each in objects]
         lists = {
             **dict(zip(keys.BOX, fractions[kept].T, strict=True)),
-            keys.LABEL: np.array([self.numbers[each.name] for each in objects], np.int64),
-            keys.TEXT: _texts([each.name for each in objects]),
+            keys.LABEL: np.array(labels, np.int64),
+            keys.TEXT: _texts([self.class_names[label] for label in labels]),
             keys.AREA: sizes,
-            keys.IS_CROWD: np.array([each.crowd for each in objects], np.int64),
+            keys.IS_CROWD: np.array([each.crowd and self.crowds for each in objects], np.int64),
             keys.DIFFICULT: np.array([each.difficult for each in objects], np.int64),
             keys.TRUNCATED: np.array([each.truncated for each in objects], np.int64),
             keys.VIEW: _texts([each.view for each in objects]),
             keys.MASK: _texts(masks),
             CAPTION: _texts(annotation.captions),
         }
-        return lists | self._points(objects, unit, placing, size) if self.point_names else lists
+        return lists | self._points(objects, unit, placing, size) if self.points.names else lists
 
     def _points(
         self, objects: Sequence[Object], unit: Size, placing: Placing, size: Size
     ) -> dict[str, Any]:
-        rows = [(o.points or {}).get(name, (0, 0, 0)) for o in objects for name in self.point_names]
+        rows = [
+            (o.points or {}).get(name, (0, 0, 0)) for o in objects for name in self.points.names
+        ]
         values = np.array(rows, np.float64).reshape(-1, 3)
         points, shown = placing.points(values[:, :2] * unit)
         labelled = values[:, 2] > 0
@@ -97,8 +110,10 @@ class ObjectLists:
             keys.POINT_X: x,
             keys.POINT_Y: y,
             keys.POINT_VISIBILITY: (values[:, 2] * labelled).astype(np.int64),
-            keys.POINT_COUNT: labelled.reshape(-1, len(self.point_names)).sum(axis=1),
-            keys.POINT_TEXT: _texts(list(self.point_names) * len(objects)),
+            keys.POINT_COUNT: labelled.reshape(-1, len(self.points.names)).sum(axis=1),
+            keys.POINT_TEXT: _texts(
+                [n for each in objects for n in self.points.of_class(each.name)]
+            ),
         }
 
 
@@ -115,9 +130,12 @@ def _corners(objects: Sequence[Object], fractions: bool, placing: Placing) -> Fl
 
 
 def _mended(boxes: Floats, placing: Placing) -> Floats:
-    """Put the corners in order and within the picture."""
+    """Put the corners in order and within the picture. Raise if that is no small repair."""
     ordered = np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
     clipped: Floats = ordered.clip(0, placing.view * 2)
+    if len(lost := np.flatnonzero(2 * areas(clipped) < areas(ordered) - _ROUNDING)):
+        corners, (width, height) = ", ".join(f"{n:.6g}" for n in ordered[lost[0]]), placing.view
+        raise BadPicture(f"over half of the box {corners} lies outside its {width}×{height} pixels")
     swapped, past = (ordered != boxes).any(axis=1), (abs(clipped - ordered) > _ROUNDING).any(axis=1)
     placing.repairs["Boxes whose corners were put in order"] += int(swapped.sum())
     placing.repairs["Boxes clipped to the picture"] += int(past.sum())

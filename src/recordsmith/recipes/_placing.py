@@ -14,6 +14,7 @@ from recordsmith._imaging.geometry import UPRIGHT, Floats, Geometry, Size, turne
 from recordsmith._imaging.masks import encode_mask
 from recordsmith._imaging.outlines import Region, fill
 from recordsmith._sources.annotated.objects import Object
+from recordsmith._sources.annotated.turns import View
 
 DrawnOn = Literal["auto", "upright", "stored"]
 _ASSUMED_UPRIGHT = "Pictures with an EXIF turn taken to be annotated upright (see --drawn-on)"
@@ -75,13 +76,14 @@ def placing(
     geometry: Geometry | None,
     *,
     drawn_on: DrawnOn,
+    usual: View,
     size_misleads: bool,
     may_scale: bool,
 ) -> Placing | None:
     """Work out the view from its `stated` size. Return None if that is not the picture's.
 
     The file has pixels of the `source` size and an EXIF `orientation`, and was stored through
-    `geometry`.
+    `geometry`. Where the size cannot tell, the view is the source's `usual` one.
     """
     repairs: Counter[str] = Counter()
     size = (round(stated[0]), round(stated[1])) if stated else None
@@ -92,6 +94,13 @@ def placing(
     if drawn_on == "auto" and orientation != UPRIGHT:
         if size and upright != source and size[0] != size[1] and not size_misleads:
             drawn_on = "stored" if (size[0] > size[1]) == (source[0] > source[1]) else "upright"
+        elif usual == "stored" and not size_misleads:
+            drawn_on = "stored"
+        elif usual == "both" and not size_misleads:
+            raise BadPicture(
+                "it has an EXIF turn, and its size does not tell on which view it was annotated; "
+                "the source's other turned photographs show both views"
+            )
         else:
             repairs[_ASSUMED_UPRIGHT] += 1
     view, turn = (source, UPRIGHT) if drawn_on == "stored" else (upright, opposite(orientation))

@@ -127,7 +127,7 @@ class Segmentation(AnnotatedRecipe):
         alike = abs(width * down / (height * across) - 1) <= _MOST_ASPECT_CHANGE
         annotation = Annotation([], (width, height))
         placing = self._placing(
-            annotation, data, stored, f"{name} has", scale=alike and bool(self.resize)
+            pictures, annotation, data, stored, f"{name} has", scale=alike and bool(self.resize)
         )
         if placing.view != (width, height):
             raise BadPicture(f"{name} is turned against what --drawn-on {self.drawn_on} says")
@@ -138,7 +138,7 @@ class Segmentation(AnnotatedRecipe):
     ) -> Annotated:
         assert pictures.annotations is not None
         annotation = decode_annotation(pictures.annotations[row])
-        placing = self._placing(annotation, data, stored, "it was annotated as")
+        placing = self._placing(pictures, annotation, data, stored, "it was annotated as")
         regions = [(o.name, placing.required(o, annotation.fractions)) for o in annotation.objects]
         if not annotation.layered:  # A table must not hide the cup that stands on it.
             regions.sort(key=lambda pair: -pair[1].area)

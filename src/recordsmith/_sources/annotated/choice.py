@@ -2,21 +2,23 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import parent, shown
 from recordsmith._errors import Error
-from recordsmith._sources.annotated.formats.box_csv import BOX_TABLE, read_box_csv
+from recordsmith._sources.annotated.formats.box_csv import read_box_csv
 from recordsmith._sources.annotated.formats.coco import read_coco
 from recordsmith._sources.annotated.formats.labelme import read_labelme
 from recordsmith._sources.annotated.formats.voc import read_voc
 from recordsmith._sources.annotated.formats.yolo import read_yolo
 from recordsmith._sources.annotated.objects import Entry, Project
+from recordsmith._sources.annotated.passed_over import doubt_other_format, doubt_unread
+from recordsmith._sources.annotated.splits import with_file_splits
 from recordsmith._sources.annotated.tree import Tree
 from recordsmith._sources.pictures.trees.listing import count_suffixes
 from recordsmith._storage.remote import SourcePath, without_dots
-from recordsmith._text import counted, some
+from recordsmith._text import some
 
 _TOP_FOLDER = "the top folder"
 _FORMATS = "COCO JSON, VOC XML, YOLO label files, LabelMe JSON or CSV of boxes"
@@ -38,47 +40,64 @@ class NothingFound(Error):
 class ObjectOptions:
     """What a recipe wants of a source's objects."""
 
-    annotations: str | None
     renumber: bool
-    keep_unannotated: bool
     voc_task: bytes
     """Of VOC's `ImageSets`, the lists in this folder come first."""
     outlines: bool
-    points: bool = False
 
 
 def choose_format(tree: Tree, options: ObjectOptions) -> tuple[Project, list[Project]]:
     """Return the format that has what is wanted for most pictures, and the others."""
+    projects, points = _read_formats(tree, options), tree.context.options.keypoints
+    predictions = [name for project in projects for name in project.predictions]
+    if predictions and not any(map(_good, projects)):
+        if not tree.is_named:
+            raise Doubt(
+                f"{_titles(predictions[:1])} holds a model's predictions: each box has a score or "
+                "confidence, and perhaps a track's id",
+                "To take them as the truth",
+                tree.naming(predictions[0]),
+            )
+        projects, predictions = _read_formats(replace(tree, reads_predictions=True), options), []
+
+    def worth(project: Project) -> tuple[bool, bool, bool]:
+        has_objects = any(entry.classes for entry in project.entries)
+        has_outlines, has_points = project.has_outlines, bool(project.point_names)
+        return has_objects, options.outlines and has_outlines, points and has_points
+
+    usable = sorted(filter(_good, projects), key=lambda p: (worth(p), len(_good(p))), reverse=True)
+    if not usable:
+        raise _nothing_found(tree, projects)
+    best = usable[0]
+    for project in projects:
+        doubt_unread(project.unread, best, tree)
+    for other in usable[1:]:
+        if worth(other) == worth(best):
+            doubt_other_format(best, other, tree)
+            best.remarks.append(f"Passed over {format_and_origins(other)}, which adds no object")
+    if predictions:
+        best.predictions = predictions
+        best.remarks.append(f"Passed over the predictions, with scores, in {_titles(predictions)}")
+    return best, [project for project in projects if project is not best]
+
+
+def _read_formats(tree: Tree, options: ObjectOptions) -> list[Project]:
+    outlines, points = options.outlines, tree.context.options.keypoints
     projects = [
-        read_coco(tree, outlines=options.outlines, points=options.points),
+        read_coco(tree, outlines=outlines, points=points),
         read_voc(tree),
-        read_yolo(tree, points=options.points),
-        read_labelme(tree, points=options.points),
+        read_yolo(tree, outlines=outlines, points=points),
+        read_labelme(tree, points=points),
         read_box_csv(tree),
     ]
+    for project in projects:
+        if not project.per_picture:
+            project.entries = with_file_splits(project.entries)
+    return projects
 
-    def worth(project: Project) -> tuple[bool, bool, int]:
-        has_outlines, has_points = project.has_outlines, bool(project.point_names)
-        return options.outlines and has_outlines, options.points and has_points, len(_good(project))
 
-    if not (usable := sorted(filter(_good, projects), key=worth, reverse=True)):
-        raise _nothing_found(tree, projects)
-    best, *others = usable
-    elsewhere = set().union(*map(_good, others))
-    best.entries = [each for each in best.entries if each.origin or each.picture not in elsewhere]
-    if bare := sorted({each.picture for each in best.entries if not each.origin}):
-        best.notices.append(
-            f"there is no label file for {counted(len(bare), 'picture')}, such as "
-            f"{shown(bare[0])}. As in YOLO, such a picture has no objects"
-        )
-    for other in others:
-        more = len(_good(other) - _good(best))
-        extra = f", for {counted(more, 'picture')} left out here" if more else ""
-        best.notices.append(
-            f"the source has {other.format} too ({origins(other.entries)}){extra}. Only its "
-            f"{best.format} is read; --annotations PATH chooses"
-        )
-    return best, others
+def _titles(names: Sequence[bytes]) -> str:
+    return some([shown(name) or _TOP_FOLDER for name in names], 3)
 
 
 def origins(entries: Sequence[Entry], *, folders: bool = False) -> str:
@@ -86,7 +105,7 @@ def origins(entries: Sequence[Entry], *, folders: bool = False) -> str:
     names = sorted({entry.origin for entry in entries} - {b""})
     if folders or len(names) > 3 or 1 < len(names) == len(entries):
         names = sorted(set(map(parent, names)))
-    return some([shown(name) or _TOP_FOLDER for name in names], 3)
+    return _titles(names)
 
 
 def format_and_origins(project: Project) -> str:
@@ -99,24 +118,24 @@ def _good(project: Project) -> set[bytes]:
 
 
 def _nothing_found(tree: Tree, projects: list[Project]) -> Error:
-    of_tables = [text for each in projects if each.format == BOX_TABLE for text in each.notices]
+    unread = [each for project in projects for each in project.unread]
+    of_tables = [each.problem for each in unread if each.objects is not None]
     for name, file in list(tree.documents(b".xml", b".json").items())[:20]:
         start = next(file.read())[:1_000_000]
         for tool, mark in _OTHER_TOOLS.items():
             if mark.search(start):
                 return Error("\n".join([f"{shown(name)} is {tool}", *of_tables[:1]]))
     faults = [entry for project in projects for entry in project.entries if entry.fault]
-    notices = [notice for project in projects for notice in project.notices]
     path = tree.listing.path
     if faults:
         lines = [f"\n  {shown(entry.picture)}  {entry.fault}" for entry in faults[:5]]
         problem = f"no annotation can be used:{''.join(lines)}"
         if not any("no such picture" in str(entry.fault) for entry in faults):
             return Error(problem)
-    elif notices and notices[0] in of_tables:
-        return Error(notices[0])
-    elif notices:
-        problem = notices[0].removeprefix("left out ")
+    elif of_tables:
+        return Error(of_tables[0])
+    elif unread:
+        problem = unread[0].problem
     elif not len(tree.listing.pictures):
         problem = f"{shown(path)} holds no pictures"
     elif tree.is_partly_chosen and len(tree.chosen) == 1:
@@ -126,7 +145,7 @@ def _nothing_found(tree: Tree, projects: list[Project]) -> Error:
         problem = f"found no {_FORMATS} for the pictures in {shown(path)}"
         problem += f", only {some(kinds)}" if kinds else ""
     if len(tree.listing.pictures) or tree.context.options.root:
-        kind = Error if faults or notices else NothingFound
+        kind = Error if faults or unread else NothingFound
         return kind(f"{problem}\nIf they lie apart, add --annotations PATH or --root DIR.")
     above = [without_dots(path / up) for up in ("..", "../..")]
     roots = [{"root": str(each)} for each in above if _has_pictures_folder(each)]

@@ -24,9 +24,10 @@ from recordsmith._sources.annotated.mask_values import (
     changed,
 )
 from recordsmith._sources.annotated.objects import Entry, Project
-from recordsmith._sources.annotated.splits import from_lists, settled, with_splits_of
-from recordsmith._sources.annotated.table import collect, each_source, unannotated, with_class_sets
+from recordsmith._sources.annotated.splits import from_lists, into_splits, with_splits_of
+from recordsmith._sources.annotated.table import collect, each_source, with_class_sets
 from recordsmith._sources.annotated.tree import Tree
+from recordsmith._sources.annotated.unannotated import ask_about, unannotated
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.namesfile import read_names
 from recordsmith._storage.files import Files
@@ -147,24 +148,24 @@ def _paired(tree: Tree, folder: str | None) -> Catalog:
         raise NoMasks(f"{shown(entries[0].origin)} is {entries[0].fault}")
     project = Project("masks", entries)
     layout = f"masks in {shown(folder) if folder else origins(entries, folders=True)}"
-    if left := sorted(set(unannotated(tree, entries)) & set(pictures)):
-        count = counted(len(left), "picture")
-        project.notices.append(f"left out {count} with no mask, such as {shown(left[0])}")
     if lists := from_lists(tree, project, b"Segmentation/"):
         entries = with_splits_of(entries, lists)
         layout += f", with the splits of {origins(lists)}"
         project.also_read |= {entry.origin for entry in lists}
-    for notice in project.notices:
-        tree.context.notice(notice)
+    ask_about(
+        tree,
+        sorted(set(unannotated(tree, entries)) & set(pictures)),
+        lists,
+        lacking="mask",
+        may_keep=False,
+    )
     rows = {name: row for row, name in enumerate(files.names.tolist())}
 
     def complete(table: Pictures, own: Sequence[Entry]) -> Pictures:
         partners = files[np.array([rows[entry.origin] for entry in own], np.int64)]
         return replace(table.with_labels([()] * len(own)), partners=partners)
 
-    splits = settled(
-        [entry for entry in entries if tree.admits(entry.picture)], tree.context.notice
-    )
+    splits = into_splits(entries, tree)
     return collect(splits, tree, project, layout, complete)
 
 

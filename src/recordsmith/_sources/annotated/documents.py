@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -26,6 +26,9 @@ LARGEST_AHEAD = 2 << 20
 """An annotation that is larger is not read before its turn."""
 
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|-?Infinity|NaN')
+_WITH_COMMA = re.compile(r"-?\d*,\d+")
+_THOUSANDS = re.compile(r"-?[1-9]\d?,\d{3}")
+_YES = re.compile(r"[1-9](\.0*)?|true|yes", re.IGNORECASE)
 _DECLARED = re.compile(rb"""<\?xml[^>]*?encoding=["']([\w.-]+)""")
 
 
@@ -59,14 +62,27 @@ def decoded(data: bytes, encoding: str | None) -> str:
         raise Broken(f"it cannot be read as {shown(encoding)}") from None
 
 
-def number(text: Any, what: str) -> float:
+def has_decimal_commas(texts: Iterable[str]) -> bool:
+    """Tell whether some number has a comma that cannot set off thousands."""
+    return any(_WITH_COMMA.fullmatch(each) and not _THOUSANDS.fullmatch(each) for each in texts)
+
+
+def number(text: Any, what: str, *, decimal_commas: bool = False) -> float:
+    """A tool that follows its user's locale may write a decimal comma, or one after thousands."""
+    if "," in (spelled := str(text)) and not decimal_commas and _THOUSANDS.fullmatch(spelled):
+        readings = f"{spelled.replace(',', '')} or {spelled.replace(',', '.')}"
+        raise Broken(f"{what} is '{spelled}', which could be {readings}; write it with no comma")
     try:
-        # A tool that follows its user's locale may write a decimal comma.
-        if math.isfinite(value := float(str(text).replace(",", "."))):
+        if math.isfinite(value := float(spelled.replace(",", "."))):
             return value
     except ValueError:
         pass
     raise Broken(f"{what} is {'empty' if text in (None, '') else ascii(text)[:40]}, not a number")
+
+
+def is_set(flag: Any) -> bool:
+    """Read a flag such as `iscrowd` in any spelling. Open Images has -1 for "unknown"."""
+    return bool(flag) and bool(_YES.fullmatch(str(flag).strip()))
 
 
 def json_bytes(data: bytes, encoding: str | None) -> bytes:

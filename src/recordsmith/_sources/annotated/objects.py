@@ -1,5 +1,7 @@
 """The one form in which every format's objects are kept, and what a format's reader returns."""
 
+import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -10,12 +12,17 @@ from recordsmith._storage.files import Column, FileLocation
 
 IGNORED, BACKGROUND = "__ignore__", "_background_"
 """LabelMe's convention gives these names to regions that are no objects."""
+ONLY_CLASS = "object"
+"""The class of every box in a table that names none."""
+CROWD_FLAGS = ("iscrowd", "is_crowd", "crowd", "isgroupof", "groupof", "group_of", "ignore")
+"""Each of these marks a box that is no single object to be found."""
 NO_OUTLINE = msgspec.Raw()
+Box = tuple[float, float, float, float]
 
 
 class Object(msgspec.Struct, omit_defaults=True, gc=False):
     name: str
-    box: tuple[float, float, float, float] | None = None
+    box: Box | None = None
     """It has two opposite corners. Without one, the outline's extent is the box."""
     outline: msgspec.Raw = NO_OUTLINE
     """This is JSON like COCO's `segmentation`. It is parsed only when it is needed."""
@@ -52,6 +59,24 @@ def as_outline(parts: list[Any]) -> msgspec.Raw:
     return msgspec.Raw(msgspec.json.encode(parts))
 
 
+def around_turned(box: Box, degrees: float) -> Box:
+    """CVAT gives a rotated box as it was before it was turned about its centre."""
+    if not degrees:
+        return box
+    # Rounded, since the last bit of a sine differs between machines.
+    cos, sin = (round(abs(f(math.radians(degrees))), 9) for f in (math.cos, math.sin))
+    width, height = abs(box[2] - box[0]), abs(box[3] - box[1])
+    across, down = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
+    x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+    return x - across, y - down, x + across, y + down
+
+
+def real_objects(annotation: bytes) -> list[Object]:
+    """Decode an annotation's objects, without the regions that are none."""
+    objects = decode_annotation(annotation).objects
+    return [each for each in objects if each.name not in (IGNORED, BACKGROUND)]
+
+
 class Entry(NamedTuple):
     """What one annotation file says of one picture."""
 
@@ -74,6 +99,16 @@ class Entry(NamedTuple):
         return self._replace(fault=str(reason))
 
 
+class Unread(NamedTuple):
+    """A file of annotations that cannot be used, and so must not pass unnoticed."""
+
+    problem: str
+    files: Sequence[bytes]
+    """Leaving it out on purpose takes excluding these."""
+    objects: Counter[bytes] | None = None
+    """How many objects it has for each picture. It is not missed if they are read elsewhere."""
+
+
 @dataclass
 class Project:
     """All that a source holds in one format."""
@@ -83,14 +118,31 @@ class Project:
     numberings: list[dict[str, int]] = field(default_factory=list)
     """Each file that numbers the classes gives one."""
     point_names: dict[str, None] = field(default_factory=dict)
+    point_titles: dict[str, Sequence[str]] = field(default_factory=dict)
+    """These classes have names of their own for the points."""
+    mirrored: dict[str, str] = field(default_factory=dict)
+    """In a mirror, each of these points takes the place of the other."""
+    per_picture: bool = True
+    """Each picture has a file of its own."""
+    has_columns: bool = False
     has_outlines: bool = False
     has_captions: bool = False
     has_flags: bool = False
     """Objects have VOC's `difficult`, `truncated` and `pose`."""
     also_read: set[bytes] = field(default_factory=set)
     """These files were read beside the entries' origins."""
-    notices: list[str] = field(default_factory=list)
-    """They are given only if this format is the one that is taken."""
+    remarks: list[str] = field(default_factory=list)
+    """Lines of the summary, if this format is the one that is taken."""
+    faults: list[Entry] = field(default_factory=list)
+    """Bad inputs that are about no picture of the source."""
+    unread: list[Unread] = field(default_factory=list)
+    predictions: list[bytes] = field(default_factory=list)
+    """These files or folders were passed over, since their boxes have scores."""
+    listed: list[Entry] = field(default_factory=list)
+    """The format's own settings put these pictures into splits, with or without annotations."""
+    groups: dict[bytes, bytes] = field(default_factory=dict)
+    """The name of each picture's group, from the `group_column`."""
+    group_column: str | None = None
     embedded: dict[bytes, FileLocation] = field(default_factory=dict)
     """These pictures lie inside annotation files, which `archive` reads them from."""
     archive: Column | None = None

@@ -29,13 +29,13 @@ class PaintedCatalog(Catalog):
 def with_class_maps(masks: MaskOptions, polygons: ObjectOptions, context: Context) -> Catalog:
     """Read the masks, unless there are none or the user has named the polygons."""
     problem = None
-    if not polygons.annotations:
+    if not context.options.annotations:
         try:
             source = with_masks(masks, context)
         except NoMasks as error:
             problem = str(error)
         else:
-            if polygons.renumber or polygons.keep_unannotated:
+            if polygons.renumber or context.options.keep_unannotated:
                 flag = "--renumber" if polygons.renumber else "--keep-unannotated"
                 raise Error(f"{flag} is for polygons, and the source was read as {source.layout}")
             return source

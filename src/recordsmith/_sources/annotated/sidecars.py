@@ -1,5 +1,6 @@
 """Pairing pictures with files that are each about one of them."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from recordsmith._catalog.names import parent, raw, shown, stem
@@ -15,6 +16,11 @@ class SidecarPairs:
         self._finder = tree.finder
         self._pairs = tree.finder.pair({name: stem(name) for name in names})
         self._owners = {found: name for name, found in self._pairs.items()}
+        self._homes: dict[bytes, set[bytes]] = defaultdict(set)
+        """The folders of the pictures that each folder's files are about."""
+        for name, found in self._pairs.items():
+            if isinstance(found, bytes):
+                self._homes[parent(name)].add(parent(found))
 
     def is_paired(self, name: bytes) -> bool:
         return isinstance(self._pairs[name], bytes)
@@ -27,6 +33,9 @@ class SidecarPairs:
             picture = self._finder.find(raw(stated), parent(name))
         except Broken:
             raise found from None
+        folder, homes = parent(picture), self._homes[parent(name)]
+        if folder not in homes and folder in self._finder.astray({folder, *homes}, parent(name)):
+            raise found
         # Renaming leaves stale names behind, which may be those of other pictures by now.
         if (owner := self._owners.setdefault(picture, name)) != name:
             raise Broken(f"it names {shown(picture)}, but {shown(owner)} is about that picture")

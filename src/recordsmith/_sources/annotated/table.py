@@ -7,58 +7,38 @@ import numpy as np
 
 from recordsmith._arrays import Spans
 from recordsmith._catalog.catalog import Catalog, Fault, Pictures
+from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.groups import places_of
-from recordsmith._catalog.names import ROBOFLOW_ENDING, parent, shown
+from recordsmith._catalog.names import raw, shown, stem
 from recordsmith._errors import Error
-from recordsmith._sources.annotated.finder import is_drawing
+from recordsmith._sources.annotated.formats.box_csv import COLUMN_OPTIONS
 from recordsmith._sources.annotated.objects import Entry, Project
-from recordsmith._sources.annotated.splits import rank
 from recordsmith._sources.annotated.tree import Tree
-from recordsmith._sources.pictures.context import Context
+from recordsmith._sources.pictures.context import NO_LABELS, Context
 from recordsmith._sources.pictures.joining import joined
 from recordsmith._sources.pictures.trees.listing import count_suffixes
 from recordsmith._storage.remote import SourcePath, source_path
-from recordsmith._text import counted
 
 Splits = Mapping[str, Sequence[Entry]]
 
 
-def each_source(
-    read: Callable[[SourcePath, Context], Catalog],
-    context: Context,
-    *,
-    keeps_unannotated: bool = False,
-) -> Catalog:
+def each_source(read: Callable[[SourcePath, Context], Catalog], context: Context) -> Catalog:
     """Read the one source, or that of each split."""
     source = context.options.source
     if not isinstance(source, Mapping):
         return read(source_path(source), context)
     order = sorted(source, key=lambda name: name != "train")
     parts = {name: read(source_path(source[name]), replace(context, split=name)) for name in order}
-    owners: dict[int, str] = {}
-    for name in sorted(parts, key=rank, reverse=True):
-        for own, pictures in parts[name].splits.items():
-            holders = [owners.setdefault(place, name) for place in places_of(pictures.files)]
-            if shared := [row for row, holder in enumerate(holders) if holder != name]:
-                other, first = holders[shared[0]], pictures.files.names[shared[0] :].tolist()[0]
-                problem = f"{other} and {name} share {counted(len(shared), 'picture')}"
-                if keeps_unannotated or len(shared) == len(pictures):
-                    cause = "; leave out --keep-unannotated" if keeps_unannotated else ""
-                    raise Error(f"{problem}, such as {shown(first)}{cause}")
-                context.notice(f"{problem}, such as {shown(first)}; only {other} counts for these")
-                rest = pictures[np.delete(np.arange(len(pictures)), shared)]
-                parts[name] = replace(parts[name], splits={**parts[name].splits, own: rest})
+    if context.options.keep_unannotated:
+        places = [set(places_of(p.files)) for part in parts.values() for p in part.splits.values()]
+        if sum(map(len, places)) > len(set().union(*places)):
+            raise Doubt(
+                "the splits' sources share their pictures, so --keep-unannotated would store those "
+                "of one split in another, as having no objects",
+                "To take each split's annotated pictures",
+                {"keep_unannotated": False},
+            )
     return joined(parts, context)
-
-
-def unannotated(tree: Tree, entries: Sequence[Entry]) -> list[bytes]:
-    """Return the pictures that no entry is about, but for masks and the like."""
-    known = {name for entry in entries for name in (entry.picture, entry.origin)}
-    folders = {parent(entry.picture) for entry in entries if not entry.fault}
-    names = [name for name in tree.listing.pictures.names.tolist() if name not in known]
-    if not tree.is_partly_chosen:
-        folders |= {folder for folder in set(map(parent, names)) if not is_drawing(folder)}
-    return [name for name in names if parent(name) in folders]
 
 
 def collect(
@@ -69,12 +49,18 @@ def collect(
     complete: Callable[[Pictures, Sequence[Entry]], Pictures],
 ) -> Catalog:
     """Make the table of each split's good entries, to which `complete` adds its own columns."""
+    for option in () if project.has_columns else COLUMN_OPTIONS:
+        if getattr(tree.context.options, option) not in (None, NO_LABELS):
+            flag = "--" + option.replace("_", "-")
+            raise Error(f"{flag} is for a table of boxes, and the source was read as {layout}")
+    for remark in project.remarks:
+        tree.context.remark(remark)
     unreadable = {fault.name: fault.reason for fault in tree.whole.faults}
     tables, faults, stray = {}, {}, []
     for split, entries in splits.items():
         reasons = [entry.fault or unreadable.get(entry.picture) for entry in entries]
         pairs = list(zip(entries, reasons, strict=True))
-        bad = [Fault(entry.picture, reason) for entry, reason in pairs if reason]
+        bad = [_fault(entry, reason) for entry, reason in pairs if reason]
         if good := [entry for entry, reason in pairs if not reason]:
             tables[split], faults[split] = complete(_table(good, tree, project), good), bad
         else:
@@ -83,8 +69,19 @@ def collect(
         lines = [f"\n  {shown(name)}  {reason}" for name, reason, _ in stray[:5]]
         raise Error(f"no annotated picture is left in {shown(tree.listing.path)}{''.join(lines)}")
     faults[next(iter(faults))] += stray
+    # A missing picture is named once, however many lists and files are about it.
+    named = {stem(fault.name) for own in faults.values() for fault in own}
+    for entry in {entry.picture: entry for entry in project.faults}.values():
+        if stem(entry.picture) not in named and not tree.excludes(entry.picture):
+            split = entry.split if entry.split in faults else next(iter(faults))
+            faults[split].append(_fault(entry, str(entry.fault)))
     read = {entry.origin for entry in project.entries} | project.also_read
-    return Catalog(tables, faults, layout, count_suffixes(tree.listing.without(read).others))
+    ignored = count_suffixes(tree.listing.without(read).others)
+    return Catalog(tables, faults, layout, ignored, group_column=project.group_column)
+
+
+def _fault(entry: Entry, reason: str) -> Fault:
+    return Fault(entry.picture, reason, tuple(sorted(map(raw, entry.classes))) or None)
 
 
 def _table(entries: Sequence[Entry], tree: Tree, project: Project) -> Pictures:
@@ -93,10 +90,10 @@ def _table(entries: Sequence[Entry], tree: Tree, project: Project) -> Pictures:
     locations = np.array([project.embedded.get(n) or listed.locations[rows[n]] for n in names])
     archives = [*listed.archives, project.archive] if project.archive else listed.archives
     files = replace(listed, archives=archives, names=Spans.of_strings(names), locations=locations)
-    # Roboflow's augmented copies of one photograph must not end up on both sides of a holdout.
-    originals = [n[: end.start()] if (end := ROBOFLOW_ENDING.search(n)) else b"" for n in names]
-    copied = len(set(originals) - {b""}) < len(originals) - originals.count(b"")
-    return Pictures(files, groups=Spans.of_strings(originals) if copied else None)
+    groups = (
+        Spans.of_strings([project.groups.get(n, b"") for n in names]) if project.groups else None
+    )
+    return Pictures(files, groups=groups)
 
 
 def with_class_sets(

@@ -1,7 +1,7 @@
 """The files of an annotated source: its pictures, and the files that may describe them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -9,13 +9,14 @@ from typing import Self
 import numpy as np
 
 from recordsmith._arrays import Spans
-from recordsmith._catalog.names import shown, suffix
+from recordsmith._catalog.doubts import Changes
+from recordsmith._catalog.names import parent, shown, suffix
 from recordsmith._errors import os_errors
 from recordsmith._sources.annotated.finder import PictureFinder
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.trees.listing import Listing, list_project
 from recordsmith._sources.pictures.trees.lookup import within_archive
-from recordsmith._sources.pictures.trees.selection import Selection
+from recordsmith._sources.pictures.trees.selection import Selection, literal
 from recordsmith._storage.files import DiskFile, FileLocation, Files
 from recordsmith._storage.remote import (
     SourcePath,
@@ -24,6 +25,7 @@ from recordsmith._storage.remote import (
     started_from,
     without_dots,
 )
+from recordsmith._storage.system import path_text
 
 _DOCUMENTS = (".json", ".xml", ".csv", ".tsv", ".txt", ".yaml", ".yml", ".xlsx")
 
@@ -36,6 +38,9 @@ class Tree:
     """This is what `--include` and `--exclude` leave."""
     chosen: Files
     """Annotations are taken from these files. Any other may still name classes or splits."""
+    is_named: bool = False
+    """The user has said where the annotations are."""
+    reads_predictions: bool = False
 
     @classmethod
     def open(cls, source: SourcePath, annotations: str | None, context: Context) -> Self:
@@ -48,18 +53,33 @@ class Tree:
                 pictures = without_dots(pictures / "..")
         whole, listing = list_project(pictures, context)
         tree = cls(context, whole, listing, listing.others)
-        return tree if given is None else replace(tree, chosen=tree.files_at(given)[1])
+        if given is None:
+            return tree
+        return replace(tree, chosen=tree.files_at(given)[1], is_named=True)
 
     @cached_property
     def finder(self) -> PictureFinder:
         faulty = [fault.name for fault in self.whole.faults if suffix(fault.name)]
-        return PictureFinder([*self.whole.pictures.names.tolist(), *faulty], self.admits)
+        names, folders = [*self.whole.pictures.names.tolist(), *faulty], self.whole.folders
+        filled = {*map(parent, names + self.whole.others.names.tolist())}
+        empty = folders - filled - {parent(folder[:-1]) for folder in folders}
+        return PictureFinder(names, self.admits, empty)
 
     def admits(self, picture: bytes) -> bool:
         return not self._selection or self._selection.admits(picture)
 
     def excludes(self, name: bytes) -> bool:
         return self._selection.excludes(name)
+
+    def excluding(self, names: Iterable[bytes]) -> Changes:
+        """Return the change that leaves out just these files."""
+        globs = (literal(name) if parent(name) else f"./{literal(name)}" for name in names)
+        return self.context.excluding(*sorted(globs))
+
+    def naming(self, name: bytes) -> Changes:
+        """Return the change that reads only this file or folder of annotations."""
+        path = self.listing.path_of(name) if not self.context.split else path_text(name or b".")
+        return {"annotations": path}
 
     @property
     def is_partly_chosen(self) -> bool:

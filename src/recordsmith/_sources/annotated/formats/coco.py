@@ -1,22 +1,40 @@
 """COCO's JSON: one file for each split, perhaps with captions and keypoints in two more."""
 
-import math
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from recordsmith._catalog.classes import is_background
 from recordsmith._catalog.names import base, normalize, parent, raw, shown
+from recordsmith._catalog.splits import name_splits, split_in
 from recordsmith._errors import Error
-from recordsmith._sources.annotated.documents import Broken, content, json_bytes, number, parse_json
-from recordsmith._sources.annotated.objects import NO_OUTLINE, Annotation, Entry, Object, Project
-from recordsmith._sources.annotated.splits import split_of_cell, split_of_file
+from recordsmith._sources.annotated.documents import (
+    Broken,
+    content,
+    is_set,
+    json_bytes,
+    number,
+    parse_json,
+)
+from recordsmith._sources.annotated.objects import (
+    CROWD_FLAGS,
+    NO_OUTLINE,
+    Annotation,
+    Entry,
+    Object,
+    Project,
+    Unread,
+    around_turned,
+)
+from recordsmith._sources.annotated.predictions import are_predictions
 from recordsmith._sources.annotated.tree import Tree
 from recordsmith._storage.files import Files
 from recordsmith._text import counted
 
+COCO = "COCO JSON"
 MAX_BYTES = 16_000_000_000
 Id = int | float | str | None
 _FLAGS = ("difficult", "truncated")
@@ -33,6 +51,10 @@ class _Picture(msgspec.Struct, gc=False):
     coco_url: str | None = None
     width: Id = None
     height: Id = None
+
+    @property
+    def path(self) -> bytes:
+        return raw(self.file_name or self.filename or self.coco_url or f"picture {_text(self.id)}")
 
 
 class _Category(msgspec.Struct):
@@ -51,6 +73,8 @@ class _Document(msgspec.Struct):
 
 class _Owner(msgspec.Struct, gc=False):
     image_id: Id
+    score: Any = None
+    confidence: Any = None
 
 
 class _Item(msgspec.Struct, gc=False):
@@ -59,14 +83,17 @@ class _Item(msgspec.Struct, gc=False):
     bbox: list[float] | None = None
     segmentation: msgspec.Raw = NO_OUTLINE
     area: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: Any = None
+    ignore: Any = None
+    isgroupof: Any = None
+    group_of: Any = msgspec.field(default=None, name="IsGroupOf")
     keypoints: list[float] | None = None
     caption: str | None = None
     attributes: Any = None
 
 
 def read_coco(tree: Tree, *, outlines: bool, points: bool) -> Project:
-    project, beside = Project("COCO JSON"), tree.side_files(b".json")
+    project, beside = Project(COCO, per_picture=False), tree.side_files(b".json")
     files = tree.documents(b".json")
     for name in sorted(files, key=lambda name: (not base(name).startswith(b"instances"), name)):
         kind = _KIND.match(base(name))
@@ -79,28 +106,43 @@ def read_coco(tree: Tree, *, outlines: bool, points: bool) -> Project:
             continue
         if not (main := _File.open(name, files[name], tree)):
             continue
+        if main.is_scored and not tree.reads_predictions:
+            project.predictions.append(name)
+            continue
         wanted = [each for each in family[at + 1 :] if points or each != family[1]]
         others = [_File.open(each, beside[each], tree) for each in wanted if each in beside]
-        _add(project, main, list(filter(None, others)), tree, outlines, points)
+        found = tree.finder.find_all((each.path for each in main.pictures), name)
+        if any(isinstance(each, bytes) for each in found.values()):
+            _add(project, main, list(filter(None, others)), found, outlines, points)
+        elif first := next(filter(tree.admits, found), None):
+            problem = f"none of the pictures of {shown(name)} is here, such as {shown(first)}"
+            project.unread.append(Unread(problem, [n for n in family if n in files] or [name]))
     return project
 
 
 class _File:
     def __init__(self, name: bytes, document: _Document) -> None:
         self.name, self.pictures, self.info = name, document.images, document.info
-        self.categories = {_text(each.id): each for each in document.categories or ()}
-        self.names = {
-            key: normalize(_text(each.name)) or key for key, each in self.categories.items()
-        }
+        self.categories: dict[str, _Category] = {}
+        for each in document.categories or ():
+            first = self.categories.setdefault(_text(each.id), each)
+            if _name(first) != _name(each):
+                names = f"{shown(_name(first))} and {shown(_name(each))}"
+                raise Broken(f"the category id {shown(each.id)} is listed twice, for {names}")
+        self.names = _class_names(self.categories)
         self.used: set[str] = set()
         self.has_flags = False
         self._items: dict[str, list[msgspec.Raw]] = defaultdict(list)
-        decode = msgspec.json.Decoder(_Owner).decode
+        decode, scores = msgspec.json.Decoder(_Owner).decode, set()
         for at, item in enumerate(document.annotations or ()):
             try:
-                self._items[_text(decode(item).image_id)].append(item)
+                owner = decode(item)
             except (msgspec.ValidationError, UnicodeDecodeError) as error:
                 raise Broken(f"annotations[{at}]: {shown(error)}") from None
+            self._items[_text(owner.image_id)].append(item)
+            score = owner.confidence if owner.score is None else owner.score
+            scores.add(score if isinstance(score, int | float) else None)
+        self.is_scored = are_predictions(scores)
 
     @classmethod
     def open(cls, name: bytes, file: Files, tree: Tree) -> "_File | None":
@@ -124,31 +166,36 @@ class _File:
         except Broken as error:
             raise Broken(f"the annotations with image_id {shown(picture.id)}: {error}") from None
 
-    def discard(self, picture: _Picture) -> None:
-        self._items.pop(_text(picture.id), None)
-
-    def left_over(self) -> int:
-        return sum(map(len, self._items.values()))
+    def orphans(self) -> Iterator[str]:
+        """Describe the annotations of no listed picture, if there are any."""
+        listed = {_text(each.id) for each in self.pictures}
+        if ids := [id for id in self._items if id not in listed]:
+            count = counted(sum(len(self._items[id]) for id in ids), "annotation")
+            yield f"it has {count} with an image_id that it does not list, such as {shown(ids[0])}"
 
     def object(self, item: _Item, outlines: bool, points: bool) -> Object:
         self.used.add(key := _text(item.category_id))
         if not key or (self.names and key not in self.names):
             raise Broken(f"an object has the category {shown(key or None)}, which is not listed")
         area = item.area if item.area and item.area > 0 else None
-        found = Object(self.names.get(key, key), area=area, crowd=bool(item.iscrowd))
         attributes = item.attributes if isinstance(item.attributes, dict) else {}
+        flags = [item.iscrowd, item.ignore, item.isgroupof, item.group_of]
+        flags += [value for key, value in attributes.items() if key.lower() in CROWD_FLAGS]
+        found = Object(self.names.get(key, key), area=area, crowd=any(map(is_set, flags)))
+        has_outline = len(item.segmentation) > len("null")
         if "difficult" in attributes:
             self.has_flags = True
-            found.difficult, found.truncated = (attributes.get(k) in (1, "true") for k in _FLAGS)
+            found.difficult, found.truncated = (is_set(attributes.get(k)) for k in _FLAGS)
             found.view = str(attributes.get("pose") or found.view)
         if item.bbox:
             if len(item.bbox) != 4:
                 raise Broken(f"a bbox has {len(item.bbox)} numbers, not 4")
             x, y, width, height = item.bbox
             found.box = x, y, x + width, y + height
-            if turn := attributes.get("rotation"):
-                found.box = _around_turned(x, y, width, height, number(turn, "a rotation"))
-        if (outlines or not area or not item.bbox) and len(item.segmentation) > len("null"):
+            # The box of an outline was measured when that had been turned.
+            if (turn := attributes.get("rotation")) and not _has_numbers(item.segmentation):
+                found.box = around_turned(found.box, number(turn, "a rotation"))
+        if (outlines or not area or not item.bbox) and has_outline:
             found.outline = item.segmentation
         found.points = self.points(item) if points else None
         return found
@@ -181,19 +228,45 @@ class _File:
         return numbers
 
 
+def _name(category: _Category) -> str:
+    return normalize(_text(category.name)) or _text(category.id)
+
+
+def _class_names(categories: dict[str, _Category]) -> dict[str, str]:
+    """Ids of one name are one class, unless their parents differ, as those of two mice do."""
+    all_parents = {str(each.supercategory) for each in categories.values()}
+    parents: dict[str, set[str]] = defaultdict(set)
+    for each in categories.values():
+        if each.supercategory and not (_text(each.id) == "0" and _name(each) in all_parents):
+            parents[_name(each)].add(str(each.supercategory))
+    return {
+        key: f"{_name(each)} ({key})" if len(parents[_name(each)]) > 1 else _name(each)
+        for key, each in categories.items()
+    }
+
+
+def _has_numbers(outline: msgspec.Raw) -> bool:
+    return bool(re.search(rb"\d", memoryview(outline)))
+
+
 def _add(
-    project: Project, main: _File, others: list[_File], tree: Tree, outlines: bool, points: bool
+    project: Project,
+    main: _File,
+    others: list[_File],
+    found: dict[bytes, bytes | Broken],
+    outlines: bool,
+    points: bool,
 ) -> None:
-    title, entries, info = shown(main.name), [], main.info if isinstance(main.info, dict) else {}
-    split = split_of_file(main.name) or split_of_cell(str(info.get("split") or ""))
+    title, info = shown(main.name), main.info if isinstance(main.info, dict) else {}
+    stated = raw(str(info.get("split") or ""))
+    split = name_splits([stated])[stated] if stated and not split_in(main.name) else None
     misleads = info.get("contributor") == "Label Studio"
-    pictures = {(_text(p.id), p.file_name or p.filename or p.coco_url): p for p in main.pictures}
-    uses, found = Counter(id for id, _ in pictures), 0
+    pictures = {(_text(each.id), each.path): each for each in main.pictures}
+    uses = Counter(id for id, _ in pictures)
     for (id, typed), picture in pictures.items():
-        entry = Entry(raw(typed or f"picture {id}"), main.name, split, id=id)
+        own = found[typed]
+        entry = Entry(own if isinstance(own, bytes) else typed, main.name, split, id=id)
         try:
-            entry = entry._replace(picture=tree.finder.find(entry.picture, main.name))
-            found += 1
             items, more = main.take(picture), [(each, each.take(picture)) for each in others]
             if uses[id] > 1:
                 raise Broken(f"another picture has the id {shown(id)} too")
@@ -210,22 +283,13 @@ def _add(
                 Annotation(objects, size, size_misleads=misleads, captions=captions)
             )
         except Broken as error:
-            main.discard(picture)
             entry = entry.bad(f"{title}: {error}")
-        entries.append(entry)
-    if not found:
-        if entries:
-            first = shown(entries[0].picture)
-            project.notices.append(f"left out {title}: none of its pictures is here, as {first}")
-        return
-    if orphans := main.left_over():
-        count = counted(orphans, "annotation")
-        project.notices.append(f"left out {count} of {title}, whose image_id it does not list")
+        project.entries.append(entry if isinstance(own, bytes) else entry.bad(f"{title}: {own}"))
+    project.faults += [Entry(main.name, main.name, split).bad(each) for each in main.orphans()]
     numbers = main.numbering()
     ids_by_name = Counter(map(main.names.get, main.used))
     if twice := [name for name, ids in ids_by_name.items() if name and ids > 1]:
-        project.notices.append(f"{title} has several ids for {shown(twice[0])}; they become one")
-    project.entries += entries
+        project.remarks.append(f"The several ids of {shown(twice[0])} in {title} are one class")
     project.has_flags |= main.has_flags
     project.numberings.append(numbers)
     for file in main, *others:
@@ -244,17 +308,6 @@ def _join_points(
         if not any(best := max(likeness, default=(False, False))):
             raise Broken(f"{shown(file.name)} has keypoints for an object that is not here")
         objects[likeness.index(best)].points = file.points(twin)
-
-
-def _around_turned(
-    x: float, y: float, width: float, height: float, degrees: float
-) -> tuple[float, float, float, float]:
-    """CVAT gives a rotated box as it was before it was turned about its centre."""
-    # Rounded, since the last bit of a sine differs between machines.
-    cos, sin = (round(abs(f(math.radians(degrees))), 9) for f in (math.cos, math.sin))
-    across, down = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
-    x, y = x + width / 2, y + height / 2
-    return x - across, y - down, x + across, y + down
 
 
 def _size(picture: _Picture) -> tuple[float, float]:

@@ -1,118 +1,158 @@
 """YOLO's text files: one for each picture, with a line of fractions for each object."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 
-from recordsmith._catalog.names import parent, stem
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.names import parent, shown, stem
 from recordsmith._sources.annotated.documents import (
     MAX_SIDECAR_BYTES,
     Broken,
     content,
     decoded,
     in_turn,
-    number,
 )
-from recordsmith._sources.annotated.formats.yolo_settings import Names, Settings
-from recordsmith._sources.annotated.objects import Annotation, Entry, Object, Project, as_outline
+from recordsmith._sources.annotated.formats.yolo_lines import (
+    is_box_with_landmarks,
+    is_oriented_box,
+    numbers_of,
+    read_line,
+    score_place,
+)
+from recordsmith._sources.annotated.formats.yolo_settings import PointShape, Settings
+from recordsmith._sources.annotated.objects import Annotation, Entry, Project
+from recordsmith._sources.annotated.predictions import Scores, without_predictions
 from recordsmith._sources.annotated.sidecars import SidecarPairs
 from recordsmith._sources.annotated.tree import Tree
+from recordsmith._storage.files import Files
 from recordsmith._text import counted
 
 YOLO = "YOLO text"
 
-_LINE = re.compile(rb"\s*\d+(\.0*)?(\s+-?[\d.,]+(e-?\d+)?){4}")
-_MOST_PAST_EDGE = 2
+_LINE = re.compile(rb"\s*\d+(\.0*)?(\s+-?([01]|[01]?[.,]\d+|[\d.]+e-\d+)(?!\S)){4}")
+_LINES_TO_JUDGE = 200
+_MOSTLY = 0.6
 
 
-def read_yolo(tree: Tree, *, points: bool) -> Project:
+def read_yolo(tree: Tree, *, outlines: bool, points: bool) -> Project:
     project, files = Project(YOLO), tree.documents(b".txt")
     named = tree.documents(b".yaml", b".yml") if len(tree.chosen) == 1 else {}
     if named:
         files = tree.side_files(b".txt")
     files = {name: file for name, file in files.items() if stem(name).lower() != b"classes"}
-    sidecars = SidecarPairs(files, tree)
-    folders = {parent(name) for name in files if sidecars.is_paired(name)}
-    if not folders:
+    if not any(map(tree.finder.has_stem, files)):
         return project
     settings = Settings(tree, named, project)
-    for name, file in in_turn(files):
-        entry, data = Entry(name, name), b""
-        try:
-            if parent(name) in folders:
-                data = content(file, MAX_SIDECAR_BYTES)
-            entry = Entry(sidecars.picture(name), name)
-            annotation = _annotation(decoded(data, tree.encoding), name, settings, points)
-            project.has_outlines |= any(each.outline for each in annotation.objects)
-            project.entries.append(entry.saying(annotation))
-        except Broken as error:
-            if sidecars.is_paired(name) or _LINE.match(data):
-                project.entries.append(sidecars.bad(entry, error))
+    files = without_predictions(files, partial(_scores, settings.shape), tree, project)
+    labels = _Labels(tree, settings, points)
+    project.entries = list(labels.entries(files))
+    project.has_outlines = bool(labels.lengths)
+    project.remarks += labels.remarks()
+    if not outlines:
+        labels.doubt_polygons()
     if points:
-        project.name_points(settings.point_names)
-        if settings.unnamed_pairs:
-            project.notices.append(
-                "flip_idx is not stored. For the loader to swap points in a flip, give them names "
-                "with left and right in the YAML's kpt_names"
-            )
-    _add_unlabelled(project, settings.splits(), tree, is_part=tree.is_partly_chosen and not named)
-    settings.finish()
+        settings.give_points()
+    project.listed = [
+        Entry(picture, b"", split) for picture, own in settings.splits().items() for split in own
+    ]
+    if tree.is_partly_chosen and not named:  # The user may have passed over a whole split.
+        folders = {parent(entry.picture) for entry in project.entries}
+        project.listed = [entry for entry in project.listed if parent(entry.picture) in folders]
+        project.faults.clear()
+    settings.give_numberings()
     return project
 
 
-def _add_unlabelled(
-    project: Project, splits: dict[bytes, list[str]], tree: Tree, *, is_part: bool
-) -> None:
-    """Give each picture its splits. One with no label file has no objects, if it belongs here."""
-    entries = {entry.picture: entry for entry in project.entries}
-    folders = {parent(name) for name, entry in entries.items() if not entry.fault}
-    pictures = tree.listing.pictures.names.tolist() if folders else []
-    listed = {} if is_part else splits  # The user may have passed over a whole split's labels.
-    bare = [n for n in pictures if n not in entries and (n in listed or parent(n) in folders)]
-    entries |= {name: Entry(name, b"").saying(Annotation([])) for name in bare}
-    project.entries = [entry for name, entry in entries.items() if name not in splits]
-    project.entries += [e._replace(split=s) for n, e in entries.items() for s in splits.get(n, ())]
+def _scores(shape: PointShape, data: bytes) -> Scores:
+    try:
+        lines = [numbers_of(words) for _, words in _lines(data.decode(errors="replace"))]
+    except Broken:
+        return []  # Such a file names the classes, or says something else.
+    return [None if (at := score_place(line, shape)) is None else line[at] for line in lines]
 
 
-def _annotation(text: str, name: bytes, settings: Settings, points: bool) -> Annotation:
-    names, objects = settings.names_for(name), []
+def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
     for at, line in enumerate(text.splitlines(), 1):
         if (words := line.split()) and not words[0].startswith("#"):
+            yield at, words
+
+
+class _Labels:
+    """Reads label files, and keeps what their lines show only when they are taken together."""
+
+    def __init__(self, tree: Tree, settings: Settings, points: bool) -> None:
+        self._tree, self._settings, self._points = tree, settings, points
+        self._repeated = 0
+        self._polygons: list[tuple[bytes, Sequence[float]]] = []
+        """The first lines that were read as polygons, with their files."""
+        self.lengths: Counter[int] = Counter()
+        """How many polygons there are of each length."""
+
+    def entries(self, files: Mapping[bytes, Files]) -> Iterator[Entry]:
+        sidecars, texts = SidecarPairs(files, self._tree), {}
+        for name, file in in_turn({n: file for n, file in files.items() if sidecars.is_paired(n)}):
+            entry = Entry(sidecars.picture(name), name)
             try:
-                objects.append(_object(words, names, settings, points))
+                data = content(file, MAX_SIDECAR_BYTES)
+                texts[entry.picture] = hash(tuple(data.split()))
+                yield entry.saying(self._annotation(decoded(data, self._tree.encoding), name))
+            except Broken as error:
+                yield sidecars.bad(entry, error)
+        others = {n: file for n, file in files.items() if not sidecars.is_paired(n)}
+        for name, file in in_turn(others):
+            if file.sizes[0] > MAX_SIDECAR_BYTES or not _LINE.match(data := next(file.read())):
+                continue
+            with suppress(Broken):  # A second copy of a picture's labels adds nothing.
+                twin = self._tree.finder.find(stem(name), parent(name))
+                if texts.get(twin) == hash(tuple(data.split())):
+                    continue
+            try:
+                sidecars.picture(name)
+            except Broken as error:
+                yield Entry(name, name).bad(error)
+
+    def _annotation(self, text: str, name: bytes) -> Annotation:
+        names, shape, objects = self._settings.names_for(name), self._settings.shape, {}
+        for at, words in _lines(text):
+            try:
+                line = numbers_of(words)
+                line = line[: score_place(line, shape)] if self._tree.reads_predictions else line
+                if line in objects:
+                    self._repeated += 1
+                    continue
+                objects[line] = found = read_line(line, names, shape, self._points)
             except Broken as error:
                 raise Broken(f"line {at}: {error}") from None
-    return Annotation(objects, fractions=True)
+            if found.outline:
+                self.lengths[len(line)] += 1
+                if len(self._polygons) < _LINES_TO_JUDGE:
+                    self._polygons.append((name, line))
+        return Annotation(list(objects.values()), fractions=True)
 
+    def remarks(self) -> Iterator[str]:
+        if self._repeated:
+            yield f"Left out {counted(self._repeated, 'line')} that a label file has twice"
+        if self.lengths:
+            oriented = all(is_oriented_box(line) for _, line in self._polygons)
+            kind = "oriented boxes" if oriented and len(self.lengths) == 1 else "polygons"
+            count = counted(self.lengths.total(), "line")
+            yield f"Read {count} as {kind}, and stored the upright box around each"
 
-def _is_pose(values: list[float]) -> bool:
-    """Tell a box with keypoints from a polygon by the points' visibilities."""
-    seen = values[6::3] if len(values) % 3 == 1 else []
-    return {*seen} <= {0, 1, 2} and (2 in seen or len(seen) > 3)
-
-
-def _object(words: list[str], names: Names, settings: Settings, points: bool) -> Object:
-    label, *values = (number(word, "a word") for word in words)
-    found, each = Object(names.of(label)), settings.numbers_a_point
-    corners = values[:4]
-    if len(values) in (4, 4 + each * len(settings.point_names)):
-        x, y, width, height = corners
-        found.box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-    elif (
-        len(values) >= 6 and len(values) % 2 == 0 and not (settings.point_names or _is_pose(values))
-    ):
-        across, down, corners = values[::2], values[1::2], values
-        found.box = min(across), min(down), max(across), max(down)
-        found.outline = as_outline([values])
-    else:
-        raise Broken(
-            f"it has {counted(len(words), 'number')}; a box has 5, a polygon 7, 9, 11 or more, and "
-            "keypoints need the YAML's kpt_shape"
-        )
-    if max(map(abs, corners)) > _MOST_PAST_EDGE:
-        raise Broken(f"{max(corners, key=abs):g} is no fraction of the picture; is it in pixels?")
-    if points and not found.outline:
-        found.points = {}
-        for point, at in zip(settings.point_names, range(4, len(values), each), strict=False):
-            x, y, *seen = values[at : at + each]
-            if (seen[0] > 0) if seen else (x > 0 or y > 0) and min(x, y) >= 0:
-                found.points[point] = x, y, 1 if seen == [1] else 2
-    return found
+    def doubt_polygons(self) -> None:
+        """Raise if lines of one length seem to be boxes with landmarks."""
+        if len(self.lengths) != 1:
+            return
+        marked = [name for name, line in self._polygons if is_box_with_landmarks(line)]
+        if len(marked) > _MOSTLY * len(self._polygons):
+            (length,) = self.lengths
+            count = (length - 5) // 2
+            raise Doubt(
+                f"the lines of {shown(marked[0])} and others have {length} numbers, which look "
+                f"like a box with {counted(count, 'landmark')} or keypoints of two numbers each. "
+                f"If so, write kpt_shape: [{count}, 2] and the classes' names into a data.yaml",
+                "If they are polygons",
+                {"masks": True},
+            )

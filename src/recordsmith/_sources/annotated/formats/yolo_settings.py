@@ -3,11 +3,14 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import base, normalize, parent, raw, shown
+from recordsmith._catalog.splits import is_split_word, name_splits, plain_splits, split_in
 from recordsmith._errors import Error
 from recordsmith._sources.annotated.documents import (
     MAX_SIDECAR_BYTES,
@@ -17,7 +20,7 @@ from recordsmith._sources.annotated.documents import (
     decoded,
     parse_yaml,
 )
-from recordsmith._sources.annotated.objects import Project
+from recordsmith._sources.annotated.objects import Entry, Project
 from recordsmith._sources.annotated.splits import listed_pictures
 from recordsmith._sources.annotated.tree import Tree
 from recordsmith._sources.pictures.namesfile import read_names
@@ -27,8 +30,11 @@ from recordsmith._text import some
 _NAMES_FILE = re.compile(
     rb"(classes|labels|(class_?)?names)\.txt|.*\.(names|labels)", re.IGNORECASE
 )
-_STATED_NAMES = re.compile(rb"^\s*names\s*=\s*(\S+)", re.MULTILINE)
-_HAS_NAMES = re.compile(rb"^\W{0,4}(names|nc|kpt_shape)\W?\s*:", re.MULTILINE)
+_STATED_NAMES = re.compile(rb"(?:^|\r)[ \t]*names\s*=\s*(\S+)", re.MULTILINE)
+_HAS_NAMES = re.compile(rb"(?:^|\r)\W{0,4}(names|nc|kpt_shape)\W?\s*:", re.MULTILINE)
+_NO_PATH = ("", "null", "none", "~", "false", "true")
+_Yaml = tuple[bytes, dict[str, Any]]
+"""The name of a YAML file, and its values."""
 
 
 @dataclass
@@ -52,6 +58,17 @@ class Names:
         return self.by_number.setdefault(int(label), str(int(label)))
 
 
+class PointShape(NamedTuple):
+    """A YAML file's `kpt_shape`: the points that follow each box, of two or three numbers each."""
+
+    names: Sequence[str] = ()
+    each: int = 3
+
+    @property
+    def numbers(self) -> int:
+        return len(self.names) * self.each
+
+
 class Settings:
     """The names of classes and points, and the splits, that a project's other files give."""
 
@@ -62,16 +79,36 @@ class Settings:
         self._name_files: dict[bytes, list[bytes]] = defaultdict(list)
         for name in filter(lambda name: _NAMES_FILE.fullmatch(base(name)), self._lists):
             self._name_files[parent(name)].append(name)
-        self._yamls = _read_yamls(named or tree.side_files(b".yaml", b".yml"), tree, project)
+        self._yamls: dict[bytes, _Yaml] = {}
+        """The YAML file that counts in each folder."""
+        for yaml in _read_yamls(named or tree.side_files(b".yaml", b".yml"), tree):
+            self._compare(self._yamls.setdefault(parent(yaml[0]), yaml), yaml)
+            project.also_read.add(yaml[0])
         self._names: dict[bytes, Names] = {}
         self._given: Names | None = None
-        self.point_names: list[str] = []
-        self.numbers_a_point = 3
-        self.unnamed_pairs = False
-        """Some points change places in a mirror, but no names tell the loader which."""
-        for name, values in self._yamls.values():
-            if "kpt_shape" in values:
-                self._read_points(name, values)
+        self._of_points = [each for each in self._yamls.values() if "kpt_shape" in each[1]]
+        for yaml in self._of_points:
+            if not _agree(self._of_points[0], yaml, "kpt_shape", "kpt_names", "flip_idx"):
+                raise self._either(self._of_points[0][0], yaml[0], "keypoints")
+        self.shape = _point_shape(*self._of_points[0]) if self._of_points else PointShape()
+
+    def _compare(self, first: _Yaml, other: _Yaml) -> None:
+        """Raise unless two YAML files of one folder say the same, as those of two machines do."""
+        if other is first:
+            return
+        if not _agree(first, other, "names", "kpt_shape", "kpt_names", "flip_idx"):
+            raise self._either(first[0], other[0], "classes or keypoints")
+        own, theirs = (
+            {(entry.picture, entry.split) for entry in self._listed(*each) if not entry.fault}
+            for each in (first, other)
+        )
+        if theirs - own:
+            raise self._either(first[0], other[0], "splits")
+
+    def _either(self, first: bytes, other: bytes, what: str) -> Doubt:
+        problem = f"{shown(first)} and {shown(other)} give other {what}"
+        doubt = Doubt(problem, f"To read {shown(first)}", self._tree.excluding([other]))
+        return doubt.otherwise(f"To read {shown(other)}", self._tree.excluding([first]))
 
     def names_for(self, label_file: bytes) -> Names:
         """Return the source's own names, unless `--class-names` gives other ones."""
@@ -114,46 +151,80 @@ class Settings:
             raise Error(f"any of {titles} could name the classes; --exclude the others")
         return names[0]
 
-    def finish(self) -> None:
+    def give_numberings(self) -> None:
         """Give the project the numberings that its label files have used."""
         for names in [self._given] if self._given else self._names.values():
             # Names that start at 1 keep their numbers. All others get 1 added.
             shift = not names.title or min(names.by_number, default=0) != 1
             self._project.numberings.append({c: n + shift for n, c in names.by_number.items()})
             if not names.title and names.by_number:
-                self._project.notices.append(
-                    "no YAML file or classes.txt names the classes, so YOLO's numbers are their "
-                    "names; add --class-names FILE"
+                self._project.remarks.append(
+                    "No YAML file or classes.txt names the classes, so they go by YOLO's numbers"
                 )
 
+    def give_points(self) -> None:
+        """Give the project the points' names, and the pairs that change places in a mirror."""
+        if not self._of_points:
+            return
+        (name, values), points = self._of_points[0], self.shape.names
+        self._project.name_points(points)
+        if pairs := values.get("flip_idx"):
+            places = list(map(str, range(len(points))))
+            if not _are_texts(pairs) or sorted(pairs) != sorted(places):
+                raise Error(
+                    f"{shown(name)}: flip_idx must have each of 0 to {len(points) - 1} once"
+                )
+            self._project.mirrored = {points[at]: points[int(n)] for at, n in enumerate(pairs)}
+        if isinstance(titles := values.get("kpt_names"), dict) and points[:1] == ["0"]:
+            classes = {str(n): own for n, own in self.names_for(name).by_number.items()}
+            self._project.point_titles = {
+                classes.get(str(key), str(key)): own
+                for key, own in titles.items()
+                if _are_names(own, len(points))
+            }
+
     def splits(self) -> dict[bytes, list[str]]:
-        """Return the splits that the YAML files give each picture."""
+        """Return the splits that the YAML files give each picture. What is missing is bad."""
         splits: dict[bytes, list[str]] = defaultdict(list)
         for name, values in self._yamls.values():
-            for split in "train", "val", "valid", "validation", "test":
-                paths = values.get(split)
-                for path in paths if isinstance(paths, list) else [paths]:
-                    if isinstance(path, str) and path not in ("", "null", "~"):
-                        for picture in self._pictures_at(path, values.get("path"), name):
-                            splits[picture].append(split)
+            for entry in self._listed(name, values):
+                self._project.also_read.add(entry.origin)
+                if entry.fault:
+                    self._project.faults.append(entry)
+                else:
+                    splits[entry.picture].append(str(entry.split))
         return splits
 
-    def _pictures_at(self, path: str, top: Any, yaml: bytes) -> list[bytes]:
+    def _listed(self, name: bytes, values: dict[str, Any]) -> list[Entry]:
+        found: dict[bytes, list[Entry]] = defaultdict(list)
+        for key in sorted(plain_splits(map(raw, values))):
+            paths = values[key.decode(errors="surrogateescape")]
+            for path in paths if isinstance(paths, list) else [paths]:
+                if not isinstance(path, str) or path.lower() in _NO_PATH:
+                    continue
+                if entries := self._pictures_at(path, values.get("path"), name):
+                    found[key] += entries
+                elif is_split_word(key) and not _is_boilerplate(key, path, values):
+                    reason = f"{shown(name)} has it as {shown(key)}, but there is no picture there"
+                    found[key].append(Entry(raw(path), name).bad(reason))
+        splits = name_splits(found)
+        return [entry._replace(split=splits[key]) for key, own in found.items() for entry in own]
+
+    def _pictures_at(self, path: str, top: Any, yaml: bytes) -> list[Entry]:
         """Look under `path`, then beside the YAML, and then for ever shorter endings."""
         typed, here = raw(path).replace(b"\\", b"/"), parent(yaml)
         parts = typed.rstrip(b"/").split(b"/")
         tries = [posixpath.join(here, raw(top), typed)] if isinstance(top, str) else []
         tries += [up + b"/".join(parts[at:]) for at in range(len(parts)) for up in (here, b"")]
+        # Of another machine's val/images, the bare ending `images` would be all splits.
+        word = next(filter(None, map(split_in, parts[:-3:-1])), None)
         for name in map(posixpath.normpath, tries[:200]):
             if name in self._lists:
-                self._project.also_read.add(name)
-                return listed_pictures(name, self._lists[name], self._tree, self._project)
-            # Of another machine's val/images, the bare ending `images` would be all splits.
-            if re.search(rb"train|val|test", typed) and not re.search(rb"train|val|test", name):
+                return listed_pictures(name, self._lists[name], self._tree)
+            if word and not split_in(name):
                 continue
             if found := self._tree.whole.under(b"" if name == b"." else name + b"/"):
-                return found.names.tolist()
-        self._project.notices.append(f"{shown(yaml)} names {shown(path)}, which is not here")
+                return [Entry(picture, yaml) for picture in found.names.tolist()]
         return []
 
     def _read_names(self, name: bytes) -> dict[int, str]:
@@ -169,31 +240,46 @@ class Settings:
             raise Broken("names is neither a list of names nor a map from numbers to names")
         return {int(number): normalize(own) for number, own in pairs}
 
-    def _read_points(self, name: bytes, values: dict[str, Any]) -> None:
-        match values["kpt_shape"]:
-            case [str(count), "2" | "3" as each] if re.fullmatch(r"\d{1,4}", count):
-                self.point_names = list(map(str, range(int(count))))
-                self.numbers_a_point = int(each)
-            case _:
-                raise Error(f"{shown(name)}: kpt_shape is not like [17, 3], or is too large")
-        named = values.get("kpt_names")
-        for names in named.values() if isinstance(named, dict) and len(named) == 1 else [named]:
-            if isinstance(names, list) and all(isinstance(each, str) for each in names):
-                fits = len(set(names)) == len(names) == len(self.point_names)
-                self.point_names = names if fits else self.point_names
-        pairs = values.get("flip_idx")
-        self.unnamed_pairs = (
-            isinstance(pairs, list)
-            and pairs != list(map(str, range(len(pairs))))
-            and self.point_names[:1] == ["0"]
-        )
+
+def _is_boilerplate(key: bytes, path: str, values: dict[str, Any]) -> bool:
+    """Roboflow names a folder for each held-out split, also for one that it did not export."""
+    is_roboflows = "roboflow" in values or path == "../test/images"
+    return is_roboflows and split_in(key) != "train" and path.startswith("../")
 
 
-def _read_yamls(
-    files: dict[bytes, Files], tree: Tree, project: Project
-) -> dict[bytes, tuple[bytes, dict[str, Any]]]:
-    """Return the name and the values of each folder's YAML file that describes data."""
-    found: dict[bytes, tuple[bytes, dict[str, Any]]] = {}
+def _agree(one: _Yaml, other: _Yaml, *keys: str) -> bool:
+    def flat(value: Any) -> Any:
+        """Aliases can nest without end, so only two levels count."""
+        if isinstance(value, str | None):
+            return value
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {str(k): v if isinstance(v, str) or _are_texts(v) else None for k, v in items}
+
+    return all(flat(one[1].get(key)) == flat(other[1].get(key)) for key in keys)
+
+
+def _are_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)
+
+
+def _are_names(value: Any, count: int) -> bool:
+    return _are_texts(value) and len(set(value)) == len(value) == count
+
+
+def _point_shape(name: bytes, values: dict[str, Any]) -> PointShape:
+    """The points have names if all classes agree on them, and otherwise their numbers."""
+    match values["kpt_shape"]:
+        case [str(count), "2" | "3" as each] if re.fullmatch(r"\d{1,4}", count):
+            named = values.get("kpt_names")
+            lists: list[Any] = list(named.values()) if isinstance(named, dict) else [named]
+            if lists and all(_are_names(own, int(count)) and own == lists[0] for own in lists):
+                return PointShape(lists[0], int(each))
+            return PointShape(list(map(str, range(int(count)))), int(each))
+    raise Error(f"{shown(name)}: kpt_shape is not like [17, 3], or is too large")
+
+
+def _read_yamls(files: dict[bytes, Files], tree: Tree) -> Iterator[_Yaml]:
+    """Yield the YAML files that describe data, with those called `data` first."""
     for name, file in sorted(files.items(), key=lambda item: not base(item[0]).startswith(b"data")):
         try:
             data = content(file, MAX_YAML_BYTES)
@@ -202,12 +288,10 @@ def _read_yamls(
             values = parse_yaml(data, tree.encoding)
         except Broken as error:
             raise Error(f"{shown(name)}: {error}") from None
-        if not isinstance(values, dict) or values.keys().isdisjoint(["names", "train"]):
-            continue
-        if (first := found.setdefault(parent(name), (name, values))[0]) != name:
-            project.notices.append(f"{shown(first)} is read, not {shown(name)}; give one as SOURCE")
-        project.also_read.add(first)
-    return found
+        if isinstance(values, dict) and not values.keys().isdisjoint(
+            ["names", "train", "kpt_shape"]
+        ):
+            yield name, values
 
 
 def _nearest(files: dict[bytes, bytes], name: bytes) -> bytes:
