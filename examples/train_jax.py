@@ -83,8 +83,7 @@ def main() -> None:
     print(f"starting at epoch {start['epoch']}, batch {start['batch']}")
 
     step = start["epoch"] * len(loader) + start["batch"]
-    for epoch in range(start["epoch"], args.epochs):
-        loader.set_epoch(epoch)  # This keeps a position that was loaded for the same epoch.
+    for _ in range(start["epoch"], args.epochs):
         for batch in loader:
             pictures, labels = jax.device_put((batch[PICTURE], batch[LABEL]))
             step += 1

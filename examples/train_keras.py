@@ -8,7 +8,7 @@ Usage:
 import argparse
 import json
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import keras
@@ -29,9 +29,8 @@ def make_model(classes: int) -> keras.Model:
     return model
 
 
-def batches(loader: rs.Loader, epochs: Iterable[int]) -> Iterator[tuple]:
-    for epoch in epochs:
-        loader.set_epoch(epoch)  # This keeps a position that was loaded for the same epoch.
+def batches(loader: rs.Loader, epochs: int) -> Iterator[tuple]:
+    for _ in range(epochs):
         for batch in loader:
             yield batch[PICTURE], batch[LABEL]
 
@@ -87,7 +86,7 @@ def main() -> None:
 
     def fit(first: int, stop: int, steps: int) -> None:
         model.fit(
-            batches(loader, range(first, stop)),
+            batches(loader, stop - first),
             initial_epoch=first,
             epochs=stop,
             steps_per_epoch=steps,
@@ -105,7 +104,7 @@ def main() -> None:
         fit(epoch, args.epochs, len(loader))
 
     centres = rs.Loader(validation, 32, fit="crop", **common)
-    _, accuracy = model.evaluate(batches(centres, [0]), steps=len(centres), verbose=0)
+    _, accuracy = model.evaluate(batches(centres, 1), steps=len(centres), verbose=0)
     print(f"validation accuracy: {accuracy:.2%}")
 
 

@@ -55,8 +55,7 @@ def main() -> None:
     print(f"starting at epoch {start['epoch']}, batch {start['batch']}")
 
     step = start["epoch"] * len(loader) + start["batch"]
-    for epoch in range(start["epoch"], args.epochs):
-        loader.set_epoch(epoch)  # This keeps a position that was loaded for the same epoch.
+    for _ in range(start["epoch"], args.epochs):
         for batch in loader:
             pictures, labels = torch.from_numpy(batch[PICTURE]), torch.from_numpy(batch[LABEL])
             optimizer.zero_grad()

@@ -207,7 +207,7 @@ def test_a_loader_gives_the_local_batches_and_resumes(store, tmp_path, compressi
     local, remote = loaders
     whole = plain(local)
     assert len(whole) == 8 and plain(remote) == whole
-    remote.load_state_dict({**local.state_dict(), "batch": 5})
+    remote.load_state_dict({**local.state_dict(), "epoch": 0, "batch": 5})
     assert plain(remote) == whole[5:]
 
 

@@ -1,12 +1,6 @@
-import json
-import os
 import pickle
-import subprocess
-import sys
-from contextlib import ExitStack
 from itertools import chain
 from operator import itemgetter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,7 +14,6 @@ from torch.utils.data import DataLoader  # noqa: E402
 
 from recordsmith.torch import Dataset, Stream  # noqa: E402
 
-# 100 records a rank make 10 batches, and 101 would make 11.
 COUNT = 201
 IDS = list(range(COUNT))
 ID = itemgetter("id")
@@ -49,19 +42,17 @@ def test_a_dataset_is_indexed_like_its_records(shards):
     assert sorted(ids(DataLoader(dataset, 16, shuffle=True))) == IDS[10:]
 
 
-@pytest.mark.parametrize("shuffle", [False, True])
-def test_a_dataset_ends_where_its_records_do(shards, shuffle):
-    dataset = Dataset(rs.open(shards), ID, shuffle=shuffle)
+def test_a_dataset_ends_where_its_records_do(shards):
+    dataset = Dataset(rs.open(shards), ID)
     assert dataset[-1] == dataset[COUNT - 1]
     for index in (COUNT, -COUNT - 1):
         with pytest.raises(IndexError, match=f"no record {index}: there are 201"):
             dataset[index]
 
 
-@pytest.mark.parametrize("kind", [Dataset, Stream])
-def test_the_order_is_the_stored_one_or_follows_from_seed_and_epoch(shards, kind):
+def test_the_order_is_the_stored_one_or_follows_from_seed_and_epoch(shards):
     def order(epoch, **options):
-        dataset = kind(rs.open(shards), ID, **options)
+        dataset = Stream(rs.open(shards), ID, **options)
         dataset.set_epoch(epoch)
         return ids(DataLoader(pickle.loads(pickle.dumps(dataset)), 64))
 
@@ -88,17 +79,16 @@ def test_records_collate_by_default(kind, tmp_path):
 
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])
-@pytest.mark.parametrize("kind", [Dataset, Stream])
-def test_persistent_workers_give_each_record_once_and_follow_the_epoch(kind, context, tmp_path):
+def test_persistent_workers_give_each_record_once_and_follow_the_epoch(context, tmp_path):
     data = rs.open(write_shards(tmp_path, "gzip"))
-    dataset = pickle.loads(pickle.dumps(kind(data, ID, shuffle=True)))
+    dataset = pickle.loads(pickle.dumps(Stream(data, ID, shuffle=True)))
     loader = DataLoader(
         dataset, 16, num_workers=2, multiprocessing_context=context, persistent_workers=True
     )
-    orders = []
-    for epoch in (0, 1, 0):
-        dataset.set_epoch(epoch)
-        orders.append(ids(loader))
+    orders = [ids(loader), ids(loader)]
+    dataset.set_epoch(0)
+    orders.append(ids(loader))
+    assert len(list(loader)) == len(loader)
     assert sorted(orders[0]) == sorted(orders[1]) == IDS
     assert orders[1] != orders[0] == orders[2]
 
@@ -151,63 +141,22 @@ def test_mistakes_are_named(shards):
         with pytest.raises(rs.Error, match="Give both"):
             Stream(rs.open(shards), **options)
     with pytest.raises(rs.Error, match="4 ranks cannot share 3 records evenly"):
-        iter(Stream(rs.open(shards)[:3], rank=0, world_size=4))
+        iter(Stream(rs.open(shards)[:3], shuffle=True, rank=0, world_size=4))
 
 
-def test_two_ranks_with_two_workers_each_neither_repeat_nor_hang(shards, tmp_path):
-    script, rendezvous = Path(__file__).with_name("torch_rank.py"), (tmp_path / "group").as_uri()
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    with ExitStack() as stack:
-        ranks = []
-        for rank, context in enumerate(["fork", "spawn"]):
-            command = [sys.executable, script, str(rank), shards, rendezvous, context]
-            process = subprocess.Popen(command, stdout=subprocess.PIPE, env=environment)
-            ranks.append(stack.enter_context(process))
-            stack.callback(process.kill)
-        printed = [process.communicate(timeout=180)[0] for process in ranks]
-    assert [process.returncode for process in ranks] == [0, 0]
-    epochs = list(zip(*(json.loads(each.splitlines()[-1]) for each in printed), strict=True))
-    for first, second in epochs:
-        assert len(first) == len(second) == 10
-        seen = list(chain(*first, *second))
-        assert len(seen) == len(set(seen) & set(IDS)) == 200
-    assert epochs[0] != epochs[1]
-
-
-@pytest.mark.parametrize("shuffle", [False, True])
-def test_a_loader_uses_the_getitem_of_a_subclass(shards, shuffle):
+def test_a_loader_uses_the_getitem_of_a_subclass(shards):
     class Negated(Dataset):
         def __getitem__(self, index):
             return -super().__getitem__(index)
 
-    class ByWayOfBatches(Dataset):
-        def __getitem__(self, index):
-            return -self.__getitems__([index])[0]
-
-    for kind in Negated, ByWayOfBatches:
-        dataset = kind(rs.open(shards), ID, shuffle=shuffle)
-        found = ids(DataLoader(dataset, 16))
-        assert sorted(found) == sorted(-number for number in IDS)
-        assert dataset[7] == found[7]
+    dataset = Negated(rs.open(shards), ID)
+    assert ids(DataLoader(dataset, 16)) == [-number for number in IDS]
+    assert dataset[7] == -7
 
 
-def test_the_parts_of_a_random_split_keep_their_records(shards):
-    dataset = Dataset(rs.open(shards), ID, shuffle=True)
-    joined = torch.utils.data.ConcatDataset([dataset])
-    for whole in dataset, joined:
-        generator = torch.Generator().manual_seed(0)
-        train, validation = torch.utils.data.random_split(whole, [160, 41], generator)
-        trained, validated = set(), set()
-        for epoch in range(3):
-            dataset.set_epoch(epoch)
-            trained.update(ids(DataLoader(train, 16, shuffle=True)))
-            validated.update(ids(DataLoader(validation, 16)))
-        assert (len(trained), len(validated), trained | validated) == (160, 41, set(IDS))
-
-
-def test_a_sampler_of_some_indices_of_a_shuffled_dataset_is_warned_of(shards):
-    dataset = Dataset(rs.open(shards), ID, shuffle=True)
-    dataset.set_epoch(1)
-    sampler = torch.utils.data.SubsetRandomSampler(range(160), torch.Generator().manual_seed(0))
-    with pytest.warns(UserWarning, match="drop shuffle=True"):
-        ids(DataLoader(dataset, 16, sampler=sampler))
+def test_an_index_of_a_dataset_is_always_the_same_record(shards):
+    with pytest.raises(TypeError, match="shuffle"):
+        Dataset(rs.open(shards), ID, shuffle=True)
+    sampler = torch.utils.data.SubsetRandomSampler(range(160))
+    loader = DataLoader(Dataset(rs.open(shards), ID), 16, sampler=sampler)
+    assert sorted(ids(loader)) == sorted(ids(loader)) == IDS[:160]

@@ -1,131 +1,67 @@
 """Data sets for PyTorch's `DataLoader`, over files or over a recipe's `open`."""
 
-import inspect
-import operator
-import warnings
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
-from torch import distributed
 from torch.utils import data as torch_data
 
 from recordsmith._dataset import dataset
-from recordsmith._dataset.sampler import Sampler, epoch_seed, whole_number
-from recordsmith._random import permute
+from recordsmith._dataset.consumer import Consumer, consumer_of
+from recordsmith._dataset.order import Order, Pass, Place, table_shape, whole_number
+from recordsmith._dataset.sampler import Sampler
+from recordsmith._errors import UsageError
+from recordsmith._random import key
 
 __all__ = ["Dataset", "Stream"]
 
 _MOST_WORKERS = 1024
-_SAMPLER_WARNING = (
-    "a sampler chooses the order, and with shuffle=True each index is another record in each "
-    "epoch. If the sampler keeps some indices apart, such as for validation, drop shuffle=True."
-)
 
 
-def _shared(*shape: int) -> torch.Tensor:
-    """Make numbers that workers see too. Persistent ones never get a new copy of a data set."""
-    numbers = torch.zeros(shape, dtype=torch.int64)
-    numbers.share_memory_()  # type: ignore[no-untyped-call]
-    return numbers
-
-
-class _Epochs:
-    """Records, their transform, and an order for each epoch."""
+class _Records:
+    """Records and their transform."""
 
     def __init__(
-        self,
-        data: dataset.Dataset,
-        transform: Callable[[Any], Any] | None = None,
-        *,
-        shuffle: bool = False,
-        seed: int = 0,
+        self, data: dataset.Dataset, transform: Callable[[Any], Any] | None = None
     ) -> None:
         dataset.require_dataset(data)
-        self._data, self._transform, self._shuffle, self._seed = data, transform, shuffle, seed
+        self._data, self._transform = data, transform
         self._count = len(data)  # may scan the files, which no worker then has to repeat
-        self._epoch = _shared()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        for value in state.values():
-            if isinstance(value, torch.Tensor):
-                value.share_memory_()  # type: ignore[no-untyped-call]
-
-    def set_epoch(self, epoch: int) -> None:
-        """With `shuffle=True`, choose that epoch's order. Call it before the epoch's loop."""
-        self._epoch.fill_(operator.index(epoch))
-
-    def _transformed(self, records: Iterator[Any]) -> Iterator[Any]:
+    def _transformed(self, records: Iterable[Any]) -> Iterable[Any]:
         # Not `map`, which would take a transform's StopIteration for the end of the records.
         return records if self._transform is None else (self._transform(one) for one in records)
 
 
-class Dataset(_Epochs, torch_data.Dataset[Any]):
-    """A map-style data set, whose item `i` is `transform(data[i])`.
-
-    With `shuffle=True` the items are in a random order that follows from `seed` and the epoch.
-    Unlike a sampler's, that order takes no memory. Under a `Subset`, as from `random_split`, the
-    order stays that of epoch 0, so that the subset keeps its records.
-    """
+class Dataset(_Records, torch_data.Dataset[Any]):
+    """A map-style data set, whose item `i` is `transform(data[i])`. A sampler gives the order."""
 
     def __len__(self) -> int:
         return self._count
 
     def __getitem__(self, index: int) -> Any:
-        return (self._items([index]) if self._overridden() else self.__getitems__([index]))[0]
+        return self._items([index])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
-        if self._overridden() and not any(caller is self for caller in _callers("__getitem__")):
+        # A `DataLoader` prefers this method, and so would bypass a subclass's `__getitem__`.
+        own = type(self)
+        if own.__getitem__ is not Dataset.__getitem__ and own.__getitems__ is Dataset.__getitems__:
             return [self[index] for index in indices]
         return self._items(indices)
 
-    def _overridden(self) -> bool:
-        """Tell whether a subclass has its own `__getitem__`, which a `DataLoader` would bypass."""
-        own = type(self)
-        return (
-            own.__getitem__ is not Dataset.__getitem__ and own.__getitems__ is Dataset.__getitems__
-        )
-
     def _items(self, indices: Sequence[int]) -> list[Any]:
-        if self._shuffle and self._count:
-            rows = np.array([operator.index(index) for index in indices], np.int64)
-            epoch = int(self._epoch)
-            if epoch and any(map(self._is_subset, _callers("__getitem__", "__getitems__"))):
-                epoch = 0
-            elif epoch and (np.diff(rows) < 0).sum() > 1:
-                warnings.warn(_SAMPLER_WARNING, stacklevel=1)
-            inside = (-self._count <= rows) & (rows < self._count)  # `_take` refuses the others.
-            order = epoch_seed(self._seed, epoch)
-            rows[inside] = permute(order, rows[inside] % self._count, self._count)
-            indices = rows.tolist()
-        return list(self._transformed(iter(self._data._take(indices))))
-
-    def _is_subset(self, wrapper: Any) -> bool:
-        smaller = isinstance(wrapper, Sized) and len(wrapper) < self._count
-        return smaller or isinstance(wrapper, torch_data.Subset)
+        return list(self._transformed(self._data._take(indices)))
 
 
-def _callers(*methods: str) -> Iterator[Any]:
-    """Yield the objects on the stack that are within one of these methods.
-
-    A `Subset` holds bare indices and never tells its data set, so nothing else shows it.
-    """
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_code.co_name in methods:
-            yield frame.f_locals.get("self")
-
-
-class Stream(_Epochs, torch_data.IterableDataset[Any]):
+class Stream(_Records, torch_data.IterableDataset[Any]):
     """An iterable data set, of which each rank and each of its workers reads its own part.
 
-    With `even=True` all ranks get the same number of records, and so of batches; up to
-    `world_size - 1` records are then left out of an epoch. `rank` and `world_size` are those of
-    `torch.distributed` unless both are given. `shuffle` mixes as `batches` does, by `seed` and
-    the epoch, which must be the same on all ranks.
+    shuffle, seed: Mix as `batches` does. A pass after a finished one is the next epoch.
+    even: Give all ranks as many batches, even if up to `world_size - 1` records must then be left
+        out of an epoch. Training needs that, so it is the default with `shuffle`.
+    rank, world_size: By default, those of the process group. Where accelerate shares the records
+        out, the stream gives it all of them.
     """
 
     def __init__(
@@ -135,72 +71,100 @@ class Stream(_Epochs, torch_data.IterableDataset[Any]):
         *,
         shuffle: bool = False,
         seed: int = 0,
-        even: bool = True,
+        even: bool | None = None,
         rank: int | None = None,
         world_size: int | None = None,
     ) -> None:
-        self._given = rank is not None or world_size is not None
-        given = Sampler.for_rank(rank, world_size)
-        super().__init__(data, transform, shuffle=shuffle, seed=seed)
-        self._even, self._known_rank = even, (given.rank, given.world_size)
-        # The next pass goes on after so many batches, of this size, with or without short ones.
-        self._resume = _shared(3)
-        self._yet_to_resume = _shared(_MOST_WORKERS)
+        super().__init__(data, transform)
+        # Persistent workers never get a new copy of a data set.
+        table = torch.zeros(table_shape(_MOST_WORKERS), dtype=torch.int64)
+        table.share_memory_()  # type: ignore[no-untyped-call]
+        self._order = Order(shuffle, seed, rank, world_size, table)
+        self._even = bool(shuffle if even is None else even)
+        self._spawner = Consumer()
+        self._passes_of_worker = 0
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_known_rank": self._rank()}  # a spawned worker is in no group
+        return {**vars(self), "_spawner": consumer_of(self)}  # A spawned worker has no callers.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._order.table.share_memory_()
 
     def __len__(self) -> int:
         """Count the records that this rank gets."""
-        return len(self._sampler().positions(self._count))
-
-    def set_epoch(self, epoch: int) -> None:
-        """With `shuffle=True`, choose that epoch's order. A `resume` of that epoch still holds."""
-        if epoch != int(self._epoch):
-            self._yet_to_resume.zero_()
-        super().set_epoch(epoch)
-
-    def resume(self, epoch: int, batches: int, *, batch_size: int, drop_last: bool = False) -> None:
-        """Make the next pass go on with that epoch, after so many batches. They are not read.
-
-        `batch_size` and `drop_last` are the `DataLoader`'s. They, its `num_workers` and the number
-        of ranks must be as they were.
-        """
-        place = whole_number("batches", batches), whole_number("batch_size", batch_size, 1)
-        self._epoch.fill_(whole_number("epoch", epoch))
-        self._resume.copy_(torch.tensor([*place, bool(drop_last)]))
-        self._yet_to_resume.fill_(1)
+        return len(self._sampler(0, self._consumer()).positions(self._count))
 
     def __iter__(self) -> Iterator[Any]:
-        sampler = self._sampler()
-        if worker := torch_data.get_worker_info():
-            sampler = replace(sampler, worker=worker.id, workers=worker.num_workers)
-        if self._yet_to_resume[own := sampler.worker % _MOST_WORKERS]:
-            self._yet_to_resume[own] = self._yet_to_resume[sampler.workers :] = 0
-            sampler = self._resumed(sampler)
-        return self._transformed(self._data._decoded(sampler.read(self._data._records)))
+        consumer = self._consumer()
+        begun = self._begin(consumer)
+        if begun.start.batch and (consumer.deals or not consumer.direct):
+            raise UsageError("only the DataLoader that was given to resume can finish that epoch")
+        sampler = self._sampler(begun.start.epoch, consumer)
+        # A `DataLoader` asks its workers in turn, and always starts with the first. After a resume
+        # that one takes over the share of the worker whose turn it was, and so on.
+        rounds, served = divmod(begun.start.batch, begun.workers)
+        worker = (begun.worker + served) % begun.workers
+        skip = consumer.batch_size * (rounds + (worker < served))
+        sampler = replace(sampler, worker=worker, workers=begun.workers, skip=skip)
+        count = len(sampler.positions(self._count))
+        used = count - count % consumer.batch_size if consumer.drop_last else count
+        records = self._data._decoded(sampler.read(self._data._records))
+        return self._order.finishing(self._transformed(records), begun, used)
 
-    def _resumed(self, sampler: Sampler) -> Sampler:
-        """A `DataLoader` asks its workers in turn, and always starts with the first.
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch of the next pass. A `resume` of that epoch still holds."""
+        # As each pass starts, accelerate gives its own count, which knows of no resume.
+        if not consumer_of(self).deals or epoch > self._order.upcoming().epoch:
+            self._order.set_epoch(epoch)
 
-        So that one takes over the share of the worker whose turn it was, and so on.
-        """
-        batches, size, drop_last = self._resume.tolist()
-        shares = [replace(sampler, worker=worker) for worker in range(sampler.workers)]
-        lengths = [len(share.positions(self._count)) for share in shares]
-        counts = [length // size if drop_last else -(-length // size) for length in lengths]
-        rounds = min(batches // len(shares), *counts)
-        unfinished = [worker for worker, count in enumerate(counts) if count > rounds]
-        served = unfinished[: batches - rounds * len(shares)]
-        worker = (sampler.worker + (served[-1] + 1 if served else 0)) % len(shares)
-        return replace(shares[worker], skip=size * (rounds + (worker in served)))
+    def state(self, loader: torch_data.DataLoader[Any], batches: int) -> dict[str, int]:
+        """Give the place of a loop that has taken so many batches from its pass over `loader`."""
+        facts, start = self._facts(loader), self._order.newest()
+        place = Place(start.epoch, start.batch + whole_number("batches", batches))
+        if not batches:
+            place = self._order.upcoming()
+        elif place.batch == len(loader):
+            place = Place(place.epoch + 1)
+        return {**place._asdict(), **facts}
 
-    def _rank(self) -> tuple[int, int]:
-        """Ask as late as possible, since the process group may start after this object is made."""
-        if not self._given and distributed.is_available() and distributed.is_initialized():
-            return distributed.get_rank(), distributed.get_world_size()
-        return self._known_rank
+    def resume(self, loader: torch_data.DataLoader[Any], state: Mapping[str, Any]) -> None:
+        """Make the next pass over `loader` go on from a `state`. Earlier batches are not read."""
+        self._order.restore(state, self._facts(loader))
 
-    def _sampler(self) -> Sampler:
-        seed = epoch_seed(self._seed, int(self._epoch)) if self._shuffle else None
-        return Sampler(seed, *self._rank(), self._even)
+    def _facts(self, loader: torch_data.DataLoader[Any]) -> dict[str, int]:
+        if not issubclass(type(loader), torch_data.DataLoader) or loader.dataset is not self:
+            raise UsageError(
+                "expected the DataLoader that reads this stream. One that accelerate has prepared "
+                "is resumed with its set_epoch and accelerate's skip_first_batches."
+            )
+        return {
+            **self._order.facts(self._data._records),
+            "batch_size": loader.batch_size or 1,
+            "drop_remainder": int(loader.drop_last),
+            "num_workers": max(loader.num_workers, 1),
+            "even": int(self._even),
+        }
+
+    def _consumer(self) -> Consumer:
+        found = consumer_of(self)
+        spawned = torch_data.get_worker_info() and not found.in_loader
+        return self._spawner if spawned else found
+
+    def _begin(self, consumer: Consumer) -> Pass:
+        if not (worker := torch_data.get_worker_info()):
+            return self._order.begin(consumer.place)
+        earlier, self._passes_of_worker = self._passes_of_worker, self._passes_of_worker + 1
+        token = key(worker.seed - worker.id, "pass", earlier) >> 1
+        if (least := consumer.place) and earlier:
+            least = Place(least.epoch + earlier)  # A persistent worker's callers stand still.
+        return self._order.begin(least, worker.id, worker.num_workers, token)
+
+    def _sampler(self, epoch: int, consumer: Consumer) -> Sampler:
+        sampler = replace(self._order.sampler(epoch, even=False), batch_size=consumer.batch_size)
+        if consumer.deals:
+            return replace(sampler, rank=0, world_size=1)
+        # Shares differ by one record at most, which matters only if it adds a batch.
+        shorter = self._count // sampler.world_size
+        adds_batch = (shorter + consumer.drop_last) % consumer.batch_size == 0
+        return replace(sampler, even=self._even and adds_batch)

@@ -128,7 +128,8 @@ def test_damage_raises_after_the_batches_before_it(tmp_path, digits, count, dama
 
 def test_a_shuffle_is_the_same_decoded_or_not(tmp_path):
     data = opened(tmp_path, [encoded(noise(n)) for n in range(50)])
-    assert ids(data.batches(8, shuffle=True)) == ids(data.batches(8, shuffle=True, decode=False))
+    seeded = {"shuffle": True, "seed": 0}
+    assert ids(data.batches(8, **seeded)) == ids(data.batches(8, decode=False, **seeded))
 
 
 def test_a_schema_that_widens_does_so_for_any_number_of_workers():

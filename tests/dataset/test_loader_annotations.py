@@ -154,14 +154,14 @@ def test_the_area_of_an_object_that_is_cut_comes_from_its_mask_or_else_its_box(t
     whole = {PICTURE: encoded(noise(0, 40, 20)), AREA: [210.0]}
     whole |= dict(zip(BOX, [0.0, 0.0, 0.5, 1.0], strict=True))
     for more, area in ({}, 105), ({MASK: encoded(triangle)}, triangle[:, 10:30].sum()):
-        (batch,) = rs.Loader(foreign(tmp_path, [whole | more]), 1, size=20)
+        (batch,) = rs.Loader(foreign(tmp_path, [whole | more]), 1, size=20, fit="crop")
         assert batch[AREA].tolist() == [[area]]
 
 
 def test_a_box_of_no_width_is_kept_where_the_crop_shows_it(tmp_path):
     lines = dict(zip(BOX, [[0.1, 0.5], [0.0, 0.0], [0.1, 0.5], [1.0, 1.0]], strict=True))
     data = foreign(tmp_path, [{PICTURE: encoded(noise(0, 40, 20)), LABEL: [1, 2], **lines}])
-    assert next(iter(rs.Loader(data, 1, size=20)))[LABEL].tolist() == [[2]]
+    assert next(iter(rs.Loader(data, 1, size=20, fit="crop")))[LABEL].tolist() == [[2]]
 
 
 @pytest.mark.parametrize(("most", "rooms"), [(None, [1, 1, 2, 3]), (5, [5] * 4)])

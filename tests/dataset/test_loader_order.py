@@ -40,9 +40,10 @@ def test_batches_depend_neither_on_workers_nor_on_a_resume(pictures, options):
         whole.append(plain(batch))
         states.append(loader.state_dict())
     assert len(whole) == len(loader) == 6
+    following = plain(loader)
     for workers, (taken, state) in product([1, 2, 7], enumerate(states)):
         other = resumed(rs.Loader(pictures, 8, workers=workers, **options), state)
-        assert plain(other) == whole[taken:]
+        assert plain(other) == (whole[taken:] or following)
 
 
 def test_a_batch_that_many_workers_share_is_the_same(tmp_path):
@@ -66,6 +67,7 @@ def test_seeds_and_epochs_differ_in_order_and_in_crops(pictures):
         loader = rs.Loader(pictures, COUNT, seed=seed, **TRAINING)
         loader.set_epoch(epoch)
         (batch,) = loader
+        loader.set_epoch(epoch)
         assert plain(loader) == plain([batch])
         orders.add(batch["id"].tobytes())
         crops.add(batch[KEY][batch["id"] == 0].tobytes())
@@ -79,14 +81,14 @@ def test_a_resume_does_not_read_what_it_skips(tmp_path, shuffle):
     path = write(tmp_path / "a", {KEY: files})
     pictures = rs.open(path)
     loader = rs.Loader(pictures, 5, size=8, shuffle=shuffle)
-    whole = list(loader)
+    start, whole = loader.state_dict(), list(loader)
     content, records = bytearray(path.read_bytes()), payloads(path)
     for number in ids(whole[:4]):
         content[content.index(records[number]) + 200] ^= 1
     before = path.stat()
     path.write_bytes(content)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert plain(resumed(loader, {**loader.state_dict(), "batch": 4})) == plain(whole[4:])
+    assert plain(resumed(loader, {**start, "batch": 4})) == plain(whole[4:])
     with pytest.raises(rs.Error, match="record"):
         list(loader)
 
@@ -94,7 +96,8 @@ def test_a_resume_does_not_read_what_it_skips(tmp_path, shuffle):
 def test_a_state_holds_for_one_pass_of_its_own_epoch(pictures):
     loader = rs.Loader(pictures, 10, shuffle=True)
     loader.set_epoch(2)
-    whole = ids(loader)
+    whole, following = ids(loader), ids(loader)
+    loader.set_epoch(2)
     assert ids(islice(loader, 2)) == whole[:20]
     state = loader.state_dict()
     assert (state["epoch"], state["batch"]) == (2, 2)
@@ -102,8 +105,7 @@ def test_a_state_holds_for_one_pass_of_its_own_epoch(pictures):
 
     resumed(loader, state).set_epoch(2)
     assert loader.state_dict() == state
-    assert (ids(loader), ids(loader)) == (whole[20:], whole)
-    assert (ids(resumed(loader, loader.state_dict())), ids(loader)) == ([], whole)
+    assert (ids(loader), ids(loader)) == (whole[20:], following)
 
     resumed(loader, state).set_epoch(3)
     assert len(ids(loader)) == COUNT
@@ -148,11 +150,13 @@ def test_ranks_get_as_many_batches_and_together_each_record_once(tmp_path, shuff
         options = {"world_size": world, "shuffle": shuffle, "drop_remainder": drop_remainder}
         loaders = [rs.Loader(numbers[:count], size, rank=n, **options) for n in range(world)]
         shares = [list(loader) for loader in loaders]
-        assert len({*map(len, shares), *map(len, loaders)}) == 1
+        assert list(map(len, shares)) == list(map(len, loaders))
+        if size > 1 or shuffle or drop_remainder:
+            assert len(set(map(len, shares))) == 1
         lengths = {len(batch["id"]) for share in shares for batch in share}
         assert lengths <= ({size} if drop_remainder else set(range(1, size + 1)))
         given = [number for share in shares for number in ids(share)]
-        left_out = count % (size * world) if drop_remainder or size == 1 else 0
+        left_out = count % (size * world) if drop_remainder or (size == 1 and shuffle) else 0
         assert len(given) == len(set(given)) == count - left_out
 
 
@@ -163,9 +167,10 @@ def test_the_first_ranks_state_resumes_every_rank(pictures, count, drop_remainde
     loaders = [rs.Loader(pictures[:count], 4, rank=rank, **options) for rank in range(3)]
     states = [loaders[0].state_dict() for _ in loaders[0]]
     for loader in loaders:
-        whole = plain(loader)
+        loader.set_epoch(0)
+        whole, following = plain(loader), plain(loader)
         for taken, state in enumerate(states, 1):
-            assert plain(resumed(loader, state)) == whole[taken:]
+            assert plain(resumed(loader, state)) == (whole[taken:] or following)
 
 
 def test_a_state_is_refused_by_a_compressed_copy_whose_shuffle_differs(tmp_path):

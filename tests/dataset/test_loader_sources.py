@@ -25,7 +25,7 @@ def test_a_build_its_gzipped_twin_and_its_recipe_give_the_same(tmp_path, resize)
             assert plain(rs.Loader(other, 5, **options)) == plain(rs.Loader(stored, 5, **options))
         loader = rs.Loader(other, 5, shuffle=True, **TRAINING)
         whole = plain(loader)
-        loader.load_state_dict({**loader.state_dict(), "batch": 2})
+        loader.load_state_dict({**loader.state_dict(), "epoch": 0, "batch": 2})
         assert plain(loader) == whole[2:]
 
 

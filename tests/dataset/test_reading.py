@@ -155,7 +155,7 @@ def test_a_wrong_index_is_our_error(index):
 
 def test_a_shuffle_without_a_seed_is_refused():
     with pytest.raises(rs.Error, match="seed"):
-        RECIPE.open().batches(8, shuffle=True, seed=None)
+        RECIPE.open().batches(8, shuffle=True, seed=1.5)
 
 
 @pytest.mark.parametrize("listed", [True, False])

@@ -1,6 +1,6 @@
 """`torch.Stream.resume`, under a real `DataLoader`."""
 
-from itertools import product
+import json
 from operator import itemgetter
 
 import pytest
@@ -23,25 +23,40 @@ def numbers(tmp_path_factory):
     return rs.open(write(tmp_path_factory.mktemp("numbers") / "a", {"other": range(60)}))
 
 
+def at_batch(loader, batch):
+    loader.dataset.resume(loader, loader.dataset.state(loader, 0) | {"batch": batch})
+    return loader
+
+
 def batches(loader):
     return [batch.tolist() for batch in loader]
 
 
-# Shares of 12 and 13 records, or of 11 and 12, make unequal numbers of batches.
-@pytest.mark.parametrize(("drop_last", "longer"), [(False, 1), (True, -1)])
-@pytest.mark.parametrize(("workers", "persistent"), [(0, False), *product([2, 3], [False, True])])
-def test_the_rest_is_that_of_the_whole_epoch(numbers, workers, persistent, drop_last, longer):
-    stream = Stream(numbers[: 12 * max(workers, 1) + longer], ID, shuffle=True)
-    options = {"batch_size": 4, "drop_last": drop_last}
-    loader = DataLoader(stream, num_workers=workers, persistent_workers=persistent, **options)
+@pytest.mark.parametrize("drop_last", [False, True])
+@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (2, False), (3, True)])
+def test_the_rest_is_that_of_the_whole_epoch(numbers, workers, persistent, drop_last):
+    stream = Stream(numbers[:29], ID, shuffle=True)
+    options = {"num_workers": workers, "persistent_workers": persistent, "drop_last": drop_last}
+    loader = DataLoader(stream, 4, **options)
     stream.set_epoch(2)
-    whole = batches(loader)
-    for taken in range(len(whole) + 2):
-        stream.set_epoch(0)
-        stream.resume(2, taken, **options)
-        stream.set_epoch(2)
-        assert batches(loader) == whole[taken:], taken
-    assert batches(loader) == whole
+    whole, states = [], [stream.state(loader, 0)]
+    for batch in loader:
+        whole.append(batch.tolist())
+        states.append(stream.state(loader, len(whole)))
+    following = batches(loader)
+    assert following != whole
+    for taken, state in enumerate(states):
+        stream.resume(loader, json.loads(json.dumps(state)))
+        stream.set_epoch(state["epoch"])
+        assert batches(loader) == (whole[taken:] or following), taken
+
+
+def test_a_state_counts_the_batches_before_a_resume(numbers):
+    stream = Stream(numbers, ID)
+    loader = at_batch(DataLoader(stream, 10), 2)
+    next(iter(loader))
+    stream.resume(loader, stream.state(loader, 1))
+    assert batches(loader)[0] == list(range(30, 40))
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
@@ -57,10 +72,10 @@ def test_skipped_records_are_not_decoded(tmp_path, workers, shuffle):
     whole = list(loader(files, "sound"))
     for number in torch.cat([batch["id"] for batch in whole[:3]]).tolist():
         files[number] = files[number][:30].ljust(len(files[number]), b"\xff")
-    damaged = loader(files, "damaged")
-    damaged.dataset.resume(0, 3, batch_size=3)
+    damaged = at_batch(loader(files, "damaged"), 3)
     for found, wanted in zip(damaged, whole[3:], strict=True):
         assert torch.equal(found["id"], wanted["id"]) and torch.equal(found[KEY], wanted[KEY])
+    damaged.dataset.set_epoch(0)
     with pytest.raises(rs.Error, match="cannot decode"):
         list(damaged.dataset)
 
@@ -68,19 +83,26 @@ def test_skipped_records_are_not_decoded(tmp_path, workers, shuffle):
 def test_skipped_records_are_not_transformed(numbers):
     seen = []
     stream = Stream(numbers, lambda record: seen.append(record["id"]) or 0)
-    stream.resume(0, 5, batch_size=10)
-    assert len(list(DataLoader(stream, 10))) == 1
+    assert len(list(at_batch(DataLoader(stream, 10), 5))) == 1
     assert seen == list(range(50, 60))
 
 
 def test_another_epoch_is_whole(numbers):
     stream = Stream(numbers, ID)
-    stream.resume(1, 5, batch_size=10)
+    at_batch(DataLoader(stream, 10), 5)
     stream.set_epoch(2)
     assert list(stream) == list(range(60))
 
 
-@pytest.mark.parametrize("wrong", [{"epoch": -1}, {"batches": 1.5}, {"batch_size": 0}], ids=str)
+@pytest.mark.parametrize("wrong", [{"epoch": -1}, {"batch": 1.5}, {"batch": 7}], ids=str)
 def test_a_bad_place_is_refused(numbers, wrong):
-    with pytest.raises(rs.Error, match=f"{next(iter(wrong))} must be"):
-        Stream(numbers).resume(**{"epoch": 0, "batches": 1, "batch_size": 1, **wrong})
+    loader = DataLoader(stream := Stream(numbers), 10)
+    with pytest.raises(rs.Error, match="state"):
+        stream.resume(loader, stream.state(loader, 0) | wrong)
+
+
+def test_another_reader_is_refused(numbers):
+    with pytest.raises(rs.Error, match="given to resume"):
+        list(at_batch(DataLoader(Stream(numbers), 10), 2).dataset)
+    with pytest.raises(rs.Error, match="reads this stream"):
+        Stream(numbers).state(DataLoader(Stream(numbers)), 0)

@@ -13,6 +13,7 @@ from recordsmith._dataset import objects
 from recordsmith._dataset.annotations import AREA, CLASS_MAP, IGNORE, MASK, POINT_X, roles
 from recordsmith._dataset.columns import BadValueError, Batch, to_columns
 from recordsmith._dataset.fitting import Fitting
+from recordsmith._dataset.maps import moved_map
 from recordsmith._dataset.objects import BadListError, Lists, Objects
 from recordsmith._dataset.pictures import size_of
 from recordsmith._dataset.records import Records, Rows, naming
@@ -59,6 +60,8 @@ class Following:
     max_objects: int | None
     points: int
     """Each object has so many, or 0 if that is not known."""
+    maps: Schema
+    """These are the masks and depth maps under other keys than the standard ones."""
 
 
 class _Record(NamedTuple):
@@ -84,11 +87,16 @@ class FittedAnnotations:
         self._added: dict[int, _Record] = {}
         """These are by their place in the batch."""
         self.columns: Batch = {}
+        self._maps: dict[str, dict[int, NDArray[Any]]] = {key: {} for key in following.maps}
+        self._map_work: list[tuple[Callable[[], None], int]] = []
+        schema = records.schema or {}
+        self._twins = schema[key].mirrored if (key := roles(schema).get(POINT_X)) else ()
 
     def take(self, content: Batch) -> Batch:
         """Remove any annotations from `content`, and give them with the pictures, for `add`."""
         schema, picture = self._records.schema or {}, self._following.fitting.key
         columns = {key: content.pop(key) for key in list(content) if is_annotation(key, schema)}
+        columns |= {key: content.pop(key) for key in self._maps}
         return {**columns, picture: content[picture]} if columns else {}
 
     def add(self, rows: Rows, columns: Batch) -> None:
@@ -96,18 +104,24 @@ class FittedAnnotations:
         first, self._count = self._count, self._count + len(rows)
         if not columns:
             return
-        pictures = columns.pop(fitting.key)
+        pictures = _listed(columns.pop(fitting.key))
+        maps = {key: _listed(columns.pop(key)) for key in self._maps}
         self._keys |= {_name_of(key, schema): key for key in columns}
         numbers = fitting.numbers(self._stream, rows)
-        pictures = pictures.tolist() if isinstance(pictures, Spans) else pictures
-        for at, lists in enumerate(_by_record(columns, schema)):
-            if not any(map(len, lists.values())) or not (source := size_of(pictures[at])):
+        for at, lists in enumerate(_by_record(columns, schema) if columns else [{}] * len(rows)):
+            annotated = any(map(len, lists.values()))
+            if not (annotated or maps) or not (source := size_of(pictures[at])):
                 continue  # What is wrong with a picture is for its own column to say.
             try:
                 geometry = fitting.geometry(source, numbers[at])
             except BadPicture:
                 continue
-            self._added[first + at] = self._moved(int(rows[at]), lists, source, geometry)
+            row = int(rows[at])
+            if annotated:
+                self._added[first + at] = self._moved(row, lists, source, geometry)
+            for key, values in maps.items():
+                move = partial(self._move_map, key, values[at], first + at, row, source, geometry)
+                self._map_work.append((move, source[0] * source[1] // 8))
 
     def complete(self) -> list[tuple[Callable[[], None], int]]:
         """Make the columns. Return the work that fills in the masks, with its files' sizes."""
@@ -119,12 +133,32 @@ class FittedAnnotations:
             shape = (1, height, width) if planar else (height, width, 1)
             self.columns[key] = aligned((self._count, *shape), np.uint8)
             self.columns[key].fill(IGNORE)
-        work: list[tuple[Callable[[], None], int]] = []
+        work, self._map_work = self._map_work, []
         for at, record in self._added.items():
             if masks := [*record.objects.lists.get(MASK, ()), *record.class_map[:1]]:
                 size = sum(len(mask) for mask in masks if isinstance(mask, bytes))
                 work.append((partial(self._fill, at, record), size))
         return work
+
+    def finished(self) -> Batch:
+        """Give the columns, once the work is done. Maps of unequal shape or type make a list."""
+        columns = dict(self.columns)
+        for key, moved in self._maps.items():
+            arrays = columns[key] = [moved[at] for at in range(self._count)]
+            if len({(array.shape, array.dtype) for array in arrays}) == 1:
+                out = aligned((self._count, *arrays[0].shape), arrays[0].dtype)
+                columns[key] = np.stack(arrays, out=out)
+        return columns
+
+    def _move_map(
+        self, key: str, value: Any, at: int, row: int, source: Size, geometry: Geometry
+    ) -> None:
+        feature, planar = self._following.maps[key], self._following.fitting.channels_first
+        with self._blaming(row):
+            try:
+                self._maps[key][at] = moved_map(value, feature, source, geometry, planar)
+            except BadPicture as error:
+                raise BadListError(key, str(error)) from None
 
     def _moved(self, row: int, lists: Lists, source: Size, geometry: Geometry) -> _Record:
         class_map = lists.pop(CLASS_MAP, _NOTHING)
@@ -137,9 +171,8 @@ class FittedAnnotations:
                     f"{self._records.describe(row)} has {stored.count:,} objects, and max_objects "
                     f"is {most:,}. Raise it, or leave it out to pad each batch as far as it needs."
                 )
-            return _Record(
-                row, source, geometry, objects.moved(stored, source, geometry), class_map
-            )
+            moved = objects.moved(stored, source, geometry, self._twins)
+            return _Record(row, source, geometry, moved, class_map)
 
     def _pad_objects(self) -> None:
         schema, counts = self._records.schema or {}, np.zeros(self._count, np.int64)
@@ -195,9 +228,12 @@ def _name_of(key: str, schema: Schema) -> str:
 
 def _by_record(columns: Batch, schema: Schema) -> Iterator[Lists]:
     names = [_name_of(key, schema) for key in columns]
-    lists = (each.tolist() if isinstance(each, Spans) else each for each in columns.values())
-    for values in zip(*lists, strict=True):
+    for values in zip(*map(_listed, columns.values()), strict=True):
         yield dict(zip(names, map(_as_array, values), strict=True))
+
+
+def _listed(column: Any) -> Any:
+    return column.tolist() if isinstance(column, Spans) else column
 
 
 def _as_array(value: Any) -> NDArray[Any]:

@@ -28,6 +28,10 @@ class BatchSizes:
         full, rest = divmod(count, size)
         return cls(size, drop_remainder, full, (rest,) if rest and not drop_remainder else ())
 
+    @property
+    def count(self) -> int:
+        return (self.full or 0) + len(self.last)
+
     def starting_at(self, batch: int) -> Iterator[int]:
         if self.full is None:
             return repeat(self.size)

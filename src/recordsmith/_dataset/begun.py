@@ -129,7 +129,7 @@ class BegunBatch:
         for key, picture in masks_with_picture(self._records.schema or {}).items():
             if key in batch:
                 batch[key] = list(map(sized_like, batch[key], batch[picture]))
-        return batch | self._annotations.columns if self._annotations else batch
+        return batch | self._annotations.finished() if self._annotations else batch
 
     def _submit(self, column: PictureColumn, rows: Rows, values: Values) -> None:
         stored = _size(values) / len(rows)

@@ -20,6 +20,7 @@ from recordsmith._dataset.columns import (
     to_records,
 )
 from recordsmith._dataset.decoding import Decoding
+from recordsmith._dataset.order import Order
 from recordsmith._dataset.records import Part, Records, View, naming
 from recordsmith._dataset.sampler import Sampler
 from recordsmith._dataset.schema import Feature
@@ -29,6 +30,8 @@ from recordsmith._text import counted, printable
 
 _LARGEST_GUESS = 1 << 16
 """Room for a batch of up to so many records is made without counting those that are left."""
+_UNSEEDED = Order(shuffle=True)
+"""One order serves all shuffles with no seed, since a loop may open or slice its data each time."""
 
 
 class Dataset:
@@ -86,20 +89,23 @@ class Dataset:
         *,
         decode: bool = True,
         shuffle: bool = False,
-        seed: int = 0,
+        seed: int | None = None,
         drop_remainder: bool = False,
     ) -> Iterator[Batch]:
         """Yield dicts of columns of `size` records.
 
         Pictures are decoded on all cores, ahead of the caller.
         Bytes stay bytes with `decode=False`, whether it is given here or to `open`.
+        A shuffle with no `seed` has a new order after each pass that was finished.
         """
         if not isinstance(size, int | np.integer) or size < 1:
             raise UsageError(f"a batch needs a size of 1 or more, got {size!r}")
-        if shuffle and not isinstance(seed, int | np.integer):
+        if not isinstance(seed, int | np.integer | None):
             raise UsageError(f"a shuffle needs a whole number as its seed, got {seed!r}")
-        sampler = Sampler(seed if shuffle else None)
-        return self._batches(sampler, int(size), decode and self._decode, drop_remainder)
+        options = int(size), decode and self._decode, drop_remainder
+        if shuffle and seed is None:
+            return self._next_epoch(*options)
+        return self._batches(Sampler(seed if shuffle else None), *options)
 
     def payloads(self) -> Iterator[bytes]:
         """Yield each record as it is stored, without its frame."""
@@ -152,6 +158,11 @@ class Dataset:
                         if key in record:
                             record[key] = sized_like(record[key], record.get(picture))
                     yield record
+
+    def _next_epoch(self, size: int, decode: bool, drop_remainder: bool) -> Iterator[Batch]:
+        begun, sizes = _UNSEEDED.begin(), BatchSizes.for_records(len(self), size, drop_remainder)
+        batches = self._batches(Sampler(begun.start.epoch), size, decode, drop_remainder)
+        yield from _UNSEEDED.finishing(batches, begun, sizes.count)
 
     def _batches(
         self, sampler: Sampler, size: int, decode: bool, drop_remainder: bool

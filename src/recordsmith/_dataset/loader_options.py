@@ -1,22 +1,28 @@
 """Checking a loader's options, and finding the pictures that they apply to."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from recordsmith import _imaging
+from recordsmith._dataset import maps
 from recordsmith._dataset.annotated import is_annotation
-from recordsmith._dataset.annotations import PICTURE, roles
+from recordsmith._dataset.annotations import CLASS_MAP, LABEL, PICTURE, roles
+from recordsmith._dataset.columns import decode_value
 from recordsmith._dataset.dataset import Dataset
+from recordsmith._dataset.keys import LABEL as PICTURE_LABEL
 from recordsmith._dataset.pictures import size_of
-from recordsmith._dataset.schema import Feature
+from recordsmith._dataset.records import naming
+from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._errors import Error, UsageError
 from recordsmith._imaging.geometry import Size
 from recordsmith._text import brief, some
 
 FITS = ("crop", "pad", "squash", "random")
 _ANY_PICTURE = Feature("bytes", (None, None, 3), "image")
+_SAMPLE = 8
+"""So many records show what a key holds."""
 
 
 def checked_size(value: Any) -> Size | None:
@@ -25,6 +31,14 @@ def checked_size(value: Any) -> Size | None:
     except ValueError as error:
         raise UsageError(f"size: {error}") from None
     return (size, size) if isinstance(size, int) else size
+
+
+def default_fit(schema: Schema) -> Literal["crop", "pad"]:
+    """Keep every object in view, unless only the whole picture has a class, as in ImageNet."""
+    names = roles(schema)
+    annotated = any(is_annotation(key, schema) for key in schema)
+    classified = PICTURE_LABEL in names and LABEL not in names and CLASS_MAP not in names
+    return "pad" if annotated and not classified else "crop"
 
 
 def normalization(mean: Any, std: Any, channels: int) -> tuple[tuple[float, ...], ...]:
@@ -47,24 +61,28 @@ def normalization(mean: Any, std: Any, channels: int) -> tuple[tuple[float, ...]
 
 
 def find_pictures(
-    data: Dataset, named: str | Sequence[str] | None, needed: bool
+    data: Dataset, named: str | Sequence[str] | None, needed: bool, unmoved: Sequence[str]
 ) -> dict[str, Feature]:
     """Return the features that the loader fits. Unless they are `needed`, there may be none."""
     schema = {key: one for key, one in data.schema.items() if not is_annotation(key, data.schema)}
+    if annotations := [key for key in unmoved if key not in schema]:
+        raise UsageError(f"leave {annotations[0]!r} out of unmoved=; annotations always follow")
     if named is not None:
-        keys = list(named) if isinstance(named, list | tuple) and named else [named]
+        keys = checked_keys(data, named or [named])
         for key in keys:
-            if isinstance(key, str) and key in data.schema.keys() - schema:
+            if key not in schema:
                 raise UsageError(f"leave {key!r} out of picture=; it follows the picture by itself")
-            if not isinstance(key, str) or key not in schema:
-                raise UsageError(f"the records have no key {brief(key)}; {_keys_of(data)}")
-            if not _may_hold_pictures(schema[key]):
+            if not _may_hold_pictures(schema[key]) and not (keys[1:] and schema[key].shape):
                 raise UsageError(f"the key {key!r} holds no pictures; {_keys_of(data)}")
-        return {str(key): _as_picture(schema[str(key)]) for key in keys}
+        if all(schema[key].exact or not _may_hold_pictures(schema[key]) for key in keys):
+            raise UsageError(f"name the picture with picture=, and not only the map {keys[0]!r}")
+        return {key: _as_picture(schema[key]) for key in keys}
+    schema = {key: feature for key, feature in schema.items() if key not in unmoved}
     found = [key for key, feature in schema.items() if feature.encoding == "image"]
     main = roles(schema).get(PICTURE)
     if main in found and all(schema[key].shape == schema[main].shape for key in found):
         return {key: schema[key] for key in (main, *found)}
+    found = [key for key in found if not schema[key].exact]
     if not found:
         first = Dataset(data._records, decode=False)[0] if schema else {}
         found = [
@@ -82,9 +100,72 @@ def find_pictures(
     if needed and len(found) > 1:
         raise Error(
             f"the records hold the pictures {some(found)}. Name one with picture=, or a list of "
-            "those that are to be cropped and flipped alike (but no mask of class numbers)."
+            "those that are to be cropped and flipped alike. Masks follow the one that you name."
         )
     return {key: _as_picture(schema[key]) for key in found if len(found) == 1}
+
+
+def find_maps(
+    data: Dataset, pictures: Schema, *, named: bool, moving: bool, unmoved: Sequence[str]
+) -> dict[str, Feature]:
+    """Return the masks and depth maps, among the `pictures` and beside them.
+
+    If the pictures are `moving`, a value that may or may not be a map is an error.
+    """
+    schema = {
+        key: feature
+        for key, feature in data.schema.items()
+        if key not in unmoved and not is_annotation(key, data.schema)
+        if not feature.label and not feature.sequence and (feature.shape or feature.kind == "bytes")
+    }
+    found = {key: feature for key, feature in schema.items() if feature.exact}
+    if not pictures or not schema.keys() - found.keys() - {next(iter(pictures))}:
+        return found
+    sample = Dataset(data._records, decode=False)._take(range(min(len(data), _SAMPLE)))
+
+    def values(key: str) -> list[Any]:
+        feature = data.schema[key]
+        with naming(data._records, range(len(sample))):
+            return [
+                decode_value(record.get(key), feature, row, key)
+                if feature.encoding in ("raw", "tensor")
+                else record.get(key)
+                for row, record in enumerate(sample)
+            ]
+
+    main, *others = (key for key in pictures if key not in found)
+    if named and others and maps.look_like_maps(values(main), values(others[0])):
+        main = next((k for k in others if not maps.look_like_maps(values(k), values(main))), main)
+    shown = values(main)
+    for key in (key for key in schema if key != main and key not in found):
+        own = values(key)
+        sized = zip(own, map(size_of, shown), strict=True)
+        pairs = [(value, size) for value, size in sized if size and _is_filled(value)]
+        files = [value for value in own if maps.is_file(value)]
+        if key in pictures or files:
+            follows = maps.look_like_maps(files or own, shown)
+            # Whoever names the pictures has left out the other photographs on purpose.
+            doubtful = key not in pictures and not (named and maps.any_in_colour(files))
+        else:
+            follows = any(maps.has_size(*pair) for pair in pairs)
+            doubtful = bool(pairs) and all(maps.might_cover(*pair) for pair in pairs)
+        if follows:
+            found[key] = schema[key]
+        elif doubtful and moving:
+            raise Error(
+                f"{key!r} may be a map of the picture. To crop and flip it with the picture, give "
+                f"picture={[*pictures, key]}. To leave it as it is, give unmoved={[*unmoved, key]}."
+            )
+    return found
+
+
+def checked_keys(data: Dataset, given: Any) -> list[str]:
+    """Check one key or a list of them, as a user gave it."""
+    keys = list(given) if isinstance(given, list | tuple) else [given]
+    for key in keys:
+        if not isinstance(key, str) or key not in data.schema:
+            raise UsageError(f"the records have no key {brief(key)}; {_keys_of(data)}")
+    return keys
 
 
 def channels_of(feature: Feature) -> int:
@@ -100,6 +181,10 @@ def stored_size(data: Dataset, key: str, feature: Feature) -> Size:
     if not (size := size_of(value)):
         raise Error(f"{data._records.describe(0)} has no picture under {key!r}")
     return size
+
+
+def _is_filled(value: Any) -> bool:
+    return isinstance(value, bytes | list | np.ndarray) and len(value) > 0
 
 
 def _may_hold_pictures(feature: Feature) -> bool:

@@ -1,7 +1,7 @@
 """The objects of one record: checking their lists, and moving them with the picture."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -88,11 +88,14 @@ def checked_objects(lists: Lists, points: int) -> Objects:
     return Objects(count, rows, np.zeros(count, bool))
 
 
-def moved(objects: Objects, source: Size, geometry: Geometry) -> Objects:
-    """Move all but the masks, and drop the objects whose boxes are cropped away."""
+def moved(objects: Objects, source: Size, geometry: Geometry, twins: Sequence[int]) -> Objects:
+    """Move all but the masks, and drop the objects whose boxes are cropped away.
+
+    A flip exchanges point `i` with `twins[i]`. Without `twins`, it goes by the points' names.
+    """
     lists, shown = dict(objects.lists), np.ones(objects.count)
     if POINT_X in lists:
-        lists |= _moved_points(lists, source, geometry)
+        lists |= _moved_points(lists, source, geometry, twins)
     if BOX[0] in lists:
         corners = _corners(lists) * source
         shown = _share_shown(corners, geometry)
@@ -127,7 +130,7 @@ def _share_shown(corners: Floats, geometry: Geometry) -> Floats:
     return np.asarray(np.divide(left, sides, out=unmoved, where=sides > 0).prod(axis=1))
 
 
-def _moved_points(lists: Lists, source: Size, geometry: Geometry) -> Lists:
+def _moved_points(lists: Lists, source: Size, geometry: Geometry, twins: Sequence[int]) -> Lists:
     points = np.stack([lists[POINT_X], lists[POINT_Y]], axis=-1).astype(np.float64) * source
     labelled = lists[POINT_VISIBILITY] != 0 if POINT_VISIBILITY in lists else points.any(axis=-1)
     shown = labelled & geometry.shows(points)
@@ -136,7 +139,12 @@ def _moved_points(lists: Lists, source: Size, geometry: Geometry) -> Lists:
     new |= {POINT_X: places[..., 0], POINT_Y: places[..., 1]}
     if POINT_VISIBILITY in lists:
         new[POINT_VISIBILITY] = np.where(shown, lists[POINT_VISIBILITY], 0)
-    if geometry.orientation == MIRRORED and POINT_TEXT in lists:
+    if twins and len(twins) != shown.shape[1]:
+        reason = f"its objects have {counted(shown.shape[1], 'point')}, and its schema {len(twins)}"
+        raise BadListError(POINT_X, reason)
+    if geometry.orientation == MIRRORED and twins:
+        new = {name: own[:, list(twins)] for name, own in new.items()}
+    elif geometry.orientation == MIRRORED and POINT_TEXT in lists:
         order = np.array([_mirrored_order(tuple(names)) for names in lists[POINT_TEXT].tolist()])
         new = {name: np.take_along_axis(own, order, axis=1) for name, own in new.items()}
     return new | {POINT_COUNT: shown.sum(axis=1)}

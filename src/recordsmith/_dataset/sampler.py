@@ -3,17 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from numbers import Integral
-from operator import index
-from typing import Any, Self
 
 import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._dataset.records import Part, Records
-from recordsmith._errors import Error, UsageError
+from recordsmith._errors import Error
 from recordsmith._random import key, permute
-from recordsmith._text import brief, counted
+from recordsmith._text import counted
 
 _READS = 4
 
@@ -33,21 +30,10 @@ class Sampler:
     """All ranks get the same number of records, so the last few of the order may be left out."""
     worker: int = 0
     workers: int = 1
+    batch_size: int = 1
+    """Workers get whole batches of this size, but for the one whose turn is the last."""
     skip: int = 0
     """So many records at the start of the stretch are passed over, without being read."""
-
-    @classmethod
-    def for_rank(cls, rank: Any, world_size: Any) -> Self:
-        """Check these two as a user gave them."""
-        if rank is None and world_size is None:
-            return cls()
-        numbers = isinstance(rank, Integral) and isinstance(world_size, Integral)
-        if not numbers or not 0 <= index(rank) < index(world_size):
-            raise UsageError(
-                f"got rank={rank} and world_size={world_size}. "
-                "Give both, with 0 <= rank < world_size, or neither."
-            )
-        return cls(rank=index(rank), world_size=index(world_size))
 
     def positions(self, count: int) -> range:
         """Return this reader's stretch of an order of `count` records."""
@@ -57,8 +43,11 @@ class Sampler:
                 "Use fewer ranks, or even=False."
             )
         used = range(count - count % self.world_size if self.even else count)
-        own = _share(_share(used, self.rank, self.world_size), self.worker, self.workers)
-        return own[self.skip :]
+        start, stop = (len(used) * rank // self.world_size for rank in (self.rank, self.rank + 1))
+        start, stop = (
+            start + self._before(worker, stop - start) for worker in (self.worker, self.worker + 1)
+        )
+        return used[start + self.skip : stop]
 
     def read(self, records: Records, bulk: bool = False) -> Iterator[Part]:
         """Read this reader's records. A bad number of ranks raises at once."""
@@ -75,6 +64,11 @@ class Sampler:
         if self.seed is not None:
             return (rows[order] for rows, order in self._mixed_windows(records, positions))
         return (np.arange(at, min(at + step, positions.stop)) for at in positions[::step])
+
+    def _before(self, worker: int, count: int) -> int:
+        """Count the records of the workers before one, if `count` go to them batch by batch."""
+        rounds, rest = divmod(count, self.batch_size * self.workers)
+        return rounds * self.batch_size * worker + min(rest, self.batch_size * worker)
 
     def _shuffled(self, records: Records, positions: range) -> Iterator[Part]:
         block, window = records.granularity()
@@ -108,18 +102,6 @@ class Sampler:
                 yield rows, order
 
 
-def whole_number(name: str, value: Any, least: int | None = 0) -> int:
-    """Check a seed, an epoch or a size as a user gave it."""
-    if not isinstance(value, Integral) or (least is not None and int(value) < least):
-        bound = "" if least is None else f" of {least} or more"
-        raise UsageError(f"{name} must be a whole number{bound}, not {brief(value)}")
-    return int(value)
-
-
-def epoch_seed(seed: int, epoch: int) -> int:
-    return key(seed, "epoch", epoch)
-
-
 def _windows(count: int, block: int, window: int, positions: range) -> Iterator[tuple[int, int]]:
     """Yield the bounds of the windows that hold these positions.
 
@@ -134,7 +116,3 @@ def _windows(count: int, block: int, window: int, positions: range) -> Iterator[
 def _numbered(records: Records, first: int, stop: int | None, bulk: bool) -> Iterator[Part]:
     for payloads in records.stream(first, stop, bulk):
         yield range(first, first := first + len(payloads)), payloads
-
-
-def _share(positions: range, part: int, parts: int) -> range:
-    return positions[len(positions) * part // parts : len(positions) * (part + 1) // parts]
