@@ -69,8 +69,10 @@ def test_the_users_names_say_how_a_class_is_spelled_and_which_stay_apart():
 
 
 def test_labels_with_a_negative_number_are_classes_in_their_order():
-    save_list(["-1.0", "0.0", "1.0"] * 3 + ["0", "1"], lambda n: "train" if n < 9 else "valid")
-    assert "-1.0 is 0" in builds("images src/list.csv -o out")
+    save_list(["-1.0", "0.0", "1.0"] * 3)
+    save_photos("more", range(9, 11), ())
+    save_table("more/list.csv", "path,label", [("009.jpg", 0), ("010.jpg", 1)])
+    assert "-1.0 is 0" in builds("images train=src/list.csv valid=more/list.csv -o out")
     assert numbers() == {"train": {"-1.0": 0, "0.0": 1, "1.0": 2}, "valid": {"0.0": 1, "1.0": 2}}
 
 

@@ -139,3 +139,13 @@ def test_a_series_of_shards_with_another_name_is_not_trained_on():
     save_shard("src/query-000.tar", range(4, 6))
     builds("images src -o out")
     assert sizes() == {"train": 4, "query": 2}
+
+
+def test_a_readme_from_the_hub_says_which_folders_are_which_split():
+    save_photos("src/2021", range(4))
+    save_photos("src/2022", range(4, 6), ("dog",))
+    save("src/logo.png", photo(9))
+    files = "[{split: train, path: 2021/**}, {split: ood.later, path: 2022/**}]"
+    save("src/README.md", f"---\nconfigs:\n- config_name: default\n  data_files: {files}\n---\n")
+    builds("images src -o out")
+    assert classes() == {"train": ["cat", "dog"], "ood_later": ["dog"]}

@@ -61,6 +61,7 @@ def test_names_of_things(names):
         ("data-000.tar data-001.tar test-000.tar", "train train test"),
         ("train_faces_1.tar.gz train_faces_2.tar.gz", "train train"),
         ("train_extra-000.tar val-000.tar", "train_extra val"),
+        ("fold0-0-of-1 fold1-0-of-1 test0-0-of-1 test1-0-of-1", "fold0 fold1 test0 test1"),
         ("00000.tar 00001.tar", ""),
     ],
 )

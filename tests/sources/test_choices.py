@@ -145,7 +145,7 @@ def test_a_hint_never_takes_one_splits_pictures_for_another(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "rows"), [("train.csv", "1,x\n3,y\n"), ("all.csv", "train/1.jpg,x\n3.jpg,y\n")]
+    ("name", "rows"), [("train.csv", "1,x\n3,x\n"), ("all.csv", "train/1.jpg,x\n3.jpg,x\n")]
 )
 def test_a_missing_picture_is_not_taken_from_another_split(tmp_path, name, rows):
     source = folder(
@@ -170,7 +170,7 @@ def test_a_spare_column_of_metadata_does_not_replace_class_folders(source):
     assert images(folder(source, {"metadata.csv": rows.encode()})).class_names() == ["cat", "dog"]
 
 
-@pytest.mark.parametrize("header", ["sick,is_valid", "label,target", "cancer,biopsy"])
+@pytest.mark.parametrize("header", ["label,target", "cancer,biopsy"])
 def test_two_columns_of_0_and_1_are_not_taken_for_two_classes(source, header):
     rows = f"path,{header}\ncat/1.jpg,1,1\ncat/2.jpg,0,0\ndog/1.jpg,1,0\n"
     assert "unclear which column" in refusal(folder(source, {"l.csv": rows.encode()}) / "l.csv")

@@ -51,6 +51,7 @@ _NO_CLASS = re.compile(rb"(?:ood|h[eo]ldout|eval|validation)(?![a-z])")
 """Unlike `train` and `test`, these words start no name of a thing."""
 _FOLD = re.compile(r"fold[-_]?\d+")
 _ENDINGS = re.compile(rb"(?:\.(?:tar|t?gz|zlib|parquet|arrow|(?:tf|array_?)?rec(?:ord)?s?))+$")
+_N_OF_M = re.compile(rb"\d[-_]of[-_]\d")
 _SHARD_NUMBER = re.compile(rb"[-_.]?\d+[-_]of[-_]\d+.*|(?:[-_.]|(?<=\D)(?!(?:19|20)\d\d$)|^)\d+$")
 
 
@@ -121,8 +122,9 @@ def splits_of_shards(paths: Iterable[bytes]) -> dict[bytes, str]:
     """
     series = {path: _series(path) for path in paths}
     # Counting from 0 shows that `val00` and `val01` are shards, unlike `test1` and `test2`.
-    counted = {_digitless(name) for name in series.values() if re.search(rb"(?<!\d)0", name)}
-    series = {p: _digitless(n) if _digitless(n) in counted else n for p, n in series.items()}
+    uncounted = {p: n for p, n in series.items() if not (_N_OF_M.search(p) or b"fold" in n)}
+    counted = {_digitless(name) for name in uncounted.values() if re.search(rb"(?<!\d)0", name)}
+    series |= {p: _digitless(n) for p, n in uncounted.items() if _digitless(n) in counted}
     names = set(series.values())
     if not any(map(split_in, names)):
         return {}
@@ -132,7 +134,7 @@ def splits_of_shards(paths: Iterable[bytes]) -> dict[bytes, str]:
         names = set(series.values())
     splits = name_splits(names)
     likely = [name for name in names if split_in(name) == "train"] or [
-        name for name in names if not split_in(name)
+        name for name in names if not (split_in(name) or is_fold(own_name(name)))
     ]
     if len(likely) == 1 and not _CHANGES_THE_SENSE.search(_IN_A_NAME.sub(b"", likely[0])):
         splits[likely[0]] = "train"

@@ -6,6 +6,7 @@ from recordsmith._catalog.splits import is_split_word, train_and_others
 from recordsmith._sources.pictures.context import NO_LABELS, Context
 from recordsmith._sources.pictures.layouts.masks import refuse_masks
 from recordsmith._sources.pictures.layouts.splits import (
+    configured_folders,
     split_folders,
     splits_in_classes,
     splits_in_names,
@@ -24,12 +25,13 @@ def read_folders(listing: Listing, context: Context) -> Catalog:
     top = whole if rule == "top" else unwrapped(whole, context.classes)
     if not rule:
         refuse_masks(listing, context)
-    if (rule in (None, *BY_FOLDER) and not unlabelled) or train_and_others(top.folders):
-        top.refuse_mixture()
-    if top is not whole:
-        context.remark(f"Only {shown(top.path)} holds pictures, so it is taken as the source")
+    if not (named := configured_folders(listing, context)):
+        if (rule in (None, *BY_FOLDER) and not unlabelled) or train_and_others(top.folders):
+            top.refuse_mixture()
+        if top is not whole:
+            context.remark(f"Only {shown(top.path)} holds pictures, so it is taken as the source")
+        named = _splits(listing, top, context)
 
-    named = _splits(listing, top, context)
     folders = named or {context.default_split.decode(): top}
     folders = {split: without_images_folder(folder) for split, folder in folders.items()}
     by_class = rule in (None, "top") and not unlabelled

@@ -46,8 +46,7 @@ def refuse_unread(source: Catalog, listing: Listing, context: Context) -> None:
     if not (unread := list(dict.fromkeys(labelling + splitting))):
         return _mention_annotations(rest, context)
     what = " and ".join(["labels"] * bool(labelling) + ["splits"] * bool(splitting))
-    # The training list comes first, though only that of the test pictures may have given cause.
-    known = unread + [each.name for each in read if splitting]
+    known = {*unread, *(each.name for each in read if split_in(base(each.name)))}
     usable = [name for name in lists if name in known and suffix(name) != b".json"]
     raise Doubt(
         f"the {what} in {some(list(map(text, unread)), 3)} would go unread, and the folders do "

@@ -9,13 +9,23 @@ import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._catalog.doubts import Doubt
-from recordsmith._catalog.names import JUST_PICTURES, base, parent, shown, stem, text
-from recordsmith._catalog.splits import name_splits, plain_splits, split_in, train_and_others
+from recordsmith._catalog.names import (
+    JUST_PICTURES,
+    base,
+    common_folder,
+    parent,
+    raw,
+    shown,
+    stem,
+    text,
+)
+from recordsmith._catalog.splits import name_splits, plain_splits, rank, split_in, train_and_others
 from recordsmith._sources.pictures.context import Context
+from recordsmith._sources.pictures.layouts.hub_splits import README, read_configurations
 from recordsmith._sources.pictures.trees.folder import Folder
 from recordsmith._sources.pictures.trees.listing import Listing
 from recordsmith._sources.pictures.trees.selection import literal
-from recordsmith._text import some
+from recordsmith._text import counted, some
 
 
 def unwrapped(folder: Folder, classes: Set[bytes] = frozenset()) -> Folder:
@@ -32,6 +42,28 @@ def unwrapped(folder: Folder, classes: Set[bytes] = frozenset()) -> Folder:
     deep = inner.path.count(b"/") > 1 and not folder.path
     just_pictures = deep and JUST_PICTURES.fullmatch(base(inner.path[:-1])) and not inner.folders
     return inner if just_pictures or (inner.folders and not inner.loose) else folder
+
+
+def configured_folders(listing: Listing, context: Context) -> dict[str, Folder] | None:
+    """Return each split's classes or pictures, if a README from the Hub says which are which."""
+    if context.split or raw(README) not in listing.others.names.tolist():
+        return None
+    names = list(map(text, listing.pictures.names.tolist()))
+    configurations, default = read_configurations(next(listing.require(raw(README)).read()), names)
+    own = configurations[default] if default else {}
+    if set(own.values()) <= {"train"}:
+        return None
+    if len(own) < len(names):
+        context.remark(f"Left out {counted(len(names) - len(own), 'picture')} that {README} omits")
+    splits, folders = np.array([own.get(name, "") for name in names]), {}
+    for split in sorted(set(own.values()), key=rank):
+        files = listing.pictures[np.flatnonzero(splits == split)]
+        folders[split] = Folder(common_folder(files.names.tolist()), files)
+    classes = {name for folder in folders.values() for name in folder.folders}
+    return {
+        split: Folder(parent(f.path[:-1]), f.files) if base(f.path[:-1]) in classes else f
+        for split, f in folders.items()
+    }
 
 
 def split_folders(listing: Listing, top: Folder, context: Context) -> dict[str, Folder] | None:
