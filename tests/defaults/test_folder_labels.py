@@ -72,7 +72,7 @@ def test_a_list_that_agrees_with_the_folders_or_has_no_labels_is_passed_over(nam
 def test_flat_pictures_build_beside_files_that_label_nothing():
     save_photos("src", range(8), ())
     save_table("src/info.csv", "file,width,height", [(f"{n:03}.jpg", 96, n % 2) for n in range(8)])
-    save("src/README.txt", "Pictures\nThere are eight.\nSee 001.jpg first.\nEnjoy them.\n")
+    save("src/notes.txt", "Pictures\nThere are eight.\nSee 001.jpg first.\nEnjoy them.\n")
     save("src/config.json", '{"seed": 1}')
     builds("images src -o out")
     assert labels() == [None] * 8

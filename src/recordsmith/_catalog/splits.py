@@ -8,7 +8,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from enum import IntEnum
-from os.path import commonprefix
+
+from recordsmith._catalog.names import shared_start
 
 
 class Purpose(IntEnum):
@@ -128,7 +129,7 @@ def splits_of_shards(paths: Iterable[bytes]) -> dict[bytes, str]:
     names = set(series.values())
     if not any(map(split_in, names)):
         return {}
-    start = re.sub(rb"[^-_.]*$", b"", commonprefix(list(names)))
+    start = re.sub(rb"[^-_.]*$", b"", min(names)[: shared_start(list(names))])
     if not split_in(start):  # The data set's own name.
         series = {path: name.removeprefix(start) for path, name in series.items()}
         names = set(series.values())

@@ -21,7 +21,7 @@ from recordsmith._sources.pictures.trees.listing import Listing
 from recordsmith._sources.pictures.trees.selection import literal
 from recordsmith._text import some
 
-_SUBMISSION = re.compile(rb"submission", re.IGNORECASE)
+_NO_LIST = re.compile(rb"submission|readme|licen[cs]e", re.IGNORECASE)
 _ANNOTATIONS = re.compile(
     rb"label|annot|caption|ground.?truth|instances|split|attr|train|test", re.IGNORECASE
 )
@@ -91,7 +91,7 @@ def _mention_annotations(listing: Listing, context: Context) -> None:
     unread = [
         name
         for name in others
-        if base(name) != ANNOTATIONS and not _SUBMISSION.search(name)
+        if base(name) != ANNOTATIONS and not _NO_LIST.search(name)
         if suffix(name) in _DATA and _ANNOTATIONS.search(_without_splits(name))
     ]
     unread = _without_chance_names(unread, others, listing)
@@ -135,7 +135,7 @@ def _find_lists(listing: Listing) -> list[bytes]:
         return among_all and (held in (0, total) or bool(split_in(base(folder[:-1]))))
 
     def is_list(name: bytes, size: int) -> bool:
-        if _SUBMISSION.search(name) or base(name) == ANNOTATIONS:
+        if _NO_LIST.search(name) or base(name) == ANNOTATIONS:
             return False
         if suffix(name) not in (b".txt", b".json"):
             return text(suffix(name)) in SUFFIXES
