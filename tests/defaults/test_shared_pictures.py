@@ -87,6 +87,14 @@ def test_two_held_out_splits_keep_what_they_share():
     assert numbers() == {"train": [*range(8)], "val": [*range(8, 16)], "test": [*range(12, 20)]}
 
 
+@pytest.mark.parametrize(("first", "second"), [("0", "1"), ("fold0", "fold1")])
+def test_splits_that_are_only_numbered_share_no_picture(first, second):
+    save_photos("a", range(20))
+    save_photos("b", range(15, 25))
+    builds(f"images {first}=a {second}=b -o out")
+    assert numbers() == {first: list(range(15)), second: list(range(15, 25))}
+
+
 def test_a_list_may_name_one_file_in_two_splits():
     save_photos("src", range(30), classes=())
     own = {"train": range(25), "test": range(20, 30)}

@@ -148,7 +148,7 @@ def random_tags(count):
 @pytest.mark.parametrize("grouped", [False, True])
 def test_every_label_keeps_its_share_of_each_part(grouped, build):
     tags, groups = random_tags(600), [n // 3 for n in range(600)]
-    options = {"group_column": "patient"} if grouped else {}
+    options = {"group_column": "patient" if grouped else "none"}
     text = listed(tags, groups)
     found = parts(build(text, label_separator=" ", holdout={"val": 0.2}, folds=4, **options))
     assert sorted(n for part in found.values() for n in part) == list(range(600))

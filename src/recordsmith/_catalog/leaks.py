@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations, product
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from recordsmith._catalog.catalog import Catalog, Fault
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.groups import text_marks
 from recordsmith._catalog.names import shown, text
-from recordsmith._catalog.splits import is_fold, is_held_out, rank
+from recordsmith._catalog.splits import is_fold, is_held_out, rank, split_in
 from recordsmith._text import counted
 
 
@@ -20,13 +21,12 @@ def rivals(splits: Sequence[str]) -> list[tuple[str, str]]:
     Two held-out splits are no rivals, since scores on them must stay comparable with others'.
     """
     ordered = sorted(splits, key=rank)
-    return [
-        (split, other)
-        for at, split in enumerate(ordered)
-        for before, other in enumerate(ordered)
-        if not is_held_out(split)
-        if is_held_out(other) or (is_fold(split) and is_fold(other) and before < at)
-    ]
+    # Any fold is trained on at some time. So may be a split called 0, if none is called train.
+    no_training = all(map(is_held_out, splits))
+    in_turn = [s for s in ordered if is_fold(s) or (no_training and not split_in(s.encode()))]
+    held = [split for split in ordered if is_held_out(split) and split not in in_turn]
+    pairs = product((split for split in ordered if split not in held), held)
+    return [*pairs, *combinations(in_turn, 2)]
 
 
 def without_shared_pictures(

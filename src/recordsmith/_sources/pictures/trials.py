@@ -38,7 +38,7 @@ def _remedy(
     for changes, guesses, source in _trials(reading, {}, read, context, _MOST_STEPS):
         bad = sum(map(len, source.faults.values()))
         few = bad <= max(_MOST_BAD * sum(map(len, source.splits.values())), 1)
-        if few and ("source" not in changes or _is_labelled(source)):
+        if few and ("source" not in changes or len(source.splits) > 1 or _is_labelled(source)):
             flaws = bool(guesses) and "label_column" in changes, bad > 0
             by_flaws.setdefault(flaws, (guesses, changes))
             if not any(flaws):
