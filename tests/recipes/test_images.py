@@ -228,7 +228,7 @@ def test_kept_columns_have_one_type_in_all_splits(tmp_path):
     assert train == {"age": -3, "dose": 2, "site": b"7", "code": b"1_0", "serial": b"%d" % 2**64}
     assert (type(train["age"]), type(train["dose"])) == (int, float)
     assert test == {"dose": 0.5, "site": "é".encode(), "serial": b"1"}
-    assert "site is stored as text" in built.notices
+    assert "site is stored as text" in str(built.report)
 
 
 def test_what_cannot_be_dealt_out_is_refused(source, tmp_path):
