@@ -65,6 +65,7 @@ def test_a_list_that_corrects_one_picture_stops():
 def test_a_list_that_agrees_with_the_folders_or_has_no_labels_is_passed_over(name, header, cells):
     save_photos("src", range(8))
     save_table(f"src/{name}", header, [(f"{n:03}.jpg", cells(n)) for n in range(8)])
+    save("src/labels.txt", "cat\ndog\n")
     builds("images src -o out")
     assert labels() == ["cat", "dog"] * 4
 
@@ -123,8 +124,9 @@ def test_classes_in_the_names_of_files_stop(form):
     assert (sorted(labels(named)), labels(without)) == (PETS, [None] * 8)
 
 
-def test_the_names_that_cameras_give_are_no_classes():
-    save_named(f"{('IMG_', 'DSC', 'DSCN', 'photo-')[n % 4]}{n:04}.jpg" for n in range(12))
+@pytest.mark.parametrize("starts", ["IMG_ DSC DSCN photo-", "ab cd ef"])
+def test_the_names_that_cameras_or_hashes_give_are_no_classes(starts):
+    save_named(f"{start}{n:04}.jpg" for n, start in enumerate((starts.split() * 4)[:12]))
     builds("images src -o out")
     assert labels() == [None] * 12
 

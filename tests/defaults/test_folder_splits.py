@@ -149,3 +149,18 @@ def test_a_readme_from_the_hub_says_which_folders_are_which_split():
     save("src/README.md", f"---\nconfigs:\n- config_name: default\n  data_files: {files}\n---\n")
     builds("images src -o out")
     assert classes() == {"train": ["cat", "dog"], "ood_later": ["dog"]}
+
+
+def test_unlabelled_pictures_beside_the_splits_are_a_split():
+    save_photos("src/train", range(4))
+    save_photos("src/test", range(4, 6))
+    save_photos("src/unlabeled", range(6, 9), ())
+    builds("images src -o out")
+    assert sizes() == {"train": 4, "test": 2, "unlabeled": 3}
+
+
+def test_a_test_folder_among_the_classes_stops():
+    save_photos("src", range(4))
+    save_photos("src/test", range(4, 6))
+    left_out, *_ = stops("images src -o out", "To leave out test/")
+    assert classes(left_out) == {"train": ["cat", "dog"]}

@@ -56,6 +56,14 @@ def test_a_class_in_an_archive_stops(form):
     assert all(len(names(out)) == 6 for out in packed)
 
 
+def test_an_archive_that_cannot_be_looked_into_stops():
+    save_photos("src", range(4))
+    for name in "fox.7z", "owl.zip":
+        save(f"src/{name}", "packed")
+    (loose,) = stops("images src -o out", "fox.7z, owl.zip", commands=1)
+    assert classes(loose) == ["cat", "dog"]
+
+
 def test_an_archive_that_was_unpacked_here_or_has_no_pictures_is_passed_over():
     save_photos("src", range(6))
     shutil.move(shutil.make_archive("download", "zip", "src"), "src")

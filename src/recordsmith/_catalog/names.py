@@ -12,7 +12,8 @@ from recordsmith._text import printable
 SYNSET = re.compile(rb"n\d{8}")
 JUST_PICTURES = re.compile(rb"(?:jpe?g)?images?|imgs?", re.IGNORECASE)
 MASK_FOLDER = re.compile(
-    rb"mask(?!ed)|segmentation|ground.?truth|trimap|^gt|_gt$|^segs?$|label|annot", re.IGNORECASE
+    rb"mask(?!ed)|segmentation|ground.?truth|trimap|^gt|_gt$|^segs?$|label(?!l?ed)|annot",
+    re.IGNORECASE,
 )
 PICTURE_FOLDER = re.compile(rb"image|img|^(photos?|frames?|rgb|originals?)$", re.IGNORECASE)
 ROBOFLOW_ENDING = re.compile(rb"\.rf\.\w{20,}\.\w+$")

@@ -90,10 +90,13 @@ def refuse_labels_in_names(source: Catalog) -> None:
     if pictures.labels is not None or pictures.kept or pictures.partners is not None:
         return
     names = list(map(base, pictures.files.names[:: len(pictures) // _SAMPLE + 1].tolist()))
+    if all(re.fullmatch(rb"[\da-f]+", stem(name)) for name in names):
+        return
     for pattern in _CLASS_IN_NAME:
         matches = list(filter(None, map(re.compile(pattern.encode()).fullmatch, names)))
-        words = {m[1] for m in matches if not _OF_ANY_PICTURE.fullmatch(m[1])}
-        if 10 * len(matches) >= 9 * len(names) and 1 < len(words) <= max(len(names) / 2, 2):
+        uses = Counter(match[1] for match in matches if not _OF_ANY_PICTURE.fullmatch(match[1]))
+        words = {word for word, count in uses.items() if count >= min(2, len(names) / 2)}
+        if len(words) > 1 and 5 * sum(uses[word] for word in words) >= 4 * len(names):
             raise Doubt(
                 f"names such as {shown(matches[0][0])} seem to hold the classes {_listed(words)}",
                 "To take them as labels",

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from functools import cache
 from itertools import zip_longest
 
@@ -44,7 +45,7 @@ def refuse_unread(source: Catalog, listing: Listing, context: Context) -> None:
     if wants_labels and (false_classes or all(p.labels is None for p in source.splits.values())):
         labelling += _named_as_labels(rest, lists)
     if not (unread := list(dict.fromkeys(labelling + splitting))):
-        return _mention_annotations(rest, context)
+        return _mention_annotations(rest.without(_of_classes(source, rest, lists)), context)
     what = " and ".join(["labels"] * bool(labelling) + ["splits"] * bool(splitting))
     known = {*unread, *(each.name for each in read if split_in(base(each.name)))}
     usable = [name for name in lists if name in known and suffix(name) != b".json"]
@@ -76,6 +77,15 @@ def _named_as_labels(listing: Listing, lists: list[bytes]) -> list[bytes]:
         or (name in near and is_table(name) and split_in(base(name)) == "train")
         or ((name in near or suffix(name) in (b".mat", b".npy")) and OF_LABELS.search(base(name)))
     ]
+
+
+def _of_classes(source: Catalog, listing: Listing, lists: list[bytes]) -> Iterator[bytes]:
+    """Find the lists that only repeat the names of the class folders."""
+    for name in lists[:_MOST_READ] if source.declared_classes else ():
+        file = listing.find(name) if suffix(name) == b".txt" else None
+        lines = next(file.read()).splitlines() if file else []
+        if {line.strip() for line in lines} - {b""} == source.declared_classes:
+            yield name
 
 
 def _globs(names: list[bytes]) -> list[str]:

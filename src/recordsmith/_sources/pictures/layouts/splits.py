@@ -107,13 +107,13 @@ def _are_splits(listing: Listing, top: Folder, context: Context) -> bool:
     if not odd:
         return True
     each_split = {s: listing.path_of(top.folders[n].path) for n, s in name_splits(inner).items()}
-    listed = some([text(name) + "/" for name in sorted(odd)])
+    spare = sorted(odd if has_train else plain or odd)
     raise (
         Doubt(
             f"the source holds {some([text(name) + '/' for name in inner])}, of which only some "
             "look like splits",
-            f"To leave out {listed}",
-            context.excluding(*(f"/{literal(top.folders[name].path)}*" for name in sorted(odd))),
+            f"To leave out {some([text(name) + '/' for name in spare])}",
+            context.excluding(*(f"/{literal(top.folders[name].path)}*" for name in spare)),
         )
         .otherwise("If all are splits", {"source": each_split})
         .otherwise("If all are classes", {"source": {"train": os.fspath(listing.path)}})

@@ -9,6 +9,7 @@ import numpy as np
 from recordsmith._arrays import Spans
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import base, is_picture, shown, suffix, text
+from recordsmith._errors import Error
 from recordsmith._imaging.content import format_of
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.trees.archives import TARS
@@ -87,7 +88,10 @@ def refuse_packed_pictures(listing: Listing, context: Context) -> None:
         return is_new(name) if listing.path.is_dir() and name.endswith(TARS) else True
 
     def is_new(name: bytes) -> bool:
-        packed = _identities(list_whole(listing.path / path_text(name), context).pictures)
+        try:
+            packed = _identities(list_whole(listing.path / path_text(name), context).pictures)
+        except Error:
+            return True
         return 2 * len(packed - loose) > len(packed)
 
     if unread := [name for name in archives if selection.includes(name) and holds_more(name)]:
@@ -95,7 +99,7 @@ def refuse_packed_pictures(listing: Listing, context: Context) -> None:
         if len(unread) > 3:
             globs = sorted({"*" + literal(suffix(name)) for name in unread})
         doubt = Doubt(
-            f"pictures in {some(list(map(text, unread)), 3)} would be left out, since others lie "
+            f"any pictures in {some(list(map(text, unread)), 3)} would be left out, since others lie "
             "loose. To read all, unpack them",
             "To read only the loose ones",
             context.excluding(*globs),
