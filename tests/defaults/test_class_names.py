@@ -95,6 +95,17 @@ def test_objects_that_differ_in_case_are_one_class_also_in_an_update():
     assert (rs.open("out").class_names[1:], object_labels()) == (["bus", "car"], [1, 2, 2, 2])
 
 
+def test_polygons_that_differ_in_case_are_painted_as_one_class_also_in_an_update():
+    for names, options in (["car", "Car"], ""), (["CAR"] * 3, "--update"):
+        save_photos("src", range(len(names)), ())
+        for n, name in enumerate(names):
+            shapes = [{"label": name, "points": [[9, 9], [40, 9], [40, 40]]}]
+            save(f"src/{n:03}.json", json.dumps({"shapes": shapes, "imagePath": f"{n:03}.jpg"}))
+        builds(f"segmentation src -o out {options}")
+        maps = [record["image/segmentation/class/encoded"] for record in rs.open("out")]
+        assert [each.max() for each in maps] == [1] * len(names)
+
+
 def test_categories_that_differ_in_case_get_the_first_id():
     save_photos("src", range(3), ())
     document = {

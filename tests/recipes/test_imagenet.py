@@ -26,7 +26,7 @@ def test_the_flowers_give_the_scripts_records(shared, data, tmp_path):
             folder(tmp_path / "source", {name: file.read_bytes()})
     result = run("build", "imagenet", tmp_path / "source", "-o", tmp_path / "out")
     assert_expected_digests(shared, "imagenet FLOWERS", tmp_path / "out")
-    assert "too few for 1,024 shards" in result.stderr
+    assert "too few for 1,024 shards" in result.stdout
     assert (tmp_path / "out/train/train-00199-of-00200").exists()
 
 

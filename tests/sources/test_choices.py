@@ -32,7 +32,7 @@ def test_each_split_may_have_its_own_kind_of_source(source, tmp_path):
         "Val": pack(other, tmp_path / "o.zip"),
         "hard": tmp_path / "list.csv",
     }
-    built = Built(rs.recipes.Images(sources), tmp_path / "out")
+    built = Built(rs.recipes.Images(sources, own_classes=True), tmp_path / "out")
     assert built.class_names() == ["cat", "dog", "emu"]
     assert built.labels("val") == {"dog/9.jpg": 1, "emu/9.jpg": 2}
     assert built.labels("hard") == {"other/emu/9.jpg": 2}

@@ -154,9 +154,9 @@ def within_archive(path: SourcePath, context: Context) -> tuple[Listing, bytes] 
 def open_tree(path: SourcePath, context: Context) -> FileTree | None:
     """Open a folder, an archive or a folder within an archive, if there is one."""
     if path.is_dir():
-        # Doubt may try many lists, and none of them should walk the folder again.
-        known: dict[object, FileTree] = context.listings if context.trial else {}
-        return known.setdefault(path.absolute(), folder_tree(path))
+        # Many lists may be read or tried, and none of them should walk the folder again.
+        tree: FileTree = context.listings.setdefault(path.absolute(), folder_tree(path))
+        return tree
     if not (inside := within_archive(path, context)):
         return None
     listing, name = inside

@@ -99,8 +99,8 @@ def refuse_packed_pictures(listing: Listing, context: Context) -> None:
         if len(unread) > 3:
             globs = sorted({"*" + literal(suffix(name)) for name in unread})
         doubt = Doubt(
-            f"any pictures in {some(list(map(text, unread)), 3)} would be left out, since others lie "
-            "loose. To read all, unpack them",
+            f"any pictures in {some(list(map(text, unread)), 3)} would be left out, since others "
+            "lie loose. To read all, unpack them",
             "To read only the loose ones",
             context.excluding(*globs),
         )
