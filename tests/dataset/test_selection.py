@@ -195,8 +195,8 @@ def test_the_tools_take_joined_and_picked_records(stored, made, split):
 def test_torch_takes_joined_and_picked_records(stored):
     pytest.importorskip("torch")
     data = rs.open(stored, "val+fold1[:10%]", decode=False)[[9, 0, 8, 1]]
-    for kind in rs.torch.Dataset, rs.torch.Stream:
-        assert sorted(ids(kind(data, shuffle=True))) == [101, 102, 200, 201]
+    for made in rs.torch.Dataset(data), rs.torch.Stream(data, shuffle=True):
+        assert sorted(ids(made)) == [101, 102, 200, 201]
     ranks = [rs.torch.Stream(data, rank=rank, world_size=2) for rank in (0, 1)]
     assert list(map(ids, ranks)) == [[102, 200], [101, 201]]
     assert rs.torch.Dataset(data)[1]["pixels"] == bytes([200]) * 16
