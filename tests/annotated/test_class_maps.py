@@ -29,10 +29,10 @@ def with_palette(values, palette, **options):
     return encoded(image, "PNG", **options)
 
 
-def pairs(**masks):
+def pairs(split="", /, **masks):
     """A picture in `images` for each mask in `masks`."""
     files = {f"masks/{stem}.png": mask for stem, mask in masks.items()}
-    return files | {f"images/{stem}.jpg": photo() for stem in masks}
+    return files | {f"images/{stem}.jpg": photo(name=split + stem) for stem in masks}
 
 
 def values_of(built):
@@ -151,8 +151,8 @@ def test_three_equal_channels_are_grey(tmp_path):
 def test_white_is_1_only_if_the_whole_set_is_black_and_white(tmp_path):
     masks = pairs(a=png(0, 255), b=png(0), c=png(255))
     built = segment(tmp_path, masks)
-    assert values_of(built) == [[0, 1], [0], [1]] and "stored as 0 and 1" in built.notices
-    later = {f"test/{name}": data for name, data in pairs(d=png(0, 2)).items()}
+    assert values_of(built) == [[0, 1], [0], [1]] and "stored as 0 and 1" in str(built.report)
+    later = {f"test/{name}": data for name, data in pairs(d=png(0, 2, 255), e=png(1, 255)).items()}
     masks = {f"train/{name}": data for name, data in masks.items()}
     built = segment(tmp_path, masks, later, splits=["train"])
     assert values_of(built) == [[0, 255], [0], [255]]
@@ -213,7 +213,7 @@ def test_a_mask_of_another_size_is_bad_unless_it_is_resized_too(tmp_path):
     masks = pairs(a=png(1, 2, 3, 4, size=(200, 100)))
     message = refusal(tmp_path, masks, kind=Segmented)
     assert "100×50 pixels, but masks/a.png has 200×100" in message
-    record = segment(tmp_path, masks, resize=(20, 20)).only
+    record = segment(tmp_path, masks, resize=(20, 20), fit="crop").only
     assert np.array_equal(record.class_map, stripes(2, 3, size=(20, 20)))
     other_shape = pairs(a=png(1, 2, size=(100, 100)))
     assert "has 100×100" in refusal(tmp_path, other_shape, resize=(20, 20), kind=Segmented)
@@ -252,7 +252,7 @@ def test_each_picture_finds_its_own_mask_in_the_usual_layouts(tmp_path, picture,
         own, its, *rest = (
             name.format(number, number, split=split) for name in (picture, mask, *others)
         )
-        files |= {own: photo(), its: png(0, number)} | dict.fromkeys(rest, png(0, 77))
+        files |= {own: photo(name=own), its: png(0, number)} | dict.fromkeys(rest, png(0, 77))
         wanted.setdefault(split if "{split}" in picture else "train", {})[own] = [0, number]
     assert segment(tmp_path, files).values == wanted
 
@@ -265,15 +265,15 @@ def test_two_kinds_of_masks_need_a_choice(tmp_path):
 
 def test_equal_names_in_two_splits_keep_their_own_masks(tmp_path):
     files = {f"train/{n}": data for n, data in pairs(a=png(0, 1), b=png(0, 2)).items()}
-    files |= {f"val/{n}": data for n, data in pairs(a=png(0, 3), b=png(0, 4)).items()}
+    files |= {f"val/{n}": data for n, data in pairs("val", a=png(0, 3), b=png(0, 4)).items()}
     del files["val/masks/b.png"], files["train/images/a.jpg"]
-    built = segment(tmp_path, files, on_error="skip")
+    built = segment(tmp_path, files, on_error="skip", drop_unannotated=True)
     assert built.values == {
         "train": {"train/images/b.jpg": [0, 2]},
         "val": {"val/images/a.jpg": [0, 3]},
     }
     assert list(built.skipped) == ["train/masks/a.png"]
-    assert "left out 1 picture with no mask, such as val/images/b.jpg" in built.notices
+    assert "1 picture with no mask, such as val/images/b.jpg" in str(built.report)
 
 
 def test_vocs_lists_for_segmentation_give_the_splits(tmp_path):
@@ -309,7 +309,7 @@ def test_a_class_id_past_254_needs_renumbering(tmp_path):
 def test_several_tables_are_united_if_they_agree_and_refused_if_not(tmp_path):
     def parts(second):
         files = {f"train/{n}": data for n, data in pairs(a=png(BLACK, RED)).items()}
-        files |= {f"val/{n}": data for n, data in pairs(a=png(BLACK, GREEN)).items()}
+        files |= {f"val/{n}": data for n, data in pairs("val", a=png(BLACK, GREEN)).items()}
         return files | {"train/labelmap.txt": "sky:0,0,0\ncar:200,0,0", "val/labelmap.txt": second}
 
     built = segment(tmp_path, parts("tree:0,128,0\nsky:0,0,0"))
@@ -333,7 +333,7 @@ def test_a_broken_table_is_named_where_one_is_needed(tmp_path):
 def test_given_names_in_another_order_than_the_colours_need_a_map(tmp_path):
     files = pairs(a=png(BLACK, RED)), {"colors.txt": "200 0 0 car\n0 0 0 sky"}
     message = refusal(tmp_path, *files, class_names=["sky", "car"], kind=Segmented)
-    assert message.endswith("add --map 0=1 --map 1=0")
+    assert "map=(('0', 1), ('1', 0))" in message
     built = segment(tmp_path, *files, class_names=["sky", "car"], map={0: 1, 1: 0})
     assert np.array_equal(built.only.class_map, stripes(0, 1))
 
@@ -341,12 +341,7 @@ def test_given_names_in_another_order_than_the_colours_need_a_map(tmp_path):
 def test_white_in_a_jpeg_mask_can_be_mapped_as_255_and_an_idle_map_is_mentioned(tmp_path):
     files = "images/a.jpg", {"masks/a.jpg": png(0, 255, format="JPEG")}
     assert values_of(segment(tmp_path, *files, map=["0-127=0", "128-255=3"])) == [[0, 3]]
-    assert "--map changes nothing for 7" in segment(tmp_path, *files, map="7=1").notices
-
-
-def test_a_black_and_white_mask_among_numbered_ones_is_mentioned(tmp_path):
-    built = segment(tmp_path, pairs(a=png(0, 1), b=png(0, 255)))
-    assert "only 0 and 255 in 1 mask, such as masks/b.png" in built.notices
+    assert "No mask has 7" in str(segment(tmp_path, *files, map="7=1").report)
 
 
 @pytest.mark.parametrize("colour", [BLACK, (255, 255, 255)])
@@ -358,4 +353,4 @@ def test_a_shape_that_is_only_in_alpha_is_the_object(tmp_path, colour):
 def test_photographs_in_a_folder_of_annotations_are_not_called_masks(tmp_path):
     files = {"SegmentationClass/a.png": png(0, 1)}
     built = segment(tmp_path, "JPEGImages/a.jpg", "data_annotated/a.jpg", files)
-    assert "the masks are SegmentationClass/*.*, and not 1 other file named" in built.notices
+    assert "The masks are SegmentationClass/*.*, and not 1 other file" in str(built.report)

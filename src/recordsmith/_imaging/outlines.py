@@ -68,7 +68,7 @@ def fill(outline: Any, size: Size, fractions: bool) -> tuple[Region | None, int]
     """Return an outline's region, if it has any part, and how many parts were too short to count.
 
     It is COCO's `segmentation`: an RLE, or a list of polygons. A part may also be a PNG, as a dict
-    of `png` (in Base64), `left` and `top`.
+    of `png` (in Base64), and the `left`, `top`, `width` and `height` of its place.
     """
     if size[0] * size[1] >= _MAX_PIXELS:
         raise BadPicture(f"masks cannot be made for {_MAX_PIXELS:,} pixels or more")
@@ -136,7 +136,7 @@ def _patch(part: dict[str, Any], size: Size) -> Region:
     patch = read_mask(base64.b64decode(part["png"]), 4 * size[0] * size[1]).values
     left, top = int(part["left"]), int(part["top"])
     mask = np.zeros(size[::-1], np.uint8)
-    patch = patch[max(-top, 0) :, max(-left, 0) :]
+    patch = patch[max(-top, 0) : int(part["height"]), max(-left, 0) : int(part["width"])]
     target = mask[max(top, 0) :, max(left, 0) :][: len(patch), : patch.shape[1]]
     target[...] = patch[: len(target), : target.shape[1]] != 0
     return Region.of_pixels(mask)

@@ -1,16 +1,16 @@
 """Pictures with a class for each pixel."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import msgspec
 import numpy as np
 
 from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.classes import Numbers, numbers_of
 from recordsmith._catalog.names import shown
 from recordsmith._dataset.annotations import CLASS_MAP, CLASS_MAP_FORMAT, IGNORE
 from recordsmith._dataset.schema import Feature
@@ -20,9 +20,14 @@ from recordsmith._errors import Error, UsageError
 from recordsmith._imaging import BadPicture, Stored
 from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.masks import encode_mask, read_mask
-from recordsmith._sources.annotated.class_maps import MaskOptions
-from recordsmith._sources.annotated.mask_values import ValueChanges
-from recordsmith._sources.annotated.objects import BACKGROUND, Annotation, decode_annotation
+from recordsmith._sources.annotated.mask_values import STRAY
+from recordsmith._sources.annotated.objects import (
+    BACKGROUND,
+    Annotation,
+    Object,
+    as_outline,
+    decode_annotation,
+)
 from recordsmith._sources.annotated.painted import PaintedCatalog, with_class_maps
 from recordsmith._storage import PathLike
 from recordsmith._text import some
@@ -33,6 +38,7 @@ from recordsmith.recipes._pictures import path_option
 from recordsmith.recipes._placing import Placing
 
 _MOST_ASPECT_CHANGE = 0.01
+_STRAYS = f"Stray pixels of no class's colour, stored as {IGNORE}"
 
 
 def parse_map(value: Any) -> tuple[tuple[str, int], ...]:
@@ -75,23 +81,29 @@ class Segmentation(AnnotatedRecipe):
         parse=parse_map,
         repeat=True,
     )
+    label_from: Literal["values", "folder"] | None = option(
+        None,
+        "Take the classes from the masks' values, or from their folders or endings, with a mask "
+        "for each class. [default: values]",
+        shapes_bytes=False,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.annotations and (self.masks or self.colors):
+        if self.annotations and (self.masks or self.colors or self.label_from):
             raise UsageError(
-                "--annotations is for polygons, and --masks and --colors are for masks"
+                "--annotations is for polygons, but --masks, --colors and --label-from are not"
             )
+        if self.colors and self.label_from == "folder":
+            raise UsageError("give either --colors or --label-from folder")
 
     def _plan(self, request: Request) -> Plan:
         note = export_note(self.source)
         return with_export_layout(with_noted_options(self, note)._plan_maps(request), note)
 
     def _plan_maps(self, request: Request) -> Plan:
-        folder, colors = (os.fspath(path) if path else None for path in (self.masks, self.colors))
-        masks = MaskOptions(folder, colors, cast(ValueChanges, self.map), self.max_pixels)
         polygons = self._object_options(b"Segmentation/", outlines=True)
-        source = self._read(partial(with_class_maps, masks, polygons), request)
+        source = self._read(partial(with_class_maps, self.max_pixels, polygons), request)
         schema = {
             CLASS_MAP: Feature("bytes", (*self._size, 1), "image"),
             CLASS_MAP_FORMAT: Feature("bytes"),
@@ -111,15 +123,21 @@ class Segmentation(AnnotatedRecipe):
             raise Error(
                 f"a class map holds ids up to {IGNORE - 1}, and new classes would pass that"
             )
-        values = {name: n for n, name in enumerate(numbered.class_names) if n and name}
-        return replace(cast(PaintedCatalog, numbered), values={**source.values, **values})
+        values = Numbers({**source.values, **numbers_of(numbered.class_names)})
+        return replace(cast(PaintedCatalog, numbered), values=values)
 
     def _from_mask(self, pictures: Pictures, row: int, data: bytes, stored: Stored) -> Annotated:
         assert pictures.annotations is not None and pictures.partners is not None
         name = shown(pictures.partners.names[row : row + 1].tolist()[0])
         numbers = msgspec.json.decode(pictures.annotations[row], type=dict[int, int])
+        if not name:  # The picture is kept without a mask.
+            blank = np.full(stored.source_size[::-1], numbers[0], np.uint8)
+            steps = (stored.geometry,) if stored.geometry else ()
+            return _class_map(blank, Placing(stored.source_size, steps))
+        strays = [value for value, number in numbers.items() if number == STRAY]
         try:
-            values = read_mask(pictures.partner(row), self.max_pixels).mapped(numbers)
+            mask = read_mask(pictures.partner(row), self.max_pixels)
+            values = mask.mapped(numbers | dict.fromkeys(strays, IGNORE))
         except BadPicture as error:
             raise BadPicture(f"{name}: {error}") from None
         height, width = values.shape
@@ -131,6 +149,8 @@ class Segmentation(AnnotatedRecipe):
         )
         if placing.view != (width, height):
             raise BadPicture(f"{name} is turned against what --drawn-on {self.drawn_on} says")
+        if strays:
+            placing.repairs[_STRAYS] += int(np.isin(mask.values, strays).sum())
         return _class_map(values, placing)
 
     def _paint(
@@ -139,13 +159,26 @@ class Segmentation(AnnotatedRecipe):
         assert pictures.annotations is not None
         annotation = decode_annotation(pictures.annotations[row])
         placing = self._placing(pictures, annotation, data, stored, "it was annotated as")
-        regions = [(o.name, placing.required(o, annotation.fractions)) for o in annotation.objects]
+        regions = [(o.name, placing.required(o, annotation.fractions)) for o in _layers(annotation)]
         if not annotation.layered:  # A table must not hide the cup that stands on it.
             regions.sort(key=lambda pair: -pair[1].area)
         painted = np.full(placing.view[::-1], values[BACKGROUND], np.uint8)
         for name, region in regions:
             np.copyto(painted, values[name], where=region.pixels().view(bool))
         return _class_map(painted, placing)
+
+
+def _layers(annotation: Annotation) -> list[Object]:
+    """Give the objects, or else their single parts in the order in which they were drawn."""
+    if not annotation.order:
+        return annotation.objects
+    parts = [iter(msgspec.json.decode(each.outline)) for each in annotation.objects]
+    drawn = ((annotation.objects[at].name, next(parts[at])) for at in annotation.order)
+    return [Object(name, outline=as_outline([part])) for name, part in drawn if _fills(part)]
+
+
+def _fills(part: list[float] | dict[str, Any]) -> bool:
+    return isinstance(part, dict) or len(part) >= 6
 
 
 def _class_map(values: Pixels, placing: Placing) -> Annotated:
@@ -161,8 +194,6 @@ def _remarks(source: Catalog) -> list[str]:
     lines = [f"{listed}, and any {IGNORE} is to be ignored. Set num_classes to {count}"]
     if not source.class_names and len(values) < count:
         pairs = [f"--map {old}={new}" for new, old in enumerate(values) if old != new]
-        if len(values) > 100 and values[0] == 0:
-            lines.append("If those are soft edges of one class, add --map 0-127=0 --map 128-255=1")
-        elif pairs and len(pairs) <= 12:
+        if pairs and len(pairs) <= 12:
             lines.append(f"To number them from 0 with no gaps, add {' '.join(pairs)}")
     return lines

@@ -2,80 +2,85 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 
 import msgspec
 import numpy as np
 
-from recordsmith._catalog.catalog import Catalog, Fault, Pictures
+from recordsmith._catalog.catalog import Catalog, Fault
+from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import shown, suffix, text
 from recordsmith._errors import Error
-from recordsmith._imaging import BadPicture, room_for_file
-from recordsmith._sources.annotated import colours
-from recordsmith._sources.annotated.choice import origins
-from recordsmith._sources.annotated.documents import LARGEST_AHEAD
-from recordsmith._sources.annotated.mask_files import find_masks, pair_masks
+from recordsmith._imaging import BadPicture
+from recordsmith._sources.annotated import colours, mask_doubts
+from recordsmith._sources.annotated.mask_files import (
+    AS_CLASSES,
+    OF_INSTANCES,
+    MaskKind,
+)
+from recordsmith._sources.annotated.mask_layers import with_numbered_layers
+from recordsmith._sources.annotated.mask_scan import Scan, census_of, scanned
+from recordsmith._sources.annotated.mask_settings import MaskSettings
+from recordsmith._sources.annotated.mask_source import MaskSource, paired
 from recordsmith._sources.annotated.mask_values import (
     IGNORE,
+    STRAY,
     MaskContents,
     ValueChanges,
     ValueRule,
     changed,
 )
-from recordsmith._sources.annotated.objects import Entry, Project
-from recordsmith._sources.annotated.splits import from_lists, into_splits, with_splits_of
-from recordsmith._sources.annotated.table import collect, each_source, with_class_sets
+from recordsmith._sources.annotated.table import each_source, with_class_sets
 from recordsmith._sources.annotated.tree import Tree
-from recordsmith._sources.annotated.unannotated import ask_about, unannotated
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.namesfile import read_names
-from recordsmith._storage.files import Files
-from recordsmith._storage.remote import SourcePath, source_path
-from recordsmith._text import counted, some
-from recordsmith._threads import ordered_map
+from recordsmith._storage.remote import SourcePath
+from recordsmith._text import some
 
-_MASKS_A_TASK = 32
 _POLYGONS_INSTEAD = "\nIf these are no masks, name the polygons with --annotations PATH."
 
 
-class NoMasks(Error):
-    """The source has no mask files, though it may have polygons."""
-
-
-@dataclass(frozen=True)
-class MaskOptions:
-    folder: str | None
-    colours: str | None
-    changes: ValueChanges
-    max_pixels: int
-
-
-def with_masks(options: MaskOptions, context: Context) -> Catalog:
+def with_masks(max_pixels: int, context: Context) -> Catalog:
     """Give each picture its mask as the partner, and its class numbers by value as JSON."""
-    trees: list[Tree] = []
-    given = options.colours and colours.given_table(options.colours, context.options.encoding)
+    options = context.options
+    parts: list[MaskSource] = []
+    given = colours.given_table(options.colors, options.encoding) if options.colors else None
 
     def read_one(path: SourcePath, context: Context) -> Catalog:
-        trees.append(tree := Tree.open(path, None, context))
-        return _paired(tree, options.folder)
+        source, part = paired(Tree.open(path, None, context), max_pixels)
+        parts.append(part)
+        return source
 
     source = each_source(read_one, context)
-    if context.trial:
-        return source
-    contents = {
-        name: _scan(part, options.max_pixels, context) for name, part in source.splits.items()
-    }
-    masks = {each for own in contents.values() for each in own if isinstance(each, MaskContents)}
+    trees, settings = [part.tree for part in parts], _one_of([part.settings for part in parts])
     problems: list[str] = []
-    read_later: set[bytes] = set()
-    table = given or colours.found_table(trees, read_later, problems)
-    rule = ValueRule(masks, table or None, options.changes, problems, insist=bool(given))
-    _mention_doubts(source, contents, rule, context)
-    source, classes = _numbered(source, contents, cache(rule.numbers))
-    values = {value for own in classes.values() for each in own for value in each}
-    names = _names(rule, values, trees, options.changes, read_later)
-    ignored = Counter(source.ignored) - Counter(text(suffix(name)) for name in read_later)
+    read: set[bytes] = set()
+    table, own = None, dict[int, str]()
+    if options.label_from == "folder":
+        source, own = with_numbered_layers(source, _kinds_of(parts))
+    else:
+        table = given or colours.found_table(trees, read, problems)
+    scans = {
+        name: scanned(part.all_files()[1], set(table.colours if table else ()), max_pixels, context)
+        for name, part in source.splits.items()
+    }
+    mapping = [(str(old), new) for old, new in settings.mapping.items()]
+    changes = [*((old, changed(new, options.map)) for old, new in mapping), *options.map]
+    masks = {each for scan in scans.values() for each in scan.areas}
+    rule = ValueRule(masks, table, changes, problems, insist=bool(given))
+    stated = {settings.mapping.get(value, value) for value in {*rule.values, IGNORE}} - {IGNORE}
+    own = own or _of_settings(settings, stated) or rule.names
+    own = own or colours.found_names(trees, stated, read)
+    is_ordered = bool(rule.names) or options.label_from == "folder"
+    if not (rule.goes_by_table or settings.mapping or options.label_from == "folder"):
+        _refuse_doubts(parts, list(scans.values()), rule, named=_are_named(stated, own, context))
+    _remark_on(rule, settings, context)
+    source, classes = _numbered(source, scans, cache(rule.numbers), changed(0, options.map))
+    values = {value for each in classes.values() for mask in each for value in mask}
+    names = _names(own, values, settings, trees, read, is_ordered=is_ordered)
+    ignored = Counter(source.ignored) - Counter(text(suffix(name)) for name in read)
     return with_map_classes(replace(source, ignored=ignored), classes, names)
 
 
@@ -91,34 +96,6 @@ def with_map_classes(
     )
 
 
-def _mention_doubts(
-    source: Catalog,
-    contents: dict[str, list[MaskContents | str]],
-    rule: ValueRule,
-    context: Context,
-) -> None:
-    if rule.binary:
-        context.notice(
-            "the masks hold only black and white, which are stored as 0 and 1, since training "
-            "ignores 255. To keep it, add --map 255=255"
-        )
-    if rule.unused_changes:
-        context.notice(f"--map changes nothing for {some(rule.unused_changes)}, which no mask has")
-    doubtful = {
-        each for own in contents.values() for each in set(own) if rule.may_hide_object(each)
-    }
-    if names := [
-        name
-        for split, part in source.splits.items()
-        for name, mask in zip(part.all_files()[1].names.tolist(), contents[split], strict=True)
-        if mask in doubtful
-    ]:
-        context.notice(
-            f"there is only 0 and 255 in {counted(len(names), 'mask')}, such as {shown(names[0])}, "
-            "but other masks have more, so 255 is to be ignored. If it is a class, add --map 255=1"
-        )
-
-
 def renamed(names: dict[int, str], changes: ValueChanges) -> dict[int, str]:
     """Move the names as `--map` moves the values. Classes that become one share their names."""
     moved: dict[int, list[str]] = {}
@@ -127,74 +104,74 @@ def renamed(names: dict[int, str], changes: ValueChanges) -> dict[int, str]:
     return {n: " + ".join(filter(None, each)) for n, each in moved.items() if n < IGNORE}
 
 
-def _paired(tree: Tree, folder: str | None) -> Catalog:
-    files, names = tree.whole.pictures, tree.whole.pictures.names.tolist()
-    if folder:
-        files = tree.files_at(source_path(folder))[0]
-    masks = files.names.tolist() if folder else find_masks(tree)
-    inside = (
-        files.root == tree.whole.pictures.root and files.archives == tree.whole.pictures.archives
-    )
-    pictures = sorted(set(names) - set(masks)) if inside else names
-    chosen = [name for name in masks if not tree.excludes(name)]
-    if not (entries := pair_masks(chosen, pictures, tree) if pictures else []):
-        problem = f"found no masks for the pictures in {shown(tree.listing.path)}"
-        if masks and pictures:
-            problem += (
-                f": no mask is named like one, as {shown(masks[0])} and {shown(pictures[0])} show"
-            )
-        raise (Error if folder else NoMasks)(problem)
-    if not folder and all(entry.fault for entry in entries):
-        raise NoMasks(f"{shown(entries[0].origin)} is {entries[0].fault}")
-    project = Project("masks", entries)
-    layout = f"masks in {shown(folder) if folder else origins(entries, folders=True)}"
-    if lists := from_lists(tree, project, b"Segmentation/"):
-        entries = with_splits_of(entries, lists)
-        layout += f", with the splits of {origins(lists)}"
-        project.also_read |= {entry.origin for entry in lists}
-    ask_about(
-        tree,
-        sorted(set(unannotated(tree, entries)) & set(pictures)),
-        lists,
-        lacking="mask",
-        may_keep=False,
-    )
-    rows = {name: row for row, name in enumerate(files.names.tolist())}
-
-    def complete(table: Pictures, own: Sequence[Entry]) -> Pictures:
-        partners = files[np.array([rows[entry.origin] for entry in own], np.int64)]
-        return replace(table.with_labels([()] * len(own)), partners=partners)
-
-    splits = into_splits(entries, tree)
-    return collect(splits, tree, project, layout, complete)
+def _kinds_of(parts: Sequence[MaskSource]) -> set[MaskKind]:
+    return {kind for part in parts for own in part.kinds for kind in own}
 
 
-def _scan(pictures: Pictures, max_pixels: int, context: Context) -> list[MaskContents | str]:
-    """Read every mask, and return what each holds or why it is bad."""
-    masks = pictures.partners
-    assert masks is not None
-    known: dict[MaskContents, MaskContents] = {}
+def _one_of(settings: Sequence[MaskSettings]) -> MaskSettings:
+    first, *others = [each for each in settings if each.name] or settings
+    if any((each.mapping, each.names) != (first.mapping, first.names) for each in others):
+        raise Error(f"the sources' files such as {shown(first.name)} disagree on the classes")
+    return first
 
-    def look(file: Files) -> MaskContents | str:
-        try:
-            with room_for_file(int(file.sizes[0])):
-                contents = MaskContents.read(next(file.read()), max_pixels)
-        except BadPicture as error:
-            return str(error)
-        return known.setdefault(contents, contents)
 
-    def look_from(start: int) -> list[MaskContents | str]:
-        own = masks[start : start + _MASKS_A_TASK].fetching(largest=LARGEST_AHEAD)
-        return [look(own[row : row + 1]) for row in range(len(own))]
+def _of_settings(settings: MaskSettings, values: set[int]) -> dict[int, str]:
+    """Return the YAML file's names. A single one is that of the object before a background."""
+    names = dict(settings.names)
+    if names.keys() == {0} and 1 in values:
+        names = {0: "background", 1: names[0]}
+    if settings.mapping and names and (missing := values - names.keys()):
+        raise Error(
+            f"the masks hold {min(missing)}, for which {shown(settings.name)} has neither a name "
+            "nor a line in label_mapping"
+        )
+    return names if names.keys() >= values else {}
 
-    parts = ordered_map(look_from, range(0, len(masks), _MASKS_A_TASK), context.workers)
-    return [each for part in parts for each in part]
+
+def _are_named(values: set[int], own: Mapping[int, str], context: Context) -> bool:
+    """Tell whether the source or the user has a name for each value, and none for 255."""
+    options = context.options
+    if options.class_names and not options.map:
+        with suppress(Error):
+            given = read_names(options.class_names, list(map(str, values)), options.encoding)
+            own = colours.by_value(given)
+    return bool(own) and own.keys() >= values and IGNORE not in own
+
+
+def _refuse_doubts(
+    parts: Sequence[MaskSource], scans: Sequence[Scan], rule: ValueRule, *, named: bool
+) -> None:
+    options, census = parts[0].tree.context.options, census_of(scans, rule)
+    changes, mixed = options.map, max((own for part in parts for own in part.kinds), key=len)
+    if len(mixed) > 1 and not options.label_from and mask_doubts.have_one_class(census):
+        kinds = some(sorted(map(str, mixed)))
+        raise Doubt(
+            f"the masks show one class each, and are of several kinds: {kinds}", *AS_CLASSES
+        ).otherwise("To take all as one class", {"label_from": "values"})
+    titles = [each for each in sorted(_kinds_of(parts)) if each.is_of_instances]
+    is_wanted = options.masks and (titles or OF_INSTANCES.search(str(options.masks).encode()))
+    if not (changes or is_wanted) and (titles or not named):
+        mask_doubts.refuse_instances(census, str(titles[0]) if titles else None)
+    if not named:
+        mask_doubts.refuse_blurred_or_white(census, changes)
+    if not rule.binary:
+        mask_doubts.refuse_lost_objects(census, changes)
+
+
+def _remark_on(rule: ValueRule, settings: MaskSettings, context: Context) -> None:
+    if rule.binary:
+        context.remark("The masks hold only black and white, which are stored as 0 and 1")
+    if settings.mapping:
+        context.remark(f"The values follow the label_mapping of {shown(settings.name)}")
+    elif rule.unused_changes:
+        context.remark(f"No mask has {some(rule.unused_changes)}, which --map names")
 
 
 def _numbered(
     source: Catalog,
-    contents: dict[str, list[MaskContents | str]],
+    scans: Mapping[str, Scan],
     numbers_of: Callable[[MaskContents], dict[int, int]],
+    background: int,
 ) -> tuple[Catalog, dict[str, list[frozenset[int]]]]:
     """Turn the bad masks into faults. Return the others' classes too."""
     splits, classes = {}, {}
@@ -202,17 +179,17 @@ def _numbered(
     for split, pictures in source.splits.items():
         names, masks = (files.names.tolist() for files in pictures.all_files())
         good = {}
-        for row, mask in enumerate(contents[split]):
+        for row, mask in enumerate(scans[split].rows):
             try:
                 if isinstance(mask, str):
                     raise BadPicture(mask)
-                good[row] = numbers_of(mask)
+                good[row] = numbers_of(mask) if mask else {0: background}
             except BadPicture as error:
                 faults[split].append(Fault(names[row], f"{shown(masks[row])}: {error}"))
         if good:
             annotations = np.array(list(map(msgspec.json.encode, good.values())), object)
             splits[split] = replace(pictures[np.array(list(good))], annotations=annotations)
-            classes[split] = [frozenset(each.values()) - {IGNORE} for each in good.values()]
+            classes[split] = [frozenset(each.values()) - {IGNORE, STRAY} for each in good.values()]
     stray = [fault for split in source.splits if split not in splits for fault in faults.pop(split)]
     if not splits:
         lines = [f"\n  {shown(name)}  {reason}" for name, reason, _ in stray[:5]]
@@ -222,29 +199,31 @@ def _numbered(
 
 
 def _names(
-    rule: ValueRule,
+    own: dict[int, str],
     values: set[int],
+    settings: MaskSettings,
     trees: Sequence[Tree],
-    changes: ValueChanges,
     read: set[bytes],
+    *,
+    is_ordered: bool,
 ) -> dict[int, str]:
-    """The user's names are for the values after `--map`, and the source's for those before."""
-    options, own = trees[0].context.options, rule.names
+    """Name the stored `values`. The source's `own` names are for those before `--map`.
+
+    If the source `is_ordered` by a table or by folders, the user's names must agree with it.
+    """
+    options = trees[0].context.options
     if not options.class_names:
-        names = renamed(own or colours.found_names(trees, rule.values, read), changes)
+        names = renamed(own, options.map)
+        if not own and options.map:  # The source's names may fit the values once they are mapped.
+            names = _of_settings(settings, values) or colours.found_names(trees, values, read)
         return names if names.keys() >= values else {}
     given = read_names(options.class_names, list(map(str, values)), options.encoding)
     names = renamed(colours.by_value(given), ())
+    numbers = {name: number for number, name in names.items()}
+    moves = [(str(n), numbers[name]) for n, name in own.items() if numbers.get(name, n) != n]
+    if moves and is_ordered and not options.map:
+        problem = f"{given.title} has the classes in another order than the source"
+        raise Doubt(problem, "To store them in its order", {"map": tuple(moves)})
     if missing := values - names.keys():
         raise Error(f"{given.title} has no name for the value {min(missing)}; lines count from 0")
-    numbers = {name: number for number, name in names.items()}
-    if moves := [
-        f"--map {value}={numbers[name]}"
-        for value, name in own.items()
-        if name in numbers and numbers[name] != changed(value, changes) and not changes
-    ]:
-        raise Error(
-            f"{given.title} has the classes in another order than the table of colours. To store "
-            f"them in its order, add {' '.join(moves)}"
-        )
     return names

@@ -65,12 +65,12 @@ def found_table(trees: Sequence[Tree], read: set[bytes], problems: list[str]) ->
 def found_names(trees: Sequence[Tree], values: Collection[int], read: set[bytes]) -> dict[int, str]:
     """Find lists such as `class_names.txt` that agree, and have a name for each of these values."""
     names: dict[int, str] = {}
-    first, notice = "", trees[0].context.notice
+    first, remark = "", trees[0].context.remark
     for name, title, data in _small_files(trees, _NAMES_FILE):
         try:
             own = by_value(names_in(data, title, list(map(str, values)), trees[0].encoding))
         except Error as error:
-            notice(f"{title} is not used, since {error}")
+            remark(f"The file {title} names no classes, since {error}")
             continue
         if first and len(trees) == 1 and not first.endswith(shown(base(name))):
             continue
@@ -79,9 +79,6 @@ def found_names(trees: Sequence[Tree], values: Collection[int], read: set[bytes]
         first = first or title
         read.add(name)
     if names and not names.keys() >= set(values):
-        notice(
-            f"{first} is not used: it has no name for the value {max(set(values) - names.keys())}"
-        )
         return {}
     return names
 

@@ -1,19 +1,23 @@
 """Deciding, for a whole set of masks, which class number each stored value stands for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from recordsmith._arrays import Ints
 from recordsmith._errors import Error
 from recordsmith._imaging import BadPicture
-from recordsmith._imaging.masks import read_mask
+from recordsmith._imaging.masks import GREY, palettes_differ, read_mask
 from recordsmith._sources.annotated.colours import ColourTable, spelled
 from recordsmith._text import some
 
 IGNORE = 255
 ValueChanges = Sequence[tuple[str, int]]
 """Each pair is an old value or a range such as `128-255`, and the new value."""
-_GREY = 0x010101
-_WHITES = (255, 65535)
+WHITES = (255, 65535)
+STRAY = -1
+"""This is the number of a stray colour, whose pixels are ignored and counted."""
+_STRAY_SHARE, _STRAY_PATCH = 0.02, 32
+"""Colours of no class are stray up to this share of a mask, if none fills more pixels than that."""
 
 
 class MaskContents(NamedTuple):
@@ -23,20 +27,28 @@ class MaskContents(NamedTuple):
     values: tuple[int, ...]
     colours: tuple[int, ...]
     """A viewer shows the values in these colours."""
+    few_strays: bool
+    """The colours that the table lacks are specks, and no regions."""
 
-    @classmethod
-    def read(cls, data: bytes, max_pixels: int) -> "MaskContents":
-        mask = read_mask(data, max_pixels)
-        values = colours = mask.distinct()
-        if mask.kind == "palette":
-            colours = [int.from_bytes(mask.palette[3 * n : 3 * n + 3]) for n in values]
-        elif mask.kind != "colour":
-            colours = [n * _GREY * (255 if mask.kind == "binary" else 1) for n in values]
-        return cls(mask.kind, tuple(values), tuple(colours))
+
+def read_contents(
+    data: bytes, table: Collection[int], max_pixels: int
+) -> tuple[MaskContents, Ints]:
+    """Return what a mask holds, and its `Mask.areas`. The classes have the colours of `table`."""
+    mask = read_mask(data, max_pixels)
+    values = mask.distinct()
+    colours, areas = mask.colours(values), mask.areas(values)
+    pixels, inside = areas[:, [colour not in table for colour in colours]]
+    few = pixels.sum() <= _STRAY_SHARE * mask.values.size and inside.max(initial=0) <= _STRAY_PATCH
+    return MaskContents(mask.kind, tuple(values), tuple(colours), bool(few)), areas
 
 
 def changed(value: int, changes: ValueChanges) -> int:
     return next((new for old, new in changes if _covers(old, value)), value)
+
+
+def is_mapped(value: int, changes: ValueChanges) -> bool:
+    return any(_covers(old, value) for old, _ in changes)
 
 
 def _covers(old: str, value: int) -> bool:
@@ -62,11 +74,8 @@ class ValueRule:
         """
         self._changes = changes
         pairs = set(_pairs(each for each in masks if each.kind == "palette"))
-        # An optimiser gives each file a palette of its own, whose indices mean nothing.
-        self._palettes_differ = len(pairs) > max(len(dict(pairs)), len({c for _, c in pairs}))
-        coloured = {
-            c for each in masks if self._is_colours(each) for c in each.colours if c % _GREY
-        }
+        self._palettes_differ = palettes_differ(pairs)
+        coloured = {c for each in masks if self._is_colours(each) for c in each.colours if c % GREY}
         seen = {colour for each in masks if each.kind != "palette" for colour in each.colours}
         fits = table and len(seen) > 1 and seen <= set(table.colours)
         self._table = table if insist or coloured or fits else None
@@ -78,10 +87,11 @@ class ValueRule:
                 "'128 64 128 road' for each class, the background first."
                 + "".join(f"\n  {problem}" for problem in problems[:3])
             )
-        kept = {v for each in masks if each.kind != "binary" for v in self._stored(each)}
+        kept = {v for each in masks if each.kind != "binary" for v in self.stored(each)}
+        kept -= {STRAY} if self._table else set()
         self.binary = not self._table and not changes and kept - {0} in ({255}, {65535})
         self._two_classes = self.binary or len({changed(v, changes) for v in kept} - {0, 255}) < 2
-        self.values = {0, 1} if self.binary or not kept else kept - {*_WHITES}
+        self.values = {0, 1} if self.binary or not kept else kept - {*WHITES}
         """The masks hold these classes before `--map`."""
         self.names = self._names(table, pairs)
         present = kept | ({0, 1, 255} if any(each.kind == "binary" for each in masks) else set())
@@ -89,40 +99,39 @@ class ValueRule:
             old for old, _ in changes if not any(_covers(old, v) for v in present)
         ]
 
-    def may_hide_object(self, mask: MaskContents | str) -> bool:
-        if isinstance(mask, str) or self.binary or self._table or self._maps_white():
-            return False
-        return {*self._stored(mask)} == {0, IGNORE}
-
-    def _maps_white(self) -> bool:
-        return any(_covers(old, IGNORE) for old, _ in self._changes)
+    @property
+    def goes_by_table(self) -> bool:
+        return self._table is not None
 
     def numbers(self, mask: MaskContents) -> dict[int, int]:
         """Map each value of a mask to its class number, or raise."""
         if mask.kind == "binary" and not self._two_classes and not self._table:
             raise BadPicture("it can hold only two classes, and the other masks have more")
-        stored = self._stored(mask, strict=True)
-        if mask.kind == "binary" and not self._table and self._maps_white():
+        stored = self.stored(mask)
+        if self._table and STRAY in stored and not mask.few_strays:
+            unknown = spelled(mask.colours[stored.index(STRAY)])
+            raise BadPicture(f"its colour {unknown} is not in {self._table.title}")
+        if mask.kind == "binary" and not self._table and is_mapped(IGNORE, self._changes):
             stored = [value * IGNORE for value in stored]
-        numbers = [
-            min(value, 1) if self.binary else changed(value, self._changes) for value in stored
-        ]
-        numbers = [IGNORE if number in _WHITES else number for number in numbers]
-        if large := [number for number in numbers if not 0 <= number <= IGNORE]:
-            raise BadPicture(f"its value {large[0]} does not fit in 8 bits; add --map {large[0]}=N")
-        return dict(zip(mask.values, numbers, strict=True))
+        return dict(zip(mask.values, map(self._number, stored), strict=True))
+
+    def _number(self, value: int) -> int:
+        if self._table and value == STRAY:
+            return STRAY
+        number = min(value, 1) if self.binary else changed(value, self._changes)
+        if not (0 <= number <= IGNORE or number in WHITES):
+            raise BadPicture(f"its value {number} does not fit in 8 bits; add --map {number}=N")
+        return min(number, IGNORE)
 
     def _is_colours(self, mask: MaskContents) -> bool:
         return mask.kind == "colour" or (mask.kind == "palette" and self._palettes_differ)
 
-    def _stored(self, mask: MaskContents, *, strict: bool = False) -> Sequence[int]:
-        """Give a mask's values before `--map`. With `strict`, a colour in no table is bad."""
+    def stored(self, mask: MaskContents) -> Sequence[int]:
+        """Give a mask's values before `--map`. A colour that the table lacks is `STRAY`."""
         table = self._table
         if table and (mask.kind != "palette" or self._insist or self._palettes_differ):
-            if strict and (unknown := [c for c in mask.colours if c not in table.colours]):
-                raise BadPicture(f"its colour {spelled(unknown[0])} is not in {table.title}")
-            return [table.colours.index(each) for each in mask.colours if each in table.colours]
-        return [c // _GREY for c in mask.colours] if self._is_colours(mask) else mask.values
+            return [table.colours.index(c) if c in table.colours else STRAY for c in mask.colours]
+        return [c // GREY for c in mask.colours] if self._is_colours(mask) else mask.values
 
     def _names(self, table: ColourTable | None, palette: set[tuple[int, int]]) -> dict[int, str]:
         """Name the values that there are before `--map`, if the table fits them."""

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 
 from recordsmith._catalog.catalog import Catalog
+from recordsmith._catalog.classes import Numbers
 from recordsmith._catalog.names import shown
 from recordsmith._errors import Error
 from recordsmith._sources.annotated.choice import NothingFound, ObjectOptions
 from recordsmith._sources.annotated.class_maps import (
-    MaskOptions,
-    NoMasks,
     renamed,
     with_map_classes,
     with_masks,
 )
+from recordsmith._sources.annotated.mask_source import NoMasks
 from recordsmith._sources.annotated.mask_values import IGNORE, ValueChanges, changed
 from recordsmith._sources.annotated.objects import BACKGROUND, IGNORED
 from recordsmith._sources.annotated.source import with_objects
@@ -26,18 +26,19 @@ class PaintedCatalog(Catalog):
     """Objects are painted with the value of their name, on that of `BACKGROUND`."""
 
 
-def with_class_maps(masks: MaskOptions, polygons: ObjectOptions, context: Context) -> Catalog:
+def with_class_maps(max_pixels: int, polygons: ObjectOptions, context: Context) -> Catalog:
     """Read the masks, unless there are none or the user has named the polygons."""
     problem = None
     if not context.options.annotations:
         try:
-            source = with_masks(masks, context)
+            source = with_masks(max_pixels, context)
         except NoMasks as error:
             problem = str(error)
         else:
-            if polygons.renumber or context.options.keep_unannotated:
-                flag = "--renumber" if polygons.renumber else "--keep-unannotated"
-                raise Error(f"{flag} is for polygons, and the source was read as {source.layout}")
+            if polygons.renumber:
+                raise Error(
+                    f"--renumber is for polygons, and the source was read as {source.layout}"
+                )
             return source
     try:
         source = with_objects(polygons, context)
@@ -47,7 +48,7 @@ def with_class_maps(masks: MaskOptions, polygons: ObjectOptions, context: Contex
         raise Error(
             f"{problem}, and no polygons. Name the masks' folder with --masks DIR."
         ) from None
-    return _painted(source, masks.changes)
+    return _painted(source, context.options.map)
 
 
 def _painted(source: Catalog, changes: ValueChanges) -> PaintedCatalog:
@@ -65,6 +66,10 @@ def _painted(source: Catalog, changes: ValueChanges) -> PaintedCatalog:
         classes[split] = [frozenset(each - {IGNORE}) for each in numbers]
         rules = ascii([values[name.decode()] for name in part.present()])
         splits[split] = replace(part, kept={}, rules=rules)
-    source = with_map_classes(replace(source, splits=splits), classes, renamed(names, changes))
+    faults = source.faults
+    if changes:  # The labels of the bad inputs may be those of no class any more.
+        faults = {name: [one._replace(label=None) for one in own] for name, own in faults.items()}
+    source = replace(source, splits=splits, faults=faults)
+    source = with_map_classes(source, classes, renamed(names, changes))
     own = {each.name: getattr(source, each.name) for each in fields(Catalog)}
-    return PaintedCatalog(**own, values=values)
+    return PaintedCatalog(**own, values=Numbers(values))

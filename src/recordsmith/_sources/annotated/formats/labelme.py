@@ -4,15 +4,17 @@ import base64
 import math
 import os
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._catalog.names import is_picture, normalize, raw, shown, suffix
+from recordsmith._imaging import probe
 from recordsmith._sources.annotated.documents import (
     Broken,
     content,
@@ -45,6 +47,13 @@ class _Document(msgspec.Struct, rename="camel"):
     image_data: str | None = None
     image_width: float | None = None
     image_height: float | None = None
+
+
+class _Part(NamedTuple):
+    """A polygon or a patch of pixels, as `fill` takes it, and the corners that it reaches."""
+
+    outline: Any
+    corners: list[tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -116,8 +125,8 @@ def _parsed(data: bytes, encoding: str | None) -> _Document:
 
 
 def _annotation(document: _Document, project: Project, points: bool) -> Annotation:
-    groups: dict[tuple[str, object], list[_Shape]] = defaultdict(list)
-    marks = []
+    groups: dict[tuple[str, object], list[_Part]] = defaultdict(list)
+    marks, drawn = [], []
     for at, shape in enumerate(document.shapes):
         if not (label := normalize(str(shape.label))):
             raise Broken(f"shape {at + 1} has no label")
@@ -126,8 +135,10 @@ def _annotation(document: _Document, project: Project, points: bool) -> Annotati
         if points and shape.shape_type == "point":
             marks.append((label, shape))
         else:
-            groups[label, (at,) if shape.group_id is None else shape.group_id].append(shape)
-    objects = {key: _object(key[0], shapes) for key, shapes in groups.items()}
+            key = label, (at,) if shape.group_id is None else shape.group_id
+            groups[key] += (parts := _parts(shape))
+            drawn += [key] * len(parts)
+    objects = {key: _object(key[0], parts) for key, parts in groups.items()}
     for label, shape in marks:
         owner = _owner(label, shape, objects)
         if label in (owner.points or ()):
@@ -135,7 +146,12 @@ def _annotation(document: _Document, project: Project, points: bool) -> Annotati
         owner.points = {**(owner.points or {}), label: (*shape.points[0], 2)}
         project.name_points([label])
     size = document.image_width or 0, document.image_height or 0
-    return Annotation(list(objects.values()), size, layered=True)
+    places = {key: place for place, key in enumerate(objects)}
+    order = [places[key] for key in drawn]
+    annotation = Annotation(list(objects.values()), size, layered=True)
+    if order != sorted(order):
+        annotation.order = order
+    return annotation
 
 
 def _owner(label: str, point: _Shape, objects: dict[tuple[str, object], Object]) -> Object:
@@ -151,25 +167,33 @@ def _owner(label: str, point: _Shape, objects: dict[tuple[str, object], Object])
     return owners[0]
 
 
-def _object(label: str, shapes: list[_Shape]) -> Object:
-    parts: list[Any] = []
-    corners: list[tuple[float, float]] = []
-    for shape in shapes:
-        if shape.shape_type == "mask" and shape.mask:  # Its second point is its last pixel.
-            left, top, right, bottom = map(int, _extent(shape.points))
-            parts.append({"png": shape.mask, "left": left, "top": top})
-            corners += [(left, top), (right + 1, bottom + 1)]
-            continue
-        for polygon in _polygons(shape):
-            parts.append([value for point in polygon for value in point])
-            corners += polygon
-    return Object(label, _extent(corners), as_outline(parts))
+def _object(label: str, parts: list[_Part]) -> Object:
+    corners = [corner for part in parts for corner in part.corners]
+    return Object(label, _extent(corners), as_outline([part.outline for part in parts]))
+
+
+def _parts(shape: _Shape) -> list[_Part]:
+    if max(map(abs, _extent(shape.points))) > 1e9:
+        raise Broken(f"a shape of {shown(shape.label)} lies far outside any picture")
+    if shape.shape_type == "mask" and shape.mask:
+        return [_patch(shape.mask, _extent(shape.points))]
+    return [_Part([value for point in each for value in point], each) for each in _polygons(shape)]
+
+
+def _patch(png: str, extent: tuple[float, float, float, float]) -> _Part:
+    """LabelMe rounds a mask's corner. Whole corners crop it, and the second is its last pixel."""
+    left, top, right, bottom = map(round, extent)
+    width, height = right - left + 1, bottom - top + 1
+    if (left, top, right, bottom) != extent:
+        with suppress(ValueError):  # `fill` reports a mask that cannot be read.
+            if header := probe(base64.b64decode(png)):
+                width, height = header.width, header.height
+    outline = {"png": png, "left": left, "top": top, "width": width, "height": height}
+    return _Part(outline, [(left, top), (left + width, top + height)])
 
 
 def _polygons(shape: _Shape) -> list[list[tuple[float, float]]]:
     points = shape.points
-    if max(map(abs, _extent(points))) > 1e9:
-        raise Broken(f"a shape of {shown(shape.label)} lies far outside any picture")
     match shape.shape_type:
         case "rectangle":
             left, top, right, bottom = _extent(points)
