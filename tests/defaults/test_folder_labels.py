@@ -44,6 +44,14 @@ def test_a_list_with_other_labels_than_the_folders_stops(folders, name, header):
     assert "cat" not in labels(by_folders)
 
 
+def test_a_list_of_labels_beside_pictures_with_captions_stops():
+    save_photos("src", range(8), ())
+    for n in range(8):
+        save(f"src/{n:03}.txt", f"A photograph of pet {n}")
+    save_table("src/labels.csv", "id,label", [(f"{n:03}.jpg", pet) for n, pet in enumerate(PETS)])
+    assert labels(stops("images src -o out", "labels.csv", commands=2)[0]) == PETS
+
+
 def test_a_list_that_corrects_one_picture_stops():
     save_photos("src", range(8))
     rows = [(f"{n:03}", ("cat", "dog")[n % 2 or n == 6]) for n in range(8)]

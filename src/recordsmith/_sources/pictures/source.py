@@ -28,7 +28,7 @@ from recordsmith._sources.pictures.layouts.metadata import read_metadata
 from recordsmith._sources.pictures.layouts.nearby import refuse_unread
 from recordsmith._sources.pictures.layouts.shards import holds_shards, read_shards, tars_to_open
 from recordsmith._sources.pictures.layouts.siblings import refuse_other_numbers
-from recordsmith._sources.pictures.layouts.sidecars import read_sidecars
+from recordsmith._sources.pictures.layouts.sidecars import SIDECAR_SUFFIXES, read_sidecars
 from recordsmith._sources.pictures.layouts.stylegan import read_stylegan
 from recordsmith._sources.pictures.namesfile import read_names
 from recordsmith._sources.pictures.path_labels import labelled_by_path
@@ -154,14 +154,12 @@ def _read_tree(listing: Listing, path: SourcePath, context: Context) -> Catalog:
     refuse_unknown_encoding(listing, context)
     if options.picture_column:  # The globs choose rows by their first pictures alone.
         whole = list_files(path, replace(context, options=replace(options, include=(), exclude=())))
-    described = (
-        read_metadata(listing, context, whole)
-        or read_sidecars(listing, context)
-        or read_stylegan(listing, context)
-    )
-    found = described or read_folders(listing, context)
-    if not described:
-        refuse_unread(found, listing, context)
+    found = read_metadata(listing, context, whole)
+    if not found and (found := read_sidecars(listing, context)):
+        beside = (n for n in listing.others.names.tolist() if suffix(n) in SIDECAR_SUFFIXES)
+        refuse_unread(found, listing.without(beside), context)
+    if not (found := found or read_stylegan(listing, context)):
+        refuse_unread(found := read_folders(listing, context), listing, context)
     if not (options.label_from or options.label_column):
         refuse_false_classes(found)
         refuse_labels_in_names(found)
