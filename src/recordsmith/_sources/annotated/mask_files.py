@@ -7,7 +7,16 @@ from functools import cache
 from typing import NamedTuple
 
 from recordsmith._catalog.doubts import Changes, Doubt
-from recordsmith._catalog.names import base, common_folder, normalize, parent, shared_start, shown, stem, text
+from recordsmith._catalog.names import (
+    base,
+    common_folder,
+    normalize,
+    parent,
+    shared_start,
+    shown,
+    stem,
+    text,
+)
 from recordsmith._catalog.splits import is_split_word, split_in
 from recordsmith._sources.annotated.documents import Broken
 from recordsmith._sources.annotated.finder import PictureFinder, mask_folder
