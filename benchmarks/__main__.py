@@ -1,7 +1,7 @@
 """Runs the jobs and prints one Markdown table. Exits with 1 if a target or a job is missed.
 
-A whole run stores each job as it ends, and goes on from there if it is started again. Once it has
-every job, it rewrites the tables of docs/benchmarks.md and draws docs/speed.png.
+Each job that is measured replaces its own figures in benchmarks/results.jsonl, in the tables of
+docs/benchmarks.md and in docs/speed.png. The other jobs keep theirs.
 """
 
 import argparse
@@ -14,17 +14,21 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from benchmarks import annotated, changing, packed, pixels, remote  # noqa: F401 (they add jobs)
+from benchmarks import annotated, changing, copies, packed, pixels, remote  # noqa: F401 (add jobs)
 
 # isort: split
 from benchmarks import origin, publish
 from benchmarks.compare import compare
-from benchmarks.inputs import DATA, ROOT
+from benchmarks.headlines import TASKS
+from benchmarks.inputs import DATA
 from benchmarks.jobs import JOBS
 from benchmarks.measure import JobError
-from benchmarks.results import JobResult, Results
+from benchmarks.results import JobResult, Results, load_results, save_results
 
-UNFINISHED = ROOT / "benchmarks/unfinished.jsonl"
+SETS = {
+    "readme": list(TASKS),
+    "own": ["splits", "search-unlike", "search-alike"],
+}
 
 
 def _say(message: str) -> None:
@@ -51,6 +55,7 @@ def _fetch_data(names: list[str]) -> None:
 def _run(names: list[str], scratch: Path, repeats: int | None) -> Iterator[tuple[str, JobResult]]:
     """A job that cannot be measured says why, and the others go on."""
     _fetch_data(names)
+    setting = origin.version("recordsmith"), origin.machine(), origin.version("tensorflow")
     for name in names:
         started, clock = datetime.now(UTC).isoformat(timespec="seconds"), time.monotonic()
         try:
@@ -60,58 +65,46 @@ def _run(names: list[str], scratch: Path, repeats: int | None) -> Iterator[tuple
         except Exception:
             _say(f"{name} was not measured:\n{traceback.format_exc()}")
         else:
-            result = JobResult(rows, started, round(time.monotonic() - clock, 1))
+            result = JobResult(rows, started, round(time.monotonic() - clock, 1), *setting)
             _print_rows(name, result)
             yield name, result
 
 
-def _whole_run(scratch: Path) -> dict[str, JobResult]:
-    results = Results.load(UNFINISHED) if UNFINISHED.exists() else Results()
-    if results.jobs:
-        begun = next(iter(results.jobs.values())).started
-        _say(f"Continuing the run of {begun}. To start anew, delete {UNFINISHED}.")
-    for name, result in results.jobs.items():
-        _print_rows(name, result)
-    machine = origin.machine()
-    for name, result in _run([name for name in JOBS if name not in results.jobs], scratch, None):
-        results.jobs[name] = result
-        if machine not in results.machines:
-            results.machines.append(machine)
-        results.save(UNFINISHED)
-    if JOBS.keys() <= results.jobs.keys():
-        results.origin = origin.whole_run(results.jobs.values())
-        results.save(publish.RESULTS)
-        publish.main()
-        UNFINISHED.unlink()
-    else:
-        _say("The page and the chart wait for every job. Run this again to measure the rest.")
-    return results.jobs
+def _measure(names: list[str], scratch: Path, repeats: int | None) -> Results:
+    """Store each job as it ends, so that an interruption loses only one."""
+    measured: Results = {}
+    try:
+        for name, result in _run(names, scratch, repeats):
+            measured[name] = result
+            if not repeats:
+                save_results(load_results(publish.RESULTS) | {name: result}, publish.RESULTS)
+    finally:
+        if measured and not repeats:
+            publish.main(with_chart=not TASKS.keys().isdisjoint(measured))
+        if left := [name for name in names if name not in measured]:
+            _say(f"Not measured: {' '.join(left)}")
+    return measured
 
 
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"of {', '.join(JOBS)}")
-    parser.add_argument("--repeats", type=int, help="default: 3, and 5 for short jobs")
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"of {', '.join([*SETS, *JOBS])}")
+    parser.add_argument("--repeats", type=int, help="for a trial, which is not published")
     parser.add_argument(
         "--scratch", type=Path, default="/dev/shm", help="needs 18 GB (default: %(default)s)"
     )
     options = parser.parse_args(arguments)
-    if unknown := set(options.jobs) - JOBS.keys():
+    names = list(dict.fromkeys(n for each in options.jobs or JOBS for n in SETS.get(each, [each])))
+    if unknown := set(names) - JOBS.keys():
         parser.error(f"no such job: {', '.join(unknown)}")
     if not options.scratch.is_dir():
         parser.error(f"--scratch: no such folder: {options.scratch}")
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     print("| Job | Contender | A second | Spread | Peak MB | Ours ÷ it | Targets |")
     print("| --- | --- | --: | --: | --: | --: | --- |", flush=True)
-    names = options.jobs or list(JOBS)
-    if options.jobs or options.repeats:
-        measured = dict(_run(names, options.scratch, options.repeats))
-    else:
-        measured = _whole_run(options.scratch)
-    if left := [name for name in names if name not in measured]:
-        _say(f"Not measured: {' '.join(left)}")
+    measured = _measure(names, options.scratch, options.repeats)
     met = all(all(row.targets.values()) for job in measured.values() for row in job.rows)
-    return int(bool(left) or not met)
+    return int(len(measured) < len(names) or not met)
 
 
 if __name__ == "__main__":

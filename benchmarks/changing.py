@@ -88,13 +88,10 @@ def shuffle_photographs(scratch: Path, out: Path) -> Iterator[Job]:
 
 @job(FLOWERS)
 def update(scratch: Path, out: Path) -> Iterator[Job]:
-    folder, options = (
-        inputs.photographs(scratch, PHOTOGRAPHS),
-        ("--resize", 256, "--holdout", "val=0.1"),
-    )
+    folder = inputs.distinct_photographs(scratch / "photos", range(PHOTOGRAPHS))
+    options = "--resize", 256, "--holdout", "val=0.1"
     earlier = inputs.built(scratch, "earlier", "images", folder, *options)
-    for number, (original, label) in enumerate(inputs.labelled_originals(PHOTOGRAPHS // 100)):
-        shutil.copyfile(original, folder / f"train/n{label}/new{number}.jpg")
+    inputs.distinct_photographs(folder, range(PHOTOGRAPHS, PHOTOGRAPHS * 101 // 100))
 
     @contextmanager
     def holding_the_earlier() -> Iterator[None]:

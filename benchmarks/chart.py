@@ -6,6 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from benchmarks.headlines import headlines
+from benchmarks.origin import in_words
 from benchmarks.results import Results, figure
 
 _FASTER, _SLOWER, _UNCLEAR, _QUIET = "#1f6fb2", "#c8551b", "#a9b4be", "#555555"
@@ -39,6 +40,6 @@ def draw(results: Results, path: Path) -> None:
     axes.spines[["left", "right", "top"]].set_visible(False)
     title = "recordsmith's speed against the fastest other tool that we tried"
     chart.text(0.017, 0.94, title, size=14, weight="bold")
-    caption = textwrap.fill(f"From {results.origin}; {'; then '.join(results.machines)}.", 115)
+    caption = textwrap.fill(f"Measured {in_words([results[each.job] for each in shown])}.", 115)
     chart.text(0.017, 0.08, caption, size=9, color=_QUIET, va="top")
     chart.savefig(path, dpi=150, metadata={"Software": None})

@@ -1,4 +1,7 @@
-"""The comparisons that the chart shows: wins and losses, each against the fastest other tool."""
+"""The comparisons that the chart shows: wins and losses, each against the fastest other tool.
+
+The README has the chart, so a run of these jobs must stay under 25 minutes.
+"""
 
 from typing import NamedTuple
 
@@ -11,9 +14,8 @@ TASKS = {
     "read-multimnist": "Parse MultiMNIST's records",
     "imagenet": "Build ImageNet's format",
     "resize-224": "Build, resizing to 224×224",
-    "packed": "Build from Parquet",
+    "parquet": "Build from Parquet",
     "coco-boxes": "Build COCO with boxes",
-    "coco-masks": "Build COCO with masks",
     "multimnist": "Build MultiMNIST",
     "classwise": "Build class-wise MNIST",
     "export-arrayrecord": "Export to ArrayRecord",
@@ -30,7 +32,7 @@ class Headline(NamedTuple):
 def headlines(results: Results) -> list[Headline]:
     found = []
     for job, task in TASKS.items():
-        ours, *rest = results.jobs[job].rows
+        ours, *rest = results[job].rows
         others = [row for row in rest if row.other_tool and row.versus == ours.name]
         found.append(Headline(job, task, ours, min(others, key=lambda row: row.ratio)))
     return found

@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from benchmarks.measure import RECORDSMITH, execute
+from benchmarks.measure import RECORDSMITH, execute, function
 
 ROOT = Path(__file__).resolve().parents[1]
 _BESIDE_THE_CHECKOUT = ROOT.parent / "shared"  # where the tests look too
@@ -35,6 +35,12 @@ def photographs(scratch: Path, count: int, kind: Path = FLOWERS) -> Path:
             path = folder / f"train/n{label}/{number:06}.jpg"
             path.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(original, path)
+    return folder
+
+
+def distinct_photographs(folder: Path, numbers: range) -> Path:
+    """Like `photographs`, but each use of an original shows something else, so few are copies."""
+    execute(function("distinct.photographs", folder, numbers.start, numbers.stop))
     return folder
 
 

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from benchmarks.headlines import headlines
+from benchmarks.origin import in_words
 from benchmarks.results import Results, Row, figure
 
 _PART = re.compile(r"^(<!-- (\w+)(.*?) -->\n).*?^<!-- end -->", re.MULTILINE | re.DOTALL)
@@ -20,9 +21,19 @@ def fill(text: str, results: Results) -> str:
 
 
 def _origin(results: Results) -> str:
-    machines = "; then ".join(results.machines)
-    text = f"The figures come from {results.origin}. The machine had {machines}."
-    return textwrap.fill(text, 100, break_on_hyphens=False)
+    text = (
+        f"The figures were measured {in_words(results.values())}. Each job has "
+        "[its own date and version](#dates-and-versions)."
+    )
+    return textwrap.fill(text, 100, break_on_hyphens=False, break_long_words=False)
+
+
+def _dates(results: Results) -> str:
+    runs: dict[tuple[str, str], list[str]] = {}
+    for name, job in sorted(results.items()):
+        runs.setdefault((job.started[:10], job.version), []).append(f"`{name}`")
+    rows = ([*run, ", ".join(runs[run])] for run in sorted(runs, reverse=True))
+    return _table(["Date", "Version", "Jobs"], [], rows)
 
 
 def _headlines(results: Results) -> str:
@@ -36,7 +47,10 @@ def _headlines(results: Results) -> str:
 def _jobs(results: Results, *names: str) -> str:
     rows = []
     for name in names:
-        first, *rest = results.jobs[name].rows
+        if name not in results:
+            rows.append([f"`{name}`", "not measured yet", "", "", "", ""])
+            continue
+        first, *rest = results[name].rows
         rows.append([f"`{name}`", *first.cells()])
         for row in rest:
             *cells, ratio = row.cells()
@@ -75,7 +89,7 @@ def _sizes(results: Results) -> str:
 
 def _beside_other_tools(results: Results) -> Iterator[tuple[str, Row, Row]]:
     """Each job's name, our row, and the row of another tool that is compared with it."""
-    for name, job in sorted(results.jobs.items()):
+    for name, job in sorted(results.items()):
         rows = {row.name: row for row in job.rows}
         yield from ((name, rows[row.versus], row) for row in job.rows if row.other_tool)
 
@@ -87,6 +101,7 @@ def _table(texts: list[str], numbers: list[str], rows: Iterable[list[str]]) -> s
 
 _PARTS = {
     "origin": _origin,
+    "dates": _dates,
     "headlines": _headlines,
     "jobs": _jobs,
     "losses": _losses,

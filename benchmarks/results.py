@@ -1,4 +1,4 @@
-"""What a run measured, and the file that keeps it: a line about the run, then one for each job."""
+"""What each job last measured, and the file that keeps it, with a line for each."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -32,35 +32,32 @@ class Row:
 @dataclass(frozen=True)
 class JobResult:
     rows: list[Row]
-    started: str | None = None
+    started: str
     """In ISO 8601, and UTC."""
-    seconds: float | None = None
+    seconds: float | None
+    version: str
+    machine: str
+    tensorflow: str | None
+    """Its version, if it was installed."""
 
 
-@dataclass
-class Results:
-    origin: str = ""
-    """When the figures were measured, in words that follow "The figures come from"."""
-    machines: list[str] = field(default_factory=list)
-    """There are several if the run was continued on another, or with other versions."""
-    jobs: dict[str, JobResult] = field(default_factory=dict)
+Results = dict[str, JobResult]
 
-    @classmethod
-    def load(cls, path: Path) -> "Results":
-        about, *jobs = map(json.loads, path.read_text(encoding="utf-8").splitlines())
-        results = cls(**about)
-        for job in jobs:
-            name, rows = job.pop("job"), [Row(**row) for row in job.pop("rows")]
-            results.jobs[name] = JobResult(rows, **job)
-        return results
 
-    def save(self, path: Path) -> None:
-        lines = [{"origin": self.origin, "machines": self.machines}]
-        lines += [{"job": name, **asdict(job)} for name, job in self.jobs.items()]
-        text = "".join(f"{json.dumps(line, ensure_ascii=False)}\n" for line in lines)
-        # An interruption here must not cost the jobs that were stored before.
-        (staged := path.with_suffix(".tmp")).write_text(text, encoding="utf-8")
-        staged.replace(path)
+def load_results(path: Path) -> Results:
+    results = {}
+    for job in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
+        name, rows = job.pop("job"), [Row(**row) for row in job.pop("rows")]
+        results[name] = JobResult(rows, **job)
+    return results
+
+
+def save_results(results: Results, path: Path) -> None:
+    lines = ({"job": name, **asdict(results[name])} for name in sorted(results))
+    text = "".join(f"{json.dumps(line, ensure_ascii=False)}\n" for line in lines)
+    # An interruption here must not cost the jobs that were stored before.
+    (staged := path.with_suffix(".tmp")).write_text(text, encoding="utf-8")
+    staged.replace(path)
 
 
 def figure(value: float | None) -> str:

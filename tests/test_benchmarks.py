@@ -23,7 +23,7 @@ from benchmarks.headlines import headlines
 from benchmarks.inputs import COCO, FLOWERS, MNIST
 from benchmarks.jobs import JOBS, Definition, Job
 from benchmarks.measure import Contender, Run
-from benchmarks.results import JobResult, Results
+from benchmarks.results import JobResult, load_results, save_results
 from recordsmith._sources.digits import download as digits
 
 
@@ -138,6 +138,13 @@ def test_a_failed_download_says_why_and_leaves_nothing(server, tmp_path, capsys,
     assert list(tmp_path.iterdir()) == []
 
 
+EARLIER = JobResult([], "2020-01-02T10:00:00+00:00", 60, "1.0", "one core", "2.9")
+
+
+def versions():
+    return [job.version for job in load_results(publish.RESULTS).values()]
+
+
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
     """The harness with three jobs, in which we do 30 a second and a peer 10."""
@@ -156,33 +163,41 @@ def bench(tmp_path, monkeypatch):
 
     monkeypatch.setattr(harness, "JOBS", {name: definition(name) for name in "abc"})
     monkeypatch.setattr(harness, "DATA", tmp_path)
-    monkeypatch.setattr(harness, "UNFINISHED", tmp_path / "unfinished.jsonl")
+    monkeypatch.setattr(harness, "TASKS", {"c": "The README's"})
+    monkeypatch.setattr(harness, "SETS", {"readme": ["c"]})
     fetcher = SimpleNamespace(run=lambda command, check: state.fetched.append(command[2:]))
     monkeypatch.setattr(harness, "subprocess", fetcher)
     monkeypatch.setattr(compare, "measure", lambda one, *_: Run(one.command[0], 50, 0, 0))
     monkeypatch.setattr(origin, "machine", lambda: "two cores")
+    monkeypatch.setattr(origin, "version", {"recordsmith": "2.1"}.get)
     monkeypatch.setattr(publish, "RESULTS", tmp_path / "results.jsonl")
-    monkeypatch.setattr(
-        publish, "main", lambda: state.published.append(Results.load(publish.RESULTS))
-    )
+    monkeypatch.setattr(publish, "main", lambda with_chart: state.published.append(with_chart))
+    save_results(dict.fromkeys("abc", EARLIER), publish.RESULTS)
     state.run = lambda *arguments: harness.main([*arguments, "--scratch", str(tmp_path)])
     return state
 
 
-def test_an_interrupted_run_goes_on_and_is_published_when_whole(bench, capsys):
+def test_chosen_jobs_replace_only_their_own_figures(bench, capsys):
+    assert bench.run("b") == 0
+    assert "| theirs | 10 | 0% | 50 | 3 | 2×: met; ahead: met |" in capsys.readouterr().out
+    a, b, c = load_results(publish.RESULTS).values()
+    assert a == c == EARLIER
+    assert (b.version, b.machine, b.tensorflow, b.rows[1].ratio) == ("2.1", "two cores", None, 3)
+    assert b.started > EARLIER.started and bench.published == [False]
+
+
+def test_the_readme_s_jobs_have_a_name_and_draw_the_chart(bench):
+    assert bench.run("readme", "a", "c") == 0
+    assert (bench.prepared, bench.published) == (["c", "a"], [True])
+    assert versions() == ["2.1", "1.0", "2.1"]
+
+
+def test_an_interrupted_run_publishes_what_it_has_and_names_the_rest(bench, capsys):
     bench.failures["b"] = KeyboardInterrupt()
     with pytest.raises(KeyboardInterrupt):
         bench.run()
-    assert not publish.RESULTS.exists()
-    capsys.readouterr()
-    assert bench.run() == 0
-    assert bench.prepared == ["a", "b", "c"]
-    assert capsys.readouterr().out.count("| theirs | 10 | 0% | 50 | 3 | 2×: met; ahead: met |") == 3
-    (results,) = bench.published
-    assert results.origin.startswith("one whole run")
-    assert results.machines == ["two cores"]
-    assert [job.rows[1].ratio for job in results.jobs.values()] == [3, 3, 3]
-    assert not harness.UNFINISHED.exists()
+    assert "Not measured: b c" in capsys.readouterr().err
+    assert (versions(), bench.published) == (["2.1", "1.0", "1.0"], [False])
 
 
 def test_the_other_jobs_go_on_when_one_fails_or_has_no_data(bench, tmp_path, capsys):
@@ -193,38 +208,35 @@ def test_the_other_jobs_go_on_when_one_fails_or_has_no_data(bench, tmp_path, cap
     assert f"a was not measured: needs {tmp_path / 'a'}" in said
     assert "RuntimeError: a fault" in said
     assert bench.fetched == [["benchmarks.downloads", Path("a")]]
-    assert (bench.prepared, bench.published) == (["c"], [])
+    assert versions() == ["1.0", "1.0", "2.1"]
 
 
-@pytest.mark.parametrize("arguments", [("a",), ("a", "b", "c"), ("--repeats", "1")])
-def test_chosen_jobs_and_other_repeats_are_neither_stored_nor_published(bench, tmp_path, arguments):
-    assert bench.run(*arguments) == 0
-    assert "a" in bench.prepared
-    assert (bench.published, files_in(tmp_path)) == ([], {})
+def test_a_trial_with_other_repeats_is_not_published(bench):
+    assert bench.run("a", "--repeats", "1") == 0
+    assert (bench.prepared, bench.published, versions()) == (["a"], [], ["1.0"] * 3)
 
 
-@pytest.mark.parametrize(
-    ("second", "ending"),
-    [("10:10", ""), ("12:00", ", interrupted, and finished on 2026-01-02 at 12:20 UTC")],
-)
-def test_a_run_says_when_it_was(second, ending):
-    jobs = [
-        JobResult([], "2026-01-02T10:00:00+00:00", 600),
-        JobResult([], f"2026-01-02T{second}:00+00:00", 1200),
-    ]
-    beginning = "one whole run of 30 minutes, begun on 2026-01-02 at 10:00 UTC"
-    assert origin.whole_run(jobs) == beginning + ending
+def test_the_page_gives_each_job_its_date_and_version():
+    later = replace(EARLIER, started="2021-03-04T10:00:00+00:00", version="2.0", tensorflow=None)
+    text = "<!-- origin -->\n<!-- end -->\n<!-- dates -->\n<!-- end -->"
+    text = " ".join(page.fill(text, {"a": EARLIER, "b": later, "c": EARLIER}).split())
+    assert "from 2020-01-02 to 2021-03-04 with recordsmith 1.0 or 2.0 and TensorFlow 2.9" in text
+    assert "| 2021-03-04 | 2.0 | `b` | | 2020-01-02 | 1.0 | `a`, `c` |" in text
+
+
+def test_every_set_is_of_jobs():
+    assert {name for names in harness.SETS.values() for name in names} <= JOBS.keys()
 
 
 def test_the_page_shows_the_stored_results_of_every_job_and_no_targets():
     text = publish.PAGE.read_text(encoding="utf-8")
-    assert page.fill(text, Results.load(publish.RESULTS)) == text
+    assert page.fill(text, load_results(publish.RESULTS)) == text
     assert sorted(" ".join(re.findall(r"<!-- jobs (.*) -->", text)).split()) == sorted(JOBS)
     assert not re.search(r"\b(met|missed|targets?)\b", text, re.IGNORECASE)
 
 
 def test_a_headline_is_against_the_fastest_other_tool():
-    results = Results.load(publish.RESULTS)
+    results = load_results(publish.RESULTS)
     for headline in headlines(results):
-        rates = [row.rate for row in results.jobs[headline.job].rows if row.other_tool]
+        rates = [row.rate for row in results[headline.job].rows if row.other_tool]
         assert headline.fastest_other.rate == max(rates)
