@@ -117,7 +117,8 @@ void check_likeness(Choices choices, View content) {
   Picture other(one.image.width, one.image.height, 3);
   shrink(source, {width * step - cut, height * step - cut, step, step}, one.image, kBest);
   shrink(source, {width, height, 1, 1}, other.image, kPortable);
-  const Difference found = difference(one.image, other.image, choices.margins % 16);
+  const Difference found = difference(one.image, other.image, 1 + choices.width % 20,
+                                      1 + choices.height % 20, choices.margins % 16);
   expect(step > 1 || (!found.luma && !found.chroma));
   expect(count_colours(source) > 1 || !found.contrast);
 

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kWeightBits = 14;
 // With fewer blocks than this along a side, their means would blur a thumbnail.
-constexpr size_t kSideForMeans = 8 * 32;
+constexpr size_t kSideForMeans = 8 * 24;
 constexpr size_t kMostPixels = 1 << 22;
 
 // For each output along one axis, a run of samples and their weights, which add up to exactly one.
@@ -38,32 +38,38 @@ struct Tent {
   std::vector<uint16_t> weights;
 };
 
+template <size_t kChannels>
+void filter_row(const uint32_t* sums, const Tent& across, size_t width, uint8_t* out) {
+  for (size_t x = 0; x < width; ++x, out += 3) {
+    uint64_t totals[kChannels] = {};
+    const uint32_t* from = sums + across.firsts[x] * kChannels;
+    for (size_t tap = across.bounds[x], stop = across.bounds[x + 1]; tap < stop; ++tap) {
+      for (uint64_t& total : totals) total += uint64_t{across.weights[tap]} * *from++;
+    }
+    for (size_t c = 0; c < kChannels; ++c)
+      out[c] = static_cast<uint8_t>(((totals[c] >> (2 * kWeightBits - 1)) + 1) / 2);
+  }
+}
+
 // Writes the first `samples.channels` channels of each pixel of `out`, which has three.
 void filter(ConstImage samples, Extent extent, Image out, Instructions instructions) {
   const Tent across(extent.width, extent.across, out.width);
   const Tent down(extent.height, extent.down, out.height);
-  const size_t channels = samples.channels, size = samples.width * channels;
-  std::vector<uint32_t> sums(size);
-  vectorized(instructions, [&] {
-    for (size_t y = 0; y < out.height; ++y) {
+  std::vector<uint32_t> sums(samples.width * samples.channels);
+  for (size_t y = 0; y < out.height; ++y) {
+    vectorized(instructions, [&] {
       uint32_t* __restrict sum = sums.data();
+      const size_t size = sums.size();
       std::fill_n(sum, size, 0);
       for (size_t tap = down.bounds[y], row = down.firsts[y]; tap < down.bounds[y + 1]; ++tap) {
         const uint8_t* __restrict from = samples.row(row++);
         const uint32_t weight = down.weights[tap];
         for (size_t at = 0; at < size; ++at) sum[at] += weight * from[at];
       }
-      for (size_t x = 0; x < out.width; ++x) {
-        for (size_t c = 0; c < channels; ++c) {
-          uint64_t total = uint64_t{1} << (2 * kWeightBits - 1);
-          size_t at = across.firsts[x] * channels + c;
-          for (size_t tap = across.bounds[x]; tap < across.bounds[x + 1]; ++tap, at += channels)
-            total += uint64_t{across.weights[tap]} * sum[at];
-          out.row(y)[3 * x + c] = static_cast<uint8_t>(total >> 2 * kWeightBits);
-        }
-      }
-    }
-  });
+    });
+    const auto row = samples.channels == 3 ? filter_row<3> : filter_row<1>;
+    row(sums.data(), across, out.width, out.row(y));
+  }
 }
 
 // JFIF's conversion, with factors in units of 2^-16.
@@ -117,7 +123,15 @@ size_t count_colours(ConstImage pixels) {
   return seen.size();
 }
 
-Difference difference(ConstImage one, ConstImage other, int sixteenths) {
+Difference difference(ConstImage one, ConstImage other, size_t width, size_t height,
+                      int sixteenths) {
+  Scratch scratch[2], *unused = scratch;
+  for (ConstImage* each : {&one, &other}) {
+    if (each->width == width && each->height == height) continue;
+    const Image coarser = unused++->image(width, height, 3);
+    filter(*each, {each->width, each->height, 1, 1}, coarser, Instructions::kBest);
+    *each = coarser;
+  }
   int most[3] = {};
   for (size_t y = 0; y < one.height; ++y) {
     for (size_t at = 0; at < 3 * one.width; at += 3) {

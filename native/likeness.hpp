@@ -23,8 +23,10 @@ struct Difference {
   int contrast;      // the widest range of a channel, in the picture where that is smaller
 };
 
-// Compares two results of `shrink`. An edge in both excuses so many sixteenths of its height.
-Difference difference(ConstImage one, ConstImage other, int sixteenths);
+// Compares two results of `shrink`, on a grid of this size. An edge in both excuses so many
+// sixteenths of its height.
+Difference difference(ConstImage one, ConstImage other, size_t width, size_t height,
+                      int sixteenths);
 
 // Makes the thumbnails of ordinary JPEGs and PNGs, while it checks them from end to end.
 class Thumbnailer {

@@ -60,11 +60,12 @@ size_t colours_of(In<uint8_t, 3> pixels) {
   return without_gil([&] { return count_colours(picture); });
 }
 
-std::tuple<int, int, int> difference_of(In<uint8_t, 3> first, In<uint8_t, 3> second,
-                                        uint8_t sixteenths) {
+std::tuple<int, int, int> difference_of(In<uint8_t, 3> first, In<uint8_t, 3> second, size_t width,
+                                        size_t height, uint8_t sixteenths) {
   const ConstImage one = first_thumbnail(first), other = first_thumbnail(second);
-  require(one.width == other.width && one.height == other.height, "shapes differ");
-  const Difference found = without_gil([&] { return difference(one, other, sixteenths); });
+  require(width && height && std::max(width, height) <= kLongestThumbnail, "no grid has this size");
+  const Difference found =
+      without_gil([&] { return difference(one, other, width, height, sixteenths); });
   return {found.luma, found.chroma, found.contrast};
 }
 

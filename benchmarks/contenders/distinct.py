@@ -13,6 +13,8 @@ from benchmarks import inputs
 from benchmarks.contenders import CORES
 
 _BLOCK, _SIDE, _AT_ONCE = 8, 64, 1000
+_EVEN_STEPS = 0.7548777, 0.5698403
+"""Multiples of these spread evenly over a square: Roberts's R2 sequence."""
 
 
 def photographs(folder: str, start: str, stop: str) -> None:
@@ -33,8 +35,9 @@ def _rolled(folder: Path, start: int, original: Path, uses: list[tuple[int, int]
             (path := folder / f"train/n{label}/{number:06}.jpg").parent.mkdir(
                 parents=True, exist_ok=True
             )
-            down, across = (
-                2 * _BLOCK * each for each in divmod(turn, blocks.width // (2 * _BLOCK))
+            across, down = (
+                int(turn * step % 1 * side) // _BLOCK * _BLOCK
+                for step, side in zip(_EVEN_STEPS, blocks.size, strict=True)
             )
             ImageChops.offset(blocks, across, down).save(path, optimize=True, **coding)
 

@@ -105,8 +105,10 @@ def shrink(
 def count_colours(pixels: _Bytes, /) -> int:
     """Counts up to 33."""
 
-def difference(one: _Bytes, other: _Bytes, sixteenths: int, /) -> tuple[int, int, int]:
-    """The largest differences of luma and of chroma, and the lower of the two contrasts.
+def difference(
+    one: _Bytes, other: _Bytes, width: int, height: int, sixteenths: int, /
+) -> tuple[int, int, int]:
+    """The largest differences of luma and chroma on a grid of this size, and the lower contrast.
 
     An edge in both pictures excuses so many sixteenths of its height.
     """

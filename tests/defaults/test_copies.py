@@ -306,12 +306,14 @@ def test_bad_and_oversized_pictures_stay_bad_inputs():
     for name in "a", "b":
         save(f"src/cat/cut {name}.jpg", encoded(photo(50, (400, 300)))[:-500])
         save(f"src/cat/large {name}.jpg", photo(51, (500, 400)))
+    save("src/cat/sound.jpg", whole := encoded(photo(52, (400, 300)), progressive=True))
+    save("src/cat/last scan cut.jpg", whole[:-200] + whole[-2:])
     rs.build(
         rs.recipes.Images("src", holdout={"validation": 0.2}, max_pixels=150_000),
         "out",
         on_error="skip",
     )
-    assert sum(map(len, column(NAME).values())) == 20
+    assert sum(map(len, column(NAME).values())) == 21
 
 
 def save_clips(folder, name, step, clips=5, frames=20):

@@ -14,6 +14,7 @@ from recordsmith._arrays import Ints
 from recordsmith._imaging.appearance import Appearance, appearance
 from recordsmith._imaging.exif import Pixels, turned_upright
 from recordsmith._imaging.geometry import Size, turned_size
+from recordsmith._imaging.limits import BadPicture
 from recordsmith._imaging.picture import open_picture, with_channels
 from recordsmith._imaging.sketches import Content, Sketches, decoding_step
 
@@ -32,8 +33,8 @@ class _Grid(NamedTuple):
 
 
 # A photograph saved at quality 30 stays within these, and nearly always one resized with aliasing.
-_SAME_SIZE, _RESIZED, _TINY = _Grid(3, 13, 40, 1), _Grid(3, 16, 40, 5), _Grid(2, 10, 40, 1)
-_COARSE = _Grid(10, 6, 12, 3), _Grid(256, 4, 3, 1)
+_SAME_SIZE, _RESIZED, _TINY = _Grid(3, 13, 48, 1), _Grid(3, 20, 40, 5), _Grid(2, 10, 40, 1)
+_COARSE = _Grid(10, 6, 12, 3), _Grid(256, 3, 4, 1)
 _MOST_PIXELS_ACROSS = 1536
 """A larger picture is compared as if it had this size."""
 _LEAST_CONTRAST, _FULL_CONTRAST = 8, 64
@@ -52,7 +53,8 @@ class Shown(NamedTuple):
 
 
 class _Look(NamedTuple):
-    grids: list[Pixels]
+    cells: Pixels
+    """The finest grid, upright."""
     window: tuple[float, int] | None
     digest: int | None
     """Another picture of this size that has a digest is a copy only if it has the same."""
@@ -79,12 +81,18 @@ def show_the_same(one: Shown, other: Shown) -> bool:
     longer = max(width, height, _MOST_PIXELS_ACROSS)
     width, height = (side * _MOST_PIXELS_ACROSS // longer for side in (width, height))
     shapes = [(max(width // grid.cell, 2), max(height // grid.cell, 2)) for grid in grids]
-    first, second = _look_at(one, shapes, tiny), _look_at(other, shapes, tiny)
+    try:
+        first, second = _look_at(one, shapes[0], tiny), _look_at(other, shapes[0], tiny)
+    except BadPicture:  # A progressive JPEG's sketch needs only its first scans.
+        return False
     if same_size and None not in (first.digest, second.digest):
         return first.digest == second.digest
     if first.window and second.window and first.window != second.window:
         return False
-    found = list(map(_native.difference, first.grids, second.grids, (g.edge for g in grids)))
+    found = [
+        _native.difference(first.cells, second.cells, *shape, grid.edge)
+        for grid, shape in zip(grids, shapes, strict=True)
+    ]
     contrast = min(found[0][2], _FULL_CONTRAST)
     return contrast >= _LEAST_CONTRAST and all(
         luma * _FULL_CONTRAST <= grid.luma * contrast
@@ -93,24 +101,23 @@ def show_the_same(one: Shown, other: Shown) -> bool:
     )
 
 
-def _look_at(shown: Shown, shapes: list[Size], tiny: bool) -> _Look:
-    shapes = [turned_size(shape, shown.orientation) for shape in shapes]
+def _look_at(shown: Shown, shape: Size, tiny: bool) -> _Look:
+    shape = turned_size(shape, shown.orientation)
     if isinstance(shown.content, np.ndarray):
-        return _look(shown, Appearance(np.ascontiguousarray(shown.content)), 1, shapes, tiny)
+        return _look(shown, Appearance(np.ascontiguousarray(shown.content)), 1, shape, tiny)
     picture = open_picture(shown.content, shown.size[0] * shown.size[1])
-    step = decoding_step(picture, shapes[0][1], shapes[0][0])
+    step = decoding_step(picture, shape[1], shape[0])
     with appearance(shown.content, picture, step) as decoded:
-        return _look(shown, decoded, step, shapes, tiny)
+        return _look(shown, decoded, step, shape, tiny)
 
 
-def _look(shown: Shown, decoded: Appearance, step: int, shapes: list[Size], tiny: bool) -> _Look:
-    grids = [np.empty((height, width, 3), np.uint8) for width, height in shapes]
-    for grid in grids:
-        _native.shrink(decoded.pixels, *shown.size, step, grid)
-    grids = [turned_upright(grid, shown.orientation) for grid in grids]
+def _look(shown: Shown, decoded: Appearance, step: int, shape: Size, tiny: bool) -> _Look:
+    cells = np.empty((shape[1], shape[0], 3), np.uint8)
+    _native.shrink(decoded.pixels, *shown.size, step, cells)
+    cells = turned_upright(cells, shown.orientation)
     if decoded.depth:
-        return _Look(grids, *decoded.depth)
+        return _Look(cells, *decoded.depth)
     if tiny and not shown.lossy:
         upright = turned_upright(with_channels(decoded.pixels, 3), shown.orientation)
-        return _Look(grids, None, xxhash.xxh3_64_intdigest(upright.data))
-    return _Look(grids, None, None)
+        return _Look(cells, None, xxhash.xxh3_64_intdigest(upright.data))
+    return _Look(cells, None, None)

@@ -1,6 +1,6 @@
 """A sketch of a picture: the 200 bytes that tell which others it may be a copy of."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -32,39 +32,23 @@ SKETCH = np.dtype(
     ]
 )
 _SAMPLES_A_CELL = 3
+_BYTES_AT_ONCE = 512 << 10
+"""So many stay in the processor's cache, and their memory is used again for the next files."""
+_Facts = tuple[int, int, tuple[int, ...], int, bool]
+"""The first fields of a sketch."""
 
 
-def sketches_of(contents: Sequence[Content], max_pixels: int) -> tuple[Sketches, NDArray[np.bool_]]:
-    """Also tell which files were read to their ends and found sound."""
-    facts = [(0, 0, (0, 0), 1, False)] * len(contents)
-    opened: dict[int, tuple[bytes, Picture]] = {}
-    offered = [b""] * len(contents)
-    for row, data in enumerate(contents):
-        if isinstance(data, np.ndarray):
-            digest = xxhash.xxh3_64_intdigest(data.tobytes(), seed=data.shape[1])
-            facts[row] = digest >> 1 | 1, data.size, data.shape[:2], 1, False
-            continue
-        with suppress(BadPicture):
-            picture, digest = open_picture(data, max_pixels), xxhash.xxh3_64_intdigest(data)
-            size = picture.height, picture.width
-            facts[row] = digest >> 1 | 1, len(data), size, picture.orientation, picture.lossy
-            offered[row] = data if is_plain(data, picture) else b""
-            opened[row] = data, picture
-    small = np.zeros((len(contents), SIDE, SIDE, 3), np.uint8)
-    colours = np.array(_native.thumbnail_files(offered, small), np.uint8)
-    sound = colours > 0
-    for row in np.flatnonzero(~sound).tolist():
-        if isinstance(pixels := contents[row], np.ndarray):
-            colours[row] = _shrink_pixels(pixels, small[row])
-        elif row in opened:
-            with suppress(BadPicture):
-                colours[row] = _shrink_file(*opened.pop(row), small[row])
-    sketches = np.zeros(len(contents), SKETCH)
-    for name, column in zip(SKETCH.names or (), zip(*facts, strict=True), strict=False):
+def sketches_of(contents: Iterable[Content], max_pixels: int) -> tuple[Sketches, NDArray[np.bool_]]:
+    """Sketch one or more pictures. Also tell which files were read to their ends and are sound."""
+    parts = [_look_at(part, max_pixels) for part in _in_parts(contents)]
+    facts, small, colours, sound = zip(*parts, strict=True)
+    columns = zip(*(each for part in facts for each in part), strict=True)
+    sketches = np.zeros(sum(map(len, facts)), SKETCH)
+    for name, column in zip(SKETCH.names or (), columns, strict=False):
         sketches[name] = column
-    sketches["colours"] = colours
-    sketches["thumbnail"] = turned(_packed(small), sketches["orientation"])
-    return sketches, sound
+    sketches["colours"] = np.concatenate(colours)
+    sketches["thumbnail"] = turned(_packed(np.concatenate(small)), sketches["orientation"])
+    return sketches, np.concatenate(sound)
 
 
 def turned(thumbnails: Pixels, orientations: NDArray[np.uint8]) -> Pixels:
@@ -86,6 +70,47 @@ def decoding_step(picture: Picture, height: int, width: int) -> int:
         return 1
     cell = min(picture.height // height, picture.width // width)
     return next((step for step in (8, 4, 2) if _SAMPLES_A_CELL * step <= cell), 1)
+
+
+def _in_parts(contents: Iterable[Content]) -> Iterator[list[Content]]:
+    part, size = [], 0
+    for content in contents:
+        part.append(content)
+        if (size := size + len(content)) >= _BYTES_AT_ONCE:
+            yield part
+            part, size = [], 0
+    if part:
+        yield part
+
+
+def _look_at(
+    contents: Sequence[Content], max_pixels: int
+) -> tuple[list[_Facts], Pixels, list[int], list[bool]]:
+    """Return the pictures' facts, thumbnails and numbers of colours, and which are sound."""
+    facts: list[_Facts] = [(0, 0, (0, 0), 1, False)] * len(contents)
+    opened: dict[int, tuple[bytes, Picture]] = {}
+    offered = [b""] * len(contents)
+    for row, data in enumerate(contents):
+        if isinstance(data, np.ndarray):
+            digest = xxhash.xxh3_64_intdigest(data.tobytes(), seed=data.shape[1])
+            facts[row] = digest >> 1 | 1, data.size, data.shape[:2], 1, False
+            continue
+        with suppress(BadPicture):
+            picture, digest = open_picture(data, max_pixels), xxhash.xxh3_64_intdigest(data)
+            size = picture.height, picture.width
+            facts[row] = digest >> 1 | 1, len(data), size, picture.orientation, picture.lossy
+            offered[row] = data if is_plain(data, picture) else b""
+            opened[row] = data, picture
+    small = np.zeros((len(contents), SIDE, SIDE, 3), np.uint8)
+    colours = _native.thumbnail_files(offered, small)
+    sound = list(map(bool, colours))
+    for row, data in enumerate(contents):
+        if isinstance(data, np.ndarray):
+            colours[row] = _shrink_pixels(data, small[row])
+        elif not sound[row] and row in opened:
+            with suppress(BadPicture):
+                colours[row] = _shrink_file(*opened.pop(row), small[row])
+    return facts, small, colours, sound
 
 
 def _shrink_pixels(pixels: Pixels, out: Pixels) -> int:
@@ -111,4 +136,4 @@ def _packed(small: Pixels) -> Pixels:
     patches = small[..., 1:].reshape(len(small), _COLOUR_SIDE, each, SIDE, 2).sum(2, np.uint16)
     chroma = (sum(patches[:, :, at::each] for at in range(each)) + each**2 // 2) // each**2
     parts = small[..., 0], np.asarray(chroma, np.uint8)
-    return np.hstack([part.reshape(len(small), np.prod(part.shape[1:])) for part in parts])
+    return np.hstack([part.reshape(len(small), -1) for part in parts])
