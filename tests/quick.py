@@ -24,6 +24,7 @@ _SLOW_FILES = [
     "test_benchmarks",
     "test_bucket_sources",
     "test_cluster",
+    "test_damage",
     "test_demo",
     "test_digits_download",
     "test_docs",
@@ -32,6 +33,7 @@ _SLOW_FILES = [
     "test_loader_frameworks",
     "test_memory",
     "test_object_store",
+    "test_ranks",
     "test_slow_disks",
     "test_storage",
     "test_storage_faults",
@@ -40,7 +42,7 @@ _SLOW_FILES = [
     "test_tfds",
     "test_torch",
 ]
-_SLOW_WORDS = {"descriptors", "kill", "killed"}
+_SLOW_WORDS = {"anywhere", "bomb", "descriptors", "kill", "killed", "kills", "libjpeg"}
 
 sys.modules.update(dict.fromkeys(_FRAMEWORKS))  # Importing one now fails, so its tests skip.
 

@@ -114,9 +114,10 @@ def test_repack_unites_the_classes_of_objects_and_writes_their_label_map(tmp_pat
     items = re.findall(r'id: (\d)\s+name: "(\w+)"', (tmp_path / "out/label_map.pbtxt").read_text())
     assert items == [("1", "cat"), ("2", "dog"), ("3", "owl"), ("4", "fox")]
     assert len(data) == 8
-    for each in data:
+    before = [each for name in "ab" for each in rs.open(tmp_path / name, decode=False)]
+    for each, old in zip(data, before, strict=True):
         assert [items[label - 1][1].encode() for label in each[LABEL]] == each[TEXT]
-        assert plain(each[MASK]) == plain(masks_of(int(each["image/source_id"])))
+        assert plain(each[MASK]) == plain(masks_of(int(old["image/source_id"])))
 
 
 def test_repack_refuses_to_renumber_class_maps(tmp_path):
