@@ -66,7 +66,7 @@ def with_noted_options(recipe: AnyRecipe, note: Mapping[str, Any]) -> AnyRecipe:
     """The user's own options come first."""
     given = {field.name: getattr(recipe, field.name) for field in fields(recipe)}
     names: tuple[str, ...] = ()
-    if "label_from" in given:  # Only `images` has columns.
+    if recipe._name == "images":  # The others have no columns of an export.
         chose_labels = any(given[name] for name in _OF_LABELS)
         names = _OF_COLUMNS if chose_labels else (*_OF_COLUMNS, *_OF_LABELS, "class_names")
     changes = {name: note[name] for name in names if note.get(name) and not given[name]}
