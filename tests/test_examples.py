@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -70,12 +71,12 @@ def train(framework, folder, checkpoint, python_options=()):
 
 
 def weights(framework, checkpoint):
-    module = sys.modules[framework]
+    if framework == "jax":
+        return [array for layer in pickle.loads(checkpoint.read_bytes())[0] for array in layer]
+    module = import_module(framework)
     if framework == "torch":
         return [tensor.numpy() for tensor in module.load(checkpoint)["model"].values()]
-    if framework == "keras":
-        return module.models.load_model(checkpoint).get_weights()
-    return module.tree.leaves(pickle.loads(checkpoint.read_bytes())[0])
+    return module.models.load_model(checkpoint).get_weights()
 
 
 def test_an_example_learns_the_flowers(uninterrupted):

@@ -167,4 +167,4 @@ class Stream(_Records, torch_data.IterableDataset[Any]):
         # Shares differ by one record at most, which matters only if it adds a batch.
         shorter = self._count // sampler.world_size
         adds_batch = (shorter + consumer.drop_last) % consumer.batch_size == 0
-        return replace(sampler, even=self._even and adds_batch)
+        return replace(sampler, even=self._even and (adds_batch or not consumer.direct))

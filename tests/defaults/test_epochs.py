@@ -113,6 +113,16 @@ def test_ranks_that_train_get_as_many_batches(numbers, size, left_out, drop_last
     assert len(set(seen)) == len(seen) == (21 // size * size * 2 if drop_last else COUNT - left_out)
 
 
+def test_a_stream_within_another_data_set_is_safe_for_any_batches(numbers):
+    torch = pytest.importorskip("torch", reason="needs PyTorch")
+    for rank in 0, 1:
+        stream = rs.torch.Stream(numbers, shuffle=True, rank=rank, world_size=2)
+        loader = torch.utils.data.DataLoader(
+            torch.utils.data.ChainDataset([stream]), 8, num_workers=2
+        )
+        assert [len(batch["id"]) for batch in loader] == [8, 8, 5]
+
+
 def test_workers_give_as_many_batches_as_their_loader_says(numbers):
     loader = streamed(numbers, 6, num_workers=3)
     batches = list(loader)

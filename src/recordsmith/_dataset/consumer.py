@@ -20,14 +20,14 @@ _DEALERS = ("DataLoaderDispatcher", "DataLoaderShard", "IterableDatasetShard")
 
 @dataclass(frozen=True)
 class Consumer:
-    """The defaults hold where no framework is found."""
+    """The defaults hold where no framework is found. Ranks then get equal shares for training."""
 
     in_loader: bool = False
     """Some `DataLoader` is among the callers."""
     direct: bool = False
-    """That loader reads the stream itself, so that the next two are known."""
+    """That loader reads the stream itself, and not a data set that may drop or add records."""
     batch_size: int = 1
-    """Each worker takes its records so many at a time. With 1, ranks are even for any size."""
+    """Each worker takes its records so many at a time."""
     drop_last: bool = False
     deals: bool = False
     """The loop itself shares the records out among the ranks, and so needs them all."""
@@ -41,13 +41,12 @@ def consumer_of(stream: object) -> Consumer:
         kind = type(caller).__name__
         if package == "accelerate" and kind in _DEALERS and method in ("__iter__", "__len__"):
             found = replace(found, deals=True)
-        elif package == "torch" and hasattr(caller, "batch_sampler"):
-            found = replace(found, in_loader=True)
+        elif package == "torch" and hasattr(caller, "batch_sampler") and not found.in_loader:
             source, size = caller.dataset, caller.batch_size or 1
             if type(source).__name__ in _DEALERS:
                 source, size = source.dataset, size * source.num_processes
-            if source is stream:
-                found = replace(found, direct=True, batch_size=size, drop_last=caller.drop_last)
+            found = replace(found, in_loader=True, direct=source is stream)
+            found = replace(found, batch_size=size, drop_last=caller.drop_last)
         elif "lightning" in package and hasattr(caller, "fit_loop"):
             found = replace(found, place=_place_of(caller, can_skip=found.direct))
     return found
