@@ -26,6 +26,8 @@ from recordsmith._sources.annotated.documents import Broken
 
 _DRAWN_OVER = re.compile(rb"visuali[sz]|(^|[-_])(vi[sz]|overlays?|previews?)$", re.IGNORECASE)
 _SHORT_FOR_MASKS = re.compile(rb"anns?(_dir)?|y|\d\w\w_manual")
+_WHOLE_PART = 2
+"""What a part that two paths share adds to their nearness. One within another adds 1."""
 
 
 class PictureFinder:
@@ -119,16 +121,14 @@ class PictureFinder:
     def astray(self, folders: Collection[bytes], origin: bytes) -> set[bytes]:
         """Of the folders in which pictures were found for `origin`, pick those of other files.
 
-        Those lie further off than the rest, and either outside its own folder, or beside one whose
-        pictures have the same names.
+        Only the rest are named as `origin` is, or those are nearer and number their pictures alike.
         """
         nearest = max(_nearness(folder, origin) for folder in folders)
         homes = {folder for folder in folders if _nearness(folder, origin) == nearest}
-        own = parent(origin)
         return {
             folder
             for folder in set(folders) - homes
-            if (all(home.startswith(own) for home in homes) and not folder.startswith(own))
+            if _nearness(folder, origin)[0] <= nearest[0] - _WHOLE_PART
             or any(not homes.isdisjoint(each) for each in self._twins.get(folder, ()))
         }
 
@@ -137,6 +137,7 @@ class PictureFinder:
         pairs: dict[bytes, bytes | Broken] = {}
         nearness: dict[bytes, tuple[int, bool]] = {}
         best: dict[tuple[str, bytes], tuple[int, bool]] = defaultdict(lambda: (0, False))
+        homes: dict[bytes, set[bytes]] = defaultdict(set)
         for origin, own in stems.items():
             try:
                 pairs[origin] = picture = self.find(own, parent(origin))
@@ -144,13 +145,16 @@ class PictureFinder:
                 pairs[origin] = error.with_traceback(None)
                 continue
             nearness[origin] = _nearness(parent(picture), parent(origin))
+            homes[parent(origin)].add(parent(picture))
             for key in ("from", parent(origin)), ("to", parent(picture)):
                 best[key] = max(best[key], nearness[origin])
+        astray = {folder: self.astray(own, folder) for folder, own in homes.items()}
         owners: dict[bytes, bytes] = {}
         for origin in sorted(nearness, key=nearness.__getitem__, reverse=True):
             found = cast(bytes, pairs[origin])
             # One video's frame 7 is missing, and that of another video must not take its place.
-            if nearness[origin] < min(best["from", parent(origin)], best["to", parent(found)]):
+            usual = min(best["from", parent(origin)], best["to", parent(found)])
+            if nearness[origin] < usual or parent(found) in astray[parent(origin)]:
                 pairs[origin] = Broken("no such picture in the folder that its neighbours describe")
             elif (owner := owners.setdefault(found, origin)) != origin:
                 pairs[origin] = Broken(f"{shown(owner)} is about {shown(found)} too")
@@ -242,7 +246,7 @@ def _nearness(folder: bytes, origin: bytes) -> tuple[int, bool]:
     whole = parts & {*theirs, stem(origin)}
     words = {*whole, *re.split(rb"[-_./ ]", origin)}
     within = sum(part in origin if len(part) > 2 else part in words for part in parts)
-    return len(whole) + within, folder == parent(origin)
+    return (_WHOLE_PART - 1) * len(whole) + within, folder == parent(origin)
 
 
 @lru_cache(4096)

@@ -10,7 +10,7 @@ from recordsmith._catalog.names import shown
 from recordsmith._errors import Error
 from recordsmith._imaging.geometry import Floats, turned_size
 from recordsmith._sources.annotated.headers import headers, spread
-from recordsmith._sources.annotated.objects import decode_annotation
+from recordsmith._sources.annotated.objects import BoxForm, decode_annotation
 from recordsmith._text import counted
 
 _PICTURES, _MEASURED = 500, 32
@@ -23,6 +23,8 @@ class _Sample(NamedTuple):
     """Some boxes of a split, in fractions of their pictures."""
 
     boxes: Floats
+    areas: Floats
+    """What the annotation states, or 0."""
     rows: list[int]
     """The picture of each box."""
 
@@ -43,12 +45,9 @@ def doubt_crowds(source: Catalog) -> None:
             ).otherwise("If they are crowds", {"crowds": "keep"})
 
 
-def refuse_misread(pictures: Pictures, split: str, *, centred: bool) -> None:
-    """Raise if a split's boxes fit their pictures only when they are read in another way.
-
-    `centred` says that the format has a box's centre and size.
-    """
-    boxes, rows = _sample(pictures)
+def refuse_misread(pictures: Pictures, split: str, form: BoxForm) -> None:
+    """Raise if a split's boxes fit their pictures only when they are read in another `form`."""
+    boxes, areas, rows = _sample(pictures)
     low, high = boxes[:, :2], boxes[:, 2:]
     whole = abs(high - low).prod(axis=1)
     inside = abs(high.clip(0, 1) - low.clip(0, 1)).prod(axis=1)
@@ -68,12 +67,16 @@ def refuse_misread(pictures: Pictures, split: str, *, centred: bool) -> None:
     def all_fit(first: Floats, second: Floats) -> bool:
         return bool(((first > -0.01) & (first < second) & (second < 1.01)).all())
 
-    if all_fit((low + high) / 2 if centred else low, high - low):
+    start = (low + high) / 2 if form == "centre and size" else low
+    if form != "corners" and all_fit(start, high - low):
         cause = (
             "All fit if their last two numbers are the far corner. Write width and height there."
         )
-        refuse(inside < 0.9 * whole, max(2, len(boxes) / 10), "reach past the picture", cause)
-    if all_fit(low, low + high):
+        refuse(inside < 0.8 * whole, max(2, len(boxes) / 10), "reach past the picture", cause)
+        is_theirs = np.isclose(areas, (high - low - start).prod(axis=1), 0.001, 0)
+        is_theirs &= ~np.isclose(areas, whole, 0.001, 0)
+        refuse(is_theirs, max(2, len(boxes) / 2), "state another area than they have", cause)
+    if form == "corners" and all_fit(low, low + high):
         cause = (
             "All fit if their last two numbers are width and height. Write the far corner there."
         )
@@ -102,10 +105,12 @@ def _sample(pictures: Pictures) -> _Sample:
     for row, header in zip(unstated, headers(pictures.files, unstated), strict=True):
         if header:
             sizes[row] = turned_size(*header)
-    boxes, owners = [], []
-    for row, size in sizes.items():
-        if size and min(size) > 0:
-            own = [np.divide(each.box, size * 2) for each in annotations[row].objects if each.box]
-            boxes += own
-            owners += [row] * len(own)
-    return _Sample(np.array(boxes, np.float64).reshape(-1, 4), owners)
+    found = [
+        (*np.divide(each.box, size * 2), (each.area or 0) / (size[0] * size[1]), row)
+        for row, size in sizes.items()
+        if size and min(size) > 0
+        for each in annotations[row].objects
+        if each.box
+    ]
+    columns = np.array(found, np.float64).reshape(-1, 6)
+    return _Sample(columns[:, :4], columns[:, 4], columns[:, 5].astype(int).tolist())

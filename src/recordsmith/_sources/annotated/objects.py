@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
 
@@ -17,6 +17,7 @@ ONLY_CLASS = "object"
 CROWD_FLAGS = ("iscrowd", "is_crowd", "crowd", "isgroupof", "groupof", "group_of", "ignore")
 """Each of these marks a box that is no single object to be found."""
 NO_OUTLINE = msgspec.Raw()
+BoxForm = Literal["corners", "corner and size", "centre and size"]
 Box = tuple[float, float, float, float]
 
 
@@ -124,6 +125,7 @@ class Project:
     """In a mirror, each of these points takes the place of the other."""
     per_picture: bool = True
     """Each picture has a file of its own."""
+    box_form: BoxForm = "corners"
     has_columns: bool = False
     has_outlines: bool = False
     has_captions: bool = False

@@ -116,7 +116,7 @@ def _read_project(
         )
     source = collect(splits, tree, project, layout, _complete)
     for split, pictures in source.splits.items():
-        refuse_misread(pictures, tree.context.split or split, centred=project.format == YOLO)
+        refuse_misread(pictures, tree.context.split or split, project.box_form)
     return source
 
 

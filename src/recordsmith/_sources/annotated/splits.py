@@ -108,8 +108,9 @@ def from_lists(tree: Tree, project: Project, task: bytes) -> list[Entry]:
             # A file such as test_2.txt may be anything, so its lines must show that it is a list.
             if is_split_word(_list_name(name)) or any(not entry.fault for entry in entries):
                 lists[name] = entries
-    named = splits_of_paths(map(_list_name, lists))
-    entries = [e._replace(split=named[_list_name(n)]) for n, own in lists.items() for e in own]
+    names = {name: _list_name(name) + b".txt" for name in lists}
+    named = splits_of_paths(names.values())
+    entries = [e._replace(split=named[names[n]]) for n, own in lists.items() for e in own]
     if found := [entry for entry in entries if not entry.fault]:
         project.faults += [entry for entry in entries if entry.fault]
     return found

@@ -206,6 +206,8 @@ class _Table:
     ) -> None:
         name, title = self._name, shown(self._name)
         splits, of_groups = self._find_roles()
+        if "w" in self._columns:
+            project.box_form = "corner and size"
         if "class" not in self._columns:
             project.remarks.append(f"Every box of {title} has the class '{ONLY_CLASS}'")
         by_entry: dict[Entry, dict[tuple[str, ...], Row]] = defaultdict(dict)

@@ -93,7 +93,10 @@ class _Item(msgspec.Struct, gc=False):
 
 
 def read_coco(tree: Tree, *, outlines: bool, points: bool) -> Project:
-    project, beside = Project(COCO, per_picture=False), tree.side_files(b".json")
+    project, beside = (
+        Project(COCO, per_picture=False, box_form="corner and size"),
+        tree.side_files(b".json"),
+    )
     files = tree.documents(b".json")
     for name in sorted(files, key=lambda name: (not base(name).startswith(b"instances"), name)):
         kind = _KIND.match(base(name))

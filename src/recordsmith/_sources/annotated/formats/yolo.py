@@ -38,7 +38,7 @@ _MOSTLY = 0.6
 
 
 def read_yolo(tree: Tree, *, outlines: bool, points: bool) -> Project:
-    project, files = Project(YOLO), tree.documents(b".txt")
+    project, files = Project(YOLO, box_form="centre and size"), tree.documents(b".txt")
     named = tree.documents(b".yaml", b".yml") if len(tree.chosen) == 1 else {}
     if named:
         files = tree.side_files(b".txt")
