@@ -247,6 +247,22 @@ def test_entries_of_vocs_lists_that_are_missing_are_bad_inputs():
     stops(BUILD, "ImageSets/Main/val.txt: line 2: no such picture")
 
 
+def test_annotations_apart_from_their_pictures_get_a_root():
+    source("images/1.jpg", {"data/boxes.csv": boxed("1.jpg")})
+    (rooted,) = stops("detection src/data/boxes.csv -o out", "--root", commands=1)
+    assert pictures(rooted) == {"train": ["images/1.jpg"]}
+
+
+@pytest.mark.parametrize("more", ["kpt_shape: [1, 3]\n", "test: b\n"])
+def test_two_yaml_files_with_other_points_or_splits_stop(more):
+    yaml = "names: [cat]\ntrain: a\n"
+    labels = {"a/1.txt": yolo(0), "b/2.txt": yolo(0), "data.yaml": yaml, "same.yaml": yaml}
+    source("a/1.jpg", "b/2.jpg", labels)
+    builds("detection src -o same")
+    source({"same.yaml": yaml + more})
+    stops(BUILD, "data.yaml and same.yaml", commands=2)
+
+
 def test_the_test_split_that_roboflow_always_names_may_be_absent():
     yaml = "train: ../train/images\nval: ../valid/images\ntest: ../test/images\nnames: [cat]"
     labels = {"train/labels/1.txt": yolo(0), "valid/labels/2.txt": yolo(0), "data.yaml": yaml}

@@ -19,6 +19,7 @@ from recordsmith._sources.annotated.source import ObjectCatalog, with_objects
 from recordsmith._sources.label_map import write_label_map
 from recordsmith._text import counted
 from recordsmith.recipes._annotated import Annotated, AnnotatedRecipe
+from recordsmith.recipes._exported import export_note, with_noted_options
 from recordsmith.recipes._objects import ObjectLists
 from recordsmith.recipes._pictures import column_option
 from recordsmith.recipes._tfds import TFDS_FILES
@@ -58,6 +59,9 @@ class Detection(AnnotatedRecipe):
     )
 
     def _plan(self, request: Request) -> Plan:
+        return with_noted_options(self, export_note(self.source))._plan_objects(request)
+
+    def _plan_objects(self, request: Request) -> Plan:
         options = self._object_options(b"Main/", outlines=self.masks)
         source = cast(ObjectCatalog, self._read(partial(with_objects, options), request))
         lists = ObjectLists(

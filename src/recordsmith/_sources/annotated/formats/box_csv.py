@@ -81,8 +81,7 @@ def read_box_csv(tree: Tree) -> Project:
             continue  # A workbook needs an extra, so it is read only if the user names it.
         rows = read_table(listed_table(file, shown(name)), tree.context, resolver).rows
         titles, columns, rows = _columns(rows)
-        has_cells_of_boxes = any(title.lower() in ("bbox", "box") for title in titles)
-        if has_cells_of_boxes or columns.keys() & {"x", "xmin"}:
+        if _is_of_boxes(titles, columns):
             _Table(name, titles, columns, list(rows), tree).add_to(project, groups)
     splits = name_splits(raw(entry.split) for entry in project.entries if entry.split)
     project.entries = [e._replace(split=e.split and splits[raw(e.split)]) for e in project.entries]
@@ -119,6 +118,12 @@ def _columns(rows: Iterator[Row]) -> tuple[Sequence[str], dict[str, int], Iterat
             if all(re.fullmatch(r"[-+\d.e]*", cell) for cell in numbers):
                 return [""] * len(usual), dict(usual), chain([first], rows)
     return first.cells, columns, rows
+
+
+def _is_of_boxes(titles: Sequence[str], columns: dict[str, int]) -> bool:
+    """Tell whether a table has boxes, also in a form that cannot be read."""
+    has_size = "x" in columns and any(_plain(title) in _SIZES for title in titles)
+    return has_size or "xmin" in columns or any(t.lower() in ("bbox", "box") for t in titles)
 
 
 def _plain(title: str) -> str:
@@ -165,8 +170,8 @@ class _Table:
             columns = {key: at for key, at in columns.items() if key not in ("width", "height")}
         self._columns, self._options = columns, tree.context.options
         self._crowds = [at for at, title in enumerate(titles) if _plain(title) in CROWD_FLAGS]
-        edges = [columns[key] for key in _box_keys(columns) if key in columns]
-        cells = (row.cell(at) for row in rows for at in edges)
+        self._edges = [columns[key] for key in _box_keys(columns) if key in columns]
+        cells = (row.cell(at) for row in rows for at in self._edges)
         self._commas = has_decimal_commas(cell for cell in cells if "," in cell)
 
     def add_to(self, project: Project, groups: dict[str, dict[bytes, bytes]]) -> None:
@@ -195,8 +200,7 @@ class _Table:
         return are_predictions(float(m[0].replace(",", ".")) if m else None for m in matches)
 
     def _has_box(self, row: Row) -> bool:
-        edges = [self._columns[key] for key in _box_keys(self._columns) if key in self._columns]
-        return not edges or any(row.cell(at).lower() not in _NOTHING for at in edges)
+        return not self._edges or any(row.cell(at).lower() not in _NOTHING for at in self._edges)
 
     def _add_rows(
         self,
@@ -280,10 +284,8 @@ class _Table:
                     titles = some(list(map(shown, self._titles)), 20)
                     problem = f"{shown(self._name)} has no column {shown(name)}, only {titles}"
                     missing[option] = Error(problem)
-        if "label_column" in missing and "class" not in _titled(list(map(_plain, self._titles))):
-            raise missing["label_column"]
-        if "label_column" in missing:
-            found["label_column"] = _titled(list(map(_plain, self._titles)))["class"]
+        if error := missing.get("label_column"):
+            raise error
         self._tree.context.columns.note(missing)
         return found
 

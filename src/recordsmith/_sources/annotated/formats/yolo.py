@@ -139,7 +139,7 @@ class _Labels:
             oriented = all(is_oriented_box(line) for _, line in self._polygons)
             kind = "oriented boxes" if oriented and len(self.lengths) == 1 else "polygons"
             count = counted(self.lengths.total(), "line")
-            yield f"Read {count} as {kind}, and stored the upright box around each"
+            yield f"Read {count} as {kind}, and not as upright boxes"
 
     def doubt_polygons(self) -> None:
         """Raise if lines of one length seem to be boxes with landmarks."""
