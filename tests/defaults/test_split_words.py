@@ -20,7 +20,7 @@ def encoded(words):
         ("train training test testing", "train training test testing"),
         ("train2017 val2014 val2017", "train val2014 val2017"),
         ("train_faces val_faces", "train val"),
-        ("train_val held-out", "train heldout"),
+        ("train_val held-out", "train held-out"),
         ("train trainval val", "train trainval val"),
         ("test TEST Test", "test test_2 test_3"),
     ],
@@ -62,6 +62,7 @@ def test_names_of_things(names):
         ("train_faces_1.tar.gz train_faces_2.tar.gz", "train train"),
         ("train_extra-000.tar val-000.tar", "train_extra val"),
         ("fold0-0-of-1 fold1-0-of-1 test0-0-of-1 test1-0-of-1", "fold0 fold1 test0 test1"),
+        ("train-0-of-1.parquet held_out-0-of-1.parquet", "train held_out"),
         ("00000.tar 00001.tar", ""),
     ],
 )

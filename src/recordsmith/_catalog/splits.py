@@ -104,6 +104,7 @@ def name_splits(names: Iterable[bytes]) -> dict[bytes, str]:
     names = sorted(set(names))
     alike = _named_alike(names)
     short = {n: (split_in if n in alike else split_named)(n) or own_name(n) for n in names}
+    short |= {n: own_name(n) for n in names if re.fullmatch(rb"h[eo]ld[-_ ]out", n.lower())}
     uses = Counter(short.values())
     owners: dict[str, bytes] = {}
     for name in sorted(names, key=lambda name: name != short[name].encode()):
@@ -209,7 +210,8 @@ def _series(path: bytes) -> bytes:
     worded = [part for part in (*folders, name) if split_in(part)]
     if len(worded) > 1 and _is_plain(worded[-2]) and split_in(worded[-2]) == split_in(worded[-1]):
         worded.pop()  # In `test_a/test-003.tar` the folder says more.
-    return _in_words(worded[-1] if worded else name or b"".join(folders[-1:]) or UNLISTED.encode())
+    own = worded[-1] if worded else name or b"".join(folders[-1:]) or UNLISTED.encode()
+    return _NEXT_WORD.sub(b"_", own).lower()
 
 
 def _digitless(name: bytes) -> bytes:
