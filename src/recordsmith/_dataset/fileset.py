@@ -49,7 +49,7 @@ class FileSet:
         if split is not None and split in self.splits:
             return self.only(split, self.splits[split])
         only_folds = self.picked and all(map(is_fold, names))
-        as_one = len(names) == 1 or all(file in self.named for file in self.files)
+        as_one = len(names) == 1 or (self.named and all(f in self.named for f in self.files))
         if (split is None and as_one) or (split in (None, "train") and only_folds):
             return self.only("+".join(names), self.files)
         alike = [name for name in names if split and split_in(name.encode()) == split]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.fileset import FileSet
+from recordsmith._dataset.joining import require_one_numbering
 from recordsmith._dataset.locate import Paths, locate
 from recordsmith._dataset.manifest import Manifest
 from recordsmith._dataset.records import Records, underlying
@@ -43,6 +44,7 @@ def open_subject(source: Source, split: Splits | None, *, joined: bool = False) 
     notices += found.warnings
     splits: dict[str, Records]
     if split is None and joined:
+        require_one_numbering(found.files, thorough=True)
         names = found.class_names()
         splits = {name: _selected(found, [SplitSlice(name)]) for name in found.each()}
     elif split is None:
