@@ -184,6 +184,15 @@ def test_masks_that_number_their_objects_stop(folder, sizes):
     assert hold(merged, *(each > 0 for each in masks)) and hold(kept, *masks)
 
 
+@pytest.mark.parametrize("masks", [[bars(1), bars(1, 2), bars(1, 2, 3)], [bars(255)]])
+def test_exported_class_maps_are_built_again_as_they_are(masks):
+    save_set(*masks)
+    builds(f"{BUILD} --map 255=255")
+    rs.export("out", "files", format="folder")
+    builds("segmentation files -o again")
+    assert hold("again", *masks)
+
+
 def test_counting_values_that_have_names_are_classes():
     save_set(bars(1), bars(1, 2), bars(1, 2, 3))
     save("src/classes.txt", "body\norgan\ntumour\ncyst")

@@ -99,7 +99,10 @@ class Segmentation(AnnotatedRecipe):
 
     def _plan(self, request: Request) -> Plan:
         note = export_note(self.source)
-        return with_export_layout(with_noted_options(self, note)._plan_maps(request), note)
+        recipe = with_noted_options(self, note)
+        if note.get("splits") and not self.map:  # Exported class maps hold their final values.
+            recipe = replace(recipe, map={IGNORE: IGNORE})
+        return with_export_layout(recipe._plan_maps(request), note)
 
     def _plan_maps(self, request: Request) -> Plan:
         polygons = self._object_options(b"Segmentation/", outlines=True)

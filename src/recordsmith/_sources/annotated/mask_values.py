@@ -96,7 +96,9 @@ class ValueRule:
         self.names = self._names(table, pairs)
         present = kept | ({0, 1, 255} if any(each.kind == "binary" for each in masks) else set())
         self.unused_changes = [
-            old for old, _ in changes if not any(_covers(old, v) for v in present)
+            old
+            for old, new in changes
+            if old != str(new) and not any(_covers(old, v) for v in present)
         ]
 
     @property
