@@ -107,7 +107,7 @@ def test_a_source_with_no_object_stops(files):
 )
 def test_landmarks_are_not_taken_for_polygons(line, shape):
     source("1.jpg", {"1.txt": line})
-    stops(BUILD, "landmark", f"kpt_shape: {shape}", commands=1)
+    stops(BUILD, "landmark", f"kpt_shape: {shape}", commands=int("-1" not in line))
     record = only({"data.yaml": f"names: [face]\nkpt_shape: {shape}"})
     x, y, width, height = np.array(line.split()[1:5], float) * (100, 50, 100, 50)
     assert record.boxes == [

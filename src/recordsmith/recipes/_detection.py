@@ -17,6 +17,7 @@ from recordsmith._imaging import Stored
 from recordsmith._sources.annotated.objects import decode_annotation
 from recordsmith._sources.annotated.source import ObjectCatalog, with_objects
 from recordsmith._sources.label_map import write_label_map
+from recordsmith._sources.pictures.context import Context
 from recordsmith._text import counted
 from recordsmith.recipes._annotated import Annotated, AnnotatedRecipe
 from recordsmith.recipes._exported import export_note, with_noted_options
@@ -62,8 +63,7 @@ class Detection(AnnotatedRecipe):
         return with_noted_options(self, export_note(self.source))._plan_objects(request)
 
     def _plan_objects(self, request: Request) -> Plan:
-        options = self._object_options(b"Main/", outlines=self.masks)
-        source = cast(ObjectCatalog, self._read(partial(with_objects, options), request))
+        source = cast(ObjectCatalog, self._read(self._read_objects, request))
         lists = ObjectLists(
             source.class_names,
             masks=self.masks,
@@ -81,6 +81,10 @@ class Detection(AnnotatedRecipe):
             "Model Garden"
         )
         return replace(plan, remarks=[*plan.remarks, remark]) if lists.numbers else plan
+
+    def _read_objects(self, context: Context) -> ObjectCatalog:
+        options = self._object_options(b"Main/", outlines=bool(context.options.masks))
+        return with_objects(options, context)
 
     def _record_sizes(self, pictures: Pictures) -> Ints:
         assert pictures.annotations is not None

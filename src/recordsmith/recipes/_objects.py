@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from recordsmith._catalog.catalog import CAPTION
-from recordsmith._catalog.classes import numbers_of
+from recordsmith._catalog.classes import BACKGROUND, IGNORED, numbers_of
 from recordsmith._dataset import annotations as keys
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._imaging import BadPicture
 from recordsmith._imaging.geometry import Floats, Size
 from recordsmith._imaging.outlines import Region
-from recordsmith._sources.annotated.objects import BACKGROUND, IGNORED, Annotation, Object
+from recordsmith._sources.annotated.objects import Annotation, Object
 from recordsmith._sources.annotated.points import Points
 from recordsmith.recipes._placing import Placing, areas
 

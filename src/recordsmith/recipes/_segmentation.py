@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from recordsmith._catalog.catalog import Catalog, Pictures
-from recordsmith._catalog.classes import Numbers, numbers_of
+from recordsmith._catalog.classes import BACKGROUND, Numbers, numbers_of
 from recordsmith._catalog.names import shown
 from recordsmith._dataset.annotations import CLASS_MAP, CLASS_MAP_FORMAT, IGNORE
 from recordsmith._dataset.schema import Feature
@@ -22,7 +22,6 @@ from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.masks import encode_mask, read_mask
 from recordsmith._sources.annotated.mask_values import STRAY
 from recordsmith._sources.annotated.objects import (
-    BACKGROUND,
     Annotation,
     Object,
     as_outline,

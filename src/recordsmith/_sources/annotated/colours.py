@@ -4,11 +4,10 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from recordsmith._catalog.classes import MAX_ID, ClassNames
+from recordsmith._catalog.classes import IGNORED, MAX_ID, ClassNames
 from recordsmith._catalog.names import base, normalize, shown
 from recordsmith._errors import Error, os_errors
 from recordsmith._sources.annotated.documents import MAX_YAML_BYTES, Broken, content, decoded
-from recordsmith._sources.annotated.objects import IGNORED
 from recordsmith._sources.annotated.tree import Tree
 from recordsmith._sources.pictures.namesfile import names_in
 from recordsmith._storage.remote import source_path

@@ -8,10 +8,9 @@ from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
 
+from recordsmith._catalog.classes import BACKGROUND, IGNORED
 from recordsmith._storage.files import Column, FileLocation
 
-IGNORED, BACKGROUND = "__ignore__", "_background_"
-"""LabelMe's convention gives these names to regions that are no objects."""
 ONLY_CLASS = "object"
 """The class of every box in a table that names none."""
 CROWD_FLAGS = ("iscrowd", "is_crowd", "crowd", "isgroupof", "groupof", "group_of", "ignore")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 
 from recordsmith._catalog.catalog import Catalog
-from recordsmith._catalog.classes import Numbers
+from recordsmith._catalog.classes import BACKGROUND, IGNORED, Numbers
 from recordsmith._catalog.names import shown
 from recordsmith._errors import Error
 from recordsmith._sources.annotated.choice import NothingFound, ObjectOptions
@@ -15,7 +15,6 @@ from recordsmith._sources.annotated.class_maps import (
 )
 from recordsmith._sources.annotated.mask_source import NoMasks
 from recordsmith._sources.annotated.mask_values import IGNORE, ValueChanges, changed
-from recordsmith._sources.annotated.objects import BACKGROUND, IGNORED
 from recordsmith._sources.annotated.source import with_objects
 from recordsmith._sources.pictures.context import Context
 

@@ -149,10 +149,11 @@ class _Labels:
         if len(marked) > _MOSTLY * len(self._polygons):
             (length,) = self.lengths
             count = (length - 5) // 2
+            may_be_polygons = not any(-1 in line for _, line in self._polygons)
             raise Doubt(
                 f"the lines of {shown(marked[0])} and others have {length} numbers, which look "
                 f"like a box with {counted(count, 'landmark')} or keypoints of two numbers each. "
                 f"If so, write kpt_shape: [{count}, 2] and the classes' names into a data.yaml",
                 "If they are polygons",
-                {"masks": True},
+                *([{"masks": True}] if may_be_polygons else []),
             )
