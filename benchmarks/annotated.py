@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.inputs import COCO
-from benchmarks.jobs import Job, build, job, peer
+from benchmarks.jobs import KEEP_PROFILE, Job, build, job, peer
 from benchmarks.measure import Contender, execute, function
 
 ORIGINALS = 38
@@ -21,7 +21,8 @@ def _copies(scratch: Path, count: int) -> Path:
 def _beside_model_garden(scratch: Path, out: Path, theirs: int, target: float, *masks: str) -> Job:
     ours = 300 * ORIGINALS
     source = _copies(scratch, ours)
-    contenders = [build("recordsmith", ours, "detection", source, "-o", out, *masks, megabytes=500)]
+    arguments = "detection", source, "-o", out, KEEP_PROFILE, *masks
+    contenders = [build("recordsmith", ours, *arguments, megabytes=500)]
     source = source if theirs == ours else _copies(scratch, theirs)
     for processes, name in (0, "no pool"), (2, "2 processes"), (4, "4 processes"):
         call = "model_garden.coco", source, out, processes, *masks

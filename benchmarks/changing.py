@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import inputs
 from benchmarks.inputs import COCO, FLOWERS, MNIST
-from benchmarks.jobs import Job, build, job, peer
+from benchmarks.jobs import KEEP_PROFILE, Job, build, job, peer
 from benchmarks.measure import RECORDSMITH, Contender, execute, function
 
 PHOTOGRAPHS = 20_000
@@ -15,9 +15,8 @@ FIVE_GIGABYTES = 47_000
 
 
 def _photographs(scratch: Path, count: int) -> Path:
-    records = inputs.built(
-        scratch, "records", "images", folder := inputs.photographs(scratch, count)
-    )
+    folder = inputs.photographs(scratch, count)
+    records = inputs.built(scratch, "records", "images", folder, KEEP_PROFILE)
     shutil.rmtree(folder)
     return records
 

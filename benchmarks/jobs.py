@@ -13,6 +13,8 @@ from benchmarks.measure import RECORDSMITH, Contender, execute, function
 SHORT = 5
 """Repeats for a job whose runs take a few seconds at most, and so vary more."""
 KEYS = ("image/encoded", "image/class/label")
+KEEP_PROFILE = "--keep-profile"
+"""The other tools ignore colour profiles, and our output must be equivalent to theirs."""
 WRITING = "recordsmith, after planning"
 
 
@@ -148,7 +150,7 @@ def imagenet(scratch: Path, out: Path) -> Iterator[Job]:
 @job(FLOWERS)
 def images(scratch: Path, out: Path) -> Iterator[Job]:
     photos = inputs.photographs(scratch, 10_000)
-    ours = ("images", photos, "-o", out)
+    ours = ("images", photos, "-o", out, KEEP_PROFILE)
     contenders = [
         build("recordsmith", 10_000, *ours, megabytes=500),
         peer("tf.data", "tfdata.checked_jpegs", photos, out, 0),
@@ -160,6 +162,7 @@ def images(scratch: Path, out: Path) -> Iterator[Job]:
             function("limits.check", photos, 1),
             versus="limit: libjpeg-turbo",
         ),
+        build("recordsmith, converting profiles", 10_000, "images", photos, "-o", out),
     ]
     yield Job(contenders, function("summaries.same_set", out, *KEYS))
 
@@ -167,7 +170,8 @@ def images(scratch: Path, out: Path) -> Iterator[Job]:
 @job(FLOWERS)
 def header_check(scratch: Path, out: Path) -> Iterator[Job]:
     photos = inputs.photographs(scratch, 20_000)
-    ours = build("recordsmith", 20_000, "images", photos, "-o", out, "--check", "header")
+    options = "--check", "header", KEEP_PROFILE
+    ours = build("recordsmith", 20_000, "images", photos, "-o", out, *options)
     tar = function("limits.tar", photos, out, 20_000)
     yield Job([ours, Contender("tar -c", tar, target=0.5, other_tool=True)])
 

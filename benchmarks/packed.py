@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks import inputs
 from benchmarks.inputs import FLOWERS
-from benchmarks.jobs import Job, build, job
+from benchmarks.jobs import KEEP_PROFILE, Job, build, job
 from benchmarks.measure import Contender, JobError, execute, function
 
 PER_FILE = 4700
@@ -42,7 +42,7 @@ def _checked(contender: Contender, out: Path, count: int, *, staged: bool) -> Co
 
 
 def _tenth(versus: str, source: Path, out: Path) -> Contender:
-    arguments = "images", source, "-o", out
+    arguments = "images", source, "-o", out, KEEP_PROFILE
     ours = build(f"{versus}, a tenth the size", TENTH, *arguments, target=0.9, versus=versus)
     return _checked(ours, out, TENTH, staged=versus == "Parquet")
 
@@ -67,7 +67,7 @@ def parquet(scratch: Path, out: Path) -> Iterator[Job]:
         command = function(f"hugging_face.{form}", tenth, out)
         return _checked(Contender(name, command, **targets), out, TENTH, staged=form == "cached")
 
-    ours = build("Parquet", FULL, "images", full, "-o", out, megabytes=700)
+    ours = build("Parquet", FULL, "images", full, "-o", out, KEEP_PROFILE, megabytes=700)
     yield Job(
         [
             _checked(ours, out, FULL, staged=True),
@@ -90,7 +90,9 @@ def packed(scratch: Path, out: Path) -> Iterator[Job]:
     def full(name: str, kind: str, **targets: object) -> Contender:
         folder = scratch / "full"
         source = partial(_for_one_run, kind, folder)
-        ours = build(name, FULL, "images", folder, "-o", out, source=source, **targets)
+        ours = build(
+            name, FULL, "images", folder, "-o", out, KEEP_PROFILE, source=source, **targets
+        )
         return _checked(ours, out, FULL, staged=kind == "parquet")
 
     yield Job(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks import inputs
 from benchmarks.inputs import FLOWERS, MNIST
-from benchmarks.jobs import Job, build, job, peer
+from benchmarks.jobs import KEEP_PROFILE, Job, build, job, peer
 from benchmarks.measure import RECORDSMITH, Contender, execute, function
 
 PHOTOGRAPHS = 10_000
@@ -14,13 +14,13 @@ UNROLLED = "tf.data, unrolled over the batch"
 
 def _stored(scratch: Path, *options: object) -> Path:
     photos = inputs.photographs(scratch, PHOTOGRAPHS)
-    return inputs.built(scratch, "records", "images", photos, *options)
+    return inputs.built(scratch, "records", "images", photos, KEEP_PROFILE, *options)
 
 
 @job(FLOWERS)
 def resize_224(scratch: Path, out: Path) -> Iterator[Job]:
     photos = inputs.photographs(scratch, PHOTOGRAPHS)
-    ours = ("images", photos, "-o", out, "--resize", "224x224")
+    ours = ("images", photos, "-o", out, "--resize", "224x224", KEEP_PROFILE)
     yield Job(
         [
             build("recordsmith", PHOTOGRAPHS, *ours, megabytes=500),

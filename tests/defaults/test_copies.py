@@ -132,6 +132,15 @@ def test_splits_depend_neither_on_workers_nor_on_resizing_nor_on_memory():
     assert all(len(own) == 1 for own in sides(lambda stem: int(stem) // 2).values())
 
 
+def test_copies_in_a_parquet_table_stay_together():
+    pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    files = [encoded(photo(number % 30), quality=60 + number // 2) for number in range(60)]
+    pictures = [{"bytes": file, "path": f"{number}.jpg"} for number, file in enumerate(files)]
+    pq.write_table(pa.table({"image": pictures}), "train.parquet", row_group_size=7)
+    assert "60 pictures together in 30 groups" in builds(f"images train.parquet -o out {HOLDOUT}")
+    assert [len(own) for own in sides(lambda stem: int(stem) % 30).values()] == [1] * 30
+
+
 @pytest.mark.parametrize("size", [(300, 200), (2100, 1400)])
 def test_copies_in_other_formats_and_shapes_are_found(data, size):
     one, other = (
