@@ -71,6 +71,12 @@ def test_two_paths_that_fit_one_picture_equally_are_both_bad():
     stops(f"{BUILD} --drop-unannotated", "a/1.jpg", "b/1.jpg", "could both mean all/1.jpg")
 
 
+def test_a_namesake_at_the_top_has_its_own_annotation():
+    source("1.jpg", "a/1.jpg", {"1.xml": voc("cat"), "a/1.xml": voc("dog")})
+    builds(BUILD)
+    assert objects() == {"train": {"1.jpg": ["cat"], "a/1.jpg": ["dog"]}}
+
+
 def test_pictures_are_still_found_in_renamed_and_in_several_folders():
     source("a/1.jpg", "b/2.jpg", "c/3.jpg", {"labels.csv": boxed("old/1.jpg", "2.jpg", "3.jpg")})
     builds(BUILD)
@@ -90,6 +96,11 @@ def test_photographs_are_read_whatever_their_folder_is_called(folder, ending):
     source({f"labels/{folder}/1.txt": yolo(1)})
     builds(BUILD)
     assert objects() == {"train": {names[0]: ["dog"], names[1]: ["cat"]}}
+
+
+def test_photographs_of_masks_are_no_masks():
+    source("mask/1.jpg", "bare/1.jpg", {"bare/1.xml": voc("cat")})
+    stops(BUILD, "mask/1.jpg", commands=2)
 
 
 @pytest.mark.parametrize("name", ["masks/1.png", "binary_masks/1.png", "1_mask.png", "vis/1.png"])

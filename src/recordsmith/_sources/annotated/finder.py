@@ -178,7 +178,6 @@ class PictureFinder:
         own, there = _split_of(origin), _split_of(folder)
         return (
             _fit(parent(typed), folder),
-            _backwards(folder) == _backwards(parent(typed)),
             not is_drawing(folder) or _is_meant(folder, typed, origin),
             _nearness(folder, origin),
             (own == there) - bool(own and there and own != there),

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from recordsmith._catalog.doubts import Doubt
-from recordsmith._catalog.names import parent, shown, stem
+from recordsmith._catalog.names import parent, shown, stem, suffix
 from recordsmith._catalog.splits import split_named
 from recordsmith._imaging import BadPicture
 from recordsmith._imaging.picture import decode
@@ -60,9 +60,9 @@ def _drawings(names: Sequence[bytes], annotated: Sequence[bytes], tree: Tree) ->
 
     return {
         name
-        for folder, own in suspects.items()
+        for own in suspects.values()
         if 2 * sum(is_named_after_one(stem(name)) for name in own) >= len(own)
-        if _only_says_drawings(folder) or _has_few_colours(own[0], tree)
+        if _only_says_drawings(own[0]) or _has_few_colours(own[0], tree)
         for name in own
     }
 
@@ -75,12 +75,13 @@ def _has_few_colours(name: bytes, tree: Tree) -> bool:
     return len(np.unique(pixels[::2, ::2] @ [1, 1 << 8, 1 << 16])) <= _MOST_COLOURS
 
 
-def _only_says_drawings(folder: bytes) -> bool:
-    """Tell `train_masks` and `previews` from `with_mask` and `price_label`."""
-    words = _BETWEEN_WORDS.split(part) if (part := mask_folder(folder)) else []
-    return is_drawing(folder) and all(
-        _OF_DRAWINGS.fullmatch(word) or split_named(word) for word in words
-    )
+def _only_says_drawings(name: bytes) -> bool:
+    """Tell `train_masks/1.png` and `previews/1.jpg` from `with_mask/1.png` and `mask/1.jpg`."""
+    if not (part := mask_folder(parent(name))):
+        return is_drawing(parent(name))
+    words = _BETWEEN_WORDS.split(part)
+    is_plain = all(_OF_DRAWINGS.fullmatch(word) or split_named(word) for word in words)
+    return is_plain and suffix(name) not in (b".jpg", b".jpeg")
 
 
 def few_among_labelled(
