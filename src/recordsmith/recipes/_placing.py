@@ -117,7 +117,7 @@ def placing(
 def _steps(view: Size, source: Size, turn: int, geometry: Geometry | None) -> Iterator[Geometry]:
     if (view, turn) != (source, UPRIGHT):
         yield Geometry.fitting(view, source, "squash", turn)
-    if geometry:
+    if geometry and geometry != Geometry.whole(source):
         yield geometry
 
 
