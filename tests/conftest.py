@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("defaults.cases")
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # On Windows the tests run in UTF-8 mode, but the commands that they start must do without it.
 if "PYTEST_XDIST_WORKER" in os.environ:

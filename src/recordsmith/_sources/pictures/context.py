@@ -1,11 +1,11 @@
-"""What the user says about a source, what a build provides, and how a reader gives advice."""
+"""What the user says about a source, and what a build provides to its reader."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from recordsmith._catalog.doubts import Changes, Doubt
+from recordsmith._catalog.doubts import Changes
 from recordsmith._errors import Error
 from recordsmith._storage.remote import SourcePath
 
@@ -70,14 +70,12 @@ class Context:
     remark: Notice = lambda _: None
     """This adds a line to the build's summary, about a decision that was clearly right."""
     workers: int = 1
-    hint: Callable[[Doubt], None] = lambda _: None
-    """This gives a notice, with a command if one of the alternatives works."""
     paths_only: bool = False
     """The recipe stores neither labels nor splits."""
     path_order: bool = False
     """Every split of a list is sorted by path, as in the script that the recipe follows."""
     takes_pairs: bool = False
-    """The recipe has the option `picture_column`, so advice may use it."""
+    """The recipe has the option `picture_column`, so a doubt may offer it."""
     split: str | None = None
     """The user has said that this source is that one split."""
     classes: frozenset[bytes] = frozenset()

@@ -16,18 +16,10 @@ _MOST_BAD = 0.1
 
 def read_or_explain(read: Reader, context: Context, spell: Callable[[Changes], str]) -> Catalog:
     """Read a source. `spell` gives the sentence's end for some changes, with their command."""
-    hints: list[Doubt] = []
     try:
-        source = read(replace(context, hint=hints.append))
+        return read(context)
     except Doubt as doubt:
         raise explained(doubt, lambda each: _remedy(each, read, context, spell)) from None
-    # Each split may give the same advice.
-    for hint in {
-        ascii(hint.readings[0].alternatives or hint.problem): hint for hint in hints
-    }.values():
-        remedy = _remedy(hint.readings[0], read, context, spell)
-        context.notice(f"{hint.problem}. {remedy}" if remedy else hint.problem)
-    return source
 
 
 def _remedy(
