@@ -121,6 +121,21 @@ def test_repack_keeps_planted_copies_together(planted, options):
     assert_planted_copies_are_together()
 
 
+@pytest.mark.parametrize("options", ["", "--image-format png"])
+def test_a_picture_that_was_converted_to_srgb_is_still_a_copy_of_one_that_lost_its_profile(
+    data, options
+):
+    for number, path in enumerate(sorted((data / "photos/flowers").rglob("*.jpg"))):
+        if b"sRGB" not in (image := Image.open(path)).info.get("icc_profile", b"sRGB"):
+            save(f"src/cat/{number}.jpg", path.read_bytes())
+            save(f"src/cat/{number} again.jpg", image, quality=60)
+    count = len(list(Path("src/cat").iterdir())) // 2
+    assert count > 10 and "sRGB" in builds(f"images src -o out {options}")
+    assert len(rs.inspect("out", duplicates=True).duplicates.groups) == count
+    for record in rs.open("out", "train", decode=False):
+        Image.open(io.BytesIO(record["image/encoded"])).load()
+
+
 def test_splits_depend_neither_on_workers_nor_on_resizing_nor_on_memory():
     for number in range(60):
         save(f"src/cat/{number}.jpg", photo(number // 2, (96 + number % 2 * 48, 64)))

@@ -1,6 +1,7 @@
 """What a picture looks like when it is compared with others, whatever a build makes of it.
 
 A colour profile is ignored, since most programs that resize a picture drop or keep it unread.
+For the same reason, a picture that a build has converted to sRGB gets its former colours back.
 """
 
 import math
@@ -14,6 +15,7 @@ import xxhash
 from recordsmith._imaging.alpha import MayHaveAlpha, is_transparent
 from recordsmith._imaging.bands import as_pixels, bands, by_bands
 from recordsmith._imaging.exif import Pixels
+from recordsmith._imaging.former_colours import restored, table_in
 from recordsmith._imaging.memory import room_for
 from recordsmith._imaging.picture import Picture
 from recordsmith._imaging.pillow import PillowPicture
@@ -38,10 +40,14 @@ class Appearance(NamedTuple):
     pixels: Pixels
     """They lie as the file stores them, whatever its EXIF tag says."""
     depth: Depth | None = None
+    rough: bool = False
+    """Its colours have been restored, but for those that sRGB lacks."""
 
 
 def is_plain(data: bytes, picture: Picture) -> bool:
     """Tell whether it is a JPEG or PNG that looks as it decodes, with no alpha or further bits."""
+    if table_in(data):
+        return False
     if picture.format == "png":
         return data[_PNG_BITS] <= 8 and not is_transparent(picture)
     return picture.format == "jpeg"
@@ -58,6 +64,8 @@ def appearance(data: bytes, picture: Picture, step: int = 1) -> Iterator[Appeara
             yield _deep_png(data, picture)
         elif isinstance(picture, PillowPicture):
             yield _by_pillow(data, picture)
+        elif table := table_in(data):
+            yield Appearance(restored(as_pixels(picture.decoded(step)), table), rough=True)
         else:
             yield Appearance(as_pixels(picture.decoded(step)))
 

@@ -58,6 +58,7 @@ class _Look(NamedTuple):
     window: tuple[float, int] | None
     digest: int | None
     """Another picture of this size that has a digest is a copy only if it has the same."""
+    rough: bool = False
 
 
 def exact_kinds(sketches: Sketches) -> Ints:
@@ -94,9 +95,10 @@ def show_the_same(one: Shown, other: Shown) -> bool:
         for grid, shape in zip(grids, shapes, strict=True)
     ]
     contrast = min(found[0][2], _FULL_CONTRAST)
+    allowed = 2 * contrast if first.rough != second.rough else contrast
     return contrast >= _LEAST_CONTRAST and all(
-        luma * _FULL_CONTRAST <= grid.luma * contrast
-        and chroma * _FULL_CONTRAST <= grid.chroma * contrast
+        luma * _FULL_CONTRAST <= grid.luma * allowed
+        and chroma * _FULL_CONTRAST <= grid.chroma * allowed
         for grid, (luma, chroma, _) in zip(grids, found, strict=True)
     )
 
@@ -120,4 +122,4 @@ def _look(shown: Shown, decoded: Appearance, step: int, shape: Size, tiny: bool)
     if tiny and not shown.lossy:
         upright = turned_upright(with_channels(decoded.pixels, 3), shown.orientation)
         return _Look(cells, None, xxhash.xxh3_64_intdigest(upright.data))
-    return _Look(cells, None, None)
+    return _Look(cells, None, None, decoded.rough)

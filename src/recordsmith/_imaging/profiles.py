@@ -9,6 +9,7 @@ import numpy as np
 
 from recordsmith._imaging.bands import as_image, by_bands
 from recordsmith._imaging.exif import Pixels
+from recordsmith._imaging.former_colours import SAMPLES
 from recordsmith._imaging.heic import Heic
 from recordsmith._imaging.jpeg import Jpeg
 from recordsmith._imaging.pillow import PillowPicture
@@ -31,6 +32,8 @@ class Conversion(NamedTuple):
     channels: int
     """The profile is for pictures with so many. A broken one has 0."""
     apply: Callable[[Pixels], Pixels] = np.asarray
+    way_back: bytes = b""
+    """The table for `former_colours`, if the profile can be reversed."""
 
 
 @lru_cache(32)
@@ -60,7 +63,25 @@ def conversion_of(profile: bytes) -> Conversion | None:
     else:
         probe = (17 * np.indices((16, 16, 16), np.uint8)).T.reshape(1, -1, 3)
     is_srgb = np.abs(apply(probe).astype(int) - probe).max() <= _MOST_CHANGE
-    return None if is_srgb else Conversion(len(mode), apply)
+    return None if is_srgb else Conversion(len(mode), apply, _way_back(profile, mode))
+
+
+def _way_back(profile: bytes, mode: str) -> bytes:
+    from PIL import ImageCms
+
+    try:
+        transform = ImageCms.buildTransform(
+            ImageCms.createProfile("sRGB"),
+            ImageCms.getOpenProfile(io.BytesIO(profile)),
+            "RGB",
+            mode,
+            ImageCms.Intent.RELATIVE_COLORIMETRIC,
+            ImageCms.Flags.BLACKPOINTCOMPENSATION,
+        )
+    except ImageCms.PyCMSError:
+        return b""
+    colours = np.atleast_3d(_transformed(transform, "RGB", SAMPLES))
+    return np.broadcast_to(colours, SAMPLES.shape).tobytes()
 
 
 def channels_in_file(picture: PictureFile) -> int:
@@ -77,7 +98,7 @@ class InSrgb:
         self._picture, self._conversion = picture, conversion
         self.format, self.lossy = picture.format, picture.lossy
         self.height, self.width = picture.height, picture.width
-        self.channels = min(picture.channels, 3)
+        self.channels, self.way_back = min(picture.channels, 3), conversion.way_back
 
     @property
     def orientation(self) -> int:
@@ -90,7 +111,7 @@ class InSrgb:
         self._picture.check()
 
     def decoded(self, shrink: int = 1) -> Pixels:
-        picture, (channels, apply) = self._picture, self._conversion
+        picture, (channels, apply, _) = self._picture, self._conversion
         if channels == 4 and isinstance(picture, Jpeg):
             return by_bands(picture.inks(shrink), 3, apply)
         if channels == 4 and isinstance(picture, PillowPicture):

@@ -121,7 +121,7 @@ def _shrink_pixels(pixels: Pixels, out: Pixels) -> int:
 
 def _shrink_file(data: bytes, picture: Picture, out: Pixels) -> int:
     for step in decoding_step(picture, SIDE, SIDE), 1:
-        with appearance(data, picture, step) as (pixels, depth):
+        with appearance(data, picture, step) as (pixels, depth, _):
             _native.shrink(pixels, picture.width, picture.height, step, out)
             colours = _native.count_colours(pixels)
         if depth and not depth.window:

@@ -9,6 +9,7 @@ from recordsmith._imaging.alpha import Blended, is_transparent
 from recordsmith._imaging.bands import as_pixels
 from recordsmith._imaging.encode import encode_jpeg, encode_jpeg_as_tensorflow, encode_png
 from recordsmith._imaging.exif import Pixels, turned_upright
+from recordsmith._imaging.former_colours import with_table
 from recordsmith._imaging.geometry import UPRIGHT, Fit, Geometry, Size, shorter_side_to, turned_size
 from recordsmith._imaging.limits import MAX_PIXELS, BadPicture, check_storable
 from recordsmith._imaging.memory import room_for
@@ -202,7 +203,10 @@ def _encoder(
     """Choose the format of a conversion. Unless one is asked for, lossless stays lossless."""
     format = image_format or ("jpeg" if picture.lossy else "png")
     check_storable(format, size[1], size[0], min(picture.channels, 3))
-    return format, partial(encode_jpeg, quality=quality) if format == "jpeg" else encode_png
+    encode = partial(encode_jpeg, quality=quality) if format == "jpeg" else encode_png
+    if isinstance(picture, InSrgb) and (table := picture.way_back):
+        return format, lambda pixels: with_table(encode(pixels), table)
+    return format, encode
 
 
 def _encoded_whole(picture: Picture, orientation: int, encode: Callable[[Pixels], bytes]) -> bytes:
