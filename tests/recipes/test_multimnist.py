@@ -132,6 +132,7 @@ def test_the_last_of_sixty_million_records_needs_no_file(data):
         (np.tile([0, 9, 0], (200, 1)), "shift 9"),
         (np.tile([0, 0, -1], (200, 1)), "shift -1"),
         (np.tile([200, 0, 0], (200, 1)), "partner 200"),
+        (np.zeros((200, 3)), "pairs digits of one class"),
     ],
 )
 def test_a_wrong_pairs_file_is_refused_before_writing(tmp_path, triples, cause):

@@ -202,11 +202,13 @@ def test_what_is_no_source_gets_the_forms_that_are(tmp_path):
         opened(cut)
 
 
-def test_a_built_in_name_wins_over_a_folder_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.chdir(write(tmp_path / "sample").parent)
-    notices = []
-    assert len(open_digits("sample", notices.append).load("test").labels) == 200
-    assert "./sample" in notices[0]
+def test_a_built_in_name_beside_a_folder_of_other_digits_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "sample").mkdir()
+    assert len(opened("sample").load("test").labels) == 200
+    write(tmp_path / "sample")
+    with pytest.raises(Error, match=r"\./sample"):
+        opened("sample")
     assert_holds_the_digits(opened("./sample"))
     assert_holds_the_digits(opened(Path("sample")))
 

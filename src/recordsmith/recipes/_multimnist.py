@@ -82,7 +82,7 @@ class MultiMNIST(Recipe):
                 _check_supply(name, order, per_digit)
                 partners = partial(_draw_partners, key(self.seed, name), order, per_digit)
             else:
-                pairs = PairsFile(self.pairs, name, digits.labels, self.per_digit, request.notice)
+                pairs = PairsFile(self.pairs, name, digits.labels, self.per_digit)
                 per_digit, fingerprint = pairs.per_digit, digits.fingerprint + pairs.fingerprint
                 partners = pairs.read
                 inputs.append(pairs.path)

@@ -1,6 +1,5 @@
 """The MultiMNIST index as a file: int64 triples of partner, h and w, by digit."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +28,6 @@ class PairsFile:
         split: str,
         labels: Ints,
         per_digit: int | None,
-        notice: Callable[[str], None],
     ) -> None:
         path = Path(folder, index_name(split)).expanduser()
         self.path, self._shown = path.absolute(), printable(str(path))
@@ -46,7 +44,7 @@ class PairsFile:
                 f"{self._shown} holds {self.per_digit:,} pairs a digit, not {per_digit:,}; "
                 "leave out --per-digit"
             )
-        self.fingerprint = self._check(labels, notice)
+        self.fingerprint = self._check(labels)
 
     def read(self, base: Ints, number: Ints) -> Ints:
         if self._read_stamp() != self._stamp:
@@ -60,7 +58,7 @@ class PairsFile:
             status = self.path.stat()
         return status.st_size, status.st_mtime_ns
 
-    def _check(self, labels: Ints, notice: Callable[[str], None]) -> str:
+    def _check(self, labels: Ints) -> str:
         digest, first = xxhash.xxh3_128(), 0
         with os_errors(f"read {self._shown}"), self.path.open("rb") as file:
             while data := file.read(TRIPLE_BYTES << 16):
@@ -75,6 +73,8 @@ class PairsFile:
                             f"{values[wrong][0]}, but a {what} lies from 0 to {most}"
                         )
                 if (labels[triples[:, 0]] == labels[rows]).any():
-                    notice(f"{self._shown} pairs digits of one class; is it for other digits?")
+                    raise Error(
+                        f"{self._shown} pairs digits of one class, so it is for other digits"
+                    )
                 first += len(triples)
         return digest.hexdigest()

@@ -15,6 +15,7 @@ from recordsmith._text import printable
 
 __all__ = ["DigitSource", "Digits", "open_digits"]
 
+_KNOWN_AS = {"mnist": "MNIST", "fashion-mnist": "fMNIST"}
 _FORMS = (
     "Give mnist, fashion-mnist, sample, a folder of IDX files, a Keras .npz file, or a .csv file "
     "of pixels or a folder of those."
@@ -24,8 +25,7 @@ _FORMS = (
 def open_digits(source: str | os.PathLike[str], notice: Callable[[str], None]) -> DigitSource:
     """Find the source and read its labels. Only a `str` can name a built-in source."""
     if isinstance(source, str) and (source == "sample" or source in DOWNLOADS):
-        if os.path.isdir(source):
-            notice(f"{source} means the built-in source; write ./{source} for the folder here")
+        _refuse_namesake(source)
         return open_sample() if source == "sample" else open_folder(fetch(source, notice), notice)
     path = Path(os.path.abspath(source))
     shown = printable(os.fspath(source))
@@ -39,3 +39,16 @@ def open_digits(source: str | os.PathLike[str], notice: Callable[[str], None]) -
     if path.suffix.lower() != ".npz":
         raise Error(f"{shown} is a file, but no .npz or .csv file. {_FORMS}")
     return open_npz(path)
+
+
+def _refuse_namesake(name: str) -> None:
+    """Raise if a folder with a built-in source's name holds other digits than that source."""
+    try:
+        own = open_folder(Path(name).absolute(), lambda _: None) if os.path.isdir(name) else None
+    except Error:
+        return
+    if own and own.known != _KNOWN_AS.get(name, ""):
+        raise Error(
+            f"{name} is a built-in source, and a folder here that holds other digits. Write "
+            f"./{name} for the folder, or run the command elsewhere for the built-in one."
+        )

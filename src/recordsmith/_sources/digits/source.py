@@ -79,7 +79,7 @@ class DigitSource:
     @cached_property
     def name(self) -> str:
         """Return `MNIST` or `fMNIST` if the content is theirs, or else the title as a file name."""
-        return self._known or re.sub(r"[^\w.-]+", "_", self.title).strip("_.") or "digits"
+        return self.known or re.sub(r"[^\w.-]+", "_", self.title).strip("_.") or "digits"
 
     @cached_property
     def classes(self) -> tuple[int, ...]:
@@ -89,7 +89,7 @@ class DigitSource:
     @property
     def class_names(self) -> tuple[str, ...]:
         """Return a name for each label from 0, even if the labels start higher."""
-        if self._known == "fMNIST":
+        if self.known == "fMNIST":
             return _FASHION
         return tuple(map(str, range(self.classes[-1] + 1)))
 
@@ -98,7 +98,8 @@ class DigitSource:
         return Digits(part.read(len(part.labels)), part.labels)
 
     @cached_property
-    def _known(self) -> str | None:
+    def known(self) -> str | None:
+        """Return `MNIST` or `fMNIST` if the content is theirs."""
         for name, hashes in _KNOWN.items():
             if all(_matches(part, *hashes[split]) for split, part in self.parts.items()):
                 return name
