@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "binding.hpp"
+#include "colours.hpp"
 #include "outline.hpp"
 #include "overlay.hpp"
 #include "picture_decoder.hpp"
@@ -140,6 +141,16 @@ void to_floats(In<uint8_t, 4> pixels, std::array<float, 3> means, std::array<flo
                  [=](uint8_t sample, size_t c) { return (sample - means[c]) * scales[c]; });
 }
 
+nb::object converted(In<uint8_t, 3> pixels, In<int32_t, 3> shares, Bytes curve) {
+  require(pixels.shape(2) == 3 && shares.size() == 3 * 256 * 3 && curve.size(), "shapes differ");
+  auto out = uninitialized<uint8_t>(pixels.size());
+  without_gil([&] {
+    convert_colours(pixels.data(), pixels.size() / 3, shares.data(), curve.data(), curve.size() - 1,
+                    out.get());
+  });
+  return to_array(std::move(out), {pixels.shape(0), pixels.shape(1), 3});
+}
+
 void check_mask_size(int64_t width, int64_t height) {
   require(width > 0 && height > 0 && width <= INT32_MAX / height, "no mask has this size");
 }
@@ -170,6 +181,7 @@ void bind_pictures(nb::module_& m) {
         "windows"_a, "portable"_a = false);
   m.def("to_planes", to_planes, "pixels"_a, "out"_a.noconvert());
   m.def("to_floats", to_floats, "pixels"_a, "means"_a, "scales"_a, "planar"_a, "out"_a.noconvert());
+  m.def("convert_colours", converted);
   m.def("trace_polygons", traced);
   m.def("png_of_runs", mask_file);
   m.def("is_flawless_jpeg", [](nb::bytes file) {

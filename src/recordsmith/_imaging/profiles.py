@@ -12,6 +12,7 @@ from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.former_colours import SAMPLES
 from recordsmith._imaging.heic import Heic
 from recordsmith._imaging.jpeg import Jpeg
+from recordsmith._imaging.matrix_profiles import by_matrix
 from recordsmith._imaging.pillow import PillowPicture
 from recordsmith._imaging.png import Png
 
@@ -24,6 +25,7 @@ _MODES = {b"GRAY": "L", b"RGB ": "RGB", b"CMYK": "CMYK"}
 """Each colour space that a profile's header can name has this mode in Pillow."""
 _MOST_CHANGE = 10
 """A profile that moves no colour further is sRGB. Those with a plain gamma of 2.2 move one by 9."""
+_MOST_ROUNDING = 2
 
 
 class Conversion(NamedTuple):
@@ -36,7 +38,7 @@ class Conversion(NamedTuple):
     """The table for `former_colours`, if the profile can be reversed."""
 
 
-@lru_cache(32)
+@lru_cache(128)
 def conversion_of(profile: bytes) -> Conversion | None:
     """Return the way to sRGB, or None if the profile does what sRGB does."""
     from PIL import ImageCms
@@ -62,8 +64,13 @@ def conversion_of(profile: bytes) -> Conversion | None:
         apply = apply(probe)[0, :, 1].take
     else:
         probe = (17 * np.indices((16, 16, 16), np.uint8)).T.reshape(1, -1, 3)
-    is_srgb = np.abs(apply(probe).astype(int) - probe).max() <= _MOST_CHANGE
-    return None if is_srgb else Conversion(len(mode), apply, _way_back(profile, mode))
+    wanted = apply(probe).astype(int)
+    if abs(wanted - probe).max() <= _MOST_CHANGE:
+        return None
+    if mode == "RGB" and (quick := by_matrix(profile)):
+        # Such a profile may hold tables as well, or have a black point to compensate.
+        apply = quick if abs(wanted - quick(probe)).max() <= _MOST_ROUNDING else apply
+    return Conversion(len(mode), apply, _way_back(profile, mode))
 
 
 def _way_back(profile: bytes, mode: str) -> bytes:

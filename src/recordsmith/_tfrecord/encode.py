@@ -55,7 +55,7 @@ def encode_batch(columns: Columns) -> Frames:
 def values_of(key: str, value: Any) -> Values:
     """Convert a value to the list that an Example stores."""
     if isinstance(value, np.ndarray):
-        if np.any(getattr(value, "mask", False)):
+        if hasattr(value, "mask") and np.any(value.mask):
             raise Error(f"{key!r}: cannot store a mask; use the array's filled()")
         if value.dtype.kind in "SUOT":
             return values_of(key, value.reshape(-1).tolist()) if value.size else []

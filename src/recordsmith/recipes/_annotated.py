@@ -15,7 +15,6 @@ from recordsmith._errors import UsageError
 from recordsmith._frames import is_frame
 from recordsmith._imaging import BadPicture, Stored
 from recordsmith._imaging.picture import open_picture
-from recordsmith._sources.annotated.choice import ObjectOptions
 from recordsmith._sources.annotated.objects import Annotation
 from recordsmith._sources.annotated.turns import usual_view, with_usual_view
 from recordsmith._storage import PathLike
@@ -67,6 +66,11 @@ class AnnotatedRecipe(GeneralRecipe):
     scale_annotations: bool = option(
         False, "Scale annotations that were made for another size, which is otherwise bad."
     )
+    trust_shapes: bool = option(
+        False,
+        "Take boxes and polygons as written, though they look misread or lie far past the edge.",
+        shapes_bytes=False,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,9 +79,6 @@ class AnnotatedRecipe(GeneralRecipe):
         sources = self.source.values() if isinstance(self.source, Mapping) else [self.source]
         if any(map(is_frame, sources)):
             raise UsageError(f"{self._name} reads files. Save the data frame as a CSV.")
-
-    def _object_options(self, voc_task: bytes, *, outlines: bool) -> ObjectOptions:
-        return ObjectOptions(renumber=self.renumber, voc_task=voc_task, outlines=outlines)
 
     def _plan_annotated(
         self, source: Catalog, more: Schema, annotate: Annotate, request: Request

@@ -14,6 +14,7 @@ from recordsmith._dataset.schema import Feature
 from recordsmith._engine.plan import Plan, Request, SideFiles
 from recordsmith._engine.recipe import option
 from recordsmith._imaging import Stored
+from recordsmith._sources.annotated.choice import ObjectOptions
 from recordsmith._sources.annotated.objects import decode_annotation
 from recordsmith._sources.annotated.source import ObjectCatalog, with_objects
 from recordsmith._sources.label_map import write_label_map
@@ -69,6 +70,7 @@ class Detection(AnnotatedRecipe):
             masks=self.masks,
             points=source.points,
             crowds=self.crowds != "clear",
+            clips_all=self.trust_shapes,
             is_voc=source.is_voc,
             has_captions=source.has_captions,
         )
@@ -83,7 +85,7 @@ class Detection(AnnotatedRecipe):
         return replace(plan, remarks=[*plan.remarks, remark]) if lists.numbers else plan
 
     def _read_objects(self, context: Context) -> ObjectCatalog:
-        options = self._object_options(b"Main/", outlines=bool(context.options.masks))
+        options = ObjectOptions(renumber=self.renumber, boxes=True, outlines=self.masks)
         return with_objects(options, context)
 
     def _record_sizes(self, pictures: Pictures) -> Ints:

@@ -32,6 +32,8 @@ class ObjectLists:
     points: Points
     crowds: bool
     """The source's marks of crowds are stored."""
+    clips_all: bool
+    """A box is clipped however much of it lies outside."""
     is_voc: bool
     has_captions: bool
 
@@ -57,7 +59,8 @@ class ObjectLists:
         """Make the lists for a picture of this size. Arrays give even empty ones their kind."""
         objects = [each for each in annotation.objects if each.name not in (IGNORED, BACKGROUND)]
         unit = placing.view if annotation.fractions else (1, 1)
-        drawn = _mended(_corners(objects, annotation.fractions, placing) * (unit * 2), placing)
+        corners = _corners(objects, annotation.fractions, placing) * (unit * 2)
+        drawn = _mended(corners, placing, self.clips_all)
         boxes = placing.boxes(drawn)
         fractions = (boxes / (size * 2)).astype(np.float32)
         has_area = (drawn[:, 2:] > drawn[:, :2]).all(axis=1)
@@ -129,13 +132,18 @@ def _corners(objects: Sequence[Object], fractions: bool, placing: Placing) -> Fl
     return np.array(boxes, np.float64).reshape(-1, 4)
 
 
-def _mended(boxes: Floats, placing: Placing) -> Floats:
+def _mended(boxes: Floats, placing: Placing, clips_all: bool) -> Floats:
     """Put the corners in order and within the picture. Raise if that is no small repair."""
     ordered = np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
     clipped: Floats = ordered.clip(0, placing.view * 2)
-    if len(lost := np.flatnonzero(2 * areas(clipped) < areas(ordered) - _ROUNDING)):
+    if (clipped == boxes).all():
+        return boxes
+    if not clips_all and len(lost := np.flatnonzero(2 * areas(clipped) < areas(ordered) - _ROUNDING)):
         corners, (width, height) = ", ".join(f"{n:.6g}" for n in ordered[lost[0]]), placing.view
-        raise BadPicture(f"over half of the box {corners} lies outside its {width}×{height} pixels")
+        raise BadPicture(
+            f"over half of the box {corners} lies outside its {width}×{height} pixels; if that is "
+            "right, add --trust-shapes"
+        )
     swapped, past = (ordered != boxes).any(axis=1), (abs(clipped - ordered) > _ROUNDING).any(axis=1)
     placing.repairs["Boxes whose corners were put in order"] += int(swapped.sum())
     placing.repairs["Boxes clipped to the picture"] += int(past.sum())

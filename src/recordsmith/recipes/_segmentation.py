@@ -20,6 +20,7 @@ from recordsmith._errors import Error, UsageError
 from recordsmith._imaging import BadPicture, Stored
 from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.masks import encode_mask, read_mask
+from recordsmith._sources.annotated.choice import ObjectOptions
 from recordsmith._sources.annotated.mask_values import STRAY
 from recordsmith._sources.annotated.objects import (
     Annotation,
@@ -104,7 +105,7 @@ class Segmentation(AnnotatedRecipe):
         return with_export_layout(recipe._plan_maps(request), note)
 
     def _plan_maps(self, request: Request) -> Plan:
-        polygons = self._object_options(b"Segmentation/", outlines=True)
+        polygons = ObjectOptions(renumber=self.renumber, boxes=False, outlines=True)
         source = self._read(partial(with_class_maps, self.max_pixels, polygons), request)
         schema = {
             CLASS_MAP: Feature("bytes", (*self._size, 1), "image"),

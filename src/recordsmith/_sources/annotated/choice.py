@@ -41,8 +41,7 @@ class ObjectOptions:
     """What a recipe wants of a source's objects."""
 
     renumber: bool
-    voc_task: bytes
-    """Of VOC's `ImageSets`, the lists in this folder come first."""
+    boxes: bool
     outlines: bool
 
 
@@ -86,7 +85,7 @@ def _read_formats(tree: Tree, options: ObjectOptions) -> list[Project]:
     projects = [
         read_coco(tree, outlines=outlines, points=points),
         read_voc(tree),
-        read_yolo(tree, outlines=outlines, points=points),
+        read_yolo(tree, points=points),
         read_labelme(tree, points=points),
         read_box_csv(tree),
     ]

@@ -73,7 +73,7 @@ def paired(tree: Tree, max_pixels: int) -> tuple[Catalog, MaskSource]:
         for entry in own:
             layers[entry.picture].append((rows[entry.origin], kind))
     bare = _without_masks(tree, [name for name in pictures if name not in layers], kinds, lists)
-    kept = ask_about(tree, bare, lists, lacking="mask", may_keep=True)
+    kept = ask_about(tree, bare, lists, lacking="mask")
     entries = [
         *{entry.picture: entry for entry in entries}.values(),
         *(Entry(n, b"") for n in kept),

@@ -16,6 +16,8 @@ from recordsmith._text import counted
 _PICTURES, _MEASURED = 500, 32
 """So many pictures of a split are judged, and so many of those are read for their size."""
 _SEVERAL = 5
+_FAR = 1.05
+"""A tiny box at the edge can lose much of its area, but does not reach so far."""
 _NEARLY_ALL, _FEWEST_CROWDS = 0.9, 4
 
 
@@ -25,6 +27,8 @@ class _Sample(NamedTuple):
     boxes: Floats
     areas: Floats
     """What the annotation states, or 0."""
+    truncated: np.ndarray
+    """The annotation says that the object goes on past the edge."""
     rows: list[int]
     """The picture of each box."""
 
@@ -45,9 +49,12 @@ def doubt_crowds(source: Catalog) -> None:
             ).otherwise("If they are crowds", {"crowds": "keep"})
 
 
-def refuse_misread(pictures: Pictures, split: str, form: BoxForm) -> None:
-    """Raise if a split's boxes fit their pictures only when they are read in another `form`."""
-    boxes, areas, rows = _sample(pictures)
+def refuse_misread(pictures: Pictures, split: str, form: BoxForm | None) -> None:
+    """Raise if a split's boxes fit their pictures only when they are read in another `form`.
+
+    With no form, the boxes are not stored, and only show where the outlines lie.
+    """
+    boxes, areas, truncated, rows = _sample(pictures)
     low, high = boxes[:, :2], boxes[:, 2:]
     whole = abs(high - low).prod(axis=1)
     inside = abs(high.clip(0, 1) - low.clip(0, 1)).prod(axis=1)
@@ -61,14 +68,15 @@ def refuse_misread(pictures: Pictures, split: str, form: BoxForm) -> None:
         if header and turned_size(*header) == header.size:
             raise Error(
                 f"{marked.sum():,} of {counted(len(boxes), 'box', 'boxes')} checked in {split} "
-                f"{sign}, as in {shown(pictures.files.names[row : row + 1].tolist()[0])}. {cause}"
+                f"{sign}, as in {shown(pictures.files.names[row : row + 1].tolist()[0])}. {cause} "
+                "If they are right as they are, add --trust-shapes."
             )
 
     def all_fit(first: Floats, second: Floats) -> bool:
         return bool(((first > -0.01) & (first < second) & (second < 1.01)).all())
 
     start = (low + high) / 2 if form == "centre and size" else low
-    if form != "corners" and all_fit(start, high - low):
+    if form and form != "corners" and all_fit(start, high - low):
         cause = (
             "All fit if their last two numbers are the far corner. Write width and height there."
         )
@@ -91,8 +99,11 @@ def refuse_misread(pictures: Pictures, split: str, form: BoxForm) -> None:
             "They seem to be drawn on larger pictures, or to start at their centres. Mend them, or "
             "state the size that they were drawn on and add --scale-annotations."
         )
-        refuse(inside < 0.75 * whole, max(_SEVERAL, len(boxes) / 4), "lie far past the edge", cause)
-    refuse(whole == 0, max(1, _NEARLY_ALL * len(boxes)), "have no area", "A box needs two corners.")
+        far = (inside < 0.75 * whole) & (high > _FAR).any(axis=1) & ~truncated
+        refuse(far, max(_SEVERAL, len(boxes) / 4), "lie far past the edge", cause)
+    if form:
+        cause = "A box needs two corners."
+        refuse(whole == 0, max(1, _NEARLY_ALL * len(boxes)), "have no area", cause)
 
 
 def _sample(pictures: Pictures) -> _Sample:
@@ -106,11 +117,13 @@ def _sample(pictures: Pictures) -> _Sample:
         if header:
             sizes[row] = turned_size(*header)
     found = [
-        (*np.divide(each.box, size * 2), (each.area or 0) / (size[0] * size[1]), row)
+        (*each.box, *size, each.area or 0, each.truncated, row)
         for row, size in sizes.items()
         if size and min(size) > 0
         for each in annotations[row].objects
         if each.box
     ]
-    columns = np.array(found, np.float64).reshape(-1, 6)
-    return _Sample(columns[:, :4], columns[:, 4], columns[:, 5].astype(int).tolist())
+    columns = np.array(found, np.float64).reshape(-1, 9)
+    width, height, area, truncated, row_of = columns[:, 4:].T
+    boxes = columns[:, :4] / columns[:, [4, 5, 4, 5]]
+    return _Sample(boxes, area / (width * height), truncated > 0, row_of.astype(int).tolist())

@@ -98,7 +98,7 @@ def _read_project(
     entries, lists, layout = project.entries, project.listed, format_and_origins(project)
     splitting = lists
     if not lists and not any(entry.split for entry in entries):
-        lists = from_lists(tree, project, options.voc_task)
+        lists = from_lists(tree, project, b"Main/" if options.boxes else b"Segmentation/")
         every = ([entry for entry in own if entry.split] for own in (p.entries for p in others))
         if splitting := lists or next(filter(None, every), []):
             layout += f", with the splits of {origins(splitting)}"
@@ -115,8 +115,10 @@ def _read_project(
             "split."
         )
     source = collect(splits, tree, project, layout, _complete)
-    for split, pictures in source.splits.items():
-        refuse_misread(pictures, tree.context.split or split, project.box_form)
+    if not tree.context.options.trust_shapes:
+        form = project.box_form if options.boxes else None
+        for split, pictures in source.splits.items():
+            refuse_misread(pictures, tree.context.split or split, form)
     return source
 
 

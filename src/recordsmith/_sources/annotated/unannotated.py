@@ -106,7 +106,6 @@ def ask_about(
     lists: Sequence[Entry],
     *,
     lacking: str = "annotation",
-    may_keep: bool = True,
 ) -> list[bytes]:
     """Return the unannotated `pictures` to keep, or raise if the user must decide.
 
@@ -115,7 +114,7 @@ def ask_about(
     context, options = tree.context, tree.context.options
     if not pictures:
         return []
-    if options.keep_unannotated and may_keep:
+    if options.keep_unannotated:
         context.remark(f"Kept {_described(pictures, lacking)}, as having no objects")
         return list(pictures)
     listed = {entry.picture for entry in lists}
@@ -126,14 +125,11 @@ def ask_about(
         and not options.drop_unannotated
         and (listed or not (context.split and tree.is_named))
     ):
-        doubt = Doubt(
+        raise Doubt(
             f"the source has {_described(doubtful, lacking)}",
             "To leave out what is not annotated",
             {"drop_unannotated": True},
-        )
-        if may_keep:
-            doubt.otherwise("If there is nothing to find in them", {"keep_unannotated": True})
-        raise doubt
+        ).otherwise("If there is nothing to find in them", {"keep_unannotated": True})
     context.remark(f"Left out {_described(pictures, lacking)}")
     return []
 

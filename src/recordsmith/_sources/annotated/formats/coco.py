@@ -97,7 +97,7 @@ def read_coco(tree: Tree, *, outlines: bool, points: bool) -> Project:
         Project(COCO, per_picture=False, box_form="corner and size"),
         tree.side_files(b".json"),
     )
-    files = tree.documents(b".json")
+    files, namesakes = tree.documents(b".json"), dict[str, str]()
     for name in sorted(files, key=lambda name: (not base(name).startswith(b"instances"), name)):
         kind = _KIND.match(base(name))
         kinds = [b"instances", b"person_keypoints", b"captions"] if kind else []
@@ -117,9 +117,15 @@ def read_coco(tree: Tree, *, outlines: bool, points: bool) -> Project:
         found = tree.finder.find_all((each.path for each in main.pictures), name)
         if any(isinstance(each, bytes) for each in found.values()):
             _add(project, main, list(filter(None, others)), found, outlines, points)
+            namesakes |= dict.fromkeys(main.namesakes, shown(name))
         elif first := next(filter(tree.admits, found), None):
             problem = f"none of the pictures of {shown(name)} is here, such as {shown(first)}"
             project.unread.append(Unread(problem, [n for n in family if n in files] or [name]))
+    for shared, title in namesakes.items():
+        problem = f"{title} has {shown(shared)} under several supercategories"
+        if any(shared in numbers for numbers in project.numberings):
+            raise Error(f"{problem}, and another file does not. Give all the same categories.")
+        project.remarks.append(f"{problem}, so each id is a class")
     return project
 
 
@@ -132,7 +138,11 @@ class _File:
             if _name(first) != _name(each):
                 names = f"{shown(_name(first))} and {shown(_name(each))}"
                 raise Broken(f"the category id {shown(each.id)} is listed twice, for {names}")
-        self.names = _class_names(self.categories)
+        self.namesakes = _namesakes(self.categories)
+        self.names = {
+            key: f"{_name(each)} ({key})" if _name(each) in self.namesakes else _name(each)
+            for key, each in self.categories.items()
+        }
         self.used: set[str] = set()
         self.has_flags = False
         self._items: dict[str, list[msgspec.Raw]] = defaultdict(list)
@@ -183,8 +193,9 @@ class _File:
         area = item.area if item.area and item.area > 0 else None
         attributes = item.attributes if isinstance(item.attributes, dict) else {}
         flags = [item.iscrowd, item.ignore, item.isgroupof, item.group_of]
-        flags += [value for key, value in attributes.items() if key.lower() in CROWD_FLAGS]
-        found = Object(self.names.get(key, key), area=area, crowd=any(map(is_set, flags)))
+        if attributes:
+            flags += [value for key, value in attributes.items() if key.lower() in CROWD_FLAGS]
+        found = Object(self.names.get(key, key), area=area, crowd=any(map(is_set, filter(None, flags))))
         has_outline = len(item.segmentation) > len("null")
         if "difficult" in attributes:
             self.has_flags = True
@@ -235,17 +246,14 @@ def _name(category: _Category) -> str:
     return normalize(_text(category.name)) or _text(category.id)
 
 
-def _class_names(categories: dict[str, _Category]) -> dict[str, str]:
+def _namesakes(categories: dict[str, _Category]) -> list[str]:
     """Ids of one name are one class, unless their parents differ, as those of two mice do."""
     all_parents = {str(each.supercategory) for each in categories.values()}
     parents: dict[str, set[str]] = defaultdict(set)
     for each in categories.values():
         if each.supercategory and not (_text(each.id) == "0" and _name(each) in all_parents):
             parents[_name(each)].add(str(each.supercategory))
-    return {
-        key: f"{_name(each)} ({key})" if len(parents[_name(each)]) > 1 else _name(each)
-        for key, each in categories.items()
-    }
+    return [name for name, own in parents.items() if len(own) > 1]
 
 
 def _has_numbers(outline: msgspec.Raw) -> bool:

@@ -23,6 +23,7 @@ from recordsmith._sources.annotated.documents import (
     parse_json,
 )
 from recordsmith._sources.annotated.objects import Annotation, Entry, Object, Project, as_outline
+from recordsmith._sources.annotated.predictions import Scores, without_predictions
 from recordsmith._sources.annotated.sidecars import SidecarPairs
 from recordsmith._sources.annotated.tree import Tree
 from recordsmith._storage.files import FileLocation, Files
@@ -47,6 +48,15 @@ class _Document(msgspec.Struct, rename="camel"):
     image_data: str | None = None
     image_width: float | None = None
     image_height: float | None = None
+
+
+class _Scored(msgspec.Struct):
+    score: float | None = None
+    confidence: float | None = None
+
+
+class _Scores(msgspec.Struct):
+    shapes: list[_Scored]
 
 
 class _Part(NamedTuple):
@@ -88,7 +98,8 @@ class _Embedded:
 
 
 def read_labelme(tree: Tree, *, points: bool) -> Project:
-    project, files = Project("LabelMe JSON", has_outlines=True), tree.documents(b".json")
+    project = Project("LabelMe JSON", has_outlines=True)
+    files = without_predictions(tree.documents(b".json"), _scores, tree, project)
     sidecars, rows = (
         SidecarPairs(files, tree),
         {n: i for i, n in enumerate(tree.chosen.names.tolist())},
@@ -118,6 +129,15 @@ def read_labelme(tree: Tree, *, points: bool) -> Project:
                 project.entries.append(sidecars.bad(entry, error))
     project.point_names = dict.fromkeys(sorted(project.point_names))
     return project
+
+
+def _scores(data: bytes) -> Scores:
+    """X-AnyLabeling gives a model's shapes a score, and those drawn by hand none."""
+    try:
+        shapes = parse_json(json_bytes(data, None), _Scores).shapes
+    except Broken:
+        return []
+    return [each.confidence if each.score is None else each.score for each in shapes]
 
 
 def _parsed(data: bytes, encoding: str | None) -> _Document:

@@ -79,7 +79,7 @@ def _object(element: Element, at: int, commas: bool) -> Object:
     )
     box = xmin, ymin, xmax, ymax
     values = {child.tag: child.text for child in element}
-    for each in element.findall("attributes/attribute"):  # CVAT writes these.
+    for each in element.iter("attribute"):  # CVAT writes these.
         values[_text(each, "name").lower()] = _text(each, "value")
     # The box of an outline was measured when that had been turned.
     if (turn := values.get("rotation")) and "polygon" not in values:
@@ -87,7 +87,7 @@ def _object(element: Element, at: int, commas: bool) -> Object:
     return Object(
         name,
         box,
-        crowd=any(is_set(values.get(flag)) for flag in CROWD_FLAGS),
+        crowd=any(is_set(values[flag]) for flag in values.keys() & CROWD_FLAGS),
         difficult=is_set(values.get("difficult")),
         truncated=is_set(values.get("truncated")),
         view=_text(element, "pose") or "Unspecified",

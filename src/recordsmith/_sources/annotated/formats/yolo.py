@@ -37,7 +37,7 @@ _LINES_TO_JUDGE = 200
 _MOSTLY = 0.6
 
 
-def read_yolo(tree: Tree, *, outlines: bool, points: bool) -> Project:
+def read_yolo(tree: Tree, *, points: bool) -> Project:
     project, files = Project(YOLO, box_form="centre and size"), tree.documents(b".txt")
     named = tree.documents(b".yaml", b".yml") if len(tree.chosen) == 1 else {}
     if named:
@@ -51,7 +51,7 @@ def read_yolo(tree: Tree, *, outlines: bool, points: bool) -> Project:
     project.entries = list(labels.entries(files))
     project.has_outlines = bool(labels.lengths)
     project.remarks += labels.remarks()
-    if not outlines:
+    if not tree.context.options.trust_shapes:
         labels.doubt_polygons()
     if points:
         settings.give_points()
@@ -155,5 +155,5 @@ class _Labels:
                 f"like a box with {counted(count, 'landmark')} or keypoints of two numbers each. "
                 f"If so, write kpt_shape: [{count}, 2] and the classes' names into a data.yaml",
                 "If they are polygons",
-                *([{"masks": True}] if may_be_polygons else []),
+                *([{"trust_shapes": True}] if may_be_polygons else []),
             )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 
 from recordsmith._sources.annotated.documents import Broken, number
@@ -16,6 +17,9 @@ _SLACK = 0.02
 
 
 def numbers_of(words: Sequence[str]) -> tuple[float, ...]:
+    with suppress(ValueError):
+        if math.isfinite(sum(plain := tuple(map(float, words)))):
+            return plain
     return tuple(number(word, "a word", decimal_commas=True) for word in words)
 
 
