@@ -138,7 +138,9 @@ def _mended(boxes: Floats, placing: Placing, clips_all: bool) -> Floats:
     clipped: Floats = ordered.clip(0, placing.view * 2)
     if (clipped == boxes).all():
         return boxes
-    if not clips_all and len(lost := np.flatnonzero(2 * areas(clipped) < areas(ordered) - _ROUNDING)):
+    if not clips_all and len(
+        lost := np.flatnonzero(2 * areas(clipped) < areas(ordered) - _ROUNDING)
+    ):
         corners, (width, height) = ", ".join(f"{n:.6g}" for n in ordered[lost[0]]), placing.view
         raise BadPicture(
             f"over half of the box {corners} lies outside its {width}×{height} pixels; if that is "

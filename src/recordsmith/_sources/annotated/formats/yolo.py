@@ -37,7 +37,7 @@ _LINES_TO_JUDGE = 200
 _MOSTLY = 0.6
 
 
-def read_yolo(tree: Tree, *, points: bool) -> Project:
+def read_yolo(tree: Tree, *, points: bool, trusted: bool) -> Project:
     project, files = Project(YOLO, box_form="centre and size"), tree.documents(b".txt")
     named = tree.documents(b".yaml", b".yml") if len(tree.chosen) == 1 else {}
     if named:
@@ -51,7 +51,7 @@ def read_yolo(tree: Tree, *, points: bool) -> Project:
     project.entries = list(labels.entries(files))
     project.has_outlines = bool(labels.lengths)
     project.remarks += labels.remarks()
-    if not tree.context.options.trust_shapes:
+    if not trusted:
         labels.doubt_polygons()
     if points:
         settings.give_points()
