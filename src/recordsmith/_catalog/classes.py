@@ -1,32 +1,21 @@
-"""Class numbers: of pictures, of objects, of an update, and of several data sets together."""
+"""Which names are one class, the numbers of objects' classes, and comparing numberings."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
-from decimal import Decimal
 from functools import cached_property
-from itertools import zip_longest
 from typing import NamedTuple
 
-import numpy as np
-
-from recordsmith._catalog.catalog import Catalog, Fault, Pictures
-from recordsmith._catalog.names import normalize, raw, shown, text
-from recordsmith._catalog.splits import rank
+from recordsmith._catalog.names import raw
 from recordsmith._errors import Error
-from recordsmith._text import caseless, printable, some
+from recordsmith._text import caseless, some
 
 Remark = Callable[[str], None]
 IGNORED, BACKGROUND = "__ignore__", "_background_"
 """LabelMe's convention gives these names to regions that are no objects."""
 MAX_ID = 100_000
 WHOLE_NUMBER = re.compile(rb"(\d{1,100})(?:\.(?!000$)0+)?")
-_NUMBER = re.compile(rb"-?\d{1,100}(?:\.\d+)?")
 _POINT_ZERO = re.compile(r"^(-?\d+)\.(?!000$)0+$")
 _BACKGROUND = re.compile(r"_*(back_?ground|bg)_*", re.IGNORECASE)
-# Labels such as product codes would make the list of names, which is by label, far too long.
-_MOST_UNUSED_LABELS = 100_000
 
 
 class ClassNames(NamedTuple):
@@ -62,215 +51,9 @@ def plain_key(label: str) -> str:
     return str(int(match[1])) if (match := WHOLE_NUMBER.fullmatch(raw(label))) else label
 
 
-def number_pictures(
-    source: Catalog, given: Callable[[set[str]], ClassNames] | None, remark: Remark
-) -> Catalog:
-    """Number from 0, by sorted name or as the user or the source lists them.
-
-    A list's whole numbers are kept. `given` reads the user's names for the classes that are found.
-    """
-    # macOS stores accents in another form.
-    source = _renamed(source, lambda name: normalize(text(name)).encode() or name)
-    if not (found := _present(source)):
-        if given:
-            raise Error("--class-names was given, but the pictures have no classes")
-        return replace(source, class_names=())
-    listed = given(set(map(text, found))) if given else None
-    source = _with_one_spelling(source, listed.names if listed else (), remark)
-    found = _present(source)
-    named = source.declared_classes or source.class_names
-    matches = [] if named else [WHOLE_NUMBER.fullmatch(name) for name in found]
-    whole = {match[0]: int(match[1]) for match in matches if match} if all(matches) else {}
-    if listed:
-        labels, names = _as_listed(found, whole, listed, remark), listed.names
-    elif source.class_names:
-        labels, names = _as_in_source(found, source.class_names, remark)
-    elif whole:
-        labels, names = whole, _numbers_as_names(whole, remark)
-    else:
-        ordered = _in_order(sorted({*found, *source.declared_classes}), remark)
-        labels = {name: label for label, name in enumerate(ordered)}
-        names = list(map(text, ordered))
-        if any(matches):
-            order = some([f"{name} is {label}" for label, name in enumerate(names)], 3)
-            remark(f"Not all labels are whole numbers from 0 up, so all are numbered: {order}")
-    if listed or not whole:
-        used = {labels[name] for name in found}
-        if unused := [name for label, name in enumerate(names) if label not in used]:
-            remark(f"Classes with no pictures keep their numbers: {some(unused)}")
-    return _renumbered(source, labels, names, remark)
-
-
-def number_synsets(source: Catalog, remark: Remark) -> Catalog:
-    """Number the synsets that have pictures from 1, in bytewise order."""
-    found = _present(source)
-    labels = {name: label for label, name in enumerate(found, 1)}
-    return _renumbered(source, labels, ["background", *map(text, found)], remark)
-
-
-def _present(source: Catalog) -> list[bytes]:
-    return sorted({name for pictures in source.splits.values() for name in pictures.present()})
-
-
-def _renamed(source: Catalog, rename: Callable[[bytes], bytes]) -> Catalog:
-    splits = {
-        split: replace(part, classes={code: rename(name) for code, name in part.classes.items()})
-        for split, part in source.splits.items()
-    }
-    declared = frozenset(map(rename, source.declared_classes))
-    return replace(
-        source, splits=splits, faults=_faults_renamed(source, rename), declared_classes=declared
-    )
-
-
-def _faults_renamed(source: Catalog, rename: Callable[[bytes], bytes]) -> dict[str, list[Fault]]:
-    def renamed(fault: Fault) -> Fault:
-        if isinstance(fault.label, tuple):
-            return fault._replace(label=tuple(map(rename, fault.label)))
-        return fault._replace(label=fault.label and rename(fault.label))
-
-    return {split: list(map(renamed, faults)) for split, faults in source.faults.items()}
-
-
-def _with_one_spelling(source: Catalog, listed: Sequence[str], remark: Remark) -> Catalog:
-    """Spell each class as the user lists it, or else as train mostly does.
-
-    Spellings stay apart if the user lists both, or if one split has a folder or column for each.
-    """
-    declared = source.declared_classes | set(map(raw, source.class_names))
-    by_split = [_most_used_first(source.splits[s]) for s in sorted(source.splits, key=rank)]
-    apart: set[str] = set()
-    for names in [*([n for n in own if n in declared] for own in by_split), map(raw, listed)]:
-        keys = Counter(class_key(text(name)) for name in set(names))
-        apart.update(key for key, count in keys.items() if count > 1)
-    used = [name for own in by_split for name in own]
-    known = [*map(raw, listed), *used, *sorted(declared)]
-    first = {class_key(text(name)): name for name in reversed(known)}
-
-    def spelled(name: bytes) -> bytes:
-        return name if (key := class_key(text(name))) in apart else first.get(key, name)
-
-    _remark_spellings({text(name): text(spelled(name)) for name in used}, remark)
-    return _renamed(source, spelled)
-
-
-def _most_used_first(pictures: Pictures) -> list[bytes]:
-    uses: Counter[bytes] = Counter()
-    if pictures.labels is not None:
-        codes, counts = np.unique(pictures.labels, return_counts=True)
-        for code, count in zip(codes.tolist(), counts.tolist(), strict=True):
-            for label in (code,) if pictures.label_sets is None else pictures.label_sets[code]:
-                uses[pictures.classes[label]] += count
-    return sorted(uses, key=lambda name: (-uses[name], name))
-
-
-def _remark_spellings(spellings: Mapping[str, str], remark: Remark) -> None:
+def remark_spellings(spellings: Mapping[str, str], remark: Remark) -> None:
     if changed := [f"{name} as {new}" for name, new in sorted(spellings.items()) if name != new]:
         remark(f"Other spellings of a class are joined to it: {some(changed)}")
-
-
-def _in_order(names: list[bytes], remark: Remark) -> list[bytes]:
-    if not all(map(_NUMBER.fullmatch, names)):
-        return names
-    numeric = sorted(names, key=lambda name: Decimal(name.decode()))
-    if numeric != names:
-        remark("The classes are sorted as numbers; Keras and torchvision would put 10 before 2")
-    return numeric
-
-
-def _numbers_as_names(whole: Mapping[bytes, int], remark: Remark) -> list[str]:
-    highest = max(whole.values())
-    if highest >= 1 << 63:
-        raise Error(
-            f"the label {highest} does not fit in 64 bits. To number such labels from 0, list "
-            "them in a file for --class-names."
-        )
-    if highest - len(whole) > _MOST_UNUSED_LABELS:
-        remark(f"The labels are stored as they are, up to {highest}, with no list of class names")
-        return []
-    return list(map(str, range(highest + 1)))
-
-
-def _as_in_source(
-    found: Sequence[bytes], own_names: Sequence[str], remark: Remark
-) -> tuple[Mapping[bytes, int], Sequence[str]]:
-    """Keep the source's own numbers, and put any other classes after those."""
-    places = {name: label for label, name in enumerate(own_names)}
-    others = [name for name in found if text(name) not in places]
-    matches = filter(None, map(WHOLE_NUMBER.fullmatch, others))
-    numbers = {match[0]: int(match[1]) for match in matches if int(match[1]) < len(places)}
-    # A Parquet file that was saved again may have lost the names of its labels.
-    if others and len(numbers) == len(others) and not any(map(str.isdecimal, places)):
-        remark(
-            "Some files have labels but no class names, so they get those of the other files: "
-            f"{text(others[0])} is taken as {shown(own_names[numbers[others[0]]])}"
-        )
-    else:
-        numbers = {name: label for label, name in enumerate(others, len(places))}
-        own_names = [*own_names, *map(text, others)]
-    return {name: places[text(name)] for name in found if name not in numbers} | numbers, own_names
-
-
-def _as_listed(
-    found: Sequence[bytes], whole: Mapping[bytes, int], listed: ClassNames, remark: Remark
-) -> Mapping[bytes, int]:
-    title, names, keys = listed
-    places = {name: label for label, name in enumerate(names)}
-    missing = [text(name) for name in found if text(name) not in places]
-    if not missing:
-        return {name: places[text(name)] for name in found}
-    if keys:
-        places = {key: label for label, key in enumerate(keys)}
-        if missing := [text(name) for name in found if plain_key(text(name)) not in places]:
-            raise Error(f"{title} has no name for the class {some(missing)}. Add one for each.")
-        if moved := [
-            key for label, key in enumerate(keys) if key.isdecimal() and int(key) != label
-        ]:
-            label = places[moved[0]]
-            remark(
-                f"Labels count from 0, so {moved[0]} ({shown(names[label])}) is stored as {label}"
-            )
-        return {name: places[plain_key(text(name))] for name in found}
-    if all(name.isdigit() for name in found) and 0 in map(int, found):  # Folders 0, 1, 2 and on.
-        whole = {name: int(name) for name in found}
-    if whole and not any(name.isdigit() for name in names):
-        if max(whole.values()) < len(names):
-            return whole
-        missing = [text(name) for name, label in whole.items() if label >= len(names)]
-    raise Error(
-        f"{title} has no line for the class {some(missing)}. Add one for each; the first line is "
-        "class 0."
-    )
-
-
-def _renumbered(
-    source: Catalog, labels: Mapping[bytes, int], names: Sequence[str], remark: Remark
-) -> Catalog:
-    texts = {label: (names[label] if names else str(label)).encode() for label in labels.values()}
-    splits = {split: relabelled(part, labels, texts) for split, part in source.splits.items()}
-    present = {split: set(pictures.present()) for split, pictures in splits.items()}
-    everywhere = set().union(*present.values())
-    for split, here in present.items():
-        if not here:
-            remark(f"The split {split} has no labels")
-        elif absent := sorted(everywhere - here):
-            remark(f"The split {split} has no pictures of {some(list(map(text, absent)))}")
-    faults = _faults_renamed(source, lambda name: texts[labels[name]] if name in labels else name)
-    return replace(source, splits=splits, faults=faults, class_names=names)
-
-
-def relabelled(
-    pictures: Pictures, labels: Mapping[bytes, int], texts: Mapping[int, bytes]
-) -> Pictures:
-    if pictures.labels is None:
-        return pictures
-    if pictures.label_sets is not None:
-        numbers = {code: labels.get(name, -1) for code, name in pictures.classes.items()}
-        sets = [tuple(sorted({numbers[code] for code in each})) for each in pictures.label_sets]
-        return replace(pictures, label_sets=sets, classes=texts)
-    old, rows = np.unique(pictures.labels, return_inverse=True)
-    new = np.array([labels[pictures.classes[label]] for label in old.tolist()], np.int64)
-    return replace(pictures, labels=new[rows], classes=texts)
 
 
 def is_background(name: str) -> bool:
@@ -284,7 +67,7 @@ def from_source(
     known = [*(name for numbering in numberings for name in numbering), *sorted(used)[::-1]]
     first = {class_key(name): name for name in reversed(known)}
     spelled = {name: first[class_key(name)] for name in known}
-    _remark_spellings(spelled, remark)
+    remark_spellings(spelled, remark)
     numbers: dict[str, int] = {}
     taken, clashing, odd = set(), [], False
     for numbering in numberings:
@@ -343,38 +126,6 @@ def by_number(numbers: Mapping[str, int]) -> list[str]:
     for name, number in numbers.items():
         names[number] = name
     return names
-
-
-def with_earlier_classes(source: Catalog, earlier: Sequence[str], *, given: bool) -> Catalog:
-    """Keep each class's number and spelling in an update, and give new classes new numbers.
-
-    `given` says that the user has fixed the source's numbering. An empty name is a gap.
-    """
-    if not source.class_names:
-        return source
-    gone = {class_key(name): name for name in sorted(set(earlier) - set(source.class_names))}
-    new_names = sorted(set(source.class_names) - set(earlier))
-    spelled = {raw(name): raw(gone.pop(class_key(name), name)) for name in new_names}
-    source = replace(
-        _renamed(source, lambda name: spelled.get(name, name)),
-        class_names=[text(spelled.get(raw(name), raw(name))) for name in source.class_names],
-    )
-    names = [old or new for old, new in zip_longest(earlier, source.class_names, fillvalue="")]
-    named = list(filter(None, names))
-    changes = conflicts(earlier, source.class_names)
-    if changes and given:
-        label, old, new = changes[0]
-        raise Error(
-            f"--class-names makes {printable(new)} the class {label}, which is {printable(old)} in "
-            "the data set. For --update, list new classes after the old ones."
-        )
-    if changes or len(set(named)) < len(named):
-        known = {"", *earlier}
-        names = [*earlier, *(name for name in source.class_names if name not in known)]
-    texts = {number: name.encode() for number, name in enumerate(names) if name}
-    labels = {name: number for number, name in texts.items()}
-    splits = {name: relabelled(part, labels, texts) for name, part in source.splits.items()}
-    return replace(source, splits=splits, class_names=names)
 
 
 def unite(numberings: Iterable[Sequence[str]]) -> list[str]:

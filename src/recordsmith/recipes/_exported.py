@@ -22,7 +22,7 @@ from recordsmith._errors import Error
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.source import number_classes, unnumbered, with_pairs
 from recordsmith._sources.pictures.tables.columns import kept_column
-from recordsmith._sources.pictures.tables.rows import UNLISTED
+from recordsmith._sources.pictures.tables.store import UNLISTED
 from recordsmith._sources.pictures.trees.selection import Selection
 from recordsmith._storage import LocalPath, StoragePath, storage_path
 from recordsmith._storage.folders import MISSING

@@ -9,9 +9,9 @@ import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._catalog.catalog import FILENAME, Catalog, Pictures
-from recordsmith._catalog.classes import with_earlier_classes
 from recordsmith._catalog.doubts import Changes
 from recordsmith._catalog.doubts.losses import refuse_emptied
+from recordsmith._catalog.numbering import with_earlier_classes
 from recordsmith._catalog.partition import Partitioner
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._engine.plan import Chunk, Membership, Plan, Request, sized_shards

@@ -80,8 +80,6 @@ class Context:
     """The user has said that this source is that one split."""
     classes: frozenset[bytes] = frozenset()
     """The sources of other splits have these classes."""
-    trial: bool = False
-    """A reading of a doubt is being tried out."""
     columns: NamedColumns = field(default_factory=NamedColumns)
     listings: dict[object, Any] = field(default_factory=dict)
     """A tree is listed once, however many splits or trials use it."""

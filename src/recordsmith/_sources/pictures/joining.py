@@ -1,4 +1,4 @@
-"""Making one collection of several, and making its splits agree in their columns."""
+"""Making one catalog of several, and making its splits agree in their columns."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -7,7 +7,6 @@ from dataclasses import replace
 from recordsmith._arrays import Spans
 from recordsmith._catalog.catalog import TARGET, Catalog, KeptColumn, Pictures
 from recordsmith._catalog.doubts import Doubt
-from recordsmith._catalog.groups import places_of
 from recordsmith._catalog.names import shown
 from recordsmith._catalog.splits import is_held_out
 from recordsmith._errors import Error
@@ -23,10 +22,6 @@ def joined(parts: Mapping[str, Catalog], context: Context) -> Catalog:
     for name, part in parts.items():
         _check_own_splits(name, list(part.splits), context)
         (splits[name],), (faults[name],) = part.splits.values(), part.faults.values()
-    if context.trial:  # No command is suggested that would put one file into two splits.
-        places = [set(places_of(pictures.files)) for pictures in splits.values()]
-        if sum(map(len, places)) > len(set().union(*places)):
-            raise Error("the splits share files")
     every = parts.values()
     return Catalog(
         splits,

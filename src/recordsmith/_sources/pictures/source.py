@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from recordsmith._catalog.catalog import Catalog, Pictures
-from recordsmith._catalog.classes import number_pictures, number_synsets
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.doubts.classes import (
     refuse_false_classes,
@@ -15,6 +14,7 @@ from recordsmith._catalog.doubts.classes import (
     refuse_unseen,
 )
 from recordsmith._catalog.names import shown, suffix
+from recordsmith._catalog.numbering import number_pictures, number_synsets
 from recordsmith._errors import Error, UsageError
 from recordsmith._frames import is_frame
 from recordsmith._sources.pictures.context import NO_LABELS, Context

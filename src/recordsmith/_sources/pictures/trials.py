@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from recordsmith._catalog.catalog import CAPTION, Catalog
 from recordsmith._catalog.doubts import Changes, Doubt, Reading, explained
+from recordsmith._catalog.groups import places_of
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.context import Context, NamedColumns
 
@@ -30,7 +33,7 @@ def _remedy(
     for changes, guesses, source in _trials(reading, {}, read, context, _MOST_STEPS):
         bad = sum(map(len, source.faults.values()))
         few = bad <= max(_MOST_BAD * sum(map(len, source.splits.values())), 1)
-        if few and ("source" not in changes or len(source.splits) > 1 or _is_labelled(source)):
+        if few and ("source" not in changes or _is_worth_offering(source)):
             flaws = bool(guesses) and "label_column" in changes, bad > 0
             by_flaws.setdefault(flaws, (guesses, changes))
             if not any(flaws):
@@ -42,7 +45,11 @@ def _remedy(
     return ", ".join([reading.purpose, *conditions, spell(changes)])
 
 
-def _is_labelled(source: Catalog) -> bool:
+def _is_worth_offering(source: Catalog) -> bool:
+    """Another source must give something to learn from, or splits that share no file."""
+    if len(source.splits) > 1:
+        places = [np.unique(places_of(split.files)) for split in source.splits.values()]
+        return len(np.unique(np.concatenate(places))) == sum(map(len, places))
     return any(
         split.labels is not None or split.partners or CAPTION in split.kept
         for split in source.splits.values()
@@ -62,7 +69,6 @@ def _trials(
             notice=lambda _: None,
             remark=lambda _: None,
             progress=lambda _: None,
-            trial=True,
             columns=NamedColumns(),
         )
         with suppress(Error):

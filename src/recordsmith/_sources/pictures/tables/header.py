@@ -10,6 +10,8 @@ from recordsmith._sources.pictures.trees.resolver import PathResolver
 
 PATH = re.compile(r"(image|img|picture|photo|file)(file)?(s|names?|paths?|id)?|paths?|id(code)?")
 LABEL = re.compile(r"(label|class|category|target)(s|es|name|id)?")
+LIKE_A_LABEL = re.compile(r"label|class|categor|target|diagnos|species|breed|finding|tags?$|^dx$")
+ROW_NUMBER = re.compile(r"|index|unnamed\d+|indexlevel\d+")
 _DIGITS = re.compile(r"[\da-f]{8,}|\d+")
 _ID = re.compile(r"(?i:(?<![a-z])(id|u?uid|no|nr|num|number|key|hash|url))$|[a-z](Id|U?ID)$")
 
