@@ -111,6 +111,19 @@ def test_a_rerun_does_not_deal_holdouts_anew(tmp_path):
     assert contents(out) == before
 
 
+@pytest.mark.parametrize(
+    ("edit", "fingerprint"),
+    [
+        ({"shuffle": True}, "f51685a6ee67afaf59c30f4918234ed7"),
+        ({"classes": "dog"}, "16e7e9ca75e431773c5964b2dfd0c1ac"),
+    ],
+)
+def test_an_edited_repack_has_the_fingerprint_that_it_had(tmp_path, edit, fingerprint):
+    rs.build(rs.recipes.Repack(STORED / "holdouts", **edit), tmp_path)
+    manifest = json.loads((tmp_path / "recordsmith.json").read_text())
+    assert manifest["splits"]["train"]["fingerprint"] == fingerprint
+
+
 @pytest.mark.parametrize("with_notes", [True, False])
 def test_an_update_keeps_the_holdouts_apart(tmp_path, with_notes):
     source, out = restored("holdouts", tmp_path)

@@ -1,7 +1,6 @@
 """Pictures of one patient, folder or photograph stay on one side, with no option."""
 
 import json
-import re
 import shutil
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -12,14 +11,12 @@ from defaults.cases import (
     TEXT,
     builds,
     column,
-    command,
     photo,
     save,
     save_photos,
     save_table,
     stops,
 )
-from support import contents
 
 import recordsmith as rs
 
@@ -134,6 +131,41 @@ def test_groups_too_few_for_the_shares_stop(division, ways):
     assert min(sizes(ungrouped).values()) == (12 if "folds" in division else 6)
 
 
+def test_a_printed_command_writes_as_the_build_was_asked_to():
+    for n in range(60):
+        save(f"src/{'ab'[n % 2]}/camera{n % 3}/{n:03}.jpg", photo(n))
+    save("src/a/camera0/bad.jpg", b"")
+    more = "--on-error skip --compression gzip --shards 2"
+    for out in stops(f"images src -o out --holdout validation=0.1 {more}", commands=2):
+        files = sorted(Path(out).glob("train-*"))
+        assert [file.read_bytes()[:2] for file in files] == [b"\x1f\x8b"] * 2
+
+
+def test_groups_that_leave_a_holdout_only_one_class_stop():
+    for n in range(90):
+        save(f"src/{'ab'[n % 2]}/breed{n % 6}/{n:03}.jpg", photo(n))
+    for out in stops("images src -o out --holdout validation=0.2", "one class", commands=2):
+        assert set(column(TEXT, out)["validation"]) == {"a", "b"}
+
+
+def test_one_unbroken_video_is_not_divided():
+    scene = photo(1, (900, 240))
+    for n in range(60):
+        save(f"src/frame_{n:04}.jpg", scene.crop((6 * n, 0, 6 * n + 320, 240)))
+    stops("images src -o out --holdout validation=0.2", "1 group", "clips", commands=1)
+
+
+def test_every_class_of_objects_stays_in_train_while_other_pictures_can_be_held_out(data):
+    for seed in range(3):
+        source = data / "annotated" / "coco"
+        rs.build(rs.recipes.Detection(source, holdout={"held": 0.2}, seed=seed), str(seed))
+        train, held = (
+            [set(each["image/object/class/label"]) for each in rs.open(str(seed), split)]
+            for split in ("train", "held")
+        )
+        assert len(held) == 3 and set().union(*held) <= set().union(*train)
+
+
 def test_a_group_that_fits_the_share_is_chosen_over_a_larger_one():
     save_list(lambda n: (n >= 50) + (n >= 80))
     builds("images src/list.csv -o out --holdout validation=0.2")
@@ -177,6 +209,38 @@ def test_repack_obeys_the_stored_groups(first):
     assert sides(patient) == {1: 20}
     builds("repack second -o loose --holdout validation=0.25 --group-column none")
     assert sides(patient, "loose")[2] > 5
+
+
+def test_the_folders_of_merged_classes_are_no_groups():
+    save_photos("src", range(120), classes="abcdef")
+    builds("images src -o first")
+    merges = " ".join(f"--relabel {name}=x" for name in "abcde")
+    builds(f"repack first -o merged {merges}")
+    for out, line in {"at_once": f"first {merges}", "later": "merged"}.items():
+        builds(f"repack {line} -o {out} --holdout validation=0.5")
+        assert sides(lambda name: name[0], out) == {2: 6}
+
+
+def test_repack_finds_subfolders_only_where_no_build_has_ruled_on_them():
+    save_visits("{kind}/{patient}")
+    builds("images src -o first --group-from none")
+    assert "together" not in builds("repack first -o loose --holdout validation=0.2")
+    manifest = json.loads(Path("first/recordsmith.json").read_text())
+    save("first/recordsmith.json", json.dumps(manifest | {"format": 2}))
+    save_photos("more", range(100, 110), classes=("ill", "well"))
+    builds("images more -o second")
+    builds("repack first second -o joined")
+    builds("repack joined -o out --holdout validation=0.2")
+    assert sides(lambda name: Path(name).parent.name if number(name) < 100 else name) == {1: 30}
+
+
+def test_sets_of_one_subfolder_each_are_groups_once_joined():
+    for n in range(25):
+        save(f"src{n // 5}/ill/p{n // 5}/{n:03}.jpg", photo(n))
+    for n in range(5):
+        builds(f"images src{n} -o set{n} --label-from top")
+    builds("repack set0 set1 set2 set3 set4 -o out --holdout validation=0.2")
+    assert sides(patient) == {1: 5}
 
 
 def test_stored_groups_fit_their_records_after_skips_and_a_transform():
@@ -228,19 +292,9 @@ def test_an_update_that_joins_two_groups_stops():
     builds(line)
     before = column(NAME)
     save_list(lambda n: n // 4, "owner", count=40)
-    shutil.copytree("out", "kept")
-    anew, ungrouped = stops_without_running(f"{line} --update")
-    builds(anew)
-    assert sides(lambda name: number(name) // 4, "OUT") == {1: 10}
-    assert contents("out") == contents("kept")
-    builds(ungrouped)
-    assert column(NAME) == before
-
-
-def stops_without_running(line):
-    status, _, message = command(f"build {line}")
-    assert status == 1 and "one group" in message
-    return re.findall(r"^  recordsmith build (.+)$", message, re.MULTILINE)
+    anew, ungrouped = stops(f"{line} --update", "one group")
+    assert sides(lambda name: number(name) // 4, anew) == {1: 10}
+    assert ungrouped == "out" and column(NAME) == before
 
 
 def test_our_holdouts_are_shuffled():

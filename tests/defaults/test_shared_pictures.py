@@ -80,6 +80,25 @@ def test_losing_over_half_of_train_stops():
     assert len(numbers(out)["train"]) == 20
 
 
+def test_losing_a_class_of_train_stops():
+    save_photos("src/train", range(20))
+    save_photos("src/test", range(20, 30))
+    for split in "train", "test":
+        save_photos(f"src/{split}", range(30, 32), classes=["owl"])
+    stops("images src -o out", "class owl", commands=1)
+
+
+@pytest.mark.parametrize("division", ["--holdout validation=0.2", "--folds 2"])
+def test_a_second_training_split_loses_what_is_dealt_out_of_train(division):
+    save_photos("src/train", range(40))
+    save_photos("src/train_extra", range(20, 80))
+    builds(f"images src -o out {division}")
+    found = numbers()
+    held = {n for split, own in found.items() if not split.startswith("train") for n in own}
+    assert set(found["train_extra"]) == set(range(20, 80)) - held
+    assert len(skipped()) == 60 - len(found["train_extra"]) > 0
+
+
 def test_two_held_out_splits_keep_what_they_share():
     for split, own in {"train": range(10), "val": range(8, 16), "test": range(12, 20)}.items():
         save_photos(f"src/{split}", own)

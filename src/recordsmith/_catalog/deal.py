@@ -98,7 +98,7 @@ def deal(pictures: Pictures, leaders: Ints, shares: Shares, seed: int, settled: 
     waiting = shuffled[(sizes[shuffled] > 0) & (settled[shuffled] == FREE)]
     waiting = waiting[np.argsort(-sizes[waiting], kind="stable")]
     for_training = _kept_for_training(balance, leaders, waiting, shares, settled)
-    if _holdouts_fall_short(balance, for_training & (sizes == 1), shares):
+    if _holdouts_fall_short(pictures, balance, for_training & (sizes == 1), shares):
         for_training &= sizes > 1
     groups, singles = waiting[sizes[waiting] > 1], waiting[sizes[waiting] == 1]
     parts = _place_groups(balance, leaders, groups, for_training, shares, settled)
@@ -121,9 +121,13 @@ def _kept_for_training(
     return kept
 
 
-def _holdouts_fall_short(balance: _Balance, kept: np.ndarray, shares: Shares) -> bool:
+def _holdouts_fall_short(
+    pictures: Pictures, balance: _Balance, kept: np.ndarray, shares: Shares
+) -> bool:
     """Tell whether so many classes are tiny that no fair holdout leaves them all these rows."""
     share, totals = sum(share for _, share in shares.holdouts), np.bincount(balance.traits)
+    if pictures.label_sets is not None:  # Rare objects share their pictures with common ones.
+        return bool(np.count_nonzero(~kept) < round(share * len(kept)))
     spare = totals - np.bincount(balance.traits[kept[balance.rows]], minlength=len(totals))
     fair = np.cumsum(np.minimum(spare, share * totals)[: balance.classes + 1])[-1]
     return bool(fair < _LEAST_OF_SHARE * share * totals[: balance.classes + 1].sum() - 0.5)

@@ -19,8 +19,11 @@ from recordsmith._storage.system import path_in
 
 _GROUP_TITLE = re.compile(
     r"(?:patient|subject|participant|lesion|study|case|exam|slide|specimen|video|clip|sequence|seq"
-    r"|donor|wsi|recording)(?:id|(?:instance)?uid|uuid|name|no|nr|num|number|code)?"
+    r"|donor|wsi|recording)(?:id|(?:instance)?uid|uuid|name|no|nr|num|number|code|idx|key"
+    r"|file(?:name)?|path)?"
     r"|(?:group|person|individual|animal|user|series|scan|visit|scene|session|track)"
+    r"(?:id|(?:instance)?uid)"
+    r"|.+(?:patient|subject|participant|lesion|study|slide|specimen|video|clip)"
     r"(?:id|(?:instance)?uid)"
 )
 _STORAGE = re.compile(rb"(?:part|batch|chunk|shard|images?|imgs?)[-_ ]?\d+$|\.(?:tar|parquet)$")

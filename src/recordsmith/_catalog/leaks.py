@@ -7,12 +7,12 @@ from itertools import combinations, product
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._catalog.catalog import Catalog, Fault
+from recordsmith._catalog.catalog import Catalog, Fault, Pictures
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.groups import text_marks
 from recordsmith._catalog.names import shown, text
 from recordsmith._catalog.splits import is_fold, is_held_out, rank, split_in
-from recordsmith._text import counted
+from recordsmith._text import counted, some
 
 
 def rivals(splits: Sequence[str]) -> list[tuple[str, str]]:
@@ -30,14 +30,14 @@ def rivals(splits: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def without_shared_pictures(
-    source: Catalog, marks: Mapping[str, Sequence[Ints]]
+    source: Catalog, marks: Mapping[str, Sequence[Ints]], pairs: Sequence[tuple[str, str]]
 ) -> tuple[Catalog, dict[str, Ints]]:
-    """Take a rival's pictures out of each split. Also return the rows that each one keeps.
+    """Take out of each pair's first split what the second has. Also return the rows that stay.
 
     A split's `marks` has a column for each picture of a row, in which copies have one number.
     """
     reasons: dict[str, dict[int, str]] = {split: {} for split in source.splits}
-    for split, other in rivals(list(source.splits)):
+    for split, other in pairs:
         theirs, firsts = np.unique(np.concatenate(marks[other]), return_index=True)
         names = source.splits[other].stored_names
         for column in marks[split]:
@@ -49,19 +49,30 @@ def without_shared_pictures(
     for split, pictures in source.splits.items():
         lost = np.array(sorted(reasons[split]), np.int64)
         names = pictures.stored_names[lost]
-        left_out[split] = list(map(Fault, names.tolist(), map(reasons[split].__getitem__, lost)))
-        if 2 * len(lost) > len(pictures):
-            name, reason, _ = left_out[split][0]
-            raise Doubt(
-                f"{len(lost):,} of the {counted(len(pictures), 'picture')} of {split} are in a "
-                f"held-out split too, such as {shown(name)} ({shown(reason)}). Give the splits "
-                "pictures of their own, or build only the training pictures and add --holdout",
-                "If they are meant to be in both",
-                {"group_copies": False},
-            )
+        faults = list(map(Fault, names.tolist(), map(reasons[split].__getitem__, lost)))
+        left_out[split] = [*source.left_out.get(split, ()), *faults]
         kept[split] = np.delete(np.arange(len(pictures)), lost)
-        splits[split] = pictures[kept[split]] if len(lost) else pictures
+        splits[split] = pictures[kept[split]] if faults else pictures
+        if faults:
+            _doubt_loss(split, pictures, splits[split], faults)
     return replace(source, splits=splits, left_out=left_out), kept
+
+
+def _doubt_loss(split: str, before: Pictures, after: Pictures, lost: Sequence[Fault]) -> None:
+    """Raise if a split has lost over half of its pictures, or `train` a class."""
+    what = f"{len(lost):,} of the {counted(len(before), 'picture')} of {split}"
+    if 2 * len(lost) <= len(before):
+        emptied = sorted(map(text, set(before.present()) - set(after.present())))
+        if not emptied or split != "train" or before.label_sets is not None:
+            return
+        what += f", with all of the class {some(emptied)},"
+    name, reason, _ = lost[0]
+    raise Doubt(
+        f"{what} are in a held-out split too, such as {shown(name)} ({shown(reason)}). Give the "
+        "splits pictures of their own, or build only the training pictures and add --holdout",
+        "If they are meant to be in both",
+        {"group_copies": False},
+    )
 
 
 def first_cut_group(names: Mapping[str, Spans]) -> str | None:

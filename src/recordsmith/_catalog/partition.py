@@ -17,6 +17,7 @@ from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.doubts.dealing import doubt_shares, doubt_torn_groups
 from recordsmith._catalog.leaks import first_cut_group, rivals, without_shared_pictures
 from recordsmith._catalog.names import shown, text
+from recordsmith._catalog.splits import is_held_out
 from recordsmith._errors import Error
 from recordsmith._text import counted, some
 
@@ -33,6 +34,8 @@ class SplitOptions:
     group_copies: bool = True
     group_from: str | None = None
     group_column: str | None = None
+    by_subfolders: bool = True
+    """No recipe has this option. It is false where the source brings its subfolders' groups."""
 
     @property
     def shares(self) -> Shares:
@@ -68,21 +71,17 @@ class Partitioner:
         compared = options.group_copies and bool(parts or rivals(list(source.splits)))
         kept = {split: np.arange(len(pictures)) for split, pictures in source.splits.items()}
         if compared:
-            source, kept = without_shared_pictures(self._checked_source(), self._copy_marks)
-            for split, lost in source.left_out.items():
-                if lost:
-                    remark(
-                        f"Left {counted(len(lost), 'picture')} out of {split} that a held-out "
-                        "split has too, listed in skipped.csv"
-                    )
+            pairs = rivals(list(source.splits))
+            source, kept = without_shared_pictures(self._checked_source(), self._copy_marks, pairs)
         named = _group_names(source, options, remark)
         splits: dict[str, Pictures] = {}
+        marks: dict[str, list[Ints]] = {}
         for split, pictures in source.splits.items():
             dealt = bool(parts) and split == "train"
             signs = _named_signs(pictures, named[split], options)
-            by_name = [marks for (marks,) in signs.values()]
+            by_name = [own for (own,) in signs.values()]
             if compared:
-                signs["copies"] = [marks[kept[split]] for marks in self._copy_marks[split]]
+                signs["copies"] = [own[kept[split]] for own in self._copy_marks[split]]
             elif dealt:
                 signs["shared files"] = [groups.places_of(f) for f in pictures.picture_files()]
             if (
@@ -95,16 +94,30 @@ class Partitioner:
             leaders = groups.group_leaders(len(pictures), signs.values())
             numbers = groups.stored_numbers(pictures, leaders, by_name)
             pictures = replace(pictures, group_numbers=numbers)
+            members = {split: np.arange(len(pictures))}
             if dealt:
-                splits |= self._dealt(pictures, kept[split], leaders, signs, options, remark)
-            else:
-                splits[split] = pictures
-        return replace(
+                members = self._dealt(pictures, kept[split], leaders, signs, options, remark)
+            for name, rows in members.items():
+                splits[name] = pictures[rows] if dealt else pictures
+                marks[name] = [own[rows] for own in signs.get("copies", ())]
+        final = replace(
             source,
             splits={name: splits[name] for name in [*parts, *splits]},
             faults=_under_first_part(source.faults, parts),
             left_out=_under_first_part(source.left_out, parts),
         )
+        if compared:
+            # A split such as train_extra is trained on beside each part.
+            beside = [name for name in splits if name not in parts and not is_held_out(name)]
+            pairs = [(name, part) for name in beside for part in parts if part != "train"]
+            final, _ = without_shared_pictures(final, marks, pairs)
+        for split, lost in final.left_out.items():
+            if lost:
+                remark(
+                    f"Left {counted(len(lost), 'picture')} out of {split} that a held-out split "
+                    "has too, listed in skipped.csv"
+                )
+        return final
 
     def _dealt(
         self,
@@ -114,8 +127,8 @@ class Partitioner:
         signs: Mapping[str, Sequence[Ints]],
         options: SplitOptions,
         remark: Callable[[str], None],
-    ) -> dict[str, Pictures]:
-        """Deal the pictures, which are those `rows` of the source's `train`."""
+    ) -> dict[str, Ints]:
+        """Deal the pictures, which are those `rows` of the source's `train`, to the parts."""
         shares, settled = options.shares, np.full(len(train), FREE)
         sizes = np.bincount(leaders)
         causes = " and ".join(name for name, columns in signs.items() if _joins_rows(columns))
@@ -124,17 +137,16 @@ class Partitioner:
             for earlier in self._earlier.former[rows], self._earlier.published[rows]:
                 settled[leaders[earlier != FREE]] = earlier[earlier != FREE]
         parts = deal(train, leaders, shares, options.seed, settled[leaders])
-        splits = {name: train[np.flatnonzero(parts == at)] for at, name in enumerate(shares.names)}
         doubt_shares(train, leaders, parts, shares, causes, updated=bool(self._earlier))
         if causes:
             grouped = counted(int(sizes[sizes > 1].sum()), "picture")
             remark(
                 f"Kept {grouped} together in {counted(int((sizes > 1).sum()), 'group')}: {causes}"
             )
-        trained = {name for part in shares.training for name in splits[part].present()}
+        trained = set(train[np.flatnonzero(parts < len(shares.training))].present())
         if untrained := [text(name) for name in train.present() if name not in trained]:
             remark(f"Classes too small for both sides, which are only held out: {some(untrained)}")
-        return splits
+        return {name: np.flatnonzero(parts == at) for at, name in enumerate(shares.names)}
 
     def _checked_source(self) -> Catalog:
         splits = {
@@ -191,7 +203,7 @@ def _group_names(
             raise _cut_doubt(f"{cut}, by {title}", "group_column")
         if cut:
             remark(f"The source's own splits are kept, although {cut}, by {title}")
-    if rule is None and not by_column:
+    if rule is None and not by_column and options.by_subfolders:
         signs["subfolders"] = {s: groups.names_by_subfolder(each) for s, each in splits.items()}
     elif rule and rule != NONE:
         signs["--group-from"] = names = {

@@ -13,15 +13,15 @@ from recordsmith._arrays import Ints
 from recordsmith._errors import Error
 
 
-def pack_groups(groups: Ints) -> str | None:
-    """Return None if every record stands alone."""
+def pack_groups(groups: Ints) -> str:
+    """The text is empty if every record stands alone."""
     if not groups.any():
-        return None
+        return ""
     return base64.b64encode(zlib_ng.compress(groups.astype("<u4").tobytes())).decode()
 
 
 def unpack_groups(packed: str | None, records: int) -> Ints:
-    if packed is None:
+    if not packed:
         return np.zeros(records, np.int64)
     try:
         data = zlib_ng.decompressobj().decompress(base64.b64decode(packed), 4 * records + 1)

@@ -58,7 +58,7 @@ class SplitEntry:
     files: Sequence[FileEntry]
     skipped: Sequence[Skipped]
     groups: str | None = None
-    """`unpack_groups` gives each record's group from this."""
+    """`unpack_groups` gives each record's group from this. None means that none was sought."""
 
     @property
     def records(self) -> int:

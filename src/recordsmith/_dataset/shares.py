@@ -63,16 +63,25 @@ def require_fair_share(
 
 def listed_groups(files: Sequence[RecordFile]) -> Ints | None:
     """Return the group of each record in these files, if their manifests have any."""
-    splits = {id(f.listed.split): f.listed.split for f in files if f.listed}
-    if not any(split.groups for split in splits.values()):
+    if not any(file.listed and file.listed.split.groups for file in files):
         return None
+    return groups_in(files, [file.count for file in files])
+
+
+def groups_in(files: Sequence[RecordFile], counts: Sequence[int]) -> Ints:
+    """A file that gives another count than its manifest's no longer tells which records it has."""
     by_file: dict[int, Ints] = {}
-    for split in splits.values():
+    for split in {id(f.listed.split): f.listed.split for f in files if f.listed}.values():
         stops = np.cumsum([entry.records for entry in split.files])
         parts = np.split(unpack_groups(split.groups, split.records), stops[:-1])
         by_file |= dict(zip(map(id, split.files), parts, strict=True))
     return np.concatenate(
-        [by_file[id(f.listed.entry)] if f.listed else np.zeros(f.count, np.int64) for f in files]
+        [
+            by_file[id(file.listed.entry)]
+            if file.listed and file.listed.entry.records == count
+            else np.zeros(count, np.int64)
+            for file, count in zip(files, counts, strict=True)
+        ]
     )
 
 

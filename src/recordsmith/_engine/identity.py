@@ -40,7 +40,8 @@ def to_be_updated(options: BuildOptions, held: Transaction) -> Manifest | None:
         return None
     if difference := _update_difference(old, options):
         raise Error(
-            f"--update needs the options that {options.root} was built with, but {difference}"
+            f"--update needs the options that {options.root} was built with, but {difference}. "
+            "Give those, or use --overwrite."
         )
     return old
 
@@ -136,9 +137,12 @@ class _Comparison:
                 return "nothing tells whether the function is the same; give the recipe a version="
             if old.fingerprint != split.fingerprint:
                 made_by = printable(old.versions.get("recordsmith", __version__))
-                other = f", or recordsmith {made_by} read or dealt it in another way"
                 problem = f"the source of its split {printable(name)} is not the same"
-                return problem if made_by == __version__ else problem + other
+                if made_by != __version__:
+                    return f"{problem}, or recordsmith {made_by} read or dealt it in another way"
+                if name in self._now.pool and self._options.update is not None:
+                    return f"{problem}, or --update dealt it"
+                return problem
         return None
 
     def has_changed(self, split: str) -> bool:

@@ -34,6 +34,13 @@ class BuildOptions:
         """These options shape the bytes. They are given as the manifest will give them back."""
         return _as_stored(self.recipe._recorded() | {"shards": self.shards})
 
+    @property
+    def flags(self) -> list[str]:
+        """Spell the options that say how records are written, whatever the recipe."""
+        flags = ["--shards", str(self.shards)] if self.shards else []
+        flags += [] if self.compression == "none" else ["--compression", self.compression]
+        return [*flags, "--on-error", "skip"] if self.skip else flags
+
     def at_default(self, names: Iterable[str]) -> list[str]:
         """Return those of the recipe's options with these names that the user left alone."""
         defaults = {field.name: field.default for field, _ in self.recipe._options()}

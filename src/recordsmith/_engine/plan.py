@@ -207,6 +207,8 @@ class Request:
     """All slots will be made in order, so it can pay to prepare for that."""
     published: Manifest | None = None
     """The build updates this data set, whose files in `root` last until it is committed."""
+    flags: Sequence[str] = ()
+    """A command that is printed repeats these options of the build."""
 
     def choose(self, available: Iterable[str]) -> list[str]:
         """Return those of the source's splits that are to be planned."""

@@ -49,6 +49,7 @@ class Run:
                 progress=progress.listed,
                 writes=not options.dry_run,
                 published=to_be_updated(options, transaction),
+                flags=options.flags,
             )
         )
         self._side_files = {outcome.SKIPPED: outcome.skipped_csv, **plan.side_files}
@@ -165,6 +166,8 @@ class Run:
             files += (own := outcome.name_files(split, self._series[name], finished))
             before = self._transaction.standing.get(name)
             entries[name] = entry = outcome.split_entry(split, own, self._versions, before)
+            if options.implied and not entry.groups:  # No groups were looked for.
+                entries[name] = entry = replace(entry, groups=None)
             if before and before.files == entry.files:
                 entries[name] = replace(entry, versions=before.versions)  # Those made the files.
             elif before and before.versions != entry.versions and {*before.files} & {*entry.files}:

@@ -32,12 +32,8 @@ def speller(recipe: Recipe, request: Request) -> Callable[[Changes], str]:
         for field, details in recipe._options():
             if values[field.name] != field.default:
                 words += _flags(flag(field.name), values[field.name], details)
-        if values.get("update") and (old := request.published):
-            words += ["--shards", str(request.shards)] if request.shards else []
-            words += [] if old.compression == "none" else ["--compression", old.compression]
-            words += ["-o", str(request.root)]
-        else:
-            words += ["-o", next(outs)]
+        in_place = values.get("update") and request.published
+        words += [*request.flags, "-o", str(request.root) if in_place else next(outs)]
         return "run:\n  " + " ".join(map(shell_word, words))
 
     return spell

@@ -12,7 +12,7 @@ from recordsmith._text import counted, some
 
 _MOST_OFF = 1.5
 """A part may be so many times as large or as small as its share, give or take one picture."""
-_MOST_LONELY = 0.1
+_MOST_LONELY, _FEW = 0.1, 2
 _FEWER_GROUPS: tuple[Changes, ...] = (
     {"group_from": "none"},
     {"group_column": "none"},
@@ -42,12 +42,14 @@ def doubt_shares(
         return
     off = (dealt == 0) | (dealt < wanted / _MOST_OFF - 1) | (dealt > wanted * _MOST_OFF + 1)
     if lonely := _lonely_classes(train, leaders, shares):
-        effect = f"the class {some(lonely)} is one group, and cannot be on both sides"
+        effect = f"a whole class is one group, and cannot be on both sides: {some(lonely)}"
     elif off.any():
         part = np.flatnonzero(off)[-1]
         effect = f"{names[part]} would get {dealt[part]:,} pictures in place of {wanted[part]:,.0f}"
         if train.labels is not None and shares.holdouts and dealt[part] < wanted[part]:
             effect += ", if every class is to stay in train"
+    elif narrow := _holdouts_of_one_class(train, parts, shares):
+        effect = f"{narrow[0]} would get pictures of only one class"
     else:
         return
     sizes = np.unique(leaders, return_counts=True)[1]
@@ -97,6 +99,19 @@ def _lonely_classes(train: Pictures, leaders: Ints, shares: Shares) -> list[str]
     if not shares.folds and sizes[lonely].sum() <= _MOST_LONELY * len(train):
         return []
     return [text(train.classes[label]) for label in labels[lonely].tolist()]
+
+
+def _holdouts_of_one_class(train: Pictures, parts: Ints, shares: Shares) -> list[str]:
+    """Name the holdouts that have one class, where the others are due more than a few pictures."""
+    if train.labels is None or train.label_sets is not None:
+        return []
+    narrow = []
+    for part, (name, share) in enumerate(shares.holdouts, len(shares.training)):
+        own = np.unique(train.labels[parts == part])
+        others = np.count_nonzero(train.labels != own[0])
+        if len(own) == 1 and others > _MOST_LONELY * len(train) and share * others > _FEW:
+            narrow.append(name)
+    return narrow
 
 
 def _other_shares(sizes: Ints, shares: Shares) -> list[Changes]:

@@ -22,6 +22,7 @@ from recordsmith._text import brief, printable, some
 from recordsmith.recipes import _general_options as syntax
 from recordsmith.recipes._command import speller
 from recordsmith.recipes._detection import LABEL_MAP_FILES
+from recordsmith.recipes._repack.catalog import knows_groups
 from recordsmith.recipes._repack.class_edits import MOST_CLASSES, ClassEdit, has_objects
 from recordsmith.recipes._repack.dealing import settled_parts
 from recordsmith.recipes._repack.edited import EditedSplit, Edits, Part
@@ -126,7 +127,8 @@ class Repack(Recipe):
         # One data set of ours has had its splits settled by its own build.
         joined = not found.manifest and self.group_copies and rivals(list(found.splits))
         parts: Mapping[str, Part] = {}
-        if self.holdout or self.group_from or self.group_column or joined:
+        partly_grouped = len(knows_groups(found.files)) > 1
+        if self.holdout or self.group_from or self.group_column or joined or partly_grouped:
             sources = {name: source(name) for name in found.each()}
             parts = settled_parts(sources, edits, options, search, request, speller(self, request))
 

@@ -12,9 +12,10 @@ from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog.catalog import TARGET, KeptColumn, Pictures
 from recordsmith._catalog.groups import is_group_title
 from recordsmith._dataset import annotations, keys
-from recordsmith._dataset.groups import unpack_groups
+from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.known import MULTIMNIST
 from recordsmith._dataset.schema import Feature, Schema
+from recordsmith._dataset.shares import groups_in
 from recordsmith._errors import Error
 from recordsmith._imaging import probe
 from recordsmith._storage.files import ABSENT, Files
@@ -114,7 +115,7 @@ def require_stored_groups(source: SourceSplit, grouped_by: str | None, option: s
     """Raise if a source was built with groups that nothing tells any more."""
     for listing in (file.listed for file in source.files if file.listed):
         column = listing.manifest.options.get("group_column")
-        known = grouped_by or listing.split.groups or "none" in (column, option)
+        known = grouped_by or listing.split.groups is not None or "none" in (column, option)
         if column and not known:
             raise Error(
                 f"{listing.folder} was built with --group-column {printable(str(column))}, but "
@@ -148,23 +149,16 @@ def _files(source: SourceSplit, key: str | None, names: Spans) -> Files:
     return Files(b"/", [_StoredPictures(source, key)], names, locations)
 
 
+def knows_groups(files: Sequence[RecordFile]) -> set[bool]:
+    """Tell of each file whether its build has looked for groups."""
+    return {bool(file.listed and file.listed.split.groups is not None) for file in files}
+
+
 def stored_groups(source: SourceSplit) -> Ints | None:
-    """Return each record's group, if the source's manifests have any."""
-    if not any(file.listed and file.listed.split.groups for file in source.files):
+    """Return each record's group, if the source's manifests know any."""
+    if True not in knows_groups(source.files):
         return None
-    groups, firsts = np.zeros(source.count, np.int64), source.first_records()
-    unpacked: dict[int, Ints] = {}
-    for file, start, stop in zip(source.files, firsts, firsts[1:], strict=False):
-        if (listing := file.listed) and listing.split.groups:
-            split = listing.split
-            if id(split) not in unpacked:
-                unpacked[id(split)] = unpack_groups(split.groups, split.records)
-            at = split.files.index(listing.entry)
-            if stop - start != listing.entry.records:
-                continue  # A damaged file no longer tells which records it has.
-            first = sum(each.records for each in split.files[:at])
-            groups[start:stop] = unpacked[id(split)][first : first + stop - start]
-    return groups
+    return groups_in(source.files, np.diff(source.first_records()).tolist())
 
 
 def _with_namesakes(groups: Ints | None, names: Spans) -> Ints | None:

@@ -37,6 +37,11 @@ def settled_parts(
         if not (options.holdout or options.group_from or options.group_column):
             return {}
         options = replace(options, group_copies=False)
+    files = [file for each in sources.values() for file in each.source.files]
+    single = len({file.path.parent for file in files}) == 1
+    if single and catalog.knows_groups(files) == {True} and options.group_column != NONE:
+        # Its build has seen all subfolders. Those of merged classes would pass for groups now.
+        options = replace(options, by_subfolders=False)
     splits = {name: each.pictures(edits, column) for name, each in sources.items()}
     splits = {name: pictures for name, pictures in splits.items() if len(pictures)}
     if options.holdout and "train" not in splits:

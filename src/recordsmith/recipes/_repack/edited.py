@@ -81,13 +81,12 @@ class EditedSplit:
         if edits.transform and edits.version is None:
             return None
         table = edits.classes and edits.classes.table.tolist()
-        rows = (
-            None if part.rows is None else xxhash.xxh3_128_hexdigest(part.rows.astype("<i8").data)
-        )
-        changes = table, edits.transform and str(edits.version), rows
-        return (
-            digest(self.source.fingerprint, *changes) if any(changes) else self.source.fingerprint
-        )
+        changes = [table, edits.transform and str(edits.version)]
+        kept = self._kept_rows(edits)
+        if part.rows is not None and (kept is None or len(kept) != len(part.rows)):
+            changes.append(xxhash.xxh3_128_hexdigest(part.rows.astype("<i8").data))
+        edited = any(changes) or edits.shuffle or edits.renames
+        return digest(self.source.fingerprint, *changes) if edited else self.source.fingerprint
 
     def whole(self, edits: Edits) -> Part:
         """Return all the records of the classes that are kept."""
