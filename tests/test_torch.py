@@ -155,8 +155,10 @@ def test_a_loader_uses_the_getitem_of_a_subclass(shards):
 
 
 def test_an_index_of_a_dataset_is_always_the_same_record(shards):
-    with pytest.raises(TypeError, match="shuffle"):
+    with pytest.raises(TypeError, match="shuffle=True to its DataLoader"):
         Dataset(rs.open(shards), ID, shuffle=True)
     sampler = torch.utils.data.SubsetRandomSampler(range(160))
     loader = DataLoader(Dataset(rs.open(shards), ID), 16, sampler=sampler)
-    assert sorted(ids(loader)) == sorted(ids(loader)) == IDS[:160]
+    for epoch in range(2):
+        loader.dataset.set_epoch(epoch)
+        assert sorted(ids(loader)) == IDS[:160]

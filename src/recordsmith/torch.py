@@ -1,15 +1,15 @@
 """Data sets for PyTorch's `DataLoader`, over files or over a recipe's `open`."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Never
 
 import torch
 from torch.utils import data as torch_data
 
 from recordsmith._dataset import dataset
 from recordsmith._dataset.consumer import Consumer, consumer_of
-from recordsmith._dataset.order import Order, Pass, Place, table_shape, whole_number
+from recordsmith._dataset.order import LONGEST_PEEK, Order, Pass, Place, table_shape, whole_number
 from recordsmith._dataset.sampler import Sampler
 from recordsmith._errors import UsageError
 from recordsmith._random import key
@@ -36,6 +36,19 @@ class _Records:
 
 class Dataset(_Records, torch_data.Dataset[Any]):
     """A map-style data set, whose item `i` is `transform(data[i])`. A sampler gives the order."""
+
+    def __init__(
+        self, data: dataset.Dataset, transform: Callable[[Any], Any] | None = None, **others: Never
+    ) -> None:
+        if others:
+            raise TypeError(
+                f"Dataset takes no {' or '.join(others)}. To shuffle, give shuffle=True to its "
+                "DataLoader, or use a Stream."
+            )
+        super().__init__(data, transform)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Do nothing, so that one loop serves a `Stream` and a `Dataset`."""
 
     def __len__(self) -> int:
         return self._count
@@ -97,20 +110,9 @@ class Stream(_Records, torch_data.IterableDataset[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         consumer = self._consumer()
-        begun = self._begin(consumer)
-        if begun.start.batch and (consumer.deals or not consumer.direct):
-            raise UsageError("only the DataLoader that was given to resume can finish that epoch")
-        sampler = self._sampler(begun.start.epoch, consumer)
-        # A `DataLoader` asks its workers in turn, and always starts with the first. After a resume
-        # that one takes over the share of the worker whose turn it was, and so on.
-        rounds, served = divmod(begun.start.batch, begun.workers)
-        worker = (begun.worker + served) % begun.workers
-        skip = consumer.batch_size * (rounds + (worker < served))
-        sampler = replace(sampler, worker=worker, workers=begun.workers, skip=skip)
-        count = len(sampler.positions(self._count))
-        used = count - count % consumer.batch_size if consumer.drop_last else count
-        records = self._data._decoded(sampler.read(self._data._records))
-        return self._order.finishing(self._transformed(records), begun, used)
+        self._sampler(0, consumer).positions(self._count)  # Too many ranks are refused at once.
+        self._passes_of_worker += bool(torch_data.get_worker_info())
+        return self._pass(consumer)
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. A `resume` of that epoch still holds."""
@@ -128,8 +130,15 @@ class Stream(_Records, torch_data.IterableDataset[Any]):
             place = Place(place.epoch + 1)
         return {**place._asdict(), **facts}
 
-    def resume(self, loader: torch_data.DataLoader[Any], state: Mapping[str, Any]) -> None:
+    def resume(
+        self, loader: torch_data.DataLoader[Any] | None = None, state: Any = None, **others: Never
+    ) -> None:
         """Make the next pass over `loader` go on from a `state`. Earlier batches are not read."""
+        if others or loader is None:
+            raise TypeError(
+                "a count of batches cannot tell which records are left. Save "
+                "stream.state(loader, batches), and call stream.resume(loader, state)."
+            )
         self._order.restore(state, self._facts(loader))
 
     def _facts(self, loader: torch_data.DataLoader[Any]) -> dict[str, int]:
@@ -151,10 +160,30 @@ class Stream(_Records, torch_data.IterableDataset[Any]):
         spawned = torch_data.get_worker_info() and not found.in_loader
         return self._spawner if spawned else found
 
+    def _pass(self, consumer: Consumer) -> Iterator[Any]:
+        """Settle the epoch at the first record. Until then a worker may be in the last pass."""
+        begun, size = self._begin(consumer), consumer.batch_size
+        if begun.start.batch and (consumer.deals or not consumer.direct):
+            raise UsageError("only the DataLoader that was given to resume can finish that epoch")
+        sampler = self._sampler(begun.start.epoch, consumer)
+        # A `DataLoader` asks its workers in turn, and always starts with the first. After a resume
+        # that one takes over the share of the worker whose turn it was, and so on.
+        rounds, served = divmod(begun.start.batch, begun.workers)
+        worker = (begun.worker + served) % begun.workers
+        skip = size * (rounds + (worker < served))
+        sampler = replace(sampler, worker=worker, workers=begun.workers, skip=skip)
+        count = len(sampler.positions(self._count))
+        if consumer.drop_last:
+            count -= count % size
+        if consumer.direct:  # Any other reader may fill a large buffer for a peek.
+            count = min(count, size * (LONGEST_PEEK // begun.workers + consumer.prefetch + 1))
+        records = self._data._decoded(sampler.read(self._data._records))
+        yield from self._order.finishing(self._transformed(records), begun, count)
+
     def _begin(self, consumer: Consumer) -> Pass:
         if not (worker := torch_data.get_worker_info()):
             return self._order.begin(consumer.place)
-        earlier, self._passes_of_worker = self._passes_of_worker, self._passes_of_worker + 1
+        earlier = self._passes_of_worker - 1
         token = key(worker.seed - worker.id, "pass", earlier) >> 1
         if (least := consumer.place) and earlier:
             least = Place(least.epoch + earlier)  # A persistent worker's callers stand still.

@@ -139,7 +139,6 @@ def test_points_stay_on_their_corners_and_change_sides_in_a_flip(painted, fit):
         (["LShoulder", "RShoulder", "Root"], [1, 0, 2]),
         (["ear_l", "tail", "ear_r"], [2, 1, 0]),
         (["left_ear", "right_eye", "top"], [0, 1, 2]),
-        ([], [0, 1, 2]),
     ],
 )
 def test_only_points_with_a_twin_change_places(names, order, tmp_path):

@@ -184,7 +184,7 @@ def under_trainer(name, data, folder):
             per_device_train_batch_size=BATCH,
             per_device_eval_batch_size=BATCH,
             dataloader_num_workers=workers_of(name).get("num_workers", 0),
-            save_steps=7,
+            save_steps=23,
         )
         trainer = transformers.Trainer(
             Model(), arguments, train_dataset=dataset(True), callbacks=[Epochs()]
@@ -196,7 +196,7 @@ def under_trainer(name, data, folder):
     evaluated = whole.predict(dataset(False)).predictions.tolist()
     return {
         "epochs": whole.model.epochs,
-        "resumed": list(chain(*train(str(folder / "checkpoint-7")).model.epochs)),
+        "resumed": list(chain(*train(str(folder / "checkpoint-23")).model.epochs)),
         "evaluated": evaluated if whole.is_world_process_zero() else [],
     }
 

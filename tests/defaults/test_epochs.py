@@ -1,6 +1,9 @@
 """A loop that never names an epoch gets a new one each time, and a resume repeats nothing."""
 
+import sys
+import time
 from itertools import chain, islice, product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -56,6 +59,55 @@ def test_each_pass_is_the_next_epoch_and_a_peek_moves_nothing(numbers, reader):
     assert ids(islice(loader, 1)) == epochs[1][:4]
     assert ids(islice(loader, len(loader))) == epochs[1]  # This never asks for the end.
     assert ids(loader) == epochs[2]
+
+
+@pytest.mark.parametrize("reader", [*READERS, "batches"])
+def test_a_limit_on_steps_still_gives_new_epochs(reader):
+    data = rs.recipes.Custom(range(200), lambda n: {"id": n}).open()
+    loader = READERS[reader](data) if reader in READERS else None
+
+    def take(steps):
+        return ids(islice(loader or data.batches(4, shuffle=True), steps))
+
+    peek, *epochs = take(8), take(20), take(20), take(20)
+    assert epochs[0][:32] == peek
+    assert len(set(map(frozenset, epochs))) == 3
+
+
+def slow_in_the_second_worker(record):
+    if sys.modules["torch"].utils.data.get_worker_info().id:
+        time.sleep(0.01)
+    return record
+
+
+def test_persistent_workers_agree_on_the_epoch_after_a_break_near_its_end(numbers):
+    loader = streamed(numbers, 4, 2, persistent=True, transform=slow_in_the_second_worker)
+    for steps in 7, 8, 9:
+        ids(islice(loader, steps))
+        assert sorted(ids(loader)) == IDS
+
+
+def test_a_peek_from_within_the_loop_leaves_the_state_alone(numbers):
+    loader, places = rs.Loader(numbers, 4, shuffle=True), []
+    for _ in loader:
+        next(iter(loader))
+        places.append((loader.state_dict()["epoch"], loader.state_dict()["batch"]))
+    assert places == [*((0, batch) for batch in range(1, 11)), (1, 0)]
+    next(kept := iter(loader))
+    ids(islice(loader, 3))
+    assert loader.state_dict()["batch"] == 3 and kept
+
+
+def test_a_jax_that_cannot_tell_of_its_group_stops_nothing(numbers, monkeypatch):
+    monkeypatch.setitem(sys.modules, "jax", SimpleNamespace(distributed=SimpleNamespace()))
+    assert ids(rs.Loader(numbers, 4)) == IDS
+
+
+def test_a_resume_by_a_count_of_batches_names_the_way(numbers):
+    stream = streamed(numbers).dataset
+    for arguments, keywords in ((1, 2), {}), ((), {"epoch": 1, "batches": 2}):
+        with pytest.raises(TypeError, match=r"stream\.state\(loader, batches\)"):
+            stream.resume(*arguments, **keywords, batch_size=4)
 
 
 def test_crops_and_flips_change_without_a_shuffle():

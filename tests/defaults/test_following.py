@@ -97,6 +97,37 @@ def test_a_flip_exchanges_the_pairs_that_are_stored(names):
         list(rs.Loader(marked(X, mirrored=[1, 0]), COUNT, flip=True))
 
 
+@pytest.mark.parametrize("names", [[], ["0", "1", "2"], ["p1", "p2", "p3"]], ids=str)
+def test_a_flip_of_points_that_are_only_numbered_is_an_error_with_both_ways_out(names):
+    points = {X: [0.25] * 3, Y: [0.125, 0.25, 0.5], "image/object/class/label": [1]}
+    data = written({PICTURE: encoded(RAMP), **points, NAMES: names})
+    assert len(list(rs.Loader(data, COUNT, size=32, fit="random"))) == 1
+    with pytest.raises(rs.Error, match="3 keypoints") as error:
+        rs.Loader(data, COUNT, flip=True)
+    ways = map(ast.literal_eval, re.findall(r"flip_pairs=(\[.*?\])", str(error.value)))
+    for pairs, mirrored in zip(ways, [(0.25, 0.125, 0.5), points[Y]], strict=True):
+        (batch,) = rs.Loader(data, COUNT, flip=True, flip_pairs=pairs)
+        found = {(x[0], *y) for x, y in zip(batch[X][:, 0], batch[Y][:, 0], strict=True)}
+        assert found == {(0.25, *points[Y]), (0.75, *mirrored)}
+    for wrong in [(0, 3)], [(0, 1), (1, 2)], [(-1, 0)], [2, 1, 0], [(0, 1, 2)], "ab":
+        with pytest.raises(rs.Error, match="flip_pairs needs"):
+            rs.Loader(data, COUNT, flip=True, flip_pairs=wrong)
+
+
+def test_a_single_point_needs_no_pairs():
+    data = written({PICTURE: encoded(RAMP), X: [0.25], Y: [0.5], "image/object/class/label": [1]})
+    (batch,) = rs.Loader(data, COUNT, flip=True)
+    assert np.unique(batch[X]).tolist() == [0.25, 0.75]
+
+
+def test_beside_a_grey_picture_the_key_tells_a_depth_map_from_a_photograph():
+    grey = np.uint8(2 * COLUMNS + ROWS // 32 * 50)
+    record = {PICTURE: grey, "depth": grey, "clean": grey}
+    (batch,) = rs.Loader(built(record, record), COUNT, **AUGMENTED)
+    assert np.array_equal(batch["clean"], batch[PICTURE])
+    assert (batch[PICTURE] % 2).any() and not (batch["depth"] % 2).any()
+
+
 def test_a_marked_picture_keeps_its_values_whatever_it_looks_like():
     colours = np.asarray(photo(0))
     built({PICTURE: RAMP, "second": colours}, [PICTURE, "second"])

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -34,6 +35,7 @@ def build(items, **options):
         lambda n: [Path(f"{n}.jpg")],
         lambda n: [{"path": "a.jpg", "labels": [0, n / 2]}],
         lambda n: [Item(str(n))],
+        lambda n: [SimpleNamespace(name=n)],
         lambda n: np.full((2, 3), n),
         lambda n: [(np.arange(5000) == 2000 + n, b"a")],
         lambda n: pytest.importorskip("pandas").DataFrame({"n": [n]}),

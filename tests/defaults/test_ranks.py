@@ -19,8 +19,8 @@ import recordsmith as rs
 
 pytestmark = pytest.mark.xdist_group("ranks")
 
-# Two ranks get 17 and 18 records, which make 5 batches of 4. Halved again, 18 would make 6.
-COUNT = 35
+# Two ranks get 81 and 82 records, which make 21 batches of 4. Halved again, 82 would make 22.
+COUNT = 163
 IDS = list(range(COUNT))
 
 
@@ -39,14 +39,14 @@ CASES = {
     "plain: Stream with spawned workers": Case(resumed_after=None, evaluates=False),
     "plain: Dataset": Case(added=1, resumed_after=None, evaluates=False),
     "Lightning: Loader": Case(resumed_after=0),
-    "Lightning: Loader, saved_at=5": Case(resumed_after=0),
-    "Lightning: Loader, saved_at=7": Case(),
+    "Lightning: Loader, saved_at=21": Case(resumed_after=0),
+    "Lightning: Loader, saved_at=23": Case(),
     "Lightning: Loader, limit_train_batches=2": Case(added=16 - COUNT, resumed_after=0),
     "Lightning: Stream": Case(resumed_after=0),
-    "Lightning: Stream, saved_at=5": Case(resumed_after=0),
+    "Lightning: Stream, saved_at=21": Case(resumed_after=0),
     "Lightning: Stream, limit_train_batches=2": Case(added=16 - COUNT, resumed_after=0),
     "Lightning: Stream with workers": Case(resumed_after=0),
-    "Lightning: Stream with persistent workers, saved_at=7": Case(),
+    "Lightning: Stream with persistent workers, saved_at=23": Case(),
     "Lightning: Stream that drops the last batch": Case(added=-3, resumed_after=0),
     "Lightning: Dataset": Case(added=1, resumed_after=0, evaluates=False),
     "accelerate: Loader": Case(resumed_after=None),

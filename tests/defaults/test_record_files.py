@@ -116,7 +116,7 @@ def assert_refused(path, subject):
 
 
 @pytest.mark.parametrize("path", ["theirs", "theirs/*"])
-@pytest.mark.parametrize("present", [[0, 1, 3], [1, 2, 4], [0]])
+@pytest.mark.parametrize("present", [[0, 1, 3], [1, 2, 4], [0], [0, 1, 2, 4]])
 def test_a_gap_is_an_error_that_verify_helps_with(path, present):
     put(*(files := [f"theirs/train-0000{n}-of-00004.tfrecord" for n in present]))
     assert_refused(path, "the shard is missing")
@@ -137,6 +137,7 @@ def test_a_glob_may_leave_out_shards_that_are_there():
     [
         ["a-00000-of-00002-9f8ae1c4.tfrecord", "a-00001-of-00002-07bb21d0.tfrecord"],
         ["a-1-of-2-1338.tfrec", "a-2-of-2-1327.tfrec"],
+        ["a_000_of_002.tfrecord", "a_001_of_002.tfrecord"],
         ["host0/a-00000-of-00002", "host1/a-00001-of-00002"],
     ],
 )
@@ -156,7 +157,9 @@ def test_a_rescue_lists_a_gap_once_and_keeps_the_splits():
 
 
 @pytest.mark.parametrize("path", ["theirs", "theirs/a*"])
-@pytest.mark.parametrize("other", ["a-00000-of-00001.tfrecord", "a.tfrecord"])
+@pytest.mark.parametrize(
+    "other", ["a-00000-of-00001.tfrecord", "a.tfrecord", "a-0-of-1-9f8ae1c4.tfrecord", "a-0-of-1"]
+)
 def test_two_series_are_an_error(path, other):
     put("theirs/a-00000-of-00002.tfrecord", "theirs/a-00001-of-00002.tfrecord", f"theirs/{other}")
     assert_refused(path, "another series")

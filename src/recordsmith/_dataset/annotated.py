@@ -10,7 +10,15 @@ from numpy.typing import NDArray
 
 from recordsmith._arrays import Spans, aligned
 from recordsmith._dataset import objects
-from recordsmith._dataset.annotations import AREA, CLASS_MAP, IGNORE, MASK, POINT_X, roles
+from recordsmith._dataset.annotations import (
+    AREA,
+    CLASS_MAP,
+    IGNORE,
+    MASK,
+    POINT_TEXT,
+    POINT_X,
+    roles,
+)
 from recordsmith._dataset.columns import BadValueError, Batch, to_columns
 from recordsmith._dataset.fitting import Fitting
 from recordsmith._dataset.maps import moved_map
@@ -35,11 +43,11 @@ def is_annotation(key: str, schema: Schema) -> bool:
     return name == CLASS_MAP or objects.is_object_list(name)
 
 
-def points_per_object(records: Records) -> int:
-    """Look for the first record with points, so that batches without any have the same shape."""
+def point_names(records: Records) -> list[bytes]:
+    """Name the points of the first object that has any. A point with no name gets `b""`."""
     schema = records.schema or {}
     if POINT_X not in roles(schema):
-        return 0
+        return []
     others = {key for key in schema if not objects.is_object_list(_name_of(key, schema))}
     masks = {key for key, feature in schema.items() if feature.encoding == "mask"}
     for rows, payloads in Sampler().read(records):
@@ -48,8 +56,9 @@ def points_per_object(records: Records) -> int:
         columns = {key: column for key, column in content.items() if is_annotation(key, schema)}
         for lists in _by_record(columns, schema):
             if points := _points_in(lists):
-                return points
-    return 0
+                names = lists.get(POINT_TEXT, _NOTHING)[:points].tolist()
+                return [*map(bytes, names), *[b""] * (points - len(names))]
+    return []
 
 
 @dataclass(frozen=True)
@@ -60,6 +69,8 @@ class Following:
     max_objects: int | None
     points: int
     """Each object has so many, or 0 if that is not known."""
+    twins: tuple[int, ...]
+    """A flip exchanges point `i` with `twins[i]`. If there are none, it goes by their names."""
     maps: Schema
     """These are the masks and depth maps under other keys than the standard ones."""
 
@@ -89,8 +100,6 @@ class FittedAnnotations:
         self.columns: Batch = {}
         self._maps: dict[str, dict[int, NDArray[Any]]] = {key: {} for key in following.maps}
         self._map_work: list[tuple[Callable[[], None], int]] = []
-        schema = records.schema or {}
-        self._twins = schema[key].mirrored if (key := roles(schema).get(POINT_X)) else ()
 
     def take(self, content: Batch) -> Batch:
         """Remove any annotations from `content`, and give them with the pictures, for `add`."""
@@ -171,7 +180,7 @@ class FittedAnnotations:
                     f"{self._records.describe(row)} has {stored.count:,} objects, and max_objects "
                     f"is {most:,}. Raise it, or leave it out to pad each batch as far as it needs."
                 )
-            moved = objects.moved(stored, source, geometry, self._twins)
+            moved = objects.moved(stored, source, geometry, self._following.twins)
             return _Record(row, source, geometry, moved, class_map)
 
     def _pad_objects(self) -> None:

@@ -29,6 +29,8 @@ class Consumer:
     batch_size: int = 1
     """Each worker takes its records so many at a time."""
     drop_last: bool = False
+    prefetch: int = 0
+    """Each worker makes so many batches before the loop asks for them."""
     deals: bool = False
     """The loop itself shares the records out among the ranks, and so needs them all."""
     place: Place | None = None
@@ -45,8 +47,14 @@ def consumer_of(stream: object) -> Consumer:
             source, size = caller.dataset, caller.batch_size or 1
             if type(source).__name__ in _DEALERS:
                 source, size = source.dataset, size * source.num_processes
-            found = replace(found, in_loader=True, direct=source is stream)
-            found = replace(found, batch_size=size, drop_last=caller.drop_last)
+            found = replace(
+                found,
+                in_loader=True,
+                direct=source is stream,
+                batch_size=size,
+                drop_last=caller.drop_last,
+                prefetch=caller.prefetch_factor or 0,
+            )
         elif "lightning" in package and hasattr(caller, "fit_loop"):
             found = replace(found, place=_place_of(caller, can_skip=found.direct))
     return found

@@ -20,7 +20,7 @@ from recordsmith._dataset.columns import (
     to_records,
 )
 from recordsmith._dataset.decoding import Decoding
-from recordsmith._dataset.order import Order
+from recordsmith._dataset.order import LONGEST_PEEK, Order
 from recordsmith._dataset.records import Part, Records, View, naming
 from recordsmith._dataset.sampler import Sampler
 from recordsmith._dataset.schema import Feature
@@ -162,7 +162,7 @@ class Dataset:
     def _next_epoch(self, size: int, decode: bool, drop_remainder: bool) -> Iterator[Batch]:
         begun, sizes = _UNSEEDED.begin(), BatchSizes.for_records(len(self), size, drop_remainder)
         batches = self._batches(Sampler(begun.start.epoch), size, decode, drop_remainder)
-        yield from _UNSEEDED.finishing(batches, begun, sizes.count)
+        yield from _UNSEEDED.finishing(batches, begun, min(sizes.count, LONGEST_PEEK + 1))
 
     def _batches(
         self, sampler: Sampler, size: int, decode: bool, drop_remainder: bool

@@ -11,14 +11,14 @@ from recordsmith._dataset.annotated import (
     FittedAnnotations,
     Following,
     is_annotation,
-    points_per_object,
+    point_names,
 )
 from recordsmith._dataset.batches import BatchSizes
 from recordsmith._dataset.columns import Batch
 from recordsmith._dataset.dataset import Dataset, require_dataset
 from recordsmith._dataset.decoding import Decoding
 from recordsmith._dataset.fitting import FittedPictures, Fitting
-from recordsmith._dataset.order import Order, Pass, Place, whole_number
+from recordsmith._dataset.order import LONGEST_PEEK, Order, Pass, Place, whole_number
 from recordsmith._dataset.sampler import Sampler
 from recordsmith._dataset.schema import Feature
 from recordsmith._errors import Error, UsageError
@@ -33,6 +33,7 @@ class _Progress:
 
     begun: Pass | None = None
     given: int = 0
+    running: bool = False
 
 
 class Loader:
@@ -48,6 +49,8 @@ class Loader:
     fit: "crop" takes the centre, "pad" adds black, "squash" stretches, and "random" crops by area
         and aspect ratio, as in ImageNet training. The default is "crop", or "pad" with annotations.
     flip: Mirror each picture from left to right, with a chance of one half.
+    flip_pairs: The keypoints that change places in a flip, such as `[(1, 2), (3, 4)]`. By default
+        they are those that the source pairs, or those with names such as left_eye and right_eye.
     shuffle, seed: The order, the crops and the flips follow from the seed and the epoch.
     workers: So many threads decode. The default is one for each core.
     rank, world_size: This process gets its own share. By default they are those of PyTorch's or
@@ -70,6 +73,7 @@ class Loader:
         size: int | tuple[int, int] | str | None = None,
         fit: Literal["crop", "pad", "squash", "random"] | None = None,
         flip: bool = False,
+        flip_pairs: Sequence[Sequence[int]] | None = None,
         shuffle: bool = False,
         seed: int = 0,
         workers: int | None = None,
@@ -131,8 +135,9 @@ class Loader:
         ]
         self._following = None
         if self._fittings:
-            points = points_per_object(self._records)
-            self._following = Following(self._fittings[0], most, points, maps)
+            points = point_names(self._records)
+            twins = options.twins_of(points, schema, flip_pairs) if flip else ()
+            self._following = Following(self._fittings[0], most, len(points), twins, maps)
         self._newest = _Progress()
 
     def __len__(self) -> int:
@@ -145,8 +150,8 @@ class Loader:
 
     def __iter__(self) -> Iterator[Batch]:
         """Start the next epoch, or go on from where `load_state_dict` has said."""
-        self._newest = _Progress()
-        return self._pass(self._newest)
+        earlier, self._newest = self._newest, _Progress()
+        return self._pass(self._newest, earlier)
 
     @property
     def batch_sampler(self) -> SimpleNamespace:
@@ -175,15 +180,22 @@ class Loader:
         sizes = {"batch_size": self._batch_size, "drop_remainder": int(self._drop_remainder)}
         return self._order.facts(self._records) | sizes
 
-    def _pass(self, progress: _Progress) -> Iterator[Batch]:
+    def _pass(self, progress: _Progress, earlier: _Progress) -> Iterator[Batch]:
         """Settle the epoch only at the first batch, since Lightning sets it after `iter`."""
         begun = progress.begun = self._order.begin()
         decoding, first = self._decoding(begun.start.epoch), begun.start.batch
-        left = max(decoding.sizes.count - first, 0)
-        for batch in self._order.finishing(decoding.batches(first), begun, left):
-            progress.given += 1
-            yield batch
-            del batch  # It must not live on while the next is made.
+        enough = min(max(decoding.sizes.count - first, 0), LONGEST_PEEK + 1)
+        progress.running = True
+        try:
+            for batch in self._order.finishing(decoding.batches(first), begun, enough):
+                progress.given += 1
+                yield batch
+                del batch  # It must not live on while the next is made.
+        finally:
+            progress.running = False
+            peek = progress.given < min(enough, earlier.given + 1)
+            if peek and earlier.running and self._newest is progress:
+                self._newest = earlier  # The training loop goes on, and the state is its own.
 
     def _decoding(self, epoch: int) -> Decoding:
         stream = key(self._order.seed, "augmentation", epoch)

@@ -1,6 +1,8 @@
 """Checking a loader's options, and finding the pictures that they apply to."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from operator import index
 from typing import Any, Literal
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from recordsmith import _imaging
 from recordsmith._dataset import maps
 from recordsmith._dataset.annotated import is_annotation
-from recordsmith._dataset.annotations import CLASS_MAP, LABEL, PICTURE, roles
+from recordsmith._dataset.annotations import CLASS_MAP, LABEL, PICTURE, POINT_X, roles
 from recordsmith._dataset.columns import decode_value
 from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.keys import LABEL as PICTURE_LABEL
@@ -17,7 +19,7 @@ from recordsmith._dataset.records import naming
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._errors import Error, UsageError
 from recordsmith._imaging.geometry import Size
-from recordsmith._text import brief, some
+from recordsmith._text import brief, counted, some
 
 FITS = ("crop", "pad", "squash", "random")
 _ANY_PICTURE = Feature("bytes", (None, None, 3), "image")
@@ -39,6 +41,35 @@ def default_fit(schema: Schema) -> Literal["crop", "pad"]:
     annotated = any(is_annotation(key, schema) for key in schema)
     classified = PICTURE_LABEL in names and LABEL not in names and CLASS_MAP not in names
     return "pad" if annotated and not classified else "crop"
+
+
+def twins_of(names: Sequence[bytes], schema: Schema, pairs: Any) -> tuple[int, ...]:
+    """Give the point that each one becomes in a flip, or nothing if their names are to tell."""
+    if pairs is not None:
+        return _paired(len(names), pairs)
+    twins = schema[roles(schema)[POINT_X]].mirrored if names else ()
+    only_numbered = len({name.translate(None, b"0123456789") for name in names}) == 1
+    if not twins and len(names) > 1 and only_numbered:
+        raise Error(
+            f"a flip exchanges left and right, and nothing says which of the {len(names)} "
+            "keypoints are such pairs. Give their places, counted from 0, as in "
+            "flip_pairs=[(0, 1)]. If none has a side, give flip_pairs=[]."
+        )
+    return twins
+
+
+def _paired(points: int, pairs: Any) -> tuple[int, ...]:
+    twins = list(range(points))
+    with suppress(TypeError, ValueError, IndexError):
+        places = [index(place) for pair in pairs for place in pair]
+        for one, other in pairs:
+            twins[one], twins[other] = index(other), index(one)
+        if len(set(places)) == len(places) and min(places, default=0) >= 0:
+            return tuple(twins)
+    raise UsageError(
+        f"flip_pairs needs pairs of different places among {counted(points, 'keypoint')}, "
+        f"counted from 0, not {brief(pairs)}"
+    )
 
 
 def normalization(mean: Any, std: Any, channels: int) -> tuple[tuple[float, ...], ...]:
@@ -144,6 +175,7 @@ def find_maps(
         files = [value for value in own if maps.is_file(value)]
         if key in pictures or files:
             follows = maps.look_like_maps(files or own, shown)
+            follows = follows or (key in pictures and maps.would_be_marked(key, own, shown))
             # Whoever names the pictures has left out the other photographs on purpose.
             doubtful = key not in pictures and not (named and maps.any_in_colour(files))
         else:

@@ -13,6 +13,7 @@ from recordsmith._imaging import MAX_PIXELS, BadPicture, decode, probe
 from recordsmith._imaging.geometry import Geometry, Size
 from recordsmith._imaging.masks import read_mask
 from recordsmith._imaging.picture import open_picture
+from recordsmith._imaging.second import sampled
 
 _FEW_VALUES = 64
 """A picture with no more different values may well be a mask of classes."""
@@ -76,6 +77,12 @@ def look_like_maps(values: Sequence[Any], pictures: Collection[Any]) -> bool:
         if not few and (_has_colour(pixels) or not in_colour):
             return False
     return True
+
+
+def would_be_marked(key: str, values: Sequence[Any], pictures: Sequence[Any]) -> bool:
+    """Tell whether a build would take these second pictures for maps, as by a key like `depth`."""
+    pairs = (pair for pair in zip(pictures, values, strict=True) if all(map(is_file, pair)))
+    return sampled(pairs, key, MAX_PIXELS, insist=False)[0] is not None
 
 
 def any_in_colour(pictures: Collection[Any]) -> bool:

@@ -18,6 +18,9 @@ from recordsmith._text import brief, counted
 
 T = TypeVar("T")
 
+LONGEST_PEEK = 8
+"""A pass that gives more batches is an epoch, also if a limit on steps ends it early."""
+
 
 class Place(NamedTuple):
     """An epoch, and the number of its batches that lie behind."""
@@ -47,7 +50,7 @@ def table_shape(most_workers: int) -> tuple[int, int]:
 class Order:
     """The order of a reader's epochs, and its rank.
 
-    A pass after a finished one is the next epoch, and an unfinished pass moves nothing.
+    A pass after a finished one is the next epoch, and a peek moves nothing.
 
     All that changes is in `table`, so that worker processes agree if that is in shared memory. Its
     first row has the number of moves and the place of the last one, and the second says where the
@@ -112,7 +115,7 @@ class Order:
         return bool(begun.move == self._rows[0, 0])
 
     def finishing(self, items: Iterable[T], begun: Pass, count: int) -> Iterator[T]:
-        """Yield a worker's items, and finish with the last of `count`: some loops ask no more."""
+        """Yield a worker's items. With the first `count` of them, its part counts as finished."""
         if not count:
             self._finish(begun)
         for item in items:
@@ -199,6 +202,6 @@ def _rank_in_group() -> tuple[int, int] | None:
     torch, jax = sys.modules.get("torch.distributed"), sys.modules.get("jax")
     if torch and torch.is_available() and torch.is_initialized():
         return torch.get_rank(), torch.get_world_size()
-    if jax and jax.distributed.is_initialized():
+    if jax and getattr(jax.distributed, "is_initialized", bool)():  # JAX 0.4 cannot tell.
         return jax.process_index(), jax.process_count()
     return None

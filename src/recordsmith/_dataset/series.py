@@ -6,13 +6,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from recordsmith._dataset.file import RecordFile
+from recordsmith._dataset.file_splits import RECORD_ENDING
 from recordsmith._errors import Error
 from recordsmith._storage import StoragePath
 from recordsmith._text import counted, printable
 
-_SHARD = re.compile(r"(.*?)(\d+)-of-(\d{1,7})(?:[-_](?:[\da-f]{6,}|\d+))?(\D.*|)", re.DOTALL)
+_SHARD = re.compile(
+    r"(?P<start>.*?)(?P<number>\d+)(?P<of>[-_]of[-_])(?P<total>\d{1,7})"
+    r"(?P<own>[-_](?:[\da-f]{6,}|\d+))?(?P<end>\D.*|)",
+    re.DOTALL | re.IGNORECASE,
+)
 """After the total may come a shard's own count or hash."""
-_PACKAGING = re.compile(r"[-_.]?\d+-of-\d+|\.(gz|z)$")
+_FORM = "start", "of", "total", "end"
+"""All shards of a series have these parts in common."""
+_COMPRESSION = re.compile(r"\.(gz|z)$")
 
 
 class Flaw(NamedTuple):
@@ -29,10 +36,11 @@ def gaps(files: Sequence[RecordFile]) -> Iterator[Flaw]:
     series: dict[tuple[str, ...], dict[StoragePath, dict[str, RecordFile]]] = defaultdict(dict)
     for file in files:
         if match := _SHARD.fullmatch(file.path.name):
-            series[match.group(1, 3, 4)].setdefault(file.path.parent, {})[match[2]] = file
+            series[match.group(*_FORM)].setdefault(file.path.parent, {})[match["number"]] = file
     for form, folders in series.items():
         numbers = [int(number) for shards in folders.values() for number in shards]
-        if not len(numbers) == len(set(numbers)) == int(form[1]):  # Each writer may have a folder.
+        if len(set(numbers)) < len(numbers) or _absent(set(numbers), int(form[2])):
+            # Otherwise the series is whole, perhaps with a folder for each of its writers.
             for folder, shards in folders.items():
                 yield from _gap(folder, form, shards)
 
@@ -40,29 +48,37 @@ def gaps(files: Sequence[RecordFile]) -> Iterator[Flaw]:
 def _gap(
     folder: StoragePath, form: tuple[str, ...], shards: Mapping[str, RecordFile]
 ) -> Iterator[Flaw]:
-    start, total, end = form
+    start, of, total, end = form
     present = set(map(int, shards))
-    if len(present) == int(total):
+    if not _absent(present, int(total)):
         return
     try:
         matches = filter(None, map(_SHARD.fullmatch, folder.children()))
     except Error:  # The reader may have no right to list.
         return
-    present |= {int(match[2]) for match in matches if match.group(1, 3, 4) == form}
-    first = int(int(total) in present and 0 not in present)  # Some writers count from 1.
-    if absent := [n for n in range(first, first + int(total)) if n not in present]:
-        name = f"{start}{absent[0]:0{min(map(len, shards))}}-of-{total}{end}"
+    present |= {int(match["number"]) for match in matches if match.group(*_FORM) == form}
+    if absent := _absent(present, int(total)):
+        name = f"{start}{absent[0]:0{min(map(len, shards))}}{of}{total}{end}"
         more = f", as are {counted(len(absent) - 1, 'more shard')}" if absent[1:] else ""
         yield Flaw(name, f"the shard is missing{more}", list(shards.values()))
+
+
+def _absent(present: set[int], total: int) -> list[int]:
+    first = int(total in present and 0 not in present)  # Some writers count from 1.
+    return [number for number in range(first, first + total) if number not in present]
 
 
 def doubles(files: Sequence[RecordFile]) -> Iterator[Flaw]:
     """Find files of one name that come in two numbers of shards, or plain and compressed."""
     forms: dict[tuple[StoragePath, str], dict[str, list[RecordFile]]] = defaultdict(dict)
     for file in files:
-        name = file.path.name
-        pattern = re.sub(r"\d+(?=-of-\d)", "*", name)
-        forms[file.path.parent, _PACKAGING.sub("", name)].setdefault(pattern, []).append(file)
+        name = pattern = file.path.name
+        if match := _SHARD.fullmatch(name):
+            start, of, total, end = match.group(*_FORM)
+            pattern = f"{start}*{of}{total}{'*' if match['own'] else ''}{end}"
+            name = start.rstrip("-_.") + end
+        name = RECORD_ENDING.sub("", _COMPRESSION.sub("", name))
+        forms[file.path.parent, name].setdefault(pattern, []).append(file)
     for (folder, _), series in forms.items():
         if len(series) > 1:
             one, other, *_ = series

@@ -11,6 +11,7 @@ from dataclasses import dataclass, fields, is_dataclass
 from enum import Enum
 from numbers import Number
 from pathlib import Path, PurePath
+from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
@@ -117,6 +118,8 @@ def _plain_hash(value: Any, depth: int = 0) -> bytes:
 def _members(value: Any) -> Iterable[Any]:
     if isinstance(value, dict):
         return value.items()
+    if isinstance(value, SimpleNamespace):
+        return vars(value).items()
     if isinstance(value, np.ndarray):
         return value.flat
     if is_dataclass(value):
