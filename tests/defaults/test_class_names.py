@@ -158,3 +158,25 @@ def test_a_split_builds_alone_if_its_numbers_are_those_of_train(source):
     save("names.txt", "cat\ndog\n")
     builds(f"images {source} -o out")
     assert numbers()["train"]["dog"] == 1
+
+
+def test_signs_between_words_make_no_other_class():
+    save_photos("src/train", range(4), ("hot_dog", "pizza"))
+    save_photos("src/test", range(4, 6), ("Hot-dog", "pizza"))
+    builds("images src -o out")
+    assert numbers()["test"] == {"hot_dog": 0, "pizza": 1}
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("cat", "cats"), ("01", "1"), ("hot dog", "hotdog")])
+def test_a_held_out_class_that_is_nearly_one_of_trains_stops(ours, theirs):
+    save_photos("src/train", range(4), (ours, "10"))
+    save_photos("src/test", range(4, 6), (theirs, "10"))
+    (apart,) = stops("images src -o out", f"{theirs} where train has {ours}", commands=1)
+    assert len(rs.open(apart, "test").class_names) == 3
+
+
+def test_a_folder_that_repeats_its_splits_name_is_no_class():
+    save_photos("src/train", range(4))
+    save_photos("src/pred/pred", range(4, 6), ())
+    builds("images train=src/train pred=src/pred -o out")
+    assert column(TEXT)["pred"] == [None, None]

@@ -44,6 +44,33 @@ def test_a_list_with_other_labels_than_the_folders_stops(folders, name, header):
     assert "cat" not in labels(by_folders)
 
 
+@pytest.mark.parametrize(
+    ("folders", "header", "row"),
+    [
+        (("cat", "dog"), "file,animal,kg", "{pet},{n}.5"),
+        (("north", "south"), "file,animal", "{pet}"),
+        (("north", "south"), "file,breed,kg", "{pet},{n}.5"),
+        (("camera1", "camera2"), "file,animal,kg", "{pet},{n}.5"),
+    ],
+)
+def test_labels_under_any_title_in_a_list_of_any_name_stop(folders, header, row):
+    save_photos("src", range(8), folders)
+    rows = [(f"{n:03}.jpg", row.format(pet=pet, n=n)) for n, pet in enumerate(PETS)]
+    save_table("src/data.csv", header, rows)
+    listed, by_folders = stops("images src -o out", "data.csv", commands=2)
+    assert (labels(listed), labels(by_folders)) == (PETS, [*folders] * 4)
+
+
+@pytest.mark.parametrize(
+    ("key", "cells"), [(TEXT, list("abcab")), ("image/target", [1.5, 2.25, 7, 3.5, 0.5])]
+)
+def test_a_lone_column_beside_flat_pictures_stops(key, cells):
+    save_photos("src", range(5), ())
+    save_table("src/data.csv", "file,x", [(f"{n:03}.jpg", cell) for n, cell in enumerate(cells)])
+    listed, _ = stops("images src -o out", "data.csv", commands=2)
+    assert sorted(column(key, listed)["train"]) == sorted(cells)
+
+
 def test_a_list_of_labels_beside_pictures_with_captions_stops():
     save_photos("src", range(8), ())
     for n in range(8):
@@ -83,6 +110,8 @@ def test_flat_pictures_build_beside_files_that_label_nothing():
     save_table("src/info.csv", "file,width,height", [(f"{n:03}.jpg", 96, n % 2) for n in range(8)])
     save("src/notes.txt", "Pictures\nThere are eight.\nSee 001.jpg first.\nEnjoy them.\n")
     save("src/config.json", '{"seed": 1}')
+    save("src/sums.txt", "".join(f"{'a' * 31}{n}  {n:03}.jpg\n" for n in range(8)))
+    save("src/links.txt", "".join(f"{n:03}.jpg https://example.org/{n}\n" for n in range(8)))
     builds("images src -o out")
     assert labels() == [None] * 8
 
@@ -172,6 +201,11 @@ def test_a_few_words_beside_flat_pictures_stop(ending, form):
     [
         ("a/abbey a/airport b/beach b/barn", ["a/abbey", "a/airport", "b/beach", "b/barn"]),
         ("photo/cat photo/dog sketch/cat sketch/dog", ["cat", "dog"] * 2),
+        ("art/cat art/dog real/cat real/dog toy/cat toy/dog", ["cat", "dog"] * 3),
+        ("day/left day/right night/left night/right", ["left", "right"] * 2),
+        ("2023/a 2023/b 2024/a 2024/b", ["a", "b"] * 2),
+        ("x/n01440764 x/n01443537 y/n01440764 y/n01443537", ["n01440764", "n01443537"] * 2),
+        ("A/apple B/bear C/cat", ["A/apple", "B/bear", "C/cat"]),
         ("8863/0 8863/1 8864/0 8864/1 9022/0 9022/1", ["0", "1"] * 3),
         ("00000 00001", [None] * 2),
         ("part_1 part_2", [None] * 2),
@@ -201,12 +235,23 @@ def test_folders_that_file_pictures_by_their_hashes_stop():
         "A/A_1 A/A_2 B/B_1 B/B_2",
         "cat/images dog/images",
         "cat cat/old dog/old dog/new",
+        "cat/indoor cat/outdoor dog/indoor dog/outdoor",
+        "cat/Day cat/Night dog/Day dog/Night",
+        "cat/a cat/b dog/a dog/b",
+        "cat/2023 cat/2024 dog/2023 dog/2024",
+        " ".join(f"{c}/{s}" for c in ("ant", "bee", "cat", "dog", "eel") for s in ("anna", "ben")),
     ],
 )
 def test_ordinary_class_folders_build(folders):
     save_photos("src", range(len(folders.split())), folders.split())
     builds("images src -o out")
     assert labels() == [name.split("/")[0] for name in folders.split()]
+
+
+def test_padded_numbers_of_equal_size_are_classes_too():
+    save_named(f"{label:05}/{n:05}.jpg" for label in range(2) for n in range(2))
+    builds("images src -o out")
+    assert sorted(column(LABEL)["train"]) == [0, 0, 1, 1]
 
 
 def test_padded_numbers_are_classes_if_each_counts_its_own_pictures():

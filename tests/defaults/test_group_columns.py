@@ -29,11 +29,25 @@ def patient(n):
     return f"p{n // 5}"
 
 
-@pytest.mark.parametrize("title", ["patient_id", "Patient ID", "lesion", "study", "video"])
+@pytest.mark.parametrize(
+    "title",
+    ["patient_id", "Patient ID", "anon_patient_id", "lesion", "study", "video", "video_file"],
+)
 def test_a_column_whose_values_repeat_is_the_group(title):
     write(label=label, **{title: patient})
     assert title in builds(HOLDOUT)
     assert not shared(patient)
+
+
+@pytest.mark.parametrize("more", ["", "--group-column none"])
+def test_a_list_that_agrees_with_class_folders_gives_their_groups(more):
+    for n in range(COUNT):
+        save_photos(f"src/{label(n)}", [n], classes=())
+    rows = [(f"{n:03}.jpg", label(n), patient(n)) for n in range(COUNT)]
+    save_table("src/data.csv", "image,label,patient_id", rows)
+    builds(f"images src -o out --holdout validation=0.25 {more}")
+    train, held = ({patient(int(n[2:5])) for n in own} for own in column(NAME).values())
+    assert train.isdisjoint(held) == (not more)
 
 
 def test_groups_are_stored_without_a_holdout():

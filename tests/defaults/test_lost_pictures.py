@@ -40,6 +40,15 @@ def test_pictures_with_no_or_an_odd_ending_are_read(source):
     assert (names(), classes()) == (odd, ["cat", "dog", "fox"])
 
 
+def test_one_picture_among_many_other_files_of_its_ending_is_read():
+    save_photos("src", range(2))
+    for number in range(100):
+        save(f"src/cat/{number:02}.bin", "data")
+    save("src/cat/37.bin", photo(2), format="PNG")
+    builds("images src -o out")
+    assert names() == ["cat/000.jpg", "cat/37.bin", "dog/001.jpg"]
+
+
 def test_a_source_may_have_only_pictures_with_no_ending():
     for number in range(4):
         save(f"src/{('cat', 'dog')[number % 2]}/{number}", photo(number), format="JPEG")

@@ -86,6 +86,9 @@ def test_labels_that_never_occur_alone_may_be_joined_too(cells):
         ["T-shirt/top", "Ankle boot", "Paris, France", "Lyon, France"],
         ["0.5", "1.5", "2"],
         ["-1", "0", "1"],
+        ["EU", "NA", "AS"],
+        ["a", "B", "?", "-"],
+        ["mild", "severe", "None"],
         [*"0123456789", "blank"],
         [f"n{n:08}" for n in range(25)],
     ],
@@ -109,6 +112,7 @@ def test_the_names_of_imagenets_kind_stay_whole_in_a_held_out_list_of_one_each()
         ("target", [5.25 + n / 2 for n in range(30)], ""),
         ("label", [-0.5, 0.125, 3, 1.5, 7], ""),
         ("kg", [n + 0.5 for n in range(30)], "--label-column kg"),
+        ("age", [20 + n * 3 for n in range(8)], ""),
         ("age", [20 + n % 15 * 3 for n in range(30)], ""),
     ],
 )
@@ -120,9 +124,20 @@ def test_measurements_stop_and_can_be_the_number_to_predict(title, numbers, more
     assert [values(LABEL, each) for each in as_classes] == [numbers] * (title == "age")
 
 
+def test_a_few_fractions_under_no_title_of_labels_may_be_either():
+    write(rating=(ratings := [0.5, 1.5, 2.5] * 4))
+    predicted, classes = stops(LIST, "rating", commands=2)
+    assert (values(TARGET, predicted), values(LABEL, classes)) == (ratings, [0, 1, 2] * 4)
+
+
 @pytest.mark.parametrize(
     ("title", "count", "more"),
-    [("label", 30, ""), ("sample_id", 6, ""), ("sample_id", 6, "--label-column sample_id")],
+    [
+        ("label", 30, ""),
+        ("serial", 12, ""),
+        ("sample_id", 6, ""),
+        ("sample_id", 6, "--label-column sample_id"),
+    ],
 )
 def test_ids_stop_and_are_not_offered_as_labels(title, count, more):
     write(**{title: [f"x{n}" for n in range(count)]})
@@ -151,6 +166,30 @@ def test_a_stray_cell_among_whole_numbers_is_a_bad_input(stray):
     assert f"024.jpg line 26: the label is {stray}" in bad_inputs(LIST)
     assert command(f"build {LIST} --on-error skip")[0] == 0
     assert values(LABEL) == labels
+
+
+@pytest.mark.parametrize("stray", ["NA", "n/a", "nan", "NULL", "?"])
+@pytest.mark.parametrize(
+    ("first", "more"), [("cat", ""), ("cat|dog", ""), ("cat;dog", '--label-separator ";"')]
+)
+def test_a_mark_for_no_value_among_words_is_a_bad_input(stray, first, more):
+    write(label=[first, "cat", "dog", stray])
+    assert f"003.jpg line 5: the label is {stray}" in bad_inputs(f"{LIST} {more}")
+    assert command(f"build {LIST} {more} --on-error skip")[0] == 0
+    assert list(rs.open("out").class_names) == ["cat", "dog"]
+
+
+def test_such_a_mark_is_a_class_if_the_user_lists_it():
+    write(label=["cat", "null"])
+    save("names.txt", "cat\nnull\n")
+    builds(f"{LIST} --class-names names.txt")
+    assert values(LABEL) == [0, 1]
+
+
+def test_one_cell_of_several_numbers_is_no_slip():
+    write(label=[*[0, 1, 2] * 8, "1|2"])
+    builds(LIST)
+    assert values(TEXT)[-2:] == [["2"], ["1", "2"]]
 
 
 @pytest.mark.parametrize("hidden", ["NA", "-1"])

@@ -15,6 +15,7 @@ IGNORED, BACKGROUND = "__ignore__", "_background_"
 MAX_ID = 100_000
 WHOLE_NUMBER = re.compile(rb"(\d{1,100})(?:\.(?!000$)0+)?")
 _POINT_ZERO = re.compile(r"^(-?\d+)\.(?!000$)0+$")
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_]{2})[-_](?=[^\W\d_]{2})")
 _BACKGROUND = re.compile(r"_*(back_?ground|bg)_*", re.IGNORECASE)
 
 
@@ -42,8 +43,10 @@ def numbers_of(class_names: Sequence[str]) -> Numbers:
 
 
 def class_key(name: str) -> str:
-    """Give one text for `Cat` and `cat`, and for `1.0` and `1`. The letters `A` and `a` differ."""
-    return name if len(name) == 1 else _POINT_ZERO.sub(r"\1", caseless(name))
+    """Give one text for `Hot_dog` and `hot dog`, and for `1.0` and `1`. `A` and `a` differ."""
+    if len(name) == 1:
+        return name
+    return _POINT_ZERO.sub(r"\1", _BETWEEN_WORDS.sub(" ", caseless(name)))
 
 
 def plain_key(label: str) -> str:

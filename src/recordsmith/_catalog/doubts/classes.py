@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping
 
 from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._catalog.doubts import Changes, Doubt
-from recordsmith._catalog.names import JUST_PICTURES, base, parent, shown, stem, text
+from recordsmith._catalog.names import JUST_PICTURES, SYNSET, base, parent, shown, stem, text
 from recordsmith._catalog.splits import Purpose, is_held_out, plain_splits, purpose_of
-from recordsmith._text import some
+from recordsmith._text import caseless, some
 
 LAST_FOLDER = "([^/]+)/[^/]+$"
 UNLABELLED: Changes = {"label_column": "none"}
@@ -30,21 +30,40 @@ _OF_ANY_PICTURE = re.compile(
     rb"[_ ]?\w?",
     re.IGNORECASE,
 )
+_CIRCUMSTANCE = re.compile(
+    rb"(?:(?:in|out)(?:door|side)|day|night|morning|evening|spring|summer|autumn|fall|winter"
+    rb"|front|back|rear|side|top|left|right|near|far|small|large|old|new|raw|edited|original"
+    rb"|augmented|cropped|web|phone|camera|photo|sketch(?:es)?|drawing|painting|real|synthetic)s?",
+    re.IGNORECASE,
+)
+"""How a picture was made. Nothing but such words tells `cat/indoor` from `indoor/cat`."""
+_ALPHABET = 10
 _SAMPLE = 1000
 
 
 def refuse_unseen(source: Catalog) -> None:
-    """Raise if a held-out split has none of the classes that are trained on."""
+    """Raise if a held-out split has none of train's classes, or seems to spell one otherwise."""
     present = {split: set(pictures.present()) for split, pictures in source.splits.items()}
     trained = set().union(*(present[s] for s in present if purpose_of(s) == Purpose.TRAINING))
     for split, own in present.items():
-        if trained and own and is_held_out(split) and own.isdisjoint(trained):
+        if not (trained and own and is_held_out(split)):
+            continue
+        if own.isdisjoint(trained):
             raise Doubt(
                 f"{split} has none of train's classes: it has {_listed(own)}, and train has "
                 f"{_listed(trained)}. If they are the same, give them the same names",
                 "If they are other classes, as in few-shot learning",
                 OWN_CLASSES,
             )
+        absent = {_loosely(name): name for name in sorted(trained - own)}
+        for name in sorted(own - trained):
+            if (alike := absent.get(_loosely(name))) and len(name + alike) > 2:
+                raise Doubt(
+                    f"{split} has the class {shown(name)} where train has {shown(alike)}. If they "
+                    "are one class, give them the same name",
+                    "If they are two",
+                    OWN_CLASSES,
+                )
 
 
 def refuse_false_classes(source: Catalog) -> None:
@@ -75,10 +94,8 @@ def only_store_files(source: Catalog) -> bool:
     if all(map(_SHARE_OF_FILES.fullmatch, folders)):
         return True
     if all(name.isdigit() and len(name) > 3 for name in folders) and not min(map(int, folders)):
-        # Classes that are numbered so differ in size, and each numbers its own files.
-        names = pictures.files.names.tolist()
-        sizes = list(Counter(map(parent, names)).values())
-        return len(set(sizes[:-1] or sizes)) == 1 or len(set(map(base, names))) == len(names)
+        # Classes that are numbered so each number their own files.
+        return len(set(map(base, pictures.files.names.tolist()))) == len(pictures)
     sample = pictures[:: len(pictures) // _SAMPLE + 1]
     pairs = zip(map(stem, sample.files.names.tolist()), sample.class_texts(), strict=True)
     return len(folders) > 1 and all(_HEX_ID.fullmatch(n) and n.startswith(c) for n, c in pairs)
@@ -125,25 +142,47 @@ def _subfolders(pictures: Pictures) -> dict[bytes, set[bytes]]:
 
 
 def _are_initials(inner: Mapping[bytes, set[bytes]]) -> bool:
-    return all(
-        len(letter) == 1 and name[:2].isalpha() and name[1:] and name[:1].lower() == letter.lower()
-        for letter, names in inner.items()
-        for name in names
-    ) and any(len(names) > 1 for names in inner.values())
+    return (
+        all(
+            len(letter) == 1
+            and name[:2].isalpha()
+            and name[1:]
+            and name[:1].lower() == letter.lower()
+            for letter, names in inner.items()
+            for name in names
+        )
+        and sum(map(len, inner.values())) > 2
+    )
 
 
 def _shared_subfolders(inner: Mapping[bytes, set[bytes]]) -> set[bytes]:
-    """Find the classes in `photo/cat` and `sketch/cat`. Numbered folders are patients or clips."""
+    """Find the classes in `photo/cat` and `sketch/cat`, unless they only divide each top folder."""
     uses = Counter(name for names in inner.values() for name in names)
     shared = {name for name, count in uses.items() if count > 1}
     if b"" in uses or len(shared) < 2 or 2 * len(shared) < len(uses):
         return set()
-    if not any(name[-1:].isdigit() for name in uses):
+    numbered = all(len(name) > 2 and _is_numbered(name) for name in inner)
+    if any(map(_is_numbered, uses)):
+        # Numbered folders are patients or clips, but in `10253/0` the outer ones are the patients.
+        few = len(uses) < len(inner) and all(len(name) == 1 for name in uses)
+        return shared if numbered and few else set()
+    if numbered or any(map(_CIRCUMSTANCE.fullmatch, inner)):
         return shared
-    # In `10253/0` and `10254/0` the outer folders are the patients.
-    numbered = all(len(name) > 2 and name[-1:].isdigit() for name in inner)
-    few = len(uses) < len(inner) and all(len(name) == 1 for name in uses)
-    return shared if numbered and few else set()
+    lettered = len(uses) < _ALPHABET and all(len(name) == 1 for name in shared)
+    # A data set has a few domains, and seldom far more of them than classes.
+    outnumbered = len(inner) > 2 * len(uses)
+    return set() if lettered or outnumbered or all(map(_CIRCUMSTANCE.fullmatch, shared)) else shared
+
+
+def _is_numbered(name: bytes) -> bool:
+    return name[-1:].isdigit() and not SYNSET.fullmatch(name)
+
+
+def _loosely(name: bytes) -> str:
+    """Give one text for `Hot dogs` and `hotdog`, and for `01` and `1`."""
+    return re.sub(
+        r"(?<=\w)[\s_-](?=[^\W\d])|(?<![\d.])0+(?=\d)|(?<=\w{3})s$", "", caseless(text(name))
+    )
 
 
 def _listed(names: Collection[bytes]) -> str:

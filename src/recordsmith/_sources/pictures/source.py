@@ -25,7 +25,7 @@ from recordsmith._sources.pictures.layouts.hub import is_hub_shard, read_hub
 from recordsmith._sources.pictures.layouts.imagenet import as_imagenet, read_imagenet
 from recordsmith._sources.pictures.layouts.lists import is_list, read_list
 from recordsmith._sources.pictures.layouts.metadata import read_metadata
-from recordsmith._sources.pictures.layouts.nearby import refuse_unread
+from recordsmith._sources.pictures.layouts.nearby import with_nearby_lists
 from recordsmith._sources.pictures.layouts.shards import holds_shards, read_shards, tars_to_open
 from recordsmith._sources.pictures.layouts.siblings import refuse_other_numbers
 from recordsmith._sources.pictures.layouts.sidecars import SIDECAR_SUFFIXES, read_sidecars
@@ -157,9 +157,9 @@ def _read_tree(listing: Listing, path: SourcePath, context: Context) -> Catalog:
     found = read_metadata(listing, context, whole)
     if not found and (found := read_sidecars(listing, context)):
         beside = (n for n in listing.others.names.tolist() if suffix(n) in SIDECAR_SUFFIXES)
-        refuse_unread(found, listing.without(beside), context)
+        found = with_nearby_lists(found, listing.without(beside), context)
     if not (found := found or read_stylegan(listing, context)):
-        refuse_unread(found := read_folders(listing, context), listing, context)
+        found = with_nearby_lists(read_folders(listing, context), listing, context)
     if not (options.label_from or options.label_column):
         refuse_false_classes(found)
         refuse_labels_in_names(found)

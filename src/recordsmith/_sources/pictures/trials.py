@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recordsmith._catalog.catalog import CAPTION, Catalog
+from recordsmith._catalog.catalog import CAPTION, TARGET, Catalog
 from recordsmith._catalog.doubts import Changes, Doubt, Reading, explained
 from recordsmith._catalog.groups import places_of
 from recordsmith._errors import Error
@@ -51,7 +51,7 @@ def _is_worth_offering(source: Catalog) -> bool:
         places = [np.unique(places_of(split.files)) for split in source.splits.values()]
         return len(np.unique(np.concatenate(places))) == sum(map(len, places))
     return any(
-        split.labels is not None or split.partners or CAPTION in split.kept
+        split.labels is not None or split.partners or split.kept.keys() & {CAPTION, TARGET}
         for split in source.splits.values()
     )
 

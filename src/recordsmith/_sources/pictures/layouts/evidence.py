@@ -6,15 +6,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
+from string import digits
 from typing import Any, NamedTuple
 
 from recordsmith._catalog.classes import class_key
+from recordsmith._catalog.groups import is_group_title
 from recordsmith._catalog.names import base, is_picture, raw, shown, suffix, text
 from recordsmith._catalog.splits import is_held_out, is_split_word, plain_splits, split_in
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.tables.formats import read_table
-from recordsmith._sources.pictures.tables.header import LABEL, plain
+from recordsmith._sources.pictures.tables.groups import group_name
+from recordsmith._sources.pictures.tables.header import LABEL, LIKE_A_LABEL, ROW_NUMBER, plain
+from recordsmith._sources.pictures.tables.numbers import as_kind
 from recordsmith._sources.pictures.tables.table import SAMPLE_ROWS, as_cell, listed_table
 from recordsmith._sources.pictures.trees.listing import Listing
 from recordsmith._sources.pictures.trees.lookup import ListedTree
@@ -25,6 +29,7 @@ _OF_A_FILE = re.compile(
     r".*(?:width|height|size|bytes|date|time|licen[cs]e|author|photographer|credit|url|source"
     r"|format|channels|hash|md5|sha\d*)|[wh]|[xy](?:min|max|[012])"
 )
+_ADDRESS = re.compile(r"[\da-f]{16,}|https?:.*")
 _CAPTION = re.compile(r"captions?|prompt|text")
 
 
@@ -45,10 +50,15 @@ class Listed(NamedTuple):
     """The rows of a list that name pictures, without the column that does."""
 
     name: bytes
-    titles: Sequence[str]
-    """They are spelled `plain`, and are empty if the list has no header."""
+    header: Sequence[str]
+    """The titles are empty if the list has none."""
     columns: Sequence[Sequence[str]]
+    pictures: Sequence[bytes]
     places: Sequence[Place]
+
+    @property
+    def titles(self) -> list[str]:
+        return list(map(plain, self.header))
 
     def holds_out(self) -> bool:
         """Tell whether the list keeps from training some pictures that the folders do not."""
@@ -69,17 +79,37 @@ class Listed(NamedTuple):
         filled = [(t, c) for t, c in zip(self.titles, self.columns, strict=True) if any(c)]
         titled = [cells for title, cells in filled if LABEL.fullmatch(title)]
         telling = bool(OF_LABELS.search(base(self.name)) or split_in(base(self.name)))
-        others = [(t, c) for t, c in filled if not describes_file(t) and not _are_splits(c)]
+        others = [(t, c) for t, c in filled if _may_describe(t, c)]
+        # Whatever its title, a lone column is the label of a list that is given as the source.
+        lone = len(filled) == 1 and not any(is_group_title(title) for title, _ in filled)
         if None in labels:
             return any(
-                telling or not t or _CAPTION.fullmatch(t) or LABEL.fullmatch(t) or _repeats(c)
+                telling or not t or _CAPTION.fullmatch(t) or LIKE_A_LABEL.search(t) or _repeats(c)
                 for t, c in others
-            )
-        classes = {plain(label) for label in set(labels) if label}
-        if titled or classes <= set(self.titles):  # The latter has a column for each class.
+                if telling or not is_group_title(t)
+            ) or any(lone and (len(set(c)) < len(c) or _are_amounts(t, c)) for t, c in others)
+        classes = set(labels)
+        if titled or {plain(label) for label in classes if label} <= set(self.titles):
+            # The latter has a column for each class.
             return bool(titled) and not any(_agree(cells, labels) for cells in titled)
-        likely = any(_repeats(cells) for title, cells in others if telling or not title)
+        # Folders such as `camera1` and `camera2` say little.
+        stems = {(label or "").rstrip(digits) for label in classes}
+        worded, serial = any(stems), any(stems) and len(stems) == 1
+        likely = any(
+            (worded and classes >= set(map(class_key, cells)) - {""})
+            or (_repeats(cells) and (telling or lone or not title or LIKE_A_LABEL.search(title)))
+            or (_repeats(cells) and serial and not is_group_title(title))
+            for title, cells in others
+        )
         return likely and not any(_agree(cells, labels) for _, cells in filled)
+
+    def group_columns(self) -> dict[str, dict[bytes, bytes]]:
+        """For each column such as `patient_id`, give each picture's cell as a group's name."""
+        return {
+            title: {n: raw(group_name(c)) for n, c in zip(self.pictures, cells, strict=True)}
+            for title, cells in zip(self.header, self.columns, strict=True)
+            if is_group_title(title)
+        }
 
 
 class ListReader:
@@ -120,19 +150,20 @@ class ListReader:
             for hit, own in zip(hits, cells, strict=True)
         ]
         at = max(range(width), key=lambda column: (named_files[column], hits[column]))
-        header, named, places = [""] * (width - 1), [], []
+        header, named, pictures = [""] * (width - 1), [], []
         for row in chain(sample, rows):
             others = [*row, *[""] * (width - len(row))][:width]
             if found := picture(cell := others.pop(at)):
                 named.append(others)
-                places.append(self._places[found])
+                pictures.append(found)
             elif not named and not any(header) and not re.search(r"\d|\.\w+$", cell):
-                header = list(map(plain, others))
+                header = others
         if 2 * len(named) <= min(len(sample) - 1, len(self._places)):
             return None  # A README may mention a picture or two.
         if len(named) <= self._classes and sum(map(str.isdecimal, cells[at])) >= hits[at]:
             return None  # These are the numbers of classes, which some pictures happen to have.
-        return Listed(name, header, list(zip(*named, strict=True)), places)
+        places = [self._places[each] for each in pictures]
+        return Listed(name, header, list(zip(*named, strict=True)), pictures, places)
 
     def _rows(self, name: bytes, resolver: PathResolver) -> Iterator[list[str]]:
         file = self._listing.require(name)
@@ -165,6 +196,16 @@ def _is_held_out(name: bytes) -> bool:
 def _are_splits(cells: Iterable[str]) -> bool:
     words = set(map(raw, cells))
     return len(words) < 10 and plain_splits(words) == words
+
+
+def _may_describe(title: str, cells: Sequence[str]) -> bool:
+    """Tell whether a column can be about what the pictures show."""
+    return not (describes_file(title) or _are_splits(cells) or all(map(_ADDRESS.fullmatch, cells)))
+
+
+def _are_amounts(title: str, cells: Sequence[str]) -> bool:
+    numbers = all(as_kind(raw(cell), "float") is not None for cell in cells)
+    return numbers and not (ROW_NUMBER.fullmatch(title) or title.endswith("id"))
 
 
 def _repeats(cells: Sequence[str]) -> bool:

@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 
 from recordsmith._catalog.catalog import Catalog, label_text
 from recordsmith._catalog.classes import class_key
@@ -13,10 +14,11 @@ from recordsmith._catalog.doubts.classes import only_store_files
 from recordsmith._catalog.names import base, is_table, parent, suffix, text
 from recordsmith._catalog.splits import split_in, split_named
 from recordsmith._sources.pictures.context import NO_LABELS, Context
-from recordsmith._sources.pictures.layouts.evidence import OF_LABELS, ListReader, Place
+from recordsmith._sources.pictures.layouts.evidence import OF_LABELS, Listed, ListReader, Place
 from recordsmith._sources.pictures.layouts.splits import unwrapped
 from recordsmith._sources.pictures.layouts.tiny_imagenet import ANNOTATIONS
 from recordsmith._sources.pictures.tables.formats import SUFFIXES
+from recordsmith._sources.pictures.tables.groups import find_groups
 from recordsmith._sources.pictures.trees.folder import Folder
 from recordsmith._sources.pictures.trees.listing import Listing
 from recordsmith._sources.pictures.trees.selection import literal
@@ -31,8 +33,8 @@ _MOST_TRIED, _MOST_READ = 4, 20
 _LARGEST_JSON = 50_000_000
 
 
-def refuse_unread(source: Catalog, listing: Listing, context: Context) -> None:
-    """Raise if a file has labels or splits for the pictures, other than those of their folders."""
+def with_nearby_lists(source: Catalog, listing: Listing, context: Context) -> Catalog:
+    """Take groups from the lists, and raise if one has other labels or splits than the folders."""
     options, lists = context.options, _find_lists(listing)
     wants_labels = not options.label_from and options.label_column != NO_LABELS
     false_classes = wants_labels and only_store_files(source)
@@ -45,7 +47,8 @@ def refuse_unread(source: Catalog, listing: Listing, context: Context) -> None:
     if wants_labels and (false_classes or all(p.labels is None for p in source.splits.values())):
         labelling += _named_as_labels(rest, lists)
     if not (unread := list(dict.fromkeys(labelling + splitting))):
-        return _mention_annotations(rest.without(_of_classes(source, rest, lists)), context)
+        _mention_annotations(rest.without(_of_classes(source, rest, lists)), context)
+        return source if options.group_column or source.group_column else _grouped(source, read)
     what = " and ".join(["labels"] * bool(labelling) + ["splits"] * bool(splitting))
     known = {*unread, *(each.name for each in read if split_in(base(each.name)))}
     usable = [name for name in lists if name in known and suffix(name) != b".json"]
@@ -55,6 +58,27 @@ def refuse_unread(source: Catalog, listing: Listing, context: Context) -> None:
         "To use the list",
         *_alternatives(listing, usable, context),
     ).otherwise("To go by the folders alone", context.excluding(*_globs(unread)))
+
+
+def _grouped(source: Catalog, lists: list[Listed]) -> Catalog:
+    cells: dict[str, dict[bytes, bytes]] = {}
+    for title, own in (column for each in lists for column in each.group_columns().items()):
+        cells.setdefault(title, {}).update(own)
+    if not cells:
+        return source
+    parts = source.splits.values()
+    names = [name for part in parts for name in part.files.names.tolist()]
+    labels = [label for part in parts for label in part.class_texts() or [b""] * len(part)]
+    columns = {title: [own.get(name, b"") for name in names] for title, own in cells.items()}
+    if not (groups := find_groups(columns, labels)):
+        return source
+    splits = {
+        split: replace(part, groups=groups.names[stop - len(part) : stop])
+        for (split, part), stop in zip(
+            source.splits.items(), accumulate(map(len, parts)), strict=True
+        )
+    }
+    return replace(source, splits=splits, group_column=groups.title)
 
 
 def _places(source: Catalog, labelled: bool) -> dict[bytes, Place]:

@@ -12,6 +12,7 @@ from recordsmith._sources.pictures.context import Context
 from recordsmith._sources.pictures.tables.labels import USUAL_SEPARATOR
 from recordsmith._sources.pictures.tables.numbers import plain_numbers
 from recordsmith._sources.pictures.tables.suspects import (
+    gaps_among_words,
     refuse_false_classes,
     refuse_joined_labels,
     strays_among_numbers,
@@ -34,20 +35,25 @@ def label_meanings(
     uses = Counter(cell for cell in cells if cell and isinstance(cell, bytes))
     # An export lists its classes, whatever their names look like.
     listed = set() if isinstance(given, str | None) else {str(name).encode() for name in given}
-    strays = strays_among_numbers(uses, names_given=bool(given)) - listed
+    joined = not options.label_separator and any(USUAL_SEPARATOR in n for n in uses.keys() - listed)
+    strays = set() if joined else strays_among_numbers(uses, names_given=bool(given)) - listed
     slips: dict[Label, str] = {
         s: f"the label is {shown(s)}, which is no class's number" for s in strays
     }
-    names = [name for name in uses if name not in strays]
-    labels: dict[Label, Label] = dict.fromkeys(strays, b"")
+    alone = {cell[0] for cell in set(cells) if isinstance(cell, tuple) and len(cell) == 1}
+    for gap in () if given else gaps_among_words(alone.union(uses)) - strays:
+        reason = f"the label is {shown(gap)}; if that is a class, list all with --class-names"
+        slips[gap] = slips[(gap,)] = reason
+    names = [name for name in uses if name not in slips]
+    labels: dict[Label, Label] = dict.fromkeys(slips, b"")
+    if joined:
+        context.remark(f"Cells of {table.title} with a | have several labels")
+        return LabelMeanings(labels | {cell: _parts(cell) for cell in (b"", *names)}, slips)
     numbers = plain_numbers(names, table.decimal_comma)
     if all(map(WHOLE_NUMBER.fullmatch, numbers)):
         labels |= dict(zip(names, numbers, strict=True))
     else:
         numbers = names
-    if not options.label_separator and any(USUAL_SEPARATOR in n for n in set(names) - listed):
-        context.remark(f"Cells of {table.title} with a | have several labels")
-        return LabelMeanings({cell: _parts(cell) for cell in (b"", *uses)}, {})
     if given or not names:
         return LabelMeanings(labels, slips)
     if not (context.split and is_held_out(context.split)):  # It may have one picture a class.

@@ -10,7 +10,7 @@ from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import shown
 from recordsmith._errors import Error
 from recordsmith._sources.pictures.context import NO_LABELS, SourceOptions
-from recordsmith._sources.pictures.tables.header import LABEL, is_id_title, plain
+from recordsmith._sources.pictures.tables.header import LABEL, LIKE_A_LABEL, is_id_title, plain
 from recordsmith._sources.pictures.tables.labels import NO_SEPARATOR
 from recordsmith._sources.pictures.tables.numbers import is_no_value
 from recordsmith._sources.pictures.tables.table import Row, Table
@@ -67,6 +67,15 @@ def strays_among_numbers(uses: Mapping[bytes, int], *, names_given: bool) -> set
     return words | missing if is_slip else missing & _HIDDEN
 
 
+def gaps_among_words(labels: Collection[bytes]) -> set[bytes]:
+    """Find the labels that only say that a word is missing. `None` is a class, as in no finding."""
+    marks = {name for name in labels if is_no_value(name.decode()) and name.lower() != b"none"}
+    # Among codes such as EU, or single signs, NA and ? are two more.
+    forms = {(len(name), len(name) > 1 and name.isupper()) for name in labels if name not in marks}
+    codes = {name for name in marks if len(name) < 3 and name != b"na"}
+    return marks - {name for name in codes if (len(name), name.isupper()) in forms}
+
+
 def refuse_false_classes(
     uses: Mapping[bytes, int], column: str, table: str, options: SourceOptions
 ) -> None:
@@ -82,10 +91,12 @@ def refuse_false_classes(
         raise _ids(place, "--class-names")
     if named and not surely:
         return
-    if not decimals and kinds > max(_FEW, 0.9 * rows):
+    expected = column.isdecimal() or LIKE_A_LABEL.search(plain(column))
+    if not decimals and kinds > max(_FEW if expected or numbers else _FEW / 2, 0.9 * rows):
         doubt = _ids(place, "--label-column")
         raise doubt.otherwise("If they are numbers to predict", *([target] if numbers else []))
-    if surely or (decimals and kinds > _FEW) or _are_amounts(uses, column):
+    are_grades = kinds <= _FEW and _is_of_labels(column) and plain(column) != "target"
+    if surely or (decimals and not are_grades) or _are_amounts(uses, column):
         raise Doubt(
             f"{place} seems to hold measurements, not classes: {kinds:,} different numbers in "
             f"{rows:,} rows, such as {shown(max(uses, key=len))}",
@@ -108,7 +119,9 @@ def _is_of_labels(title: str) -> bool:
 
 def _are_amounts(uses: Mapping[bytes, int], title: str) -> bool:
     """The numbers of classes start at 0 or 1 and have few gaps. Ages and prices do not."""
-    if len(uses) <= _FEW / 2 or not all(map(_WHOLE.fullmatch, uses)):
+    if len(uses) <= min(_FEW / 2, max(_FEW / 4, 0.75 * sum(uses.values()))) or not all(
+        map(_WHOLE.fullmatch, uses)
+    ):
         return False
     numbers = list(map(int, uses))
     if min(numbers) in (-1, 0, 1) and max(numbers) < 1.2 * len(numbers):

@@ -1,8 +1,8 @@
 """Pictures that a listing would pass over: under odd names, or in an archive among the others."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -24,15 +24,16 @@ from recordsmith._text import counted, some
 _READABLE_ARCHIVES = (*TARS, b".zip")
 _ARCHIVES = (*_READABLE_ARCHIVES, b".7z", b".rar", b".tar.bz2", b".tar.xz", b".tar.zst")
 _NO_PICTURES = frozenset(
-    b".txt .json .jsonl .xml .csv .tsv .cls .yaml .md .npy .mat .parquet .thm".split()
+    b".txt .json .jsonl .xml .csv .tsv .cls .yaml .md .parquet .npy .npz .mat .h5 .pt .pth .pkl "
+    b".gz .dcm .mp4 .mov .avi .mkv .webm .wav .mp3 .flac .thm".split()
 )
 """Files with these endings are not looked into. A `.thm` is a camera's thumbnail of a video."""
-_HEAD, _TRIED = 64, 20
+_HEAD = 64
 
 
 def with_oddly_named(listing: Listing, context: Context) -> Listing:
     """Take for pictures the files that start as pictures do, such as `1` and `1.jpg_large`."""
-    names, by_suffix = listing.others.names.tolist(), defaultdict(list)
+    names, unknown = listing.others.names.tolist(), []
     selection = Selection(context.options.include, ())
     for row, name in enumerate(names):
         if (ending := suffix(name)) not in _NO_PICTURES and not name.endswith(_ARCHIVES):
@@ -40,15 +41,12 @@ def with_oddly_named(listing: Listing, context: Context) -> Listing:
             earlier = name.rstrip(b"~") if name.endswith(b"~") else name[: -len(ending) or None]
             is_backup = earlier != name and is_picture(earlier) and listing.find(earlier)
             if base(name)[:1] != b"." and selection.includes(name) and not is_backup:
-                by_suffix[ending].append(row)
-    found: list[int] = []
-    for rows in map(np.array, by_suffix.values()):
-        if any(_are_pictures(listing.others[rows[:: len(rows) // _TRIED + 1]])):
-            found += rows[list(_are_pictures(listing.others[rows]))].tolist()
+                unknown.append(row)
+    found = list(compress(unknown, _are_pictures(listing.others[np.array(unknown, np.int64)])))
     if not found:
         return listing
-    odd = listing.others[np.array(sorted(found))]
-    example = shown(names[min(found)])
+    odd = listing.others[np.array(found)]
+    example = shown(names[found[0]])
     context.remark(f"Found {counted(len(odd), 'picture')} by content alone, such as {example}")
     both = listing.pictures.names.tolist() + odd.names.tolist()
     locations = np.concatenate([listing.pictures.locations, odd.locations])
