@@ -99,7 +99,7 @@ def test_a_split_can_be_added(tmp_path):
 def test_a_split_that_would_renumber_classes_is_refused(tmp_path):
     make_photos(tmp_path / "in/train", classes=["cat", "dog"])
     rs.build(rs.recipes.Images(tmp_path / "in"), tmp_path / "out")
-    make_photos(tmp_path / "in/test", classes=["ant", "cat"])
+    make_photos(tmp_path / "in/test", classes=["ant", "cat"], seed=1)
     with pytest.raises(rs.Error, match=r"holds another data set: .*(renumbered|not the same)"):
         rs.build(rs.recipes.Images(tmp_path / "in"), tmp_path / "out", splits=["test"])
 
@@ -206,7 +206,7 @@ def test_bad_inputs_are_all_named_then_skipped_then_mended(photos, tmp_path):
 
 
 def test_a_higher_pixel_limit_brings_back_what_was_skipped(photos, tmp_path):
-    make_photos(photos, 1, ["large"], side=200)
+    make_photos(photos, 1, ["cat/large"], side=200)
     low = rs.build(rs.recipes.Images(photos, max_pixels=9999), tmp_path / "out", on_error="skip")
     high = rs.build(rs.recipes.Images(photos), tmp_path / "out", on_error="skip")
     assert (low.records, high.records) == ({"train": 24}, {"train": 25})
@@ -250,14 +250,14 @@ def test_a_failed_runs_part_never_takes_the_storage_path_a_renamed_file(tmp_path
 
 
 def test_overwriting_one_split_keeps_the_others_or_says_that_it_cannot(tmp_path):
-    for split in ("train", "test"):
-        make_photos(tmp_path / "in" / split, 6)
+    for seed, split in enumerate(["train", "test"]):
+        make_photos(tmp_path / "in" / split, 6, seed=seed)
     recipe, out = rs.recipes.Images(tmp_path / "in"), tmp_path / "out"
     rs.build(recipe, out)
-    make_photos(tmp_path / "in/test", 7)
+    make_photos(tmp_path / "in/test", 7, seed=1)
     rs.build(recipe, out, splits=["test"], overwrite=True)
     assert (len(rs.open(out, "train")), len(rs.open(out, "test"))) == (6, 7)
-    with pytest.raises(rs.Error, match="--overwrite, which also deletes its train"):
+    with pytest.raises(rs.Error, match="Its train cannot stay"):
         rs.build(recipe, out, splits=["test"], shards=2)
 
 

@@ -32,7 +32,7 @@ def class_counts(built, split):
 
 def test_tensorflow_decodes_the_flowers_and_each_is_unchanged(tf, data, tmp_path):
     flowers = data / "photos/flowers"
-    run("build", "images", flowers, "-o", tmp_path / "out")
+    run("build", "images", flowers, "-o", tmp_path / "out", "--keep-profile")
     found = examples(tf, tmp_path / "out/train-00000-of-00001.tfrecord")
     classes = [b"daisy", b"dandelion", b"roses", b"sunflowers", b"tulips"]
     assert len({record["image/filename"][0] for record in found}) == len(found) == 250
