@@ -10,8 +10,9 @@ import recordsmith as rs
 def sets(tmp_path_factory):
     """`a` and `longer` number their classes alike, and `b` in another way."""
     root = tmp_path_factory.mktemp("sets")
-    for name, classes in {"a": "cat dog", "longer": "cat dog owl", "b": "ant dog cat"}.items():
-        photos = make_photos(root / "photos" / name, 24, classes.split(), side=8)
+    named = {"a": "cat dog", "longer": "cat dog owl", "b": "ant dog cat"}
+    for seed, (name, classes) in enumerate(named.items()):
+        photos = make_photos(root / "photos" / name, 24, classes.split(), side=8, seed=seed)
         rs.build(rs.recipes.Images(photos, holdout="held=0.25"), root / "sets" / name, shards=2)
     return root / "sets"
 
