@@ -118,6 +118,12 @@ def scored_voc():
     return voc("dog", "dog").replace("</name>", "</name><score>0.8</score>")
 
 
+def scored_labelme(name, score):
+    document = labelme((name, "rectangle", [[10, 5], [40, 30]]))
+    document["shapes"][0]["score"] = score
+    return document
+
+
 GUESS = {"category_id": 2, "score": 0.7}
 PREDICTIONS = {
     "found.json": {"found.json": coco({"1.jpg": [GUESS] * 2, "2.jpg": [GUESS]})},
@@ -125,11 +131,13 @@ PREDICTIONS = {
     "runs/": numbered("runs/{}.txt", (1, 2), "1 .5 .5 .2 .2 0.93\n") | NAMES,
     "tracks/": numbered("tracks/{}.txt", (1, 2), "1 .5 .5 .2 .2 0.93 1\n") | NAMES,
     "found/": numbered("found/{}.xml", (1, 2), scored_voc()),
+    "auto/": numbered("auto/{}.json", (1, 2), scored_labelme("dog", 0.8)),
 }
 TRUTHS = {
     "COCO": {"truth.json": coco({"1.jpg": [1], "2.jpg": []})},
     "YOLO": {"labels/1.txt": yolo(0), **NAMES},
     "VOC": {"xml/1.xml": voc("cat"), "xml/2.xml": voc()},
+    "LabelMe": {"1.json": scored_labelme("cat", None), "2.json": labelme()},
 }
 
 

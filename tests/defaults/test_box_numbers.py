@@ -70,6 +70,47 @@ def test_ordinary_boxes_and_small_repairs_stay(kind, box, stored):
     assert [each.boxes for each in records()["train"].values()] == [[stored]] * 6
 
 
+@pytest.mark.parametrize(
+    ("xml", "stored"),
+    [
+        (voc(("cat", (98, 10, 101, 13))), (98, 10, 100, 13)),
+        (voc(("cat", (0, 0, 1, 1))), (0, 0, 1, 1)),
+        (
+            voc(("cat", (40, 10, 130, 40))).replace("</name>", "</name><truncated>1</truncated>"),
+            (40, 10, 100, 40),
+        ),
+    ],
+)
+def test_tiny_and_truncated_objects_at_the_edge_are_ordinary(xml, stored):
+    source(*SIX, numbered("{}.xml", range(6), xml))
+    builds(BUILD)
+    assert [each.boxes for each in records()["train"].values()] == [[stored]] * 6
+
+
+@pytest.mark.parametrize(
+    ("kind", "box", "stored"),
+    [
+        ("COCO", (-30, 5, 40, 30), (0, 5, 10, 35)),
+        ("COCO", (40, 10, 80, 30), (40, 10, 100, 40)),
+        ("VOC", (40, 10, 130, 40), (40, 10, 100, 40)),
+        ("VOC", (50, 20, 30, 10), (30, 10, 50, 20)),
+    ],
+)
+def test_trusted_boxes_are_taken_as_written(kind, box, stored):
+    source(*SIX, six_of(kind, box))
+    stops(BUILD, "--trust-shapes")
+    builds(f"{BUILD} --trust-shapes")
+    assert [each.boxes for each in records()["train"].values()] == [[stored]] * 6
+
+
+@pytest.mark.parametrize("box", [[0, 0, 0, 0], [40, 10, 80, 30]])
+def test_class_maps_do_not_depend_on_the_boxes(box):
+    found = {"bbox": box, "segmentation": [[40, 10, 80, 10, 80, 30, 40, 30]]}
+    source(*SIX, {"a.json": coco({name: [found] for name in SIX})})
+    builds("segmentation src -o out")
+    assert Image.fromarray(records()["train"]["0.jpg"].class_map).getbbox() == (40, 10, 80, 30)
+
+
 @pytest.mark.parametrize("box", [(80, 5, 125, 30), (-30, 5, 20, 30), (110, 5, 120, 9)])
 def test_a_box_that_loses_over_half_its_area_is_a_bad_input(box):
     source(
@@ -107,7 +148,9 @@ def test_a_source_with_no_object_stops(files):
 )
 def test_landmarks_are_not_taken_for_polygons(line, shape):
     source("1.jpg", {"1.txt": line})
-    stops(BUILD, "landmark", f"kpt_shape: {shape}", commands=int("-1" not in line))
+    for start in "detection src", "detection src --masks", "segmentation src":
+        out = f"-o {start.replace(' ', '')}"
+        stops(f"{start} {out}", "landmark", f"kpt_shape: {shape}", commands=int("-1" not in line))
     record = only({"data.yaml": f"names: [face]\nkpt_shape: {shape}"})
     x, y, width, height = np.array(line.split()[1:5], float) * (100, 50, 100, 50)
     assert record.boxes == [
@@ -180,8 +223,13 @@ def test_a_category_id_for_two_names_stops():
 
 def test_one_name_under_two_parents_is_two_classes():
     kinds = {n: {"name": "mouse", "supercategory": s} for n, s in ((1, "animal"), (2, "device"))}
-    record = only("1.jpg", {"a.json": coco({"1.jpg": [1, 2]}, kinds)})
-    assert record.of_objects("class/label") == [1, 2]
+    source("1.jpg", "2.jpg", {"train.json": coco({"1.jpg": [1, 2]}, kinds)})
+    source({"val.json": coco({"2.jpg": [2]}, {2: kinds[2]})})
+    stops(BUILD, "mouse", "same categories")
+    source({"val.json": coco({"2.jpg": [2]}, kinds)})
+    assert "each id is a class" in builds(BUILD)
+    labels = [r.of_objects("class/label") for own in records().values() for r in own.values()]
+    assert labels == [[1, 2], [2]]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from imaging.samples import chunk, png, saved
 from PIL import Image, ImageCms
 
 import recordsmith as rs
+from recordsmith._imaging.matrix_profiles import by_matrix
 
 BLENDED, CONVERTED = "blended onto a background", "from their colour profile to sRGB"
 ADOBE = (0.60974, 0.31111, 0.01947), (0.20528, 0.62567, 0.06087), (0.14919, 0.06322, 0.74457)
@@ -42,10 +43,14 @@ def curve(gamma):
     return b"curv" + struct.pack(">4xIH", 1, round(256 * gamma))
 
 
-def rgb_profile(primaries, gamma=2.2):
-    tags = {}
+def parametric(kind, *numbers):
+    return b"para" + struct.pack(">4xH2x", kind) + fixed(*numbers)
+
+
+def rgb_profile(primaries, tone=None, **more):
+    tags, tone = {name.encode(): each for name, each in more.items()}, tone or curve(2.2)
     for letter, primary in zip((b"r", b"g", b"b"), primaries, strict=True):
-        tags |= {letter + b"XYZ": b"XYZ \0\0\0\0" + fixed(*primary), letter + b"TRC": curve(gamma)}
+        tags |= {letter + b"XYZ": b"XYZ \0\0\0\0" + fixed(*primary), letter + b"TRC": tone}
     return profile(b"mntrRGB XYZ ", tags)
 
 
@@ -151,6 +156,53 @@ def test_a_wide_profile_is_converted(format, option):
     assert f"{CONVERTED}: 1" in builds(f"images src -o out {option}")
     assert abs(only() - adobe_in_srgb(GREEN)).max() <= (2 if format in LOSSLESS else 5)
     assert "icc_profile" not in Image.open(io.BytesIO(*stored().values())).info
+
+
+def by_littlecms(pixels, icc):
+    own, srgb = ImageCms.getOpenProfile(io.BytesIO(icc)), ImageCms.createProfile("sRGB")
+    flags = ImageCms.Flags.BLACKPOINTCOMPENSATION
+    converted = ImageCms.profileToProfile(Image.fromarray(pixels), own, srgb, 1, flags=flags)
+    return np.asarray(converted, int)
+
+
+GREYING = (
+    b"mft2\0\0\0\0\3\3\2\0"
+    + fixed(1, 0, 0, 0, 1, 0, 0, 0, 1)
+    + struct.pack(">38H", 2, 2, *[0, 65535] * 3, *np.repeat(range(0, 32000, 4000), 3), *[0, 65535] * 3)
+)
+NOISE = np.random.default_rng(0).integers(0, 256, (100, 200, 3), np.uint8)
+
+
+@pytest.mark.parametrize(
+    "tone",
+    [
+        curve(1.8),
+        b"curv" + bytes(8),
+        b"curv" + struct.pack(">4xI5H", 5, 0, 3000, 14000, 35000, 65535),
+        parametric(0, 2.4),
+        parametric(1, 2.2, 1.1, -0.1),
+        parametric(2, 2.2, 1.1, -0.1, 0),
+        parametric(3, 2.4, 1 / 1.055, 0.055 / 1.055, 1 / 12.92, 0.04045),
+        parametric(4, 2, 0.9, 0, 0.48, 0.2, 0.064, 0),
+    ],
+)
+def test_curves_and_a_matrix_by_table_give_what_littlecms_does(tone):
+    icc = rgb_profile(ADOBE, tone)
+    assert abs(by_matrix(icc)(NOISE[:, ::2]) - by_littlecms(NOISE[:, ::2], icc)).max() <= 1
+
+
+@pytest.mark.parametrize(
+    "icc",
+    [
+        rgb_profile(ADOBE, parametric(2, 2.2, 0.97, 0, 0.05)),
+        rgb_profile(ADOBE, A2B0=GREYING, A2B1=GREYING),
+    ],
+    ids=["a black point", "a table"],
+)
+def test_what_a_profile_has_beside_its_matrix_counts(icc):
+    save("src/a.png", NOISE, icc_profile=icc)
+    builds("images src -o out")
+    assert abs(only() - by_littlecms(NOISE, icc)).max() <= 2 < abs(only() - by_matrix(icc)(NOISE)).max()
 
 
 @pytest.mark.parametrize("format", ["png", "jpg", "tiff"])

@@ -433,3 +433,9 @@ def test_labelme_rounds_the_place_of_a_mask(points, box):
         rs.open("boxes")[0][f"image/object/bbox/{e}"][0] for e in ("xmin", "ymin", "xmax", "ymax")
     )
     assert [*edges] == pytest.approx(np.divide(box, (96, 64, 96, 64)))
+
+
+def test_a_further_mask_of_one_picture_is_named_as_such():
+    save_set(*[bars(255)] * 4, mask="{}_mask.png", picture="{}.png")
+    save("src/2_mask_1.png", bars(0, 255))
+    stops(BUILD, "2_mask_1.png", "a second one of 2")

@@ -100,8 +100,10 @@ def pair_masks(
     homes = {mask_folder(parent(mask)) for kind in chosen for mask in kinds[kind]}
     elsewhere = {kind.folder for kind in others} - {kind.folder for kind in chosen}
     known = {mask for kind in common for mask in kinds[kind]}
+    rare = (pair for kind in kinds.keys() - common for pair in kinds[kind].items())
+    hints = {mask: f", or a second one of {shown(own)}" for mask, own in rare}
     entries[chosen[0]] += (
-        Entry(mask, mask).bad("a mask with no such picture")
+        Entry(mask, mask).bad(f"a mask with no such picture{hints.get(mask, '')}")
         for mask in masks
         if mask not in known
         and mask_folder(parent(mask)) in homes

@@ -15,6 +15,7 @@ from recordsmith._text import counted
 
 _PICTURES, _MEASURED = 500, 32
 """So many pictures of a split are judged, and so many of those are read for their size."""
+_OR = " If they are right as they are, add --trust-shapes."
 _SEVERAL = 5
 _FAR = 1.05
 """A tiny box at the edge can lose much of its area, but does not reach so far."""
@@ -59,7 +60,7 @@ def refuse_misread(pictures: Pictures, split: str, form: BoxForm | None) -> None
     whole = abs(high - low).prod(axis=1)
     inside = abs(high.clip(0, 1) - low.clip(0, 1)).prod(axis=1)
 
-    def refuse(marked: np.ndarray, fewest: float, sign: str, cause: str) -> None:
+    def refuse(marked: np.ndarray, fewest: float, sign: str, cause: str, more: str = _OR) -> None:
         if marked.sum() < fewest:
             return
         row = rows[marked.argmax()]
@@ -68,8 +69,8 @@ def refuse_misread(pictures: Pictures, split: str, form: BoxForm | None) -> None
         if header and turned_size(*header) == header.size:
             raise Error(
                 f"{marked.sum():,} of {counted(len(boxes), 'box', 'boxes')} checked in {split} "
-                f"{sign}, as in {shown(pictures.files.names[row : row + 1].tolist()[0])}. {cause} "
-                "If they are right as they are, add --trust-shapes."
+                f"{sign}, as in {shown(pictures.files.names[row : row + 1].tolist()[0])}. "
+                f"{cause}{more}"
             )
 
     def all_fit(first: Floats, second: Floats) -> bool:
@@ -103,7 +104,7 @@ def refuse_misread(pictures: Pictures, split: str, form: BoxForm | None) -> None
         refuse(far, max(_SEVERAL, len(boxes) / 4), "lie far past the edge", cause)
     if form:
         cause = "A box needs two corners."
-        refuse(whole == 0, max(1, _NEARLY_ALL * len(boxes)), "have no area", cause)
+        refuse(whole == 0, max(1, _NEARLY_ALL * len(boxes)), "have no area", cause, more="")
 
 
 def _sample(pictures: Pictures) -> _Sample:
