@@ -149,13 +149,19 @@ def test_a_source_with_no_object_stops(files):
 def test_landmarks_are_not_taken_for_polygons(line, shape):
     source("1.jpg", {"1.txt": line})
     for start in "detection src", "detection src --masks", "segmentation src":
-        out = f"-o {start.replace(' ', '')}"
-        stops(f"{start} {out}", "landmark", f"kpt_shape: {shape}", commands=int("-1" not in line))
+        stops(f"{start} -o out", "landmark", f"kpt_shape: {shape}")
     record = only({"data.yaml": f"names: [face]\nkpt_shape: {shape}"})
     x, y, width, height = np.array(line.split()[1:5], float) * (100, 50, 100, 50)
     assert record.boxes == [
         pytest.approx((x - width / 2, y - height / 2, x + width / 2, y + height / 2))
     ]
+
+
+def test_trusted_lines_are_polygons():
+    source("1.jpg", {"1.txt": FACE})
+    stops(BUILD, "--trust-shapes")
+    assert "1 line as polygons" in builds(f"{BUILD} --trust-shapes")
+    assert records()["train"]["1.jpg"].boxes == [(20, 15, 55, 24)]
 
 
 @pytest.mark.parametrize(

@@ -168,7 +168,9 @@ def by_littlecms(pixels, icc):
 GREYING = (
     b"mft2\0\0\0\0\3\3\2\0"
     + fixed(1, 0, 0, 0, 1, 0, 0, 0, 1)
-    + struct.pack(">38H", 2, 2, *[0, 65535] * 3, *np.repeat(range(0, 32000, 4000), 3), *[0, 65535] * 3)
+    + struct.pack(
+        ">38H", 2, 2, *[0, 65535] * 3, *np.repeat(range(0, 32000, 4000), 3), *[0, 65535] * 3
+    )
 )
 NOISE = np.random.default_rng(0).integers(0, 256, (100, 200, 3), np.uint8)
 
@@ -202,7 +204,11 @@ def test_curves_and_a_matrix_by_table_give_what_littlecms_does(tone):
 def test_what_a_profile_has_beside_its_matrix_counts(icc):
     save("src/a.png", NOISE, icc_profile=icc)
     builds("images src -o out")
-    assert abs(only() - by_littlecms(NOISE, icc)).max() <= 2 < abs(only() - by_matrix(icc)(NOISE)).max()
+    assert (
+        abs(only() - by_littlecms(NOISE, icc)).max()
+        <= 2
+        < abs(only() - by_matrix(icc)(NOISE)).max()
+    )
 
 
 @pytest.mark.parametrize("format", ["png", "jpg", "tiff"])

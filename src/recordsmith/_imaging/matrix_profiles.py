@@ -46,7 +46,7 @@ def by_matrix(profile: bytes) -> Callable[[Pixels], Pixels] | None:
 
 
 def _numbers(profile: bytes, at: int, count: int) -> np.ndarray:
-    return np.frombuffer(profile, ">i4", count, at) / 65536
+    return np.asarray(np.frombuffer(profile, ">i4", count, at) / 65536)
 
 
 def _curve(profile: bytes, at: int) -> np.ndarray:
@@ -57,7 +57,7 @@ def _curve(profile: bytes, at: int) -> np.ndarray:
             return np.power(_LEVELS, points[0] / 256 if len(points) else 1)
         return np.asarray(np.interp(_LEVELS, np.linspace(0, 1, len(points)), points / 65535))
     kind = int.from_bytes(profile[at + 8 : at + 10])
-    given = _numbers(profile, at + 12, _PARAMETERS[kind]).tolist()
+    given: list[float] = _numbers(profile, at + 12, _PARAMETERS[kind]).tolist()
     gamma, a, b, c, d, e, f = [*given, *(1, 1, 0, 0, 0, 0, 0)[len(given) :]]
     power = np.maximum(a * _LEVELS + b, 0) ** gamma
     return np.asarray(power + c if kind < 3 else np.where(d <= _LEVELS, power + e, c * _LEVELS + f))

@@ -195,7 +195,8 @@ class _File:
         flags = [item.iscrowd, item.ignore, item.isgroupof, item.group_of]
         if attributes:
             flags += [value for key, value in attributes.items() if key.lower() in CROWD_FLAGS]
-        found = Object(self.names.get(key, key), area=area, crowd=any(map(is_set, filter(None, flags))))
+        crowd = any(map(is_set, filter(None, flags)))
+        found = Object(self.names.get(key, key), area=area, crowd=crowd)
         has_outline = len(item.segmentation) > len("null")
         if "difficult" in attributes:
             self.has_flags = True
@@ -247,7 +248,7 @@ def _name(category: _Category) -> str:
 
 
 def _namesakes(categories: dict[str, _Category]) -> list[str]:
-    """Ids of one name are one class, unless their parents differ, as those of two mice do."""
+    """Find the names that stand for several classes, by their parents, as of two mice."""
     all_parents = {str(each.supercategory) for each in categories.values()}
     parents: dict[str, set[str]] = defaultdict(set)
     for each in categories.values():

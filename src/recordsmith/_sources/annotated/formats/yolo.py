@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
-from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import parent, shown, stem
+from recordsmith._errors import Error
 from recordsmith._sources.annotated.documents import (
     MAX_SIDECAR_BYTES,
     Broken,
@@ -52,7 +52,7 @@ def read_yolo(tree: Tree, *, points: bool, trusted: bool) -> Project:
     project.has_outlines = bool(labels.lengths)
     project.remarks += labels.remarks()
     if not trusted:
-        labels.doubt_polygons()
+        labels.refuse_landmarks()
     if points:
         settings.give_points()
     project.listed = [
@@ -141,7 +141,7 @@ class _Labels:
             count = counted(self.lengths.total(), "line")
             yield f"Read {count} as {kind}, and not as upright boxes"
 
-    def doubt_polygons(self) -> None:
+    def refuse_landmarks(self) -> None:
         """Raise if lines of one length seem to be boxes with landmarks."""
         if len(self.lengths) != 1:
             return
@@ -150,10 +150,9 @@ class _Labels:
             (length,) = self.lengths
             count = (length - 5) // 2
             may_be_polygons = not any(-1 in line for _, line in self._polygons)
-            raise Doubt(
+            raise Error(
                 f"the lines of {shown(marked[0])} and others have {length} numbers, which look "
                 f"like a box with {counted(count, 'landmark')} or keypoints of two numbers each. "
-                f"If so, write kpt_shape: [{count}, 2] and the classes' names into a data.yaml",
-                "If they are polygons",
-                *([{"trust_shapes": True}] if may_be_polygons else []),
+                f"If so, write kpt_shape: [{count}, 2] and the classes' names into a data.yaml."
+                + (" If they are polygons, add --trust-shapes." if may_be_polygons else "")
             )
