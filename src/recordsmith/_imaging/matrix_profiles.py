@@ -58,7 +58,7 @@ def _curve(profile: bytes, at: int) -> np.ndarray:
         return np.asarray(np.interp(_LEVELS, np.linspace(0, 1, len(points)), points / 65535))
     kind = int.from_bytes(profile[at + 8 : at + 10])
     given: list[float] = _numbers(profile, at + 12, _PARAMETERS[kind]).tolist()
-    gamma, a, b, c, d, e, f = [*given, *(1, 1, 0, 0, 0, 0, 0)[len(given) :]]
+    gamma, a, b, c, d, e, f = given + [1.0, 1, 0, 0, 0, 0, 0][len(given) :]
     power = np.maximum(a * _LEVELS + b, 0) ** gamma
     return np.asarray(power + c if kind < 3 else np.where(d <= _LEVELS, power + e, c * _LEVELS + f))
 
