@@ -94,6 +94,7 @@ def test_a_list_that_corrects_one_picture_stops():
         ("train.csv", "image,target", lambda n: n % 2),
         ("labels.csv", "image,cat,dog", lambda n: f"{1 - n % 2},{n % 2}"),
         ("train.csv", "image,camera,species", lambda n: f"{n // 4},{('cat', 'dog')[n % 2]}"),
+        ("data.csv", "image,owner", lambda n: f"user{n // 4}"),
         ("credits.csv", "image,license,place", lambda n: f"cc{n // 4},town{n // 4}"),
     ],
 )

@@ -27,7 +27,8 @@ from recordsmith._sources.pictures.trees.resolver import PathResolver
 OF_LABELS = re.compile(rb"label(?!_?(?:map|colou?r))|ground.?truth", re.IGNORECASE)
 _OF_A_FILE = re.compile(
     r".*(?:width|height|size|bytes|date|time|licen[cs]e|author|photographer|credit|url|source"
-    r"|format|channels|hash|md5|sha\d*)|[wh]|[xy](?:min|max|[012])"
+    r"|owner|copyright|attribution|uploader|camera|notes?|comments?|format|channels|hash|md5"
+    r"|sha\d*)|[wh]|[xy](?:min|max|[012])"
 )
 _ADDRESS = re.compile(r"[\da-f]{16,}|https?:.*")
 _CAPTION = re.compile(r"captions?|prompt|text")

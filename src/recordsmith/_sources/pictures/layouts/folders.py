@@ -2,7 +2,7 @@
 
 from recordsmith._catalog.catalog import Catalog, Fault, Pictures
 from recordsmith._catalog.names import raw, shown, subfolders
-from recordsmith._catalog.splits import is_split_word, train_and_others
+from recordsmith._catalog.splits import is_split_word, own_name, train_and_others
 from recordsmith._sources.pictures.context import NO_LABELS, Context
 from recordsmith._sources.pictures.layouts.masks import refuse_masks
 from recordsmith._sources.pictures.layouts.splits import (
@@ -22,10 +22,10 @@ from recordsmith._sources.pictures.trees.listing import Listing, count_suffixes
 def read_folders(listing: Listing, context: Context) -> Catalog:
     rule, whole = context.options.label_from, Folder(b"", listing.pictures)
     unlabelled = context.options.label_column == NO_LABELS
-    twice = raw(listing.path.name)
     top = whole if rule == "top" else unwrapped(whole, context.classes)
-    if context.split and not rule and not top.loose and list(top.folders) == [twice]:
-        top = top.folders[twice]  # Unpacking `test.zip` into a new folder gives `test/test/`.
+    name = raw(listing.path.name)
+    if context.split == own_name(name) and not top.loose and list(top.folders) == [name]:
+        top = top.folders[name]  # Unpacking `test.zip` into a new folder gives `test/test/`.
     if not rule:
         refuse_masks(listing, context)
     if not (named := configured_folders(listing, context)):
