@@ -125,7 +125,7 @@ def test_every_kind_of_source_gives_the_bytes_of_its_folder(upload, tmp_path):
 def test_a_local_list_may_hold_addresses_under_its_root(upload, tmp_path):
     address = upload(folder(tmp_path / "in", ["a/1.jpg", "a/2.jpg"]))
     outside = folder(tmp_path / "elsewhere", ["x/y/3.jpg"]) / "x/y/3.jpg"
-    rows = f"{address}/a/1.jpg,cat\na/2.jpg,dog\n{outside},owl\n"
+    rows = f"{address}/a/1.jpg,cat\na/2.jpg,dog\n{outside},dog\n"
     (listed := tmp_path / "list.csv").write_text(f"path,label\n{rows}")
     report = rs.build(Images(listed, root=address), tmp_path / "out", on_error="skip")
     stored = rs.open(tmp_path / "out", decode=False)

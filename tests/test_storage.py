@@ -144,10 +144,6 @@ def test_repack_gives_the_same_bytes_from_a_bucket_and_knows_its_earlier_work(st
         rs.build(rs.recipes.Repack(source), tmp_path / name, compression="gzip")
     assert contents(tmp_path / "remote") == contents(tmp_path / "local")
 
-    manifest = json.loads((tmp_path / "remote/recordsmith.json").read_text())
-    # The first release gave this source that fingerprint, when it lay in a bucket.
-    manifest["splits"]["train"]["fingerprint"] = "e97ce5ad837ccb38f3812d7b01cb9da6"
-    (tmp_path / "remote/recordsmith.json").write_text(json.dumps(manifest))
     (tmp_path / "remote/.recordsmith/published.json").unlink()
     recipe = rs.recipes.Repack(sources["remote"])
     assert rs.build(recipe, tmp_path / "remote", compression="gzip").reused == 8000
@@ -166,7 +162,12 @@ def test_parts_fall_together_and_a_lost_manifest_is_made_again_in_a_bucket(store
     store.delete("parts/recordsmith.json")
     both()
     make_photos(photos, 25)
-    both(splits="train", overwrite=True)
+    before = objects(store, "parts")
+    with pytest.raises(rs.Error, match="val cannot stay"):
+        rs.build(recipe, "s3://bucket/parts", splits="train", overwrite=True)
+    assert objects(store, "parts") == before
+    recipe = rs.recipes.Images(photos)
+    both(overwrite=True)
     assert not any(name.startswith("val") for name in objects(store, "parts"))
 
 

@@ -127,7 +127,7 @@ def test_every_kind_of_picture_has_the_same_pixels_as_in_open(data, tmp_path):
     for kind in ("pngsuite", "exif_orientation", "gif"):
         for number, path in enumerate(sorted((data / "formats" / kind).rglob("*.*"))):
             symlink(source / f"{kind}{number}{path.suffix}", path)
-    rs.build(rs.recipes.Images(source), tmp_path / "out", on_error="skip")
+    rs.build(rs.recipes.Images(source, label_column="none"), tmp_path / "out", on_error="skip")
     assert_equal_to_open(load(tmp_path / "out"), rs.open(tmp_path / "out"))
 
 

@@ -114,7 +114,7 @@ HOSTILE = {
         lambda: outlined(SOUND["segmentation"], size=(10**6, 10**6)),
         "annotated as 1000000×1000000",
     ),
-    "large circle": (lambda: {"a.json": labelme(("cat", "circle", [[0, 0], [0, 9e8]]))}, "limit"),
+    "large circle": (lambda: {"a.json": labelme(("cat", "circle", [[0, 0], [0, 9e8]]))}, "outside"),
     "large patch": (huge_patch, "20,000×20,000"),
 }
 

@@ -22,7 +22,7 @@ DIGITS = ["build", "multimnist", "sample", "--per-digit", 50, "--split", "train"
 @pytest.fixture
 def out(tmp_path):
     """Holds an earlier data set, which must be as it was when the test ends."""
-    rs.build(rs.recipes.Classwise("sample"), tmp_path / "out")
+    rs.build(rs.recipes.Classwise("sample"), tmp_path / "out", splits="train")
     before = contents(tmp_path / "out")
     yield tmp_path / "out"
     assert contents(tmp_path / "out") == before

@@ -197,9 +197,9 @@ def test_capsules_files_are_numbered_and_recognised_without_a_manifest(tmp_path)
     assert list(bare.payloads()) == list(made.payloads())
 
 
-def test_only_capsules_manifests_name_a_layout(tmp_path):
+def test_a_manifest_has_the_merge_that_its_layout_implies(tmp_path):
     for layout, merge in ("png", "max"), ("capsules", "sum"):
         rs.build(rs.recipes.MultiMNIST("sample", per_digit=1, layout=layout), tmp_path / layout)
         manifest = (tmp_path / layout / "recordsmith.json").read_text()
-        assert ('"layout"' in manifest) == (layout == "capsules")
+        assert f'"layout": "{layout}"' in manifest
         assert f'"merge": "{merge}"' in manifest

@@ -170,7 +170,7 @@ def test_a_picture_that_no_pair_lists_is_bad(build, tmp_path):
 def test_two_unnamed_columns_get_a_command_that_works(form, build, tmp_path):
     with pytest.raises(rs.Error, match="To store pairs") as caught:
         build({**FORMS, "shards": shards}[form](tmp_path / "in"))
-    out = follow(str(caught.value), tmp_path / "out")
+    out = follow(str(caught.value).partition("To store pairs")[2], tmp_path / "out")
     assert stored(out, "clean.jpg" if form == "shards" else "clean") == ROWS
 
 

@@ -417,7 +417,8 @@ def test_a_git_lfs_pointer_is_explained(build, tmp_path):
 def test_damage_anywhere_in_parquet_never_escapes_as_another_error(tmp_path):
     file = hub_file(tmp_path / "a.parquet", "abcdef", {"label": class_label()}, label=[0, 1, 2] * 2)
     whole, messages = file.read_bytes(), []
-    for at in range(0, len(whole), 29):
+    last_pictures = library("pyarrow.parquet").read_metadata(file).row_group(1).column(0)
+    for at in [*range(0, len(whole), 29), last_pictures.data_page_offset]:
         file.write_bytes(whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :])
         try:
             list(rs.recipes.Images(file).open(decode=False))

@@ -68,7 +68,7 @@ def test_a_list_may_lead_out_of_its_folder(tmp_path):
 def test_a_name_in_other_capitals_is_not_taken_for_the_file(tmp_path, typed):
     """Unpacking on Windows or a Mac keeps one of A.jpg and a.jpg, which had different labels."""
     source = folder(tmp_path / "source", ["letters/a.jpg", "letters/b.jpg"])
-    (source / "list.csv").write_text(f"letters/a.jpg,small\n{typed},capital\nletters/b.JPG,small")
+    (source / "list.csv").write_text(f"letters/a.jpg,small\n{typed},big\nletters/b.JPG,big")
     assert typed in refusal(source / "list.csv")
     built = images(source / "list.csv", on_error="skip")
     assert sorted(built.labels()) == ["letters/a.jpg", "letters/b.jpg"]
