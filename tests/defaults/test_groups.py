@@ -199,6 +199,14 @@ def test_the_sources_splits_may_not_cut_a_group_that_the_user_named(more):
     assert "share 20 groups" in builds(line)
 
 
+def test_no_patient_of_a_second_training_split_is_held_out():
+    save_list(split_of=lambda n: "train_extra" if n < 60 and n % 5 == 0 else "train")
+    builds("images src/list.csv -o out --holdout validation=0.2")
+    held = set(map(patient, column(NAME)["validation"]))
+    assert len(held) >= 3 and min(held) >= 12
+    stops("images src/list.csv -o folds --folds 4", "train_extra", commands=1)
+
+
 @pytest.mark.parametrize("first", ["", "--holdout test=0.2", "--compression gzip --shards 3"])
 def test_repack_obeys_the_stored_groups(first):
     save_list(title="owner")

@@ -96,10 +96,12 @@ class _Search:
         active = np.flatnonzero(leaders == np.arange(len(leaders)))
         joined = True
         while True:
+            tries = _TRIES if len(self.verdicts.different) < _MANY_REFUSALS else 1
             if joined:
+                if tries == 1:  # Ranking the whole crowd again would cost as much in every round.
+                    active = active[self._refusals[active] == 0]
                 likely = likely_copies(self._thumbnails, self._kinds, active, _TRIES)
                 active, likely = active[likely[:, 0] >= 0], likely[likely[:, 0] >= 0]
-            tries = _TRIES if len(self.verdicts.different) < _MANY_REFUSALS else 1
             untried = (likely >= 0) & (self._refusals[active, None] < tries)
             untried &= ~_among(self._pair_hashes(active[:, None], likely), self.verdicts.different)
             if not len(asking := np.flatnonzero(untried.any(axis=1))):

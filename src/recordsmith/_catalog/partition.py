@@ -17,7 +17,7 @@ from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.doubts.dealing import doubt_shares, doubt_torn_groups
 from recordsmith._catalog.leaks import first_cut_group, rivals, without_shared_pictures
 from recordsmith._catalog.names import shown, text
-from recordsmith._catalog.splits import is_held_out
+from recordsmith._catalog.splits import Purpose, is_held_out, purpose_of
 from recordsmith._errors import Error
 from recordsmith._text import counted, some
 
@@ -96,7 +96,10 @@ class Partitioner:
             pictures = replace(pictures, group_numbers=numbers)
             members = {split: np.arange(len(pictures))}
             if dealt:
-                members = self._dealt(pictures, kept[split], leaders, signs, options, remark)
+                trained = _trained_elsewhere(named, len(pictures), options)
+                members = self._dealt(
+                    pictures, kept[split], leaders, signs, trained, options, remark
+                )
             for name, rows in members.items():
                 splits[name] = pictures[rows] if dealt else pictures
                 marks[name] = [own[rows] for own in signs.get("copies", ())]
@@ -125,11 +128,13 @@ class Partitioner:
         rows: Ints,
         leaders: Ints,
         signs: Mapping[str, Sequence[Ints]],
+        for_training: np.ndarray,
         options: SplitOptions,
         remark: Callable[[str], None],
     ) -> dict[str, Ints]:
         """Deal the pictures, which are those `rows` of the source's `train`, to the parts."""
         shares, settled = options.shares, np.full(len(train), FREE)
+        settled[leaders[for_training]] = 0
         sizes = np.bincount(leaders)
         causes = " and ".join(name for name, columns in signs.items() if _joins_rows(columns))
         if self._earlier:
@@ -218,6 +223,25 @@ def _group_names(
         if cut := first_cut_group(names):
             raise _cut_doubt(f"{cut}, by --group-from", "group_from")
     return {s: {sign: own[s] for sign, own in signs.items() if s in own} for s in splits}
+
+
+def _trained_elsewhere(
+    named: Mapping[str, Mapping[str, Spans]], count: int, options: SplitOptions
+) -> np.ndarray:
+    """Mark the rows of `train` whose group is also in a split such as `train_extra`."""
+    shared = np.zeros(count, bool)
+    for split in (s for s in named if s != "train" and purpose_of(s) == Purpose.TRAINING):
+        for sign in named[split].keys() & named["train"].keys():
+            own = groups.text_marks(named["train"][sign])
+            shared |= np.isin(own, groups.text_marks(named[split][sign])) & (own != 0)
+            if options.folds and shared.any():
+                raise Doubt(
+                    f"train and {split} share groups, by {sign}, so no fold of train alone would "
+                    "be new to a model. Make one split of the two",
+                    "If those pictures have nothing to do with each other",
+                    {"group_column": NONE, "group_from": NONE},
+                )
+    return shared
 
 
 def _cut_doubt(cut: str, option: str) -> Doubt:
