@@ -148,5 +148,5 @@ def column(out, key, split="train"):
 def follow(message, out):
     """Run the command that a message prints."""
     words = words_of(message[message.index("recordsmith build") :].splitlines()[0])
-    run(*(out if word == "OUT" else word for word in words[1:]))
+    run(*(out if word in ("OUT", "OUT2") else word for word in words[1:]))
     return out
