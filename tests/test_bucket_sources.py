@@ -63,6 +63,7 @@ def every_kind_of_source(root):
     folder(photos, {"list.csv": f"path,label\n{rows}".encode()})
     folder(root, {"lists/ids.csv": f"id,label\n{ids}".encode(), "names.txt": b"owl\ndog\ncat\n"})
     folder(root / "odd", [*ODD_NAMES, "__MACOSX/a/1.jpg", "old/recordsmith.json", "old/1.jpg"])
+    folder(root / "held é", ["1.jpg", "2.jpg"])
     for ending in "zip", "tar", "tar.gz":
         pack(photos, root / f"photos.{ending}", "photos")
     packed.hub(root / "hub")
@@ -89,7 +90,7 @@ def every_kind_of_source(root):
     return {
         "folders": lambda at: Images(f"{at}/photos/", class_names=f"{at}/names.txt"),
         "odd names": lambda at: Images(f"{at}/odd"),
-        "a source for each split": lambda at: Images([f"train={at}/odd", f"test={at}/odd/é"]),
+        "a source for each split": lambda at: Images([f"train={at}/odd", f"test={at}/held é"]),
         "list": lambda at: Images(f"{at}/photos/list.csv", folds=2),
         "ids": lambda at: Images(f"{at}/lists/ids.csv", root=f"{at}/photos"),
         "zip": lambda at: Images(f"{at}/photos.zip"),

@@ -68,7 +68,7 @@ def test_slow_transfers_and_long_throttling_end_well(settings, store, tmp_path):
 
 
 def test_a_refused_copy_goes_by_way_of_this_machine(settings, store, tmp_path):
-    (make_photos(tmp_path, 3) / "cat/000.jpg").write_bytes(b"")
+    (make_photos(tmp_path, 3, ["cat"]) / "cat/000.jpg").write_bytes(b"")
     refused = []
 
     def rule(request):
