@@ -59,7 +59,7 @@ def sources(tmp_path_factory):
     for ending in "zip", "tar.gz":
         pack(photos, root / f"photos.{ending}")
     rows = ["path,label", r"cat\000.jpg,a", "cat/003.JPG,a", "Éland/001,b", "./鳥/002.jpg,b"]
-    (photos / "list.csv").write_text("\r\n".join(rows))
+    (root / "list.csv").write_text("\r\n".join(rows))
     save_copies(root / "copies")
     painted.save_as_coco(root / "coco")
     make_masks_folder(root / "masks")

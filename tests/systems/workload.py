@@ -16,7 +16,7 @@ BUILDS = {
     "images": recipes.Images(photos, holdout="val=0.25"),
     "resized": recipes.Images(photos, resize="40x30", folds=2),
     "png": recipes.Images(photos, image_format="png", resize=32),
-    "list": recipes.Images(photos / "list.csv"),
+    "list": recipes.Images(sources / "list.csv", root=photos),
     "zip": recipes.Images(sources / "photos.zip"),
     "tar": recipes.Images(sources / "photos.tar.gz"),
     "copies": recipes.Images(sources / "copies", holdout="val=0.2", folds=3),
