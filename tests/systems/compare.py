@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from dataset import painted
 from defaults.cases import photo, save
+from defaults.test_colours import ADOBE, rgb_profile
 from PIL import Image
 from scenes import make_masks_folder
 from sources.folders import pack
@@ -56,6 +57,8 @@ def sources(tmp_path_factory):
         picture.save(photos / "cat/f.jpg", progressive=True)
         picture.convert("L").save(photos / "cat/g.jpg")
         picture.convert("CMYK").save(photos / "cat/h.jpg")
+        picture.save(photos / "cat/i.jpg", icc_profile=rgb_profile(ADOBE))
+        Image.merge("RGBA", [*picture.split(), picture.convert("L")]).save(photos / "cat/j.png")
     for ending in "zip", "tar.gz":
         pack(photos, root / f"photos.{ending}")
     rows = ["path,label", r"cat\000.jpg,a", "cat/003.JPG,a", "Éland/001,b", "./鳥/002.jpg,b"]
