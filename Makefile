@@ -18,8 +18,11 @@ test: $(VENV)/bin/python
 	$< $(PIP) '$(PACKAGE)[test,arrayrecord,cloud,dask,devkit,heic,tables]'
 	$< -m pytest -n 3 --dist loadgroup $(PYTEST_OPTIONS)
 
+# The compiler's work is kept in the environment, so only what has changed is compiled again.
 test-quick: $(VENV)/bin/python
-	$< $(PIP) '$(PACKAGE)[test,tables]'
+	$< $(PIP) cmake nanobind ninja scikit-build-core
+	PATH="$(abspath $(VENV))/bin:$$PATH" $< $(PIP) --no-build-isolation \
+		--config-settings build-dir=$(abspath $(VENV))/native '.[test,tables]'
 	PYTHONPATH=tests $< -m pytest -q -n 2 -rfE -p quick $(PYTEST_OPTIONS)
 
 test-windows test-arm: test-%: $(VENV)/bin/python
