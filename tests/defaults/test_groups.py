@@ -294,6 +294,12 @@ def test_repack_stops_if_a_sets_groups_were_not_stored():
     stops("repack first -o out --holdout validation=0.2", "--group-column owner")
 
 
+def test_an_update_that_forgets_the_group_column_stops():
+    save_list(title="owner")
+    builds("images src/list.csv -o out --holdout validation=0.2 --group-column owner")
+    stops("images src/list.csv -o out --holdout validation=0.2 --update", "--group-column is owner")
+
+
 def test_an_update_that_joins_two_groups_stops():
     line = "images src/list.csv -o out --holdout validation=0.25 --group-column owner"
     save_list(lambda n: n, "owner", count=40)

@@ -188,8 +188,12 @@ def _settings_of(old: Manifest) -> dict[str, Any]:
 
 
 def _update_difference(old: Manifest, options: BuildOptions) -> str | None:
-    """An update may take today's defaults for the options that nobody chose, and other groups."""
-    free = {*options.at_default(old.implied), "group_column", "group_copies", "group_from"}
+    """An update may take today's defaults for the options that nobody chose.
+
+    It may also be given other groups, but a forgotten option must not dissolve the old ones.
+    """
+    grouping = {"group_column", "group_copies", "group_from"}
+    free = {*options.at_default(old.implied), *grouping.difference(options.at_default(grouping))}
     return _settings_difference(
         {k: v for k, v in _settings_of(old).items() if k not in free}, options
     )
