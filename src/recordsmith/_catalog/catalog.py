@@ -158,6 +158,12 @@ class Pictures:
         codes = [] if self.labels is None else self.labels.tolist()
         return [(code,) if self.label_sets is None else self.label_sets[code] for code in codes]
 
+    def class_ranks(self) -> Ints:
+        """Number each row's class from 0, with no gaps. Without single labels, all rows get 0."""
+        if self.labels is None or self.label_sets is not None:
+            return np.zeros(len(self), np.int64)
+        return np.unique(self.labels, return_inverse=True)[1]
+
     def class_texts(self) -> list[Label]:
         if self.label_sets is not None:
             return [tuple(self.classes[label] for label in each) for each in self.label_lists()]

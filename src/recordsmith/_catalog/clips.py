@@ -36,9 +36,7 @@ def clip_marks(pictures: Pictures, likeness: Likeness) -> Ints:
     rows = rows[np.lexsort((numbers[rows], stems[rows]))]
     if not (follows := stems[rows[1:]] == stems[rows[:-1]]).any():
         return marks
-    classes = np.zeros(len(pictures), np.int64)
-    if pictures.labels is not None and pictures.label_sets is None:
-        classes = np.unique(pictures.labels, return_inverse=True)[1]
+    classes = pictures.class_ranks()
     usual = _usual_distances(likeness, classes, np.flatnonzero(detailed))[classes[rows[1:]]]
     distances = _distances(thumbnails, rows[1:], rows[:-1])
     # Copies are a group already, and however many they are, they make no clip.

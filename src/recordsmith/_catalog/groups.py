@@ -11,7 +11,13 @@ import numpy as np
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog.catalog import Pictures
-from recordsmith._catalog.names import JUST_PICTURES, ROBOFLOW_ENDING, parent, raw, shared_start
+from recordsmith._catalog.names import (
+    JUST_PICTURES,
+    ROBOFLOW_ENDING,
+    captured,
+    parent,
+    shared_start,
+)
 from recordsmith._catalog.splits import split_named
 from recordsmith._storage.files import ABSENT, Files
 from recordsmith._storage.folders import real_folder
@@ -41,9 +47,7 @@ def text_marks(texts: Spans) -> Ints:
 
 def names_by_pattern(pictures: Pictures, pattern: str) -> Spans:
     """Name each picture's group by the one group of a pattern, which is sought in its path."""
-    paths = (name.decode(errors="surrogateescape") for name in pictures.stored_names.tolist())
-    matches = map(re.compile(pattern).search, paths)
-    return Spans.of_strings([raw((match and match[1]) or "") for match in matches])
+    return Spans.of_strings(captured(pattern, pictures.stored_names.tolist()))
 
 
 def names_by_folder(pictures: Pictures) -> Spans:
@@ -62,11 +66,8 @@ def names_by_subfolder(pictures: Pictures) -> Spans:
         [part for part in _telling_parts(folder, classes) if not _STORAGE.search(part.lower())]
         for folder in folders
     ]
-    labels = np.zeros_like(rows)
-    if pictures.labels is not None and pictures.label_sets is None:
-        labels = np.unique(pictures.labels, return_inverse=True)[1]
     by_class: dict[int, list[list[bytes]]] = {}
-    for pair in np.unique(labels * len(folders) + rows).tolist():
+    for pair in np.unique(pictures.class_ranks() * len(folders) + rows).tolist():
         by_class.setdefault(pair // len(folders), []).append(paths[pair % len(folders)])
     depths = [shared_start(own) for own in by_class.values() if min(own) != max(own)]
     depth = min(depths, default=max(map(len, paths), default=0))

@@ -98,3 +98,10 @@ def normalize(name: str) -> str:
 
 def shown(path: object) -> str:
     return printable(path if isinstance(path, bytes) else str(path))
+
+
+def captured(pattern: str, paths: Iterable[bytes]) -> list[bytes]:
+    """Return what the one group of a pattern finds in each path, which may be nothing."""
+    search = re.compile(pattern).search
+    matches = (search(path.decode(errors="surrogateescape")) for path in paths)
+    return [raw((match and match[1]) or "") for match in matches]

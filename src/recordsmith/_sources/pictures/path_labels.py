@@ -1,12 +1,11 @@
 """Labels that `--label-from` takes from each picture's path."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
 
 from recordsmith._catalog.catalog import Catalog, Fault
-from recordsmith._catalog.names import parent, raw, shown
+from recordsmith._catalog.names import captured, parent, shown
 from recordsmith._catalog.splits import plain_splits, split_in, split_named
 from recordsmith._errors import Error
 
@@ -22,7 +21,7 @@ def labelled_by_path(source: Catalog, rule: str, start: dict[str, int] | None = 
             labels = _folders(names, rule, start[split] if start else 0)
             declared |= set(labels) - {b""}
         else:
-            labels = _matches(names, re.compile(rule))
+            labels = captured(rule, names)
         if not any(labels):
             splits[split] = pictures.with_labels(None)
             continue
@@ -58,8 +57,3 @@ def _folders(names: list[bytes], rule: str, start: int) -> list[bytes]:
                 del each[at]
     labels = {f: b"/".join(each[:1] if rule == "top" else each) for f, each in parts.items()}
     return [labels[folder] for folder in folders]
-
-
-def _matches(names: list[bytes], pattern: re.Pattern[str]) -> list[bytes]:
-    found = (pattern.search(name.decode(errors="surrogateescape")) for name in names)
-    return [raw((match and match[1]) or "") for match in found]
