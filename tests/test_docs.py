@@ -16,6 +16,7 @@ import subprocess
 import sys
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -142,6 +143,9 @@ def scheduler(need, tmp_path, monkeypatch):
         if need == "distributed":
             address = servers.enter_context(dask_scheduler())
             servers.enter_context(dask_worker(address))
+            # A build that comes before the worker says that it waits.
+            with import_module(need).Client(address, set_as_default=False) as client:
+                client.wait_for_workers(1, timeout=90)
         yield address
 
 
