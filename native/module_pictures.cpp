@@ -141,12 +141,12 @@ void to_floats(In<uint8_t, 4> pixels, std::array<float, 3> means, std::array<flo
                  [=](uint8_t sample, size_t c) { return (sample - means[c]) * scales[c]; });
 }
 
-nb::object converted(In<uint8_t, 3> pixels, In<int32_t, 3> shares, Bytes curve) {
-  require(pixels.shape(2) == 3 && shares.size() == 3 * 256 * 3 && curve.size(), "shapes differ");
+nb::object converted(In<uint8_t, 3> pixels, In<uint64_t, 2> shares, Bytes curve) {
+  require(pixels.shape(2) == 3 && shares.size() == 3 * 256 && curve.size() == kCurveSize,
+          "shapes differ");
   auto out = uninitialized<uint8_t>(pixels.size());
   without_gil([&] {
-    convert_colours(pixels.data(), pixels.size() / 3, shares.data(), curve.data(), curve.size() - 1,
-                    out.get());
+    convert_colours(pixels.data(), pixels.size() / 3, shares.data(), curve.data(), out.get());
   });
   return to_array(std::move(out), {pixels.shape(0), pixels.shape(1), 3});
 }

@@ -153,8 +153,8 @@ def resize(pixels: _Bytes, window: _Window, out: _Bytes, portable: bool = False)
     whether it is mirrored. The rest of `out` becomes black.
     """
 
-def convert_colours(pixels: _Bytes, shares: NDArray[np.int32], curve: _Bytes, /) -> _Bytes:
-    """Sums `shares[channel, level]` over each pixel's samples, and looks that up in `curve`."""
+def convert_colours(pixels: _Bytes, shares: NDArray[np.uint64], curve: _Bytes, /) -> _Bytes:
+    """Sums `shares[channel, level]` over each pixel's samples, and looks each field up in `curve`."""
 
 def to_planes(pixels: _Bytes, out: _Bytes) -> None:
     """Turns [n, h, w, c] into [n, c, h, w]."""

@@ -1,6 +1,6 @@
 """A short cut to sRGB for the usual RGB profile, which is three curves and a matrix.
 
-Looking both up in tables takes a fifth of the time that Pillow's ImageCms does.
+Looking both up in tables takes a small part of the time that Pillow's ImageCms does.
 """
 
 import struct
@@ -21,6 +21,10 @@ _FROM_XYZ = np.array(
 )
 """This leads from the colours of a profile, whose white is D50, to linear sRGB."""
 _WHITE = 1 << 14
+_FIELDS = 1 << 17 * np.arange(3)
+"""The kernel adds up red, green and blue in one number, with 17 bits for each."""
+_BLACK = 4 * _WHITE
+"""A field holds this for no light, since a colour outside sRGB can have less."""
 _LEVELS = np.arange(256) / 255
 _PARAMETERS = (1, 3, 4, 5, 7)
 """Each of ICC's kinds of parametric curve has so many."""
@@ -39,9 +43,11 @@ def by_matrix(profile: bytes) -> Callable[[Pixels], Pixels] | None:
                 )
                 for colour in (b"r", b"g", b"b")
             ]
-            shares = np.rint(np.array(linear) * _WHITE).astype(np.int32)
+            fields = np.rint(np.array(linear) * _WHITE).astype(np.int64)
     except (ArithmeticError, LookupError, ValueError, struct.error):
         return None
+    fields[0] += _BLACK
+    shares = (fields @ _FIELDS).view(np.uint64)
     return lambda band: _native.convert_colours(np.ascontiguousarray(band), shares, _srgb_curve())
 
 
@@ -67,4 +73,4 @@ def _curve(profile: bytes, at: int) -> np.ndarray:
 def _srgb_curve() -> Pixels:
     linear = np.arange(_WHITE + 1) / _WHITE
     levels = np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
-    return np.asarray(np.rint(255 * levels), np.uint8)
+    return np.pad(np.rint(255 * levels).astype(np.uint8), (_BLACK, _BLACK - _WHITE - 1), "edge")
