@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks import inputs
@@ -39,11 +39,46 @@ class Definition:
 JOBS: dict[str, Definition] = {}
 
 
-def job(*needs: Path) -> Callable[[Callable[[Path, Path], Iterator[Job]]], None]:
-    def register(define: Callable[[Path, Path], Iterator[Job]]) -> None:
-        JOBS[define.__name__.replace("_", "-")] = Definition(needs, contextmanager(define))
+Define = Callable[[Path, Path], Iterator[Job]]
+
+
+def job(*needs: Path, in_two: bool = False) -> Callable[[Define], None]:
+    """Register a job under its function's name.
+
+    A job `in_two` keeps the rows that are compared with other tools. The rest become the job
+    `NAME-more`, so that the chart can be measured without them.
+    """
+
+    def register(define: Define) -> None:
+        name = define.__name__.replace("_", "-")
+        if in_two:
+            JOBS[name] = _definition(needs, define, beside_other_tools)
+            JOBS[f"{name}-more"] = _definition(needs, define, beside_itself)
+        else:
+            JOBS[name] = Definition(needs, contextmanager(define))
 
     return register
+
+
+def _definition(needs: tuple[Path, ...], define: Define, part: Callable[[Job], Job]) -> Definition:
+    @contextmanager
+    def prepare(scratch: Path, out: Path) -> Iterator[Job]:
+        with contextmanager(define)(scratch, out) as whole:
+            yield part(whole)
+
+    return Definition(needs, prepare)
+
+
+def beside_other_tools(whole: Job) -> Job:
+    tools = {each.name for each in whole.contenders if each.peer or each.other_tool}
+    theirs = [each for each in whole.contenders if {each.name, each.same_as} & tools]
+    kept = {whole.contenders[0].name, *(n for each in theirs for n in (each.name, each.versus))}
+    return replace(whole, contenders=[each for each in whole.contenders if each.name in kept])
+
+
+def beside_itself(whole: Job) -> Job:
+    _, *compared = beside_other_tools(whole).contenders
+    return Job([each for each in whole.contenders if each not in compared], repeats=whole.repeats)
 
 
 def build(name: str, count: int, *arguments: object, **targets: object) -> Contender:
@@ -61,7 +96,7 @@ def beside_writing(out: Path, count: int, size: int, arguments: tuple) -> list[C
     ]
 
 
-@job(MNIST)
+@job(MNIST, in_two=True)
 def multimnist(scratch: Path, out: Path) -> Iterator[Job]:
     ours = ("multimnist", MNIST, "--split", "test", "-o", out)
     contenders = [
@@ -88,7 +123,7 @@ def nosaic(scratch: Path, out: Path) -> Iterator[Job]:
     yield Job(contenders, function("summaries.same_start", out), repeats=SHORT)
 
 
-@job(MNIST)
+@job(MNIST, in_two=True)
 def classwise(scratch: Path, out: Path) -> Iterator[Job]:
     ours = ("classwise", MNIST, "-o", out)
     contenders = [
@@ -134,7 +169,7 @@ def pyramid(scratch: Path, out: Path) -> Iterator[Job]:
     yield Job(contenders, function("summaries.same_start", out), repeats=SHORT)
 
 
-@job(FLOWERS)
+@job(FLOWERS, in_two=True)
 def imagenet(scratch: Path, out: Path) -> Iterator[Job]:
     photos, tenth = inputs.photographs(scratch, 10_000), inputs.photographs(scratch, 1000)
     contenders = [
@@ -251,7 +286,7 @@ def _reading(source: Path, count: int, target: float) -> list[Contender]:
     ]
 
 
-@job(MNIST)
+@job(MNIST, in_two=True)
 def read_multimnist(scratch: Path, out: Path) -> Iterator[Job]:
     ours = ("multimnist", MNIST, "--split", "test")
     large = inputs.built(scratch, "large", *ours)

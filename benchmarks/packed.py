@@ -47,7 +47,7 @@ def _tenth(versus: str, source: Path, out: Path) -> Contender:
     return _checked(ours, out, TENTH, staged=versus == "Parquet")
 
 
-@job(FLOWERS)
+@job(FLOWERS, in_two=True)
 def parquet(scratch: Path, out: Path) -> Iterator[Job]:
     """5 GB of photographs as Parquet, shuffled.
 

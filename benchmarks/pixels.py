@@ -30,7 +30,7 @@ def resize_224(scratch: Path, out: Path) -> Iterator[Job]:
     )
 
 
-@job(FLOWERS)
+@job(FLOWERS, in_two=True)
 def decode_224(scratch: Path, out: Path) -> Iterator[Job]:
     source = _stored(scratch, "--resize", "224x224")
     yield Job(
@@ -44,7 +44,7 @@ def decode_224(scratch: Path, out: Path) -> Iterator[Job]:
     )
 
 
-@job(MNIST)
+@job(MNIST, in_two=True)
 def decode_multimnist(scratch: Path, out: Path) -> Iterator[Job]:
     source = inputs.built(scratch, "records", "multimnist", MNIST, "--split", "test")
     made = "batches, with no files"
@@ -72,7 +72,7 @@ def _augmenting(source: Path) -> list[Contender]:
     ]
 
 
-@job(FLOWERS)
+@job(FLOWERS, in_two=True)
 def augment(scratch: Path, out: Path) -> Iterator[Job]:
     yield Job(_augmenting(_stored(scratch)))
 

@@ -21,7 +21,7 @@ from benchmarks import __main__ as harness
 from benchmarks import compare, downloads, origin, page, publish
 from benchmarks.headlines import headlines
 from benchmarks.inputs import COCO, FLOWERS, MNIST
-from benchmarks.jobs import JOBS, Definition, Job
+from benchmarks.jobs import JOBS, Definition, Job, beside_itself, beside_other_tools
 from benchmarks.measure import Contender, Run
 from benchmarks.results import JobResult, load_results, save_results
 from recordsmith._sources.digits import download as digits
@@ -222,6 +222,24 @@ def test_the_page_gives_each_job_its_date_and_version():
     text = " ".join(page.fill(text, {"a": EARLIER, "b": later, "c": EARLIER}).split())
     assert "from 2020-01-02 to 2021-03-04 with recordsmith 1.0 or 2.0 and TensorFlow 2.9" in text
     assert "| 2021-03-04 | 2.0 | `b` | | 2020-01-02 | 1.0 | `a`, `c` |" in text
+
+
+def test_a_job_in_two_parts_keeps_every_row_with_the_one_that_it_is_compared_with():
+    whole = Job(
+        [
+            Contender("ours", ()),
+            Contender("a limit", ()),
+            Contender("theirs", (), peer=True),
+            Contender("ours, another way", ()),
+            Contender("theirs again", (), versus="ours, another way", same_as="theirs"),
+        ]
+    )
+    charted, more = (
+        [each.name for each in part(whole).contenders]
+        for part in (beside_other_tools, beside_itself)
+    )
+    assert charted == ["ours", "theirs", "ours, another way", "theirs again"]
+    assert more == ["ours", "a limit"]
 
 
 def test_every_set_is_of_jobs():
