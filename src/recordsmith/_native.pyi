@@ -154,7 +154,7 @@ def resize(pixels: _Bytes, window: _Window, out: _Bytes, portable: bool = False)
     """
 
 def convert_colours(pixels: _Bytes, shares: NDArray[np.uint64], curve: _Bytes, /) -> _Bytes:
-    """Sums `shares[channel, level]` over each pixel's samples, and looks each field up in `curve`."""
+    """Sums `shares[channel, level]` over a pixel, and looks each field up in `curve`."""
 
 def to_planes(pixels: _Bytes, out: _Bytes) -> None:
     """Turns [n, h, w, c] into [n, c, h, w]."""
