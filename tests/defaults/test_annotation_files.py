@@ -307,6 +307,21 @@ def test_classes_under_another_title_stop(values):
     assert objects(plain)["train"] == {f"{n}.jpg": ["object"] for n in range(4)}
 
 
+def test_each_column_that_could_have_the_classes_gets_a_command():
+    pairs = [("cat", "red"), ("dog", "tan")] * 2
+    lines = (f"{n}.jpg,{kind},{coat},10,5,40,30" for n, (kind, coat) in enumerate(pairs))
+    header = COLUMNS.replace("class", "kind,coat")
+    source(*numbered("{}.jpg", range(4)), {"a.csv": rows(header, *lines)})
+    outs = stops(BUILD, "If coat has the classes", commands=3)
+    assert [objects(out)["train"]["1.jpg"] for out in outs] == [["dog"], ["tan"], ["object"]]
+
+
+def test_each_list_that_could_name_the_classes_gets_a_command():
+    source("1.jpg", {"1.txt": yolo(1), "obj.names": "cat\ndog", "voc.names": "bus\ncar"})
+    outs = stops(BUILD, "To read obj.names", commands=2)
+    assert [objects(out)["train"]["1.jpg"] for out in outs] == [["dog"], ["car"]]
+
+
 def test_a_table_of_one_class_needs_no_column():
     lines = (f"{n},{n}.jpg,10,5,40,30,{n}.5,{n % 2}" for n in range(4))
     header = "row,file,xmin,ymin,xmax,ymax,distance,occluded"

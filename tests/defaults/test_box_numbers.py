@@ -148,20 +148,32 @@ def test_a_source_with_no_object_stops(files):
 )
 def test_landmarks_are_not_taken_for_polygons(line, shape):
     source("1.jpg", {"1.txt": line})
-    for start in "detection src", "detection src --masks", "segmentation src":
-        stops(f"{start} -o out", "landmark", f"kpt_shape: {shape}")
+    for start in "detection src --masks", "segmentation src":
+        stops(f"{start} -o out", "landmark", commands=int("-1" not in line))
+    marked, *_ = stops(BUILD, f"kpt_shape: {shape}", commands=1 + ("-1" not in line))
     record = only({"data.yaml": f"names: [face]\nkpt_shape: {shape}"})
     x, y, width, height = np.array(line.split()[1:5], float) * (100, 50, 100, 50)
-    assert record.boxes == [
-        pytest.approx((x - width / 2, y - height / 2, x + width / 2, y + height / 2))
-    ]
+    box = pytest.approx((x - width / 2, y - height / 2, x + width / 2, y + height / 2))
+    assert record.boxes == records(marked)["train"]["1.jpg"].boxes == [box]
+
+
+def test_landmarks_with_no_yaml_can_be_stored():
+    source("1.jpg", {"1.txt": FACE})
+    (marked,) = stops(f"{BUILD} --keypoints", "--landmarks 5", commands=1)
+    assert points(records(marked)["train"]["1.jpg"], "x") == [0.45, 0.55, 0.5, 0.46, 0.54]
+
+
+def test_landmarks_must_agree_with_the_yaml():
+    source("1.jpg", {"1.txt": FACE, "data.yaml": "names: [face]\nkpt_shape: [5, 2]"})
+    stops(f"{BUILD} --landmarks 4", "data.yaml has another kpt_shape")
+    builds(f"{BUILD} --landmarks 5")
 
 
 def test_trusted_lines_are_polygons():
     source("1.jpg", {"1.txt": FACE})
-    stops(BUILD, "--trust-shapes")
+    _, polygons = stops(BUILD, "If they are polygons")
+    assert records(polygons)["train"]["1.jpg"].boxes == [(20, 15, 55, 24)]
     assert "1 line as polygons" in builds(f"{BUILD} --trust-shapes")
-    assert records()["train"]["1.jpg"].boxes == [(20, 15, 55, 24)]
 
 
 @pytest.mark.parametrize(

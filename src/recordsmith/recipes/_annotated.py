@@ -66,6 +66,13 @@ class AnnotatedRecipe(GeneralRecipe):
     scale_annotations: bool = option(
         False, "Scale annotations that were made for another size, which is otherwise bad."
     )
+    landmarks: int | None = option(
+        None,
+        "In YOLO's lines, N points of two numbers follow each box. [default: the YAML's kpt_shape]",
+        metavar="N",
+        between=(1, 9999),
+        shapes_bytes=False,
+    )
     trust_shapes: bool = option(
         False,
         "Take boxes and polygons as written, though they look misread or lie far past the edge.",

@@ -85,9 +85,7 @@ class Detection(AnnotatedRecipe):
         return replace(plan, remarks=[*plan.remarks, remark]) if lists.numbers else plan
 
     def _read_objects(self, context: Context) -> ObjectCatalog:
-        options = ObjectOptions(
-            renumber=self.renumber, trusted=self.trust_shapes, boxes=True, outlines=self.masks
-        )
+        options = ObjectOptions(renumber=self.renumber, boxes=True, outlines=self.masks)
         return with_objects(options, context)
 
     def _record_sizes(self, pictures: Pictures) -> Ints:

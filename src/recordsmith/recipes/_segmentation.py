@@ -105,9 +105,7 @@ class Segmentation(AnnotatedRecipe):
         return with_export_layout(recipe._plan_maps(request), note)
 
     def _plan_maps(self, request: Request) -> Plan:
-        polygons = ObjectOptions(
-            renumber=self.renumber, trusted=self.trust_shapes, boxes=False, outlines=True
-        )
+        polygons = ObjectOptions(renumber=self.renumber, boxes=False, outlines=True)
         source = self._read(partial(with_class_maps, self.max_pixels, polygons), request)
         schema = {
             CLASS_MAP: Feature("bytes", (*self._size, 1), "image"),

@@ -41,8 +41,6 @@ class ObjectOptions:
     """What a recipe wants of a source's objects."""
 
     renumber: bool
-    trusted: bool
-    """No doubt is raised about what the shapes' numbers mean."""
     boxes: bool
     outlines: bool
 
@@ -87,7 +85,7 @@ def _read_formats(tree: Tree, options: ObjectOptions) -> list[Project]:
     projects = [
         read_coco(tree, outlines=outlines, points=points),
         read_voc(tree),
-        read_yolo(tree, points=points, trusted=options.trusted),
+        read_yolo(tree, points=points),
         read_labelme(tree, points=points),
         read_box_csv(tree),
     ]

@@ -115,7 +115,7 @@ def _read_project(
             "split."
         )
     source = collect(splits, tree, project, layout, _complete)
-    if not options.trusted:
+    if not tree.context.options.trust_shapes:
         form = project.box_form if options.boxes else None
         for split, pictures in source.splits.items():
             refuse_misread(pictures, tree.context.split or split, form)

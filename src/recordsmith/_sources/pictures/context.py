@@ -38,6 +38,8 @@ class SourceOptions:
     keep_unannotated: bool = False
     drop_unannotated: bool = False
     keypoints: bool = False
+    landmarks: int | None = None
+    trust_shapes: bool = False
     crowds: str | None = None
     masks: str | bool | None = None
     """`segmentation` names a folder with it, and `detection` asks for the objects' masks."""

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
+from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import parent, shown, stem
-from recordsmith._errors import Error
 from recordsmith._sources.annotated.documents import (
     MAX_SIDECAR_BYTES,
     Broken,
@@ -37,7 +37,7 @@ _LINES_TO_JUDGE = 200
 _MOSTLY = 0.6
 
 
-def read_yolo(tree: Tree, *, points: bool, trusted: bool) -> Project:
+def read_yolo(tree: Tree, *, points: bool) -> Project:
     project, files = Project(YOLO, box_form="centre and size"), tree.documents(b".txt")
     named = tree.documents(b".yaml", b".yml") if len(tree.chosen) == 1 else {}
     if named:
@@ -51,7 +51,7 @@ def read_yolo(tree: Tree, *, points: bool, trusted: bool) -> Project:
     project.entries = list(labels.entries(files))
     project.has_outlines = bool(labels.lengths)
     project.remarks += labels.remarks()
-    if not trusted:
+    if not tree.context.options.trust_shapes:
         labels.refuse_landmarks()
     if points:
         settings.give_points()
@@ -149,10 +149,13 @@ class _Labels:
         if len(marked) > _MOSTLY * len(self._polygons):
             (length,) = self.lengths
             count = (length - 5) // 2
-            may_be_polygons = not any(-1 in line for _, line in self._polygons)
-            raise Error(
+            doubt = Doubt(
                 f"the lines of {shown(marked[0])} and others have {length} numbers, which look "
-                f"like a box with {counted(count, 'landmark')} or keypoints of two numbers each. "
-                f"If so, write kpt_shape: [{count}, 2] and the classes' names into a data.yaml."
-                + (" If they are polygons, add --trust-shapes." if may_be_polygons else "")
+                f"like a box with {counted(count, 'landmark')} or keypoints of two numbers each, "
+                f"but no YAML file says kpt_shape: [{count}, 2]",
+                "If they are boxes with landmarks",
+                {"landmarks": count},
             )
+            if not any(-1 in line for _, line in self._polygons):
+                doubt.otherwise("If they are polygons", {"trust_shapes": True})
+            raise doubt

@@ -86,7 +86,7 @@ def _why_unfit(values: Sequence[float], shape: PointShape) -> str:
     fitting = " or ".join(f"[{rest // each}, {each}]" for each in sizes)
     if shape.numbers:
         needs = f"kpt_shape [{len(shape.names)}, {shape.each}] needs {5 + shape.numbers}"
-        return f"the YAML's {needs}" + (f", and these fit {fitting}" if fitting else "")
+        return needs + (f", and these fit {fitting}" if fitting else "")
     if _is_pose(values):
         return f"they are a box with keypoints, which need kpt_shape: {fitting} in the YAML"
     if _has_id(values):

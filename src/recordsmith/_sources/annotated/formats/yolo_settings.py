@@ -24,6 +24,7 @@ from recordsmith._sources.annotated.objects import Entry, Project
 from recordsmith._sources.annotated.splits import listed_pictures
 from recordsmith._sources.annotated.tree import Tree
 from recordsmith._sources.pictures.namesfile import read_names
+from recordsmith._sources.pictures.tables.readings import doubt_of
 from recordsmith._storage.files import Files
 from recordsmith._text import some
 
@@ -91,6 +92,11 @@ class Settings:
             if not _agree(self._of_points[0], yaml, "kpt_shape", "kpt_names", "flip_idx"):
                 raise self._either(self._of_points[0][0], yaml[0], "keypoints")
         self.shape = _point_shape(*self._of_points[0]) if self._of_points else PointShape()
+        if count := tree.context.options.landmarks:
+            if not self._of_points:
+                self.shape = PointShape(list(map(str, range(count))), 2)
+            elif (len(self.shape.names), self.shape.each) != (count, 2):
+                raise Error(f"--landmarks: {shown(self._of_points[0][0])} has another kpt_shape")
 
     def _compare(self, first: _Yaml, other: _Yaml) -> None:
         """Raise unless two YAML files of one folder say the same, as those of two machines do."""
@@ -147,8 +153,11 @@ class Settings:
         stated = {base(path) for data in settings for path in _STATED_NAMES.findall(data)}
         names = [name for name in names if base(name) in stated] or names
         if len({tuple(content(self._lists[n], MAX_SIDECAR_BYTES).split()) for n in names}) > 1:
+            readings = {
+                f"To read {shown(name)}": self._tree.excluding({*names} - {name}) for name in names
+            }
             titles = some(list(map(shown, names)))
-            raise Error(f"any of {titles} could name the classes; --exclude the others")
+            raise doubt_of(f"any of {titles} could name the classes", readings)
         return names[0]
 
     def give_numberings(self) -> None:
@@ -164,10 +173,11 @@ class Settings:
 
     def give_points(self) -> None:
         """Give the project the points' names, and the pairs that change places in a mirror."""
+        if points := self.shape.names:
+            self._project.name_points(points)
         if not self._of_points:
             return
-        (name, values), points = self._of_points[0], self.shape.names
-        self._project.name_points(points)
+        name, values = self._of_points[0]
         if pairs := values.get("flip_idx"):
             places = list(map(str, range(len(points))))
             if not _are_texts(pairs) or sorted(pairs) != sorted(places):
