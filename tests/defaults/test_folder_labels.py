@@ -259,3 +259,10 @@ def test_padded_numbers_are_classes_if_each_counts_its_own_pictures():
     save_named(f"{label:05}/{n:05}.jpg" for label in range(3) for n in range(label + 1))
     builds("images src -o out")
     assert sorted(column(LABEL)["train"]) == [0, 1, 1, 2, 2, 2]
+
+
+def test_a_folder_of_masks_is_left_out_or_is_a_class():
+    save_named(["images/0.jpg", "images/1.jpg", "masks/2.png", "masks/3.png"])
+    without, both = stops("images src -o out", "seems to hold masks", commands=2)
+    assert sorted(column(NAME, without)["train"]) == ["images/0.jpg", "images/1.jpg"]
+    assert labels(both) == ["images"] * 2 + ["masks"] * 2

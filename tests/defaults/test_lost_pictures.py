@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from defaults.cases import NAME, TEXT, builds, column, command, photo, save, save_photos, stops
+from sources.packed import library
 
 
 def names(out="out"):
@@ -104,6 +105,13 @@ def test_loose_pictures_beside_shards_stop(count):
     assert sorted(len(names(out)) for out in outs) == sorted([8, count])
 
 
+def test_a_tiny_picture_beside_shards_stops():
+    save_shards("00000", "00001")
+    save("src/8.png", photo(8, (2, 2)))
+    packed, loose = stops("images src -o out", "1 picture beside the shards", commands=2)
+    assert (numbers_in(packed), numbers_in(loose)) == (list(range(8)), [8])
+
+
 def test_a_readmes_picture_beside_shards_is_left_out():
     save_shards("00000", "00001")
     save("src/logo.png", photo(30, (2, 2)))
@@ -119,6 +127,14 @@ def test_unlabelled_tars_that_are_named_like_classes_stop(series, meant):
     save_shards(*series.split())
     named, without = stops("images src -o out", commands=2)
     assert (classes(named), classes(without)) == (meant or series.split(), [None])
+
+
+def test_folders_in_unlabelled_tars_may_be_classes():
+    for at in range(2):
+        save_photos(f"src/{at:05}", range(4 * at, 4 * at + 4))
+        pack(f"src/{at:05}", "tar")
+    named, without = stops("images src -o out", "If their folders are the classes", commands=2)
+    assert (classes(named), classes(without)) == (["cat", "dog"], [None])
 
 
 @pytest.mark.parametrize(
@@ -158,3 +174,50 @@ def test_a_zip_whose_classes_are_in_an_unknown_code_page_stops(page, name):
     save("src.zip", packed.replace(f"{stand_in}/".encode(), f"{name}/".encode(page)))
     outs = stops("images src.zip -o out", "not UTF-8", name)
     assert sorted([name, "owl"]) in map(classes, outs)
+
+
+def save_packed(form, *series):
+    """Write four pictures into each tar or Parquet file."""
+    for at, name in enumerate(series):
+        numbers = range(4 * at, 4 * at + 4)
+        save_photos(f"src/{name}", numbers, ())
+        if form == "tar":
+            for number in numbers:
+                save(f"src/{name}/{number:03}.cls", str(number % 2))
+            pack(f"src/{name}", "tar")
+            continue
+        files = sorted(Path("src", name).iterdir())
+        cells = [{"bytes": file.read_bytes(), "path": file.name} for file in files]
+        table = library("pyarrow").table({"image": cells, "label": [0, 1, 0, 1]})
+        library("pyarrow.parquet").write_table(table, f"src/{name}.parquet")
+        shutil.rmtree(f"src/{name}")
+
+
+def numbers_in(out):
+    return sorted(int(Path(name).stem) for name in names(out))
+
+
+@pytest.mark.parametrize("shard", ["data", "train-00000-of-00001"])
+@pytest.mark.parametrize("count", [1, 12])
+def test_loose_pictures_beside_parquet_files_stop(shard, count):
+    save_packed("parquet", shard)
+    save_photos("src", range(4, 4 + count), ())
+    packed, loose = stops("images src -o out", "beside the shards", commands=2)
+    assert (numbers_in(packed), numbers_in(loose)) == ([0, 1, 2, 3], list(range(4, 4 + count)))
+
+
+def test_pictures_that_were_unpacked_from_a_parquet_file_are_read():
+    save_packed("parquet", "data")
+    save_photos("src", range(4))
+    builds("images src -o out")
+    assert numbers_in("out") == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("form", ["tar", "parquet"])
+@pytest.mark.parametrize(
+    ("pattern", "first", "end"), [("a-*", 0, 12), ("a-{000..019}", 0, 8), ("a-{010..020}", 4, 12)]
+)
+def test_a_pattern_as_the_source_gets_a_command_for_just_its_files(form, pattern, first, end):
+    save_packed(form, "a-009", "a-019", "a-020", "b-009", "old/a-019")
+    (out,) = stops(f"images src/{pattern}.{form} -o out", "is a pattern", commands=1)
+    assert numbers_in(out) == list(range(first, end))

@@ -1,7 +1,7 @@
 import gzip
 import random
 
-from support import contents, run
+from support import contents, run, words_of
 from tools.framed import flip, framed, numbered, offsets, write
 
 
@@ -27,11 +27,18 @@ def test_a_damaged_file_gets_no_index(tmp_path):
     assert contents(tmp_path / "idx") == {}
 
 
+def test_compressed_files_get_a_command_that_unpacks_them(tmp_path):
+    numbered(tmp_path / "SOURCE", compression="gzip")
+    message = run("dali-index", "SOURCE", "-o", "idx", status=1, cwd=tmp_path).stderr
+    assert not list(tmp_path.rglob("*.idx"))
+    run(*words_of(message.rpartition("recordsmith ")[2]), cwd=tmp_path)
+    assert "compressed" not in run("dali-index", "OUT", "-o", "idx", cwd=tmp_path).stdout
+    assert contents(tmp_path / "idx")
+
+
 def test_what_cannot_work_is_refused(tmp_path):
-    numbered(tmp_path / "gzip", compression="gzip")
     numbered(tmp_path / "a")
     numbered(tmp_path / "b")
-    assert "repack" in run("dali-index", "gzip", "-o", "idx", status=1, cwd=tmp_path).stderr
     assert "share" in run("dali-index", "a", "b", "-o", "idx", status=1, cwd=tmp_path).stderr
     assert "train*" in run("dali-index", "a", "-o", "a", status=2, cwd=tmp_path).stderr
     assert not list(tmp_path.rglob("*.idx"))

@@ -1,6 +1,5 @@
 """Opening a source for a recipe: choosing its layout, and numbering its classes."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -21,7 +20,7 @@ from recordsmith._sources.pictures.context import NO_LABELS, Context
 from recordsmith._sources.pictures.joining import agreed, joined
 from recordsmith._sources.pictures.layouts.folders import read_folders
 from recordsmith._sources.pictures.layouts.frames import read_frame
-from recordsmith._sources.pictures.layouts.hub import is_hub_shard, read_hub
+from recordsmith._sources.pictures.layouts.hub import count_pictures, is_hub_shard, read_hub
 from recordsmith._sources.pictures.layouts.imagenet import as_imagenet, read_imagenet
 from recordsmith._sources.pictures.layouts.lists import is_list, read_list
 from recordsmith._sources.pictures.layouts.metadata import read_metadata
@@ -38,8 +37,9 @@ from recordsmith._sources.pictures.trees.listing import (
     Listing,
     count_suffixes,
     list_files,
+    list_whole,
 )
-from recordsmith._sources.pictures.trees.selection import Selection
+from recordsmith._sources.pictures.trees.selection import RANGE, Selection, without_ranges
 from recordsmith._sources.pictures.trees.strays import refuse_packed_pictures, with_oddly_named
 from recordsmith._sources.pictures.trials import Reader
 from recordsmith._storage.remote import SourcePath, source_path
@@ -142,6 +142,7 @@ def _open(source: Any, context: Context) -> Catalog:
         return _relabelled(read_shards(listing, context), context)
     listing.require_pictures()
     refuse_packed_pictures(listing, context)
+    _refuse_unread_parquet(listing, context)
     if context.paths_only:
         splits, ignored = {"train": Pictures(listing.pictures)}, count_suffixes(listing.others)
         return Catalog(splits, {"train": listing.faults}, "all pictures", ignored)
@@ -173,20 +174,35 @@ def _refuse_loose_pictures(listing: Listing, globs: list[str], context: Context)
     """Beside shards, only a README has a use for pictures. `globs` match the shards."""
     if not len(listing.pictures):
         return
-    first = shown(listing.pictures.names[:1].tolist()[0])
-    loose = f"{counted(len(listing.pictures), 'picture')} beside the shards, such as {first}"
     if not listing.find(b"README.md"):
-        raise Doubt(
-            f"the source has {loose}", "To read only the shards", {"include": globs}
-        ).otherwise("To read only the loose pictures", context.excluding(*globs))
-    context.remark(f"Left out as the README's: {loose}")
+        raise _shards_or_loose(listing, globs, context)
+    context.remark(f"Left out as the README's: {_loose(listing)}")
+
+
+def _refuse_unread_parquet(listing: Listing, context: Context) -> None:
+    """Raise if Parquet files hold pictures too. As many loose ones were unpacked from them."""
+    rows = count_pictures(_parquet_files(listing, context), context) if listing.path.is_dir() else 0
+    if rows and rows != len(list_whole(listing.path, context).pictures):
+        raise _shards_or_loose(listing, ["*.parquet"], context)
+
+
+def _shards_or_loose(listing: Listing, globs: list[str], context: Context) -> Doubt:
+    return Doubt(
+        f"the source has {_loose(listing)}", "To read only the shards", {"include": globs}
+    ).otherwise("To read only the loose pictures", context.excluding(*globs))
+
+
+def _loose(listing: Listing) -> str:
+    first = shown(listing.pictures.names[:1].tolist()[0])
+    return f"{counted(len(listing.pictures), 'picture')} beside the shards, such as {first}"
 
 
 def _refuse_pattern(path: SourcePath, context: Context) -> None:
     """Other tools take `train-*.parquet` or `{000..009}.tar`. Here those are a folder's files."""
-    glob = re.sub(r"{\d+\.\.\d+}", "*", path.name)
-    if "*" in glob and not path.exists() and path.parent.is_dir():
-        changes = {**context.instead(str(path.parent)), "include": [glob]}
+    is_pattern = "*" in path.name or RANGE.search(path.name)
+    if is_pattern and not path.exists() and path.parent.is_dir():
+        globs = list(without_ranges("/" + path.name))
+        changes = {**context.instead(str(path.parent)), "include": globs}
         raise Doubt(
             f"{shown(path)} is a pattern, and not a path", "To read what it matches", changes
         )

@@ -1,8 +1,8 @@
 """Parquet files with the pictures inside, as Hugging Face's Hub keeps them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
-from itertools import count
+from contextlib import closing, suppress
+from itertools import count, islice
 from typing import NamedTuple
 
 from recordsmith._catalog.catalog import Catalog
@@ -60,6 +60,17 @@ def read_hub(files: Mapping[str, SourcePath], context: Context) -> Catalog | Non
         rows.read(table, None, raw(own_split) if own_split else context.default_split)
     layout = f"{counted(len(found), 'Parquet file')} with pictures inside"
     return without_hidden_labels(rows.collect(layout))
+
+
+def count_pictures(files: Mapping[str, SourcePath], context: Context) -> int:
+    """Count the rows of the files that plainly hold pictures, and not just their paths."""
+    rows = 0
+    for path in files.values():
+        with suppress(Error):  # A file that cannot be read shows nothing.
+            for title, column in islice(_pictures(path, context).items(), 1):
+                if PATH.fullmatch(plain(title)) and not column.is_empty():
+                    rows += len(column.sizes())
+    return rows
 
 
 def is_hub_shard(name: bytes) -> bool:

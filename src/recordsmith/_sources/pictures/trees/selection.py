@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from difflib import get_close_matches
 from functools import cached_property, partial
 
@@ -11,6 +11,8 @@ from recordsmith._catalog.names import normalize, parent, shown
 from recordsmith._sources.pictures.context import Context
 from recordsmith._storage.system import path_text
 from recordsmith._text import caseless, some
+
+RANGE = re.compile(r"{(\d{1,18})\.\.(\d{1,18})}")
 
 
 class Selection:
@@ -43,6 +45,22 @@ class Selection:
 def literal(name: bytes) -> str:
     """Return the glob that matches just this name."""
     return re.sub(r"([*?[])", r"[\1]", path_text(name))
+
+
+def without_ranges(pattern: str) -> Iterator[str]:
+    """Yield the globs that match just what a pattern such as `{000..011}.tar` does."""
+    if not (found := RANGE.search(pattern)):
+        yield pattern
+        return
+    number, last = sorted(map(int, found.groups()))
+    while number <= last:
+        digits = f"{number:0{min(map(len, found.groups()))}}"
+        free = max(
+            n for n in range(len(digits)) if number % 10**n == 0 and number + 10**n <= last + 1
+        )
+        block = digits[: len(digits) - free] + "[0-9]" * free
+        yield from without_ranges(pattern[: found.start()] + block + pattern[found.end() :])
+        number += 10**free
 
 
 def refuse_near_misses(names: Collection[bytes], title: str, context: Context) -> None:
