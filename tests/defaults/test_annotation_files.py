@@ -145,7 +145,7 @@ TRUTHS = {
 @pytest.mark.parametrize("name", PREDICTIONS)
 def test_predictions_beside_the_truth_are_never_read(name, truth):
     source("1.jpg", "2.jpg", PREDICTIONS[name], TRUTHS[truth])
-    assert f"predictions, with scores, in {name}" in builds(BUILD)
+    assert f"predictions in {name}" in builds(BUILD)
     assert objects() == {"train": {"1.jpg": ["cat"], "2.jpg": []}}
 
 

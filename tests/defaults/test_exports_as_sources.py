@@ -11,8 +11,8 @@ from recordsmith._tools.export.output import Output
 @pytest.mark.parametrize(
     ("format", "sources"),
     [
-        ("folder", ["ex", "ex/train", "train=ex/train", '"ex/train/*/*.jpg"']),
-        ("parquet", ["ex", "ex/data", '"ex/data/*.parquet"']),
+        ("folder", ["ex", ".", "ex/train", "train=ex/train", '"ex/train/*/*.jpg"']),
+        ("parquet", ["ex", ".", "ex/data", '"ex/data/*.parquet"']),
         ("webdataset", ["ex", '"ex/*/*.tar"']),
     ],
 )

@@ -87,13 +87,13 @@ def test_mnist_is_known_in_this_form_too(data, tmp_path):
     ids=["header", "no header", "ids"],
 )
 def test_a_competitions_other_files_are_left_out_with_notices(tmp_path, unlabelled):
-    save(tmp_path / "train.csv", TABLE), save(tmp_path / "extra.csv", TABLE[:3])
+    save(tmp_path / "train.csv", TABLE)
     save(tmp_path / "test.csv", unlabelled)
     save(tmp_path / "sample_submission.csv", [["ImageId", "Label"], [1, 0]])
     notices = []
     source = open_digits(tmp_path, notices.append)
     assert source.splits == ("train",) and source.load("train").labels.tolist() == LABELS
-    for name in "extra.csv", "test.csv", "sample_submission.csv":
+    for name in "test.csv", "sample_submission.csv":
         assert sum(name in notice for notice in notices) == 1
     with pytest.raises(rs.Error, match="144 pixels, but no label"):
         open_digits(tmp_path / "test.csv", pytest.fail)

@@ -109,9 +109,9 @@ def test_splits_inside_classes(case):
 def test_classes_one_level_down(case):
     notices = case.build("birds")
     assert "image_class_labels.txt" in notices
-    assert "train_test_split.txt" in notices
     names = ["001.Grey_Gull", "002.Red_Finch", "003.Blue_Tit"]
-    assert labels(understood(case.out)["train"]) == sorted(names * 4)
+    for name in "train", "test":
+        assert labels(understood(case.out)[name]) == sorted(names * 2)
 
 
 def test_training_and_test(case):

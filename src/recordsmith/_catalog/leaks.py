@@ -1,16 +1,19 @@
 """Keeping what a source's own held-out splits have out of its training splits."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, product
+from math import inf
+from statistics import median
 
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog.catalog import Catalog, Fault, Pictures
 from recordsmith._catalog.doubts import Doubt
-from recordsmith._catalog.groups import text_marks
-from recordsmith._catalog.names import shown, text
+from recordsmith._catalog.groups import roboflow_marks, text_marks
+from recordsmith._catalog.names import ROBOFLOW_ENDING, base, shown, text
 from recordsmith._catalog.splits import is_fold, is_held_out, rank, split_in
 from recordsmith._text import counted, some
 
@@ -73,6 +76,30 @@ def _doubt_loss(split: str, before: Pictures, after: Pictures, lost: Sequence[Fa
         "If they are meant to be in both",
         {"group_copies": False},
     )
+
+
+def first_cut_photographs(splits: Mapping[str, Pictures]) -> str | None:
+    """Describe two rivals that were divided after Roboflow had made its augmented copies.
+
+    Unrelated photographs often have one name. But such a name has more files than Roboflow makes of
+    one photograph, which the names that only the training split has show.
+    """
+    for split, other in rivals(list(splits)):
+        own, theirs = _photographs(splits[split]), _photographs(splits[other])
+        if not own or median(own.values()) < 2:
+            continue
+        usual = median([count for name, count in own.items() if name not in theirs] or [inf])
+        cut = [name for name, count in theirs.items() if 0 < own[name] <= usual - count]
+        if 2 * len(cut) > len(theirs):
+            what = f"Roboflow's copies of {counted(len(cut), 'photograph')}"
+            return f"{split} and {other} share {what}, such as {shown(cut[0])}"
+    return None
+
+
+def _photographs(pictures: Pictures) -> Counter[bytes]:
+    """Count Roboflow's files by the name of the photograph that they were made from."""
+    names = pictures.stored_names[np.flatnonzero(roboflow_marks(pictures))].tolist()
+    return Counter(ROBOFLOW_ENDING.sub(b"", base(name)) for name in names)
 
 
 def first_cut_group(names: Mapping[str, Spans]) -> str | None:

@@ -15,7 +15,12 @@ from recordsmith._catalog.copies import CopySearch, Likeness
 from recordsmith._catalog.deal import FREE, Holdouts, Shares, deal
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.doubts.dealing import doubt_shares, doubt_torn_groups
-from recordsmith._catalog.leaks import first_cut_group, rivals, without_shared_pictures
+from recordsmith._catalog.leaks import (
+    first_cut_group,
+    first_cut_photographs,
+    rivals,
+    without_shared_pictures,
+)
 from recordsmith._catalog.names import shown, text
 from recordsmith._catalog.splits import Purpose, is_held_out, purpose_of
 from recordsmith._errors import Error
@@ -208,6 +213,8 @@ def _group_names(
             raise _cut_doubt(f"{cut}, by {title}", "group_column")
         if cut:
             remark(f"The source's own splits are kept, although {cut}, by {title}")
+    if rule is None and (cut := first_cut_photographs(splits)):
+        raise _cut_doubt(cut, "group_from")
     if rule is None and not by_column and options.by_subfolders:
         signs["subfolders"] = {s: groups.names_by_subfolder(each) for s, each in splits.items()}
     elif rule and rule != NONE:

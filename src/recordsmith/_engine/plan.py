@@ -205,6 +205,8 @@ class Request:
     """This is called with the number of inputs listed since the last call."""
     writes: bool = False
     """All slots will be made in order, so it can pay to prepare for that."""
+    skips: bool = False
+    """Bad inputs are to be left out, and do not stop the build."""
     published: Manifest | None = None
     """The build updates this data set, whose files in `root` last until it is committed."""
     flags: Sequence[str] = ()

@@ -48,6 +48,7 @@ class Run:
                 remark=self._remarks.append,
                 progress=progress.listed,
                 writes=not options.dry_run,
+                skips=options.skip,
                 published=to_be_updated(options, transaction),
                 flags=options.flags,
             )

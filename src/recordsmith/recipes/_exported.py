@@ -50,6 +50,12 @@ def require_finished_exports(source: Any) -> None:
                 )
 
 
+def refuse_stopped_export(hidden: str) -> None:
+    """Raise if this hidden folder, which lies within a source, is that of a stopped export."""
+    if hidden.endswith(FOLDER):
+        require_finished_exports(hidden)
+
+
 def _folders_around(path: StoragePath) -> Iterator[StoragePath]:
     """Yield a path and, on this machine, the folders above it."""
     yield path

@@ -11,12 +11,13 @@ from recordsmith._arrays import Ints
 from recordsmith._catalog.catalog import FILENAME, Catalog, Pictures
 from recordsmith._catalog.doubts import Changes
 from recordsmith._catalog.doubts.losses import refuse_emptied
+from recordsmith._catalog.names import shown
 from recordsmith._catalog.numbering import with_earlier_classes
 from recordsmith._catalog.partition import Partitioner
 from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._engine.plan import Chunk, Membership, Plan, Request, sized_shards
 from recordsmith._engine.recipe import option, seed_option
-from recordsmith._errors import UsageError
+from recordsmith._errors import Error, UsageError
 from recordsmith._imaging import Fit, Stored, StoreOptions, parse_background, parse_size, store_any
 from recordsmith._random import key, permute
 from recordsmith._sources.pictures.trials import Reader
@@ -196,10 +197,14 @@ class GeneralRecipe(PictureRecipe):
             splits[split] = replace(planned, input_stamps=stamps, groups=pictures.group_numbers)
         refuse_equal_names(splits)
         if pool and pool[0] not in splits and (unreported := source.faults.get(pool[0])):
-            request.notice(
-                f"{counted(len(unreported), 'bad input')} of train went into no part; build "
-                f"{pool[0]} to list them"
-            )
+            name, reason, _ = unreported[0]
+            bad = f"{counted(len(unreported), 'bad input')} of train, such as {shown(name)}"
+            if not request.skips:
+                raise Error(
+                    f"no part can get {bad}: {shown(reason)}. Fix or remove them, or build with "
+                    "--on-error skip."
+                )
+            request.remark(f"Skipped {bad}; build {pool[0]} to list them")
         plan = replace(
             self._plan_of(source, splits),
             membership=self._membership(ordered, pool),

@@ -21,7 +21,7 @@ from recordsmith._storage import PathLike
 from recordsmith._storage.remote import source_path
 from recordsmith.recipes import _source_options as syntax
 from recordsmith.recipes._command import speller
-from recordsmith.recipes._exported import require_finished_exports
+from recordsmith.recipes._exported import refuse_stopped_export, require_finished_exports
 from recordsmith.recipes._summary import summary
 
 Check = Literal["full", "header"]
@@ -102,6 +102,7 @@ class PictureRecipe(Recipe):
             scratch=request.scratch,
             notice=request.notice,
             remark=request.remark,
+            check_hidden=refuse_stopped_export,
             progress=request.progress,
             workers=request.workers,
         )

@@ -151,6 +151,11 @@ class Transaction(ABC):
                 f"this build would replace {some([str(self.root / name) for name in taken])}, "
                 "which it did not write. Choose another folder, or add --overwrite."
             )
+        if not self._overwrite and (left := [n for n in leftovers(self.root, new) if n not in own]):
+            raise Error(
+                f"{self.root} holds {some(left, 3)}, which a pattern for this build's files "
+                "would match too. Choose another folder, or move them away."
+            )
 
     def begin(self, reused: Mapping[str, Checkpoint]) -> None:
         """Delete the staged work that is not reused, and note that this build has started."""

@@ -53,7 +53,7 @@ def choose_format(tree: Tree, options: ObjectOptions) -> tuple[Project, list[Pro
         if not tree.is_named:
             raise Doubt(
                 f"{_titles(predictions[:1])} holds a model's predictions: each box has a score or "
-                "confidence, and perhaps a track's id",
+                "confidence, and perhaps a track's id, or they lie in Ultralytics' runs/",
                 "To take them as the truth",
                 tree.naming(predictions[0]),
             )
@@ -76,7 +76,7 @@ def choose_format(tree: Tree, options: ObjectOptions) -> tuple[Project, list[Pro
             best.remarks.append(f"Passed over {format_and_origins(other)}, which adds no object")
     if predictions:
         best.predictions = predictions
-        best.remarks.append(f"Passed over the predictions, with scores, in {_titles(predictions)}")
+        best.remarks.append(f"Passed over the predictions in {_titles(predictions)}")
     return best, [project for project in projects if project is not best]
 
 

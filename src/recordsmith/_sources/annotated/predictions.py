@@ -1,5 +1,6 @@
-"""Telling a model's predictions from the truth, by their scores."""
+"""Telling a model's predictions from the truth, by their scores or their place."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
@@ -12,6 +13,8 @@ from recordsmith._storage.files import Files
 Scores = Iterable[float | None]
 """The score of each object, or None where it has none."""
 _FILES_A_FOLDER = 5
+RUNS = re.compile(rb"(?:^|/)runs/(?:detect|segment|pose|obb)/[^/]+/")
+"""Ultralytics writes its predictions here, by default with no scores, and pictures of them."""
 
 
 def are_predictions(scores: Scores) -> bool:
@@ -27,7 +30,7 @@ def are_predictions(scores: Scores) -> bool:
 def without_predictions(
     files: Mapping[bytes, Files], scores: Callable[[bytes], Scores], tree: Tree, project: Project
 ) -> dict[bytes, Files]:
-    """Pass over the folders whose files have scores. The first few with content tell."""
+    """Pass over the folders of `RUNS`, and those whose first few files with content have scores."""
     if tree.reads_predictions:
         return dict(files)
     found: dict[bytes, list[float | None]] = defaultdict(list)
@@ -39,5 +42,6 @@ def without_predictions(
     for name, file in in_turn({n: file for own in first.values() for n, file in own.items()}):
         found[parent(name)] += scores(next(file.read()))
     folders = {folder for folder, own in found.items() if are_predictions(own)}
+    folders |= set(filter(RUNS.search, first))
     project.predictions += sorted(folders)
     return {name: file for name, file in files.items() if parent(name) not in folders}

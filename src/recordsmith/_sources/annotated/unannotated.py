@@ -13,6 +13,7 @@ from recordsmith._imaging import BadPicture
 from recordsmith._imaging.picture import decode
 from recordsmith._sources.annotated.finder import is_drawing, mask_folder
 from recordsmith._sources.annotated.objects import Entry
+from recordsmith._sources.annotated.predictions import RUNS
 from recordsmith._sources.annotated.tree import Tree
 from recordsmith._text import counted
 
@@ -30,9 +31,10 @@ def unannotated(tree: Tree, entries: Sequence[Entry]) -> list[bytes]:
     known = {name for entry in entries for name in (entry.picture, entry.origin)}
     names = [name for name in tree.listing.pictures.names.tolist() if name not in known]
     annotated = [entry.picture for entry in entries if not entry.fault]
-    if tree.is_partly_chosen:
-        folders = set(map(parent, annotated))
-        names = [name for name in names if parent(name) in folders]
+    folders = set(map(parent, annotated))
+    names = [
+        n for n in names if parent(n) in folders or not (tree.is_partly_chosen or RUNS.search(n))
+    ]
     drawings = _drawings(names, annotated, tree) if names else set()
     return [name for name in names if name not in drawings]
 

@@ -26,7 +26,7 @@ def open_csv(path: Path) -> DigitSource:
 
 
 def open_csv_files(paths: list[Path], notice: Callable[[str], None]) -> DigitSource:
-    """Read the CSV files of one folder. Each that is left out gets a notice."""
+    """Read the CSV files of one folder. Each that holds no labelled digits gets a notice."""
     found: dict[str, dict[Path, Digits]] = defaultdict(dict)
     for path in paths:
         try:
@@ -41,12 +41,13 @@ def open_csv_files(paths: list[Path], notice: Callable[[str], None]) -> DigitSou
     if not found:
         raise Error(f"{folder} holds no IDX files, and no CSV file with labels and pixels")
     for split, files in found.items():
-        path, *rivals = [path for path in files if _named_split(path)] or files
+        path, *rivals = files
         if rivals:
             names = some([each.name for each in (path, *rivals)])
-            raise Error(f"{folder} holds several files for {split}: {names}. Give one of them.")
-        if others := [each.name for each in files if each != path]:
-            notice(f"{split} is {printable(path.name)}; this leaves out {some(others)}")
+            raise Error(
+                f"{folder} holds several files for {split}: {names}. Give one of them as the "
+                "source, or move the others away."
+            )
         chosen[path] = files[path]
     if len({digits.pixels.shape[1:] for digits in chosen.values()}) > 1:
         names = " and ".join(printable(path.name) for path in chosen)

@@ -71,6 +71,8 @@ class Context:
     progress: Callable[[int], None]
     remark: Notice = lambda _: None
     """This adds a line to the build's summary, about a decision that was clearly right."""
+    check_hidden: Callable[[str], None] = lambda _: None
+    """This gets the path of each hidden folder that a walk passes over, and may raise."""
     workers: int = 1
     paths_only: bool = False
     """The recipe stores neither labels nor splits."""

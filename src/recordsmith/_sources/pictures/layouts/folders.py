@@ -4,6 +4,7 @@ from recordsmith._catalog.catalog import Catalog, Fault, Pictures
 from recordsmith._catalog.names import raw, shown, subfolders
 from recordsmith._catalog.splits import is_split_word, own_name, train_and_others
 from recordsmith._sources.pictures.context import NO_LABELS, Context
+from recordsmith._sources.pictures.layouts.cub import splits_by_flags
 from recordsmith._sources.pictures.layouts.masks import refuse_masks
 from recordsmith._sources.pictures.layouts.splits import (
     configured_folders,
@@ -53,8 +54,10 @@ def read_folders(listing: Listing, context: Context) -> Catalog:
         layout += " in a folder for each split"
     elif not context.split:
         inside = splits_in_classes(listing, top, context)
-        if rows := inside or splits_in_names(top):
-            layout = "folders of splits in each class" if inside else f"{layout}, split by name"
+        flagged = splits_by_flags(listing, top)
+        if rows := inside or flagged or splits_in_names(top):
+            layout += ", split by train_test_split.txt" if flagged else ", split by name"
+            layout = "folders of splits in each class" if inside else layout
             splits = {split: splits["train"][own] for split, own in rows.items()}
             folders = dict.fromkeys(rows, folders["train"])
     faults = {

@@ -12,8 +12,9 @@ from recordsmith._catalog.classes import class_key
 from recordsmith._catalog.doubts import Changes, Doubt
 from recordsmith._catalog.doubts.classes import only_store_files
 from recordsmith._catalog.names import base, is_table, parent, suffix, text
-from recordsmith._catalog.splits import split_in, split_named
+from recordsmith._catalog.splits import is_held_out, split_in, split_named
 from recordsmith._sources.pictures.context import NO_LABELS, Context
+from recordsmith._sources.pictures.layouts.cub import SPLIT_FLAGS
 from recordsmith._sources.pictures.layouts.evidence import OF_LABELS, Listed, ListReader, Place
 from recordsmith._sources.pictures.layouts.splits import unwrapped
 from recordsmith._sources.pictures.layouts.tiny_imagenet import ANNOTATIONS
@@ -46,6 +47,8 @@ def with_nearby_lists(source: Catalog, listing: Listing, context: Context) -> Ca
     rest = listing.without(each.name for each in read)
     if wants_labels and (false_classes or all(p.labels is None for p in source.splits.values())):
         labelling += _named_as_labels(rest, lists)
+    if not context.split and list(source.splits) == ["train"]:
+        splitting += _named_as_splits(rest)
     if not (unread := list(dict.fromkeys(labelling + splitting))):
         _mention_annotations(rest.without(_of_classes(source, rest, lists)), context)
         return source if options.group_column or source.group_column else _grouped(source, read)
@@ -103,6 +106,15 @@ def _named_as_labels(listing: Listing, lists: list[bytes]) -> list[bytes]:
     ]
 
 
+def _named_as_splits(listing: Listing) -> list[bytes]:
+    """Find files such as `test_list.mat`, or flags for the splits that fit no `images.txt`."""
+    names = listing.others.names.tolist()
+    matrices = [name for name in names if suffix(name) == b".mat"]
+    few = matrices if len(matrices) <= _MOST_READ else []  # More are one for each picture.
+    held_out = [name for name in few if is_held_out(split_in(base(name)) or "train")]
+    return held_out + [name for name in names if base(name) == SPLIT_FLAGS]
+
+
 def _of_classes(source: Catalog, listing: Listing, lists: list[bytes]) -> Iterator[bytes]:
     """Find the lists that only repeat the names of the class folders."""
     for name in lists[:_MOST_READ] if source.declared_classes else ():
@@ -125,7 +137,7 @@ def _mention_annotations(listing: Listing, context: Context) -> None:
     unread = [
         name
         for name in others
-        if base(name) != ANNOTATIONS and not _NO_LIST.search(name)
+        if base(name) not in (ANNOTATIONS, SPLIT_FLAGS) and not _NO_LIST.search(name)
         if suffix(name) in _DATA and _ANNOTATIONS.search(_without_splits(name))
     ]
     unread = _without_chance_names(unread, others, listing)

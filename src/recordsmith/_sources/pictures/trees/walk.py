@@ -7,8 +7,10 @@ from itertools import filterfalse
 from recordsmith._catalog.catalog import Fault
 from recordsmith._catalog.names import is_junk_file, is_junk_folder, shown
 from recordsmith._sources.pictures.trees.builder import ListingBuilder
+from recordsmith._sources.pictures.trees.selection import Selection
 from recordsmith._storage.files import FileLocation
 from recordsmith._storage.folders import list_folders, real_folder
+from recordsmith._storage.system import path_text
 
 _MARKS_OF_OUTPUT = (b"recordsmith.json", b".recordsmith")
 _LOOP = "a loop: the link leads to a folder that holds it"
@@ -22,7 +24,7 @@ def is_output(names: Collection[bytes]) -> bool:
 def walk(root: bytes, builder: ListingBuilder) -> None:
     """Add all that lies under `root`, which ends in `/`, one level after another."""
     out = real_folder(os.fsencode(builder.context.out)) if builder.context.out else b""
-    outputs = []
+    outputs, selection = [], Selection((), builder.context.options.exclude)
     # Each folder comes with the real paths of those that led to it, its own last.
     level: dict[bytes, tuple[bytes, ...]] = {b"": (real_folder(root),)}
 
@@ -41,7 +43,8 @@ def walk(root: bytes, builder: ListingBuilder) -> None:
             if isinstance(entry, FileLocation):
                 builder.add(name, entry)
             elif is_junk_folder(own_name):
-                continue
+                if not selection.excludes(name):
+                    builder.context.check_hidden(path_text(root + name))
             elif isinstance(entry, str):
                 builder.faults.append(Fault(name, entry))
             else:
