@@ -15,7 +15,7 @@ import pooch
 
 from benchmarks.inputs import COCO, DATA, FLOWERS, MNIST
 from recordsmith import Error
-from recordsmith._sources.digits import download as digits
+from recordsmith._formats.digits import download as digits
 
 Files = dict[str, bytes]
 """Contents by relative path."""

@@ -24,7 +24,7 @@ from benchmarks.inputs import COCO, FLOWERS, MNIST
 from benchmarks.jobs import JOBS, Definition, Job, beside_itself, beside_other_tools
 from benchmarks.measure import Contender, Run
 from benchmarks.results import JobResult, load_results, save_results
-from recordsmith._sources.digits import download as digits
+from recordsmith._formats.digits import download as digits
 
 
 def sha256(content):

@@ -28,10 +28,10 @@ __all__ = [
 
 if TYPE_CHECKING:
     from recordsmith import recipes
-    from recordsmith._dataset.dataset import Dataset
-    from recordsmith._dataset.loader import Loader
-    from recordsmith._dataset.stored import open_dataset as open
     from recordsmith._engine.build import build
+    from recordsmith._loader.dataset import Dataset
+    from recordsmith._loader.dataset import open_dataset as open
+    from recordsmith._loader.loader import Loader
     from recordsmith._tfrecord.writer import Writer
     from recordsmith._tools.diff import diff
     from recordsmith._tools.export import export
@@ -40,14 +40,14 @@ if TYPE_CHECKING:
     from recordsmith._tools.verify import verify
 else:
     _HOMES = {
-        "Dataset": ("_dataset.dataset", "Dataset"),
-        "Loader": ("_dataset.loader", "Loader"),
+        "Dataset": ("_loader.dataset", "Dataset"),
+        "Loader": ("_loader.loader", "Loader"),
         "Writer": ("_tfrecord.writer", "Writer"),
         "build": ("_engine.build", "build"),
         "diff": ("_tools.diff", "diff"),
         "export": ("_tools.export", "export"),
         "inspect": ("_tools.inspect", "inspect"),
-        "open": ("_dataset.stored", "open_dataset"),
+        "open": ("_loader.dataset", "open_dataset"),
         "preview": ("_tools.preview", "preview"),
         "verify": ("_tools.verify", "verify"),
     }

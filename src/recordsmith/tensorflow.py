@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from recordsmith._dataset.accumulator import SchemaAccumulator
-from recordsmith._dataset.codecs import codec_of
-from recordsmith._dataset.columns import masks_with_picture
 from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.locate import Paths
 from recordsmith._dataset.records import naming
-from recordsmith._dataset.schema import Feature, Schema, has_sequences
 from recordsmith._dataset.selection import Splits, SplitSlice, parse_split
 from recordsmith._dataset.stored import StoredRecords, locate_for_reading, whole_splits
 from recordsmith._errors import Error
+from recordsmith._sample.accumulator import SchemaAccumulator
+from recordsmith._sample.codecs import codec_of
+from recordsmith._sample.columns import masks_with_picture
+from recordsmith._sample.schema import Feature, Schema, has_sequences
 from recordsmith._storage import LocalPath, StoragePath
 from recordsmith._tfrecord import decode as examples
 from recordsmith._tfrecord.deflate import compression_type

@@ -7,11 +7,11 @@ from typing import Any, Never
 import torch
 from torch.utils import data as torch_data
 
-from recordsmith._dataset import dataset
-from recordsmith._dataset.consumer import Consumer, consumer_of
-from recordsmith._dataset.order import LONGEST_PEEK, Order, Pass, Place, table_shape, whole_number
-from recordsmith._dataset.sampler import Sampler
 from recordsmith._errors import UsageError
+from recordsmith._loader import dataset
+from recordsmith._loader.consumer import Consumer, consumer_of
+from recordsmith._loader.order import LONGEST_PEEK, Order, Pass, Place, table_shape, whole_number
+from recordsmith._loader.sampler import Sampler
 from recordsmith._random import key
 
 __all__ = ["Dataset", "Stream"]

@@ -7,9 +7,9 @@ import numpy as np
 from dataset.samples import encoded
 
 import recordsmith as rs
-from recordsmith._dataset.schema import Feature
 from recordsmith._engine.plan import Chunk, Plan, Split, one_file
 from recordsmith._engine.recipe import Recipe
+from recordsmith._sample.schema import Feature
 
 PICTURE, CLASS_MAP = "image/encoded", "image/segmentation/class/encoded"
 BOX = [f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax")]

@@ -211,7 +211,7 @@ def test_a_shuffle_keeps_each_record_with_its_objects(painted):
 
 
 def test_masks_are_decoded_by_the_workers(painted, monkeypatch):
-    from recordsmith._dataset import annotated
+    from recordsmith._loader import annotated
 
     threads, decode = set(), annotated.read_mask
 

@@ -9,7 +9,7 @@ import pytest
 from support import symlink
 
 from recordsmith._errors import Error
-from recordsmith._sources.digits import open_digits
+from recordsmith._formats.digits import open_digits
 
 RNG = np.random.default_rng(0)
 PIXELS = {"train": RNG.integers(0, 256, (7, 5, 4), np.uint8)}

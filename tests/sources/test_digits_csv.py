@@ -5,7 +5,7 @@ import pytest
 from support import contents, read_digits, run, save_digits
 
 import recordsmith as rs
-from recordsmith._sources.digits import open_digits
+from recordsmith._formats.digits import open_digits
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 12, 12), np.uint8)
 LABELS = [3, 0, 1, 3, 12, 0]

@@ -13,8 +13,8 @@ from types import SimpleNamespace
 import pytest
 
 from recordsmith._errors import Error
-from recordsmith._sources.digits import open_digits
-from recordsmith._sources.digits.download import DOWNLOADS, Download
+from recordsmith._formats.digits import open_digits
+from recordsmith._formats.digits.download import DOWNLOADS, Download
 
 OFFICIAL = dict(DOWNLOADS)
 IMAGES = gzip.compress(struct.pack(">4I", 0x803, 2, 1, 2) + b"abcd")

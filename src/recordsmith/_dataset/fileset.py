@@ -7,12 +7,12 @@ from itertools import combinations
 
 from recordsmith._catalog import classes
 from recordsmith._catalog.splits import is_fold, split_in
-from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.file import ArrayFile, RecordFile
 from recordsmith._dataset.manifest import Manifest
-from recordsmith._dataset.schema import Schema
 from recordsmith._dataset.series import Flaw
 from recordsmith._errors import Error, UsageError
+from recordsmith._sample.accumulator import merge
+from recordsmith._sample.schema import Schema
 from recordsmith._storage import StoragePath
 from recordsmith._text import brief, printable, some
 

@@ -9,19 +9,19 @@ from itertools import count, islice
 import numpy as np
 
 from recordsmith._arrays import Spans
-from recordsmith._dataset import annotations, keys
 from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.leftovers import series_of
-from recordsmith._dataset.objects import count_objects, is_point_list
-from recordsmith._dataset.schema import Schema, has_sequences
 from recordsmith._errors import Error
+from recordsmith._sample import keys
+from recordsmith._sample.objects import count_objects, is_point_list
+from recordsmith._sample.schema import Schema, has_sequences
 from recordsmith._text import caseless, printable, some
 from recordsmith._tfrecord.decode import NoExampleError, ParsedFeature, decode
 from recordsmith._tfrecord.flat import Flat, encode_flat
 
 _QUICK_BYTES, _SAMPLED_FILES, _SAMPLED_SETS = 256 << 20, 64, 16
-_ANNOTATED = (annotations.SOURCE_ID, annotations.CLASS_MAP, annotations.MASK, annotations.POINT_X)
+_ANNOTATED = (keys.SOURCE_ID, keys.CLASS_MAP, keys.MASK, keys.POINT_X)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def adjustments(files: Sequence[RecordFile]) -> dict[RecordFile, Adjustment]:
     if len(sets) < 2:
         return {}
     tried = map(_schema, islice(sets.values(), _SAMPLED_SETS))
-    if not any(annotations.roles(schema).keys() & _ANNOTATED for schema in tried):
+    if not any(keys.roles(schema).keys() & _ANNOTATED for schema in tried):
         return {}
     schemas = {name: _schema(own) for name, own in sets.items()}
     surveys = {name: _Survey.of(own, schemas[name]) for name, own in sets.items()}
@@ -72,10 +72,10 @@ def adjustments(files: Sequence[RecordFile]) -> dict[RecordFile, Adjustment]:
         ids = {each: next(unused) for each in survey.ids if each in seen}
         seen.update(survey.ids)
         if ids or name in orders:
-            roles = annotations.roles(schemas[name])
+            roles = keys.roles(schemas[name])
             point_keys = [key for role, key in roles.items() if is_point_list(role)]
             change = Adjustment(
-                id_key=roles.get(annotations.SOURCE_ID, annotations.SOURCE_ID),
+                id_key=roles.get(keys.SOURCE_ID, keys.SOURCE_ID),
                 ids=ids,
                 point_keys=point_keys if name in orders else (),
                 point_order=orders.get(name, ()),
@@ -183,27 +183,27 @@ class _Survey:
             roles = {(key in schema and schema[key].role) or key: f for key, f in features.items()}
             survey.records += records
             survey.filled.update(role for role, one in roles.items() if one.counts.any())
-            if ids := roles.get(annotations.SOURCE_ID):
+            if ids := roles.get(keys.SOURCE_ID):
                 survey.ids |= dict.fromkeys(filter(None, ids.strings.tolist()))
             survey.points = survey.points or _first_points(roles, records)
         return survey
 
 
 def _first_points(features: Mapping[str, ParsedFeature], records: int) -> tuple[bytes, ...]:
-    if not (xs := features.get(annotations.POINT_X)) or not xs.counts.any():
+    if not (xs := features.get(keys.POINT_X)) or not xs.counts.any():
         return ()
     row = int(xs.rows[xs.counts > 0][0])
     values = {role: one.lists(records)[row] for role, one in features.items()}
     lists = {r: v for r, v in values.items() if v is not None and r.startswith("image/object/")}
-    points = len(lists[annotations.POINT_X]) // max(count_objects(lists), 1)
-    return tuple(lists.get(annotations.POINT_TEXT, ())[:points]) or (b"",) * points
+    points = len(lists[keys.POINT_X]) // max(count_objects(lists), 1)
+    return tuple(lists.get(keys.POINT_TEXT, ())[:points]) or (b"",) * points
 
 
 def _require_masks_in_all(surveys: Mapping[str, _Survey]) -> None:
-    boxed = {name: each for name, each in surveys.items() if annotations.BOX[0] in each.filled}
+    boxed = {name: each for name, each in surveys.items() if keys.BOX[0] in each.filled}
     for role, what, among in [
-        (annotations.MASK, "masks", boxed),
-        (annotations.CLASS_MAP, "class maps", surveys),
+        (keys.MASK, "masks", boxed),
+        (keys.CLASS_MAP, "class maps", surveys),
     ]:
         having = [name for name, each in surveys.items() if role in each.filled]
         lacking = [name for name, each in among.items() if role not in each.filled]

@@ -8,7 +8,6 @@ from functools import cache
 from itertools import takewhile
 from typing import Any, cast
 
-from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.file import ArrayFile, ManifestListing, RecordFile
 from recordsmith._dataset.file_splits import RECORD_ENDING, foreign_splits, may_name_a_split
 from recordsmith._dataset.fileset import FileSet
@@ -26,7 +25,8 @@ _SHARD_ENDING = re.compile(r"\d-of-\d+(\.gz)?$", re.IGNORECASE)
 
 
 def each_path(given: Paths) -> Iterable[Any]:
-    several = isinstance(given, Iterable) and not isinstance(given, str | bytes | Dataset)
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    several &= not hasattr(given, "payloads")  # An open `Dataset` is refused, and not read.
     return cast(Iterable[Any], given) if several else [given]
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from types import NoneType
 from typing import Any, Self
 
-from recordsmith._dataset.schema import Schema, schema_from_json, schema_to_json, typed
 from recordsmith._dataset.upgrade import upgraded
 from recordsmith._errors import Error
+from recordsmith._sample.schema import Schema, schema_from_json, schema_to_json, typed
 from recordsmith._storage import StoragePath
 from recordsmith._storage.system import is_file_name
 from recordsmith._text import printable

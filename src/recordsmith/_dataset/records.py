@@ -6,10 +6,10 @@ from typing import Protocol
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._dataset.accumulator import merge
-from recordsmith._dataset.columns import BadValueError, Batch
-from recordsmith._dataset.schema import Schema
 from recordsmith._errors import Error, Translating
+from recordsmith._sample.accumulator import merge
+from recordsmith._sample.columns import BadValueError, Batch
+from recordsmith._sample.schema import Schema
 from recordsmith._storage.pace import Pace
 from recordsmith._tfrecord.decode import NoExampleError
 

@@ -11,14 +11,14 @@ import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._catalog.groups import is_group_title
-from recordsmith._dataset import keys
 from recordsmith._dataset.file import ManifestListing, RecordFile
 from recordsmith._dataset.groups import unpack_groups
 from recordsmith._dataset.records import Records
-from recordsmith._dataset.schema import Schema, has_sequences
 from recordsmith._dataset.selection import SplitSlice
 from recordsmith._errors import Error
 from recordsmith._random import draw, key
+from recordsmith._sample import keys
+from recordsmith._sample.schema import Schema, has_sequences
 from recordsmith._text import counted, printable
 from recordsmith._tfrecord.decode import NoExampleError, decode
 

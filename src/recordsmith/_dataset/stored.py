@@ -1,4 +1,4 @@
-"""The records of one split's files, and `recordsmith.open`."""
+"""The records of one split's files."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,17 +9,16 @@ import numpy as np
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.ahead import read_ahead
-from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.file import RecordFile, share_seek_points
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.joining import Adjustment, adjustments, require_one_numbering
 from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.locate import Paths, locate
 from recordsmith._dataset.records import Records, View, take_across
-from recordsmith._dataset.schema import Schema
-from recordsmith._dataset.selection import Splits, SplitSlice, one_after_another, parse_split
+from recordsmith._dataset.selection import SplitSlice, one_after_another
 from recordsmith._dataset.shares import listed_groups, require_fair_share
 from recordsmith._errors import Error
+from recordsmith._sample.schema import Schema
 from recordsmith._storage.system import reuse_freed_memory
 from recordsmith._tfrecord.frames import DamageError
 from recordsmith._tfrecord.sniff import sniff
@@ -29,17 +28,6 @@ _BLOCK_BYTES = 48 << 10
 _SAMPLED_FILES = 4
 _QUICK_BYTES, _QUICK_FILES = 1 << 20, 16
 """So much is scanned in an instant, even if it is compressed or in an object store."""
-
-
-def open_dataset(path: Paths, split: Splits | None = None, *, decode: bool = True) -> Dataset:
-    """Open a data set's folder, or any TFRecord file, glob or list of files.
-
-    `split` is needed where there are several. It may carry a slice, as in "train[:50000]" or
-    "train[:10%]". Splits that are joined by "+", or given as a list, are read one after another.
-    With `decode=False`, pictures and tensors stay bytes.
-    """
-    parts = parse_split(split)
-    return Dataset(select_records(locate_for_reading(path, parts), parts), decode)
 
 
 def locate_for_reading(path: Paths, parts: Sequence[SplitSlice]) -> FileSet:

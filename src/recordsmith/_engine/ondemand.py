@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._dataset.accumulator import merge
-from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.records import Maker, View
 from recordsmith._dataset.selection import Splits, one_after_another, parse_split
 from recordsmith._dataset.shares import require_fair_share
@@ -15,6 +13,8 @@ from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.tasks import CHUNK_BYTES
 from recordsmith._engine.temporary import TemporaryFolder
 from recordsmith._errors import Error
+from recordsmith._loader.dataset import Dataset
+from recordsmith._sample.accumulator import merge
 from recordsmith._storage.system import available_cores, reuse_freed_memory
 from recordsmith._text import printable
 

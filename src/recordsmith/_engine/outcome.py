@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.groups import pack_groups
 from recordsmith._dataset.manifest import FileEntry, Manifest, Skipped, SplitEntry
 from recordsmith._engine.plan import Plan, Split
 from recordsmith._engine.tasks import Task
 from recordsmith._engine.transaction import Checkpoint, FinalFile
 from recordsmith._errors import Error
+from recordsmith._sample.accumulator import merge
 from recordsmith._storage import StoragePath
 from recordsmith._text import as_cell, counted, printable
 

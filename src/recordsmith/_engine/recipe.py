@@ -14,7 +14,7 @@ from recordsmith._errors import UsageError
 from recordsmith._storage import PathLike
 
 if TYPE_CHECKING:
-    from recordsmith._dataset.dataset import Dataset
+    from recordsmith._loader.dataset import Dataset
 
 T = TypeVar("T")
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from recordsmith._arrays import Bytes, Data, Ints
 from recordsmith._dataset import filehash, offsets
-from recordsmith._dataset.accumulator import merge
 from recordsmith._dataset.filehash import FileHash
 from recordsmith._dataset.manifest import Skipped
-from recordsmith._dataset.schema import Schema
 from recordsmith._engine.plan import Chunk, FromTable
 from recordsmith._engine.repairs import Repairs, added
 from recordsmith._engine.tasks import Task
 from recordsmith._engine.transaction import Checkpoint, Transaction
+from recordsmith._sample.accumulator import merge
+from recordsmith._sample.schema import Schema
 from recordsmith._storage import Sink
 from recordsmith._tfrecord.deflate import Compression, Envelope, compress
 

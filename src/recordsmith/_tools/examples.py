@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from recordsmith._arrays import Spans
-from recordsmith._dataset.columns import to_records
-from recordsmith._dataset.schema import Schema, has_sequences
+from recordsmith._sample.columns import to_records
+from recordsmith._sample.schema import Schema, has_sequences
 from recordsmith._tfrecord.decode import NoExampleError, ParsedFeature, decode
 
 Record = dict[str, Any] | bytes

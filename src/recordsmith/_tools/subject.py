@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.joining import require_one_numbering
 from recordsmith._dataset.locate import Paths, locate
@@ -12,6 +11,7 @@ from recordsmith._dataset.records import Records, underlying
 from recordsmith._dataset.selection import Splits, SplitSlice, parse_split
 from recordsmith._dataset.stored import StoredRecords, check_parts, select_records
 from recordsmith._errors import UsageError
+from recordsmith._loader.dataset import Dataset
 from recordsmith._text import some
 
 Source = Paths | Dataset

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from recordsmith import _imaging
-from recordsmith._dataset.columns import BadValueError, decode_value
-from recordsmith._dataset.schema import Feature
+from recordsmith._sample.columns import BadValueError, decode_value
+from recordsmith._sample.schema import Feature
 from recordsmith._text import byte_size, counted
 
 _MOST_VALUES = 8

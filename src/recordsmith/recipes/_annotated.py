@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from recordsmith._catalog.annotated.project import Annotation
+from recordsmith._catalog.annotated.turns import usual_view, with_usual_view
 from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._catalog.names import text
-from recordsmith._dataset.schema import Schema
 from recordsmith._engine.plan import Chunk, Plan, Request
 from recordsmith._engine.recipe import option
 from recordsmith._engine.repairs import Repair, added
@@ -15,8 +16,7 @@ from recordsmith._errors import UsageError
 from recordsmith._frames import is_frame
 from recordsmith._imaging import BadPicture, Stored
 from recordsmith._imaging.picture import open_picture
-from recordsmith._sources.annotated.objects import Annotation
-from recordsmith._sources.annotated.turns import usual_view, with_usual_view
+from recordsmith._sample.schema import Schema
 from recordsmith._storage import PathLike
 from recordsmith.recipes._convert import chunk_of, convert_each, picture_repairs
 from recordsmith.recipes._general import GeneralRecipe, picture_columns

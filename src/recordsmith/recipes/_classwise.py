@@ -13,7 +13,7 @@ from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error
-from recordsmith._sources.digits import Digits, open_digits
+from recordsmith._formats.digits import Digits, open_digits
 from recordsmith._storage import PathLike
 from recordsmith._text import some
 

@@ -12,8 +12,6 @@ import numpy as np
 
 from recordsmith import _imaging
 from recordsmith._arrays import Ints
-from recordsmith._dataset.accumulator import merge
-from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, sized_shards
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._engine.repairs import Repair, added
@@ -22,6 +20,8 @@ from recordsmith._errors import Error, UsageError
 from recordsmith._frames import is_frame
 from recordsmith._imaging.encode import encode_png
 from recordsmith._imaging.limits import check_storable
+from recordsmith._sample.accumulator import merge
+from recordsmith._sample.schema import Feature, Schema
 from recordsmith._text import brief, some
 from recordsmith._tfrecord.encode import encode_record, kind_of, values_of
 from recordsmith._tfrecord.frames import join_frames

@@ -8,17 +8,17 @@ from typing import ClassVar, Literal, cast
 import numpy as np
 
 from recordsmith._arrays import Ints
+from recordsmith._catalog.annotated.project import decode_annotation
 from recordsmith._catalog.catalog import Pictures
+from recordsmith._catalog.context import Context
+from recordsmith._catalog.label_map import write_label_map
 from recordsmith._dataset.manifest import Manifest
-from recordsmith._dataset.schema import Feature
 from recordsmith._engine.plan import Plan, Request, SideFiles
 from recordsmith._engine.recipe import option
+from recordsmith._formats.choice import ObjectOptions
+from recordsmith._formats.objects import ObjectCatalog, with_objects
 from recordsmith._imaging import Stored
-from recordsmith._sources.annotated.choice import ObjectOptions
-from recordsmith._sources.annotated.objects import decode_annotation
-from recordsmith._sources.annotated.source import ObjectCatalog, with_objects
-from recordsmith._sources.label_map import write_label_map
-from recordsmith._sources.pictures.context import Context
+from recordsmith._sample.schema import Feature
 from recordsmith._text import counted
 from recordsmith.recipes._annotated import Annotated, AnnotatedRecipe
 from recordsmith.recipes._exported import export_note, with_noted_options

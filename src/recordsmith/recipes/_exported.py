@@ -14,16 +14,16 @@ from recordsmith._catalog.catalog import (
     Pictures,
     label_text,
 )
+from recordsmith._catalog.context import Context
 from recordsmith._catalog.names import normalize, parent, raw, shown, text
+from recordsmith._catalog.tables.columns import kept_column
+from recordsmith._catalog.tables.store import UNLISTED
+from recordsmith._catalog.trees.selection import Selection
 from recordsmith._engine.plan import Plan
 from recordsmith._engine.recipe import Recipe
 from recordsmith._engine.transaction.checkpoint import load_note
 from recordsmith._errors import Error
-from recordsmith._sources.pictures.context import Context
-from recordsmith._sources.pictures.source import number_classes, unnumbered, with_pairs
-from recordsmith._sources.pictures.tables.columns import kept_column
-from recordsmith._sources.pictures.tables.store import UNLISTED
-from recordsmith._sources.pictures.trees.selection import Selection
+from recordsmith._formats.pictures import number_classes, unnumbered, with_pairs
 from recordsmith._storage import LocalPath, StoragePath, storage_path
 from recordsmith._storage.folders import MISSING
 from recordsmith._storage.remote import source_path

@@ -14,13 +14,13 @@ from recordsmith._catalog.doubts.losses import refuse_emptied
 from recordsmith._catalog.names import shown
 from recordsmith._catalog.numbering import with_earlier_classes
 from recordsmith._catalog.partition import Partitioner
-from recordsmith._dataset.schema import Feature, Schema
+from recordsmith._catalog.trials import Reader
 from recordsmith._engine.plan import Chunk, Membership, Plan, Request, sized_shards
 from recordsmith._engine.recipe import option, seed_option
 from recordsmith._errors import Error, UsageError
 from recordsmith._imaging import Fit, Stored, StoreOptions, parse_background, parse_size, store_any
 from recordsmith._random import key, permute
-from recordsmith._sources.pictures.trials import Reader
+from recordsmith._sample.schema import Feature, Schema
 from recordsmith._text import counted
 from recordsmith._tfrecord.encode import Column, Columns
 from recordsmith.recipes import _general_options as syntax

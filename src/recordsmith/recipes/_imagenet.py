@@ -10,12 +10,12 @@ import numpy as np
 
 from recordsmith._catalog.catalog import Pictures
 from recordsmith._catalog.names import base
-from recordsmith._dataset.schema import Feature
 from recordsmith._engine.plan import Chunk, Membership, Plan, Request, ShardSeries, spread
 from recordsmith._engine.recipe import option, seed_option
+from recordsmith._formats.lists import is_list
+from recordsmith._formats.pictures import with_synsets
 from recordsmith._imaging import Stored, store_jpeg
-from recordsmith._sources.pictures.layouts.lists import is_list
-from recordsmith._sources.pictures.source import with_synsets
+from recordsmith._sample.schema import Feature
 from recordsmith._storage import PathLike
 from recordsmith._storage.remote import source_path
 from recordsmith._text import counted

@@ -10,18 +10,18 @@ import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._catalog.catalog import CAPTION, FILENAME, TARGET, Catalog, Pictures
-from recordsmith._dataset.schema import Feature, Schema
+from recordsmith._catalog.tables.columns import kept_column
+from recordsmith._catalog.tables.partners import bad_partner
+from recordsmith._catalog.trials import Reader
 from recordsmith._engine.plan import Chunk, Plan, Request
 from recordsmith._engine.recipe import option
 from recordsmith._engine.repairs import added
 from recordsmith._errors import Error, UsageError
+from recordsmith._formats.pictures import with_pairs
 from recordsmith._imaging import BadPicture, Stored, store_second
 from recordsmith._imaging.second import Exact, sampled
 from recordsmith._random import key, permute
-from recordsmith._sources.pictures.source import with_pairs
-from recordsmith._sources.pictures.tables.columns import kept_column
-from recordsmith._sources.pictures.tables.partners import bad_partner
-from recordsmith._sources.pictures.trials import Reader
+from recordsmith._sample.schema import Feature, Schema
 from recordsmith._storage import PathLike
 from recordsmith._text import printable, some
 from recordsmith.recipes import _source_options as sources

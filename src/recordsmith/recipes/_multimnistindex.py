@@ -11,8 +11,8 @@ from recordsmith._arrays import Ints
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
 from recordsmith._engine.recipe import ArrayRecipe, option, seed_option
 from recordsmith._errors import Error
+from recordsmith._formats.digits import open_digits
 from recordsmith._random import key
-from recordsmith._sources.digits import open_digits
 from recordsmith._storage import PathLike
 from recordsmith.recipes._byclass import ByClass
 from recordsmith.recipes._pairs import MAX_SHIFT, PER_DIGIT, TRIPLE_BYTES, index_name

@@ -14,7 +14,7 @@ from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.known import nosaic_schema
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
 from recordsmith._engine.recipe import Recipe, option, seed_option
-from recordsmith._sources.digits import Digits, open_digits
+from recordsmith._formats.digits import Digits, open_digits
 from recordsmith._storage import PathLike
 
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from recordsmith._catalog.annotated.points import Points
+from recordsmith._catalog.annotated.project import Annotation, Object
 from recordsmith._catalog.catalog import CAPTION
 from recordsmith._catalog.classes import BACKGROUND, IGNORED, numbers_of
-from recordsmith._dataset import annotations as keys
-from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._imaging import BadPicture
 from recordsmith._imaging.geometry import Floats, Size
 from recordsmith._imaging.outlines import Region
-from recordsmith._sources.annotated.objects import Annotation, Object
-from recordsmith._sources.annotated.points import Points
+from recordsmith._sample import keys
+from recordsmith._sample.schema import Feature, Schema
 from recordsmith.recipes._placing import Placing, areas
 
 _FLOATS, _INTEGERS, _TEXTS = (Feature(kind, (None,)) for kind in ("float", "int64", "bytes"))
@@ -43,7 +43,10 @@ class ObjectLists:
 
     def schema(self, height: int | None, width: int | None) -> Schema:
         schema = dict.fromkeys([*keys.BOX, keys.AREA], _FLOATS)
-        schema |= {keys.LABEL: Feature("int64", (None,), label=True), keys.TEXT: _TEXTS}
+        schema |= {
+            keys.OBJECT_LABEL: Feature("int64", (None,), label=True),
+            keys.OBJECT_TEXT: _TEXTS,
+        }
         schema[keys.IS_CROWD] = _INTEGERS
         if self.is_voc:
             schema |= {keys.DIFFICULT: _INTEGERS, keys.TRUNCATED: _INTEGERS, keys.VIEW: _TEXTS}
@@ -84,8 +87,8 @@ class ObjectLists:
         labels = [self.numbers[each.name] for each in objects]
         lists = {
             **dict(zip(keys.BOX, fractions[kept].T, strict=True)),
-            keys.LABEL: np.array(labels, np.int64),
-            keys.TEXT: _texts([self.class_names[label] for label in labels]),
+            keys.OBJECT_LABEL: np.array(labels, np.int64),
+            keys.OBJECT_TEXT: _texts([self.class_names[label] for label in labels]),
             keys.AREA: sizes,
             keys.IS_CROWD: np.array([each.crowd and self.crowds for each in objects], np.int64),
             keys.DIFFICULT: np.array([each.difficult for each in objects], np.int64),

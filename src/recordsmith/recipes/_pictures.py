@@ -10,13 +10,13 @@ import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.context import NO_LABELS, Context, SourceOptions
+from recordsmith._catalog.trials import Reader, read_or_explain
 from recordsmith._dataset.manifest import Skipped
-from recordsmith._dataset.schema import Schema
 from recordsmith._engine.plan import Chunk, FromTable, Plan, Request, ShardSeries, SideFiles, Split
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._imaging import MAX_PIXELS, codecs, heic_codecs
-from recordsmith._sources.pictures.context import NO_LABELS, Context, SourceOptions
-from recordsmith._sources.pictures.trials import Reader, read_or_explain
+from recordsmith._sample.schema import Schema
 from recordsmith._storage import PathLike
 from recordsmith._storage.remote import source_path
 from recordsmith.recipes import _source_options as syntax

@@ -10,11 +10,11 @@ import numpy as np
 
 from recordsmith._arrays import Bytes
 from recordsmith._catalog.catalog import Pictures
-from recordsmith._dataset.schema import Feature
 from recordsmith._engine.plan import Chunk, Plan, Request, one_file
 from recordsmith._engine.recipe import option
+from recordsmith._formats.pictures import without_labels
 from recordsmith._imaging import Fit, write_pyramid
-from recordsmith._sources.pictures.source import without_labels
+from recordsmith._sample.schema import Feature
 from recordsmith._storage import PathLike
 from recordsmith._tfrecord.template import ExampleTemplate
 from recordsmith._tfrecord.tensor import tensor_header

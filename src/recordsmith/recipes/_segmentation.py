@@ -9,26 +9,21 @@ from typing import Any, Literal, cast
 import msgspec
 import numpy as np
 
+from recordsmith._catalog.annotated.project import Annotation, Object, as_outline, decode_annotation
 from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._catalog.classes import BACKGROUND, Numbers, numbers_of
 from recordsmith._catalog.names import shown
-from recordsmith._dataset.annotations import CLASS_MAP, CLASS_MAP_FORMAT, IGNORE
-from recordsmith._dataset.schema import Feature
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.recipe import option
 from recordsmith._errors import Error, UsageError
+from recordsmith._formats.choice import ObjectOptions
+from recordsmith._formats.masks import PaintedCatalog, with_class_maps
+from recordsmith._formats.masks.values import STRAY
 from recordsmith._imaging import BadPicture, Stored
 from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.masks import encode_mask, read_mask
-from recordsmith._sources.annotated.choice import ObjectOptions
-from recordsmith._sources.annotated.mask_values import STRAY
-from recordsmith._sources.annotated.objects import (
-    Annotation,
-    Object,
-    as_outline,
-    decode_annotation,
-)
-from recordsmith._sources.annotated.painted import PaintedCatalog, with_class_maps
+from recordsmith._sample.keys import CLASS_MAP, CLASS_MAP_FORMAT, IGNORE
+from recordsmith._sample.schema import Feature
 from recordsmith._storage import PathLike
 from recordsmith._text import some
 from recordsmith.recipes._annotated import Annotate, Annotated, AnnotatedRecipe

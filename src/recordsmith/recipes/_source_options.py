@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from recordsmith._catalog.path_labels import BY_FOLDER
 from recordsmith._catalog.splits import SPLIT_NAME
 from recordsmith._errors import UsageError
 from recordsmith._frames import is_frame
-from recordsmith._sources.pictures.path_labels import BY_FOLDER
 from recordsmith._text import brief, printable
 from recordsmith.recipes._general_options import parse_path_rule
 

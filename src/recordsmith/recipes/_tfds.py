@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from recordsmith._dataset.accumulator import SchemaAccumulator
 from recordsmith._dataset.manifest import Manifest, SplitEntry
-from recordsmith._dataset.schema import Feature
 from recordsmith._engine.plan import SideFiles
+from recordsmith._sample.accumulator import SchemaAccumulator
+from recordsmith._sample.schema import Feature
 
 _PICTURE, _LABEL = "image/encoded", "image/class/label"
 _FEATURES = "tensorflow_datasets.core.features"

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from recordsmith._dataset.manifest import Skipped
-from recordsmith._dataset.schema import Schema, schema_from_json, schema_to_json
 from recordsmith._engine.repairs import Repair, Repairs
+from recordsmith._sample.schema import Schema, schema_from_json, schema_to_json
 from recordsmith._storage import StoragePath
 
 

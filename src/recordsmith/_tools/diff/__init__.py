@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.locate import locate
 from recordsmith._dataset.records import Records
 from recordsmith._dataset.stored import StoredRecords
+from recordsmith._loader.dataset import Dataset
 from recordsmith._text import counted, printable, some
 from recordsmith._tools.diff.content import contents, first_difference
 from recordsmith._tools.diff.search import first_unlike, unmatched

@@ -8,8 +8,8 @@ from typing import IO, Any
 
 import msgspec
 
-from recordsmith._dataset import annotations, keys
 from recordsmith._errors import Error
+from recordsmith._sample import keys
 from recordsmith._text import some
 from recordsmith._threads import ordered_map
 from recordsmith._tools.export.coco_objects import Described, describe
@@ -23,7 +23,7 @@ _FOLDER = "annotations"
 
 def prepare(job: Job) -> Writer:
     columns = find_columns(job)
-    if not annotations.roles(columns.schema).keys() >= set(annotations.BOX):
+    if not keys.roles(columns.schema).keys() >= set(keys.BOX):
         raise Error(
             "--format coco is for records with boxes, under keys like image/object/bbox/xmin"
         )
@@ -32,7 +32,7 @@ def prepare(job: Job) -> Writer:
 
 def _write(job: Job, columns: Columns, output: Output) -> None:
     shared = _Shared(columns)
-    has_captions = keys.CAPTION in annotations.roles(columns.schema)
+    has_captions = keys.CAPTION in keys.roles(columns.schema)
 
     def write(files: dict[str, bytes]) -> None:
         for name, data in files.items():
@@ -59,7 +59,7 @@ class _Shared:
     def __init__(self, columns: Columns) -> None:
         self.names = Names(_FOLDER)
         listed = columns.listed_classes
-        if columns.label and annotations.LABEL in annotations.roles(columns.schema):
+        if columns.label and keys.OBJECT_LABEL in keys.roles(columns.schema):
             listed = {}  # Those name the pictures' labels, and the objects have their own.
         self.classes = {n: name for n, name in listed.items() if n or name != "background"}
         self._numbers = {name: number for number, name in self.classes.items()}

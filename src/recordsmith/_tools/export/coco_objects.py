@@ -6,23 +6,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recordsmith._catalog.names import text
-from recordsmith._dataset import annotations as standard
-from recordsmith._dataset import keys
-from recordsmith._dataset.columns import BadValueError
 from recordsmith._dataset.records import naming
 from recordsmith._errors import Error
 from recordsmith._imaging.geometry import Floats
 from recordsmith._imaging.outlines import Region
+from recordsmith._sample import keys
+from recordsmith._sample.annotations import Annotations, ObjectClass, annotations_in, grey_values
+from recordsmith._sample.columns import BadValueError
 from recordsmith._tfrecord.decode import decode
-from recordsmith._tools.annotated import Annotations, ObjectClass, annotations_in, grey_values
 from recordsmith._tools.export.columns import Columns
 from recordsmith._tools.export.items import Item, items_of
 from recordsmith._tools.export.job import Part
 
 _ATTRIBUTES = {
-    "difficult": standard.DIFFICULT,
-    "truncated": standard.TRUNCATED,
-    "pose": standard.VIEW,
+    "difficult": keys.DIFFICULT,
+    "truncated": keys.TRUNCATED,
+    "pose": keys.VIEW,
 }
 
 
@@ -56,7 +55,7 @@ def _described(item: Item, lists: Annotations) -> Described:
         raise Error("the picture's size is not known")
     if len(lists.boxes) != count or not np.isfinite(lists.boxes).all():
         raise Error("not every object has a box")
-    one_each = standard.LABEL, standard.AREA, standard.MASK, standard.IS_CROWD
+    one_each = keys.OBJECT_LABEL, keys.AREA, keys.MASK, keys.IS_CROWD
     if any(len(lists[name]) not in (0, count) for name in one_each):
         raise Error("its lists differ in length")
     height, width = size
@@ -64,10 +63,10 @@ def _described(item: Item, lists: Annotations) -> Described:
     corners[:, 2:] -= corners[:, :2]
     fields: dict[str, list[Any]] = {
         "bbox": corners.round(10).tolist(),
-        "area": [float(str(each)) for each in lists[standard.AREA]]
+        "area": [float(str(each)) for each in lists[keys.AREA]]
         or (corners[:, 2] * corners[:, 3]).tolist(),
-        "iscrowd": list(map(int, lists[standard.IS_CROWD])) or [0] * count,
-        "segmentation": list(map(_runs, lists[standard.MASK])),
+        "iscrowd": list(map(int, lists[keys.IS_CROWD])) or [0] * count,
+        "segmentation": list(map(_runs, lists[keys.MASK])),
         "keypoints": (points := _points(lists, count, (width, height))),
         "num_keypoints": [sum(map(bool, each[2::3])) for each in points],
     }
@@ -81,8 +80,8 @@ def _described(item: Item, lists: Annotations) -> Described:
         (own, {k: v[at] for k, v in given.items()}) for at, own in enumerate(lists.classes(()))
     ]
     each = len(points[0]) // 3 if points else 0
-    names = list(map(text, lists[standard.POINT_TEXT][:each])) or list(map(str, range(each)))
-    id = item.record.get(lists.keys.get(standard.SOURCE_ID, standard.SOURCE_ID))
+    names = list(map(text, lists[keys.POINT_TEXT][:each])) or list(map(str, range(each)))
+    id = item.record.get(lists.keys.get(keys.SOURCE_ID, keys.SOURCE_ID))
     captions = item.record.get(lists.keys.get(keys.CAPTION, keys.CAPTION), [])
     number = int(id) if isinstance(id, bytes) and re.fullmatch(rb"\d{1,15}", id) else None
     captions = [captions] if isinstance(captions, bytes) else captions
@@ -97,7 +96,7 @@ def _in_pixels(fractions: Floats, sizes: tuple[int, ...]) -> Floats:
 
 
 def _points(lists: Annotations, objects: int, size: tuple[int, int]) -> list[list[float]]:
-    x, y, seen = lists[standard.POINT_X], lists[standard.POINT_Y], lists[standard.POINT_VISIBILITY]
+    x, y, seen = lists[keys.POINT_X], lists[keys.POINT_Y], lists[keys.POINT_VISIBILITY]
     if not len(x) or not objects:
         return []
     if len(x) % objects or len(x) != len(y) or len(seen) not in (0, len(x)):

@@ -9,21 +9,21 @@ import numpy as np
 
 from recordsmith._arrays import Spans
 from recordsmith._catalog.names import is_utf8
-from recordsmith._dataset import annotations, keys
-from recordsmith._dataset.accumulator import SchemaAccumulator
 from recordsmith._dataset.records import Records, naming
-from recordsmith._dataset.schema import Schema, has_sequences
 from recordsmith._errors import Error
+from recordsmith._sample import keys
+from recordsmith._sample.accumulator import SchemaAccumulator
+from recordsmith._sample.pictures import PictureKey, picture_keys
+from recordsmith._sample.schema import Schema, has_sequences
 from recordsmith._text import some
 from recordsmith._tfrecord.decode import ParsedFeature, decode
 from recordsmith._tools.examples import stored_records
 from recordsmith._tools.export.job import Job
-from recordsmith._tools.pictures import PictureKey, picture_keys
 from recordsmith._tools.sample import Sample
 from recordsmith._tools.subject import files_of
 
 FieldKind = Literal["int", "float", "text", "bytes"]
-_DERIVED = (keys.FORMAT, keys.HEIGHT, keys.WIDTH, keys.SHA256, annotations.CLASS_MAP_FORMAT)
+_DERIVED = (keys.FORMAT, keys.HEIGHT, keys.WIDTH, keys.SHA256, keys.CLASS_MAP_FORMAT)
 """The picture files themselves tell these."""
 _OUR_COLUMNS = ("file_name", "image", "label", "split")
 _ANY_BYTES = ("custom", "repack")
@@ -65,14 +65,14 @@ class Columns:
 
 def find_columns(job: Job) -> Columns:
     survey = _Survey(job)
-    schema, standard = survey.schema, annotations.roles(survey.schema)
+    schema, standard = survey.schema, keys.roles(survey.schema)
     if not (pictures := picture_keys(survey.sample, schema)):
         raise Error(
             f"found no pictures under the keys {some(list(schema), 10)}. --format arrayrecord "
             "takes any records."
         )
     label, name = keys.label_key(schema), keys.name_key(schema)
-    label = None if label == standard.get(annotations.LABEL) else label
+    label = None if label == standard.get(keys.OBJECT_LABEL) else label
     listed = {n: each for n, each in enumerate(job.class_names) if each} or _own_names(survey, job)
     told = {label, name, *pictures, *map(standard.get, _DERIVED)}
     told |= {keys.text_key(schema, label)} if label and listed else set()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from recordsmith._dataset import annotations, keys
+from recordsmith._sample import keys
 from recordsmith._text import as_cell
 from recordsmith._threads import ordered_map
 from recordsmith._tools.export import rebuilding
@@ -31,7 +31,7 @@ def _write(job: Job, columns: Columns, output: Output) -> None:
     for split in job.splits:
         _write_split(job, table := _Table(columns), split, output)
         folders |= table.class_folders
-        if columns.class_names and annotations.CLASS_MAP in annotations.roles(columns.schema):
+        if columns.class_names and keys.CLASS_MAP in keys.roles(columns.schema):
             lines = "".join(f"{name}\n" for name in columns.class_names)
             output.write_at_once({f"{split}/{_CLASSES}": lines.encode()})
     output.note_options(
@@ -96,10 +96,10 @@ class _Table:
             self._folder(name)  # So a class has the same folder in all splits.
         main, *others = columns.pictures
         self._others = [main, *others] if columns.pictures[main].several else others
-        standard, tags = annotations.roles(columns.schema), Names()
+        standard, tags = keys.roles(columns.schema), Names()
         short = {
-            standard.get(annotations.CLASS_MAP): "mask",
-            standard.get(annotations.MASK): "object",
+            standard.get(keys.CLASS_MAP): "mask",
+            standard.get(keys.MASK): "object",
         }
         self._tags = {
             key: tags.free(short.get(key) or safe(key)[:60], [""]) for key in self._others

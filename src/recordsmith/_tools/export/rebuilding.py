@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from recordsmith._dataset import annotations, keys
 from recordsmith._dataset.manifest import Manifest
+from recordsmith._sample import keys
 from recordsmith._tools.export.columns import Columns
 
 
@@ -30,7 +30,7 @@ def kept_columns(columns: Columns, with_name: bool) -> list[str]:
 
 def second_picture(columns: Columns) -> str | None:
     """Return the key of a pair's second picture, if that is all that there is beside the first."""
-    masks = map(annotations.roles(columns.schema).get, (annotations.MASK, annotations.CLASS_MAP))
+    masks = map(keys.roles(columns.schema).get, (keys.MASK, keys.CLASS_MAP))
     others = list(columns.pictures)[1:]
     if len(others) != 1 or others[0] in masks or any(k.several for k in columns.pictures.values()):
         return None

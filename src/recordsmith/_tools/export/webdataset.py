@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from recordsmith._dataset import keys
+from recordsmith._sample import keys
 from recordsmith._tools.export import rebuilding
 from recordsmith._tools.export.columns import Columns, find_columns
 from recordsmith._tools.export.items import Item, items_of, value_of

@@ -7,10 +7,9 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from recordsmith._dataset import annotations as keys
-from recordsmith._dataset.schema import Schema
 from recordsmith._errors import Error
-from recordsmith._tools.annotated import (
+from recordsmith._sample import keys
+from recordsmith._sample.annotations import (
     Annotations,
     ObjectClass,
     grey_values,
@@ -18,6 +17,7 @@ from recordsmith._tools.annotated import (
     names_for,
     pixel_counts,
 )
+from recordsmith._sample.schema import Schema
 from recordsmith._tools.inspect.result import (
     USUAL_MOST_OBJECTS,
     ClassCount,
@@ -35,7 +35,7 @@ _AREAS = (32**2, 96**2)
 
 class ObjectTally:
     def __init__(self, schema: Schema, class_names: Sequence[str]) -> None:
-        self._names = names_for(keys.LABEL, schema, class_names)
+        self._names = names_for(keys.OBJECT_LABEL, schema, class_names)
         self._seen = False
         self._label: str | None = None
         self._counts: list[int] = []
@@ -43,8 +43,8 @@ class ObjectTally:
         self._sides: list[NDArray[np.float64]] = [np.empty((0, 2))]
 
     def add(self, record: Annotations) -> None:
-        self._seen |= any(name in record.keys for name in (*keys.BOX, keys.LABEL, keys.MASK))
-        self._label = self._label or record.keys.get(keys.LABEL)
+        self._seen |= any(name in record.keys for name in (*keys.BOX, keys.OBJECT_LABEL, keys.MASK))
+        self._label = self._label or record.keys.get(keys.OBJECT_LABEL)
         if count := record.objects:
             self._counts.append(count)
             self._classes.update(record.classes(self._names))

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from recordsmith import _imaging
 from recordsmith._arrays import Spans
-from recordsmith._dataset.keys import label_key
-from recordsmith._dataset.schema import Feature, Schema, has_sequences
+from recordsmith._sample.annotations import annotations_in
+from recordsmith._sample.keys import label_key
+from recordsmith._sample.schema import Feature, Schema, has_sequences
 from recordsmith._tfrecord.decode import KINDS, START_OF_STEPS, ParsedFeature
-from recordsmith._tools.annotated import annotations_in
 from recordsmith._tools.examples import runs_of_examples
 from recordsmith._tools.inspect.annotations import ObjectTally, PixelTally
 from recordsmith._tools.inspect.result import FeatureSummary, Images, Range, RecordKind

@@ -5,15 +5,15 @@ from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._dataset import keys
-from recordsmith._dataset.columns import BadValueError
 from recordsmith._dataset.records import Records
 from recordsmith._errors import Error
 from recordsmith._imaging.exif import Pixels
+from recordsmith._sample import keys
+from recordsmith._sample.columns import BadValueError
+from recordsmith._sample.pictures import frames_in, picture_keys
 from recordsmith._storage.system import available_cores
 from recordsmith._threads import ordered_map
 from recordsmith._tools.examples import stored_records
-from recordsmith._tools.pictures import frames_in, picture_keys
 from recordsmith._tools.sample import Sample
 from recordsmith._tools.subject import holds_arrays
 from recordsmith._tools.values import labels_in

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence, Sized
 from itertools import compress
 from typing import NamedTuple
 
+from recordsmith._sample.annotations import ObjectClass
 from recordsmith._text import byte_size, counted, printable
-from recordsmith._tools.annotated import ObjectClass
 from recordsmith._tools.inspect.result import (
     USUAL_MOST_OBJECTS,
     ClassCount,

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from recordsmith._dataset.keys import FILENAME, TEXT, label_key
-from recordsmith._dataset.schema import Schema
+from recordsmith._sample.keys import FILENAME, TEXT, label_key
+from recordsmith._sample.schema import Schema
 from recordsmith._text import printable
 from recordsmith._tools.values import class_name, labels_in
 

@@ -9,11 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from recordsmith._dataset import annotations as keys
-from recordsmith._dataset.schema import Schema
 from recordsmith._errors import Error
-from recordsmith._text import printable
-from recordsmith._tools.annotated import (
+from recordsmith._sample import keys
+from recordsmith._sample.annotations import (
     Annotations,
     ObjectClass,
     grey_values,
@@ -21,6 +19,8 @@ from recordsmith._tools.annotated import (
     names_for,
     pixel_counts,
 )
+from recordsmith._sample.schema import Schema
+from recordsmith._text import printable
 from recordsmith._tools.preview.colours import BLACK, WHITE, Colour, colour_of, ink_on
 from recordsmith._tools.preview.lettering import fitted, in_ascii
 
@@ -48,7 +48,7 @@ def draw_annotations(
     pixels = np.array(picture)
     grey = np.array(picture.convert("L"))
     legend = list(_paint_map(pixels, grey, record, names_for(keys.CLASS_MAP, schema, class_names)))
-    classes = record.classes(names_for(keys.LABEL, schema, class_names))
+    classes = record.classes(names_for(keys.OBJECT_LABEL, schema, class_names))
     colours = [colour_of(each) for each in classes]
     _paint_masks(pixels, grey, record, colours)
     drawn = Image.fromarray(pixels)

@@ -10,11 +10,11 @@ from PIL import Image
 
 from recordsmith._arrays import Spans
 from recordsmith._dataset.file import ArrayFile
-from recordsmith._dataset.schema import Schema, has_sequences
+from recordsmith._sample.annotations import ANNOTATION_KINDS, Annotations, annotations_in
+from recordsmith._sample.pictures import Frames, pictures_in
+from recordsmith._sample.schema import Schema, has_sequences
 from recordsmith._text import printable
-from recordsmith._tools.annotated import ANNOTATION_KINDS, Annotations, annotations_in
 from recordsmith._tools.examples import runs_of_examples, stored_records
-from recordsmith._tools.pictures import Frames, pictures_in
 from recordsmith._tools.preview.captions import Captions
 from recordsmith._tools.preview.overlay import LegendEntry, draw_annotations
 from recordsmith._tools.sample import Sample

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from recordsmith._dataset import leftovers
-from recordsmith._dataset.dataset import Dataset
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.locate import each_path, holds_records, locate
 from recordsmith._dataset.manifest import MANIFEST
 from recordsmith._dataset.records import Records
 from recordsmith._errors import Error
+from recordsmith._loader.dataset import Dataset
 from recordsmith._storage import storage_path
 from recordsmith._storage.system import available_cores, reuse_freed_memory
 from recordsmith._text import counted, shell_word, some

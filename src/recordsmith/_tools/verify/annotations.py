@@ -6,12 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from recordsmith import _imaging
-from recordsmith._dataset import annotations as keys
-from recordsmith._dataset.keys import HEIGHT, WIDTH
-from recordsmith._dataset.schema import Schema
 from recordsmith._errors import Error
-from recordsmith._text import counted, some
-from recordsmith._tools.annotated import (
+from recordsmith._sample import keys
+from recordsmith._sample.annotations import (
     EXPECTED_KINDS,
     OBJECT_KINDS,
     POINT_KINDS,
@@ -21,6 +18,9 @@ from recordsmith._tools.annotated import (
     names_for,
     pixel_counts,
 )
+from recordsmith._sample.keys import HEIGHT, WIDTH
+from recordsmith._sample.schema import Schema
+from recordsmith._text import counted, some
 
 _PNG_DEPTH, _PNG_COLOUR = 24, 25
 """A PNG's header has its bits per sample and its colour type at these offsets."""
@@ -44,7 +44,7 @@ def faults_in(record: Annotations, schema: Schema, class_names: Sequence[str]) -
         return
     yield from _lengths(record)
     yield from _corners(record)
-    yield from _labels(record, names_for(keys.LABEL, schema, class_names))
+    yield from _labels(record, names_for(keys.OBJECT_LABEL, schema, class_names))
     yield from _stated_size(record)
     # Going backwards leaves the first mask's fault under each cause.
     yield from {fault.cause: fault for fault in reversed(list(_masks(record)))}.values()
@@ -54,8 +54,8 @@ def faults_in(record: Annotations, schema: Schema, class_names: Sequence[str]) -
 def _lengths(record: Annotations) -> Iterator[Fault]:
     # Readers fill in a list that is empty, unless it is a box's edge or all that gives a class.
     needed: set[str] = set(keys.BOX) if any(len(record[name]) for name in keys.BOX) else set()
-    if needed and not record[keys.TEXT] and keys.LABEL in record.keys:
-        needed.add(keys.LABEL)
+    if needed and not record[keys.OBJECT_TEXT] and keys.OBJECT_LABEL in record.keys:
+        needed.add(keys.OBJECT_LABEL)
     lengths = {name: len(record[name]) for name in OBJECT_KINDS}
     lengths = {name: length for name, length in lengths.items() if length or name in needed}
     if len(set(lengths.values())) > 1:
@@ -88,7 +88,7 @@ def _corners(record: Annotations) -> Iterator[Fault]:
     if (boxes[np.isfinite(boxes)] > 2).any():
         outside = "seems to be in pixels, but corners are fractions of the width and height"
     # Boxes without classes, as in ImageNet's files, only guide crops and need no area.
-    classed = bool(len(record[keys.LABEL]) or record[keys.TEXT])
+    classed = bool(len(record[keys.OBJECT_LABEL]) or record[keys.OBJECT_TEXT])
     for cause, wrong, words in (
         ("corners that are NaN", np.isnan(boxes), "has a corner that is not a number"),
         ("corners outside 0 to 1", (boxes < 0) | (boxes > 1), outside),
@@ -102,7 +102,7 @@ def _corners(record: Annotations) -> Iterator[Fault]:
 
 
 def _labels(record: Annotations, names: Sequence[str]) -> Iterator[Fault]:
-    labels = list(enumerate(map(int, record[keys.LABEL])))
+    labels = list(enumerate(map(int, record[keys.OBJECT_LABEL])))
     if low := [f"object {at} has the label {label}" for at, label in labels if label < 1]:
         yield Fault("labels below 1", f"{low[0]}, but classes count from 1; 0 is the background")
     unknown = ((at, label) for at, label in labels if label > 0 and not name_of(label, names))

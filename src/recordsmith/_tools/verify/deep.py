@@ -7,13 +7,12 @@ import numpy as np
 
 from recordsmith import _imaging
 from recordsmith._arrays import Spans
-from recordsmith._dataset.annotations import CLASS_MAP, MASK, PICTURE, roles
-from recordsmith._dataset.columns import BadValueError, decode_value
-from recordsmith._dataset.keys import FORMAT
 from recordsmith._dataset.known import infer_schema
-from recordsmith._dataset.schema import Feature, Schema, has_sequences
+from recordsmith._sample.annotations import annotations_in
+from recordsmith._sample.columns import BadValueError, decode_value
+from recordsmith._sample.keys import CLASS_MAP, FORMAT, MASK, PICTURE, roles
+from recordsmith._sample.schema import Feature, Schema, has_sequences
 from recordsmith._tfrecord.decode import KINDS, ParsedFeature
-from recordsmith._tools.annotated import annotations_in
 from recordsmith._tools.examples import runs_of_examples
 from recordsmith._tools.verify.annotations import Fault, faults_in
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from recordsmith._catalog.leaks import rivals
 from recordsmith._catalog.partition import check_parts
-from recordsmith._dataset import annotations, keys
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.locate import Paths, locate
 from recordsmith._engine.plan import Membership, Plan, Request, SideFiles
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._errors import Error, UsageError
 from recordsmith._imaging import MAX_PIXELS
+from recordsmith._sample import keys
 from recordsmith._storage import LocalPath
 from recordsmith._text import brief, printable, some
 from recordsmith.recipes import _general_options as syntax
@@ -184,7 +184,7 @@ class Repack(Recipe):
     def _class_edit(
         self, sources: Sequence[EditedSplit], names: Sequence[str], request: Request
     ) -> ClassEdit:
-        if any(annotations.CLASS_MAP in annotations.roles(one.schema) for one in sources):
+        if any(keys.CLASS_MAP in keys.roles(one.schema) for one in sources):
             raise Error("class maps cannot be edited here; build them again, with --map")
         if not any(label_keys(one.schema) for one in sources):
             raise Error("--classes and --relabel need integer labels, and the records have none")

@@ -11,13 +11,13 @@ import numpy as np
 from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog.catalog import TARGET, KeptColumn, Pictures
 from recordsmith._catalog.groups import is_group_title
-from recordsmith._dataset import annotations, keys
 from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.known import MULTIMNIST
-from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._dataset.shares import groups_in
 from recordsmith._errors import Error
 from recordsmith._imaging import probe
+from recordsmith._sample import keys
+from recordsmith._sample.schema import Feature, Schema
 from recordsmith._storage.files import ABSENT, Files
 from recordsmith._text import printable, some
 from recordsmith._tfrecord.flat import Flat
@@ -65,7 +65,7 @@ def group_key(schema: Schema, option: str | None) -> str | None:
 def as_pictures(source: SourceSplit, grouped_by: str | None, workers: int) -> Pictures:
     """Return a row for each record, with no labels. `record_numbers` leads back to the records."""
     schema = source.schema or {}
-    roles = annotations.roles(schema)
+    roles = keys.roles(schema)
     wanted = {"name": keys.name_key(schema), "group": grouped_by, "target": roles.get(TARGET)}
     read = {what: key for what, key in wanted.items() if key}
     starts = range(0, source.count if read else 0, _records_in_block(source))
@@ -127,18 +127,18 @@ def require_stored_groups(source: SourceSplit, grouped_by: str | None, option: s
 
 def picture_keys(source: SourceSplit) -> list[str | None]:
     """List the key of the picture files, and that of a second picture that is no annotation."""
-    schema, roles = source.schema or {}, annotations.roles(source.schema or {})
+    schema, roles = source.schema or {}, keys.roles(source.schema or {})
     if not source.count or schema == MULTIMNIST:  # Its pictures are alike by design.
         return []
     single = [
         key
         for key, one in schema.items()
         if one.undecoded == Feature("bytes", optional=one.optional, role=one.role)
-        if key != roles.get(annotations.CLASS_MAP)
+        if key != roles.get(keys.CLASS_MAP)
     ]
     firsts = zip(single, _cells(source, single, 0) if single else (), strict=True)
     found = [key for key, cells in firsts if any(map(probe, cells[:8]))]
-    return [*sorted(found, key=lambda key: key != roles.get(annotations.PICTURE))]
+    return [*sorted(found, key=lambda key: key != roles.get(keys.PICTURE))]
 
 
 def _files(source: SourceSplit, key: str | None, names: Spans) -> Files:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._dataset import annotations, keys
-from recordsmith._dataset.schema import Schema
 from recordsmith._errors import Error
+from recordsmith._sample import keys
+from recordsmith._sample.schema import Schema
 from recordsmith._text import printable, some
 from recordsmith._tfrecord.flat import Flat
 from recordsmith.recipes._repack.labels import Labels, label_keys
@@ -73,7 +73,7 @@ class ClassEdit:
                 continue
             labels = self.mapped(old.values)
             kept = np.flatnonzero(labels != DROPPED)
-            if _role(key, schema) == annotations.LABEL:
+            if _role(key, schema) == keys.OBJECT_LABEL:
                 _keep_objects(columns, schema, old, labels != DROPPED)
             elif _is_list(key, schema):  # Merged classes count once, and the list stays in order.
                 pairs = old.rows[kept] * (len(self.names) + len(self.table) + 1) + labels[kept]
@@ -85,7 +85,7 @@ class ClassEdit:
 
 
 def has_objects(schema: Schema) -> bool:
-    return any(_role(key, schema) == annotations.LABEL for key in label_keys(schema))
+    return any(_role(key, schema) == keys.OBJECT_LABEL for key in label_keys(schema))
 
 
 def _role(key: str, schema: Schema) -> str:
@@ -93,7 +93,7 @@ def _role(key: str, schema: Schema) -> str:
 
 
 def _is_list(key: str, schema: Schema) -> bool:
-    return schema[key].shape == (None,) or _role(key, schema) == annotations.LABEL
+    return schema[key].shape == (None,) or _role(key, schema) == keys.OBJECT_LABEL
 
 
 def _numbers(word: str, names: Mapping[int, str]) -> list[int]:

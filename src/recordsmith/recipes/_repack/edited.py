@@ -11,14 +11,14 @@ import xxhash
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog.catalog import Pictures
-from recordsmith._dataset import keys
 from recordsmith._dataset.manifest import Skipped
-from recordsmith._dataset.schema import Schema, has_sequences
 from recordsmith._dataset.spool import Spool, Take
 from recordsmith._engine.plan import Chunk, Request, Split, sized_shards
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error
 from recordsmith._random import key, permute
+from recordsmith._sample import keys
+from recordsmith._sample.schema import Schema, has_sequences
 from recordsmith._storage import LocalPath
 from recordsmith._text import counted, printable
 from recordsmith._tfrecord.flat import encode_flat

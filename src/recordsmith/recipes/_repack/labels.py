@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._dataset import keys
-from recordsmith._dataset.schema import Schema
 from recordsmith._errors import Error
+from recordsmith._sample import keys
+from recordsmith._sample.schema import Schema
 from recordsmith._tfrecord.decode import NoExampleError, decode
 from recordsmith._tfrecord.flat import Flat
 from recordsmith._threads import ordered_map

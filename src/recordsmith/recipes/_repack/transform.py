@@ -9,12 +9,12 @@ import numpy as np
 
 from recordsmith import _imaging
 from recordsmith._arrays import Ints, Spans
-from recordsmith._dataset import annotations, keys
-from recordsmith._dataset.accumulator import merge
-from recordsmith._dataset.columns import to_records
-from recordsmith._dataset.schema import Feature, Schema
 from recordsmith._engine.plan import Chunk
 from recordsmith._errors import Error
+from recordsmith._sample import keys
+from recordsmith._sample.accumulator import merge
+from recordsmith._sample.columns import to_records
+from recordsmith._sample.schema import Feature, Schema
 from recordsmith._text import brief, printable, some
 from recordsmith._tfrecord.encode import encode_record, kind_of, values_of
 from recordsmith._tfrecord.frames import join_frames
@@ -88,8 +88,8 @@ class Transform:
 
     def _keep_consistent(self, record: Record, changed: set[str], schema: Schema) -> None:
         """Let what describes a changed picture or class follow it, unless that was changed too."""
-        standard, follow = annotations.roles(schema), {}
-        picture = record[key] if (key := standard.get(annotations.PICTURE)) in changed else None
+        standard, follow = keys.roles(schema), {}
+        picture = record[key] if (key := standard.get(keys.PICTURE)) in changed else None
         if isinstance(picture, bytes) and (header := _imaging.probe(picture)):
             facts = dict(zip((keys.FORMAT, keys.HEIGHT, keys.WIDTH), header, strict=True))
             facts[keys.SHA256] = hashlib.sha256(picture).hexdigest()

@@ -1,0 +1,97 @@
+"""Whether a source's turned photographs were annotated upright, or as their pixels lie.
+
+The size that an annotation states tells for a quarter turn of an oblong picture. Those pictures
+decide for the others: the square ones, and those that are mirrored or upside down.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Literal
+
+import msgspec
+
+from recordsmith._catalog.annotated.headers import headers, spread
+from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._imaging.exif import swaps_axes
+from recordsmith._imaging.geometry import UPRIGHT
+
+View = Literal["upright", "stored", "both"]
+_VIEWS: Sequence[View] = ("stored", "both")
+_SAMPLE = 32
+_NEARLY_ALL = 0.9
+
+
+class _Stated(msgspec.Struct, gc=False):
+    size: tuple[float, float] | None = None
+    size_misleads: bool = False
+
+
+def usual_view(pictures: Pictures) -> View:
+    return next((view for view in _VIEWS if pictures.rules.endswith(_rule(view))), "upright")
+
+
+def with_usual_view(source: Catalog, *, each_split: bool) -> Catalog:
+    """Note the view in the rules of the splits. With `each_split`, each has a source of its own."""
+    splits = dict(source.splits)
+    for names in [[name] for name in splits] if each_split else [list(splits)]:
+        votes = _votes({name: splits[name] for name in names})
+        if votes["stored"] > (1 - _NEARLY_ALL) * votes.total():
+            view: View = "stored" if votes["stored"] >= _NEARLY_ALL * votes.total() else "both"
+            splits |= {n: replace(splits[n], rules=splits[n].rules + _rule(view)) for n in names}
+    return replace(source, splits=splits)
+
+
+def _rule(view: View) -> str:
+    return f" drawn on {view}"
+
+
+def _votes(splits: Mapping[str, Pictures]) -> Counter[View]:
+    """Ask a sample. Ask on only if that says nothing, and a square picture is turned."""
+    rows = {name: _oblong_and_square(pictures) for name, pictures in splits.items()}
+
+    def asked(most: int | None) -> Iterator[View]:
+        for name, (oblong, _) in rows.items():
+            yield from _views(splits[name], spread(oblong, most) if most else oblong)
+
+    def has_turned_square() -> bool:
+        found = (
+            h for name, (_, square) in rows.items() for h in headers(splits[name].files, square)
+        )
+        return any(each and each.orientation != UPRIGHT for each in found)
+
+    votes = Counter(asked(_SAMPLE))
+    oblongs, squares = (sum(map(len, kind)) for kind in zip(*rows.values(), strict=True))
+    if not votes and oblongs > _SAMPLE and (oblongs < squares or has_turned_square()):
+        return Counter(islice(asked(None), _SAMPLE))
+    return votes
+
+
+def _oblong_and_square(pictures: Pictures) -> tuple[Sequence[int], Sequence[int]]:
+    """Sort the rows by the size that is stated. A mask states its own only when it is read."""
+    if pictures.partners is not None:
+        return range(len(pictures)), ()
+    oblong: list[int] = []
+    square: list[int] = []
+    for row, size in enumerate(_stated_sizes(pictures, range(len(pictures)))):
+        if size and min(size) > 0:
+            (square if size[0] == size[1] else oblong).append(row)
+    return oblong, square
+
+
+def _stated_sizes(pictures: Pictures, rows: Sequence[int]) -> Iterable[tuple[float, float] | None]:
+    if pictures.partners is not None:
+        return (header and header.size for header in headers(pictures.partners, rows))
+    assert pictures.annotations is not None
+    stated = map(msgspec.json.Decoder(_Stated).decode, map(pictures.annotations.__getitem__, rows))
+    return (None if each.size_misleads else each.size for each in stated)
+
+
+def _views(pictures: Pictures, rows: Sequence[int]) -> Iterator[View]:
+    for row, header in zip(rows, headers(pictures.files, rows), strict=True):
+        if header and swaps_axes(header.orientation) and header.size[0] != header.size[1]:
+            (size,) = _stated_sizes(pictures, [row])
+            if size and size[0] != size[1]:
+                is_alike = (size[0] > size[1]) == (header.size[0] > header.size[1])
+                yield "stored" if is_alike else "upright"

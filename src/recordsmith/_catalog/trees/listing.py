@@ -1,0 +1,248 @@
+"""Listing a folder or an archive as one table of files in path order."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from recordsmith._arrays import Spans
+from recordsmith._catalog.catalog import Fault
+from recordsmith._catalog.context import Context
+from recordsmith._catalog.names import common_folder, is_picture, shown, suffix, text
+from recordsmith._catalog.trees.archives import TARS, open_inner_tars, scan_archive, wrapping_folder
+from recordsmith._catalog.trees.builder import ListingBuilder
+from recordsmith._catalog.trees.limits import MAX_FILE_BYTES, too_large
+from recordsmith._catalog.trees.selection import Selection, refuse_near_misses
+from recordsmith._catalog.trees.walk import walk
+from recordsmith._errors import Error, os_errors
+from recordsmith._storage.files import Files
+from recordsmith._storage.folders import folder_path
+from recordsmith._storage.remote import SourcePath, name_within
+from recordsmith._storage.system import path_text
+from recordsmith._text import counted, some
+
+CONTAINERS = (*TARS, b".parquet")
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The files of a folder or archive, with the pictures apart from the others."""
+
+    path: SourcePath
+    pictures: Files
+    others: Files
+    folders: set[bytes]
+    """Each ends in `/`. Folders without pictures are included."""
+    faults: Sequence[Fault]
+    wrapper: bytes = b""
+    """An archive holds all its pictures in this folder."""
+    tars: Collection[bytes] = ()
+    """These folders stand for inner tars."""
+
+    def find(self, name: bytes) -> Files | None:
+        """Return the table of just this file, if it is there."""
+        if (row := self._rows.get(name)) is None:
+            return None
+        return self.pictures[row : row + 1] if row >= 0 else self.others[~row : ~row + 1]
+
+    def require(self, name: bytes) -> Files:
+        """Return the table of just this file, which the user has named."""
+        if not (found := self.find(name)):
+            raise Error(f"{shown(self.path)} holds no {shown(name)}")
+        return found
+
+    def under(self, folder: bytes) -> Files:
+        """Return the pictures at any depth in a folder, which is empty or ends in `/`."""
+        names, rows = self.pictures.names, range(len(self.pictures))
+        # "0" is the byte after "/", so the second name is the first one outside the folder.
+        start, stop = (
+            bisect_left(rows, name, key=lambda row: names[row : row + 1].tolist()[0])
+            for name in (folder, folder[:-1] + b"0")
+        )
+        return self.pictures[start:stop] if folder else self.pictures
+
+    def without(self, read: Iterable[bytes]) -> Self:
+        """Take these files, which have been read, out of `others`."""
+        names = set(read)
+        unread = [name not in names for name in self.others.names.tolist()]
+        return replace(self, others=self.others[np.flatnonzero(unread)])
+
+    def path_of(self, name: bytes) -> str:
+        """Spell a file or folder of a `list_files` listing as the user would give it."""
+        return str(self.path / path_text(self.wrapper + name))
+
+    @cached_property
+    def _rows(self) -> dict[bytes, int]:
+        others = {name: ~row for row, name in enumerate(self.others.names.tolist())}
+        return others | {name: row for row, name in enumerate(self.pictures.names.tolist())}
+
+    def require_pictures(self) -> None:
+        if len(self.pictures):
+            return
+        held = [
+            f"{count:,} {kind or 'with no extension'}"
+            for kind, count in count_suffixes(self.others).most_common()
+        ]
+        lines = [f"{shown(self.path)} holds no pictures" + (f", only {some(held)}" if held else "")]
+        lines += [f"  {shown(name)}: {reason}" for name, reason, _ in self.faults[:5]]
+        if len(self.faults) > 5:
+            lines.append(f"  and {counted(len(self.faults) - 5, 'more such fault')}")
+        raise Error("\n".join([*lines, "Give the folder, archive or list that holds them."]))
+
+
+def count_suffixes(files: Files) -> Counter[str]:
+    return Counter(text(suffix(name)) for name in files.names.tolist())
+
+
+def list_files(path: SourcePath, context: Context, tars: Sequence[bytes] = ()) -> Listing:
+    """List the chosen files of a folder or archive, named from within any wrapping folder."""
+    whole = _listed(path, context, tars)
+    selection = Selection(context.options.include, context.options.exclude)
+    if tars and any(map(selection.includes, tars)):  # The globs chose tars, and not their members.
+        selection = Selection((), selection.exclude)
+    return _selected(_unwrapped(whole), selection, context)
+
+
+def list_project(path: SourcePath, context: Context) -> tuple[Listing, Listing]:
+    """List all files and the chosen ones. A folder only wraps them if it holds annotations too."""
+    whole = _listed(path, context)
+    wrapper = whole.wrapper and common_folder([whole.wrapper, *whole.others.names.tolist()])
+    whole = _unwrapped(replace(whole, wrapper=wrapper))
+    selection = Selection(context.options.include, context.options.exclude)
+    return whole, _selected(whole, selection, context)
+
+
+def _listed(path: SourcePath, context: Context, tars: Sequence[bytes] = ()) -> Listing:
+    if not path.exists() and (inside := archive_at(path)):
+        return _inner_folder(list_whole(inside[0], context), inside[1])
+    return list_whole(path, context, tars)
+
+
+def archive_at(path: SourcePath) -> tuple[SourcePath, bytes] | None:
+    """Split a path such as `photos.zip/train` into a file that exists and the name within it."""
+    archive = next((each for each in (path, *path.parents) if each.is_file()), None)
+    return (archive, name_within(path, archive) or b"") if archive else None
+
+
+def list_whole(path: SourcePath, context: Context, tars: Sequence[bytes] = ()) -> Listing:
+    """List a folder, zip, tar or tar.gz, without its junk files, and with `tars` as folders."""
+    key = (path, context.options.encoding, *tars)
+    if key not in context.listings:
+        context.listings[key] = _list(path, context, set(tars))
+    listing: Listing = context.listings[key]
+    return listing
+
+
+def _list(path: SourcePath, context: Context, tars: Collection[bytes]) -> Listing:
+    builder, wrapper = ListingBuilder(context), b""
+    root = folder_path(path)
+    with os_errors(f"read {shown(path)}"):
+        if path.is_dir():
+            walk(root, builder)
+        else:
+            scan_archive(path, builder)
+            wrapper = wrapping_folder(builder)
+            tars = () if any(map(is_picture, builder.names)) else set(builder.names)
+        opened = open_inner_tars(path, root, tars, builder)
+    builder.finish()
+
+    names = builder.names
+    order = sorted(range(len(names)), key=names.__getitem__)
+    # Of members with one name the last counts, as it does when the archive is unpacked.
+    latest = [row for row, after in pairwise(order) if names[row] != names[after]] + order[-1:]
+    rows = np.array(latest, np.int64)
+    del latest
+    rows = rows[~np.isin(rows, list(opened.values()))]
+    pictures = np.fromiter(map(is_picture, names), bool, len(names))[rows]
+    files = builder.files(root)
+    large = files.sizes[rows] > MAX_FILE_BYTES
+    faults = [Fault(names[row], too_large(files.sizes[row])) for row in rows[pictures & large]]
+    faults += _overwritten(order, names, files)
+    del order
+    names.clear()
+    return Listing(
+        path,
+        files[rows[pictures & ~large]],
+        files[rows[~pictures]],
+        builder.folders,
+        sorted(builder.faults + faults),
+        wrapper,
+        set(opened),
+    )
+
+
+def _overwritten(order: list[int], names: list[bytes], files: Files) -> Iterator[Fault]:
+    """Report the pictures and labels that a later member of the same name would hide."""
+    for row, after in pairwise(order):
+        if (name := names[row]) == names[after] and (is_picture(name) or suffix(name) == b".cls"):
+            both = files[np.array([row, after])]
+            if both.sizes.max() > MAX_FILE_BYTES or len(set(both.read())) > 1:
+                yield Fault(name, "the archive has another file of this name after it")
+
+
+def _inner_folder(archive: Listing, name: bytes) -> Listing:
+    """Keep one folder of an archive, which may be named with or without the wrapping folder."""
+    typed = name + b"/"
+    folder = typed if typed in archive.folders else archive.wrapper + typed
+    if folder not in archive.folders:
+        raise Error(f"{shown(archive.path)} holds no {shown(typed)}")
+    inside = [name.startswith(folder) for name in archive.others.names.tolist()]
+    return replace(
+        archive,
+        pictures=archive.under(folder),
+        others=archive.others[np.flatnonzero(inside)],
+        faults=[fault for fault in archive.faults if fault.name.startswith(folder)],
+        wrapper=folder,
+    )
+
+
+def _unwrapped(listing: Listing) -> Listing:
+    if not (wrapper := listing.wrapper):
+        return listing
+
+    def inner(files: Files) -> Files:
+        inside = np.fromiter((name.startswith(wrapper) for name in files.names.tolist()), bool)
+        names = files.names
+        return replace(
+            files, names=Spans(names.buffer, names.starts + inside * len(wrapper), names.stops)
+        )
+
+    return replace(
+        listing,
+        pictures=inner(listing.pictures),
+        others=inner(listing.others),
+        folders={each[len(wrapper) :] for each in listing.folders if each.startswith(wrapper)},
+        faults=sorted(Fault(name.removeprefix(wrapper), why) for name, why, _ in listing.faults),
+        tars={each.removeprefix(wrapper) for each in listing.tars},
+    )
+
+
+def _selected(listing: Listing, selection: Selection, context: Context) -> Listing:
+    """`--include` chooses among pictures, and `--exclude` leaves out any file."""
+    if not selection:
+        return listing
+    names, others = listing.pictures.names.tolist(), listing.others.names.tolist()
+    if names:
+        refuse_near_misses([*names, *others, *listing.folders], shown(listing.path), context)
+    chosen = np.fromiter(map(selection.admits, names), bool, len(names))
+    if names and not chosen.any() and not any(name.endswith(CONTAINERS) for name in others):
+        raise Error(f"--include and --exclude leave no picture in {shown(listing.path)}")
+    narrowed = replace(
+        listing,
+        pictures=listing.pictures[np.flatnonzero(chosen)],
+        others=listing.others[np.flatnonzero([not selection.excludes(name) for name in others])],
+        faults=[fault for fault in listing.faults if selection.admits(fault.name)],
+    )
+    # A class that is left out must not keep its number, as one with no pictures would.
+    folders = {
+        folder
+        for folder in listing.folders
+        if len(narrowed.under(folder))
+        or (selection.admits(folder) and not len(listing.under(folder)))
+    }
+    return replace(narrowed, folders=folders)

@@ -1,0 +1,228 @@
+"""Finding the file that a list's path or id refers to."""
+
+import posixpath
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
+from functools import cached_property
+from itertools import islice
+from threading import Lock
+from typing import TypeVar
+
+from recordsmith._catalog.names import base, is_picture, parent, raw, shown, suffix
+from recordsmith._catalog.splits import Purpose, purpose_of, split_in
+from recordsmith._catalog.trees.limits import MAX_FILE_BYTES, too_large
+from recordsmith._catalog.trees.lookup import FileTree
+from recordsmith._storage.files import FileLocation
+from recordsmith._storage.folders import MISSING
+from recordsmith._storage.system import portable
+
+T = TypeVar("T")
+_ROWS_AHEAD = 1024
+_SEVERAL = b""
+_ABSOLUTE = re.compile(rb"/|[A-Za-z]:/")
+
+
+class PathResolver:
+    """A path is tried as it is, then from the root's own name on, and then anywhere below."""
+
+    def __init__(self, tree: FileTree, split: str | None = None) -> None:
+        """Of several files with one id, that in the folder of the given `split` is taken."""
+        self.tree, self.own_split = tree, split
+        self.likely_split = split
+        """A search does not stray from this split's folder into that of another."""
+        self._found_at_once = False
+        self.searching = False
+        """Until this is set, nothing is looked for in other folders, which takes a whole walk."""
+        self.found_in: Counter[bytes] = Counter()
+        """This counts, by top folder, the files that only a search found."""
+        self.ambiguous = False
+        """An id has fitted pictures in the folders of several splits."""
+        self._folders: dict[bytes, dict[bytes, bytes]] = {}
+        self._locks: dict[bytes, Lock] = {}
+        self._stored: dict[bytes, bytes] = {}
+        self._root = posixpath.normpath(tree.root).rstrip(b"/") + b"/"
+        self._seen: dict[bytes, FileLocation | str] = {}
+        """On slow storage, this has what was looked up lately."""
+
+    def resolve(self, cell: str, split: str | None = None) -> tuple[bytes, FileLocation | str]:
+        """Return the file's name, and its location or the reason why it cannot be used.
+
+        `split` is the row's own, if it has one.
+        """
+        typed = portable(raw(cell)).replace(b"\\", b"/")
+        typed = posixpath.normpath(typed).removeprefix(self._root)
+        if not cell or b"\0" in typed:
+            return raw(cell), "no path"
+        name, found = self._in_its_folder(typed)
+        if found != MISSING:
+            self._found_at_once |= is_picture(name)
+            return name, found
+        for shorter in self._shortened(typed):
+            if isinstance((other := self._in_its_folder(shorter))[1], FileLocation):
+                return other
+        return self._search(typed.lstrip(b"/"), split) if self.searching else (name, found)
+
+    def looking_ahead(
+        self, rows: Iterator[T], cells: Callable[[T], Iterable[tuple[str, str | None]]]
+    ) -> Iterator[T]:
+        """Yield the rows. On slow storage, first look up the `cells` of many, with their splits."""
+        for row in rows:
+            yield row
+            if self.tree.pace.slow:
+                ahead = list(islice(rows, _ROWS_AHEAD))
+                if len(self._seen) > 16 * _ROWS_AHEAD:
+                    self._seen = {}
+                scout = copy(self)  # It shares what is known of the tree, but not the counts.
+                scout.found_in, scout.searching = Counter(), "_by_stem" in vars(self)
+                wanted = (cell for each in ahead for cell in cells(each))
+                list(self.tree.pace.map(scout._resolve_pair, wanted))
+                yield from ahead
+
+    def _resolve_pair(self, cell_and_split: tuple[str, str | None]) -> None:
+        self.resolve(*cell_and_split)
+
+    def exists(self, cell: str) -> bool:
+        return isinstance(self.resolve(cell)[1], FileLocation)
+
+    def each_exists(self, cells: Iterable[str]) -> Iterator[bool]:
+        return map(self.exists, self.looking_ahead(iter(cells), lambda cell: [(cell, None)]))
+
+    def finds_any(self, cells: Iterable[str]) -> bool:
+        """Tell whether any of these leads to a file. If none does at once, start searching."""
+        distinct = list(dict.fromkeys(cells))
+        if any(self.each_exists(distinct)):
+            return True
+        self.searching = True
+        return any(self.each_exists(distinct))
+
+    def _in_its_folder(self, name: bytes) -> tuple[bytes, FileLocation | str]:
+        found = self._look_up(name)
+        if isinstance(found, str):
+            folder, typed = self._as_stored(parent(name)), _composed(base(name))
+            spellings = self._spellings(folder)
+            meant = spellings.get(typed)
+            if meant is None and is_picture(typed):
+                # Windows and macOS find a.JPG under a.jpg, so lists made there mix the two.
+                other = spellings.get(_stem(typed), b"")
+                meant = other if suffix(other) == suffix(typed) else None
+            if meant == _SEVERAL:
+                return name, "several pictures have this name; add the extension"
+            if meant:
+                name = folder + meant
+                found = self._look_up(name)
+            elif folder != parent(name):
+                name = folder + base(name)
+                found = self._look_up(name)
+        return name, found
+
+    def _shortened(self, name: bytes) -> list[bytes]:
+        """Return what a path means if it starts above the root, as on the list's own machine."""
+        parts, own = name.split(b"/"), base(self.tree.root[:-1])
+        starts = [at for at in range(1, len(parts)) if parts[at - 1] == own]
+        if _ABSOLUTE.match(name):
+            # A bare name could be another folder's picture, unless a lone "/" came before it.
+            starts += range(1, max(len(parts) - 1, 2))
+        return [b"/".join(parts[at:]) for at in sorted(set(starts))]
+
+    def _search(self, name: bytes, split: str | None) -> tuple[bytes, FileLocation | str]:
+        folder, typed = b"/" + _composed(parent(name)), _composed(base(name))
+        stem = _stem(typed) if is_picture(typed) else typed
+        found = [
+            each
+            for each in self._by_stem.get(stem, ())
+            if (b"/" + _composed(parent(each))).endswith(folder)
+            if stem == typed or suffix(each) == suffix(typed)
+        ]
+        if len(found) > 1 and (own := _alike(split or self.own_split)):
+            found = [each for each in found if _alike(split_in(parent(each))) == own] or found
+        if len(found) > 1:
+            self.ambiguous |= len({split_in(parent(each)) for each in found}) > 1
+            return name, f"two files have this id: {shown(found[0])} and {shown(found[1])}"
+        if found and self._strays(found[0], _alike(split or self.likely_split)):
+            return name, f"{MISSING}, though another split's folder has {shown(found[0])}"
+        if found:
+            self.found_in[found[0].partition(b"/")[0]] += 1
+            return found[0], self._look_up(found[0])
+        if stem.isdigit() and (padded := self._padded.get(stem)):
+            return name, (
+                f"{MISSING}, but there is {shown(padded)}: the id may have lost its leading "
+                "zeros, as it does in a spreadsheet"
+            )
+        return name, MISSING
+
+    def _strays(self, name: bytes, split: str | None) -> bool:
+        there = _alike(split_in(parent(name)))
+        if not there or there == split:
+            return False
+        return split in self._splits if split else self._found_at_once
+
+    @cached_property
+    def _splits(self) -> set[str | None]:
+        folders = {parent(name) for names in self._by_stem.values() for name in names}
+        return {_alike(split_in(folder)) for folder in folders}
+
+    @cached_property
+    def _by_stem(self) -> dict[bytes, list[bytes]]:
+        index = defaultdict(list)
+        for name in sorted(self.tree.pictures()):
+            index[_stem(_composed(base(name)))].append(name)
+        return index
+
+    @cached_property
+    def _padded(self) -> dict[bytes, bytes]:
+        stems = (stem for stem in self._by_stem if stem.startswith(b"0") and stem.isdigit())
+        return {stem.lstrip(b"0") or b"0": self._by_stem[stem][0] for stem in stems}
+
+    def _look_up(self, name: bytes) -> FileLocation | str:
+        found = self._seen.get(name) or self.tree.find(name)
+        if self.tree.pace.slow:
+            self._seen[name] = found
+        if isinstance(found, FileLocation) and found.size > MAX_FILE_BYTES:
+            return too_large(found.size)
+        return found
+
+    def _as_stored(self, folder: bytes) -> bytes:
+        """Respell the folder's path with its accents in the form that the disk has."""
+        if folder.isascii():
+            return folder
+        if folder not in self._stored:
+            above, typed = self._as_stored(parent(folder[:-1])), base(folder[:-1])
+            alike = [name for name in self.tree.names(above) if _composed(name) == _composed(typed)]
+            self._stored[folder] = above + (alike[0] if len(alike) == 1 else typed) + b"/"
+        return self._stored[folder]
+
+    def _spellings(self, folder: bytes) -> dict[bytes, bytes]:
+        """Map each id, and each name with its accents composed, to the folder's picture."""
+        if folder not in self._folders:
+            with self._locks.setdefault(folder, Lock()):
+                if folder not in self._folders:
+                    self._folders[folder] = _spelled(self.tree.names(folder))
+        return self._folders[folder]
+
+
+def _spelled(names: Iterable[bytes]) -> dict[bytes, bytes]:
+    spellings: dict[bytes, bytes] = {}
+    for name in filter(is_picture, names):
+        whole = _composed(name)
+        for spelling in (_stem(whole),) if name.isascii() else (_stem(whole), whole):
+            spellings[spelling] = _SEVERAL if spelling in spellings else name
+    return spellings
+
+
+def _alike(split: str | None) -> str | None:
+    """Give one word to the names of a split, such as `valid` and `val`."""
+    word = split and (split_in(raw(split)) or split)
+    return "val" if word and purpose_of(word) is Purpose.VALIDATION else word
+
+
+def _stem(name: bytes) -> bytes:
+    return name.rpartition(b".")[0]
+
+
+def _composed(name: bytes) -> bytes:
+    if name.isascii():
+        return name
+    return raw(unicodedata.normalize("NFC", name.decode(errors="surrogateescape")))

@@ -1,0 +1,81 @@
+"""Trying out the readings of a doubt, so that every command that is printed works."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from recordsmith._catalog.catalog import CAPTION, TARGET, Catalog
+from recordsmith._catalog.context import Context, NamedColumns
+from recordsmith._catalog.doubts import Changes, Doubt, Reading, explained
+from recordsmith._catalog.groups import places_of
+from recordsmith._errors import Error
+
+Reader = Callable[[Context], Catalog]
+_MOST_STEPS = 3
+_MOST_BAD = 0.1
+
+
+def read_or_explain(read: Reader, context: Context, spell: Callable[[Changes], str]) -> Catalog:
+    """Read a source. `spell` gives the sentence's end for some changes, with their command."""
+    try:
+        return read(context)
+    except Doubt as doubt:
+        raise explained(doubt, lambda each: _remedy(each, read, context, spell)) from None
+
+
+def _remedy(
+    reading: Reading, read: Reader, context: Context, spell: Callable[[Changes], str]
+) -> str:
+    """Spell the first changes that guess no column and leave no bad input, or the next best."""
+    by_flaws: dict[tuple[bool, bool], tuple[list[str], Changes]] = {}
+    for changes, guesses, source in _trials(reading, {}, read, context, _MOST_STEPS):
+        bad = sum(map(len, source.faults.values()))
+        few = bad <= max(_MOST_BAD * sum(map(len, source.splits.values())), 1)
+        if few and ("source" not in changes or _is_worth_offering(source)):
+            flaws = bool(guesses) and "label_column" in changes, bad > 0
+            by_flaws.setdefault(flaws, (guesses, changes))
+            if not any(flaws):
+                break
+    if not by_flaws:
+        return ""
+    guesses, changes = by_flaws[min(by_flaws)]
+    conditions = (each[0].lower() + each[1:] for each in guesses)
+    return ", ".join([reading.purpose, *conditions, spell(changes)])
+
+
+def _is_worth_offering(source: Catalog) -> bool:
+    """Another source must give something to learn from, or splits that share no file."""
+    if len(source.splits) > 1:
+        places = [np.unique(places_of(split.files)) for split in source.splits.values()]
+        return len(np.unique(np.concatenate(places))) == sum(map(len, places))
+    return any(
+        split.labels is not None or split.partners or split.kept.keys() & {CAPTION, TARGET}
+        for split in source.splits.values()
+    )
+
+
+def _trials(
+    reading: Reading, earlier: Changes, read: Reader, context: Context, steps: int
+) -> Iterator[tuple[Changes, list[str], Catalog]]:
+    """Yield each alternative that can be read, with the guesses that further doubts add to it."""
+    for alternative in reading.alternatives if steps else ():
+        changes = {**earlier, **alternative}
+        of_source = {name: changes[name] for name in changes.keys() & vars(context.options)}
+        quiet = replace(
+            context,
+            options=replace(context.options, **of_source),
+            notice=lambda _: None,
+            remark=lambda _: None,
+            progress=lambda _: None,
+            columns=NamedColumns(),
+        )
+        with suppress(Error):
+            try:
+                yield changes, [], read(quiet)
+            except Doubt as further:
+                for each in further.readings:
+                    own = [each.purpose] if further.guess or len(further.readings) > 1 else []
+                    for more, guesses, source in _trials(each, changes, read, context, steps - 1):
+                        yield more, own + guesses, source

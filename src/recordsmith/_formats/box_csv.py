@@ -1,0 +1,339 @@
+"""A table with a row for each box, such as `filename,width,height,class,xmin,ymin,xmax,ymax`."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+from recordsmith._catalog.annotated.documents import Broken, has_decimal_commas, is_set, number
+from recordsmith._catalog.annotated.predictions import are_predictions
+from recordsmith._catalog.annotated.project import (
+    COLUMN_OPTIONS,
+    CROWD_FLAGS,
+    ONLY_CLASS,
+    Annotation,
+    Entry,
+    Object,
+    Project,
+    Unread,
+)
+from recordsmith._catalog.annotated.tree import Tree
+from recordsmith._catalog.context import NO_LABELS
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.groups import is_group_title
+from recordsmith._catalog.names import is_picture, is_utf8, normalize, raw, shown
+from recordsmith._catalog.splits import name_splits
+from recordsmith._catalog.tables.formats import read_table
+from recordsmith._catalog.tables.groups import find_groups, group_name
+from recordsmith._catalog.tables.header import columns_called
+from recordsmith._catalog.tables.splits import BadSplit, SplitReader, find_splits, named_splits
+from recordsmith._catalog.tables.table import SAMPLE_ROWS, Row, listed_table
+from recordsmith._catalog.tables.text import not_utf8
+from recordsmith._catalog.trees.lookup import ListedTree
+from recordsmith._catalog.trees.resolver import PathResolver
+from recordsmith._errors import Error
+from recordsmith._text import counted, some
+
+_EDGES = ("xmin", "ymin", "xmax", "ymax")
+_CORNER_AND_SIZE = ("xmin", "ymin", "w", "h")
+_MORE_CORNERS = ("x3", "y3", "x4", "y4")
+_TITLES = {
+    "path": "filename file imagepath imgpath filepath path imagename imagenames imgname "
+    "image img imageid frame id",
+    "class": "class classname label labelname category categoryname name classid categoryid "
+    "type celltype",
+    "width": "width imagewidth imgwidth",
+    "height": "height imageheight imgheight",
+    "score": "score scores confidence conf probability prob",
+    "xmin": "xmin x1 left",
+    "ymin": "ymin y1 top",
+    "xmax": "xmax x2 right",
+    "ymax": "ymax y2 bottom",
+    "x": "x cx xc xcenter xcentre centerx centrex",
+    **{name: name for name in _MORE_CORNERS},
+}
+"""Of several titles for one column, the first that a table has counts."""
+_RETINANET = {"path": 0, "xmin": 1, "ymin": 2, "xmax": 3, "ymax": 4, "class": 5}
+_USUAL = {name: at for at, name in enumerate(["path", "width", "height", "class", *_EDGES])}
+_NOTHING = ("", "-1", "-1.0", "nan")
+_OF_BOXES = re.compile(r"(is)?(difficult|truncated|occluded|depiction|inside)|pose|area|depth|")
+"""A column of this title says something else of a box than its class."""
+_FEW_ROWS = 10
+_SIZES = {"w": "w", "width": "w", "h": "h", "height": "h"}
+_HOW_TO_MEND = (
+    ". A box needs its corners, or xmin,ymin,w,h in that order. If x and y are its top left "
+    "corner, rename them xmin and ymin; if they are its centre, xmin is x - w/2 and ymin is y - h/2"
+)
+BOX_TABLE = "a table of boxes"
+
+
+def read_box_csv(tree: Tree) -> Project:
+    project = Project(BOX_TABLE, per_picture=False, has_columns=True)
+    resolver = PathResolver(ListedTree(tree.listing, b""))
+    groups: dict[str, dict[bytes, bytes]] = defaultdict(dict)
+    for name, file in tree.documents(b".csv", b".tsv", b".xlsx").items():
+        if name.lower().endswith(b".xlsx") and len(tree.chosen) > 1:
+            continue  # A workbook needs an extra, so it is read only if the user names it.
+        rows = read_table(listed_table(file, shown(name)), tree.context, resolver).rows
+        titles, columns, rows = _columns(rows)
+        if _is_of_boxes(titles, columns):
+            _Table(name, titles, columns, list(rows), tree).add_to(project, groups)
+    splits = name_splits(raw(entry.split) for entry in project.entries if entry.split)
+    project.entries = [e._replace(split=e.split and splits[raw(e.split)]) for e in project.entries]
+    if groups and tree.context.options.group_column:
+        project.group_column = next(iter(groups))
+        project.groups = {picture: n for own in groups.values() for picture, n in own.items()}
+    elif groups:
+        pictures = sorted({picture for own in groups.values() for picture in own})
+        cells = {title: [own.get(each, b"") for each in pictures] for title, own in groups.items()}
+        if found := find_groups(cells):
+            project.group_column = found.title
+            project.groups = dict(zip(pictures, found.names.tolist(), strict=True))
+    return project
+
+
+def _columns(rows: Iterator[Row]) -> tuple[Sequence[str], dict[str, int], Iterator[Row]]:
+    """Return any titles, the columns that a table of boxes can have, and the rows of data."""
+    first = next(rows, Row(0, []))
+    titles = list(map(_plain, first.cells))
+    columns = _titled(titles)
+    if columns.keys() & _EDGES == {"xmin", "ymin"}:
+        # A width elsewhere in the row may well be the picture's.
+        after = max(columns["xmin"], columns["ymin"]) + 1
+        sizes = {
+            _SIZES.get(title, ""): at for at, title in enumerate(titles[after : after + 2], after)
+        }
+        if sizes.keys() == {"w", "h"}:
+            columns = _titled([*titles[:after], "", "", *titles[after + 2 :]]) | sizes
+    if columns.keys() >= {"path", *_box_keys(columns)}:
+        return first.cells, columns, rows
+    for usual in _RETINANET, _USUAL:
+        if len(first.cells) == len(usual) and is_picture(raw(first.cells[0])):
+            numbers = [first.cells[at] for key, at in usual.items() if key in _EDGES]
+            if all(re.fullmatch(r"[-+\d.e]*", cell) for cell in numbers):
+                return [""] * len(usual), dict(usual), chain([first], rows)
+    return first.cells, columns, rows
+
+
+def _is_of_boxes(titles: Sequence[str], columns: dict[str, int]) -> bool:
+    """Tell whether a table has boxes, also in a form that cannot be read."""
+    has_size = "x" in columns and any(_plain(title) in _SIZES for title in titles)
+    return has_size or "xmin" in columns or any(t.lower() in ("bbox", "box") for t in titles)
+
+
+def _plain(title: str) -> str:
+    return re.sub(r"[\W_]|bbox|box", "", title.lower())
+
+
+def _titled(titles: list[str]) -> dict[str, int]:
+    return {
+        column: titles.index(found)
+        for column, names in _TITLES.items()
+        if (found := next((name for name in names.split() if name in titles), None))
+    }
+
+
+def _box_keys(columns: dict[str, int]) -> tuple[str, ...]:
+    return _CORNER_AND_SIZE if "w" in columns else _EDGES
+
+
+def _sizes_are_of_boxes(rows: Iterator[Row], columns: dict[str, int]) -> bool:
+    def fits(row: Row) -> bool:
+        keys = "width", "xmin", "xmax"
+        width, left, right = (number(row.cell(columns.get(key)), key) for key in keys)
+        return abs(right - left - width) <= 1
+
+    try:
+        return all(map(fits, islice(rows, 100)))
+    except Broken:
+        return False
+
+
+class _Table:
+    """One file that has some of the columns of boxes."""
+
+    def __init__(
+        self,
+        name: bytes,
+        titles: Sequence[str],
+        columns: dict[str, int],
+        rows: list[Row],
+        tree: Tree,
+    ) -> None:
+        self._name, self._titles, self._rows, self._tree = name, titles, rows, tree
+        if "xmax" in columns and _sizes_are_of_boxes(iter(rows), columns):
+            columns = {key: at for key, at in columns.items() if key not in ("width", "height")}
+        self._columns, self._options = columns, tree.context.options
+        self._crowds = [at for at, title in enumerate(titles) if _plain(title) in CROWD_FLAGS]
+        self._edges = [columns[key] for key in _box_keys(columns) if key in columns]
+        cells = (row.cell(at) for row in rows for at in self._edges)
+        self._commas = has_decimal_commas(cell for cell in cells if "," in cell)
+
+    def add_to(self, project: Project, groups: dict[str, dict[bytes, bytes]]) -> None:
+        """`groups` gets each picture's cell of the columns that may hold groups."""
+        name, columns, title = self._name, self._columns, shown(self._name)
+        if self._is_scored() and not self._tree.reads_predictions:
+            project.predictions.append(name)
+            return
+        paths = [raw(row.cell(columns.get("path"))) for row in self._rows]
+        found = self._tree.finder.find_all(paths, name)
+        pictures = Counter(each for each in map(found.get, paths) if isinstance(each, bytes))
+        if missing := [each for each in ("path", *_box_keys(columns)) if each not in columns]:
+            how = _HOW_TO_MEND if missing != ["path"] else ""
+            problem = f"{title} has no column {some(missing)}{how}"
+            is_surely_of_boxes = columns.keys() >= {*_EDGES}
+            project.unread.append(Unread(problem, [name], None if is_surely_of_boxes else pictures))
+        elif pictures:
+            self._add_rows(project, groups, [found[path] for path in paths])
+        elif first := next(filter(self._tree.admits, paths), None):
+            problem = f"none of the pictures of {title} is here, such as {shown(first)}"
+            project.unread.append(Unread(problem, [name]))
+
+    def _is_scored(self) -> bool:
+        cells = (row.cell(self._columns.get("score")) for row in self._rows if self._has_box(row))
+        matches = (re.match(r"\d*[.,]?\d+", cell) for cell in cells)
+        return are_predictions(float(m[0].replace(",", ".")) if m else None for m in matches)
+
+    def _has_box(self, row: Row) -> bool:
+        return not self._edges or any(row.cell(at).lower() not in _NOTHING for at in self._edges)
+
+    def _add_rows(
+        self,
+        project: Project,
+        groups: dict[str, dict[bytes, bytes]],
+        found: Sequence[bytes | Broken],
+    ) -> None:
+        name, title = self._name, shown(self._name)
+        splits, of_groups = self._find_roles()
+        if "w" in self._columns:
+            project.box_form = "corner and size"
+        if "class" not in self._columns:
+            project.remarks.append(f"Every box of {title} has the class '{ONLY_CLASS}'")
+        by_entry: dict[Entry, dict[tuple[str, ...], Row]] = defaultdict(dict)
+        for row, picture in zip(self._rows, found, strict=True):
+            entry = Entry(raw(row.cell(self._columns["path"])), name)
+            try:
+                entry = entry._replace(picture=picture) if isinstance(picture, bytes) else entry
+                if splits and any(map(row.cell, splits.columns)):
+                    entry = entry._replace(split=splits.read(row))
+                entry = entry if isinstance(picture, bytes) else entry.bad(picture)
+            except BadSplit as error:
+                entry = entry.bad(error)
+            by_entry[entry].setdefault(tuple(row.cells), row)
+        if repeated := len(self._rows) - sum(map(len, by_entry.values())):
+            project.remarks.append(f"Left out {counted(repeated, 'row')} that {title} has twice")
+        annotations, mixed = {}, set()
+        for entry, own in by_entry.items():
+            rows = list(own.values())
+            if entry.fault:
+                entry = entry.bad(f"{title}: line {rows[0].line}: {entry.fault}")
+            for at in () if entry.fault else of_groups:
+                first, *more = {group_name(row.cell(at)) for row in rows} - {""} or {""}
+                groups[self._titles[at]][entry.picture] = raw(first)
+                if more and self._options.group_column:
+                    entry = entry.bad(f"{title}: its rows are in several groups")
+                elif more:  # The column is about the objects, as a track's id is.
+                    mixed.add(self._titles[at])
+            try:
+                annotations[entry] = self._annotation(rows)
+            except Broken as error:
+                project.entries.append(entry.bad(f"{title}: {error}"))
+        for each in mixed:
+            del groups[each]
+        corners = [max(one.box) for each in annotations.values() for one in each.objects if one.box]
+        fractions = bool(corners) and max(corners) < 1.5 and any(value % 1 for value in corners)
+        if fractions:
+            project.remarks.append(f"Read the boxes of {title} as fractions of their pictures")
+        for entry, annotation in annotations.items():
+            annotation.fractions = fractions
+            project.entries.append(entry.saying(annotation))
+
+    def _find_roles(self) -> tuple[SplitReader | None, list[int]]:
+        """Settle the column of classes. Return those of splits, and those that may hold groups."""
+        options, titles, named = self._options, self._titles, self._named_columns()
+        if options.label_column:
+            self._columns.pop("class", None)
+        if "label_column" in named:
+            self._columns["class"] = named["label_column"]
+        taken = {*self._columns.values(), *named.values(), *self._crowds}
+        spare = [at for at in range(len(titles)) if at not in taken]
+        sample, splits = self._rows[:: len(self._rows) // SAMPLE_ROWS + 1], None
+        if "split_column" in named:
+            splits = named_splits(titles, sample, named["split_column"])
+        elif not options.split_column:
+            splits = find_splits(titles, sample, spare)
+        of_groups = [at for at in spare if is_group_title(titles[at])]
+        if "class" not in self._columns and not options.label_column:
+            self._doubt_classes(set(spare) - {*of_groups, *(splits.columns if splits else ())})
+        if options.group_column:
+            of_groups = [named["group_column"]] if "group_column" in named else []
+        return splits, of_groups
+
+    def _named_columns(self) -> dict[str, int]:
+        found, missing = {}, {}
+        for option in COLUMN_OPTIONS:
+            if (name := getattr(self._options, option)) and name != NO_LABELS:
+                if columns := columns_called(self._titles, name):
+                    found[option] = columns[0]
+                else:
+                    titles = some(list(map(shown, self._titles)), 20)
+                    problem = f"{shown(self._name)} has no column {shown(name)}, only {titles}"
+                    missing[option] = Error(problem)
+        if error := missing.get("label_column"):
+            raise error
+        self._tree.context.columns.note(missing)
+        return found
+
+    def _doubt_classes(self, spare: set[int]) -> None:
+        """Raise if a column could hold the classes, although its title does not say so."""
+        rows, likely = list(filter(self._has_box, self._rows)), []
+        for at in sorted(spare):
+            values = {row.cell(at) for row in rows} - {""}
+            are_whole = all(map(str.isdecimal, values))
+            most = len(rows) / 2 if are_whole or len(rows) > _FEW_ROWS else len(rows)
+            measured = not are_whole and all(re.fullmatch(r"[-+\d.,e]+", v) for v in values)
+            is_known = _OF_BOXES.fullmatch(_plain(self._titles[at]))
+            if 1 < len(values) <= most and not measured and not is_known:
+                likely.append(self._titles[at])
+        if likely:
+            problem = f"{shown(self._name)} has no column called class"
+            doubt = Doubt(
+                problem, f"If {shown(likely[0])} has the classes", {"label_column": likely[0]}
+            )
+            for title in likely[1:4]:
+                doubt.otherwise(f"If {shown(title)} has the classes", {"label_column": title})
+            raise doubt.otherwise("If all boxes are of one class", {"label_column": NO_LABELS})
+
+    def _annotation(self, rows: list[Row]) -> Annotation:
+        columns = self._columns
+        objects, sizes, keys = [], set(), _box_keys(columns)
+        for row in rows:
+            sides = [row.cell(columns.get(side)) or "0" for side in ("width", "height")]
+            sizes.add(tuple(number(side, f"line {row.line}: the size") for side in sides))
+            label = row.cell(columns["class"]) if "class" in columns else ONLY_CLASS
+            if not is_utf8(raw(label)):
+                raise not_utf8(f"{shown(self._name)}, line {row.line}")
+            if not self._has_box(row):
+                continue
+            box = self._numbers(row, keys)
+            if keys is _CORNER_AND_SIZE:
+                box[2:] = box[0] + box[2], box[1] + box[3]
+            if all(key in columns for key in _MORE_CORNERS):
+                box += self._numbers(row, _MORE_CORNERS)
+                box = [min(box[::2]), min(box[1::2]), max(box[::2]), max(box[1::2])]
+            if label.lower() in _NOTHING:
+                if any(box):
+                    raise Broken(f"line {row.line}: a box has no class")
+                continue
+            crowd = any(is_set(row.cell(at)) for at in self._crowds)
+            objects.append(Object(normalize(label), (box[0], box[1], box[2], box[3]), crowd=crowd))
+        if len(sizes) > 1:
+            raise Broken(f"the rows from line {rows[0].line} on give it several sizes")
+        width, height = sizes.pop()
+        return Annotation(objects, (width, height) if "width" in columns else None)
+
+    def _numbers(self, row: Row, keys: Sequence[str]) -> list[float]:
+        return [
+            number(row.cell(self._columns[k]), f"line {row.line}: {k}", decimal_commas=self._commas)
+            for k in keys
+        ]

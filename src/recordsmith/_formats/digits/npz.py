@@ -1,0 +1,85 @@
+"""Keras's mnist.npz: the arrays x_train, y_train, x_test and y_test in a zip file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+from numpy.lib.format import read_array
+
+from recordsmith._arrays import Bytes, Ints
+from recordsmith._errors import Error, os_errors
+from recordsmith._formats.digits.source import MAX_LABEL, DigitSource, LazySplit
+from recordsmith._text import counted, printable, some
+
+
+def open_npz(path: Path) -> DigitSource:
+    parts: dict[str, LazySplit] = {}
+    with _opened(path) as archive:
+        arrays = list(_members(archive))
+    for split in ("train", "test"):
+        if f"x_{split}" in arrays or f"y_{split}" in arrays or (split == "test" and not parts):
+            if f"x_{split}" not in arrays or f"y_{split}" not in arrays:
+                raise Error(
+                    f"{printable(str(path))} holds {some(arrays) or 'no arrays'}. "
+                    "Expected x_train with y_train, x_test with y_test, or both pairs."
+                )
+            labels = _labels(path, f"y_{split}")
+            parts[split] = LazySplit(labels, partial(_pixels, path, f"x_{split}", len(labels)))
+    return DigitSource(path.stem, parts)
+
+
+def _labels(path: Path, key: str) -> Ints:
+    labels = _array(path, key)
+    if labels.dtype.kind not in "iu" or labels.ndim != 1 or not labels.size:
+        raise _wrong_array(path, key, labels, "one integer for each image")
+    if labels.min() < 0 or labels.max() > MAX_LABEL:
+        raise Error(
+            f"{key} in {printable(str(path))} runs from {labels.min():,} to {labels.max():,}. "
+            f"Number the classes within 0 to {MAX_LABEL:,}."
+        )
+    return labels.astype(np.int64)
+
+
+def _pixels(path: Path, key: str, expected: int, count: int) -> Bytes:
+    pixels = _array(path, key)
+    if pixels.dtype != np.uint8 or pixels.ndim != 3 or len(pixels) != expected or not pixels.size:
+        wanted = f"uint8 of shape ({expected}, height, width) for its {counted(expected, 'label')}"
+        raise _wrong_array(path, key, pixels, wanted)
+    return np.ascontiguousarray(pixels[:count])
+
+
+def _array(path: Path, key: str) -> np.ndarray:
+    with _opened(path) as archive, archive.open(_members(archive)[key]) as member:
+        array: np.ndarray = read_array(member)
+        # The CRC is checked only at the member's end, which a damaged shape would never reach.
+        if member.read(1):
+            raise ValueError(f"{key} is longer than its header claims")
+        return array
+
+
+def _members(archive: ZipFile) -> dict[str, str]:
+    return {name.removesuffix(".npy"): name for name in archive.namelist()}
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[ZipFile]:
+    shown = printable(str(path))
+    with os_errors(f"read {shown}"), path.open("rb") as file:
+        try:
+            with ZipFile(file) as archive:
+                yield archive
+        except Exception as error:  # zipfile, its codecs and NumPy's parser raise many kinds
+            reason = printable(str(error)) or "it ends early"
+            raise Error(
+                f"cannot read {shown} as NumPy arrays: {reason}. Download or save it again."
+            ) from error
+
+
+def _wrong_array(path: Path, key: str, array: np.ndarray, wanted: str) -> Error:
+    return Error(
+        f"{key} in {printable(str(path))} is {array.dtype} of shape {array.shape}. "
+        f"Save it as {wanted}."
+    )

@@ -1,0 +1,92 @@
+"""Reading splits and classes from the way that folders are laid out."""
+
+from recordsmith._catalog.catalog import Catalog, Fault, Pictures
+from recordsmith._catalog.context import NO_LABELS, Context
+from recordsmith._catalog.names import raw, shown, subfolders
+from recordsmith._catalog.path_labels import BY_FOLDER, labelled_by_path
+from recordsmith._catalog.splits import is_split_word, own_name, train_and_others
+from recordsmith._catalog.trees.folder import Folder, faults_by_split
+from recordsmith._catalog.trees.listing import Listing, count_suffixes
+from recordsmith._formats.folders.cub import splits_by_flags
+from recordsmith._formats.folders.masks import refuse_masks
+from recordsmith._formats.folders.splits import (
+    configured_folders,
+    split_folders,
+    splits_in_classes,
+    splits_in_names,
+    unwrapped,
+    without_images_folder,
+)
+from recordsmith._formats.folders.tiny_imagenet import tiny_imagenet_val
+
+
+def read_folders(listing: Listing, context: Context) -> Catalog:
+    rule, whole = context.options.label_from, Folder(b"", listing.pictures)
+    unlabelled = context.options.label_column == NO_LABELS
+    top = whole if rule == "top" else unwrapped(whole, context.classes)
+    name = raw(listing.path.name)
+    if context.split == own_name(name) and not top.loose and list(top.folders) == [name]:
+        top = top.folders[name]  # Unpacking `test.zip` into a new folder gives `test/test/`.
+    if not rule:
+        refuse_masks(listing, context)
+    if not (named := configured_folders(listing, context)):
+        if (rule in (None, *BY_FOLDER) and not unlabelled) or train_and_others(top.folders):
+            top.refuse_mixture()
+        if top is not whole:
+            context.remark(f"Only {shown(top.path)} holds pictures, so it is taken as the source")
+        named = _splits(listing, top, context)
+
+    folders = named or {context.default_split.decode(): top}
+    folders = {split: without_images_folder(folder) for split, folder in folders.items()}
+    by_class = rule in (None, "top") and not unlabelled
+    classes = frozenset(
+        name
+        for folder in folders.values()
+        if by_class and folder.folders
+        for name in (*folder.folders, *subfolders(listing.folders, folder.path))
+    )
+    splits = {
+        split: (tiny_imagenet_val(listing, f) or f.by_class()) if by_class else Pictures(f.files)
+        for split, f in folders.items()
+    }
+    layout = "class folders" if classes else "pictures"
+    if named:
+        layout += " in a folder for each split"
+    elif not context.split:
+        inside = splits_in_classes(listing, top, context)
+        flagged = splits_by_flags(listing, top)
+        if rows := inside or flagged or splits_in_names(top):
+            layout += ", split by train_test_split.txt" if flagged else ", split by name"
+            layout = "folders of splits in each class" if inside else layout
+            splits = {split: splits["train"][own] for split, own in rows.items()}
+            folders = dict.fromkeys(rows, folders["train"])
+    faults = {
+        split: [_with_class(fault, folders[split], classes) for fault in own]
+        for split, own in faults_by_split(listing.faults, folders).items()
+    }
+    source = Catalog(splits, faults, layout, count_suffixes(listing.others), classes)
+    if rule and not by_class:
+        return labelled_by_path(source, rule, {s: len(f.path) for s, f in folders.items()})
+    return source
+
+
+def _with_class(fault: Fault, folder: Folder, classes: frozenset[bytes]) -> Fault:
+    name = fault.name.removeprefix(folder.path).partition(b"/")[0]
+    return fault._replace(label=name) if name in classes else fault
+
+
+def _splits(listing: Listing, top: Folder, context: Context) -> dict[str, Folder] | None:
+    """Return each split's folder of classes or pictures, if the source has folders of splits."""
+    if not (folders := split_folders(listing, top, context)):
+        return None
+    for name in subfolders(listing.folders, top.path):
+        if is_split_word(name) and name not in top.folders:
+            context.remark(f"The folder {shown(name)}/ holds no pictures, so it is no split")
+    if context.options.label_from == "top":
+        return folders
+    classes = {name for each in folders.values() if len(each.folders) > 1 for name in each.folders}
+    classes = classes or set(unwrapped(next(iter(folders.values()))).folders)
+    inner = {split: unwrapped(folder, classes) for split, folder in folders.items()}
+    for split in (split for split in folders if inner[split] is not folders[split]):
+        context.remark(f"The classes of {split} are the folders in {shown(inner[split].path)}")
+    return inner

@@ -1,0 +1,222 @@
+"""What a list says about a source's pictures, beyond what their folders say."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, islice
+from string import digits
+from typing import Any, NamedTuple
+
+from recordsmith._catalog.classes import class_key
+from recordsmith._catalog.context import Context
+from recordsmith._catalog.groups import is_group_title
+from recordsmith._catalog.names import base, is_picture, raw, shown, suffix, text
+from recordsmith._catalog.splits import is_held_out, is_split_word, plain_splits, split_in
+from recordsmith._catalog.tables.formats import read_table
+from recordsmith._catalog.tables.groups import group_name
+from recordsmith._catalog.tables.header import LABEL, LIKE_A_LABEL, ROW_NUMBER, plain
+from recordsmith._catalog.tables.numbers import as_kind
+from recordsmith._catalog.tables.table import SAMPLE_ROWS, as_cell, listed_table
+from recordsmith._catalog.trees.listing import Listing
+from recordsmith._catalog.trees.lookup import ListedTree
+from recordsmith._catalog.trees.resolver import PathResolver
+from recordsmith._errors import Error
+
+OF_LABELS = re.compile(rb"label(?!_?(?:map|colou?r))|ground.?truth", re.IGNORECASE)
+_OF_A_FILE = re.compile(
+    r".*(?:width|height|size|bytes|date|time|licen[cs]e|author|photographer|credit|url|source"
+    r"|owner|copyright|attribution|uploader|camera|notes?|comments?|format|channels|hash|md5"
+    r"|sha\d*)|[wh]|[xy](?:min|max|[012])"
+)
+_ADDRESS = re.compile(r"[\da-f]{16,}|https?:.*")
+_CAPTION = re.compile(r"captions?|prompt|text")
+
+
+def describes_file(title: str) -> bool:
+    """Tell whether a column with this `plain` title is about the file, and not what it shows."""
+    return bool(_OF_A_FILE.fullmatch(title))
+
+
+class Place(NamedTuple):
+    """Where the folders put a picture."""
+
+    split: str
+    label: str | None
+    """It is the `class_key` of the picture's class."""
+
+
+class Listed(NamedTuple):
+    """The rows of a list that name pictures, without the column that does."""
+
+    name: bytes
+    header: Sequence[str]
+    """The titles are empty if the list has none."""
+    columns: Sequence[Sequence[str]]
+    pictures: Sequence[bytes]
+    places: Sequence[Place]
+
+    @property
+    def titles(self) -> list[str]:
+        return list(map(plain, self.header))
+
+    def holds_out(self) -> bool:
+        """Tell whether the list keeps from training some pictures that the folders do not."""
+        trained = [not is_held_out(place.split) for place in self.places]
+        if _is_held_out(base(self.name)) and b"train" not in base(self.name).lower():
+            return any(trained)
+        for title, cells in zip(self.titles, self.columns, strict=True):
+            values = {cell for cell, is_trained in zip(cells, trained, strict=True) if is_trained}
+            named = _are_splits(values) and any(_is_held_out(raw(value)) for value in values)
+            is_flag = title == "split" or is_split_word(raw(title.removeprefix("is")))
+            if named or (is_flag and len(values) > 1):
+                return True
+        return False
+
+    def has_labels(self) -> bool:
+        """Tell whether the list labels pictures that have no label, or labels them otherwise."""
+        labels = [place.label for place in self.places]
+        filled = [(t, c) for t, c in zip(self.titles, self.columns, strict=True) if any(c)]
+        titled = [cells for title, cells in filled if LABEL.fullmatch(title)]
+        telling = bool(OF_LABELS.search(base(self.name)) or split_in(base(self.name)))
+        others = [(t, c) for t, c in filled if _may_describe(t, c)]
+        # Whatever its title, a lone column is the label of a list that is given as the source.
+        lone = len(filled) == 1 and not any(is_group_title(title) for title, _ in filled)
+        if None in labels:
+            return any(
+                telling or not t or _CAPTION.fullmatch(t) or LIKE_A_LABEL.search(t) or _repeats(c)
+                for t, c in others
+                if telling or not is_group_title(t)
+            ) or any(lone and (len(set(c)) < len(c) or _are_amounts(t, c)) for t, c in others)
+        classes = set(labels)
+        if titled or {plain(label) for label in classes if label} <= set(self.titles):
+            # The latter has a column for each class.
+            return bool(titled) and not any(_agree(cells, labels) for cells in titled)
+        # Folders such as `camera1` and `camera2` say little.
+        stems = {(label or "").rstrip(digits) for label in classes}
+        worded, serial = any(stems), any(stems) and len(stems) == 1
+        likely = any(
+            (worded and classes >= set(map(class_key, cells)) - {""})
+            or (_repeats(cells) and (telling or lone or not title or LIKE_A_LABEL.search(title)))
+            or (_repeats(cells) and serial and not is_group_title(title))
+            for title, cells in others
+        )
+        return likely and not any(_agree(cells, labels) for _, cells in filled)
+
+    def group_columns(self) -> dict[str, dict[bytes, bytes]]:
+        """For each column such as `patient_id`, give each picture's cell as a group's name."""
+        return {
+            title: {n: raw(group_name(c)) for n, c in zip(self.pictures, cells, strict=True)}
+            for title, cells in zip(self.header, self.columns, strict=True)
+            if is_group_title(title)
+        }
+
+
+class ListReader:
+    """Finds the pictures that lists name, by path or by id."""
+
+    def __init__(self, listing: Listing, places: Mapping[bytes, Place], context: Context) -> None:
+        self._listing, self._places = listing, places
+        self._context = replace(context, notice=lambda _: None, remark=lambda _: None)
+        self._classes = len({place.label for place in places.values()} - {None})
+        self._resolvers: dict[str, PathResolver] = {}
+
+    def read(self, name: bytes) -> Listed | None:
+        """Return None if the file is no list of these pictures, or cannot be read."""
+        split = split_in(base(name)) or "train"
+        if split not in self._resolvers:
+            self._resolvers[split] = PathResolver(ListedTree(self._listing, b""), split)
+            self._resolvers[split].likely_split = None
+        with suppress(Error):
+            return self._listed(name, self._resolvers[split])
+        return None
+
+    def _listed(self, name: bytes, resolver: PathResolver) -> Listed | None:
+        def picture(cell: str) -> bytes | None:
+            found = resolver.resolve(cell.removeprefix(text(self._listing.wrapper)))[0]
+            return found if found in self._places else None
+
+        resolver.searching = True
+        rows = self._rows(name, resolver)
+        sample = list(islice(rows, SAMPLE_ROWS))
+        width = min(max(map(len, sample), default=0), SAMPLE_ROWS)
+        cells = [{row[at] for row in sample if at < len(row)} for at in range(width)]
+        hits = [len(set(map(picture, own)) - {None}) for own in cells]
+        if not any(hits):
+            return None
+        # Of `7 0003.jpg` the second cell is the picture, although there may be a 7.jpg too.
+        named_files = [
+            hit and any(is_picture(raw(c)) for c in own)
+            for hit, own in zip(hits, cells, strict=True)
+        ]
+        at = max(range(width), key=lambda column: (named_files[column], hits[column]))
+        header, named, pictures = [""] * (width - 1), [], []
+        for row in chain(sample, rows):
+            others = [*row, *[""] * (width - len(row))][:width]
+            if found := picture(cell := others.pop(at)):
+                named.append(others)
+                pictures.append(found)
+            elif not named and not any(header) and not re.search(r"\d|\.\w+$", cell):
+                header = others
+        if 2 * len(named) <= min(len(sample) - 1, len(self._places)):
+            return None  # A README may mention a picture or two.
+        if len(named) <= self._classes and sum(map(str.isdecimal, cells[at])) >= hits[at]:
+            return None  # These are the numbers of classes, which some pictures happen to have.
+        places = [self._places[each] for each in pictures]
+        return Listed(name, header, list(zip(*named, strict=True)), pictures, places)
+
+    def _rows(self, name: bytes, resolver: PathResolver) -> Iterator[list[str]]:
+        file = self._listing.require(name)
+        if suffix(name) == b".json":
+            with suppress(RecursionError, ValueError):
+                yield from _json_rows(json.loads(next(file.read())))
+            return
+        table = read_table(listed_table(file, shown(name)), self._context, resolver)
+        yield from [list(table.header)] if table.header else []
+        yield from (row.cells for row in table.rows)
+
+
+def _json_rows(value: Any) -> Iterator[list[str]]:
+    """Read `{"a.jpg": "cat"}`, or a list of pairs or of objects, which one key may wrap."""
+    if isinstance(value, dict) and len(value) == 1:
+        (value,) = value.values()
+    if isinstance(value, dict):
+        value = [{"": k, **v} if isinstance(v, dict) else [k, v] for k, v in value.items()]
+    if isinstance(value, list) and all(isinstance(each, dict) for each in value):
+        keys = list({key: None for each in value for key in each})
+        value = [keys, *([each.get(key) for key in keys] for each in value)]
+    for row in value if isinstance(value, list) else ():
+        yield list(map(as_cell, row if isinstance(row, list) else [row]))
+
+
+def _is_held_out(name: bytes) -> bool:
+    return is_held_out(split_in(name) or "train")
+
+
+def _are_splits(cells: Iterable[str]) -> bool:
+    words = set(map(raw, cells))
+    return len(words) < 10 and plain_splits(words) == words
+
+
+def _may_describe(title: str, cells: Sequence[str]) -> bool:
+    """Tell whether a column can be about what the pictures show."""
+    return not (describes_file(title) or _are_splits(cells) or all(map(_ADDRESS.fullmatch, cells)))
+
+
+def _are_amounts(title: str, cells: Sequence[str]) -> bool:
+    numbers = all(as_kind(raw(cell), "float") is not None for cell in cells)
+    return numbers and not (ROW_NUMBER.fullmatch(title) or title.endswith("id"))
+
+
+def _repeats(cells: Sequence[str]) -> bool:
+    return 1 < len(set(cells)) <= max(len(cells) / 2, 2)
+
+
+def _agree(cells: Sequence[str], labels: Sequence[str | None]) -> bool:
+    """Tell whether each folder goes with one value, which is not another folder's name."""
+    pairs = {(class_key(cell), label) for cell, label in zip(cells, labels, strict=True) if cell}
+    values, folders = {value for value, _ in pairs}, {folder for _, folder in pairs}
+    # Folders may count from 1 where the list counts from 0.
+    swapped = values == folders and any(value != folder for value, folder in pairs)
+    return len(pairs) == len(values) == len(folders) and not swapped

@@ -1,0 +1,238 @@
+"""Lists and other files that lie among the folders, and may hold the true labels."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import accumulate, zip_longest
+
+from recordsmith._catalog.catalog import Catalog, label_text
+from recordsmith._catalog.classes import class_key
+from recordsmith._catalog.context import NO_LABELS, Context
+from recordsmith._catalog.doubts import Changes, Doubt
+from recordsmith._catalog.doubts.classes import only_store_files
+from recordsmith._catalog.names import base, is_table, parent, suffix, text
+from recordsmith._catalog.splits import is_held_out, split_in, split_named
+from recordsmith._catalog.tables.formats import SUFFIXES
+from recordsmith._catalog.tables.groups import find_groups
+from recordsmith._catalog.trees.folder import Folder
+from recordsmith._catalog.trees.listing import Listing
+from recordsmith._catalog.trees.selection import literal
+from recordsmith._formats.folders.cub import SPLIT_FLAGS
+from recordsmith._formats.folders.evidence import OF_LABELS, Listed, ListReader, Place
+from recordsmith._formats.folders.splits import unwrapped
+from recordsmith._formats.folders.tiny_imagenet import ANNOTATIONS
+from recordsmith._text import some
+
+_NO_LIST = re.compile(rb"submission|readme|licen[cs]e", re.IGNORECASE)
+_ANNOTATIONS = re.compile(
+    rb"label|annot|caption|ground.?truth|instances|split|attr|train|test", re.IGNORECASE
+)
+_DATA = (b".txt", b".json", b".xml", b".mat", b".cls", b".caption", b".yaml", b".npy")
+_MOST_TRIED, _MOST_READ = 4, 20
+_LARGEST_JSON = 50_000_000
+
+
+def with_nearby_lists(source: Catalog, listing: Listing, context: Context) -> Catalog:
+    """Take groups from the lists, and raise if one has other labels or splits than the folders."""
+    options, lists = context.options, _find_lists(listing)
+    wants_labels = not options.label_from and options.label_column != NO_LABELS
+    false_classes = wants_labels and only_store_files(source)
+    places = _places(source, labelled=not false_classes) if lists else {}
+    reader = ListReader(listing, places, context)
+    read = list(filter(None, map(reader.read, lists[:_MOST_READ])))
+    labelling = [each.name for each in read if wants_labels and each.has_labels()]
+    splitting = [each.name for each in read if not context.split and each.holds_out()]
+    rest = listing.without(each.name for each in read)
+    if wants_labels and (false_classes or all(p.labels is None for p in source.splits.values())):
+        labelling += _named_as_labels(rest, lists)
+    if not context.split and list(source.splits) == ["train"]:
+        splitting += _named_as_splits(rest)
+    if not (unread := list(dict.fromkeys(labelling + splitting))):
+        _mention_annotations(rest.without(_of_classes(source, rest, lists)), context)
+        return source if options.group_column or source.group_column else _grouped(source, read)
+    what = " and ".join(["labels"] * bool(labelling) + ["splits"] * bool(splitting))
+    known = {*unread, *(each.name for each in read if split_in(base(each.name)))}
+    usable = [name for name in lists if name in known and suffix(name) != b".json"]
+    raise Doubt(
+        f"the {what} in {some(list(map(text, unread)), 3)} would go unread, and the folders do "
+        "not give the same. A list of paths and labels can be the source",
+        "To use the list",
+        *_alternatives(listing, usable, context),
+    ).otherwise("To go by the folders alone", context.excluding(*_globs(unread)))
+
+
+def _grouped(source: Catalog, lists: list[Listed]) -> Catalog:
+    cells: dict[str, dict[bytes, bytes]] = {}
+    for title, own in (column for each in lists for column in each.group_columns().items()):
+        cells.setdefault(title, {}).update(own)
+    if not cells:
+        return source
+    parts = source.splits.values()
+    names = [name for part in parts for name in part.files.names.tolist()]
+    labels = [label for part in parts for label in part.class_texts() or [b""] * len(part)]
+    columns = {title: [own.get(name, b"") for name in names] for title, own in cells.items()}
+    if not (groups := find_groups(columns, labels)):
+        return source
+    splits = {
+        split: replace(part, groups=groups.names[stop - len(part) : stop])
+        for (split, part), stop in zip(
+            source.splits.items(), accumulate(map(len, parts)), strict=True
+        )
+    }
+    return replace(source, splits=splits, group_column=groups.title)
+
+
+def _places(source: Catalog, labelled: bool) -> dict[bytes, Place]:
+    places = {}
+    for split, pictures in source.splits.items():
+        labels = pictures.class_texts() if labelled else []
+        own = {label: Place(split, class_key(text(label_text(label)))) for label in set(labels)}
+        for name, label in zip_longest(pictures.files.names.tolist(), labels):
+            places[name] = own.get(label) or Place(split, None)
+    return places
+
+
+def _named_as_labels(listing: Listing, lists: list[bytes]) -> list[bytes]:
+    """Find files such as `labels.mat`, `1.cls`, or a `train.csv` that cannot be matched."""
+    near = set(lists)
+    return [
+        name
+        for name in listing.others.names.tolist()
+        if suffix(name) == b".cls"
+        or (name in near and is_table(name) and split_in(base(name)) == "train")
+        or ((name in near or suffix(name) in (b".mat", b".npy")) and OF_LABELS.search(base(name)))
+    ]
+
+
+def _named_as_splits(listing: Listing) -> list[bytes]:
+    """Find files such as `test_list.mat`, or flags for the splits that fit no `images.txt`."""
+    names = listing.others.names.tolist()
+    matrices = [name for name in names if suffix(name) == b".mat"]
+    few = matrices if len(matrices) <= _MOST_READ else []  # More are one for each picture.
+    held_out = [name for name in few if is_held_out(split_in(base(name)) or "train")]
+    return held_out + [name for name in names if base(name) == SPLIT_FLAGS]
+
+
+def _of_classes(source: Catalog, listing: Listing, lists: list[bytes]) -> Iterator[bytes]:
+    """Find the lists that only repeat the names of the class folders."""
+    for name in lists[:_MOST_READ] if source.declared_classes else ():
+        file = listing.find(name) if suffix(name) == b".txt" else None
+        lines = next(file.read()).splitlines() if file else []
+        if {line.strip() for line in lines} - {b""} == source.declared_classes:
+            yield name
+
+
+def _globs(names: list[bytes]) -> list[str]:
+    if len(names) > _MOST_TRIED:
+        return sorted({"*" + literal(suffix(name)) for name in names})
+    return [literal(name) for name in names]
+
+
+def _mention_annotations(listing: Listing, context: Context) -> None:
+    """Name the files that seem to describe the pictures, in a form that only other recipes read."""
+    if not (others := listing.others.names.tolist()):
+        return
+    unread = [
+        name
+        for name in others
+        if base(name) not in (ANNOTATIONS, SPLIT_FLAGS) and not _NO_LIST.search(name)
+        if suffix(name) in _DATA and _ANNOTATIONS.search(_without_splits(name))
+    ]
+    unread = _without_chance_names(unread, others, listing)
+    kind, count = Counter(map(suffix, others)).most_common(1)[0]
+    if not unread and kind in _DATA and count >= max(len(listing.pictures) / 2, 2):
+        unread = [name for name in others if suffix(name) == kind]
+    if unread:
+        context.notice(
+            f"not read: {some(list(map(text, unread)), 3)}. If they hold boxes, use "
+            "`recordsmith build detection`"
+        )
+
+
+def _without_chance_names(
+    telling: list[bytes], others: list[bytes], listing: Listing
+) -> list[bytes]:
+    """Of many like files among the pictures, a few are called `toy_train.txt` by chance."""
+    if not telling:
+        return []
+    homes = set(map(_top_folder, listing.pictures.names.tolist()))
+    among = {name for name in others if suffix(name) in _DATA and _top_folder(name) in homes}
+    kinds, named = Counter(map(suffix, among)), Counter(map(suffix, among.intersection(telling)))
+    return [n for n in telling if n not in among or 10 * named[suffix(n)] >= kinds[suffix(n)]]
+
+
+def _top_folder(name: bytes) -> bytes:
+    return name[: name.find(b"/") + 1]
+
+
+def _without_splits(name: bytes) -> bytes:
+    return b"/".join(part for part in name.split(b"/") if not split_named(part))
+
+
+def _find_lists(listing: Listing) -> list[bytes]:
+    """Return the lists that lie above the class folders or aside, the likeliest first."""
+
+    @cache
+    def is_near(folder: bytes) -> bool:
+        held, total = len(listing.under(folder)), len(listing.pictures)
+        among_all = len(listing.under(parent(folder[:-1]))) == total
+        return among_all and (held in (0, total) or bool(split_in(base(folder[:-1]))))
+
+    def is_list(name: bytes, size: int) -> bool:
+        if _NO_LIST.search(name) or base(name) == ANNOTATIONS:
+            return False
+        if suffix(name) not in (b".txt", b".json"):
+            return text(suffix(name)) in SUFFIXES
+        # Files of these kinds may be millions, one for each picture.
+        telling = split_in(base(name)) or re.search(rb"list|label|caption", base(name).lower())
+        small = suffix(name) == b".txt" or size <= _LARGEST_JSON
+        return small and bool(telling or kinds[suffix(name)] <= _MOST_READ)
+
+    def unlikeliness(name: bytes) -> tuple[bool, bool, bool, int]:
+        training = split_in(base(name)) == "train"
+        return not training, not is_table(name), not OF_LABELS.search(base(name)), len(name)
+
+    names, sizes = listing.others.names.tolist(), listing.others.sizes.tolist()
+    kinds = Counter(map(suffix, names))
+    lists = (n for n, size in zip(names, sizes, strict=True) if is_list(n, size))
+    return sorted((name for name in lists if is_near(parent(name))), key=unlikeliness)
+
+
+def _alternatives(listing: Listing, lists: list[bytes], context: Context) -> list[Changes]:
+    """Offer a list for each split, and then single lists, with the pictures' likely roots."""
+    if not lists:
+        return []
+    top = unwrapped(Folder(b"", listing.pictures))
+    sources = [context.instead(listing.path_of(name)) for name in lists[:_MOST_TRIED]]
+    root = {} if top.path == parent(lists[0]) else {"root": listing.path_of(top.path)}
+    # Ids of test pictures often repeat those of the training pictures.
+    training = [each.path for name, each in top.folders.items() if split_in(name) == "train"]
+    narrow = [{**sources[0], "root": listing.path_of(path)} for path in training[:1]]
+    sets = (
+        [] if context.split else [_one_for_each_split(name, lists) for name in lists[:_MOST_TRIED]]
+    )
+    each_split = [
+        {"source": {split: listing.path_of(name) for split, name in named.items()}, **root}
+        for named in sets
+        if len(named) > 1
+    ]
+    held_out = split_in(base(lists[0])) not in (None, "train")
+    if held_out and training and not context.split:  # Only train has class folders.
+        both = {
+            "train": listing.path_of(training[0]),
+            split_in(base(lists[0])): sources[0]["source"],
+        }
+        return [{"source": both, **root}]
+    return [*each_split, *narrow, *({**source, **root} for source in sources)]
+
+
+def _one_for_each_split(training: bytes, lists: list[bytes]) -> dict[str, bytes]:
+    """Find the lists whose names differ from the training list's only in the split."""
+    parts = re.split(rb"(?i)train(?:ing|val)?", training)
+    alike = re.compile(b"[a-zA-Z]+".join(map(re.escape, parts)))
+    named = {"train": training} if split_in(base(training)) == "train" else {}
+    for name in filter(alike.fullmatch, lists) if named else ():
+        named.setdefault(split_in(base(name)) or "train", name)
+    return named

@@ -1,0 +1,249 @@
+"""LabelMe's JSON: one file for each picture, which may hold the picture too."""
+
+import base64
+import math
+import os
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from recordsmith._arrays import Ints
+from recordsmith._catalog.annotated.documents import (
+    Broken,
+    content,
+    in_turn,
+    json_bytes,
+    parse_json,
+)
+from recordsmith._catalog.annotated.predictions import Scores, without_predictions
+from recordsmith._catalog.annotated.project import Annotation, Entry, Object, Project, as_outline
+from recordsmith._catalog.annotated.sidecars import SidecarPairs
+from recordsmith._catalog.annotated.tree import Tree
+from recordsmith._catalog.names import is_picture, normalize, raw, shown, suffix
+from recordsmith._imaging import probe
+from recordsmith._storage.files import FileLocation, Files
+
+MAX_BYTES = 256_000_000
+_RADIUS = 5
+"""LabelMe paints a point as a disc of this radius, and a line twice as wide."""
+_POINTS_NEEDED = {"rectangle": 2, "circle": 2, "mask": 2, "line": 2, "linestrip": 2, "point": 1}
+
+
+class _Shape(msgspec.Struct):
+    label: str | int
+    points: list[tuple[float, float]]
+    group_id: int | str | None = None
+    shape_type: str | None = None
+    mask: str | None = None
+
+
+class _Document(msgspec.Struct, rename="camel"):
+    shapes: list[_Shape]
+    image_path: str | None = None
+    image_data: str | None = None
+    image_width: float | None = None
+    image_height: float | None = None
+
+
+class _Scored(msgspec.Struct):
+    score: float | None = None
+    confidence: float | None = None
+
+
+class _Scores(msgspec.Struct):
+    shapes: list[_Scored]
+
+
+class _Part(NamedTuple):
+    """A polygon or a patch of pixels, as `fill` takes it, and the corners that it reaches."""
+
+    outline: Any
+    corners: list[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class _Embedded:
+    """The pictures that lie inside JSON files, by the rows of those files."""
+
+    files: Files
+    encoding: str | None
+    rows: Ints
+    """These are the numbers that the rows of `files` go by, in rising order."""
+
+    def paths(self) -> list[bytes]:
+        return list(map(os.fsencode, self.files.inputs()))
+
+    def member(self, row: int) -> bytes:
+        document = _parsed(next(self._file(row).read()), self.encoding)
+        try:
+            return base64.b64decode((document.image_data or "").rpartition(",")[2])
+        except ValueError:
+            return b""
+
+    def place(self, row: int) -> str:
+        return f"imageData of {shown(self._file(row).names.tolist()[0])}"
+
+    def only(self, rows: Ints) -> Self:
+        return replace(
+            self, files=self.files[np.searchsorted(self.rows, rows)].compact(), rows=rows
+        )
+
+    def _file(self, row: int) -> Files:
+        return self.files[np.searchsorted(self.rows, [row])]
+
+
+def read_labelme(tree: Tree, *, points: bool) -> Project:
+    project = Project("LabelMe JSON", has_outlines=True)
+    files = without_predictions(tree.documents(b".json"), _scores, tree, project)
+    sidecars, rows = (
+        SidecarPairs(files, tree),
+        {n: i for i, n in enumerate(tree.chosen.names.tolist())},
+    )
+    project.archive = _Embedded(tree.chosen, tree.encoding, np.arange(len(tree.chosen)))
+    for name, file in in_turn(files):
+        entry, data = Entry(name, name), b""
+        try:
+            data = json_bytes(data := content(file, MAX_BYTES), tree.encoding)
+            if b'"shapes"' not in data:
+                if sidecars.is_paired(name):
+                    parse_json(data, msgspec.Raw)
+                continue
+            document = parse_json(data, _Document)
+            stated = document.image_path or ""
+            if document.image_data:
+                ending = suffix(raw(stated)) if is_picture(raw(stated)) else b".png"
+                own = sidecars.picture(name) if sidecars.is_paired(name) else name[:-5] + ending
+                size, archive = len(document.image_data) * 3 // 4, len(tree.whole.pictures.archives)
+                project.embedded[own] = FileLocation(size, file.mtimes[0], archive, rows[name])
+            else:
+                own = sidecars.picture(name, stated)
+            entry = Entry(own, name)
+            project.entries.append(entry.saying(_annotation(document, project, points)))
+        except Broken as error:
+            if sidecars.is_paired(name) or b'"shapes"' in data:
+                project.entries.append(sidecars.bad(entry, error))
+    project.point_names = dict.fromkeys(sorted(project.point_names))
+    return project
+
+
+def _scores(data: bytes) -> Scores:
+    """X-AnyLabeling gives a model's shapes a score, and those drawn by hand none."""
+    try:
+        shapes = parse_json(json_bytes(data, None), _Scores).shapes
+    except Broken:
+        return []
+    return [each.confidence if each.score is None else each.score for each in shapes]
+
+
+def _parsed(data: bytes, encoding: str | None) -> _Document:
+    return parse_json(json_bytes(data, encoding), _Document)
+
+
+def _annotation(document: _Document, project: Project, points: bool) -> Annotation:
+    groups: dict[tuple[str, object], list[_Part]] = defaultdict(list)
+    marks, drawn = [], []
+    for at, shape in enumerate(document.shapes):
+        if not (label := normalize(str(shape.label))):
+            raise Broken(f"shape {at + 1} has no label")
+        if len(shape.points) < _POINTS_NEEDED.get(shape.shape_type or "", 1):
+            raise Broken(f"shape {at + 1} has too few points")
+        if points and shape.shape_type == "point":
+            marks.append((label, shape))
+        else:
+            key = label, (at,) if shape.group_id is None else shape.group_id
+            groups[key] += (parts := _parts(shape))
+            drawn += [key] * len(parts)
+    objects = {key: _object(key[0], parts) for key, parts in groups.items()}
+    for label, shape in marks:
+        owner = _owner(label, shape, objects)
+        if label in (owner.points or ()):
+            raise Broken(f"one {shown(owner.name)} has the point {shown(label)} twice")
+        owner.points = {**(owner.points or {}), label: (*shape.points[0], 2)}
+        project.name_points([label])
+    size = document.image_width or 0, document.image_height or 0
+    places = {key: place for place, key in enumerate(objects)}
+    order = [places[key] for key in drawn]
+    annotation = Annotation(list(objects.values()), size, layered=True)
+    if order != sorted(order):
+        annotation.order = order
+    return annotation
+
+
+def _owner(label: str, point: _Shape, objects: dict[tuple[str, object], Object]) -> Object:
+    """Find the object of the point's group, or else the only one, or the only one around it."""
+    x, y = point.points[0]
+    owners = [each for (_, group), each in objects.items() if group == point.group_id]
+    owners = owners or list(objects.values())
+    if len(owners) > 1:
+        boxes = [(each, each.box) for each in owners if each.box]
+        owners = [each for each, box in boxes if box[0] <= x <= box[2] and box[1] <= y <= box[3]]
+    if len(owners) != 1:
+        raise Broken(f"the point {shown(label)} needs the group_id of its object")
+    return owners[0]
+
+
+def _object(label: str, parts: list[_Part]) -> Object:
+    corners = [corner for part in parts for corner in part.corners]
+    return Object(label, _extent(corners), as_outline([part.outline for part in parts]))
+
+
+def _parts(shape: _Shape) -> list[_Part]:
+    if max(map(abs, _extent(shape.points))) > 1e9:
+        raise Broken(f"a shape of {shown(shape.label)} lies far outside any picture")
+    if shape.shape_type == "mask" and shape.mask:
+        return [_patch(shape.mask, _extent(shape.points))]
+    return [_Part([value for point in each for value in point], each) for each in _polygons(shape)]
+
+
+def _patch(png: str, extent: tuple[float, float, float, float]) -> _Part:
+    """LabelMe rounds a mask's corner. Whole corners crop it, and the second is its last pixel."""
+    left, top, right, bottom = map(round, extent)
+    width, height = right - left + 1, bottom - top + 1
+    if (left, top, right, bottom) != extent:
+        with suppress(ValueError):  # `fill` reports a mask that cannot be read.
+            if header := probe(base64.b64decode(png)):
+                width, height = header.width, header.height
+    outline = {"png": png, "left": left, "top": top, "width": width, "height": height}
+    return _Part(outline, [(left, top), (left + width, top + height)])
+
+
+def _polygons(shape: _Shape) -> list[list[tuple[float, float]]]:
+    points = shape.points
+    match shape.shape_type:
+        case "rectangle":
+            left, top, right, bottom = _extent(points)
+            return [[(left, top), (right, top), (right, bottom), (left, bottom)]]
+        case "circle":
+            return [_disc(points[0], math.dist(points[0], points[1]))]
+        case "point" | "points":
+            return [_disc(point, _RADIUS) for point in points]
+        case "line" | "linestrip":
+            return [_band(*ends) for ends in pairwise(points)]
+    return [points]
+
+
+def _disc(centre: tuple[float, float], radius: float) -> list[tuple[float, float]]:
+    corners = 4 * min(4 + int(math.sqrt(radius) * 2), 100)
+    turns = (2 * math.pi * corner / corners for corner in range(corners))
+    # Rounded, since the last bit of a sine differs between machines.
+    return [
+        (round(centre[0] + radius * math.cos(t), 3), round(centre[1] + radius * math.sin(t), 3))
+        for t in turns
+    ]
+
+
+def _band(start: tuple[float, float], end: tuple[float, float]) -> list[tuple[float, float]]:
+    scale = _RADIUS / (math.dist(start, end) or 1)
+    x, y = (start[1] - end[1]) * scale, (end[0] - start[0]) * scale
+    sides = (start, 1), (end, 1), (end, -1), (start, -1)
+    return [(point[0] + side * x, point[1] + side * y) for point, side in sides]
+
+
+def _extent(points: list[tuple[float, float]]) -> tuple[float, float, float, float]:
+    across, down = zip(*points, strict=True)
+    return min(across), min(down), max(across), max(down)

@@ -1,0 +1,194 @@
+"""A list of pictures as a source, on disk or inside an archive."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+
+from recordsmith._catalog.catalog import CAPTION, Catalog
+from recordsmith._catalog.context import NO_LABELS, Context
+from recordsmith._catalog.doubts import Changes, Doubt
+from recordsmith._catalog.joining import without_hidden_labels
+from recordsmith._catalog.names import parent, raw, shown, stem, text
+from recordsmith._catalog.splits import is_split_word, name_splits, split_in, split_named
+from recordsmith._catalog.tables.formats import SUFFIXES, read_table
+from recordsmith._catalog.tables.header import columns_called
+from recordsmith._catalog.tables.readings import doubt_of
+from recordsmith._catalog.tables.rows import RowCollector
+from recordsmith._catalog.tables.sheets import (
+    WORKBOOKS,
+    read_sheets,
+    sheet_table,
+    sheets_of_pictures,
+)
+from recordsmith._catalog.tables.splits import NO_SPLITS
+from recordsmith._catalog.tables.table import Table, TableFile, disk_table, listed_table
+from recordsmith._catalog.trees.lookup import folder_tree, open_tree, within_archive
+from recordsmith._catalog.trees.resolver import PathResolver
+from recordsmith._catalog.trees.selection import refuse_near_misses
+from recordsmith._errors import Error
+from recordsmith._storage.remote import SourcePath, source_path, started_from
+from recordsmith._storage.system import path_text
+from recordsmith._text import counted, some
+
+Tables = Sequence[tuple[Table, str | None]]
+"""Each table comes with the split of its rows, if it has one of its own."""
+_MOST_ROOTS = 200
+_MOST_SHEETS = 3
+
+
+def is_list(path: SourcePath) -> bool:
+    return _is_sheet(path) or (path.suffix.lower() in SUFFIXES and not path.is_dir())
+
+
+def _is_sheet(path: SourcePath) -> bool:
+    return path.parent.suffix.lower() in WORKBOOKS and not path.parent.is_dir()
+
+
+def read_list(path: SourcePath, context: Context) -> Catalog:
+    path, sheet = (path.parent, path.name) if _is_sheet(path) else (path, None)
+    file, home = disk_table(path), path.parent
+    if not path.exists() and (inside := within_archive(path, context)):
+        archive, name = inside
+        file = listed_table(archive.require(name), file.title)
+        home = archive.path / path_text(parent(name))
+    elif not path.exists():
+        raise Error(f"cannot read {file.title}: No such file or directory")
+    if file.suffix in WORKBOOKS:
+        return read_paths(partial(_sheets, file, path, sheet, context), home, "a list", context)
+    return read_paths(lambda own: [(read_table(file, context, own), None)], home, "a list", context)
+
+
+def _sheets(
+    file: TableFile, path: SourcePath, named: str | None, context: Context, resolver: PathResolver
+) -> Tables:
+    """Read the sheet that is `named`, or else those that list pictures."""
+    sheets = read_sheets(file)
+    if named and named not in sheets:
+        raise Error(f"{file.title} has no sheet {shown(named)}, only {some(list(sheets))}")
+    names = [named] if named else sheets_of_pictures(sheets, resolver)
+    if len(names) < 2:
+        if len(sheets) > 1 and not named:
+            context.remark(f"Of the sheets of {file.title}, only {shown(names[0])} lists pictures")
+        return [(sheet_table(file.title, sheets[names[0]] if names else []), None)]
+    splits = name_splits(map(raw, names))
+    if context.split or not all(split_in(raw(name)) for name in names):
+        readings = {
+            f"To read {shown(name)}": context.instead(str(path / name))
+            for name in names[:_MOST_SHEETS]
+        }
+        if not context.split:
+            each = {splits[raw(name)]: str(path / name) for name in names}
+            readings["To make a split of each"] = {"source": each}
+        problem = (
+            f"several sheets of {file.title} list pictures: {some(names)}. Name one, as in "
+            f"{shown(path / names[0])}"
+        )
+        raise doubt_of(problem, readings)
+    tables = []
+    for name in sorted(names, key=lambda name: splits[raw(name)] != "train"):
+        table = sheet_table(file.title, sheets[name])
+        table.name = f"the sheet {shown(name)}"
+        tables.append((table, None if context.paths_only else splits[raw(name)]))
+    return tables
+
+
+def read_paths(
+    read: Callable[[PathResolver], Tables], home: SourcePath, layout: str, context: Context
+) -> Catalog:
+    """Read tables whose paths start from `--root`, or else from `home`."""
+    root = source_path(context.options.root or home)
+    if not (tree := open_tree(root, context) or open_tree(started_from(home, root), context)):
+        raise Error(f"--root {shown(root)} is not a folder or an archive")
+    resolver = PathResolver(tree, context.split)
+    rows = RowCollector(context, tree.root, tree.archives)
+    tables, cells = read(resolver), []
+    for table, split in tables:
+        resolver.own_split = split or context.split
+        resolver.likely_split = resolver.own_split or split_in(raw(Path(table.title).name))
+        cells += rows.read(table, resolver, raw(split) if split else context.default_split)
+    if context.options.include or context.options.exclude:
+        names = [*rows.files.names, *rows.left_out, *(bad.fault.name for bad in rows.faults)]
+        refuse_near_misses(names, table.title, context)
+    if resolver.ambiguous and not context.split:
+        problem = f"some ids of {table.title} fit pictures of several splits in {shown(root)}"
+        roots = _inner_roots(root, tree.names(b""), table.title)
+        raise Doubt(f"{problem}. Give their folder with --root", "To look in one only", *roots)
+    if rows.faults and not rows.files.names and not any(resolver.each_exists(cells)):
+        name, reason, _ = rows.faults[0].fault
+        raise Doubt(
+            f"no row of {table.title} leads to a file in {shown(root)} ({shown(name)}, {reason}). "
+            "Give the pictures' folder with --root, or their column with --path-column",
+            "To use those that lie nearby",
+            *islice(_nearby_roots(home, cells[:5]), 3),
+        )
+    if found := resolver.found_in:
+        context.remark(
+            f"Found {counted(found.total(), 'picture')} of {table.title} by name, in "
+            + some([text(folder) + "/" for folder in sorted(found)])
+        )
+    del resolver  # Its index of ids can be large.
+    if len(tables) == 1 and not context.split and not context.paths_only:
+        _split_by_folders(rows, table.title, context)
+    source = rows.collect(layout)
+    _refuse_unread_folders(source, table.title, context)
+    return without_hidden_labels(source)
+
+
+def _split_by_folders(rows: RowCollector, title: str, context: Context) -> None:
+    """Let paths such as `test/1.jpg` give the splits, unless a column does."""
+    roles, named = rows.roles, context.options.split_column
+    assert roles and roles.path is not None
+    if roles.splits or named == NO_SPLITS:
+        return
+    splits = rows.split_by_folders()
+    if named and not splits and columns_called(roles.titles, named):
+        raise Error(f"--split-column: the paths of {title} lie in no folders of splits")
+    if splits and not named and is_split_word(stem(raw(title))):
+        raise Doubt(
+            f"{title} is named after one split, but its pictures lie in those of {some(splits)}",
+            "To go by the folders",
+            {"split_column": str(roles.path + 1)},
+        ).otherwise("To put all into one", {"split_column": NO_SPLITS})
+    if splits:
+        context.remark(f"The folders in the paths of {title} give the splits")
+
+
+def _inner_roots(root: SourcePath, names: Sequence[bytes], title: str) -> list[Changes]:
+    """Return the folders under the root that are named after the list's split."""
+    split = split_in(raw(Path(title).name)) or "train"
+    named = (name for name in sorted(names) if split_in(name) == split and b"." not in name)
+    return [{"root": str(root / name.decode(errors="surrogateescape"))} for name in named]
+
+
+def _nearby_roots(home: SourcePath, cells: Sequence[str]) -> Iterator[Changes]:
+    above = home.parent if home.name not in ("", "..") else home / ".."
+    # Any folder may hold a 1.jpg, so bare numbers are not sought outside the list's own.
+    tops = [home] if all(cell.isdecimal() and len(cell) < 6 for cell in cells) else [home, above]
+    with suppress(OSError, Error):
+        folders = chain(tops, *(top.glob(depth) for depth in ("*/", "*/*/") for top in tops))
+        for folder in islice(folders, _MOST_ROOTS):
+            if any(map(PathResolver(folder_tree(folder)).exists, cells)):
+                yield {"root": str(folder)}
+        for archive in chain.from_iterable(map(home.glob, ("*.zip", "*.tar"))):
+            yield {"root": str(archive)}
+    if not home.is_dir():  # It lies in an archive.
+        yield {"root": str(above)}
+
+
+def _refuse_unread_folders(source: Catalog, title: str, context: Context) -> None:
+    """Raise if the rows have nothing to learn from, and their folders may be the classes."""
+    options, first = context.options, next(iter(source.splits.values()))
+    if context.paths_only or options.label_column or options.label_from or options.target_column:
+        return
+    if context.default_split != b"train" or any(
+        each.labels is not None or each.partners is not None or CAPTION in each.kept
+        for each in source.splits.values()
+    ):
+        return
+    folders = set(map(parent, first.files.names.tolist()))
+    if len({each for each in folders if each and not split_named(each[:-1])}) > 1:
+        problem = f"{title} has no labels, but its pictures lie in several folders"
+        doubt = Doubt(problem, "If those are the classes", {"label_from": "folder"}, guess=True)
+        raise doubt.otherwise("If there are no labels", {"label_column": NO_LABELS})

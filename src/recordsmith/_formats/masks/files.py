@@ -1,0 +1,227 @@
+"""Sorting masks into kinds by their paths, and pairing them with their pictures."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from recordsmith._catalog.annotated.documents import Broken
+from recordsmith._catalog.annotated.finder import PictureFinder, mask_folder
+from recordsmith._catalog.annotated.project import Entry
+from recordsmith._catalog.annotated.tree import Tree
+from recordsmith._catalog.doubts import Changes, Doubt
+from recordsmith._catalog.names import (
+    base,
+    common_folder,
+    normalize,
+    parent,
+    shared_start,
+    shown,
+    stem,
+    text,
+)
+from recordsmith._catalog.splits import is_split_word, split_in
+from recordsmith._catalog.trees.selection import literal
+from recordsmith._text import counted, some
+
+AS_CLASSES = "To take each kind as the masks of one class", {"label_from": "folder"}
+OF_INSTANCES = re.compile(rb"object|inst|panoptic", re.IGNORECASE)
+_TOKEN = re.compile(rb"[A-Za-z\x80-\xff]+|\d+|.", re.DOTALL)
+_SIGNS = b"-_. /"
+_TRAINING_IDS = re.compile(rb"train_?ids?", re.IGNORECASE)
+_OF_CLASSES = re.compile(rb"class|label_?ids|semantic", re.IGNORECASE)
+_OF_OTHER_THINGS = re.compile(
+    rb"(?i:object|inst(?:ance)?|panoptic|colou?r(?:ed)?|vi[sz]|visuali[sz]\w*|edge|overlay)"
+    rb"(?i:s|ids?|maps?|masks?|labels?)?(?![a-z])"
+)
+_WORD_START = re.compile(rb"(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?<=mask)|(?<=label)|(?<=seg)")
+_MOST_BEFORE, _MOST_AFTER = 4, 6
+"""So many words, numbers and signs may stand around the picture's name in a mask's."""
+_MOST_OFFERED = 3
+
+
+class MaskKind(NamedTuple):
+    """Masks of one kind lie in like folders, and add the same to their pictures' stems."""
+
+    folder: bytes
+    """The words for splits, and those that the pictures' folders have too, are left out."""
+    before: bytes
+    after: bytes
+
+    def __str__(self) -> str:
+        return shown(b"%s%s*%s.*" % (self.folder and self.folder + b"/", self.before, self.after))
+
+    @property
+    def is_of_instances(self) -> bool:
+        return self.worth < 0 and bool(OF_INSTANCES.search(b" ".join(self)))
+
+    @property
+    def worth(self) -> int:
+        """Rate how plainly the names say that the values are the classes to train on."""
+        words = b" ".join(self)
+        starts = (each.start() for each in _WORD_START.finditer(words))
+        of_others = any(_OF_OTHER_THINGS.match(words, at) for at in starts)
+        return (
+            2 if _TRAINING_IDS.search(words) else bool(_OF_CLASSES.search(words))
+        ) - 3 * of_others
+
+
+def pair_masks(
+    masks: Sequence[bytes], pictures: Sequence[bytes], tree: Tree
+) -> dict[MaskKind, list[Entry]]:
+    """Return an entry for each mask of the kinds that are read. The mask is its `origin`."""
+    folder_kind = _folder_kinds(masks, pictures)
+    stems = _by_core(pictures)
+    kinds: dict[MaskKind, dict[bytes, bytes]] = defaultdict(dict)
+    for mask in masks:
+        for before, core, after in _cuts(stem(mask)):
+            if own := stems.get(core.lower()):
+                kinds[MaskKind(folder_kind(parent(mask)), before, after)][mask] = own
+                break
+    if not kinds:
+        return {}
+    as_classes = tree.context.options.label_from == "folder"
+    common = sorted(kinds) if as_classes else _common_kinds(kinds)
+    worth = max(kind.worth for kind in common)
+    chosen = [kind for kind in common if as_classes or kind.worth == worth]
+    others = [kind for kind in common if not as_classes and kind.worth < worth]
+    finder = PictureFinder(pictures, tree.admits)
+    entries = {kind: list(_entries(finder.pair(kinds[kind]))) for kind in chosen}
+    if not as_classes:
+        _refuse_rivals(entries, tree)
+    if others:
+        count = counted(sum(len(kinds[kind]) for kind in others), "other file")
+        tree.context.remark(
+            f"The masks are {some(list(map(str, chosen)))}, and not {count} named after the same "
+            f"pictures: {some(list(map(str, others)))}"
+        )
+    # A name like the others', whose picture is missing, is a fault and not another kind.
+    homes = {mask_folder(parent(mask)) for kind in chosen for mask in kinds[kind]}
+    elsewhere = {kind.folder for kind in others} - {kind.folder for kind in chosen}
+    known = {mask for kind in common for mask in kinds[kind]}
+    rare = (pair for kind in kinds.keys() - common for pair in kinds[kind].items())
+    hints = {mask: f", or a second one of {shown(own)}" for mask, own in rare}
+    entries[chosen[0]] += (
+        Entry(mask, mask).bad(f"a mask with no such picture{hints.get(mask, '')}")
+        for mask in masks
+        if mask not in known
+        and mask_folder(parent(mask)) in homes
+        and folder_kind(parent(mask)) not in elsewhere
+    )
+    return entries
+
+
+def class_names(kinds: Collection[MaskKind]) -> dict[MaskKind, str]:
+    """Name each kind by what sets it apart: in its folder, or else in its files' names."""
+    folders = _apart({kind: kind.folder for kind in kinds})
+    affixes = _apart({kind: kind.before + kind.after for kind in kinds})
+    by_folder = len(set(folders.values())) > 1
+    return {
+        kind: normalize(
+            text((by_folder and folders[kind]) or affixes[kind] or base(kind.folder) or b"object")
+        )
+        for kind in kinds
+    }
+
+
+def _apart(texts: Mapping[MaskKind, bytes]) -> dict[MaskKind, bytes]:
+    """Cut off the words that all of the texts start or end with."""
+    tokens = [_TOKEN.findall(each) for each in texts.values()]
+    start, end = shared_start(tokens), shared_start([each[::-1] for each in tokens])
+    middles = (b"".join(each[start : len(each) - end]).strip(_SIGNS) for each in tokens)
+    return dict(zip(texts, middles, strict=True))
+
+
+def _entries(pairs: Mapping[bytes, bytes | Broken]) -> Iterator[Entry]:
+    for mask, found in pairs.items():
+        if isinstance(found, Broken):
+            yield Entry(mask, mask).bad(f"a mask with {found}")
+        else:
+            yield Entry(found, mask)
+
+
+def _common_kinds(kinds: Mapping[MaskKind, Mapping[bytes, bytes]]) -> list[MaskKind]:
+    """Return the kinds that are no accidents of a few names."""
+    most = Counter[bytes]()
+    for kind, own in kinds.items():
+        most[kind.folder] = max(most[kind.folder], len(own))
+    return sorted(k for k, own in kinds.items() if 2 * len(own) > most[k.folder] or k.worth > 0)
+
+
+def _refuse_rivals(entries: Mapping[MaskKind, Sequence[Entry]], tree: Tree) -> None:
+    uses = Counter(entry.picture for own in entries.values() for entry in own)
+    rivals = [kind for kind, own in entries.items() if any(uses[each.picture] > 1 for each in own)]
+    if not rivals:
+        return
+    doubt = Doubt(f"pictures have several masks each: {some(list(map(str, rivals)))}", *AS_CLASSES)
+    for taken in rivals[:_MOST_OFFERED]:
+        others = {kind: entries[kind] for kind in rivals if kind != taken}
+        doubt.otherwise(f"To take only {taken}", *_ways_to_take(entries[taken], others, tree))
+    raise doubt
+
+
+def _ways_to_take(
+    taken: Sequence[Entry], others: Mapping[MaskKind, Sequence[Entry]], tree: Tree
+) -> Iterator[Changes]:
+    """Yield the options that would leave only the `taken` masks, the shortest first."""
+    globs = {
+        f"{literal(parent(entry.origin) + kind.before)}*{literal(kind.after)}.*"
+        for kind, own in others.items()
+        for entry in own
+    }
+    home = common_folder([entry.origin for entry in taken])
+    if (folder := tree.context.options.masks) and not any(
+        entry.origin.startswith(home) for own in others.values() for entry in own
+    ):
+        yield {"masks": f"{str(folder).rstrip('/')}/{text(base(home[:-1]))}"}
+    if len(globs) > 2 * len(others):
+        yield tree.context.excluding(*(f"*{kind}" for kind in others))
+    yield tree.context.excluding(*sorted(globs))
+
+
+def _folder_kinds(masks: Sequence[bytes], pictures: Sequence[bytes]) -> Callable[[bytes], bytes]:
+    """Return what gives the `MaskKind.folder` of a mask's folder."""
+    theirs = set(map(parent, pictures))
+    mirrored = {word.lower() for each in theirs for word in _TOKEN.findall(each) if word.isalnum()}
+    mirrored |= {part.lower() for each in theirs for part in each.split(b"/")}
+    # `train` alone may be a class of vehicle.
+    has_splits = len(set(map(split_in, set(map(parent, masks)))) - {None}) > 1
+    each_alone = all(base(parent(mask)[:-1]) == stem(mask) for mask in masks)
+
+    def is_kept(word: bytes) -> bool:
+        return word.lower() not in mirrored and not (has_splits and is_split_word(word))
+
+    @cache
+    def kind_of(folder: bytes) -> bytes:
+        parts = [part for part in folder.split(b"/")[: -1 - each_alone] if is_kept(part)]
+        words = ([word for word in _TOKEN.findall(part) if is_kept(word)] for part in parts)
+        rest = (b"".join(each).strip(_SIGNS) for each in words)
+        return b"/".join(filter(None, rest))
+
+    return kind_of
+
+
+def _by_core(pictures: Sequence[bytes]) -> dict[bytes, bytes]:
+    """Map each stem to itself, also without a split's name or what all start or end with."""
+    stems = list(map(stem, pictures))
+    tokens = [_TOKEN.findall(each) for each in stems]
+    start, end = shared_start(tokens), shared_start([each[::-1] for each in tokens])
+    cores = {
+        b"".join(part for part in parts if not is_split_word(part)).strip(_SIGNS).lower(): own
+        for own, parts in zip(stems, tokens, strict=True)
+    }
+    for first, last in (start, end), (start, 0), (0, end), (0, 0):
+        for own, parts in zip(stems, tokens, strict=True):
+            cores[b"".join(parts[first : len(parts) - last]).lower()] = own
+    return cores
+
+
+def _cuts(name: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
+    """Yield each way to cut a stem in three, from the longest middle on."""
+    yield b"", name, b""
+    parts = _TOKEN.findall(name)
+    ends = [(a, len(parts) - b) for a in range(_MOST_BEFORE + 1) for b in range(_MOST_AFTER + 1)]
+    for start, stop in sorted(ends, key=lambda pair: pair[0] - pair[1]):
+        if start < stop:
+            yield b"".join(parts[:start]), b"".join(parts[start:stop]), b"".join(parts[stop:])

@@ -1,0 +1,154 @@
+"""Parquet files with the pictures inside, as Hugging Face's Hub keeps them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from itertools import count, islice
+from typing import NamedTuple
+
+from recordsmith._catalog.catalog import Catalog
+from recordsmith._catalog.context import Context
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.joining import without_hidden_labels
+from recordsmith._catalog.names import base, raw, shown, stem, text
+from recordsmith._catalog.splits import split_named
+from recordsmith._catalog.tables.header import PATH, columns_called, plain
+from recordsmith._catalog.tables.parquet import binary_columns, open_parquet, read_parquet
+from recordsmith._catalog.tables.partners import mixed_pair, several_pictures
+from recordsmith._catalog.tables.rows import RowCollector
+from recordsmith._catalog.tables.table import FoundFile, Row, disk_table
+from recordsmith._catalog.trees.selection import literal
+from recordsmith._errors import Error
+from recordsmith._formats.hub_splits import SHARD
+from recordsmith._formats.parquet.files import choose_files, refuse_gaps
+from recordsmith._storage.files import DiskFile, FileLocation
+from recordsmith._storage.parquet import ParquetColumn, parquet_errors
+from recordsmith._storage.remote import SourcePath, source_path
+from recordsmith._text import counted, some
+
+
+class _PictureColumn(NamedTuple):
+    title: str
+    stored: ParquetColumn
+    archive: int
+    """This is its number among the source's archives."""
+
+
+def read_hub(files: Mapping[str, SourcePath], context: Context) -> Catalog | None:
+    """Read files, given by their names within the source. Return None if none holds pictures."""
+    source = context.options.source[context.split] if context.split else context.options.source
+    alone = list(files.values()) == [source_path(source)]
+    tables = {n: p for n, p in files.items() if p.suffix.lower() == ".parquet" and p.is_file()}
+    found = {name: each for name, path in tables.items() if (each := _pictures(path, context))}
+    if all(column.is_empty() for each in found.values() for column in each.values()):
+        return None
+    splits = choose_files({name: tables[name] for name in found}, context)
+    if without := [name for name in tables if name not in found]:
+        _leave_out(without, context)
+    found = {name: found[name] for name in splits}
+    if not alone:
+        refuse_gaps({name: tables[name] for name in found}, context)
+    archives = [column for each in found.values() for column in each.values()]
+    rows, numbers = RowCollector(context, b"", archives), count()
+    for name, columns in found.items():
+        own = [_PictureColumn(title, column, next(numbers)) for title, column in columns.items()]
+        if not own[0].stored.sizes():
+            continue
+        table = read_parquet(disk_table(tables[name]))
+        table.by_convention, table.name = True, shown(name)
+        table.rows = _with_pictures(table.rows, name, list(table.header or ()), own)
+        own_split = None if context.paths_only else splits[name]
+        rows.read(table, None, raw(own_split) if own_split else context.default_split)
+    layout = f"{counted(len(found), 'Parquet file')} with pictures inside"
+    return without_hidden_labels(rows.collect(layout))
+
+
+def count_pictures(files: Mapping[str, SourcePath], context: Context) -> int:
+    """Count the rows of the files that plainly hold pictures, and not just their paths."""
+    rows = 0
+    for path in files.values():
+        with suppress(Error):  # A file that cannot be read shows nothing.
+            for title, column in islice(_pictures(path, context).items(), 1):
+                if PATH.fullmatch(plain(title)) and not column.is_empty():
+                    rows += len(column.sizes())
+    return rows
+
+
+def is_hub_shard(name: bytes) -> bool:
+    return name.endswith(b".parquet") and bool(SHARD.fullmatch(text(base(name))))
+
+
+def _leave_out(names: Sequence[str], context: Context) -> None:
+    """Pass over tables with no pictures inside, unless one seems to be part of a split."""
+    problem = f"no pictures are inside {some(names, 3)}"
+    if any(is_hub_shard(raw(name)) or split_named(stem(raw(name))) for name in names):
+        globs = ("/" + literal(raw(name)) for name in names)
+        raise Doubt(
+            f"{problem}, unlike the other files", "To do without", context.excluding(*globs)
+        )
+    context.remark(f"Not read, since {problem}")
+
+
+def picture_columns(
+    titles: Sequence[str], binary: Sequence[str], table: str, context: Context
+) -> list[str]:
+    """Choose among the columns that hold bytes: none, the pictures', or those of a pair."""
+    options = context.options
+    called = columns_called(titles, options.picture_column) if options.picture_column else []
+    second = [titles[at] for at in called[:1] if titles[at] in binary]
+    if options.path_column in second:
+        raise Error(f"--picture-column: {shown(second[0])} is already the column of first pictures")
+    if options.picture_column and not called and len(binary) > 1:
+        raise Error(
+            f"--picture-column: {table} has no column {shown(options.picture_column)}. Its "
+            f"pictures are in {some(binary)}."
+        )
+    first = _first_column([name for name in binary if name not in second], table, context)
+    if second and not first:
+        raise mixed_pair(table)
+    return [first, *second] if first else []
+
+
+def _first_column(binary: Sequence[str], table: str, context: Context) -> str | None:
+    if named := context.options.path_column:
+        return named if named in binary else None
+    likely = [name for name in binary if PATH.fullmatch(plain(name))] or binary
+    if len(binary) < 2 or (context.paths_only and len(likely) == 1):
+        return next(iter(likely), None)
+    raise several_pictures(table, list(dict.fromkeys([*likely, *binary])), len(likely), context)
+
+
+def _pictures(path: SourcePath, context: Context) -> dict[str, ParquetColumn]:
+    """Return the column of pictures, if there is one, and then that of any second ones."""
+    file = disk_table(path)
+    stored, parquet = DiskFile.at(path), open_parquet(file)
+    with closing(parquet), parquet_errors(file.title):
+        binary = binary_columns(parquet)
+        lists = [each.name for each in parquet.schema_arrow if "bytes: binary" in str(each.type)]
+        if lists and not binary and not context.options.path_column:
+            raise Error(
+                f"{file.title} has a list of pictures in each row of {some(lists)}, but a record "
+                "holds one. Save it with one picture in each row."
+            )
+        titles = picture_columns(parquet.schema_arrow.names, list(binary), file.title, context)
+        return {
+            title: ParquetColumn(
+                stored, file.title, binary[title], parquet.metadata, context.scratch()
+            )
+            for title in titles
+        }
+
+
+def _with_pictures(
+    rows: Iterator[Row], file: str, header: list[str], columns: list[_PictureColumn]
+) -> Iterator[Row]:
+    sizes = columns[0].stored.sizes()
+    for number, row in enumerate(rows):
+        if number >= len(sizes):
+            raise Error(f"{shown(file)} is damaged: it has more rows than it says")
+        size = sizes[number] // len(columns)  # The guess is for the whole row.
+        found: list[FoundFile] = []
+        for title, stored, archive in columns:
+            unnamed = f"{file}/{number}/{title}" if found else f"{file}/{number}"
+            name = raw(row.cell(header.index(title)) or unnamed)
+            found.append((name, FileLocation(size, stored.mtime, archive, number)))
+        yield Row(row.line, row.cells, *found)

@@ -1,0 +1,175 @@
+"""WebDataset: numbered tars, in which the files of one sample differ only in their suffixes."""
+
+import os
+import re
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from recordsmith._catalog.catalog import Catalog, Fault
+from recordsmith._catalog.context import Context
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.doubts.classes import LAST_FOLDER, UNLABELLED
+from recordsmith._catalog.names import SYNSET, base, parent, raw, shown, suffix, text
+from recordsmith._catalog.splits import name_splits, split_in, splits_of_shards, train_and_others
+from recordsmith._catalog.tables.header import LABEL, plain
+from recordsmith._catalog.tables.partners import AS_PAIRS
+from recordsmith._catalog.tables.table import FoundFile
+from recordsmith._catalog.trees.archives import TARS
+from recordsmith._catalog.trees.listing import Listing, count_suffixes
+from recordsmith._catalog.trees.selection import Selection, literal
+from recordsmith._errors import Error
+from recordsmith._formats.sidecars import SIDECAR_SUFFIXES, Sidecars, sample_key
+from recordsmith._storage.folders import MISSING
+from recordsmith._storage.system import path_text
+from recordsmith._text import counted, some
+
+_NUMBERED = re.compile(rb"(^|\D)\d{2,}/$|[-_.]\d/$")
+_SERIES = r"([^/]+?)[-_.]?\d+/[^/]+$"
+
+
+def tars_to_open(listing: Listing, context: Context) -> list[bytes]:
+    tars = [name for name in listing.others.names.tolist() if name.endswith(TARS)]
+    if tars and not len(listing.pictures) and not listing.path.is_dir():
+        raise Error(f"{shown(listing.path)} holds tars. Unpack it and give the folder.")
+    return list(filter(Selection(context.options.include, ()).includes, tars)) or tars
+
+
+def holds_shards(listing: Listing, picture_column: str | None = None) -> bool:
+    """Tell whether the listing's tars, or the tar that it is, are shards and not packed folders."""
+    path = bytes(listing.path)
+    is_numbered_tar = path.endswith(b".tar") and _NUMBERED.search(path[:-4] + b"/")
+    of_synsets = any(SYNSET.fullmatch(base(tar[:-1])) for tar in listing.tars)
+    if of_synsets or not (listing.tars or is_numbered_tar):
+        return False
+    described = sum(suffix(name) in SIDECAR_SUFFIXES for name in listing.others.names.tolist())
+    in_samples = 2 * described > len(listing.pictures) > 0
+    if picture_column and not in_samples:
+        in_samples = any(_is_called(n, picture_column) for n in listing.pictures.names.tolist())
+    if not listing.tars:
+        return listing.folders <= {b""} and in_samples
+    numbered = all(map(_NUMBERED.search, listing.tars))
+    # A tar of tars usually has one for each class, as ImageNet's has.
+    return (numbered or in_samples) if listing.path.is_dir() else (numbered and in_samples)
+
+
+def read_shards(listing: Listing, context: Context) -> Catalog:
+    tars = set(listing.tars) or {b""}
+    homes = {f: home for f in {b"", *listing.folders} if (home := _home(f, tars)) in tars}
+    inside = [parent(name) in homes for name in listing.pictures.names.tolist()]
+    listing = replace(listing, pictures=listing.pictures[np.flatnonzero(inside)])
+    listing.require_pictures()
+    named = {} if context.paths_only else _splits_by_folder(listing, homes)
+
+    def split_of(name: bytes) -> bytes:
+        return raw(named.get(parent(name), "")) or context.default_split
+
+    listing, seconds = _without_seconds(listing, context.options.picture_column)
+    sidecars = Sidecars(listing, context, least=1)
+    if context.paths_only:
+        sidecars.rows.clear()
+    else:
+        _refuse_second_pictures(listing, context)
+        if doubt := sidecars.doubt():
+            raise doubt
+    firsts = map(sample_key, listing.pictures.names.tolist() if seconds else ())
+    missing = raw(f".{context.options.picture_column}")
+    partners = [seconds.get(key, (key + missing, MISSING)) for key in firsts]
+    layout = counted(len(tars), "WebDataset shard")
+    source = sidecars.collect(split_of, layout, partners=partners)
+    keys = set(map(sample_key, listing.pictures.names.tolist()))
+    others = listing.others.names.tolist()
+    lone = {sample_key(n) for n in others if suffix(n) in sidecars.rows and parent(n) in homes}
+    lone = (lone | seconds.keys()) - keys
+    chosen = context.options.include or context.options.exclude
+    orphans = [] if chosen else [Fault(key, "no picture") for key in sorted(lone)]
+    source = source.with_faults([*listing.faults, *orphans], split_of)
+    if not (context.paths_only or context.options.label_from or context.options.label_column):
+        _refuse_unread_folders(source, tars)
+    return replace(source, ignored=count_suffixes(listing.without(sidecars.names()).others))
+
+
+def _splits_by_folder(listing: Listing, homes: dict[bytes, bytes]) -> dict[bytes, str]:
+    """Go by the tars' paths, or else by the folders of splits in the tars."""
+    paths = {folder: tar or os.fsencode(listing.path.name) for folder, tar in homes.items()}
+    if by_path := splits_of_shards(paths.values()):
+        return {folder: by_path[path] for folder, path in paths.items()}
+    inner = {folder: folder[len(tar) :].partition(b"/")[0] for folder, tar in homes.items()}
+    names = set(inner.values()) - {b""}
+    splits = name_splits(names) if train_and_others(names) else {}
+    return {folder: splits[name] for folder, name in inner.items() if name in splits}
+
+
+def _home(folder: bytes, tars: set[bytes]) -> bytes:
+    """Return the tar that a folder is or lies in, or nothing."""
+    while folder and folder not in tars:
+        folder = parent(folder[:-1])
+    return folder
+
+
+def _is_called(name: bytes, column: str) -> bool:
+    """The member `1.depth.png` is in the column `depth.png`, or `depth` for short."""
+    ending = base(name).partition(b".")[2]
+    return raw(column).lstrip(b".") in (ending, ending.rpartition(b".")[0] or ending)
+
+
+def _without_seconds(
+    listing: Listing, column: str | None
+) -> tuple[Listing, dict[bytes, FoundFile]]:
+    """Take the second pictures out of the listing, and return them by their samples' keys."""
+    if not column:
+        return listing, {}
+    names, location = listing.pictures.names.tolist(), listing.pictures.location
+    second = np.array([_is_called(name, column) for name in names])
+    if second.all() or not second.any():
+        endings = sorted({shown(base(name).partition(b".")[2]) for name in names})
+        raise Error(
+            f"--picture-column: no sample has {shown(column)} beside another picture. The "
+            f"pictures' names end in {some(endings)}."
+        )
+    seconds: dict[bytes, FoundFile] = {
+        sample_key(names[row]): (names[row], location(row))
+        for row in np.flatnonzero(second).tolist()
+    }
+    return replace(listing, pictures=listing.pictures[np.flatnonzero(~second)]), seconds
+
+
+def _refuse_second_pictures(listing: Listing, context: Context) -> None:
+    """A sample's mask or depth map must not become a record of its own."""
+    names = listing.pictures.names.tolist()
+    endings = Counter(name[len(sample_key(name)) :] for name in names)
+    key, count = Counter(map(sample_key, names)).most_common(1)[0]
+    if count > 1 and len(endings) < 10 and min(endings.values()) > len(names) / (2 * len(endings)):
+        first = min(endings, key=lambda ending: (b"jp" not in ending.lower(), len(ending)))
+        others = [each for each in endings if each != first]
+        problem = (
+            f"samples like {shown(key)} have several pictures: {some(list(map(shown, endings)))}"
+        )
+        changes = context.excluding(*("*" + literal(each) for each in others))
+        doubt = Doubt(problem, f"To store only the {shown(first)}", changes)
+        if context.takes_pairs and len(others) == 1 and not context.options.picture_column:
+            doubt.otherwise(AS_PAIRS, {"picture_column": path_text(others[0][1:])})
+        raise doubt
+
+
+def _refuse_unread_folders(source: Catalog, tars: set[bytes]) -> None:
+    """Raise if pictures with no labels lie in folders, or in tars, that seem to be classes."""
+    pictures = next(iter(source.splits.values()))
+    if pictures.labels is not None or pictures.kept:
+        return
+    folders = set(map(parent, pictures.files.names.tolist()))
+    inner = {base(each[:-1]) for each in folders - tars} - {base(tar[:-1]) for tar in tars}
+    series = {re.sub(r"[-_.]?\d+$", "", text(base(tar[:-1]))) for tar in folders}
+    if 1 < len(inner) < len(pictures):
+        purpose, rule = "If their folders are the classes", LAST_FOLDER
+    elif inner or len(folders) < 2 or any(split_in(raw(name)) for name in series):
+        return
+    elif len(series) > 1:
+        purpose, rule = "If each series of tars is a class", _SERIES
+    elif LABEL.fullmatch(plain(min(series))):
+        purpose, rule = "If each tar is a class", LAST_FOLDER
+    else:
+        return
+    problem = f"the shards give no labels to pictures such as {shown(min(folders))}*"
+    raise Doubt(problem, purpose, {"label_from": rule}).otherwise("To store none", UNLABELLED)

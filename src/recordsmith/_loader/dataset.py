@@ -1,0 +1,221 @@
+"""A data set as users read it."""
+
+import operator
+import reprlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import repeat
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordsmith._arrays import Ints
+from recordsmith._dataset.locate import Paths
+from recordsmith._dataset.records import Part, Records, View, naming
+from recordsmith._dataset.selection import Splits, parse_split
+from recordsmith._dataset.stored import locate_for_reading, select_records
+from recordsmith._errors import Error, NoSuchRecordError, UsageError
+from recordsmith._loader.batches import BatchSizes, cut, plain_batches
+from recordsmith._loader.decoding import Decoding
+from recordsmith._loader.order import LONGEST_PEEK, Order
+from recordsmith._loader.sampler import Sampler
+from recordsmith._sample.columns import (
+    Batch,
+    decode_value,
+    masks_with_picture,
+    sized_like,
+    to_records,
+)
+from recordsmith._sample.schema import Feature
+from recordsmith._storage.system import available_cores
+from recordsmith._text import counted, printable
+
+_LARGEST_GUESS = 1 << 16
+"""Room for a batch of up to so many records is made without counting those that are left."""
+_UNSEEDED = Order(shuffle=True)
+"""One order serves all shuffles with no seed, since a loop may open or slice its data each time."""
+
+
+class Dataset:
+    """Records by number, from `recordsmith.open` or a recipe's `open`.
+
+    A record is a dict, with pictures and tensors as arrays. One that is not an Example is bytes.
+    A slice, a list of numbers or a boolean mask gives a `Dataset` of those records.
+    """
+
+    def __init__(self, records: Records, decode: bool = True) -> None:
+        self._records, self._decode = records, decode
+
+    @property
+    def class_names(self) -> list[str]:
+        """Label `i` stands for name `i`. The list is empty if the names are not known."""
+        return list(self._records.class_names)
+
+    @property
+    def schema(self) -> dict[str, Feature]:
+        """Each key has a `kind`, `shape`, `encoding`, `dtype`, `label`, `optional` and `sequence`.
+
+        One that was renamed has its standard name as its `role`.
+        The dict is empty if the records are not Examples.
+        """
+        return dict(self._records.schema or {})
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __repr__(self) -> str:
+        facts = [f"split {printable(self._records.split)}"]
+        with suppress(Error, OSError):  # Damage is for whoever reads the records.
+            quick = self._records.quick_to_count()
+            facts.append(counted(len(self), "record") if quick else "not yet counted")
+        with suppress(Error, OSError):
+            facts.append(f"keys {sorted(self.schema)}")
+        return f"<recordsmith.Dataset: {', '.join(facts)}>"
+
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> "Dataset": ...
+    @overload
+    def __getitem__(self, index: int) -> Any: ...
+    def __getitem__(self, index: Any) -> Any:
+        if _is_whole_number(index):
+            return self._take([index])[0]
+        rows = range(len(self))[index] if _is_valid_slice(index) else self._listed_rows(index)
+        return Dataset(View(self._records, rows), self._decode)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._decoded(Sampler().read(self._records))
+
+    def batches(
+        self,
+        size: int,
+        *,
+        decode: bool = True,
+        shuffle: bool = False,
+        seed: int | None = None,
+        drop_remainder: bool = False,
+    ) -> Iterator[Batch]:
+        """Yield dicts of columns of `size` records.
+
+        Pictures are decoded on all cores, ahead of the caller.
+        Bytes stay bytes with `decode=False`, whether it is given here or to `open`.
+        A shuffle with no `seed` has a new order after each pass that was finished.
+        """
+        if not isinstance(size, int | np.integer) or size < 1:
+            raise UsageError(f"a batch needs a size of 1 or more, got {size!r}")
+        if not isinstance(seed, int | np.integer | None):
+            raise UsageError(f"a shuffle needs a whole number as its seed, got {seed!r}")
+        options = int(size), decode and self._decode, drop_remainder
+        if shuffle and seed is None:
+            return self._next_epoch(*options)
+        return self._batches(Sampler(seed if shuffle else None), *options)
+
+    def payloads(self) -> Iterator[bytes]:
+        """Yield each record as it is stored, without its frame."""
+        for payloads in self._records.stream(0, None):
+            yield from payloads.tolist()
+
+    def _listed_rows(self, index: Any) -> Ints:
+        """Turn a list of numbers, or a mask, into row numbers that nobody else can change."""
+        rows = np.array(None)
+        if isinstance(index, list | range) or hasattr(index, "__array__"):
+            with suppress(TypeError, ValueError):
+                rows = np.asarray(index)
+        if rows.ndim != 1 or (len(rows) and rows.dtype.kind not in "biu"):
+            raise UsageError(
+                "expected a record's number or a slice, or a list of numbers or booleans, "
+                f"got {reprlib.repr(index)}"
+            )
+        count = len(self)
+        if rows.dtype.kind == "b":
+            if len(rows) != count:
+                raise UsageError(f"a mask needs {counted(count, 'value')}, not {len(rows):,}")
+            return np.flatnonzero(rows)
+        if len(rows) and not -count <= int(rows.min()) <= int(rows.max()) < count:
+            wrong = int(rows.max() if int(rows.max()) >= count else rows.min())
+            raise NoSuchRecordError(f"no record {wrong:,}: there are {count:,}")
+        return rows.astype(np.int64) % max(count, 1)
+
+    def _take(self, indices: Sequence[int]) -> list[Any]:
+        view = range(len(self))
+        try:
+            rows = np.array([view[operator.index(index)] for index in indices], np.int64)
+        except IndexError:
+            wrong = next(index for index in indices if not -len(view) <= index < len(view))
+            raise NoSuchRecordError(f"no record {wrong:,}: there are {len(view):,}") from None
+        return list(self._decoded(iter([(rows, self._records.take(rows))]))) if len(rows) else []
+
+    def _decoded(self, parts: Iterator[Part]) -> Iterator[Any]:
+        for rows, payloads, _ in cut(parts, repeat(256)):
+            if (schema := self._records.schema) is None:
+                yield from payloads.tolist()
+                continue
+            encoded = [(key, feature) for key, feature in schema.items() if feature.encoding]
+            masks = masks_with_picture(schema) if self._decode else {}
+            with naming(self._records, rows):
+                for row, record in enumerate(to_records(payloads, schema)):
+                    for key, feature in encoded if self._decode else ():
+                        if key in record:
+                            record[key] = decode_value(record[key], feature, row, key)
+                    for key, picture in masks.items():
+                        if key in record:
+                            record[key] = sized_like(record[key], record.get(picture))
+                    yield record
+
+    def _next_epoch(self, size: int, decode: bool, drop_remainder: bool) -> Iterator[Batch]:
+        begun, sizes = _UNSEEDED.begin(), BatchSizes.for_records(len(self), size, drop_remainder)
+        batches = self._batches(Sampler(begun.start.epoch), size, decode, drop_remainder)
+        yield from _UNSEEDED.finishing(batches, begun, min(sizes.count, LONGEST_PEEK + 1))
+
+    def _batches(
+        self, sampler: Sampler, size: int, decode: bool, drop_remainder: bool
+    ) -> Iterator[Batch]:
+        records = self._records
+        if not decode or not any(feature.encoding for feature in self.schema.values()):
+            yield from plain_batches(
+                records, sampler, size, decode=decode, drop_remainder=drop_remainder
+            )
+            return
+        sizes = BatchSizes(size, drop_remainder)
+        if size > _LARGEST_GUESS:
+            sizes = BatchSizes.for_records(len(records), size, drop_remainder)
+        elif records.quick_to_count():
+            with suppress(Error):  # Damage is raised after the batches that come before it.
+                sizes = BatchSizes.for_records(len(records), size, drop_remainder)
+        # A user's function may be bound to the caller's thread, as one that uses SQLite is.
+        ahead = not records.widens_schema()
+        yield from Decoding(records, sampler, sizes, available_cores(), ahead).batches()
+
+
+def open_dataset(path: Paths, split: Splits | None = None, *, decode: bool = True) -> Dataset:
+    """Open a data set's folder, or any TFRecord file, glob or list of files.
+
+    `split` is needed where there are several. It may carry a slice, as in "train[:50000]" or
+    "train[:10%]". Splits that are joined by "+", or given as a list, are read one after another.
+    With `decode=False`, pictures and tensors stay bytes.
+    """
+    parts = parse_split(split)
+    return Dataset(select_records(locate_for_reading(path, parts), parts), decode)
+
+
+def _is_whole_number(index: Any) -> bool:
+    try:
+        operator.index(index)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _is_valid_slice(index: Any) -> bool:
+    if not isinstance(index, slice):
+        return False
+    given = (part for part in (index.start, index.stop, index.step) if part is not None)
+    return all(map(_is_whole_number, given)) and index.step != 0
+
+
+def require_dataset(data: object) -> None:
+    if not isinstance(data, Dataset):
+        raise UsageError(
+            f"expected what recordsmith.open or a recipe's open returns, got a "
+            f"{type(data).__name__}. For files, pass recordsmith.open(path, split=...)."
+        )

@@ -1,0 +1,225 @@
+"""Batches for a training loop."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, Literal
+
+from recordsmith._errors import Error, UsageError
+from recordsmith._loader import options
+from recordsmith._loader.annotated import FittedAnnotations, Following, is_annotation, point_names
+from recordsmith._loader.batches import BatchSizes
+from recordsmith._loader.dataset import Dataset, require_dataset
+from recordsmith._loader.decoding import Decoding
+from recordsmith._loader.fitting import FittedPictures, Fitting
+from recordsmith._loader.order import LONGEST_PEEK, Order, Pass, Place, whole_number
+from recordsmith._loader.sampler import Sampler
+from recordsmith._random import key
+from recordsmith._sample.columns import Batch
+from recordsmith._sample.schema import Feature
+from recordsmith._storage.system import available_cores
+from recordsmith._text import brief, counted
+
+
+@dataclass
+class _Progress:
+    """A pass, once its first batch is asked for, and the number of batches that it has given."""
+
+    begun: Pass | None = None
+    given: int = 0
+    running: bool = False
+
+
+class Loader:
+    """An epoch of batches, as from `data.batches`, in which the pictures are one array.
+
+    Threads decode ahead of the caller. A batch depends on the data, the options, the epoch and its
+    own number, and never on `workers`. A pass after a finished one is the next epoch.
+
+    Boxes, points, masks and a class map under the standard keys follow the picture. The lists of
+    objects are padded with zeros, and "image/object/count" has each record's number of objects.
+
+    size: N for a square, or (width, height). Without it, all pictures must have one size.
+    fit: "crop" takes the centre, "pad" adds black, "squash" stretches, and "random" crops by area
+        and aspect ratio, as in ImageNet training. The default is "crop", or "pad" with annotations.
+    flip: Mirror each picture from left to right, with a chance of one half.
+    flip_pairs: The keypoints that change places in a flip, such as `[(1, 2), (3, 4)]`. By default
+        they are those that the source pairs, or those with names such as left_eye and right_eye.
+    shuffle, seed: The order, the crops and the flips follow from the seed and the epoch.
+    workers: So many threads decode. The default is one for each core.
+    rank, world_size: This process gets its own share. By default they are those of PyTorch's or
+        JAX's process group, if there is one.
+    drop_remainder: Leave out a short last batch.
+    channels_first: Give [batch, channels, height, width].
+    mean, std: Give float32 `(pixel - mean) / std`. Each is one number, or one for each channel.
+        White is 1, or 255 if any of these numbers is above 1.
+    picture: The key of the picture, or a list of keys that are cropped and flipped alike. Masks
+        and depth maps, named or not, follow by nearest neighbour and are never normalised.
+    unmoved: Keys that stay as they are, although they look like maps of the picture.
+    max_objects: Pad every batch to so many objects. A record that has more is an error.
+    """
+
+    def __init__(
+        self,
+        data: Dataset,
+        batch_size: int,
+        *,
+        size: int | tuple[int, int] | str | None = None,
+        fit: Literal["crop", "pad", "squash", "random"] | None = None,
+        flip: bool = False,
+        flip_pairs: Sequence[Sequence[int]] | None = None,
+        shuffle: bool = False,
+        seed: int = 0,
+        workers: int | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        drop_remainder: bool = False,
+        channels_first: bool = False,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+        picture: str | Sequence[str] | None = None,
+        unmoved: str | Sequence[str] = (),
+        max_objects: int | None = None,
+    ) -> None:
+        require_dataset(data)
+        self._batch_size = whole_number("batch_size", batch_size, 1)
+        self._drop_remainder = bool(drop_remainder)
+        self._order = Order(shuffle, seed, rank, world_size)
+        self._training = bool(shuffle or flip or fit == "random")
+        self._workers = None if workers is None else whole_number("workers", workers, 1)
+        most = None if max_objects is None else whole_number("max_objects", max_objects, 1)
+        if fit is not None and fit not in options.FITS:
+            raise UsageError(f"fit must be one of {', '.join(options.FITS)}, not {brief(fit)}")
+        target = options.checked_size(size)
+        self._records = data._records
+        self._share(0)  # Too many ranks are refused at once.
+        moving = bool(target or fit not in (None, "crop") or flip)
+        needed = moving or bool(channels_first) or mean is not None or std is not None
+        pictures, maps = {}, {}
+        if len(data):
+            kept = options.checked_keys(data, unmoved)
+            pictures = options.find_pictures(data, picture, needed, kept)
+            if needed:
+                named = picture is not None
+                maps = options.find_maps(data, pictures, named=named, moving=moving, unmoved=kept)
+        self._pictures = {name: one for name, one in pictures.items() if name not in maps}
+        schema = data.schema
+        annotated = any(is_annotation(name, schema) for name in schema)
+
+        def fitting(name: str, feature: Feature) -> Fitting:
+            own_size = target or options.stored_size(data, name, feature)
+            channels = options.channels_of(feature)
+            means, scales = options.normalization(mean, std, channels)
+            return Fitting(
+                key=name,
+                size=own_size,
+                channels=channels,
+                resizes=target is not None,
+                fit=fit or options.default_fit(schema),
+                flip=bool(flip),
+                channels_first=bool(channels_first),
+                means=means,
+                scales=scales,
+            )
+
+        self._fittings = [
+            fitting(name, feature)
+            for name, feature in self._pictures.items()
+            if needed or annotated or not feature.fixed
+        ]
+        self._following = None
+        if self._fittings:
+            points = point_names(self._records)
+            twins = options.twins_of(points, schema, flip_pairs) if flip else ()
+            self._following = Following(self._fittings[0], most, len(points), twins, maps)
+        self._newest = _Progress()
+
+    def __len__(self) -> int:
+        """Count this rank's batches in a whole epoch."""
+        return self._share(0)[1].count
+
+    def __repr__(self) -> str:
+        batches, epoch = counted(len(self), "batch", "batches"), self._place().epoch
+        return f"<recordsmith.Loader: {batches} of {self._batch_size:,}, epoch {epoch}>"
+
+    def __iter__(self) -> Iterator[Batch]:
+        """Start the next epoch, or go on from where `load_state_dict` has said."""
+        earlier, self._newest = self._newest, _Progress()
+        return self._pass(self._newest, earlier)
+
+    @property
+    def batch_sampler(self) -> SimpleNamespace:
+        """Lightning sets a loader's epoch only by way of this, which a `DataLoader` has."""
+        return SimpleNamespace(sampler=self._order, batch_size=self._batch_size)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the order, crops and flips of the next pass. A loaded state of it still holds."""
+        self._order.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, int]:
+        """Give the epoch and the number of batches that were taken from it. All ranks agree."""
+        return {**self._place()._asdict(), **self._facts()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next pass go on with the batch after those that the state has counted."""
+        self._order.restore(state, self._facts())
+
+    def _place(self) -> Place:
+        begun, given = self._newest.begun, self._newest.given
+        if begun and self._order.is_current(begun) and begun.start.batch + given < len(self):
+            return Place(begun.start.epoch, begun.start.batch + given)
+        return self._order.upcoming()
+
+    def _facts(self) -> dict[str, int]:
+        sizes = {"batch_size": self._batch_size, "drop_remainder": int(self._drop_remainder)}
+        return self._order.facts(self._records) | sizes
+
+    def _pass(self, progress: _Progress, earlier: _Progress) -> Iterator[Batch]:
+        """Settle the epoch only at the first batch, since Lightning sets it after `iter`."""
+        begun = progress.begun = self._order.begin()
+        decoding, first = self._decoding(begun.start.epoch), begun.start.batch
+        enough = min(max(decoding.sizes.count - first, 0), LONGEST_PEEK + 1)
+        progress.running = True
+        try:
+            for batch in self._order.finishing(decoding.batches(first), begun, enough):
+                progress.given += 1
+                yield batch
+                del batch  # It must not live on while the next is made.
+        finally:
+            progress.running = False
+            peek = progress.given < min(enough, earlier.given + 1)
+            if peek and earlier.running and self._newest is progress:
+                self._newest = earlier  # The training loop goes on, and the state is its own.
+
+    def _decoding(self, epoch: int) -> Decoding:
+        stream = key(self._order.seed, "augmentation", epoch)
+        annotations = None
+        if self._following:
+            annotations = partial(FittedAnnotations, self._following, stream, self._records)
+        return Decoding(
+            self._records,
+            *self._share(epoch),
+            self._workers or available_cores(),
+            features=self._pictures,
+            columns={each.key: partial(FittedPictures, each, stream) for each in self._fittings},
+            annotations=annotations,
+        )
+
+    def _share(self, epoch: int) -> tuple[Sampler, BatchSizes]:
+        """Share out the records so that all ranks get the same number of batches.
+
+        Shares differ by one record at most. Where that record makes a batch of its own, the other
+        ranks hold one back for theirs. Batches of one record cannot do so. Then training, whose
+        ranks wait for each other at every step, leaves the record out, and evaluation keeps it.
+        """
+        count, size = len(self._records), self._batch_size
+        even = self._drop_remainder or (size == 1 and self._training)
+        sampler = self._order.sampler(epoch, even)
+        if 0 < count < sampler.world_size:
+            raise Error(f"{sampler.world_size} ranks cannot share {counted(count, 'record')}")
+        own = len(sampler.positions(count))
+        sizes = BatchSizes.for_records(own, size, self._drop_remainder)
+        if size > 1 and not even and own % size == 0 and own * sampler.world_size < count:
+            sizes = replace(sizes, full=own // size - 1, last=(size - 1, 1))
+        return sampler, sizes

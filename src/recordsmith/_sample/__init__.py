@@ -1,0 +1,1 @@
+"""What a record means: its schema, and the picture with its labels, objects and masks."""

@@ -1,0 +1,153 @@
+"""Masks and depth maps beside the picture, which follow it and keep their values."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordsmith._imaging import MAX_PIXELS, BadPicture, decode, probe
+from recordsmith._imaging.geometry import Geometry, Size
+from recordsmith._imaging.masks import read_mask
+from recordsmith._imaging.picture import open_picture
+from recordsmith._imaging.second import sampled
+from recordsmith._sample.schema import Feature
+
+_FEW_VALUES = 64
+"""A picture with no more different values may well be a mask of classes."""
+_LEAST_SIDE = 8
+"""A smaller array is taken for a matrix, unless it has the picture's own size."""
+_MOST_BYTES_A_PIXEL = 16
+
+
+def moved_map(
+    value: Any, feature: Feature, source: Size, geometry: Geometry, channels_first: bool
+) -> NDArray[Any]:
+    """Move a map by nearest neighbour. One of another size covers the same view as the picture."""
+    values = _values(value, feature, source)
+    rows = _axis_of_rows(values.shape, source)
+    values = np.moveaxis(values, (rows, rows + 1), (0, 1))
+    across, down = values.shape[1] / source[0], values.shape[0] / source[1]
+    left, top, right, bottom = geometry.box
+    box = left * across, top * down, right * across, bottom * down
+    if channels_first and values.ndim == 3:
+        rows = 1
+    return np.moveaxis(replace(geometry, box=box).mask(values), (0, 1), (rows, rows + 1))
+
+
+def is_file(value: Any) -> bool:
+    return isinstance(value, bytes) and probe(value) is not None
+
+
+def has_size(value: Any, source: Size) -> bool:
+    """Tell whether an array has the picture's rows and columns."""
+    shape = value.shape if isinstance(value, np.ndarray) else ()
+    return source[::-1] in pairwise(shape)
+
+
+def might_cover(value: Any, source: Size) -> bool:
+    """Tell whether a value has the picture's proportions, fits its pixels, or lists pictures."""
+    if isinstance(value, list):
+        return all(map(is_file, value))
+    if isinstance(value, np.ndarray) and value.ndim > 1:
+        height, width = value.shape[_axis_of_rows(value.shape, source) :][:2]
+        # Each side may have been rounded.
+        alike = abs(width * source[1] - height * source[0]) <= sum(source)
+        return bool(alike and min(height, width) >= _LEAST_SIDE)
+    length = len(value) if isinstance(value, bytes | np.ndarray) else 0
+    each, rest = divmod(length, source[0] * source[1])
+    return not rest and 0 < each <= _MOST_BYTES_A_PIXEL and min(source) > _LEAST_SIDE
+
+
+def look_like_maps(values: Sequence[Any], pictures: Collection[Any]) -> bool:
+    """Judge some records' values under a key that no schema marks, beside their pictures.
+
+    Where in doubt the answer is yes: a photograph survives nearest neighbours, and a map does not
+    survive a filter.
+    """
+    in_colour = any_in_colour(pictures)
+    for value in values:
+        if is_file(value) and _is_lossy(value):
+            return False
+        if (pixels := _pixels(value)) is None:
+            continue
+        few = len(np.unique(pixels @ 256 ** np.arange(pixels.shape[2]))) <= _FEW_VALUES
+        if not few and (_has_colour(pixels) or not in_colour):
+            return False
+    return True
+
+
+def would_be_marked(key: str, values: Sequence[Any], pictures: Sequence[Any]) -> bool:
+    """Tell whether a build would take these second pictures for maps, as by a key like `depth`."""
+    pairs = (pair for pair in zip(pictures, values, strict=True) if all(map(is_file, pair)))
+    return sampled(pairs, key, MAX_PIXELS, insist=False)[0] is not None
+
+
+def any_in_colour(pictures: Collection[Any]) -> bool:
+    return any(_has_colour(pixels) for pixels in map(_pixels, pictures) if pixels is not None)
+
+
+def _pixels(value: Any) -> NDArray[np.uint8] | None:
+    """Give 8-bit pixels, or None for all that cannot be a photograph."""
+    if is_file(value):
+        try:
+            if not _is_lossy(value) and _is_deep(value):
+                return None
+            return decode(value)
+        except BadPicture:  # It is raised again in its turn.
+            return None
+    if not isinstance(value, np.ndarray) or value.ndim < 2 or not value.size:
+        return None
+    if (pixels := np.atleast_3d(value)).shape[2:] not in ((1,), (3,)):
+        return None
+    if pixels.dtype.kind == "f" and pixels.shape[2] == 3 and 0 <= pixels.min() <= pixels.max() <= 1:
+        return np.asarray(np.rint(pixels * 255), np.uint8)
+    return pixels if pixels.dtype == np.uint8 else None
+
+
+def _has_colour(pixels: NDArray[np.uint8]) -> bool:
+    return bool((pixels != pixels[..., :1]).any())
+
+
+def _is_lossy(file: bytes) -> bool:
+    try:
+        return open_picture(file, MAX_PIXELS).lossy
+    except BadPicture:
+        return False
+
+
+def _is_deep(file: bytes) -> bool:
+    mask = read_mask(file, MAX_PIXELS)
+    return mask.kind == "grey" and mask.values.dtype != np.uint8
+
+
+def _values(value: Any, feature: Feature, source: Size) -> NDArray[Any]:
+    """Give what reading the record gives, but with all its bits, and with rows and columns."""
+    if isinstance(value, list):
+        layers = [_values(each, feature, source) for each in value]
+        if len({layer.shape for layer in layers}) > 1:
+            raise BadPicture("its pictures differ in size")
+        return np.stack(layers) if layers else np.zeros((0, *source[::-1], 1), np.uint8)
+    if isinstance(value, bytes) and (feature.encoding == "image" or is_file(value)):
+        if not feature.exact and not _is_lossy(value):
+            numbers, kind, _ = read_mask(value, MAX_PIXELS)
+            if kind != "colour" and (numbers.dtype != np.uint8 or not feature.encoding):
+                return numbers[..., None]
+        return decode(value, (feature.encoding and feature.shape[-1]) or 3)
+    values = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else value
+    if not isinstance(values, np.ndarray) or not values.size:
+        raise BadPicture("the record has none" if value is None else "expected a map of numbers")
+    if values.ndim > 1:
+        return values
+    if len(values) % (source[0] * source[1]):
+        raise BadPicture(f"its {len(values):,} values do not fit {source[0]}×{source[1]} pixels")
+    values = values.reshape(source[1], source[0], -1)
+    return values[..., 0] if values.shape[2] == 1 else values
+
+
+def _axis_of_rows(shape: tuple[int, ...], source: Size) -> int:
+    """Find the two axes that have the picture's size, or else the longest two."""
+    pairs = list(pairwise(shape))
+    return pairs.index(source[::-1] if source[::-1] in pairs else max(pairs, key=min))

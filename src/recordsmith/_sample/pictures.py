@@ -1,0 +1,174 @@
+"""Finding the pictures in a record, whoever wrote it."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordsmith import _imaging
+from recordsmith._errors import Error
+from recordsmith._sample.columns import BadValueError, decode_value
+from recordsmith._sample.keys import CLASS_MAP, MASK, PICTURE, roles
+from recordsmith._sample.schema import Feature, Schema
+from recordsmith._tfrecord.tensor import tensor_array
+
+Frames = list[NDArray[np.uint8]]
+"""Each is [height, width, 1 or 3]. A still picture has one."""
+
+_LEVEL = re.compile(r"image_(\d+)")
+_PICTURE_NAME = re.compile(r"(image|img|pixel|mask)s?([_/](raw|data|floats))?$", re.IGNORECASE)
+_CHANNELS = (1, 3, 4)
+_SMALLEST_SIDE = 4
+_DIGIT = (28, 28)
+_LARGEST_INTEGER = 1 << 20
+"""Read as an integer, any float but 0 is larger than this, and a pixel is not."""
+
+
+class PictureKey(NamedTuple):
+    encoded: bool
+    """The values are picture files, and not numbers."""
+    several: bool
+    """A record has a list of pictures there, or the frames of a video."""
+
+
+def pictures_in(record: Mapping[str, Any], schema: Schema) -> dict[str, Frames]:
+    """Return the pictures by key: the main one first, and a pyramid's from small to large."""
+    found, main = {}, roles(schema).get(PICTURE)
+
+    def place(key: str) -> tuple[bool, int, str]:
+        return key != main, len(key) if _LEVEL.fullmatch(key) else 0, key
+
+    for key in sorted(record, key=place):
+        feature = schema.get(key, Feature(None))
+        with suppress(BadValueError, Error):  # `verify --deep` names what does not decode
+            if not feature.label and (frames := frames_in(key, record, feature)):
+                found[key] = frames
+    return found
+
+
+def picture_keys(sample: Sequence[Mapping[str, Any]], schema: Schema) -> dict[str, PictureKey]:
+    """Tell from some records which keys hold pictures. The main one comes first, and masks last."""
+    standard, found = roles(schema), {}
+    masks = [standard.get(CLASS_MAP), standard.get(MASK)]
+    for key, feature in schema.items():
+        having = [record for record in sample if key in record]
+        files = [file for record in having for file in _strings(record[key])]
+        is_file = feature.encoding in ("image", "mask") or any(map(_imaging.probe, files[:20]))
+        if is_file or (key in masks and feature.kind == "bytes" and not feature.dtype):
+            several = key == standard.get(MASK) or bool(feature.undecoded.shape)
+            found[key] = PictureKey(encoded=True, several=several)
+        elif having and not feature.label:
+            with suppress(BadValueError, Error):
+                each = [frames_in(key, record, feature) for record in having[:4]]
+                # A small array is more likely a matrix, which must keep its exact values.
+                if all(own and (own[0].size > 64 or _LEVEL.fullmatch(key)) for own in each):
+                    found[key] = PictureKey(
+                        encoded=False, several=any(len(own) > 1 for own in each)
+                    )
+
+    def place(key: str) -> tuple[bool, bool, int, str]:
+        side = int(level[1]) if (level := _LEVEL.fullmatch(key)) else 0
+        return key != standard.get(PICTURE), key in masks or "mask" in key, -side, key
+
+    return {key: found[key] for key in sorted(found, key=place)}
+
+
+def frames_in(key: str, record: Mapping[str, Any], feature: Feature) -> Frames:
+    value = record[key]
+    if feature.dtype:
+        array = decode_value(value, feature, 0, key)
+    else:
+        array = tensor_array(value) if isinstance(value, bytes) else None
+    if array is not None and (feature.dtype or array.ndim > 1):
+        level = _LEVEL.fullmatch(key) and feature.encoding != "raw" and array.dtype == np.float32
+        return _split(array.T if level else array)  # a level is [channels, width, height]
+    if (files := list(_strings(value))) and _imaging.probe(files[0]):
+        return [_imaging.decode(file) for file in files]
+    if array is not None:
+        readings = [array]
+    elif len(files) == 1:
+        readings = list(_raw_readings(files[0]))
+    else:
+        readings = [value] if isinstance(value, np.ndarray) else []
+    for shape in _shapes(key, record, [len(numbers) for numbers in readings]):
+        for numbers in readings:
+            if len(numbers) == math.prod(shape) and (frames := _split(numbers.reshape(shape))):
+                return frames
+    return []
+
+
+def _raw_readings(data: bytes) -> Iterator[NDArray[Any]]:
+    """Yield the bytes as numbers of each width that divides them."""
+    for width in (1, 4, 2, 8):
+        if not data or len(data) % width:
+            continue
+        if width <= 2:
+            yield np.frombuffer(data, f"<u{width}")
+        else:
+            integers = np.frombuffer(data, f"<i{width}")
+            small = integers.min() > -_LARGEST_INTEGER and integers.max() < _LARGEST_INTEGER
+            yield integers if small else integers.view(f"<f{width}")
+
+
+def _strings(value: Any) -> Iterator[bytes]:
+    if isinstance(value, bytes):
+        yield value
+    elif isinstance(value, list):
+        for each in value:
+            yield from _strings(each)
+
+
+def _shapes(key: str, record: Mapping[str, Any], sizes: list[int]) -> Iterator[tuple[int, ...]]:
+    """Yield the shapes that flat numbers may have, the likeliest first."""
+
+    def beside(*endings: str) -> list[Any]:
+        names = [name for name in record if name.lower().endswith(endings)]
+        return [record[name] for name in sorted(names, key=lambda name: not name.startswith(key))]
+
+    def sizes_beside(*endings: str) -> list[int]:
+        return [value for value in beside(*endings) if isinstance(value, int) and value > 0]
+
+    for shape in beside("shape"):
+        integers = isinstance(shape, np.ndarray) and shape.dtype == np.int64
+        if integers and len(shape) <= 4 and (shape > 0).all():
+            yield tuple(shape.tolist())
+    sides = zip(sizes_beside("height", "rows"), sizes_beside("width", "cols"), strict=False)
+    for height, width in sides:
+        for depth in [*sizes_beside("depth", "channels"), *_CHANNELS]:
+            yield height, width, depth
+    raw = isinstance(record[key], bytes)
+    if not raw or b"\0" in record[key]:  # text of that length has no zeros
+        yield _DIGIT
+    # Any other length could as well be an embedding's, so it needs a name that says otherwise.
+    for size in sizes if not raw and _PICTURE_NAME.search(key) else ():
+        yield from ((math.isqrt(size // depth),) * 2 + (depth,) for depth in (1, 3))
+
+
+def _split(array: NDArray[Any]) -> Frames:
+    """Split a picture or video, with its channels first or last, into frames, if it is one."""
+    if array.dtype.kind not in "biuf" or not array.size or not 2 <= array.ndim <= 4:
+        return []
+    if array.ndim == 2:
+        array = array[..., None]
+    elif array.shape[-1] not in _CHANNELS or array.shape[-3] < _SMALLEST_SIDE:
+        array = np.moveaxis(array, -3, -1) if array.shape[-3] in _CHANNELS else array[..., None]
+    if array.ndim > 4 or min(array.shape[-3:-1]) < _SMALLEST_SIDE:
+        return []
+    return list(_eight_bits(array[..., :3]).reshape(-1, *array[..., :3].shape[-3:]))
+
+
+def _eight_bits(array: NDArray[Any]) -> NDArray[np.uint8]:
+    if array.dtype == np.uint8:
+        return array
+    with np.errstate(invalid="ignore"):  # raw bytes may hold signalling NaNs
+        values = np.nan_to_num(array.astype(np.float64), posinf=0, neginf=0)
+    black, white = min(values.min(), 0), values.max()
+    if not black and white <= 255:
+        white = 1 if white <= 1.001 else 255
+    scaled = (values / 2 - black / 2) / (white / 2 - black / 2 or 1)  # halves cannot overflow
+    pixels: NDArray[np.uint8] = np.rint(255 * scaled.clip(0, 1)).astype(np.uint8)
+    return pixels

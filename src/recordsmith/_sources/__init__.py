@@ -1,1 +1,0 @@
-"""What users bring: digit files, folders, archives and lists of pictures."""

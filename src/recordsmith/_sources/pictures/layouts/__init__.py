@@ -1,1 +1,0 @@
-"""Layouts: one file for each convention, each of which gives a `Catalog`."""
