@@ -8,7 +8,7 @@ from support import WINDOWS, make_photos, payloads, run
 from tools.framed import encoded, example, flip, numbered, offsets, write
 
 import recordsmith as rs
-from recordsmith._tools import sample
+from recordsmith._tools import spread
 
 
 def test_foreign_files_give_what_tensorflow_finds(data):
@@ -77,7 +77,7 @@ def test_a_large_split_is_sampled_throughout_and_says_so(tmp_path):
 def test_a_count_from_some_of_the_files_is_called_an_estimate(tmp_path, monkeypatch):
     for shard in range(20):
         file = write(tmp_path / f"{shard:02}.tfrecord", [example(label=[shard])] * 10)
-    monkeypatch.setattr(sample, "_SCAN_BYTES", 4 * file.stat().st_size)
+    monkeypatch.setattr(spread, "_SCAN_BYTES", 4 * file.stat().st_size)
     summary = rs.inspect(tmp_path)
     assert "about 200 records" in str(summary)
     assert "a sample of 40 records in 4 of the files" in str(summary)
@@ -95,7 +95,7 @@ def test_our_large_compressed_files_are_sampled_without_inflating_all(
     recipe = rs.recipes.Custom({"train": range(4000)}, record)
     (name,) = rs.build(recipe, tmp_path, compression=compression, quiet=True).files
     flip(tmp_path / name, 3000)  # whoever reads from the start gets no further
-    monkeypatch.setattr(sample, "_SCAN_BYTES", 1 << 20)
+    monkeypatch.setattr(spread, "_SCAN_BYTES", 1 << 20)
     summary = rs.inspect(tmp_path)
     split = summary.splits["train"]
     assert (split.records, split.estimated, list(split.classes)) == (4000, False, [0, 1, 2, 3])

@@ -19,7 +19,7 @@ from recordsmith._text import some
 from recordsmith._tfrecord.decode import ParsedFeature, decode
 from recordsmith._tools.examples import stored_records
 from recordsmith._tools.export.job import Job
-from recordsmith._tools.sample import Sample
+from recordsmith._tools.spread import RecordSpread
 from recordsmith._tools.subject import files_of
 
 FieldKind = Literal["int", "float", "text", "bytes"]
@@ -135,7 +135,9 @@ class _Survey:
         ]:
             raise Error(f"the records disagree on the type of {some(mixed)}")
         self.schema = self._seen.schema
-        batches = [part for each in job.splits.values() for _, part in Sample(each).take(_SAMPLED)]
+        batches = [
+            part for each in job.splits.values() for _, part in RecordSpread(each).take(_SAMPLED)
+        ]
         found_records = [each for part in batches for each in stored_records(part, self.schema)]
         self.sample = [each for each in found_records if isinstance(each, dict)]
         for payloads in batches:

@@ -18,7 +18,7 @@ from recordsmith._engine.tasks import digest
 from recordsmith._storage import LocalPath
 from recordsmith._threads import ordered_map
 from recordsmith._tools.export.output import Output
-from recordsmith._tools.sample import Sample
+from recordsmith._tools.spread import RecordSpread
 from recordsmith._version import __version__
 
 Writer = Callable[[Output], None]
@@ -63,7 +63,7 @@ class Job:
         """`name` takes a split, a shard's number and the number of the split's shards."""
         shards = []
         for split, records in self.splits.items():
-            size = len(records) * Sample(records).record_bytes
+            size = len(records) * RecordSpread(records).record_bytes
             runs = spread(range(len(records)), round(size / SHARD_BYTES))
             shards += [Shard(name(split, n, len(runs)), split, rows) for n, rows in enumerate(runs)]
         return shards

@@ -19,7 +19,7 @@ from recordsmith._tools.inspect.result import Findings, SplitSummary
 from recordsmith._tools.inspect.stats import pixel_stats
 from recordsmith._tools.inspect.tally import Tally
 from recordsmith._tools.inspect.walk import PictureWalk
-from recordsmith._tools.sample import Sample
+from recordsmith._tools.spread import RecordSpread
 from recordsmith._tools.subject import Source, Subject, open_subject
 from recordsmith._tools.values import shortened
 
@@ -61,7 +61,9 @@ def inspect(
     ):
         raise UsageError(f"records: expected a slice such as slice(0, 3), got {records!r}")
     subject = open_subject(path, split)
-    summary = summarise(subject, {n: Sample(one) for n, one in subject.splits.items()}, records)
+    summary = summarise(
+        subject, {n: RecordSpread(one) for n, one in subject.splits.items()}, records
+    )
     if not (stats or duplicates):
         return summary
     walks = {name: PictureWalk(each) for name, each in subject.splits.items()}
@@ -77,7 +79,7 @@ def inspect(
     )
 
 
-def summarise(subject: Subject, samples: dict[str, Sample], shown: slice | None) -> Summary:
+def summarise(subject: Subject, samples: dict[str, RecordSpread], shown: slice | None) -> Summary:
     manifest = subject.manifest
     return Summary(
         path=subject.shown,
@@ -94,7 +96,7 @@ def summarise(subject: Subject, samples: dict[str, Sample], shown: slice | None)
 
 
 def _summarise_split(
-    sample: Sample, class_names: Sequence[str], shown: slice | None
+    sample: RecordSpread, class_names: Sequence[str], shown: slice | None
 ) -> SplitSummary:
     records, count = sample.records, sample.count
     small = count <= _WHOLE_RECORDS and count * sample.record_bytes <= _WHOLE_BYTES
@@ -133,7 +135,7 @@ def _summarise_split(
     )
 
 
-def _shown(sample: Sample, wanted: slice) -> Iterator[tuple[int, dict[str, str]]]:
+def _shown(sample: RecordSpread, wanted: slice) -> Iterator[tuple[int, dict[str, str]]]:
     records = sample.records
     first, stop, schema = wanted.start or 0, wanted.stop, records.schema
     if min(first, stop or 0) < 0:  # otherwise the length, which can cost a scan, is not needed

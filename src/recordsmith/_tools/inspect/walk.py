@@ -14,7 +14,7 @@ from recordsmith._sample.pictures import frames_in, picture_keys
 from recordsmith._storage.system import available_cores
 from recordsmith._threads import ordered_map
 from recordsmith._tools.examples import stored_records
-from recordsmith._tools.sample import Sample
+from recordsmith._tools.spread import RecordSpread
 from recordsmith._tools.subject import holds_arrays
 from recordsmith._tools.values import labels_in
 
@@ -37,7 +37,7 @@ class PictureWalk:
         self._records = records
         own = {} if holds_arrays(records) else records.schema or {}
         self._schema = own
-        batches = (stored_records(each, own) for _, each in Sample(records).take(_SAMPLED))
+        batches = (stored_records(each, own) for _, each in RecordSpread(records).take(_SAMPLED))
         sample = (
             [each for batch in batches for each in batch if isinstance(each, dict)] if own else []
         )

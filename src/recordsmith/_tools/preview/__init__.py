@@ -13,7 +13,7 @@ from recordsmith._tools.preview.captions import Captions
 from recordsmith._tools.preview.gallery import document, gallery, image
 from recordsmith._tools.preview.sheet import Section, draw_sheet, encoded
 from recordsmith._tools.preview.tiles import tiles_of
-from recordsmith._tools.sample import Sample
+from recordsmith._tools.spread import RecordSpread
 from recordsmith._tools.subject import Source, open_subject
 
 _FORMATS = ("png", "gif", "html")
@@ -69,7 +69,7 @@ def preview(
     schemas = (records.schema or {} for records in subject.splits.values())
     renamed = {one.role: key for schema in schemas for key, one in schema.items() if one.role}
     captions = Captions(subject.class_names, renamed)
-    samples = {name: Sample(records) for name, records in subject.splits.items()}
+    samples = {name: RecordSpread(records) for name, records in subject.splits.items()}
     tiles = {
         name: tiles_of(each, captions, count, moving=format != "png")
         for name, each in samples.items()
@@ -100,5 +100,5 @@ def preview(
     return Preview(str(file) if file else None, format, shown, content)
 
 
-def _remark(shown: int, sample: Sample) -> str:
+def _remark(shown: int, sample: RecordSpread) -> str:
     return f"{shown:,} of {'about ' if sample.estimated else ''}{counted(sample.count, 'record')}"

@@ -17,7 +17,7 @@ from recordsmith._text import printable
 from recordsmith._tools.examples import runs_of_examples, stored_records
 from recordsmith._tools.preview.captions import Captions
 from recordsmith._tools.preview.overlay import LegendEntry, draw_annotations
-from recordsmith._tools.sample import Sample
+from recordsmith._tools.spread import RecordSpread
 from recordsmith._tools.verify.annotations import faults_in
 
 BACKGROUND = (255, 255, 255)
@@ -48,7 +48,9 @@ class Tile:
     file_name: str = ""
 
 
-def tiles_of(sample: Sample, captions: Captions, count: int | None, moving: bool) -> list[Tile]:
+def tiles_of(
+    sample: RecordSpread, captions: Captions, count: int | None, moving: bool
+) -> list[Tile]:
     """Make a tile of each sampled record with pictures. Unless `moving`, a video is a strip."""
     if count is None:
         trial = list(_tiles(sample, captions, 2, moving))
@@ -59,7 +61,7 @@ def tiles_of(sample: Sample, captions: Captions, count: int | None, moving: bool
     return list(_tiles(sample, captions, count, moving))
 
 
-def _tiles(sample: Sample, captions: Captions, count: int, moving: bool) -> Iterator[Tile]:
+def _tiles(sample: RecordSpread, captions: Captions, count: int, moving: bool) -> Iterator[Tile]:
     schema = sample.records.schema
     side = _LARGE_SIDE if count <= _MOST_LARGE_TILES else _LARGE_SIDE // 2
     for rows, payloads in sample.take(count):

@@ -22,7 +22,7 @@ _WINDOW = 2 * CHUNK_BYTES
 """So many stored bytes are sure to hold the start of a chunk."""
 
 
-class Sample:
+class RecordSpread:
     """Foreign and compressed files must be scanned to be read at random.
 
     Where that would take long, some chunks of our files, or some of the files, stand for all.
