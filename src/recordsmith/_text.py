@@ -1,4 +1,4 @@
-"""Numbers and users' own text, made fit to show."""
+"""Users' own text: reading whole numbers from it, and making it and numbers fit to show."""
 
 import os
 import re
@@ -9,8 +9,18 @@ from collections.abc import Sequence
 from typing import Any
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
+_WHOLE_NUMBER = re.compile(r"(\d{1,100})(?:\.(?!000$)0+)?")
 _LIST_SEPARATORS = {"resize": "x", "max_shift": " "}
 """The items of any other option's list are typed with commas between them."""
+
+
+def whole_number(text: str | bytes) -> int | None:
+    """Read 7, 007 or a spreadsheet's 7.0. Return None for any other text, and for one with a sign.
+
+    7.000 may be seven thousand. More than 100 digits are a name: `int` refuses very long numbers.
+    """
+    match = _WHOLE_NUMBER.fullmatch(text if isinstance(text, str) else text.decode("latin-1"))
+    return int(match[1]) if match else None
 
 
 def printable(text: str | bytes) -> str:

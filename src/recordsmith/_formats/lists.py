@@ -8,13 +8,12 @@ from pathlib import Path
 
 from recordsmith._catalog.catalog import CAPTION, Catalog
 from recordsmith._catalog.context import NO_LABELS, Context
-from recordsmith._catalog.doubts import Changes, Doubt
+from recordsmith._catalog.doubts import Changes, Doubt, doubt_of
 from recordsmith._catalog.joining import without_hidden_labels
 from recordsmith._catalog.names import parent, raw, shown, stem, text
 from recordsmith._catalog.splits import is_split_word, name_splits, split_in, split_named
 from recordsmith._catalog.tables.formats import SUFFIXES, read_table
 from recordsmith._catalog.tables.header import columns_called
-from recordsmith._catalog.tables.readings import doubt_of
 from recordsmith._catalog.tables.rows import RowCollector
 from recordsmith._catalog.tables.sheets import (
     WORKBOOKS,

@@ -42,3 +42,12 @@ def explained(doubt: Doubt, remedy: Callable[[Reading], str]) -> Error:
     """Word a doubt for the user. `remedy` gives a reading's sentence, or none if nothing works."""
     remedies = "\n".join(filter(None, map(remedy, doubt.readings)))
     return Error(f"{doubt.problem}. {remedies}".strip())
+
+
+def doubt_of(problem: str, readings: Mapping[str, Changes], *, guess: bool = False) -> Doubt:
+    """`readings` has the changes for each purpose."""
+    (purpose, changes), *others = readings.items()
+    doubt = Doubt(problem, purpose, changes, guess=guess)
+    for purpose, changes in others:
+        doubt.otherwise(purpose, changes)
+    return doubt

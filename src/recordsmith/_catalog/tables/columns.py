@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 
 from recordsmith._catalog.catalog import CAPTION, TARGET
 from recordsmith._catalog.context import NO_LABELS, Context
-from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.doubts import Doubt, doubt_of
 from recordsmith._catalog.groups import is_group_title
 from recordsmith._catalog.names import is_picture, normalize, raw, shown
 from recordsmith._catalog.splits import train_and_others
@@ -15,7 +15,6 @@ from recordsmith._catalog.tables.groups import NO_GROUPS
 from recordsmith._catalog.tables.header import LABEL, PATH, ROW_NUMBER, columns_called, plain
 from recordsmith._catalog.tables.label_columns import MOST_OFFERED, LabelChooser
 from recordsmith._catalog.tables.labels import NO_SEPARATOR, LabelReader, is_object
-from recordsmith._catalog.tables.readings import doubt_of
 from recordsmith._catalog.tables.splits import NO_SPLITS, SplitReader, find_splits, named_splits
 from recordsmith._catalog.tables.table import Row, Table
 from recordsmith._catalog.trees.resolver import PathResolver

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from recordsmith._catalog.context import NO_LABELS, Context
-from recordsmith._catalog.doubts import Changes, Doubt
+from recordsmith._catalog.doubts import Changes, Doubt, doubt_of
 from recordsmith._catalog.groups import is_group_title
 from recordsmith._catalog.names import is_picture, parent, raw, shown
 from recordsmith._catalog.tables.header import (
@@ -16,7 +16,6 @@ from recordsmith._catalog.tables.header import (
     plain,
 )
 from recordsmith._catalog.tables.labels import is_flag, is_yes
-from recordsmith._catalog.tables.readings import doubt_of
 from recordsmith._catalog.tables.splits import is_fold_title
 from recordsmith._catalog.tables.table import Row, Table
 from recordsmith._text import some

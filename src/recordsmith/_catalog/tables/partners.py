@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from recordsmith._catalog.context import Context
-from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.doubts import Doubt, doubt_of
 from recordsmith._catalog.names import is_picture, raw, shown
 from recordsmith._catalog.tables.columns import ColumnChooser, ColumnRoles, kept_column
 from recordsmith._catalog.tables.header import PATH, columns_called, plain
-from recordsmith._catalog.tables.readings import doubt_of
 from recordsmith._catalog.tables.table import FoundFile, Row
 from recordsmith._catalog.trees.builder import ListingBuilder
 from recordsmith._catalog.trees.resolver import PathResolver

@@ -5,13 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 
 from recordsmith._catalog.context import Context
-from recordsmith._catalog.doubts import Changes, Doubt
+from recordsmith._catalog.doubts import Changes, Doubt, doubt_of
 from recordsmith._catalog.names import base, raw, shown, text
 from recordsmith._catalog.splits import (
     split_in,
     split_named,
 )
-from recordsmith._catalog.tables.readings import doubt_of
 from recordsmith._catalog.trees.selection import literal
 from recordsmith._errors import os_errors
 from recordsmith._formats.hub_splits import README, SHARD, read_configurations, splits_by_name

@@ -20,10 +20,9 @@ from recordsmith._catalog.annotated.project import Entry, Project
 from recordsmith._catalog.annotated.splits import listed_pictures
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.class_names import read_names
-from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.doubts import Doubt, doubt_of
 from recordsmith._catalog.names import base, normalize, parent, raw, shown
 from recordsmith._catalog.splits import is_split_word, name_splits, plain_splits, split_in
-from recordsmith._catalog.tables.readings import doubt_of
 from recordsmith._errors import Error
 from recordsmith._storage.files import Files
 from recordsmith._text import some
