@@ -22,7 +22,7 @@ from recordsmith._sample.columns import masks_with_picture
 from recordsmith._sample.schema import Feature, Schema, has_sequences
 from recordsmith._storage import LocalPath, StoragePath
 from recordsmith._tfrecord import decode as examples
-from recordsmith._tfrecord.deflate import compression_type
+from recordsmith._tfrecord.compression import compression_type
 
 __all__ = ["load"]
 

@@ -12,7 +12,7 @@ from imaging.samples import chunk, png, saved
 from PIL import Image, ImageCms
 
 import recordsmith as rs
-from recordsmith._imaging.matrix_profiles import by_matrix
+from recordsmith._imaging.profiles import by_matrix
 
 BLENDED, CONVERTED = "blended onto a background", "from their colour profile to sRGB"
 ADOBE = (0.60974, 0.31111, 0.01947), (0.20528, 0.62567, 0.06087), (0.14919, 0.06322, 0.74457)

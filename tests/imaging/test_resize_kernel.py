@@ -10,7 +10,8 @@ from PIL import Image
 from recordsmith import _native
 from recordsmith._imaging import MAX_PIXELS, resize
 from recordsmith._imaging.geometry import RANDOM_NUMBERS, UPRIGHT, Geometry
-from recordsmith._imaging.picture import open_picture, with_channels
+from recordsmith._imaging.picture import open_picture
+from recordsmith._imaging.pixels import with_channels
 
 
 def weights(inputs, start, stop, outputs):
@@ -116,8 +117,8 @@ def test_a_box_must_lie_within_the_picture(box):
 
 
 @pytest.mark.parametrize("channels", [1, 3])
-def test_an_image_of_pillows_is_resized_by_bands_as_if_whole(channels, monkeypatch):
-    monkeypatch.setattr(resize, "BAND_PIXELS", 16)
+def test_an_image_of_pillows_is_resized_by_strips_as_if_whole(channels, monkeypatch):
+    monkeypatch.setattr(resize, "STRIP_PIXELS", 16)
     generator = np.random.default_rng(channels)
     for _ in range(200):
         source, size = sides(generator, 400), sides(generator, 200)
@@ -127,7 +128,7 @@ def test_an_image_of_pillows_is_resized_by_bands_as_if_whole(channels, monkeypat
         resize.resize_pixels(
             Image.fromarray(pixels if channels == 3 else pixels[..., 0]), window, out
         )
-        # A band's edges are rounded anew, which may move a weight by its last bit.
+        # A strip's edges are rounded anew, which may move a weight by its last bit.
         assert np.abs(out.astype(int) - resized(pixels, window, size)).max() <= 1
         assert np.abs(out - reference(pixels, window, size)).max() < 1
 

@@ -1,24 +1,30 @@
 """Finding the pictures of a source that are copies of each other."""
 
+import struct
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from recordsmith._arrays import Ints
-from recordsmith._catalog.findings import Findings
 from recordsmith._catalog.originals import Verdicts, find_originals
 from recordsmith._imaging.memory import room_for_file
 from recordsmith._imaging.sketches import MANY_COLOURS, SKETCH, Sketches, sketches_of
 from recordsmith._storage import StoragePath
 from recordsmith._storage.files import Files
 from recordsmith._threads import ordered_map
+from recordsmith._version import __version__
 
 _TASK_BYTES, _TASK_FILES = 4 << 20, 256
 _ROWS_AT_ONCE = 1 << 16
+
+_HEADER = struct.Struct("<QQQQ")
+"""The digest, and the numbers of files, of pairs that are the same, and of those that are not."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ class CopySearch:
     ) -> None:
         self._memory, self._workers, self._progress = memory, workers, progress
         self._max_pixels = max_pixels
-        self._unsaved: Findings | None = None
+        self._unsaved: _Findings | None = None
 
     def run(self, tables: Sequence[Files]) -> list[Likeness]:
         """Compare the pictures of all these tables."""
@@ -71,7 +77,7 @@ class CopySearch:
             self._progress(len(rows))
         read = partial(self._read, tables, bounds)
         originals, verdicts = find_originals(sketches, read, self._workers, verdicts)
-        findings = Findings(self._max_pixels, stamps, sketches, verdicts)
+        findings = _Findings(self._max_pixels, stamps, sketches, verdicts)
         self._unsaved = findings if self._memory and findings.digest() != digest else None
         whole = Likeness(originals, checked, sketches)
         return [whole[start:stop] for start, stop in pairwise(bounds.tolist())]
@@ -84,9 +90,9 @@ class CopySearch:
 
     def _recall(self, stamps: Ints, sketches: Sketches) -> tuple[Verdicts, int]:
         """Fill in the sketches of unchanged files. Return the earlier verdicts and digest."""
-        earlier = Findings(self._max_pixels)
+        earlier = _Findings(self._max_pixels)
         if self._memory:
-            earlier = Findings.load(self._memory, self._max_pixels)
+            earlier = _Findings.load(self._memory, self._max_pixels)
         _, rows, theirs = np.intersect1d(stamps, earlier.stamps, True, return_indices=True)
         for at in range(0, len(rows), _ROWS_AT_ONCE):
             part = slice(at, at + _ROWS_AT_ONCE)
@@ -119,3 +125,46 @@ def _told_apart(stamps: Ints) -> Ints:
     _, firsts, counts = np.unique(stamps[order], return_index=True, return_counts=True)
     stamps[order] += np.arange(len(stamps)) + np.repeat((counts << 32) - firsts, counts)
     return stamps
+
+
+@dataclass(frozen=True)
+class _Findings:
+    """What a search has seen, as a file that spares the next search the reading."""
+
+    max_pixels: int
+    """Under another limit, other pictures can be decoded."""
+    stamps: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    sketches: Sketches = field(default_factory=lambda: np.empty(0, SKETCH))
+    verdicts: Verdicts = field(default_factory=Verdicts)
+
+    @classmethod
+    def load(cls, path: StoragePath, max_pixels: int) -> Self:
+        """Return no findings if the file is absent, damaged, or of another version."""
+        data = path.load() or b""
+        if len(data) < _HEADER.size:
+            return cls(max_pixels)
+        digest, files, same, different = _HEADER.unpack_from(data)
+        numbers = files + same + different
+        if len(data) != _HEADER.size + 8 * numbers + SKETCH.itemsize * files:
+            return cls(max_pixels)
+        columns = np.frombuffer(data, np.int64, numbers, _HEADER.size)
+        stamps, *verdicts = np.split(columns, [files, files + same])
+        sketches = np.frombuffer(data, SKETCH, files, _HEADER.size + 8 * numbers)
+        # Copied, so that they do not keep the whole file in memory.
+        found = cls(max_pixels, stamps, sketches, Verdicts(*map(np.copy, verdicts)))
+        return found if found.digest() == digest else cls(max_pixels)
+
+    def save(self, path: StoragePath) -> None:
+        counts = len(self.stamps), len(self.verdicts.same), len(self.verdicts.different)
+        path.save(b"".join([_HEADER.pack(self.digest(), *counts), *self._columns()]))
+
+    def digest(self) -> int:
+        about = f"{__version__} {self.max_pixels} {len(self.stamps)} {len(self.verdicts.same)}"
+        digest = xxhash.xxh3_64(about.encode())
+        for column in self._columns():
+            digest.update(column)
+        return digest.intdigest()
+
+    def _columns(self) -> Iterator[memoryview]:
+        for column in self.stamps, self.verdicts.same, self.verdicts.different, self.sketches:
+            yield column.view(np.uint8).data

@@ -50,7 +50,7 @@ class _Balance:
     """What each part should have its share of."""
 
     strata: Ints
-    """Each row's stratum. Like strata have neighbouring numbers."""
+    """The stratum of each row. Like strata have neighbouring numbers."""
     rows: Ints
     traits: Ints
     """Row `rows[i]` has the trait `traits[i]`: a class, having none, or a range of targets."""

@@ -37,14 +37,14 @@ def number_pictures(
     A list's whole numbers are kept. `given` reads the user's names for the classes that are found.
     """
     # macOS stores accents in another form.
-    source = _renamed(source, lambda name: normalize(text(name)).encode() or name)
-    if not (found := _present(source)):
+    source = _rename_classes(source, lambda name: normalize(text(name)).encode() or name)
+    if not (found := _classes_with_pictures(source)):
         if given:
             raise Error("--class-names was given, but the pictures have no classes")
         return replace(source, class_names=())
     listed = given(set(map(text, found))) if given else None
     source = _with_one_spelling(source, listed.names if listed else (), remark)
-    found = _present(source)
+    found = _classes_with_pictures(source)
     named = source.declared_classes or source.class_names
     matches = [] if named else [WHOLE_NUMBER.fullmatch(name) for name in found]
     whole = {match[0]: int(match[1]) for match in matches if match} if all(matches) else {}
@@ -65,32 +65,37 @@ def number_pictures(
         used = {labels[name] for name in found}
         if unused := [name for label, name in enumerate(names) if label not in used]:
             remark(f"Classes with no pictures keep their numbers: {some(unused)}")
-    return _renumbered(source, labels, names, remark)
+    return _assign_labels(source, labels, names, remark)
 
 
 def number_synsets(source: Catalog, remark: Remark) -> Catalog:
     """Number the synsets that have pictures from 1, in bytewise order."""
-    found = _present(source)
+    found = _classes_with_pictures(source)
     labels = {name: label for label, name in enumerate(found, 1)}
-    return _renumbered(source, labels, ["background", *map(text, found)], remark)
+    return _assign_labels(source, labels, ["background", *map(text, found)], remark)
 
 
-def _present(source: Catalog) -> list[bytes]:
+def _classes_with_pictures(source: Catalog) -> list[bytes]:
     return sorted({name for pictures in source.splits.values() for name in pictures.present()})
 
 
-def _renamed(source: Catalog, rename: Callable[[bytes], bytes]) -> Catalog:
+def _rename_classes(source: Catalog, rename: Callable[[bytes], bytes]) -> Catalog:
     splits = {
         split: replace(part, classes={code: rename(name) for code, name in part.classes.items()})
         for split, part in source.splits.items()
     }
     declared = frozenset(map(rename, source.declared_classes))
     return replace(
-        source, splits=splits, faults=_faults_renamed(source, rename), declared_classes=declared
+        source,
+        splits=splits,
+        faults=_rename_classes_of_faults(source, rename),
+        declared_classes=declared,
     )
 
 
-def _faults_renamed(source: Catalog, rename: Callable[[bytes], bytes]) -> dict[str, list[Fault]]:
+def _rename_classes_of_faults(
+    source: Catalog, rename: Callable[[bytes], bytes]
+) -> dict[str, list[Fault]]:
     def renamed(fault: Fault) -> Fault:
         if isinstance(fault.label, tuple):
             return fault._replace(label=tuple(map(rename, fault.label)))
@@ -118,7 +123,7 @@ def _with_one_spelling(source: Catalog, listed: Sequence[str], remark: Remark) -
         return name if (key := class_key(text(name))) in apart else first.get(key, name)
 
     remark_spellings({text(name): text(spelled(name)) for name in used}, remark)
-    return _renamed(source, spelled)
+    return _rename_classes(source, spelled)
 
 
 def _most_used_first(pictures: Pictures) -> list[bytes]:
@@ -142,7 +147,7 @@ def with_earlier_classes(source: Catalog, earlier: Sequence[str], *, given: bool
     new_names = sorted(set(source.class_names) - set(earlier))
     spelled = {raw(name): raw(gone.pop(class_key(name), name)) for name in new_names}
     source = replace(
-        _renamed(source, lambda name: spelled.get(name, name)),
+        _rename_classes(source, lambda name: spelled.get(name, name)),
         class_names=[text(spelled.get(raw(name), raw(name))) for name in source.class_names],
     )
     names = [old or new for old, new in zip_longest(earlier, source.class_names, fillvalue="")]
@@ -237,7 +242,7 @@ def _as_listed(
     )
 
 
-def _renumbered(
+def _assign_labels(
     source: Catalog, labels: Mapping[bytes, int], names: Sequence[str], remark: Remark
 ) -> Catalog:
     texts = {label: (names[label] if names else str(label)).encode() for label in labels.values()}
@@ -249,7 +254,9 @@ def _renumbered(
             remark(f"The split {split} has no labels")
         elif absent := sorted(everywhere - here):
             remark(f"The split {split} has no pictures of {some(list(map(text, absent)))}")
-    faults = _faults_renamed(source, lambda name: texts[labels[name]] if name in labels else name)
+    faults = _rename_classes_of_faults(
+        source, lambda name: texts[labels[name]] if name in labels else name
+    )
     return replace(source, splits=splits, faults=faults, class_names=names)
 
 

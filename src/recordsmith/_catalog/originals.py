@@ -15,12 +15,12 @@ from recordsmith._arrays import Ints
 from recordsmith._catalog.groups import group_leaders
 from recordsmith._imaging.exif import opposite
 from recordsmith._imaging.geometry import UPRIGHT
-from recordsmith._imaging.likeness import Shown, exact_kinds, likely_copies, show_the_same
+from recordsmith._imaging.likeness import ComparedPicture, exact_kinds, likely_copies, show_the_same
 from recordsmith._imaging.sketches import Content, Sketches, turned
 from recordsmith._threads import ordered_map
 
-Reader = Callable[[Ints], Sequence[Content]]
-"""A reader gives the pictures of some rows, which are in rising order."""
+ReadPictures = Callable[[Ints], Sequence[Content]]
+"""A function that gives the pictures of some rows, which are in rising order."""
 
 _TRIES, _MANY_REFUSALS = 4, 50_000
 """A picture may be refused so often, but only once if the search has met that many refusals."""
@@ -38,7 +38,7 @@ class Verdicts:
 
 
 def find_originals(
-    sketches: Sketches, read: Reader, workers: int, known: Verdicts | None = None
+    sketches: Sketches, read: ReadPictures, workers: int, known: Verdicts | None = None
 ) -> tuple[Ints, Verdicts]:
     """Give copies one number, and 0 to a picture that is flat or cannot be decoded.
 
@@ -50,20 +50,20 @@ def find_originals(
     pixels = sketches["size"][rows].prod(axis=1, dtype=np.int64)
     best_first = np.lexsort((-sketches["bytes"][rows], -pixels))
     rows = rows[best_first]
-    search = _Search(sketches, rows, read, workers, known or Verdicts())
+    search = _ViewSearch(sketches, rows, read, workers, known or Verdicts())
     originals = np.zeros(len(sketches), np.int64)
     originals[shown] = sketches["content"][rows[search.leaders()]][np.argsort(best_first)][kinds]
     return originals, search.verdicts
 
 
-class _Search:
+class _ViewSearch:
     """A search among the views of different files, which come best first.
 
     A picture with an EXIF turn has a second view, as stored, since saving it often loses the tag.
     """
 
     def __init__(
-        self, sketches: Sketches, rows: Ints, read: Reader, workers: int, known: Verdicts
+        self, sketches: Sketches, rows: Ints, read: ReadPictures, workers: int, known: Verdicts
     ) -> None:
         self._sketches, self._read, self._workers, self._known = sketches, read, workers, known
         self.verdicts, self._count = Verdicts(), len(rows)
@@ -150,7 +150,7 @@ class _Search:
         own = self._sketches[rows]
         turns = np.where(self._second[pairs.ravel()], UPRIGHT, own["orientation"])
         columns = map(tuple, own["size"][:, ::-1].tolist()), turns.tolist(), own["lossy"].tolist()
-        shown = list(map(Shown, map(contents.__getitem__, rows.tolist()), *columns))
+        shown = list(map(ComparedPicture, map(contents.__getitem__, rows.tolist()), *columns))
         return list(map(show_the_same, shown[::2], shown[1::2]))
 
 

@@ -64,7 +64,7 @@ class Partitioner:
         self._source, self._search, self._earlier = source, search, earlier
 
     def afresh(self) -> "Partitioner":
-        """Return one that pays no heed to an earlier build."""
+        """Return a partitioner that pays no heed to an earlier build."""
         other = copy(self)
         other._earlier = None
         return other
@@ -83,7 +83,7 @@ class Partitioner:
         marks: dict[str, list[Ints]] = {}
         for split, pictures in source.splits.items():
             dealt = bool(parts) and split == "train"
-            signs = _named_signs(pictures, named[split], options)
+            signs = _signs_by_name(pictures, named[split], options)
             by_name = [own for (own,) in signs.values()]
             if compared:
                 signs["copies"] = [own[kept[split]] for own in self._copy_marks[split]]
@@ -102,7 +102,7 @@ class Partitioner:
             members = {split: np.arange(len(pictures))}
             if dealt:
                 trained = _trained_elsewhere(named, len(pictures), options)
-                members = self._dealt(
+                members = self._deal_train(
                     pictures, kept[split], leaders, signs, trained, options, remark
                 )
             for name, rows in members.items():
@@ -127,7 +127,7 @@ class Partitioner:
                 )
         return final
 
-    def _dealt(
+    def _deal_train(
         self,
         train: Pictures,
         rows: Ints,
@@ -256,7 +256,7 @@ def _cut_doubt(cut: str, option: str) -> Doubt:
     return Doubt(problem, "To take the splits as they are", {option: NONE})
 
 
-def _named_signs(
+def _signs_by_name(
     pictures: Pictures, names: Mapping[str, Spans], options: SplitOptions
 ) -> dict[str, list[Ints]]:
     """Return the signs whose marks are hashes of names, and so hold in other data sets too."""

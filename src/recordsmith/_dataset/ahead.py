@@ -7,7 +7,7 @@ from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from recordsmith._arrays import Spans
-from recordsmith._workers import Inbox, Threads
+from recordsmith._threads import Inbox, Threads
 
 T = TypeVar("T")
 

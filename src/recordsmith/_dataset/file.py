@@ -14,11 +14,9 @@ from recordsmith._dataset.manifest import FileEntry, Manifest, SplitEntry
 from recordsmith._dataset.offsets import FOLDER, Offsets, flushes_in, read_offsets, stride_for
 from recordsmith._errors import Error
 from recordsmith._storage import StoragePath
-from recordsmith._tfrecord.deflate import Compression
+from recordsmith._tfrecord.compression import Compression, SeekPoints
 from recordsmith._tfrecord.frames import DamageError, leading_frames
-from recordsmith._tfrecord.inflate import SeekPoints
-from recordsmith._tfrecord.reader import Block, Reader
-from recordsmith._tfrecord.sniff import sniff
+from recordsmith._tfrecord.reader import Block, Reader, sniff
 
 _SEEK_POINTS = 2048
 

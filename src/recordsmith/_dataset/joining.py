@@ -18,7 +18,7 @@ from recordsmith._sample.objects import count_objects, is_point_list
 from recordsmith._sample.schema import Schema, has_sequences
 from recordsmith._text import caseless, printable, some
 from recordsmith._tfrecord.decode import NoExampleError, ParsedFeature, decode
-from recordsmith._tfrecord.flat import Flat, encode_flat
+from recordsmith._tfrecord.encode import Flat, encode_flat
 
 _QUICK_BYTES, _SAMPLED_FILES, _SAMPLED_SETS = 256 << 20, 64, 16
 _ANNOTATED = (keys.SOURCE_ID, keys.CLASS_MAP, keys.MASK, keys.POINT_X)

@@ -17,7 +17,7 @@ from recordsmith._dataset.series import Flaw, doubles, gaps
 from recordsmith._errors import Error, UsageError
 from recordsmith._storage import PathLike, StoragePath, storage_path
 from recordsmith._text import some
-from recordsmith._tfrecord.sniff import NotRecordsError, sniff
+from recordsmith._tfrecord.reader import NotRecordsError, sniff
 
 Paths = PathLike | Iterable[PathLike]
 

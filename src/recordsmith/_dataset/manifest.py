@@ -13,7 +13,7 @@ from recordsmith._sample.schema import Schema, schema_from_json, schema_to_json,
 from recordsmith._storage import StoragePath
 from recordsmith._storage.system import is_file_name
 from recordsmith._text import printable
-from recordsmith._tfrecord.deflate import Compression, checked_compression
+from recordsmith._tfrecord.compression import Compression, checked_compression
 
 MANIFEST = "recordsmith.json"
 PRIVATE = ".recordsmith"

@@ -17,8 +17,7 @@ from recordsmith._dataset.records import take_across
 from recordsmith._errors import Error
 from recordsmith._sample.accumulator import SchemaAccumulator
 from recordsmith._tfrecord.frames import frame, leading_frames
-from recordsmith._tfrecord.reader import Block, Reader
-from recordsmith._tfrecord.sniff import NotRecordsError
+from recordsmith._tfrecord.reader import Block, NotRecordsError, Reader
 
 _RUN_BYTES = 128 << 10
 _IDLE_READERS, _MOST_RUNS = 16, 192

@@ -21,7 +21,7 @@ from recordsmith._errors import Error
 from recordsmith._sample.schema import Schema
 from recordsmith._storage.system import reuse_freed_memory
 from recordsmith._tfrecord.frames import DamageError
-from recordsmith._tfrecord.sniff import sniff
+from recordsmith._tfrecord.reader import sniff
 
 _WINDOW_BYTES = 64 << 20
 _BLOCK_BYTES = 48 << 10

@@ -15,7 +15,7 @@ from recordsmith._errors import UsageError
 from recordsmith._storage import PathLike, storage_path
 from recordsmith._storage.system import available_cores
 from recordsmith._text import brief
-from recordsmith._tfrecord.deflate import checked_compression
+from recordsmith._tfrecord.compression import checked_compression
 
 _MOST_SHARDS = 1_000_000
 _MOST_WORKERS = 4096

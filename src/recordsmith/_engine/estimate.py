@@ -9,7 +9,7 @@ from recordsmith._engine.tasks import Task
 from recordsmith._engine.transaction import Transaction
 from recordsmith._errors import Error
 from recordsmith._text import byte_size
-from recordsmith._tfrecord.deflate import Compression, compress
+from recordsmith._tfrecord.compression import Compression, compress
 
 _SAMPLE_SLOTS = 2000
 _SAMPLE_BYTES = 8 << 20

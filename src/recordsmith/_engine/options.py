@@ -7,7 +7,7 @@ from typing import Any
 
 from recordsmith._engine.recipe import Recipe
 from recordsmith._storage import StoragePath
-from recordsmith._tfrecord.deflate import Compression
+from recordsmith._tfrecord.compression import Compression
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,7 @@ from recordsmith._engine.transaction import Checkpoint, Transaction
 from recordsmith._sample.accumulator import merge
 from recordsmith._sample.schema import Schema
 from recordsmith._storage import Sink
-from recordsmith._tfrecord.deflate import Compression, Envelope, compress
+from recordsmith._tfrecord.compression import Compression, Envelope, compress
 
 T = TypeVar("T")
 _CHUNKS_AHEAD = 16

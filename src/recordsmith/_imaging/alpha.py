@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
-from recordsmith._imaging.bands import bands
 from recordsmith._imaging.heic import Heic
 from recordsmith._imaging.memory import room_for
 from recordsmith._imaging.picture import Picture
 from recordsmith._imaging.pillow import PillowPicture
+from recordsmith._imaging.pixels import strips
 from recordsmith._imaging.png import Png
 from recordsmith._imaging.profiles import InSrgb
 
@@ -82,9 +82,9 @@ class Blended:
 def _is_near_white(image: "Image") -> bool:
     """Tell whether what is visible is light on the whole, and has no darker lines to speak of."""
     cover = light = visible = showing = 0
-    for band in bands(image):
-        alpha = band[..., 3].astype(np.int32)
-        darkest = np.minimum(np.minimum(band[..., 0], band[..., 1]), band[..., 2])
+    for strip in strips(image):
+        alpha = strip[..., 3].astype(np.int32)
+        darkest = np.minimum(np.minimum(strip[..., 0], strip[..., 1]), strip[..., 2])
         cover += int(alpha.sum(dtype=np.int64))
         light += int((alpha * darkest).sum(dtype=np.int64))
         visible += int(np.count_nonzero(alpha))

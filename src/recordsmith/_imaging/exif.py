@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
-from numpy.typing import NDArray
 
-Pixels = NDArray[np.uint8]
-"""The shape is [height, width, channels], with 1 or 3 channels."""
+from recordsmith._imaging.pixels import Pixels
 
 _ORIENTATION = 0x0112
 _SHORT = 3

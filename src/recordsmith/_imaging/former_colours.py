@@ -9,8 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from recordsmith._imaging.bands import by_bands
-from recordsmith._imaging.exif import Pixels
+from recordsmith._imaging.pixels import Pixels, by_strips
 
 _TAG = b"recordsmith colours\0"
 _STEP, _LEVELS = 32, 9
@@ -43,8 +42,8 @@ def restored(pixels: Pixels, table: bytes) -> Pixels:
     colours = np.frombuffer(table, np.uint8).reshape(-1, 3).astype(np.int32)
     strides = np.array([_LEVELS**2, _LEVELS, 1], np.int32)
 
-    def restore(band: Pixels) -> np.ndarray:
-        cells, above = np.divmod(np.broadcast_to(band, (*band.shape[:2], 3)), _STEP)
+    def restore(strip: Pixels) -> np.ndarray:
+        cells, above = np.divmod(np.broadcast_to(strip, (*strip.shape[:2], 3)), _STEP)
         shares = _STEP - above.astype(np.int32), above.astype(np.int32)
         first, total = cells @ strides, np.full(cells.shape, _STEP**3 // 2, np.int32)
         for red, green, blue in product((0, 1), repeat=3):
@@ -52,4 +51,4 @@ def restored(pixels: Pixels, table: bytes) -> Pixels:
             total += share[..., None] * colours.take(first + strides @ (red, green, blue), axis=0)
         return np.asarray(total // _STEP**3)
 
-    return by_bands(pixels, 3, restore)
+    return by_strips(pixels, 3, restore)

@@ -9,7 +9,8 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from recordsmith._imaging.exif import Pixels, mirrors, swaps_axes, turned_upright
+from recordsmith._imaging.exif import mirrors, swaps_axes, turned_upright
+from recordsmith._imaging.pixels import Pixels
 
 Fit = Literal["crop", "pad", "squash"]
 Floats = NDArray[np.float64]

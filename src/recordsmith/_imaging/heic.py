@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from recordsmith._errors import Error, Translating, import_extra
-from recordsmith._imaging.bands import by_bands
 from recordsmith._imaging.encode import codecs
-from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.limits import BadPicture, ends_early
+from recordsmith._imaging.pixels import Pixels, by_strips
 from recordsmith._text import printable
 
 if TYPE_CHECKING:
@@ -80,7 +79,7 @@ class Heic:
         dtype, shift = ("<u2", 8) if bits else ("u1", 0)
         unpadded = rows[: self.height].view(dtype)[:, : self.width * len(letters)]
         samples = unpadded.reshape(self.height, self.width, -1)[..., :channels]
-        return by_bands(samples, channels, lambda band: band >> shift)
+        return by_strips(samples, channels, lambda strip: strip >> shift)
 
     def _open(self) -> Any:
         try:

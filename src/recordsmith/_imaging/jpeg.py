@@ -15,10 +15,10 @@ import numpy as np
 import simplejpeg
 
 from recordsmith import _native
-from recordsmith._imaging.bands import as_pixels, by_bands
-from recordsmith._imaging.exif import Pixels, orientation_in
+from recordsmith._imaging.exif import orientation_in
 from recordsmith._imaging.kernel import pixels_if_ordinary
 from recordsmith._imaging.limits import BadPicture, ends_early
+from recordsmith._imaging.pixels import Pixels, as_pixels, by_strips
 
 _SOI, _EOI, _SOS, _DQT = 0xD8, 0xD9, 0xDA, 0xDB
 _APP0, _APP1, _APP2, _APP14 = 0xE0, 0xE1, 0xE2, 0xEE
@@ -94,7 +94,7 @@ class Jpeg:
                 with suppress(ValueError):
                     return self._by_simplejpeg(self._without_detail(), colours, shrink)
             return self._decode(colours, shrink)
-        return by_bands(self._decode("CMYK", shrink), 3, self._cmyk_to_rgb)
+        return by_strips(self._decode("CMYK", shrink), 3, self._cmyk_to_rgb)
 
     def luma(self) -> Pixels:
         """Decode a `storable` file's grey plane, which differs a little from its RGB made grey."""
@@ -105,8 +105,8 @@ class Jpeg:
         pixels = self._decode("CMYK", shrink)
         return np.invert(pixels, out=pixels) if self._adobe else pixels
 
-    def _cmyk_to_rgb(self, band: np.ndarray) -> np.ndarray:
-        inks = (band if self._adobe else 255 - band).astype(np.uint16)
+    def _cmyk_to_rgb(self, strip: np.ndarray) -> np.ndarray:
+        inks = (strip if self._adobe else 255 - strip).astype(np.uint16)
         return inks[..., :3] * inks[..., 3:] // 255
 
     def _read_frame(self, marker: int, frame: bytes) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 
 from recordsmith import _native
 from recordsmith._arrays import Spans
-from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.geometry import Window
+from recordsmith._imaging.pixels import Pixels
 
 
 def decode_ordinary(files: Spans, out: Pixels, windows: Sequence[Window] = ()) -> list[int]:

@@ -11,12 +11,18 @@ import xxhash
 
 from recordsmith import _native
 from recordsmith._arrays import Ints
-from recordsmith._imaging.appearance import Appearance, appearance
-from recordsmith._imaging.exif import Pixels, turned_upright
+from recordsmith._imaging.exif import turned_upright
 from recordsmith._imaging.geometry import Size, turned_size
 from recordsmith._imaging.limits import BadPicture
-from recordsmith._imaging.picture import open_picture, with_channels
-from recordsmith._imaging.sketches import Content, Sketches, decoding_step
+from recordsmith._imaging.picture import open_picture
+from recordsmith._imaging.pixels import Pixels, with_channels
+from recordsmith._imaging.sketches import (
+    Appearance,
+    Content,
+    Sketches,
+    appearance,
+    decoding_step,
+)
 
 TINY_SIDE = 48
 """Different pictures under this size, such as digits, can be as alike as a copy is."""
@@ -38,11 +44,11 @@ _COARSE = _Grid(10, 6, 12, 3), _Grid(256, 3, 4, 1)
 _MOST_PIXELS_ACROSS = 1536
 """A larger picture is compared as if it had this size."""
 _LEAST_CONTRAST, _FULL_CONTRAST = 8, 64
-"""Between these, the limits shrink with the contrast."""
+"""In this range, the limits shrink with a picture's contrast."""
 _THUMBNAIL_LIMITS = 16, 1, 528
 
 
-class Shown(NamedTuple):
+class ComparedPicture(NamedTuple):
     """A picture that can be decoded, turned by an EXIF orientation."""
 
     content: Content
@@ -52,7 +58,7 @@ class Shown(NamedTuple):
     lossy: bool
 
 
-class _Look(NamedTuple):
+class _Cells(NamedTuple):
     cells: Pixels
     """The finest grid, upright."""
     window: tuple[float, int] | None
@@ -74,7 +80,7 @@ def likely_copies(thumbnails: Pixels, kinds: Ints, rows: Ints, count: int) -> In
     return nearest
 
 
-def show_the_same(one: Shown, other: Shown) -> bool:
+def show_the_same(one: ComparedPicture, other: ComparedPicture) -> bool:
     sizes = [turned_size(each.size, each.orientation) for each in (one, other)]
     width, height = map(min, *sizes)
     same_size, tiny = sizes[0] == sizes[1], min(width, height) < TINY_SIDE
@@ -103,7 +109,7 @@ def show_the_same(one: Shown, other: Shown) -> bool:
     )
 
 
-def _look_at(shown: Shown, shape: Size, tiny: bool) -> _Look:
+def _look_at(shown: ComparedPicture, shape: Size, tiny: bool) -> _Cells:
     shape = turned_size(shape, shown.orientation)
     if isinstance(shown.content, np.ndarray):
         return _look(shown, Appearance(np.ascontiguousarray(shown.content)), 1, shape, tiny)
@@ -113,13 +119,15 @@ def _look_at(shown: Shown, shape: Size, tiny: bool) -> _Look:
         return _look(shown, decoded, step, shape, tiny)
 
 
-def _look(shown: Shown, decoded: Appearance, step: int, shape: Size, tiny: bool) -> _Look:
+def _look(
+    shown: ComparedPicture, decoded: Appearance, step: int, shape: Size, tiny: bool
+) -> _Cells:
     cells = np.empty((shape[1], shape[0], 3), np.uint8)
     _native.shrink(decoded.pixels, *shown.size, step, cells)
     cells = turned_upright(cells, shown.orientation)
     if decoded.depth:
-        return _Look(cells, *decoded.depth)
+        return _Cells(cells, *decoded.depth)
     if tiny and not shown.lossy:
         upright = turned_upright(with_channels(decoded.pixels, 3), shown.orientation)
-        return _Look(cells, None, xxhash.xxh3_64_intdigest(upright.data))
-    return _Look(cells, None, None, decoded.rough)
+        return _Cells(cells, None, xxhash.xxh3_64_intdigest(upright.data))
+    return _Cells(cells, None, None, decoded.rough)

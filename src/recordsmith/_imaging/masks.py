@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from zlib_ng import zlib_ng
 
 from recordsmith._arrays import Ints
-from recordsmith._imaging.bands import as_pixels
-from recordsmith._imaging.exif import Pixels, turned_upright
+from recordsmith._imaging.exif import turned_upright
 from recordsmith._imaging.limits import BadPicture
 from recordsmith._imaging.memory import room_for
 from recordsmith._imaging.picture import Picture, open_picture
 from recordsmith._imaging.pillow import PillowPicture
+from recordsmith._imaging.pixels import Pixels, as_pixels
 
 GREY = 0x010101
 """A grey level times this is its colour."""

@@ -8,10 +8,10 @@ import numpy as np
 
 from recordsmith import _native
 from recordsmith._arrays import Ints
-from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.geometry import Size
 from recordsmith._imaging.limits import BadPicture
 from recordsmith._imaging.masks import read_mask
+from recordsmith._imaging.pixels import Pixels
 
 MAX_PARTS = 10_000
 _MAX_PIXELS = 1 << 31

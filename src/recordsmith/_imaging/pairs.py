@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.geometry import UPRIGHT, Geometry, Size, turned_size
+from recordsmith._imaging.pixels import Pixels
 
 
 def same_aspect(one: Size, other: Size) -> bool:

@@ -1,25 +1,64 @@
-"""Opening and decoding a picture of any format."""
+"""Opening and decoding a picture of any format, which its first bytes tell and never its name."""
 
+import re
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-import numpy as np
-
-from recordsmith._imaging.bands import as_pixels, by_bands
-from recordsmith._imaging.content import format_of, why_unreadable
-from recordsmith._imaging.exif import Pixels
+from recordsmith._imaging.exif import tiff_tags
 from recordsmith._imaging.heic import Heic
 from recordsmith._imaging.jpeg import Jpeg
 from recordsmith._imaging.limits import MAX_PIXELS, BadPicture, check_pixels
 from recordsmith._imaging.memory import room_for
 from recordsmith._imaging.pillow import PillowPicture
+from recordsmith._imaging.pixels import Pixels, as_pixels, with_channels
 from recordsmith._imaging.png import Png
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+PICTURE_SUFFIXES = frozenset(
+    f".{suffix}"
+    for suffixes in (
+        "jpg jpeg jpe jfif jif mpo png apng gif webp bmp dib tif tiff avif",
+        "ppm pgm pbm pnm jp2 j2k heic heif hif",
+        # These cannot be read. They count as pictures so that they are reported, not passed over.
+        "jxl 3fr arw cr2 cr3 crw dng nef nrw orf pef raf rw2 srw x3f",
+    )
+    for suffix in suffixes.split()
+)
 
-# libpng's weights of red, green and blue, in units of 2**-15.
-_LUMA = np.array([9797, 19234, 3737], np.uint32)
+# The first match counts. A group's name is the format's, as Pillow spells it if it reads it.
+_READABLE = re.compile(
+    rb"(?P<jpeg>\xff\xd8\xff)"
+    rb"|(?P<png>\x89PNG\r\n\x1a\n)"
+    rb"|(?P<gif>GIF8[79]a)"
+    rb"|(?P<webp>RIFF....WEBP)"
+    rb"|(?P<bmp>BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\0\0\0)"
+    rb"|(?P<tiff>II[*+]\0|MM\0[*+])"
+    rb"|(?P<avif>....ftyp(?:avi[fs]|m[is]f1(?:....){1,6}avi[fs]))"
+    rb"|(?P<heic>....ftyp(?:he[iv][cxms]|m[is]f1))"
+    rb"|(?P<ppm>P[1-6]\s+[#\d])"
+    rb"|(?P<jpeg2000>\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51)",
+    re.DOTALL,
+)
+_RAW = "a camera RAW file"
+_UNREADABLE = {
+    _RAW: rb"....ftypcrx |II\x1a\0\0\0HEAPCCDR|FUJIFILMCCD-RAW|IIR[OS]|MMOR|IIU\0|FOVb",
+    "a JPEG XL picture": rb"\xff\x0a|\0\0\0\x0cJXL ",
+    "an SVG drawing": rb"(?:<\?xml.*)?<svg",
+}
+_NOT_PICTURES = {
+    "an empty file": rb"\Z",
+    "a file that starts with nothing but zeros": rb"\0+\Z",
+    "a Git LFS pointer (run git lfs pull)": rb"version https://git-lfs",
+    "an HTML page": rb"(?i)(?:\xef\xbb\xbf)?\s*(?:<.*)?<(?:!doctype html|html|head|body)\b",
+    "an XML document": rb"<\?xml",
+    "a PDF document": rb"%PDF-",
+    "a zip archive": rb"PK\x03\x04",
+    "a video": rb"....ftyp(?:isom|mp4|qt  )",
+    "text": rb"[\t\n\r -~]+\Z",
+}
+_SUBFILE_TYPE, _PHOTOMETRIC, _MAKE, _SUB_IMAGES, _DNG_VERSION = 254, 262, 271, 330, 50706
+_SENSOR_MOSAIC = 32803
 
 
 class Header(NamedTuple):
@@ -37,7 +76,7 @@ class Picture(Protocol):
     channels: int
     lossy: bool
     storable: bool
-    """It is true if TensorFlow reads this kind of file, both as grey and as colour."""
+    """TensorFlow reads this kind of file, both as grey and as colour."""
 
     @property
     def orientation(self) -> int: ...
@@ -46,10 +85,10 @@ class Picture(Protocol):
         """Estimate the bytes that the decoder needs, with its own copy of the pixels."""
 
     def check(self) -> None:
-        """Raise `BadPicture` unless all of it decodes."""
+        """Raise `BadPicture` unless the whole file decodes."""
 
     def decoded(self, shrink: int = 1) -> "Pixels | Image":
-        """Check and decode it to grey or RGB. A JPEG comes `shrink` (2, 4 or 8) times smaller.
+        """Check and decode to grey or RGB. A JPEG comes `shrink` (2, 4 or 8) times smaller.
 
         What Pillow has decoded stays an image of mode L or RGB, since an array would be a copy.
         """
@@ -85,14 +124,6 @@ def pixels_of(picture: Picture, channels: int) -> Pixels:
     return with_channels(as_pixels(picture.decoded()), channels)
 
 
-def with_channels(pixels: Pixels, channels: int) -> Pixels:
-    if pixels.shape[2] == channels:
-        return pixels
-    if channels == 3:
-        return pixels.repeat(3, axis=2)
-    return by_bands(pixels, 1, lambda band: band @ _LUMA >> 15)
-
-
 def _header(data: bytes, max_pixels: int) -> Picture:
     match format_of(data):
         case "jpeg":
@@ -105,3 +136,45 @@ def _header(data: bytes, max_pixels: int) -> Picture:
             raise BadPicture(why_unreadable(data))
         case format:
             return PillowPicture(data, format, max_pixels)
+
+
+def format_of(data: bytes) -> str | None:
+    """Name the format, such as "jpeg", or return None if it cannot be read."""
+    match = _READABLE.match(data)
+    if not match or (match.lastgroup == "tiff" and _is_raw_tiff(data)):
+        return None
+    return match.lastgroup
+
+
+def describe(data: bytes) -> str:
+    """Say what an unexpected file is, such as "an HTML page"."""
+    return (
+        _first_match(_UNREADABLE | _NOT_PICTURES, data) or f"data that starts {data[:8].hex(' ')}"
+    )
+
+
+def why_unreadable(data: bytes) -> str:
+    if picture := _RAW if _is_raw_tiff(data) else _first_match(_UNREADABLE, data):
+        return f"{picture}, which must first be converted to JPEG or PNG"
+    if data[1:4] == b"PNG" or data[12:16] == b"IHDR":
+        return "PNG is damaged: its signature is altered, as by a transfer in text mode"
+    return f"{describe(data)}, not an image"
+
+
+def _is_raw_tiff(data: bytes) -> bool:
+    """Most RAW files are TIFFs, of which Pillow would read only the thumbnail."""
+    if not data.startswith((b"II*\0", b"MM\0*")):
+        return False
+    tags = dict(tiff_tags(data))
+    thumbnail_first = tags.get(_SUBFILE_TYPE) == 1 and _MAKE in tags and _SUB_IMAGES in tags
+    return (
+        data.startswith(b"CR\2", 8)
+        or thumbnail_first
+        or _DNG_VERSION in tags
+        or tags.get(_PHOTOMETRIC) == _SENSOR_MOSAIC
+    )
+
+
+def _first_match(kinds: dict[str, bytes], data: bytes) -> str | None:
+    start = data[:512]
+    return next((kind for kind, sign in kinds.items() if re.match(sign, start, re.DOTALL)), None)

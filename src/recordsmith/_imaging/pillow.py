@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from recordsmith._errors import Translating
-from recordsmith._imaging.bands import bands, by_bands
-from recordsmith._imaging.exif import Pixels, orientation_in
+from recordsmith._imaging.exif import orientation_in
 from recordsmith._imaging.limits import BadPicture
 from recordsmith._imaging.memory import SMALL_PIXELS
+from recordsmith._imaging.pixels import Pixels, by_strips, finite, strips
 from recordsmith._imaging.quiet import quietly
 from recordsmith._storage.system import call_in_forked_child
 from recordsmith._text import printable
@@ -107,7 +107,7 @@ class PillowPicture:
             return image if image.mode == mode else image.convert(mode)
 
     def with_alpha(self) -> "Image":
-        """Decode it to RGBA. A small picture is kept for the next step, to be decoded only once."""
+        """Decode to RGBA. A small picture is kept for the next step, to be decoded only once."""
         image = self._loaded()
         if self.height * self.width <= SMALL_PIXELS:
             self._kept = image
@@ -115,7 +115,7 @@ class PillowPicture:
             return image if image.mode == "RGBA" else image.convert("RGBA")
 
     def as_stored(self) -> "Image":
-        """Decode it without a conversion, so that a palette's indices and wide numbers stay."""
+        """Decode without a conversion, so that a palette's indices and wide numbers stay."""
         return self._loaded()
 
     def _open(self) -> "ImageFile":
@@ -151,14 +151,14 @@ class PillowPicture:
     def _eight_bits(self, image: "ImageFile") -> Pixels:
         if image.mode.startswith("I;16") or (image.mode, self.format) == ("I", "ppm"):
             bits: int = getattr(image, "tag_v2", {}).get(_TIFF_BITS, [16])[0]
-            return by_bands(image, 1, lambda band: band >> bits - 8)
+            return by_strips(image, 1, lambda strip: strip >> bits - 8)
         # Floats and signed or 32-bit integers have no agreed white.
-        extremes = np.array([(band.min(), band.max()) for band in map(_finite, bands(image))])
+        extremes = np.array([(strip.min(), strip.max()) for strip in map(finite, strips(image))])
         black, white = min(extremes.min(), 0), extremes.max()
         if not black and white <= 255:
             white = 1 if white <= 1 and image.mode == "F" else 255
         span = white - black or 1
-        return by_bands(image, 1, lambda band: np.rint((_finite(band) - black) * 255 / span))
+        return by_strips(image, 1, lambda strip: np.rint((finite(strip) - black) * 255 / span))
 
     def _blame_the_file(self, error: Exception) -> None:
         """Pillow's plugins raise many kinds of error for a damaged file."""
@@ -177,10 +177,6 @@ class PillowPicture:
                 return step()
         with _pillow_limit.lifted(self._max_pixels):
             return step()
-
-
-def _finite(values: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
 
 
 def _lossy_webp(data: bytes) -> bool:

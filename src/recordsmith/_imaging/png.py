@@ -6,24 +6,22 @@ Inflating the rows proves a file whole without the work of making pixels from th
 
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
 from zlib_ng import zlib_ng
 
-from recordsmith._imaging.bands import as_image, by_bands
-from recordsmith._imaging.exif import Pixels, orientation_in
+from recordsmith._imaging.exif import orientation_in
 from recordsmith._imaging.kernel import pixels_if_ordinary
 from recordsmith._imaging.limits import BadPicture, ends_early
 from recordsmith._imaging.memory import SMALL_PIXELS
-from recordsmith._imaging.png_opacity import all_opaque
+from recordsmith._imaging.pixels import Pixels, as_image, by_strips
 from recordsmith._text import printable
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
 
 _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _SAMPLES = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
@@ -73,6 +71,11 @@ _MAX_PROFILE = 8 << 20
 _MAX_SURPLUS = 1 << 20  # libpng passes over data beyond the last row; we do up to this much
 
 _Chunks = dict[bytes, list[memoryview]]
+
+# For the filters None, Sub, Up, Average and Paeth, these are the differences of a row's first pixel
+# and of its others. What lies outside the picture counts as 0.
+_TOP_ROW = np.array([(255, 255), (255, 0), (255, 255), (255, 128), (255, 0)], np.uint8)
+_LOWER_ROW = np.array([(255, 255), (255, 0), (0, 0), (128, 0), (0, 0)], np.uint8)
 
 
 class Png:
@@ -124,7 +127,7 @@ class Png:
 
     @property
     def is_plain(self) -> bool:
-        """Tell whether it is grey or RGB, of 8 bits and with no alpha channel."""
+        """Tell whether the file is grey or RGB, of 8 bits and with no alpha channel."""
         return self._bits == 8 and self._colour in (_GREY, _RGB)
 
     @property
@@ -143,7 +146,7 @@ class Png:
     def rows_are_opaque(self) -> bool:
         """Look at the alpha channel for little more than the cost of `check`, which it saves."""
         rows = self._rows(self._chunks())
-        return all_opaque(rows, self.width, _SAMPLES[self._colour], self._bits // 8)
+        return _all_opaque(rows, self.width, _SAMPLES[self._colour], self._bits // 8)
 
     def memory(self, shrink: int = 1) -> int:
         samples = 4 if self.channels == 3 or self._bits == 16 else 1
@@ -277,7 +280,7 @@ class Png:
 
 def _unlike(image: "Image", colour: np.ndarray) -> Pixels:
     """Give 0 where a pixel has the colour, and 255 elsewhere."""
-    return by_bands(image, 1, lambda band: 255 * (np.atleast_3d(band) != colour).any(axis=2))
+    return by_strips(image, 1, lambda strip: 255 * (np.atleast_3d(strip) != colour).any(axis=2))
 
 
 def _palette(chunks: _Chunks) -> bytes:
@@ -327,3 +330,28 @@ def _blocks(parts: list[memoryview], size: int) -> Iterator[bytes]:
 
 def _damaged(fault: str) -> BadPicture:
     return BadPicture(f"PNG is damaged: {fault}")
+
+
+def _all_opaque(pieces: Iterable[bytes], width: int, samples: int, sample_bytes: int) -> bool:
+    """Read filtered rows that are not interlaced, in pieces, until a pixel is not opaque.
+
+    A filter predicts each byte from the same byte of the pixels to the left and above, and stores
+    the difference (section 9.2 of the PNG specification). While all alpha so far is 255, the
+    prediction is known, and so is the one difference that gives 255 again.
+    Alpha is a pixel's last sample. Of 16 bits, only the top 8 count.
+    """
+    pixel_bytes = samples * sample_bytes
+    row_bytes, rest, at_top = 1 + width * pixel_bytes, b"", True
+    for piece in pieces:
+        rest += piece
+        if not (whole := len(rest) - len(rest) % row_bytes):
+            continue
+        rows = np.frombuffer(rest, np.uint8, whole).reshape(-1, row_bytes)
+        alpha = rows[:, 1 + pixel_bytes - sample_bytes :: pixel_bytes]
+        opaque = _LOWER_ROW[rows[:, 0]]
+        if at_top:
+            opaque[0] = _TOP_ROW[rows[0, 0]]
+        if (alpha[:, 0] != opaque[:, 0]).any() or (alpha[:, 1:] != opaque[:, 1:]).any():
+            return False
+        rest, at_top = rest[whole:], False
+    return True

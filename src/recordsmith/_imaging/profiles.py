@@ -1,19 +1,19 @@
 """Converting a picture from its ICC colour profile to sRGB, which every reader assumes."""
 
 import io
+import struct
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from recordsmith._imaging.bands import as_image, by_bands
-from recordsmith._imaging.exif import Pixels
+from recordsmith import _native
 from recordsmith._imaging.former_colours import SAMPLES
 from recordsmith._imaging.heic import Heic
 from recordsmith._imaging.jpeg import Jpeg
-from recordsmith._imaging.matrix_profiles import by_matrix
 from recordsmith._imaging.pillow import PillowPicture
+from recordsmith._imaging.pixels import Pixels, as_image, by_strips
 from recordsmith._imaging.png import Png
 
 if TYPE_CHECKING:
@@ -22,17 +22,34 @@ if TYPE_CHECKING:
 
 PictureFile = Jpeg | Png | PillowPicture | Heic
 _MODES = {b"GRAY": "L", b"RGB ": "RGB", b"CMYK": "CMYK"}
-"""Each colour space that a profile's header can name has this mode in Pillow."""
+"""Pillow's mode for each colour space that a profile's header can name."""
 _MOST_CHANGE = 10
 """A profile that moves no colour further is sRGB. Those with a plain gamma of 2.2 move one by 9."""
 _MOST_ROUNDING = 2
 
+_FROM_XYZ = np.array(
+    [
+        [3.1341864, -1.6172089, -0.4906941],
+        [-0.9787485, 1.9161301, 0.0334334],
+        [0.0719639, -0.2289939, 1.4057537],
+    ]
+)
+"""The matrix from the colours of a profile, whose white is D50, to linear sRGB."""
+_WHITE = 1 << 14
+_FIELDS = 1 << 17 * np.arange(3)
+"""The kernel adds up red, green and blue in one number, with 17 bits for each."""
+_BLACK = 4 * _WHITE
+"""A field holds this for no light, since a colour outside sRGB can have less."""
+_LEVELS = np.arange(256) / 255
+_PARAMETERS = (1, 3, 4, 5, 7)
+"""The number of parameters for each of ICC's kinds of parametric curve."""
+
 
 class Conversion(NamedTuple):
-    """What one profile does to bands of pixels."""
+    """What one profile does to strips of pixels."""
 
     channels: int
-    """The profile is for pictures with so many. A broken one has 0."""
+    """The number of channels that the profile is for, or 0 if it is broken."""
     apply: Callable[[Pixels], Pixels] = np.asarray
     way_back: bytes = b""
     """The table for `former_colours`, if the profile can be reversed."""
@@ -120,21 +137,70 @@ class InSrgb:
     def decoded(self, shrink: int = 1) -> Pixels:
         picture, (channels, apply, _) = self._picture, self._conversion
         if channels == 4 and isinstance(picture, Jpeg):
-            return by_bands(picture.inks(shrink), 3, apply)
+            return by_strips(picture.inks(shrink), 3, apply)
         if channels == 4 and isinstance(picture, PillowPicture):
-            return by_bands(picture.as_stored(), 3, apply)
-        return by_bands(picture.decoded(shrink), channels, apply)
+            return by_strips(picture.as_stored(), 3, apply)
+        return by_strips(picture.decoded(shrink), channels, apply)
 
     def with_alpha(self) -> "Image":
         assert not isinstance(self._picture, Jpeg)
 
-        def convert(band: Pixels) -> Pixels:
-            return np.dstack([self._conversion.apply(band[..., :3]), band[..., 3]])
+        def convert(strip: Pixels) -> Pixels:
+            return np.dstack([self._conversion.apply(strip[..., :3]), strip[..., 3]])
 
-        return as_image(by_bands(self._picture.with_alpha(), 4, convert))
+        return as_image(by_strips(self._picture.with_alpha(), 4, convert))
 
 
-def _transformed(transform: "ImageCmsTransform", mode: str, band: Pixels) -> Pixels:
+def _transformed(transform: "ImageCmsTransform", mode: str, strip: Pixels) -> Pixels:
     from PIL.Image import frombytes
 
-    return np.asarray(transform.apply(frombytes(mode, band.shape[1::-1], band.tobytes())))
+    return np.asarray(transform.apply(frombytes(mode, strip.shape[1::-1], strip.tobytes())))
+
+
+def by_matrix(profile: bytes) -> Callable[[Pixels], Pixels] | None:
+    """Return a quick conversion for the usual RGB profile, of three curves and a matrix.
+
+    Looking both up in tables takes a small part of the time that Pillow's ImageCms does.
+    """
+    try:
+        with np.errstate(over="raise", divide="raise", invalid="raise"):
+            table = profile[132 : 132 + 12 * int.from_bytes(profile[128:132])]
+            starts = {name: at for name, at, _ in struct.iter_unpack(">4sII", table)}
+            linear = [
+                np.outer(
+                    _curve(profile, starts[colour + b"TRC"]),
+                    (_FROM_XYZ * _numbers(profile, starts[colour + b"XYZ"] + 8, 3)).sum(axis=1),
+                )
+                for colour in (b"r", b"g", b"b")
+            ]
+            fields = np.rint(np.array(linear) * _WHITE).astype(np.int64)
+    except (ArithmeticError, LookupError, ValueError, struct.error):
+        return None
+    fields[0] += _BLACK
+    shares = (fields @ _FIELDS).view(np.uint64)
+    return lambda strip: _native.convert_colours(np.ascontiguousarray(strip), shares, _srgb_curve())
+
+
+def _numbers(profile: bytes, at: int, count: int) -> np.ndarray:
+    return np.asarray(np.frombuffer(profile, ">i4", count, at) / 65536)
+
+
+def _curve(profile: bytes, at: int) -> np.ndarray:
+    """Give the linear light of each level, by sections 10.6 and 10.18 of ICC.1:2022."""
+    if profile.startswith(b"curv", at):
+        points = np.frombuffer(profile, ">u2", int.from_bytes(profile[at + 8 : at + 12]), at + 12)
+        if len(points) < 2:
+            return np.power(_LEVELS, points[0] / 256 if len(points) else 1)
+        return np.asarray(np.interp(_LEVELS, np.linspace(0, 1, len(points)), points / 65535))
+    kind = int.from_bytes(profile[at + 8 : at + 10])
+    given: list[float] = _numbers(profile, at + 12, _PARAMETERS[kind]).tolist()
+    gamma, a, b, c, d, e, f = given + [1.0, 1, 0, 0, 0, 0, 0][len(given) :]
+    power = np.maximum(a * _LEVELS + b, 0) ** gamma
+    return np.asarray(power + c if kind < 3 else np.where(d <= _LEVELS, power + e, c * _LEVELS + f))
+
+
+@cache
+def _srgb_curve() -> Pixels:
+    linear = np.arange(_WHITE + 1) / _WHITE
+    levels = np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+    return np.pad(np.rint(255 * levels).astype(np.uint8), (_BLACK, _BLACK - _WHITE - 1), "edge")

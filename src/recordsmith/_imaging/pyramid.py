@@ -4,18 +4,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith import _native
-from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.geometry import Fit
 from recordsmith._imaging.limits import check_pixels
 from recordsmith._imaging.memory import room_for
 from recordsmith._imaging.picture import open_picture, pixels_of
+from recordsmith._imaging.pixels import Pixels
 
 Levels = list[tuple[int, int]]
-"""Each level is its side, and the offset of its float32 [channels, width, height] array."""
+"""The side of each level, and the offset of its float32 [channels, width, height] array."""
 
 _UNIT = np.float32(1 / 255)
 _LUMA = np.array([0.2989, 0.5870, 0.1140], np.float32)
-_BAND = 32  # rows turned grey at a time, so that their floats stay in the cache
+_STRIP_ROWS = 32  # rows turned grey at a time, so that their floats stay in the cache
 
 
 def write_pyramid(
@@ -57,7 +57,9 @@ def _fitted(pixels: Pixels, channels: int, fit: Fit) -> Pixels:
 
 def _grey(pixels: Pixels) -> Pixels:
     grey = np.empty((*pixels.shape[:2], 1), np.uint8)
-    for top in range(0, len(pixels), _BAND):
-        red, green, blue = (pixels[top : top + _BAND, :, c] * _UNIT * _LUMA[c] for c in range(3))
-        grey[top : top + _BAND, :, 0] = (red + green + blue) * np.float32(255.5)
+    for top in range(0, len(pixels), _STRIP_ROWS):
+        red, green, blue = (
+            pixels[top : top + _STRIP_ROWS, :, c] * _UNIT * _LUMA[c] for c in range(3)
+        )
+        grey[top : top + _STRIP_ROWS, :, 0] = (red + green + blue) * np.float32(255.5)
     return grey

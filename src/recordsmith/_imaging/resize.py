@@ -9,12 +9,12 @@ import numpy as np
 
 from recordsmith import _native
 from recordsmith._arrays import Spans
-from recordsmith._imaging.bands import BAND_PIXELS, rows_of
-from recordsmith._imaging.exif import Pixels, turned_upright
+from recordsmith._imaging.exif import turned_upright
 from recordsmith._imaging.geometry import MIRRORED, Geometry, Window
 from recordsmith._imaging.kernel import decode_ordinary
 from recordsmith._imaging.memory import SMALL_PIXELS, room_for
-from recordsmith._imaging.picture import Picture, with_channels
+from recordsmith._imaging.picture import Picture
+from recordsmith._imaging.pixels import STRIP_PIXELS, Pixels, rows_of, with_channels
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -64,25 +64,25 @@ def resize_pixels(source: "Pixels | Image", window: Window, out: Pixels) -> None
     if isinstance(source, np.ndarray):
         _native.resize(source, window, target)
     else:
-        _resize_by_bands(source, window, target)
+        _resize_by_strips(source, window, target)
     if target is not out:
         out[...] = with_channels(target, out.shape[2])
 
 
-def _resize_by_bands(image: "Image", window: Window, out: Pixels) -> None:
+def _resize_by_strips(image: "Image", window: Window, out: Pixels) -> None:
     """Resize an image of Pillow's without holding a copy of all of it."""
     (left, top, right, bottom), (x, y, width, height), mirrored = window
     step = (bottom - top) / height
     reach = 2 * max(step, 1) + 1  # The filter reads so many rows to either side.
-    rows = int(max(4 * BAND_PIXELS / image.width, 2 * reach) / step)
+    rows = int(max(4 * STRIP_PIXELS / image.width, 2 * reach) / step)
     out[:y] = out[y + height :] = 0
     for first in range(0, height, rows):
         stop = min(first + rows, height)
         upper, lower = top + first * step, min(top + stop * step, bottom)
         origin = max(int(upper - reach), 0)
-        band = rows_of(image, origin, min(math.ceil(lower + reach), image.height))
+        strip = rows_of(image, origin, min(math.ceil(lower + reach), image.height))
         part = (left, upper - origin, right, lower - origin), (x, 0, width, stop - first), mirrored
-        _native.resize(np.atleast_3d(band), part, out[y + first : y + stop])
+        _native.resize(np.atleast_3d(strip), part, out[y + first : y + stop])
 
 
 def _shrink(picture: Picture, geometry: Geometry) -> int:

@@ -20,7 +20,7 @@ from recordsmith._sample.columns import (
     to_columns,
 )
 from recordsmith._sample.schema import Schema
-from recordsmith._workers import Task, Workers
+from recordsmith._threads import Task, Workers
 
 _QUEUED_BYTES = 32 << 20
 """So many bytes of files may wait for the workers, which keeps them busy during a read."""

@@ -19,7 +19,7 @@ from recordsmith._loader.sampler import Sampler
 from recordsmith._loader.small import decoded_if_regular, run_length
 from recordsmith._sample.columns import Batch
 from recordsmith._sample.schema import Schema
-from recordsmith._workers import Task, Workers
+from recordsmith._threads import Task, Workers
 
 _AHEAD_BYTES = 64 << 20
 """Batches are begun until those that wait for the caller take so much."""

@@ -10,9 +10,9 @@ from recordsmith import _native
 from recordsmith._arrays import Spans, aligned
 from recordsmith._dataset.records import Rows
 from recordsmith._imaging import MAX_PIXELS, BadPicture, Fit, decode_ordinary
-from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.geometry import MIRRORED, RANDOM_NUMBERS, UPRIGHT, Geometry, Size
 from recordsmith._imaging.picture import open_picture
+from recordsmith._imaging.pixels import Pixels
 from recordsmith._imaging.resize import resize_any, resize_ordinary, resize_pixels, room_to_resize
 from recordsmith._loader.pictures import Values
 from recordsmith._random import draw

@@ -9,7 +9,7 @@ from time import perf_counter
 from typing import Generic, TypeVar
 
 from recordsmith._storage.system import call_in_forked_child
-from recordsmith._workers import Task, Workers
+from recordsmith._threads import Task, Workers
 
 T = TypeVar("T")
 Item = TypeVar("Item")

@@ -23,7 +23,7 @@ from recordsmith._storage.files import DiskFile, damaged, read_unchanged
 from recordsmith._storage.remote import source_path
 from recordsmith._storage.system import call_in_forked_child, read_range
 from recordsmith._text import printable
-from recordsmith._workers import Workers
+from recordsmith._threads import Workers
 
 _LARGE_GROUP_BYTES = 64 << 20
 _AT_ONCE = 4

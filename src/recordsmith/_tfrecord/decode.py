@@ -36,7 +36,7 @@ class ParsedFeature:
     uniform: bool
     """Every record of the batch has the feature, with the same kind and number of values."""
     entries: Ints
-    """Each entry is three numbers: its row, its kind and its number of values."""
+    """Three numbers for each entry: its row, its kind and its number of values."""
     strings: Spans
     floats: NDArray[np.float32]
     ints: Ints

@@ -1,17 +1,18 @@
-"""Encoding Python values as framed Examples."""
+"""Encoding Python values, flat columns and templates as framed Examples."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith import _native
-from recordsmith._arrays import Ints, Spans
+from recordsmith._arrays import Bytes, Ints, Spans
 from recordsmith._errors import Error
-from recordsmith._tfrecord.decode import Kind
+from recordsmith._tfrecord.decode import KINDS, Kind, ParsedFeature
 from recordsmith._tfrecord.frames import Frames
+from recordsmith._tfrecord.wire import FOOTER, HEADER, sized
 
 Column = NDArray[Any] | Sequence[Any] | Spans
 Columns = Mapping[str, Column]
@@ -136,3 +137,74 @@ def encode_values(columns: Sequence[tuple[str, Any, Ints | None]], rows: int) ->
             for column in columns:
                 encode_values([column], rows)
         raise Error(f"{columns[0][0]!r}: {error}" if len(columns) == 1 else str(error)) from None
+
+
+class Flat(NamedTuple):
+    """One feature's values, record after record, which change with no Python object for each."""
+
+    values: NDArray[Any] | Spans | None
+    """The values of all records, or None if no record sets a kind."""
+    counts: Ints
+    """The number of values in each record, or -1 if it lacks the feature."""
+
+    @classmethod
+    def of(cls, key: str, parsed: ParsedFeature, records: int) -> "Flat":
+        kinds = [KINDS[code] for code in np.flatnonzero(np.bincount(parsed.kinds)) if code]
+        if len(kinds) > 1:
+            raise Error(f"{key!r} is {kinds[0]} in one record and {kinds[1]} in another")
+        counts = np.full(records, -1)
+        counts[parsed.rows] = parsed.counts
+        values: Any = {"bytes": parsed.strings, "float": parsed.floats, "int64": parsed.ints}
+        return cls(values[kinds[0]] if kinds else None, counts)
+
+    @property
+    def rows(self) -> Ints:
+        """The record that each value belongs to."""
+        return np.repeat(np.arange(len(self.counts)), self.counts.clip(0))
+
+    def at(self, places: Ints) -> "Flat":
+        """Keep the values at these places, which must follow the order of the records."""
+        counts = np.bincount(self.rows[places], minlength=len(self.counts))
+        values = None if self.values is None else self.values[places]
+        return Flat(values, np.where(self.counts < 0, -1, counts))
+
+
+def encode_flat(columns: Mapping[str, Flat], records: int) -> Frames:
+    def native(values: Any) -> Any:
+        return (values.buffer, values.starts, values.stops) if isinstance(values, Spans) else values
+
+    lists = [(key, native(flat.values), flat.counts) for key, flat in columns.items()]
+    return encode_values(lists, records)
+
+
+class ExampleTemplate:
+    """Examples that differ only in blanks of a fixed size. Filling those in place saves a copy."""
+
+    def __init__(self, values: Mapping[str, tuple[bytes, int]]) -> None:
+        """Each key has one bytes value: a prefix, then a blank of so many bytes."""
+        entries = {key: (_entry(key, *values[key]), values[key][1]) for key in sorted(values)}
+        constant = sized(1, b"", sum(len(text) + blank for text, blank in entries.values()))
+        at = HEADER + len(constant)
+        positions = list(range(HEADER, at))
+        self.blanks: dict[str, int] = {}
+        """The offset in a record at which each key's blank starts."""
+        for key, (text, blank) in entries.items():
+            constant += text
+            positions += range(at, at + len(text))
+            self.blanks[key] = at + len(text)
+            at += len(text) + blank
+        self.size = at + FOOTER
+        self._positions, self._constant = np.array(positions), np.frombuffer(constant, np.uint8)
+
+    def complete(self, frames: Bytes) -> Frames:
+        """Write all but the blanks into `frames`, which has a row of `size` bytes a record."""
+        frames[:, self._positions] = self._constant
+        _native.seal(frames)
+        starts = np.arange(HEADER, frames.size, self.size)
+        return Frames(Spans(frames.reshape(-1), starts, starts + (self.size - HEADER - FOOTER)))
+
+
+def _entry(key: str, prefix: bytes, blank: int) -> bytes:
+    """Encode one feature of an Example, up to its blank."""
+    feature = sized(1, sized(1, prefix, blank), blank)
+    return sized(1, sized(1, key.encode()) + sized(2, feature, blank), blank)

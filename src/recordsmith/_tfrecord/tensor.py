@@ -25,7 +25,7 @@ _CODES = {
     "uint32": 22,
     "uint64": 23,
 }
-"""These are TensorFlow's numbers for NumPy's types."""
+"""TensorFlow's numbers for NumPy's types."""
 
 
 def tensor_header(shape: Sequence[int], dtype: str = "float32") -> bytes:

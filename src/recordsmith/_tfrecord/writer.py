@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from recordsmith._arrays import Data, Spans
 from recordsmith._errors import Error
 from recordsmith._storage import PathLike, Sink, StoragePath, storage_path, system
-from recordsmith._tfrecord.deflate import Envelope, checked_compression, compress
+from recordsmith._tfrecord.compression import Envelope, checked_compression, compress
 from recordsmith._tfrecord.encode import encode_batch, encode_record
 from recordsmith._tfrecord.frames import frame
 

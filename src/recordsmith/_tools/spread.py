@@ -10,7 +10,7 @@ from recordsmith._dataset.records import Records
 from recordsmith._dataset.stored import StoredRecords
 from recordsmith._engine.tasks import CHUNK_BYTES
 from recordsmith._random import draw, key
-from recordsmith._tfrecord.inflate import records_after_flush
+from recordsmith._tfrecord.compression import records_after_flush
 from recordsmith._tools.subject import files_of, holds_arrays
 
 _SCAN_BYTES = 1 << 30

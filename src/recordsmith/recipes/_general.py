@@ -10,7 +10,7 @@ import numpy as np
 from recordsmith._arrays import Ints
 from recordsmith._catalog.catalog import FILENAME, Catalog, Pictures
 from recordsmith._catalog.doubts import Changes
-from recordsmith._catalog.doubts.losses import refuse_emptied
+from recordsmith._catalog.doubts.classes import refuse_emptied
 from recordsmith._catalog.names import shown
 from recordsmith._catalog.numbering import with_earlier_classes
 from recordsmith._catalog.partition import Partitioner

@@ -11,10 +11,11 @@ import numpy as np
 from recordsmith._catalog.annotated.project import Object
 from recordsmith._catalog.annotated.turns import View
 from recordsmith._imaging import BadPicture
-from recordsmith._imaging.exif import Pixels, opposite
+from recordsmith._imaging.exif import opposite
 from recordsmith._imaging.geometry import UPRIGHT, Floats, Geometry, Size, turned_size
 from recordsmith._imaging.masks import encode_mask
 from recordsmith._imaging.outlines import Region, fill
+from recordsmith._imaging.pixels import Pixels
 
 DrawnOn = Literal["auto", "upright", "stored"]
 _ASSUMED_UPRIGHT = "Pictures with an EXIF turn taken to be annotated upright (see --drawn-on)"

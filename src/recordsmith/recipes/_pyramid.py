@@ -16,7 +16,7 @@ from recordsmith._formats.pictures import without_labels
 from recordsmith._imaging import Fit, write_pyramid
 from recordsmith._sample.schema import Feature
 from recordsmith._storage import PathLike
-from recordsmith._tfrecord.template import ExampleTemplate
+from recordsmith._tfrecord.encode import ExampleTemplate
 from recordsmith._tfrecord.tensor import tensor_header
 from recordsmith.recipes._convert import convert_each
 from recordsmith.recipes._pictures import Frame, PictureRecipe, path_column_option

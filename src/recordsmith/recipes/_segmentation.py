@@ -20,8 +20,8 @@ from recordsmith._formats.choice import ObjectOptions
 from recordsmith._formats.masks import PaintedCatalog, with_class_maps
 from recordsmith._formats.masks.values import STRAY
 from recordsmith._imaging import BadPicture, Stored
-from recordsmith._imaging.exif import Pixels
 from recordsmith._imaging.masks import encode_mask, read_mask
+from recordsmith._imaging.pixels import Pixels
 from recordsmith._sample.keys import CLASS_MAP, CLASS_MAP_FORMAT, IGNORE
 from recordsmith._sample.schema import Feature
 from recordsmith._storage import PathLike

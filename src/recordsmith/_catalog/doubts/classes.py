@@ -1,13 +1,16 @@
-"""Doubts about classes: held-out ones that train lacks, and folders or names mistaken for them."""
+"""Doubts about classes: those that train lacks or would lose, and folders mistaken for them."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
 
 from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._catalog.doubts import Changes, Doubt
 from recordsmith._catalog.names import JUST_PICTURES, SYNSET, base, parent, shown, stem, text
 from recordsmith._catalog.splits import Purpose, is_held_out, plain_splits, purpose_of
+from recordsmith._errors import Error
 from recordsmith._text import caseless, some
 
 LAST_FOLDER = "([^/]+)/[^/]+$"
@@ -19,7 +22,7 @@ _SHARE_OF_FILES = re.compile(
     rb"|\d{4}[-_]\d\d(?:[-_]\d\d)?|[1-9]\d\d(?-i:[A-Z_][A-Z_\d]{4})",
     re.IGNORECASE,
 )
-"""Such are the parts of a download, the days of a diary, and a camera's `100CANON`."""
+"""Folders that only spread files out: the parts of a download, days, and a camera's `100CANON`."""
 _HEX_ID = re.compile(rb"[\da-f-]{8,}")
 _CLASS_IN_NAME = (
     r"([A-Za-z][A-Za-z_ -]*?[A-Za-z])[._ -]*\(?\d+\)?\.\w+$",
@@ -39,6 +42,11 @@ _CIRCUMSTANCE = re.compile(
 """How a picture was made. Nothing but such words tells `cat/indoor` from `indoor/cat`."""
 _ALPHABET = 10
 _SAMPLE = 1000
+
+_MEND_BAD_INPUTS = (
+    "Mend the bad inputs, which a build without --on-error lists, or leave them out on purpose "
+    "with --exclude."
+)
 
 
 def refuse_unseen(source: Catalog) -> None:
@@ -187,3 +195,26 @@ def _loosely(name: bytes) -> str:
 
 def _listed(names: Collection[bytes]) -> str:
     return some(sorted(map(text, names)), 3)
+
+
+def refuse_emptied(source: Catalog, gaps: Mapping[str, Sequence[int]]) -> None:
+    """Raise if skipping the bad rows, which `gaps` has by split, loses a class or a split."""
+    before: dict[bool, set[bytes]] = {False: set(), True: set()}
+    after: dict[bool, set[bytes]] = {False: set(), True: set()}
+    for split, pictures in source.splits.items():
+        held, bad = is_held_out(split), gaps.get(split, ())
+        if len(bad) == len(pictures) and len(source.splits) > 1:
+            raise Error(
+                f"every picture of {split} is bad, so the split would be empty. {_MEND_BAD_INPUTS}"
+            )
+        labels = (fault.label for fault in source.faults.get(split, ()) if fault.label)
+        before[held].update(
+            pictures.present(), *([n] if isinstance(n, bytes) else n for n in labels)
+        )
+        after[held].update(pictures[np.delete(np.arange(len(pictures)), bad)].present())
+    if not after[False] | after[True]:
+        return  # The engine says that there is no record to write, and why.
+    lost = (before[False] - after[False]) | (before[True] - after[True] - after[False])
+    if lost:
+        names = some(sorted(map(text, lost)))
+        raise Error(f"no sound picture is left to train the class {names} on. {_MEND_BAD_INPUTS}")

@@ -15,7 +15,7 @@ from recordsmith._catalog.trees.limits import MAX_FILE_BYTES
 from recordsmith._catalog.trees.listing import Listing, list_whole
 from recordsmith._catalog.trees.selection import Selection, literal
 from recordsmith._errors import Error
-from recordsmith._imaging.content import format_of
+from recordsmith._imaging.picture import format_of
 from recordsmith._storage.files import ABSENT, DiskFile, Files
 from recordsmith._storage.pace import pace_of
 from recordsmith._storage.system import path_in, path_text

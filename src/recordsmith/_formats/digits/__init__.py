@@ -7,7 +7,7 @@ from pathlib import Path
 from recordsmith._errors import Error, os_errors
 from recordsmith._formats.digits.csv_files import SUFFIXES, open_csv
 from recordsmith._formats.digits.download import DOWNLOADS, fetch
-from recordsmith._formats.digits.folder import open_folder
+from recordsmith._formats.digits.idx import open_folder
 from recordsmith._formats.digits.npz import open_npz
 from recordsmith._formats.digits.sample import open_sample
 from recordsmith._formats.digits.source import Digits, DigitSource

@@ -1,14 +1,21 @@
-"""Which CSV files of pixels make up which split."""
+"""CSV files as Kaggle has them: each row is a label and the pixels of a square picture."""
 
+import csv
+import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 
-from recordsmith._errors import Error
-from recordsmith._formats.digits.pixel_rows import NoLabelsError, NoPixelsError, read_pixel_rows
-from recordsmith._formats.digits.source import Digits, DigitSource, LazySplit
-from recordsmith._text import printable, some
+import numpy as np
+
+from recordsmith._errors import Error, os_errors
+from recordsmith._formats.digits.source import MAX_LABEL, Digits, DigitSource, LazySplit
+from recordsmith._text import counted, printable, some
 
 SUFFIXES = (".csv", ".tsv")
 
@@ -17,20 +24,25 @@ _SPLIT_WORD = re.compile(
     r"[-_. ]?(?:(?<![A-Za-z])|(?<=[a-z])(?=T))(?i:(train|test|t10k)(?:ing|set|data)?)(?![a-z])"
 )
 
+_SEPARATORS = ",;\t|"
+_FEWEST_PIXELS = 4
+_LABEL_TITLE = re.compile(r"(label|class|target|digit|category|y)(e?s|[ _]?id)?", re.IGNORECASE)
+_ROW_NUMBER_TITLE = re.compile(r"|unnamed: \d+|(image|row)?[ _]?(id|index)", re.IGNORECASE)
+
 
 def open_csv(path: Path) -> DigitSource:
     try:
-        return _source({path: read_pixel_rows(path)})
+        return _source({path: _read_pixel_rows(path)})
     except NoLabelsError as error:
         raise Error(f"{error}. Give a file with labels, such as train.csv.") from None
 
 
 def open_csv_files(paths: list[Path], notice: Callable[[str], None]) -> DigitSource:
-    """Read the CSV files of one folder. Each that holds no labelled digits gets a notice."""
+    """Read the CSV files of one folder. A file that holds no labelled digits gets a notice."""
     found: dict[str, dict[Path, Digits]] = defaultdict(dict)
     for path in paths:
         try:
-            digits = read_pixel_rows(path)
+            digits = _read_pixel_rows(path)
         except (NoLabelsError, NoPixelsError) as error:
             if isinstance(error, NoPixelsError) and _named_split(path):
                 raise
@@ -72,3 +84,155 @@ def _source(files: Mapping[Path, Digits]) -> DigitSource:
 
 def _held(digits: Digits) -> LazySplit:
     return LazySplit(digits.labels, lambda count: digits.pixels[:count])
+
+
+class NoPixelsError(Error):
+    """The file is not a table of pixels."""
+
+
+class NoLabelsError(Error):
+    """The file holds pixels alone, as a competition's test set does."""
+
+
+@dataclass(frozen=True)
+class _PixelColumns:
+    """Where a row has its label and, in order, its pixels."""
+
+    label: int
+    pixels: Sequence[int]
+
+
+def _read_pixel_rows(path: Path) -> Digits:
+    shown = printable(str(path))
+    rows = _rows(path, shown)
+    first_line, first = next(rows)
+    titled = _is_header(first)
+    width = len(first)
+    while not first[width - 1].strip():  # A separator may end each line.
+        width -= 1
+    columns = _find_columns(first[:width] if titled else None, width, f"{shown}, line {first_line}")
+    pixel_cells, pixel = itemgetter(*columns.pixels), cache(lambda cell: _whole(cell, 255))
+    pixels, labels = bytearray(), []
+    for line, cells in rows if titled else chain([(first_line, first)], rows):
+        if len(cells) < width or "".join(cells[width:]).strip():
+            found = counted(len(cells), "cell")
+            raise Error(f"{shown}, line {line}: the row has {found}, but the first has {width:,}")
+        try:
+            labels.append(_whole(cells[columns.label], MAX_LABEL))
+            pixels += bytes(map(pixel, pixel_cells(cells)))
+        except ValueError:
+            raise Error(f"{shown}, line {line}, {_bad_cell(cells, columns)}") from None
+    if not labels:
+        raise Error(f"{shown} has a header, but no rows")
+    side = math.isqrt(len(columns.pixels))
+    digits = Digits(np.frombuffer(pixels, np.uint8).reshape(-1, side, side), np.array(labels))
+    if not titled and len(set(labels)) == 1 and digits.pixels[:, -1, -1].std():
+        raise Error(
+            f"{shown} has {labels[0]} in the first cell of every row, so its labels may be in the "
+            "last. Add a header in which their column is titled label."
+        )
+    return digits
+
+
+def _rows(path: Path, shown: str) -> Iterator[tuple[int, list[str]]]:
+    """Yield the table's rows with their line numbers, but no empty row, nor a title above it."""
+    with (
+        os_errors(f"read {shown}"),
+        path.open(encoding="utf-8-sig", errors="replace", newline="") as file,
+    ):
+        separator = None
+        for number, line in enumerate(file, 1):
+            if "\0" in line:
+                raise NoPixelsError(f"{shown}, line {number}: this is not text. Save it as UTF-8.")
+            try:
+                cells = _cells(line, separator or _separator(line))
+            except csv.Error as error:
+                raise NoPixelsError(f"{shown}, line {number}: {error}") from None
+            if not separator and _starts_table(cells):
+                separator = _separator(line)
+            if separator and any(map(str.strip, cells)):
+                yield number, cells
+    if not separator:
+        raise NoPixelsError(f"{shown} holds no rows of pixels")
+
+
+def _separator(line: str) -> str:
+    """A space separates cells only if nothing else does."""
+    commonest = max(_SEPARATORS, key=line.count)
+    return commonest if commonest in line.strip() else " "
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    text = line.strip() if separator == " " else line
+    return next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+
+
+def _starts_table(cells: Sequence[str]) -> bool:
+    """Pixels and their titles have digits in them, and most words of a heading do not."""
+    if len(cells) > 1 and all(map(str.isdecimal, cells)):
+        return True  # A row that is too short is an error, and no heading.
+    with_digits = sum(bool(re.search(r"\d", cell)) for cell in cells)
+    return with_digits >= _FEWEST_PIXELS and 2 * with_digits > sum(map(bool, cells))
+
+
+def _is_header(cells: Sequence[str]) -> bool:
+    """One bad cell does not make a row a header. pandas titles columns 0, 1, 2 unless told."""
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    words = [cell for cell in filled if not re.fullmatch(r"[-+.,\deE]+", cell)]
+    numbers = [cell for cell in filled if cell.isdecimal()]
+    counting = any(numbers == [str(start + n) for n in range(len(numbers))] for start in (0, 1))
+    return (
+        2 * len(words) > len(filled)
+        or any(map(_LABEL_TITLE.fullmatch, words))
+        or (counting and len(numbers) >= 64)
+    )
+
+
+def _find_columns(titles: Sequence[str] | None, width: int, where: str) -> _PixelColumns:
+    numbered, worded = list(range(width)), []
+    if titles:
+        titles = [title.strip() for title in titles]
+        used = [at for at in numbered if not _ROW_NUMBER_TITLE.fullmatch(titles[at])]
+        numbers = {at: re.findall(r"\d{1,9}", titles[at]) for at in used}
+        numbered = [at for at in used if numbers[at]]
+        worded = [at for at in used if not numbers[at]]
+        worded = [at for at in worded if _LABEL_TITLE.fullmatch(titles[at])] or worded
+        if worded and all(len(numbers[at]) == 1 for at in numbered):
+            numbered.sort(key=lambda at: int(numbers[at][0]))  # pixel10 may precede pixel2.
+    if not worded and _is_square(len(numbered) - 1):
+        return _PixelColumns(numbered[0], numbered[1:])
+    if not _is_square(len(numbered)):
+        raise NoPixelsError(
+            f"{where}: expected a label and a square number of pixels, such as 784, "
+            f"but found {counted(width, 'cell')}"
+        )
+    if not worded:
+        raise NoLabelsError(f"{where}: the rows have {len(numbered):,} pixels, but no label")
+    if titles and len(worded) > 1:
+        raise Error(
+            f"{where}: the label could be any of {some([titles[at] for at in worded])}. "
+            "Title one column label, and no other."
+        )
+    return _PixelColumns(worded[0], numbered)
+
+
+def _is_square(count: int) -> bool:
+    return count >= _FEWEST_PIXELS and math.isqrt(count) ** 2 == count
+
+
+def _whole(cell: str, most: int) -> int:
+    """Read a number such as 7, 7.0 or 7e+00. A comma may stand for the point before one zero."""
+    number = float(re.sub(r",0$|,00$", "", cell))
+    if not (0 <= number <= most and number.is_integer()):
+        raise ValueError(cell)
+    return int(number)
+
+
+def _bad_cell(cells: Sequence[str], columns: _PixelColumns) -> str:
+    for at in (columns.label, *columns.pixels):
+        what, most = ("a label", MAX_LABEL) if at == columns.label else ("a pixel", 255)
+        try:
+            _whole(cells[at], most)
+        except ValueError:
+            break
+    return f"column {at + 1}: {what} is a whole number from 0 to {most:,}, not {cells[at][:40]!r}"

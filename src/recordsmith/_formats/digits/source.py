@@ -61,7 +61,7 @@ class LazySplit:
 
     labels: Ints
     read: Callable[[int], Bytes]
-    """This reads the given number of pictures from the start."""
+    """A function that reads the given number of pictures from the start."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class DigitSource:
     """The splits `train` and `test`, or one of them."""
 
     title: str
-    """This is the name of its folder or files."""
+    """The name of the source's folder or files."""
     parts: Mapping[str, LazySplit]
 
     @property

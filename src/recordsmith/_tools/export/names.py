@@ -2,7 +2,7 @@
 
 import re
 
-from recordsmith._imaging.content import format_of
+from recordsmith._imaging.picture import format_of
 from recordsmith._text import caseless
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f\\/:*?"<>|\ud800-\udfff]')

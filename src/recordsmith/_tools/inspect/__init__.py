@@ -10,7 +10,7 @@ from recordsmith._dataset.file import ArrayFile
 from recordsmith._dataset.selection import Splits
 from recordsmith._errors import UsageError
 from recordsmith._text import some
-from recordsmith._tfrecord.deflate import compression_type
+from recordsmith._tfrecord.compression import compression_type
 from recordsmith._tools.examples import stored_records
 from recordsmith._tools.inspect import page, text
 from recordsmith._tools.inspect.duplicates import find_duplicates

@@ -7,7 +7,7 @@ import numpy as np
 
 from recordsmith import _imaging
 from recordsmith._arrays import Ints
-from recordsmith._imaging.picture import with_channels
+from recordsmith._imaging.pixels import with_channels
 from recordsmith._tools.inspect.result import PixelStats, Spread
 from recordsmith._tools.inspect.walk import Batch, PictureWalk
 

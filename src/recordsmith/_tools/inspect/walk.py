@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.records import Records
 from recordsmith._errors import Error
-from recordsmith._imaging.exif import Pixels
+from recordsmith._imaging.pixels import Pixels
 from recordsmith._sample import keys
 from recordsmith._sample.columns import BadValueError
 from recordsmith._sample.pictures import frames_in, picture_keys

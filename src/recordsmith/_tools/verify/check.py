@@ -7,9 +7,8 @@ from recordsmith._dataset.file import ArrayFile, RecordFile
 from recordsmith._dataset.hashed import HashedFile
 from recordsmith._errors import Error
 from recordsmith._text import counted
-from recordsmith._tfrecord.deflate import compression_type
-from recordsmith._tfrecord.reader import Reader
-from recordsmith._tfrecord.sniff import sniff
+from recordsmith._tfrecord.compression import compression_type
+from recordsmith._tfrecord.reader import Reader, sniff
 from recordsmith._tools.verify.deep import bad_values, schema_to_check
 from recordsmith._tools.verify.meter import Meter
 from recordsmith._tools.verify.repeats import Repeats

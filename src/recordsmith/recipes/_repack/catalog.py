@@ -20,7 +20,7 @@ from recordsmith._sample import keys
 from recordsmith._sample.schema import Feature, Schema
 from recordsmith._storage.files import ABSENT, Files
 from recordsmith._text import printable, some
-from recordsmith._tfrecord.flat import Flat
+from recordsmith._tfrecord.encode import Flat
 from recordsmith._threads import ordered_map
 from recordsmith.recipes._repack.labels import columns_of
 from recordsmith.recipes._repack.uniting import SourceSplit

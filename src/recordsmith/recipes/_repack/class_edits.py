@@ -10,7 +10,7 @@ from recordsmith._errors import Error
 from recordsmith._sample import keys
 from recordsmith._sample.schema import Schema
 from recordsmith._text import printable, some
-from recordsmith._tfrecord.flat import Flat
+from recordsmith._tfrecord.encode import Flat
 from recordsmith.recipes._repack.labels import Labels, label_keys
 
 DROPPED = np.iinfo(np.int64).min

@@ -21,7 +21,7 @@ from recordsmith._sample import keys
 from recordsmith._sample.schema import Schema, has_sequences
 from recordsmith._storage import LocalPath
 from recordsmith._text import counted, printable
-from recordsmith._tfrecord.flat import encode_flat
+from recordsmith._tfrecord.encode import encode_flat
 from recordsmith._tfrecord.frames import frame
 from recordsmith.recipes._repack import catalog
 from recordsmith.recipes._repack.class_edits import ClassEdit

@@ -11,7 +11,7 @@ from recordsmith._errors import Error
 from recordsmith._sample import keys
 from recordsmith._sample.schema import Schema
 from recordsmith._tfrecord.decode import NoExampleError, decode
-from recordsmith._tfrecord.flat import Flat
+from recordsmith._tfrecord.encode import Flat
 from recordsmith._threads import ordered_map
 from recordsmith.recipes._repack.uniting import SourceSplit
 
