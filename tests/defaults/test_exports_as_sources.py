@@ -5,7 +5,7 @@ import pytest
 from defaults.cases import builds, command, photo, save, save_photos, save_table, splits, stops
 
 import recordsmith as rs
-from recordsmith._tools.export.output import Output
+from recordsmith._formats.export.output import Output
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,6 @@ from sources.folders import picture
 from support import KILLED, contents, make_photos, payloads, run, symlink
 
 import recordsmith as rs
-from recordsmith._tools.export import job
 
 DYING = [sys.executable, Path(__file__).parents[1] / "engine/dying.py"]
 CLASSES = ["owl", "-1 b", "cat/kitten", "unused", "1"]
@@ -190,7 +189,7 @@ def test_webdataset_reads_the_tars(listed, tmp_path, monkeypatch):
 
 def test_grain_and_tfds_read_the_array_records(listed, tmp_path, monkeypatch):
     tfds = pytest.importorskip("tensorflow_datasets", reason="needs TensorFlow Datasets")
-    monkeypatch.setattr(job, "SHARD_BYTES", 4000)
+    monkeypatch.setattr("recordsmith._tools.export.SHARD_BYTES", 4000)
     export(listed, tmp_path, "arrayrecord")
     files = sorted(map(str, tmp_path.glob("fold0-*")))
     # Grain imports JAX, which must stay out of a process that forks.

@@ -14,6 +14,7 @@ from recordsmith._catalog.trees.lookup import ListedTree
 from recordsmith._catalog.trees.resolver import PathResolver
 from recordsmith._errors import Error
 from recordsmith._formats.folders.described import FolderFacts
+from recordsmith._formats.format import Format, PictureFormat
 
 _NAMES = (b"metadata.csv", b"metadata.jsonl", b"metadata.parquet", b"_classes.csv")
 
@@ -68,3 +69,9 @@ def _seems_meant(listing: Listing, name: bytes) -> bool:
     content = next(file.read()) if file else b""
     cut = name.endswith(b".parquet") and not content.endswith(b"PAR1")
     return cut or bool(re.search(rb"file_?name", content))
+
+
+FORMAT: PictureFormat = Format(
+    name="Hugging Face's imagefolder",
+    read=read_metadata,
+)

@@ -20,6 +20,7 @@ from recordsmith._catalog.trees.archives import TARS
 from recordsmith._catalog.trees.listing import Listing, count_suffixes
 from recordsmith._catalog.trees.selection import Selection, literal
 from recordsmith._errors import Error
+from recordsmith._formats.format import Format, PictureFormat
 from recordsmith._formats.sidecars import SIDECAR_SUFFIXES, Sidecars, sample_key
 from recordsmith._storage.folders import MISSING
 from recordsmith._storage.system import path_text
@@ -173,3 +174,10 @@ def _refuse_unread_folders(source: Catalog, tars: set[bytes]) -> None:
         return
     problem = f"the shards give no labels to pictures such as {shown(min(folders))}*"
     raise Doubt(problem, purpose, {"label_from": rule}).otherwise("To store none", UNLABELLED)
+
+
+FORMAT: PictureFormat = Format(
+    name="WebDataset",
+    detect=lambda listing, context: holds_shards(listing, context.options.picture_column),
+    read=read_shards,
+)

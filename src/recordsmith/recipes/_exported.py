@@ -1,7 +1,7 @@
 """Building from a folder of `export`, which notes the options that give its records again."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -23,44 +23,18 @@ from recordsmith._engine.plan import Plan
 from recordsmith._engine.recipe import Recipe
 from recordsmith._engine.transaction.checkpoint import load_note
 from recordsmith._errors import Error
+from recordsmith._formats.export.notes import NAMES, OPTIONS
 from recordsmith._formats.pictures import number_classes, unnumbered, with_pairs
-from recordsmith._storage import LocalPath, StoragePath, storage_path
+from recordsmith._storage import storage_path
 from recordsmith._storage.folders import MISSING
 from recordsmith._storage.remote import source_path
 from recordsmith._text import counted, from_cell, some
 
 AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
-FOLDER = ".recordsmith-export"
-OPTIONS, STATE, NAMES = (f"{FOLDER}/{name}" for name in ("options.json", "state.json", "names"))
 METADATA = "metadata.csv"
 _OF_LABELS = ("label_column", "label_separator", "label_from")
 _OF_COLUMNS = ("keep_columns", "path_column", "picture_column", "split_column")
 _OF_PIXELS = ("background", "keep_profile")
-
-
-def require_finished_exports(source: Any) -> None:
-    """Raise if a folder or glob among the sources lies in an export that was stopped."""
-    several = source.values() if isinstance(source, Mapping) else [source]
-    for path in (storage_path(each) for each in several if isinstance(each, str | os.PathLike)):
-        for folder in _folders_around(path) if path.size() is None else ():
-            if (folder / NAMES).size() and not load_note(folder / STATE).get("finished"):
-                raise Error(
-                    f"{folder} is an export that was not finished, so it lacks pictures. Run the "
-                    "same export command again to finish it."
-                )
-
-
-def refuse_stopped_export(hidden: str) -> None:
-    """Raise if this hidden folder, which lies within a source, is that of a stopped export."""
-    if hidden.endswith(FOLDER):
-        require_finished_exports(hidden)
-
-
-def _folders_around(path: StoragePath) -> Iterator[StoragePath]:
-    """Yield a path and, on this machine, the folders above it."""
-    yield path
-    while isinstance(path, LocalPath) and path != path.parent:
-        yield (path := path.parent)
 
 
 def export_note(source: Any) -> dict[str, Any]:

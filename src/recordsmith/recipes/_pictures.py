@@ -15,13 +15,13 @@ from recordsmith._catalog.trials import Reader, read_or_explain
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._engine.plan import Chunk, FromTable, Plan, Request, ShardSeries, SideFiles, Split
 from recordsmith._engine.recipe import Recipe, option
+from recordsmith._formats.export.notes import refuse_stopped_export, require_finished_exports
 from recordsmith._imaging import MAX_PIXELS, codecs, heic_codecs
 from recordsmith._sample.schema import Schema
 from recordsmith._storage import PathLike
 from recordsmith._storage.remote import source_path
 from recordsmith.recipes import _source_options as syntax
 from recordsmith.recipes._command import speller
-from recordsmith.recipes._exported import refuse_stopped_export, require_finished_exports
 from recordsmith.recipes._summary import summary
 
 Check = Literal["full", "header"]

@@ -1,22 +1,33 @@
 """`recordsmith.export`: records as a folder of pictures, or in another tool's format."""
 
+import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib import import_module
 
-from recordsmith._dataset.records import Records
+import numpy as np
+
+from recordsmith._arrays import Spans
+from recordsmith._dataset.records import Joined, Records, View
 from recordsmith._dataset.selection import Splits
+from recordsmith._dataset.stored import StoredRecords
+from recordsmith._engine.plan import SHARD_BYTES, spread
 from recordsmith._engine.progress import Progress
+from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error, UsageError
+from recordsmith._formats.export import Export
+from recordsmith._formats.export.names import Names, split_name
+from recordsmith._formats.export.output import Output, open_output
+from recordsmith._formats.registry import EXPORT_FORMATS, export_format
 from recordsmith._storage import LocalPath, PathLike, storage_path
 from recordsmith._storage.system import available_cores
 from recordsmith._text import brief, counted, printable, some
-from recordsmith._tools.export.job import Job, source_identity
-from recordsmith._tools.export.names import Names, split_name
-from recordsmith._tools.export.output import open_output
 from recordsmith._tools.export.rebuilding import build_options
+from recordsmith._tools.spread import RecordSpread
 from recordsmith._tools.subject import Source, holds_arrays, open_subject
+from recordsmith._version import __version__
 
 FORMATS = ("folder", "coco", "parquet", "webdataset", "arrayrecord")
 
@@ -70,16 +81,33 @@ def export(
         raise Error(f"{subject.shown} holds arrays, not records; read them with np.memmap")
     if not (splits := _by_folder_name(subject.splits)):
         raise Error(f"there is no record in {some([subject.shown])}")
-    with Progress(quiet) as progress:
+    outputs: list[Output] = []
+    with Progress(quiet) as progress, ExitStack() as stack:
+
+        def begin_writing() -> Output:
+            identity = _source_identity(format, splits)
+            opened = open_output(root, identity, progress.notice, overwrite=overwrite)
+            outputs.append(stack.enter_context(opened))
+            progress.start_writing(sum(map(len, splits.values())))
+            return outputs[0]
+
         for notice in subject.notices:
             progress.notice(notice)
-        noted = build_options(subject.manifest)
-        job = Job(splits, subject.class_names, workers or available_cores(), progress, noted)
-        write = import_module(f"{__name__}.{format}").prepare(job)
-        identity = source_identity(format, splits)
-        with open_output(root, identity, overwrite, progress.notice) as output:
-            progress.start_writing(sum(map(len, splits.values())))
-            write(output)
+        job = Export(
+            splits=splits,
+            shards={name: _shard_rows(records) for name, records in splits.items()},
+            class_names=subject.class_names,
+            build_options=build_options(subject.manifest),
+            workers=workers or available_cores(),
+            notice=progress.notice,
+            advance=progress.advance,
+            open_output=begin_writing,
+        )
+        if format in EXPORT_FORMATS and (write := export_format(format).write):
+            write(job)
+        else:
+            import_module(f"{__name__}.{format}").write(job)
+    (output,) = outputs
     return Exported(
         out=str(root),
         format=format,
@@ -103,3 +131,34 @@ def _by_folder_name(splits: Mapping[str, Records]) -> dict[str, Records]:
                 "Export each into a folder of its own, with --split."
             )
     return {folder: splits[name] for folder, name in given.items()}
+
+
+def _shard_rows(records: Records) -> Sequence[range]:
+    size = len(records) * RecordSpread(records).record_bytes
+    return spread(range(len(records)), round(size / SHARD_BYTES))
+
+
+def _source_identity(format: str, splits: Mapping[str, Records]) -> str:
+    """Two exports with the same identity write the same files."""
+    return digest(__version__, format, [(name, _identity(each)) for name, each in splits.items()])
+
+
+def _identity(records: Records) -> object:
+    if isinstance(records, Joined):
+        return list(map(_identity, records.parts))
+    if isinstance(records, View):
+        rows = records.rows
+        own = rows if isinstance(rows, range) else Spans.of_rows(np.array([rows])).hashes().tolist()
+        return own, _identity(records.whole)
+    if not isinstance(records, StoredRecords):
+        return os.urandom(16)  # Nothing tells whether a recipe makes the same records again.
+    return list(records.class_names), [
+        file.listed.entry.hash
+        if file.listed
+        else (file.path.name, file.size, isinstance(file.path, LocalPath) and _time(file.path))
+        for file in records.files
+    ]
+
+
+def _time(path: LocalPath) -> int:
+    return os.stat(path.path).st_mtime_ns

@@ -1,15 +1,15 @@
 """ArrayRecord files with the same payloads in the same order, for Grain and TensorFlow Datasets."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from recordsmith._errors import Error, import_extra
-from recordsmith._tools.export.job import Job, Part, Shard, Writer
-from recordsmith._tools.export.output import Output
+from recordsmith._formats.export import Export, Part
+from recordsmith._formats.export.output import Output
 from recordsmith._tools.subject import files_of
 from recordsmith.recipes._tfds import TFDS_FILES
 
@@ -18,16 +18,16 @@ _OPTIONS = "group_size:1,uncompressed"
 """Grain reads single records at random, which is quick only if each is a group of its own."""
 
 
-def prepare(job: Job) -> Writer:
+def write(export: Export) -> None:
     library = import_extra("array_record.python.array_record_module", "arrayrecord", "ArrayRecord")
-    return partial(_write, job, library)
+    _write(export, library, export.open_output())
 
 
-def _write(job: Job, library: Any, output: Output) -> None:
-    shards = job.shards(lambda split, number, of: f"{split}-{number:05}-of-{of:05}.array_record")
-    job.write_shards(output, shards, partial(_write_file, library))
-    if files := _tfds_files(job):
-        output.write_at_once(files | {_INFO: _described(files[_INFO], shards)})
+def _write(export: Export, library: Any, output: Output) -> None:
+    template = "{split}-{shard:05}-of-{shards:05}.array_record"
+    export.write_shards(output, template, partial(_write_file, library))
+    if files := _tfds_files(export):
+        output.write_at_once(files | {_INFO: _described(files[_INFO], export.shards)})
 
 
 def _write_file(library: Any, path: Path, parts: Iterator[Part]) -> None:
@@ -41,9 +41,9 @@ def _write_file(library: Any, path: Path, parts: Iterator[Part]) -> None:
         raise Error(f"cannot write an ArrayRecord file: {error}") from None
 
 
-def _tfds_files(job: Job) -> dict[str, bytes]:
+def _tfds_files(export: Export) -> dict[str, bytes]:
     """Take those that lie beside the records. Only compression keeps a build from writing them."""
-    if not (found := files_of(next(iter(job.splits.values())))):
+    if not (found := files_of(next(iter(export.splits.values())))):
         return {}
     files = {name: (found.files[0].path.parent / name).load() for name in TFDS_FILES}
     if found.manifest and found.manifest.recipe in ("images", "detection", "segmentation"):
@@ -52,14 +52,14 @@ def _tfds_files(job: Job) -> dict[str, bytes]:
     return {name: data for name, data in files.items() if data} if all(files.values()) else {}
 
 
-def _described(stored: bytes, shards: Sequence[Shard]) -> bytes:
+def _described(stored: bytes, shards: Mapping[str, Sequence[range]]) -> bytes:
     splits = [
         {
             "name": split,
-            "shardLengths": [len(shard.rows) for shard in shards if shard.split == split],
+            "shardLengths": list(map(len, runs)),
             "filepathTemplate": "{SPLIT}-{SHARD_X_OF_Y}.{FILEFORMAT}",
         }
-        for split in dict.fromkeys(shard.split for shard in shards)
+        for split, runs in shards.items()
     ]
     try:
         info = json.loads(stored) | {"fileFormat": "array_record", "splits": splits}

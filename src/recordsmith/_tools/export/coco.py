@@ -9,48 +9,48 @@ from typing import IO, Any
 import msgspec
 
 from recordsmith._errors import Error
+from recordsmith._formats.export import Export
+from recordsmith._formats.export.names import Names, safe_folders, stem_and_suffix
+from recordsmith._formats.export.output import Output
 from recordsmith._sample import keys
 from recordsmith._text import some
 from recordsmith._threads import ordered_map
 from recordsmith._tools.export.coco_objects import Described, describe
 from recordsmith._tools.export.columns import Columns, find_columns
-from recordsmith._tools.export.job import Job, Writer
-from recordsmith._tools.export.names import Names, safe_folders, stem_and_suffix
-from recordsmith._tools.export.output import Output
 
 _FOLDER = "annotations"
 
 
-def prepare(job: Job) -> Writer:
-    columns = find_columns(job)
+def write(export: Export) -> None:
+    columns = find_columns(export)
     if not keys.roles(columns.schema).keys() >= set(keys.BOX):
         raise Error(
             "--format coco is for records with boxes, under keys like image/object/bbox/xmin"
         )
-    return partial(_write, job, columns)
+    _write(export, columns, export.open_output())
 
 
-def _write(job: Job, columns: Columns, output: Output) -> None:
+def _write(export: Export, columns: Columns, output: Output) -> None:
     shared = _Shared(columns)
     has_captions = keys.CAPTION in keys.roles(columns.schema)
 
     def write(files: dict[str, bytes]) -> None:
         for name, data in files.items():
             output.write(name, data)
-        job.progress.advance(len(files), reused=False)
+        export.advance(len(files), reused=False)
 
-    output.claim([f"{_FOLDER}/instances_{split}.json" for split in job.splits])
+    output.claim([f"{_FOLDER}/instances_{split}.json" for split in export.splits])
     with ExitStack() as stack:  # Each file lists the classes of all, so all are ended together.
-        documents = {split: _Document(split, shared) for split in job.splits}
+        documents = {split: _Document(split, shared) for split in export.splits}
         for split, document in documents.items():
             document.open(stack, output, has_captions)
             described = ordered_map(
-                partial(describe, columns=columns), job.parts(split), job.workers
+                partial(describe, columns=columns), export.parts(split), export.workers
             )
-            list(ordered_map(write, document.add_all(described, output), job.workers))
+            list(ordered_map(write, document.add_all(described, output), export.workers))
         for document in documents.values():
             document.end()
-    output.note_options(dict(job.build_options))
+    output.note_options(dict(export.build_options))
 
 
 class _Shared:

@@ -8,6 +8,7 @@ import numpy as np
 from recordsmith._catalog.names import text
 from recordsmith._dataset.records import naming
 from recordsmith._errors import Error
+from recordsmith._formats.export import Part
 from recordsmith._imaging.geometry import Floats
 from recordsmith._imaging.outlines import Region
 from recordsmith._sample import keys
@@ -16,7 +17,6 @@ from recordsmith._sample.columns import BadValueError
 from recordsmith._tfrecord.decode import decode
 from recordsmith._tools.export.columns import Columns
 from recordsmith._tools.export.items import Item, items_of
-from recordsmith._tools.export.job import Part
 
 _ATTRIBUTES = {
     "difficult": keys.DIFFICULT,

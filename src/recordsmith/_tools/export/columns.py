@@ -11,6 +11,7 @@ from recordsmith._arrays import Spans
 from recordsmith._catalog.names import is_utf8
 from recordsmith._dataset.records import Records, naming
 from recordsmith._errors import Error
+from recordsmith._formats.export import Export
 from recordsmith._sample import keys
 from recordsmith._sample.accumulator import SchemaAccumulator
 from recordsmith._sample.pictures import PictureKey, picture_keys
@@ -18,7 +19,6 @@ from recordsmith._sample.schema import Schema, has_sequences
 from recordsmith._text import some
 from recordsmith._tfrecord.decode import ParsedFeature, decode
 from recordsmith._tools.examples import stored_records
-from recordsmith._tools.export.job import Job
 from recordsmith._tools.spread import RecordSpread
 from recordsmith._tools.subject import files_of
 
@@ -63,8 +63,8 @@ class Columns:
         return self.class_names[label] if 0 <= label < len(self.class_names) else str(label)
 
 
-def find_columns(job: Job) -> Columns:
-    survey = _Survey(job)
+def find_columns(export: Export) -> Columns:
+    survey = _Survey(export)
     schema, standard = survey.schema, keys.roles(survey.schema)
     if not (pictures := picture_keys(survey.sample, schema)):
         raise Error(
@@ -73,18 +73,20 @@ def find_columns(job: Job) -> Columns:
         )
     label, name = keys.label_key(schema), keys.name_key(schema)
     label = None if label == standard.get(keys.OBJECT_LABEL) else label
-    listed = {n: each for n, each in enumerate(job.class_names) if each} or _own_names(survey, job)
+    listed = {n: each for n, each in enumerate(export.class_names) if each} or _own_names(
+        survey, export
+    )
     told = {label, name, *pictures, *map(standard.get, _DERIVED)}
     told |= {keys.text_key(schema, label)} if label and listed else set()
     fields = {key: _field(key, survey) for key in schema if key not in told}
     return Columns(schema, pictures, name, label, list(_distinct(listed)), listed, fields)
 
 
-def _own_names(survey: "_Survey", job: Job) -> dict[int, str]:
+def _own_names(survey: "_Survey", export: Export) -> dict[int, str]:
     try:
         names = keys.one_name_each(survey.texts)
     except Error as error:
-        job.progress.notice(f"{error}, so the classes go by their numbers")
+        export.notice(f"{error}, so the classes go by their numbers")
         return {}
     return names if max(names, default=0) <= _MOST_CLASSES else {}
 
@@ -112,11 +114,11 @@ def _field(key: str, survey: "_Survey") -> Field:
 class _Survey:
     """Files with no manifest are read whole, so that no key or class name is missed."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, export: Export) -> None:
         self._seen = SchemaAccumulator()
         self.texts: set[tuple[int, bytes]] = set()
         self.binary: set[str] = set()
-        for split, records in job.splits.items():
+        for split, records in export.splits.items():
             if records.schema is None or has_sequences(records.schema):
                 raise Error(
                     f"the records of {split} are no plain Examples, so only --format arrayrecord "
@@ -126,8 +128,8 @@ class _Survey:
             schema = records.schema
             self._seen.add(schema)
             label = keys.label_key(schema)
-            unnamed = label and keys.text_key(schema, label) and not job.class_names
-            for part in job.parts(split) if found and (unnamed or not found.listed) else ():
+            unnamed = label and keys.text_key(schema, label) and not export.class_names
+            for part in export.parts(split) if found and (unnamed or not found.listed) else ():
                 with naming(records, part.rows):
                     self._add(decode(part.payloads), len(part.rows), schema)
         if mixed := [
@@ -136,15 +138,15 @@ class _Survey:
             raise Error(f"the records disagree on the type of {some(mixed)}")
         self.schema = self._seen.schema
         batches = [
-            part for each in job.splits.values() for _, part in RecordSpread(each).take(_SAMPLED)
+            part for each in export.splits.values() for _, part in RecordSpread(each).take(_SAMPLED)
         ]
         found_records = [each for part in batches for each in stored_records(part, self.schema)]
         self.sample = [each for each in found_records if isinstance(each, dict)]
         for payloads in batches:
             self._note_binary(decode(payloads))
-        for split, records in job.splits.items():
+        for split, records in export.splits.items():
             if self._may_hide_binary(records):
-                for part in job.parts(split):
+                for part in export.parts(split):
                     with naming(records, part.rows):
                         self._note_binary(decode(part.payloads))
 

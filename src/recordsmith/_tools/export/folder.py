@@ -6,30 +6,30 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from recordsmith._formats.export import Export
+from recordsmith._formats.export.names import Names, safe, stem_and_suffix, suffix_for
+from recordsmith._formats.export.output import Output
 from recordsmith._sample import keys
 from recordsmith._text import as_cell
 from recordsmith._threads import ordered_map
 from recordsmith._tools.export import rebuilding
 from recordsmith._tools.export.columns import Columns, find_columns
 from recordsmith._tools.export.items import Item, items_of, value_of
-from recordsmith._tools.export.job import Job, Writer
-from recordsmith._tools.export.names import Names, safe, stem_and_suffix, suffix_for
-from recordsmith._tools.export.output import Output
 from recordsmith.recipes._exported import METADATA
 
 _CLASSES = "class_names.txt"
 Files = dict[str, bytes]
 
 
-def prepare(job: Job) -> Writer:
-    return partial(_write, job, find_columns(job))
+def write(export: Export) -> None:
+    _write(export, find_columns(export), export.open_output())
 
 
-def _write(job: Job, columns: Columns, output: Output) -> None:
-    output.claim([f"{split}/{METADATA}" for split in job.splits])
+def _write(export: Export, columns: Columns, output: Output) -> None:
+    output.claim([f"{split}/{METADATA}" for split in export.splits])
     folders: dict[str, str] = {}
-    for split in job.splits:
-        _write_split(job, table := _Table(columns), split, output)
+    for split in export.splits:
+        _write_split(export, table := _Table(columns), split, output)
         folders |= table.class_folders
         if columns.class_names and keys.CLASS_MAP in keys.roles(columns.schema):
             lines = "".join(f"{name}\n" for name in columns.class_names)
@@ -43,17 +43,17 @@ def _write(job: Job, columns: Columns, output: Output) -> None:
             "path_column": "file_name",
             "class_folders": {folder: cell for folder, cell in folders.items() if folder != cell},
             "label_separator": _separator(columns) if columns.several_labels else None,
-            **job.build_options,
+            **export.build_options,
             **rebuilding.column_options(columns, list(map(as_cell, columns.class_names))),
         }
     )
 
 
-def _write_split(job: Job, table: "_Table", split: str, output: Output) -> None:
+def _write_split(export: Export, table: "_Table", split: str, output: Output) -> None:
     def named(writer: Any) -> Iterator[tuple[int, Files]]:
         """Names are given in the order of the records, so that every run gives the same."""
         read = partial(items_of, columns=table.columns)
-        for items in ordered_map(read, job.parts(split), job.workers):
+        for items in ordered_map(read, export.parts(split), export.workers):
             files: Files = {}
             rows = [table.row(item, files) for item in items]
             if writer:
@@ -65,10 +65,10 @@ def _write_split(job: Job, table: "_Table", split: str, output: Output) -> None:
     def write(part: tuple[int, Files]) -> None:
         for name, data in part[1].items():
             output.write(name, data)
-        job.progress.advance(part[0], reused=False)
+        export.advance(part[0], reused=False)
 
     if output.has(f"{split}/{METADATA}"):
-        list(ordered_map(write, named(None), job.workers))
+        list(ordered_map(write, named(None), export.workers))
         return
     with (
         output.draft(f"{split}/{METADATA}") as path,
@@ -77,7 +77,7 @@ def _write_split(job: Job, table: "_Table", split: str, output: Output) -> None:
         # Quoted, since a spreadsheet that splits at ";" could otherwise start a cell inside a text.
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(map(as_cell, table.header))
-        list(ordered_map(write, named(writer), job.workers))
+        list(ordered_map(write, named(writer), export.workers))
 
 
 def _separator(columns: Columns) -> str:

@@ -8,11 +8,11 @@ import numpy as np
 from recordsmith._catalog.names import text
 from recordsmith._dataset.records import naming
 from recordsmith._errors import Error
+from recordsmith._formats.export import Part
 from recordsmith._imaging.encode import encode_png
 from recordsmith._sample.columns import BadValueError, decode_value, to_records
 from recordsmith._sample.pictures import frames_in
 from recordsmith._tools.export.columns import Columns, Field
-from recordsmith._tools.export.job import Part
 from recordsmith._tools.values import labels_in
 
 

@@ -8,44 +8,42 @@ from pathlib import Path
 from typing import Any
 
 from recordsmith._errors import Error, import_extra
+from recordsmith._formats.export import Export, Part
+from recordsmith._formats.export.output import Output
 from recordsmith._text import caseless, some
 from recordsmith._tools.export import rebuilding
 from recordsmith._tools.export.columns import Columns, find_columns
 from recordsmith._tools.export.items import Item, items_of, value_of
-from recordsmith._tools.export.job import Job, Part, Writer
-from recordsmith._tools.export.output import Output
 
 _GROUP_BYTES = 8 << 20
 """A reader holds a whole row group to get one of its pictures."""
 
 
-def prepare(job: Job) -> Writer:
+def write(export: Export) -> None:
     import_extra("pyarrow.parquet", "tables", "Parquet")
-    for split in job.splits:
+    for split in export.splits:
         stem = caseless(_file_stem(split))
-        if len(alike := [each for each in job.splits if caseless(_file_stem(each)) == stem]) > 1:
+        if len(alike := [each for each in export.splits if caseless(_file_stem(each)) == stem]) > 1:
             raise Error(
                 f"the splits {some(alike)} would share their files, since Hugging Face allows no "
                 '"-" in the name of a split. Export each into a folder of its own, with --split.'
             )
-    return partial(_write, job, find_columns(job))
+    _write(export, find_columns(export), export.open_output())
 
 
 def _file_stem(split: str) -> str:
     return split.replace("-", "_")
 
 
-def _write(job: Job, columns: Columns, output: Output) -> None:
-    def name(split: str, number: int, count: int) -> str:
-        return f"data/{_file_stem(split)}-{number:05}-of-{count:05}.parquet"
-
-    job.write_shards(output, job.shards(name), partial(_write_file, columns))
+def _write(export: Export, columns: Columns, output: Output) -> None:
+    name = "data/{word}-{shard:05}-of-{shards:05}.parquet"
+    export.write_shards(output, name, partial(_write_file, columns))
     output.note_options(
         {
             "keep_columns": rebuilding.kept_columns(columns, with_name=False),
             "path_column": "image",
             "picture_column": rebuilding.second_picture(columns),
-            **job.build_options,
+            **export.build_options,
             **rebuilding.column_options(columns, []),
         }
     )

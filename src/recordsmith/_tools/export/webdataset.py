@@ -8,34 +8,34 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from recordsmith._formats.export import Export, Part
+from recordsmith._formats.export.names import Names, suffix_for
+from recordsmith._formats.export.output import Output
 from recordsmith._sample import keys
 from recordsmith._tools.export import rebuilding
 from recordsmith._tools.export.columns import Columns, find_columns
 from recordsmith._tools.export.items import Item, items_of, value_of
-from recordsmith._tools.export.job import Job, Part, Writer
-from recordsmith._tools.export.names import Names, suffix_for
-from recordsmith._tools.export.output import Output
 
 
-def prepare(job: Job) -> Writer:
-    return partial(_write, job, find_columns(job))
+def write(export: Export) -> None:
+    _write(export, find_columns(export), export.open_output())
 
 
-def _write(job: Job, columns: Columns, output: Output) -> None:
-    shards = job.shards(lambda split, number, _: f"{split}/{split}-{number:06}.tar")
+def _write(export: Export, columns: Columns, output: Output) -> None:
+    shards = "{split}/{split}-{shard:06}.tar"
     names = Names()
     tags = {
         key: names.free(re.sub(r"\W", "_", key, flags=re.ASCII)[:60], [""])
         for key in columns.pictures
     }
-    job.write_shards(output, shards, partial(_write_tar, columns, tags))
+    export.write_shards(output, shards, partial(_write_tar, columns, tags))
     kept = rebuilding.kept_columns(columns, with_name=True)
     output.note_options(
         {
             "splits": True,
             "keep_columns": [name for name in kept if not name.startswith(keys.CAPTION)],
             "picture_column": tags.get(rebuilding.second_picture(columns) or ""),
-            **job.build_options,
+            **export.build_options,
             **rebuilding.column_options(columns, list(columns.class_names)),
         }
     )

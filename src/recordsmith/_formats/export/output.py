@@ -14,43 +14,44 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from recordsmith._dataset.manifest import MANIFEST, is_safe_name
-from recordsmith._engine.transaction.checkpoint import load_note, save_note
 from recordsmith._errors import Error, os_errors
+from recordsmith._formats.export.notes import FOLDER, NAMES, OPTIONS, STATE, ExportState, load_state
 from recordsmith._storage import LocalPath, system
 from recordsmith._text import some
-from recordsmith.recipes._exported import FOLDER, NAMES, OPTIONS, STATE
 
 _DRAFTS = f"{FOLDER}/drafts"
 
 
 @contextmanager
 def open_output(
-    root: LocalPath, identity: str, overwrite: bool, notice: Callable[[str], None]
+    root: LocalPath, identity: str, notice: Callable[[str], None], *, overwrite: bool
 ) -> Iterator["Output"]:
     if (root / MANIFEST).size() is not None:
         raise Error(f"{root} holds a data set. Export into another folder.")
     with root.lock(f"{FOLDER}/lock", notice), os_errors(f"write to {root}"):
-        output = Output(root, identity, overwrite, notice)
+        output = Output(root, identity, notice, overwrite=overwrite)
         try:
             yield output
         finally:
             (root / _DRAFTS).clear()
-        save_note(root / STATE, {"identity": identity, "finished": True})
+        (root / STATE).save(msgspec.json.encode(ExportState(identity, finished=True)))
 
 
 class Output:
     """A name must be claimed, on one thread, before any thread writes it."""
 
     def __init__(
-        self, root: LocalPath, identity: str, overwrite: bool, notice: Callable[[str], None]
+        self, root: LocalPath, identity: str, notice: Callable[[str], None], *, overwrite: bool
     ) -> None:
         self._root, self._identity, self._overwrite = root, identity, overwrite
         self._lock, self._numbers = threading.Lock(), count()
         self.written = self.kept = 0
-        state, listed = load_note(root / STATE), (root / NAMES).load() or b""
+        state, listed = load_state(root), (root / NAMES).load() or b""
         self._own = set(filter(is_safe_name, listed.decode(errors="replace").split("\0")[:-1]))
-        if self._own and state.get("identity") != identity and not overwrite:
+        if self._own and state.identity != identity and not overwrite:
             raise Error(
                 f"{root} holds an export of other records, or in another format. Choose another "
                 "folder, or add --overwrite, which deletes that export's files."
@@ -58,7 +59,7 @@ class Output:
         if overwrite:
             root.delete([STATE, *self._own, NAMES, OPTIONS])
             self._own = set()
-        self._finished = bool(self._own and state.get("finished"))
+        self._finished = bool(self._own and state.finished)
         self._folders: set[str] = set()
         self._others = sorted(root.children().keys() - {FOLDER})
         if self._others and not self._own:
@@ -81,7 +82,9 @@ class Output:
         for name in taken:
             os.unlink(self._path(name))
         if not self._folders:
-            save_note(self._root / STATE, {"identity": self._identity}, durable=True)
+            (self._root / STATE).save(
+                msgspec.json.encode(ExportState(self._identity)), durable=True
+            )
         with open(self._path(NAMES), "ab") as file:
             file.write("".join(f"{name}\0" for name in new).encode())
         self._make_folders([_DRAFTS + "/", *new])

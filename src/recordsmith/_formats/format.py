@@ -1,0 +1,39 @@
+"""What a format is: a name, and the ways to recognise, read and write it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, ParamSpec, TypeAlias, TypeVar
+
+if TYPE_CHECKING:
+    from recordsmith._catalog.annotated.project import Project
+    from recordsmith._catalog.annotated.tree import Tree
+    from recordsmith._catalog.catalog import Catalog
+    from recordsmith._catalog.context import Context
+    from recordsmith._catalog.trees.listing import Listing
+    from recordsmith._formats.export import Export
+
+Files = ParamSpec("Files")
+Contents = TypeVar("Contents")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format(Generic[Files, Contents]):
+    """One way to keep a data set in files. Its module calls it `FORMAT`; the registry lists it."""
+
+    name: str
+    """What messages call the format, such as "COCO JSON"."""
+    detect: Callable[Files, bool] | None = None
+    """Tells cheaply whether the files may be in this format. Without it, any files may."""
+    read: Callable[Files, Contents | None] | None = None
+    """Reads the files, or returns None if on a closer look they are in another format."""
+    write: "Callable[[Export], None] | None" = None
+    """Writes an export. Errors that need no writing come before `Export.open_output`."""
+
+    def read_if_detected(self, *files: Files.args, **options: Files.kwargs) -> Contents | None:
+        if self.read is None or (self.detect and not self.detect(*files, **options)):
+            return None
+        return self.read(*files, **options)
+
+
+PictureFormat: TypeAlias = "Format[[Listing, Context], Catalog]"
+AnnotationFormat: TypeAlias = "Format[[Tree], Project]"
