@@ -1,6 +1,7 @@
 """The interface to a split's payloads, whether files hold them or a recipe makes them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
@@ -9,9 +10,11 @@ from recordsmith._arrays import Ints, Spans
 from recordsmith._errors import Error, Translating
 from recordsmith._sample.accumulator import merge
 from recordsmith._sample.columns import BadValueError, Batch
+from recordsmith._sample.layout import Layout
 from recordsmith._sample.schema import Schema
 from recordsmith._storage.pace import Pace
 from recordsmith._tfrecord.decode import NoExampleError
+from recordsmith._tfrecord.frames import DamageError
 
 Rows = range | Ints
 Part = tuple[Rows, Spans]
@@ -19,6 +22,8 @@ Part = tuple[Rows, Spans]
 Maker = Callable[[Ints], Spans | Batch]
 """This gives some rows' payloads or, if that is faster, their decoded columns."""
 
+_EXAMPLES = 16
+"""So many records show what the keys of a foreign file hold."""
 _WIDEST_STEP = 64
 """Reading one record brings its neighbours into memory too, but hardly more than so many."""
 
@@ -154,6 +159,16 @@ class Joined:
     def describe(self, row: int) -> str:
         owner = int(np.searchsorted(self._firsts, row, side="right")) - 1
         return self.parts[owner].describe(row - int(self._firsts[owner]))
+
+
+def layout_of(records: Records) -> Layout:
+    """Give the roles of the records' keys. Keep the result, which settles each role only once."""
+
+    def first_records() -> Iterator[Spans]:
+        with suppress(DamageError):  # Damage is for whoever reads that far.
+            yield from records.stream(0, _EXAMPLES)
+
+    return Layout(records.schema or {}, records.class_names, first_records)
 
 
 def naming(records: Records, rows: Rows) -> Translating:

@@ -15,6 +15,8 @@ LABEL, TEXT = "image/class/label", "image/class/text"
 FORMAT, HEIGHT, WIDTH = "image/format", "image/height", "image/width"
 SHA256 = "image/key/sha256"
 PICTURE = "image/encoded"
+PICTURE_FACTS = (FORMAT, HEIGHT, WIDTH, SHA256)
+"""The picture's file itself tells the values of these keys."""
 SOURCE_ID = "image/source_id"
 BOX = tuple(f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax"))
 """Each is a list of fractions of the picture's width or height."""
@@ -29,6 +31,8 @@ POINT_X, POINT_Y, POINT_VISIBILITY, POINT_TEXT = (
 )
 """These hold the same number of values for each object, one object after the other."""
 POINT_COUNT = "image/object/keypoint/num"
+COUNT = "image/object/count"
+"""A loader's batch has the number of each record's objects here."""
 CLASS_MAP, CLASS_MAP_FORMAT = (f"image/segmentation/class/{name}" for name in ("encoded", "format"))
 IGNORE = 255
 """In a class map, this marks the pixels that training passes over."""
@@ -37,6 +41,12 @@ _LABEL = re.compile(r"(^|[^a-z])(label|class|target)(e?s|_id)?$|^y$", re.IGNOREC
 _MOST_LABELS = 8
 """A longer list in one record is taken for a mask or a sequence."""
 _NAME = re.compile(r"(^|[^a-z])(file_?name|(image|img|file)_?(name|path|id)|path)$", re.IGNORECASE)
+
+
+def is_object_list(role: str) -> bool:
+    """Tell whether a role lists a value, or some points, for each object."""
+    # DensePose has a varying number of values for each object.
+    return role.startswith("image/object/") and role != COUNT and "/densepose/" not in role
 
 
 def roles(schema: Schema) -> dict[str, str]:

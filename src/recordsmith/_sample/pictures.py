@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,8 @@ from numpy.typing import NDArray
 
 from recordsmith import _imaging
 from recordsmith._errors import Error
+from recordsmith._imaging.encode import encode_png
+from recordsmith._sample.codecs import codec_of
 from recordsmith._sample.columns import BadValueError, decode_value
 from recordsmith._sample.keys import CLASS_MAP, MASK, PICTURE, roles
 from recordsmith._sample.schema import Feature, Schema
@@ -56,7 +60,7 @@ def picture_keys(sample: Sequence[Mapping[str, Any]], schema: Schema) -> dict[st
     masks = [standard.get(CLASS_MAP), standard.get(MASK)]
     for key, feature in schema.items():
         having = [record for record in sample if key in record]
-        files = [file for record in having for file in _strings(record[key])]
+        files = [file for record in having for file in files_in(record[key])]
         is_file = feature.encoding in ("image", "mask") or any(map(_imaging.probe, files[:20]))
         if is_file or (key in masks and feature.kind == "bytes" and not feature.dtype):
             several = key == standard.get(MASK) or bool(feature.undecoded.shape)
@@ -78,27 +82,90 @@ def picture_keys(sample: Sequence[Mapping[str, Any]], schema: Schema) -> dict[st
 
 
 def frames_in(key: str, record: Mapping[str, Any], feature: Feature) -> Frames:
-    value = record[key]
-    if feature.dtype:
-        array = decode_value(value, feature, 0, key)
-    else:
-        array = tensor_array(value) if isinstance(value, bytes) else None
-    if array is not None and (feature.dtype or array.ndim > 1):
-        level = _LEVEL.fullmatch(key) and feature.encoding != "raw" and array.dtype == np.float32
-        return _split(array.T if level else array)  # a level is [channels, width, height]
-    if (files := list(_strings(value))) and _imaging.probe(files[0]):
-        return [_imaging.decode(file) for file in files]
-    if array is not None:
-        readings = [array]
-    elif len(files) == 1:
-        readings = list(_raw_readings(files[0]))
-    else:
-        readings = [value] if isinstance(value, np.ndarray) else []
-    for shape in _shapes(key, record, [len(numbers) for numbers in readings]):
-        for numbers in readings:
-            if len(numbers) == math.prod(shape) and (frames := _split(numbers.reshape(shape))):
-                return frames
-    return []
+    return Raster(record[key], feature, key, record).frames()
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    """A picture, a list of them or a video, as a record stores it. It is decoded on demand."""
+
+    value: Any
+    """A picture file, a list of files, raw bytes, flat numbers, or an array of new pixels."""
+    feature: Feature
+    key: str
+    record: Mapping[str, Any] = field(default_factory=dict)
+    """Other writers put the shape of flat numbers under further keys of the record."""
+
+    @cached_property
+    def array(self) -> NDArray[Any]:
+        """The values in their own type and with all their bands. Several files are stacked."""
+        if self.feature.encoding and not self._is_new:
+            return np.asarray(decode_value(self.value, self.feature, 0, self.key))
+        if files := self._files:
+            decoded = [_imaging.decode(file) for file in files]
+            return decoded[0] if isinstance(self.value, bytes) else np.stack(decoded)
+        if (numbers := self._numbers()) is None:
+            raise BadValueError(0, self.key, "its numbers are no picture")
+        return numbers
+
+    def frames(self) -> Frames:
+        """Give 8-bit pictures to look at, or none if the value turns out to be no picture."""
+        if files := self._files:
+            return [_imaging.decode(file) for file in files]
+        if (numbers := self._numbers()) is None:
+            return []
+        is_level = pyramid_side(self.key) and self.feature.encoding != "raw"
+        # A pyramid's level is [channels, width, height].
+        return _split(numbers.T if is_level and numbers.dtype == np.float32 else numbers)
+
+    def files(self) -> list[bytes]:
+        """Give the stored picture files, or else a PNG of each of the `frames`."""
+        return self._files or [encode_png(np.ascontiguousarray(one)) for one in self.frames()]
+
+    def stored(self) -> Any:
+        """Give the value for a record. New pixels are encoded as the feature says."""
+        if not self._is_new:
+            return self.value
+        try:
+            return codec_of(self.feature).encode(self.value)
+        except Error as error:
+            raise Error(f"cannot store {self.key!r}: {error}") from None
+
+    @property
+    def _is_new(self) -> bool:
+        return isinstance(self.value, np.ndarray) and self.value.ndim > 1
+
+    @cached_property
+    def _files(self) -> list[bytes]:
+        files = [] if self.feature.dtype else list(files_in(self.value))
+        return files if files and _imaging.probe(files[0]) else []
+
+    def _numbers(self) -> NDArray[Any] | None:
+        """Give stored numbers the shape that the schema states, or else the likeliest one."""
+        value = self.value
+        if self._is_new:
+            return np.asarray(value)
+        if self.feature.dtype:
+            return np.asarray(decode_value(value, self.feature, 0, self.key))
+        tensor = tensor_array(value) if isinstance(value, bytes) else None
+        if tensor is not None and tensor.ndim > 1:
+            return tensor
+        if tensor is not None:
+            readings = [tensor]
+        elif len(strings := list(files_in(value))) == 1:
+            readings = list(_raw_readings(strings[0]))
+        else:
+            readings = [value] if isinstance(value, np.ndarray) else []
+        for shape in _shapes(self.key, self.record, [len(numbers) for numbers in readings]):
+            for numbers in readings:
+                if len(numbers) == math.prod(shape) and _split(numbers.reshape(shape)):
+                    return numbers.reshape(shape)
+        return None
+
+
+def pyramid_side(key: str) -> int:
+    """Give the side of the level of a pyramid that a key such as `image_64` holds, or else 0."""
+    return int(level[1]) if (level := _LEVEL.fullmatch(key)) else 0
 
 
 def _raw_readings(data: bytes) -> Iterator[NDArray[Any]]:
@@ -114,12 +181,12 @@ def _raw_readings(data: bytes) -> Iterator[NDArray[Any]]:
             yield integers if small else integers.view(f"<f{width}")
 
 
-def _strings(value: Any) -> Iterator[bytes]:
+def files_in(value: Any) -> Iterator[bytes]:
     if isinstance(value, bytes):
         yield value
     elif isinstance(value, list):
         for each in value:
-            yield from _strings(each)
+            yield from files_in(each)
 
 
 def _shapes(key: str, record: Mapping[str, Any], sizes: list[int]) -> Iterator[tuple[int, ...]]:
