@@ -47,7 +47,6 @@ def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
     roles = {new: old for old, new in renames if new != old and old.startswith("image/")}
     for split in manifest["splits"].values():
         split["groups"] = None
-        split["skipped"] = [{**each, "bad": True} for each in split["skipped"]]
         for key, feature in (split["schema"] or {}).items():
             if key in roles:
                 feature.setdefault("role", roles[key])

@@ -13,12 +13,13 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
+from recordsmith._engine.checkpoint import Checkpoint
 from recordsmith._engine.identity import library_versions
 from recordsmith._engine.plan import FromTable, Plan
 from recordsmith._engine.progress import Advance
-from recordsmith._engine.shard import Job, ShardWriter, ahead
-from recordsmith._engine.tasks import STAGING, Task
-from recordsmith._engine.transaction import RUN, Checkpoint
+from recordsmith._engine.shard import ShardWriter, WriteJob, ahead
+from recordsmith._engine.tasks import STAGING, ShardTask
+from recordsmith._engine.transaction import RUN
 from recordsmith._errors import Error, import_extra
 from recordsmith._storage import StoragePath
 from recordsmith._text import printable
@@ -66,8 +67,8 @@ def check_workers(
 
 def run_on_cluster(
     client: Any,
-    job: Job,
-    tasks: Sequence[Task],
+    job: WriteJob,
+    tasks: Sequence[ShardTask],
     plan: Plan,
     versions: Versions,
     advance: Advance,
@@ -101,7 +102,7 @@ def run_on_cluster(
         return write_file(plugin.job, own, rows, lambda: name in worker.plugins)
 
     checkpoints: dict[str, Checkpoint] = {}
-    futures: dict[Any, Task] = {}
+    futures: dict[Any, ShardTask] = {}
     try:
         client.register_plugin(JobPlugin(), name=name)
         waiting, room = iter(tasks), 0
@@ -140,7 +141,7 @@ def run_on_cluster(
     return checkpoints
 
 
-def _without_rows(job: Job) -> Job:
+def _without_rows(job: WriteJob) -> WriteJob:
     makers = {
         split: replace(maker, table=None) if isinstance(maker, FromTable) else maker
         for split, maker in job.makers.items()
@@ -148,13 +149,13 @@ def _without_rows(job: Job) -> Job:
     return replace(job, makers=makers)
 
 
-def _rows_of(job: Job, task: Task) -> Any:
+def _rows_of(job: WriteJob, task: ShardTask) -> Any:
     if not isinstance(maker := job.makers[task.split], FromTable):
         return None
     return maker.table[int(task.bounds[0]) : int(task.bounds[-1])].compact()
 
 
-def write_file(job: Job, task: Task, rows: Any, wanted: Callable[[], bool]) -> bytes:
+def write_file(job: WriteJob, task: ShardTask, rows: Any, wanted: Callable[[], bool]) -> bytes:
     """Run a task on a worker, and pickle its checkpoint, or the error that Dask would log.
 
     Dask cannot stop a running task. One that outlived its build could replace a later build's file.

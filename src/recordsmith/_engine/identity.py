@@ -1,22 +1,28 @@
 """Whether a build is of the same data set as the one that the output already holds."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
+import numpy as np
 from zlib_ng import zlib_ng
 
 from recordsmith._catalog import classes
 from recordsmith._dataset.manifest import Manifest, SplitEntry
-from recordsmith._engine.membership import GONE, moves
 from recordsmith._engine.options import BuildOptions
-from recordsmith._engine.plan import Plan
+from recordsmith._engine.plan import Membership, Plan
 from recordsmith._engine.recipe import flag
 from recordsmith._engine.transaction import Transaction
 from recordsmith._errors import Error
+from recordsmith._storage import StoragePath
 from recordsmith._text import printable, some, typed_values
 from recordsmith._version import __version__
+
+_GONE = ""
+"""No split has these inputs under their names. They may be in another under new ones."""
 
 
 def library_versions(codecs: Callable[[], Mapping[str, str]], compressed: bool) -> dict[str, str]:
@@ -54,7 +60,7 @@ def standing_splits(
     If the output holds anything else, that needs --overwrite, whose effects get a remark.
     """
     if not (old := held.manifest):
-        difference = held.unfinished and _settings_difference(held.unfinished["settings"], options)
+        difference = held.unfinished and _settings_difference(held.unfinished.settings, options)
         if difference and not options.overwrite:
             raise _refusal(options, f"the unfinished work of another build: {difference}", [])
         return {}
@@ -114,7 +120,7 @@ class _Comparison:
 
     def __init__(self, old: Manifest, options: BuildOptions, plan: Plan) -> None:
         self._old, self._options, self._plan, self._now = old, options, plan, plan.membership
-        self._moves = cache(lambda split: moves(options.root, old, split, plan.membership))
+        self._moves = cache(lambda split: _count_moves(options.root, old, split, plan.membership))
 
     def whole_difference(self) -> str | None:
         """Say why no published split could stand beside those of this build."""
@@ -165,7 +171,7 @@ class _Comparison:
             f"{count:,} from {split} to {to}"
             for split in filter(self.has_changed, self._old.splits)
             for to, count in self._moves(split).items()
-            if to != GONE
+            if to != _GONE
         ]:
             yield f"moves records between splits: {some(moved)}"
         pool = self._old.splits.keys() & self._now.pool
@@ -215,3 +221,25 @@ def _settings_difference(old: Mapping[str, Any], options: BuildOptions) -> str |
 def _shown(option: str, stored: object) -> str:
     values = typed_values(option, stored)
     return (" ".join(values) or "set") if values else "not set"
+
+
+def _count_moves(root: StoragePath, old: Manifest, split: str, now: Membership) -> Counter[str]:
+    """Count a published split's records whose inputs are now in each other split, or `_GONE`."""
+    if not now.names:
+        return Counter()
+    from recordsmith._dataset.locate import listed_splits  # Few builds need a reader.
+    from recordsmith._tfrecord.decode import decode
+
+    parts = [np.empty(0, np.int64)]
+    for file in listed_splits(root, old)[split]:
+        with suppress(Error):  # --overwrite must also work on a damaged data set.
+            for payloads in file.stream():
+                if parsed := decode(payloads).get(now.key):
+                    parts.append(parsed.strings.hashes())
+    published = np.concatenate(parts)
+    if split in now.names:
+        published = published[~np.isin(published, now.names[split].hashes())]
+    others = (name for name in now.names if name != split)
+    counts = Counter({to: int(np.isin(published, now.names[to].hashes()).sum()) for to in others})
+    counts[_GONE] = len(published) - counts.total()
+    return +counts

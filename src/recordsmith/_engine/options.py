@@ -21,7 +21,7 @@ class BuildOptions:
     skip: bool
     overwrite: bool
     dry_run: bool
-    implied: Sequence[str] = ()
+    implied: tuple[str, ...] = ()
     """The recipe has these options from the published data set, as `Manifest.implied` allows."""
 
     @property
@@ -32,7 +32,8 @@ class BuildOptions:
     @property
     def recorded(self) -> dict[str, Any]:
         """These options shape the bytes. They are given as the manifest will give them back."""
-        return _as_stored(self.recipe._recorded() | {"shards": self.shards})
+        options = self.recipe._recorded() | {"shards": self.shards}
+        return dict(json.loads(json.dumps(options, sort_keys=True)))
 
     @property
     def flags(self) -> list[str]:
@@ -54,7 +55,3 @@ class BuildOptions:
     def settings(self) -> dict[str, Any]:
         """All splits of one data set agree in these."""
         return {"recipe": self.recipe._name, **self.recorded, "compression": self.compression}
-
-
-def _as_stored(options: dict[str, Any]) -> dict[str, Any]:
-    return dict(json.loads(json.dumps(options, sort_keys=True)))

@@ -8,9 +8,10 @@ import numpy as np
 
 from recordsmith._dataset.groups import pack_groups
 from recordsmith._dataset.manifest import FileEntry, Manifest, Skipped, SplitEntry
+from recordsmith._engine.checkpoint import Checkpoint
 from recordsmith._engine.plan import Plan, Split
-from recordsmith._engine.tasks import Task
-from recordsmith._engine.transaction import Checkpoint, FinalFile
+from recordsmith._engine.swap import FinalFile
+from recordsmith._engine.tasks import ShardTask
 from recordsmith._errors import Error
 from recordsmith._sample.accumulator import merge
 from recordsmith._storage import StoragePath
@@ -38,7 +39,7 @@ def refuse_bad_inputs(
 
 
 def name_files(
-    split: Split, series: Sequence[Sequence[Task]], checkpoints: Mapping[str, Checkpoint]
+    split: Split, series: Sequence[Sequence[ShardTask]], checkpoints: Mapping[str, Checkpoint]
 ) -> list[FinalFile]:
     """Give the files their final names, numbering only those that have records."""
     named = []

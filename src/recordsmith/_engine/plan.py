@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from recordsmith._arrays import Bytes, Ints, Spans
 from recordsmith._dataset.manifest import Manifest, Skipped
-from recordsmith._engine.repairs import Repairs
+from recordsmith._engine.report import Repairs
 from recordsmith._errors import Error
 from recordsmith._sample.schema import Schema
 from recordsmith._storage import StoragePath

@@ -1,11 +1,33 @@
-"""What a build returns."""
+"""What a build returns, with the count of all that its recipe mended or assumed in the inputs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from recordsmith._dataset.manifest import Skipped
-from recordsmith._engine.repairs import Repairs
 from recordsmith._text import byte_size, counted, printable, some
+
+_MOST_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Repair:
+    count: int
+    inputs: tuple[str, ...]
+    """These are the first inputs that needed it."""
+
+
+Repairs = Mapping[str, Repair]
+"""A key says what was done, as in "Boxes clipped to the picture"."""
+
+
+def added(*parts: Repairs) -> dict[str, Repair]:
+    total: dict[str, Repair] = {}
+    for part in parts:
+        for what, more in part.items():
+            so_far = total.get(what, Repair(0, ()))
+            inputs = (*so_far.inputs, *more.inputs)[:_MOST_NAMED]
+            total[what] = Repair(so_far.count + more.count, inputs)
+    return dict(sorted(total.items()))
 
 
 @dataclass(frozen=True)

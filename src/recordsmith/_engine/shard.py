@@ -12,10 +12,11 @@ from recordsmith._arrays import Bytes, Data, Ints
 from recordsmith._dataset import filehash, offsets
 from recordsmith._dataset.filehash import FileHash
 from recordsmith._dataset.manifest import Skipped
+from recordsmith._engine.checkpoint import Checkpoint
 from recordsmith._engine.plan import Chunk, FromTable
-from recordsmith._engine.repairs import Repairs, added
-from recordsmith._engine.tasks import Task
-from recordsmith._engine.transaction import Checkpoint, Transaction
+from recordsmith._engine.report import Repairs, added
+from recordsmith._engine.tasks import ShardTask
+from recordsmith._engine.transaction import Transaction
 from recordsmith._sample.accumulator import merge
 from recordsmith._sample.schema import Schema
 from recordsmith._storage import Sink
@@ -26,7 +27,7 @@ _CHUNKS_AHEAD = 16
 
 
 @dataclass(frozen=True)
-class Job:
+class WriteJob:
     """All that a worker needs beside a task. `makers` has each split's `make`."""
 
     transaction: Transaction
@@ -64,7 +65,12 @@ class ShardWriter:
     """Chunks may be made on any thread and in any order, but `accept` takes them in order."""
 
     def __init__(
-        self, job: Job, task: Task, resume: Checkpoint | None = None, shared: bool = False
+        self,
+        job: WriteJob,
+        task: ShardTask,
+        resume: Checkpoint | None = None,
+        *,
+        shared: bool = False,
     ) -> None:
         self._job, self._task, self._transaction = job, task, job.transaction
         self._shared = shared
@@ -174,7 +180,9 @@ class ShardWriter:
 
     def _write(self, parts: list[Data], offset: int) -> None:
         for data in parts:
-            self._sink = self._sink or self._transaction.open(self._task, offset, self._shared)
+            self._sink = self._sink or self._transaction.open(
+                self._task, offset, shared=self._shared
+            )
             self._sink.write(data)
 
     def _resume(self, checkpoint: Checkpoint) -> None:

@@ -1,5 +1,6 @@
-"""The work of a build: a task for each file, cut into chunks that depend on the plan alone."""
+"""The work of a build: a task for each file, cut into chunks by the plan alone, and its size."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,11 @@ import xxhash
 from recordsmith._arrays import Ints
 from recordsmith._dataset.manifest import PRIVATE
 from recordsmith._dataset.offsets import stride_for
-from recordsmith._engine.plan import ShardSeries, Split
+from recordsmith._engine.plan import Plan, ShardSeries, Split
+from recordsmith._errors import Error
+from recordsmith._storage import StoragePath
+from recordsmith._text import byte_size
+from recordsmith._tfrecord.compression import Compression, compress
 
 CHUNK_BYTES = 2 << 20
 STAGING = f"{PRIVATE}/staging"
@@ -19,7 +24,7 @@ _SMALLEST_CHUNK = 128 << 10
 
 
 @dataclass(frozen=True)
-class Task:
+class ShardTask:
     """One file to write."""
 
     split: str
@@ -51,7 +56,7 @@ def digest(*parts: object) -> str:
     return xxhash.xxh3_128_hexdigest(ascii(parts).encode())
 
 
-def plan_tasks(settings: str, name: str, split: Split) -> list[list[Task]]:
+def plan_tasks(settings: str, name: str, split: Split) -> list[list[ShardTask]]:
     """Return the tasks of each of the split's series."""
     sizes = np.broadcast_to(split.sizes, split.slots)
     loads = sizes if split.loads is None else np.maximum(sizes, split.loads)
@@ -61,11 +66,11 @@ def plan_tasks(settings: str, name: str, split: Split) -> list[list[Task]]:
     # With no fingerprint, nothing that an earlier run left may be taken for this one's.
     source = split.fingerprint or np.random.default_rng().bytes(16).hex()
 
-    def task(slots: range, file: str) -> Task:
+    def task(slots: range, file: str) -> ShardTask:
         own = slice(slots.start, slots.stop)
         stamp = split.stamp(slots) if split.stamp else source
         size = _total(sizes[own])
-        return Task(
+        return ShardTask(
             split=name,
             key=f"{digest(name)[:12]}/{digest(settings, name, slots, stamp, target)}",
             name=file,
@@ -74,7 +79,7 @@ def plan_tasks(settings: str, name: str, split: Split) -> list[list[Task]]:
             stride=stride_for(size / len(slots), size),
         )
 
-    def tasks_of(series: ShardSeries) -> list[Task]:
+    def tasks_of(series: ShardSeries) -> list[ShardTask]:
         shards = [slots for slots in series.shards if slots]
         return [task(each, series.name(n, len(shards), len(each))) for n, each in enumerate(shards)]
 
@@ -93,3 +98,41 @@ def _bounds(loads: Ints, target: int) -> Ints:
         ends = np.cumsum(loads)
         starts = np.flatnonzero(np.diff((ends - loads) // target, prepend=-1))
     return np.append(starts, len(loads))
+
+
+_SAMPLE_SLOTS = 2000
+_SAMPLE_BYTES = 8 << 20
+
+
+def estimate(plan: Plan, tasks: Sequence[ShardTask], compression: Compression) -> dict[str, int]:
+    """Return the report's `bytes`, `converted` and `turned`."""
+    total = converted = turned = 0.0
+    for name, split in plan.splits.items():
+        if planned := sum(task.size for task in tasks if task.split == name):
+            sizes = np.broadcast_to(split.sizes, split.slots)
+            count = min(split.slots_in(_SAMPLE_BYTES), _SAMPLE_SLOTS, split.slots)
+            slots = np.arange(count) * split.slots // count
+            made = compress((chunk := split.make(slots)).encode()[0], compression)
+            total += planned * len(made) / max(sizes[slots].sum(), 1)
+            converted += chunk.converted * split.slots / count
+            turned += chunk.turned * split.slots / count
+    return {"bytes": round(total), "converted": round(converted), "turned": round(turned)}
+
+
+def refuse_if_too_large(
+    root: StoragePath,
+    plan: Plan,
+    tasks: Sequence[ShardTask],
+    staged: int,
+    compression: Compression,
+) -> None:
+    """Stop if these tasks clearly will not fit, beside the `staged` bytes that they have."""
+    free = root.free_bytes()
+    if sum(task.size for task in tasks) - staged < free:
+        return
+    needed = estimate(plan, tasks, compression)["bytes"] - staged
+    if 0.9 * needed > free:
+        raise Error(
+            f"this build needs about {byte_size(needed)}, but the disk of {root} "
+            f"has only {byte_size(free)} free"
+        )

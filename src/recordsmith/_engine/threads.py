@@ -13,11 +13,10 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 
+from recordsmith._engine.checkpoint import Checkpoint
 from recordsmith._engine.progress import Advance
-from recordsmith._engine.shard import EncodedChunk, Job, ShardWriter, ahead
-from recordsmith._engine.steps import OrderedSteps
-from recordsmith._engine.tasks import CHUNK_BYTES, Task
-from recordsmith._engine.transaction import Checkpoint
+from recordsmith._engine.shard import EncodedChunk, ShardWriter, WriteJob, ahead
+from recordsmith._engine.tasks import CHUNK_BYTES, ShardTask
 from recordsmith._storage.pace import Pace
 from recordsmith._storage.system import reuse_freed_memory
 
@@ -30,13 +29,41 @@ _CHECKPOINT_BYTES = (1 << 20, 256 << 20)
 """Checkpoints are at least and at most this far apart, which bounds how long stopping takes."""
 
 
+class _OrderedSteps:
+    """Steps that arrive in any order and run in order, with no thread set aside for them."""
+
+    def __init__(self, first: int, stopped: Callable[[], bool]) -> None:
+        self._next, self._stopped = first, stopped
+        self._steps: dict[int, Callable[[], None]] = {}
+        self._lock, self._running = threading.Lock(), False
+
+    def add(self, number: int, step: Callable[[], None]) -> None:
+        """Add a step. The caller must call `run` soon after."""
+        with self._lock:
+            self._steps[number] = step
+
+    def run(self) -> None:
+        """Run all steps whose turn has come, unless another thread is running them."""
+        with self._lock:
+            if self._running:
+                return
+            self._running = True
+        while not self._stopped():
+            with self._lock:
+                if self._next not in self._steps:
+                    self._running = False
+                    return
+            self._steps.pop(self._next)()
+            self._next += 1
+
+
 @dataclass
 class _File:
-    task: Task
+    task: ShardTask
     writer: ShardWriter
     checkpointed: int
-    hashing: OrderedSteps
-    writing: OrderedSteps
+    hashing: _OrderedSteps
+    writing: _OrderedSteps
     syncing: Future[None] | None = None
 
 
@@ -50,8 +77,8 @@ class ThreadedRun:
 
     def __init__(
         self,
-        job: Job,
-        tasks: Sequence[Task],
+        job: WriteJob,
+        tasks: Sequence[ShardTask],
         checkpoints: Mapping[str, Checkpoint],
         workers: int,
         advance: Advance,
@@ -97,12 +124,12 @@ class ThreadedRun:
         return self._finished
 
     def _hand_out(
-        self, job: Job, tasks: Sequence[Task], checkpoints: Mapping[str, Checkpoint]
+        self, job: WriteJob, tasks: Sequence[ShardTask], checkpoints: Mapping[str, Checkpoint]
     ) -> Iterator[tuple[_File, int, Callable[[], EncodedChunk]]]:
         for task in tasks:
             writer = self._open[task.key] = ShardWriter(job, task, checkpoints.get(task.key))
             self._advance(writer.state.slots, reused=True)
-            steps = partial(OrderedSteps, writer.chunks.start, lambda: bool(self._errors))
+            steps = partial(_OrderedSteps, writer.chunks.start, lambda: bool(self._errors))
             file = _File(task, writer, writer.state.slots, steps(), steps())
             for number in writer.chunks:
                 yield file, number, writer.begin(number)

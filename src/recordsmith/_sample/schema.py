@@ -3,13 +3,12 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from types import NoneType
 from typing import Any, Literal
 
+import msgspec
 import numpy as np
 
-from recordsmith._text import brief
-from recordsmith._tfrecord.decode import KINDS, Kind
+from recordsmith._tfrecord.decode import Kind
 
 Shape = tuple[int | None, ...]
 
@@ -78,27 +77,16 @@ def schema_to_json(schema: Schema | None) -> dict[str, Any] | None:
     }
 
 
-def schema_from_json(data: dict[str, Any] | None) -> Schema | None:
-    if data is None:
-        return None
-    return {key: _feature_from_json(feature) for key, feature in data.items()}
-
-
-def typed(value: Any, *types: type) -> Any:
-    """Return a value from JSON, or raise if it has none of these types."""
-    if type(value) not in types:
-        raise TypeError(f"expected {types[0].__name__}, found {brief(value)}")
-    return value
+def schema_from_json(data: object) -> Schema | None:
+    """Raises `msgspec.ValidationError`, `TypeError` or `ValueError` unless the schema is sound."""
+    stored = msgspec.convert(data, dict[str, dict[str, Any]] | None)
+    return None if stored is None else {key: _feature_from_json(stored[key]) for key in stored}
 
 
 def _feature_from_json(data: dict[str, Any]) -> Feature:
-    shape = tuple(typed(size, int, NoneType) for size in typed(data.get("shape", []), list))
-    mirrored = tuple(typed(point, int) for point in typed(data.get("mirrored", []), list))
-    feature = Feature(**{**data, "shape": shape, "mirrored": mirrored})
-    for flag in feature.exact, feature.label, feature.optional, feature.sequence:
-        typed(flag, bool)
-    typed(feature.role, str, NoneType)
-    sound = feature.kind in KINDS and all(0 <= (size or 0) < 2**31 for size in shape)
+    feature = msgspec.convert(data, Feature)
+    shape, mirrored = feature.shape, feature.mirrored
+    sound = data.keys() <= vars(feature).keys() and all(0 <= (size or 0) < 2**31 for size in shape)
     sound &= sorted(mirrored) == list(range(len(mirrored)))
     if feature.encoding == "image":
         sound &= len(shape) == 3 and shape[2] in (None, 1, 3) and feature.dtype is None

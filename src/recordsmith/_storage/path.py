@@ -67,6 +67,10 @@ class StoragePath(ABC):
         """Give a path whose reads share one open file."""
         return nullcontext(self)
 
+    def free_bytes(self) -> float:
+        """Return the room that is left on this path's disk."""
+        return float("inf")
+
     def ignores_case(self) -> bool:
         """Tell whether two names here are one file if they differ only in case."""
         return False

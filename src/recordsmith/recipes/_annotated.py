@@ -11,7 +11,7 @@ from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._catalog.names import text
 from recordsmith._engine.plan import Chunk, Plan, Request
 from recordsmith._engine.recipe import option
-from recordsmith._engine.repairs import Repair, added
+from recordsmith._engine.report import Repair, added
 from recordsmith._errors import UsageError
 from recordsmith._frames import is_frame
 from recordsmith._imaging import BadPicture, Stored

@@ -10,7 +10,7 @@ from recordsmith._catalog.catalog import Pictures
 from recordsmith._catalog.names import text
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._engine.plan import Chunk
-from recordsmith._engine.repairs import Repair, Repairs
+from recordsmith._engine.report import Repair, Repairs
 from recordsmith._imaging import BadPicture, Stored, room_for_file
 from recordsmith._storage.files import Files
 from recordsmith._tfrecord.encode import Columns

@@ -14,7 +14,7 @@ from recordsmith import _imaging
 from recordsmith._arrays import Ints
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, sized_shards
 from recordsmith._engine.recipe import Recipe, option
-from recordsmith._engine.repairs import Repair, added
+from recordsmith._engine.report import Repair, added
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error, UsageError
 from recordsmith._frames import is_frame

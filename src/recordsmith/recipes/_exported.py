@@ -21,12 +21,12 @@ from recordsmith._catalog.tables.store import UNLISTED
 from recordsmith._catalog.trees.selection import Selection
 from recordsmith._engine.plan import Plan
 from recordsmith._engine.recipe import Recipe
-from recordsmith._engine.transaction.checkpoint import load_note
 from recordsmith._errors import Error
 from recordsmith._formats.export.notes import NAMES, OPTIONS
 from recordsmith._formats.pictures import number_classes, unnumbered, with_pairs
 from recordsmith._storage import storage_path
 from recordsmith._storage.folders import MISSING
+from recordsmith._storage.notes import load_note
 from recordsmith._storage.remote import source_path
 from recordsmith._text import counted, from_cell, some
 

@@ -15,7 +15,7 @@ from recordsmith._catalog.tables.partners import bad_partner
 from recordsmith._catalog.trials import Reader
 from recordsmith._engine.plan import Chunk, Plan, Request
 from recordsmith._engine.recipe import option
-from recordsmith._engine.repairs import added
+from recordsmith._engine.report import added
 from recordsmith._errors import Error, UsageError
 from recordsmith._formats.pictures import with_pairs
 from recordsmith._imaging import BadPicture, Stored, store_second

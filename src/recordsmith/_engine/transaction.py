@@ -1,4 +1,4 @@
-"""What folders and buckets share: which earlier work is reusable, and which names are ours.
+"""A build's dealings with its output: which earlier work is reusable, and which names are ours.
 
 .recordsmith/staging/build.json       the unfinished build's identity, and the names that it claims
 .recordsmith/staging/SPLIT/KEY.json   the checkpoint of a task
@@ -8,19 +8,28 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from recordsmith._dataset.leftovers import leftovers
-from recordsmith._dataset.manifest import DamagedManifestError, Manifest, SplitEntry, is_safe_name
-from recordsmith._engine.tasks import STAGING, Task
+from recordsmith._dataset.manifest import (
+    MANIFEST,
+    PRIVATE,
+    DamagedManifestError,
+    Manifest,
+    SplitEntry,
+    is_safe_name,
+)
+from recordsmith._engine import swap
+from recordsmith._engine.checkpoint import Checkpoint
+from recordsmith._engine.tasks import STAGING, ShardTask
 from recordsmith._engine.temporary import TemporaryFolder
-from recordsmith._engine.transaction import swap
-from recordsmith._engine.transaction.checkpoint import Checkpoint, load_note, save_note
-from recordsmith._errors import Error
-from recordsmith._storage import Sink, StoragePath
+from recordsmith._errors import Error, os_errors
+from recordsmith._storage import LocalPath, Sink, StoragePath
+from recordsmith._storage.notes import load_note, save_note
 from recordsmith._text import caseless, some
 
 RUN = f"{STAGING}/run"
@@ -33,7 +42,7 @@ class Transaction(ABC):
     The constructor completes an interrupted commit. Then nothing changes until `begin`.
     """
 
-    def __init__(self, root: StoragePath, overwrite: bool, dry_run: bool) -> None:
+    def __init__(self, root: StoragePath, *, overwrite: bool, dry_run: bool) -> None:
         self.root, self._overwrite, self._dry_run = root, overwrite, dry_run
         self._just_committed = not dry_run and swap.complete(root)
         self._damaged = False
@@ -43,11 +52,8 @@ class Transaction(ABC):
             if not overwrite:
                 raise
             self.manifest, self._damaged = None, True
-        note = load_note(root / swap.NOTE)
-        self.unfinished: Mapping[str, Any] = note.get("identity", {})
-        """The staged work was made with these settings and versions."""
-        self._claims: dict[str, str] = note.get("claims", {})
-        """An unfinished build may have written these final names. Each comes with its split."""
+        note = load_note(root / swap.BUILD_NOTE, swap.BuildNote)
+        self.unfinished, self._claims = note.identity, note.claims
         self._listings: dict[StoragePath, dict[str, int | None]] = {}
         self._temporary, self._run = TemporaryFolder(), os.urandom(16).hex().encode()
 
@@ -60,18 +66,15 @@ class Transaction(ABC):
         """Keep other builds out of `root`."""
 
     @abstractmethod
-    def location(self, task: Task) -> str:
+    def location(self, task: ShardTask) -> str:
         """Return the name under which a task's bytes are written."""
 
     @abstractmethod
-    def open(self, task: Task, keep: int, shared: bool) -> Sink:
+    def open(self, task: ShardTask, keep: int, *, shared: bool) -> Sink:
         """Write after the first `keep` bytes. Other processes may be writing a `shared` file."""
 
-    def save_progress(self, task: Task, sink: Sink, done: Checkpoint, offsets: bytes) -> None:  # noqa: B027
+    def save_progress(self, task: ShardTask, sink: Sink, done: Checkpoint, offsets: bytes) -> None:  # noqa: B027
         """Let a later run go on from the middle of a file, if the storage allows that."""
-
-    def free_bytes(self) -> float:
-        return float("inf")
 
     def scratch(self) -> Path:
         """Return a local folder that lasts until `close`."""
@@ -82,8 +85,8 @@ class Transaction(ABC):
 
     def declare(
         self,
-        tasks: Sequence[Task],
-        identity: Mapping[str, Any],
+        tasks: Sequence[ShardTask],
+        identity: swap.BuildIdentity,
         standing: Mapping[str, SplitEntry],
         side_files: Iterable[str],
     ) -> list[str]:
@@ -111,7 +114,7 @@ class Transaction(ABC):
             self._lost.update(side_files)
         return doomed
 
-    def reusable(self, skip: bool, by_content: Container[str]) -> dict[str, Checkpoint]:
+    def reusable(self, by_content: Container[str], *, skip: bool) -> dict[str, Checkpoint]:
         """Find earlier work on the tasks, finished or not, and return it by their keys.
 
         The fingerprint of a split in `by_content` covers all that the split is made from.
@@ -121,19 +124,19 @@ class Transaction(ABC):
             if self._size(name := f"{task.staged}.json"):
                 checkpoint = Checkpoint.from_json(load_note(self.root / name))
                 # Bad inputs may have been mended, so they are tried again unless they are skipped.
-                if checkpoint and self._is_there(checkpoint) and (skip or not checkpoint.skipped):
+                if checkpoint and (skip or not checkpoint.skipped) and self._is_there(checkpoint):
                     found[task.key] = checkpoint
         # --overwrite also mends damage, so it trusts only files that this run has just published.
         if self._just_committed or not self._overwrite:
             found |= self._published(() if self._overwrite else by_content)
             found |= {t.key: self._orphans[t.key] for t in self._tasks if t.key in self._orphans}
-        return found
+        return {t.key: found[t.key] for t in self._tasks if t.key in found and found[t.key].fits(t)}
 
     def has_stale_work(self) -> bool:
         """Tell whether work was staged from inputs or settings that have since changed."""
         return bool(self.unfinished and (self.unfinished != self._identity or self._stale(None)))
 
-    def refuse_strangers(self, names: Iterable[str]) -> None:
+    def refuse_foreign_files(self, names: Iterable[str]) -> None:
         """Raise if a file that no build of ours wrote has one of these names."""
         own = {*self._claims, *(self.manifest.names if self.manifest else self._lost)}
         self._listings.clear()
@@ -173,7 +176,7 @@ class Transaction(ABC):
         """Tell whether another build has begun since this one did."""
         return (self.root / RUN).load() != self._run
 
-    def save_checkpoint(self, task: Task, checkpoint: Checkpoint) -> None:
+    def save_checkpoint(self, task: ShardTask, checkpoint: Checkpoint) -> None:
         save_note(self.root / f"{task.staged}.json", checkpoint.to_json())
 
     def commit(
@@ -184,30 +187,32 @@ class Transaction(ABC):
         in_place = all(not name or checkpoint.location == name for _, checkpoint, name in files)
         whole = all(self._size(name) is not None for name in side_files)
         if not (old and in_place and whole and old.to_bytes() == manifest.to_bytes()):
-            self.refuse_strangers([*(file.name for file in files if file.name), *side_files])
+            self.refuse_foreign_files([*(file.name for file in files if file.name), *side_files])
             claims = self._claims | dict.fromkeys(old.names if old else self._lost, "")
             swap.prepare(self.root, manifest, side_files, files, claims)
             swap.complete(self.root)
 
     def _make_way(self, reused: Mapping[str, Checkpoint]) -> None:
         """Do what must last before the first file is opened."""
-        note = {"identity": self._identity, "claims": self._claims}
-        save_note(self.root / swap.NOTE, note, durable=True)
+        note = swap.BuildNote(self._identity, self._claims)
+        save_note(self.root / swap.BUILD_NOTE, note, durable=True)
 
     def _find_orphans(self) -> dict[str, Checkpoint]:
         """Return, by key, the published files that are still there without their manifest."""
         found = {}
-        for split in load_note(self.root / swap.PUBLISHED).values():
-            for key, note in split.items() if isinstance(split, dict) else ():
+        for split in swap.load_published(self.root).values():
+            for key, note in split.items():
                 done = Checkpoint.from_json(note)
-                if done and done.records and not is_safe_name(done.location):
+                if not (
+                    done and done.finished and (is_safe_name(done.location) or not done.records)
+                ):
                     continue
-                if done and done.location not in self._claims and self._is_there(done):
+                if done.location not in self._claims and self._is_there(done):
                     found[key] = done
         return found
 
     def _published(self, by_content: Container[str]) -> dict[str, Checkpoint]:
-        notes = load_note(self.root / swap.PUBLISHED)
+        notes = swap.load_published(self.root)
         entries = {file.name: file for split in self.standing.values() for file in split.files}
         found = {}
         for task in (task for task in self._tasks if task.split in self.standing):
@@ -222,9 +227,11 @@ class Transaction(ABC):
                     hash=file.hash,
                     schema=self.standing[task.split].schema,
                 )
-            if done and self._is_there(done):
+            if done and done.finished and self._is_there(done):
                 file = entries.get(done.location)
-                if not done.records or (file and file.hash == done.hash):
+                if not done.records or (
+                    file and (file.hash, file.records) == (done.hash, done.records)
+                ):
                     found[task.key] = done
         return found
 
@@ -252,3 +259,117 @@ class Transaction(ABC):
         if folder not in self._listings:
             self._listings[folder] = folder.children()
         return self._listings[folder]
+
+
+_SCRATCH = f"{PRIVATE}/scratch"
+
+
+class FolderTransaction(Transaction):
+    """A build into a folder, whose files are staged and then renamed."""
+
+    root: LocalPath
+
+    def __init__(self, root: LocalPath, *, overwrite: bool, dry_run: bool) -> None:
+        super().__init__(root, overwrite=overwrite, dry_run=dry_run)
+        self.close()  # A killed build may have left its scratch folder.
+
+    @staticmethod
+    def lock(root: LocalPath, notice: Callable[[str], None]) -> AbstractContextManager[None]:
+        return root.lock(f"{PRIVATE}/lock", notice)
+
+    def location(self, task: ShardTask) -> str:
+        return task.staged
+
+    def open(self, task: ShardTask, keep: int, *, shared: bool) -> Sink:
+        path = self.root / task.staged
+        return path.create() if shared else path.append(keep)
+
+    def save_progress(self, task: ShardTask, sink: Sink, done: Checkpoint, offsets: bytes) -> None:
+        sink.sync()
+        (self.root / f"{task.staged}.offsets").save(offsets)
+        self.save_checkpoint(task, done)
+
+    def scratch(self) -> Path:
+        """Use the output's disk, which has room and which a cluster's workers can see."""
+        if self._dry_run:
+            return super().scratch()
+        with os_errors(f"write {self.root / _SCRATCH}"):
+            (folder := Path((self.root / _SCRATCH).path)).mkdir(exist_ok=True)
+        return folder
+
+    def close(self) -> None:
+        super().close()
+        if not self._dry_run:
+            (self.root / _SCRATCH).clear()
+
+
+class StagedBucketTransaction(Transaction):
+    """An update reads the published files, so its own are staged and then copied."""
+
+    @staticmethod
+    def lock(root: StoragePath, notice: Callable[[str], None]) -> AbstractContextManager[None]:
+        root.children()  # There is no lock, but a wrong key or bucket shows before any work.
+        return nullcontext()
+
+    def location(self, task: ShardTask) -> str:
+        return task.staged
+
+    def open(self, task: ShardTask, keep: int, *, shared: bool) -> Sink:
+        return (self.root / self.location(task)).create(task.size)
+
+
+class BucketTransaction(StagedBucketTransaction):
+    """Renaming in a bucket is a copy, so files go straight to their planned names."""
+
+    def location(self, task: ShardTask) -> str:
+        return task.name
+
+    def reusable(self, by_content: Container[str], *, skip: bool) -> dict[str, Checkpoint]:
+        """Leave out each file that another task is about to write over."""
+        found = super().reusable(by_content, skip=skip)
+        while True:
+            taken = {task.name for task in self._tasks if task.key not in found}
+            safe = {k: v for k, v in found.items() if not v.records or v.location not in taken}
+            if len(safe) == len(found):
+                return found
+            found = safe
+
+    def _make_way(self, reused: Mapping[str, Checkpoint]) -> None:
+        """Claim the names to be written, and take the splits that change out of the manifest."""
+        old, pending = self.manifest, [task for task in self._tasks if task.key not in reused]
+        untouched = self.standing.keys() - {task.split for task in pending}
+        retired = {name: old.splits[name] for name in old.splits.keys() - untouched} if old else {}
+        for name, split in retired.items():
+            self._claims |= {f.name: name if name in self.standing else "" for f in split.files}
+        if old and retired:
+            self._claims |= dict.fromkeys(old.extras, "")
+        self._claims |= {task.name: task.split for task in pending}
+        super()._make_way(reused)
+        if not old or not retired:
+            return
+        for task in self._tasks:
+            if task.key in reused and task.split in retired:
+                self.save_checkpoint(task, reused[task.key])
+        if untouched:
+            self.manifest = replace(old, splits={name: old.splits[name] for name in untouched})
+            (self.root / MANIFEST).save(self.manifest.to_bytes())
+        else:
+            self.manifest = None
+            self.root.delete([MANIFEST])
+
+
+@contextmanager
+def open_transaction(
+    root: StoragePath,
+    notice: Callable[[str], None],
+    *,
+    overwrite: bool,
+    dry_run: bool,
+    update: bool,
+) -> Iterator[Transaction]:
+    kind: type[Transaction] = FolderTransaction
+    if not isinstance(root, LocalPath):
+        kind = StagedBucketTransaction if update else BucketTransaction
+    lock = nullcontext() if dry_run else kind.lock(root, notice)
+    with lock, closing(kind(root, overwrite=overwrite, dry_run=dry_run)) as transaction:
+        yield transaction
