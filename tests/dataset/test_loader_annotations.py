@@ -211,15 +211,15 @@ def test_a_shuffle_keeps_each_record_with_its_objects(painted):
 
 
 def test_masks_are_decoded_by_the_workers(painted, monkeypatch):
-    from recordsmith._loader import annotated
+    from recordsmith._imaging import masks
 
-    threads, decode = set(), annotated.read_mask
+    threads, decode = set(), masks.read_mask
 
     def watched(*arguments):
         threads.add(threading.current_thread().name)
         return decode(*arguments)
 
-    monkeypatch.setattr(annotated, "read_mask", watched)
+    monkeypatch.setattr(masks, "read_mask", watched)
     list(rs.Loader(painted, 8, **AUGMENTED))
     assert threads == {"recordsmith-decode"}
 
@@ -338,7 +338,7 @@ def test_a_class_map_of_one_bit_gives_0_and_1(tmp_path):
         (AREA, [1.0] * 3, "it has 3 values for 2 objects"),
         (Y, [0.5] * 4, "it has 4 values for 2 objects of 3 points"),
         (BOX[0], [b"a", b"b"], "expected numbers"),
-        (BOX[0], [0.0, np.nan], "the box .* is not in the picture"),
+        (BOX[0], [0.0, np.nan], "box 1 .* has a corner that is not a number"),
         (NUM, [1], "it has 1 value"),
         (TEXT, [1, 2], "it is of another kind"),
         (
@@ -368,7 +368,9 @@ def test_a_fault_names_its_file_and_record_after_the_batches_before_it(
 
 def test_boxes_in_pixels_are_an_error_and_not_cropped_away(tmp_path):
     pixels = dict(zip(BOX, [5.0, 6.0, 20.0, 30.0], strict=True))
-    with pytest.raises(rs.Error, match=r"record 0: .*\(5, 6, 20, 30\) .* fractions from 0 to 1"):
+    with pytest.raises(
+        rs.Error, match=r"record 0: .*\(xmin 5.0, ymin 6.0, .* corners are fractions"
+    ):
         list(rs.Loader(foreign(tmp_path, [record(1) | pixels]), 1))
 
 

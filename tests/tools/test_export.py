@@ -308,7 +308,7 @@ def test_crowd_marks_that_fit_no_object_are_refused(tmp_path):
     Image.new("RGB", (16, 16)).save(file := io.BytesIO(), "JPEG")
     with rs.Writer(tmp_path / "train.tfrecord") as writer:
         writer.write({"image/encoded": file.getvalue(), **record, "image/object/is_crowd": 1})
-    with pytest.raises(rs.Error, match="its lists differ in length"):
+    with pytest.raises(rs.Error, match="is_crowd': it has 1 value for 2 objects"):
         export(tmp_path / "train.tfrecord", tmp_path / "out", "coco")
 
 

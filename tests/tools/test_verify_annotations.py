@@ -34,13 +34,13 @@ SMALL = encoded(patch(shape=(16, 32)))
 DEEP = saved(Image.fromarray(patch().astype(np.uint16)))
 ONE_BIT = saved(Image.fromarray(patch() > 0))
 FAULTS = {
-    "short edge": ({XMAX: [0.375]}, "differ in length: 1 in 'image/object/bbox/xmax'; 2 in"),
-    "absent edge": ({YMIN: None}, "0 in 'image/object/bbox/ymin'"),
-    "long labels": ({LABEL: [1, 2, 3]}, "3 in 'image/object/class/label'"),
-    "no classes": ({LABEL: None, TEXT: None}, "0 in 'image/object/class/label'"),
-    "few masks": ({MASK: [GOOD]}, "1 in 'image/object/mask'"),
-    "odd points": ({X: [0.5] * 3, Y: [0.5] * 3}, "3 keypoints for 2 objects"),
-    "no y": ({X: [0.5] * 4}, "0 in 'image/object/keypoint/y'"),
+    "short edge": ({XMAX: [0.375]}, "'image/object/bbox/xmax': it has 1 value for 2 objects"),
+    "absent edge": ({YMIN: None}, "'image/object/bbox/ymin': it has 0 value"),
+    "long labels": ({LABEL: [1, 2, 3]}, "'image/object/class/label': it has 3 value"),
+    "no classes": ({LABEL: None, TEXT: None}, "'image/object/class/label': it has 0 value"),
+    "few masks": ({MASK: [GOOD]}, "'image/object/mask': it has 1 value"),
+    "odd points": ({X: [0.5] * 3, Y: [0.5] * 3}, "3 values for 2 objects"),
+    "no y": ({X: [0.5] * 4}, "'image/object/keypoint/y': it has 0 value"),
     "swapped": ({XMAX: [0.375, 0.25]}, "box 1 (xmin 0.5, ymin 0.5, xmax 0.25, ymax 1.0) has a min"),
     "flat": ({YMAX: [0.25, 1.0]}, "ymax 0.25) has no area"),
     "past the edge": ({XMAX: [0.375, 1.01]}, "xmax 1.01, ymax 1.0) lies outside 0 to 1"),

@@ -1,4 +1,4 @@
-"""How a picture is cropped, scaled, padded and turned. It is worked out from sizes alone."""
+"""How a picture is cropped, scaled, padded and turned, as worked out from sizes alone."""
 
 import math
 import re
@@ -22,10 +22,10 @@ Window = tuple[Box, tuple[int, int, int, int], bool]
 """The kernels take a box, its left, top, width and height in the output, and whether to mirror."""
 
 UPRIGHT, MIRRORED = 1, 2
-"""These are two of EXIF's eight orientations."""
+"""Two of EXIF's eight orientations."""
 
 _LONGEST_SIDE = 65_500
-"""This is JPEG's own limit."""
+"""JPEG's own limit."""
 _TRIES = 10
 _AREAS = 0.08, 1.0
 _MOST_STRETCH = 4 / 3
@@ -125,6 +125,14 @@ class Geometry:
         """Find boxes, each a row like `Box`, in the result. What is cropped away is cut off."""
         corners = self.points(boxes.reshape(-1, 2, 2).clip(self.box[:2], self.box[2:]))
         return np.sort(corners, axis=1).clip(0, self.size).reshape(-1, 4)
+
+    def shares(self, boxes: Floats) -> Floats:
+        """Tell how much of each box the crop leaves. A side of no length is all in or all out."""
+        corners = np.sort(boxes.reshape(-1, 2, 2), axis=1)
+        inside = corners.clip(self.box[:2], self.box[2:])
+        sides, left = corners[:, 1] - corners[:, 0], inside[:, 1] - inside[:, 0]
+        unmoved = (inside[:, 0] == corners[:, 0]).astype(np.float64)
+        return np.asarray(np.divide(left, sides, out=unmoved, where=sides > 0).prod(axis=1))
 
     def shows(self, points: Floats) -> NDArray[np.bool_]:
         """Tell which points of the source are not cropped away."""

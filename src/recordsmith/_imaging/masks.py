@@ -10,9 +10,10 @@ from zlib_ng import zlib_ng
 
 from recordsmith._arrays import Ints
 from recordsmith._imaging.exif import turned_upright
-from recordsmith._imaging.limits import BadPicture
+from recordsmith._imaging.geometry import Size
+from recordsmith._imaging.limits import MAX_PIXELS, BadPicture
 from recordsmith._imaging.memory import room_for
-from recordsmith._imaging.picture import Picture, open_picture
+from recordsmith._imaging.picture import Picture, decode, open_picture, probe
 from recordsmith._imaging.pillow import PillowPicture
 from recordsmith._imaging.pixels import Pixels, as_pixels
 
@@ -21,7 +22,7 @@ GREY = 0x010101
 MAX_VALUES = 4096
 """A picture with more different values is a photograph."""
 _PLAIN_PNG = (b"\x08\x00", b"\x08\x02", b"\x08\x04", b"\x08\x06")
-"""These are the depth and colour type of PNGs whose pixels are their values."""
+"""The depth and colour type of PNGs whose pixels are their values."""
 
 
 class Mask(NamedTuple):
@@ -72,6 +73,42 @@ def read_mask(data: bytes, max_pixels: int) -> Mask:
     with room_for(picture, 12 * picture.height * picture.width):
         mask = stored_values(data, picture, max_pixels)
         return mask._replace(values=turned_upright(mask.values, picture.orientation))
+
+
+def mask_numbers(mask: Any, size: Size) -> Pixels:
+    """Give a record's mask or class map, a file or an array, as [height, width] of this size."""
+    if (own := size_of(mask)) and own != size:
+        raise BadPicture(f"it has {own[0]}×{own[1]} pixels, and its picture {size[0]}×{size[1]}")
+    if isinstance(mask, bytes):
+        mask, kind, _ = read_mask(mask, MAX_PIXELS)
+        if kind == "colour":
+            mask, tint = np.divmod(mask, GREY)
+            if tint.any():
+                raise BadPicture("it holds colours, not numbers")
+    if np.shape(mask) not in (size[::-1], (*size[::-1], 1)) or mask.dtype.kind not in "biu":
+        raise BadPicture(f"expected a picture or whole numbers, {size[0]}×{size[1]} of them")
+    if mask.dtype != np.uint8 and not 0 <= mask.min() <= mask.max() <= 255:
+        raise BadPicture(f"its numbers, {mask.min()} to {mask.max()}, do not fit in 8 bits")
+    return np.asarray(mask, np.uint8).reshape(size[::-1])
+
+
+def size_of(picture: Any) -> Size | None:
+    """Give the size of a picture file or of an array of pixels, and None for any other value."""
+    if isinstance(picture, np.ndarray) and picture.ndim > 1 and picture.size:
+        return picture.shape[1], picture.shape[0]
+    header = probe(picture) if isinstance(picture, bytes) else None
+    return (header.width, header.height) if header and header.width and header.height else None
+
+
+def grey_values(file: bytes) -> Pixels:
+    """Decode a mask or a class map to the [height, width] values that TensorFlow gives."""
+    return decode(file, channels=1)[..., 0]
+
+
+def pixel_counts(values: Pixels) -> dict[int, int]:
+    """Count the pixels of each value."""
+    counts = np.bincount(*_runs(values))
+    return {value: int(counts[value]) for value in np.flatnonzero(counts).tolist()}
 
 
 def encode_mask(values: Pixels) -> bytes:

@@ -11,28 +11,40 @@ from numpy.typing import NDArray
 from recordsmith._arrays import Spans, aligned
 from recordsmith._dataset.records import Records, Rows, naming
 from recordsmith._errors import Error, Translating
-from recordsmith._imaging import MAX_PIXELS, BadPicture
+from recordsmith._imaging import BadPicture
 from recordsmith._imaging.geometry import Geometry, Size
-from recordsmith._imaging.masks import read_mask
+from recordsmith._imaging.masks import mask_numbers, size_of
 from recordsmith._loader.fitting import Fitting
-from recordsmith._loader.pictures import size_of
 from recordsmith._loader.sampler import Sampler
 from recordsmith._sample import objects
 from recordsmith._sample.columns import BadValueError, Batch, to_columns
-from recordsmith._sample.keys import AREA, CLASS_MAP, IGNORE, MASK, POINT_TEXT, POINT_X, roles
+from recordsmith._sample.faults import require_readable
+from recordsmith._sample.keys import (
+    AREA,
+    BOX,
+    CLASS_MAP,
+    COUNT,
+    IGNORE,
+    MASK,
+    OBJECT_LABEL,
+    POINT_TEXT,
+    POINT_X,
+    is_object_list,
+    roles,
+)
 from recordsmith._sample.maps import moved_map
-from recordsmith._sample.objects import BadListError, Lists, Objects
+from recordsmith._sample.objects import BadListError, Lists, Objects, as_list
 from recordsmith._sample.schema import Feature, Schema
 
 _NOTHING = np.empty(0, np.int64)
-_GREY_STEP = 0x010101
-"""As numbers, the colours whose three channels are equal are the multiples of this."""
+_REQUIRED = (*BOX, OBJECT_LABEL, MASK)
+"""Other writers often leave any further list empty, although there are objects."""
 _TYPES: dict[str | None, type] = {"bytes": object, "float": np.float32, "int64": np.int64}
 
 
 def is_annotation(key: str, schema: Schema) -> bool:
     name = _name_of(key, schema)
-    return name == CLASS_MAP or objects.is_object_list(name)
+    return name == CLASS_MAP or is_object_list(name)
 
 
 def point_names(records: Records) -> list[bytes]:
@@ -40,15 +52,16 @@ def point_names(records: Records) -> list[bytes]:
     schema = records.schema or {}
     if POINT_X not in roles(schema):
         return []
-    others = {key for key in schema if not objects.is_object_list(_name_of(key, schema))}
+    others = {key for key in schema if not is_object_list(_name_of(key, schema))}
     masks = {key for key, feature in schema.items() if feature.encoding == "mask"}
     for rows, payloads in Sampler().read(records):
         with naming(records, rows):
             content = to_columns(payloads, schema, decoding=True, kept_encoded=others | masks)
         columns = {key: column for key, column in content.items() if is_annotation(key, schema)}
         for lists in _by_record(columns, schema):
-            if points := _points_in(lists):
-                names = lists.get(POINT_TEXT, _NOTHING)[:points].tolist()
+            lists.pop(CLASS_MAP, None)
+            if points := objects.count_points(lists):
+                names = lists.get(POINT_TEXT, _NOTHING).ravel()[:points].tolist()
                 return [*map(bytes, names), *[b""] * (points - len(names))]
     return []
 
@@ -64,13 +77,11 @@ class Following:
     twins: tuple[int, ...]
     """A flip exchanges point `i` with `twins[i]`. If there are none, it goes by their names."""
     maps: Schema
-    """These are the masks and depth maps under other keys than the standard ones."""
+    """The masks and depth maps under other keys than the standard ones."""
 
 
 class _Record(NamedTuple):
     row: int
-    source: Size
-    geometry: Geometry
     objects: Objects
     class_map: NDArray[Any]
 
@@ -86,9 +97,9 @@ class FittedAnnotations:
         self._following, self._stream, self._records = following, stream, records
         self._points, self._count = following.points, 0
         self._keys: dict[str, str] = {}
-        """These are by standard name. Another writer's file may have keys that its schema lacks."""
+        """Keys by standard name. Another writer's file may have some that its schema lacks."""
         self._added: dict[int, _Record] = {}
-        """These are by their place in the batch."""
+        """The annotated records, by their place in the batch."""
         self.columns: Batch = {}
         self._maps: dict[str, dict[int, NDArray[Any]]] = {key: {} for key in following.maps}
         self._map_work: list[tuple[Callable[[], None], int]] = []
@@ -163,31 +174,28 @@ class FittedAnnotations:
 
     def _moved(self, row: int, lists: Lists, source: Size, geometry: Geometry) -> _Record:
         class_map = lists.pop(CLASS_MAP, _NOTHING)
-        self._points = self._points or _points_in(lists)
+        self._points = self._points or objects.count_points(lists)
         with self._blaming(row):
-            stored = objects.checked_objects(lists, self._points)
+            require_readable(lists, [name for name in _REQUIRED if name in lists], self._points)
+            stored = Objects.from_lists(lists, source)
             # The count before the crop is tested, so that no later epoch fails by chance.
-            if (most := self._following.max_objects) and stored.count > most:
+            if (most := self._following.max_objects) and len(stored) > most:
                 raise Error(
-                    f"{self._records.describe(row)} has {stored.count:,} objects, and max_objects "
+                    f"{self._records.describe(row)} has {len(stored):,} objects, and max_objects "
                     f"is {most:,}. Raise it, or leave it out to pad each batch as far as it needs."
                 )
-            moved = objects.moved(stored, source, geometry, self._following.twins)
-            return _Record(row, source, geometry, moved, class_map)
+            return _Record(row, stored.moved(geometry, self._following.twins).visible(), class_map)
 
     def _pad_objects(self) -> None:
         schema, counts = self._records.schema or {}, np.zeros(self._count, np.int64)
-        counts[list(self._added)] = [record.objects.count for record in self._added.values()]
+        counts[list(self._added)] = [len(record.objects) for record in self._added.values()]
         room = self._count, self._following.max_objects or max(int(counts.max()), 1)
+        lists = {at: record.objects.to_lists(masks=False) for at, record in self._added.items()}
         for name, key in self._keys.items():
             if name == MASK:  # Pages of zeros take no memory until they are written.
                 self.columns[key] = np.zeros((*room, *self._following.fitting.size[::-1]), np.uint8)
             elif name != CLASS_MAP:
-                found = [
-                    (at, record.objects.lists[name])
-                    for at, record in self._added.items()
-                    if name in record.objects.lists
-                ]
+                found = [(at, own[name]) for at, own in lists.items() if name in own]
                 dtype = _type_of(name, schema.get(key), found[0][1] if found else _NOTHING)
                 shape = (*room, self._points) if objects.is_point_list(name) else room
                 column = self.columns[key] = np.full(shape, b"" if dtype.hasobject else 0, dtype)
@@ -196,22 +204,22 @@ class FittedAnnotations:
                         with self._blaming(self._added[at].row):
                             raise BadListError(name, "it is of another kind in other records")
                     column[at, : len(values)] = values
-        self.columns[objects.COUNT] = counts
+        self.columns[COUNT] = counts
 
     def _fill(self, at: int, record: _Record) -> None:
-        lists, geometry = record.objects.lists, record.geometry
+        own = record.objects
         with self._blaming(record.row):
-            for number, value in enumerate(lists.get(MASK, ())):
-                mask = self.columns[self._keys[MASK]][at, number]
-                values = _numbers(MASK, value, record.source)
-                np.not_equal(geometry.mask(values), 0, out=mask.view(bool))
-                if AREA in lists and record.objects.cut[number]:
-                    self.columns[self._keys[AREA]][at, number] = np.count_nonzero(mask)
+            for row in range(len(own) if MASK in own.lists else 0):
+                mask = self.columns[self._keys[MASK]][at, row] = own.mask(row)
+                if AREA in own.lists and own.shown[row] < 1:
+                    self.columns[self._keys[AREA]][at, row] = np.count_nonzero(mask)
             if len(stored := record.class_map):
-                value = stored[0] if stored.shape == (1,) else stored
-                classes = geometry.mask(_numbers(CLASS_MAP, value, record.source), IGNORE)
+                try:
+                    values = mask_numbers(stored[0] if stored.shape == (1,) else stored, own.source)
+                except BadPicture as error:
+                    raise BadListError(CLASS_MAP, str(error)) from None
                 out = self.columns[self._keys[CLASS_MAP]][at]
-                out[...] = classes.reshape(out.shape)
+                out[...] = own.moves[0].mask(values, IGNORE).reshape(out.shape)
 
     def _blaming(self, row: int) -> Translating:
         def translate(error: Exception) -> None:
@@ -230,25 +238,11 @@ def _name_of(key: str, schema: Schema) -> str:
 def _by_record(columns: Batch, schema: Schema) -> Iterator[Lists]:
     names = [_name_of(key, schema) for key in columns]
     for values in zip(*map(_listed, columns.values()), strict=True):
-        yield dict(zip(names, map(_as_array, values), strict=True))
+        yield dict(zip(names, map(as_list, values), strict=True))
 
 
 def _listed(column: Any) -> Any:
     return column.tolist() if isinstance(column, Spans) else column
-
-
-def _as_array(value: Any) -> NDArray[Any]:
-    """Undo what a schema makes of lists that have one value, or none."""
-    if value is None:
-        return _NOTHING
-    if isinstance(value, bytes | list):
-        return np.array([value] if isinstance(value, bytes) else value, object)
-    return np.atleast_1d(value)
-
-
-def _points_in(lists: Lists) -> int:
-    count = objects.count_objects({name: own for name, own in lists.items() if name != CLASS_MAP})
-    return len(lists.get(POINT_X, ())) // count if count else 0
 
 
 def _type_of(name: str, feature: Feature | None, example: NDArray[Any]) -> np.dtype[Any]:
@@ -257,29 +251,3 @@ def _type_of(name: str, feature: Feature | None, example: NDArray[Any]) -> np.dt
     if feature and feature.kind:
         return np.dtype(feature.dtype or _TYPES[feature.kind])
     return example.dtype
-
-
-def _numbers(name: str, value: Any, size: Size) -> NDArray[np.uint8]:
-    """Give a mask or class map, which is a picture file or an array, as [height, width]."""
-    if (own := size_of(value)) and own != size:
-        raise BadListError(
-            name, f"it has {own[0]}×{own[1]} pixels, and its picture {size[0]}×{size[1]}"
-        )
-    if isinstance(value, bytes):
-        try:
-            value, kind, _ = read_mask(value, MAX_PIXELS)
-        except BadPicture as error:
-            raise BadListError(name, str(error)) from None
-        if kind == "colour":
-            value, tint = np.divmod(value, _GREY_STEP)
-            if tint.any():
-                raise BadListError(name, "it holds colours, not numbers")
-    if np.shape(value) not in (size[::-1], (*size[::-1], 1)) or value.dtype.kind not in "biu":
-        raise BadListError(
-            name, f"expected a picture or whole numbers, {size[0]}×{size[1]} of them"
-        )
-    if value.dtype != np.uint8 and not 0 <= value.min() <= value.max() <= 255:
-        raise BadListError(
-            name, f"its numbers, {value.min()} to {value.max()}, do not fit in 8 bits"
-        )
-    return np.asarray(value, np.uint8).reshape(size[::-1])

@@ -11,9 +11,9 @@ from recordsmith import _imaging
 from recordsmith._dataset.records import naming
 from recordsmith._errors import Error, UsageError
 from recordsmith._imaging.geometry import Size
+from recordsmith._imaging.masks import size_of
 from recordsmith._loader.annotated import is_annotation
 from recordsmith._loader.dataset import Dataset
-from recordsmith._loader.pictures import size_of
 from recordsmith._sample import maps
 from recordsmith._sample.columns import decode_value
 from recordsmith._sample.keys import CLASS_MAP, OBJECT_LABEL, PICTURE, POINT_X, roles

@@ -7,20 +7,11 @@ import numpy as np
 from recordsmith import _imaging
 from recordsmith._arrays import Spans, aligned
 from recordsmith._dataset.records import Rows
-from recordsmith._imaging.geometry import Size
 from recordsmith._sample.columns import decode_value
 from recordsmith._sample.schema import Feature
 
 Values = Spans | list[Any] | np.ndarray
 """These are files, or whatever irregular records have under the key, or pixels."""
-
-
-def size_of(picture: Any) -> Size | None:
-    """Give the size of a picture file or of an array of pixels, and None for any other value."""
-    if isinstance(picture, np.ndarray) and picture.ndim > 1 and picture.size:
-        return picture.shape[1], picture.shape[0]
-    header = _imaging.probe(picture) if isinstance(picture, bytes) else None
-    return (header.width, header.height) if header and header.width and header.height else None
 
 
 class PictureColumn(Protocol):

@@ -1,20 +1,24 @@
-"""The objects of one record: checking their lists, and moving them with the picture."""
+"""The objects of one picture, as parallel arrays that move with it."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from recordsmith._imaging import BadPicture
 from recordsmith._imaging.geometry import MIRRORED, Floats, Geometry, Size
+from recordsmith._imaging.masks import encode_mask, mask_numbers
+from recordsmith._imaging.pixels import Pixels
 from recordsmith._sample.keys import (
     AREA,
     BOX,
     MASK,
     OBJECT_LABEL,
+    OBJECT_TEXT,
     POINT_COUNT,
     POINT_TEXT,
     POINT_VISIBILITY,
@@ -23,15 +27,11 @@ from recordsmith._sample.keys import (
 )
 from recordsmith._text import counted
 
-COUNT = "image/object/count"
-"""A loader's batch has the number of each record's objects here."""
 FLOAT_LISTS = (*BOX, AREA, POINT_X, POINT_Y)
 
 Lists = dict[str, NDArray[Any]]
-"""They go by their standard names. Bytes are in arrays of objects."""
+"""A record's lists by their standard names. Bytes are in arrays of objects."""
 
-_REQUIRED = (*BOX, OBJECT_LABEL, MASK)
-"""Other writers often leave any further list empty, although there are objects."""
 _SIDE = re.compile(rb"(?i:left|right)|(?<![A-Za-z])[lrLR](?![a-z])")
 _OTHER_SIDE = {b"left": b"right", b"right": b"left", b"l": b"r", b"r": b"l"}
 
@@ -43,115 +43,207 @@ class BadListError(Exception):
         self.name, self.reason = name, reason
 
 
-@dataclass(frozen=True)
+class ObjectClass(NamedTuple):
+    """An object's label, which a record may lack, and its name, which may be empty."""
+
+    label: int | None
+    name: str
+
+    def __str__(self) -> str:
+        number = "" if self.label is None else str(self.label)
+        return ": ".join(filter(None, dict.fromkeys((number, self.name)))) or "no class"
+
+
+@dataclass
 class Objects:
-    """Each list has a row for each object. Those that the record leaves empty are left out."""
+    """N objects, with a row for each in every array. Places are in the picture's pixels."""
 
-    count: int
+    source: Size
+    """The picture's size before any move, which is also the size of the stored masks."""
+    shown: Floats
+    """[N]: the share of each box that the moves have left in the picture."""
+    boxes: Floats | None
+    """[N, 4]: left, top, right and bottom."""
+    points: Floats | None
+    """[N, K, 2]: x and y."""
     lists: Lists
-    cut: NDArray[np.bool_]
-    """A crop took a part of these objects' boxes."""
+    """All other lists that have values: [N, K] for those about points, and otherwise [N]."""
+    moves: tuple[Geometry, ...] = ()
+    """Masks are dear, so they stay as stored until `mask` takes one through these moves."""
+
+    @classmethod
+    def from_lists(cls, lists: Mapping[str, NDArray[Any]], size: Size) -> Self:
+        """Read a record's object lists, for a picture of this size.
+
+        A list that does not fit the others is left out. `faults.object_faults` names such lists.
+        """
+        count, each = count_objects(lists), count_points(lists)
+        rows = {}
+        for name, values in lists.items():
+            shape = (count, each) if is_point_list(name) else (count,)
+            if 0 < length_of(name, values) == count * (each if len(shape) > 1 else 1):
+                rows[name] = values if name == MASK else values.reshape(shape)
+        boxes, points = _in_pixels(rows, BOX, size * 2), _in_pixels(rows, (POINT_X, POINT_Y), size)
+        return cls(size, np.ones(count), boxes, points, rows)
+
+    def to_lists(self, *, masks: bool = True) -> Lists:
+        """Give the lists of a record, with places as fractions. Points keep their shape [N, K]."""
+        lists = dict(self.lists)
+        if self.boxes is not None:
+            lists |= zip(BOX, (self.boxes / (self.size * 2)).T, strict=True)
+        if self.points is not None:
+            places = (self.points / self.size).clip(0, 1)
+            lists |= {POINT_X: places[..., 0], POINT_Y: places[..., 1]}
+        if not masks:
+            lists.pop(MASK, None)
+        elif MASK in lists and self.moves:
+            files = [encode_mask(self.mask(row)) for row in range(len(self))]
+            lists[MASK] = np.array(files, object)
+        return lists
+
+    def __len__(self) -> int:
+        return len(self.shown)
+
+    def __getitem__(self, rows: slice | Sequence[int] | NDArray[Any]) -> Self:
+        """Select objects by a slice, by their rows, or by a flag for each."""
+        return replace(
+            self,
+            shown=self.shown[rows],
+            boxes=None if self.boxes is None else self.boxes[rows],
+            points=None if self.points is None else self.points[rows],
+            lists={name: values[rows] for name, values in self.lists.items()},
+        )
+
+    @property
+    def size(self) -> Size:
+        """The picture's width and height after the moves."""
+        return self.moves[-1].size if self.moves else self.source
+
+    @property
+    def labelled(self) -> NDArray[np.bool_]:
+        """[N, K]: which points are labelled. Without visibilities, those that are not at 0, 0."""
+        assert self.points is not None
+        if POINT_VISIBILITY in self.lists:
+            return np.asarray(self.lists[POINT_VISIBILITY] != 0)
+        return np.asarray(self.points.any(axis=-1))
+
+    def classes(self, names: Sequence[str] = ()) -> list[ObjectClass]:
+        """Give each object's class. Its own text goes before the data set's `names`."""
+        labels, texts = (
+            self.lists[name].tolist() if name in self.lists else [None] * len(self)
+            for name in (OBJECT_LABEL, OBJECT_TEXT)
+        )
+        return [
+            ObjectClass(n, text.decode(errors="backslashreplace") if text else name_of(n, names))
+            for n, text in zip(labels, texts, strict=True)
+        ]
+
+    def mask(self, row: int) -> Pixels:
+        """Decode and move one object's mask, to [height, width] values of 0 and 1."""
+        try:
+            values = mask_numbers(self.lists[MASK][row], self.source)
+        except BadPicture as error:
+            raise BadListError(MASK, str(error)) from None
+        for geometry in self.moves:
+            values = geometry.mask(values)
+        return np.not_equal(values, 0).view(np.uint8)
+
+    def moved(self, geometry: Geometry, twins: Sequence[int] = ()) -> Self:
+        """Follow the picture through `geometry`. Every object keeps its row, even if cropped away.
+
+        A flip exchanges point `i` with `twins[i]`. Without `twins`, it goes by the points' names.
+        """
+        moved = replace(self, lists=dict(self.lists), moves=(*self.moves, geometry))
+        shares = 1.0 if self.boxes is None else geometry.shares(self.boxes)
+        moved.shown = self.shown * shares
+        if self.boxes is not None:
+            moved.boxes = geometry.boxes(self.boxes)
+        if AREA in self.lists:
+            across, down = geometry.scale
+            moved.lists[AREA] = np.asarray(self.lists[AREA], np.float64) * shares * across * down
+        if self.points is not None:
+            shown = self.labelled & geometry.shows(self.points)
+            moved.points = np.where(shown[..., None], geometry.points(self.points), 0)
+            moved.lists[POINT_COUNT] = shown.sum(axis=1)
+            if POINT_VISIBILITY in self.lists:
+                moved.lists[POINT_VISIBILITY] = np.where(shown, self.lists[POINT_VISIBILITY], 0)
+            if twins and len(twins) != shown.shape[1]:
+                points = counted(shown.shape[1], "point")
+                raise BadListError(
+                    POINT_X, f"its objects have {points}, and its schema {len(twins)}"
+                )
+            if geometry.orientation == MIRRORED:
+                moved._exchange_points(twins)
+        return moved
+
+    def visible(self) -> Self:
+        """Leave out the objects whose boxes are cropped away."""
+        return self if self.shown.all() else self[self.shown > 0]
+
+    def _exchange_points(self, twins: Sequence[int]) -> None:
+        assert self.points is not None
+        if twins:
+            order = np.array([twins])
+        elif POINT_TEXT in self.lists and len(self):
+            order = np.array([_twins_by_name(tuple(n)) for n in self.lists[POINT_TEXT].tolist()])
+        else:
+            return
+        places = np.arange(len(self))[:, None], order
+        self.points = self.points[places]
+        for name, values in self.lists.items():
+            if is_point_list(name) and name != POINT_TEXT:
+                self.lists[name] = values[places]
 
 
-def is_object_list(name: str) -> bool:
-    # DensePose has a varying number of values for each object.
-    return name.startswith("image/object/") and name != COUNT and "/densepose/" not in name
+def as_list(value: Any) -> NDArray[Any]:
+    """Make an array of a record's value, which is bare if it is alone, and None if absent."""
+    if value is None:
+        return np.empty(0, np.int64)
+    if isinstance(value, bytes | list):
+        return np.array([value] if isinstance(value, bytes) else value, object)
+    return np.atleast_1d(value)
 
 
 def is_point_list(name: str) -> bool:
     return name.startswith("image/object/keypoint/") and name != POINT_COUNT
 
 
+def length_of(name: str, values: NDArray[Any]) -> int:
+    """Count a list's values. A mask is one, whether it is a file or an array."""
+    return len(values) if name == MASK else values.size
+
+
 def count_objects(lists: Mapping[str, Any]) -> int:
     """Go by the first list that has values, with the boxes before all others."""
-    names = (*_REQUIRED, *(name for name in lists if not is_point_list(name)))
-    return next((len(lists[name]) for name in names if len(lists.get(name, ()))), 0)
+    for name in *BOX, OBJECT_LABEL, MASK, *lists:
+        if len(lists.get(name, ())) and not is_point_list(name):
+            return len(lists[name])
+    return 0
 
 
-def checked_objects(lists: Lists, points: int) -> Objects:
-    """Require one value in each list for each object, or so many `points` in a list of those."""
-    count, rows = count_objects(lists), {}
-    pair = (POINT_X, POINT_Y) if any(len(lists.get(n, ())) for n in (POINT_X, POINT_Y)) else ()
-    corners = BOX if any(name in lists for name in BOX) else ()
-    for name in dict.fromkeys((*lists, *corners, *pair)):
-        values = lists.get(name, np.empty(0))
-        if not len(values) and not (count and name in (*_REQUIRED, *pair)):
-            continue
-        shape = (count, points) if is_point_list(name) else (count,)
-        if len(values) != count * (points if is_point_list(name) else 1):
-            each = f" of {counted(points, 'point')}" if is_point_list(name) else ""
-            found = f"{counted(len(values), 'value')} for {counted(count, 'object')}{each}"
-            raise BadListError(name, f"it has {found}")
-        if name in FLOAT_LISTS and values.dtype == object:
-            raise BadListError(name, "expected numbers, found bytes")
-        rows[name] = values if name == MASK else values.reshape(shape)
-    return Objects(count, rows, np.zeros(count, bool))
+def count_points(lists: Mapping[str, NDArray[Any]]) -> int:
+    """Tell how many points each of a record's objects has."""
+    count = count_objects(lists) if POINT_X in lists else 0
+    return lists[POINT_X].size // count if count else 0
 
 
-def moved(objects: Objects, source: Size, geometry: Geometry, twins: Sequence[int]) -> Objects:
-    """Move all but the masks, and drop the objects whose boxes are cropped away.
-
-    A flip exchanges point `i` with `twins[i]`. Without `twins`, it goes by the points' names.
-    """
-    lists, shown = dict(objects.lists), np.ones(objects.count)
-    if POINT_X in lists:
-        lists |= _moved_points(lists, source, geometry, twins)
-    if BOX[0] in lists:
-        corners = _corners(lists) * source
-        shown = _share_shown(corners, geometry)
-        boxes = geometry.boxes(corners).reshape(-1, 2, 2) / geometry.size
-        lists |= zip(BOX, boxes.reshape(-1, 4).T, strict=True)
-    if AREA in lists:
-        lists[AREA] = lists[AREA] * shown * geometry.scale[0] * geometry.scale[1]
-    if not (kept := shown > 0).all():
-        lists = {name: values[kept] for name, values in lists.items()}
-    return Objects(int(kept.sum()), lists, shown[kept] < 1)
+def name_of(label: int | None, names: Sequence[str]) -> str:
+    return names[label] if label is not None and 0 <= label < len(names) else ""
 
 
-def _corners(lists: Lists) -> Floats:
-    """Give each box's upper left and lower right corner, as fractions."""
-    boxes = np.array([lists[name] for name in BOX], np.float64).T
-    corners = np.sort(boxes.reshape(-1, 2, 2), axis=1)
-    sound = np.isfinite(corners).all(axis=1) & (corners[:, 0] <= 1) & (corners[:, 1] >= 0)
-    if not sound.all():
-        number, axis = np.argwhere(~sound)[0]
-        box = ", ".join(f"{edge:g}" for edge in boxes[number])
-        raise BadListError(
-            BOX[axis], f"the box ({box}) is not in the picture; expected fractions from 0 to 1"
-        )
-    return corners
-
-
-def _share_shown(corners: Floats, geometry: Geometry) -> Floats:
-    """Tell how much of each box the crop leaves. A side of no length is all in it or all out."""
-    inside = corners.clip(geometry.box[:2], geometry.box[2:])
-    sides, left = corners[:, 1] - corners[:, 0], inside[:, 1] - inside[:, 0]
-    unmoved = (inside[:, 0] == corners[:, 0]).astype(np.float64)
-    return np.asarray(np.divide(left, sides, out=unmoved, where=sides > 0).prod(axis=1))
-
-
-def _moved_points(lists: Lists, source: Size, geometry: Geometry, twins: Sequence[int]) -> Lists:
-    points = np.stack([lists[POINT_X], lists[POINT_Y]], axis=-1).astype(np.float64) * source
-    labelled = lists[POINT_VISIBILITY] != 0 if POINT_VISIBILITY in lists else points.any(axis=-1)
-    shown = labelled & geometry.shows(points)
-    places = np.where(shown[..., None], geometry.points(points) / geometry.size, 0).clip(0, 1)
-    new = {name: own for name, own in lists.items() if is_point_list(name) and name != POINT_TEXT}
-    new |= {POINT_X: places[..., 0], POINT_Y: places[..., 1]}
-    if POINT_VISIBILITY in lists:
-        new[POINT_VISIBILITY] = np.where(shown, lists[POINT_VISIBILITY], 0)
-    if twins and len(twins) != shown.shape[1]:
-        reason = f"its objects have {counted(shown.shape[1], 'point')}, and its schema {len(twins)}"
-        raise BadListError(POINT_X, reason)
-    if geometry.orientation == MIRRORED and twins:
-        new = {name: own[:, list(twins)] for name, own in new.items()}
-    elif geometry.orientation == MIRRORED and POINT_TEXT in lists:
-        order = np.array([_mirrored_order(tuple(names)) for names in lists[POINT_TEXT].tolist()])
-        new = {name: np.take_along_axis(own, order, axis=1) for name, own in new.items()}
-    return new | {POINT_COUNT: shown.sum(axis=1)}
+def _in_pixels(rows: Lists, names: Sequence[str], sizes: tuple[int, ...]) -> Floats | None:
+    """Take lists of fractions out of `rows`, and join them along a last axis if all are there."""
+    fractions = [rows.pop(name) for name in names if name in rows]
+    if len(fractions) < len(names):
+        return None
+    pixels = np.empty((*fractions[0].shape, len(names)))
+    with np.errstate(invalid="ignore"):  # A NaN may be a signalling one.
+        pixels.T[...] = [each.T for each in fractions]
+        return pixels * sizes
 
 
 @lru_cache(256)
-def _mirrored_order(names: tuple[bytes, ...]) -> list[int]:
+def _twins_by_name(names: tuple[bytes, ...]) -> list[int]:
     """Give each point the place of its twin on the other side, or else its own."""
     sides = [_SIDE.sub(lambda side: side[0].lower(), bytes(name)) for name in names]
     twins = [_SIDE.sub(lambda side: _OTHER_SIDE[side[0].lower()], bytes(name)) for name in names]

@@ -10,10 +10,13 @@ from recordsmith._dataset.records import naming
 from recordsmith._errors import Error
 from recordsmith._formats.export import Part
 from recordsmith._imaging.geometry import Floats
+from recordsmith._imaging.masks import grey_values
 from recordsmith._imaging.outlines import Region
 from recordsmith._sample import keys
-from recordsmith._sample.annotations import Annotations, ObjectClass, annotations_in, grey_values
+from recordsmith._sample.annotations import Annotations, annotations_in
 from recordsmith._sample.columns import BadValueError
+from recordsmith._sample.faults import require_readable
+from recordsmith._sample.objects import BadListError, ObjectClass
 from recordsmith._tfrecord.decode import decode
 from recordsmith._tools.export.columns import Columns
 from recordsmith._tools.export.items import Item, items_of
@@ -44,22 +47,21 @@ def describe(part: Part, columns: Columns) -> list[Described]:
         for row, (item, lists) in enumerate(zip(items, found, strict=True)):
             try:
                 described.append(_described(item, lists))
+            except BadListError as error:
+                key = lists.keys.get(error.name, error.name)
+                raise BadValueError(row, key, error.reason) from None
             except Error as error:
                 raise BadValueError(row, "image/object", f"{error}; see verify --deep") from None
     return described
 
 
 def _described(item: Item, lists: Annotations) -> Described:
-    count = lists.objects
     if not (size := lists.size):
         raise Error("the picture's size is not known")
-    if len(lists.boxes) != count or not np.isfinite(lists.boxes).all():
-        raise Error("not every object has a box")
-    one_each = keys.OBJECT_LABEL, keys.AREA, keys.MASK, keys.IS_CROWD
-    if any(len(lists[name]) not in (0, count) for name in one_each):
-        raise Error("its lists differ in length")
-    height, width = size
-    corners = _in_pixels(lists.boxes, (width, height) * 2)
+    require_readable(lists.object_lists, keys.BOX)
+    count = len(found := lists.objects)
+    width, height = size
+    corners = _in_pixels(np.array([lists[k] for k in keys.BOX], np.float64).T, (width, height) * 2)
     corners[:, 2:] -= corners[:, :2]
     fields: dict[str, list[Any]] = {
         "bbox": corners.round(10).tolist(),
@@ -77,7 +79,7 @@ def _described(item: Item, lists: Annotations) -> Described:
     ]
     given = {name: values for name, values in fields.items() if len(values) == count}
     objects = [
-        (own, {k: v[at] for k, v in given.items()}) for at, own in enumerate(lists.classes(()))
+        (own, {k: v[at] for k, v in given.items()}) for at, own in enumerate(found.classes())
     ]
     each = len(points[0]) // 3 if points else 0
     names = list(map(text, lists[keys.POINT_TEXT][:each])) or list(map(str, range(each)))

@@ -8,15 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith._errors import Error
+from recordsmith._imaging.masks import grey_values, pixel_counts
 from recordsmith._sample import keys
-from recordsmith._sample.annotations import (
-    Annotations,
-    ObjectClass,
-    grey_values,
-    name_of,
-    names_for,
-    pixel_counts,
-)
+from recordsmith._sample.annotations import Annotations, names_for
+from recordsmith._sample.objects import ObjectClass, name_of
 from recordsmith._sample.schema import Schema
 from recordsmith._tools.inspect.result import (
     USUAL_MOST_OBJECTS,
@@ -45,12 +40,12 @@ class ObjectTally:
     def add(self, record: Annotations) -> None:
         self._seen |= any(name in record.keys for name in (*keys.BOX, keys.OBJECT_LABEL, keys.MASK))
         self._label = self._label or record.keys.get(keys.OBJECT_LABEL)
-        if count := record.objects:
-            self._counts.append(count)
-            self._classes.update(record.classes(self._names))
-            if record.size:
-                boxes = record.boxes[np.isfinite(record.boxes).all(axis=1)]
-                self._sides.append(abs(boxes[:, 2:] - boxes[:, :2]) * record.size[::-1])
+        if objects := record.objects:
+            self._counts.append(len(objects))
+            self._classes.update(objects.classes(self._names))
+            if record.size and objects.boxes is not None:
+                boxes = objects.boxes[np.isfinite(objects.boxes).all(axis=1)]
+                self._sides.append(abs(boxes[:, 2:] - boxes[:, :2]))
 
     def summary(self, records: int) -> Objects | None:
         if not self._seen:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence, Sized
 from itertools import compress
 from typing import NamedTuple
 
-from recordsmith._sample.annotations import ObjectClass
+from recordsmith._sample.objects import ObjectClass
 from recordsmith._text import byte_size, counted, printable
 from recordsmith._tools.inspect.result import (
     USUAL_MOST_OBJECTS,

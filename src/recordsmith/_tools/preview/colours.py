@@ -3,7 +3,7 @@
 import colorsys
 import zlib
 
-from recordsmith._sample.annotations import ObjectClass
+from recordsmith._sample.objects import ObjectClass
 
 Colour = tuple[int, int, int]
 BLACK, WHITE = (0, 0, 0), (255, 255, 255)

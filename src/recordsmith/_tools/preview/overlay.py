@@ -10,15 +10,10 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from recordsmith._errors import Error
+from recordsmith._imaging.masks import grey_values, pixel_counts
 from recordsmith._sample import keys
-from recordsmith._sample.annotations import (
-    Annotations,
-    ObjectClass,
-    grey_values,
-    name_of,
-    names_for,
-    pixel_counts,
-)
+from recordsmith._sample.annotations import Annotations, names_for
+from recordsmith._sample.objects import ObjectClass, Objects, name_of
 from recordsmith._sample.schema import Schema
 from recordsmith._text import printable
 from recordsmith._tools.preview.colours import BLACK, WHITE, Colour, colour_of, ink_on
@@ -48,18 +43,23 @@ def draw_annotations(
     pixels = np.array(picture)
     grey = np.array(picture.convert("L"))
     legend = list(_paint_map(pixels, grey, record, names_for(keys.CLASS_MAP, schema, class_names)))
-    classes = record.classes(names_for(keys.OBJECT_LABEL, schema, class_names))
+    names = names_for(keys.OBJECT_LABEL, schema, class_names)
+    objects = _large_first(record.objects)
+    classes = objects.classes(names)
     colours = [colour_of(each) for each in classes]
-    _paint_masks(pixels, grey, record, colours)
+    for file, colour in zip(objects.lists.get(keys.MASK, ()), colours, strict=False):
+        if (values := _scaled(file, grey.shape)) is not None:
+            _tint(pixels, grey, values > 0, colour)
     drawn = Image.fromarray(pixels)
     pen = ImageDraw.Draw(drawn)
-    boxes = _boxes(record, drawn.size)
+    boxes = _boxes(objects, drawn.size)
     for at, box in boxes.items():
-        crowd = at < len(record[keys.IS_CROWD]) and record[keys.IS_CROWD][at]
+        crowd = keys.IS_CROWD in objects.lists and objects.lists[keys.IS_CROWD][at]
         pen.rectangle(box, outline=colours[at], width=1 if crowd else _LINE)
     _draw_names(pen, drawn.size, [(box, classes[at]) for at, box in boxes.items()][:_MOST_TAGS])
-    _draw_points(pen, drawn.size, record, colours)
-    for each, count in Counter(classes).most_common():
+    stored = record.objects.classes(names)
+    _draw_points(pen, drawn.size, record, [colour_of(each) for each in stored])
+    for each, count in Counter(stored).most_common():
         legend.append(
             LegendEntry(_short(each) + (f" ({count})" if count > 1 else ""), colour_of(each))
         )
@@ -87,19 +87,12 @@ def _paint_map(
                 yield LegendEntry(_short(each), colour_of(each))
 
 
-def _paint_masks(
-    pixels: NDArray[np.uint8], grey: NDArray[np.uint8], record: Annotations, colours: list[Colour]
-) -> None:
-    """Paint the large objects first, so that they hide no small ones."""
-    files = record[keys.MASK]
-    for at in sorted(range(len(files)), key=lambda at: -_area(record, at)):
-        if (values := _scaled(files[at], grey.shape)) is not None:
-            _tint(pixels, grey, values > 0, colours[at])
-
-
-def _area(record: Annotations, at: int) -> float:
-    xmin, ymin, xmax, ymax = record.boxes[at].tolist() if at < len(record.boxes) else [0] * 4
-    return float(abs((xmax - xmin) * (ymax - ymin)))
+def _large_first(objects: Objects) -> Objects:
+    """Order the objects so that those drawn later are not hidden."""
+    if (boxes := objects.boxes) is None:
+        return objects
+    with np.errstate(invalid="ignore"):  # A corner may be infinite.
+        return objects[np.argsort(-abs(boxes[:, 2:] - boxes[:, :2]).prod(axis=1), kind="stable")]
 
 
 def _scaled(file: bytes, shape: tuple[int, ...]) -> NDArray[np.uint8] | None:
@@ -122,11 +115,11 @@ def _tint(
     pixels[inside & ~(wide[:-2, 1:-1] & wide[2:, 1:-1] & wide[1:-1, :-2] & wide[1:-1, 2:])] = colour
 
 
-def _boxes(record: Annotations, size: tuple[int, int]) -> dict[int, _Rectangle]:
-    """Give the first and last pixels of each object's box that touches the picture, large first."""
+def _boxes(objects: Objects, size: tuple[int, int]) -> dict[int, _Rectangle]:
+    """Give the first and last pixels of each object's box that touches the picture."""
     found = {}
-    for at in sorted(range(len(record.boxes)), key=lambda at: -_area(record, at)):
-        corners = np.sort(record.boxes[at].reshape(2, 2), axis=0)
+    for at, box in enumerate(() if objects.boxes is None else objects.boxes):
+        corners = np.sort(box.reshape(2, 2), axis=0) / objects.size
         if np.isfinite(corners).all() and (corners[0] <= 1).all() and (corners[1] >= 0).all():
             left, top, right, bottom = (
                 (corners.clip(0, 1) * size).round().astype(int).ravel().tolist()
@@ -178,7 +171,10 @@ def _overlap(a: _Rectangle, b: _Rectangle) -> bool:
 def _draw_points(
     pen: ImageDraw.ImageDraw, size: tuple[int, int], record: Annotations, colours: list[Colour]
 ) -> None:
-    """Draw a seen point white and a hidden one black, in a ring of its object's colour."""
+    """Draw a seen point white and a hidden one black, in a ring of its object's colour.
+
+    The stored lists are drawn, since they may hold points that belong to no object.
+    """
     xs, ys, visibility = (
         record[name] for name in (keys.POINT_X, keys.POINT_Y, keys.POINT_VISIBILITY)
     )

@@ -11,6 +11,7 @@ from PIL import Image
 from recordsmith._arrays import Spans
 from recordsmith._dataset.file import ArrayFile
 from recordsmith._sample.annotations import ANNOTATION_KINDS, Annotations, annotations_in
+from recordsmith._sample.faults import faults_in
 from recordsmith._sample.pictures import Frames, pictures_in
 from recordsmith._sample.schema import Schema, has_sequences
 from recordsmith._text import printable
@@ -18,7 +19,6 @@ from recordsmith._tools.examples import runs_of_examples, stored_records
 from recordsmith._tools.preview.captions import Captions
 from recordsmith._tools.preview.overlay import LegendEntry, draw_annotations
 from recordsmith._tools.spread import RecordSpread
-from recordsmith._tools.verify.annotations import faults_in
 
 BACKGROUND = (255, 255, 255)
 

@@ -10,11 +10,11 @@ from recordsmith._arrays import Spans
 from recordsmith._dataset.known import infer_schema
 from recordsmith._sample.annotations import annotations_in
 from recordsmith._sample.columns import BadValueError, decode_value
+from recordsmith._sample.faults import Fault, faults_in
 from recordsmith._sample.keys import CLASS_MAP, FORMAT, MASK, PICTURE, roles
 from recordsmith._sample.schema import Feature, Schema, has_sequences
 from recordsmith._tfrecord.decode import KINDS, ParsedFeature
 from recordsmith._tools.examples import runs_of_examples
-from recordsmith._tools.verify.annotations import Fault, faults_in
 
 
 def schema_to_check(declared: Schema | None, first: Spans) -> Schema | None:
