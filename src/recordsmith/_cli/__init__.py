@@ -1,33 +1,29 @@
-"""The `recordsmith` command: one small file for each of its commands."""
+"""The `recordsmith` command: its list of commands, its signals and its exit status."""
 
 import gc
 import io
 import os
 import signal
 import sys
-from importlib import import_module
 
 import click
 
+from recordsmith._cli.build import build
+from recordsmith._cli.commands import dali_index, demo, diff, export, inspect, preview, verify
 from recordsmith._errors import Error, UsageError
 from recordsmith._version import __version__
 
-_COMMANDS = ("demo", "build", "inspect", "verify", "preview", "diff", "export", "dali-index")
 
-
-class _Commands(click.Group):
+class _Unsorted(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        module = import_module(f"recordsmith._cli.{cmd_name.replace('-', '_')}")
-        command: click.Command = module.command
-        return command
+        return list(self.commands)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Unsorted,
+    commands=[demo, build, inspect, verify, preview, diff, export, dali_index],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="recordsmith")
 def _recordsmith() -> None:
     """Turn image data sets into TFRecord files, and read them back."""

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import recordsmith as rs
-from recordsmith._cli.printing import json_option, show
+from recordsmith._cli.commands import json_option, show
 
 _RECIPES = (
     *("images", "detection", "segmentation", "imagenet", "pyramid"),
@@ -31,7 +31,7 @@ class _Recipes(click.Group):
 
 
 @click.group(cls=_Recipes, subcommand_metavar="RECIPE SOURCE -o OUT [OPTIONS]", options_metavar="")
-def command() -> None:
+def build() -> None:
     """Write a data set. Run it again to go on after an interruption."""
 
 
@@ -41,7 +41,7 @@ def _command(recipe: Any) -> click.Command:
 
     @click.command(recipe._name, help=recipe._about, short_help=recipe._about.splitlines()[0])
     @json_option
-    def build(source: Any, out: str, as_json: bool, **given: Any) -> None:
+    def command(source: Any, out: str, as_json: bool, **given: Any) -> None:
         if not (source := given.pop("source_flag", None) or source):
             raise click.MissingParameter(param_hint="'SOURCE'", param_type="argument")
         keywords = {name: value for name in own if (value := given.pop(name)) not in (None, ())}
@@ -51,11 +51,11 @@ def _command(recipe: Any) -> click.Command:
             click.echo("Interrupted. Run the same command again to go on.", err=True, nl=False)
             raise
         if as_json or given["dry_run"] or not given["quiet"]:
-            show(report, as_json)
+            show(report, as_json=as_json)
 
     out_flags = filter(None, ["-o", "--out", aliases.get("out"), "out"])
     source_flags = [[aliases["source"], "source_flag"]] if aliases else []
-    build.params[:0] = [
+    command.params[:0] = [
         click.Argument(["source"], required=not aliases, nargs=-1 if recipe._many_sources else 1),
         click.Option(
             [*out_flags], required=True, metavar="OUT", help="A folder, or s3://, gs://, az://."
@@ -64,7 +64,7 @@ def _command(recipe: Any) -> click.Command:
         *own.values(),
         *_engine_options(recipe),
     ]
-    return build
+    return command
 
 
 def _recipe_options(recipe: Any) -> Iterator[tuple[str, click.Option]]:

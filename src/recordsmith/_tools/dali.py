@@ -16,7 +16,7 @@ class DaliIndex:
     files: tuple[str, ...]
     records: int
     compressed: tuple[str, ...]
-    """These record files got no index, since DALI cannot read them."""
+    """The record files that got no index, since DALI cannot read them."""
 
     def __str__(self) -> str:
         files, records = counted(len(self.files), "index file"), counted(self.records, "record")
