@@ -4,12 +4,18 @@ Only a name that plainly means the training data becomes `train`. Any other keep
 own, and two names never share one.
 """
 
+import os
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence, Set
 from enum import IntEnum
 
 from recordsmith._catalog.names import shared_start
+from recordsmith._storage.shard_names import (
+    states_total,
+    without_record_count,
+    without_shard_number,
+)
 
 
 class Purpose(IntEnum):
@@ -51,9 +57,6 @@ _OF_A_SPLIT = re.compile(rf"(?:{_WORD})(?:{_FILLER})?|{_EXTRA}|{_FILLER}|{_VARIA
 _NO_CLASS = re.compile(rb"(?:ood|h[eo]ldout|eval|validation)(?![a-z])")
 """Unlike `train` and `test`, these words start no name of a thing."""
 _FOLD = re.compile(r"fold[-_]?\d+")
-_ENDINGS = re.compile(rb"(?:\.(?:tar|t?gz|zlib|parquet|arrow|(?:tf|array_?)?rec(?:ord)?s?))+$")
-_N_OF_M = re.compile(rb"\d[-_]of[-_]\d")
-_SHARD_NUMBER = re.compile(rb"[-_.]?\d+[-_]of[-_]\d+.*|(?:[-_.]|(?<=\D)(?!(?:19|20)\d\d$)|^)\d+$")
 
 
 def is_split_word(name: bytes) -> bool:
@@ -124,7 +127,7 @@ def splits_of_shards(paths: Iterable[bytes]) -> dict[bytes, str]:
     """
     series = {path: _series(path) for path in paths}
     # Counting from 0 shows that `val00` and `val01` are shards, unlike `test1` and `test2`.
-    uncounted = {p: n for p, n in series.items() if not (_N_OF_M.search(p) or b"fold" in n)}
+    uncounted = {p: n for p, n in series.items() if not (states_total(p) or b"fold" in n)}
     counted = {_digitless(name) for name in uncounted.values() if re.search(rb"(?<!\d)0", name)}
     series |= {p: _digitless(n) for p, n in uncounted.items() if _digitless(n) in counted}
     names = set(series.values())
@@ -141,6 +144,38 @@ def splits_of_shards(paths: Iterable[bytes]) -> dict[bytes, str]:
     if len(likely) == 1 and not _CHANGES_THE_SENSE.search(_IN_A_NAME.sub(b"", likely[0])):
         splits[likely[0]] = "train"
     return {path: splits[name] for path, name in series.items()}
+
+
+def splits_of_record_files(
+    paths: Sequence[str], origins: Sequence[Hashable], ours: Set[Hashable]
+) -> list[str]:
+    """Name each file's split, given the folder or glob that it came from.
+
+    An origin that names no split is `train`, unless it has files of `ours` too.
+    """
+    plain = [os.fsencode(without_record_count(path)) for path in paths]
+    words = defaultdict(set)
+    for path, origin in zip(plain, origins, strict=True):
+        words[origin].add(split_in(path))
+    # An origin with several splits is a data set. Those with one are named together, as its parts.
+    data_sets = defaultdict(list)
+    for row, origin in enumerate(origins):
+        if any(words[origin]):
+            data_sets[origin if len(words[origin]) > 1 else None].append(row)
+    names = ["other" if origin in ours else "train" for origin in origins]
+    for rows in data_sets.values():
+        splits = splits_of_shards(plain[row] for row in rows)
+        in_parts = "train" not in splits.values()  # as with `train_cat` and `train_dog`
+        for row in rows:
+            name = splits.get(plain[row], names[row])
+            names[row] = "train" if in_parts and _is_training(name) else name
+    return names
+
+
+def may_name_a_split(folder: str) -> bool:
+    """Tell `test_a` and `raw_test` from a folder such as `my_test_run`."""
+    name = os.fsencode(folder)
+    return bool(split_named(name) or plain_splits([name]))
 
 
 def own_name(name: bytes) -> str:
@@ -206,7 +241,7 @@ def _named_alike(names: Iterable[bytes]) -> set[bytes]:
 def _series(path: bytes) -> bytes:
     """Return the last part of a path that has a word for a split, or else its unnumbered name."""
     *folders, name = path.rstrip(b"/").split(b"/")
-    name = _ENDINGS.sub(b"", _SHARD_NUMBER.sub(b"", _ENDINGS.sub(b"", name), count=1))
+    name = without_shard_number(name)
     worded = [part for part in (*folders, name) if split_in(part)]
     if len(worded) > 1 and _is_plain(worded[-2]) and split_in(worded[-2]) == split_in(worded[-1]):
         worded.pop()  # In `test_a/test-003.tar` the folder says more.
@@ -216,3 +251,8 @@ def _series(path: bytes) -> bytes:
 
 def _digitless(name: bytes) -> bytes:
     return re.sub(rb"[-_.]?\d+", b"", name)
+
+
+def _is_training(split: str) -> bool:
+    purposes = map(purpose_of, re.split(r"[-_]", split))
+    return split_in(split.encode()) == "train" and Purpose.EXTRA not in purposes

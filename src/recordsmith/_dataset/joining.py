@@ -11,11 +11,12 @@ import numpy as np
 from recordsmith._arrays import Spans
 from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.known import infer_schema
-from recordsmith._dataset.leftovers import series_of
 from recordsmith._errors import Error
 from recordsmith._sample import keys
+from recordsmith._sample.layout import Layout
 from recordsmith._sample.objects import count_objects, is_point_list
-from recordsmith._sample.schema import Schema, has_sequences
+from recordsmith._sample.schema import has_sequences
+from recordsmith._storage.shard_names import series_of
 from recordsmith._text import caseless, printable, some
 from recordsmith._tfrecord.decode import NoExampleError, ParsedFeature, decode
 from recordsmith._tfrecord.encode import Flat, encode_flat
@@ -58,11 +59,11 @@ def adjustments(files: Sequence[RecordFile]) -> dict[RecordFile, Adjustment]:
     sets = _data_sets(files)
     if len(sets) < 2:
         return {}
-    tried = map(_schema, islice(sets.values(), _SAMPLED_SETS))
-    if not any(keys.roles(schema).keys() & _ANNOTATED for schema in tried):
+    tried = map(_layout, islice(sets.values(), _SAMPLED_SETS))
+    if not any(layout.roles.keys() & _ANNOTATED for layout in tried):
         return {}
-    schemas = {name: _schema(own) for name, own in sets.items()}
-    surveys = {name: _Survey.of(own, schemas[name]) for name, own in sets.items()}
+    layouts = {name: _layout(own) for name, own in sets.items()}
+    surveys = {name: _Survey.of(own, layouts[name]) for name, own in sets.items()}
     _require_masks_in_all({name: each for name, each in surveys.items() if each.records})
     used = {each for survey in surveys.values() for each in survey.ids}
     unused = (each for number in count(1) if (each := b"%d" % number) not in used)
@@ -72,7 +73,7 @@ def adjustments(files: Sequence[RecordFile]) -> dict[RecordFile, Adjustment]:
         ids = {each: next(unused) for each in survey.ids if each in seen}
         seen.update(survey.ids)
         if ids or name in orders:
-            roles = keys.roles(schemas[name])
+            roles = layouts[name].roles
             point_keys = [key for role, key in roles.items() if is_point_list(role)]
             change = Adjustment(
                 id_key=roles.get(keys.SOURCE_ID, keys.SOURCE_ID),
@@ -135,15 +136,15 @@ def _blocks(file: RecordFile) -> Iterator[Spans]:
         yield from () if file.missing else file.stream()
 
 
-def _schema(files: Sequence[RecordFile]) -> Schema:
-    """Describe a data set's records, or give nothing unless they are plain Examples."""
+def _layout(files: Sequence[RecordFile]) -> Layout:
+    """Describe a data set's records. The layout is empty unless they are plain Examples."""
     if files[0].listed:
         schemas = (file.listed.split.schema or {} for file in files if file.listed)
         schema = {key: feature for each in schemas for key, feature in each.items()}
     else:
         first = next((block for file in files for block in _blocks(file)), None)
         schema = dict((first and infer_schema(first)) or {})
-    return {} if has_sequences(schema) else schema
+    return Layout({} if has_sequences(schema) else schema)
 
 
 def _parsed(
@@ -157,8 +158,8 @@ def _parsed(
 
 
 def _class_texts(files: Sequence[RecordFile], most: int | None) -> set[tuple[int, str]]:
-    schema, pairs = _schema(files), set()
-    if (label := keys.label_key(schema)) and (text := keys.text_key(schema, label)):
+    layout, pairs = _layout(files), set()
+    if (label := layout.label) and (text := layout.text_of(label)):
         for _, features in _parsed(files, most):
             if label in features and text in features:
                 pairs |= keys.class_texts(features[label].ints, features[text].strings)
@@ -177,10 +178,10 @@ class _Survey:
     """An object has these points. Their names are empty if the records give none."""
 
     @classmethod
-    def of(cls, files: Sequence[RecordFile], schema: Schema) -> "_Survey":
+    def of(cls, files: Sequence[RecordFile], layout: Layout) -> "_Survey":
         survey = cls()
-        for records, features in _parsed(files if schema else ()):
-            roles = {(key in schema and schema[key].role) or key: f for key, f in features.items()}
+        for records, features in _parsed(files if layout.schema else ()):
+            roles = {layout.role(key): one for key, one in features.items()}
             survey.records += records
             survey.filled.update(role for role, one in roles.items() if one.counts.any())
             if ids := roles.get(keys.SOURCE_ID):

@@ -1,27 +1,31 @@
 """Finding the record files in what a user names: folders, files and globs."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import takewhile
 from typing import Any, cast
 
+from recordsmith._catalog.splits import may_name_a_split, splits_of_record_files
 from recordsmith._dataset.file import ArrayFile, ManifestListing, RecordFile
-from recordsmith._dataset.file_splits import RECORD_ENDING, foreign_splits, may_name_a_split
 from recordsmith._dataset.fileset import FileSet
-from recordsmith._dataset.leftovers import UNLISTED, is_shard, series_of
-from recordsmith._dataset.manifest import MANIFEST, PRIVATE, DamagedManifestError, Manifest
-from recordsmith._dataset.series import Flaw, doubles, gaps
+from recordsmith._dataset.manifest import (
+    MANIFEST,
+    PRIVATE,
+    PUBLISHED,
+    STAGING,
+    DamagedManifestError,
+    Manifest,
+)
+from recordsmith._dataset.series import LEFTOVER, Flaw, find_doubles, find_gaps
 from recordsmith._errors import Error, UsageError
 from recordsmith._storage import PathLike, StoragePath, storage_path
+from recordsmith._storage.shard_names import is_named_like_records, is_own_shard, series_of
 from recordsmith._text import some
 from recordsmith._tfrecord.reader import NotRecordsError, sniff
 
 Paths = PathLike | Iterable[PathLike]
-
-_SHARD_ENDING = re.compile(r"\d-of-\d+(\.gz)?$", re.IGNORECASE)
 
 
 def each_path(given: Paths) -> Iterable[Any]:
@@ -50,7 +54,7 @@ def locate(given: Paths, exclude: StoragePath | None = None) -> FileSet:
     folder = paths[0] if may_be_folder and paths[0].children() else None
     manifests = {file.listed and file.listed.folder for file in files}
     loose = [file for file in files if not file.missing and file.path not in search.whole]
-    unlisted = [Flaw(str(file.path), UNLISTED, [file]) for file in search.unlisted]
+    unlisted = [Flaw(str(file.path), LEFTOVER, [file]) for file in search.unlisted]
     return FileSet(
         shown=shown,
         files=files,
@@ -59,8 +63,8 @@ def locate(given: Paths, exclude: StoragePath | None = None) -> FileSet:
         picked=not folder,
         named=frozenset(search.named),
         origins=dict(zip(files, search.origins, strict=True)),
-        gaps=list(gaps(loose)) if len(files) > 1 or not search.named else (),
-        strays=[*unlisted, *doubles([f for f in loose if not f.listed])],
+        gaps=list(find_gaps(loose)) if len(files) > 1 or not search.named else (),
+        strays=[*unlisted, *find_doubles([f for f in loose if not f.listed])],
         ignored=search.ignored,
         warnings=list(search.unusable.values()),
     )
@@ -68,7 +72,7 @@ def locate(given: Paths, exclude: StoragePath | None = None) -> FileSet:
 
 def holds_records(path: StoragePath, size: int) -> bool:
     """A file named like a record file is never passed over, so that damage cannot hide it."""
-    if RECORD_ENDING.search(path.name) or _SHARD_ENDING.search(path.name):
+    if is_named_like_records(path.name):
         return True
     try:
         return size > 0 and sniff(path, size)[1]
@@ -93,7 +97,7 @@ class _Search:
         """These files came with their whole data set, whose manifest tells if one is missing."""
         self._exclude = {exclude.resolved()} if exclude else set()
         self._real = cache(lambda folder: folder.resolved())
-        self._catalogue = cache(self._read_catalogue)
+        self._listed_in = cache(self._read_listings)
 
     def add(self, path: StoragePath) -> None:
         if (size := path.size()) is not None:
@@ -146,24 +150,24 @@ class _Search:
     def _add_file(self, path: StoragePath, size: int) -> None:
         folder, name = path.parent, path.name
         while True:
-            listings, series = self._catalogue(folder)
+            listings, series = self._listed_in(folder)
             if name in listings:
                 self.files.append(_listed_file(listings[name], size))
                 return
             if listings or folder == folder.parent:
                 self.files.append(RecordFile(path, size))
-                if series_of(name) in series or (listings and is_shard(name)):
+                if series_of(name) in series or (listings and is_own_shard(name)):
                     self.unlisted.append(self.files[-1])
                 return
             folder, name = folder.parent, f"{folder.name}/{name}"
 
-    def _read_catalogue(self, folder: StoragePath) -> tuple[dict[str, ManifestListing], set[str]]:
+    def _read_listings(self, folder: StoragePath) -> tuple[dict[str, ManifestListing], set[str]]:
         """Return what a folder's manifest lists, by name, and the series of those names."""
         try:
             if manifest := Manifest.load(folder):
                 listings = {each.entry.name: each for each in _listings(folder, manifest)}
                 return listings, set(map(series_of, listings))
-            state = "lost" if (folder / PRIVATE / "published.json").size() else None
+            state = "lost" if (folder / PUBLISHED).size() else None
         except Error as error:  # The user named the files, which can be read without it.
             state = "damaged" if isinstance(error, DamagedManifestError) else None
         if state:
@@ -194,8 +198,8 @@ def _listed_file(listing: ManifestListing, size: int | None) -> RecordFile:
 
 
 def _no_manifest(folder: StoragePath) -> Error:
-    private = (folder / PRIVATE).children()
-    if "published.json" in private and "staging" not in private:
+    private = {f"{PRIVATE}/{name}" for name in (folder / PRIVATE).children()}
+    if PUBLISHED in private and STAGING not in private:
         return Error(
             f"{folder} has lost its {MANIFEST}, so it counts as unfinished. Run the same build "
             f"command again to make it anew, or remove {PRIVATE} to read the files as they are."
@@ -220,7 +224,7 @@ def _by_split(search: _Search, folder: StoragePath | None) -> dict[str, list[Rec
         for *above, name in (paths[row][shared:] for row in foreign)
     ]
     ours = {origin for origin, file in zip(search.origins, files, strict=True) if file.listed}
-    names = foreign_splits(parts, [search.origins[row] for row in foreign], ours)
+    names = splits_of_record_files(parts, [search.origins[row] for row in foreign], ours)
     if len(set(names)) == 1 and not (folder or ours or search.unusable):
         return {"train": files}
     splits, own = defaultdict(list), iter(names)

@@ -1,12 +1,16 @@
 """`recordsmith.json`: what a finished data set holds. Nothing in it depends on time or place."""
 
+import base64
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 import msgspec
+import numpy as np
+from zlib_ng import zlib_ng
 
+from recordsmith._arrays import Ints
 from recordsmith._dataset.upgrade import upgraded
 from recordsmith._errors import Error
 from recordsmith._sample.schema import Schema, schema_from_json, schema_to_json
@@ -17,7 +21,9 @@ from recordsmith._tfrecord.compression import Compression
 
 MANIFEST = "recordsmith.json"
 PRIVATE = ".recordsmith"
-"""This folder lies beside the manifest, and holds what only saves time."""
+"""The folder beside the manifest that holds what only saves time."""
+STAGING = f"{PRIVATE}/staging"
+PUBLISHED = f"{PRIVATE}/published.json"
 FORMAT = 3
 JSON_FAULTS = (
     AttributeError,
@@ -63,11 +69,34 @@ class SplitEntry:
     files: tuple[FileEntry, ...]
     skipped: tuple[Skipped, ...]
     groups: str | None
-    """`unpack_groups` gives each record's group from this. None means that none was sought."""
+    """Each record's group, from `pack_groups`. None means that none was sought."""
 
     @property
     def records(self) -> int:
         return sum(file.records for file in self.files)
+
+    def unpack_groups(self) -> Ints:
+        if not self.groups:
+            return np.zeros(self.records, np.int64)
+        try:
+            packed, records = base64.b64decode(self.groups), self.records
+            data = zlib_ng.decompressobj().decompress(packed, 4 * records + 1)
+            return np.frombuffer(data, "<u4").reshape(records).astype(np.int64)
+        except (ValueError, zlib_ng.error):
+            raise Error(
+                "the groups in a manifest are damaged. Build again with --overwrite."
+            ) from None
+
+
+def pack_groups(groups: Ints) -> str:
+    """Spell each record's group for the manifest. The text is empty if every record stands alone.
+
+    A group is a 32-bit hash of its name, so that it holds across data sets too. Records with the
+    same one must stay on one side of any division, unless it is 0.
+    """
+    if not groups.any():
+        return ""
+    return base64.b64encode(zlib_ng.compress(groups.astype("<u4").tobytes())).decode()
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,7 @@ import numpy as np
 import xxhash
 
 from recordsmith._arrays import Bytes, Ints, Spans
-from recordsmith._dataset.file import RecordFile, share_seek_points
-from recordsmith._dataset.hashed import HashedFile
+from recordsmith._dataset.file import HashedFile, RecordFile, share_seek_points
 from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.records import take_across

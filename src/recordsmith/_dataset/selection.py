@@ -1,18 +1,34 @@
-"""What `split=` asks for: one or more splits, each whole or a slice of it."""
+"""What `split=` asks for: splits or slices of them, and whether a percentage is a fair share."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
+from math import lgamma, log, sqrt
+from typing import Any
 
-from recordsmith._dataset.records import Joined, Records, View
-from recordsmith._errors import UsageError
-from recordsmith._text import brief
+import numpy as np
+
+from recordsmith._arrays import Ints
+from recordsmith._catalog.groups import is_group_title
+from recordsmith._dataset.file import ManifestListing, RecordFile
+from recordsmith._dataset.records import Joined, Records, View, layout_of
+from recordsmith._errors import Error, UsageError
+from recordsmith._random import draw, key
+from recordsmith._sample.schema import Schema, has_sequences
+from recordsmith._text import brief, counted, printable
+from recordsmith._tfrecord.decode import NoExampleError, decode
 
 Splits = str | Sequence[str]
 
 _BOUND = r"\s*(-?\d+(?:_\d+)*|-?\d*\.?\d+\s*%|)\s*"
 _SLICED = re.compile(rf"(.*)\[{_BOUND}:{_BOUND}\]")
 _EXPECTED = 'expected a split such as "train", "train[:50000]" or "train[:10%]+val"'
+_SAMPLE_BYTES, _LEAST_SAMPLE, _MOST_SAMPLE = 16 << 20, 64, 256
+_BY_CHANCE = 0.03
+"""An order counts as sorted if a shuffle would give it less often than this."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +60,16 @@ def parse_split(split: Splits | None) -> list[SplitSlice]:
     texts = split if isinstance(split, list | tuple) and split else [split]
     if wrong := [text for text in texts if not isinstance(text, str)]:
         raise UsageError(f"{_EXPECTED}, got {brief(wrong[0])}")
-    return [_part(each.strip(), text) for text in map(str, texts) for each in text.split("+")]
+    return [
+        _parse_slice(each.strip(), text) for text in map(str, texts) for each in text.split("+")
+    ]
 
 
 def one_after_another(views: Sequence[View]) -> Records:
     return views[0] if len(views) == 1 else Joined(views)
 
 
-def _part(text: str, given: str) -> SplitSlice:
+def _parse_slice(text: str, given: str) -> SplitSlice:
     if text and "[" not in text:
         return SplitSlice(text)
     if not (match := _SLICED.fullmatch(text)):
@@ -67,3 +85,141 @@ def _row(bound: str, count: int) -> int | None:
     percent = float(bound[:-1])
     row = round(percent * count / 100)  # TensorFlow Datasets also rounds a half to the even number.
     return count + row if percent < 0 else row
+
+
+def require_fair_share(
+    part: SplitSlice, records: Records, groups: Ints | None, files: Sequence[RecordFile] = ()
+) -> None:
+    """Raise if a percentage cuts groups, or takes from records that are sorted by class.
+
+    `groups` has each record's group, if that is known. All else is told from a bounded sample.
+    """
+    rows = part.rows(len(records))
+    if not part.in_percent or len(rows) in (0, len(records)):
+        return
+    if groups is not None and not groups.any():
+        groups = None
+    layout, listings = layout_of(records), [file.listed for file in files if file.listed]
+    group = None if groups is not None else _group_key(layout.schema, listings)
+    label = layout.label or layout.class_by_name
+    problem = None
+    if groups is not None:
+        outside = np.delete(groups, slice(rows.start, rows.stop))
+        if cut := np.count_nonzero(np.intersect1d(groups[rows.start : rows.stop], outside)):
+            problem = f"would cut {counted(int(cut), 'group')} of records that belong together"
+    elif not group and any(map(_has_lost_groups, listings)):
+        problem = "could cut the groups that it was built with, which it does not hold"
+    if not problem and (group or label):
+        with suppress(Error, NoExampleError):  # Damage is for whoever reads that far.
+            problem = _sampled_problem(records, rows, group, label)
+    if problem:
+        split = printable(records.split)
+        raise Error(
+            f"{split}[{part.start}:{part.stop}] {problem}. Take a share with --holdout, in the "
+            "build or in recordsmith build repack. For just these records, give their numbers: "
+            f"{split}[{rows.start}:{rows.stop}]."
+        )
+
+
+def listed_groups(files: Sequence[RecordFile]) -> Ints | None:
+    """Return the group of each record in these files, if their manifests have any."""
+    if not any(file.listed and file.listed.split.groups for file in files):
+        return None
+    return groups_in(files, [file.count for file in files])
+
+
+def groups_in(files: Sequence[RecordFile], counts: Sequence[int]) -> Ints:
+    """Return each record's group. A file whose count is not its manifest's gives only zeros."""
+    by_file: dict[int, Ints] = {}
+    for split in {id(f.listed.split): f.listed.split for f in files if f.listed}.values():
+        stops = np.cumsum([entry.records for entry in split.files])
+        parts = np.split(split.unpack_groups(), stops[:-1])
+        by_file |= dict(zip(map(id, split.files), parts, strict=True))
+    return np.concatenate(
+        [
+            by_file[id(file.listed.entry)]
+            if file.listed and file.listed.entry.records == count
+            else np.zeros(count, np.int64)
+            for file, count in zip(files, counts, strict=True)
+        ]
+    )
+
+
+def _chosen(listing: ManifestListing, option: str) -> Any:
+    manifest = listing.manifest
+    return None if option in manifest.implied else manifest.options.get(option)
+
+
+def _has_lost_groups(listing: ManifestListing) -> bool:
+    return any(
+        _chosen(listing, how) not in (None, "none") for how in ("group_column", "group_from")
+    )
+
+
+def _group_key(schema: Schema, listings: Sequence[ManifestListing]) -> str | None:
+    plain = [name for name, feature in schema.items() if not (feature.shape or feature.encoding)]
+    if chosen := {_chosen(listing, "group_column") for listing in listings} - {None}:
+        return next((name for name in plain if name in chosen), None)
+    return next(filter(is_group_title, plain), None)
+
+
+def _sampled_problem(
+    records: Records, rows: range, group: str | None, label: str | None
+) -> str | None:
+    spread = _spread(records)
+    edges = np.array([rows.start - 1, rows.start, rows.stop - 1, rows.stop])
+    numbers = np.union1d(spread, edges.clip(0, len(records) - 1))
+    features = decode(records.take(numbers), has_sequences(records.schema or {}))
+    inside = [number in rows for number in numbers.tolist()]
+
+    def sample(name: str | None) -> list[tuple[Hashable, bool]]:
+        """Give each sampled record's first value, if it has one, and whether it is in the slice."""
+        if name not in features or features[name].sequence:
+            return []
+        values = zip(features[name].lists(len(numbers)), inside, strict=True)
+        return [(own[0], side) for own, side in values if own is not None and len(own)]
+
+    named = {(name, side) for name, side in sample(group) if name != b""}
+    if len(dict(named)) > 1 and len(dict(named)) < len(named):
+        return f"would put records with the same {printable(group or '')} on both sides"
+    labels = sample(label)
+    order = [each for each, _ in labels]
+    if _is_sorted(order) or (_comes_in_runs(order) and _imbalance(labels) > 0.2):
+        return "is no fair sample, since the records are sorted by class"
+    return None
+
+
+def _spread(records: Records) -> Ints:
+    """Pick a record from each equal stretch. Even steps could follow a period in the labels."""
+    size = int(records.take(np.zeros(1, np.int64)).lengths[0]) + 1
+    count = min(max(_SAMPLE_BYTES // size, _LEAST_SAMPLE), _MOST_SAMPLE, len(records))
+    bounds = np.arange(count + 1) * len(records) // count
+    return bounds[:-1] + draw(key("share"), bounds[:-1], np.diff(bounds))
+
+
+def _is_sorted(labels: Sequence[Any]) -> bool:
+    """Tell whether each class is in one piece, beyond what chance explains."""
+    sizes = Counter(labels).values()
+    if len(labels) - max(sizes, default=0) < 2:
+        return False
+    if sum(a != b for a, b in pairwise(labels)) >= len(sizes):
+        return False
+    rising = isinstance(labels[0], np.integer) and list(labels) == sorted(labels)
+    orders = log(2) if rising else lgamma(len(sizes) + 1)
+    chance = orders + sum(lgamma(size + 1) for size in sizes) - lgamma(len(labels) + 1)
+    return chance < log(_BY_CHANCE)
+
+
+def _comes_in_runs(labels: Sequence[Hashable]) -> bool:
+    """Tell whether neighbours share a class far more often than after a shuffle."""
+    count = max(len(labels), 1)
+    expected = sum(size * (size - 1) for size in Counter(labels).values()) / count
+    excess = sum(a == b for a, b in pairwise(labels)) - expected
+    return excess > max(5 * sqrt(expected * (1 - expected / count)), 8)
+
+
+def _imbalance(labels: Sequence[tuple[Hashable, bool]]) -> float:
+    """Return the total variation distance between the classes inside and outside of the slice."""
+    one, other = (Counter(each for each, side in labels if side == own) for own in (True, False))
+    totals = max(one.total(), 1), max(other.total(), 1)
+    return sum(abs(one[each] / totals[0] - other[each] / totals[1]) for each in one | other) / 2

@@ -15,8 +15,12 @@ from recordsmith._dataset.joining import Adjustment, adjustments, require_one_nu
 from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.locate import Paths, locate
 from recordsmith._dataset.records import Records, View, take_across
-from recordsmith._dataset.selection import SplitSlice, one_after_another
-from recordsmith._dataset.shares import listed_groups, require_fair_share
+from recordsmith._dataset.selection import (
+    SplitSlice,
+    listed_groups,
+    one_after_another,
+    require_fair_share,
+)
 from recordsmith._errors import Error
 from recordsmith._sample.schema import Schema
 from recordsmith._storage.system import reuse_freed_memory

@@ -7,8 +7,9 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-from recordsmith._dataset import leftovers, stamps
-from recordsmith._dataset.manifest import MANIFEST, Manifest, SplitEntry, is_safe_name
+from recordsmith._dataset import stamps
+from recordsmith._dataset.manifest import MANIFEST, STAGING, Manifest, SplitEntry, is_safe_name
+from recordsmith._dataset.series import find_leftovers
 from recordsmith._engine import cluster, outcome
 from recordsmith._engine.checkpoint import Checkpoint
 from recordsmith._engine.identity import (
@@ -24,14 +25,7 @@ from recordsmith._engine.recipe import Recipe
 from recordsmith._engine.report import Report, added
 from recordsmith._engine.shard import WriteJob
 from recordsmith._engine.swap import BuildIdentity
-from recordsmith._engine.tasks import (
-    STAGING,
-    ShardTask,
-    digest,
-    estimate,
-    plan_tasks,
-    refuse_if_too_large,
-)
+from recordsmith._engine.tasks import ShardTask, digest, estimate, plan_tasks, refuse_if_too_large
 from recordsmith._engine.threads import ThreadedRun
 from recordsmith._engine.transaction import Transaction, open_transaction
 from recordsmith._errors import Error, UsageError
@@ -280,8 +274,11 @@ class _Run:
             if split.input_stamps:
                 stamps.save(options.root, entries[name], split.input_stamps())
         self._transaction.commit(manifest, side_files, files)
-        if others := leftovers.leftovers(options.root, manifest.names, any_shard=True):
-            self._progress.notice(leftovers.warning(others))
+        if others := find_leftovers(options.root, manifest.names, any_shard=True):
+            self._progress.notice(
+                f"the manifest does not list {some(others, 3)}, but a pattern for record files "
+                "matches them too. If an earlier build left them, delete them"
+            )
         return entries
 
     def _report(self, **figures: Any) -> Report:

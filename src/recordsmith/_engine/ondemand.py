@@ -7,8 +7,12 @@ import numpy as np
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.records import Maker, View
-from recordsmith._dataset.selection import Splits, one_after_another, parse_split
-from recordsmith._dataset.shares import require_fair_share
+from recordsmith._dataset.selection import (
+    Splits,
+    one_after_another,
+    parse_split,
+    require_fair_share,
+)
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.tasks import CHUNK_BYTES
 from recordsmith._engine.temporary import TemporaryFolder

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from recordsmith._dataset.groups import pack_groups
-from recordsmith._dataset.manifest import FileEntry, Manifest, Skipped, SplitEntry
+from recordsmith._dataset.manifest import FileEntry, Manifest, Skipped, SplitEntry, pack_groups
 from recordsmith._engine.checkpoint import Checkpoint
 from recordsmith._engine.plan import Plan, Split
 from recordsmith._engine.swap import FinalFile

@@ -12,13 +12,19 @@ from typing import Any, NamedTuple
 import msgspec
 
 from recordsmith._dataset import offsets, stamps
-from recordsmith._dataset.manifest import MANIFEST, PRIVATE, Manifest, is_safe_name
+from recordsmith._dataset.manifest import (
+    MANIFEST,
+    PRIVATE,
+    PUBLISHED,
+    STAGING,
+    Manifest,
+    is_safe_name,
+)
 from recordsmith._engine.checkpoint import Checkpoint
-from recordsmith._engine.tasks import STAGING, ShardTask
+from recordsmith._engine.tasks import ShardTask
 from recordsmith._storage import StoragePath
 from recordsmith._storage.notes import load_note, note_bytes, save_note
 
-PUBLISHED = f"{PRIVATE}/published.json"
 BUILD_NOTE = f"{STAGING}/build.json"
 _SWAP = f"{PRIVATE}/swap.json"
 _OUTGOING = f"{STAGING}/outgoing"

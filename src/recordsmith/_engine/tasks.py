@@ -7,7 +7,7 @@ import numpy as np
 import xxhash
 
 from recordsmith._arrays import Ints
-from recordsmith._dataset.manifest import PRIVATE
+from recordsmith._dataset.manifest import STAGING
 from recordsmith._dataset.offsets import stride_for
 from recordsmith._engine.plan import Plan, ShardSeries, Split
 from recordsmith._errors import Error
@@ -16,7 +16,6 @@ from recordsmith._text import byte_size
 from recordsmith._tfrecord.compression import Compression, compress
 
 CHUNK_BYTES = 2 << 20
-STAGING = f"{PRIVATE}/staging"
 
 _LEAST_CHUNKS = 16
 """A small split is cut finer, so that it too keeps several cores busy."""

@@ -6,7 +6,6 @@
 """
 
 import os
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
@@ -14,22 +13,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from recordsmith._dataset.leftovers import leftovers
 from recordsmith._dataset.manifest import (
     MANIFEST,
     PRIVATE,
+    STAGING,
     DamagedManifestError,
     Manifest,
     SplitEntry,
     is_safe_name,
 )
+from recordsmith._dataset.series import find_leftovers
 from recordsmith._engine import swap
 from recordsmith._engine.checkpoint import Checkpoint
-from recordsmith._engine.tasks import STAGING, ShardTask
+from recordsmith._engine.tasks import ShardTask
 from recordsmith._engine.temporary import TemporaryFolder
 from recordsmith._errors import Error, os_errors
 from recordsmith._storage import LocalPath, Sink, StoragePath
 from recordsmith._storage.notes import load_note, save_note
+from recordsmith._storage.shard_names import has_own_number
 from recordsmith._text import caseless, some
 
 RUN = f"{STAGING}/run"
@@ -107,8 +108,8 @@ class Transaction(ABC):
                 "--overwrite, which deletes them."
             )
         if self._damaged:
-            shards = leftovers(self.root, {task.name for task in tasks})
-            self._lost.update(name for name in shards if re.search(r"-\d+-of-\d+", name))
+            shards = find_leftovers(self.root, {task.name for task in tasks})
+            self._lost.update(filter(has_own_number, shards))
         doomed = sorted(self._lost - {task.name for task in tasks}) if self._overwrite else []
         if self._lost:
             self._lost.update(side_files)
@@ -154,7 +155,9 @@ class Transaction(ABC):
                 f"this build would replace {some([str(self.root / name) for name in taken])}, "
                 "which it did not write. Choose another folder, or add --overwrite."
             )
-        if not self._overwrite and (left := [n for n in leftovers(self.root, new) if n not in own]):
+        if not self._overwrite and (
+            left := [n for n in find_leftovers(self.root, new) if n not in own]
+        ):
             raise Error(
                 f"{self.root} holds {some(left, 3)}, which a pattern for this build's files "
                 "would match too. Choose another folder, or move them away."

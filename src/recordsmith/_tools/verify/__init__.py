@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from recordsmith._dataset import leftovers
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.locate import each_path, holds_records, locate
 from recordsmith._dataset.manifest import MANIFEST
 from recordsmith._dataset.records import Records
+from recordsmith._dataset.series import LEFTOVER, find_leftovers, unlisted_files
 from recordsmith._errors import Error
 from recordsmith._loader.dataset import Dataset
 from recordsmith._storage import storage_path
@@ -90,9 +90,9 @@ def _check_folder(located: FileSet, problems: list[Problem], notices: list[str])
     if not (listing := located.files[0].listed if located.files else None):
         return
     folder, names = listing.folder, listing.manifest.names
-    left = leftovers.leftovers(folder, names)
-    problems += [Problem(str(folder / name), leftovers.UNLISTED) for name in left]
-    others = leftovers.unlisted(folder, {*names, *left, MANIFEST})
+    left = find_leftovers(folder, names)
+    problems += [Problem(str(folder / name), LEFTOVER) for name in left]
+    others = unlisted_files(folder, {*names, *left, MANIFEST})
     if records := [
         str(folder / name) for name, size in others if holds_records(folder / name, size)
     ]:

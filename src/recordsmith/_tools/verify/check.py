@@ -3,8 +3,7 @@
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 
-from recordsmith._dataset.file import ArrayFile, RecordFile
-from recordsmith._dataset.hashed import HashedFile
+from recordsmith._dataset.file import ArrayFile, HashedFile, RecordFile
 from recordsmith._errors import Error
 from recordsmith._text import counted
 from recordsmith._tfrecord.compression import compression_type

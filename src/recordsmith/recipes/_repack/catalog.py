@@ -13,7 +13,7 @@ from recordsmith._catalog.catalog import TARGET, KeptColumn, Pictures
 from recordsmith._catalog.groups import is_group_title
 from recordsmith._dataset.file import RecordFile
 from recordsmith._dataset.known import MULTIMNIST
-from recordsmith._dataset.shares import groups_in
+from recordsmith._dataset.selection import groups_in
 from recordsmith._errors import Error
 from recordsmith._imaging import probe
 from recordsmith._sample import keys
