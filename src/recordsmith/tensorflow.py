@@ -18,7 +18,7 @@ from recordsmith._dataset.stored import StoredRecords, locate_for_reading, whole
 from recordsmith._errors import Error
 from recordsmith._sample.accumulator import SchemaAccumulator
 from recordsmith._sample.codecs import codec_of
-from recordsmith._sample.columns import masks_with_picture
+from recordsmith._sample.layout import Layout
 from recordsmith._sample.schema import Feature, Schema, has_sequences
 from recordsmith._storage import LocalPath, StoragePath
 from recordsmith._tfrecord import decode as examples
@@ -169,7 +169,7 @@ def _parsed(payloads: tf.data.Dataset, schema: Schema, batch: int) -> tf.data.Da
 
     def finish(record: _Tensors) -> _Tensors:
         record = record | {key: _decoded(key, one, record[key]) for key, one in singly.items()}
-        for key, picture in masks_with_picture(schema).items():
+        for key, picture in Layout(schema).masks_sized_by.items():
             record[key] = _sized_like(record[key], record[picture])
         return record
 

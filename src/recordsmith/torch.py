@@ -1,7 +1,8 @@
 """Data sets for PyTorch's `DataLoader`, over files or over a recipe's `open`."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Never
 
 import torch
@@ -9,14 +10,45 @@ from torch.utils import data as torch_data
 
 from recordsmith._errors import UsageError
 from recordsmith._loader import dataset
-from recordsmith._loader.consumer import Consumer, consumer_of
-from recordsmith._loader.order import LONGEST_PEEK, Order, Pass, Place, table_shape, whole_number
-from recordsmith._loader.sampler import Sampler
+from recordsmith._loader.order import (
+    LONGEST_PEEK,
+    EpochPosition,
+    Order,
+    Sampler,
+    WorkerPass,
+    checked_integer,
+    progress_table_shape,
+)
 from recordsmith._random import key
 
 __all__ = ["Dataset", "Stream"]
 
 _MOST_WORKERS = 1024
+_PACKAGES = ("torch", "accelerate", "lightning", "pytorch_lightning")
+_DEALERS = ("DataLoaderDispatcher", "DataLoaderShard", "IterableDatasetShard")
+"""The classes of accelerate that share out among the ranks whatever they read."""
+
+
+@dataclass(frozen=True)
+class _Consumer:
+    """What the PyTorch loop that reads a `Stream` will do with its records.
+
+    The defaults hold where no framework is found. Ranks then get equal shares for training.
+    """
+
+    in_loader: bool = False
+    """Some `DataLoader` is among the callers."""
+    direct: bool = False
+    """The loader reads the stream itself, and not a data set that may drop or add records."""
+    batch_size: int = 1
+    """Each worker takes its records so many at a time."""
+    drop_last: bool = False
+    prefetch: int = 0
+    """Each worker makes so many batches before the loop asks for them."""
+    deals: bool = False
+    """The loop itself shares the records out among the ranks, and so needs them all."""
+    place: EpochPosition | None = None
+    """Where Lightning's training goes on."""
 
 
 class _Records:
@@ -90,15 +122,15 @@ class Stream(_Records, torch_data.IterableDataset[Any]):
     ) -> None:
         super().__init__(data, transform)
         # Persistent workers never get a new copy of a data set.
-        table = torch.zeros(table_shape(_MOST_WORKERS), dtype=torch.int64)
+        table = torch.zeros(progress_table_shape(_MOST_WORKERS), dtype=torch.int64)
         table.share_memory_()  # type: ignore[no-untyped-call]
         self._order = Order(shuffle, seed, rank, world_size, table)
         self._even = bool(shuffle if even is None else even)
-        self._spawner = Consumer()
+        self._spawner = _Consumer()
         self._passes_of_worker = 0
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_spawner": consumer_of(self)}  # A spawned worker has no callers.
+        return {**vars(self), "_spawner": _consumer_of(self)}  # A spawned worker has no callers.
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -117,17 +149,17 @@ class Stream(_Records, torch_data.IterableDataset[Any]):
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. A `resume` of that epoch still holds."""
         # As each pass starts, accelerate gives its own count, which knows of no resume.
-        if not consumer_of(self).deals or epoch > self._order.upcoming().epoch:
+        if not _consumer_of(self).deals or epoch > self._order.upcoming().epoch:
             self._order.set_epoch(epoch)
 
     def state(self, loader: torch_data.DataLoader[Any], batches: int) -> dict[str, int]:
         """Give the place of a loop that has taken so many batches from its pass over `loader`."""
         facts, start = self._facts(loader), self._order.newest()
-        place = Place(start.epoch, start.batch + whole_number("batches", batches))
+        place = EpochPosition(start.epoch, start.batch + checked_integer("batches", batches))
         if not batches:
             place = self._order.upcoming()
         elif place.batch == len(loader):
-            place = Place(place.epoch + 1)
+            place = EpochPosition(place.epoch + 1)
         return {**place._asdict(), **facts}
 
     def resume(
@@ -155,12 +187,12 @@ class Stream(_Records, torch_data.IterableDataset[Any]):
             "even": int(self._even),
         }
 
-    def _consumer(self) -> Consumer:
-        found = consumer_of(self)
+    def _consumer(self) -> _Consumer:
+        found = _consumer_of(self)
         spawned = torch_data.get_worker_info() and not found.in_loader
         return self._spawner if spawned else found
 
-    def _pass(self, consumer: Consumer) -> Iterator[Any]:
+    def _pass(self, consumer: _Consumer) -> Iterator[Any]:
         """Settle the epoch at the first record. Until then a worker may be in the last pass."""
         begun, size = self._begin(consumer), consumer.batch_size
         if begun.start.batch and (consumer.deals or not consumer.direct):
@@ -180,16 +212,18 @@ class Stream(_Records, torch_data.IterableDataset[Any]):
         records = self._data._decoded(sampler.read(self._data._records))
         yield from self._order.finishing(self._transformed(records), begun, count)
 
-    def _begin(self, consumer: Consumer) -> Pass:
+    def _begin(self, consumer: _Consumer) -> WorkerPass:
         if not (worker := torch_data.get_worker_info()):
             return self._order.begin(consumer.place)
         earlier = self._passes_of_worker - 1
         token = key(worker.seed - worker.id, "pass", earlier) >> 1
         if (least := consumer.place) and earlier:
-            least = Place(least.epoch + earlier)  # A persistent worker's callers stand still.
+            least = EpochPosition(
+                least.epoch + earlier
+            )  # A persistent worker's callers stand still.
         return self._order.begin(least, worker.id, worker.num_workers, token)
 
-    def _sampler(self, epoch: int, consumer: Consumer) -> Sampler:
+    def _sampler(self, epoch: int, consumer: _Consumer) -> Sampler:
         sampler = replace(self._order.sampler(epoch, even=False), batch_size=consumer.batch_size)
         if consumer.deals:
             return replace(sampler, rank=0, world_size=1)
@@ -197,3 +231,50 @@ class Stream(_Records, torch_data.IterableDataset[Any]):
         shorter = self._count // sampler.world_size
         adds_batch = (shorter + consumer.drop_last) % consumer.batch_size == 0
         return replace(sampler, even=self._even and (adds_batch or not consumer.direct))
+
+
+def _consumer_of(stream: object) -> _Consumer:
+    """Look among the callers for a `DataLoader`, accelerate and Lightning, once for each pass.
+
+    They tell an iterable data set nothing, and have no call by which it could ask. Without this,
+    workers end in short batches that Lightning and `Trainer` drop, ranks are shared out twice, and
+    a resumed run repeats its first epoch.
+    """
+    found = _Consumer()
+    for package, method, caller in _callers():
+        kind = type(caller).__name__
+        if package == "accelerate" and kind in _DEALERS and method in ("__iter__", "__len__"):
+            found = replace(found, deals=True)
+        elif package == "torch" and hasattr(caller, "batch_sampler") and not found.in_loader:
+            source, size = caller.dataset, caller.batch_size or 1
+            if type(source).__name__ in _DEALERS:
+                source, size = source.dataset, size * source.num_processes
+            found = replace(
+                found,
+                in_loader=True,
+                direct=source is stream,
+                batch_size=size,
+                drop_last=caller.drop_last,
+                prefetch=caller.prefetch_factor or 0,
+            )
+        elif "lightning" in package and hasattr(caller, "fit_loop"):
+            found = replace(found, place=_place_of(caller, can_skip=found.direct))
+    return found
+
+
+def _place_of(trainer: Any, can_skip: bool) -> EpochPosition:
+    """Read Lightning's counters. After a resume it starts a pass before it has settled them."""
+    epochs, loop = trainer.fit_loop.epoch_progress.current, trainer.fit_loop.epoch_loop
+    if loop.batch_progress.is_last_batch:
+        return EpochPosition(epochs.started)
+    resuming = can_skip and trainer.training and loop.restarting
+    return EpochPosition(epochs.processed, loop.batch_progress.current.processed if resuming else 0)
+
+
+def _callers() -> Iterator[tuple[str, str, Any]]:
+    """Yield the package, the name and the object of each running method of those frameworks."""
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package in _PACKAGES:
+            yield package, frame.f_code.co_name, frame.f_locals.get("self")

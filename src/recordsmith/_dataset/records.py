@@ -22,7 +22,7 @@ Part = tuple[Rows, Spans]
 Maker = Callable[[Ints], Spans | Batch]
 """This gives some rows' payloads or, if that is faster, their decoded columns."""
 
-_EXAMPLES = 16
+_EXAMPLES = 8
 """So many records show what the keys of a foreign file hold."""
 _WIDEST_STEP = 64
 """Reading one record brings its neighbours into memory too, but hardly more than so many."""

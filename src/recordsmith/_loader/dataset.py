@@ -16,17 +16,13 @@ from recordsmith._dataset.records import Part, Records, View, naming
 from recordsmith._dataset.selection import Splits, parse_split
 from recordsmith._dataset.stored import locate_for_reading, select_records
 from recordsmith._errors import Error, NoSuchRecordError, UsageError
-from recordsmith._loader.batches import BatchSizes, cut, plain_batches
-from recordsmith._loader.decoding import Decoding
-from recordsmith._loader.order import LONGEST_PEEK, Order
-from recordsmith._loader.sampler import Sampler
+from recordsmith._loader.order import LONGEST_PEEK, Order, Sampler
+from recordsmith._loader.pipeline import BatchSizes, Pipeline, cut, plain_batches
 from recordsmith._sample.columns import (
     Batch,
-    decode_value,
-    masks_with_picture,
-    sized_like,
     to_records,
 )
+from recordsmith._sample.layout import Layout
 from recordsmith._sample.schema import Feature
 from recordsmith._storage.system import available_cores
 from recordsmith._text import counted, printable
@@ -54,9 +50,9 @@ class Dataset:
 
     @property
     def schema(self) -> dict[str, Feature]:
-        """Each key has a `kind`, `shape`, `encoding`, `dtype`, `label`, `optional` and `sequence`.
+        """For each key: `kind`, `shape`, `encoding`, `dtype`, `label`, `optional` and `sequence`.
 
-        One that was renamed has its standard name as its `role`.
+        A key that was renamed has its standard name as its `role`.
         The dict is empty if the records are not Examples.
         """
         return dict(self._records.schema or {})
@@ -105,10 +101,10 @@ class Dataset:
             raise UsageError(f"a batch needs a size of 1 or more, got {size!r}")
         if not isinstance(seed, int | np.integer | None):
             raise UsageError(f"a shuffle needs a whole number as its seed, got {seed!r}")
-        options = int(size), decode and self._decode, drop_remainder
+        sizes, decode = BatchSizes(int(size), drop_remainder), decode and self._decode
         if shuffle and seed is None:
-            return self._next_epoch(*options)
-        return self._batches(Sampler(seed if shuffle else None), *options)
+            return self._next_epoch(sizes, decode=decode)
+        return self._batches(Sampler(seed if shuffle else None), sizes, decode=decode)
 
     def payloads(self) -> Iterator[bytes]:
         """Yield each record as it is stored, without its frame."""
@@ -150,41 +146,28 @@ class Dataset:
             if (schema := self._records.schema) is None:
                 yield from payloads.tolist()
                 continue
-            encoded = [(key, feature) for key, feature in schema.items() if feature.encoding]
-            masks = masks_with_picture(schema) if self._decode else {}
             with naming(self._records, rows):
-                for row, record in enumerate(to_records(payloads, schema)):
-                    for key, feature in encoded if self._decode else ():
-                        if key in record:
-                            record[key] = decode_value(record[key], feature, row, key)
-                    for key, picture in masks.items():
-                        if key in record:
-                            record[key] = sized_like(record[key], record.get(picture))
-                    yield record
+                records = to_records(payloads, schema)
+                yield from Layout(schema).with_arrays(records) if self._decode else records
 
-    def _next_epoch(self, size: int, decode: bool, drop_remainder: bool) -> Iterator[Batch]:
-        begun, sizes = _UNSEEDED.begin(), BatchSizes.for_records(len(self), size, drop_remainder)
-        batches = self._batches(Sampler(begun.start.epoch), size, decode, drop_remainder)
-        yield from _UNSEEDED.finishing(batches, begun, min(sizes.count, LONGEST_PEEK + 1))
+    def _next_epoch(self, sizes: BatchSizes, *, decode: bool) -> Iterator[Batch]:
+        begun, count = _UNSEEDED.begin(), sizes.for_records(len(self)).count
+        batches = self._batches(Sampler(begun.start.epoch), sizes, decode=decode)
+        yield from _UNSEEDED.finishing(batches, begun, min(count, LONGEST_PEEK + 1))
 
-    def _batches(
-        self, sampler: Sampler, size: int, decode: bool, drop_remainder: bool
-    ) -> Iterator[Batch]:
+    def _batches(self, sampler: Sampler, sizes: BatchSizes, *, decode: bool) -> Iterator[Batch]:
         records = self._records
         if not decode or not any(feature.encoding for feature in self.schema.values()):
-            yield from plain_batches(
-                records, sampler, size, decode=decode, drop_remainder=drop_remainder
-            )
+            yield from plain_batches(records, sampler, sizes, decode=decode)
             return
-        sizes = BatchSizes(size, drop_remainder)
-        if size > _LARGEST_GUESS:
-            sizes = BatchSizes.for_records(len(records), size, drop_remainder)
+        if sizes.size > _LARGEST_GUESS:
+            sizes = sizes.for_records(len(records))
         elif records.quick_to_count():
             with suppress(Error):  # Damage is raised after the batches that come before it.
-                sizes = BatchSizes.for_records(len(records), size, drop_remainder)
+                sizes = sizes.for_records(len(records))
         # A user's function may be bound to the caller's thread, as one that uses SQLite is.
         ahead = not records.widens_schema()
-        yield from Decoding(records, sampler, sizes, available_cores(), ahead).batches()
+        yield from Pipeline(records, sampler, sizes, available_cores(), ahead=ahead).batches()
 
 
 def open_dataset(path: Paths, split: Splits | None = None, *, decode: bool = True) -> Dataset:

@@ -1,26 +1,31 @@
-"""A loader's column of pictures: all of one size, cropped, flipped and normalised."""
+"""What a loader does to pictures: which keys it fits, to what size, and what follows them."""
 
-import math
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from operator import index
 from typing import Any, Literal
 
 import numpy as np
 
-from recordsmith import _native
-from recordsmith._arrays import Spans, aligned
-from recordsmith._dataset.records import Rows
-from recordsmith._imaging import MAX_PIXELS, BadPicture, Fit, decode_ordinary
+from recordsmith import _imaging
+from recordsmith._dataset.records import Records, Rows, naming
+from recordsmith._errors import Error, UsageError
+from recordsmith._imaging import BadPicture, Fit
 from recordsmith._imaging.geometry import MIRRORED, RANDOM_NUMBERS, UPRIGHT, Geometry, Size
-from recordsmith._imaging.picture import open_picture
-from recordsmith._imaging.pixels import Pixels
-from recordsmith._imaging.resize import resize_any, resize_ordinary, resize_pixels, room_to_resize
-from recordsmith._loader.pictures import Values
+from recordsmith._imaging.masks import size_of
 from recordsmith._random import draw
-from recordsmith._sample.columns import BadValueError
+from recordsmith._sample import keys
+from recordsmith._sample.columns import decode_value, to_records
+from recordsmith._sample.layout import Layout
+from recordsmith._sample.maps import find_maps
+from recordsmith._sample.pictures import ANY_PICTURE
+from recordsmith._sample.schema import Feature, Schema
+from recordsmith._text import brief, counted, some
 
+FITS = ("crop", "pad", "squash", "random")
 _DRAWS = 1 + RANDOM_NUMBERS
-_SCRATCH_BYTES = 1 << 20
-"""Pixels wait for their conversion in a buffer of this size, which stays in the cache."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Fitting:
     size: Size
     channels: int
     resizes: bool
-    """Otherwise every picture must have the size already."""
+    """If false, every picture must have the size already."""
     fit: Fit | Literal["random"]
     flip: bool
     channels_first: bool
@@ -64,97 +69,176 @@ class Fitting:
         return Geometry.fitting(source, self.size, self.fit, orientation)
 
 
-class FittedPictures:
-    """Columns with the same `stream` crop and flip a record's pictures alike."""
+class PictureChooser:
+    """Applies a loader's `picture=` and `unmoved=` to the `Layout` of some records."""
 
-    def __init__(self, fitting: Fitting, stream: int, count: int) -> None:
-        self._fitting, self._stream = fitting, stream
-        width, height = fitting.size
-        self._shape = shape = height, width, fitting.channels
-        if fitting.channels_first:
-            shape = fitting.channels, height, width
-        self._array = aligned((count, *shape), np.float32 if fitting.means else np.uint8)
-        self.picture_bytes = self._array[0].nbytes
+    def __init__(self, records: Records, layout: Layout, unmoved: str | Sequence[str]) -> None:
+        self._records, self._layout = records, layout
+        self._unmoved = self._checked_keys(unmoved)
+        if annotations := list(filter(self._layout.is_annotation, self._unmoved)):
+            raise UsageError(f"leave {annotations[0]!r} out of unmoved=; annotations always follow")
+        self._candidates = {
+            key: feature
+            for key, feature in self._layout.schema.items()
+            if key not in self._unmoved and not self._layout.is_annotation(key)
+        }
 
-    def fill(self, at: int, rows: Rows, values: Values) -> None:
-        fitting, out = self._fitting, self._array[at : at + len(rows)]
-        if not fitting.means and not fitting.channels_first:
-            return self._decode(rows, values, out)
-        step = max(_SCRATCH_BYTES // math.prod(self._shape), 1)
-        scratch = np.empty((min(step, len(rows)), *self._shape), np.uint8)
-        for first in range(0, len(rows), step):
-            own = slice(first, first + step)
-            pixels = scratch[: len(out[own])]
-            try:
-                self._decode(rows[own], values[own], pixels)
-            except BadValueError as error:
-                error.row += first
-                raise
-            if fitting.means:
-                planar = fitting.channels_first
-                _native.to_floats(pixels, fitting.means, fitting.scales, planar, out[own])
-            else:
-                _native.to_planes(pixels, out[own])
+    def named_pictures(self, named: str | Sequence[str]) -> dict[str, Feature]:
+        """Check the keys that the user named, and give the features to read them by."""
+        schema, chosen = self._layout.schema, self._checked_keys(named or [named])
+        for key in chosen:
+            if self._layout.is_annotation(key):
+                raise UsageError(f"leave {key!r} out of picture=; it follows the picture by itself")
+            if not _may_hold_pictures(schema[key]) and not (chosen[1:] and schema[key].shape):
+                raise UsageError(f"the key {key!r} holds no pictures; {self._all_keys()}")
+        if all(schema[key].exact or not _may_hold_pictures(schema[key]) for key in chosen):
+            raise UsageError(f"name the picture with picture=, and not only the map {chosen[0]!r}")
+        return {key: _as_picture(schema[key]) for key in chosen}
 
-    def finished(self, count: int) -> Any:
-        return self._array[:count]
+    def default_pictures(self, *, needed: bool) -> dict[str, Feature]:
+        """Give the features to fit if none is named. Unless they are `needed`, none may do."""
+        schema, main = self._candidates, self._layout.roles.get(keys.PICTURE)
+        found = [key for key, feature in schema.items() if feature.encoding == "image"]
+        if main in found and all(schema[key].shape == schema[main].shape for key in found):
+            return {key: schema[key] for key in (main, *found)}
+        could = [key for key, feature in schema.items() if _may_hold_pictures(feature)]
+        found = [key for key in found if not schema[key].exact]
+        found = found or [key for key in could if self._begins_with_picture(key, arrays=needed)]
+        if needed and not found:
+            advice = " If a key holds picture files, name it with picture=." if could else ""
+            raise Error(f"found no picture to fit in the first record; {self._all_keys()}.{advice}")
+        if needed and len(found) > 1:
+            raise Error(
+                f"the records hold the pictures {some(found)}. Name one with picture=, or a list "
+                "of those that are to be cropped and flipped alike. Masks follow the one that you "
+                "name."
+            )
+        return {key: _as_picture(schema[key]) for key in found if len(found) == 1}
 
-    def _decode(self, rows: Rows, values: Values, out: Pixels) -> None:
-        fitting = self._fitting
-        if not fitting.random:
-            if isinstance(values, Spans) and not decode_ordinary(values, out):
-                return  # All had the right size already.
-            if isinstance(values, np.ndarray) and _has_layout_of(out, values):
-                out[...] = values
-                return
-        numbers = fitting.numbers(self._stream, rows)
-        left = self._decode_ordinary(values, numbers, out) if isinstance(values, Spans) else None
-        for row in range(len(rows)) if left is None else left:
-            value = values[row : row + 1].tolist()[0] if isinstance(values, Spans) else values[row]
-            try:
-                self._decode_any(value, numbers[row], out[row])
-            except BadPicture as error:
-                raise BadValueError(row, fitting.key, str(error)) from None
+    def maps(self, pictures: Schema, *, named: bool, moving: bool) -> dict[str, Feature]:
+        """Give the masks and depth maps, among the `pictures` and beside them.
 
-    def _decode_ordinary(self, files: Spans, numbers: list[list[float]], out: Pixels) -> list[int]:
-        """Decode with one call to the kernel, and return the rows that are left."""
-        pictures, geometries = [], []
-        for data, own in zip(files.tolist(), numbers, strict=True):
-            try:
-                picture = open_picture(data, MAX_PIXELS)
-                geometries.append(self._fitting.geometry((picture.width, picture.height), own))
-            except BadPicture:  # It is raised again in its turn.
-                break
-            pictures.append(picture)
-        good = len(pictures)
-        left = resize_ordinary(files[:good], pictures, geometries, out[:good])
-        return [*left, *range(good, len(files))]
+        If the pictures are `moving`, a value that may or may not be a map is an error.
+        """
+        with naming(self._records, range(len(self._records))):
+            maps, doubtful = find_maps(self._layout, list(pictures), self._candidates, named=named)
+        if doubtful and moving:
+            key = doubtful[0]
+            raise Error(
+                f"{key!r} may be a map of the picture. To crop and flip it with the picture, give "
+                f"picture={[*pictures, key]}. To leave it as it is, give "
+                f"unmoved={[*self._unmoved, key]}."
+            )
+        return {key: self._candidates[key] for key in maps}
 
-    def _decode_any(self, value: Any, numbers: list[float], out: Pixels) -> None:
-        if isinstance(value, bytes):
-            picture = open_picture(value, MAX_PIXELS)
-            geometry = self._fitting.geometry((picture.width, picture.height), numbers)
-            with room_to_resize(picture, geometry):
-                resize_any(picture, geometry, out)
-        else:
-            pixels = _eight_bit_pixels(value)
-            geometry = self._fitting.geometry((pixels.shape[1], pixels.shape[0]), numbers)
-            resize_pixels(pixels, geometry.window(), out)
+    def stored_size(self, key: str, feature: Feature) -> Size:
+        """Give the size that the schema states, or else that of the first record's picture."""
+        height, width = feature.shape[:2]
+        if height and width:
+            return width, height
+        value = self._first_record.get(key)
+        if feature.encoding != "image":
+            with naming(self._records, range(1)):
+                value = decode_value(value, feature, 0, key)
+        if not (size := size_of(value)):
+            raise Error(f"{self._records.describe(0)} has no picture under {key!r}")
+        return size
+
+    @cached_property
+    def _first_record(self) -> dict[str, Any]:
+        with naming(self._records, range(1)):
+            return to_records(self._records.take(np.arange(1)), self._layout.schema)[0]
+
+    def _begins_with_picture(self, key: str, *, arrays: bool) -> bool:
+        """Tell whether the first record has a picture file there or, if `arrays` count, pixels."""
+        if not isinstance(value := self._first_record.get(key), bytes) or not value:
+            return False
+        if self._candidates[key].encoding:
+            return arrays
+        return key in self._layout.pictures and self._layout.pictures[key].encoded
+
+    def _checked_keys(self, given: Any) -> list[str]:
+        """Check one key or a list of them, as a user gave it."""
+        listed = list(given) if isinstance(given, list | tuple) else [given]
+        for key in listed:
+            if not isinstance(key, str) or key not in self._layout.schema:
+                raise UsageError(f"the records have no key {brief(key)}; {self._all_keys()}")
+        return listed
+
+    def _all_keys(self) -> str:
+        schema = self._layout.schema
+        return f"their keys are {some(sorted(schema), 20)}" if schema else "they have no keys"
 
 
-def _has_layout_of(out: Pixels, values: np.ndarray) -> bool:
-    return values.shape == out.shape and values.dtype == out.dtype
+def checked_size(value: Any) -> Size | None:
+    try:
+        size = None if value is None else _imaging.parse_size(value)
+    except ValueError as error:
+        raise UsageError(f"size: {error}") from None
+    return (size, size) if isinstance(size, int) else size
 
 
-def _eight_bit_pixels(value: Any) -> Pixels:
-    """Check an array that a record holds as raw numbers. Floats must lie from 0 to 1."""
-    if not isinstance(value, np.ndarray) or value.ndim < 2:
-        raise BadPicture("the record has none" if value is None else "expected one bytes value")
-    pixels = np.atleast_3d(value)
-    if pixels.shape[2:] not in ((1,), (3,)) or not pixels.size:
-        raise BadPicture(f"an array of shape {value.shape} is no picture")
-    if pixels.dtype == np.uint8:
-        return pixels
-    if pixels.dtype.kind != "f" or not 0 <= pixels.min() <= pixels.max() <= 1:
-        raise BadPicture(f"expected uint8, or floats from 0 to 1, but it has other {value.dtype}")
-    return np.asarray(np.rint(pixels * 255), np.uint8)
+def default_fit(layout: Layout) -> Literal["crop", "pad"]:
+    """Keep every object in view, unless only the whole picture has a class, as in ImageNet."""
+    roles = layout.roles
+    classified = keys.LABEL in roles and keys.OBJECT_LABEL not in roles
+    return "pad" if layout.class_map or (layout.object_keys and not classified) else "crop"
+
+
+def twins_of(names: Sequence[bytes], layout: Layout, pairs: Any) -> tuple[int, ...]:
+    """Give the point that each one becomes in a flip, or nothing if their names are to tell."""
+    if pairs is not None:
+        return _paired(len(names), pairs)
+    twins = layout.schema[layout.roles[keys.POINT_X]].mirrored if names else ()
+    only_numbered = len({name.translate(None, b"0123456789") for name in names}) == 1
+    if not twins and len(names) > 1 and only_numbered:
+        raise Error(
+            f"a flip exchanges left and right, and nothing says which of the {len(names)} "
+            "keypoints are such pairs. Give their places, counted from 0, as in "
+            "flip_pairs=[(0, 1)]. If none has a side, give flip_pairs=[]."
+        )
+    return twins
+
+
+def _paired(points: int, pairs: Any) -> tuple[int, ...]:
+    twins = list(range(points))
+    with suppress(TypeError, ValueError, IndexError):
+        places = [index(place) for pair in pairs for place in pair]
+        for one, other in pairs:
+            twins[one], twins[other] = index(other), index(one)
+        if len(set(places)) == len(places) and min(places, default=0) >= 0:
+            return tuple(twins)
+    raise UsageError(
+        f"flip_pairs needs pairs of different places among {counted(points, 'keypoint')}, "
+        f"counted from 0, not {brief(pairs)}"
+    )
+
+
+def normalization(mean: Any, std: Any, channels: int) -> tuple[tuple[float, ...], ...]:
+    """Return three means and three scales for samples from 0 to 255, or none of either."""
+    if mean is None and std is None:
+        return (), ()
+    wanted = "a number or three" if channels == 3 else "a number"
+    try:
+        means, deviations = (
+            np.broadcast_to(np.asarray(each, np.float64).reshape(-1), channels)
+            for each in (mean, std)
+        )
+    except (TypeError, ValueError):
+        raise UsageError(f"mean and std must each be {wanted} for these pictures") from None
+    if not np.isfinite([means, deviations]).all() or deviations.min() <= 0:
+        raise UsageError(f"give both mean and std, each as {wanted}, with std above 0")
+    white = 1 if max(means.max(), deviations.max()) > 1 else 255
+    means, scales = np.resize(white * means, 3), np.resize(1 / (white * deviations), 3)
+    return tuple(means.tolist()), tuple(scales.tolist())
+
+
+def _may_hold_pictures(feature: Feature) -> bool:
+    if not feature.encoding:
+        return feature.kind == "bytes" and not feature.sequence
+    pixels = len(feature.shape) == 2 or feature.shape[2:] in ((1,), (3,))
+    return feature.encoding == "image" or (pixels and not feature.label)
+
+
+def _as_picture(feature: Feature) -> Feature:
+    return feature if feature.encoding else ANY_PICTURE

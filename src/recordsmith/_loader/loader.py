@@ -6,27 +6,41 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any, Literal
 
+from recordsmith._dataset.records import layout_of
 from recordsmith._errors import Error, UsageError
-from recordsmith._loader import options
-from recordsmith._loader.annotated import FittedAnnotations, Following, is_annotation, point_names
-from recordsmith._loader.batches import BatchSizes
+from recordsmith._loader.annotated import FittedAnnotations, Following, point_names
+from recordsmith._loader.collate import FittedPictures
 from recordsmith._loader.dataset import Dataset, require_dataset
-from recordsmith._loader.decoding import Decoding
-from recordsmith._loader.fitting import FittedPictures, Fitting
-from recordsmith._loader.order import LONGEST_PEEK, Order, Pass, Place, whole_number
-from recordsmith._loader.sampler import Sampler
+from recordsmith._loader.fitting import (
+    FITS,
+    Fitting,
+    PictureChooser,
+    checked_size,
+    default_fit,
+    normalization,
+    twins_of,
+)
+from recordsmith._loader.order import (
+    LONGEST_PEEK,
+    EpochPosition,
+    Order,
+    Sampler,
+    WorkerPass,
+    checked_integer,
+)
+from recordsmith._loader.pipeline import BatchSizes, Pipeline
 from recordsmith._random import key
 from recordsmith._sample.columns import Batch
-from recordsmith._sample.schema import Feature
+from recordsmith._sample.schema import Schema
 from recordsmith._storage.system import available_cores
 from recordsmith._text import brief, counted
 
 
 @dataclass
-class _Progress:
+class _PassProgress:
     """A pass, once its first batch is asked for, and the number of batches that it has given."""
 
-    begun: Pass | None = None
+    begun: WorkerPass | None = None
     given: int = 0
     running: bool = False
 
@@ -83,57 +97,55 @@ class Loader:
         max_objects: int | None = None,
     ) -> None:
         require_dataset(data)
-        self._batch_size = whole_number("batch_size", batch_size, 1)
+        self._batch_size = checked_integer("batch_size", batch_size, 1)
         self._drop_remainder = bool(drop_remainder)
         self._order = Order(shuffle, seed, rank, world_size)
         self._training = bool(shuffle or flip or fit == "random")
-        self._workers = None if workers is None else whole_number("workers", workers, 1)
-        most = None if max_objects is None else whole_number("max_objects", max_objects, 1)
-        if fit is not None and fit not in options.FITS:
-            raise UsageError(f"fit must be one of {', '.join(options.FITS)}, not {brief(fit)}")
-        target = options.checked_size(size)
+        self._workers = None if workers is None else checked_integer("workers", workers, 1)
+        most = None if max_objects is None else checked_integer("max_objects", max_objects, 1)
+        if fit is not None and fit not in FITS:
+            raise UsageError(f"fit must be one of {', '.join(FITS)}, not {brief(fit)}")
+        target = checked_size(size)
         self._records = data._records
         self._share(0)  # Too many ranks are refused at once.
         moving = bool(target or fit not in (None, "crop") or flip)
         needed = moving or bool(channels_first) or mean is not None or std is not None
-        pictures, maps = {}, {}
-        if len(data):
-            kept = options.checked_keys(data, unmoved)
-            pictures = options.find_pictures(data, picture, needed, kept)
-            if needed:
-                named = picture is not None
-                maps = options.find_maps(data, pictures, named=named, moving=moving, unmoved=kept)
+        layout = layout_of(self._records)
+        self._pictures: Schema = {}
+        self._fittings: list[Fitting] = []
+        self._following: Following | None = None
+        self._newest = _PassProgress()
+        if not len(data):
+            return
+        chooser = PictureChooser(self._records, layout, unmoved)
+        if picture is None:
+            pictures = chooser.default_pictures(needed=needed)
+        else:
+            pictures = chooser.named_pictures(picture)
+        maps = chooser.maps(pictures, named=picture is not None, moving=moving) if needed else {}
         self._pictures = {name: one for name, one in pictures.items() if name not in maps}
-        schema = data.schema
-        annotated = any(is_annotation(name, schema) for name in schema)
-
-        def fitting(name: str, feature: Feature) -> Fitting:
-            own_size = target or options.stored_size(data, name, feature)
-            channels = options.channels_of(feature)
-            means, scales = options.normalization(mean, std, channels)
-            return Fitting(
+        for name, feature in self._pictures.items():
+            if feature.fixed and not (needed or layout.class_map or layout.object_keys):
+                continue  # The pictures are one array as they are.
+            own_size = target or chooser.stored_size(name, feature)
+            channels = 1 if len(feature.shape) == 2 else feature.shape[2] or 3
+            means, scales = normalization(mean, std, channels)
+            fitting = Fitting(
                 key=name,
                 size=own_size,
                 channels=channels,
                 resizes=target is not None,
-                fit=fit or options.default_fit(schema),
+                fit=fit or default_fit(layout),
                 flip=bool(flip),
                 channels_first=bool(channels_first),
                 means=means,
                 scales=scales,
             )
-
-        self._fittings = [
-            fitting(name, feature)
-            for name, feature in self._pictures.items()
-            if needed or annotated or not feature.fixed
-        ]
-        self._following = None
+            self._fittings.append(fitting)
         if self._fittings:
             points = point_names(self._records)
-            twins = options.twins_of(points, schema, flip_pairs) if flip else ()
+            twins = twins_of(points, layout, flip_pairs) if flip else ()
             self._following = Following(self._fittings[0], most, len(points), twins, maps)
-        self._newest = _Progress()
 
     def __len__(self) -> int:
         """Count this rank's batches in a whole epoch."""
@@ -145,7 +157,7 @@ class Loader:
 
     def __iter__(self) -> Iterator[Batch]:
         """Start the next epoch, or go on from where `load_state_dict` has said."""
-        earlier, self._newest = self._newest, _Progress()
+        earlier, self._newest = self._newest, _PassProgress()
         return self._pass(self._newest, earlier)
 
     @property
@@ -165,24 +177,24 @@ class Loader:
         """Make the next pass go on with the batch after those that the state has counted."""
         self._order.restore(state, self._facts())
 
-    def _place(self) -> Place:
+    def _place(self) -> EpochPosition:
         begun, given = self._newest.begun, self._newest.given
         if begun and self._order.is_current(begun) and begun.start.batch + given < len(self):
-            return Place(begun.start.epoch, begun.start.batch + given)
+            return EpochPosition(begun.start.epoch, begun.start.batch + given)
         return self._order.upcoming()
 
     def _facts(self) -> dict[str, int]:
         sizes = {"batch_size": self._batch_size, "drop_remainder": int(self._drop_remainder)}
         return self._order.facts(self._records) | sizes
 
-    def _pass(self, progress: _Progress, earlier: _Progress) -> Iterator[Batch]:
+    def _pass(self, progress: _PassProgress, earlier: _PassProgress) -> Iterator[Batch]:
         """Settle the epoch only at the first batch, since Lightning sets it after `iter`."""
         begun = progress.begun = self._order.begin()
-        decoding, first = self._decoding(begun.start.epoch), begun.start.batch
-        enough = min(max(decoding.sizes.count - first, 0), LONGEST_PEEK + 1)
+        pipeline, first = self._pipeline(begun.start.epoch), begun.start.batch
+        enough = min(max(pipeline.sizes.count - first, 0), LONGEST_PEEK + 1)
         progress.running = True
         try:
-            for batch in self._order.finishing(decoding.batches(first), begun, enough):
+            for batch in self._order.finishing(pipeline.batches(first), begun, enough):
                 progress.given += 1
                 yield batch
                 del batch  # It must not live on while the next is made.
@@ -192,12 +204,12 @@ class Loader:
             if peek and earlier.running and self._newest is progress:
                 self._newest = earlier  # The training loop goes on, and the state is its own.
 
-    def _decoding(self, epoch: int) -> Decoding:
+    def _pipeline(self, epoch: int) -> Pipeline:
         stream = key(self._order.seed, "augmentation", epoch)
         annotations = None
         if self._following:
             annotations = partial(FittedAnnotations, self._following, stream, self._records)
-        return Decoding(
+        return Pipeline(
             self._records,
             *self._share(epoch),
             self._workers or available_cores(),
@@ -219,7 +231,7 @@ class Loader:
         if 0 < count < sampler.world_size:
             raise Error(f"{sampler.world_size} ranks cannot share {counted(count, 'record')}")
         own = len(sampler.positions(count))
-        sizes = BatchSizes.for_records(own, size, self._drop_remainder)
+        sizes = BatchSizes(size, self._drop_remainder).for_records(own)
         if size > 1 and not even and own % size == 0 and own * sampler.world_size < count:
             sizes = replace(sizes, full=own // size - 1, last=(size - 1, 1))
         return sampler, sizes

@@ -1,8 +1,9 @@
-"""Which epoch a pass over the records is, and which rank reads it."""
+"""Which records a reader gets and in what order, by epoch, rank and worker."""
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Integral
 from operator import index
 from typing import Any, NamedTuple, TypeVar
@@ -10,39 +11,143 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from recordsmith._arrays import Ints
-from recordsmith._dataset.records import Records
+from recordsmith._dataset.records import Part, Records
 from recordsmith._errors import Error, UsageError
-from recordsmith._loader.sampler import Sampler
-from recordsmith._random import key
+from recordsmith._random import key, permute
 from recordsmith._text import brief, counted
 
 T = TypeVar("T")
 
 LONGEST_PEEK = 8
 """A pass that gives more batches is an epoch, also if a limit on steps ends it early."""
+_READS = 4
+"""A window of records that are read singly is taken in so many parts."""
 
 
-class Place(NamedTuple):
-    """An epoch, and the number of its batches that lie behind."""
+@dataclass(frozen=True)
+class Sampler:
+    """One order of all records, and the stretch of it that one worker of one rank reads.
+
+    The order depends on the seed alone, so all ranks and workers agree on it without a word.
+    """
+
+    seed: object = None
+    """Without a seed, the order is the stored one."""
+    rank: int = 0
+    world_size: int = 1
+    even: bool = True
+    """All ranks get the same number of records, so the last few of the order may be left out."""
+    worker: int = 0
+    workers: int = 1
+    batch_size: int = 1
+    """Workers get whole batches of this size, but for the one whose turn is the last."""
+    skip: int = 0
+    """So many records at the start of the stretch are passed over, without being read."""
+
+    def positions(self, count: int) -> range:
+        """Return this reader's stretch of an order of `count` records."""
+        if self.even and 0 < count < self.world_size:
+            raise Error(
+                f"{self.world_size} ranks cannot share {counted(count, 'record')} evenly. "
+                "Use fewer ranks, or even=False."
+            )
+        used = range(count - count % self.world_size if self.even else count)
+        start, stop = (len(used) * rank // self.world_size for rank in (self.rank, self.rank + 1))
+        start, stop = (
+            start + self._before(worker, stop - start) for worker in (self.worker, self.worker + 1)
+        )
+        return used[start + self.skip : stop]
+
+    def read(self, records: Records, bulk: bool = False) -> Iterator[Part]:
+        """Read this reader's records. A bad number of ranks raises at once."""
+        if self.seed is None and self.world_size == self.workers == 1 and not self.skip:
+            return _numbered(records, 0, None, bulk)
+        positions = self.positions(len(records))
+        if self.seed is None:
+            return _numbered(records, positions.start, positions.stop, bulk)
+        return self._shuffled(records, positions)
+
+    def rows(self, records: Records) -> Iterator[Ints]:
+        """Yield the numbers of the records that `read` gives, a window at a time."""
+        positions, step = self.positions(len(records)), records.granularity()[1]
+        if self.seed is not None:
+            return (rows[order] for rows, order in self._mixed_windows(records, positions))
+        return (np.arange(at, min(at + step, positions.stop)) for at in positions[::step])
+
+    def _before(self, worker: int, count: int) -> int:
+        """Count the records of the workers before one, if `count` go to them batch by batch."""
+        rounds, rest = divmod(count, self.batch_size * self.workers)
+        return rounds * self.batch_size * worker + min(rest, self.batch_size * worker)
+
+    def _shuffled(self, records: Records, positions: range) -> Iterator[Part]:
+        block, window = records.granularity()
+        for rows, order in self._mixed_windows(records, positions):
+            if block > 1 and len(order) == len(rows):
+                # Reading is cheaper while neighbours are still together.
+                yield rows[order], records.take(rows)[order]
+                continue
+            # Records that are read singly need not all be held at once.
+            step = -(-window // _READS) if block == 1 else window
+            for at in range(0, len(order), step):
+                some = rows[order[at : at + step]]
+                yield some, records.take(some)
+
+    def _mixed_windows(self, records: Records, positions: range) -> Iterator[tuple[Ints, Ints]]:
+        """Take blocks of neighbours in random order, and mix the records of each large window.
+
+        Yield each window's records, and the places among them that the positions stand for.
+        """
+        count, (block, window) = len(records), records.granularity()
+        blocks, window = count // block, max(window // block, 1) * block
+        for first, stop in _windows(count, block, window, positions):
+            size = stop - first
+            wanted = np.arange(max(first, positions.start), min(first + size, positions.stop))
+            order = permute(key(self.seed, "window"), wanted - first, size, first)
+            numbers = np.arange(first // block, -(-(first + size) // block))
+            whole = numbers < blocks  # A last, short block keeps its position.
+            numbers[whole] = permute(key(self.seed, "blocks"), numbers[whole], blocks)
+            rows: Ints = (numbers[:, None] * block + np.arange(block)).reshape(-1)[:size]
+            if len(order):
+                yield rows, order
+
+
+def _windows(count: int, block: int, window: int, positions: range) -> Iterator[tuple[int, int]]:
+    """Yield the bounds of the windows that hold these positions.
+
+    A small last window would have too few blocks to mix, so it shares evenly with the one before.
+    """
+    bounds = [*range(0, count, window), count]
+    if len(bounds) > 2 and count - bounds[-2] < window // 2:
+        bounds[-2] = (bounds[-3] + count) // 2 // block * block
+    return ((a, b) for a, b in pairwise(bounds) if a < positions.stop and positions.start < b)
+
+
+def _numbered(records: Records, first: int, stop: int | None, bulk: bool) -> Iterator[Part]:
+    for payloads in records.stream(first, stop, bulk):
+        yield range(first, first := first + len(payloads)), payloads
+
+
+class EpochPosition(NamedTuple):
+    """An epoch, and the number of its batches that are done."""
 
     epoch: int
     batch: int = 0
 
 
 @dataclass(frozen=True)
-class Pass:
+class WorkerPass:
     """One worker's part in a pass over the records."""
 
-    start: Place
+    start: EpochPosition
     move: int
     """The order had been moved so many times. A later move makes this pass count for nothing."""
     worker: int
     workers: int
     token: int
-    """All workers of one pass have the same."""
+    """All workers of one pass have the same token."""
 
 
-def table_shape(most_workers: int) -> tuple[int, int]:
+def progress_table_shape(most_workers: int) -> tuple[int, int]:
     """Give the shape of the zeros in which an `Order` keeps its place."""
     return 2 + most_workers, 3
 
@@ -65,9 +170,9 @@ class Order:
         world_size: int | None = None,
         table: Any = None,
     ) -> None:
-        self.shuffle, self.seed = bool(shuffle), whole_number("seed", seed, None)
+        self.shuffle, self.seed = bool(shuffle), checked_integer("seed", seed, None)
         self._given_rank, self._last_rank = _checked_rank(rank, world_size), (0, 1)
-        self.table: Any = np.zeros(table_shape(1), np.int64) if table is None else table
+        self.table: Any = np.zeros(progress_table_shape(1), np.int64) if table is None else table
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_last_rank": self.rank()}  # A spawned worker is in no group.
@@ -80,7 +185,7 @@ class Order:
         seed = key(self.seed, "epoch", epoch) if self.shuffle else None
         return Sampler(seed, *self.rank(), even)
 
-    def upcoming(self) -> Place:
+    def upcoming(self) -> EpochPosition:
         """Tell where the next pass starts."""
         (move, *place), finished = self._rows[0].tolist(), self._rows[2:].copy()
         epochs = np.where(finished[:, 0] == move, finished[:, 1], 0)
@@ -88,33 +193,33 @@ class Order:
         # Workers that got to their ends in different passes have not finished one together.
         if (epochs == epoch).all() and (finished[:, 2] != finished[0, 2]).any():
             epoch -= 1
-        return Place(epoch) if epoch > place[0] else Place(*place)
+        return EpochPosition(epoch) if epoch > place[0] else EpochPosition(*place)
 
-    def newest(self) -> Place:
+    def newest(self) -> EpochPosition:
         """Tell where the newest pass started, or where the order was moved to since."""
-        return Place(*self._rows[1, 1:].tolist())
+        return EpochPosition(*self._rows[1, 1:].tolist())
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that epoch. A place within it that was resumed at still holds."""
-        epoch, upcoming = whole_number("epoch", epoch), self.upcoming()
-        self.move_to(upcoming if upcoming.epoch == epoch else Place(epoch))
+        epoch, upcoming = checked_integer("epoch", epoch), self.upcoming()
+        self.move_to(upcoming if upcoming.epoch == epoch else EpochPosition(epoch))
 
-    def move_to(self, place: Place) -> None:
+    def move_to(self, place: EpochPosition) -> None:
         self._rows[:2] = self._rows[0, 0] + 1, *place
 
     def begin(
-        self, least: Place | None = None, worker: int = 0, workers: int = 1, token: int = 0
-    ) -> Pass:
+        self, least: EpochPosition | None = None, worker: int = 0, workers: int = 1, token: int = 0
+    ) -> WorkerPass:
         """Start a worker's part in the next pass, which is to start no earlier than `least`."""
-        move, start = int(self._rows[0, 0]), max(self.upcoming(), least or Place(0))
+        move, start = int(self._rows[0, 0]), max(self.upcoming(), least or EpochPosition(0))
         if worker == 0:
             self._rows[1, 1:] = start
-        return Pass(start, move, worker, workers, token)
+        return WorkerPass(start, move, worker, workers, token)
 
-    def is_current(self, begun: Pass) -> bool:
+    def is_current(self, begun: WorkerPass) -> bool:
         return bool(begun.move == self._rows[0, 0])
 
-    def finishing(self, items: Iterable[T], begun: Pass, count: int) -> Iterator[T]:
+    def finishing(self, items: Iterable[T], begun: WorkerPass, count: int) -> Iterator[T]:
         """Yield a worker's items. With the first `count` of them, its part counts as finished."""
         if not count:
             self._finish(begun)
@@ -139,17 +244,17 @@ class Order:
     def restore(self, state: Mapping[str, Any], facts: Mapping[str, int]) -> None:
         """Move to a state's place. Within an epoch, the state must have these same `facts`."""
         try:
-            saved = {name: index(state[name]) for name in (*Place._fields, *facts)}
+            saved = {name: index(state[name]) for name in (*EpochPosition._fields, *facts)}
         except (KeyError, IndexError, TypeError):
             raise UsageError(f"expected a saved state, got {brief(state)}") from None
-        place, length = Place(saved["epoch"], saved["batch"]), _batches_in_epoch(saved)
+        place, length = EpochPosition(saved["epoch"], saved["batch"]), _batches_in_epoch(saved)
         if place.epoch < 0 or not 0 <= place.batch <= length:
             raise UsageError(
                 f"the state is at batch {place.batch:,} of epoch {place.epoch:,}, but an "
                 f"epoch has {counted(length, 'batch', 'batches')}"
             )
         if 0 < place.batch == length:
-            place = Place(place.epoch + 1)
+            place = EpochPosition(place.epoch + 1)
         if changes := [
             f"{name} is {saved[name]:,} there and {value:,} here"
             for name, value in facts.items()
@@ -161,7 +266,7 @@ class Order:
             )
         self.move_to(place)
 
-    def _finish(self, begun: Pass) -> None:
+    def _finish(self, begun: WorkerPass) -> None:
         if self.is_current(begun) and begun.start.epoch >= self.upcoming().epoch:
             own = self._rows[2 + begun.worker :: begun.workers]
             own[:] = begun.move, begun.start.epoch + 1, begun.token
@@ -171,7 +276,7 @@ class Order:
         return np.asarray(self.table)
 
 
-def whole_number(name: str, value: Any, least: int | None = 0) -> int:
+def checked_integer(name: str, value: Any, least: int | None = 0) -> int:
     """Check a seed, an epoch or a size as a user gave it."""
     if not isinstance(value, Integral) or (least is not None and int(value) < least):
         bound = "" if least is None else f" of {least} or more"

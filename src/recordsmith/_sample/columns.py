@@ -9,7 +9,6 @@ import numpy as np
 from recordsmith._arrays import Spans
 from recordsmith._errors import Error
 from recordsmith._sample.codecs import codec_of
-from recordsmith._sample.keys import PICTURE, roles
 from recordsmith._sample.schema import Feature, Schema, has_sequences
 from recordsmith._tfrecord.decode import ParsedFeature, decode
 
@@ -74,13 +73,6 @@ def decode_value(value: Any, feature: Feature, row: int, key: str) -> Any:
         return codec_of(feature).decode(value)
     except Error as error:
         raise BadValueError(row, key, str(error)) from None
-
-
-def masks_with_picture(schema: Schema) -> dict[str, str]:
-    """Map each key of masks to that of the picture, which has their size even if there are none."""
-    masks = [key for key, feature in schema.items() if feature.encoding == "mask"]
-    picture = roles(schema).get(PICTURE) if masks else None
-    return dict.fromkeys(masks, picture) if picture and schema[picture].encoding == "image" else {}
 
 
 def sized_like(masks: Any, picture: Any) -> Any:

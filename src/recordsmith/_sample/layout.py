@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ from recordsmith import _imaging
 from recordsmith._arrays import Spans
 from recordsmith._errors import Error
 from recordsmith._sample import keys
-from recordsmith._sample.columns import BadValueError, to_records
+from recordsmith._sample.columns import BadValueError, decode_value, sized_like, to_records
 from recordsmith._sample.pictures import Raster, files_in, pyramid_side
 from recordsmith._sample.sample import Sample
 from recordsmith._sample.schema import Feature, Schema
@@ -121,10 +121,10 @@ class Layout:
     @cached_property
     def masks_sized_by(self) -> dict[str, str]:
         """For each key of masks, the picture that has their size even if there are none."""
-        picture = self.roles.get(keys.PICTURE)
-        if not picture or self.schema[picture].encoding != "image":
-            return {}
-        return {key: picture for key, one in self.schema.items() if one.encoding == "mask"}
+        masks = [key for key, feature in self.schema.items() if feature.encoding == "mask"]
+        picture = self.roles.get(keys.PICTURE) if masks else None
+        is_file = picture and self.schema[picture].encoding == "image"
+        return dict.fromkeys(masks, picture) if picture and is_file else {}
 
     @cached_property
     def pictures(self) -> dict[str, PictureKey]:
@@ -133,7 +133,7 @@ class Layout:
 
         def place(key: str) -> tuple[bool, bool, int, str]:
             is_map = found[key].exact or "mask" in key
-            return self.role(key) != keys.PICTURE, is_map, -pyramid_side(key), key
+            return key != self.roles.get(keys.PICTURE), is_map, -pyramid_side(key), key
 
         return {key: found[key] for key in sorted(found, key=place)}
 
@@ -155,6 +155,18 @@ class Layout:
     def decode(self, payloads: Spans) -> list[Sample]:
         """Parse Examples. Their pictures and objects are decoded only when they are asked for."""
         return [Sample(self, record) for record in to_records(payloads, self.schema)]
+
+    def with_arrays(self, records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+        """Decode in place, one record after another, whatever the schema says is encoded."""
+        encoded = [(key, feature) for key, feature in self.schema.items() if feature.encoding]
+        for row, record in enumerate(records):
+            for key, feature in encoded:
+                if key in record:
+                    record[key] = decode_value(record[key], feature, row, key)
+            for key, picture in self.masks_sized_by.items():
+                if key in record:
+                    record[key] = sized_like(record[key], record.get(picture))
+            yield record
 
     def encode(self, samples: Iterable[Sample]) -> Frames:
         """Store samples as Examples. What was not replaced keeps its bytes."""

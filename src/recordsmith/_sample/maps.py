@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -10,10 +11,12 @@ from numpy.typing import NDArray
 
 from recordsmith._imaging import MAX_PIXELS, BadPicture, decode, probe
 from recordsmith._imaging.geometry import Geometry, Size
-from recordsmith._imaging.masks import read_mask
+from recordsmith._imaging.masks import read_mask, size_of
 from recordsmith._imaging.picture import open_picture
 from recordsmith._imaging.second import sampled
-from recordsmith._sample.schema import Feature
+from recordsmith._sample.columns import decode_value
+from recordsmith._sample.layout import Layout
+from recordsmith._sample.schema import Feature, Schema
 
 _FEW_VALUES = 64
 """A picture with no more different values may well be a mask of classes."""
@@ -37,17 +40,72 @@ def moved_map(
     return np.moveaxis(replace(geometry, box=box).mask(values), (0, 1), (rows, rows + 1))
 
 
+def find_maps(
+    layout: Layout, pictures: Sequence[str], candidates: Schema, *, named: bool
+) -> tuple[list[str], list[str]]:
+    """List the `candidates` that are maps of the `pictures`, and those that may or may not be.
+
+    Keys that the schema does not mark are judged by the layout's examples. `named` says that the
+    user chose the pictures, in an order which may put a map first.
+    """
+    possible = [
+        key
+        for key, feature in candidates.items()
+        if not feature.label and not feature.sequence and (feature.shape or feature.kind == "bytes")
+    ]
+    maps, doubtful = [key for key in possible if candidates[key].exact], []
+    if not pictures or not set(possible) - {*maps, pictures[0]}:
+        return maps, []
+    values = partial(_example_values, layout)
+    main, *others = (key for key in pictures if key not in maps)
+    if named and others and _look_like_maps(values(main), values(others[0])):
+        main = next((k for k in others if not _look_like_maps(values(k), values(main))), main)
+    shown = values(main)
+    for key in [key for key in possible if key != main and key not in maps]:
+        own = values(key)
+        files = list(filter(is_file, own))
+        if key in pictures:
+            follows = _look_like_maps(files or own, shown) or _would_be_marked(key, own, shown)
+            in_doubt = False
+        elif files:
+            follows = _look_like_maps(files, shown)
+            # Whoever names the pictures has left out the other photographs on purpose.
+            in_doubt = not (named and _any_in_colour(files))
+        else:
+            sized = zip(own, map(size_of, shown), strict=True)
+            pairs = [(value, size) for value, size in sized if size and _is_filled(value)]
+            follows = any(_has_size(*pair) for pair in pairs)
+            in_doubt = bool(pairs) and all(_might_cover(*pair) for pair in pairs)
+        if follows:
+            maps.append(key)
+        elif in_doubt:
+            doubtful.append(key)
+    return maps, doubtful
+
+
 def is_file(value: Any) -> bool:
     return isinstance(value, bytes) and probe(value) is not None
 
 
-def has_size(value: Any, source: Size) -> bool:
+def _example_values(layout: Layout, key: str) -> list[Any]:
+    """Give a key's value in each example, with arrays decoded and picture files as they are."""
+    feature, values = layout.schema[key], [record.get(key) for record in layout.examples]
+    if not feature.dtype:
+        return values
+    return [decode_value(value, feature, row, key) for row, value in enumerate(values)]
+
+
+def _is_filled(value: Any) -> bool:
+    return isinstance(value, bytes | list | np.ndarray) and len(value) > 0
+
+
+def _has_size(value: Any, source: Size) -> bool:
     """Tell whether an array has the picture's rows and columns."""
     shape = value.shape if isinstance(value, np.ndarray) else ()
     return source[::-1] in pairwise(shape)
 
 
-def might_cover(value: Any, source: Size) -> bool:
+def _might_cover(value: Any, source: Size) -> bool:
     """Tell whether a value has the picture's proportions, fits its pixels, or lists pictures."""
     if isinstance(value, list):
         return all(map(is_file, value))
@@ -61,13 +119,13 @@ def might_cover(value: Any, source: Size) -> bool:
     return not rest and 0 < each <= _MOST_BYTES_A_PIXEL and min(source) > _LEAST_SIDE
 
 
-def look_like_maps(values: Sequence[Any], pictures: Collection[Any]) -> bool:
+def _look_like_maps(values: Sequence[Any], pictures: Collection[Any]) -> bool:
     """Judge some records' values under a key that no schema marks, beside their pictures.
 
     Where in doubt the answer is yes: a photograph survives nearest neighbours, and a map does not
     survive a filter.
     """
-    in_colour = any_in_colour(pictures)
+    in_colour = _any_in_colour(pictures)
     for value in values:
         if is_file(value) and _is_lossy(value):
             return False
@@ -79,13 +137,13 @@ def look_like_maps(values: Sequence[Any], pictures: Collection[Any]) -> bool:
     return True
 
 
-def would_be_marked(key: str, values: Sequence[Any], pictures: Sequence[Any]) -> bool:
+def _would_be_marked(key: str, values: Sequence[Any], pictures: Sequence[Any]) -> bool:
     """Tell whether a build would take these second pictures for maps, as by a key like `depth`."""
     pairs = (pair for pair in zip(pictures, values, strict=True) if all(map(is_file, pair)))
     return sampled(pairs, key, MAX_PIXELS, insist=False)[0] is not None
 
 
-def any_in_colour(pictures: Collection[Any]) -> bool:
+def _any_in_colour(pictures: Collection[Any]) -> bool:
     return any(_has_colour(pixels) for pixels in map(_pixels, pictures) if pixels is not None)
 
 

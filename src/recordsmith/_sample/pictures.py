@@ -23,6 +23,9 @@ from recordsmith._tfrecord.tensor import tensor_array
 Frames = list[NDArray[np.uint8]]
 """Each is [height, width, 1 or 3]. A still picture has one."""
 
+ANY_PICTURE = Feature("bytes", (None, None, 3), "image")
+"""How a picture file is read if no schema describes it."""
+
 _LEVEL = re.compile(r"image_(\d+)")
 _PICTURE_NAME = re.compile(r"(image|img|pixel|mask)s?([_/](raw|data|floats))?$", re.IGNORECASE)
 _CHANNELS = (1, 3, 4)

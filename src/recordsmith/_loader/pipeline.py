@@ -1,0 +1,230 @@
+"""From records to batches. One thread reads and parses ahead, and workers decode the pictures.
+
+What a batch holds is settled before any worker sees it, so it never depends on their number.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, islice, repeat
+from typing import TypeVar
+
+import numpy as np
+
+from recordsmith import _imaging
+from recordsmith._arrays import Spans, aligned
+from recordsmith._dataset.ahead import across_forks, on_a_thread
+from recordsmith._dataset.records import Records, Rows, naming
+from recordsmith._loader.annotated import FittedAnnotations
+from recordsmith._loader.collate import Backlog, ColumnMakers, PendingBatch, ReadyBatch, total_size
+from recordsmith._loader.order import Sampler
+from recordsmith._sample.columns import BadValueError, Batch, join_batches, to_columns
+from recordsmith._sample.schema import Schema
+from recordsmith._tfrecord.decode import NoExampleError
+from recordsmith._threads import Task, Workers
+
+_Content = TypeVar("_Content", Spans, Spans | Batch)
+
+_AHEAD_BYTES = 64 << 20
+"""Batches are begun until those that wait for the caller take so much."""
+_RUN_BYTES = 4 << 20
+"""Small records are decoded so many bytes at a time, since one batch is too little for a thread."""
+
+
+@dataclass(frozen=True)
+class BatchSizes:
+    """All batches have `size` records, but for the last."""
+
+    size: int
+    drop_remainder: bool = False
+    full: int | None = None
+    """If the number of records is known, there are so many full batches, and then the `last`."""
+    last: tuple[int, ...] = ()
+
+    def for_records(self, count: int) -> "BatchSizes":
+        """Give the sizes for so many records."""
+        full, rest = divmod(count, self.size)
+        return replace(self, full=full, last=(rest,) if rest and not self.drop_remainder else ())
+
+    @property
+    def count(self) -> int:
+        return (self.full or 0) + len(self.last)
+
+    def starting_at(self, batch: int) -> Iterator[int]:
+        if self.full is None:
+            return repeat(self.size)
+        return chain(repeat(self.size, self.full - batch), self.last[max(batch - self.full, 0) :])
+
+    def records_before(self, batch: int) -> int:
+        full = batch if self.full is None else min(batch, self.full)
+        return full * self.size + sum(self.last[: batch - full])
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """One pass over some records, whose pictures are decoded on threads."""
+
+    records: Records
+    sampler: Sampler
+    sizes: BatchSizes
+    workers: int
+    ahead: bool = True
+    """Read on a thread. If false, the caller reads each batch when it asks for it."""
+    features: Schema = field(default_factory=dict)
+    """Features that take the place of the schema's own."""
+    columns: ColumnMakers = field(default_factory=dict)
+    annotations: Callable[[], FittedAnnotations] | None = None
+    """Makes a batch's boxes, points and masks follow one of the `columns`."""
+
+    def batches(self, first: int = 0) -> Iterator[Batch]:
+        return across_forks(self._finished, first, lambda _: 1)
+
+    def _finished(self, first: int) -> Iterator[Batch]:
+        workers, least = Workers(self.workers), 1 / (4 + 2 * self.workers)
+        begun = self._begun(first, workers)
+        if self.ahead:
+            begun = on_a_thread(begun, lambda batch: max(batch.bytes / _AHEAD_BYTES, least))
+        try:
+            for batch in begun:
+                yield batch.finished()
+        finally:
+            workers.stop()  # This comes first, since the reading thread may be waiting for them.
+            begun.close()
+
+    def _begun(
+        self, first: int, workers: Workers
+    ) -> Generator[PendingBatch | ReadyBatch, None, None]:
+        sampler = replace(self.sampler, skip=self.sizes.records_before(first))
+        capacities, backlog = self.sizes.starting_at(first), Backlog(workers)
+        batch = None
+        pieces = cut(self._parts(sampler, workers), self.sizes.starting_at(first))
+        for rows, content, completes in pieces:
+            if not batch:
+                capacity = next(capacities)
+                if completes and not isinstance(content, Spans) and not self.columns:
+                    yield ReadyBatch(content, total_size(content))
+                    continue
+                annotations = self.annotations() if self.annotations else None
+                batch = PendingBatch(
+                    self.records, capacity, self.features, self.columns, annotations, backlog
+                )
+            try:
+                batch.add(rows, content)
+                if completes:
+                    batch.complete()
+            except Exception:
+                batch.wait()  # An earlier record's error comes first.
+                raise
+            if completes:
+                yield batch
+                batch = None
+        if batch and not self.sizes.drop_remainder:
+            batch.complete()
+            yield batch
+
+    def _parts(self, sampler: Sampler, workers: Workers) -> Iterator[tuple[Rows, Spans | Batch]]:
+        """Yield payloads, or columns where the workers can make those of many batches at once."""
+        records, schema = self.records, self.records.schema
+        # A schema must widen in step with the batches, or they would depend on the workers.
+        if records.widens_schema():
+            return sampler.read(records, bulk=True)
+        if make := records.maker():
+            return _in_turn(
+                ((rows, partial(make, rows)) for rows in sampler.rows(records)), workers
+            )
+        parts = sampler.read(records, bulk=True)
+        if self.columns or not (length := _run_length(schema, self.sizes.size)):
+            return parts
+        runs = (
+            (rows, partial(_decoded_if_regular, records.schema or {}, payloads))
+            for rows, payloads, _ in cut(parts, repeat(length))
+        )
+        return _in_turn(runs, workers)
+
+
+def plain_batches(
+    records: Records, sampler: Sampler, sizes: BatchSizes, *, decode: bool
+) -> Iterator[Batch]:
+    """Make the batches on the caller's own thread, where there is little to decode."""
+    pending: list[tuple[int, Batch]] = []
+    for rows, payloads, completes in cut(sampler.read(records, bulk=True), repeat(sizes.size)):
+        with naming(records, rows):
+            pending.append((len(rows), to_columns(payloads, records.schema, decode)))
+        if completes:
+            yield join_batches(pending)
+            pending = []
+    if pending and not sizes.drop_remainder:
+        yield join_batches(pending)
+
+
+def cut(
+    parts: Iterator[tuple[Rows, _Content]], sizes: Iterator[int]
+) -> Iterator[tuple[Rows, _Content, bool]]:
+    """Cut the parts wherever a batch ends, and say of each piece whether it completes one."""
+    room = next(sizes, 0)
+    for rows, content in parts if room else ():
+        at = 0
+        while at < len(rows):
+            own = slice(at, min(at + room, len(rows)))
+            room, at = room - (own.stop - at), own.stop
+            if isinstance(content, Spans):
+                yield rows[own], content[own], not room
+            else:
+                yield rows[own], {key: column[own] for key, column in content.items()}, not room
+            if not (room := room or next(sizes, 0)):
+                return
+
+
+def _in_turn(
+    jobs: Iterator[tuple[Rows, Callable[[], Spans | Batch]]], workers: Workers
+) -> Iterator[tuple[Rows, Spans | Batch]]:
+    """Keep every worker busy with the jobs, and yield their results, or an error, in order."""
+    begun: deque[tuple[Rows, Task[Spans | Batch]]] = deque()
+    most = 2
+    while True:
+        try:
+            for rows, job in islice(jobs, max(most - len(begun), 0)):
+                begun.append((rows, workers.submit(job)))
+        except Exception:
+            yield from ((rows, task.result()) for rows, task in begun)
+            raise
+        if not begun:
+            return
+        rows, task = begun.popleft()
+        result = task.result()
+        most = max(min(2 * workers.count, 2 * _AHEAD_BYTES // max(total_size(result), 1)), 2)
+        yield rows, result
+
+
+def _run_length(schema: Schema | None, batch_size: int) -> int:
+    """Return how many records to decode together, or 0 unless several batches are small."""
+    if not schema or not all(feature.fixed for feature in schema.values()):
+        return 0
+    record_bytes = sum(
+        math.prod(size or 0 for size in feature.shape) * np.dtype(feature.dtype or "u1").itemsize
+        for feature in schema.values()
+    )
+    batches = _RUN_BYTES // (batch_size * (record_bytes + 100))
+    return batches * batch_size if batches > 1 else 0
+
+
+def _decoded_if_regular(schema: Schema, payloads: Spans) -> Spans | Batch:
+    """Decode the records if all is as the schema says. Otherwise each batch must do so alone."""
+    pictures = {key for key, feature in schema.items() if feature.encoding == "image"}
+    try:
+        batch = to_columns(payloads, schema, decoding=True, kept_encoded=pictures)
+    except (BadValueError, NoExampleError):
+        return payloads
+    if batch.keys() != schema.keys():
+        return payloads
+    for key, column in batch.items():
+        feature = schema[key]
+        if isinstance(column, Spans):
+            batch[key] = aligned((len(column), *(size or 0 for size in feature.shape)), np.uint8)
+            if not batch[key].size or _imaging.decode_ordinary(column, batch[key]):
+                return payloads
+        elif isinstance(column, list) and (feature.encoding or feature.kind != "bytes"):
+            return payloads
+    return batch
