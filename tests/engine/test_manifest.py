@@ -177,7 +177,7 @@ def test_mending_a_split_that_another_version_made_gets_a_notice(tmp_path, monke
     assert not rs.build(rs.recipes.Images(source), out, shards=3).notices  # the same bytes again
 
     (out / files[0]).unlink()
-    monkeypatch.setattr("recordsmith.recipes._general.store_any", partial(_padded, store_any))
+    monkeypatch.setattr("recordsmith.recipes._records.store_any", partial(_padded, store_any))
     (notice,) = rs.build(rs.recipes.Images(source), out, shards=3).notices
     assert "keeps files that other versions" in notice
 

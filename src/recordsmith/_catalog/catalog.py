@@ -210,6 +210,10 @@ class Pictures:
         mask = self.files.names.hashes() if self.partners is None else self.partners.stamps()
         return own.view(np.int64) + 3 * mask
 
+    def input_stamps(self) -> Ints:
+        """Hash all that tells a later update which rows have changed."""
+        return np.concatenate([self.file_stamps(), self.annotation_stamps()])
+
     def stamp(self, rows: range) -> str:
         """Hash these rows with their files' modification times."""
         part = self[rows.start : rows.stop]
@@ -237,6 +241,14 @@ class Catalog:
     """The pictures' groups come from this column, which the user named or a reader found."""
     left_out: Mapping[str, Sequence[Fault]] = field(default_factory=dict)
     """Each split has lost these sound pictures, because another split has them too."""
+    first_rows: Mapping[str, int] = field(default_factory=dict)
+    """The row at which each reordered split has the source's first picture."""
+
+    def reordered(self, orders: Mapping[str, Ints]) -> Self:
+        """Put the rows of some splits in another order."""
+        splits = {name: self.splits[name][order] for name, order in orders.items()}
+        firsts = {name: int(order.argmin()) for name, order in orders.items() if len(order)}
+        return replace(self, splits={**self.splits, **splits}, first_rows=firsts)
 
     def with_faults(self, more: Iterable[Fault], split_of: Callable[[bytes], bytes]) -> Self:
         """Add each fault to the split of its name, or to the first if there is no such split."""

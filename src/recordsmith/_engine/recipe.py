@@ -64,6 +64,8 @@ class Recipe(ABC):
     _script_flags: ClassVar[dict[str, str]] = {}
     """The script that the recipe replaces had these flags for its "source" and its "out"."""
 
+    source: Any
+
     def __init_subclass__(cls) -> None:
         """Explain each option in the class's own help."""
         declared: dict[str, Any] = {}
@@ -79,7 +81,7 @@ class Recipe(ABC):
         cls.__doc__ = "\n".join([cls._about, "", *lines]).strip()
 
     def __post_init__(self) -> None:
-        source: Any = vars(self)["source"]
+        source = self.source
         # An empty path, such as an unset shell variable gives, would mean the current folder.
         is_path = isinstance(source, str | os.PathLike) and os.fspath(source)
         if fields(self)[0].type == PathLike and not is_path:

@@ -11,45 +11,38 @@ import numpy as np
 from recordsmith._catalog.catalog import Pictures
 from recordsmith._catalog.names import base
 from recordsmith._engine.plan import Chunk, Membership, Plan, Request, ShardSeries, spread
-from recordsmith._engine.recipe import option, seed_option
+from recordsmith._engine.recipe import Recipe, option, seed_option
 from recordsmith._formats.lists import is_list
 from recordsmith._formats.pictures import with_synsets
 from recordsmith._imaging import Stored, store_jpeg
+from recordsmith._sample import keys
 from recordsmith._sample.schema import Feature
 from recordsmith._storage import PathLike
 from recordsmith._storage.remote import source_path
 from recordsmith._text import counted
 from recordsmith._tfrecord.encode import Columns
-from recordsmith.recipes._convert import chunk_of, convert_each
-from recordsmith.recipes._pictures import (
+from recordsmith.recipes._options import (
     Check,
-    PictureRecipe,
+    FileOptions,
     check_option,
     label_column_option,
     path_column_option,
     path_option,
 )
-from recordsmith.recipes._splitting import skipped_in
+from recordsmith.recipes._planning import picture_plan, picture_split, skipped_in
+from recordsmith.recipes._records import LABEL_SCHEMA, PICTURE_SCHEMA, chunk_of, convert_each
+from recordsmith.recipes._steps import read_source
 from recordsmith.recipes._tfds import TFDS_FILES
 
 SHARDS = {"train": 1024, "validation": 128}
-SCHEMA = {
-    "image/encoded": Feature("bytes", (None, None, 3), "image"),
-    "image/class/label": Feature("int64", label=True),
-}
-EXTRA_SCHEMA = {
-    "image/height": Feature("int64"),
-    "image/width": Feature("int64"),
-    "image/channels": Feature("int64"),
-    "image/colorspace": Feature("bytes"),
-    "image/format": Feature("bytes"),
-    "image/filename": Feature("bytes"),
-    "image/class/synset": Feature("bytes"),
-}
+_CHANNELS, _COLORSPACE, _SYNSET = "image/channels", "image/colorspace", "image/class/synset"
+SCHEMA = {keys.PICTURE: PICTURE_SCHEMA[keys.PICTURE], keys.LABEL: LABEL_SCHEMA[keys.LABEL]}
+EXTRA_SCHEMA = PICTURE_SCHEMA | {_CHANNELS: Feature("int64")}
+EXTRA_SCHEMA |= dict.fromkeys((_COLORSPACE, _SYNSET), Feature("bytes"))
 
 
 @dataclass(frozen=True)
-class ImageNet(PictureRecipe):
+class ImageNet(FileOptions, Recipe):
     """ImageNet as JPEGs with labels from 1, in 1,024 training and 128 validation shards.
 
     SOURCE holds train/SYNSET/*.JPEG and validation/SYNSET/*.JPEG, or the official tars, or
@@ -57,9 +50,10 @@ class ImageNet(PictureRecipe):
     """
 
     _name = "imagenet"
+    _takes = ("shards", "compression", "on_error")
     _script_flags: ClassVar = {"source": "--raw_data_dir", "out": "--local_scratch_dir"}
-    _side_files = TFDS_FILES
 
+    source: PathLike
     path_column: str | None = path_column_option()
     label_column: str | Sequence[str] | None = label_column_option()
     check: Check = check_option()
@@ -74,34 +68,36 @@ class ImageNet(PictureRecipe):
 
     def _plan(self, request: Request) -> Plan:
         labels = None if self.validation_labels is None else source_path(self.validation_labels)
-        source = self._read(partial(with_synsets, labels, request.splits), request)
+        catalog = read_source(partial(with_synsets, labels, request.splits), self, request)
         schema, overhead = (SCHEMA | EXTRA_SCHEMA, 290) if self.extra_keys else (SCHEMA, 75)
         splits = {}
-        for split in request.choose(source.splits):
-            pictures = self._in_order(split, source.splits[split])
+        for split in request.choose(catalog.splits):
+            pictures = self._in_order(split, catalog.splits[split])
             shards = request.shards or SHARDS[split]
             if len(pictures) < shards:
                 request.remark(
                     f"The split {split} has {counted(len(pictures), 'picture')}, too few for "
                     f"{shards:,} shards, so each gets a shard of its own"
                 )
-            files = ShardSeries(_cut(range(len(pictures)), shards), partial(self._file_name, split))
-            splits[split] = self._split(
+            shard_slots = _cut(range(len(pictures)), shards)
+            splits[split] = picture_split(
                 pictures,
                 self._make,
-                files,
-                schema,
-                pictures.files.sizes + overhead,
-                skipped_in(source, split),
+                files=ShardSeries(shard_slots, partial(self._file_name, split)),
+                schema=schema,
+                sizes=pictures.files.sizes + overhead,
+                skipped=skipped_in(catalog, split),
+                max_pixels=self.max_pixels,
             )
 
         def unchanged(name: str, old: str | None) -> bool:
-            pictures = source.splits.get(name)
+            pictures = catalog.splits.get(name)
             return pictures is not None and self._in_order(name, pictures).fingerprint() == old
 
         # A list can give a picture to the other split, and the records do not name their files.
         pool = list(SHARDS) if is_list(source_path(self.source)) else []
-        return replace(self._plan_of(source, splits), membership=Membership(unchanged, pool))
+        plan = picture_plan(catalog, splits, TFDS_FILES)
+        return replace(plan, membership=Membership(unchanged, pool))
 
     def _in_order(self, split: str, pictures: Pictures) -> Pictures:
         if split != "train":
@@ -122,20 +118,20 @@ class ImageNet(PictureRecipe):
     def _columns(self, pictures: Pictures, stored: list[Stored]) -> Columns:
         assert pictures.labels is not None
         columns: Columns = {
-            "image/encoded": [each.data for each in stored],
-            "image/class/label": pictures.labels,
+            keys.PICTURE: [each.data for each in stored],
+            keys.LABEL: pictures.labels,
         }
         if not self.extra_keys:
             return columns
         return {
             **columns,
-            "image/height": [each.height for each in stored],
-            "image/width": [each.width for each in stored],
-            "image/channels": [3] * len(stored),
-            "image/colorspace": [b"RGB"] * len(stored),
-            "image/format": [b"JPEG"] * len(stored),
-            "image/filename": list(map(base, pictures.files.names.tolist())),
-            "image/class/synset": pictures.class_texts(),
+            keys.HEIGHT: [each.height for each in stored],
+            keys.WIDTH: [each.width for each in stored],
+            _CHANNELS: [3] * len(stored),
+            _COLORSPACE: [b"RGB"] * len(stored),
+            keys.FORMAT: [b"JPEG"] * len(stored),
+            keys.FILENAME: list(map(base, pictures.files.names.tolist())),
+            _SYNSET: pictures.class_texts(),
         }
 
 

@@ -1,63 +1,85 @@
 """Any pictures, labelled or not."""
 
-from collections.abc import Mapping, Sequence
-from copy import copy
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from recordsmith._arrays import Ints
-from recordsmith._catalog.catalog import CAPTION, FILENAME, TARGET, Catalog, Pictures
+from recordsmith._catalog.catalog import TARGET, Catalog
+from recordsmith._catalog.path_labels import BY_FOLDER
 from recordsmith._catalog.tables.columns import kept_column
-from recordsmith._catalog.tables.partners import bad_partner
 from recordsmith._catalog.trials import Reader
-from recordsmith._engine.plan import Chunk, Plan, Request
-from recordsmith._engine.recipe import option
-from recordsmith._engine.report import added
+from recordsmith._engine.plan import Plan, Request
+from recordsmith._engine.recipe import Recipe, option
 from recordsmith._errors import Error, UsageError
 from recordsmith._formats.pictures import with_pairs
-from recordsmith._imaging import BadPicture, Stored, store_second
 from recordsmith._imaging.second import Exact, sampled
 from recordsmith._random import key, permute
-from recordsmith._sample.schema import Feature, Schema
+from recordsmith._sample import keys
 from recordsmith._storage import PathLike
 from recordsmith._text import printable, some
-from recordsmith.recipes import _source_options as sources
 from recordsmith.recipes._command import speller
-from recordsmith.recipes._convert import chunk_of, convert_each, picture_repairs
 from recordsmith.recipes._exported import (
     export_note,
     read_folder_export,
     with_export_layout,
     with_noted_options,
 )
-from recordsmith.recipes._general import SCHEMA, GeneralRecipe, picture_columns
-from recordsmith.recipes._general_options import parse_columns
-from recordsmith.recipes._pictures import (
+from recordsmith.recipes._options import (
+    DatasetOptions,
+    FileOptions,
     Frame,
+    check_fit,
+    class_names_option,
     column_option,
+    fit_in_effect,
     label_column_option,
     path_column_option,
 )
-from recordsmith.recipes._sizes import stored_sizes
-from recordsmith.recipes._update.update import Copied
+from recordsmith.recipes._planning import plan_records, record_maker
+from recordsmith.recipes._records import LABEL_SCHEMA, PICTURE_SCHEMA
+from recordsmith.recipes._steps import (
+    copy_search,
+    group_and_deal,
+    keep_class_numbers,
+    read_source,
+    shuffle,
+)
+from recordsmith.recipes._syntax import parse_path_rule, parse_sources
+from recordsmith.recipes._update import match_update
 
-LABEL_SCHEMA = {
-    "image/class/label": Feature("int64", label=True),
-    "image/class/text": Feature("bytes"),
-}
+_TYPES: dict[object, str] = {None: "", int: ":int", float: ":float", str: ":text"}
+_TYPES |= {name[1:]: name for name in _TYPES.values() if name}
 
 
-def parse_key(value: object) -> str:
+def _parse_key(value: object) -> str:
     if isinstance(value, list | tuple) or not (str(value) and str(value).isprintable()):
         raise ValueError(f"expected the name of one column, got {value!r}")
     return str(value)
 
 
+def _parse_separator(value: Any) -> str:
+    if not isinstance(value, str) or not value:
+        raise ValueError(f"expected text such as '|', got {value!r}")
+    return value
+
+
+def _parse_columns(value: str | Iterable[object] | Mapping[str, Any]) -> tuple[str, ...]:
+    """A column is `NAME` or `NAME:TYPE`. A mapping gives each name its type."""
+    if isinstance(value, Mapping):
+        if odd := [kind for kind in value.values() if kind not in _TYPES]:
+            raise ValueError(f"a column's type is int, float or text, not {odd[0]!r}")
+        value = [f"{name}{_TYPES[kind]}" for name, kind in value.items()]
+    names = [str(name).strip() for name in (value.split(",") if isinstance(value, str) else value)]
+    if not all(name and name.isprintable() for name in names):
+        raise ValueError(f"expected names like age,site, got {value!r}")
+    return tuple(sorted(set(names)))
+
+
 @dataclass(frozen=True)
-class Images(GeneralRecipe):
+class Images(DatasetOptions, FileOptions, Recipe):
     """Any pictures, labelled or not, each checked and stored as JPEG or PNG.
 
     SOURCE is a folder of class folders, a folder of splits (train, val, test), a .zip, .tar or
@@ -67,15 +89,17 @@ class Images(GeneralRecipe):
     """
 
     _name = "images"
+    _takes = ("shards", "compression", "on_error")
+    _many_sources = True
 
-    source: PathLike | Frame | Mapping[str, PathLike | Frame]  # type: ignore[assignment]
+    source: PathLike | Frame | Mapping[str, PathLike | Frame]
     path_column: str | None = path_column_option()
     picture_column: str | None = option(
         None,
         "For pairs: the column of a second picture, which gets the first one's geometry and is "
         "stored under NAME.",
         metavar="NAME",
-        parse=parse_key,
+        parse=_parse_key,
     )
     picture_kind: Literal["auto", "photo", "exact"] = option(
         "auto",
@@ -88,135 +112,87 @@ class Images(GeneralRecipe):
         None,
         "Take each label from the path: its top folder, its whole folder, or a pattern's group.",
         metavar="top|folder|REGEX",
-        parse=sources.parse_label_from,
+        parse=partial(parse_path_rule, words=BY_FOLDER),
     )
     label_separator: str | None = option(
         None,
         "A cell holds several labels, with this between them; none takes each cell as one class. "
         "[default: |]",
         metavar="SEP|none",
-        parse=sources.parse_separator,
+        parse=_parse_separator,
     )
     keep_columns: Sequence[str] | Mapping[str, type | str] | str = option(
         (),
         "Further columns to store. NAME:int, NAME:float or NAME:text fixes the type, and fills "
         "empty cells.",
         metavar="A,B",
-        parse=parse_columns,
+        parse=_parse_columns,
     )
-    class_names: PathLike | Sequence[str] | Mapping[int, str] | None = option(
-        None,
-        "One class a line, or a table or JSON of numbers and names; fixes the numbering.",
-        metavar="FILE",
-        parse=sources.parse_class_names,
-        shapes_bytes=False,
+    class_names: PathLike | Sequence[str] | Mapping[int, str] | None = class_names_option(
+        "One class a line, or a table or JSON of numbers and names; fixes the numbering."
     )
     target_column: str | None = column_option(
         "A list's column of numbers to predict, which are stored as the float image/target."
     )
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "source", parse_sources(self.source))
         super().__post_init__()
+        check_fit(self)
         if self.label_from and (self.label_column or self.label_separator):
             raise UsageError("--label-from takes the place of --label-column and --label-separator")
-        kept = [name for name, _ in map(kept_column, self.keep_columns)]
-        if taken := [name for name in kept if name in SCHEMA | LABEL_SCHEMA and name != FILENAME]:
+        own, kept = PICTURE_SCHEMA | LABEL_SCHEMA, [kept_column(n)[0] for n in self.keep_columns]
+        if taken := [name for name in kept if name in own and name != keys.FILENAME]:
             raise UsageError(f"--keep-columns: every record has its own {some(taken)}")
         if self.target_column and TARGET in (*kept, self.picture_column):
             raise UsageError(f"--target-column is stored as {TARGET}, so no other column can be")
-        if self.picture_column in (*SCHEMA, *LABEL_SCHEMA, CAPTION, *kept):
+        if self.picture_column in (*own, keys.CAPTION, *kept):
             raise UsageError(
                 f"--picture-column: the key {printable(self.picture_column)} is taken. Give the "
                 "column's number, and name its key with --rename."
             )
 
+    def _recorded(self) -> dict[str, Any]:
+        return super()._recorded() | {"fit": fit_in_effect(self)}
+
     def _plan(self, request: Request) -> Plan:
         note = export_note(self.source)
+        recipe, search = with_noted_options(self, note), copy_search(request, self.max_pixels)
         is_folder = note.get("guarded") and note.get("splits")
         read: Reader = partial(read_folder_export, note) if is_folder else with_pairs
-        plan = with_noted_options(self, note)._plan_pictures(read, request)
+        catalog = read_source(read, recipe, request)
+        catalog = keep_class_numbers(catalog, request, given=bool(recipe.class_names))
+        catalog, exact = _judge_second_pictures(catalog, recipe, request)
+        records = record_maker(catalog, recipe, second_key=recipe.picture_column, exact=exact)
+        catalog, update = match_update(catalog, records, recipe, request)
+        catalog = group_and_deal(catalog, search, recipe, request, update and update.earlier_parts)
+        catalog = shuffle(catalog, recipe)
+        plan = plan_records(catalog, records, search, update, recipe, request)
         return with_export_layout(plan, note)
 
-    def _plan_pictures(self, read: Reader, request: Request) -> Plan:
-        source = self._read(read, request)
-        spell = speller(self, request)
-        exact, problem = self._exactness(source)
-        if problem:
-            raise Error(
-                f"the second pictures are masks or measurements, and one cannot keep its values: "
-                f"{problem}. Scale them to 8 bits. To store them as photographs instead, which are "
-                f"read in 8 bits, {spell({'picture_kind': 'photo'})}"
-            )
-        if exact:
-            request.remark("The second pictures are masks or depth maps, and keep their values")
-            splits = {n: replace(one, rules=one.rules + exact) for n, one in source.splits.items()}
-            source = replace(source, splits=splits)
-        old = request.published.splits.values() if request.published else ()
-        was_exact = any(one.exact for split in old for one in (split.schema or {}).values())
-        lean = copy(self)  # Its methods go to a cluster's workers, which need no data frame.
-        object.__setattr__(lean, "source", None)
-        make = partial(lean._make, exact, may_copy=was_exact == bool(exact))
-        return lean._plan_with(source, partial(lean._schema, exact), make, request, spell)
 
-    def _exactness(self, source: Catalog) -> tuple[Exact | None, str]:
-        """Decide for all splits whether the second pictures keep their values."""
-        if not self.picture_column or self.picture_kind == "photo":
-            return None, ""
-        pairs = (
-            (next(pictures.files[row : row + 1].read()), pictures.partner(row))
-            for pictures in source.splits.values()
-            if pictures.partners is not None
-            for row in permute(key(0, "sample"), np.arange(len(pictures)), len(pictures)).tolist()
+def _judge_second_pictures(
+    catalog: Catalog, recipe: Images, request: Request
+) -> tuple[Catalog, Exact | None]:
+    """Decide for all splits whether the second pictures of pairs keep their values."""
+    if not recipe.picture_column or recipe.picture_kind == "photo":
+        return catalog, None
+    pairs = (
+        (next(pictures.files[row : row + 1].read()), pictures.partner(row))
+        for pictures in catalog.splits.values()
+        if pictures.partners is not None
+        for row in permute(key(0, "sample"), np.arange(len(pictures)), len(pictures)).tolist()
+    )
+    insist = recipe.picture_kind == "exact"
+    exact, problem = sampled(pairs, recipe.picture_column, recipe.max_pixels, insist=insist)
+    if problem:
+        raise Error(
+            f"the second pictures are masks or measurements, and one cannot keep its values: "
+            f"{problem}. Scale them to 8 bits. To store them as photographs instead, which are "
+            f"read in 8 bits, {speller(recipe, request)({'picture_kind': 'photo'})}"
         )
-        insist = self.picture_kind == "exact"
-        return sampled(pairs, self.picture_column, self.max_pixels, insist=insist)
-
-    def _schema(self, exact: Exact | None, pictures: Pictures) -> Schema:
-        labels = LABEL_SCHEMA if pictures.labels is not None else {}
-        if pictures.label_sets is not None:
-            labels = {name: replace(one, shape=(None,)) for name, one in LABEL_SCHEMA.items()}
-        schema = self._picture_schema(pictures) | labels
-        if self.picture_column and pictures.partners is not None:
-            schema[self.picture_column] = replace(schema["image/encoded"], exact=bool(exact))
-        return schema
-
-    def _record_sizes(self, pictures: Pictures) -> Ints:
-        sizes = super()._record_sizes(pictures)
-        if pictures.partners is None:
-            return sizes
-        return sizes + stored_sizes(pictures.partners, self.resize, self.image_format)
-
-    def _make(
-        self, exact: Exact | None, pictures: Pictures, copied: Copied, *, may_copy: bool
-    ) -> Chunk:
-        store = partial(self._store_row, exact, pictures)
-        good, rows, skipped = convert_each(pictures, store, copied if may_copy else {})
-        firsts = [row[0] for row in rows]
-        columns, repairs = picture_columns(good, firsts), [picture_repairs(good.files, firsts)]
-        if self.picture_column and good.partners is not None:
-            columns[self.picture_column] = [row[1].data for row in rows]
-            repairs.append(picture_repairs(good.partners, [row[1] for row in rows]))
-        if good.label_sets is not None:  # As arrays, even empty lists have their kind.
-            columns["image/class/label"] = [np.array(n, np.int64) for n in good.label_lists()]
-            columns["image/class/text"] = [np.array(n, object) for n in good.class_texts()]
-        elif good.labels is not None:
-            columns["image/class/label"] = good.labels
-            columns["image/class/text"] = good.class_texts()
-        chunk = chunk_of(columns, [stored for row in rows for stored in row], skipped)
-        return replace(chunk, repairs=added(*repairs))
-
-    def _store_row(
-        self, exact: Exact | None, pictures: Pictures, data: bytes, row: int
-    ) -> list[Stored]:
-        """Store a row's picture, and its second one if it has one."""
-        first = self._store(data, checked=pictures.is_checked(row))
-        if pictures.partners is None:
-            return [first]
-        try:
-            if not (content := pictures.partner(row)) and pictures.partners.place(row):
-                raise BadPicture("no picture")
-            second = store_second(content, first, self._storing, exact)
-        except BadPicture as error:
-            (name,) = pictures.partners.names[row : row + 1].tolist()
-            raise BadPicture(bad_partner(name, error)) from None
-        return [first, second]
+    if not exact:
+        return catalog, None
+    request.remark("The second pictures are masks or depth maps, and keep their values")
+    splits = {name: replace(one, rules=one.rules + exact) for name, one in catalog.splits.items()}
+    return replace(catalog, splits=splits), exact

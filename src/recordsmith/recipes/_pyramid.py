@@ -11,17 +11,18 @@ import numpy as np
 from recordsmith._arrays import Bytes
 from recordsmith._catalog.catalog import Pictures
 from recordsmith._engine.plan import Chunk, Plan, Request, one_file
-from recordsmith._engine.recipe import option
+from recordsmith._engine.recipe import Recipe, option
 from recordsmith._formats.pictures import without_labels
 from recordsmith._imaging import Fit, write_pyramid
 from recordsmith._sample.schema import Feature
 from recordsmith._storage import PathLike
 from recordsmith._tfrecord.encode import ExampleTemplate
 from recordsmith._tfrecord.tensor import tensor_header
-from recordsmith.recipes._convert import convert_each
-from recordsmith.recipes._pictures import Frame, PictureRecipe, path_column_option
-from recordsmith.recipes._source_options import one_source
-from recordsmith.recipes._splitting import skipped_in
+from recordsmith.recipes._options import FileOptions, Frame, path_column_option
+from recordsmith.recipes._planning import picture_plan, picture_split, skipped_in
+from recordsmith.recipes._records import convert_each
+from recordsmith.recipes._steps import read_source
+from recordsmith.recipes._syntax import parse_source
 
 SIZES = tuple(1 << power for power in range(2, 13))
 
@@ -33,7 +34,7 @@ def _size(value: object) -> int:
 
 
 @dataclass(frozen=True)
-class Pyramid(PictureRecipe):
+class Pyramid(FileOptions, Recipe):
     """Each picture as float32 tensors of 4×4, 8×8 and so on, for progressive GANs.
 
     SOURCE is a folder, a .zip, .tar or .tar.gz, a list, Parquet files or WebDataset shards.
@@ -41,8 +42,9 @@ class Pyramid(PictureRecipe):
     """
 
     _name = "pyramid"
+    _takes = ("shards", "compression", "on_error")
 
-    source: PathLike | Frame  # type: ignore[assignment]
+    source: PathLike | Frame
     path_column: str | None = path_column_option()
     max_size: int = option(
         256,
@@ -55,13 +57,13 @@ class Pyramid(PictureRecipe):
     antialias: bool = option(False, "Average over all the pixels that each new one covers.")
 
     def __post_init__(self) -> None:
-        one_source(self.source)
+        parse_source(self.source)
         super().__post_init__()
 
     def _plan(self, request: Request) -> Plan:
         request.choose(["train"])
-        source = self._read(without_labels, request)
-        pictures = source.splits["train"]
+        catalog = read_source(without_labels, self, request)
+        pictures = catalog.splits["train"]
         sizes = [size for size in SIZES if size <= self.max_size]
         shapes = [(self.channels, size, size) for size in sizes]
         schema = {f"image_{s[1]}": Feature("bytes", s, "tensor", "float32") for s in shapes}
@@ -75,21 +77,20 @@ class Pyramid(PictureRecipe):
             antialias=self.antialias,
             max_pixels=self.max_pixels,
         )
-        split = self._split(
+        split = picture_split(
             pictures,
             partial(_make, template, write),
-            one_file("pyramid.tfrecords", range(len(pictures)), request.shards),
-            schema,
-            sum(4 * self.channels * size * size + 45 for size in sizes),
-            skipped_in(source, "train"),
+            files=one_file("pyramid.tfrecords", range(len(pictures)), request.shards),
+            schema=schema,
+            sizes=sum(4 * self.channels * size * size + 45 for size in sizes),
+            skipped=skipped_in(catalog, "train"),
+            max_pixels=self.max_pixels,
         )
-        return self._plan_of(source, {"train": split})
+        return picture_plan(catalog, {"train": split}, side_files={})
 
 
 def _make(
-    template: ExampleTemplate,
-    write: Callable[[bytes, Bytes], None],
-    pictures: Pictures,
+    template: ExampleTemplate, write: Callable[[bytes, Bytes], None], pictures: Pictures
 ) -> Chunk:
     frames, good = np.empty((len(pictures), template.size), np.uint8), 0
 

@@ -14,7 +14,7 @@ from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._catalog.classes import BACKGROUND, Numbers, numbers_of
 from recordsmith._catalog.names import shown
 from recordsmith._engine.plan import Plan, Request
-from recordsmith._engine.recipe import option
+from recordsmith._engine.recipe import Recipe, option
 from recordsmith._errors import Error, UsageError
 from recordsmith._formats.choice import ObjectOptions
 from recordsmith._formats.masks import PaintedCatalog, with_class_maps
@@ -22,21 +22,41 @@ from recordsmith._formats.masks.values import STRAY
 from recordsmith._imaging import BadPicture, Stored
 from recordsmith._imaging.masks import encode_mask, read_mask
 from recordsmith._imaging.pixels import Pixels
-from recordsmith._sample.keys import CLASS_MAP, CLASS_MAP_FORMAT, IGNORE
-from recordsmith._sample.schema import Feature
+from recordsmith._sample import keys
+from recordsmith._sample.keys import IGNORE
+from recordsmith._sample.schema import Feature, Schema
 from recordsmith._storage import PathLike
 from recordsmith._text import some
-from recordsmith.recipes._annotated import Annotate, Annotated, AnnotatedRecipe
 from recordsmith.recipes._exported import export_note, with_export_layout, with_noted_options
-from recordsmith.recipes._general_options import pair_items
-from recordsmith.recipes._pictures import path_option
+from recordsmith.recipes._options import (
+    AnnotationOptions,
+    DatasetOptions,
+    FileOptions,
+    check_annotation_options,
+    check_fit,
+    fit_in_effect,
+    path_option,
+)
+from recordsmith.recipes._placer import Placer, with_annotated_view
 from recordsmith.recipes._placing import Placing
+from recordsmith.recipes._planning import plan_records, record_maker
+from recordsmith.recipes._records import StoredRow
+from recordsmith.recipes._steps import (
+    copy_search,
+    group_and_deal,
+    keep_class_numbers,
+    options_of,
+    read_source,
+    shuffle,
+)
+from recordsmith.recipes._syntax import pair_items, parse_sources
+from recordsmith.recipes._update import match_update
 
 _MOST_ASPECT_CHANGE = 0.01
 _STRAYS = f"Stray pixels of no class's colour, stored as {IGNORE}"
 
 
-def parse_map(value: Any) -> tuple[tuple[str, int], ...]:
+def _parse_map(value: Any) -> tuple[tuple[str, int], ...]:
     """Return sorted pairs of an old value or range, and a new value."""
     pairs: dict[tuple[int, int], tuple[str, int]] = {}
     for item in pair_items(value):
@@ -52,7 +72,7 @@ def parse_map(value: Any) -> tuple[tuple[str, int], ...]:
 
 
 @dataclass(frozen=True)
-class Segmentation(AnnotatedRecipe):
+class Segmentation(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
     """Pictures with a class map each, under the keys that TensorFlow's segmentation models read.
 
     SOURCE is a folder or archive in Pascal VOC's layout, or with pictures beside a folder of
@@ -61,7 +81,10 @@ class Segmentation(AnnotatedRecipe):
     """
 
     _name = "segmentation"
+    _takes = ("shards", "compression", "on_error")
+    _many_sources = True
 
+    source: PathLike | Mapping[str, PathLike]
     masks: PathLike | None = path_option(
         "The folder of masks, in SOURCE or outside it. [default: found by its name]", "DIR"
     )
@@ -73,7 +96,7 @@ class Segmentation(AnnotatedRecipe):
         (),
         "Store a value of the masks as another, such as 2=0 or 128-255=1; repeatable.",
         metavar="OLD=NEW",
-        parse=parse_map,
+        parse=_parse_map,
         repeat=True,
     )
     label_from: Literal["values", "folder"] | None = option(
@@ -84,7 +107,10 @@ class Segmentation(AnnotatedRecipe):
     )
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "source", parse_sources(self.source))
         super().__post_init__()
+        check_fit(self)
+        check_annotation_options(self, self.source, self._name)
         if self.annotations and (self.masks or self.colors or self.label_from):
             raise UsageError(
                 "--annotations is for polygons, but --masks, --colors and --label-from are not"
@@ -92,49 +118,80 @@ class Segmentation(AnnotatedRecipe):
         if self.colors and self.label_from == "folder":
             raise UsageError("give either --colors or --label-from folder")
 
+    def _recorded(self) -> dict[str, Any]:
+        return super()._recorded() | {"fit": fit_in_effect(self)}
+
     def _plan(self, request: Request) -> Plan:
         note = export_note(self.source)
-        recipe = with_noted_options(self, note)
+        recipe, search = with_noted_options(self, note), copy_search(request, self.max_pixels)
         if note.get("splits") and not self.map:  # Exported class maps hold their final values.
             recipe = replace(recipe, map={IGNORE: IGNORE})
-        return with_export_layout(recipe._plan_maps(request), note)
-
-    def _plan_maps(self, request: Request) -> Plan:
         polygons = ObjectOptions(renumber=self.renumber, boxes=False, outlines=True)
-        source = self._read(partial(with_class_maps, self.max_pixels, polygons), request)
-        schema = {
-            CLASS_MAP: Feature("bytes", (*self._size, 1), "image"),
-            CLASS_MAP_FORMAT: Feature("bytes"),
-        }
-        annotate: Annotate = self._from_mask
-        if isinstance(source, PaintedCatalog):
-            annotate = partial(self._paint, source.values)
-        plan = self._plan_annotated(source, schema, annotate, request)
-        return replace(plan, remarks=[*plan.remarks, *_remarks(source)])
+        catalog = read_source(partial(with_class_maps, self.max_pixels, polygons), recipe, request)
+        catalog = _keep_painted_numbers(catalog, recipe, request)
+        catalog = with_annotated_view(catalog, recipe)
+        painted = catalog.values if isinstance(catalog, PaintedCatalog) else None
+        maps = _ClassMapAnnotator(options_of(recipe, Placer), painted, resizes=bool(self.resize))
+        records, remarks = record_maker(catalog, recipe, annotator=maps), _remarks(catalog)
+        catalog, update = match_update(catalog, records, recipe, request)
+        catalog = group_and_deal(catalog, search, recipe, request, update and update.earlier_parts)
+        catalog = shuffle(catalog, recipe)
+        plan = plan_records(catalog, records, search, update, recipe, request)
+        return with_export_layout(replace(plan, remarks=[*plan.remarks, *remarks]), note)
 
-    def _with_earlier_classes(self, source: Catalog, names: Sequence[str]) -> Catalog:
-        """Only polygons can be given other numbers. A mask's values are what they are."""
-        if self.map or not isinstance(source, PaintedCatalog):
-            return source
-        numbered = super()._with_earlier_classes(source, names)
-        if len(numbered.class_names) > IGNORE:
-            raise Error(
-                f"a class map holds ids up to {IGNORE - 1}, and new classes would pass that"
-            )
-        values = Numbers({**source.values, **numbers_of(numbered.class_names)})
-        return replace(cast(PaintedCatalog, numbered), values=values)
 
-    def _from_mask(self, pictures: Pictures, row: int, data: bytes, stored: Stored) -> Annotated:
+def _keep_painted_numbers(catalog: Catalog, recipe: Segmentation, request: Request) -> Catalog:
+    """In an update, only polygons can be given other numbers. A mask's values are what they are."""
+    if not request.published or recipe.map or not isinstance(catalog, PaintedCatalog):
+        return catalog
+    numbered = keep_class_numbers(catalog, request, given=bool(recipe.class_names))
+    if len(numbered.class_names) > IGNORE:
+        raise Error(f"a class map holds ids up to {IGNORE - 1}, and new classes would pass that")
+    values = Numbers({**catalog.values, **numbers_of(numbered.class_names)})
+    return replace(cast(PaintedCatalog, numbered), values=values)
+
+
+@dataclass(frozen=True)
+class _ClassMapAnnotator:
+    """The `Annotator` that gives a record its class map."""
+
+    placer: Placer
+    painted: Mapping[str, int] | None
+    """The value that each name's polygons are painted with, or None if there are mask files."""
+    resizes: bool
+
+    def schema(self, height: int | None, width: int | None) -> Schema:
+        class_map = Feature("bytes", (height, width, 1), "image")
+        return {keys.CLASS_MAP: class_map, keys.CLASS_MAP_FORMAT: Feature("bytes")}
+
+    def sizes(self, pictures: Pictures) -> int:
+        return 0  # Flat regions take next to nothing beside a photograph.
+
+    def annotate(self, pictures: Pictures, row: int, data: bytes, stored: Stored) -> StoredRow:
+        if self.painted is None:
+            values, placing = self._from_mask(pictures, row, data, stored)
+        else:
+            assert pictures.annotations is not None
+            annotation = decode_annotation(pictures.annotations[row])
+            placing = self.placer.place(pictures, annotation, data, stored)
+            values = _paint(annotation, self.painted, placing)
+        encoded = encode_mask(placing.mask(values, IGNORE))
+        features = {keys.CLASS_MAP: encoded, keys.CLASS_MAP_FORMAT: b"png"}
+        return StoredRow([stored], features, placing.repairs)
+
+    def _from_mask(
+        self, pictures: Pictures, row: int, data: bytes, stored: Stored
+    ) -> tuple[Pixels, Placing]:
         assert pictures.annotations is not None and pictures.partners is not None
         name = shown(pictures.partners.names[row : row + 1].tolist()[0])
         numbers = msgspec.json.decode(pictures.annotations[row], type=dict[int, int])
         if not name:  # The picture is kept without a mask.
             blank = np.full(stored.source_size[::-1], numbers[0], np.uint8)
             steps = (stored.geometry,) if stored.geometry else ()
-            return _class_map(blank, Placing(stored.source_size, steps))
+            return blank, Placing(stored.source_size, steps)
         strays = [value for value, number in numbers.items() if number == STRAY]
         try:
-            mask = read_mask(pictures.partner(row), self.max_pixels)
+            mask = read_mask(pictures.partner(row), self.placer.max_pixels)
             values = mask.mapped(numbers | dict.fromkeys(strays, IGNORE))
         except BadPicture as error:
             raise BadPicture(f"{name}: {error}") from None
@@ -142,28 +199,26 @@ class Segmentation(AnnotatedRecipe):
         across, down = stored.source_size
         alike = abs(width * down / (height * across) - 1) <= _MOST_ASPECT_CHANGE
         annotation = Annotation([], (width, height))
-        placing = self._placing(
-            pictures, annotation, data, stored, f"{name} has", scale=alike and bool(self.resize)
+        placing = self.placer.place(
+            pictures, annotation, data, stored, what=f"{name} has", scale=alike and self.resizes
         )
         if placing.view != (width, height):
-            raise BadPicture(f"{name} is turned against what --drawn-on {self.drawn_on} says")
+            raise BadPicture(
+                f"{name} is turned against what --drawn-on {self.placer.drawn_on} says"
+            )
         if strays:
             placing.repairs[_STRAYS] += int(np.isin(mask.values, strays).sum())
-        return _class_map(values, placing)
+        return values, placing
 
-    def _paint(
-        self, values: Mapping[str, int], pictures: Pictures, row: int, data: bytes, stored: Stored
-    ) -> Annotated:
-        assert pictures.annotations is not None
-        annotation = decode_annotation(pictures.annotations[row])
-        placing = self._placing(pictures, annotation, data, stored, "it was annotated as")
-        regions = [(o.name, placing.required(o, annotation.fractions)) for o in _layers(annotation)]
-        if not annotation.layered:  # A table must not hide the cup that stands on it.
-            regions.sort(key=lambda pair: -pair[1].area)
-        painted = np.full(placing.view[::-1], values[BACKGROUND], np.uint8)
-        for name, region in regions:
-            np.copyto(painted, values[name], where=region.pixels().view(bool))
-        return _class_map(painted, placing)
+
+def _paint(annotation: Annotation, values: Mapping[str, int], placing: Placing) -> Pixels:
+    regions = [(o.name, placing.required(o, annotation.fractions)) for o in _layers(annotation)]
+    if not annotation.layered:  # A table must not hide the cup that stands on it.
+        regions.sort(key=lambda pair: -pair[1].area)
+    painted = np.full(placing.view[::-1], values[BACKGROUND], np.uint8)
+    for name, region in regions:
+        np.copyto(painted, values[name], where=region.pixels().view(bool))
+    return painted
 
 
 def _layers(annotation: Annotation) -> list[Object]:
@@ -177,11 +232,6 @@ def _layers(annotation: Annotation) -> list[Object]:
 
 def _fills(part: list[float] | dict[str, Any]) -> bool:
     return isinstance(part, dict) or len(part) >= 6
-
-
-def _class_map(values: Pixels, placing: Placing) -> Annotated:
-    encoded = encode_mask(placing.mask(values, IGNORE))
-    return Annotated({CLASS_MAP: encoded, CLASS_MAP_FORMAT: b"png"}, placing.repairs)
 
 
 def _remarks(source: Catalog) -> list[str]:

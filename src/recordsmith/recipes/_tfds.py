@@ -1,4 +1,4 @@
-"""The two side files that describe a data set of pictures to TensorFlow Datasets."""
+"""The side files that describe a data set to TensorFlow Datasets, and its label map."""
 
 import json
 import re
@@ -6,12 +6,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from recordsmith._catalog.label_map import write_label_map
 from recordsmith._dataset.manifest import Manifest, SplitEntry
 from recordsmith._engine.plan import SideFiles
+from recordsmith._sample import keys
 from recordsmith._sample.accumulator import SchemaAccumulator
+from recordsmith._sample.layout import Layout
 from recordsmith._sample.schema import Feature
 
-_PICTURE, _LABEL = "image/encoded", "image/class/label"
+LABEL_MAP = "label_map.pbtxt"
 _FEATURES = "tensorflow_datasets.core.features"
 _TEMPLATES = {
     "{SPLIT}-{SHARD_X_OF_Y}.{FILEFORMAT}": "{0}-{1:05}-of-{2:05}.tfrecord",
@@ -20,7 +23,7 @@ _TEMPLATES = {
 }
 
 
-def _side_file(file: str, manifest: Manifest) -> bytes | None:
+def _tfds_file(file: str, manifest: Manifest) -> bytes | None:
     """Return None if TensorFlow Datasets could not read the record files."""
     splits = {name: split for name, split in sorted(manifest.splits.items()) if split.files}
     templates = {name: _template(name, split) for name, split in splits.items()}
@@ -46,17 +49,22 @@ def _side_file(file: str, manifest: Manifest) -> bytes | None:
             for name, split in splits.items()
         ],
     }
-    renamed = {feature.role: key for key, feature in schema.items() if feature.role}
-    if {renamed.get(key, key) for key in (_PICTURE, _LABEL)} <= schema.keys():
-        pair = [{"featureKey": renamed.get(key, key)} for key in (_PICTURE, _LABEL)]
+    roles = Layout(schema).roles
+    if keys.PICTURE in roles and keys.LABEL in roles:
+        pair = [{"featureKey": roles[role]} for role in (keys.PICTURE, keys.LABEL)]
         info["supervisedKeys"] = {"tuple": {"items": pair}}
     described = _connector("features_dict.FeaturesDict", featuresDict={"features": features})
     return json.dumps(info if file == "dataset_info.json" else described, indent=1).encode()
 
 
+def _label_map(manifest: Manifest) -> bytes:
+    return write_label_map(manifest.class_names)
+
+
 TFDS_FILES: SideFiles = {
-    name: partial(_side_file, name) for name in ("dataset_info.json", "features.json")
+    name: partial(_tfds_file, name) for name in ("dataset_info.json", "features.json")
 }
+LABEL_MAP_FILES: SideFiles = {LABEL_MAP: _label_map}
 
 
 def _template(name: str, split: SplitEntry) -> str | None:

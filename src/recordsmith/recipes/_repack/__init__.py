@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from recordsmith._catalog.leaks import rivals
-from recordsmith._catalog.partition import check_parts
+from recordsmith._catalog.partition import SplitOptions, check_parts
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.locate import Paths, locate
 from recordsmith._engine.plan import Membership, Plan, Request, SideFiles
@@ -19,9 +19,16 @@ from recordsmith._imaging import MAX_PIXELS
 from recordsmith._sample import keys
 from recordsmith._storage import LocalPath
 from recordsmith._text import brief, printable, some
-from recordsmith.recipes import _general_options as syntax
-from recordsmith.recipes._command import speller
-from recordsmith.recipes._detection import LABEL_MAP_FILES
+from recordsmith.recipes import _syntax as syntax
+from recordsmith.recipes._options import (
+    Pairs,
+    group_column_option,
+    group_copies_option,
+    group_from_option,
+    holdout_option,
+    pairs_option,
+)
+from recordsmith.recipes._planning import check_renames
 from recordsmith.recipes._repack.catalog import knows_groups
 from recordsmith.recipes._repack.class_edits import MOST_CLASSES, ClassEdit, has_objects
 from recordsmith.recipes._repack.dealing import settled_parts
@@ -29,8 +36,8 @@ from recordsmith.recipes._repack.edited import EditedSplit, Edits, Part
 from recordsmith.recipes._repack.labels import label_keys
 from recordsmith.recipes._repack.transform import Function
 from recordsmith.recipes._repack.uniting import SourceSplit, united_classes
-from recordsmith.recipes._splitting import copy_search, split_options
-from recordsmith.recipes._tfds import TFDS_FILES
+from recordsmith.recipes._steps import copy_search, options_of
+from recordsmith.recipes._tfds import LABEL_MAP_FILES, TFDS_FILES
 
 
 def parse_classes(value: str | Iterable[object]) -> tuple[str, ...]:
@@ -64,20 +71,16 @@ class Repack(Recipe):
         metavar="A,B",
         parse=parse_classes,
     )
-    relabel: syntax.Pairs = syntax.pairs_option(
+    relabel: Pairs = pairs_option(
         "Rename a class, or merge it into another; repeatable.", "OLD=NEW", syntax.parse_renames
     )
-    rename: syntax.Pairs = syntax.pairs_option(
+    rename: Pairs = pairs_option(
         "Give a key of the records another name; repeatable.", "OLD=NEW", syntax.parse_renames
     )
-    holdout: syntax.Pairs = syntax.pairs_option(
-        "Take that share of each class out of train, such as validation=0.1; repeatable.",
-        "NAME=SHARE",
-        syntax.parse_holdouts,
-    )
-    group_copies: bool = syntax.group_copies_option()
-    group_from: str | None = syntax.group_from_option()
-    group_column: str | None = syntax.group_column_option("A key")
+    holdout: Pairs = holdout_option()
+    group_copies: bool = group_copies_option()
+    group_from: str | None = group_from_option()
+    group_column: str | None = group_column_option("A key")
     seed: int = option(
         0,
         "For the shuffle and the holdouts.",
@@ -110,7 +113,7 @@ class Repack(Recipe):
         return replace(plan, inputs=[*inputs, *plan.inputs], side_files=side_files)
 
     def _plan_splits(self, found: FileSet, names: Sequence[str], request: Request) -> Plan:
-        options = split_options(self)
+        options = options_of(self, SplitOptions)
         homes = {name: name for name in found.each()}
         check_parts(options.shares.names, list(homes))
         homes |= dict.fromkeys(options.shares.names, "train")
@@ -130,7 +133,7 @@ class Repack(Recipe):
         partly_grouped = len(knows_groups(found.files)) > 1
         if self.holdout or self.group_from or self.group_column or joined or partly_grouped:
             sources = {name: source(name) for name in found.each()}
-            parts = settled_parts(sources, edits, options, search, request, speller(self, request))
+            parts = settled_parts(sources, edits, options, search, self, request)
 
         @cache
         def part(name: str) -> Part:
@@ -170,7 +173,7 @@ class Repack(Recipe):
         sources = list(splits)
         for source in sources:
             source.require_examples()
-        syntax.check_renames(edits.renames, {key for one in sources for key in one.schema})
+        check_renames(edits.renames, {key for one in sources for key in one.schema})
         if self.classes or self.relabel:
             change = self._class_edit(sources, names, request)
             return replace(edits, classes=change, class_names=change.names)

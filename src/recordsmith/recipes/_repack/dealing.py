@@ -1,18 +1,19 @@
 """Which of the source's records each new split gets, once groups and copies are heeded."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.copies import CopySearch
-from recordsmith._catalog.doubts import Changes
-from recordsmith._catalog.partition import NONE, Partitioner, SplitOptions
+from recordsmith._catalog.partition import NONE, SplitOptions
 from recordsmith._engine.plan import Request
+from recordsmith._engine.recipe import Recipe
 from recordsmith._errors import Error
 from recordsmith._text import printable, some
+from recordsmith.recipes._planning import skipped_in
 from recordsmith.recipes._repack import catalog
 from recordsmith.recipes._repack.edited import EditedSplit, Edits, Part
-from recordsmith.recipes._splitting import partitioned, skipped_in
+from recordsmith.recipes._steps import group_and_deal
 
 
 def settled_parts(
@@ -20,8 +21,8 @@ def settled_parts(
     edits: Edits,
     options: SplitOptions,
     search: CopySearch,
+    recipe: Recipe,
     request: Request,
-    spell: Callable[[Changes], str],
 ) -> dict[str, Part]:
     """A split of the source that has no records gets no part here."""
     schema = {key: one for source in sources.values() for key, one in source.schema.items()}
@@ -46,8 +47,10 @@ def settled_parts(
     splits = {name: pictures for name, pictures in splits.items() if len(pictures)}
     if options.holdout and "train" not in splits:
         raise Error("train has no records, so there is nothing to hold out")
-    partitioner = Partitioner(Catalog(splits, {}, group_column=column), search, None)
-    final, parts = partitioned(partitioner, options, request, spell), {}
+    final = group_and_deal(
+        Catalog(splits, {}, group_column=column), search, recipe, request, **vars(options)
+    )
+    parts = {}
     for name, pictures in final.splits.items():
         source = sources.get(name, sources.get("train"))
         assert source

@@ -1,0 +1,225 @@
+"""From the rows of a catalog to records: store their pictures, place their annotations, encode."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from recordsmith._arrays import Ints
+from recordsmith._catalog.catalog import Pictures
+from recordsmith._catalog.names import suffix, text
+from recordsmith._catalog.tables.partners import bad_partner
+from recordsmith._dataset.manifest import Skipped
+from recordsmith._engine.plan import Chunk
+from recordsmith._engine.report import Repair, Repairs, added
+from recordsmith._imaging import (
+    BadPicture,
+    Stored,
+    StoreOptions,
+    room_for_file,
+    store_any,
+    store_second,
+)
+from recordsmith._imaging.second import Exact
+from recordsmith._sample import keys
+from recordsmith._sample.schema import Feature, Schema
+from recordsmith._storage.files import Files
+from recordsmith._tfrecord.encode import Column, Columns
+
+T = TypeVar("T")
+PICTURE_SCHEMA = {
+    keys.PICTURE: Feature("bytes", (None, None, 3), "image"),
+    keys.FORMAT: Feature("bytes"),
+    keys.HEIGHT: Feature("int64"),
+    keys.WIDTH: Feature("int64"),
+    keys.FILENAME: Feature("bytes"),
+}
+LABEL_SCHEMA = {keys.LABEL: Feature("int64", label=True), keys.TEXT: Feature("bytes")}
+
+_RECORD_OVERHEAD = 230
+"""A record has about so many bytes beside its picture."""
+# These are rough figures for photographs.
+_JPEG_BYTES_A_PIXEL, _PNG_BYTES_A_PIXEL = 0.4, 1.7
+_LOSSLESS = (b".png", b".bmp", b".gif", b".tif", b".tiff")
+
+
+class StoredRow(NamedTuple):
+    """What a record gets from the files of one row."""
+
+    pictures: Sequence[Stored]
+    """The row's first picture, and its second one if it has one."""
+    annotations: Mapping[str, Any] = {}
+    """The lists of objects or the class map, by their standard keys."""
+    repairs: Mapping[str, int] = {}
+    """How often each repair was made to the annotations."""
+
+
+class Annotator(Protocol):
+    """Makes one kind of annotation follow its picture. It is sent to a cluster's workers."""
+
+    def schema(self, height: int | None, width: int | None) -> Schema:
+        """Describe the annotations of pictures of this size, where None stands for any."""
+
+    def sizes(self, pictures: Pictures) -> Ints | int:
+        """Guess how many bytes each row's annotations take."""
+
+    def annotate(self, pictures: Pictures, row: int, data: bytes, stored: Stored) -> StoredRow:
+        """Place the annotations of a row, whose file holds `data`, on its `stored` picture."""
+
+
+@dataclass(frozen=True)
+class RecordMaker:
+    """What the records of `images`, `detection` or `segmentation` hold, and how they are made."""
+
+    storing: StoreOptions
+    renames: Mapping[str, str]
+    second_key: str | None = None
+    """The key of a pair's second picture, before any renaming."""
+    exact: Exact | None = None
+    """How second pictures keep their values, unless they are photographs."""
+    annotator: Annotator | None = None
+
+    def key(self, name: str) -> str:
+        """Return the key that a feature has in the records."""
+        return self.renames.get(name, name)
+
+    def schema(self, pictures: Pictures) -> Schema:
+        """Describe a split's records, before any renaming."""
+        resize = self.storing.resize
+        size = resize[::-1] if isinstance(resize, tuple) else (None, None)
+        picture = Feature("bytes", (*size, 3), "image")
+        kept = {key: Feature(one.kind, optional=one.optional) for key, one in pictures.kept.items()}
+        schema = PICTURE_SCHEMA | {keys.PICTURE: picture} | kept
+        if self.annotator:
+            return {**schema, **self.annotator.schema(*size)}
+        if pictures.labels is not None:
+            shape = () if pictures.label_sets is None else (None,)
+            schema |= {key: replace(one, shape=shape) for key, one in LABEL_SCHEMA.items()}
+        if self.second_key and pictures.partners is not None:
+            schema[self.second_key] = replace(picture, exact=bool(self.exact))
+        return schema
+
+    def sizes(self, pictures: Pictures) -> Ints:
+        """Guess each record's size without reading a file, for the shards and for a dry run."""
+        stored = sum(_stored_sizes(files, self.storing) for files in pictures.picture_files())
+        annotations = self.annotator.sizes(pictures) if self.annotator else 0
+        return np.asarray(stored + annotations + _RECORD_OVERHEAD)
+
+    def chunk(self, pictures: Pictures, copied: Mapping[int, StoredRow]) -> Chunk:
+        """Make the records of these rows. An update has `copied` the pictures of some."""
+
+        def store(data: bytes, row: int) -> StoredRow:
+            earlier = copied[row].pictures[0] if row in copied else None
+            first = store_any(data, self.storing, earlier, checked=pictures.is_checked(row))
+            if self.annotator:
+                return self.annotator.annotate(pictures, row, data, first)
+            if pictures.partners is None:
+                return StoredRow([first])
+            return StoredRow([first, self._second(pictures, row, first)])
+
+        # Annotations follow a picture's geometry, which only its file tells.
+        good, rows, skipped = convert_each(pictures, store, {} if self.annotator else copied)
+        columns = {self.key(name): column for name, column in self._columns(good, rows).items()}
+        repairs = [_counted_repairs(good.files, [row.repairs for row in rows])]
+        for at, files in enumerate(good.picture_files()):
+            colours = [dict.fromkeys(row.pictures[at].repairs, 1) for row in rows]
+            repairs.append(_counted_repairs(files, colours))
+        chunk = chunk_of(columns, [each for row in rows for each in row.pictures], skipped)
+        return replace(chunk, repairs=added(*repairs))
+
+    def _second(self, pictures: Pictures, row: int, first: Stored) -> Stored:
+        assert pictures.partners is not None
+        try:
+            if not (data := pictures.partner(row)) and pictures.partners.place(row):
+                raise BadPicture("no picture")
+            return store_second(data, first, self.storing, self.exact)
+        except BadPicture as error:
+            (name,) = pictures.partners.names[row : row + 1].tolist()
+            raise BadPicture(bad_partner(name, error)) from None
+
+    def _columns(self, pictures: Pictures, rows: Sequence[StoredRow]) -> Columns:
+        firsts = [row.pictures[0] for row in rows]
+        columns: dict[str, Column] = {
+            keys.PICTURE: [each.data for each in firsts],
+            keys.FORMAT: [each.format for each in firsts],
+            keys.HEIGHT: [each.height for each in firsts],
+            keys.WIDTH: [each.width for each in firsts],
+            keys.FILENAME: pictures.files.names,
+            **{key: kept.values() for key, kept in pictures.kept.items()},
+        }
+        if self.annotator:
+            names = self.annotator.schema(None, None)
+            return columns | {key: [row.annotations[key] for row in rows] for key in names}
+        if pictures.label_sets is not None:  # As arrays, even empty lists have their kind.
+            columns[keys.LABEL] = [np.array(each, np.int64) for each in pictures.label_lists()]
+            columns[keys.TEXT] = [np.array(each, object) for each in pictures.class_texts()]
+        elif pictures.labels is not None:
+            columns |= {keys.LABEL: pictures.labels, keys.TEXT: pictures.class_texts()}
+        if self.second_key and pictures.partners is not None:
+            columns[self.second_key] = [row.pictures[1].data for row in rows]
+        return columns
+
+
+def convert_each(
+    pictures: Pictures, convert: Callable[[bytes, int], T], known: Mapping[int, T] = {}
+) -> tuple[Pictures, list[T], dict[int, Skipped]]:
+    """Convert each file, given its row. Return the good pictures, their results, and the bad rows.
+
+    The rows whose results are `known` are not read.
+    """
+    converted, reasons = [], {}
+    contents = pictures.files[np.delete(np.arange(len(pictures)), list(known))].read()
+    for row, size in enumerate(np.sum([each.sizes for each in pictures.all_files()], 0).tolist()):
+        if row in known:
+            converted.append(known[row])
+            continue
+        try:
+            with room_for_file(size):
+                converted.append(convert(next(contents), row))
+        except BadPicture as error:
+            place = pictures.files.place(row)
+            empty = place and not next(pictures.files[row : row + 1].read())
+            reasons[row] = f"{place}: {'no picture' if empty else error}" if place else str(error)
+    if not reasons:
+        return pictures, converted, {}
+    names = pictures.files.names.tolist()
+    skipped = {row: Skipped(text(names[row]), reason) for row, reason in reasons.items()}
+    return pictures[np.delete(np.arange(len(pictures)), list(reasons))], converted, skipped
+
+
+def chunk_of(columns: Columns, stored: Sequence[Stored], skipped: Mapping[int, Skipped]) -> Chunk:
+    converted, turned = sum(each.converted for each in stored), sum(each.turned for each in stored)
+    return Chunk(columns, [*skipped.values()], converted=converted, turned=turned, gaps=[*skipped])
+
+
+def _counted_repairs(files: Files, by_row: Sequence[Mapping[str, int]]) -> Repairs:
+    """Add up each kind of repair, and name the files that needed it."""
+    rows = defaultdict(list)
+    for row, repairs in enumerate(by_row):
+        for what in filter(repairs.get, repairs):
+            rows[what].append(row)
+    return {
+        what: Repair(
+            sum(by_row[row][what] for row in own),
+            tuple(map(text, files.names[np.array(own)].tolist())),
+        )
+        for what, own in rows.items()
+    }
+
+
+def _stored_sizes(files: Files, storing: StoreOptions) -> Ints:
+    resize, image_format = storing.resize, storing.image_format
+    if not resize and not image_format:
+        return files.sizes
+    lossless = np.array([suffix(name) in _LOSSLESS for name in files.names.tolist()])
+    density = np.where(lossless, _PNG_BYTES_A_PIXEL, _JPEG_BYTES_A_PIXEL)
+    pixels = files.sizes / density
+    if isinstance(resize, tuple):
+        pixels[:] = resize[0] * resize[1]
+    elif isinstance(resize, int):
+        pixels = np.minimum(pixels, resize**2 * 4 / 3)
+    if image_format:
+        density[:] = _PNG_BYTES_A_PIXEL if image_format == "png" else _JPEG_BYTES_A_PIXEL
+    return np.asarray(pixels * density, np.int64)

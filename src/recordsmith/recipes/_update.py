@@ -1,0 +1,197 @@
+"""`--update`: reading the published records, and copying their pictures into the new ones."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from recordsmith._arrays import Spans
+from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.names import raw
+from recordsmith._catalog.update import EarlierRecords, Matching, RemovedPicture
+from recordsmith._dataset import stamps
+from recordsmith._dataset.fileset import FileSet
+from recordsmith._dataset.locate import listed_splits
+from recordsmith._dataset.manifest import Manifest
+from recordsmith._dataset.spool import Spool, Take
+from recordsmith._dataset.stored import StoredRecords
+from recordsmith._engine.plan import Chunk, FromTable, Plan, Request, Split
+from recordsmith._engine.recipe import Recipe
+from recordsmith._engine.tasks import digest
+from recordsmith._errors import Error
+from recordsmith._imaging import Stored, codecs
+from recordsmith._sample import keys
+from recordsmith._storage import StoragePath
+from recordsmith._text import counted, some
+from recordsmith._tfrecord.decode import decode
+from recordsmith._version import __version__
+from recordsmith.recipes._records import RecordMaker, StoredRow
+from recordsmith.recipes._steps import dealt_splits
+
+REMOVED = "removed.json"
+"""The side file that says where each removed picture was, in case it comes back."""
+_BATCH_BYTES = 16 << 20
+_LARGE_SPLIT = 64 << 20
+
+
+def match_update(
+    catalog: Catalog, records: RecordMaker, recipe: Recipe, request: Request
+) -> tuple[Catalog, "Update | None"]:
+    """In an update, give each unchanged picture the published record that it is copied from."""
+    if not request.published:
+        return catalog, None
+    update = Update(catalog, records, dealt_splits(recipe), request)
+    may_copy = _is_stored_alike(request.published, records)
+    return update.matching.with_copies(catalog, may_copy=may_copy), update
+
+
+def _is_stored_alike(published: Manifest, records: RecordMaker) -> bool:
+    """An update may take newer defaults for colours, or find the second pictures to be masks."""
+    before, now = published.options, records.storing
+    schemas = (split.schema or {} for split in published.splits.values())
+    was_exact = any(feature.exact for schema in schemas for feature in schema.values())
+    colours = (before["background"], before["keep_profile"]) == (now.background, now.keep_profile)
+    return colours and was_exact == bool(records.exact)
+
+
+class Update:
+    """One update. The constructor reads all published records, and matches the source with them."""
+
+    def __init__(
+        self, source: Catalog, records: RecordMaker, dealt: Sequence[str], request: Request
+    ) -> None:
+        assert request.root and request.published
+        self._records, self._request, self._manifest = records, request, request.published
+        self._spools: list[Spool] = []
+        root = request.root
+        files = [file for each in listed_splits(root, self._manifest).values() for file in each]
+        try:
+            self._stored = StoredRecords(FileSet(shown=str(root), files=files, splits={"": files}))
+            earlier = self._read_earlier(root)
+        except Error as error:
+            raise Error(
+                f"{error}\n--update needs all of the data set, to know each picture's split. "
+                "Restore it, or build anew with --overwrite."
+            ) from None
+        self._record_bytes = sum(file.size for file in files) / max(len(earlier.names), 1)
+        self.matching = Matching(source, earlier, dealt, records.storing, request.workers)
+        self.earlier_parts = self.matching.earlier_parts()
+
+    def copying(self, split: Split, name: str, pictures: Pictures) -> Split:
+        """Let a planned split copy the pictures that its rows are `copied_from`."""
+        assert pictures.copied_from is not None and split.loads is not None
+        request, rows, copied = self._request, pictures.copied_from, pictures.copied_from >= 0
+        take: Take = self._stored.take
+        compressed = self._manifest.compression != "none"
+        if compressed and request.writes and copied.any():
+            folder = request.scratch() / digest(name)
+            spool = Spool(take, rows[copied], self._record_bytes, folder, request.workers)
+            self._spools.append(spool)
+            take, rows = spool.take, np.where(copied, np.cumsum(copied) - 1, -1)
+        # A copy handles only its stored bytes, so a chunk can take more of them. The chunks of
+        # small or compressed files stay, since keys or bytes follow their bounds.
+        if not compressed and np.sum(split.sizes) >= _LARGE_SPLIT:
+            split = replace(split, loads=np.where(copied, split.sizes, split.loads))
+        make = partial(_chunk_with_copies, self._records, take)
+        return replace(split, make=FromTable(make, replace(pictures, copied_from=rows)))
+
+    def with_changes(self, plan: Plan, final: Catalog) -> Plan:
+        """Add to the plan what has changed, and the list of removed pictures."""
+        for remark in self.matching.moves():
+            self._request.remark(remark)
+        changes = self.matching.changes(final)
+        lines = [
+            f"{change.capitalize()} {counted(len(names), 'picture')}: {some(names, 3)}"
+            for change, names in changes.items()
+            if names
+        ]
+        known = {"", *self._manifest.class_names}
+        if new := [f"{n}: {name}" for n, name in enumerate(plan.class_names) if name not in known]:
+            lines.append(f"New classes: {some(new)}")
+        if emptied := self.matching.emptied_classes(plan.class_names):
+            lines.append(f"Classes that are now empty, and keep their numbers: {some(emptied)}")
+        side_files = dict(plan.side_files)
+        if self.matching.removed and len(plan.splits) > 1:
+            side_files[REMOVED] = partial(_removed_file, self.matching.removed)
+        return replace(
+            plan,
+            inputs=[*plan.inputs, *(spool.folder for spool in self._spools)],
+            side_files=side_files,
+            changes=changes,
+            remarks=lines or ["No picture was added, removed or relabelled"],
+        )
+
+    def _read_earlier(self, root: StoragePath) -> EarlierRecords:
+        names: list[bytes] = []
+        labels: list[tuple[int, ...]] = []
+        for payloads in self._stored.stream(0, None, bulk=True):
+            features, count = decode(payloads), len(payloads)
+            names += features[self._records.key(keys.FILENAME)].strings.tolist()
+            if not (own := features.get(self._records.key(keys.LABEL))):
+                labels += [()] * count
+            elif own.all_have("int64", 1):
+                labels += zip(own.ints.tolist())
+            else:
+                labels += (tuple(each.tolist()) for each in own.lists(count, "int64"))
+            self._request.progress(count)
+        splits, versions = self._manifest.splits, {"recordsmith": __version__, **codecs()}
+        return EarlierRecords(
+            names=names,
+            labels=labels,
+            counts={name: split.records for name, split in splits.items()},
+            stamps={name: stamps.load(root, split) for name, split in splits.items()},
+            contents=self._picture_hashes,
+            skipped={each.path: name for name, split in splits.items() for each in split.skipped},
+            removed=_load_removed(root / REMOVED) if REMOVED in self._manifest.extras else [],
+            same_codecs=all(versions.items() <= each.versions.items() for each in splits.values()),
+        )
+
+    def _picture_hashes(self, rows: Sequence[int]) -> Iterator[int]:
+        step = int(_BATCH_BYTES / self._record_bytes) + 1
+        for at in range(0, len(rows), step):
+            features = decode(self._stored.take(np.array(rows[at : at + step])))
+            yield from features[self._records.key(keys.PICTURE)].strings.hashes().tolist()
+
+
+def _chunk_with_copies(records: RecordMaker, take: Take, pictures: Pictures) -> Chunk:
+    assert pictures.copied_from is not None
+    rows = np.flatnonzero(pictures.copied_from >= 0)
+    copies = _pictures_in(take(pictures.copied_from[rows]), records) if len(rows) else []
+    return records.chunk(pictures, dict(zip(rows.tolist(), copies, strict=True)))
+
+
+def _pictures_in(payloads: Spans, records: RecordMaker) -> list[StoredRow]:
+    """Return each record's picture, and its second one. Their sources' sizes are not known."""
+    features = decode(payloads)
+    columns = (
+        features[records.key(keys.PICTURE)].strings.tolist(),
+        map(bytes.decode, features[records.key(keys.FORMAT)].strings.tolist()),
+        features[records.key(keys.HEIGHT)].ints.tolist(),
+        features[records.key(keys.WIDTH)].ints.tolist(),
+    )
+    rows = [[Stored(*values, (0, 0))] for values in zip(*columns, strict=True)]
+    if records.second_key and (seconds := features.get(records.key(records.second_key))):
+        for row, data in zip(seconds.rows.tolist(), seconds.strings.tolist(), strict=True):
+            rows[row].append(Stored(data, "", 0, 0, (0, 0)))
+    return list(map(StoredRow, rows))
+
+
+def _removed_file(removed: Sequence[RemovedPicture], _manifest: Manifest) -> bytes:
+    rows = [
+        json.dumps([name.decode(errors="surrogateescape"), str(content), split])
+        for name, content, split in sorted(set(removed))
+    ]
+    return ("[\n" + ",\n".join(rows) + "\n]\n").encode()
+
+
+def _load_removed(path: StoragePath) -> list[RemovedPicture]:
+    try:
+        # Names that are not UTF-8 have lone surrogates, which msgspec's own parser refuses.
+        parsed = json.loads(path.load() or b"")
+        rows = msgspec.convert(parsed, list[tuple[str, int, str]], strict=False)
+        return [RemovedPicture(raw(name), content, split) for name, content, split in rows]
+    except (ValueError, RecursionError, msgspec.ValidationError):
+        raise Error(f"{path} is missing or damaged; [] would do in its place") from None
