@@ -19,6 +19,7 @@ class _Registered(NamedTuple):
 _FORMATS = (
     _Registered("webdataset", reads="pictures"),
     _Registered("imagefolder", reads="pictures"),
+    _Registered("arrayrecord", exported_as="arrayrecord"),
 )
 
 EXPORT_FORMATS = {each.exported_as: each.module for each in _FORMATS if each.exported_as}

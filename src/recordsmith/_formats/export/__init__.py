@@ -1,26 +1,43 @@
 """What a format's `write` is given: the records, ways to go through them, and the output."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from recordsmith._arrays import Spans
-from recordsmith._dataset.records import Records
+from recordsmith._dataset.records import Records, naming
+from recordsmith._errors import Error
+from recordsmith._formats.export.notes import ExportNote
 from recordsmith._formats.export.output import Output
+from recordsmith._sample.columns import BadValueError
+from recordsmith._sample.layout import Layout
+from recordsmith._sample.sample import Sample
 from recordsmith._threads import ordered_map
 
-_MOST_IN_A_PART = 512
+T = TypeVar("T")
+_MOST_IN_A_BLOCK = 512
 """Small records may each become a PNG, so a few hundred are work enough for one thread."""
 
 
-class Part(NamedTuple):
+class RecordBlock(NamedTuple):
     """Some neighbouring records of a split."""
 
     records: Records
     rows: range
     payloads: Spans
+
+
+class Survey(NamedTuple):
+    """What holds for the records of all splits."""
+
+    layout: Layout
+    binary_keys: Set[str]
+    """The keys whose bytes are no text in some record."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,55 +48,111 @@ class Export:
     """No split is empty, and each has a name that is fit for a folder."""
     shards: Mapping[str, Sequence[range]]
     """The rows of each split, in runs of the usual size of a file."""
-    class_names: Sequence[str]
-    build_options: Mapping[str, Any]
-    """The options that a build from the export needs, whatever the format."""
+    note: ExportNote
+    """What a build from the export needs to know, whatever the format."""
+    original_keys: Mapping[str, str]
+    """The name that each key had before the first build's `--rename`."""
     workers: int
+    survey_records: Callable[["Export"], Survey]
+    tfds_files: Callable[[], dict[str, bytes]]
+    """Gives the files that describe the records to TensorFlow Datasets, if there are any."""
     notice: Callable[[str], None]
     advance: Callable[..., None]
     """Counts finished records. With `reused=True`, an earlier run had written them."""
     open_output: Callable[[], Output]
     """Locks the folder, and with `--overwrite` clears it. A format calls this once."""
 
-    def parts(self, split: str, rows: range | None = None) -> Iterator[Part]:
+    @cached_property
+    def survey(self) -> Survey:
+        """Look through the records on first use, and raise unless they hold pictures."""
+        return self.survey_records(self)
+
+    @property
+    def layout(self) -> Layout:
+        """The layout of all splits. An empty class name is a gap in the numbering."""
+        return self.survey.layout
+
+    @cached_property
+    def class_titles(self) -> list[str]:
+        """The names of the classes, made distinct. A gap is called by its number."""
+        names = [name or str(label) for label, name in enumerate(self.layout.class_names)]
+        uses = Counter(names)
+        return [name if uses[name] == 1 else f"{name} ({n})" for n, name in enumerate(names)]
+
+    def classes_of(self, sample: Sample) -> list[str]:
+        titles = self.class_titles
+        return [titles[n] if 0 <= n < len(titles) else str(n) for n in sample.labels or ()]
+
+    def blocks(self, split: str, rows: range | None = None) -> Iterator[RecordBlock]:
         records = self.splits[split]
         first, stop = (0, len(records)) if rows is None else (rows.start, rows.stop)
-        for block in records.stream(first, stop, bulk=rows is None):
-            for at in range(0, len(block), _MOST_IN_A_PART):
-                payloads = block[at : at + _MOST_IN_A_PART]
-                yield Part(records, range(first, first := first + len(payloads)), payloads)
+        for run in records.stream(first, stop, bulk=rows is None):
+            for at in range(0, len(run), _MOST_IN_A_BLOCK):
+                payloads = run[at : at + _MOST_IN_A_BLOCK]
+                yield RecordBlock(records, range(first, first := first + len(payloads)), payloads)
+
+    def map_samples(self, convert: Callable[[int, Sample], T], block: RecordBlock) -> list[T]:
+        """Call `convert` with each record's number and sample. An error names the record."""
+        converted = []
+        with naming(block.records, block.rows):
+            for row, sample in enumerate(self.layout.decode(block.payloads)):
+                try:
+                    converted.append(convert(block.rows[row], sample))
+                except BadValueError as error:
+                    raise BadValueError(row, error.key, error.reason) from None
+        return converted
 
     def write_shards(
-        self, output: Output, template: str, write: Callable[[Path, Iterator[Part]], None]
+        self,
+        output: Output,
+        name: Callable[[str, int, int], str],
+        write: Callable[[Path, Iterator[RecordBlock]], None],
     ) -> None:
         """Write the shards that are not there yet, each on one thread.
 
-        `template` makes a file's name from `{split}`, `{shard}` and `{shards}`. `{word}` is the
-        split with "_" for "-".
+        `name` takes a split, a shard's number and the number of the split's shards.
         """
         shards = {
-            template.format(
-                split=split, word=split.replace("-", "_"), shard=number, shards=len(runs)
-            ): (split, rows)
+            name(split, number, len(runs)): (split, rows)
             for split, runs in self.shards.items()
             for number, rows in enumerate(runs)
         }
         output.claim(list(shards))
         stopping = threading.Event()
 
-        def parts(split: str, rows: range) -> Iterator[Part]:
-            for part in self.parts(split, rows):
+        def blocks(split: str, rows: range) -> Iterator[RecordBlock]:
+            for block in self.blocks(split, rows):
                 if stopping.is_set():
                     raise KeyboardInterrupt
-                yield part
-                self.advance(len(part.rows), reused=False)
+                yield block
+                self.advance(len(block.rows), reused=False)
 
         def write_shard(name: str) -> None:
             split, rows = shards[name]
             if output.has(name):
                 return self.advance(len(rows), reused=True)
             with output.draft(name) as path:
-                write(path, parts(split, rows))
+                write(path, blocks(split, rows))
 
         for _ in ordered_map(write_shard, shards, self.workers, stopping.set):
             pass
+
+
+def main_picture(sample: Sample) -> bytes:
+    """Give the file of a sample's main picture, or of its first frame."""
+    key = sample.layout.picture or ""
+    if not (files := picture_files(sample, key)):
+        raise BadValueError(0, key, "the record has no picture there")
+    return files[0]
+
+
+def picture_files(sample: Sample, key: str) -> list[bytes]:
+    """Give the stored files under a key of pictures, or PNGs of its numbers."""
+    if (value := sample.record.get(key)) is None:
+        return []
+    if sample.layout.pictures[key].encoded:
+        return value if isinstance(value, list) else [value]
+    with suppress(BadValueError, Error):
+        if files := sample.layout.raster(key, sample.record).files():
+            return files
+    raise BadValueError(0, key, "its numbers are no picture, as those of other records are")

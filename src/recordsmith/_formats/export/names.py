@@ -43,7 +43,7 @@ def stem_and_suffix(name: str, picture: bytes) -> tuple[str, str]:
     return safe(base), suffix
 
 
-class Names:
+class FileNames:
     """Names that differ only in case or in Unicode form count as one, as they do on a Mac."""
 
     def __init__(self, *reserved: str) -> None:

@@ -1,16 +1,19 @@
 """The notes that an export leaves in its folder, for its own next run and for a build from it."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from recordsmith._errors import Error
 from recordsmith._storage import LocalPath, StoragePath, storage_path
+from recordsmith._storage.notes import load_note
 
 FOLDER = ".recordsmith-export"
 OPTIONS, STATE, NAMES = (f"{FOLDER}/{name}" for name in ("options.json", "state.json", "names"))
+FieldKind = Literal["int", "float", "text", "bytes"]
 
 
 class ExportState(msgspec.Struct):
@@ -19,12 +22,56 @@ class ExportState(msgspec.Struct):
     finished: bool = False
 
 
-def load_state(root: StoragePath) -> ExportState:
-    """A state that is missing, or torn by a power cut, is that of an unfinished export."""
+class NotedColumn(msgspec.Struct, frozen=True):
+    key: str
+    kind: FieldKind
+
+
+class ExportNote(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What an export's files do not say, and a build needs to give the same records again."""
+
+    # The options of a recipe, which a build takes unless the user gives others.
+    background: Literal["none"] | None = None
+    keep_profile: bool | None = None
+    group_copies: bool | None = None
+    path_column: str | None = None
+    picture_column: str | None = None
+    label_column: str | None = None
+    label_separator: str | None = None
+    split_column: str | None = None
+    keep_columns: tuple[str, ...] = ()
+
+    splits: bool = False
+    """Each split has a folder of its own name."""
+    split_names: dict[str, str] = {}
+    """The split that each word in the names of Parquet files stands for."""
+    guarded: bool = False
+    """The export is a `folder`. Its cells, and the class names here, are guarded by `as_cell`."""
+    class_names: tuple[str, ...] | None = None
+    gaps: tuple[int, ...] = ()
+    """The numbers of no class, for which `class_names` has fillers."""
+    class_folders: dict[str, str] = {}
+    """The class in each folder that is not named after its class."""
+    columns: dict[str, NotedColumn] = {}
+    """What each of the `keep_columns` holds."""
+    picture_title: str | None = None
+    """What the files call the `picture_column`."""
+    picture_tags: tuple[str, ...] | None = None
+    """The words that end the names of all pictures but the main ones. Version 1.3 noted none."""
+
+
+def load_export_note(source: object) -> ExportNote:
+    """Read the note in a source. A source that is no export gives an empty one."""
+    if not isinstance(source, str | os.PathLike):
+        return ExportNote()
+    path = storage_path(source) / OPTIONS
     try:
-        return msgspec.json.decode((root / STATE).load() or b"{}", type=ExportState)
-    except (ValueError, msgspec.DecodeError):
-        return ExportState()
+        return msgspec.convert(json.loads(path.load() or b"{}"), ExportNote)
+    except (RecursionError, ValueError, msgspec.ValidationError) as error:
+        raise Error(
+            f"{path} is damaged: {error}. Run the same export command again to mend it, or delete "
+            "it to have the splits, classes and columns worked out anew."
+        ) from None
 
 
 def require_finished_exports(source: Any) -> None:
@@ -32,7 +79,7 @@ def require_finished_exports(source: Any) -> None:
     several = source.values() if isinstance(source, Mapping) else [source]
     for path in (storage_path(each) for each in several if isinstance(each, str | os.PathLike)):
         for folder in _folders_around(path) if path.size() is None else ():
-            if (folder / NAMES).size() and not load_state(folder).finished:
+            if (folder / NAMES).size() and not load_note(folder / STATE, ExportState).finished:
                 raise Error(
                     f"{folder} is an export that was not finished, so it lacks pictures. Run the "
                     "same export command again to finish it."

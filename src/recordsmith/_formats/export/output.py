@@ -5,21 +5,18 @@
 .recordsmith-export/drafts/      files that are not whole yet
 """
 
-import json
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from recordsmith._dataset.manifest import MANIFEST, is_safe_name
 from recordsmith._errors import Error, os_errors
-from recordsmith._formats.export.notes import FOLDER, NAMES, OPTIONS, STATE, ExportState, load_state
+from recordsmith._formats.export.notes import FOLDER, NAMES, OPTIONS, STATE, ExportNote, ExportState
 from recordsmith._storage import LocalPath, system
+from recordsmith._storage.notes import load_note, save_note
 from recordsmith._text import some
 
 _DRAFTS = f"{FOLDER}/drafts"
@@ -37,11 +34,11 @@ def open_output(
             yield output
         finally:
             (root / _DRAFTS).clear()
-        (root / STATE).save(msgspec.json.encode(ExportState(identity, finished=True)))
+        save_note(root / STATE, ExportState(identity, finished=True))
 
 
 class Output:
-    """A name must be claimed, on one thread, before any thread writes it."""
+    """The folder of an export. One thread claims each name before any thread writes it."""
 
     def __init__(
         self, root: LocalPath, identity: str, notice: Callable[[str], None], *, overwrite: bool
@@ -49,7 +46,7 @@ class Output:
         self._root, self._identity, self._overwrite = root, identity, overwrite
         self._lock, self._numbers = threading.Lock(), count()
         self.written = self.kept = 0
-        state, listed = load_state(root), (root / NAMES).load() or b""
+        state, listed = load_note(root / STATE, ExportState), (root / NAMES).load() or b""
         self._own = set(filter(is_safe_name, listed.decode(errors="replace").split("\0")[:-1]))
         if self._own and state.identity != identity and not overwrite:
             raise Error(
@@ -82,9 +79,7 @@ class Output:
         for name in taken:
             os.unlink(self._path(name))
         if not self._folders:
-            (self._root / STATE).save(
-                msgspec.json.encode(ExportState(self._identity)), durable=True
-            )
+            save_note(self._root / STATE, ExportState(self._identity), durable=True)
         with open(self._path(NAMES), "ab") as file:
             file.write("".join(f"{name}\0" for name in new).encode())
         self._make_folders([_DRAFTS + "/", *new])
@@ -122,9 +117,9 @@ class Output:
         for name, data in files.items():
             self.write(name, data)
 
-    def note_options(self, options: dict[str, Any]) -> None:
+    def save_note(self, note: ExportNote) -> None:
         """Leave what a build from this folder needs to give the same records."""
-        (self._root / OPTIONS).save(json.dumps(options, indent=1).encode())
+        save_note(self._root / OPTIONS, note, durable=True)
 
     def _new_draft(self, name: str) -> str:
         self._make_folders([_DRAFTS + "/", name])

@@ -4,12 +4,15 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 
+import msgspec
 import numpy as np
 
 from recordsmith._arrays import Spans
+from recordsmith._dataset.manifest import Manifest
 from recordsmith._dataset.records import Joined, Records, View
 from recordsmith._dataset.selection import Splits
 from recordsmith._dataset.stored import StoredRecords
@@ -18,16 +21,18 @@ from recordsmith._engine.progress import Progress
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error, UsageError
 from recordsmith._formats.export import Export
-from recordsmith._formats.export.names import Names, split_name
+from recordsmith._formats.export.names import FileNames, split_name
+from recordsmith._formats.export.notes import ExportNote
 from recordsmith._formats.export.output import Output, open_output
 from recordsmith._formats.registry import EXPORT_FORMATS, export_format
 from recordsmith._storage import LocalPath, PathLike, storage_path
 from recordsmith._storage.system import available_cores
 from recordsmith._text import brief, counted, printable, some
-from recordsmith._tools.export.rebuilding import build_options
+from recordsmith._tools.export.survey import survey_records
 from recordsmith._tools.spread import RecordSpread
-from recordsmith._tools.subject import Source, holds_arrays, open_subject
+from recordsmith._tools.subject import Source, files_of, holds_arrays, open_subject
 from recordsmith._version import __version__
+from recordsmith.recipes._tfds import TFDS_FILES
 
 FORMATS = ("folder", "coco", "parquet", "webdataset", "arrayrecord")
 
@@ -40,9 +45,9 @@ class Exported:
     format: str
     records: Mapping[str, int]
     written: int
-    """This run wrote so many files."""
+    """The number of files that this run wrote."""
     kept: int
-    """An earlier run had written so many."""
+    """The number of files that an earlier run had written."""
     notices: tuple[str, ...]
     seconds: float
 
@@ -96,8 +101,10 @@ def export(
         job = Export(
             splits=splits,
             shards={name: _shard_rows(records) for name, records in splits.items()},
-            class_names=subject.class_names,
-            build_options=build_options(subject.manifest),
+            note=_noted_options(subject.manifest),
+            original_keys=_original_keys(subject.manifest),
+            survey_records=partial(survey_records, subject.class_names),
+            tfds_files=partial(_tfds_files, next(iter(splits.values()))),
             workers=workers or available_cores(),
             notice=progress.notice,
             advance=progress.advance,
@@ -121,7 +128,7 @@ def export(
 
 def _by_folder_name(splits: Mapping[str, Records]) -> dict[str, Records]:
     """Give each split that has records a name that is fit for a folder."""
-    names = Names()
+    names = FileNames()
     given: dict[str, str] = {}
     for name in (name for name, records in splits.items() if len(records)):
         folder = names.folder(split_name(name))
@@ -131,6 +138,38 @@ def _by_folder_name(splits: Mapping[str, Records]) -> dict[str, Records]:
                 "Export each into a folder of its own, with --split."
             )
     return {folder: splits[name] for folder, name in given.items()}
+
+
+def _noted_options(manifest: Manifest | None) -> ExportNote:
+    """Note the first build's options without which a second would change its records."""
+    if not manifest:
+        return ExportNote()
+    options = manifest.options
+    ungrouped = options.get("group_copies") is False and "group_copies" not in manifest.implied
+    return ExportNote(
+        background="none" if options.get("background") == "none" else None,
+        keep_profile=True if options.get("keep_profile") is True else None,
+        group_copies=False if ungrouped else None,
+    )
+
+
+def _original_keys(manifest: Manifest | None) -> dict[str, str]:
+    try:
+        pairs = msgspec.convert(manifest and manifest.options.get("rename"), list[tuple[str, str]])
+    except msgspec.ValidationError:  # The recipe has no such option.
+        return {}
+    return {new: old for old, new in pairs}
+
+
+def _tfds_files(records: Records) -> dict[str, bytes]:
+    """Take the files beside the records. Only compression keeps a build from writing them."""
+    if not (found := files_of(records)):
+        return {}
+    files = {name: (found.files[0].path.parent / name).load() for name in TFDS_FILES}
+    if found.manifest and found.manifest.recipe in ("images", "detection", "segmentation"):
+        plain = replace(found.manifest, compression="none")
+        files = {name: make(plain) for name, make in TFDS_FILES.items()}
+    return {name: data for name, data in files.items() if data} if all(files.values()) else {}
 
 
 def _shard_rows(records: Records) -> Sequence[range]:

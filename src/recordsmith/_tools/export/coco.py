@@ -10,7 +10,7 @@ import msgspec
 
 from recordsmith._errors import Error
 from recordsmith._formats.export import Export
-from recordsmith._formats.export.names import Names, safe_folders, stem_and_suffix
+from recordsmith._formats.export.names import FileNames, safe_folders, stem_and_suffix
 from recordsmith._formats.export.output import Output
 from recordsmith._sample import keys
 from recordsmith._text import some
@@ -45,19 +45,19 @@ def _write(export: Export, columns: Columns, output: Output) -> None:
         for split, document in documents.items():
             document.open(stack, output, has_captions)
             described = ordered_map(
-                partial(describe, columns=columns), export.parts(split), export.workers
+                partial(describe, columns=columns), export.blocks(split), export.workers
             )
             list(ordered_map(write, document.add_all(described, output), export.workers))
         for document in documents.values():
             document.end()
-    output.note_options(dict(export.build_options))
+    output.save_note(export.note)
 
 
 class _Shared:
     """What holds across the splits: the files' names, and the classes."""
 
     def __init__(self, columns: Columns) -> None:
-        self.names = Names(_FOLDER)
+        self.names = FileNames(_FOLDER)
         listed = columns.listed_classes
         if columns.label and keys.OBJECT_LABEL in keys.roles(columns.schema):
             listed = {}  # Those name the pictures' labels, and the objects have their own.

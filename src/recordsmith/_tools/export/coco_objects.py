@@ -8,7 +8,7 @@ import numpy as np
 from recordsmith._catalog.names import text
 from recordsmith._dataset.records import naming
 from recordsmith._errors import Error
-from recordsmith._formats.export import Part
+from recordsmith._formats.export import RecordBlock
 from recordsmith._imaging.geometry import Floats
 from recordsmith._imaging.masks import grey_values
 from recordsmith._imaging.outlines import Region
@@ -40,7 +40,7 @@ class Described(NamedTuple):
     captions: list[str]
 
 
-def describe(part: Part, columns: Columns) -> list[Described]:
+def describe(part: RecordBlock, columns: Columns) -> list[Described]:
     items, described = items_of(part, columns), []
     found = annotations_in(decode(part.payloads), len(items), columns.schema)
     with naming(part.records, part.rows):

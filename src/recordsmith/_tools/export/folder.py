@@ -6,8 +6,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import msgspec
+
 from recordsmith._formats.export import Export
-from recordsmith._formats.export.names import Names, safe, stem_and_suffix, suffix_for
+from recordsmith._formats.export.names import FileNames, safe, stem_and_suffix, suffix_for
+from recordsmith._formats.export.notes import ExportNote
 from recordsmith._formats.export.output import Output
 from recordsmith._sample import keys
 from recordsmith._text import as_cell
@@ -34,18 +37,23 @@ def _write(export: Export, columns: Columns, output: Output) -> None:
         if columns.class_names and keys.CLASS_MAP in keys.roles(columns.schema):
             lines = "".join(f"{name}\n" for name in columns.class_names)
             output.write_at_once({f"{split}/{_CLASSES}": lines.encode()})
-    output.note_options(
-        {
-            "splits": True,
-            "guarded": True,
-            "keep_columns": rebuilding.kept_columns(columns, with_name=True),
-            "picture_column": rebuilding.second_picture(columns),
-            "path_column": "file_name",
-            "class_folders": {folder: cell for folder, cell in folders.items() if folder != cell},
-            "label_separator": _separator(columns) if columns.several_labels else None,
-            **export.build_options,
-            **rebuilding.column_options(columns, list(map(as_cell, columns.class_names))),
-        }
+    output.save_note(
+        msgspec.convert(
+            {
+                "splits": True,
+                "guarded": True,
+                "keep_columns": rebuilding.kept_columns(columns, with_name=True),
+                "picture_column": rebuilding.second_picture(columns),
+                "path_column": "file_name",
+                "class_folders": {
+                    folder: cell for folder, cell in folders.items() if folder != cell
+                },
+                "label_separator": _separator(columns) if columns.several_labels else None,
+                **msgspec.to_builtins(export.note),
+                **rebuilding.column_options(columns, list(map(as_cell, columns.class_names))),
+            },
+            ExportNote,
+        )
     )
 
 
@@ -53,7 +61,7 @@ def _write_split(export: Export, table: "_Table", split: str, output: Output) ->
     def named(writer: Any) -> Iterator[tuple[int, Files]]:
         """Names are given in the order of the records, so that every run gives the same."""
         read = partial(items_of, columns=table.columns)
-        for items in ordered_map(read, export.parts(split), export.workers):
+        for items in ordered_map(read, export.blocks(split), export.workers):
             files: Files = {}
             rows = [table.row(item, files) for item in items]
             if writer:
@@ -88,7 +96,7 @@ class _Table:
     """Names one split's files, and lists them."""
 
     def __init__(self, columns: Columns) -> None:
-        self.columns, self._names = columns, Names(METADATA, _CLASSES)
+        self.columns, self._names = columns, FileNames(METADATA, _CLASSES)
         self._separator = _separator(columns)
         self.class_folders: dict[str, str] = {}
         """Each folder holds the class that has this cell."""
@@ -96,7 +104,7 @@ class _Table:
             self._folder(name)  # So a class has the same folder in all splits.
         main, *others = columns.pictures
         self._others = [main, *others] if columns.pictures[main].several else others
-        standard, tags = keys.roles(columns.schema), Names()
+        standard, tags = keys.roles(columns.schema), FileNames()
         short = {
             standard.get(keys.CLASS_MAP): "mask",
             standard.get(keys.MASK): "object",

@@ -8,7 +8,7 @@ import numpy as np
 from recordsmith._catalog.names import text
 from recordsmith._dataset.records import naming
 from recordsmith._errors import Error
-from recordsmith._formats.export import Part
+from recordsmith._formats.export import RecordBlock
 from recordsmith._imaging.encode import encode_png
 from recordsmith._sample.columns import BadValueError, decode_value, to_records
 from recordsmith._sample.pictures import frames_in
@@ -28,7 +28,7 @@ class Item(NamedTuple):
     """The fields' arrays are decoded here."""
 
 
-def items_of(part: Part, columns: Columns) -> list[Item]:
+def items_of(part: RecordBlock, columns: Columns) -> list[Item]:
     schema, items = columns.schema, []
     main, arrays = next(iter(columns.pictures)), [k for k in columns.fields if schema[k].dtype]
     with naming(part.records, part.rows):

@@ -7,8 +7,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from recordsmith._errors import Error, import_extra
-from recordsmith._formats.export import Export, Part
+from recordsmith._formats.export import Export, RecordBlock
+from recordsmith._formats.export.notes import ExportNote
 from recordsmith._formats.export.output import Output
 from recordsmith._text import caseless, some
 from recordsmith._tools.export import rebuilding
@@ -36,20 +39,25 @@ def _file_stem(split: str) -> str:
 
 
 def _write(export: Export, columns: Columns, output: Output) -> None:
-    name = "data/{word}-{shard:05}-of-{shards:05}.parquet"
+    def name(split: str, number: int, count: int) -> str:
+        return f"data/{_file_stem(split)}-{number:05}-of-{count:05}.parquet"
+
     export.write_shards(output, name, partial(_write_file, columns))
-    output.note_options(
-        {
-            "keep_columns": rebuilding.kept_columns(columns, with_name=False),
-            "path_column": "image",
-            "picture_column": rebuilding.second_picture(columns),
-            **export.build_options,
-            **rebuilding.column_options(columns, []),
-        }
+    output.save_note(
+        msgspec.convert(
+            {
+                "keep_columns": rebuilding.kept_columns(columns, with_name=False),
+                "path_column": "image",
+                "picture_column": rebuilding.second_picture(columns),
+                **msgspec.to_builtins(export.note),
+                **rebuilding.column_options(columns, []),
+            },
+            ExportNote,
+        )
     )
 
 
-def _write_file(columns: Columns, path: Path, parts: Iterator[Part]) -> None:
+def _write_file(columns: Columns, path: Path, parts: Iterator[RecordBlock]) -> None:
     pa, pq = import_module("pyarrow"), import_module("pyarrow.parquet")
 
     schema, group, size = _schema(columns), [], 0

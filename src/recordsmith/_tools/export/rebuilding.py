@@ -2,19 +2,8 @@
 
 from typing import Any
 
-from recordsmith._dataset.manifest import Manifest
 from recordsmith._sample import keys
 from recordsmith._tools.export.columns import Columns
-
-
-def build_options(manifest: Manifest | None) -> dict[str, Any]:
-    """Return those of the first build's options without which a second would change its records."""
-    if not manifest:
-        return {}
-    unchanging = {"background": "none", "keep_profile": True}
-    if "group_copies" not in manifest.implied:
-        unchanging["group_copies"] = False
-    return {name: own for name, own in unchanging.items() if manifest.options.get(name) == own}
 
 
 def kept_columns(columns: Columns, with_name: bool) -> list[str]:

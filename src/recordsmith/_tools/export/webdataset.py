@@ -8,8 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from recordsmith._formats.export import Export, Part
-from recordsmith._formats.export.names import Names, suffix_for
+import msgspec
+
+from recordsmith._formats.export import Export, RecordBlock
+from recordsmith._formats.export.names import FileNames, suffix_for
+from recordsmith._formats.export.notes import ExportNote
 from recordsmith._formats.export.output import Output
 from recordsmith._sample import keys
 from recordsmith._tools.export import rebuilding
@@ -22,26 +25,31 @@ def write(export: Export) -> None:
 
 
 def _write(export: Export, columns: Columns, output: Output) -> None:
-    shards = "{split}/{split}-{shard:06}.tar"
-    names = Names()
+    shards = lambda split, number, _: f"{split}/{split}-{number:06}.tar"
+    names = FileNames()
     tags = {
         key: names.free(re.sub(r"\W", "_", key, flags=re.ASCII)[:60], [""])
         for key in columns.pictures
     }
     export.write_shards(output, shards, partial(_write_tar, columns, tags))
     kept = rebuilding.kept_columns(columns, with_name=True)
-    output.note_options(
-        {
-            "splits": True,
-            "keep_columns": [name for name in kept if not name.startswith(keys.CAPTION)],
-            "picture_column": tags.get(rebuilding.second_picture(columns) or ""),
-            **export.build_options,
-            **rebuilding.column_options(columns, list(columns.class_names)),
-        }
+    output.save_note(
+        msgspec.convert(
+            {
+                "splits": True,
+                "keep_columns": [name for name in kept if not name.startswith(keys.CAPTION)],
+                "picture_column": tags.get(rebuilding.second_picture(columns) or ""),
+                **msgspec.to_builtins(export.note),
+                **rebuilding.column_options(columns, list(columns.class_names)),
+            },
+            ExportNote,
+        )
     )
 
 
-def _write_tar(columns: Columns, tags: dict[str, str], path: Path, parts: Iterator[Part]) -> None:
+def _write_tar(
+    columns: Columns, tags: dict[str, str], path: Path, parts: Iterator[RecordBlock]
+) -> None:
     with path.open("wb", buffering=1 << 20) as file:
         for part in parts:
             for item in items_of(part, columns):

@@ -1,0 +1,55 @@
+"""ArrayRecord files with the same payloads in the same order, for Grain and TensorFlow Datasets."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from recordsmith._errors import Error, import_extra
+from recordsmith._formats.export import Export, RecordBlock
+from recordsmith._formats.format import Format, PictureFormat
+
+_INFO = "dataset_info.json"
+_OPTIONS = "group_size:1,uncompressed"
+"""Grain reads single records at random, which is quick only if each is a group of its own."""
+
+
+def write_array_records(export: Export) -> None:
+    library = import_extra("array_record.python.array_record_module", "arrayrecord", "ArrayRecord")
+    output = export.open_output()
+    name = "{}-{:05}-of-{:05}.array_record".format
+    export.write_shards(output, name, partial(_write_file, library))
+    if files := export.tfds_files():
+        output.write_at_once(files | {_INFO: _dataset_info(files[_INFO], export.shards)})
+
+
+def _write_file(library: Any, path: Path, blocks: Iterator[RecordBlock]) -> None:
+    try:
+        writer = library.ArrayRecordWriter(str(path), _OPTIONS)
+        for block in blocks:
+            for payload in block.payloads.tolist():
+                writer.write(payload)
+        writer.close()
+    except RuntimeError as error:
+        raise Error(f"cannot write an ArrayRecord file: {error}") from None
+
+
+def _dataset_info(stored: bytes, shards: Mapping[str, Sequence[range]]) -> bytes:
+    """Make the source's description for TensorFlow Datasets describe the new files."""
+    splits = [
+        {
+            "name": split,
+            "shardLengths": list(map(len, runs)),
+            "filepathTemplate": "{SPLIT}-{SHARD_X_OF_Y}.{FILEFORMAT}",
+        }
+        for split, runs in shards.items()
+    ]
+    try:
+        info = json.loads(stored) | {"fileFormat": "array_record", "splits": splits}
+    except (RecursionError, TypeError, ValueError):
+        raise Error(f"the source's {_INFO} is damaged") from None
+    return json.dumps(info, indent=1).encode()
+
+
+FORMAT: PictureFormat = Format(name="ArrayRecord", write=write_array_records)
