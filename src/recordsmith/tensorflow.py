@@ -16,10 +16,9 @@ from recordsmith._dataset.records import naming
 from recordsmith._dataset.selection import Splits, SplitSlice, parse_split
 from recordsmith._dataset.stored import StoredRecords, locate_for_reading, whole_splits
 from recordsmith._errors import Error
-from recordsmith._sample.accumulator import SchemaAccumulator
 from recordsmith._sample.codecs import codec_of
 from recordsmith._sample.layout import Layout
-from recordsmith._sample.schema import Feature, Schema, has_sequences
+from recordsmith._sample.schema import Feature, Schema, SchemaAccumulator, has_sequences
 from recordsmith._storage import LocalPath, StoragePath
 from recordsmith._tfrecord import decode as examples
 from recordsmith._tfrecord.compression import compression_type

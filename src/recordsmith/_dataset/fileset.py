@@ -11,8 +11,7 @@ from recordsmith._dataset.file import ArrayFile, RecordFile
 from recordsmith._dataset.manifest import Manifest
 from recordsmith._dataset.series import Flaw
 from recordsmith._errors import Error, UsageError
-from recordsmith._sample.accumulator import merge
-from recordsmith._sample.schema import Schema
+from recordsmith._sample.schema import Schema, merge
 from recordsmith._storage import StoragePath
 from recordsmith._text import brief, printable, some
 

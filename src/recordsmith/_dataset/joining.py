@@ -10,9 +10,9 @@ import numpy as np
 
 from recordsmith._arrays import Spans
 from recordsmith._dataset.file import RecordFile
-from recordsmith._dataset.known import infer_schema
 from recordsmith._errors import Error
 from recordsmith._sample import keys
+from recordsmith._sample.known import infer_schema
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.objects import count_objects, is_point_list
 from recordsmith._sample.schema import has_sequences

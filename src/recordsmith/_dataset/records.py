@@ -8,10 +8,9 @@ import numpy as np
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._errors import Error, Translating
-from recordsmith._sample.accumulator import merge
 from recordsmith._sample.columns import BadValueError, Batch
 from recordsmith._sample.layout import Layout
-from recordsmith._sample.schema import Schema
+from recordsmith._sample.schema import Schema, merge
 from recordsmith._storage.pace import Pace
 from recordsmith._tfrecord.decode import NoExampleError
 from recordsmith._tfrecord.frames import DamageError

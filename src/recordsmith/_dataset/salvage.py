@@ -10,11 +10,11 @@ import xxhash
 
 from recordsmith._arrays import Bytes, Ints, Spans
 from recordsmith._dataset.file import HashedFile, RecordFile, share_seek_points
-from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.records import take_across
 from recordsmith._errors import Error
-from recordsmith._sample.accumulator import SchemaAccumulator
+from recordsmith._sample.known import infer_schema
+from recordsmith._sample.schema import SchemaAccumulator
 from recordsmith._tfrecord.frames import frame, leading_frames
 from recordsmith._tfrecord.reader import Block, NotRecordsError, Reader
 

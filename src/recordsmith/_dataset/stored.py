@@ -12,7 +12,6 @@ from recordsmith._dataset.ahead import read_ahead
 from recordsmith._dataset.file import RecordFile, share_seek_points
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.joining import Adjustment, adjustments, require_one_numbering
-from recordsmith._dataset.known import infer_schema
 from recordsmith._dataset.locate import Paths, locate
 from recordsmith._dataset.records import Records, View, take_across
 from recordsmith._dataset.selection import (
@@ -22,6 +21,7 @@ from recordsmith._dataset.selection import (
     require_fair_share,
 )
 from recordsmith._errors import Error
+from recordsmith._sample.known import infer_schema
 from recordsmith._sample.schema import Schema
 from recordsmith._storage.system import reuse_freed_memory
 from recordsmith._tfrecord.frames import DamageError

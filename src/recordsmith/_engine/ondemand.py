@@ -18,7 +18,7 @@ from recordsmith._engine.tasks import CHUNK_BYTES
 from recordsmith._engine.temporary import TemporaryFolder
 from recordsmith._errors import Error
 from recordsmith._loader.dataset import Dataset
-from recordsmith._sample.accumulator import merge
+from recordsmith._sample.schema import merge
 from recordsmith._storage.system import available_cores, reuse_freed_memory
 from recordsmith._text import printable
 

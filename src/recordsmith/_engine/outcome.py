@@ -12,7 +12,7 @@ from recordsmith._engine.plan import Plan, Split
 from recordsmith._engine.swap import FinalFile
 from recordsmith._engine.tasks import ShardTask
 from recordsmith._errors import Error
-from recordsmith._sample.accumulator import merge
+from recordsmith._sample.schema import merge
 from recordsmith._storage import StoragePath
 from recordsmith._text import as_cell, counted, printable
 

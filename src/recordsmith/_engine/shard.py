@@ -17,8 +17,7 @@ from recordsmith._engine.plan import Chunk, FromTable
 from recordsmith._engine.report import Repairs, added
 from recordsmith._engine.tasks import ShardTask
 from recordsmith._engine.transaction import Transaction
-from recordsmith._sample.accumulator import merge
-from recordsmith._sample.schema import Schema
+from recordsmith._sample.schema import Schema, merge
 from recordsmith._storage import Sink
 from recordsmith._tfrecord.compression import Compression, Envelope, compress
 

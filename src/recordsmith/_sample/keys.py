@@ -19,23 +19,23 @@ PICTURE_FACTS = (FORMAT, HEIGHT, WIDTH, SHA256)
 """The picture's file itself tells the values of these keys."""
 SOURCE_ID = "image/source_id"
 BOX = tuple(f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax"))
-"""Each is a list of fractions of the picture's width or height."""
+"""Each edge is a list of fractions of the picture's width or height."""
 OBJECT_LABEL, OBJECT_TEXT = "image/object/class/label", "image/object/class/text"
 AREA = "image/object/area"
-"""It is in square pixels."""
+"""Areas are in square pixels."""
 IS_CROWD = "image/object/is_crowd"
 DIFFICULT, TRUNCATED, VIEW = (f"image/object/{name}" for name in ("difficult", "truncated", "view"))
 MASK = "image/object/mask"
 POINT_X, POINT_Y, POINT_VISIBILITY, POINT_TEXT = (
     f"image/object/keypoint/{name}" for name in ("x", "y", "visibility", "text")
 )
-"""These hold the same number of values for each object, one object after the other."""
+"""The lists of points have equally many values for each object, one object after the other."""
 POINT_COUNT = "image/object/keypoint/num"
 COUNT = "image/object/count"
 """A loader's batch has the number of each record's objects here."""
 CLASS_MAP, CLASS_MAP_FORMAT = (f"image/segmentation/class/{name}" for name in ("encoded", "format"))
 IGNORE = 255
-"""In a class map, this marks the pixels that training passes over."""
+"""The value of the pixels in a class map that training passes over."""
 
 _LABEL = re.compile(r"(^|[^a-z])(label|class|target)(e?s|_id)?$|^y$", re.IGNORECASE)
 _MOST_LABELS = 8

@@ -1,4 +1,4 @@
-"""Finding the pictures in a record, whoever wrote it."""
+"""A picture as a record stores it: a file, or numbers whose shape may have to be guessed."""
 
 import math
 import re
@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from recordsmith import _imaging
 from recordsmith._errors import Error
 from recordsmith._imaging.encode import encode_png
+from recordsmith._imaging.geometry import Size
+from recordsmith._imaging.masks import size_of
 from recordsmith._sample.codecs import codec_of
 from recordsmith._sample.columns import BadValueError, decode_value
 from recordsmith._sample.keys import CLASS_MAP, MASK, PICTURE, roles
@@ -110,6 +112,20 @@ class Raster:
         if (numbers := self._numbers()) is None:
             raise BadValueError(0, self.key, "its numbers are no picture")
         return numbers
+
+    @property
+    def size(self) -> Size:
+        """The width and height, which for a file come from its header."""
+        if size := size_of(self.value):
+            return size
+        if not (frames := self.frames()):
+            raise BadValueError(0, self.key, "it is no picture")
+        return frames[0].shape[1], frames[0].shape[0]
+
+    def with_pixels(self, pixels: NDArray[Any]) -> "Raster":
+        """Give a picture of these pixels, which will be stored as this one is."""
+        is_unmarked_file = not self.feature.encoding and self._files
+        return Raster(pixels, ANY_PICTURE if is_unmarked_file else self.feature, self.key)
 
     def frames(self) -> Frames:
         """Give 8-bit pictures to look at, or none if the value turns out to be no picture."""

@@ -1,6 +1,7 @@
 """One record by its meaning: pictures with their labels, objects and class map."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,11 +10,17 @@ from numpy.typing import NDArray
 
 from recordsmith._errors import Error
 from recordsmith._sample.columns import BadValueError, decode_value
+from recordsmith._sample.faults import require_readable
+from recordsmith._sample.keys import is_object_list
+from recordsmith._sample.objects import BadListError, Lists, Objects, as_list
 from recordsmith._sample.pictures import Raster
-from recordsmith._sample.schema import Feature
+from recordsmith._sample.schema import NUMPY_TYPES, Feature
 
 if TYPE_CHECKING:
     from recordsmith._sample.layout import Layout
+
+_GREY = Feature("bytes", (None, None, 1), "image")
+"""How a class map is read if no schema describes it."""
 
 
 class Sample:
@@ -35,15 +42,12 @@ class Sample:
     @property
     def image(self) -> NDArray[Any]:
         """The main picture's pixels."""
-        if (key := self.layout.picture) not in self.pictures:
-            raise Error("the record has no picture")
-        return self.pictures[key].array
+        return self._main_picture().array
 
     @image.setter
     def image(self, pixels: NDArray[Any]) -> None:
-        if not (key := self.layout.picture):
-            raise Error("the records have no picture to replace")
-        self.pictures[key] = Raster(pixels, self.layout.schema[key], key)
+        main = self._main_picture()
+        self.pictures[main.key] = main.with_pixels(pixels)
 
     @cached_property
     def labels(self) -> list[int] | None:
@@ -58,10 +62,26 @@ class Sample:
         return name if isinstance(name, bytes) else b""
 
     @cached_property
+    def objects(self) -> Objects | None:
+        """The objects in the main picture's pixels, or None if the record has no lists of them."""
+        if not (lists := self._object_lists()):
+            return None
+        try:
+            require_readable(lists, required=())
+        except BadListError as error:
+            key = self.layout.roles.get(error.name, error.name)
+            raise BadValueError(0, key, error.reason) from None
+        main = self._main_picture()
+        return Objects.from_lists(lists, self._main_picture().size)
+
+    @cached_property
     def class_map(self) -> Raster | None:
         """The picture that has each pixel's class."""
         key = self.layout.class_map
-        return self.layout.raster(key, self.record) if key in self.record else None
+        if key not in self.record:
+            return None
+        picture = self.layout.raster(key, self.record)
+        return picture if picture.feature.encoding else replace(picture, feature=_GREY)
 
     @cached_property
     def fields(self) -> dict[str, Any]:
@@ -70,33 +90,70 @@ class Sample:
 
     def stored(self) -> dict[str, Any]:
         """Give the record to store. What describes a replaced picture or label follows it."""
-        layout, schema = self.layout, self.layout.schema
-        record = {
-            key: own for key, own in self.record.items() if key in layout.object_keys.values()
-        }
-        record |= self.fields | {key: each.stored() for key, each in self.pictures.items()}
+        layout, old = self.layout, self.record
+        record = self.fields | self._stored_objects() | self._stored_labels()
+        record |= {key: picture.stored() for key, picture in self.pictures.items()}
         main = record.get(layout.picture or "")
-        if isinstance(main, bytes) and main is not self.record.get(layout.picture or ""):
+        if isinstance(main, bytes) and main is not old.get(layout.picture or ""):
             record |= layout.picture_facts(main)
         if layout.class_map and self.class_map:
             record[layout.class_map] = self.class_map.stored()
-        if layout.name and (self.name or layout.name in self.record):
+        if layout.name and (self.name or layout.name in old):
             record[layout.name] = self.name
-        if (key := layout.picture_label) and self.labels is not None:
-            unchanged = key in self.record and self.labels == labels_in(
-                self.record[key], schema[key]
-            )
-            record |= {key: self.record[key]} if unchanged else self._label_values(key, self.labels)
-        return record
+        # Only as an array does an empty list of bytes keep its kind.
+        empty = [key for key, value in record.items() if isinstance(value, list) and not value]
+        return record | {key: np.empty(0, object) for key in empty if self._feature(key).kind}
+
+    def _feature(self, key: str) -> Feature:
+        return self.layout.schema.get(key, Feature(None))
 
     def _is_field(self, key: str) -> bool:
         layout = self.layout
-        told = key in layout.pictures or key in (layout.picture_label, layout.name)
-        return not told and key != layout.class_map and key not in layout.object_keys.values()
+        has_role = key in layout.pictures or key in (layout.picture_label, layout.name)
+        return not has_role and not layout.is_annotation(key)
 
-    def _label_values(self, key: str, labels: list[int]) -> dict[str, Any]:
-        """Give new labels as their key stores them, and the names of their classes."""
-        feature, names = self.layout.schema[key], self.layout.class_names
+    def _main_picture(self) -> Raster:
+        if (key := self.layout.picture) not in self.pictures:
+            raise Error("the record has no picture")
+        return self.pictures[key]
+
+    def _object_keys(self) -> dict[str, str]:
+        """Give this record's key of each role, of which a foreign file's schema may lack some."""
+        return {role: key for key in self.record if is_object_list(role := self.layout.role(key))}
+
+    def _object_lists(self) -> Lists:
+        lists = {}
+        for role, key in self._object_keys().items():
+            value, feature = self.record[key], self._feature(key)
+            lists[role] = as_list(decode_value(value, feature, 0, key) if feature.dtype else value)
+        return lists
+
+    def _stored_objects(self) -> dict[str, Any]:
+        own = self._object_keys()
+        if "objects" not in vars(self):  # Nobody has asked for them, so they are as stored.
+            return {key: self.record[key] for key in own.values()}
+        if self.objects is None:
+            return {}
+        lists = {role: values[:0] for role, values in self._object_lists().items()}
+        stored = {}
+        for role, values in (lists | self.objects.to_lists()).items():
+            feature = self._feature(key := self.layout.roles.get(role, role))
+            if feature.dtype:
+                stored[key] = values.astype(feature.dtype).tobytes()
+            elif values.size:
+                stored[key] = values.ravel()
+            else:
+                stored[key] = np.empty(0, NUMPY_TYPES[feature.kind or "float"])
+        return stored
+
+    def _stored_labels(self) -> dict[str, Any]:
+        """Give the labels as their key stores them and, if they are new, their classes' names."""
+        key, labels, names = self.layout.picture_label, self.labels, self.layout.class_names
+        if not key or labels is None:
+            return {}
+        feature = self._feature(key)
+        if key in self.record and labels == labels_in(self.record[key], feature):
+            return {key: self.record[key]}
         if names and (wrong := [label for label in labels if not -1 <= label < len(names)]):
             raise Error(
                 f"{key!r} is {wrong[0]}, but the classes are numbered up to {len(names) - 1}"

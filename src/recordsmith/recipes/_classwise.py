@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._dataset.known import classwise_schema
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error
 from recordsmith._formats.digits import Digits, open_digits
+from recordsmith._sample.known import classwise_schema
 from recordsmith._storage import PathLike
 from recordsmith._text import some
 

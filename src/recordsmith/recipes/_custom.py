@@ -20,8 +20,7 @@ from recordsmith._errors import Error, UsageError
 from recordsmith._frames import is_frame
 from recordsmith._imaging.encode import encode_png
 from recordsmith._imaging.limits import check_storable
-from recordsmith._sample.accumulator import merge
-from recordsmith._sample.schema import Feature, Schema
+from recordsmith._sample.schema import Feature, Schema, merge
 from recordsmith._text import brief, some
 from recordsmith._tfrecord.encode import encode_record, kind_of, values_of
 from recordsmith._tfrecord.frames import join_frames

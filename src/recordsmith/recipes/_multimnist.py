@@ -10,12 +10,12 @@ import numpy as np
 
 from recordsmith import _native
 from recordsmith._arrays import Ints, Spans
-from recordsmith._dataset.known import CAPSULES, CAPSULES_PICTURES, MULTIMNIST
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
 from recordsmith._engine.recipe import Recipe, option, seed_option
 from recordsmith._errors import Error
 from recordsmith._formats.digits import Digits, open_digits
 from recordsmith._random import draw, key, permute
+from recordsmith._sample.known import CAPSULES, CAPSULES_PICTURES, MULTIMNIST
 from recordsmith._storage import PathLike
 from recordsmith.recipes._byclass import ByClass
 from recordsmith.recipes._pairs import MAX_SHIFT, PER_DIGIT, PairsFile

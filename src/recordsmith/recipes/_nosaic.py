@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from recordsmith import _native
 from recordsmith._arrays import Ints, Spans
-from recordsmith._dataset.known import nosaic_schema
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
 from recordsmith._engine.recipe import Recipe, option, seed_option
 from recordsmith._formats.digits import Digits, open_digits
+from recordsmith._sample.known import nosaic_schema
 from recordsmith._storage import PathLike
 
 

@@ -10,9 +10,8 @@ from recordsmith._catalog.label_map import write_label_map
 from recordsmith._dataset.manifest import Manifest, SplitEntry
 from recordsmith._engine.plan import SideFiles
 from recordsmith._sample import keys
-from recordsmith._sample.accumulator import SchemaAccumulator
 from recordsmith._sample.layout import Layout
-from recordsmith._sample.schema import Feature
+from recordsmith._sample.schema import Feature, SchemaAccumulator
 
 LABEL_MAP = "label_map.pbtxt"
 _FEATURES = "tensorflow_datasets.core.features"

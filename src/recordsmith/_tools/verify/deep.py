@@ -7,11 +7,11 @@ import numpy as np
 
 from recordsmith import _imaging
 from recordsmith._arrays import Spans
-from recordsmith._dataset.known import infer_schema
 from recordsmith._sample.annotations import annotations_in
 from recordsmith._sample.columns import BadValueError, decode_value
 from recordsmith._sample.faults import Fault, faults_in
 from recordsmith._sample.keys import CLASS_MAP, FORMAT, MASK, PICTURE, roles
+from recordsmith._sample.known import infer_schema
 from recordsmith._sample.schema import Feature, Schema, has_sequences
 from recordsmith._tfrecord.decode import KINDS, ParsedFeature
 from recordsmith._tools.examples import runs_of_examples

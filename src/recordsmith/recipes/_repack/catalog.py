@@ -12,11 +12,11 @@ from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog.catalog import TARGET, KeptColumn, Pictures
 from recordsmith._catalog.groups import is_group_title
 from recordsmith._dataset.file import RecordFile
-from recordsmith._dataset.known import MULTIMNIST
 from recordsmith._dataset.selection import groups_in
 from recordsmith._errors import Error
 from recordsmith._imaging import probe
 from recordsmith._sample import keys
+from recordsmith._sample.known import MULTIMNIST
 from recordsmith._sample.schema import Feature, Schema
 from recordsmith._storage.files import ABSENT, Files
 from recordsmith._text import printable, some

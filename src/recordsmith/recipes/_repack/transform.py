@@ -12,9 +12,8 @@ from recordsmith._arrays import Ints, Spans
 from recordsmith._engine.plan import Chunk
 from recordsmith._errors import Error
 from recordsmith._sample import keys
-from recordsmith._sample.accumulator import merge
 from recordsmith._sample.columns import to_records
-from recordsmith._sample.schema import Feature, Schema
+from recordsmith._sample.schema import Feature, Schema, merge
 from recordsmith._text import brief, printable, some
 from recordsmith._tfrecord.encode import encode_record, kind_of, values_of
 from recordsmith._tfrecord.frames import join_frames

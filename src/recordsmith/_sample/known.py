@@ -7,8 +7,7 @@ import numpy as np
 
 from recordsmith import _imaging
 from recordsmith._arrays import Spans
-from recordsmith._sample.accumulator import SchemaAccumulator
-from recordsmith._sample.schema import Feature, Schema
+from recordsmith._sample.schema import Feature, Schema, SchemaAccumulator
 from recordsmith._tfrecord.decode import NoExampleError, ParsedFeature, decode
 from recordsmith._tfrecord.tensor import tensor_shape
 
