@@ -34,6 +34,8 @@ _QUEUED_BYTES = 32 << 20
 """So many bytes of files may wait for the workers, which keeps them busy during a read."""
 _TASK_BYTES = 768 << 10
 """Files of this total size take some milliseconds to decode."""
+_TASK_OVERHEAD = 4096
+"""A waiting task counts as so many bytes more, which bounds the number of tiny ones."""
 _PIXEL_COST = 0.05
 """Writing a decoded byte takes about this share of the time of reading a file's byte."""
 _SCRATCH_BYTES = 1 << 20
@@ -53,7 +55,7 @@ class PictureColumn(Protocol):
         """Decode the values of records `rows`, which stand in the batch from `at` on."""
 
     def finished(self, count: int) -> Any:
-        """Give the column. It may have fewer records than it was made for."""
+        """Give the column, which may have fewer records than it was made for."""
 
 
 ColumnMakers = Mapping[str, Callable[[int], PictureColumn]]
@@ -113,6 +115,7 @@ class PendingBatch:
         """The finished batch will take about so much memory."""
 
     def add(self, rows: Rows, content: Spans | Batch) -> None:
+        """Parse some more records, and hand their pictures to the workers."""
         records, own = self._records, self._columns
         schema = records.schema
         if schema is not None and self._features:
@@ -135,7 +138,7 @@ class PendingBatch:
             self._submit(column, rows, content.pop(key))
         self._pieces.append((len(rows), content))
         self._count += len(rows)
-        if self._annotations:  # This comes last, so that a bad picture is named first.
+        if self._annotations:  # Last, so that a bad picture is named first.
             self._annotations.add(rows, annotations)
 
     def complete(self) -> None:
@@ -143,9 +146,12 @@ class PendingBatch:
         if self._annotations:
             work = self._annotations.complete()
             self.bytes += total_size(self._annotations.columns)
-            self._tasks += [self._backlog.submit(fill, size + 4096) for fill, size in work]
+            self._tasks += [
+                self._backlog.submit(fill, size + _TASK_OVERHEAD) for fill, size in work
+            ]
 
     def wait(self) -> None:
+        """Wait for the workers, and raise the error of the earliest record that has one."""
         for task in self._tasks:
             task.result()
 
@@ -169,7 +175,9 @@ class PendingBatch:
         for at in range(0, len(rows), step):
             own = slice(at, at + step)
             work = partial(_fill, self._records, column, self._count + at, rows[own], values[own])
-            self._tasks.append(self._backlog.submit(work, int(stored * len(rows[own])) + 4096))
+            self._tasks.append(
+                self._backlog.submit(work, int(stored * len(rows[own])) + _TASK_OVERHEAD)
+            )
 
 
 class StoredPictures:
@@ -247,11 +255,9 @@ class FittedPictures:
         if not fitting.random:
             if isinstance(values, Spans) and not decode_ordinary(values, out):
                 return  # All had the right size already.
-            if isinstance(values, np.ndarray) and (values.shape, values.dtype) == (
-                out.shape,
-                out.dtype,
-            ):
-                out[...] = values
+            pixels = values if isinstance(values, np.ndarray) else None
+            if pixels is not None and (pixels.shape, pixels.dtype) == (out.shape, out.dtype):
+                out[...] = pixels
                 return
         numbers = fitting.numbers(self._stream, rows)
         left = self._decode_ordinary(values, numbers, out) if isinstance(values, Spans) else None
@@ -269,7 +275,7 @@ class FittedPictures:
             try:
                 picture = open_picture(data, MAX_PIXELS)
                 geometries.append(self._fitting.geometry((picture.width, picture.height), own))
-            except BadPicture:  # It is raised again in its turn.
+            except BadPicture:  # The error is raised again in its turn.
                 break
             pictures.append(picture)
         good = len(pictures)
@@ -310,7 +316,7 @@ def _fill(
 
 
 def _decoded_size(values: PictureValues) -> int:
-    """Read the headers, since a small file may hold a very large picture."""
+    """Add up the pictures' sizes from their headers, since a small file may hold a huge one."""
     total = 0
     for value in values.tolist() if isinstance(values, Spans) else values:
         channels, files = (1, value) if isinstance(value, list) else (3, [value])
@@ -320,6 +326,7 @@ def _decoded_size(values: PictureValues) -> int:
 
 
 def total_size(content: Spans | Batch) -> int:
+    """Count the bytes of some payloads or columns."""
     return _size(content) if isinstance(content, Spans) else sum(map(_size, content.values()))
 
 

@@ -140,7 +140,7 @@ class WorkerPass:
 
     start: EpochPosition
     move: int
-    """The order had been moved so many times. A later move makes this pass count for nothing."""
+    """How often the order had been moved. A later move makes this pass count for nothing."""
     worker: int
     workers: int
     token: int

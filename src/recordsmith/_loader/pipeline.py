@@ -53,6 +53,7 @@ class BatchSizes:
         return (self.full or 0) + len(self.last)
 
     def starting_at(self, batch: int) -> Iterator[int]:
+        """Yield the size of each batch from this number on."""
         if self.full is None:
             return repeat(self.size)
         return chain(repeat(self.size, self.full - batch), self.last[max(batch - self.full, 0) :])
@@ -79,21 +80,22 @@ class Pipeline:
     """Makes a batch's boxes, points and masks follow one of the `columns`."""
 
     def batches(self, first: int = 0) -> Iterator[Batch]:
+        """Yield the batches from number `first` on, also if the process forks on the way."""
         return across_forks(self._finished, first, lambda _: 1)
 
     def _finished(self, first: int) -> Iterator[Batch]:
         workers, least = Workers(self.workers), 1 / (4 + 2 * self.workers)
-        begun = self._begun(first, workers)
+        begun = self._pending(first, workers)
         if self.ahead:
             begun = on_a_thread(begun, lambda batch: max(batch.bytes / _AHEAD_BYTES, least))
         try:
             for batch in begun:
                 yield batch.finished()
         finally:
-            workers.stop()  # This comes first, since the reading thread may be waiting for them.
+            workers.stop()  # First, since the reading thread may be waiting for them.
             begun.close()
 
-    def _begun(
+    def _pending(
         self, first: int, workers: Workers
     ) -> Generator[PendingBatch | ReadyBatch, None, None]:
         sampler = replace(self.sampler, skip=self.sizes.records_before(first))
@@ -151,7 +153,7 @@ def plain_batches(
     pending: list[tuple[int, Batch]] = []
     for rows, payloads, completes in cut(sampler.read(records, bulk=True), repeat(sizes.size)):
         with naming(records, rows):
-            pending.append((len(rows), to_columns(payloads, records.schema, decode)))
+            pending.append((len(rows), to_columns(payloads, records.schema, decoding=decode)))
         if completes:
             yield join_batches(pending)
             pending = []

@@ -54,7 +54,7 @@ class Layout:
     schema: Schema
     class_names: Sequence[str] = ()
     read_examples: Callable[[], Iterable[Spans]] = tuple
-    """Gives a few payloads. Only `pictures` calls it, and only if the schema leaves a doubt."""
+    """Gives a few payloads, which are read only if the schema leaves a doubt about pictures."""
 
     def __getstate__(self) -> dict[str, Any]:
         """Settle the pictures, so that no open data set travels with the layout."""

@@ -71,7 +71,6 @@ class Sample:
         except BadListError as error:
             key = self.layout.roles.get(error.name, error.name)
             raise BadValueError(0, key, error.reason) from None
-        main = self._main_picture()
         return Objects.from_lists(lists, self._main_picture().size)
 
     @cached_property
@@ -81,7 +80,8 @@ class Sample:
         if key not in self.record:
             return None
         picture = self.layout.raster(key, self.record)
-        return picture if picture.feature.encoding else replace(picture, feature=_GREY)
+        is_unmarked_file = picture.feature.kind == "bytes" and not picture.feature.encoding
+        return replace(picture, feature=_GREY) if is_unmarked_file else picture
 
     @cached_property
     def fields(self) -> dict[str, Any]:
@@ -135,7 +135,7 @@ class Sample:
         if self.objects is None:
             return {}
         lists = {role: values[:0] for role, values in self._object_lists().items()}
-        stored = {}
+        stored: dict[str, Any] = {}
         for role, values in (lists | self.objects.to_lists()).items():
             feature = self._feature(key := self.layout.roles.get(role, role))
             if feature.dtype:

@@ -1,17 +1,15 @@
 """What each key of the records is to an export: a picture, the name, the label or a field."""
 
-import numpy as np
-from collections.abc import Mapping
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
 from recordsmith._formats.export import Export
 from recordsmith._sample import keys
 from recordsmith._sample.pictures import PictureKey
 from recordsmith._sample.schema import Schema
-from recordsmith._sample.schema import SchemaAccumulator
-from typing import Literal
-from typing import NamedTuple
-
 
 FieldKind = Literal["int", "float", "text", "bytes"]
 _DERIVED = (keys.FORMAT, keys.HEIGHT, keys.WIDTH, keys.SHA256, keys.CLASS_MAP_FORMAT)

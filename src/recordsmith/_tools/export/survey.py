@@ -9,9 +9,8 @@ from recordsmith._dataset.records import Records, naming
 from recordsmith._errors import Error
 from recordsmith._formats.export import Export, Survey
 from recordsmith._sample import keys
-from recordsmith._sample.accumulator import SchemaAccumulator
 from recordsmith._sample.layout import Layout
-from recordsmith._sample.schema import Schema, has_sequences
+from recordsmith._sample.schema import Schema, SchemaAccumulator, has_sequences
 from recordsmith._text import some
 from recordsmith._tfrecord.decode import ParsedFeature, decode
 from recordsmith._tools.spread import RecordSpread
