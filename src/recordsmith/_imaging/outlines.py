@@ -67,8 +67,8 @@ class Region(NamedTuple):
 def fill(outline: Any, size: Size, fractions: bool) -> tuple[Region | None, int]:
     """Return an outline's region, if it has any part, and how many parts were too short to count.
 
-    It is COCO's `segmentation`: an RLE, or a list of polygons. A part may also be a PNG, as a dict
-    of `png` (in Base64), and the `left`, `top`, `width` and `height` of its place.
+    An outline is COCO's `segmentation`: an RLE, or a list of polygons. A part may also be a PNG,
+    as a dict of `png` (in Base64), and the `left`, `top`, `width` and `height` of its place.
     """
     if size[0] * size[1] >= _MAX_PIXELS:
         raise BadPicture(f"masks cannot be made for {_MAX_PIXELS:,} pixels or more")

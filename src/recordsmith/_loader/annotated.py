@@ -203,7 +203,7 @@ class FittedAnnotations:
                     if values.dtype.hasobject != dtype.hasobject:
                         with self._blaming(self._added[at].row):
                             raise BadListError(name, "it is of another kind in other records")
-                    column[at, : len(values)] = values
+                    column[at, : counts[at]] = values.reshape(counts[at], *shape[2:])
         self.columns[COUNT] = counts
 
     def _fill(self, at: int, record: _Record) -> None:

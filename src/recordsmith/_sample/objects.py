@@ -87,13 +87,12 @@ class Objects:
         return cls(size, np.ones(count), boxes, points, rows)
 
     def to_lists(self, *, masks: bool = True) -> Lists:
-        """Give the lists of a record, with places as fractions. Points keep their shape [N, K]."""
-        lists = dict(self.lists)
+        """Give the lists of a record, which are flat and have places as fractions."""
+        lists = {name: own if name == MASK else own.ravel() for name, own in self.lists.items()}
         if self.boxes is not None:
             lists |= zip(BOX, (self.boxes / (self.size * 2)).T, strict=True)
         if self.points is not None:
-            places = (self.points / self.size).clip(0, 1)
-            lists |= {POINT_X: places[..., 0], POINT_Y: places[..., 1]}
+            lists[POINT_X], lists[POINT_Y] = (self.points.reshape(-1, 2) / self.size).clip(0, 1).T
         if not masks:
             lists.pop(MASK, None)
         elif MASK in lists and self.moves:

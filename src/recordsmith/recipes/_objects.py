@@ -1,22 +1,24 @@
-"""The object lists of one detection record."""
+"""From a picture's annotation in the catalog to the objects of its detection record."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordsmith._catalog.annotated.points import Points
 from recordsmith._catalog.annotated.project import Annotation, Object
-from recordsmith._catalog.catalog import CAPTION
 from recordsmith._catalog.classes import BACKGROUND, IGNORED, numbers_of
 from recordsmith._imaging import BadPicture
-from recordsmith._imaging.geometry import Floats, Size
-from recordsmith._imaging.outlines import Region
+from recordsmith._imaging.geometry import Floats, Geometry
 from recordsmith._sample import keys
+from recordsmith._sample.objects import Lists, Objects
 from recordsmith._sample.schema import Feature, Schema
-from recordsmith.recipes._placing import Placing, areas
+from recordsmith.recipes._placing import Placing
 
 _FLOATS, _INTEGERS, _TEXTS = (Feature(kind, (None,)) for kind in ("float", "int64", "bytes"))
 _ROUNDING = 1e-9
@@ -56,71 +58,84 @@ class ObjectLists:
             schema[keys.POINT_X] = replace(_FLOATS, mirrored=self.points.mirrored)
             schema |= {keys.POINT_Y: _FLOATS, keys.POINT_TEXT: _TEXTS}
             schema |= {keys.POINT_VISIBILITY: _INTEGERS, keys.POINT_COUNT: _INTEGERS}
-        return schema | ({CAPTION: _TEXTS} if self.has_captions else {})
+        return schema | ({keys.CAPTION: _TEXTS} if self.has_captions else {})
 
-    def features(self, annotation: Annotation, placing: Placing, size: Size) -> dict[str, Any]:
-        """Make the lists for a picture of this size. Arrays give even empty ones their kind."""
-        objects = [each for each in annotation.objects if each.name not in (IGNORED, BACKGROUND)]
-        unit = placing.view if annotation.fractions else (1, 1)
-        corners = _corners(objects, annotation.fractions, placing) * (unit * 2)
-        drawn = _mended(corners, placing, self.clips_all)
-        boxes = placing.boxes(drawn)
-        fractions = (boxes / (size * 2)).astype(np.float32)
-        has_area = (drawn[:, 2:] > drawn[:, :2]).all(axis=1)
-        kept = np.flatnonzero(has_area & (fractions[:, 2:] > fractions[:, :2]).all(axis=1))
-        placing.repairs["Boxes with no area left out"] += len(objects) - int(has_area.sum())
-        placing.repairs["Objects cropped away"] += int(has_area.sum()) - len(kept)
-        objects, boxes, drawn = [objects[row] for row in kept], boxes[kept], drawn[kept]
+    def features(self, annotation: Annotation, placing: Placing) -> dict[str, Any]:
+        """Make a record's lists. Arrays give even empty ones their kind."""
+        stated = [each for each in annotation.objects if each.name not in (IGNORED, BACKGROUND)]
+        drawn = objects = self._as_drawn(stated, annotation.fractions, placing)
+        for (
+            step
+        ) in placing.steps:  # A mirror in EXIF is a matter of storage, and exchanges nothing.
+            objects = objects.moved(step, twins=range(len(self.points.names)))
+        assert drawn.boxes is not None and objects.boxes is not None
+        had_area = _have_area(drawn.boxes)
+        kept = had_area & _have_area((objects.boxes / (objects.size * 2)).astype(np.float32))
+        if not kept.all():
+            placing.repairs["Boxes with no area left out"] += int((~had_area).sum())
+            placing.repairs["Objects cropped away"] += int((had_area & ~kept).sum())
+            stated, drawn, objects = list(compress(stated, kept)), drawn[kept], objects[kept]
+        lists = objects.to_lists()
+        lists |= self._areas_and_masks(stated, drawn, objects, annotation.fractions, placing)
+        if self.points.names:
+            labelled = sum(seen > 0 for o in stated for *_, seen in (o.points or {}).values())
+            outside = labelled - int(lists[keys.POINT_COUNT].sum())
+            placing.repairs["Keypoints outside the picture unlabelled"] += outside
+        return {**lists, keys.CAPTION: _texts(annotation.captions)}
 
-        masks, sizes = [], areas(boxes)
-        for row, share in enumerate((sizes / areas(drawn)).tolist()):
-            found, region = objects[row], None
+    def _as_drawn(self, stated: Sequence[Object], fractions: bool, placing: Placing) -> Objects:
+        """Give the objects in the view that was annotated, with all boxes and points within it."""
+        unit = placing.view if fractions else (1, 1)
+        boxes = _mended(_corners(stated, fractions, placing) * (unit * 2), placing, self.clips_all)
+        labels = [self.numbers[each.name] for each in stated]
+        lists = {
+            keys.OBJECT_LABEL: np.array(labels, np.int64),
+            keys.OBJECT_TEXT: _texts([self.class_names[label] for label in labels]),
+            keys.IS_CROWD: np.array([each.crowd and self.crowds for each in stated], np.int64),
+        }
+        if self.is_voc:
+            lists[keys.DIFFICULT] = np.array([each.difficult for each in stated], np.int64)
+            lists[keys.TRUNCATED] = np.array([each.truncated for each in stated], np.int64)
+            lists[keys.VIEW] = _texts([each.view for each in stated])
+        points = None
+        if names := self.points.names:
+            triples = [
+                (each.points or {}).get(name, (0, 0, 0)) for each in stated for name in names
+            ]
+            values = np.array(triples, np.float64).reshape(-1, len(names), 3)
+            points = values[..., :2] * unit
+            labelled = (values[..., 2] > 0) & Geometry.whole(placing.view).shows(points)
+            points[~labelled] = 0
+            titles = [self.points.of_class(each.name) for each in stated]
+            lists[keys.POINT_TEXT] = np.array(titles, object).reshape(labelled.shape)
+            lists[keys.POINT_VISIBILITY] = (values[..., 2] * labelled).astype(np.int64)
+            lists[keys.POINT_COUNT] = labelled.sum(axis=1)
+        return Objects(placing.view, np.ones(len(stated)), boxes, points, lists)
+
+    def _areas_and_masks(
+        self,
+        stated: Sequence[Object],
+        drawn: Objects,
+        placed: Objects,
+        fractions: bool,
+        placing: Placing,
+    ) -> Lists:
+        """Fill the outlines one at a time. An area is the source's, the outline's or the box's."""
+        assert drawn.boxes is not None and placed.boxes is not None
+        masks, sizes = [], _areas(placed.boxes)
+        for row, share in enumerate((sizes / _areas(drawn.boxes)).tolist()):
+            found, region = stated[row], None
             if self.masks:
-                region = placing.required(found, annotation.fractions)
+                region = placing.required(found, fractions)
                 masks.append(placing.encoded(region))
             elif found.outline and not found.area:
-                region = _region_if_sound(found, annotation.fractions, placing)
+                with suppress(BadPicture):  # No mask is wanted, so the box may give the area.
+                    region = placing.filled(found, fractions)
             if found.area:
                 sizes[row] = found.area * share
             elif region:
                 sizes[row] = placing.area(region) or sizes[row]
-        labels = [self.numbers[each.name] for each in objects]
-        lists = {
-            **dict(zip(keys.BOX, fractions[kept].T, strict=True)),
-            keys.OBJECT_LABEL: np.array(labels, np.int64),
-            keys.OBJECT_TEXT: _texts([self.class_names[label] for label in labels]),
-            keys.AREA: sizes,
-            keys.IS_CROWD: np.array([each.crowd and self.crowds for each in objects], np.int64),
-            keys.DIFFICULT: np.array([each.difficult for each in objects], np.int64),
-            keys.TRUNCATED: np.array([each.truncated for each in objects], np.int64),
-            keys.VIEW: _texts([each.view for each in objects]),
-            keys.MASK: _texts(masks),
-            CAPTION: _texts(annotation.captions),
-        }
-        return lists | self._points(objects, unit, placing, size) if self.points.names else lists
-
-    def _points(
-        self, objects: Sequence[Object], unit: Size, placing: Placing, size: Size
-    ) -> dict[str, Any]:
-        rows = [
-            (o.points or {}).get(name, (0, 0, 0)) for o in objects for name in self.points.names
-        ]
-        values = np.array(rows, np.float64).reshape(-1, 3)
-        points, shown = placing.points(values[:, :2] * unit)
-        labelled = values[:, 2] > 0
-        outside = int((labelled & ~shown).sum())
-        placing.repairs["Keypoints outside the picture unlabelled"] += outside
-        labelled &= shown
-        x, y = np.where(labelled[:, None], (points / size).clip(0, 1), 0).T
-        return {
-            keys.POINT_X: x,
-            keys.POINT_Y: y,
-            keys.POINT_VISIBILITY: (values[:, 2] * labelled).astype(np.int64),
-            keys.POINT_COUNT: labelled.reshape(-1, len(self.points.names)).sum(axis=1),
-            keys.POINT_TEXT: _texts(
-                [n for each in objects for n in self.points.of_class(each.name)]
-            ),
-        }
+        return {keys.AREA: sizes, keys.MASK: _texts(masks)}
 
 
 def _corners(objects: Sequence[Object], fractions: bool, placing: Placing) -> Floats:
@@ -142,7 +157,7 @@ def _mended(boxes: Floats, placing: Placing, clips_all: bool) -> Floats:
     if (clipped == boxes).all():
         return boxes
     if not clips_all and len(
-        lost := np.flatnonzero(2 * areas(clipped) < areas(ordered) - _ROUNDING)
+        lost := np.flatnonzero(2 * _areas(clipped) < _areas(ordered) - _ROUNDING)
     ):
         corners, (width, height) = ", ".join(f"{n:.6g}" for n in ordered[lost[0]]), placing.view
         raise BadPicture(
@@ -155,12 +170,12 @@ def _mended(boxes: Floats, placing: Placing, clips_all: bool) -> Floats:
     return clipped
 
 
-def _region_if_sound(found: Object, fractions: bool, placing: Placing) -> Region | None:
-    """Where no masks are wanted, a broken outline only means that the box gives the area."""
-    try:
-        return placing.filled(found, fractions)
-    except BadPicture:
-        return None
+def _areas(boxes: Floats) -> Floats:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
+def _have_area(boxes: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
 
 
 def _texts(values: Sequence[str | bytes]) -> np.ndarray:

@@ -12,7 +12,7 @@ from recordsmith._catalog.annotated.project import Object
 from recordsmith._catalog.annotated.turns import View
 from recordsmith._imaging import BadPicture
 from recordsmith._imaging.exif import opposite
-from recordsmith._imaging.geometry import UPRIGHT, Floats, Geometry, Size, turned_size
+from recordsmith._imaging.geometry import UPRIGHT, Geometry, Size, turned_size
 from recordsmith._imaging.masks import encode_mask
 from recordsmith._imaging.outlines import Region, fill
 from recordsmith._imaging.pixels import Pixels
@@ -23,24 +23,12 @@ _ASSUMED_UPRIGHT = "Pictures with an EXIF turn taken to be annotated upright (se
 
 @dataclass(frozen=True)
 class Placing:
-    """Annotations are drawn on a view of the picture, which need not be its pixels as they lie."""
+    """The view of a picture that was annotated, which need not be its pixels as they lie."""
 
     view: Size
     steps: tuple[Geometry, ...]
-    """These lead from the view to the record's picture."""
+    """The moves that lead from the view to the record's picture."""
     repairs: Counter[str] = field(default_factory=Counter)
-
-    def points(self, points: Floats) -> tuple[Floats, np.ndarray]:
-        """Return where the points end up, and which of them are still in the picture."""
-        shown = Geometry.whole(self.view).shows(points)
-        for step in self.steps:
-            points, shown = step.points(points), shown & step.shows(points)
-        return points, shown
-
-    def boxes(self, boxes: Floats) -> Floats:
-        for step in self.steps:
-            boxes = step.boxes(boxes)
-        return boxes
 
     def mask(self, values: Pixels, padding: int = 0) -> Pixels:
         for step in self.steps:
@@ -120,7 +108,3 @@ def _steps(view: Size, source: Size, turn: int, geometry: Geometry | None) -> It
         yield Geometry.fitting(view, source, "squash", turn)
     if geometry and geometry != Geometry.whole(source):
         yield geometry
-
-
-def areas(boxes: Floats) -> Floats:
-    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
