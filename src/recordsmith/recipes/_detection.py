@@ -1,28 +1,19 @@
 """Pictures with boxes, and perhaps masks and keypoints."""
 
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, cast
 
-import numpy as np
-
-from recordsmith._arrays import Ints
-from recordsmith._catalog.annotated.project import decode_annotation
-from recordsmith._catalog.catalog import Pictures
 from recordsmith._catalog.classes import numbers_of
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._formats.choice import ObjectOptions
 from recordsmith._formats.objects import ObjectCatalog, with_objects
-from recordsmith._imaging import Stored
-from recordsmith._sample import keys
-from recordsmith._sample.schema import Feature, Schema
 from recordsmith._storage import PathLike
 from recordsmith._text import counted
 from recordsmith.recipes._exported import export_note, with_noted_options
-from recordsmith.recipes._objects import ObjectLists
+from recordsmith.recipes._objects import ObjectAnnotator
 from recordsmith.recipes._options import (
     AnnotationOptions,
     DatasetOptions,
@@ -32,22 +23,18 @@ from recordsmith.recipes._options import (
     column_option,
     fit_in_effect,
 )
-from recordsmith.recipes._placer import Placer, with_annotated_view
+from recordsmith.recipes._placing import with_annotated_view
 from recordsmith.recipes._planning import plan_records, record_maker
-from recordsmith.recipes._records import StoredRow
 from recordsmith.recipes._steps import (
     copy_search,
     group_and_deal,
     keep_class_numbers,
-    options_of,
     read_source,
     shuffle,
 )
 from recordsmith.recipes._syntax import parse_sources
 from recordsmith.recipes._tfds import LABEL_MAP, LABEL_MAP_FILES
 from recordsmith.recipes._update import match_update
-
-_LISTS_BYTES, _OBJECT_BYTES, _MASK_BYTES = 400, 40, 1500
 
 
 @dataclass(frozen=True)
@@ -90,7 +77,7 @@ class Detection(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
         catalog = read_source(partial(with_objects, wanted), recipe, request)
         catalog = keep_class_numbers(catalog, request, given=bool(self.class_names))
         catalog = with_annotated_view(catalog, recipe)
-        objects = _ObjectAnnotator.of(cast(ObjectCatalog, catalog), recipe)
+        objects = ObjectAnnotator.of(cast(ObjectCatalog, catalog), recipe)
         records = record_maker(catalog, recipe, annotator=objects)
         catalog, update = match_update(catalog, records, recipe, request)
         catalog = group_and_deal(catalog, search, recipe, request, update and update.earlier_parts)
@@ -101,43 +88,6 @@ class Detection(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
             side_files={**plan.side_files, **LABEL_MAP_FILES},
             remarks=[*plan.remarks, *_remarks(catalog.class_names)],
         )
-
-
-@dataclass(frozen=True)
-class _ObjectAnnotator:
-    """The `Annotator` that gives a record its lists of objects."""
-
-    lists: ObjectLists
-    placer: Placer
-
-    @classmethod
-    def of(cls, catalog: ObjectCatalog, recipe: Detection) -> Self:
-        lists = ObjectLists(
-            catalog.class_names,
-            masks=recipe.masks,
-            points=catalog.points,
-            crowds=recipe.crowds != "clear",
-            clips_all=recipe.trust_shapes,
-            is_voc=catalog.is_voc,
-            has_captions=catalog.has_captions,
-        )
-        return cls(lists, options_of(recipe, Placer))
-
-    def schema(self, height: int | None, width: int | None) -> Schema:
-        return {keys.SHA256: Feature("bytes"), **self.lists.schema(height, width)}
-
-    def sizes(self, pictures: Pictures) -> Ints:
-        assert pictures.annotations is not None
-        objects = np.array([each.count(b'{"name":') for each in pictures.annotations], np.int64)
-        return _LISTS_BYTES + objects * (_OBJECT_BYTES + self.lists.masks * _MASK_BYTES)
-
-    def annotate(self, pictures: Pictures, row: int, data: bytes, stored: Stored) -> StoredRow:
-        assert pictures.annotations is not None
-        annotation = decode_annotation(pictures.annotations[row])
-        placing = self.placer.place(pictures, annotation, data, stored)
-        features = self.lists.features(annotation, placing, (stored.width, stored.height))
-        features[keys.SHA256] = hashlib.sha256(stored.data).hexdigest()
-        return StoredRow([stored], features, placing.repairs)
 
 
 def _remarks(class_names: Sequence[str]) -> Iterator[str]:

@@ -1,34 +1,45 @@
 """From a picture's annotation in the catalog to the objects of its detection record."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from recordsmith._arrays import Ints
 from recordsmith._catalog.annotated.points import Points
-from recordsmith._catalog.annotated.project import Annotation, Object
+from recordsmith._catalog.annotated.project import Annotation, Object, decode_annotation
+from recordsmith._catalog.catalog import Pictures
 from recordsmith._catalog.classes import BACKGROUND, IGNORED, numbers_of
-from recordsmith._imaging import BadPicture
+from recordsmith._formats.objects import ObjectCatalog
+from recordsmith._imaging import BadPicture, Stored
 from recordsmith._imaging.geometry import Floats, Geometry
 from recordsmith._sample import keys
 from recordsmith._sample.objects import Lists, Objects
 from recordsmith._sample.schema import Feature, Schema
-from recordsmith.recipes._placing import Placing
+from recordsmith.recipes._placing import Placer, Placing
+from recordsmith.recipes._records import StoredRow
+from recordsmith.recipes._steps import options_of
+
+if TYPE_CHECKING:
+    from recordsmith.recipes import Detection
 
 _FLOATS, _INTEGERS, _TEXTS = (Feature(kind, (None,)) for kind in ("float", "int64", "bytes"))
+_LISTS_BYTES, _OBJECT_BYTES, _MASK_BYTES = 400, 40, 1500
 _ROUNDING = 1e-9
 """A corner that is no further than this past the edge is only off by rounding, in pixels."""
 
 
-@dataclass(frozen=True)
-class ObjectLists:
-    """What all records of a data set hold about their objects."""
+@dataclass(frozen=True, kw_only=True)
+class ObjectAnnotator:
+    """The `Annotator` that gives a record its lists of objects."""
 
+    placer: Placer
     class_names: Sequence[str]
     masks: bool
     points: Points
@@ -39,12 +50,25 @@ class ObjectLists:
     is_voc: bool
     has_captions: bool
 
+    @classmethod
+    def of(cls, catalog: ObjectCatalog, recipe: "Detection") -> Self:
+        return cls(
+            placer=options_of(recipe, Placer),
+            class_names=catalog.class_names,
+            masks=recipe.masks,
+            points=catalog.points,
+            crowds=recipe.crowds != "clear",
+            clips_all=recipe.trust_shapes,
+            is_voc=catalog.is_voc,
+            has_captions=catalog.has_captions,
+        )
+
     @cached_property
     def numbers(self) -> Mapping[str, int]:
         return numbers_of(self.class_names)
 
     def schema(self, height: int | None, width: int | None) -> Schema:
-        schema = dict.fromkeys([*keys.BOX, keys.AREA], _FLOATS)
+        schema = {keys.SHA256: Feature("bytes")} | dict.fromkeys([*keys.BOX, keys.AREA], _FLOATS)
         schema |= {
             keys.OBJECT_LABEL: Feature("int64", (None,), label=True),
             keys.OBJECT_TEXT: _TEXTS,
@@ -60,13 +84,27 @@ class ObjectLists:
             schema |= {keys.POINT_VISIBILITY: _INTEGERS, keys.POINT_COUNT: _INTEGERS}
         return schema | ({keys.CAPTION: _TEXTS} if self.has_captions else {})
 
-    def features(self, annotation: Annotation, placing: Placing) -> dict[str, Any]:
+    def sizes(self, pictures: Pictures) -> Ints:
+        assert pictures.annotations is not None
+        objects = np.array([each.count(b'{"name":') for each in pictures.annotations], np.int64)
+        return _LISTS_BYTES + objects * (_OBJECT_BYTES + self.masks * _MASK_BYTES)
+
+    def annotate(self, pictures: Pictures, row: int, data: bytes, stored: Stored) -> StoredRow:
+        assert pictures.annotations is not None
+        annotation = decode_annotation(pictures.annotations[row])
+        placing = self.placer.place(pictures, annotation, data, stored)
+        features = {
+            keys.SHA256: hashlib.sha256(stored.data).hexdigest(),
+            keys.CAPTION: _texts(annotation.captions),
+            **self._lists(annotation, placing),
+        }
+        return StoredRow([stored], features, placing.repairs)
+
+    def _lists(self, annotation: Annotation, placing: Placing) -> Lists:
         """Make a record's lists. Arrays give even empty ones their kind."""
         stated = [each for each in annotation.objects if each.name not in (IGNORED, BACKGROUND)]
         drawn = objects = self._as_drawn(stated, annotation.fractions, placing)
-        for (
-            step
-        ) in placing.steps:  # A mirror in EXIF is a matter of storage, and exchanges nothing.
+        for step in placing.steps:  # EXIF's mirror is a way to store, so no points change places.
             objects = objects.moved(step, twins=range(len(self.points.names)))
         assert drawn.boxes is not None and objects.boxes is not None
         had_area = _have_area(drawn.boxes)
@@ -81,7 +119,7 @@ class ObjectLists:
             labelled = sum(seen > 0 for o in stated for *_, seen in (o.points or {}).values())
             outside = labelled - int(lists[keys.POINT_COUNT].sum())
             placing.repairs["Keypoints outside the picture unlabelled"] += outside
-        return {**lists, keys.CAPTION: _texts(annotation.captions)}
+        return lists
 
     def _as_drawn(self, stated: Sequence[Object], fractions: bool, placing: Placing) -> Objects:
         """Give the objects in the view that was annotated, with all boxes and points within it."""

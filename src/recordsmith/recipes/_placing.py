@@ -1,21 +1,26 @@
 """Carrying a picture's annotation over to the pixels that are stored."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 import numpy as np
 
-from recordsmith._catalog.annotated.project import Object
-from recordsmith._catalog.annotated.turns import View
-from recordsmith._imaging import BadPicture
+from recordsmith._catalog.annotated.project import Annotation, Object
+from recordsmith._catalog.annotated.turns import usual_view, with_usual_view
+from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._imaging import BadPicture, Stored
 from recordsmith._imaging.exif import opposite
 from recordsmith._imaging.geometry import UPRIGHT, Geometry, Size, turned_size
 from recordsmith._imaging.masks import encode_mask
 from recordsmith._imaging.outlines import Region, fill
+from recordsmith._imaging.picture import open_picture
 from recordsmith._imaging.pixels import Pixels
+
+if TYPE_CHECKING:
+    from recordsmith.recipes import Detection, Segmentation
 
 DrawnOn = Literal["auto", "upright", "stored"]
 _ASSUMED_UPRIGHT = "Pictures with an EXIF turn taken to be annotated upright (see --drawn-on)"
@@ -58,49 +63,87 @@ class Placing:
         return region
 
 
-def placing(
-    stated: tuple[float, float] | None,
-    source: Size,
-    orientation: int,
-    geometry: Geometry | None,
-    *,
-    drawn_on: DrawnOn,
-    usual: View,
-    size_misleads: bool,
-    may_scale: bool,
-) -> Placing | None:
-    """Work out the view from its `stated` size. Return None if that is not the picture's.
+def with_annotated_view(catalog: Catalog, recipe: "Detection | Segmentation") -> Catalog:
+    """Find out on which view turned photographs were annotated, unless the user has said it."""
+    if recipe.drawn_on != "auto":
+        return catalog
+    return with_usual_view(catalog, each_split=isinstance(recipe.source, Mapping))
 
-    The file has pixels of the `source` size and an EXIF `orientation`, and was stored through
-    `geometry`. Where the size cannot tell, the view is the source's `usual` one.
-    """
-    repairs: Counter[str] = Counter()
-    size = (round(stated[0]), round(stated[1])) if stated else None
-    if size and min(size) <= 0:
-        size = None
-        repairs["Pictures measured because their size is not stated"] += 1
-    upright = turned_size(source, orientation)
-    if drawn_on == "auto" and orientation != UPRIGHT:
-        if size and upright != source and size[0] != size[1] and not size_misleads:
-            drawn_on = "stored" if (size[0] > size[1]) == (source[0] > source[1]) else "upright"
-        elif usual == "stored" and not size_misleads:
-            drawn_on = "stored"
-        elif usual == "both" and not size_misleads:
+
+@dataclass(frozen=True, kw_only=True)
+class Placer:
+    """Finds each annotation's `Placing`, by the recipe's options of the same names."""
+
+    drawn_on: DrawnOn
+    scale_annotations: bool
+    keep_orientation: bool
+    max_pixels: int
+
+    def place(
+        self,
+        pictures: Pictures,
+        annotation: Annotation,
+        data: bytes,
+        stored: Stored,
+        *,
+        what: str = "it was annotated as",
+        scale: bool = False,
+    ) -> Placing:
+        """Relate an annotation to the stored picture, or raise. `what` states its size."""
+        if _looks_like_fractions(annotation):
             raise BadPicture(
-                "it has an EXIF turn, and its size does not tell on which view it was annotated; "
-                "the source's other turned photographs show both views"
+                "all its boxes lie within the first two pixels, so they seem to be fractions of "
+                "the picture; this format needs pixels"
             )
-        else:
-            repairs[_ASSUMED_UPRIGHT] += 1
-    view, turn = (source, UPRIGHT) if drawn_on == "stored" else (upright, opposite(orientation))
-    if orientation != UPRIGHT and drawn_on == "stored":
-        repairs["Pictures with an EXIF turn that were annotated on their stored pixels"] += 1
-    if size and size not in (source, upright):
-        if not may_scale:
-            return None
-        view = size
-        repairs["Pictures whose annotations were scaled from another size"] += 1
-    return Placing(view, tuple(_steps(view, source, turn, geometry)), repairs)
+        source, repairs = stored.source_size, Counter[str]()
+        orientation = stored.geometry.orientation if stored.geometry else UPRIGHT
+        if self.keep_orientation:
+            orientation = open_picture(data, self.max_pixels).orientation
+        width, height = annotation.size or (0, 0)
+        size = (round(width), round(height)) if min(width, height) > 0.5 else None
+        if annotation.size and not size:
+            repairs["Pictures measured because their size is not stated"] += 1
+        upright = view = turned_size(source, orientation)
+        turn, drawn_on = opposite(orientation), self.drawn_on
+        if orientation != UPRIGHT and drawn_on == "auto":
+            if not annotation.size_misleads:
+                drawn_on = _view_by_size(size, source, upright) or _usual_view(pictures)
+            repairs[_ASSUMED_UPRIGHT] += drawn_on == "auto"
+        if orientation != UPRIGHT and drawn_on == "stored":
+            view, turn = source, UPRIGHT
+            repairs["Pictures with an EXIF turn that were annotated on their stored pixels"] += 1
+        if size and size not in (source, upright):
+            if not (scale or self.scale_annotations) or width * height > self.max_pixels:
+                remedy = "if the picture was only resized since, add --scale-annotations"
+                if size[::-1] == source:
+                    remedy = "one of them was turned, or width and height are swapped"
+                stated = f"{what} {width:.10g}×{height:.10g}"
+                raise BadPicture(f"{source[0]}×{source[1]} pixels, but {stated}; {remedy}")
+            view = size
+            repairs["Pictures whose annotations were scaled from another size"] += 1
+        return Placing(view, tuple(_steps(view, source, turn, stored.geometry)), repairs)
+
+
+def _view_by_size(stated: Size | None, source: Size, upright: Size) -> DrawnOn | None:
+    """Tell a turned photograph's annotated view by which of its stated sides is the longer."""
+    if not stated or upright == source or stated[0] == stated[1]:
+        return None
+    return "stored" if (stated[0] > stated[1]) == (source[0] > source[1]) else "upright"
+
+
+def _usual_view(pictures: Pictures) -> DrawnOn:
+    """Go by the source's other turned photographs, or give "auto" to assume the upright view."""
+    if (usual := usual_view(pictures)) == "both":
+        raise BadPicture(
+            "it has an EXIF turn, and its size does not tell on which view it was annotated; "
+            "the source's other turned photographs show both views"
+        )
+    return "stored" if usual == "stored" else "auto"
+
+
+def _looks_like_fractions(annotation: Annotation) -> bool:
+    corners = [value for each in annotation.objects for value in each.box or ()]
+    return not annotation.fractions and max(corners, default=2) < 2 and any(n % 1 for n in corners)
 
 
 def _steps(view: Size, source: Size, turn: int, geometry: Geometry | None) -> Iterator[Geometry]:

@@ -37,8 +37,7 @@ from recordsmith.recipes._options import (
     fit_in_effect,
     path_option,
 )
-from recordsmith.recipes._placer import Placer, with_annotated_view
-from recordsmith.recipes._placing import Placing
+from recordsmith.recipes._placing import Placer, Placing, with_annotated_view
 from recordsmith.recipes._planning import plan_records, record_maker
 from recordsmith.recipes._records import StoredRow
 from recordsmith.recipes._steps import (
