@@ -25,6 +25,10 @@ _LABEL = re.compile(r"(^|[^a-z])(label|class|target)(e?s|_id)?$|^y$", re.IGNOREC
 _MOST_LABELS = 8
 """A longer list in one record is taken for a mask or a sequence."""
 _NAME = re.compile(r"(^|[^a-z])(file_?name|(image|img|file)_?(name|path|id)|path)$", re.IGNORECASE)
+_IDENTIFIERS = (
+    re.compile(r"(.*[/_])?(file_?name|(file|image|img)[/_]?(name|path))|path|file", re.IGNORECASE),
+    re.compile(r"((image|img)[/_]?)?(source_)?id", re.IGNORECASE),
+)
 _TEXT_OF = {keys.LABEL: keys.TEXT, keys.OBJECT_LABEL: keys.OBJECT_TEXT}
 _MASKS = (keys.CLASS_MAP, keys.MASK)
 _TEXTS = (keys.FILENAME, keys.TEXT, keys.CAPTION, keys.SOURCE_ID, *keys.PICTURE_FACTS)
@@ -103,6 +107,12 @@ class Layout:
         schema, own = self.schema, self.roles.get(keys.FILENAME)
         named = [own] if own else filter(_NAME.search, schema)
         return next((k for k in named if schema[k].kind == "bytes" and not schema[k].shape), None)
+
+    @cached_property
+    def identifiers(self) -> list[str]:
+        """The keys that may tell a person which picture a record has, the likeliest first."""
+        alike = (k for each in _IDENTIFIERS for k in self.schema if each.fullmatch(self.role(k)))
+        return list(filter(None, [self.name, *alike]))
 
     @cached_property
     def class_map(self) -> str | None:

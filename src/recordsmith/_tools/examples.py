@@ -1,15 +1,13 @@
 """Parsing batches in which some payloads may not be Examples."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from recordsmith._arrays import Spans
-from recordsmith._sample.columns import to_records
+from recordsmith._sample.columns import PAYLOAD, to_records
 from recordsmith._sample.schema import Schema, has_sequences
 from recordsmith._tfrecord.decode import NoExampleError, ParsedFeature, decode
-
-Record = dict[str, Any] | bytes
-"""A record has its values as stored, or is the payload of one that is not an Example."""
 
 
 def runs_of_examples(
@@ -29,11 +27,14 @@ def runs_of_examples(
         yield rows, features
 
 
-def stored_records(payloads: Spans, schema: Schema | None) -> list[Record]:
+def stored_records(payloads: Spans, schema: Schema | None) -> list[dict[str, Any]]:
+    """Give each record's undecoded values. A payload that is no Example stands under `PAYLOAD`."""
     if schema is None:
-        return list(payloads.tolist())
-    records: list[Record] = []
+        return [{PAYLOAD: payload} for payload in payloads.tolist()]
+    with suppress(NoExampleError):
+        return to_records(payloads, schema)
+    records = []
     for rows, features in runs_of_examples(payloads, has_sequences(schema)):
         run = payloads[rows.start : rows.stop]
-        records += run.tolist() if features is None else to_records(run, schema)
+        records += stored_records(run, None if features is None else schema)
     return records

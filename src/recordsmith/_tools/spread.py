@@ -1,6 +1,7 @@
 """Records from all over a split, at a cost that hardly grows with its size."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -10,22 +11,26 @@ from recordsmith._dataset.records import Records
 from recordsmith._dataset.stored import StoredRecords
 from recordsmith._engine.tasks import CHUNK_BYTES
 from recordsmith._random import draw, key
+from recordsmith._sample.layout import Layout
+from recordsmith._sample.sample import Sample
 from recordsmith._tfrecord.compression import records_after_flush
+from recordsmith._tools.examples import stored_records
 from recordsmith._tools.subject import files_of, holds_arrays
 
 _SCAN_BYTES = 1 << 30
 _INFLATING = 16
 """A compressed byte takes about this many times as long to scan."""
 _BATCH_BYTES = 16 << 20
-_CHUNKS = 64
+_CHUNKS, _EXAMPLES = 64, 16
 _WINDOW = 2 * CHUNK_BYTES
 """So many stored bytes are sure to hold the start of a chunk."""
 
 
 class RecordSpread:
-    """Foreign and compressed files must be scanned to be read at random.
+    """Takes records from all over a split.
 
-    Where that would take long, some chunks of our files, or some of the files, stand for all.
+    Foreign and compressed files must be scanned to be read at random. Where that would take long,
+    the spread is `partial`: some chunks of our files, or some of the files, stand for all.
     """
 
     def __init__(self, records: Records) -> None:
@@ -48,19 +53,28 @@ class RecordSpread:
         self.partial = self._by_chunks or self.examined_files < len(files)
         self.estimated = self.partial and not all(file.listed for file in files)
 
+    @cached_property
+    def layout(self) -> Layout:
+        """The roles of the keys, with examples from all over the split."""
+        return Layout(
+            self.records.schema or {},
+            self.records.class_names,
+            lambda: (payloads for _, payloads in self.take(_EXAMPLES)),
+        )
+
     @property
     def record_bytes(self) -> float:
         return max(self._part_bytes / max(len(self._part), 1), 1)
 
     @property
     def count(self) -> int:
-        """The whole split has this many records. It is a guess if `estimated`."""
+        """The number of records in the whole split, which is a guess if `estimated`."""
         if self.estimated:
             return len(self._part) * self.bytes // max(self._part_bytes, 1)
         return len(self.records)
 
     def take(self, most: int) -> Iterator[tuple[Ints | None, Spans]]:
-        """Yield records in stored order, with their numbers unless the sample is `partial`."""
+        """Yield records in stored order, with their numbers unless the spread is `partial`."""
         if self._by_chunks:
             yield from ((None, payloads) for payloads in self._from_chunks(most))
             return
@@ -69,6 +83,10 @@ class RecordSpread:
         for at in range(0, len(rows), step):
             some = rows[at : at + step]
             yield None if self.partial else some, self._part.take(some)
+
+    def samples(self, payloads: Spans) -> list[Sample]:
+        """Parse some of the split's records, be they Examples or not."""
+        return [Sample(self.layout, each) for each in stored_records(payloads, self.records.schema)]
 
     def _has_many_chunks(self) -> bool:
         """Tell whether files are large, and records small, beside the window."""

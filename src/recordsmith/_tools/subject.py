@@ -19,7 +19,10 @@ Source = Paths | Dataset
 
 @dataclass(frozen=True)
 class Subject:
+    """The splits that a tool was asked about."""
+
     shown: str
+    """What messages call them."""
     splits: Mapping[str, Records]
     class_names: Sequence[str]
     manifest: Manifest | None = None

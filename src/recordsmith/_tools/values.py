@@ -1,13 +1,10 @@
-"""Stored values as people read them: shortened to fit on a line, and labels as class names."""
+"""Stored values as people read them, shortened to fit on a line."""
 
-from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from recordsmith import _imaging
-from recordsmith._sample.columns import BadValueError, decode_value
 from recordsmith._sample.schema import Feature
 from recordsmith._text import byte_size, counted
 
@@ -39,19 +36,3 @@ def _bytes(value: bytes, feature: Feature | None) -> str:
         return f"<{picture.format.upper()} {size}, {byte_size(len(value))}>"
     shown = repr(value[:_MOST_BYTES].decode(errors="backslashreplace"))
     return shown if len(value) <= _MOST_BYTES else f"{shown}... ({counted(len(value), 'byte')})"
-
-
-def labels_in(value: Any, feature: Feature) -> list[int]:
-    """List the classes in a stored label feature, or none if it holds something else."""
-    if feature.encoding and value is not None:
-        with suppress(BadValueError):
-            return [int(decode_value(value, feature, 0, "").argmax())]
-    if isinstance(value, np.ndarray) and value.dtype == np.int64:
-        return list(value.tolist())
-    return [value] if isinstance(value, int) else []
-
-
-def class_name(label: int, names: Sequence[str]) -> str:
-    """Give text such as "3: roses", or "3" if the class has no other name."""
-    named = 0 <= label < len(names) and names[label] != str(label)
-    return f"{label}: {names[label]}" if named else str(label)

@@ -12,8 +12,8 @@ from recordsmith._formats.export import RecordBlock
 from recordsmith._imaging.encode import encode_png
 from recordsmith._sample.columns import BadValueError, decode_value, to_records
 from recordsmith._sample.pictures import frames_in
+from recordsmith._sample.sample import labels_in
 from recordsmith._tools.export.columns import Columns, Field
-from recordsmith._tools.values import labels_in
 
 
 class Item(NamedTuple):

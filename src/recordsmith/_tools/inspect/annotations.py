@@ -17,8 +17,8 @@ from recordsmith._tools.inspect.result import (
     USUAL_MOST_OBJECTS,
     ClassCount,
     ClassMaps,
-    Objects,
-    Spread,
+    MinMedianMax,
+    ObjectFigures,
 )
 
 _MOST_MAPS = 500
@@ -47,7 +47,7 @@ class ObjectTally:
                 boxes = objects.boxes[np.isfinite(objects.boxes).all(axis=1)]
                 self._sides.append(abs(boxes[:, 2:] - boxes[:, :2]))
 
-    def summary(self, records: int) -> Objects | None:
+    def summary(self, records: int) -> ObjectFigures | None:
         if not self._seen:
             return None
         empty = records - len(self._counts)
@@ -56,7 +56,7 @@ class ObjectTally:
         sides = np.concatenate(self._sides).round(2)
         sizes = np.bincount(np.digitize(sides.prod(axis=1), _AREAS), minlength=len(_SIZES))
         classes = sorted(self._classes, key=lambda each: (each.label or 0, each.name))
-        return Objects(
+        return ObjectFigures(
             count=int(counts.sum()),
             label=self._label,
             classes=tuple(ClassCount(*each, self._classes[each]) for each in classes),
@@ -93,6 +93,6 @@ class PixelTally:
         return ClassMaps(self._decoded, classes) if classes else None
 
 
-def _spread(values: NDArray[np.float64]) -> Spread:
+def _spread(values: NDArray[np.float64]) -> MinMedianMax:
     least, median, most = np.percentile(values, (0, 50, 100)).round(1).tolist()
     return least, median, most

@@ -1,92 +1,91 @@
-"""The figures that `inspect` finds. Each `Range` is the least and the greatest."""
+"""The figures that `inspect` finds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-Range = tuple[int, int]
+MinMax = tuple[int, int]
+MinMedianMax = tuple[float, float, float]
 RecordKind = Literal["example", "sequence_example", "array", "other"]
-Spread = tuple[float, float, float]
-"""These are the least, the median and the greatest."""
 USUAL_MOST_OBJECTS = 100
 """By default, TensorFlow's detection pipelines keep no more objects of a picture."""
 
 
 @dataclass(frozen=True)
-class Images:
+class PictureFiles:
     """The picture files among a feature's values."""
 
     formats: Mapping[str, int]
-    width: Range
-    height: Range
+    width: MinMax
+    height: MinMax
 
 
 @dataclass(frozen=True)
 class FeatureSummary:
     kind: str | None
-    """It is `bytes_list`, `float_list`, `int64_list`, `mixed`, or None if no record sets one."""
+    """`bytes_list`, `float_list`, `int64_list`, `mixed`, or None if no record sets one."""
     records: int
     records_without_kind: int
-    """This many of those set no kind. In a feature list, it counts steps."""
+    """The records, or in a feature list the steps, that set no kind."""
     min_values: int
     max_values: int
-    """These two count the values in a record or, for a feature list, in a step."""
+    """The fewest and the most values in a record or, for a feature list, in a step."""
     min_steps: int | None
     max_steps: int | None
     value_range: tuple[float, float] | None
-    value_bytes: Range | None
-    images: Images | None
+    value_bytes: MinMax | None
+    images: PictureFiles | None
     array: str | None
-    """The bytes decode to this, such as "float32 28×28×1"."""
+    """The array that the bytes decode to, such as "float32 28×28×1"."""
 
 
 @dataclass(frozen=True)
 class ClassCount:
     label: int | None
     name: str
-    """It is empty if neither the records nor a manifest name the class."""
+    """Empty if neither the records nor a manifest name the class."""
     count: int
 
 
 @dataclass(frozen=True)
-class Objects:
+class ObjectFigures:
     """The objects that are annotated in the examined records."""
 
     count: int
     label: str | None
-    """Their labels are under this key."""
+    """The key of the objects' labels."""
     classes: tuple[ClassCount, ...]
     records_without: int
     records_over_100: int
-    per_record: Spread
+    per_record: MinMedianMax
     sizes: Mapping[str, int]
-    """So many boxes are `small`, `medium` and `large`, which part at 32² and 96² pixels."""
-    width: Spread | None
-    height: Spread | None
-    """These two are of the boxes, in pixels of the stored pictures."""
+    """The number of `small`, `medium` and `large` boxes, which part at 32² and 96² pixels."""
+    width: MinMedianMax | None
+    height: MinMedianMax | None
+    """The width and height of the boxes, in pixels of the stored pictures."""
 
 
 @dataclass(frozen=True)
 class ClassMaps:
     examined: int
-    """This many class maps were decoded."""
+    """The number of class maps that were decoded."""
     classes: tuple[ClassCount, ...]
-    """They have so many pixels of each value."""
+    """Their pixels of each value."""
 
 
 @dataclass(frozen=True)
 class PixelStats:
-    """These figures are from every record of a split."""
+    """Figures from the main picture of every record of a split."""
 
     key: str
     pictures: int
     unreadable: int
-    """So many records have no picture that decodes."""
+    """The number of records with no picture that decodes."""
     mean: tuple[float, ...]
     std: tuple[float, ...]
-    """These two have a number for each channel, over all pixels, where white is 1."""
-    width: Spread
-    height: Spread
+    """The mean and deviation of each channel, over all pixels, where white is 1."""
+    width: MinMedianMax
+    height: MinMedianMax
     commonest_sizes: Mapping[str, int]
 
 
@@ -95,7 +94,7 @@ class Copy:
     split: str
     record: int
     name: str
-    """This is the stored file name, which is empty if the records have none."""
+    """The stored file name, which is empty if the records have none."""
     classes: tuple[str, ...]
 
 
@@ -103,7 +102,7 @@ class Copy:
 class DuplicateGroup:
     copies: tuple[Copy, ...]
     equal: bool
-    """All have the same bytes. Otherwise some were resized or saved again."""
+    """All copies have the same bytes. Otherwise some were resized or saved again."""
     across_splits: bool
     different_labels: bool
 
@@ -113,50 +112,37 @@ class Duplicates:
     pictures: int
     unreadable: int
     groups: tuple[DuplicateGroup, ...]
-    """Those across splits come first, and then those under different labels."""
+    """Groups across splits come first, and then those under different labels."""
 
 
 @dataclass(frozen=True)
 class SplitSummary:
     records: int
     estimated: bool
-    """If so, `records` is a guess from the sizes of foreign files."""
+    """`records` is a guess from the sizes of foreign files."""
     files: int
     bytes: int
     compression: str
-    """It is `none`, `gzip`, `zlib` or `mixed`."""
+    """`none`, `gzip`, `zlib` or `mixed`."""
     compression_type: str | None
-    """TensorFlow must be told this. It is None if the files differ."""
+    """What TensorFlow must be told, or None if the files differ."""
     kind: RecordKind
     examined: int
-    """The figures below come from this many records."""
+    """The number of records that the figures below come from."""
     examined_files: int
     records_sha256: str | None
-    """This hashes all payloads, joined in order. It is None for a sample."""
-    payload_bytes: Range | None
+    """The hash of all payloads, joined in order, or None if only some were examined."""
+    payload_bytes: MinMax | None
     unparsed: int
-    """This many records are not Examples, among others that are."""
+    """The number of records that are not Examples, among others that are."""
     features: Mapping[str, FeatureSummary]
-    """For a SequenceExample, these are its context."""
+    """An Example's features, or a SequenceExample's context."""
     feature_lists: Mapping[str, FeatureSummary]
     label: str | None
     classes: Mapping[int, int]
-    """So many of the examined records have each class."""
+    """The number of examined records that have each class."""
     shown: Mapping[int, Mapping[str, str]]
-    """These are the records that were asked for, by number, with their values as text."""
-    objects: Objects | None = None
+    """The records that were asked for, by number, with their values as text."""
+    objects: ObjectFigures | None = None
     class_maps: ClassMaps | None = None
     stats: PixelStats | None = None
-
-
-@dataclass(frozen=True)
-class Findings:
-    path: str
-    recipe: str | None
-    options: Mapping[str, Any]
-    flags: tuple[str, ...]
-    """These are the options that differ from their defaults, as they are typed."""
-    class_names: tuple[str, ...]
-    splits: Mapping[str, SplitSummary]
-    notices: tuple[str, ...]
-    duplicates: Duplicates | None = None

@@ -1,7 +1,6 @@
 """Figures about records, gathered a batch at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,34 +9,38 @@ from numpy.typing import NDArray
 from recordsmith import _imaging
 from recordsmith._arrays import Spans
 from recordsmith._sample.annotations import annotations_in
-from recordsmith._sample.keys import label_key
-from recordsmith._sample.schema import Feature, Schema, has_sequences
+from recordsmith._sample.layout import Layout
+from recordsmith._sample.sample import labels_in
+from recordsmith._sample.schema import Feature, has_sequences
 from recordsmith._tfrecord.decode import KINDS, START_OF_STEPS, ParsedFeature
 from recordsmith._tools.examples import runs_of_examples
 from recordsmith._tools.inspect.annotations import ObjectTally, PixelTally
-from recordsmith._tools.inspect.result import FeatureSummary, Images, Range, RecordKind
-from recordsmith._tools.values import array_text, labels_in
+from recordsmith._tools.inspect.result import FeatureSummary, MinMax, PictureFiles, RecordKind
+from recordsmith._tools.values import array_text
 
 _SMALLEST_PICTURE = 26
 """A value with fewer bytes, such as a word, cannot be a picture."""
 
 
 class Tally:
-    def __init__(self, schema: Schema | None, class_names: Sequence[str], records: int) -> None:
-        """About `records` records will be added."""
-        self._schema, self.label = schema, label_key(schema)
+    """The running figures of one split."""
+
+    def __init__(self, layout: Layout, records: int, *, examples: bool) -> None:
+        """About `records` records will be added. Unless they are `examples`, none is parsed."""
+        self._layout, self._examples = layout, examples
         self.records = self.unparsed = 0
-        self.payload_bytes: Range | None = None
+        self.payload_bytes: MinMax | None = None
         self.classes: Counter[int] = Counter()
-        self.objects = ObjectTally(schema or {}, class_names)
-        self.pixels = PixelTally(schema or {}, class_names, records)
+        self.objects = ObjectTally(layout.schema, layout.class_names)
+        self.pixels = PixelTally(layout.schema, layout.class_names, records)
         self._features: dict[tuple[str, bool], _FeatureTally] = defaultdict(_FeatureTally)
 
     def add(self, payloads: Spans) -> None:
         self.records += len(payloads)
         self.payload_bytes = _widened(self.payload_bytes, payloads.lengths)
-        if (schema := self._schema) is None:
+        if not self._examples:
             return
+        schema, label = self._layout.schema, self._layout.label
         for rows, features in runs_of_examples(payloads, has_sequences(schema)):
             self.unparsed += features is None
             for record in annotations_in(features or {}, len(rows), schema):
@@ -45,21 +48,18 @@ class Tally:
                 self.pixels.add(record)
             for key, found in (features or {}).items():
                 self._features[key, found.sequence].add(found)
-                if key == self.label and schema[key].encoding:
-                    for value in found.strings.tolist():
-                        self.classes.update(labels_in(value, schema[key]))
-                elif key == self.label:
-                    self.classes.update(_classes_of_records(found))
+                if key == label:
+                    self.classes.update(_classes_of_records(found, schema[key]))
 
     @property
     def kind(self) -> RecordKind:
-        if self._schema is None or not self.records:
+        if not self._examples or not self.records:
             return "other"
         return "sequence_example" if any(sequence for _, sequence in self._features) else "example"
 
-    def features(self, sequences: bool) -> dict[str, FeatureSummary]:
+    def features(self, *, sequences: bool) -> dict[str, FeatureSummary]:
         return {
-            key: self._features[key, sequence].summary((self._schema or {}).get(key))
+            key: self._features[key, sequence].summary(self._layout.schema.get(key))
             for key, sequence in sorted(self._features)
             if sequence == sequences
         }
@@ -108,7 +108,7 @@ class _FeatureTally:
             max_steps=most_steps,
             value_range=ranges["numbers"],
             value_bytes=ranges["bytes"],
-            images=Images(formats, ranges["width"], ranges["height"]) if formats else None,
+            images=PictureFiles(formats, ranges["width"], ranges["height"]) if formats else None,
             array=array_text(feature) if feature and feature.dtype else None,
         )
 
@@ -116,15 +116,17 @@ class _FeatureTally:
         self._ranges[name] = _widened(self._ranges[name], values)
 
 
-def _classes_of_records(found: ParsedFeature) -> list[int]:
+def _classes_of_records(found: ParsedFeature, feature: Feature) -> list[int]:
     """List each record's classes. One that a record has several times, as of boxes, counts once."""
+    if feature.encoding:
+        return [label for value in found.strings.tolist() for label in labels_in(value, feature)]
     labels: list[int] = found.ints.tolist()
     integers = found.kinds == KINDS.index("int64")
     rows = np.repeat(found.rows[integers], found.counts[integers]).tolist()
     return [label for _, label in set(zip(rows, labels, strict=True))]
 
 
-def _widened(known: Range | None, values: NDArray[Any]) -> Range | None:
+def _widened(known: MinMax | None, values: NDArray[Any]) -> MinMax | None:
     if not len(values):
         return known
     ends = (values.min().item(), values.max().item(), *(known or ()))

@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator, Sequence, Sized
 from itertools import compress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from recordsmith._sample.objects import ObjectClass
+from recordsmith._sample.objects import ObjectClass, name_of
 from recordsmith._text import byte_size, counted, printable
 from recordsmith._tools.inspect.result import (
     USUAL_MOST_OBJECTS,
     ClassCount,
     Duplicates,
     FeatureSummary,
-    Findings,
+    MinMedianMax,
     SplitSummary,
-    Spread,
 )
-from recordsmith._tools.values import class_name
 
-FEATURE_COLUMNS = ("feature", "type", "values", "present", "content")
+if TYPE_CHECKING:
+    from recordsmith._tools.inspect import Summary
 
+_FEATURE_COLUMNS = ("feature", "type", "values", "present", "content")
 _COPY_COLUMNS = ("split", "record", "file", "class")
 _MOST_CLASSES, _MOST_GROUPS, _MOST_COPIES = 24, 500, 20
 _KINDS = {
@@ -30,19 +30,23 @@ _KINDS = {
 _AREAS = {"small": "under 32×32", "medium": "under 96×96", "large": "96×96 or more"}
 
 
-class Chart(NamedTuple):
+class ReportTable(NamedTuple):
+    """A table of a report, in which all text is printable."""
+
     heading: str
-    rows: list[tuple[str, int, str]]
-    """Each has a name, a count and its share."""
+    rows: Sequence[Sequence[str]]
+    titles: Sequence[str] = ()
+    bars: Sequence[float] = ()
+    """A chart has a bar from 0 to 1 for each row, whose cells are a name, a count and a share."""
 
 
-def origin(summary: Findings) -> str:
+def origin_line(summary: "Summary") -> str:
     if summary.recipe is None:
         return "no manifest"
     return printable(" ".join([f"recipe {summary.recipe}", *summary.flags]))
 
 
-def size(split: SplitSummary) -> str:
+def size_line(split: SplitSummary) -> str:
     records = ("about " if split.estimated else "") + counted(split.records, "record")
     if not split.files:
         return records
@@ -55,8 +59,8 @@ def size(split: SplitSummary) -> str:
     return f"{words}, not compressed"
 
 
-def basis(split: SplitSummary) -> Iterator[str]:
-    """Say what the records are, and which of them the figures come from."""
+def figure_lines(split: SplitSummary) -> Iterator[str]:
+    """Say what the records are, and which of them were examined, and what fits in no table."""
     if not split.payload_bytes:
         return
     source = f"a sample of {counted(split.examined, 'record')}"
@@ -84,9 +88,9 @@ def basis(split: SplitSummary) -> Iterator[str]:
             )
 
 
-def feature_rows(split: SplitSummary) -> list[tuple[str, ...]]:
-    """Return the cells under `FEATURE_COLUMNS`."""
-    return [
+def split_tables(split: SplitSummary, class_names: Sequence[str]) -> Iterator[ReportTable]:
+    """Yield the features, which have no heading, then the charts and the records asked for."""
+    features = [
         (
             printable(key),
             (feature.kind or "none").removesuffix("_list"),
@@ -96,9 +100,14 @@ def feature_rows(split: SplitSummary) -> list[tuple[str, ...]]:
         )
         for key, feature in [*split.features.items(), *split.feature_lists.items()]
     ]
+    if features:
+        yield ReportTable("", features, _FEATURE_COLUMNS)
+    yield from _charts(split, class_names)
+    for number, record in split.shown.items():
+        yield ReportTable(f"record {number}", [(printable(k), own) for k, own in record.items()])
 
 
-def charts(split: SplitSummary, names: Sequence[str]) -> Iterator[Chart]:
+def _charts(split: SplitSummary, names: Sequence[str]) -> Iterator[ReportTable]:
     """Yield the balance of records, objects and pixels among their classes, and the box sizes."""
     objects, maps = split.objects, split.class_maps
     sampled = ", in the sample" if split.examined < split.records else ""
@@ -106,7 +115,7 @@ def charts(split: SplitSummary, names: Sequence[str]) -> Iterator[Chart]:
         heading = f"{_classes(split.classes)} in {printable(split.label or '')}{sampled}"
         if (label := split.features.get(split.label or "")) and label.max_values > 1:
             heading += "; a record may have several"
-        counts = [(class_name(label, names), count) for label, count in split.classes.items()]
+        counts = _named([ClassCount(k, name_of(k, names), n) for k, n in split.classes.items()])
         yield _chart(heading, counts, split.examined - split.unparsed)
     if objects and objects.count:
         heading = f"{counted(objects.count, 'object')} of {_classes(objects.classes)}{sampled}"
@@ -143,8 +152,8 @@ def duplicates_heading(found: Duplicates) -> str:
     )
 
 
-def duplicate_tables(found: Duplicates) -> Iterator[tuple[str, list[tuple[str, ...]]]]:
-    """Yield each group's heading and its rows: the columns' titles, then one for each copy."""
+def duplicate_tables(found: Duplicates) -> Iterator[ReportTable]:
+    """Yield a table for each group, with a row for each copy."""
     for group in found.groups[:_MOST_GROUPS]:
         heading = "Equal" if group.equal else "Resized or saved again"
         if group.across_splits:
@@ -158,21 +167,23 @@ def duplicate_tables(found: Duplicates) -> Iterator[tuple[str, list[tuple[str, .
         if more := len(group.copies) - len(rows):
             rows.append(("", f"and {more:,} more", "", ""))
         used = [any(column) for column in zip(*rows, strict=True)]
-        table = [_COPY_COLUMNS, *rows]
-        yield heading, [tuple(map(printable, compress(row, used))) for row in table]
+        cells = [tuple(map(printable, compress(row, used))) for row in rows]
+        yield ReportTable(heading, cells, tuple(compress(_COPY_COLUMNS, used)))
 
 
 def _unreadable(count: int) -> str:
     return f" Left out {counted(count, 'record')} with no picture that decodes." if count else ""
 
 
-def _chart(heading: str, counts: list[tuple[str, int]], total: int) -> Chart:
+def _chart(heading: str, counts: list[tuple[str, int]], total: int) -> ReportTable:
     """Of many classes, give the extremes."""
     if len(counts) > _MOST_CLASSES:
         counts = sorted(counts, key=lambda entry: -entry[1])
         counts = counts[:5] + counts[-5:]
         heading += "; the 5 commonest and the 5 rarest"
-    return Chart(heading, [(printable(name), n, f"{n / total:.1%}") for name, n in counts])
+    rows = [(printable(name), f"{n:,}", f"{n / total:.1%}") for name, n in counts]
+    most = max(n for _, n in counts)
+    return ReportTable(heading, rows, bars=[n / most for _, n in counts])
 
 
 def _classes(classes: Sized) -> str:
@@ -183,7 +194,7 @@ def _named(classes: Sequence[ClassCount]) -> list[tuple[str, int]]:
     return [(str(ObjectClass(each.label, each.name)), each.count) for each in classes]
 
 
-def _spread(spread: Spread, unit: str) -> str:
+def _spread(spread: MinMedianMax, unit: str) -> str:
     least, median, most = spread
     return f"{_span(least, most)} {unit}" + (f" (median {median:,g})" if least < most else "")
 

@@ -8,8 +8,8 @@ from recordsmith._dataset.selection import Splits
 from recordsmith._errors import Error, UsageError
 from recordsmith._storage import PathLike, storage_path
 from recordsmith._text import counted, printable, some
-from recordsmith._tools.inspect import page, summarise
-from recordsmith._tools.preview.captions import Captions
+from recordsmith._tools.inspect import summarise
+from recordsmith._tools.inspect.render import as_html
 from recordsmith._tools.preview.gallery import document, gallery, image
 from recordsmith._tools.preview.sheet import Section, draw_sheet, encoded
 from recordsmith._tools.preview.tiles import tiles_of
@@ -22,12 +22,14 @@ _MOST = 1000
 
 @dataclass(frozen=True)
 class Preview:
+    """The result of `preview`, which shows itself in a notebook."""
+
     out: str | None
     format: str
     records: Mapping[str, int]
-    """This many records of each split are pictured."""
+    """The number of records of each split that are pictured."""
     content: InitVar[bytes]
-    """This is the picture, or the page's body. It is not a field, so it stays out of the JSON."""
+    """The picture, or the page's body, which is no field so that it stays out of the JSON."""
 
     def __post_init__(self, content: bytes) -> None:
         vars(self)["_content"] = content
@@ -66,29 +68,23 @@ def preview(
     if count is not None and not (isinstance(count, int) and 1 <= count <= _MOST):
         raise UsageError(f"--count: expected a number from 1 to {_MOST:,}, got {count!r}")
     subject = open_subject(path, split)
-    schemas = (records.schema or {} for records in subject.splits.values())
-    renamed = {one.role: key for schema in schemas for key, one in schema.items() if one.role}
-    captions = Captions(subject.class_names, renamed)
-    samples = {name: RecordSpread(records) for name, records in subject.splits.items()}
-    tiles = {
-        name: tiles_of(each, captions, count, moving=format != "png")
-        for name, each in samples.items()
-    }
+    splits = {name: RecordSpread(records) for name, records in subject.splits.items()}
+    tiles = {name: tiles_of(each, count, moving=format != "png") for name, each in splits.items()}
 
     if format == "html":
-        summary = summarise(subject, samples, None if any(tiles.values()) else slice(0, 3))
-        body = page.render(summary, {name: gallery(each) for name, each in tiles.items()})
+        summary = summarise(subject, splits, None if any(tiles.values()) else slice(0, 3))
+        body = as_html(summary, {name: gallery(each) for name, each in tiles.items()})
         content, stored = body.encode(), document(subject.shown, body).encode()
     elif any(tiles.values()):
         sections = [
             Section(printable(name), _remark(len(tiles[name]), each), tiles[name])
-            for name, each in samples.items()
+            for name, each in splits.items()
         ]
         content = stored = encoded(draw_sheet(sections), format)
-    elif not any(each.count for each in samples.values()):
+    elif not any(each.count for each in splits.values()):
         raise Error(f"there are no records to picture in {subject.shown}")
     else:
-        keys = sorted({key for each in samples.values() for key in each.records.schema or ()})
+        keys = sorted({key for each in splits.values() for key in each.records.schema or ()})
         raise Error(
             f"found no pictures in {subject.shown}"
             + (f", which has the features {some(keys, 8)}" if keys else "")
@@ -100,5 +96,5 @@ def preview(
     return Preview(str(file) if file else None, format, shown, content)
 
 
-def _remark(shown: int, sample: RecordSpread) -> str:
-    return f"{shown:,} of {'about ' if sample.estimated else ''}{counted(sample.count, 'record')}"
+def _remark(shown: int, spread: RecordSpread) -> str:
+    return f"{shown:,} of {'about ' if spread.estimated else ''}{counted(spread.count, 'record')}"

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Sequence
 
-from recordsmith._tools.inspect.page import tag
+from recordsmith._tools.inspect.render import tag
 from recordsmith._tools.preview.overlay import LegendEntry
 from recordsmith._tools.preview.sheet import encoded
 from recordsmith._tools.preview.tiles import Tile

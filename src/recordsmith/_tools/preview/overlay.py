@@ -16,8 +16,15 @@ from recordsmith._sample.annotations import Annotations, names_for
 from recordsmith._sample.objects import ObjectClass, Objects, name_of
 from recordsmith._sample.schema import Schema
 from recordsmith._text import printable
-from recordsmith._tools.preview.colours import BLACK, WHITE, Colour, colour_of, ink_on
-from recordsmith._tools.preview.lettering import fitted, in_ascii
+from recordsmith._tools.preview.legend import (
+    BLACK,
+    WHITE,
+    Colour,
+    colour_of,
+    fitted,
+    in_ascii,
+    ink_on,
+)
 
 _Rectangle = tuple[int, int, int, int]
 

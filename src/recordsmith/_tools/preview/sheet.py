@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
-from recordsmith._tools.preview.lettering import Font, fitted, in_ascii
+from recordsmith._tools.preview.legend import Font, fitted, in_ascii
 from recordsmith._tools.preview.overlay import LegendEntry
 from recordsmith._tools.preview.tiles import BACKGROUND, Tile
 
@@ -23,6 +23,8 @@ _FRAME_MS, _LAST_FRAME_MS = 120, 1200
 
 @dataclass(frozen=True)
 class Section:
+    """One split's part of a sheet."""
+
     title: str
     remark: str
     tiles: Sequence[Tile]
@@ -94,7 +96,7 @@ def encoded(frames: Sequence[Image.Image], format: str) -> bytes:
 
 
 def _padded(tile: Tile, side: int) -> Tile:
-    """A small picture grows only by a whole factor, so its tile may be smaller than the rest."""
+    """Make a tile as high as the rest. A small picture grows only by a whole factor."""
     width, height = tile.frames[0].size
     frames = [Image.new("RGB", (max(width, side), side), BACKGROUND) for _ in tile.frames]
     for canvas, frame in zip(frames, tile.frames, strict=True):
@@ -127,7 +129,7 @@ def _length(entry: LegendEntry, font: Font) -> int:
 
 
 def _draw_entry(pen: ImageDraw.ImageDraw, x: int, y: int, entry: LegendEntry, font: Font) -> None:
-    """Draw it from the left end of its baseline."""
+    """Draw an entry from the left end of its baseline."""
     if entry.swatch:
         fill = None if isinstance(entry.swatch, str) else entry.swatch
         pen.rectangle((x, y - 10, x + 10, y), fill, _FAINT)

@@ -1,8 +1,8 @@
 """Sampled records as small pictures with captions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +10,18 @@ from PIL import Image
 
 from recordsmith._arrays import Spans
 from recordsmith._dataset.file import ArrayFile
-from recordsmith._sample.annotations import ANNOTATION_KINDS, Annotations, annotations_in
+from recordsmith._errors import Error
+from recordsmith._sample import keys
+from recordsmith._sample.annotations import Annotations, annotations_in
+from recordsmith._sample.columns import PAYLOAD, BadValueError
 from recordsmith._sample.faults import faults_in
-from recordsmith._sample.pictures import Frames, pictures_in
-from recordsmith._sample.schema import Schema, has_sequences
+from recordsmith._sample.layout import Layout
+from recordsmith._sample.objects import ObjectClass, name_of
+from recordsmith._sample.pictures import Frames, files_in, pyramid_side
+from recordsmith._sample.sample import Sample, labels_in
+from recordsmith._sample.schema import has_sequences
 from recordsmith._text import printable
-from recordsmith._tools.examples import runs_of_examples, stored_records
-from recordsmith._tools.preview.captions import Captions
+from recordsmith._tools.examples import runs_of_examples
 from recordsmith._tools.preview.overlay import LegendEntry, draw_annotations
 from recordsmith._tools.spread import RecordSpread
 
@@ -33,7 +38,8 @@ _TILES, _STRIPS = 32, 6
 _LARGE_SIDE, _LARGE_TILES = 512, 12
 """Annotated pictures have this size, and so many are shown by default."""
 _MOST_LARGE_TILES = 120
-"""Of more, each is half as wide, to save memory."""
+"""With more annotated tiles, each is half as wide, to save memory."""
+_MOST_LABELS, _LONGEST_TEXT, _LONGEST_NAME = 8, 80, 120
 
 
 @dataclass(frozen=True)
@@ -43,64 +49,85 @@ class Tile:
     frames: Sequence[Image.Image]
     caption: str
     legend: Sequence[LegendEntry] = ()
-    """Only an annotated picture has one."""
+    """Only an annotated picture has a legend."""
     number: str = ""
     file_name: str = ""
 
 
-def tiles_of(
-    sample: RecordSpread, captions: Captions, count: int | None, moving: bool
-) -> list[Tile]:
+def tiles_of(spread: RecordSpread, count: int | None, *, moving: bool) -> list[Tile]:
     """Make a tile of each sampled record with pictures. Unless `moving`, a video is a strip."""
     if count is None:
-        trial = list(_tiles(sample, captions, 2, moving))
+        trial = tiles_of(spread, 2, moving=moving)
         if any(tile.legend for tile in trial):
             count = _LARGE_TILES
         else:
             count = _STRIPS if any(tile.frames[0].width > 3 * _SIDE for tile in trial) else _TILES
-    return list(_tiles(sample, captions, count, moving))
-
-
-def _tiles(sample: RecordSpread, captions: Captions, count: int, moving: bool) -> Iterator[Tile]:
-    schema = sample.records.schema
-    side = _LARGE_SIDE if count <= _MOST_LARGE_TILES else _LARGE_SIDE // 2
-    for rows, payloads in sample.take(count):
-        annotated = _annotations(payloads, schema)
-        for at, record in enumerate(stored_records(payloads, schema)):
-            features = {"payload": record} if isinstance(record, bytes) else record
-            tile = None
-            if sample.is_array and isinstance(record, bytes):
-                tile = Tile(_arranged([[_shifts(record)]], moving), "shifts")
+    tiles, side = [], _LARGE_SIDE if count <= _MOST_LARGE_TILES else _LARGE_SIDE // 2
+    for rows, payloads in spread.take(count):
+        annotated = _annotations(payloads, spread.layout)
+        for at, sample in enumerate(spread.samples(payloads)):
+            if spread.is_array:
+                tile = Tile(_arranged([[_shifts(sample.record[PAYLOAD])]], moving=moving), "shifts")
+            elif not (pictures := _pictures(sample)):
+                continue
             elif at in annotated:
-                tile = _annotated_tile(features, annotated[at], schema or {}, captions, side)
-            elif pictures := list(pictures_in(features, schema or {}).values())[:_MOST_PICTURES]:
-                tile = Tile(_arranged(pictures, moving), captions.labels(features, schema or {}))
-            if tile:
-                number = "" if rows is None else f"#{rows[at]}"
-                caption, file_name = printable(tile.caption), captions.file_name(features)
-                yield replace(tile, caption=caption, number=number, file_name=file_name)
+                tile = _annotated_tile(_scaled(pictures[0][0], side), sample, annotated[at])
+            else:
+                tile = Tile(_arranged(pictures[:_MOST_PICTURES], moving=moving), _caption(sample))
+            number = "" if rows is None else f"#{rows[at]}"
+            tiles.append(replace(tile, number=number, file_name=_file_name(sample)))
+    return tiles
 
 
-def _annotations(payloads: Spans, schema: Schema | None) -> dict[int, Annotations]:
+def _pictures(sample: Sample) -> list[Frames]:
+    """Decode the pictures, a pyramid's from small to large. A payload may itself be a picture."""
+    rasters = sample.pictures
+    if sample.record.keys() == {PAYLOAD}:
+        rasters = {PAYLOAD: sample.layout.raster(PAYLOAD, sample.record)}
+    pictures = []
+    for key in sorted(rasters, key=pyramid_side):
+        with suppress(BadValueError, Error):  # `verify --deep` names what does not decode.
+            pictures.append(rasters[key].frames())
+    return list(filter(None, pictures))
+
+
+def _caption(sample: Sample) -> str:
+    """Give text such as "0: cat + 3: owl". The record's own texts serve if no names do."""
+    layout, record = sample.layout, sample.record
+    own = [key for key in layout.labels if key in record and not layout.is_annotation(key)]
+    labels = [label for key in own for label in labels_in(record[key], layout.schema[key])]
+    stored = None if layout.class_names else record.get(layout.roles.get(keys.TEXT, ""))
+    texts = [printable(text[:_LONGEST_TEXT]) for text in files_in(stored)]
+    names = texts if len(texts) == len(labels) else [name_of(n, layout.class_names) for n in labels]
+    words = [str(ObjectClass(*each)) for each in zip(labels, names, strict=True)] or texts
+    if not words:
+        return "no label" if own else ""
+    words = words if len(words) <= _MOST_LABELS else list(dict.fromkeys(words))
+    more = f" + {len(words) - _MOST_LABELS:,} more" if words[_MOST_LABELS:] else ""
+    return printable(" + ".join(words[:_MOST_LABELS]) + more)
+
+
+def _file_name(sample: Sample) -> str:
+    """Give the name of the picture's file, or the end of a long one, or nothing."""
+    for key in sample.layout.identifiers:
+        if isinstance(value := sample.record.get(key), bytes) and value:
+            name = printable(value[-8 * _LONGEST_NAME :])
+            return name if len(name) <= _LONGEST_NAME else f"...{name[-_LONGEST_NAME:]}"
+    return ""
+
+
+def _annotations(payloads: Spans, layout: Layout) -> dict[int, Annotations]:
     found: dict[int, Annotations] = {}
-    if schema:
+    if schema := layout.schema:
         for rows, features in runs_of_examples(payloads, has_sequences(schema)):
             found.update(zip(rows, annotations_in(features or {}, len(rows), schema), strict=False))
     return found
 
 
-def _annotated_tile(
-    record: dict[str, Any], annotations: Annotations, schema: Schema, captions: Captions, side: int
-) -> Tile | None:
-    """Draw on the record's first picture. A mask is never taken for that."""
-    drawn = {annotations.keys.get(name) for name in ANNOTATION_KINDS}
-    rest = {key: value for key, value in record.items() if key not in drawn}
-    if not (frames := next(iter(pictures_in(rest, schema).values()), None)):
-        return None
-    names = captions.class_names
-    image, legend = draw_annotations(_scaled(frames[0], side), annotations, schema, names)
-    caption = captions.labels(rest, {key: schema[key] for key in schema if key not in drawn})
-    if causes := [fault.cause for fault in faults_in(annotations, schema, names)]:
+def _annotated_tile(picture: Image.Image, sample: Sample, annotations: Annotations) -> Tile:
+    layout, caption = sample.layout, _caption(sample)
+    image, legend = draw_annotations(picture, annotations, layout.schema, layout.class_names)
+    if causes := [each.cause for each in faults_in(annotations, layout.schema, layout.class_names)]:
         caption = " + ".join(filter(None, [f"FAULTY: {', '.join(causes)}", caption]))
     return Tile([image], caption, legend or [LegendEntry("no objects")])
 
@@ -115,7 +142,7 @@ def _shifts(row: bytes) -> NDArray[np.uint8]:
     return pixels
 
 
-def _arranged(pictures: list[Frames], moving: bool) -> list[Image.Image]:
+def _arranged(pictures: list[Frames], *, moving: bool) -> list[Image.Image]:
     shown = [_thinned(frames, _MOST_FRAMES if moving else _STRIP) for frames in pictures]
     videos = [[_scaled(frame, _SIDE) for frame in frames] for frames in shown]
     if not moving:

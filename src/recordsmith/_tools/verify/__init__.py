@@ -2,28 +2,30 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.locate import each_path, holds_records, locate
 from recordsmith._dataset.manifest import MANIFEST
 from recordsmith._dataset.records import Records
 from recordsmith._dataset.series import LEFTOVER, find_leftovers, unlisted_files
+from recordsmith._engine.progress import new_bar
 from recordsmith._errors import Error
 from recordsmith._loader.dataset import Dataset
 from recordsmith._storage import storage_path
 from recordsmith._storage.system import available_cores, reuse_freed_memory
-from recordsmith._text import counted, shell_word, some
+from recordsmith._text import byte_size, counted, shell_word, some
 from recordsmith._tools.subject import Source, files_of
-from recordsmith._tools.verify.check import Checker, FileReport
-from recordsmith._tools.verify.deep import bad_values, schema_to_check
-from recordsmith._tools.verify.meter import Meter
-from recordsmith._tools.verify.repeats import Repeats, summed_up
+from recordsmith._tools.verify.check import FileChecker, FileReport, Repeats, sum_up_repeats
+from recordsmith._tools.verify.deep import bad_values, layout_to_check
 from recordsmith._tools.verify.result import Problem, Verification
 
 _MOST_THREADS = 32
-"""Each holds a file open and some megabytes."""
+"""A thread holds a file open, and some megabytes."""
+_LEAST_FOR_BAR = 64 << 20
 
 
 def verify(path: Source, *, deep: bool = False) -> Verification:
@@ -34,18 +36,18 @@ def verify(path: Source, *, deep: bool = False) -> Verification:
     of its split are checked.
     """
     if isinstance(path, Dataset) and not files_of(path._records):
-        return _verify_made(path._records, deep)
+        return _verify_made(path._records, deep=deep)
     problems: list[Problem] = []
     notices: list[str] = []
     rescue: list[str] = []
     checked: list[FileReport] = []
     for paths, located in _data_sets(path):
-        found = _check_all(located, deep)
+        found = _check_all(located, deep=deep)
         checked += found
         problems += [problem for each in found for problem in each.problems]
-        problems += summed_up([each.repeats for each in found], located.shown)
+        problems += sum_up_repeats([each.repeats for each in found], located.shown)
         problems += [Problem(each.name, each.reason) for each in (*located.gaps, *located.strays)]
-        notices += _notices(located, found, deep)
+        notices += _notices(located, found, deep=deep)
         if located.manifest and not located.picked and not isinstance(path, Dataset):
             _check_folder(located, problems, notices)
         damaged = located.gaps or any(each.needs_rescue for each in found)
@@ -103,13 +105,15 @@ def _check_folder(located: FileSet, problems: list[Problem], notices: list[str])
         notices.append(f"{folder} lacks {some(gone)}; the same build command makes that again")
 
 
-def _verify_made(records: Records, deep: bool) -> Verification:
-    """Records with no files can only be made, and decoded."""
+def _verify_made(records: Records, *, deep: bool) -> Verification:
+    """Make the records of a recipe, which have no files to check, and perhaps decode them."""
     problems, repeats, count = [], Repeats(), 0
     try:
         for payloads in records.stream(0, None):
-            schema = schema_to_check(records.schema, payloads) if deep else None
-            for row, fault in bad_values(payloads, schema, records.class_names) if schema else ():
+            layout = (
+                layout_to_check(records.schema, records.class_names, payloads) if deep else None
+            )
+            for row, fault in bad_values(payloads, layout) if layout else ():
                 problem = Problem(records.describe(count + row), fault.reason)
                 if fault.cause:
                     repeats.add(fault.cause, problem)
@@ -118,7 +122,7 @@ def _verify_made(records: Records, deep: bool) -> Verification:
             count += len(payloads)
     except Error as error:
         problems.append(Problem(records.split, str(error)))
-    problems += summed_up([repeats], records.split)
+    problems += sum_up_repeats([repeats], records.split)
     return Verification(
         ok=not problems,
         files=0,
@@ -133,20 +137,39 @@ def _verify_made(records: Records, deep: bool) -> Verification:
     )
 
 
-def _check_all(located: FileSet, deep: bool) -> list[FileReport]:
+def _check_all(located: FileSet, *, deep: bool) -> list[FileReport]:
     reuse_freed_memory()
     threads, files = min(available_cores(), _MOST_THREADS), located.files
-    ahead = -(-threads // max(len(files), 1)) + 1
-    with (
-        ThreadPoolExecutor(threads) as for_pieces,  # apart, since a file's task waits for these
-        ThreadPoolExecutor(threads) as for_files,
-        Meter(sum(file.size for file in files)) as meter,
-    ):
-        checker = Checker(deep, for_pieces, ahead, meter)
-        return list(for_files.map(checker.check, files))
+    # A file holds two pieces for each of its threads.
+    for_each = min(-(-threads // max(len(files), 1)), _MOST_THREADS // 2)
+    with ThreadPoolExecutor(threads) as pool, _meter(sum(file.size for file in files)) as advance:
+        return list(
+            pool.map(FileChecker(deep=deep, threads=for_each, advance=advance).check, files)
+        )
 
 
-def _notices(located: FileSet, checked: Sequence[FileReport], deep: bool) -> Iterator[str]:
+@contextmanager
+def _meter(total: int) -> Iterator[Callable[[int], None]]:
+    """Give a function that counts bytes for a bar, and after the block stops its callers."""
+    bar, stopped = None, False
+    if total >= _LEAST_FOR_BAR and sys.stderr.isatty():
+        bar = new_bar(lambda task: f"{byte_size(task.completed)} of {byte_size(task.total)}")
+        task = bar.add_task("verifying", total=total)
+
+    def advance(size: int) -> None:
+        if stopped:
+            raise CancelledError
+        if bar:
+            bar.advance(task, size)
+
+    with bar or nullcontext():
+        try:
+            yield advance
+        finally:
+            stopped = True
+
+
+def _notices(located: FileSet, checked: Sequence[FileReport], *, deep: bool) -> Iterator[str]:
     if empty := [str(each.file.path) for each in checked if not (each.records or each.problems)]:
         yield f"no records in {counted(len(empty), 'file')}: {some(empty, 3)}"
     if deep and (opaque := [str(each.file.path) for each in checked if each.not_examples]):

@@ -1,25 +1,55 @@
-"""All that is wrong with one file."""
+"""All that is wrong with one file of records."""
 
-from concurrent.futures import Executor
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
+import numpy as np
+
+from recordsmith._arrays import Bytes
 from recordsmith._dataset.file import ArrayFile, HashedFile, RecordFile
+from recordsmith._dataset.filehash import FileHash
 from recordsmith._errors import Error
 from recordsmith._text import counted
 from recordsmith._tfrecord.compression import compression_type
+from recordsmith._tfrecord.frames import first_header, leading_frames
 from recordsmith._tfrecord.reader import Reader, sniff
-from recordsmith._tools.verify.deep import bad_values, schema_to_check
-from recordsmith._tools.verify.meter import Meter
-from recordsmith._tools.verify.repeats import Repeats
+from recordsmith._threads import ordered_map
+from recordsmith._tools.verify.deep import bad_values, layout_to_check
 from recordsmith._tools.verify.result import Problem
-from recordsmith._tools.verify.sweep import sweep
 
-_MOST_PROBLEMS = 20
-"""So many are listed for one file, and the rest are counted."""
+_MOST_PROBLEMS, _MOST_REPEATS = 20, 3
+"""So many problems are listed of one file, and of one cause in a data set. The rest are counted."""
+
+
+@dataclass
+class Repeats:
+    """The faults that a writer repeats in many records of one file, by their cause."""
+
+    first: dict[str, list[Problem]] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def add(self, cause: str, problem: Problem) -> None:
+        self.counts[cause] += 1
+        if self.counts[cause] <= _MOST_REPEATS:
+            self.first.setdefault(cause, []).append(problem)
+
+
+def sum_up_repeats(files: Sequence[Repeats], shown: str) -> Iterator[Problem]:
+    """List the first faults of each cause in a data set, which is called `shown`."""
+    for cause in dict.fromkeys(cause for file in files for cause in file.first):
+        having = [file for file in files if cause in file.first]
+        yield from [problem for file in having for problem in file.first[cause]][:_MOST_REPEATS]
+        if (total := sum(file.counts[cause] for file in having)) > _MOST_REPEATS:
+            where = f", in {len(having):,} files" if len(having) > 1 else ""
+            yield Problem(shown, f"in all, {counted(total, 'record')} with {cause}{where}")
 
 
 @dataclass
 class FileReport:
+    """What the check of one file has found so far."""
+
     file: RecordFile
     records: int = 0
     compression_type: str | None = None
@@ -27,7 +57,7 @@ class FileReport:
     needs_rescue: bool = False
     problems: list[Problem] = field(default_factory=list)
     unlisted: int = 0
-    """So many more problems were only counted."""
+    """The number of further problems, which were only counted."""
     repeats: Repeats = field(default_factory=Repeats)
 
     def add(self, reason: str, record: int | None = None, offset: int | None = None) -> None:
@@ -38,12 +68,12 @@ class FileReport:
 
 
 @dataclass(frozen=True)
-class Checker:
+class FileChecker:
     deep: bool
-    pool: Executor
-    """This scans the pieces of large files, `ahead` at a time for each."""
-    ahead: int
-    meter: Meter
+    threads: int
+    """The threads that scan one large file."""
+    advance: Callable[[int], None]
+    """Is told how many more bytes are checked."""
 
     def check(self, file: RecordFile) -> FileReport:
         checked = FileReport(file)
@@ -52,7 +82,7 @@ class Checker:
                 checked.add(str(file.mismatch()))
             elif isinstance(file, ArrayFile):
                 checked.records = file.count
-                self._compare(checked, HashedFile(file, self.meter.advance).finish())
+                self._compare(checked, HashedFile(file, self.advance).finish())
             else:
                 self._check_records(checked)
         except Error as error:  # it cannot be read, or is another kind of file
@@ -67,10 +97,10 @@ class Checker:
         sniff(file.path, file.size)
         checked.compression_type = compression_type(file.compression)
         large = file.compression == "none" and file.size > 4 * file.path.read_size
-        if large and not self.deep and (swept := sweep(file, self.pool, self.ahead, self.meter)):
+        if large and not self.deep and (swept := self._sweep(file)):
             (checked.records, digest), end = swept, file.size
         else:
-            source = HashedFile(file, self.meter.advance)
+            source = HashedFile(file, self.advance)
             end = self._read(checked, source.reader())
             if checked.needs_rescue or not file.listed:
                 return
@@ -85,13 +115,14 @@ class Checker:
             checked.add(reason, None if checked.needs_rescue else checked.records, start)
             checked.needs_rescue = True
 
-        end, schema, listed = 0, None, checked.file.listed
+        end, layout, listed = 0, None, checked.file.listed
+        declared = listed.split.schema if listed else None
         names = listed.manifest.class_names if listed else ()
         for block in reader.rescue(lose):
             if self.deep and not checked.records:
-                schema = schema_to_check(listed.split.schema if listed else None, block.payloads)
-                checked.not_examples = schema is None
-            for row, fault in () if schema is None else bad_values(block.payloads, schema, names):
+                layout = layout_to_check(declared, names, block.payloads)
+                checked.not_examples = layout is None
+            for row, fault in bad_values(block.payloads, layout) if layout else ():
                 record = None if checked.needs_rescue else checked.records + row
                 place = record, int(block.offsets[row])
                 if fault.cause:
@@ -126,3 +157,34 @@ class Checker:
             checked.add(f"it has {checked.records:,} records, but the manifest says {written:,}")
         else:
             checked.add(mismatch or "its hash is not the manifest's: it changed after the build")
+
+    def _sweep(self, file: RecordFile) -> tuple[int, str] | None:
+        """Check a large uncompressed file on many cores, and return its record count and hash.
+
+        Each piece is scanned from what looks like its first header. Those guesses are proved by the
+        seams: the end of one piece and the start of the next must make whole records. If they do
+        not, the file must be read in order, and None is returned.
+        """
+        done, records, file_hash, rest = 0, 0, FileHash(), np.empty(0, np.uint8)
+        size = 2 * file.path.read_size  # larger pieces leave the cache before they are hashed
+        starts = range(0, file.size, size)
+        for data, intact, count in ordered_map(partial(_scan, file, size), starts, self.threads):
+            seam = np.concatenate([rest, data[: intact.start]])
+            if len((joined := leading_frames(seam)).data) != len(seam):
+                break
+            if file.listed:
+                file_hash.update(data)
+            records, rest = records + len(joined) + count, data[intact.stop :]
+            done += len(data)
+            self.advance(len(data))
+        if done == file.size and not len(rest):
+            return records, file_hash.hexdigest()
+        self.advance(-done)
+        return None
+
+
+def _scan(file: RecordFile, size: int, start: int) -> tuple[Bytes, range, int]:
+    """Read a piece of a file. Give its bytes, where its intact records lie, and their number."""
+    data = file.path.read([(start, min(start + size, file.size))])
+    frames = leading_frames(data[(first := first_header(data)) :])
+    return data, range(first, first + len(frames.data)), len(frames)

@@ -7,51 +7,56 @@ import numpy as np
 
 from recordsmith import _imaging
 from recordsmith._arrays import Spans
+from recordsmith._sample import keys
 from recordsmith._sample.annotations import annotations_in
 from recordsmith._sample.columns import BadValueError, decode_value
 from recordsmith._sample.faults import Fault, faults_in
-from recordsmith._sample.keys import CLASS_MAP, FORMAT, MASK, PICTURE, roles
 from recordsmith._sample.known import infer_schema
+from recordsmith._sample.layout import Layout
+from recordsmith._sample.pictures import files_in
 from recordsmith._sample.schema import Feature, Schema, has_sequences
 from recordsmith._tfrecord.decode import KINDS, ParsedFeature
 from recordsmith._tools.examples import runs_of_examples
 
+_EXAMPLES = 16
 
-def schema_to_check(declared: Schema | None, first: Spans) -> Schema | None:
-    """Take the manifest's schema or infer one, and mark every key that holds pictures."""
-    schema = declared or infer_schema(first) or infer_schema(first[:1])
-    if schema is None:
+
+def layout_to_check(
+    declared: Schema | None, class_names: Sequence[str], first: Spans
+) -> Layout | None:
+    """Take the manifest's schema or infer one, and mark every key whose pictures must decode."""
+    if (schema := declared or infer_schema(first) or infer_schema(first[:1])) is None:
         return None
-    checked = dict(schema)
+    layout = Layout(schema, class_names, lambda: [first[:_EXAMPLES]])
+    files = [key for key, how in layout.pictures.items() if how.encoded]
+    marked = {key: schema[key] for key in files if _mostly_pictures(layout, key)}
     # Every reader decodes this key as a picture file, whatever it holds.
-    key = roles(schema).get(PICTURE, PICTURE)
-    usual = checked.get(key, Feature("bytes"))
-    if usual.kind == "bytes" and not usual.encoding and not _says_raw(first, schema):
-        checked[key] = Feature("bytes", (None, None, 3), "image", role=usual.role)
-    for _, features in runs_of_examples(first, has_sequences(schema)):
-        for key, found in (features or {}).items():
-            if key in checked and not checked[key].encoding and _mostly_pictures(found):
-                checked[key] = replace(checked[key], shape=(None, None, 3), encoding="image")
-    return checked
+    main = layout.roles.get(keys.PICTURE, keys.PICTURE)
+    if (feature := schema.get(main, Feature("bytes"))).kind == "bytes" and not _says_raw(layout):
+        marked[main] = feature
+    pictures = {
+        key: replace(feature, shape=(None, None, 3), encoding="image")
+        for key, feature in marked.items()
+        if not feature.encoding
+    }
+    return Layout({**schema, **pictures}, class_names)
 
 
-def bad_values(
-    payloads: Spans, schema: Schema, class_names: Sequence[str]
-) -> list[tuple[int, Fault]]:
+def bad_values(payloads: Spans, layout: Layout) -> list[tuple[int, Fault]]:
     """List the rows that do not decode or have faulty annotations, in order, with each fault."""
-    faults = []
+    faults, schema = [], layout.schema
     for rows, features in runs_of_examples(payloads, has_sequences(schema)):
         if features is None:
             faults.append((rows[0], Fault("", "it does not parse as an Example")))
             continue
         for key, found in features.items():
             feature = schema.get(key, Feature(None))
-            annotation = (feature.role or key) in (MASK, CLASS_MAP) and not feature.dtype
+            annotation = layout.role(key) in (keys.MASK, keys.CLASS_MAP) and not feature.dtype
             if feature.encoding and not annotation:  # That is decoded once, below.
                 wrong = _undecodable(key, found, feature)
                 faults += [(rows[row], Fault("", reason)) for row, reason in wrong]
         for row, record in zip(rows, annotations_in(features, len(rows), schema), strict=False):
-            faults += [(row, fault) for fault in faults_in(record, schema, class_names)]
+            faults += [(row, fault) for fault in faults_in(record, schema, layout.class_names)]
     return sorted(faults)
 
 
@@ -72,13 +77,15 @@ def _undecodable(key: str, found: ParsedFeature, feature: Feature) -> Iterator[t
             yield row, f"{key!r} has the shape {shape}, not {feature.shape}"
 
 
-def _says_raw(payloads: Spans, schema: Schema) -> bool:
-    """TensorFlow's Slim takes raw pixels there, if `image/format` says so."""
-    _, features = next(runs_of_examples(payloads[:1], has_sequences(schema)))
-    parsed = (features or {}).get(FORMAT)
-    return parsed is not None and parsed.strings.tolist() in ([b"raw"], [b"RAW"])
+def _says_raw(layout: Layout) -> bool:
+    """Tell whether `image/format` declares raw pixels, as TensorFlow's Slim allows."""
+    key = layout.roles.get(keys.FORMAT, keys.FORMAT)
+    return any(
+        file in (b"raw", b"RAW") for one in layout.examples[:1] for file in files_in(one.get(key))
+    )
 
 
-def _mostly_pictures(found: ParsedFeature) -> bool:
-    values = found.strings[:16].tolist()
+def _mostly_pictures(layout: Layout, key: str) -> bool:
+    """Tell a key of pictures from one with files of many sorts, which need not decode."""
+    values = [file for record in layout.examples for file in files_in(record.get(key))]
     return 2 * sum(bool(_imaging.probe(value)) for value in values) >= max(len(values), 1)

@@ -10,9 +10,9 @@ class Problem:
     file: str
     reason: str
     record: int | None = None
-    """It counts from 0 within the file, and is None for a whole file or after its first damage."""
+    """The record's number in the file, or None for a whole file or after its first damage."""
     offset: int | None = None
-    """The record starts here. In a compressed file this counts inflated bytes."""
+    """Where the record starts, in inflated bytes if the file is compressed."""
 
     def __str__(self) -> str:
         places = {"record": self.record, "at byte": self.offset}
@@ -22,19 +22,21 @@ class Problem:
 
 @dataclass(frozen=True)
 class Verification:
+    """The result of `verify`."""
+
     ok: bool
     files: int
     records: int
     """Only intact records count."""
     bytes: int
     hashed: int
-    """This many files were compared with a manifest."""
+    """The number of files that were compared with a manifest."""
     deep: bool
     compression_type: tuple[str, ...]
-    """TensorFlow must be told this for these files: "", "GZIP", "ZLIB", or several of those."""
+    """What TensorFlow must be told for these files: "", "GZIP", "ZLIB", or several of those."""
     problems: tuple[Problem, ...]
     rescue: tuple[str, ...]
-    """These shell commands copy the intact records, one for each damaged data set."""
+    """Shell commands that copy the intact records, one for each damaged data set."""
     notices: tuple[str, ...]
 
     def __str__(self) -> str:
