@@ -367,7 +367,7 @@ def test_an_empty_or_missing_label_file_means_no_objects(tmp_path):
     assert built.classes == {"train": dict(zip(pictures, [["dog"], [], []], strict=True))}
     assert "no label file has no objects: images/c.jpg" in built.remarks
     message = refusal(tmp_path, *pictures, {"data.yaml": "train: images\nnames: [cat]"})
-    assert "found no COCO JSON, VOC XML, YOLO label files" in message
+    assert "found no COCO JSON, Pascal VOC XML, YOLO text" in message
 
 
 def test_a_mask_never_stands_in_for_a_missing_picture(tmp_path):
@@ -532,5 +532,5 @@ def test_xml_that_is_not_vocs_is_called_so(tmp_path):
     other = {"faces.xml": "<faces/>"}
     assert ", only 1 .xml\n" in refusal(tmp_path, "a.jpg", other)
     message = refusal(tmp_path, "a.jpg", other, {"README.md": "Faces"}, annotations="faces.xml")
-    assert message.startswith("faces.xml is none of COCO JSON, VOC XML")
+    assert message.startswith("faces.xml is none of COCO JSON, Pascal VOC XML")
     assert "lie apart" not in message

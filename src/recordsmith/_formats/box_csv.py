@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from recordsmith._catalog.annotated.documents import Broken, has_decimal_commas, is_set, number
-from recordsmith._catalog.annotated.predictions import are_predictions
 from recordsmith._catalog.annotated.project import (
     COLUMN_OPTIONS,
     CROWD_FLAGS,
@@ -16,10 +15,12 @@ from recordsmith._catalog.annotated.project import (
     Object,
     Project,
     Unread,
+    check_numbers,
 )
+from recordsmith._catalog.annotated.reading import are_predictions, find_listed
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.context import NO_LABELS
-from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.doubts import doubt_of
 from recordsmith._catalog.groups import is_group_title
 from recordsmith._catalog.names import is_picture, is_utf8, normalize, raw, shown
 from recordsmith._catalog.splits import name_splits
@@ -32,6 +33,7 @@ from recordsmith._catalog.tables.text import not_utf8
 from recordsmith._catalog.trees.lookup import ListedTree
 from recordsmith._catalog.trees.resolver import PathResolver
 from recordsmith._errors import Error
+from recordsmith._formats.format import AnnotationFormat, Format
 from recordsmith._text import counted, some
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
@@ -57,30 +59,30 @@ _RETINANET = {"path": 0, "xmin": 1, "ymin": 2, "xmax": 3, "ymax": 4, "class": 5}
 _USUAL = {name: at for at, name in enumerate(["path", "width", "height", "class", *_EDGES])}
 _NOTHING = ("", "-1", "-1.0", "nan")
 _OF_BOXES = re.compile(r"(is)?(difficult|truncated|occluded|depiction|inside)|pose|area|depth|")
-"""A column of this title says something else of a box than its class."""
+"""The titles of columns that say something else of a box than its class."""
 _FEW_ROWS = 10
 _SIZES = {"w": "w", "width": "w", "h": "h", "height": "h"}
 _HOW_TO_MEND = (
     ". A box needs its corners, or xmin,ymin,w,h in that order. If x and y are its top left "
     "corner, rename them xmin and ymin; if they are its centre, xmin is x - w/2 and ymin is y - h/2"
 )
-BOX_TABLE = "a table of boxes"
+_SUFFIXES = (b".csv", b".tsv", b".xlsx")
 
 
-def read_box_csv(tree: Tree) -> Project:
-    project = Project(BOX_TABLE, per_picture=False, has_columns=True)
+def _read(tree: Tree) -> Project:
+    project = Project(FORMAT.name, per_picture=False, has_columns=True)
     resolver = PathResolver(ListedTree(tree.listing, b""))
     groups: dict[str, dict[bytes, bytes]] = defaultdict(dict)
-    for name, file in tree.documents(b".csv", b".tsv", b".xlsx").items():
+    for name, file in tree.documents(*_SUFFIXES).items():
         if name.lower().endswith(b".xlsx") and len(tree.chosen) > 1:
             continue  # A workbook needs an extra, so it is read only if the user names it.
         rows = read_table(listed_table(file, shown(name)), tree.context, resolver).rows
         titles, columns, rows = _columns(rows)
         if _is_of_boxes(titles, columns):
-            _Table(name, titles, columns, list(rows), tree).add_to(project, groups)
+            _BoxTable(name, titles, columns, list(rows), tree).add_to(project, groups)
     splits = name_splits(raw(entry.split) for entry in project.entries if entry.split)
     project.entries = [e._replace(split=e.split and splits[raw(e.split)]) for e in project.entries]
-    if groups and tree.context.options.group_column:
+    if groups and tree.options.group_column:
         project.group_column = next(iter(groups))
         project.groups = {picture: n for own in groups.values() for picture, n in own.items()}
     elif groups:
@@ -149,7 +151,7 @@ def _sizes_are_of_boxes(rows: Iterator[Row], columns: dict[str, int]) -> bool:
         return False
 
 
-class _Table:
+class _BoxTable:
     """One file that has some of the columns of boxes."""
 
     def __init__(
@@ -163,31 +165,28 @@ class _Table:
         self._name, self._titles, self._rows, self._tree = name, titles, rows, tree
         if "xmax" in columns and _sizes_are_of_boxes(iter(rows), columns):
             columns = {key: at for key, at in columns.items() if key not in ("width", "height")}
-        self._columns, self._options = columns, tree.context.options
+        self._columns, self._options = columns, tree.options
         self._crowds = [at for at, title in enumerate(titles) if _plain(title) in CROWD_FLAGS]
         self._edges = [columns[key] for key in _box_keys(columns) if key in columns]
         cells = (row.cell(at) for row in rows for at in self._edges)
         self._commas = has_decimal_commas(cell for cell in cells if "," in cell)
 
     def add_to(self, project: Project, groups: dict[str, dict[bytes, bytes]]) -> None:
-        """`groups` gets each picture's cell of the columns that may hold groups."""
-        name, columns, title = self._name, self._columns, shown(self._name)
+        """Add the table's entries. `groups` gets the cells of the columns that may hold groups."""
+        name, columns = self._name, self._columns
         if self._is_scored() and not self._tree.reads_predictions:
             project.predictions.append(name)
             return
         paths = [raw(row.cell(columns.get("path"))) for row in self._rows]
-        found = self._tree.finder.find_all(paths, name)
-        pictures = Counter(each for each in map(found.get, paths) if isinstance(each, bytes))
         if missing := [each for each in ("path", *_box_keys(columns)) if each not in columns]:
             how = _HOW_TO_MEND if missing != ["path"] else ""
-            problem = f"{title} has no column {some(missing)}{how}"
+            problem = f"{shown(name)} has no column {some(missing)}{how}"
+            found = self._tree.finder.find_all(paths, name)
+            pictures = Counter(each for each in map(found.get, paths) if isinstance(each, bytes))
             is_surely_of_boxes = columns.keys() >= {*_EDGES}
             project.unread.append(Unread(problem, [name], None if is_surely_of_boxes else pictures))
-        elif pictures:
+        elif found := find_listed(paths, name, self._tree, project):
             self._add_rows(project, groups, [found[path] for path in paths])
-        elif first := next(filter(self._tree.admits, paths), None):
-            problem = f"none of the pictures of {title} is here, such as {shown(first)}"
-            project.unread.append(Unread(problem, [name]))
 
     def _is_scored(self) -> bool:
         cells = (row.cell(self._columns.get("score")) for row in self._rows if self._has_box(row))
@@ -296,13 +295,9 @@ class _Table:
             if 1 < len(values) <= most and not measured and not is_known:
                 likely.append(self._titles[at])
         if likely:
-            problem = f"{shown(self._name)} has no column called class"
-            doubt = Doubt(
-                problem, f"If {shown(likely[0])} has the classes", {"label_column": likely[0]}
-            )
-            for title in likely[1:4]:
-                doubt.otherwise(f"If {shown(title)} has the classes", {"label_column": title})
-            raise doubt.otherwise("If all boxes are of one class", {"label_column": NO_LABELS})
+            readings = {f"If {shown(n)} has the classes": {"label_column": n} for n in likely[:4]}
+            readings["If all boxes are of one class"] = {"label_column": NO_LABELS}
+            raise doubt_of(f"{shown(self._name)} has no column called class", readings)
 
     def _annotation(self, rows: list[Row]) -> Annotation:
         columns = self._columns
@@ -330,10 +325,19 @@ class _Table:
         if len(sizes) > 1:
             raise Broken(f"the rows from line {rows[0].line} on give it several sizes")
         width, height = sizes.pop()
-        return Annotation(objects, (width, height) if "width" in columns else None)
+        annotation = Annotation(objects, (width, height) if "width" in columns else None)
+        check_numbers(
+            annotation
+        )  # A bad picture must have no say in what the others' numbers mean.
+        return annotation
 
     def _numbers(self, row: Row, keys: Sequence[str]) -> list[float]:
         return [
             number(row.cell(self._columns[k]), f"line {row.line}: {k}", decimal_commas=self._commas)
             for k in keys
         ]
+
+
+FORMAT: AnnotationFormat = Format(
+    name="a table of boxes", detect=lambda tree: tree.has(*_SUFFIXES), read=_read
+)

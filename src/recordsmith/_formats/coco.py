@@ -15,7 +15,6 @@ from recordsmith._catalog.annotated.documents import (
     number,
     parse_json,
 )
-from recordsmith._catalog.annotated.predictions import are_predictions
 from recordsmith._catalog.annotated.project import (
     CROWD_FLAGS,
     NO_OUTLINE,
@@ -26,15 +25,16 @@ from recordsmith._catalog.annotated.project import (
     Unread,
     around_turned,
 )
+from recordsmith._catalog.annotated.reading import are_predictions
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.classes import is_background
 from recordsmith._catalog.names import base, normalize, parent, raw, shown
 from recordsmith._catalog.splits import name_splits, split_in
 from recordsmith._errors import Error
+from recordsmith._formats.format import AnnotationFormat, Format
 from recordsmith._storage.files import Files
 from recordsmith._text import counted
 
-COCO = "COCO JSON"
 MAX_BYTES = 16_000_000_000
 Id = int | float | str | None
 _FLAGS = ("difficult", "truncated")
@@ -92,10 +92,14 @@ class _Item(msgspec.Struct, gc=False):
     attributes: Any = None
 
 
-def read_coco(tree: Tree, *, outlines: bool, points: bool) -> Project:
-    project, beside = (
-        Project(COCO, per_picture=False, box_form="corner and size"),
+def _read(tree: Tree) -> Project:
+    project = Project(
+        FORMAT.name, per_picture=False, lists_pictures=True, box_form="corner and size"
+    )
+    beside, outlines, points = (
         tree.side_files(b".json"),
+        tree.wants_outlines,
+        tree.options.keypoints,
     )
     files, namesakes = tree.documents(b".json"), dict[str, str]()
     for name in sorted(files, key=lambda name: (not base(name).startswith(b"instances"), name)):
@@ -333,3 +337,8 @@ def _text(value: Id) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return "" if value is None else str(value)
+
+
+FORMAT: AnnotationFormat = Format(
+    name="COCO JSON", detect=lambda tree: tree.has(b".json"), read=_read
+)

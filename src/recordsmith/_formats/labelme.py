@@ -3,6 +3,7 @@
 import base64
 import math
 import os
+import re
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,20 +16,31 @@ import numpy as np
 from recordsmith._arrays import Ints
 from recordsmith._catalog.annotated.documents import (
     Broken,
-    content,
-    in_turn,
     json_bytes,
     parse_json,
 )
-from recordsmith._catalog.annotated.predictions import Scores, without_predictions
-from recordsmith._catalog.annotated.project import Annotation, Entry, Object, Project, as_outline
-from recordsmith._catalog.annotated.sidecars import SidecarPairs
+from recordsmith._catalog.annotated.project import (
+    FARTHEST,
+    Annotation,
+    Box,
+    Object,
+    Project,
+    as_outline,
+)
+from recordsmith._catalog.annotated.reading import (
+    Scores,
+    Sidecar,
+    read_sidecars,
+)
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.names import is_picture, normalize, raw, shown, suffix
+from recordsmith._formats.format import AnnotationFormat, Format
 from recordsmith._imaging import probe
 from recordsmith._storage.files import FileLocation, Files
 
-MAX_BYTES = 256_000_000
+_MAX_BYTES = 256_000_000
+_MARK = re.compile(b'"shapes"')
+_LONG_FIELD = re.compile(b'"(shapes|imageData)"')
 _RADIUS = 5
 """LabelMe paints a point as a disc of this radius, and a line twice as wide."""
 _POINTS_NEEDED = {"rectangle": 2, "circle": 2, "mask": 2, "line": 2, "linestrip": 2, "point": 1}
@@ -42,7 +54,7 @@ class _Shape(msgspec.Struct):
     mask: str | None = None
 
 
-class _Document(msgspec.Struct, rename="camel"):
+class _LabelMeFile(msgspec.Struct, rename="camel"):
     shapes: list[_Shape]
     image_path: str | None = None
     image_data: str | None = None
@@ -50,16 +62,16 @@ class _Document(msgspec.Struct, rename="camel"):
     image_height: float | None = None
 
 
-class _Scored(msgspec.Struct):
+class _ScoredShape(msgspec.Struct):
     score: float | None = None
     confidence: float | None = None
 
 
-class _Scores(msgspec.Struct):
-    shapes: list[_Scored]
+class _ScoredDocument(msgspec.Struct):
+    shapes: list[_ScoredShape]
 
 
-class _Part(NamedTuple):
+class _Piece(NamedTuple):
     """A polygon or a patch of pixels, as `fill` takes it, and the corners that it reaches."""
 
     outline: Any
@@ -73,13 +85,13 @@ class _Embedded:
     files: Files
     encoding: str | None
     rows: Ints
-    """These are the numbers that the rows of `files` go by, in rising order."""
+    """The numbers that the rows of `files` go by, in rising order."""
 
     def paths(self) -> list[bytes]:
         return list(map(os.fsencode, self.files.inputs()))
 
     def member(self, row: int) -> bytes:
-        document = _parsed(next(self._file(row).read()), self.encoding)
+        document = parse_json(json_bytes(next(self._file(row).read()), self.encoding), _LabelMeFile)
         try:
             return base64.b64decode((document.image_data or "").rpartition(",")[2])
         except ValueError:
@@ -97,61 +109,60 @@ class _Embedded:
         return self.files[np.searchsorted(self.rows, [row])]
 
 
-def read_labelme(tree: Tree, *, points: bool) -> Project:
-    project = Project("LabelMe JSON", has_outlines=True)
-    files = without_predictions(tree.documents(b".json"), _scores, tree, project)
-    sidecars, rows = (
-        SidecarPairs(files, tree),
-        {n: i for i, n in enumerate(tree.chosen.names.tolist())},
-    )
+def _detect(tree: Tree) -> bool:
+    """A file that holds its picture needs none beside it, and starts with its shapes or that."""
+    heads = (head.replace(b"\0", b"") for _, head in tree.heads(b".json", count=1 << 16))
+    return tree.has_sidecar(b".json") or any(map(_LONG_FIELD.search, heads))
+
+
+def _read(tree: Tree) -> Project:
+    project = Project(FORMAT.name, has_outlines=True)
     project.archive = _Embedded(tree.chosen, tree.encoding, np.arange(len(tree.chosen)))
-    for name, file in in_turn(files):
-        entry, data = Entry(name, name), b""
-        try:
-            data = json_bytes(data := content(file, MAX_BYTES), tree.encoding)
-            if b'"shapes"' not in data:
-                if sidecars.is_paired(name):
-                    parse_json(data, msgspec.Raw)
-                continue
-            document = parse_json(data, _Document)
-            stated = document.image_path or ""
-            if document.image_data:
-                ending = suffix(raw(stated)) if is_picture(raw(stated)) else b".png"
-                own = sidecars.picture(name) if sidecars.is_paired(name) else name[:-5] + ending
-                size, archive = len(document.image_data) * 3 // 4, len(tree.whole.pictures.archives)
-                project.embedded[own] = FileLocation(size, file.mtimes[0], archive, rows[name])
-            else:
-                own = sidecars.picture(name, stated)
-            entry = Entry(own, name)
-            project.entries.append(entry.saying(_annotation(document, project, points)))
-        except Broken as error:
-            if sidecars.is_paired(name) or b'"shapes"' in data:
-                project.entries.append(sidecars.bad(entry, error))
-    project.point_names = dict.fromkeys(sorted(project.point_names))
+    rows = {name: row for row, name in enumerate(tree.chosen.names.tolist())}
+    point_names: set[str] = set()
+
+    def parse(file: Sidecar) -> Annotation | None:
+        file.data = json_bytes(file.data, file.encoding)
+        if b'"shapes"' not in file.data:
+            if file.picture:
+                parse_json(file.data, msgspec.Raw)  # A file that is cut short is bad.
+            return None
+        document = parse_json(file.data, _LabelMeFile)
+        file.stated_path = document.image_path or ""
+        if document.image_data:
+            stated, row = raw(file.stated_path), rows[file.name]
+            ending = suffix(stated) if is_picture(stated) else b".png"
+            file.picture = file.picture or file.name[: -len(".json")] + ending
+            size, archive = len(document.image_data) * 3 // 4, len(tree.whole.pictures.archives)
+            project.embedded[file.picture] = FileLocation(
+                size, tree.chosen.mtimes[row], archive, row
+            )
+        annotation = _annotation(document, points=tree.options.keypoints)
+        point_names.update(name for each in annotation.objects for name in each.points or ())
+        return annotation
+
+    files = tree.documents(b".json")
+    read_sidecars(project, files, tree, parse, mark=_MARK, scores=_scores, max_bytes=_MAX_BYTES)
+    project.name_points(sorted(point_names))
     return project
 
 
 def _scores(data: bytes) -> Scores:
     """X-AnyLabeling gives a model's shapes a score, and those drawn by hand none."""
-    try:
-        shapes = parse_json(json_bytes(data, None), _Scores).shapes
-    except Broken:
-        return []
+    shapes = parse_json(json_bytes(data, None), _ScoredDocument).shapes
     return [each.confidence if each.score is None else each.score for each in shapes]
 
 
-def _parsed(data: bytes, encoding: str | None) -> _Document:
-    return parse_json(json_bytes(data, encoding), _Document)
-
-
-def _annotation(document: _Document, project: Project, points: bool) -> Annotation:
-    groups: dict[tuple[str, object], list[_Part]] = defaultdict(list)
+def _annotation(document: _LabelMeFile, *, points: bool) -> Annotation:
+    groups: dict[tuple[str, object], list[_Piece]] = defaultdict(list)
     marks, drawn = [], []
     for at, shape in enumerate(document.shapes):
         if not (label := normalize(str(shape.label))):
             raise Broken(f"shape {at + 1} has no label")
         if len(shape.points) < _POINTS_NEEDED.get(shape.shape_type or "", 1):
             raise Broken(f"shape {at + 1} has too few points")
+        if not all(abs(value) <= FARTHEST for point in shape.points for value in point):
+            raise Broken(f"a shape of {shown(label)} lies far outside any picture")
         if points and shape.shape_type == "point":
             marks.append((label, shape))
         else:
@@ -164,7 +175,6 @@ def _annotation(document: _Document, project: Project, points: bool) -> Annotati
         if label in (owner.points or ()):
             raise Broken(f"one {shown(owner.name)} has the point {shown(label)} twice")
         owner.points = {**(owner.points or {}), label: (*shape.points[0], 2)}
-        project.name_points([label])
     size = document.image_width or 0, document.image_height or 0
     places = {key: place for place, key in enumerate(objects)}
     order = [places[key] for key in drawn]
@@ -187,20 +197,18 @@ def _owner(label: str, point: _Shape, objects: dict[tuple[str, object], Object])
     return owners[0]
 
 
-def _object(label: str, parts: list[_Part]) -> Object:
+def _object(label: str, parts: list[_Piece]) -> Object:
     corners = [corner for part in parts for corner in part.corners]
     return Object(label, _extent(corners), as_outline([part.outline for part in parts]))
 
 
-def _parts(shape: _Shape) -> list[_Part]:
-    if max(map(abs, _extent(shape.points))) > 1e9:
-        raise Broken(f"a shape of {shown(shape.label)} lies far outside any picture")
+def _parts(shape: _Shape) -> list[_Piece]:
     if shape.shape_type == "mask" and shape.mask:
         return [_patch(shape.mask, _extent(shape.points))]
-    return [_Part([value for point in each for value in point], each) for each in _polygons(shape)]
+    return [_Piece([value for point in each for value in point], each) for each in _polygons(shape)]
 
 
-def _patch(png: str, extent: tuple[float, float, float, float]) -> _Part:
+def _patch(png: str, extent: Box) -> _Piece:
     """LabelMe rounds a mask's corner. Whole corners crop it, and the second is its last pixel."""
     left, top, right, bottom = map(round, extent)
     width, height = right - left + 1, bottom - top + 1
@@ -209,7 +217,7 @@ def _patch(png: str, extent: tuple[float, float, float, float]) -> _Part:
             if header := probe(base64.b64decode(png)):
                 width, height = header.width, header.height
     outline = {"png": png, "left": left, "top": top, "width": width, "height": height}
-    return _Part(outline, [(left, top), (left + width, top + height)])
+    return _Piece(outline, [(left, top), (left + width, top + height)])
 
 
 def _polygons(shape: _Shape) -> list[list[tuple[float, float]]]:
@@ -244,6 +252,9 @@ def _band(start: tuple[float, float], end: tuple[float, float]) -> list[tuple[fl
     return [(point[0] + side * x, point[1] + side * y) for point, side in sides]
 
 
-def _extent(points: list[tuple[float, float]]) -> tuple[float, float, float, float]:
+def _extent(points: list[tuple[float, float]]) -> Box:
     across, down = zip(*points, strict=True)
     return min(across), min(down), max(across), max(down)
+
+
+FORMAT: AnnotationFormat = Format(name="LabelMe JSON", detect=_detect, read=_read)

@@ -1,69 +1,92 @@
-"""Opening a source of objects for a recipe: its format, its splits, its classes and its ids."""
+"""Reading a source of objects for a recipe, in whichever of its formats has the most to give."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count, islice
-from typing import cast
+from itertools import islice
 
-import numpy as np
-
-from recordsmith._arrays import Spans
-from recordsmith._catalog import classes
-from recordsmith._catalog.annotated.misread import doubt_crowds, refuse_misread
-from recordsmith._catalog.annotated.points import Points, joined_points
-from recordsmith._catalog.annotated.project import Annotation, Entry, Project
-from recordsmith._catalog.annotated.splits import from_lists, into_splits, with_splits_of
-from recordsmith._catalog.annotated.table import collect, each_source, with_class_sets
-from recordsmith._catalog.annotated.tree import Tree
-from recordsmith._catalog.annotated.unannotated import ask_about, few_among_labelled, unannotated
-from recordsmith._catalog.catalog import Catalog, Fault, KeptColumn, Pictures
-from recordsmith._catalog.class_names import read_names
-from recordsmith._catalog.context import Context
-from recordsmith._catalog.doubts.classes import refuse_unseen
-from recordsmith._catalog.names import shown, text
-from recordsmith._catalog.splits import rank, split_in
-from recordsmith._errors import Error
-from recordsmith._formats.choice import (
-    NothingFound,
-    ObjectOptions,
-    choose_format,
-    format_and_origins,
-    origins,
+from recordsmith._catalog.annotated import doubts
+from recordsmith._catalog.annotated.project import (
+    Annotation,
+    Entry,
+    Points,
+    Project,
+    brief_paths,
+    join_points,
+    name_origins,
 )
-from recordsmith._formats.coco import COCO
-from recordsmith._formats.yolo import YOLO
-from recordsmith._storage.remote import SourcePath
+from recordsmith._catalog.annotated.splits import (
+    read_split_lists,
+    sort_into_splits,
+    with_file_splits,
+    with_splits_of,
+)
+from recordsmith._catalog.annotated.table import (
+    assign_source_ids,
+    list_faults,
+    make_catalog,
+    number_objects,
+    read_each_source,
+    with_annotations,
+)
+from recordsmith._catalog.annotated.tree import Tree
+from recordsmith._catalog.annotated.unannotated import pictures_without_objects
+from recordsmith._catalog.catalog import Catalog, Fault
+from recordsmith._catalog.context import Context
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.names import shown
+from recordsmith._catalog.trees.listing import count_suffixes
+from recordsmith._errors import Error
+from recordsmith._formats.registry import annotation_formats
+from recordsmith._storage.remote import SourcePath, without_dots
 from recordsmith._text import some
 
-SOURCE_ID = "image/source_id"
-MAX_SOURCE_ID = 1 << 24
-"""EfficientDet parses the id as float32, which holds no larger one exactly."""
+_EXPORT = "Export the project as COCO, and give that."
+_OTHER_TOOLS = {
+    f"CVAT's own XML. {_EXPORT}": re.compile(rb"<annotations>\s*<(version|meta|image|track)"),
+    f"Label Studio's own JSON. {_EXPORT}": re.compile(rb'"from_name"|"original_width"'),
+    "dlib's own XML. Convert it to a CSV of file,left,top,width,height,label, and give that.": (
+        re.compile(rb"<images>\s*<image\s[^<>]*\bfile=")
+    ),
+}
+"""The marks of formats that have no reader, under what the user is told about each."""
+
+
+class NothingFound(Error):
+    """The source holds no annotations of the kind that is wanted."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObjectOptions:
+    """What a recipe wants of a source's objects."""
+
+    renumber: bool
+    boxes: bool
+    outlines: bool
 
 
 @dataclass(frozen=True)
 class ObjectCatalog(Catalog):
+    """A catalog whose `annotations` are packed `Annotation`s."""
+
     points: Points = field(default_factory=Points)
     is_voc: bool = False
     has_captions: bool = False
 
 
 def with_objects(options: ObjectOptions, context: Context) -> ObjectCatalog:
-    """Read each picture's `Annotation`."""
+    """Read the source, or that of each split, and number its classes and pictures."""
     projects: list[Project] = []
 
     def read(path: SourcePath, context: Context) -> Catalog:
         tree = Tree.open(path, context.options.annotations, context)
-        project, others = choose_format(tree, options)
-        if options.outlines and not project.has_outlines:
-            problem = "has only boxes, and no polygons or RLE to make masks from"
-            raise NothingFound(f"{_title(project, context)} {problem}")
-        if context.options.keypoints and not project.point_names:
-            raise Error(f"--keypoints: {_title(project, context)} has none")
+        tree = replace(tree, wants_outlines=options.outlines)
+        project, others = _choose_format(tree)
+        _require_wanted(project, tree)
         projects.append(project)
-        return _read_project(project, others, tree, options)
+        return _read_project(project, others, tree, boxes=options.boxes)
 
-    source = each_source(read, context)
+    source = read_each_source(read, context)
     for error in (context.columns.missing or {}).values():
         raise error
     is_voc = any(project.has_flags for project in projects)
@@ -74,9 +97,10 @@ def with_objects(options: ObjectOptions, context: Context) -> ObjectCatalog:
             "labels of whole pictures, use `recordsmith build images`."
         )
     if context.options.crowds == "auto":
-        doubt_crowds(source)
-    points = joined_points(projects)
-    source = _numbered(_with_source_ids(source, context), projects, options, context)
+        doubts.doubt_crowds(source)
+    points = join_points(projects)
+    source = assign_source_ids(source, context)
+    source = number_objects(source, projects, context, renumber=options.renumber)
     rules = ascii((list(points.names), is_voc, has_captions))
     rules += ascii(points) if points.mirrored or points.titles else ""
     splits = {name: replace(part, rules=rules) for name, part in source.splits.items()}
@@ -88,144 +112,116 @@ def with_objects(options: ObjectOptions, context: Context) -> ObjectCatalog:
     )
 
 
-def _title(project: Project, context: Context) -> str:
-    return format_and_origins(project) + (f" of {context.split}" if context.split else "")
+def _choose_format(tree: Tree) -> tuple[Project, list[Project]]:
+    """Return the format that has what is wanted for most pictures, and the others."""
+    projects = _read_formats(tree)
+    predictions = [name for project in projects for name in project.predictions]
+    if predictions and not any(map(_annotated, projects)):
+        doubts.doubt_predictions(predictions, tree)
+        projects, predictions = _read_formats(replace(tree, reads_predictions=True)), []
+
+    def worth(project: Project) -> tuple[bool, bool, bool]:
+        return (
+            any(entry.classes for entry in project.entries),
+            tree.wants_outlines and project.has_outlines,
+            tree.options.keypoints and bool(project.point_names),
+        )
+
+    if not (usable := list(filter(_annotated, projects))):
+        raise _nothing_found(tree, projects)
+    best, *rest = sorted(usable, key=lambda each: (worth(each), _annotated(each)), reverse=True)
+    for project in projects:
+        doubts.doubt_unread(project.unread, best, tree)
+    for other in rest:
+        if worth(other) == worth(best):
+            doubts.doubt_other_format(best, other, tree)
+            best.remarks.append(f"Passed over {other.title}, which adds no object")
+    if predictions:
+        best.predictions = predictions
+        best.remarks.append(f"Passed over the predictions in {brief_paths(predictions)}")
+    return best, [project for project in projects if project is not best]
+
+
+def _read_formats(tree: Tree) -> list[Project]:
+    projects = [found for each in annotation_formats() if (found := each.read_if_detected(tree))]
+    for project in projects:
+        if not project.per_picture:
+            project.entries = with_file_splits(project.entries)
+    return projects
+
+
+def _annotated(project: Project) -> int:
+    """Count the pictures that have a good entry."""
+    return len({entry.picture for entry in project.entries if entry.origin and not entry.fault})
+
+
+def _require_wanted(project: Project, tree: Tree) -> None:
+    of_split = f" of {tree.context.split}" if tree.context.split else ""
+    if tree.wants_outlines and not project.has_outlines:
+        problem = "has only boxes, and no polygons or RLE to make masks from"
+        raise NothingFound(f"{project.title}{of_split} {problem}")
+    if tree.options.keypoints and not project.point_names:
+        raise Error(f"--keypoints: {project.title}{of_split} has none")
 
 
 def _read_project(
-    project: Project, others: Sequence[Project], tree: Tree, options: ObjectOptions
+    project: Project, others: Sequence[Project], tree: Tree, *, boxes: bool
 ) -> Catalog:
-    entries, lists, layout = project.entries, project.listed, format_and_origins(project)
-    splitting = lists
-    if not lists and not any(entry.split for entry in entries):
-        lists = from_lists(tree, project, b"Main/" if options.boxes else b"Segmentation/")
-        every = ([entry for entry in own if entry.split] for own in (p.entries for p in others))
-        if splitting := lists or next(filter(None, every), []):
-            layout += f", with the splits of {origins(splitting)}"
+    """Make the chosen format's catalog. Lists or `others` give the splits that it lacks."""
+    lists, splitting, layout = project.listed, project.listed, project.title
+    if not lists and not any(entry.split for entry in project.entries):
+        lists = read_split_lists(tree, project, b"Main/" if boxes else b"Segmentation/")
+        theirs = ([entry for entry in other.entries if entry.split] for other in others)
+        if splitting := lists or next(filter(None, theirs), []):
+            layout += f", with the splits of {name_origins(splitting)}"
             project.also_read |= {entry.origin for entry in splitting}
-    blank = [
-        Entry(name, b"").saying(Annotation([])) for name in _blank(project, others, lists, tree)
-    ]
-    splits = into_splits(with_splits_of(entries + blank, splitting), tree)
-    scored = [shown(name) for name in project.predictions if split_in(name) == "train"]
-    if scored and "train" not in splits:
-        raise Error(
-            f"only {some(scored)} could be the split train, and its boxes have scores, as a "
-            "model's predictions do. To train on them, give train=SOURCE and one for each other "
-            "split."
-        )
-    source = collect(splits, tree, project, layout, _complete)
-    if not tree.context.options.trust_shapes:
-        form = project.box_form if options.boxes else None
+    empty = pictures_without_objects(project, others, lists, tree)
+    entries = project.entries + [Entry(name, b"").saying(Annotation([])) for name in empty]
+    splits = sort_into_splits(with_splits_of(entries, splitting), tree)
+    doubts.refuse_predicted_train(project, splits)
+    source = make_catalog(splits, tree, project, layout, with_annotations)
+    if not tree.options.trust_shapes:
+        form = project.box_form if boxes else None
         for split, pictures in source.splits.items():
-            refuse_misread(pictures, tree.context.split or split, form)
+            doubts.refuse_misread(pictures, tree.context.split or split, form)
     return source
 
 
-def _blank(
-    project: Project, others: Sequence[Project], lists: Sequence[Entry], tree: Tree
-) -> list[bytes]:
-    """Return the pictures with no annotation that are stored, as having no objects."""
-    covered = {entry.picture for entry in project.entries}
-    listed = {entry.picture for entry in lists}
-    left = {*unannotated(tree, project.entries), *(entry.picture for entry in project.listed)}
-    pictures, few = sorted(filter(tree.admits, left - covered)), []
-    options = tree.context.options
-    if not covered & listed or not (covered <= listed or any(e.split == "train" for e in lists)):
-        lists = []  # They only hold some pictures out, and say nothing of the rest.
-    if project.format == YOLO and not (options.keep_unannotated or options.drop_unannotated):
-        elsewhere = {entry.picture for other in others for entry in other.entries}
-        few = few_among_labelled([n for n in pictures if n not in elsewhere], covered, lists)
-        if few:
-            project.remarks.append(
-                f"As in YOLO, a picture with no label file has no objects: "
-                f"{some(list(map(shown, few)), 3)}"
-            )
-    # COCO's files list their pictures, and so does a table that is named as one split's.
-    is_of_splits = tree.is_named and all(entry.split for entry in project.entries)
-    if not lists:
-        lists = [e for each in (project, *others) if each.format == COCO for e in each.entries]
-    if not lists and is_of_splits:
-        lists = project.entries
-    lacking = "label file" if project.format == YOLO else "annotation"
-    return few + ask_about(tree, sorted(set(pictures) - set(few)), lists, lacking=lacking)
-
-
-def _complete(pictures: Pictures, entries: Sequence[Entry]) -> Pictures:
-    labels = (tuple(sorted(name.encode() for name in entry.classes)) for entry in entries)
-    ids = Spans.of_strings([(entry.id or "").encode() for entry in entries])
-    return replace(
-        pictures.with_labels(labels, several=True),
-        annotations=np.array([entry.annotation for entry in entries], object),
-        kept={SOURCE_ID: KeptColumn("bytes", ids)},
-    )
-
-
-def _numbered(
-    source: Catalog, projects: Sequence[Project], options: ObjectOptions, context: Context
-) -> Catalog:
-    used = {name.decode() for part in source.splits.values() for name in part.present()}
-    # YOLO's reader has applied --class-names itself, since its files have only numbers.
-    only_yolo = all(project.format == YOLO for project in projects)
-    numberings = [each for project in projects for each in project.numberings]
-    if (given := context.options.class_names) and not only_yolo:
-        numbers = classes.from_user(read_names(given, used, context.options.encoding), used)
+def _nothing_found(tree: Tree, projects: list[Project]) -> Error:
+    """Explain why no format has a good entry."""
+    unread = [each for project in projects for each in project.unread]
+    of_tables = [each.problem for each in unread if each.objects is not None]
+    for name, head in islice(tree.heads(b".xml", b".json", count=1_000_000), 20):
+        for tool, mark in _OTHER_TOOLS.items():
+            if mark.search(head):
+                return Error("\n".join([f"{shown(name)} is {tool}", *of_tables[:1]]))
+    faults = [Fault(e.picture, e.fault) for each in projects for e in each.entries if e.fault]
+    *names, last = (each.name for each in annotation_formats())
+    formats, path = f"{', '.join(names)} or {last}", tree.listing.path
+    if faults:
+        problem = f"no annotation can be used:{list_faults(faults)}"
+        if not any("no such picture" in fault.reason for fault in faults):
+            return Error(problem)
+    elif of_tables:
+        return Error(of_tables[0])
+    elif unread:
+        problem = unread[0].problem
+    elif not len(tree.listing.pictures):
+        problem = f"{shown(path)} holds no pictures"
+    elif tree.is_partly_chosen and len(tree.chosen) == 1:
+        return NothingFound(f"{shown(tree.chosen.names.tolist()[0])} is none of {formats}")
     else:
-        numbers = classes.from_source(numberings, used, context.remark)
-    numbers = classes.without_gaps(numbers) if options.renumber else numbers
-    names, splits = {number: name for name, number in numbers.items()}, {}
-    for split, pictures in source.splits.items():
-        final = {code: numbers[name.decode()] for code, name in pictures.classes.items()}
-        sets = [frozenset(map(final.__getitem__, each)) for each in pictures.label_lists()]
-        splits[split] = with_class_sets(pictures, sets, names)
-    spellings = {classes.class_key(name): name.encode() for name in numbers}
-
-    def respelled(fault: Fault) -> Fault:
-        own = (
-            spellings.get(classes.class_key(text(n)), n)
-            for n in cast(tuple[bytes, ...], fault.label or ())
-        )
-        return fault._replace(label=tuple(own) or None)
-
-    faults = {split: list(map(respelled, own)) for split, own in source.faults.items()}
-    source = replace(source, splits=splits, faults=faults, class_names=classes.by_number(numbers))
-    # One list of all classes shows that no split has other names for them.
-    if not (context.options.own_classes or given or any(used <= own.keys() for own in numberings)):
-        refuse_unseen(source)
-    return source
+        kinds = [f"{n:,} {kind}" for kind, n in count_suffixes(tree.chosen).most_common() if kind]
+        problem = f"found no {formats} for the pictures in {shown(path)}"
+        problem += f", only {some(kinds)}" if kinds else ""
+    if len(tree.listing.pictures) or tree.options.root:
+        kind = Error if faults or unread else NothingFound
+        return kind(f"{problem}\nIf they lie apart, add --annotations PATH or --root DIR.")
+    above = [without_dots(path / up) for up in ("..", "../..")]
+    roots = [{"root": str(each)} for each in above if _has_pictures_folder(each)]
+    return Doubt(f"{problem}\nSay where the pictures are, with --root DIR", "To do so", *roots)
 
 
-def _with_source_ids(source: Catalog, context: Context) -> Catalog:
-    """Keep the source's ids if readers can take them all. Otherwise number the pictures."""
-    stated = {name: part.kept[SOURCE_ID].cells.tolist() for name, part in source.splits.items()}
-    ids = {
-        name: [int(each) if re.fullmatch(rb"\d{1,20}", each) else -1 for each in own]
-        for name, own in stated.items()
-    }
-    lost = [
-        name
-        for name, own in ids.items()
-        if len(set(own)) < len(own) or min(own) < 0 or max(own) > MAX_SOURCE_ID
-    ]
-    taken: set[int] = set()
-    if not isinstance(context.options.source, Mapping):
-        lost = list(ids) if lost else []
-    else:  # Scores are taken against the held-out splits' own files, so those come first.
-        for name in sorted(ids.keys() - lost, key=rank, reverse=True):
-            if taken.isdisjoint(ids[name]):
-                taken.update(ids[name])
-            else:
-                lost.append(name)
-    free = (number for number in count(1) if number not in taken)
-    ids |= {name: list(islice(free, len(ids[name]))) for name in ids if name in lost}
-    if renumbered := [name for name in lost if any(stated[name])]:
-        context.remark(
-            f"The pictures of {some(renumbered)} have new ids, since readers need unique whole "
-            f"numbers up to {MAX_SOURCE_ID:,}"
-        )
-    columns = {name: Spans.of_strings([b"%d" % each for each in own]) for name, own in ids.items()}
-    splits = {
-        name: replace(part, kept={SOURCE_ID: KeptColumn("bytes", columns[name])})
-        for name, part in source.splits.items()
-    }
-    return replace(source, splits=splits)
+def _has_pictures_folder(folder: SourcePath) -> bool:
+    """Only such a folder is tried out, since listing another may take as long as a whole disk."""
+    return any((folder / name).is_dir() for name in ("images", "JPEGImages", "img", "Images"))

@@ -17,6 +17,11 @@ class _Registered(NamedTuple):
 
 # Formats of one kind are tried in this order.
 _FORMATS = (
+    _Registered("coco", reads="annotations"),
+    _Registered("voc", reads="annotations"),
+    _Registered("yolo", reads="annotations"),
+    _Registered("labelme", reads="annotations"),
+    _Registered("box_csv", reads="annotations"),
     _Registered("webdataset", reads="pictures"),
     _Registered("imagefolder", reads="pictures"),
     _Registered("arrayrecord", exported_as="arrayrecord"),

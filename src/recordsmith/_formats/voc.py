@@ -4,51 +4,36 @@ import re
 from xml.etree.ElementTree import Element
 
 from recordsmith._catalog.annotated.documents import (
-    MAX_SIDECAR_BYTES,
     Broken,
-    content,
     has_decimal_commas,
-    in_turn,
     is_set,
     number,
     parse_xml,
 )
-from recordsmith._catalog.annotated.predictions import Scores, without_predictions
 from recordsmith._catalog.annotated.project import (
     CROWD_FLAGS,
     Annotation,
-    Entry,
     Object,
     Project,
     around_turned,
 )
-from recordsmith._catalog.annotated.sidecars import SidecarPairs
+from recordsmith._catalog.annotated.reading import (
+    Scores,
+    Sidecar,
+    read_sidecars,
+)
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.names import normalize, shown
+from recordsmith._formats.format import AnnotationFormat, Format
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
+_MARK = re.compile(rb"<annotation[\s>]")
 _SCORE = re.compile(rb"<(?:score|conf|confidence)>\s*(\d*\.?\d+)")
 
 
-def read_voc(tree: Tree) -> Project:
-    project = Project("Pascal VOC XML", has_flags=True)
-    files = without_predictions(tree.documents(b".xml"), _scores, tree, project)
-    sidecars = SidecarPairs(files, tree)
-    for name, file in in_turn(files):
-        entry, data = Entry(name, name), b""
-        try:
-            root = parse_xml(data := content(file, MAX_SIDECAR_BYTES), tree.encoding)
-            if root.tag != "annotation" and root.find("object") is None:
-                if sidecars.is_paired(name):
-                    raise Broken(f"its root is <{shown(root.tag)}>, and not VOC's <annotation>")
-                continue
-            entry = entry.saying(_annotation(root))
-            picture = sidecars.picture(name, _text(root, "filename"))
-            project.entries.append(entry._replace(picture=picture))
-        except Broken as error:
-            if sidecars.is_paired(name) or re.search(rb"<annotation[\s>]", data):
-                project.entries.append(sidecars.bad(entry, error))
-    return project
+def _read(tree: Tree) -> Project:
+    project = Project(FORMAT.name, has_flags=True)
+    return read_sidecars(project, tree.documents(b".xml"), tree, _parse, mark=_MARK, scores=_scores)
 
 
 def _scores(data: bytes) -> Scores:
@@ -56,7 +41,13 @@ def _scores(data: bytes) -> Scores:
     return [float(match[1]) if match else None for match in matches]
 
 
-def _annotation(root: Element) -> Annotation:
+def _parse(file: Sidecar) -> Annotation | None:
+    root = parse_xml(file.data, file.encoding)
+    if root.tag != "annotation" and root.find("object") is None:
+        if file.picture:
+            raise Broken(f"its root is <{shown(root.tag)}>, and not VOC's <annotation>")
+        return None
+    file.stated_path = _text(root, "filename")
     try:
         size = number(_text(root, "size/width"), ""), number(_text(root, "size/height"), "")
     except Broken:
@@ -65,10 +56,10 @@ def _annotation(root: Element) -> Annotation:
     # Some tools leave one empty <object> in the file of a picture that has none.
     filled = [each for each in objects if "".join(each.itertext()).strip()]
     commas = has_decimal_commas(text.strip() for text in root.itertext() if "," in text)
-    return Annotation([_object(each, at, commas) for at, each in enumerate(filled, 1)], size)
+    return Annotation([_object(one, at, commas=commas) for at, one in enumerate(filled, 1)], size)
 
 
-def _object(element: Element, at: int, commas: bool) -> Object:
+def _object(element: Element, at: int, *, commas: bool) -> Object:
     if not (name := normalize(_text(element, "name"))):
         raise Broken(f"object {at} has no name")
     if (edges := element.find("bndbox")) is None:
@@ -96,3 +87,8 @@ def _object(element: Element, at: int, commas: bool) -> Object:
 
 def _text(element: Element, path: str) -> str:
     return (element.findtext(path) or "").strip()
+
+
+FORMAT: AnnotationFormat = Format(
+    name="Pascal VOC XML", detect=lambda tree: tree.has(b".xml"), read=_read
+)

@@ -8,8 +8,7 @@ from typing import Any, Literal, cast
 from recordsmith._catalog.classes import numbers_of
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.recipe import Recipe, option
-from recordsmith._formats.choice import ObjectOptions
-from recordsmith._formats.objects import ObjectCatalog, with_objects
+from recordsmith._formats.objects import ObjectCatalog, ObjectOptions, with_objects
 from recordsmith._storage import PathLike
 from recordsmith._text import counted
 from recordsmith.recipes._exported import export_note, with_noted_options

@@ -16,9 +16,9 @@ from recordsmith._catalog.names import shown
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._errors import Error, UsageError
-from recordsmith._formats.choice import ObjectOptions
 from recordsmith._formats.masks import PaintedCatalog, with_class_maps
 from recordsmith._formats.masks.values import STRAY
+from recordsmith._formats.objects import ObjectOptions
 from recordsmith._imaging import BadPicture, Stored
 from recordsmith._imaging.masks import encode_mask, read_mask
 from recordsmith._imaging.pixels import Pixels

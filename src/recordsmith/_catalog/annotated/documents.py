@@ -5,6 +5,7 @@ import math
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -20,7 +21,7 @@ from recordsmith._text import byte_size
 T = TypeVar("T")
 MAX_DEPTH = 100
 MAX_SIDECAR_BYTES = 16_000_000
-"""This bounds the XML or text that describes one picture."""
+"""The limit for the XML or text that describes one picture."""
 MAX_YAML_BYTES = 1_000_000
 LARGEST_AHEAD = 2 << 20
 """An annotation that is larger is not read before its turn."""
@@ -36,6 +37,15 @@ class Broken(Error):
     """A file cannot be understood. The message follows the file's name."""
 
 
+@contextmanager
+def stopping_at(name: object) -> Iterator[None]:
+    """Stop the build if this file is broken, since it is about more than one picture."""
+    try:
+        yield
+    except Broken as error:
+        raise Error(f"{shown(name)}: {error}") from None
+
+
 def in_turn(files: Mapping[bytes, Files]) -> Iterator[tuple[bytes, Files]]:
     """Yield each name with its file. On slow storage, the next ones are being read meanwhile."""
     ahead: deque[tuple[bytes, Files]] = deque()
@@ -47,6 +57,7 @@ def in_turn(files: Mapping[bytes, Files]) -> Iterator[tuple[bytes, Files]]:
 
 
 def content(file: Files, most: int) -> bytes:
+    """Read one file, or raise if it has more than `most` bytes."""
     if (size := int(file.sizes[0])) > most:
         raise Broken(f"a file of {byte_size(size)}; the limit is {byte_size(most)}")
     return next(file.read())
@@ -68,7 +79,7 @@ def has_decimal_commas(texts: Iterable[str]) -> bool:
 
 
 def number(text: Any, what: str, *, decimal_commas: bool = False) -> float:
-    """A tool that follows its user's locale may write a decimal comma, or one after thousands."""
+    """Parse a finite number. Tools that follow the locale write decimal or thousands commas."""
     if "," in (spelled := str(text)) and not decimal_commas and _THOUSANDS.fullmatch(spelled):
         readings = f"{spelled.replace(',', '')} or {spelled.replace(',', '.')}"
         raise Broken(f"{what} is '{spelled}', which could be {readings}; write it with no comma")

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 
-from recordsmith._catalog.annotated.documents import Broken, decoded
+from recordsmith._catalog.annotated.documents import decoded, stopping_at
 from recordsmith._catalog.annotated.project import Entry, Project, real_objects
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.doubts import Doubt
@@ -18,7 +18,6 @@ from recordsmith._catalog.splits import (
     rank,
     split_in,
 )
-from recordsmith._errors import Error
 from recordsmith._storage.files import Files
 from recordsmith._text import counted
 
@@ -30,7 +29,7 @@ _BETWEEN_WORDS = re.compile(rb"[-_. ]+")
 _TASKS = (b"Main/", b"Segmentation/", b"Layout/", b"Action/")
 
 
-def splits_of_paths(paths: Iterable[bytes]) -> dict[bytes, str]:
+def _splits_of_paths(paths: Iterable[bytes]) -> dict[bytes, str]:
     """Give a split to each file, or folder with its final `/`, whose path has a word for one.
 
     What all names have beside that word is passed over, such as COCO's `instances`.
@@ -53,7 +52,7 @@ def splits_of_paths(paths: Iterable[bytes]) -> dict[bytes, str]:
 
 
 def _telling_part(path: bytes) -> bytes | None:
-    """Of `train/test_tube/` that is `train`, and of `coco/instances_val.json` the stem."""
+    """Return the part of a path that names its split: `train`, of `train/test_tube/`."""
     parts = [part for part in (*parent(path).split(b"/"), stem(path)) if split_in(part)]
     parts = list(filter(is_split_word, parts)) or [p for p in parts if plain_splits([p])] or parts
     if split_in(stem(path)):
@@ -62,6 +61,7 @@ def _telling_part(path: bytes) -> bytes | None:
 
 
 def _own_words(parts: Iterable[bytes]) -> dict[bytes, bytes]:
+    """Spell each part without the words that all of them have."""
     words = {part: _BETWEEN_WORDS.split(part) for part in parts}
     uses = Counter(word for own in words.values() for word in set(own))
     shared = {word for word, n in uses.items() if n == len(words) > 1 and not split_in(word)}
@@ -72,16 +72,14 @@ def _own_words(parts: Iterable[bytes]) -> dict[bytes, bytes]:
 
 def with_file_splits(entries: Sequence[Entry]) -> list[Entry]:
     """Give each entry that has no split the one that its file is named for."""
-    named = splits_of_paths(entry.origin for entry in entries if not entry.split)
+    named = _splits_of_paths(entry.origin for entry in entries if not entry.split)
     return [entry._replace(split=entry.split or named.get(entry.origin)) for entry in entries]
 
 
 def listed_pictures(name: bytes, file: Files, tree: Tree) -> list[Entry]:
     """Read a list with a picture's path or stem at the start of each line. A missing one is bad."""
-    try:
+    with stopping_at(name):
         lines = decoded(next(file.read()), tree.encoding).splitlines()
-    except Broken as error:
-        raise Error(f"{shown(name)}: {error}") from None
     paths: dict[bytes, int] = {}
     for at, line in enumerate((raw(each.strip()) for each in lines), 1):
         if tree.finder.has_stem(line.replace(b"\\", b"/")) and not re.search(rb"\.\w+[\s,]", line):
@@ -96,7 +94,7 @@ def listed_pictures(name: bytes, file: Files, tree: Tree) -> list[Entry]:
     ]
 
 
-def from_lists(tree: Tree, project: Project, task: bytes) -> list[Entry]:
+def read_split_lists(tree: Tree, project: Project, task: bytes) -> list[Entry]:
     """Read lists such as `train.txt`. Of VOC's `ImageSets`, those of the `task` come first."""
     files = _list_files(tree)
     folders, lists = set(map(parent, files)), {}
@@ -109,7 +107,7 @@ def from_lists(tree: Tree, project: Project, task: bytes) -> list[Entry]:
             if is_split_word(_list_name(name)) or any(not entry.fault for entry in entries):
                 lists[name] = entries
     names = {name: _list_name(name) + b".txt" for name in lists}
-    named = splits_of_paths(names.values())
+    named = _splits_of_paths(names.values())
     entries = [e._replace(split=named[names[n]]) for n, own in lists.items() for e in own]
     if found := [entry for entry in entries if not entry.fault]:
         project.faults += [entry for entry in entries if entry.fault]
@@ -121,7 +119,7 @@ def _list_name(name: bytes) -> bytes:
 
 
 def _list_files(tree: Tree) -> dict[bytes, Files]:
-    """Leave out a picture's own text, and VOC's lists for its class `train`, as `train_val.txt`."""
+    """Find the lists of splits, but no picture's own text, nor VOC's lists of its class `train`."""
     files, found = tree.side_files(b".txt"), {}
     for name, file in files.items():
         own = _list_name(name)
@@ -147,7 +145,7 @@ def with_splits_of(entries: Sequence[Entry], others: Iterable[Entry]) -> list[En
     ]
 
 
-def into_splits(entries: Sequence[Entry], tree: Tree) -> dict[str, list[Entry]]:
+def sort_into_splits(entries: Sequence[Entry], tree: Tree) -> dict[str, list[Entry]]:
     """Sort the chosen pictures' entries into splits, in path order. Two splits may share one."""
     by_picture: dict[bytes, list[Entry]] = defaultdict(list)
     for entry in entries:
@@ -172,12 +170,12 @@ def into_splits(entries: Sequence[Entry], tree: Tree) -> dict[str, list[Entry]]:
 
 
 def _with_folder_splits(entries: Sequence[Entry]) -> list[Entry]:
-    """The picture's folder counts, or else that of its annotation."""
+    """Give an entry with no split that of its picture's folder, or else of its annotation's."""
     pairs = {(parent(e.picture), parent(e.origin)): e for e in entries if not e.split}
     folders = {pair: pair[0] if split_in(pair[0]) else pair[1] for pair in pairs}
     # A bad entry may go by its annotation's name, whose folder must not make a split of its own.
     good = {(parent(e.picture), parent(e.origin)) for e in entries if not e.split and not e.fault}
-    named = splits_of_paths(folders[pair] for pair in good)
+    named = _splits_of_paths(folders[pair] for pair in good)
     splits = {pair: named.get(folder) or split_in(folder) for pair, folder in folders.items()}
     return [
         e if e.split else e._replace(split=splits[parent(e.picture), parent(e.origin)])

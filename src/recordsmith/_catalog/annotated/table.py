@@ -1,27 +1,37 @@
-"""Turning the entries of an annotated source into the table of pictures that recipes take."""
+"""Turning the entries of an annotated source into a `Catalog`, with numbered classes and ids."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import count, islice
+from typing import cast
 
 import numpy as np
 
 from recordsmith._arrays import Spans
+from recordsmith._catalog import classes
 from recordsmith._catalog.annotated.project import COLUMN_OPTIONS, Entry, Project
 from recordsmith._catalog.annotated.tree import Tree
-from recordsmith._catalog.catalog import Catalog, Fault, Pictures
+from recordsmith._catalog.catalog import Catalog, Fault, KeptColumn, Pictures
+from recordsmith._catalog.class_names import read_names
 from recordsmith._catalog.context import NO_LABELS, Context
 from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.doubts.classes import refuse_unseen
 from recordsmith._catalog.groups import places_of
 from recordsmith._catalog.joining import joined
-from recordsmith._catalog.names import raw, shown, stem
+from recordsmith._catalog.names import raw, shown, stem, text
+from recordsmith._catalog.splits import rank
 from recordsmith._catalog.trees.listing import count_suffixes
 from recordsmith._errors import Error
+from recordsmith._sample.keys import SOURCE_ID
 from recordsmith._storage.remote import SourcePath, source_path
+from recordsmith._text import some
 
-Splits = Mapping[str, Sequence[Entry]]
+MAX_SOURCE_ID = 1 << 24
+"""EfficientDet parses the id as float32, which holds no larger one exactly."""
 
 
-def each_source(read: Callable[[SourcePath, Context], Catalog], context: Context) -> Catalog:
+def read_each_source(read: Callable[[SourcePath, Context], Catalog], context: Context) -> Catalog:
     """Read the one source, or that of each split."""
     source = context.options.source
     if not isinstance(source, Mapping):
@@ -40,8 +50,8 @@ def each_source(read: Callable[[SourcePath, Context], Catalog], context: Context
     return joined(parts, context)
 
 
-def collect(
-    splits: Splits,
+def make_catalog(
+    splits: Mapping[str, Sequence[Entry]],
     tree: Tree,
     project: Project,
     layout: str,
@@ -49,25 +59,21 @@ def collect(
 ) -> Catalog:
     """Make the table of each split's good entries, to which `complete` adds its own columns."""
     for option in () if project.has_columns else COLUMN_OPTIONS:
-        if getattr(tree.context.options, option) not in (None, NO_LABELS):
+        if getattr(tree.options, option) not in (None, NO_LABELS):
             flag = "--" + option.replace("_", "-")
             raise Error(f"{flag} is for a table of boxes, and the source was read as {layout}")
     for remark in project.remarks:
         tree.context.remark(remark)
     unreadable = {fault.name: fault.reason for fault in tree.whole.faults}
-    tables, faults, stray = {}, {}, []
+    tables, faults = {}, {}
     for split, entries in splits.items():
         reasons = [entry.fault or unreadable.get(entry.picture) for entry in entries]
         pairs = list(zip(entries, reasons, strict=True))
-        bad = [_fault(entry, reason) for entry, reason in pairs if reason]
+        faults[split] = [_fault(entry, reason) for entry, reason in pairs if reason]
         if good := [entry for entry, reason in pairs if not reason]:
-            tables[split], faults[split] = complete(_table(good, tree, project), good), bad
-        else:
-            stray += bad
-    if not tables:
-        lines = [f"\n  {shown(name)}  {reason}" for name, reason, _ in stray[:5]]
-        raise Error(f"no annotated picture is left in {shown(tree.listing.path)}{''.join(lines)}")
-    faults[next(iter(faults))] += stray
+            tables[split] = complete(_table(good, tree, project), good)
+    problem = f"no annotated picture is left in {shown(tree.listing.path)}"
+    faults = regroup_faults(faults, tables, problem)
     # A missing picture is named once, however many lists and files are about it.
     named = {stem(fault.name) for own in faults.values() for fault in own}
     for entry in {entry.picture: entry for entry in project.faults}.values():
@@ -77,6 +83,20 @@ def collect(
     read = {entry.origin for entry in project.entries} | project.also_read
     ignored = count_suffixes(tree.listing.without(read).others)
     return Catalog(tables, faults, layout, ignored, group_column=project.group_column)
+
+
+def regroup_faults(
+    faults: Mapping[str, list[Fault]], splits: Collection[str], problem: str, advice: str = ""
+) -> dict[str, list[Fault]]:
+    """Give the first split the faults of those with no good picture. Raise if none is left."""
+    stray = [fault for split, own in faults.items() if split not in splits for fault in own]
+    if not splits:
+        raise Error(f"{problem}{list_faults(stray)}{advice}")
+    return {split: faults[split] + ([] if at else stray) for at, split in enumerate(splits)}
+
+
+def list_faults(faults: Sequence[Fault]) -> str:
+    return "".join(f"\n  {shown(name)}  {reason}" for name, reason, _ in faults[:5])
 
 
 def _fault(entry: Entry, reason: str) -> Fault:
@@ -96,11 +116,92 @@ def _table(entries: Sequence[Entry], tree: Tree, project: Project) -> Pictures:
 
 
 def with_class_sets(
-    pictures: Pictures, classes: Sequence[frozenset[int]], names: Mapping[int, str]
+    pictures: Pictures, present: Sequence[frozenset[int]], names: Mapping[int, str]
 ) -> Pictures:
     """Give each picture the set of its classes, by which holdouts and folds are balanced."""
     codes: dict[frozenset[int], int] = {}
-    labels = np.array([codes.setdefault(each, len(codes)) for each in classes], np.int64)
+    labels = np.array([codes.setdefault(each, len(codes)) for each in present], np.int64)
     texts = {number: name.encode() for number, name in names.items()}
     sets = [tuple(sorted(each)) for each in codes]
     return replace(pictures, labels=labels, classes=texts, label_sets=sets)
+
+
+def with_annotations(pictures: Pictures, entries: Sequence[Entry]) -> Pictures:
+    """Add the entries' annotations and ids, and label each picture with its objects' classes."""
+    labels = (tuple(sorted(name.encode() for name in entry.classes)) for entry in entries)
+    ids = Spans.of_strings([(entry.id or "").encode() for entry in entries])
+    return replace(
+        pictures.with_labels(labels, several=True),
+        annotations=np.array([entry.annotation for entry in entries], object),
+        kept={SOURCE_ID: KeptColumn("bytes", ids)},
+    )
+
+
+def number_objects(
+    source: Catalog, projects: Sequence[Project], context: Context, *, renumber: bool
+) -> Catalog:
+    """Number the objects' classes, as `--class-names` or else the source does."""
+    used = {name.decode() for part in source.splits.values() for name in part.present()}
+    applied = all(project.applies_class_names for project in projects)
+    numberings = [each for project in projects for each in project.numberings]
+    if (given := context.options.class_names) and not applied:
+        numbers = classes.from_user(read_names(given, used, context.options.encoding), used)
+    else:
+        numbers = classes.from_source(numberings, used, context.remark)
+    numbers = classes.without_gaps(numbers) if renumber else numbers
+    names, splits = {number: name for name, number in numbers.items()}, {}
+    for split, pictures in source.splits.items():
+        final = {code: numbers[name.decode()] for code, name in pictures.classes.items()}
+        sets = [frozenset(map(final.__getitem__, each)) for each in pictures.label_lists()]
+        splits[split] = with_class_sets(pictures, sets, names)
+    spellings = {classes.class_key(name): name.encode() for name in numbers}
+
+    def respelled(fault: Fault) -> Fault:
+        own = (
+            spellings.get(classes.class_key(text(n)), n)
+            for n in cast(tuple[bytes, ...], fault.label or ())
+        )
+        return fault._replace(label=tuple(own) or None)
+
+    faults = {split: list(map(respelled, own)) for split, own in source.faults.items()}
+    source = replace(source, splits=splits, faults=faults, class_names=classes.by_number(numbers))
+    # One list of all classes shows that no split has other names for them.
+    if not (context.options.own_classes or given or any(used <= own.keys() for own in numberings)):
+        refuse_unseen(source)
+    return source
+
+
+def assign_source_ids(source: Catalog, context: Context) -> Catalog:
+    """Keep the source's ids if readers can take them all. Otherwise number the pictures."""
+    stated = {name: part.kept[SOURCE_ID].cells.tolist() for name, part in source.splits.items()}
+    ids = {
+        name: [int(each) if re.fullmatch(rb"\d{1,20}", each) else -1 for each in own]
+        for name, own in stated.items()
+    }
+    lost = [
+        name
+        for name, own in ids.items()
+        if len(set(own)) < len(own) or min(own) < 0 or max(own) > MAX_SOURCE_ID
+    ]
+    taken: set[int] = set()
+    if not isinstance(context.options.source, Mapping):
+        lost = list(ids) if lost else []
+    else:  # Scores are taken against the held-out splits' own files, so those come first.
+        for name in sorted(ids.keys() - lost, key=rank, reverse=True):
+            if taken.isdisjoint(ids[name]):
+                taken.update(ids[name])
+            else:
+                lost.append(name)
+    free = (number for number in count(1) if number not in taken)
+    ids |= {name: list(islice(free, len(ids[name]))) for name in ids if name in lost}
+    if renumbered := [name for name in lost if any(stated[name])]:
+        context.remark(
+            f"The pictures of {some(renumbered)} have new ids, since readers need unique whole "
+            f"numbers up to {MAX_SOURCE_ID:,}"
+        )
+    columns = {name: Spans.of_strings([b"%d" % each for each in own]) for name, own in ids.items()}
+    splits = {
+        name: replace(part, kept={SOURCE_ID: KeptColumn("bytes", columns[name])})
+        for name, part in source.splits.items()
+    }
+    return replace(source, splits=splits)

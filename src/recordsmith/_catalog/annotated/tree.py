@@ -10,14 +10,14 @@ import numpy as np
 
 from recordsmith._arrays import Spans
 from recordsmith._catalog.annotated.finder import PictureFinder
-from recordsmith._catalog.context import Context
+from recordsmith._catalog.context import Context, SourceOptions
 from recordsmith._catalog.doubts import Changes
 from recordsmith._catalog.names import parent, shown, suffix
 from recordsmith._catalog.trees.listing import Listing, list_project
 from recordsmith._catalog.trees.lookup import within_archive
 from recordsmith._catalog.trees.selection import Selection, literal
 from recordsmith._errors import os_errors
-from recordsmith._storage.files import DiskFile, FileLocation, Files
+from recordsmith._storage.files import ABSENT, DiskFile, FileLocation, Files
 from recordsmith._storage.remote import (
     SourcePath,
     name_within,
@@ -25,22 +25,28 @@ from recordsmith._storage.remote import (
     started_from,
     without_dots,
 )
-from recordsmith._storage.system import path_text
+from recordsmith._storage.system import path_in, path_text
 
 _DOCUMENTS = (".json", ".xml", ".csv", ".tsv", ".txt", ".yaml", ".yml", ".xlsx")
+_LARGEST_UNPACKED = 256_000_000
+"""A larger member of an archive is not unpacked just for its first bytes."""
 
 
 @dataclass(frozen=True)
 class Tree:
+    """What a format of annotations is given to detect and read: a source, and what is wanted."""
+
     context: Context
     whole: Listing
     listing: Listing
-    """This is what `--include` and `--exclude` leave."""
+    """The files that `--include` and `--exclude` leave."""
     chosen: Files
-    """Annotations are taken from these files. Any other may still name classes or splits."""
+    """The files to take annotations from. Any other may still name classes or splits."""
     is_named: bool = False
-    """The user has said where the annotations are."""
+    """Whether the user has said where the annotations are."""
+    wants_outlines: bool = False
     reads_predictions: bool = False
+    """Whether boxes with scores count as the truth."""
 
     @classmethod
     def open(cls, source: SourcePath, annotations: str | None, context: Context) -> Self:
@@ -49,7 +55,7 @@ class Tree:
             pictures, given = source_path(root), given or source
         elif source.suffix.lower() in _DOCUMENTS and not source.is_dir():
             pictures, given = source.parent, given or source
-            if pictures.absolute().name.lower() == "annotations":  # This is COCO's and VOC's way.
+            if pictures.absolute().name.lower() == "annotations":  # As in COCO and VOC.
                 pictures = without_dots(pictures / "..")
         whole, listing = list_project(pictures, context)
         tree = cls(context, whole, listing, listing.others)
@@ -83,19 +89,49 @@ class Tree:
 
     @property
     def is_partly_chosen(self) -> bool:
-        """The user has named only some of the source's annotations."""
+        """Whether the user has named only some of the source's annotations."""
         return len(self.chosen) < len(self.listing.others)
 
     @property
+    def options(self) -> SourceOptions:
+        return self.context.options
+
+    @property
     def encoding(self) -> str | None:
-        return self.context.options.encoding
+        return self.options.encoding
+
+    def has(self, *suffixes: bytes) -> bool:
+        """Tell whether a chosen file has one of these suffixes."""
+        return not self._suffixes.isdisjoint(suffixes)
+
+    def has_sidecar(self, own_suffix: bytes) -> bool:
+        """Tell whether a chosen file with this suffix is named after a picture."""
+        names = self.chosen.names.tolist() if self.has(own_suffix) else []
+        return any(suffix(name) == own_suffix and self.finder.has_stem(name) for name in names)
+
+    def heads(self, *suffixes: bytes, count: int) -> Iterator[tuple[bytes, bytes]]:
+        """Yield the name and the first `count` bytes of each chosen file with such a suffix."""
+        for name, file in _rows(self.chosen, suffixes):
+            size, mtime, archive, *_ = file.location(0)
+            if archive == ABSENT:
+                yield name, DiskFile(path_in(file.root, name), size, mtime).head(count)
+            elif size <= _LARGEST_UNPACKED:
+                yield name, next(file.read())[:count]
 
     def documents(self, *suffixes: bytes) -> dict[bytes, Files]:
         """Map the name of each chosen file with one of these suffixes to its table of one row."""
         return dict(_rows(self.chosen, suffixes))
 
     def side_files(self, *suffixes: bytes) -> dict[bytes, Files]:
+        """Like `documents`, but with the source's files that are not chosen too."""
         return dict(_rows(self.listing.others, suffixes)) | self.documents(*suffixes)
+
+    def side_file(self, name: bytes) -> Files | None:
+        """Return one of the `side_files`, if it is there."""
+        for files in self.chosen, self.listing.others:
+            if name in (names := files.names.tolist()):
+                return files[(row := names.index(name)) : row + 1]
+        return None
 
     def files_at(self, path: SourcePath) -> tuple[Files, Files]:
         """Return the pictures and the other files at a path, in the source or outside it."""
@@ -110,7 +146,7 @@ class Tree:
                 break
         if path.suffix.lower() in _DOCUMENTS and not path.is_dir():
             return self.listing.pictures[:0], self._one_file(path)
-        options = replace(self.context.options, include=(), exclude=())
+        options = replace(self.options, include=(), exclude=())
         whole, _ = list_project(path, replace(self.context, options=options))
         kept = [not self.excludes(name) for name in whole.others.names.tolist()]
         return whole.pictures, whole.others[np.flatnonzero(kept)]
@@ -125,8 +161,12 @@ class Tree:
         return Files(folder, (), Spans.of_string(name), np.array([location], np.int64))
 
     @cached_property
+    def _suffixes(self) -> set[bytes]:
+        return set(map(suffix, self.chosen.names.tolist()))
+
+    @cached_property
     def _selection(self) -> Selection:
-        return Selection(self.context.options.include, self.context.options.exclude)
+        return Selection(self.options.include, self.options.exclude)
 
 
 def _rows(files: Files, suffixes: tuple[bytes, ...]) -> Iterator[tuple[bytes, Files]]:
@@ -136,6 +176,6 @@ def _rows(files: Files, suffixes: tuple[bytes, ...]) -> Iterator[tuple[bytes, Fi
 
 
 def _under(files: Files, path: bytes) -> Files:
-    """`path` starts and ends with `/`, and may be that of one file."""
+    """Pick the files at a path that starts and ends with `/`, which may be that of one file."""
     inside = [b"/%s/" % name for name in files.names.tolist()]
     return files[np.flatnonzero([name.startswith(path) for name in inside])]

@@ -6,21 +6,28 @@ decide for the others: the square ones, and those that are mirrored or upside do
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
+import numpy as np
 
-from recordsmith._catalog.annotated.headers import headers, spread
 from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._imaging import MAX_PIXELS, BadPicture
 from recordsmith._imaging.exif import swaps_axes
-from recordsmith._imaging.geometry import UPRIGHT
+from recordsmith._imaging.geometry import UPRIGHT, Size
+from recordsmith._imaging.picture import open_picture
+from recordsmith._storage.files import ABSENT, DiskFile, Files
+from recordsmith._storage.pace import pace_of
+from recordsmith._storage.system import path_in
 
 View = Literal["upright", "stored", "both"]
 _VIEWS: Sequence[View] = ("stored", "both")
 _SAMPLE = 32
 _NEARLY_ALL = 0.9
+_HEAD_BYTES = 1 << 16
 
 
 class _Stated(msgspec.Struct, gc=False):
@@ -48,7 +55,7 @@ def _rule(view: View) -> str:
 
 
 def _votes(splits: Mapping[str, Pictures]) -> Counter[View]:
-    """Ask a sample. Ask on only if that says nothing, and a square picture is turned."""
+    """Count the views in a sample. If it has none and a square picture is turned, look further."""
     rows = {name: _oblong_and_square(pictures) for name, pictures in splits.items()}
 
     def asked(most: int | None) -> Iterator[View]:
@@ -95,3 +102,34 @@ def _views(pictures: Pictures, rows: Sequence[int]) -> Iterator[View]:
             if size and size[0] != size[1]:
                 is_alike = (size[0] > size[1]) == (header.size[0] > header.size[1])
                 yield "stored" if is_alike else "upright"
+
+
+class SizeAndTurn(NamedTuple):
+    size: Size
+    orientation: int
+
+
+def spread(rows: Sequence[int], most: int) -> list[int]:
+    """Take up to so many rows, from all over."""
+    return list(rows[:: (len(rows) - 1) // most + 1]) if len(rows) else []
+
+
+def headers(files: Files, rows: Sequence[int]) -> Iterator[SizeAndTurn | None]:
+    """Read these rows' headers. A bad file gives None, and is reported when its record is made."""
+    chosen = files[np.array(rows, np.int64)]
+    if (chosen.locations[:, 2] != ABSENT).any():
+        return map(_header, chosen.read())
+    places = zip(chosen.names.tolist(), chosen.locations.tolist(), strict=True)
+    loose = [DiskFile(path_in(files.root, name), size, mtime) for name, (size, mtime, *_) in places]
+    return pace_of(files.root).map(_header_of_file, loose, lambda _: _HEAD_BYTES)
+
+
+def _header_of_file(file: DiskFile) -> SizeAndTurn | None:
+    return _header(file.head(_HEAD_BYTES)) or _header(file.head(file.size))
+
+
+def _header(data: bytes) -> SizeAndTurn | None:
+    with suppress(BadPicture):
+        picture = open_picture(data, MAX_PIXELS)
+        return SizeAndTurn((picture.width, picture.height), picture.orientation)
+    return None

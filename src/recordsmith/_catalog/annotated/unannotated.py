@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from recordsmith._catalog.annotated.finder import is_drawing, mask_folder
-from recordsmith._catalog.annotated.predictions import RUNS
-from recordsmith._catalog.annotated.project import Entry
+from recordsmith._catalog.annotated.project import Entry, Project, brief_paths
+from recordsmith._catalog.annotated.reading import RUNS
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import parent, shown, stem, suffix
@@ -26,7 +26,35 @@ _MOST_COLOURS = 64
 _FEW = 3
 
 
-def unannotated(tree: Tree, entries: Sequence[Entry]) -> list[bytes]:
+def pictures_without_objects(
+    project: Project, others: Sequence[Project], lists: Sequence[Entry], tree: Tree
+) -> list[bytes]:
+    """Return the unannotated pictures that are stored, or raise if the user must decide.
+
+    `others` are the source's other formats, and `lists` its lists of splits.
+    """
+    covered = {entry.picture for entry in project.entries}
+    listed = {entry.picture for entry in lists}
+    left = {*find_unannotated(tree, project.entries), *(e.picture for e in project.listed)}
+    pictures, few = sorted(filter(tree.admits, left - covered)), []
+    if not covered & listed or not (covered <= listed or any(e.split == "train" for e in lists)):
+        lists = []  # Such lists only hold some pictures out, and say nothing of the rest.
+    if project.omission_rule and not (
+        tree.options.keep_unannotated or tree.options.drop_unannotated
+    ):
+        elsewhere = {entry.picture for other in others for entry in other.entries}
+        few = _few_among_labelled([n for n in pictures if n not in elsewhere], covered, lists)
+        if few:
+            project.remarks.append(f"{project.omission_rule}: {brief_paths(few)}")
+    lists = lists or [e for each in (project, *others) if each.lists_pictures for e in each.entries]
+    # A table that the user has named as one split's lists its pictures too.
+    if not lists and tree.is_named and all(entry.split for entry in project.entries):
+        lists = project.entries
+    rest = sorted(set(pictures) - set(few))
+    return few + keep_or_drop(rest, lists, tree, project.annotation_noun)
+
+
+def find_unannotated(tree: Tree, entries: Sequence[Entry]) -> list[bytes]:
     """Return the pictures that no entry is about, but for masks and the like."""
     known = {name for entry in entries for name in (entry.picture, entry.origin)}
     names = [name for name in tree.listing.pictures.names.tolist() if name not in known]
@@ -86,7 +114,7 @@ def _only_says_drawings(name: bytes) -> bool:
     return is_plain and suffix(name) not in (b".jpg", b".jpeg")
 
 
-def few_among_labelled(
+def _few_among_labelled(
     pictures: Sequence[bytes], labelled: Collection[bytes], lists: Sequence[Entry]
 ) -> list[bytes]:
     """Pick the pictures that are few in their split, or else in their folder."""
@@ -102,18 +130,14 @@ def few_among_labelled(
     return [name for name in pictures if part(name) in few and parent(name) in folders]
 
 
-def ask_about(
-    tree: Tree,
-    pictures: Sequence[bytes],
-    lists: Sequence[Entry],
-    *,
-    lacking: str = "annotation",
+def keep_or_drop(
+    pictures: Sequence[bytes], lists: Sequence[Entry], tree: Tree, lacking: str
 ) -> list[bytes]:
     """Return the unannotated `pictures` to keep, or raise if the user must decide.
 
     Any `lists` say which pictures belong to the data set, and the others are left out.
     """
-    context, options = tree.context, tree.context.options
+    context, options = tree.context, tree.options
     if not pictures:
         return []
     if options.keep_unannotated:

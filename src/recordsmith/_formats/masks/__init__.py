@@ -8,11 +8,10 @@ from recordsmith._catalog.classes import BACKGROUND, IGNORED, Numbers
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.names import shown
 from recordsmith._errors import Error
-from recordsmith._formats.choice import NothingFound, ObjectOptions
 from recordsmith._formats.masks.class_maps import renamed, with_map_classes, with_masks
 from recordsmith._formats.masks.source import NoMasks
 from recordsmith._formats.masks.values import IGNORE, ValueChanges, changed
-from recordsmith._formats.objects import with_objects
+from recordsmith._formats.objects import NothingFound, ObjectOptions, with_objects
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from functools import cache
 import msgspec
 import numpy as np
 
-from recordsmith._catalog.annotated.table import each_source, with_class_sets
+from recordsmith._catalog.annotated.table import read_each_source, with_class_sets
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.catalog import Catalog, Fault
 from recordsmith._catalog.class_names import read_names
@@ -50,7 +50,7 @@ def with_masks(max_pixels: int, context: Context) -> Catalog:
         parts.append(part)
         return source
 
-    source = each_source(read_one, context)
+    source = read_each_source(read_one, context)
     trees, settings = [part.tree for part in parts], _one_of([part.settings for part in parts])
     problems: list[str] = []
     read: set[bytes] = set()

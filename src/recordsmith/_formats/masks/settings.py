@@ -11,7 +11,7 @@ from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.names import base, normalize, raw, shown
 from recordsmith._errors import Error
 from recordsmith._formats.masks.values import IGNORE
-from recordsmith._formats.yolo.settings import Settings
+from recordsmith._formats.yolo.data_yaml import DataYaml, read_splits
 from recordsmith._text import some
 
 _KEYS = re.compile(rb"""(?<![^\r\n{\xbf])["']?(masks_dir|label_mapping|names)["']?\s*:""")
@@ -38,8 +38,8 @@ class MaskSettings:
         if not self.name:
             return []
         file = tree.side_files(b".yaml", b".yml")[self.name]
-        splits = Settings(tree, {self.name: file}, project).splits()
-        return [Entry(picture, self.name, split) for picture in splits for split in splits[picture]]
+        values = parse_yaml(next(file.read()), tree.encoding)
+        return read_splits([DataYaml(self.name, values, tree)], project)
 
 
 def read_settings(tree: Tree) -> MaskSettings:

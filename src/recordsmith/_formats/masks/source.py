@@ -6,16 +6,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from recordsmith._catalog.annotated.finder import is_drawing, mask_folder
-from recordsmith._catalog.annotated.project import Entry, Project
-from recordsmith._catalog.annotated.splits import from_lists, into_splits, with_splits_of
-from recordsmith._catalog.annotated.table import collect
+from recordsmith._catalog.annotated.project import Entry, Project, name_origins
+from recordsmith._catalog.annotated.splits import read_split_lists, sort_into_splits, with_splits_of
+from recordsmith._catalog.annotated.table import make_catalog
 from recordsmith._catalog.annotated.tree import Tree
-from recordsmith._catalog.annotated.unannotated import ask_about, unannotated
+from recordsmith._catalog.annotated.unannotated import find_unannotated, keep_or_drop
 from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._catalog.names import parent, shown, stem
 from recordsmith._catalog.splits import split_in
 from recordsmith._errors import Error
-from recordsmith._formats.choice import origins
 from recordsmith._formats.masks.files import MaskKind, pair_masks
 from recordsmith._formats.masks.folders import find_masks
 from recordsmith._formats.masks.layers import Layer, partners
@@ -58,10 +57,12 @@ def paired(tree: Tree, max_pixels: int) -> tuple[Catalog, MaskSource]:
     if not is_named and all(entry.fault for entry in entries):
         raise NoMasks(f"{shown(entries[0].origin)} is {entries[0].fault}")
     project = Project("masks", entries)
-    layout = f"masks in {shown(options.masks) if options.masks else origins(entries, folders=True)}"
-    lists = settings.listed(tree, project) or from_lists(tree, project, b"Segmentation/")
+    layout = (
+        f"masks in {shown(options.masks) if options.masks else name_origins(entries, folders=True)}"
+    )
+    lists = settings.listed(tree, project) or read_split_lists(tree, project, b"Segmentation/")
     if lists:
-        layout += f", with the splits of {origins(lists)}"
+        layout += f", with the splits of {name_origins(lists)}"
         project.also_read |= {entry.origin for entry in lists}
 
     rows = {name: row for row, name in enumerate(files.names.tolist())}
@@ -70,14 +71,14 @@ def paired(tree: Tree, max_pixels: int) -> tuple[Catalog, MaskSource]:
         for entry in own:
             layers[entry.picture].append((rows[entry.origin], kind))
     bare = _without_masks(tree, [name for name in pictures if name not in layers], kinds, lists)
-    kept = ask_about(tree, bare, lists, lacking="mask")
+    kept = keep_or_drop(bare, lists, tree, "mask")
     entries = [
         *{entry.picture: entry for entry in entries}.values(),
         *(Entry(n, b"") for n in kept),
     ]
     if options.label_from == "folder" and any(split_in(kind.folder) for kind in kinds):
         entries = [entry._replace(origin=b"") for entry in entries]  # `train` is a class here.
-    splits = into_splits(with_splits_of(entries, lists), tree)
+    splits = sort_into_splits(with_splits_of(entries, lists), tree)
 
     def complete(table: Pictures, own: Sequence[Entry]) -> Pictures:
         as_classes = options.label_from == "folder"
@@ -88,7 +89,7 @@ def paired(tree: Tree, max_pixels: int) -> tuple[Catalog, MaskSource]:
         {kind for entry in own if not entry.fault for _, kind in layers[entry.picture]}
         for own in splits.values()
     ]
-    return collect(splits, tree, project, layout, complete), MaskSource(tree, settings, used)
+    return make_catalog(splits, tree, project, layout, complete), MaskSource(tree, settings, used)
 
 
 def _masks_and_pictures(
@@ -118,7 +119,7 @@ def _without_masks(
 ) -> list[bytes]:
     """Return those of the `pictures`, which have no mask, that may be expected to have one."""
     entries = [entry for own in kinds.values() for entry in own]
-    expected = {*unannotated(tree, entries), *(entry.picture for entry in lists)}
+    expected = {*find_unannotated(tree, entries), *(entry.picture for entry in lists)}
     bare = [name for name in pictures if name in expected and tree.admits(name)]
     # Pascal VOC has boxes for all of its pictures, and masks for only some.
     if not lists and all(kind.folder.endswith(_VOC_FOLDERS) for kind in kinds):

@@ -7,13 +7,13 @@ from itertools import pairwise
 
 from recordsmith._catalog.annotated.documents import Broken, number
 from recordsmith._catalog.annotated.project import Object, as_outline
-from recordsmith._formats.yolo.settings import Names, PointShape
+from recordsmith._formats.yolo.settings import NameList, PointShape
 from recordsmith._text import counted
 
-Point = tuple[float, float]
+_Point = tuple[float, float]
 _MOST_PAST_EDGE = 2
 _SLACK = 0.02
-"""A point may lie so far outside its box, or a box outside its picture, as a share of that."""
+"""How far a point may lie outside its box, or a box outside its picture, as a share of that."""
 
 
 def numbers_of(words: Sequence[str]) -> tuple[float, ...]:
@@ -35,7 +35,8 @@ def score_place(line: Sequence[float], shape: PointShape) -> int | None:
     return place if 0 < line[place] <= 1 else None
 
 
-def read_line(line: Sequence[float], names: Names, shape: PointShape, points: bool) -> Object:
+def read_line(line: Sequence[float], names: NameList, shape: PointShape, *, points: bool) -> Object:
+    """Make the object of one line, with its keypoints if `points` are wanted."""
     label, *values = line
     found, corners = Object(names.of(label)), values[:4]
     if len(values) == 4 or (
@@ -103,7 +104,7 @@ def is_box_with_landmarks(line: Sequence[float]) -> bool:
     if (-1, -1) in pairs:  # That marks a missing landmark.
         return True
 
-    def is_inside(point: Point) -> bool:
+    def is_inside(point: _Point) -> bool:
         return abs(point[0] - x) <= width / 2 + _SLACK and abs(point[1] - y) <= height / 2 + _SLACK
 
     marks = [pair for pair in pairs if pair != (0, 0)]
@@ -127,7 +128,7 @@ def is_oriented_box(line: Sequence[float]) -> bool:
     return all(abs(line[n] + line[n + 4] - line[n + 2] - line[n + 6]) < _SLACK for n in (1, 2))
 
 
-def _is_amid(centre: Point, points: Sequence[Point]) -> bool:
+def _is_amid(centre: _Point, points: Sequence[_Point]) -> bool:
     angles = sorted(math.atan2(y - centre[1], x - centre[0]) for x, y in points if (x, y) != centre)
     gaps = [
         later - angle for angle, later in pairwise([*angles, *(a + math.tau for a in angles[:1])])
@@ -135,8 +136,8 @@ def _is_amid(centre: Point, points: Sequence[Point]) -> bool:
     return max(gaps, default=math.tau) < math.pi + 1e-6
 
 
-def _cross(a: Point, b: Point, c: Point, d: Point) -> bool:
-    def side(start: Point, end: Point, point: Point) -> float:
+def _cross(a: _Point, b: _Point, c: _Point, d: _Point) -> bool:
+    def side(start: _Point, end: _Point, point: _Point) -> float:
         across, down = end[0] - start[0], end[1] - start[1]
         return across * (point[1] - start[1]) - down * (point[0] - start[0])
 

@@ -1,9 +1,8 @@
-"""What lies beside YOLO's label files: a YAML file of names and splits, or a list of names."""
+"""The names of YOLO's classes and keypoints, from a YAML file or a list beside the labels."""
 
-import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,31 +13,28 @@ from recordsmith._catalog.annotated.documents import (
     Broken,
     content,
     decoded,
-    parse_yaml,
+    stopping_at,
 )
-from recordsmith._catalog.annotated.project import Entry, Project
-from recordsmith._catalog.annotated.splits import listed_pictures
+from recordsmith._catalog.annotated.project import Project
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.class_names import read_names
 from recordsmith._catalog.doubts import Doubt, doubt_of
-from recordsmith._catalog.names import base, normalize, parent, raw, shown
-from recordsmith._catalog.splits import is_split_word, name_splits, plain_splits, split_in
+from recordsmith._catalog.names import base, normalize, parent, shown
 from recordsmith._errors import Error
+from recordsmith._formats.yolo.data_yaml import DataYaml, are_texts, read_yamls
 from recordsmith._storage.files import Files
-from recordsmith._text import some
+from recordsmith._text import some, whole_number
 
 _NAMES_FILE = re.compile(
     rb"(classes|labels|(class_?)?names)\.txt|.*\.(names|labels)", re.IGNORECASE
 )
 _STATED_NAMES = re.compile(rb"(?:^|\r)[ \t]*names\s*=\s*(\S+)", re.MULTILINE)
 _HAS_NAMES = re.compile(rb"(?:^|\r)\W{0,4}(names|nc|kpt_shape)\W?\s*:", re.MULTILINE)
-_NO_PATH = ("", "null", "none", "~", "false", "true")
-_Yaml = tuple[bytes, dict[str, Any]]
-"""The name of a YAML file, and its values."""
+_OF_POINTS = ("kpt_shape", "kpt_names", "flip_idx")
 
 
 @dataclass
-class Names:
+class NameList:
     """The classes of one file of names. With no such file, each number is its own name."""
 
     title: str = ""
@@ -69,8 +65,8 @@ class PointShape(NamedTuple):
         return len(self.names) * self.each
 
 
-class Settings:
-    """The names of classes and points, and the splits, that a project's other files give."""
+class YoloSettings:
+    """The names of classes and points that a project's other files give."""
 
     def __init__(self, tree: Tree, named: dict[bytes, Files], project: Project) -> None:
         """`named` has the YAML file, if the user chose one."""
@@ -79,72 +75,80 @@ class Settings:
         self._name_files: dict[bytes, list[bytes]] = defaultdict(list)
         for name in filter(lambda name: _NAMES_FILE.fullmatch(base(name)), self._lists):
             self._name_files[parent(name)].append(name)
-        self._yamls: dict[bytes, _Yaml] = {}
-        """The YAML file that counts in each folder."""
-        for yaml in _read_yamls(named or tree.side_files(b".yaml", b".yml"), tree):
-            self._compare(self._yamls.setdefault(parent(yaml[0]), yaml), yaml)
-            project.also_read.add(yaml[0])
-        self._names: dict[bytes, Names] = {}
-        self._given: Names | None = None
-        self._of_points = [each for each in self._yamls.values() if "kpt_shape" in each[1]]
-        for yaml in self._of_points:
-            if not _agree(self._of_points[0], yaml, "kpt_shape", "kpt_names", "flip_idx"):
-                raise self._either(self._of_points[0][0], yaml[0], "keypoints")
-        self.shape = _point_shape(*self._of_points[0]) if self._of_points else PointShape()
-        if count := tree.context.options.landmarks:
+        self.yamls: dict[bytes, DataYaml] = {}
+        """The YAML file that counts in each folder. One called `data` comes first."""
+        files = named or tree.side_files(b".yaml", b".yml")
+        yamls = read_yamls(files, tree, _HAS_NAMES, ["names", "train", "kpt_shape"])
+        for yaml in sorted(yamls, key=lambda yaml: not base(yaml.name).startswith(b"data")):
+            if (first := self.yamls.setdefault(parent(yaml.name), yaml)) is not yaml:
+                self._compare(first, yaml)
+            project.also_read.add(yaml.name)
+        self._names: dict[bytes, NameList] = {}
+        self._given: NameList | None = None
+        of_points = [each for each in self.yamls.values() if "kpt_shape" in each.values]
+        for yaml in of_points:
+            if not yaml.agrees_with(of_points[0], *_OF_POINTS):
+                raise self._either(of_points[0], yaml, "keypoints")
+        self._of_points = of_points[0] if of_points else None
+        self.shape = _point_shape(self._of_points) if self._of_points else PointShape()
+        if count := tree.options.landmarks:
             if not self._of_points:
                 self.shape = PointShape(list(map(str, range(count))), 2)
             elif (len(self.shape.names), self.shape.each) != (count, 2):
-                raise Error(f"--landmarks: {shown(self._of_points[0][0])} has another kpt_shape")
+                raise Error(f"--landmarks: {shown(self._of_points.name)} has another kpt_shape")
 
-    def _compare(self, first: _Yaml, other: _Yaml) -> None:
+    def _compare(self, first: DataYaml, other: DataYaml) -> None:
         """Raise unless two YAML files of one folder say the same, as those of two machines do."""
-        if other is first:
-            return
-        if not _agree(first, other, "names", "kpt_shape", "kpt_names", "flip_idx"):
-            raise self._either(first[0], other[0], "classes or keypoints")
+        if not first.agrees_with(other, "names", *_OF_POINTS):
+            raise self._either(first, other, "classes or keypoints")
         own, theirs = (
-            {(entry.picture, entry.split) for entry in self._listed(*each) if not entry.fault}
+            {(entry.picture, entry.split) for entry in each.listed() if not entry.fault}
             for each in (first, other)
         )
         if theirs - own:
-            raise self._either(first[0], other[0], "splits")
+            raise self._either(first, other, "splits")
 
-    def _either(self, first: bytes, other: bytes, what: str) -> Doubt:
-        problem = f"{shown(first)} and {shown(other)} give other {what}"
-        doubt = Doubt(problem, f"To read {shown(first)}", self._tree.excluding([other]))
-        return doubt.otherwise(f"To read {shown(other)}", self._tree.excluding([first]))
+    def _either(self, first: DataYaml, other: DataYaml, what: str) -> Doubt:
+        problem = f"{shown(first.name)} and {shown(other.name)} give other {what}"
+        return self._doubt_among([first.name, other.name], problem)
 
-    def names_for(self, label_file: bytes) -> Names:
+    def _doubt_among(self, names: Sequence[bytes], problem: str) -> Doubt:
+        readings = {f"To read {shown(n)}": self._tree.excluding({*names} - {n}) for n in names}
+        return doubt_of(problem, readings)
+
+    def names_for(self, label_file: bytes) -> NameList:
         """Return the source's own names, unless `--class-names` gives other ones."""
-        if not (given := self._tree.context.options.class_names):
+        if not (given := self._tree.options.class_names):
             return self._own_names(label_file)
         if not self._given:
             found = read_names(given, [], self._tree.encoding)
-            keys = found.keys if all(map(str.isdecimal, found.keys)) else ()
-            numbers = map(int, keys) if keys else range(len(found.names))
-            self._given = Names(found.title, dict(zip(numbers, found.names, strict=True)))
+            numbers = [n for n in map(whole_number, found.keys) if n is not None]
+            if len(numbers) < len(found.names):
+                numbers = list(range(len(found.names)))
+            self._given = NameList(found.title, dict(zip(numbers, found.names, strict=True)))
         with suppress(Error):
             own = self._own_names(label_file)
             if own.title and {*own.by_number.values()} <= {*self._given.by_number.values()}:
                 return own
         return self._given
 
-    def _own_names(self, label_file: bytes) -> Names:
+    def _own_names(self, label_file: bytes) -> NameList:
         """Return the names of the nearest YAML file, or else of the nearest list."""
-        yamls = {folder: name for folder, (name, one) in self._yamls.items() if "names" in one}
+        yamls = {folder: one.name for folder, one in self.yamls.items() if "names" in one.values}
         lists = {folder: names[0] for folder, names in self._name_files.items()}
         first = _nearest(yamls, label_file) or _nearest(lists, label_file)
         if first not in self._names:
-            name = self._chosen(self._name_files[parent(first)]) if first in self._lists else first
+            name = (
+                self._choose_list(self._name_files[parent(first)])
+                if first in self._lists
+                else first
+            )
             self._project.also_read.add(name)
-            try:
-                self._names[first] = Names(shown(name), self._read_names(name))
-            except Broken as error:
-                raise Error(f"{shown(name)}: {error}") from None
+            with stopping_at(name):
+                self._names[first] = NameList(shown(name), self._read_names(name))
         return self._names[first]
 
-    def _chosen(self, names: list[bytes]) -> bytes:
+    def _choose_list(self, names: list[bytes]) -> bytes:
         """Choose among one folder's lists of names. Darknet's `.data` file may say which counts."""
         settings = (
             content(f, MAX_YAML_BYTES) for n, f in self._lists.items() if n[-5:] == b".data"
@@ -152,11 +156,8 @@ class Settings:
         stated = {base(path) for data in settings for path in _STATED_NAMES.findall(data)}
         names = [name for name in names if base(name) in stated] or names
         if len({tuple(content(self._lists[n], MAX_SIDECAR_BYTES).split()) for n in names}) > 1:
-            readings = {
-                f"To read {shown(name)}": self._tree.excluding({*names} - {name}) for name in names
-            }
             titles = some(list(map(shown, names)))
-            raise doubt_of(f"any of {titles} could name the classes", readings)
+            raise self._doubt_among(names, f"any of {titles} could name the classes")
         return names[0]
 
     def give_numberings(self) -> None:
@@ -176,10 +177,10 @@ class Settings:
             self._project.name_points(points)
         if not self._of_points:
             return
-        name, values = self._of_points[0]
+        name, values = self._of_points.name, self._of_points.values
         if pairs := values.get("flip_idx"):
             places = list(map(str, range(len(points))))
-            if not _are_texts(pairs) or sorted(pairs) != sorted(places):
+            if not are_texts(pairs) or sorted(pairs) != sorted(places):
                 raise Error(
                     f"{shown(name)}: flip_idx must have each of 0 to {len(points) - 1} once"
                 )
@@ -192,115 +193,29 @@ class Settings:
                 if _are_names(own, len(points))
             }
 
-    def splits(self) -> dict[bytes, list[str]]:
-        """Return the splits that the YAML files give each picture. What is missing is bad."""
-        splits: dict[bytes, list[str]] = defaultdict(list)
-        for name, values in self._yamls.values():
-            for entry in self._listed(name, values):
-                self._project.also_read.add(entry.origin)
-                if entry.fault:
-                    self._project.faults.append(entry)
-                else:
-                    splits[entry.picture].append(str(entry.split))
-        return splits
-
-    def _listed(self, name: bytes, values: dict[str, Any]) -> list[Entry]:
-        found: dict[bytes, list[Entry]] = defaultdict(list)
-        for key in sorted(plain_splits(map(raw, values))):
-            paths = values[key.decode(errors="surrogateescape")]
-            for path in paths if isinstance(paths, list) else [paths]:
-                if not isinstance(path, str) or path.lower() in _NO_PATH:
-                    continue
-                if entries := self._pictures_at(path, values.get("path"), name):
-                    found[key] += entries
-                elif is_split_word(key) and not _is_boilerplate(key, path, values):
-                    reason = f"{shown(name)} has it as {shown(key)}, but there is no picture there"
-                    found[key].append(Entry(raw(path), name).bad(reason))
-        splits = name_splits(found)
-        return [entry._replace(split=splits[key]) for key, own in found.items() for entry in own]
-
-    def _pictures_at(self, path: str, top: Any, yaml: bytes) -> list[Entry]:
-        """Look under `path`, then beside the YAML, and then for ever shorter endings."""
-        typed, here = raw(path).replace(b"\\", b"/"), parent(yaml)
-        parts = typed.rstrip(b"/").split(b"/")
-        tries = [posixpath.join(here, raw(top), typed)] if isinstance(top, str) else []
-        tries += [up + b"/".join(parts[at:]) for at in range(len(parts)) for up in (here, b"")]
-        # Of another machine's val/images, the bare ending `images` would be all splits.
-        word = next(filter(None, map(split_in, parts[:-3:-1])), None)
-        for name in map(posixpath.normpath, tries[:200]):
-            if name in self._lists:
-                return listed_pictures(name, self._lists[name], self._tree)
-            if word and not split_in(name):
-                continue
-            if found := self._tree.whole.under(b"" if name == b"." else name + b"/"):
-                return [Entry(picture, yaml) for picture in found.names.tolist()]
-        return []
-
     def _read_names(self, name: bytes) -> dict[int, str]:
         if not name:
             return {}
         if name in self._lists:
             text = decoded(content(self._lists[name], MAX_SIDECAR_BYTES), self._tree.encoding)
             return dict(enumerate(map(normalize, text.rstrip().splitlines())))
-        names = self._yamls[parent(name)][1]["names"]
-        pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
-        plain = all(re.fullmatch(r"\d{1,9}", str(n)) and isinstance(c, str) for n, c in pairs)
-        if isinstance(names, str) or not plain:
-            raise Broken("names is neither a list of names nor a map from numbers to names")
-        return {int(number): normalize(own) for number, own in pairs}
-
-
-def _is_boilerplate(key: bytes, path: str, values: dict[str, Any]) -> bool:
-    """Roboflow names a folder for each held-out split, also for one that it did not export."""
-    is_roboflows = "roboflow" in values or path == "../test/images"
-    return is_roboflows and split_in(key) != "train" and path.startswith("../")
-
-
-def _agree(one: _Yaml, other: _Yaml, *keys: str) -> bool:
-    def flat(value: Any) -> Any:
-        """Aliases can nest without end, so only two levels count."""
-        if isinstance(value, str | None):
-            return value
-        items = value.items() if isinstance(value, dict) else enumerate(value)
-        return {str(k): v if isinstance(v, str) or _are_texts(v) else None for k, v in items}
-
-    return all(flat(one[1].get(key)) == flat(other[1].get(key)) for key in keys)
-
-
-def _are_texts(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(each, str) for each in value)
+        return self.yamls[parent(name)].by_number("names", signed=False)
 
 
 def _are_names(value: Any, count: int) -> bool:
-    return _are_texts(value) and len(set(value)) == len(value) == count
+    return are_texts(value) and len(set(value)) == len(value) == count
 
 
-def _point_shape(name: bytes, values: dict[str, Any]) -> PointShape:
-    """The points have names if all classes agree on them, and otherwise their numbers."""
-    match values["kpt_shape"]:
+def _point_shape(yaml: DataYaml) -> PointShape:
+    """Read `kpt_shape`. The points have names if all classes agree on them, or else numbers."""
+    match yaml.values["kpt_shape"]:
         case [str(count), "2" | "3" as each] if re.fullmatch(r"\d{1,4}", count):
-            named = values.get("kpt_names")
+            named = yaml.values.get("kpt_names")
             lists: list[Any] = list(named.values()) if isinstance(named, dict) else [named]
             if lists and all(_are_names(own, int(count)) and own == lists[0] for own in lists):
                 return PointShape(lists[0], int(each))
             return PointShape(list(map(str, range(int(count)))), int(each))
-    raise Error(f"{shown(name)}: kpt_shape is not like [17, 3], or is too large")
-
-
-def _read_yamls(files: dict[bytes, Files], tree: Tree) -> Iterator[_Yaml]:
-    """Yield the YAML files that describe data, with those called `data` first."""
-    for name, file in sorted(files.items(), key=lambda item: not base(item[0]).startswith(b"data")):
-        try:
-            data = content(file, MAX_YAML_BYTES)
-            if not _HAS_NAMES.search(data.replace(b"\0", b"")):
-                continue
-            values = parse_yaml(data, tree.encoding)
-        except Broken as error:
-            raise Error(f"{shown(name)}: {error}") from None
-        if isinstance(values, dict) and not values.keys().isdisjoint(
-            ["names", "train", "kpt_shape"]
-        ):
-            yield name, values
+    raise Error(f"{shown(yaml.name)}: kpt_shape is not like [17, 3], or is too large")
 
 
 def _nearest(files: dict[bytes, bytes], name: bytes) -> bytes:

@@ -1,0 +1,160 @@
+"""The steps that readers of formats share: finding each file's pictures, and telling predictions.
+
+A format with a file for each picture gives `read_sidecars` a function that parses one file. A
+format whose files list many pictures calls `find_listed` for each file.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from recordsmith._catalog.annotated.documents import (
+    LARGEST_AHEAD,
+    MAX_SIDECAR_BYTES,
+    Broken,
+    content,
+    in_turn,
+)
+from recordsmith._catalog.annotated.finder import PictureFinder
+from recordsmith._catalog.annotated.project import Annotation, Entry, Project, Unread
+from recordsmith._catalog.annotated.tree import Tree
+from recordsmith._catalog.names import parent, raw, shown, stem
+from recordsmith._storage.files import Files
+
+Scores = Iterable[float | None]
+"""The score of each object, or None where it has none."""
+RUNS = re.compile(rb"(?:^|/)runs/(?:detect|segment|pose|obb)/[^/]+/")
+"""Where Ultralytics writes its predictions, by default with no scores, and pictures of them."""
+_FILES_A_FOLDER = 5
+
+
+@dataclass
+class Sidecar:
+    """A file that may be about one picture, as a format's parser gets it."""
+
+    name: bytes
+    encoding: str | None
+    picture: bytes | None
+    """The picture of the file's own stem. A parser sets it if the file holds the picture."""
+    data: bytes = b""
+    stated_path: str = ""
+    """The picture's path as the file gives it, which a parser sets. The stem comes first."""
+
+
+def read_sidecars(
+    project: Project,
+    files: Mapping[bytes, Files],
+    tree: Tree,
+    parse: Callable[[Sidecar], Annotation | None],
+    *,
+    mark: re.Pattern[bytes],
+    scores: Callable[[bytes], Scores],
+    max_bytes: int = MAX_SIDECAR_BYTES,
+) -> Project:
+    """Give the project an entry for each file, but for predictions, which have `scores`.
+
+    `parse` returns None for a file of another kind. If it raises `Broken`, the file is a bad input
+    if it is named after a picture or holds the format's `mark`, and is otherwise passed over.
+    """
+    files = _without_predictions(files, scores, tree, project)
+    pairs = _SidecarPairs(files, tree.finder)
+    paired_first = sorted(files, key=lambda name: not pairs.by_stem(name))
+    for name, file in in_turn({name: files[name] for name in paired_first}):
+        sidecar, entry = Sidecar(name, tree.encoding, pairs.by_stem(name)), Entry(name, name)
+        try:
+            sidecar.data = content(file, max_bytes)
+            if annotation := parse(sidecar):
+                entry = entry.saying(annotation)
+                project.entries.append(entry._replace(picture=pairs.picture_of(sidecar)))
+        except Broken as error:
+            if sidecar.picture or mark.search(sidecar.data):
+                reason = str(error)
+                with suppress(Broken):
+                    entry = entry._replace(picture=pairs.picture_of(sidecar))
+                    reason = f"{shown(name)}: {error}"
+                project.entries.append(entry.bad(reason))
+    return project
+
+
+def find_listed(
+    paths: Iterable[bytes], name: bytes, tree: Tree, project: Project, files: Sequence[bytes] = ()
+) -> dict[bytes, bytes | Broken]:
+    """Find the pictures that the file `name` lists. If none is here, note it and return nothing.
+
+    `files` are all that are read together with it, if there are several.
+    """
+    found = tree.finder.find_all(paths, name)
+    if any(isinstance(each, bytes) for each in found.values()):
+        return found
+    if first := next(filter(tree.admits, found), None):
+        problem = f"none of the pictures of {shown(name)} is here, such as {shown(first)}"
+        project.unread.append(Unread(problem, files or [name]))
+    return {}
+
+
+def are_predictions(scores: Scores) -> bool:
+    """Some tools give every true box the score 1, and a corrected file has boxes with none."""
+    unsure = False
+    for score in scores:
+        if score is None:
+            return False
+        unsure |= score not in (-1, 0, 1)
+    return unsure
+
+
+def _without_predictions(
+    files: Mapping[bytes, Files], scores: Callable[[bytes], Scores], tree: Tree, project: Project
+) -> Mapping[bytes, Files]:
+    """Pass over the folders of `RUNS`, and those whose first few files with content have scores."""
+    if tree.reads_predictions:
+        return files
+    found: dict[bytes, list[float | None]] = defaultdict(list)
+    first: dict[bytes, dict[bytes, Files]] = defaultdict(dict)
+    for name, file in files.items():
+        own = first[parent(name)]
+        if len(own) < _FILES_A_FOLDER and 0 < file.sizes[0] <= LARGEST_AHEAD:
+            own[name] = file
+    for name, file in in_turn({n: file for own in first.values() for n, file in own.items()}):
+        with suppress(Broken):  # Such a file names the classes, or says something else.
+            found[parent(name)] += scores(next(file.read()))
+    folders = {folder for folder, own in found.items() if are_predictions(own)}
+    folders |= set(filter(RUNS.search, first))
+    project.predictions += sorted(folders)
+    return {name: file for name, file in files.items() if parent(name) not in folders}
+
+
+class _SidecarPairs:
+    """A file is about the picture of its own stem, or else about the one that it names."""
+
+    def __init__(self, names: Iterable[bytes], finder: PictureFinder) -> None:
+        self._finder = finder
+        self._pairs = finder.pair({name: stem(name) for name in names})
+        self._owners = {found: name for name, found in self._pairs.items()}
+        self._homes: dict[bytes, set[bytes]] = defaultdict(set)
+        """The folders of the pictures that each folder's files are about."""
+        for name, found in self._pairs.items():
+            if isinstance(found, bytes):
+                self._homes[parent(name)].add(parent(found))
+
+    def by_stem(self, name: bytes) -> bytes | None:
+        return found if isinstance(found := self._pairs[name], bytes) else None
+
+    def picture_of(self, sidecar: Sidecar) -> bytes:
+        """Return the file's picture, or raise."""
+        if sidecar.picture:
+            return sidecar.picture
+        name = sidecar.name
+        unpaired = Broken(str(self._pairs[name]))
+        try:
+            picture = self._finder.find(raw(sidecar.stated_path), parent(name))
+        except Broken:
+            raise unpaired from None
+        folder, homes = parent(picture), self._homes[parent(name)]
+        if folder not in homes and folder in self._finder.astray({folder, *homes}, parent(name)):
+            raise unpaired
+        # Renaming leaves stale names behind, which may be those of other pictures by now.
+        if (owner := self._owners.setdefault(picture, name)) != name:
+            raise Broken(f"it names {shown(picture)}, but {shown(owner)} is about that picture")
+        return picture
