@@ -100,6 +100,13 @@ def test_784_floats_are_a_digit(tmp_path):
     assert quarters(image) == [BLACK, (255, 255, 255), BLACK, BLACK]
 
 
+def test_tiny_arrays_and_bare_picture_files_are_pictured(tmp_path):
+    grey = np.kron([[0, 255], [255, 255]], np.ones((4, 4), int))
+    for record in example(pixels=grey.ravel().tolist()), encoded(grey):
+        (image,) = page_of(write(tmp_path / "a", [record]), tmp_path).images
+        assert quarters(image) == [BLACK, *[(255, 255, 255)] * 3]
+
+
 def test_real_foreign_files_are_pictured(data):
     counts = {"tfx-mnist*": 4, "dareblopy*": 4, "tfrecord_lite*": 2}
     for pattern, count in counts.items():

@@ -18,7 +18,7 @@ from recordsmith._loader.dataset import Dataset
 from recordsmith._text import counted, printable, some
 from recordsmith._tfrecord.decode import NoExampleError, ParsedFeature, decode
 from recordsmith._tools.examples import runs_of_examples
-from recordsmith._tools.subject import Source
+from recordsmith._tools.subject import PathsOrDataset
 from recordsmith._tools.values import shortened
 
 _Meaning = dict[str, Any] | bytes
@@ -51,7 +51,7 @@ class Diff:
         return "\n".join(map(printable, lines))
 
 
-def diff(a: Source, b: Source, *, unordered: bool = False) -> Diff:
+def diff(a: PathsOrDataset, b: PathsOrDataset, *, unordered: bool = False) -> Diff:
     """Find the first record and feature that differ, or with `unordered` the first with no match.
 
     Examples are compared by their features. Sharding, compression and the order of keys do not

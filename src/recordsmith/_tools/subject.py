@@ -14,7 +14,7 @@ from recordsmith._errors import UsageError
 from recordsmith._loader.dataset import Dataset
 from recordsmith._text import some
 
-Source = Paths | Dataset
+PathsOrDataset = Paths | Dataset
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Subject:
     notices: Sequence[str] = ()
 
 
-def open_subject(source: Source, split: Splits | None, *, joined: bool = False) -> Subject:
+def open_subject(source: PathsOrDataset, split: Splits | None, *, joined: bool = False) -> Subject:
     """Open what `split` names, as `recordsmith.open` does, or else each split.
 
     With `joined`, several data sets are then made to agree too, as they are for `recordsmith.open`.

@@ -30,7 +30,7 @@ from recordsmith._storage.system import available_cores
 from recordsmith._text import brief, counted, printable, some
 from recordsmith._tools.export.survey import survey_records
 from recordsmith._tools.spread import RecordSpread
-from recordsmith._tools.subject import Source, files_of, holds_arrays, open_subject
+from recordsmith._tools.subject import PathsOrDataset, files_of, holds_arrays, open_subject
 from recordsmith._version import __version__
 from recordsmith.recipes._tfds import TFDS_FILES
 
@@ -60,7 +60,7 @@ class Exported:
 
 
 def export(
-    path: Source,
+    path: PathsOrDataset,
     out: PathLike,
     *,
     format: str = "folder",

@@ -22,7 +22,7 @@ from recordsmith._tools.inspect.render import as_html, as_text
 from recordsmith._tools.inspect.result import Duplicates, SplitSummary
 from recordsmith._tools.inspect.tally import Tally
 from recordsmith._tools.spread import RecordSpread
-from recordsmith._tools.subject import Source, Subject, open_subject
+from recordsmith._tools.subject import PathsOrDataset, Subject, open_subject
 from recordsmith._tools.values import shortened
 
 _WHOLE_RECORDS, _WHOLE_BYTES = 100_000, 256 << 20
@@ -31,7 +31,7 @@ _SAMPLE_RECORDS, _SAMPLE_BYTES, _LEAST_SAMPLE = 5000, 128 << 20, 8
 
 
 @dataclass(frozen=True)
-class Summary:
+class Inspection:
     """The result of `inspect`, which shows itself in a terminal and in a notebook."""
 
     path: str
@@ -52,13 +52,13 @@ class Summary:
 
 
 def inspect(
-    path: Source,
+    path: PathsOrDataset,
     *,
     split: Splits | None = None,
     records: slice | None = None,
     stats: bool = False,
     duplicates: bool = False,
-) -> Summary:
+) -> Inspection:
     """Report splits, counts, sizes, features, classes and box sizes. A large split is sampled.
 
     `path` may also be a `Dataset`. `records`, such as `slice(0, 3)`, adds those records of each
@@ -86,10 +86,12 @@ def inspect(
     return summary
 
 
-def summarise(subject: Subject, splits: Mapping[str, RecordSpread], shown: slice | None) -> Summary:
+def summarise(
+    subject: Subject, splits: Mapping[str, RecordSpread], shown: slice | None
+) -> Inspection:
     """Find the figures that need no picture decoded, and spell out the records `shown`."""
     manifest = subject.manifest
-    return Summary(
+    return Inspection(
         path=subject.shown,
         recipe=manifest.recipe if manifest else None,
         options=dict(manifest.options) if manifest else {},
@@ -164,11 +166,8 @@ def _typed_flags(manifest: Manifest) -> Iterator[str]:
 
 
 def _default_options(manifest: Manifest) -> dict[str, Any]:
-    names = {name.lower(): name for name in recipes.__all__}
+    names = {name.lower(): name for name in recipes.__all__ if name != "Custom"}
     if not (name := names.get(manifest.recipe.replace("-", ""))):
-        return {}
-    recipe = getattr(recipes, name)
-    if recipe is recipes.Custom:
         return {}
     # The manifest has the values that took effect, and that of `fit` depends on `resize`.
     resize = manifest.options.get("resize")
@@ -176,7 +175,7 @@ def _default_options(manifest: Manifest) -> dict[str, Any]:
         {"resize": tuple(resize)} if isinstance(resize, list) and "fit" in manifest.options else {}
     )
     with suppress(Error):
-        return {**recipe("source", **sized)._recorded(), **dict.fromkeys(sized)}
+        return {**getattr(recipes, name)("source", **sized)._recorded(), **dict.fromkeys(sized)}
     return {}
 
 

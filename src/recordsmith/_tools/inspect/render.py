@@ -16,7 +16,7 @@ from recordsmith._tools.inspect.wording import (
 )
 
 if TYPE_CHECKING:
-    from recordsmith._tools.inspect import Summary
+    from recordsmith._tools.inspect import Inspection
 
 _BAR_LETTERS, _BAR_PIXELS = 30, 160
 # Colours are inherited or translucent, so that they suit light and dark notebooks.
@@ -48,7 +48,7 @@ _STYLE = """
 """
 
 
-def as_text(summary: "Summary") -> str:
+def as_text(summary: "Inspection") -> str:
     lines = [f"{summary.path}: {origin_line(summary)}"]
     for name, split in summary.splits.items():
         lines += ["", f"{printable(name)}: {size_line(split)}"]
@@ -75,7 +75,7 @@ def _text_table(table: ReportTable) -> Iterator[str]:
         yield (("    " if table.heading else "  ") + "  ".join(cells)).rstrip()
 
 
-def as_html(summary: "Summary", galleries: Mapping[str, str]) -> str:
+def as_html(summary: "Inspection", galleries: Mapping[str, str]) -> str:
     """Make the page's body. `galleries` has HTML to show for some splits."""
     parts = [f"<style>{_STYLE}</style>", '<div class="recordsmith">', tag("h1", summary.path)]
     parts += [tag("p", text) for text in (origin_line(summary), *summary.notices)]

@@ -70,7 +70,7 @@ class ClassMaps:
     examined: int
     """The number of class maps that were decoded."""
     classes: tuple[ClassCount, ...]
-    """Their pixels of each value."""
+    """The pixels of each value in those maps."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from recordsmith._tools.inspect.result import (
 )
 
 if TYPE_CHECKING:
-    from recordsmith._tools.inspect import Summary
+    from recordsmith._tools.inspect import Inspection
 
 _FEATURE_COLUMNS = ("feature", "type", "values", "present", "content")
 _COPY_COLUMNS = ("split", "record", "file", "class")
@@ -40,7 +40,7 @@ class ReportTable(NamedTuple):
     """A chart has a bar from 0 to 1 for each row, whose cells are a name, a count and a share."""
 
 
-def origin_line(summary: "Summary") -> str:
+def origin_line(summary: "Inspection") -> str:
     if summary.recipe is None:
         return "no manifest"
     return printable(" ".join([f"recipe {summary.recipe}", *summary.flags]))

@@ -14,7 +14,7 @@ from recordsmith._tools.preview.gallery import document, gallery, image
 from recordsmith._tools.preview.sheet import Section, draw_sheet, encoded
 from recordsmith._tools.preview.tiles import tiles_of
 from recordsmith._tools.spread import RecordSpread
-from recordsmith._tools.subject import Source, open_subject
+from recordsmith._tools.subject import PathsOrDataset, open_subject
 
 _FORMATS = ("png", "gif", "html")
 _MOST = 1000
@@ -49,7 +49,7 @@ class Preview:
 
 
 def preview(
-    path: Source,
+    path: PathsOrDataset,
     out: PathLike | None = None,
     *,
     split: Splits | None = None,

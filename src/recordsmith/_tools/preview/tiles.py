@@ -30,7 +30,7 @@ BACKGROUND = (255, 255, 255)
 _SIDE = 128
 _GAP = 2
 _MOST_PICTURES = 11
-"""One record shows at most this many, which is a whole pyramid."""
+"""The most pictures that one record shows, which is a whole pyramid."""
 _STRIP = 8
 _MOST_FRAMES = 64
 _TILES, _STRIPS = 32, 6
@@ -80,10 +80,14 @@ def tiles_of(spread: RecordSpread, count: int | None, *, moving: bool) -> list[T
 
 
 def _pictures(sample: Sample) -> list[Frames]:
-    """Decode the pictures, a pyramid's from small to large. A payload may itself be a picture."""
-    rasters = sample.pictures
-    if sample.record.keys() == {PAYLOAD}:
-        rasters = {PAYLOAD: sample.layout.raster(PAYLOAD, sample.record)}
+    """Decode a record's pictures, with a pyramid's levels from small to large."""
+    layout = sample.layout
+    # Failing those, a bare payload or an array as small as 8×8 may still be worth a look.
+    rasters = sample.pictures or {
+        key: layout.raster(key, sample.record)
+        for key in sorted(sample.fields)
+        if key not in layout.labels
+    }
     pictures = []
     for key in sorted(rasters, key=pyramid_side):
         with suppress(BadValueError, Error):  # `verify --deep` names what does not decode.

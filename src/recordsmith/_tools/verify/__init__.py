@@ -18,7 +18,7 @@ from recordsmith._loader.dataset import Dataset
 from recordsmith._storage import storage_path
 from recordsmith._storage.system import available_cores, reuse_freed_memory
 from recordsmith._text import byte_size, counted, shell_word, some
-from recordsmith._tools.subject import Source, files_of
+from recordsmith._tools.subject import PathsOrDataset, files_of
 from recordsmith._tools.verify.check import FileChecker, FileReport, Repeats, sum_up_repeats
 from recordsmith._tools.verify.deep import bad_values, layout_to_check
 from recordsmith._tools.verify.result import Problem, Verification
@@ -28,7 +28,7 @@ _MOST_THREADS = 32
 _LEAST_FOR_BAR = 64 << 20
 
 
-def verify(path: Source, *, deep: bool = False) -> Verification:
+def verify(path: PathsOrDataset, *, deep: bool = False) -> Verification:
     """Check every CRC and, where there is a manifest, each file's size, record count and hash.
 
     `deep` also parses every Example, decodes its pictures and tensors, and checks its boxes and
@@ -68,7 +68,7 @@ def verify(path: Source, *, deep: bool = False) -> Verification:
     )
 
 
-def _data_sets(path: Source) -> Iterator[tuple[list[str], FileSet]]:
+def _data_sets(path: PathsOrDataset) -> Iterator[tuple[list[str], FileSet]]:
     """Put each folder with a manifest into a group of its own, and all other paths into one."""
     if isinstance(path, Dataset):
         if found := files_of(path._records):
@@ -123,18 +123,7 @@ def _verify_made(records: Records, *, deep: bool) -> Verification:
     except Error as error:
         problems.append(Problem(records.split, str(error)))
     problems += sum_up_repeats([repeats], records.split)
-    return Verification(
-        ok=not problems,
-        files=0,
-        records=count,
-        bytes=0,
-        hashed=0,
-        deep=deep,
-        compression_type=(),
-        problems=tuple(problems),
-        rescue=(),
-        notices=(),
-    )
+    return Verification(ok=not problems, records=count, deep=deep, problems=tuple(problems))
 
 
 def _check_all(located: FileSet, *, deep: bool) -> list[FileReport]:

@@ -20,24 +20,24 @@ class Problem:
         return printable(": ".join(filter(None, (self.file, where, self.reason))))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Verification:
     """The result of `verify`."""
 
     ok: bool
-    files: int
+    files: int = 0
     records: int
     """Only intact records count."""
-    bytes: int
-    hashed: int
+    bytes: int = 0
+    hashed: int = 0
     """The number of files that were compared with a manifest."""
     deep: bool
-    compression_type: tuple[str, ...]
+    compression_type: tuple[str, ...] = ()
     """What TensorFlow must be told for these files: "", "GZIP", "ZLIB", or several of those."""
     problems: tuple[Problem, ...]
-    rescue: tuple[str, ...]
+    rescue: tuple[str, ...] = ()
     """Shell commands that copy the intact records, one for each damaged data set."""
-    notices: tuple[str, ...]
+    notices: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         size = f"in {counted(self.files, 'file')}, {byte_size(self.bytes)}"
