@@ -146,3 +146,23 @@ def test_an_array_keeps_its_type_and_must_fit_the_schema(tmp_path):
     sample.image = heights.astype(np.float64)
     with pytest.raises(rs.Error, match=r"'terrain'.*expected float32"):
         layout.encode([sample])
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("x", "after"), (PICTURE, "y"), ("z", "a"), ("after", PICTURE)]
+)
+@pytest.mark.parametrize("kind", ["photo", "exact"])
+def test_renamed_pairs_load_as_they_do_under_their_own_names(tmp_path, first, second, kind):
+    for name in "a", "b":
+        (tmp_path / f"{name}.png").write_bytes(encoded(noise(ord(name))))
+    (source := tmp_path / "pairs.csv").write_text("file,after\na.png,b.png\n")
+    renames = {old: new for old, new in [(PICTURE, first), ("after", second)] if old != new}
+    batches = []
+    for out, rename in ("plain", {}), ("renamed", renames):
+        recipe = rs.recipes.Images(source, picture_column="after", picture_kind=kind, rename=rename)
+        rs.build(recipe, tmp_path / out, quiet=True)
+        batches += rs.Loader(data := rs.open(tmp_path / out), 1, size=16, fit="random", flip=True)
+    plain, renamed = batches
+    assert list(layout_of(data._records).pictures) == [first, second]
+    assert np.array_equal(renamed[first], plain[PICTURE])
+    assert np.array_equal(renamed[second], plain["after"])
