@@ -392,3 +392,17 @@ def test_lossless_stays_lossless_unless_jpeg_is_asked_for(asked, formats, build)
     files = [Image.open(io.BytesIO(data[0][key])) for key in ("image/encoded", "clean")]
     assert [file.format for file in files] == formats
     assert rs.open(built.out).schema["clean"].shape == (12, 16, 3)
+
+
+@pytest.mark.parametrize("second", ["target", "image/encoded"])
+def test_renamed_pairs_keep_their_roles_into_the_loader_and_repack(tmp_path, second):
+    names = {"image/encoded": "input", "clean": second}
+    recipe = rs.recipes.Images(listed(tmp_path / "in"), picture_column="clean", rename=names)
+    rs.build(recipe, tmp_path / "out")
+    rs.build(rs.recipes.Repack(tmp_path / "out", rename={second: "y"}), tmp_path / "again")
+    for out, key in (tmp_path / "out", second), (tmp_path / "again", "y"):
+        data = rs.open(out)
+        assert (data.schema["input"].role, data.schema[key].role) == ("image/encoded", "clean")
+        batch = next(iter(rs.Loader(data, 2, size=4, picture=["input", key])))
+        assert batch["input"].shape == batch[key].shape == (2, 4, 4, 3)
+        assert next(iter(rs.Loader(data, 2, size=4)))["input"].shape == (2, 4, 4, 3)

@@ -298,3 +298,34 @@ def test_sources_with_two_keys_for_one_thing_are_refused(photos, tmp_path):
     rs.build(rs.recipes.Images(tmp_path / "photos", rename={LABEL: "y"}), tmp_path / "other")
     with pytest.raises(rs.Error, match="keep image/class/label under different keys"):
         repack([photos, tmp_path / "other"], tmp_path / "no", classes="dog")
+
+
+def class_maps(folder, names, values):
+    """Build one record whose class map has a column for each of the values."""
+    for part in "images", "masks":
+        (folder / part).mkdir(parents=True)
+    noise = np.random.default_rng(values).integers(0, 256, (16, 8 * len(values), 3), np.uint8)
+    Image.fromarray(noise).save(folder / f"images/{folder.name}.png")
+    mask = np.tile(np.repeat(np.array(values, np.uint8), 8), (16, 1))
+    Image.fromarray(mask).save(folder / f"masks/{folder.name}.png")
+    recipe = rs.recipes.Segmentation(folder, class_names=names, map={255: 255})
+    rs.build(recipe, out := folder.with_suffix(".out"))
+    return out
+
+
+def test_joined_class_maps_get_the_numbers_of_the_united_classes(tmp_path):
+    first = class_maps(tmp_path / "a", ["background", "cat", "dog"], [0, 1, 2, 255])
+    second = class_maps(tmp_path / "b", ["background", "owl", "cat"], [2, 1, 0, 255])
+    repack([first, second], tmp_path / "out")
+    data = rs.open(tmp_path / "out")
+    assert list(data.class_names) == ["background", "cat", "dog", "owl"]
+    rows = [record["image/segmentation/class/encoded"][0, ::8, 0].tolist() for record in data]
+    assert rows == [[0, 1, 2, 255], [1, 3, 0, 255]]
+    assert rs.verify(tmp_path / "out", deep=True).ok
+
+
+def test_joined_class_maps_must_have_room_for_all_classes(tmp_path):
+    first = class_maps(tmp_path / "a", [f"class {n}" for n in range(255)], [0, 1])
+    second = class_maps(tmp_path / "b", ["class 1", "owl"], [1, 0])
+    with pytest.raises(rs.Error, match="ids up to 254, and owl"):
+        repack([first, second], tmp_path / "out")

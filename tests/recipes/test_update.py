@@ -306,3 +306,14 @@ def test_a_renamed_class_is_said_to_be_empty_and_a_plain_build_advises_an_update
     with pytest.raises(rs.Error, match=r"would be renumbered .*\. Add --update"):
         build(source, out, update=False)
     assert "now empty" not in str(build(source, out))
+
+
+def test_wrong_types_in_the_list_of_removed_pictures_are_named_as_damage(built):
+    source, out, _ = built
+    next((source / "cat").iterdir()).unlink()
+    build(source, out)
+    rows = ['["a", Infinity, "val"]', '["a", "1", ["val"]]', '[7, "1", "val"]', '["a", 1.5, "val"]']
+    for content in [*(f"[{row}]" for row in rows), "null", '{"abc": 1}', "[" * 100_000]:
+        (out / "removed.json").write_text(content)
+        with pytest.raises(rs.Error, match=r"removed\.json is missing or damaged"):
+            build(source, out)

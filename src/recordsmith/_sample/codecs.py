@@ -63,15 +63,15 @@ class RawCodec:
 
 class TensorCodec(RawCodec):
     def decode(self, value: bytes) -> NDArray[Any]:
-        if (shape := tensor_shape(value)) is None:
-            raise Error("expected a float32 TensorProto")
-        return RawCodec(shape, self.dtype).decode(value[len(tensor_header(shape)) :])
+        if (shape := tensor_shape(value, self.dtype)) is None:
+            raise Error(f"expected a {self.dtype} TensorProto")
+        return RawCodec(shape, self.dtype).decode(value[len(tensor_header(shape, self.dtype)) :])
 
     def encode(self, array: NDArray[Any]) -> Any:
-        return tensor_header(array.shape) + super().encode(array)
+        return tensor_header(array.shape, self.dtype) + super().encode(array)
 
     def decode_batch(self, values: Spans) -> NDArray[Any] | None:
-        header = b"" if None in self.shape else tensor_header(self._target_shape())
+        header = b"" if None in self.shape else tensor_header(self._target_shape(), self.dtype)
         middle = np.minimum(values.starts + len(header), values.stops)
         if set(Spans(values.buffer, values.starts, middle).tolist()) != {header}:
             return None

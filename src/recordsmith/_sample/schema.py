@@ -154,7 +154,7 @@ class SchemaAccumulator:
             alike = (a.encoding, a.dtype, len(a.shape)) == (b.encoding, b.dtype, len(b.shape))
             # Raw bytes give back the length of one axis, and no more.
             solvable = shape.count(None) + (None in shape and 0 in shape) <= 1
-            if alike and (solvable or a.encoding in ("image", "mask")):
+            if alike and (solvable or a.encoding != "raw"):
                 return replace(a, shape=shape, optional=optional)
             self.conflicts.setdefault(key, (a, b))
             if all(each.kind == "bytes" and not each.undecoded.shape for each in (a, b)):
@@ -177,7 +177,8 @@ def merge(*schemas: Schema) -> Schema:
             advice = "TensorFlow needs one kind for a key, so convert the value."
             if a.encoding or b.encoding:
                 advice = (
-                    "Arrays under one key need one type, and may differ in one axis only: "
+                    "Arrays under one key need one type and one number of axes. They may differ in "
+                    "several axes only if the items that are tried first show that. Otherwise "
                     "pad them, flatten them and store the shape under a key of its own or, if they "
                     "are pictures, name the key in pictures=."
                 )

@@ -11,7 +11,7 @@ from recordsmith._tfrecord.wire import sized, varint
 _START = re.compile(
     rb"\x08[\x01-\x17]\x12[\x00-\x7f]((?:\x12[\x02-\x06]\x08[\x80-\xff]*[\x00-\x7f])*)"
 )
-_CODES = {
+TENSOR_TYPES = {
     "float32": 1,
     "float64": 2,
     "int32": 3,
@@ -31,12 +31,12 @@ _CODES = {
 def tensor_header(shape: Sequence[int], dtype: str = "float32") -> bytes:
     """Encode what precedes the numbers: their type, the shape, and the content's length."""
     axes = b"".join(sized(2, b"\x08" + varint(size)) for size in shape)
-    return bytes([8, _CODES[dtype]]) + sized(2, axes) + sized(4, b"", _size(shape, dtype))
+    return bytes([8, TENSOR_TYPES[dtype]]) + sized(2, axes) + sized(4, b"", _size(shape, dtype))
 
 
 def tensor_array(data: bytes) -> np.ndarray | None:
     """Return the numbers if `data` is a whole tensor, of any of these types."""
-    for dtype, code in _CODES.items():
+    for dtype, code in TENSOR_TYPES.items():
         if data.startswith(bytes([8, code])) and (shape := tensor_shape(data, dtype)):
             if 0 in shape or len(shape) > 32:  # NumPy may refuse such a shape.
                 return None

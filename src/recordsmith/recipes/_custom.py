@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,41 +15,45 @@ from recordsmith import _imaging
 from recordsmith._arrays import Ints
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, sized_shards
 from recordsmith._engine.recipe import Recipe, option
-from recordsmith._engine.report import Repair, added
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error, UsageError
 from recordsmith._frames import is_frame
-from recordsmith._imaging.encode import encode_png
-from recordsmith._imaging.limits import check_storable
-from recordsmith._sample.schema import Feature, Schema, merge
+from recordsmith._sample import keys
+from recordsmith._sample.schema import Feature
 from recordsmith._text import brief, some
-from recordsmith._tfrecord.encode import encode_record, kind_of, values_of
-from recordsmith._tfrecord.frames import join_frames
+from recordsmith._tfrecord.encode import values_of
 from recordsmith.recipes._items import (
     FrameRows,
     SpooledItems,
     ToRecord,
     has_index,
-    item_error,
     plain_digest,
     spool,
 )
-
-Repaired = Callable[[Sequence[str]], None]
-"""This is told what was done to a picture, in lines for the summary."""
+from recordsmith.recipes._user_records import (
+    ArrayEncoding,
+    StoredValue,
+    called,
+    copied_record,
+    is_array_of_numbers,
+    stored_picture,
+    stored_value,
+    user_chunk,
+)
 
 _LEAST_LOAD = 4096
 """A call costs time however small its record is, and chunks should not take long."""
-_SAMPLE = 8
-_LABEL_KEYS = ("label", "labels", "image/class/label")
+_SAMPLE, _WIDE_SAMPLE = 8, 64
+"""So many items are tried for the schema, and so many if their arrays differ in shape."""
+_LABEL_KEYS = ("label", "labels", keys.LABEL)
 """With class names, the first of these that a record has is its label."""
 
 
-def _keys(given: str | Iterable[str]) -> tuple[str, ...]:
-    keys = [given] if isinstance(given, str) else list(given)
-    if not all(isinstance(key, str) for key in keys):
+def _picture_keys(given: str | Iterable[str]) -> tuple[str, ...]:
+    names = [given] if isinstance(given, str) else list(given)
+    if not all(isinstance(name, str) for name in names):
         raise ValueError('expected keys, such as ["image"]')
-    return tuple(sorted(set(keys)))
+    return tuple(sorted(set(names)))
 
 
 def _class_names(given: Iterable[str]) -> tuple[str, ...]:
@@ -84,7 +89,7 @@ class Custom(Recipe):
     version: str | int | None = option(
         None, "Stands for the function and what it reads.", parse=str
     )
-    pictures: str | Sequence[str] = option((), "The keys that hold pictures.", parse=_keys)
+    pictures: str | Sequence[str] = option((), "The keys that hold pictures.", parse=_picture_keys)
     class_names: Sequence[str] = option((), "The name of each label, from 0.", parse=_class_names)
 
     def __post_init__(self) -> None:
@@ -107,8 +112,8 @@ class Custom(Recipe):
         splits = {name: self._split(name, each, request) for name, each in items.items()}
         features = [each for split in splits.values() for each in (split.schema or {}).values()]
         if self.class_names and not any(feature.label for feature in features):
-            keys = some(_LABEL_KEYS)
-            request.notice(f"the first records tried have no label, under any of the keys {keys}")
+            known = some(_LABEL_KEYS)
+            request.notice(f"the first records tried have no label, under any of the keys {known}")
         spooled = [each.items for each in items.values() if isinstance(each, SpooledItems)]
         codecs = _imaging.codecs if self.pictures else dict
         return Plan(splits, self.class_names, spooled, codecs=codecs)
@@ -124,9 +129,9 @@ class Custom(Recipe):
 
     def _split(self, name: str, items: Any, request: Request) -> Split:
         count = len(items)
-        make = partial(_make, name, items, self.to_record, self.pictures, len(self.class_names))
+        maker = _ItemRecords(name, items, self.to_record, self.pictures, len(self.class_names))
+        maker, sample = maker.tried()
         tried = min(count, _SAMPLE)
-        sample = make(np.arange(tried) * count // max(tried, 1))
         if absent := [key for key in self.pictures if key not in (sample.schema or [key])]:
             request.notice(f"the first records tried of {name} lack the picture {some(absent)}")
         size = len(sample.examples().data) // max(tried, 1)
@@ -137,7 +142,7 @@ class Custom(Recipe):
         stamped = fingerprint and isinstance(items, SpooledItems)
         return Split(
             files=[sized_shards(name, count, size, request.shards)],
-            make=make,
+            make=maker.chunk,
             schema=sample.schema or {},
             fingerprint=fingerprint,
             sizes=size,
@@ -147,58 +152,76 @@ class Custom(Recipe):
         )
 
 
-def _make(
-    split: str, items: Any, to_record: ToRecord, pictures: Sequence[str], classes: int, slots: Ints
-) -> Chunk:
-    frames, schemas, repairs = [], {}, []
-    spooled = items.records(slots, to_record) if isinstance(items, SpooledItems) else None
-    for slot in slots.tolist():
-        try:
-            record = next(spooled) if spooled else to_record(items[slot])
-        except Exception as error:
-            raise item_error(split, slot, error) from error
-        try:
-            done: set[str] = set()
-            stored, schema = _prepare(record, pictures, classes, done.update)
-            frames.append(encode_record(stored))
-        except Error as error:
-            raise Error(f"item {slot} of {split}: {error}") from None
-        schemas[tuple(schema.items())] = schema
-        if done:
-            repairs.append(dict.fromkeys(done, Repair(1, (f"item {slot} of {split}",))))
-    merged = merge(*schemas.values()) if schemas else None
-    return Chunk(join_frames(frames), schema=merged, repairs=added(*repairs))
+@dataclass(frozen=True)
+class _ItemRecords:
+    """Makes the records of one split's items."""
+
+    split: str
+    items: Any
+    to_record: ToRecord
+    pictures: Sequence[str]
+    classes: int
+    tensors: Container[str] = ()
+    """The keys whose arrays are stored with their shapes, which raw bytes could not give back."""
+
+    def chunk(self, slots: Ints) -> Chunk:
+        return self._encode(self._records(slots), slots)
+
+    def tried(self) -> tuple["_ItemRecords", Chunk]:
+        """Make a sample of records, and learn from it which keys need tensors."""
+        slots = self._spread(_SAMPLE)
+        records = list(map(copied_record, self._records(slots)))  # The function may reuse one.
+        varying = _varying_axes(records)
+        if any(axes for key, axes in varying.items() if key not in self.pictures):
+            varying = _varying_axes(chain(records, self._records(self._spread(_WIDE_SAMPLE))))
+        settled = replace(self, tensors={key for key, axes in varying.items() if axes > 1})
+        return settled, settled._encode(iter(records), slots)
+
+    def _spread(self, most: int) -> Ints:
+        count = min(len(self.items), most)
+        return np.arange(count) * len(self.items) // max(count, 1)
+
+    def _records(self, slots: Ints) -> Iterator[Any]:
+        if isinstance(self.items, SpooledItems):
+            return called(self.items.records(slots, self.to_record), slots, self.split)
+        records = (self.to_record(self.items[slot]) for slot in slots.tolist())
+        return called(records, slots, self.split)
+
+    def _encode(self, records: Iterator[Any], slots: Ints) -> Chunk:
+        return user_chunk(records, self._stored, slots, split=self.split, noun="item")
+
+    def _stored(self, record: Any) -> dict[str, StoredValue]:
+        if not isinstance(record, Mapping):
+            raise Error(f"to_record must return a dict, not {type(record).__name__}")
+        label = next((key for key in _LABEL_KEYS if key in record), None) if self.classes else None
+        stored = {}
+        for key, value in record.items():
+            if value is None:
+                continue
+            if key == label:
+                stored[key] = _stored_label(key, value, self.classes)
+            elif key in self.pictures:
+                stored[key] = stored_picture(key, value)
+            else:
+                arrays: ArrayEncoding = "tensor" if key in self.tensors else "raw"
+                stored[key] = stored_value(key, value, role=key, arrays=arrays)
+        return stored
 
 
-def _prepare(
-    record: Mapping[str, Any], pictures: Sequence[str], classes: int, repaired: Repaired
-) -> tuple[dict[str, Any], Schema]:
-    """Turn a record's arrays into raw bytes, and give the schema that brings them back."""
-    if not isinstance(record, Mapping):
-        raise Error(f"to_record must return a dict, not {type(record).__name__}")
-    stored, schema = dict(record), {}
-    label = next((key for key in _LABEL_KEYS if key in record), None) if classes else None
-    for key, value in record.items():
-        if key == label and value is not None:
-            stored[key], schema[key] = _label(key, value, classes)
-        elif key in pictures and value is not None:
-            stored[key], schema[key] = stored_picture(key, value, repaired)
-        elif (
-            isinstance(value, np.ndarray)
-            and value.dtype.kind in "biufcmM"
-            and not np.any(getattr(value, "mask", False))
-        ):
-            stored[key] = value.astype(value.dtype.newbyteorder("<"), copy=False).tobytes()
-            schema[key] = Feature("bytes", value.shape, "raw", value.dtype.name)
-        elif value is not None:
-            values = values_of(key, value)
-            listed = isinstance(value, list | tuple | range | np.ndarray)
-            shape = (0 if values is None else len(values),) if listed else ()
-            schema[key] = Feature(kind_of(values), shape)
-    return stored, schema
+def _varying_axes(records: Iterable[Any]) -> dict[str, int]:
+    """Count for each key the axes in which its arrays differ."""
+    shapes = defaultdict(set)
+    for record in records:
+        for key, value in record.items() if isinstance(record, Mapping) else ():
+            if is_array_of_numbers(value):
+                shapes[key].add(value.shape)
+    return {
+        key: sum(len(set(sizes)) > 1 for sizes in zip(*own, strict=False))
+        for key, own in shapes.items()
+    }
 
 
-def _label(key: str, value: Any, classes: int) -> tuple[Any, Feature]:
+def _stored_label(key: str, value: Any, classes: int) -> StoredValue:
     """Check a class number or a list of them. Even an array is stored as plain numbers."""
     found = values_of(key, value)
     numbers = np.empty(0, np.int64) if found is None or not len(found) else found
@@ -209,29 +232,4 @@ def _label(key: str, value: Any, classes: int) -> tuple[Any, Feature]:
             f"{key!r} is {wrong[0]}, but class_names has names for 0 to {classes - 1}. "
             "For a record with no label, give None."
         )
-    return numbers, Feature("int64", np.shape(value), label=True)
-
-
-def stored_picture(
-    key: str, value: Any, repaired: Repaired = lambda _: None
-) -> tuple[bytes, Feature]:
-    """A file is read back in colour, as from `images`. Pixels keep their number of channels."""
-    try:
-        if isinstance(value, bytes | bytearray | memoryview):
-            stored = _imaging.store_any(bytes(value), _imaging.StoreOptions())
-            repaired(stored.repairs)
-            return stored.data, Feature("bytes", (stored.height, stored.width, 3), "image")
-        if not isinstance(value, np.ndarray):
-            raise Error(
-                f"expected a picture file's bytes or an array of pixels, got {brief(value)}"
-            )
-        pixels = value[..., None] if value.ndim == 2 else value
-        if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((1,), (3,)) or not pixels.size:
-            raise Error(
-                "expected uint8 pixels of shape (height, width), or with 1 or 3 channels last, "
-                f"got {value.dtype} of shape {value.shape}"
-            )
-        check_storable("png", *pixels.shape)
-        return encode_png(pixels), Feature("bytes", pixels.shape, "image")
-    except Error as error:
-        raise Error(f"{key!r}: {error}") from None
+    return StoredValue(numbers, Feature("int64", np.shape(value), label=True))

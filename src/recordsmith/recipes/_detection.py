@@ -93,6 +93,7 @@ def _remarks(class_names: Sequence[str]) -> Iterator[str]:
     if classes := len(numbers_of(class_names)):
         highest = len(class_names) - 1
         yield (
-            f"{LABEL_MAP} has {counted(classes, 'class', 'classes')}. Set num_classes to {highest}, "
-            f"the highest id, or to {highest + 1} where the background counts, as in Model Garden"
+            f"{LABEL_MAP} has {counted(classes, 'class', 'classes')}. Set num_classes to "
+            f"{highest}, the highest id, or to {highest + 1} where the background counts, as in "
+            "Model Garden"
         )

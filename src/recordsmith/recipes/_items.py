@@ -22,6 +22,7 @@ from recordsmith._arrays import Ints
 from recordsmith._errors import Error, os_errors
 from recordsmith._frames import frame_columns
 from recordsmith._storage import storage_path
+from recordsmith.recipes._user_records import item_error
 
 ToRecord = Callable[[Any], Mapping[str, Any]]
 
@@ -153,10 +154,6 @@ def _exhausted(split: str) -> Error:
         f"{split} gave no items. An iterator can be read only once, by one build, dry run or "
         "open, so make a new one. For a split that is meant to be empty, pass []."
     )
-
-
-def item_error(split: str, slot: int, error: Exception) -> Error:
-    return Error(f"item {slot} of {split}: {type(error).__name__}: {error}")
 
 
 def _pickled(split: str, items: Iterable[Any], to_record: ToRecord) -> Iterator[tuple[Any, bytes]]:

@@ -30,6 +30,7 @@ from recordsmith._engine.plan import (
 from recordsmith._errors import Error, UsageError
 from recordsmith._imaging import codecs, heic_codecs
 from recordsmith._sample import keys
+from recordsmith._sample.layout import Layout
 from recordsmith._sample.schema import Schema
 from recordsmith._text import counted, printable, some
 from recordsmith.recipes._options import store_options
@@ -159,9 +160,20 @@ def check_renames(names: Mapping[str, str], keys: set[str]) -> None:
 
 
 def renamed_schema(schema: Schema, renames: Mapping[str, str]) -> Schema:
-    """A standard key that gets another name keeps its meaning as its role."""
-    roles = {key: key for key, name in renames.items() if key != name and key.startswith("image/")}
-    return {renames.get(key, key): replace(one, role=roles.get(key)) for key, one in schema.items()}
+    """Rename keys. Each keeps its first name as its role, by which readers know its meaning.
+
+    A key of the user's own that gets a free standard name takes on that name's meaning.
+    """
+    layout, renamed = Layout(schema), {}
+    for key, feature in schema.items():
+        name, role = renames.get(key, key), layout.role(key)
+        adopts = _is_standard(name) and not _is_standard(role) and name not in layout.roles
+        renamed[name] = replace(feature, role=None if role == name or adopts else role)
+    return renamed
+
+
+def _is_standard(key: str) -> bool:
+    return key.startswith("image/")
 
 
 def _summary(catalog: Catalog, split: str) -> Summary:
@@ -176,7 +188,7 @@ def _summary(catalog: Catalog, split: str) -> Summary:
 
 
 def _report_undealt_faults(catalog: Catalog, first_part: str, request: Request) -> None:
-    """The first part of `train` lists its bad inputs, so a build of other parts must tell of them."""
+    """Only the first part of `train` lists its bad inputs, so tell of them if it is not built."""
     if not (faults := catalog.faults.get(first_part)):
         return
     bad = f"{counted(len(faults), 'bad input')} of train, such as {shown(faults[0].name)}"

@@ -2,30 +2,74 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._catalog.catalog import TARGET, KeptColumn, Pictures
+from recordsmith._catalog.catalog import TARGET, Catalog, KeptColumn, Pictures
+from recordsmith._catalog.copies import CopySearch
 from recordsmith._catalog.groups import is_group_title
-from recordsmith._dataset.file import RecordFile
-from recordsmith._dataset.selection import groups_in
+from recordsmith._catalog.partition import NONE, SplitOptions
+from recordsmith._engine.plan import Request
+from recordsmith._engine.recipe import Recipe
 from recordsmith._errors import Error
-from recordsmith._imaging import probe
-from recordsmith._sample import keys
 from recordsmith._sample.known import MULTIMNIST
-from recordsmith._sample.schema import Feature, Schema
 from recordsmith._storage.files import ABSENT, Files
 from recordsmith._text import printable, some
-from recordsmith._tfrecord.encode import Flat
-from recordsmith._threads import ordered_map
-from recordsmith.recipes._repack.labels import columns_of
-from recordsmith.recipes._repack.uniting import SourceSplit
+from recordsmith.recipes._planning import skipped_in
+from recordsmith.recipes._repack.edits import ChosenRecords, Edits
+from recordsmith.recipes._repack.joining import mapped_labels
+from recordsmith.recipes._repack.source import SourceSplit, knows_groups
+from recordsmith.recipes._steps import group_and_deal, options_of
 
-_BLOCK_BYTES = 1 << 20
+
+def deal_records(
+    chosen: Mapping[str, ChosenRecords],
+    edits: Edits,
+    search: CopySearch,
+    recipe: Recipe,
+    request: Request,
+) -> dict[str, ChosenRecords]:
+    """Deal the chosen records of all splits. A split that has none is not in the result."""
+    options, sources = options_of(recipe, SplitOptions), [each.source for each in chosen.values()]
+    column = _group_key(sources, options.group_column)
+    if options.holdout:
+        _require_stored_groups(chosen["train"].source, column, options.group_column)
+    has_pictures = any(map(_picture_keys, sources))
+    if not (has_pictures or options.holdout or options.group_from or options.group_column):
+        return {}
+    files = [file for source in sources for file in source.files]
+    # One build has seen all subfolders. Those of merged classes would pass for groups now.
+    seen = len({file.path.parent for file in files}) == 1 and knows_groups(files) == {True}
+    tables = {name: _as_pictures(each, edits, column) for name, each in chosen.items()}
+    tables = {name: pictures for name, pictures in tables.items() if len(pictures)}
+    if options.holdout and "train" not in tables:
+        raise Error("train has no records, so there is nothing to hold out")
+    final = group_and_deal(
+        Catalog(tables, {}, group_column=column),
+        search,
+        recipe,
+        request,
+        group_copies=options.group_copies and has_pictures,
+        by_subfolders=not seen or options.group_column == NONE,
+    )
+    dealt = {}
+    for name, pictures in final.splits.items():
+        origin = name if name in chosen else "train"
+        source = chosen[origin].source
+        dealt[name] = ChosenRecords(
+            source,
+            rows=None if len(pictures) == source.count else pictures.files.locations[:, 3],
+            groups=pictures.group_numbers,
+            skipped=[*(source.skipped if name == origin else ()), *skipped_in(final, name)],
+            dealt=name != origin,
+            thinned=len(pictures) < len(tables[origin]),
+        )
+    return dealt
 
 
 class _StoredPictures:
@@ -40,10 +84,10 @@ class _StoredPictures:
     def member(self, row: int) -> bytes:
         if not self._key:
             return b""
-        step = _records_in_block(self._source)
-        start = row - row % step
+        start = row - row % self._source.block_records
         if getattr(self._last, "start", None) != start:
-            self._last.start, self._last.cells = start, _cells(self._source, [self._key], start)[0]
+            cells = _cells(self._source, [self._key], start)[self._key]
+            self._last.start, self._last.cells = start, cells
         picture: bytes = self._last.cells[row - start]
         return picture
 
@@ -54,43 +98,71 @@ class _StoredPictures:
         return self
 
 
-def group_key(schema: Schema, option: str | None) -> str | None:
+def _group_key(sources: Sequence[SourceSplit], option: str | None) -> str | None:
     """Find the key whose values are the groups, as `--group-column` asks."""
+    schema = {key: one for source in sources for key, one in source.layout.schema.items()}
     if option is None:
         plain = (key for key, one in schema.items() if not one.shape and not one.encoding)
         return next(filter(is_group_title, plain), None)
-    return option if option in schema and option != "none" else None
+    if option != NONE and option not in schema:
+        raise Error(
+            f"--group-column: the records have no {printable(option)}, only "
+            f"{some(sorted(schema), 30)}"
+        )
+    return None if option == NONE else option
 
 
-def as_pictures(source: SourceSplit, grouped_by: str | None, workers: int) -> Pictures:
-    """Return a row for each record, with no labels. `record_numbers` leads back to the records."""
-    schema = source.schema or {}
-    roles = keys.roles(schema)
-    wanted = {"name": keys.name_key(schema), "group": grouped_by, "target": roles.get(TARGET)}
-    read = {what: key for what, key in wanted.items() if key}
-    starts = range(0, source.count if read else 0, _records_in_block(source))
-    blocks = list(
-        ordered_map(lambda start: _cells(source, [*read.values()], start), starts, workers)
-    )
-    cells = {what: [c for block in blocks for c in block[at]] for at, what in enumerate(read)}
-    if "name" in cells:
-        names = Spans.of_strings([name or b"record %d" % n for n, name in enumerate(cells["name"])])
+def _require_stored_groups(source: SourceSplit, grouped_by: str | None, option: str | None) -> None:
+    """Raise if a source was built with groups that nothing tells any more."""
+    for listing in (file.listed for file in source.files if file.listed):
+        column = listing.manifest.options.get("group_column")
+        known = grouped_by or listing.split.groups is not None or "none" in (column, option)
+        if column and not known:
+            raise Error(
+                f"{listing.folder} was built with --group-column {printable(str(column))}, but "
+                "does not hold its groups, so a holdout would cut them. Build it from the pictures "
+                "with --holdout, or name the key that has them with --group-column. The keys are "
+                f"{some(list(source.schema or ()), 20)}."
+            )
+
+
+def _picture_keys(source: SourceSplit) -> list[str]:
+    """List the key of the picture files, and those of further pictures that are no annotation."""
+    if not source.count or source.schema == MULTIMNIST:  # Its pictures are alike by design.
+        return []
+    layout = source.layout
+    single = (key for key, how in layout.pictures.items() if how.encoded and not how.several)
+    return [key for key in single if not layout.is_annotation(key)]
+
+
+def _as_pictures(chosen: ChosenRecords, edits: Edits, grouped_by: str | None) -> Pictures:
+    """Give each chosen record a row, with its name, its pictures, its group and its new labels."""
+    source, layout = chosen.source, chosen.source.layout
+    target = layout.roles.get(TARGET)
+    cells = _all_cells(source, [key for key in (layout.name, grouped_by, target) if key])
+    if layout.name:
+        own = enumerate(cells[layout.name])
+        names = Spans.of_strings([name or b"record %d" % number for number, name in own])
     else:
         numbered = np.strings.add(b"record ", np.arange(source.count).astype("S10"))
         at = np.arange(source.count) * numbered.itemsize
         names = Spans(numbered.view(np.uint8), at, at + np.strings.str_len(numbered))
-    first, *second = picture_keys(source) or [None]
-    targets = Spans.of_strings(cells.get("target", []))
-    return Pictures(
-        _files(source, first, names),
-        kept={TARGET: KeptColumn("float", targets, filled=True)} if "target" in cells else {},
-        groups=Spans.of_strings(cells["group"]) if "group" in cells else None,
-        group_numbers=_with_namesakes(stored_groups(source), names),
-        partners=_files(source, second[0], names) if second else None,
+    files = [_files(source, key, names) for key in _picture_keys(source)[:2]]
+    targets = Spans.of_strings(cells[target] if target else [])
+    pictures = Pictures(
+        files[0] if files else _files(source, None, names),
+        kept={TARGET: KeptColumn("float", targets, filled=True)} if target else {},
+        groups=Spans.of_strings(cells[grouped_by]) if grouped_by else None,
+        group_numbers=_with_namesakes(source.stored_groups(), names),
+        partners=files[1] if len(files) > 1 else None,
     )
+    rows, labels, _ = source.labels
+    labels = mapped_labels(labels, edits.classes.table) if edits.classes else labels
+    pictures = _with_labels(pictures, rows, labels, edits.class_names)
+    return pictures if chosen.rows is None else pictures[chosen.rows]
 
 
-def with_labels(pictures: Pictures, rows: Ints, labels: Ints, names: Sequence[str]) -> Pictures:
+def _with_labels(pictures: Pictures, rows: Ints, labels: Ints, names: Sequence[str]) -> Pictures:
     """Give the record `rows[i]`, in rising order, the label `labels[i]` unless that is negative."""
     rows, labels = rows[labels >= 0], labels[labels >= 0]
     classes = {
@@ -107,58 +179,12 @@ def with_labels(pictures: Pictures, rows: Ints, labels: Ints, names: Sequence[st
     return replace(pictures, labels=np.array(sets), classes=classes, label_sets=list(codes))
 
 
-def record_numbers(pictures: Pictures) -> Ints:
-    return pictures.files.locations[:, 3]
-
-
-def require_stored_groups(source: SourceSplit, grouped_by: str | None, option: str | None) -> None:
-    """Raise if a source was built with groups that nothing tells any more."""
-    for listing in (file.listed for file in source.files if file.listed):
-        column = listing.manifest.options.get("group_column")
-        known = grouped_by or listing.split.groups is not None or "none" in (column, option)
-        if column and not known:
-            raise Error(
-                f"{listing.folder} was built with --group-column {printable(str(column))}, but "
-                "does not hold its groups, so a holdout would cut them. Build it from the pictures "
-                "with --holdout, or name the key that has them with --group-column. The keys are "
-                f"{some(list(source.schema or ()), 20)}."
-            )
-
-
-def picture_keys(source: SourceSplit) -> list[str | None]:
-    """List the key of the picture files, and that of a second picture that is no annotation."""
-    schema, roles = source.schema or {}, keys.roles(source.schema or {})
-    if not source.count or schema == MULTIMNIST:  # Its pictures are alike by design.
-        return []
-    single = [
-        key
-        for key, one in schema.items()
-        if one.undecoded == Feature("bytes", optional=one.optional, role=one.role)
-        if key != roles.get(keys.CLASS_MAP)
-    ]
-    firsts = zip(single, _cells(source, single, 0) if single else (), strict=True)
-    found = [key for key, cells in firsts if any(map(probe, cells[:8]))]
-    return [*sorted(found, key=lambda key: key != roles.get(keys.PICTURE))]
-
-
 def _files(source: SourceSplit, key: str | None, names: Spans) -> Files:
     locations = np.full((source.count, 6), ABSENT)
     locations[:, 0] = source.sizes(None)
     locations[:, 1] = Spans.of_string(f"{source.fingerprint} {key}".encode()).hashes()[0]
     locations[:, 2], locations[:, 3] = 0, np.arange(source.count)
     return Files(b"/", [_StoredPictures(source, key)], names, locations)
-
-
-def knows_groups(files: Sequence[RecordFile]) -> set[bool]:
-    """Tell of each file whether its build has looked for groups."""
-    return {bool(file.listed and file.listed.split.groups is not None) for file in files}
-
-
-def stored_groups(source: SourceSplit) -> Ints | None:
-    """Return each record's group, if the source's manifests know any."""
-    if True not in knows_groups(source.files):
-        return None
-    return groups_in(source.files, np.diff(source.first_records()).tolist())
 
 
 def _with_namesakes(groups: Ints | None, names: Spans) -> Ints | None:
@@ -171,21 +197,18 @@ def _with_namesakes(groups: Ints | None, names: Spans) -> Ints | None:
     return namesakes if groups is None else np.where(groups, groups, namesakes)
 
 
-def _records_in_block(source: SourceSplit) -> int:
-    return _BLOCK_BYTES // max(source.record_bytes, 1) + 1
+def _all_cells(source: SourceSplit, wanted: Sequence[str]) -> dict[str, list[bytes]]:
+    blocks = source.map_blocks(partial(_cells, source, wanted)) if wanted else []
+    return {key: [cell for block in blocks for cell in block[key]] for key in wanted}
 
 
-def _cells(source: SourceSplit, wanted: list[str], start: int) -> list[list[bytes]]:
+def _cells(source: SourceSplit, wanted: Sequence[str], start: int) -> dict[str, list[bytes]]:
     """Read each key's first value, as bytes or text, from the block of records at `start`."""
-    numbers = np.arange(start, min(start + _records_in_block(source), source.count))
-    columns = columns_of(source.take(numbers), wanted)
-    return [_first_values(columns.get(key), len(numbers)) for key in wanted]
-
-
-def _first_values(column: Flat | None, count: int) -> list[bytes]:
-    cells = [b""] * count
-    if column is not None and column.values is not None:
-        pairs = zip(column.rows.tolist(), column.values.tolist(), strict=True)
-        for row, value in reversed(list(pairs)):
-            cells[row] = value if isinstance(value, bytes) else repr(value).encode()
+    count = min(source.block_records, source.count - start)
+    cells = {key: [b""] * count for key in wanted}
+    for key, column in source.block(start, wanted).items():
+        if column.values is not None:
+            pairs = zip(column.rows.tolist(), column.values.tolist(), strict=True)
+            for row, value in reversed(list(pairs)):
+                cells[key][row] = value if isinstance(value, bytes) else repr(value).encode()
     return cells

@@ -1,6 +1,7 @@
 """`--relabel` and `--classes`: which class each old one becomes, and rewriting records to fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from recordsmith._arrays import Ints, Spans
 from recordsmith._errors import Error
 from recordsmith._sample import keys
-from recordsmith._sample.schema import Schema
+from recordsmith._sample.layout import Layout
 from recordsmith._text import printable, some
 from recordsmith._tfrecord.encode import Flat
-from recordsmith.recipes._repack.labels import Labels, label_keys
+from recordsmith.recipes._repack.joining import mapped_labels
+from recordsmith.recipes._repack.source import SourceSplit, label_keys
 
 DROPPED = np.iinfo(np.int64).min
 MOST_CLASSES = 100_000
@@ -20,10 +22,12 @@ _BACKGROUND = "background"
 
 @dataclass(frozen=True)
 class ClassEdit:
+    """A new number for each class of the source."""
+
     table: Ints
     """Label `i` becomes `table[i]`, which may be `DROPPED`."""
     names: Sequence[str]
-    """These are the new class names. They are none if the old classes had none."""
+    """The new class names, or none if the old classes had none."""
 
     @classmethod
     def plan(
@@ -53,47 +57,81 @@ class ClassEdit:
         array = np.array([table.get(n, DROPPED) for n in range(max(old, default=0) + 1)])
         return cls(array, listed if named or classes else ())
 
-    def mapped(self, labels: Ints) -> Ints:
-        """A negative label stands for none, and stays."""
-        if (most := labels.max(initial=0)) >= len(self.table):
-            raise Error(f"a record has the label {most}, for which its data set has no class")
-        return np.where(labels < 0, labels, self.table[labels.clip(0)])
-
-    def kept_records(self, labels: Labels, count: int, schema: Schema) -> Ints:
+    def kept_records(self, source: SourceSplit) -> Ints:
         """A record goes if it loses its last label, or one of a fixed number of them."""
-        lost = self.mapped(labels.values) == DROPPED
-        goes = np.bincount(labels.rows[lost], minlength=count) > 0
-        if any(_is_list(key, schema) for key in label_keys(schema)):
+        labels, layout = source.labels, source.layout
+        lost = mapped_labels(labels.values, self.table) == DROPPED
+        goes = np.bincount(labels.rows[lost], minlength=source.count) > 0
+        if any(_is_list(key, layout) for key in label_keys(layout)):
             goes[labels.rows[~lost]] = False
         return np.flatnonzero(~goes)
 
-    def apply(self, columns: dict[str, Flat], schema: Schema) -> None:
-        for key in columns.keys() & label_keys(schema):
+    def apply(self, columns: dict[str, Flat], layout: Layout) -> None:
+        for key in columns.keys() & label_keys(layout):
             if not isinstance((old := columns[key]).values, np.ndarray):
                 continue
-            labels = self.mapped(old.values)
+            labels = mapped_labels(old.values, self.table)
             kept = np.flatnonzero(labels != DROPPED)
-            if _role(key, schema) == keys.OBJECT_LABEL:
-                _keep_objects(columns, schema, old, labels != DROPPED)
-            elif _is_list(key, schema):  # Merged classes count once, and the list stays in order.
+            if layout.role(key) == keys.OBJECT_LABEL:
+                _keep_objects(columns, layout, old, labels != DROPPED)
+            elif _is_list(key, layout):  # Merged classes count once, and the list stays in order.
                 pairs = old.rows[kept] * (len(self.names) + len(self.table) + 1) + labels[kept]
                 kept = kept[np.unique(pairs, return_index=True)[1]]
             columns[key] = new = Flat(labels, old.counts).at(kept)
-            if (text := keys.text_key(schema, key)) and self.names:
+            if (text := layout.text_of(key)) and self.names:
                 names = Spans.of_strings([*(name.encode() for name in self.names), b""])
                 columns[text] = Flat(names[labels[kept].clip(-1)], new.counts)
 
 
-def has_objects(schema: Schema) -> bool:
-    return any(_role(key, schema) == keys.OBJECT_LABEL for key in label_keys(schema))
+def plan_class_edit(
+    sources: Sequence[SourceSplit],
+    names: Sequence[str],
+    relabel: Sequence[tuple[str, str]],
+    classes: Sequence[str],
+    remark: Callable[[str], None],
+) -> ClassEdit:
+    """Plan `--relabel` and `--classes`. With no class `names`, the records' own texts serve."""
+    if any(one.layout.class_map for one in sources):
+        raise Error("class maps cannot be edited here; build them again, with --map")
+    if not any(label_keys(one.layout) for one in sources):
+        raise Error("--classes and --relabel need integer labels, and the records have none")
+    old = {number: name for number, name in enumerate(names) if name}
+    if not names:
+        seen = (n for source in sources for n in np.unique(source.labels.values).tolist())
+        try:
+            old = {n: "" for n in seen if n >= 0} | _names_in_records(sources)
+        except Error as error:
+            raise Error(f"{error}. Repack each file alone, with --classes to number it.") from None
+    of_objects = any(has_objects(one.layout) for one in sources)
+    change = ClassEdit.plan(old, relabel, classes, of_objects=of_objects)
+    if moved := [
+        f"{printable(name) or 'label'} {number} is now {new}"
+        for number, name in sorted(old.items())
+        if (new := change.table[number]) >= 0 and new != number
+    ]:
+        remark(f"The classes get new numbers: {some(moved)}")
+    return change
 
 
-def _role(key: str, schema: Schema) -> str:
-    return (key in schema and schema[key].role) or key
+def listed_names(sources: Sequence[SourceSplit]) -> list[str]:
+    """List the class names that the records give, or none if they disagree."""
+    with suppress(Error):
+        names = _names_in_records(sources)
+        return [names.get(n, "") for n in range(min(max(names, default=-1), MOST_CLASSES) + 1)]
+    return []
 
 
-def _is_list(key: str, schema: Schema) -> bool:
-    return schema[key].shape == (None,) or _role(key, schema) == keys.OBJECT_LABEL
+def _names_in_records(sources: Sequence[SourceSplit]) -> dict[int, str]:
+    named = (one for one in sources if any(map(one.layout.text_of, label_keys(one.layout))))
+    return keys.one_name_each(pair for source in named for pair in source.labels.texts)
+
+
+def has_objects(layout: Layout) -> bool:
+    return any(layout.role(key) == keys.OBJECT_LABEL for key in label_keys(layout))
+
+
+def _is_list(key: str, layout: Layout) -> bool:
+    return layout.schema[key].shape == (None,) or layout.role(key) == keys.OBJECT_LABEL
 
 
 def _numbers(word: str, names: Mapping[int, str]) -> list[int]:
@@ -133,11 +171,11 @@ def _relabelled(
     return table
 
 
-def _keep_objects(columns: dict[str, Flat], schema: Schema, labels: Flat, kept: np.ndarray) -> None:
+def _keep_objects(columns: dict[str, Flat], layout: Layout, labels: Flat, kept: np.ndarray) -> None:
     """Each list about the objects has the same number of values for each, or none at all."""
     objects = labels.counts.clip(0)
     for key, column in columns.items():
-        if _role(key, schema).startswith("image/object/") and not kept.all():
+        if layout.role(key).startswith("image/object/") and not kept.all():
             each, rest = np.divmod(column.counts.clip(0), objects.clip(1))
             if rest.any() or each[objects == 0].any():
                 raise Error(f"{key!r} has not as many values for each object of a record")

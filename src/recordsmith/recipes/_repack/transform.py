@@ -1,100 +1,89 @@
 """A user's function on each record, whose pictures stay files."""
 
-import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from recordsmith import _imaging
 from recordsmith._arrays import Ints, Spans
 from recordsmith._engine.plan import Chunk
 from recordsmith._errors import Error
 from recordsmith._sample import keys
 from recordsmith._sample.columns import to_records
-from recordsmith._sample.schema import Feature, Schema, merge
+from recordsmith._sample.layout import Layout
+from recordsmith._sample.schema import NUMPY_TYPES, Feature
 from recordsmith._text import brief, printable, some
-from recordsmith._tfrecord.encode import encode_record, kind_of, values_of
-from recordsmith._tfrecord.frames import join_frames
-from recordsmith.recipes._custom import stored_picture
-from recordsmith.recipes._items import item_error
-from recordsmith.recipes._repack.labels import label_keys
+from recordsmith._tfrecord.encode import values_of
+from recordsmith.recipes._repack.source import label_keys
+from recordsmith.recipes._user_records import (
+    ArrayEncoding,
+    StoredValue,
+    called,
+    copied_record,
+    is_array_of_numbers,
+    stored_picture,
+    stored_value,
+    user_chunk,
+)
 
 Record = dict[str, Any]
-Function = Callable[[Record], Mapping[str, Any] | None]
-_EMPTY = {"bytes": object, "float": np.float32, "int64": np.int64}
+RecordFunction = Callable[[Record], Mapping[str, Any] | None]
+_NEW = Feature(None, (None,))
 
 
 @dataclass(frozen=True)
-class Transform:
-    function: Function
+class RecordTransform:
+    """Calls `Repack`'s function on the records of one split, and stores what it returns."""
+
+    function: RecordFunction
     split: str
-    schema: Schema
-    class_names: Sequence[str]
+    layout: Layout
+    """The layout of the records that the function gets."""
     tells_gaps: bool
     """Chunks say which records were left out, which only a split with groups needs."""
 
     def chunk(self, payloads: Spans, slots: Ints) -> Chunk:
-        frames, schemas = [], {}
-        gaps: list[int] = []
-        for slot, record in zip(slots.tolist(), to_records(payloads, self.schema), strict=True):
-            # The function may change a list in place, and that must show as a change.
-            own = {
-                k: v.copy() if isinstance(v, list | np.ndarray) else v for k, v in record.items()
-            }
-            try:
-                result = self.function(own)
-            except Exception as error:
-                raise item_error(self.split, slot, error) from error
-            if result is None:
-                gaps.append(slot - int(slots[0]))
-                continue
-            try:
-                stored, schema = self._prepared(result, record)
-                frames.append(encode_record(stored))
-            except Error as error:
-                raise Error(f"record {slot} of {self.split}: {error}") from None
-            schemas[tuple(schema.items())] = schema
-        merged = merge(*schemas.values()) if schemas else None
-        return Chunk(
-            join_frames(frames),
-            schema=merged,
-            dropped=len(gaps),
-            gaps=gaps if self.tells_gaps else (),
+        records = to_records(payloads, self.layout.schema)
+        results = ((self.function(copied_record(record)), record) for record in records)
+        chunk = user_chunk(
+            called(results, slots, self.split),
+            lambda pair: None if pair[0] is None else self._stored(*pair),
+            slots,
+            split=self.split,
+            noun="record",
         )
+        return chunk if self.tells_gaps else replace(chunk, gaps=())
 
-    def _prepared(self, result: Mapping[str, Any], before: Record) -> tuple[Record, Schema]:
+    def _stored(self, result: Any, before: Record) -> dict[str, StoredValue]:
         if not isinstance(result, Mapping):
             raise Error(f"transform must return a dict or None, not {brief(result)}")
-        stored = {key: value for key, value in result.items() if value is not None}
-        changed = {key for key in stored if not _equal(key, stored[key], before.get(key))}
-        schema = {}
-        for key, value in stored.items():
-            old = replace(self.schema.get(key, Feature(None, (None,))), optional=False)
+        stored, changed = {}, set()
+        for key, value in result.items():
+            if value is None:
+                continue
+            old = replace(self.layout.schema.get(key, _NEW), optional=False)
             if isinstance(value, list) and not value and old.kind:
-                stored[key] = value = np.empty(0, _EMPTY[old.kind])
-            if key not in changed:
-                schema[key] = old
-            elif old.encoding == "image":
-                stored[key], new = stored_picture(key, value)
-                channels = old.shape[2] if isinstance(value, bytes) else new.shape[2]
-                schema[key] = replace(new, shape=(*new.shape[:2], channels), role=old.role)
+                value = np.empty(0, NUMPY_TYPES[old.kind])
+            if _equal(key, value, before.get(key)):
+                stored[key] = StoredValue(value, old)
             else:
-                schema[key] = _described(key, value, old, before.get(key))
-        self._keep_consistent(stored, changed, schema)
-        return stored, schema
+                stored[key] = _replaced(key, value, old, before.get(key))
+                changed.add(key)
+        for key, value in self._following(stored, changed).items() if changed else ():
+            if key not in changed:
+                stored[key] = StoredValue(value, stored[key].feature)
+        return stored
 
-    def _keep_consistent(self, record: Record, changed: set[str], schema: Schema) -> None:
-        """Let what describes a changed picture or class follow it, unless that was changed too."""
-        standard, follow = keys.roles(schema), {}
-        picture = record[key] if (key := standard.get(keys.PICTURE)) in changed else None
-        if isinstance(picture, bytes) and (header := _imaging.probe(picture)):
-            facts = dict(zip((keys.FORMAT, keys.HEIGHT, keys.WIDTH), header, strict=True))
-            facts[keys.SHA256] = hashlib.sha256(picture).hexdigest()
-            follow = {standard[name]: value for name, value in facts.items() if name in standard}
-        for label in label_keys(schema) if self.class_names else ():
-            text = keys.text_key(schema, label)
+    def _following(self, stored: Mapping[str, StoredValue], changed: set[str]) -> Record:
+        """Give new values for the keys that describe a changed picture or class."""
+        layout = Layout({key: one.feature for key, one in stored.items()})
+        record, follow = {key: one.value for key, one in stored.items()}, {}
+        if (key := layout.roles.get(keys.PICTURE)) in changed and isinstance(record[key], bytes):
+            follow = layout.picture_facts(record[key])
+        for label in label_keys(layout) if self.layout.class_names else ():
+            text = layout.text_of(label)
             if label in changed:
                 names = [self._name_of(label, each) for each in np.ravel(record[label]).tolist()]
                 follow |= {text: np.array(names, object)} if text else {}
@@ -103,25 +92,27 @@ class Transform:
             elif text and text in changed:
                 texts = np.ravel(np.array(record[text], object)).tolist()
                 follow[label] = np.array(list(map(self._number_of, texts)), np.int64)
-        record |= {key: value for key, value in follow.items() if key not in changed}
+        return follow
 
     def _name_of(self, key: str, label: int) -> str:
-        if not -1 <= label < len(self.class_names):
-            last = len(self.class_names) - 1
+        if not -1 <= label < len(self.layout.class_names):
+            last = len(self.layout.class_names) - 1
             raise Error(f"{key!r} is {label}, but the classes are numbered up to {last}")
-        return self.class_names[label] if label >= 0 else ""
+        return self.layout.class_names[label] if label >= 0 else ""
 
     def _number_of(self, text: str | bytes) -> int:
         name = text.decode(errors="replace") if isinstance(text, bytes) else text
-        if name not in self.class_names:
+        if name not in self.layout.class_names:
             raise Error(f"there is no class {printable(name)}; to rename one, use relabel=")
-        return self.class_names.index(name)
+        return self.layout.class_names.index(name)
 
 
 def _equal(key: str, value: Any, before: Any) -> bool:
     """Compare what would be stored, so that a text equals its bytes."""
     if value is before or before is None:
         return value is before
+    if is_array_of_numbers(value) and (value.ndim > 1 or isinstance(before, bytes)):
+        return False
     one, other = (values_of(key, each) for each in (value, before))
     if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
         return one.dtype == other.dtype and one.tobytes() == other.tobytes()
@@ -134,13 +125,28 @@ def _as_bytes(texts: list[str | bytes]) -> list[bytes]:
     return [each.encode() if isinstance(each, str) else each for each in texts]
 
 
-def _described(key: str, value: Any, old: Feature, before: Any) -> Feature:
-    values = values_of(key, value)
-    if old.encoding == "mask" and isinstance(values, list):
-        return replace(old, shape=(None, None, None))
+def _replaced(key: str, value: Any, old: Feature, before: Any) -> StoredValue:
+    """Store a new value under a key, in the manner of its `old` feature as far as that fits."""
+    if old.encoding == "image":
+        data, new, _ = stored_picture(key, value)
+        channels = old.shape[2] if isinstance(value, bytes) else new.shape[2]
+        return StoredValue(data, replace(old, shape=(*new.shape[:2], channels)))
     if old.encoding and isinstance(value, bytes) and len(value) == len(before or b""):
-        return old
-    listed = isinstance(value, list | tuple | range | np.ndarray)
-    shape = (None if old.shape == (None,) or values is None else len(values),) if listed else ()
-    kind = kind_of(values)
-    return Feature(kind, shape, label=old.label and kind == "int64", role=old.role)
+        return StoredValue(value, old)
+    arrays = _array_encoding(value, old) if is_array_of_numbers(value) else None
+    data, new, _ = stored_value(key, value, role=old.role or key, arrays=arrays)
+    if old.encoding == "mask" and new.kind == "bytes" and not new.encoding:
+        return StoredValue(data, replace(old, shape=(None, None, None)))
+    if new.shape and not new.encoding and old.shape == (None,):
+        new = replace(new, shape=(None,))
+    if (new.kind, new.encoding) == (old.kind, old.encoding):
+        new = replace(new, label=old.label, exact=old.exact, mirrored=old.mirrored)
+    return StoredValue(data, replace(new, role=old.role))
+
+
+def _array_encoding(array: NDArray[Any], old: Feature) -> ArrayEncoding:
+    if old.encoding in ("raw", "tensor"):
+        return old.encoding
+    if array.ndim > 1:  # Any of its axes may vary, and no record is tried beforehand.
+        return "tensor"
+    return None if old.kind in ("int64", "float") else "raw"

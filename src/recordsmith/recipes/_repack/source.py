@@ -1,0 +1,195 @@
+"""One split of the files that are repacked: its intact records, and what their keys hold."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from recordsmith._arrays import Ints, Spans
+from recordsmith._dataset.file import RecordFile
+from recordsmith._dataset.fileset import FileSet
+from recordsmith._dataset.joining import adjustments
+from recordsmith._dataset.manifest import Skipped
+from recordsmith._dataset.salvage import Salvage
+from recordsmith._dataset.selection import groups_in
+from recordsmith._dataset.spool import Take
+from recordsmith._engine.plan import Request
+from recordsmith._engine.tasks import digest
+from recordsmith._errors import Error
+from recordsmith._sample import keys
+from recordsmith._sample.layout import Layout
+from recordsmith._sample.schema import has_sequences
+from recordsmith._storage import LocalPath
+from recordsmith._text import printable
+from recordsmith._tfrecord.decode import NoExampleError, decode
+from recordsmith._tfrecord.encode import Flat
+from recordsmith._tfrecord.frames import frame
+from recordsmith._threads import ordered_map
+from recordsmith.recipes._repack.joining import Renumbering
+
+T = TypeVar("T")
+PayloadChange = Callable[[Spans], Spans]
+_MOST_SIZES = 1 << 22
+"""Beyond so many records, one mean size stands for all."""
+_BLOCK_BYTES = 1 << 20
+_EXAMPLES = 8
+_LARGE_RECORD = 32 << 10
+"""From this size on, reading records at random is about as quick as reading them in order."""
+
+
+class RecordLabels(NamedTuple):
+    """The record `rows[i]` has the label `values[i]`. The rows are in rising order."""
+
+    rows: Ints
+    values: Ints
+    texts: set[tuple[int, bytes]]
+    """The names that the records themselves give to labels."""
+
+
+class SourceSplit:
+    """The records of one split, numbered through its files. The constructor reads them all."""
+
+    def __init__(
+        self, name: str, found: FileSet, class_names: Sequence[str], request: Request
+    ) -> None:
+        found.refuse_strays()
+        declared, schema = found.declared_schema()
+        self.name, self.files, self._workers = name, found.files, request.workers
+        renumberings = [Renumbering.needed_for(file, class_names) for file in found.files]
+        adjusted = adjustments(found.files)
+        self._salvage = salvage = Salvage(found.files, not declared, request.progress)
+        self.schema = schema if declared else salvage.schema
+        self.count = int(salvage.firsts[-1])
+        self.record_bytes = int(salvage.run_bytes.sum() // max(self.count, 1))
+        self.block_records = _BLOCK_BYTES // max(self.record_bytes, 1) + 1
+        gaps = found.concerning(found.gaps)
+        self.skipped = salvage.lost + [Skipped(gap.name, gap.reason) for gap in gaps]
+        self.layout = Layout(self.schema or {}, class_names, self._examples)
+        self.fingerprint = salvage.fingerprint
+        if any(renumberings):
+            tables = [each and (each.labels, each.table) for each in renumberings]
+            self.fingerprint = digest(self.fingerprint, tables)
+        if adjusted:  # The changes follow from the records and the bounds between the sets.
+            self.fingerprint = digest(self.fingerprint, [file in adjusted for file in self.files])
+        changes = [
+            [change.apply for change in (renumbering, adjusted.get(file)) if change]
+            for file, renumbering in zip(self.files, renumberings, strict=True)
+        ]
+        self.take: Take = partial(_take_changed, salvage, changes) if any(changes) else salvage.take
+        """Reads records by number. It is sent to a cluster's workers without this object."""
+
+    def sizes(self, rows: Ints | None) -> int | Ints:
+        if self.count > _MOST_SIZES:
+            return self.record_bytes
+        counts = np.diff(self._salvage.firsts)
+        sizes = np.repeat(self._salvage.run_bytes // counts, counts)
+        return sizes if rows is None else sizes[rows]
+
+    def reads_at_random(self) -> bool:
+        """Tell whether records in any order are about as quick to read as in their own."""
+        files = (file for file in self.files if file.size)
+        plain = all(isinstance(f.path, LocalPath) and f.compression == "none" for f in files)
+        return self.record_bytes >= _LARGE_RECORD and not self.skipped and plain
+
+    def require_examples(self) -> None:
+        """Raise unless the records can be edited."""
+        if self.count and (self.schema is None or has_sequences(self.schema)):
+            raise Error(
+                f"the records of {printable(self.name)} are no plain Examples, so they can only "
+                "be shuffled or held out"
+            )
+        roles = Counter(map(self.layout.role, self.layout.schema))
+        if twice := [role for role, uses in roles.items() if uses > 1]:
+            raise Error(
+                f"the sources keep {printable(twice[0])} under different keys. Repack each alone "
+                "first, with --rename."
+            )
+
+    def stored_groups(self) -> Ints | None:
+        """Return each record's group, if the source's manifests know any."""
+        if True not in knows_groups(self.files):
+            return None
+        firsts = self._salvage.firsts
+        runs = np.searchsorted(self._salvage.files_of(firsts[:-1]), np.arange(len(self.files) + 1))
+        return groups_in(self.files, np.diff(firsts[runs]).tolist())
+
+    def block(self, start: int, wanted: Sequence[str]) -> dict[str, Flat]:
+        """Read some keys of the `block_records` records from `start` on."""
+        numbers = np.arange(start, min(start + self.block_records, self.count))
+        return columns_of(self.take(numbers), wanted)
+
+    def map_blocks(self, read: Callable[[int], T]) -> list[T]:
+        """Call `read` with the start of each block, on many threads."""
+        return list(ordered_map(read, range(0, self.count, self.block_records), self._workers))
+
+    @cached_property
+    def labels(self) -> RecordLabels:
+        own = label_keys(self.layout)
+        text = self.layout.text_of(own[0]) if own else None
+
+        def read(start: int) -> RecordLabels:
+            columns = self.block(start, [*own, text or ""])
+            flats = [columns[key] for key in own if key in columns]
+            rows = _joined(flat.rows for flat in flats)
+            values = _joined(flat.values for flat in flats)
+            order = np.argsort(rows, kind="stable")
+            texts = _texts(flats[0], columns[text]) if flats and text in columns else set()
+            return RecordLabels(start + rows[order], values[order], texts)
+
+        parts = self.map_blocks(read) if own else []
+        return RecordLabels(
+            _joined(each.rows for each in parts),
+            _joined(each.values for each in parts),
+            {pair for each in parts for pair in each.texts},
+        )
+
+    def _examples(self) -> list[Spans]:
+        return [self.take(np.arange(min(self.count, _EXAMPLES)))] if self.count else []
+
+
+def label_keys(layout: Layout) -> list[str]:
+    """Return the keys whose integers are class numbers, and so none that is one-hot."""
+    return [key for key in layout.labels if layout.schema[key].kind == "int64"]
+
+
+def knows_groups(files: Sequence[RecordFile]) -> set[bool]:
+    """Tell of each file whether its build has looked for groups."""
+    return {bool(file.listed and file.listed.split.groups is not None) for file in files}
+
+
+def columns_of(payloads: Spans, wanted: Sequence[str] | None = None) -> dict[str, Flat]:
+    try:
+        features = decode(payloads)
+    except NoExampleError:
+        raise Error("a record is no Example, so it cannot be edited") from None
+    chosen = features.keys() if wanted is None else features.keys() & wanted
+    return {key: Flat.of(key, features[key], len(payloads)) for key in chosen}
+
+
+def _take_changed(
+    salvage: Salvage, changes: Sequence[Sequence[PayloadChange]], rows: Ints
+) -> Spans:
+    """Read records, and make the `changes` of each one's file."""
+    order = np.argsort(rows, kind="stable")
+    payloads, owners = salvage.take(rows[order]), salvage.files_of(rows[order])
+    parts = []
+    for own in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(owners)) + 1):
+        part = frame(payloads[own]).payloads
+        for change in changes[owners[own[0]]]:
+            part = change(part)
+        parts.append(part)
+    return Spans.join(parts)[np.argsort(order)]
+
+
+def _joined(arrays: Iterable[Any]) -> Ints:
+    """Join arrays of integers, of which there may be none. Any None among them is left out."""
+    return np.concatenate([np.empty(0, np.int64), *(each for each in arrays if each is not None)])
+
+
+def _texts(labels: Flat, texts: Flat) -> set[tuple[int, bytes]]:
+    alike = np.array_equal(labels.counts.clip(0), texts.counts.clip(0))
+    if alike and isinstance(labels.values, np.ndarray) and isinstance(texts.values, Spans):
+        return keys.class_texts(labels.values, texts.values)
+    return set()

@@ -1,0 +1,168 @@
+"""From the records that a user's function returns to Examples, for `Custom` and `Repack`."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordsmith import _imaging
+from recordsmith._arrays import Ints
+from recordsmith._engine.plan import Chunk
+from recordsmith._engine.report import Repair, added
+from recordsmith._errors import Error
+from recordsmith._imaging.encode import encode_png
+from recordsmith._imaging.limits import check_storable
+from recordsmith._imaging.masks import encode_mask
+from recordsmith._sample import keys
+from recordsmith._sample.schema import Feature, merge
+from recordsmith._text import brief
+from recordsmith._tfrecord.encode import encode_record, kind_of, values_of
+from recordsmith._tfrecord.frames import join_frames
+from recordsmith._tfrecord.tensor import TENSOR_TYPES, tensor_header
+
+T = TypeVar("T")
+ArrayEncoding = Literal["raw", "tensor"] | None
+"""How an array of numbers is stored. With None it is a plain list."""
+
+_FLOAT_LISTS = (*keys.BOX, keys.AREA, keys.POINT_X, keys.POINT_Y)
+_INTEGER_LISTS = (keys.OBJECT_LABEL, keys.IS_CROWD, keys.DIFFICULT, keys.TRUNCATED)
+_INTEGER_LISTS += (keys.POINT_VISIBILITY, keys.POINT_COUNT)
+_INTEGERS = (keys.LABEL, keys.HEIGHT, keys.WIDTH)
+
+
+class StoredValue(NamedTuple):
+    """One value as an Example takes it, with the feature that brings it back."""
+
+    value: Any
+    feature: Feature
+    repairs: Sequence[str] = ()
+
+
+def user_chunk(
+    results: Iterable[T],
+    store: Callable[[T], Mapping[str, StoredValue] | None],
+    slots: Ints,
+    *,
+    split: str,
+    noun: str,
+) -> Chunk:
+    """Encode a result of the user's function for each slot, unless `store` gives None for it.
+
+    A message calls a slot by the `noun`.
+    """
+    frames, schemas, repairs, gaps = [], {}, [], []
+    for at, (slot, result) in enumerate(zip(slots.tolist(), results, strict=True)):
+        try:
+            if (record := store(result)) is None:
+                gaps.append(at)
+                continue
+            frames.append(encode_record({key: one.value for key, one in record.items()}))
+        except Error as error:
+            raise Error(f"{noun} {slot} of {split}: {error}") from None
+        schema = {key: one.feature for key, one in record.items()}
+        schemas[tuple(schema.items())] = schema
+        if done := [what for one in record.values() for what in one.repairs]:
+            repairs.append(dict.fromkeys(done, Repair(1, (f"{noun} {slot} of {split}",))))
+    return Chunk(
+        join_frames(frames),
+        schema=merge(*schemas.values()) if schemas else None,
+        repairs=added(*repairs),
+        dropped=len(gaps),
+        gaps=gaps,
+    )
+
+
+def called(results: Iterator[T], slots: Ints, split: str) -> Iterator[T]:
+    """Yield what the user's function gives for each slot, and name the slot if it raises."""
+    for slot in slots.tolist():
+        try:
+            result = next(results)
+        except Exception as error:
+            raise item_error(split, slot, error) from error
+        yield result
+
+
+def item_error(split: str, slot: int, error: Exception) -> Error:
+    return Error(f"item {slot} of {split}: {type(error).__name__}: {error}")
+
+
+def copied_record(record: Any) -> Any:
+    """Copy a record and its lists, which the user's function may change in place."""
+    if not isinstance(record, Mapping):
+        return record
+    return {k: v.copy() if isinstance(v, list | np.ndarray) else v for k, v in record.items()}
+
+
+def is_array_of_numbers(value: Any) -> bool:
+    numeric = isinstance(value, np.ndarray) and value.dtype.kind in "biufcmM"
+    return numeric and not np.any(getattr(value, "mask", False))
+
+
+def stored_value(key: str, value: Any, *, role: str, arrays: ArrayEncoding) -> StoredValue:
+    """Store a value as `Writer` does, but an array so that it comes back with its type and shape.
+
+    An array whose `role` is a standard name gets the form that the usual readers expect there.
+    """
+    if is_array_of_numbers(value):
+        if role == keys.MASK and value.ndim == 3:
+            return _stored_masks(key, value)
+        if role in _FLOAT_LISTS:
+            return StoredValue(np.asarray(values_of(key, value), "f4"), Feature("float", (None,)))
+        if role in _INTEGER_LISTS:
+            return StoredValue(_whole_numbers(key, value, np.int64), Feature("int64", (None,)))
+        if role in _INTEGERS and value.dtype.kind in "iu" and value.ndim < 2:
+            return StoredValue(value, Feature("int64", value.shape))
+        if arrays:
+            return _stored_array(value, arrays)
+    values = values_of(key, value)
+    listed = isinstance(value, list | tuple | range | np.ndarray)
+    shape = (0 if values is None else len(values),) if listed else ()
+    return StoredValue(value, Feature(kind_of(values), shape))
+
+
+def stored_picture(key: str, value: Any) -> StoredValue:
+    """A file is read back in colour, as from `images`. Pixels keep their number of channels."""
+    try:
+        if isinstance(value, bytes | bytearray | memoryview):
+            stored = _imaging.store_any(bytes(value), _imaging.StoreOptions())
+            feature = Feature("bytes", (stored.height, stored.width, 3), "image")
+            return StoredValue(stored.data, feature, stored.repairs)
+        if not isinstance(value, np.ndarray):
+            raise Error(
+                f"expected a picture file's bytes or an array of pixels, got {brief(value)}"
+            )
+        pixels = value[..., None] if value.ndim == 2 else value
+        if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((1,), (3,)) or not pixels.size:
+            raise Error(
+                "expected uint8 pixels of shape (height, width), or with 1 or 3 channels last, "
+                f"got {value.dtype} of shape {value.shape}"
+            )
+        check_storable("png", *pixels.shape)
+        return StoredValue(encode_png(pixels), Feature("bytes", pixels.shape, "image"))
+    except Error as error:
+        raise Error(f"{key!r}: {error}") from None
+
+
+def _stored_array(array: NDArray[Any], encoding: Literal["raw", "tensor"]) -> StoredValue:
+    data = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+    shape, dtype = array.shape, array.dtype.name
+    if encoding == "tensor" and dtype in TENSOR_TYPES:
+        header = tensor_header(shape, dtype)
+        return StoredValue(header + data, Feature("bytes", shape, "tensor", dtype))
+    return StoredValue(data, Feature("bytes", shape, "raw", dtype))
+
+
+def _stored_masks(key: str, masks: NDArray[Any]) -> StoredValue:
+    if len(masks) and not masks.size:
+        raise Error(f"{key!r}: masks of the shape {masks.shape} have no pixels")
+    files = np.array(list(map(encode_mask, _whole_numbers(key, masks, np.uint8))), object)
+    return StoredValue(files, Feature("bytes", (None, *masks.shape[1:]), "mask"))
+
+
+def _whole_numbers(key: str, array: NDArray[Any], dtype: type[np.integer]) -> NDArray[Any]:
+    with np.errstate(invalid="ignore"):
+        numbers = array.real.astype(dtype)
+    if array.dtype.kind not in "biuf" or (numbers != array).any():
+        raise Error(f"{key!r}: expected whole numbers that fit in {numbers.dtype}")
+    return numbers
