@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
-_WHOLE_NUMBER = re.compile(r"(\d{1,100})(?:\.(?!000$)0+)?")
+_WHOLE_NUMBER = re.compile(r"(\d{1,100})(?:\.(?!000$)0+)?", re.ASCII)
 _LIST_SEPARATORS = {"resize": "x", "max_shift": " "}
 """The items of any other option's list are typed with commas between them."""
 

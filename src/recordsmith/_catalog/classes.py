@@ -5,9 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from recordsmith._catalog.names import raw
 from recordsmith._errors import Error
-from recordsmith._text import caseless, some
+from recordsmith._text import caseless, some, whole_number
 
 Remark = Callable[[str], None]
 IGNORED, BACKGROUND = "__ignore__", "_background_"
@@ -51,7 +50,7 @@ def class_key(name: str) -> str:
 
 def plain_key(label: str) -> str:
     """Give 7, 007 and 7.0 one spelling."""
-    return str(int(match[1])) if (match := WHOLE_NUMBER.fullmatch(raw(label))) else label
+    return label if (number := whole_number(label)) is None else str(number)
 
 
 def remark_spellings(spellings: Mapping[str, str], remark: Remark) -> None:
@@ -104,9 +103,10 @@ def from_source(
 
 def from_user(given: ClassNames, used: Collection[str]) -> Numbers:
     """Number objects by `--class-names`, whose lines count from 1 after any for the background."""
-    keyed = given.keys and all(key.isdecimal() and int(key) <= MAX_ID for key in given.keys)
+    ids = [id for id in map(whole_number, given.keys) if id is not None and id <= MAX_ID]
+    keyed = ids and len(ids) == len(given.keys)
     names = [name for name in given.names if keyed or name != IGNORED]
-    numbers = dict(zip(names, map(int, given.keys) if keyed else range(len(names)), strict=True))
+    numbers = dict(zip(names, ids if keyed else range(len(names)), strict=True))
     if names and is_background(names[0]) and names[0] not in used and not numbers[names[0]]:
         del numbers[names[0]]
     if 0 in numbers.values():

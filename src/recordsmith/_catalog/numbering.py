@@ -11,7 +11,6 @@ import numpy as np
 
 from recordsmith._catalog.catalog import Catalog, Fault, Pictures
 from recordsmith._catalog.classes import (
-    WHOLE_NUMBER,
     ClassNames,
     Remark,
     class_key,
@@ -22,7 +21,7 @@ from recordsmith._catalog.classes import (
 from recordsmith._catalog.names import normalize, raw, shown, text
 from recordsmith._catalog.splits import rank
 from recordsmith._errors import Error
-from recordsmith._text import printable, some
+from recordsmith._text import printable, some, whole_number
 
 _NUMBER = re.compile(rb"-?\d{1,100}(?:\.\d+)?")
 # Labels such as product codes would make the list of names, which is by label, far too long.
@@ -46,8 +45,8 @@ def number_pictures(
     source = _with_one_spelling(source, listed.names if listed else (), remark)
     found = _classes_with_pictures(source)
     named = source.declared_classes or source.class_names
-    matches = [] if named else [WHOLE_NUMBER.fullmatch(name) for name in found]
-    whole = {match[0]: int(match[1]) for match in matches if match} if all(matches) else {}
+    numbers = {} if named else _whole_numbers(found)
+    whole = numbers if len(numbers) == len(found) else {}
     if listed:
         labels, names = _as_listed(found, whole, listed, remark), listed.names
     elif source.class_names:
@@ -58,7 +57,7 @@ def number_pictures(
         ordered = _in_order(sorted({*found, *source.declared_classes}), remark)
         labels = {name: label for label, name in enumerate(ordered)}
         names = list(map(text, ordered))
-        if any(matches):
+        if numbers:
             order = some([f"{name} is {label}" for label, name in enumerate(names)], 3)
             remark(f"Not all labels are whole numbers from 0 up, so all are numbered: {order}")
     if listed or not whole:
@@ -77,6 +76,11 @@ def number_synsets(source: Catalog, remark: Remark) -> Catalog:
 
 def _classes_with_pictures(source: Catalog) -> list[bytes]:
     return sorted({name for pictures in source.splits.values() for name in pictures.present()})
+
+
+def _whole_numbers(names: Sequence[bytes]) -> dict[bytes, int]:
+    """Read the names that are whole numbers, and leave out the others."""
+    return {name: number for name in names if (number := whole_number(name)) is not None}
 
 
 def _rename_classes(source: Catalog, rename: Callable[[bytes], bytes]) -> Catalog:
@@ -196,8 +200,7 @@ def _as_in_source(
     """Keep the source's own numbers, and put any other classes after those."""
     places = {name: label for label, name in enumerate(own_names)}
     others = [name for name in found if text(name) not in places]
-    matches = filter(None, map(WHOLE_NUMBER.fullmatch, others))
-    numbers = {match[0]: int(match[1]) for match in matches if int(match[1]) < len(places)}
+    numbers = {name: n for name, n in _whole_numbers(others).items() if n < len(places)}
     # A Parquet file that was saved again may have lost the names of its labels.
     if others and len(numbers) == len(others) and not any(map(str.isdecimal, places)):
         remark(
@@ -222,16 +225,15 @@ def _as_listed(
         places = {key: label for label, key in enumerate(keys)}
         if missing := [text(name) for name in found if plain_key(text(name)) not in places]:
             raise Error(f"{title} has no name for the class {some(missing)}. Add one for each.")
-        if moved := [
-            key for label, key in enumerate(keys) if key.isdecimal() and int(key) != label
-        ]:
+        if moved := [k for label, k in enumerate(keys) if whole_number(k) not in (None, label)]:
             label = places[moved[0]]
             remark(
                 f"Labels count from 0, so {moved[0]} ({shown(names[label])}) is stored as {label}"
             )
         return {name: places[plain_key(text(name))] for name in found}
-    if all(name.isdigit() for name in found) and 0 in map(int, found):  # Folders 0, 1, 2 and on.
-        whole = {name: int(name) for name in found}
+    numbered = _whole_numbers([name for name in found if name.isdigit()])
+    if len(numbered) == len(found) and 0 in numbered.values():  # Folders 0, 1, 2 and on.
+        whole = numbered
     if whole and not any(name.isdigit() for name in names):
         if max(whole.values()) < len(names):
             return whole

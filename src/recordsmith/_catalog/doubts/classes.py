@@ -101,7 +101,7 @@ def only_store_files(source: Catalog) -> bool:
     folders = pictures.present()
     if all(map(_SHARE_OF_FILES.fullmatch, folders)):
         return True
-    if all(name.isdigit() and len(name) > 3 for name in folders) and not min(map(int, folders)):
+    if all(name.isdigit() and len(name) > 3 for name in folders) and not min(folders).strip(b"0"):
         # Classes that are numbered so each number their own files.
         return len(set(map(base, pictures.files.names.tolist()))) == len(pictures)
     sample = pictures[:: len(pictures) // _SAMPLE + 1]
