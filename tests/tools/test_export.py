@@ -299,7 +299,7 @@ def test_objects_are_not_named_after_the_classes_of_their_pictures(tmp_path, tex
         writer.write({"image/encoded": file.getvalue(), **record, **texts})
     export(tmp_path / "train.tfrecord", tmp_path / "out", "coco")
     ours = COCO(tmp_path / "out/annotations/instances_train.json")
-    assert ours.cats == {1: {"id": 1, "name": name}}
+    assert ours.cats == {1: {"id": 1, "name": name, "supercategory": name}}
 
 
 def test_crowd_marks_that_fit_no_object_are_refused(tmp_path):

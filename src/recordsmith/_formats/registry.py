@@ -17,7 +17,7 @@ class _Registered(NamedTuple):
 
 # Formats of one kind are tried in this order.
 _FORMATS = (
-    _Registered("coco", reads="annotations"),
+    _Registered("coco", reads="annotations", exported_as="coco"),
     _Registered("voc", reads="annotations"),
     _Registered("yolo", reads="annotations"),
     _Registered("labelme", reads="annotations"),

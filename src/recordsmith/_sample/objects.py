@@ -54,6 +54,15 @@ class ObjectClass(NamedTuple):
         return ": ".join(filter(None, dict.fromkeys((number, self.name)))) or "no class"
 
 
+@dataclass(frozen=True)
+class ClassDetails:
+    """What a source says of a class of objects besides its name, and no record holds."""
+
+    supercategory: str = ""
+    skeleton: tuple[tuple[str, str], ...] = ()
+    """The pairs of points, by name, between which lines are drawn."""
+
+
 @dataclass
 class Objects:
     """N objects, with a row for each in every array. Places are in the picture's pixels."""

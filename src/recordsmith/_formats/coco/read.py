@@ -1,4 +1,4 @@
-"""COCO's JSON: one file for each split, perhaps with captions and keypoints in two more."""
+"""Reading COCO's JSON, with the habits of the tools that write it."""
 
 import re
 from collections import Counter, defaultdict
@@ -22,35 +22,36 @@ from recordsmith._catalog.annotated.project import (
     Entry,
     Object,
     Project,
-    Unread,
     around_turned,
 )
-from recordsmith._catalog.annotated.reading import are_predictions
+from recordsmith._catalog.annotated.reading import are_predictions, find_listed
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.classes import is_background
 from recordsmith._catalog.names import base, normalize, parent, raw, shown
 from recordsmith._catalog.splits import name_splits, split_in
 from recordsmith._errors import Error
-from recordsmith._formats.format import AnnotationFormat, Format
 from recordsmith._storage.files import Files
 from recordsmith._text import counted
 
+NAME = "COCO JSON"
 MAX_BYTES = 16_000_000_000
-Id = int | float | str | None
+_Scalar = int | float | str | None
+"""Tools write ids, names and sizes as any of these."""
 _FLAGS = ("difficult", "truncated")
-_KIND = re.compile(rb"instances|person_keypoints|captions")
+_KINDS = (b"instances", b"person_keypoints", b"captions")
+_KIND = re.compile(b"|".join(_KINDS))
 _WITHOUT_OBJECTS = re.compile(rb"image_info|panoptic_|stuff_")
 _LOOKS_LIKE_ONE = re.compile(rb'"(?:images|categories)"\s*:')
 _NAMED_LIKE_ONE = re.compile(rb"annot|coco|instances", re.IGNORECASE)
 
 
-class _Picture(msgspec.Struct, gc=False):
-    id: Id
+class _CocoImage(msgspec.Struct, gc=False):
+    id: _Scalar
     file_name: str | None = None
     filename: str | None = None
     coco_url: str | None = None
-    width: Id = None
-    height: Id = None
+    width: _Scalar = None
+    height: _Scalar = None
 
     @property
     def path(self) -> bytes:
@@ -58,28 +59,30 @@ class _Picture(msgspec.Struct, gc=False):
 
 
 class _Category(msgspec.Struct):
-    id: Id
-    name: Id = None
+    id: _Scalar
+    name: _Scalar = None
     supercategory: Any = None
-    keypoints: list[Id] | None = None
+    keypoints: list[_Scalar] | None = None
 
 
 class _Document(msgspec.Struct):
-    images: list[_Picture]
+    images: list[_CocoImage]
     annotations: list[msgspec.Raw] | None = None
     categories: list[_Category] | None = None
     info: Any = None
 
 
 class _Owner(msgspec.Struct, gc=False):
-    image_id: Id
+    """As much of an annotation as it takes to sort it by its picture."""
+
+    image_id: _Scalar
     score: Any = None
     confidence: Any = None
 
 
-class _Item(msgspec.Struct, gc=False):
-    id: Id = None
-    category_id: Id = None
+class _CocoAnnotation(msgspec.Struct, gc=False):
+    id: _Scalar = None
+    category_id: _Scalar = None
     bbox: list[float] | None = None
     segmentation: msgspec.Raw = NO_OUTLINE
     area: float | None = None
@@ -92,39 +95,28 @@ class _Item(msgspec.Struct, gc=False):
     attributes: Any = None
 
 
-def _read(tree: Tree) -> Project:
-    project = Project(
-        FORMAT.name, per_picture=False, lists_pictures=True, box_form="corner and size"
-    )
-    beside, outlines, points = (
-        tree.side_files(b".json"),
-        tree.wants_outlines,
-        tree.options.keypoints,
-    )
-    files, namesakes = tree.documents(b".json"), dict[str, str]()
+def read_coco(tree: Tree) -> Project:
+    project = Project(NAME, per_picture=False, lists_pictures=True, box_form="corner and size")
+    files, beside = tree.documents(b".json"), tree.side_files(b".json")
+    namesakes: dict[str, str] = {}
     for name in sorted(files, key=lambda name: (not base(name).startswith(b"instances"), name)):
-        kind = _KIND.match(base(name))
-        kinds = [b"instances", b"person_keypoints", b"captions"] if kind else []
-        family = [parent(name) + _KIND.sub(each, base(name), 1) for each in kinds]
-        at = family.index(name) if family else 0
+        family = _family(name)
+        at = family.index(name)
         if not files.keys().isdisjoint(family[:at]):
             continue  # It is read with that file, if at all.
         if _WITHOUT_OBJECTS.match(base(name)) and len(files) > 1:
             continue
-        if not (main := _File.open(name, files[name], tree)):
+        if not (main := _CocoFile.open(name, files[name], tree)):
             continue
         if main.is_scored and not tree.reads_predictions:
             project.predictions.append(name)
             continue
-        wanted = [each for each in family[at + 1 :] if points or each != family[1]]
-        others = [_File.open(each, beside[each], tree) for each in wanted if each in beside]
-        found = tree.finder.find_all((each.path for each in main.pictures), name)
-        if any(isinstance(each, bytes) for each in found.values()):
-            _add(project, main, list(filter(None, others)), found, outlines, points)
+        wanted = [each for each in family[at + 1 :] if tree.options.keypoints or each != family[1]]
+        others = [_CocoFile.open(each, beside[each], tree) for each in wanted if each in beside]
+        paths, together = (each.path for each in main.pictures), [n for n in family if n in files]
+        if found := find_listed(paths, name, tree, project, together):
+            _add_entries(project, main, list(filter(None, others)), found)
             namesakes |= dict.fromkeys(main.namesakes, shown(name))
-        elif first := next(filter(tree.admits, found), None):
-            problem = f"none of the pictures of {shown(name)} is here, such as {shown(first)}"
-            project.unread.append(Unread(problem, [n for n in family if n in files] or [name]))
     for shared, title in namesakes.items():
         problem = f"{title} has {shown(shared)} under several supercategories"
         if any(shared in numbers for numbers in project.numberings):
@@ -133,8 +125,18 @@ def _read(tree: Tree) -> Project:
     return project
 
 
-class _File:
-    def __init__(self, name: bytes, document: _Document) -> None:
+def _family(name: bytes) -> list[bytes]:
+    """Name the files of instances, keypoints and captions of one split, if this is one of them."""
+    if not _KIND.match(base(name)):
+        return [name]
+    return [parent(name) + _KIND.sub(kind, base(name), 1) for kind in _KINDS]
+
+
+class _CocoFile:
+    """One parsed file. Its annotations stay raw JSON until their picture's turn comes."""
+
+    def __init__(self, name: bytes, document: _Document, tree: Tree) -> None:
+        self.wants_outlines, self.wants_points = tree.wants_outlines, tree.options.keypoints
         self.name, self.pictures, self.info = name, document.images, document.info
         self.categories: dict[str, _Category] = {}
         for each in document.categories or ():
@@ -162,13 +164,13 @@ class _File:
         self.is_scored = are_predictions(scores)
 
     @classmethod
-    def open(cls, name: bytes, file: Files, tree: Tree) -> "_File | None":
+    def open(cls, name: bytes, file: Files, tree: Tree) -> "_CocoFile | None":
         """Return None for JSON of another kind."""
         data = b""
         try:
             data = json_bytes(data := content(file, MAX_BYTES), tree.encoding)
             if b'"annotations"' in data and _LOOKS_LIKE_ONE.search(data):
-                return cls(name, parse_json(data, _Document))
+                return cls(name, parse_json(data, _Document), tree)
             if _NAMED_LIKE_ONE.search(base(name)) or _LOOKS_LIKE_ONE.search(data):
                 parse_json(data, msgspec.Raw)
         except Broken as error:
@@ -176,10 +178,10 @@ class _File:
                 raise Error(f"{shown(name)}: {error}") from None
         return None
 
-    def take(self, picture: _Picture) -> list[_Item]:
+    def take(self, picture: _CocoImage) -> list[_CocoAnnotation]:
         items = self._items.pop(_text(picture.id), ())
         try:
-            return parse_json(b"[%s]" % b",".join(items), list[_Item])
+            return parse_json(b"[%s]" % b",".join(items), list[_CocoAnnotation])
         except Broken as error:
             raise Broken(f"the annotations with image_id {shown(picture.id)}: {error}") from None
 
@@ -190,7 +192,7 @@ class _File:
             count = counted(sum(len(self._items[id]) for id in ids), "annotation")
             yield f"it has {count} with an image_id that it does not list, such as {shown(ids[0])}"
 
-    def object(self, item: _Item, outlines: bool, points: bool) -> Object:
+    def object(self, item: _CocoAnnotation) -> Object:
         self.used.add(key := _text(item.category_id))
         if not key or (self.names and key not in self.names):
             raise Broken(f"an object has the category {shown(key or None)}, which is not listed")
@@ -214,12 +216,12 @@ class _File:
             # The box of an outline was measured when that had been turned.
             if (turn := attributes.get("rotation")) and not _has_numbers(item.segmentation):
                 found.box = around_turned(found.box, number(turn, "a rotation"))
-        if (outlines or not area or not item.bbox) and has_outline:
+        if (self.wants_outlines or not area or not item.bbox) and has_outline:
             found.outline = item.segmentation
-        found.points = self.points(item) if points else None
+        found.points = self.points(item) if self.wants_points else None
         return found
 
-    def points(self, item: _Item) -> dict[str, tuple[float, float, int]]:
+    def points(self, item: _CocoAnnotation) -> dict[str, tuple[float, float, int]]:
         values = item.keypoints or []
         names = self.point_names(_text(item.category_id), len(values) // 3)
         if values and len(values) != 3 * len(names):
@@ -265,14 +267,10 @@ def _has_numbers(outline: msgspec.Raw) -> bool:
     return bool(re.search(rb"\d", memoryview(outline)))
 
 
-def _add(
-    project: Project,
-    main: _File,
-    others: list[_File],
-    found: dict[bytes, bytes | Broken],
-    outlines: bool,
-    points: bool,
+def _add_entries(
+    project: Project, main: _CocoFile, others: list[_CocoFile], found: dict[bytes, bytes | Broken]
 ) -> None:
+    """Enter each picture of one split's files, and what they say of the classes."""
     title, info = shown(main.name), main.info if isinstance(main.info, dict) else {}
     stated = raw(str(info.get("split") or ""))
     split = name_splits([stated])[stated] if stated and not split_in(main.name) else None
@@ -287,7 +285,7 @@ def _add(
             if uses[id] > 1:
                 raise Broken(f"another picture has the id {shown(id)} too")
             boxed = [item for item in items if item.caption is None or item.bbox]
-            objects = [main.object(item, outlines, points) for item in boxed]
+            objects = [main.object(item) for item in boxed]
             for file, extra in more:
                 _join_points(file, extra, boxed, objects)
                 items += extra
@@ -310,13 +308,15 @@ def _add(
     project.numberings.append(numbers)
     for file in main, *others:
         project.also_read.add(file.name)
-        project.name_points(
-            n for key in file.categories if points for n in file.point_names(key, 0)
-        )
+        for key in file.categories if file.wants_points else ():
+            project.name_points(file.point_names(key, 0))
 
 
 def _join_points(
-    file: _File, extra: list[_Item], items: list[_Item], objects: list[Object]
+    file: _CocoFile,
+    extra: list[_CocoAnnotation],
+    items: list[_CocoAnnotation],
+    objects: list[Object],
 ) -> None:
     """Give each object the points of its twin in the file of keypoints. Ids alone may repeat."""
     for twin in (each for each in extra if each.keypoints):
@@ -326,19 +326,14 @@ def _join_points(
         objects[likeness.index(best)].points = file.points(twin)
 
 
-def _size(picture: _Picture) -> tuple[float, float]:
+def _size(picture: _CocoImage) -> tuple[float, float]:
     sides = _text(picture.width), _text(picture.height)
     width, height = (float(s) if re.fullmatch(r"\d{1,12}(\.\d*)?", s) else 0.0 for s in sides)
     return width, height
 
 
-def _text(value: Id) -> str:
+def _text(value: _Scalar) -> str:
     """Give 7, 7.0 and "7" one spelling."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return "" if value is None else str(value)
-
-
-FORMAT: AnnotationFormat = Format(
-    name="COCO JSON", detect=lambda tree: tree.has(b".json"), read=_read
-)

@@ -1,0 +1,258 @@
+"""Writing COCO's JSON for each split, with the pictures under their stored names."""
+
+import re
+from collections.abc import Iterator, Sequence, Set
+from contextlib import ExitStack
+from functools import partial
+from itertools import count
+from typing import IO, Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from recordsmith._catalog.names import text
+from recordsmith._errors import Error
+from recordsmith._formats.export import Export, main_picture
+from recordsmith._formats.export.names import FileNames, safe_folders, stem_and_suffix
+from recordsmith._formats.export.output import Output
+from recordsmith._imaging.geometry import Floats, Size
+from recordsmith._imaging.outlines import Region
+from recordsmith._sample import keys
+from recordsmith._sample.annotations import ANNOTATION_KINDS
+from recordsmith._sample.columns import BadValueError
+from recordsmith._sample.objects import BadListError, ClassDetails, ObjectClass, Objects, as_list
+from recordsmith._sample.sample import Sample
+from recordsmith._text import some
+from recordsmith._threads import ordered_map
+
+_FOLDER = "annotations"
+_ATTRIBUTES = {"difficult": keys.DIFFICULT, "truncated": keys.TRUNCATED, "pose": keys.VIEW}
+_LIMBS = (
+    "nose eye, eye ear, ear shoulder, shoulder elbow, elbow wrist, shoulder hip, hip knee, "
+    "knee ankle"
+)
+_HUMAN_SKELETON = (
+    *((f"left_{part}", f"right_{part}") for part in ("eye", "shoulder", "hip")),
+    *(
+        (upper if upper == "nose" else f"{side}_{upper}", f"{side}_{lower}")
+        for upper, lower in map(str.split, _LIMBS.split(","))
+        for side in ("left", "right")
+    ),
+)
+"""The lines between COCO's 17 points of a person."""
+
+
+class _Picture(NamedTuple):
+    """One record, with each of its objects as a class and the other fields of an annotation."""
+
+    number: int
+    file: bytes
+    name: str
+    id: int | None
+    size: Size
+    objects: list[tuple[ObjectClass, dict[str, Any]]]
+    point_names: list[str]
+    captions: list[str]
+
+
+def write_coco(export: Export) -> None:
+    layout = export.layout
+    if not layout.roles.keys() >= set(keys.BOX):
+        raise Error(
+            "--format coco is for records with boxes, under keys like image/object/bbox/xmin"
+        )
+    # Lists that COCO has no place for, or that readers cannot parse, are not even checked.
+    unwritten = {
+        key
+        for role, key in layout.object_keys.items()
+        if layout.schema[key].kind != ANNOTATION_KINDS.get(role) and not layout.schema[key].dtype
+    }
+    convert = partial(export.map_samples, partial(_picture, unwritten))
+    kinds = ("instances", "captions") if keys.CAPTION in layout.roles else ("instances",)
+    names, categories, output = FileNames(_FOLDER), _Categories(export), export.open_output()
+
+    def named_files(split: str) -> Iterator[dict[str, bytes]]:
+        for pictures in ordered_map(convert, export.blocks(split), export.workers):
+            files = {}
+            for picture in pictures:
+                files[name := _file_name(picture, names)] = picture.file
+                documents[split].add(picture, name, categories)
+            output.claim(list(files))
+            yield files
+
+    def write_files(files: dict[str, bytes]) -> None:
+        for name, data in files.items():
+            output.write(name, data)
+        export.advance(len(files), reused=False)
+
+    with ExitStack() as stack:  # Each file lists the classes of all, so all are ended together.
+        documents = {split: _Documents(split, kinds, output, stack) for split in export.splits}
+        for split in export.splits:
+            list(ordered_map(write_files, named_files(split), export.workers))
+        for each in documents.values():
+            each.end(categories)
+    output.save_note(export.note)
+
+
+def _file_name(picture: _Picture, names: FileNames) -> str:
+    folder = "" if picture.name else "images/"
+    for part in safe_folders(picture.name):
+        folder = names.folder(part, folder) + "/"
+    stem, suffix = stem_and_suffix(picture.name or f"{picture.number:08}", picture.file)
+    return names.free(folder + stem, [suffix]) + suffix
+
+
+class _Categories:
+    """The classes of all splits: those that the data set lists, and those met in its records."""
+
+    def __init__(self, export: Export) -> None:
+        layout, listed = export.layout, export.layout.class_names
+        if keys.OBJECT_LABEL in layout.roles and layout.label != layout.roles[keys.OBJECT_LABEL]:
+            listed = ()  # Those name the pictures' labels, and the objects have their own.
+        self._names = {n: own for n, own in enumerate(listed) if own and (n or own != "background")}
+        self._numbers = {name: number for number, name in self._names.items()}
+        self._details: dict[str, ClassDetails] = {}
+        self.point_names: list[str] = []
+
+    def id_of(self, label: int | None, name: str) -> int:
+        """Give an object's category. Those without a label share one for each name, even "".
+
+        The Object Detection API's own script stores only the name.
+        """
+        if label is None:
+            label = self._numbers.setdefault(name, max(self._names, default=0) + 1)
+        if name and self._names.setdefault(label, name) != name:
+            raise Error(f"the label {label} is both {some([self._names[label], name])}")
+        self._numbers.setdefault(self._names.setdefault(label, str(label)), label)
+        return label
+
+    def listed(self) -> Iterator[dict[str, Any]]:
+        """A class with no supercategory is its own, as COCO's `person` is."""
+        places = {name: place for place, name in enumerate(self.point_names, 1)}
+        is_human = places.keys() >= {name for line in _HUMAN_SKELETON for name in line}
+        is_stated = any(each.skeleton for each in self._details.values())
+        for number, name in sorted(self._names.items()):
+            own = self._details.get(name, ClassDetails())
+            category = {"id": number, "name": name, "supercategory": own.supercategory or name}
+            if places:
+                lines = _HUMAN_SKELETON if is_human and not is_stated else own.skeleton
+                skeleton = [(places[a], places[b]) for a, b in lines if places.keys() >= {a, b}]
+                category |= {"keypoints": self.point_names, "skeleton": skeleton}
+            yield category
+
+
+class _Documents:
+    """One split's JSON files. Objects are written as they come, since they may not fit in memory."""
+
+    def __init__(self, split: str, kinds: Sequence[str], output: Output, stack: ExitStack) -> None:
+        self._split, self._annotation_ids = split, count(1)
+        self._pictures: dict[int, msgspec.Raw] = {}
+        self._highest_id = 0
+        self._files: dict[str, IO[bytes]] = {}
+        for kind in kinds:
+            output.claim([name := f"{_FOLDER}/{kind}_{split}.json"])
+            if not output.has(name):
+                path = stack.enter_context(output.draft(name))
+                self._files[kind] = stack.enter_context(path.open("wb"))
+
+    def add(self, picture: _Picture, name: str, categories: _Categories) -> None:
+        id = picture.id
+        if id is None or id in self._pictures:
+            id = self._highest_id + 1
+        self._highest_id = max(self._highest_id, id)
+        entry = {"id": id, "file_name": name, "width": picture.size[0], "height": picture.size[1]}
+        self._pictures[id] = msgspec.Raw(msgspec.json.encode(entry))
+        categories.point_names = categories.point_names or picture.point_names
+        for own, fields in picture.objects:
+            self._append("instances", id, {"category_id": categories.id_of(*own), **fields})
+        for caption in picture.captions:
+            self._append("captions", id, {"caption": caption})
+
+    def end(self, categories: _Categories) -> None:
+        for kind, file in self._files.items():
+            rest: dict[str, Any] = {"info": {"split": self._split}, "licenses": []}
+            rest |= {"categories": list(categories.listed())} if kind == "instances" else {}
+            rest["images"] = list(self._pictures.values())
+            file.write(b"\n]," if file.tell() else b'{"annotations":[],')
+            file.write(msgspec.json.encode(rest)[1:])
+
+    def _append(self, kind: str, picture: int, fields: dict[str, Any]) -> None:
+        entry = {"id": next(self._annotation_ids), "image_id": picture, **fields}
+        if file := self._files.get(kind):
+            file.write(b",\n" if file.tell() else b'{"annotations":[\n')
+            file.write(msgspec.json.encode(entry))
+
+
+def _picture(unwritten: Set[str], number: int, sample: Sample) -> _Picture:
+    layout, file = sample.layout, main_picture(sample)
+    sample = Sample(
+        layout, {key: own for key, own in sample.record.items() if key not in unwritten}
+    )
+    described, point_names = [], []
+    if objects := sample.objects:
+        try:
+            described = list(zip(objects.classes(), _annotations(objects), strict=True))
+        except BadListError as error:
+            raise BadValueError(0, layout.roles[error.name], error.reason) from None
+        if objects.points is not None:
+            names = objects.lists.get(keys.POINT_TEXT, [range(objects.points.shape[1])])[0]
+            point_names = list(map(_as_text, names))
+    id, captions = (
+        sample.record.get(layout.roles.get(r, r)) for r in (keys.SOURCE_ID, keys.CAPTION)
+    )
+    return _Picture(
+        number=number,
+        file=file,
+        name=text(sample.name),
+        id=int(id) if isinstance(id, bytes) and re.fullmatch(rb"\d{1,15}", id) else None,
+        size=sample.pictures[layout.picture or ""].size,
+        objects=described,
+        point_names=point_names,
+        captions=list(map(_as_text, as_list(captions).ravel().tolist())),
+    )
+
+
+def _annotations(objects: Objects) -> list[dict[str, Any]]:
+    """Give each object's fields, but for its ids."""
+    if objects.boxes is None:
+        raise BadListError(keys.BOX[0], "expected a float for each object's box")
+    lists, rows = objects.lists, range(len(objects))
+    boxes = _rounded(objects.boxes, objects.size * 2)
+    boxes[:, 2:] -= boxes[:, :2]
+    areas = boxes[:, 2] * boxes[:, 3]
+    if keys.AREA in lists:
+        stored = lists[keys.AREA].astype(np.float32).astype(str).astype(np.float64)  # shortest
+        areas = np.where(np.isfinite(stored), stored, areas)
+    columns: dict[str, list[Any]] = {
+        "bbox": boxes.round(10).tolist(),
+        "area": areas.tolist(),
+        "iscrowd": list(map(int, lists.get(keys.IS_CROWD, [0] * len(rows)))),
+    }
+    if keys.MASK in lists:
+        regions = (Region.of_pixels(objects.mask(row)) for row in rows)
+        columns["segmentation"] = [{"size": r.size[::-1], "counts": r.text()} for r in regions]
+    if objects.points is not None:
+        finite = np.isfinite(objects.points).all(axis=-1)
+        seen = (finite & objects.labelled) * lists.get(keys.POINT_VISIBILITY, 2)
+        places = _rounded(np.where(finite[..., None], objects.points, 0), objects.size)
+        triples = np.dstack([places.astype(object), seen.astype(np.int64).astype(object)])
+        columns["keypoints"] = triples.reshape(len(rows), -1).tolist()
+        columns["num_keypoints"] = np.count_nonzero(seen, axis=1).tolist()
+    if flags := {name: lists[key] for name, key in _ATTRIBUTES.items() if key in lists}:
+        columns["attributes"] = [
+            {k: _as_text(own[row]) if k == "pose" else bool(own[row]) for k, own in flags.items()}
+            for row in rows
+        ]
+    return [{name: values[row] for name, values in columns.items()} for row in rows]
+
+
+def _rounded(pixels: Floats, sizes: tuple[int, ...]) -> Floats:
+    """Round to two decimals wherever that gives the same stored fraction again."""
+    same = (pixels.round(2) / sizes).astype(np.float32) == (pixels / sizes).astype(np.float32)
+    return np.where(same, pixels.round(2), pixels)
+
+
+def _as_text(value: bytes | float) -> str:
+    if isinstance(value, bytes):
+        return text(value)
+    return str(np.float32(value) if isinstance(value, float) else value)

@@ -1,0 +1,79 @@
+import json
+
+import numpy as np
+import pytest
+from tools.annotated import BOXES, HEIGHT, LABEL, MASK, SEEN, WIDTH, XMAX, XMIN, X, Y, foreign
+
+import recordsmith as rs
+
+
+def exported(source, out, file="instances_train"):
+    rs.export(source, out, format="coco", quiet=True)
+    return json.loads((out / f"annotations/{file}.json").read_text())
+
+
+def lines(category):
+    return {
+        frozenset(category["keypoints"][at - 1] for at in pair) for pair in category["skeleton"]
+    }
+
+
+def cocos_person(data):
+    file = data / "annotated/coco/annotations/person_keypoints_val2017.json"
+    return json.loads(file.read_text())["categories"][0]
+
+
+def test_a_class_is_its_own_supercategory_and_numbered_points_have_no_skeleton(tmp_path):
+    file = foreign(tmp_path / "train.tfrecord", BOXES | {X: [0.5] * 4, Y: [0.25] * 4})
+    assert exported(file, tmp_path / "out")["categories"] == [
+        {"id": n, "name": name, "supercategory": name, "keypoints": ["0", "1"], "skeleton": []}
+        for n, name in [(1, "cat"), (2, "dog")]
+    ]
+
+
+def test_the_points_of_a_person_get_cocos_skeleton_in_any_order(data, tmp_path):
+    person = cocos_person(data)
+    names = [name.encode() for name in sorted(person["keypoints"])]
+    points = {X: [0.5] * 34, Y: [0.5] * 34, "image/object/keypoint/text": names * 2}
+    file = foreign(tmp_path / "train.tfrecord", BOXES | points)
+    assert lines(exported(file, tmp_path / "out")["categories"][0]) == lines(person)
+
+
+@pytest.mark.parametrize(
+    ("stored", "texts"), [([7], ["7"]), ([0.1], ["0.1"]), ([1, 2], ["1", "2"]), ([b"a"], ["a"])]
+)
+def test_captions_that_are_numbers_are_written_as_text(tmp_path, stored, texts):
+    file = foreign(tmp_path / "train.tfrecord", BOXES | {"image/caption": stored})
+    captions = exported(file, tmp_path / "out", "captions_train")["annotations"]
+    assert [each["caption"] for each in captions] == texts
+
+
+def test_numbers_that_json_cannot_hold_are_replaced(tmp_path):
+    points = {X: [np.nan, 0.5], Y: [np.inf, 0.5], SEEN: [2, 1]}
+    file = foreign(
+        tmp_path / "train.tfrecord", BOXES | points | {"image/object/area": [np.nan, 0.1]}
+    )
+    objects = exported(file, tmp_path / "out")["annotations"]
+    assert [each["keypoints"] for each in objects] == [[0, 0, 0], [32, 16, 1]]
+    assert [each["area"] for each in objects] == [16 * 16, 0.1]
+
+
+def test_lists_that_coco_has_no_place_for_do_not_stop_the_export(tmp_path):
+    more = {MASK: [0.0] * (2 * HEIGHT * WIDTH), "image/object/parts": [1, 2, 3]}
+    objects = exported(foreign(tmp_path / "train.tfrecord", BOXES | more), tmp_path / "out")
+    assert [each["bbox"] for each in objects["annotations"]] == [[8, 8, 16, 16], [32, 16, 32, 16]]
+
+
+@pytest.mark.parametrize(
+    ("change", "key"),
+    [
+        ({XMIN: [8.0, 32.0], XMAX: [24.0, 64.0]}, XMIN),
+        ({XMIN: [8, 32]}, XMIN),
+        ({XMAX: [0.5, np.nan]}, XMAX),
+        ({LABEL: [1]}, LABEL),
+        ({MASK: [b"no", b"masks"]}, MASK),
+    ],
+)
+def test_objects_that_cannot_be_placed_name_their_record_and_key(tmp_path, change, key):
+    with pytest.raises(rs.Error, match=f"record 0: .*{key}"):
+        exported(foreign(tmp_path / "train.tfrecord", BOXES | change), tmp_path / "out")
