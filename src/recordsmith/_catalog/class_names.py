@@ -9,13 +9,13 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from recordsmith._catalog.classes import WHOLE_NUMBER, ClassNames, plain_key
+from recordsmith._catalog.classes import ClassNames, plain_key
 from recordsmith._catalog.label_map import read_label_map
 from recordsmith._catalog.names import normalize, raw, shown
 from recordsmith._catalog.tables.text import SEPARATORS, not_utf8
 from recordsmith._errors import Error, os_errors
 from recordsmith._storage.remote import SourcePath, source_path
-from recordsmith._text import some
+from recordsmith._text import some, whole_number
 
 _HEADER = re.compile(r"(class|label|category)(es|s)?([ _]?names?)?|names?", re.IGNORECASE)
 _NAME_TITLE = re.compile(r"name|label|description", re.IGNORECASE)
@@ -86,15 +86,12 @@ def _from_table(lines: list[str], present: Collection[str], title: str) -> Class
     wanted, unfit = set(map(plain_key, present)), None
     for separator, rows in _readings(lines):
         for pairs, numbered in _pairings(rows, 1 if separator == " " else _MOST_TITLE_ROWS):
-            table = _keyed(pairs, title)
             # Grade 0 and Grade 1 are two names, and so are 1,000 yen and 5,000 yen.
             alike = separator == " " and numbered and len({name for _, name in pairs}) < len(pairs)
-            if (
-                alike
-                or len(set(table.keys)) < len(pairs)
-                or all(name[:3].isdecimal() for _, name in pairs)
-            ):
+            repeats = len({plain_key(key) for key, _ in pairs}) < len(pairs)
+            if alike or repeats or all(name[:3].isdecimal() for _, name in pairs):
                 continue
+            table = _keyed(pairs, title)
             if wanted <= set(table.keys) or (numbered and set(present) <= set(table.names)):
                 return table
             if numbered and separator != " ":
@@ -117,7 +114,7 @@ def _pairings(rows: list[list[str]], titles: int) -> Iterator[tuple[list[tuple[s
     """Yield each column of numbers, or else of ids, with the likeliest column of names."""
 
     def is_number(cell: str) -> bool:
-        return bool(WHOLE_NUMBER.fullmatch(raw(cell)))
+        return whole_number(raw(cell)) is not None
 
     data = (at for at, row in enumerate(rows) if len(row) > 1 and any(map(is_number, row)))
     start = next(data, len(rows))
@@ -135,8 +132,10 @@ def _pairings(rows: list[list[str]], titles: int) -> Iterator[tuple[list[tuple[s
 
 def _keyed(pairs: list[tuple[str, str]], title: str) -> ClassNames:
     pairs = [(plain_key(key), normalize(name)) for key, name in pairs]
-    if all(key.isdecimal() for key, _ in pairs):
-        pairs.sort(key=lambda pair: int(pair[0]))
+    if twice := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+        raise Error(f"{title} has several names for the class {some(twice)}. Keep one for each.")
+    if None not in (whole_number(key) for key, _ in pairs):
+        pairs.sort(key=lambda pair: whole_number(pair[0]) or 0)
     uses = Counter(name for _, name in pairs)
     names = [name if uses[name] == 1 else f"{name} ({key})" for key, name in pairs]
     return ClassNames(title, names, [key for key, _ in pairs])

@@ -10,13 +10,13 @@ from recordsmith._catalog.context import Context
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import shown
 from recordsmith._catalog.splits import is_held_out
-from recordsmith._catalog.tables.numbers import as_kind, kind_of
+from recordsmith._catalog.tables.cells import as_kind, kind_of
 from recordsmith._catalog.tables.splits import NO_SPLITS
 from recordsmith._errors import Error
 from recordsmith._text import some
 
 
-def joined(parts: Mapping[str, Catalog], context: Context) -> Catalog:
+def join_splits(parts: Mapping[str, Catalog], context: Context) -> Catalog:
     """Make each part the split that the user has named it."""
     splits, faults = {}, {}
     for name, part in parts.items():
@@ -67,7 +67,7 @@ def without_hidden_labels(source: Catalog) -> Catalog:
     return replace(source, splits=splits)
 
 
-def agreed(source: Catalog, context: Context) -> Catalog:
+def unify_columns(source: Catalog, context: Context) -> Catalog:
     """Give all splits the same form of label, and the same further columns with the same types."""
     splits = dict(source.splits)
     _check_targets(splits, context)
@@ -81,10 +81,10 @@ def agreed(source: Catalog, context: Context) -> Catalog:
             else:
                 splits[name] = part.with_labels(texts, several=True)
     for key in sorted({key for part in splits.values() for key in part.kept}):
-        model = _typed(key, list(splits.values()), context)
+        model = _common_type(key, list(splits.values()), context)
         for name, part in splits.items():
             if key in part.kept or key != TARGET:
-                splits[name] = replace(part, kept={**part.kept, key: _like(model, part, key)})
+                splits[name] = replace(part, kept={**part.kept, key: _with_type(model, part, key)})
     return replace(source, splits=splits)
 
 
@@ -96,7 +96,7 @@ def _check_targets(splits: Mapping[str, Pictures], context: Context) -> None:
         raise Error(f"--target-column: no row of {where} has a number under {shown(column)}")
 
 
-def _typed(key: str, splits: list[Pictures], context: Context) -> KeptColumn:
+def _common_type(key: str, splits: list[Pictures], context: Context) -> KeptColumn:
     """Return one split's column, with the type that suits the cells of all."""
     columns = [part.kept[key] for part in splits if key in part.kept]
     if columns[0].filled:
@@ -111,7 +111,7 @@ def _typed(key: str, splits: list[Pictures], context: Context) -> KeptColumn:
     return replace(columns[0], kind=kind, optional=optional)
 
 
-def _like(model: KeptColumn, split: Pictures, key: str) -> KeptColumn:
+def _with_type(model: KeptColumn, split: Pictures, key: str) -> KeptColumn:
     """Return a split's column with the type of the model. It is empty if the split lacks it."""
     if key not in split.kept:
         return replace(model, cells=Spans.of_strings([b""] * len(split)))

@@ -8,7 +8,7 @@ from typing import Any
 
 from recordsmith._errors import Error, import_extra
 from recordsmith._formats.export import Export, RecordBlock
-from recordsmith._formats.format import Format, PictureFormat
+from recordsmith._formats.format import Format, RowFormat
 
 _INFO = "dataset_info.json"
 _OPTIONS = "group_size:1,uncompressed"
@@ -52,4 +52,4 @@ def _dataset_info(stored: bytes, shards: Mapping[str, Sequence[range]]) -> bytes
     return json.dumps(info, indent=1).encode()
 
 
-FORMAT: PictureFormat = Format(name="ArrayRecord", write=write_array_records)
+FORMAT: RowFormat = Format(name="ArrayRecord", write=write_array_records)

@@ -24,12 +24,12 @@ from recordsmith._catalog.doubts import doubt_of
 from recordsmith._catalog.groups import is_group_title
 from recordsmith._catalog.names import is_picture, is_utf8, normalize, raw, shown
 from recordsmith._catalog.splits import name_splits
-from recordsmith._catalog.tables.formats import read_table
+from recordsmith._catalog.tables import SAMPLE_ROWS, Row, listed_table
+from recordsmith._catalog.tables.files import read_table
 from recordsmith._catalog.tables.groups import find_groups, group_name
-from recordsmith._catalog.tables.header import columns_called
 from recordsmith._catalog.tables.splits import BadSplit, SplitReader, find_splits, named_splits
-from recordsmith._catalog.tables.table import SAMPLE_ROWS, Row, listed_table
 from recordsmith._catalog.tables.text import not_utf8
+from recordsmith._catalog.tables.titles import columns_called
 from recordsmith._catalog.trees.lookup import ListedTree
 from recordsmith._catalog.trees.resolver import PathResolver
 from recordsmith._errors import Error

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from recordsmith._catalog.context import Context
     from recordsmith._catalog.trees.listing import Listing
     from recordsmith._formats.export import Export
+    from recordsmith._formats.source import FolderReading, PictureSource
 
 Files = ParamSpec("Files")
 Contents = TypeVar("Contents")
@@ -35,5 +36,8 @@ class Format(Generic[Files, Contents]):
         return self.read(*files, **options)
 
 
-PictureFormat: TypeAlias = "Format[[Listing, Context], Catalog]"
+RowFormat: TypeAlias = "Format[[PictureSource], Catalog]"
+"""A format with a row for each picture: a list, a frame, or shards."""
+FolderFormat: TypeAlias = "Format[[Listing, Context], FolderReading]"
+"""A format of pictures that lie in folders. These are tried once no `RowFormat` fits."""
 AnnotationFormat: TypeAlias = "Format[[Tree], Project]"

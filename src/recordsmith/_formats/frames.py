@@ -1,4 +1,4 @@
-"""A data frame as a source. It is a list of paths, unless a column holds the pictures' bytes."""
+"""A data frame as a source: a list of paths, unless a column holds the pictures' bytes."""
 
 import os
 from collections.abc import Sequence
@@ -10,19 +10,21 @@ import xxhash
 from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.names import raw, shown
+from recordsmith._catalog.tables import Row, Table, cell_of
 from recordsmith._catalog.tables.rows import RowCollector
-from recordsmith._catalog.tables.table import Row, Table, as_cell
 from recordsmith._errors import Error, os_errors
+from recordsmith._formats.format import Format, RowFormat
 from recordsmith._formats.lists import read_paths
 from recordsmith._formats.parquet import picture_columns
-from recordsmith._frames import frame_columns
+from recordsmith._formats.source import PictureSource
+from recordsmith._frames import frame_columns, is_frame
 from recordsmith._storage.files import DiskFile, FileLocation
 
 _TITLE = "the frame"
 
 
-def read_frame(frame: Any, context: Context) -> Catalog:
-    columns = frame_columns(frame)
+def _read_frame(source: PictureSource) -> Catalog:
+    columns, context = frame_columns(source.given), source.context
     for title, cells in columns.items():
         if cells and type(cells[0]).__module__.startswith("PIL."):
             raise Error(
@@ -41,7 +43,7 @@ def read_frame(frame: Any, context: Context) -> Catalog:
         return read_paths(lambda _: [(table, None)], Path(), "a frame of paths", context)
     spool, locations = _spooled(contents, context, once=len(chosen) > 1)
     names = (
-        raw(as_cell(value) or f"{row}{f'/{title}' if at else ''}")
+        raw(cell_of(value) or f"{row}{f'/{title}' if at else ''}")
         for at, title in enumerate(chosen)
         for row, value in enumerate(columns[title])
     )
@@ -79,3 +81,8 @@ def _spooled(
             if once:
                 known[content] = locations[-1]
     return DiskFile.at(path), locations
+
+
+FORMAT: RowFormat = Format(
+    name="a data frame", detect=lambda source: is_frame(source.given), read=_read_frame
+)

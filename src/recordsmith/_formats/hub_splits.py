@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from recordsmith._catalog.names import raw
+from recordsmith._catalog.names import base, raw, text
 from recordsmith._catalog.splits import is_held_out, name_splits, rank, splits_of_shards
 from recordsmith._errors import Error
 
@@ -16,6 +16,10 @@ _SPLIT = re.compile(r"\w+(\.\w+)*")
 """The Hub allows these names of splits."""
 _NO_NAME = {b"data", b"part", b"shard"}
 _FRONT_MATTER = re.compile(rb"\s*---\s*\n(.*?)\n---", re.DOTALL)
+
+
+def is_hub_shard(name: bytes) -> bool:
+    return name.endswith(b".parquet") and bool(SHARD.fullmatch(text(base(name))))
 
 
 def splits_by_name(names: Sequence[str]) -> dict[str, str | None]:

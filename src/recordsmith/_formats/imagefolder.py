@@ -1,48 +1,52 @@
 """Folders with a list of their own pictures: Hugging Face's imagefolder, and Roboflow's export."""
 
 import re
+from dataclasses import replace
 
-from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.names import base, parent, shown
-from recordsmith._catalog.tables.formats import read_table
-from recordsmith._catalog.tables.header import plain
+from recordsmith._catalog.tables import Row, Table, listed_table
+from recordsmith._catalog.tables.files import read_table
 from recordsmith._catalog.tables.rows import RowCollector
-from recordsmith._catalog.tables.table import Row, Table, listed_table
-from recordsmith._catalog.trees.listing import Listing
+from recordsmith._catalog.tables.titles import plain
+from recordsmith._catalog.trees.listing import Listing, list_files
 from recordsmith._catalog.trees.lookup import ListedTree
 from recordsmith._catalog.trees.resolver import PathResolver
 from recordsmith._errors import Error
 from recordsmith._formats.folders.described import FolderFacts
-from recordsmith._formats.format import Format, PictureFormat
+from recordsmith._formats.format import FolderFormat, Format
+from recordsmith._formats.source import FolderReading
 
 _NAMES = (b"metadata.csv", b"metadata.jsonl", b"metadata.parquet", b"_classes.csv")
 
 
-def read_metadata(
-    listing: Listing, context: Context, whole: Listing | None = None
-) -> Catalog | None:
-    """Return None if the listing holds no such list. Its paths may lead into a `whole` one."""
+def _has_metadata(listing: Listing, context: Context) -> bool:
+    return any(base(name) in _NAMES for name in listing.others.names.tolist())
+
+
+def _read_metadata(listing: Listing, context: Context) -> FolderReading | None:
+    """Return None if no such list has a column of file names."""
     named = [name for name in listing.others.names.tolist() if base(name) in _NAMES]
     # Of two forms of one list, the last is read.
     names = list({parent(n): n for n in named if _has_file_names(listing, n, context)}.values())
     if not names:
         return None
+    whole = listing
+    if context.options.picture_column:  # The globs choose rows by their first pictures alone.
+        every = replace(context.options, include=(), exclude=())
+        whole = list_files(listing.path, replace(context, options=every))
     folders = FolderFacts(listing, named, context)
     rows = RowCollector(context, listing.pictures.root, listing.pictures.archives)
     home = f"{shown(listing.path.name)}/" if context.split else ""  # Each split may have one.
     for name in names:
-        table, resolver = _open(whole or listing, name, context)
+        table, resolver = _open(whole, name, context)
         table.by_convention, table.name = True, home + shown(name)
         table.labelled = folders.has_labels
         table.only_flags = base(name) == b"_classes.csv"
         rows.read(table, resolver, folders.split_of, parent(name))
-    listed = {*rows.files.names, *rows.partners.named, *(bad.fault.name for bad in rows.faults)}
-    for row, name in enumerate(listing.pictures.names.tolist()):
-        if name not in listed:
-            rows.add_unlisted(name, listing.pictures.location(row), folders.split_of(name))
+    rows.add_unlisted(listing.pictures, folders.split_of)
     source = rows.collect(f"folders with a {shown(base(names[0]))}")
-    return folders.complete(source, rows.label_column)
+    return FolderReading(folders.complete(source, rows.label_column))
 
 
 def _open(listing: Listing, name: bytes, context: Context) -> tuple[Table, PathResolver]:
@@ -71,7 +75,6 @@ def _seems_meant(listing: Listing, name: bytes) -> bool:
     return cut or bool(re.search(rb"file_?name", content))
 
 
-FORMAT: PictureFormat = Format(
-    name="Hugging Face's imagefolder",
-    read=read_metadata,
+FORMAT: FolderFormat = Format(
+    name="Hugging Face's imagefolder", detect=_has_metadata, read=_read_metadata
 )

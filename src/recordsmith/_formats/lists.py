@@ -12,41 +12,38 @@ from recordsmith._catalog.doubts import Changes, Doubt, doubt_of
 from recordsmith._catalog.joining import without_hidden_labels
 from recordsmith._catalog.names import parent, raw, shown, stem, text
 from recordsmith._catalog.splits import is_split_word, name_splits, split_in, split_named
-from recordsmith._catalog.tables.formats import SUFFIXES, read_table
-from recordsmith._catalog.tables.header import columns_called
-from recordsmith._catalog.tables.rows import RowCollector
-from recordsmith._catalog.tables.sheets import (
+from recordsmith._catalog.tables import Table, TableFile, disk_table, listed_table
+from recordsmith._catalog.tables.files import (
     WORKBOOKS,
+    is_sheet,
     read_sheets,
+    read_table,
     sheet_table,
     sheets_of_pictures,
 )
+from recordsmith._catalog.tables.rows import RowCollector
 from recordsmith._catalog.tables.splits import NO_SPLITS
-from recordsmith._catalog.tables.table import Table, TableFile, disk_table, listed_table
+from recordsmith._catalog.tables.store import RowStore, split_by_folders
+from recordsmith._catalog.tables.titles import columns_called
 from recordsmith._catalog.trees.lookup import folder_tree, open_tree, within_archive
 from recordsmith._catalog.trees.resolver import PathResolver
 from recordsmith._catalog.trees.selection import refuse_near_misses
 from recordsmith._errors import Error
+from recordsmith._formats.format import Format, RowFormat
+from recordsmith._formats.source import PictureSource
 from recordsmith._storage.remote import SourcePath, source_path, started_from
 from recordsmith._storage.system import path_text
 from recordsmith._text import counted, some
 
-Tables = Sequence[tuple[Table, str | None]]
-"""Each table comes with the split of its rows, if it has one of its own."""
+_Tables = Sequence[tuple[Table, str | None]]
+"""Tables, each with the split of its rows if it has one of its own."""
 _MOST_ROOTS = 200
 _MOST_SHEETS = 3
 
 
-def is_list(path: SourcePath) -> bool:
-    return _is_sheet(path) or (path.suffix.lower() in SUFFIXES and not path.is_dir())
-
-
-def _is_sheet(path: SourcePath) -> bool:
-    return path.parent.suffix.lower() in WORKBOOKS and not path.parent.is_dir()
-
-
-def read_list(path: SourcePath, context: Context) -> Catalog:
-    path, sheet = (path.parent, path.name) if _is_sheet(path) else (path, None)
+def _read_list(source: PictureSource) -> Catalog:
+    path, context = source.path, source.context
+    path, sheet = (path.parent, path.name) if is_sheet(path) else (path, None)
     file, home = disk_table(path), path.parent
     if not path.exists() and (inside := within_archive(path, context)):
         archive, name = inside
@@ -61,7 +58,7 @@ def read_list(path: SourcePath, context: Context) -> Catalog:
 
 def _sheets(
     file: TableFile, path: SourcePath, named: str | None, context: Context, resolver: PathResolver
-) -> Tables:
+) -> _Tables:
     """Read the sheet that is `named`, or else those that list pictures."""
     sheets = read_sheets(file)
     if named and named not in sheets:
@@ -94,7 +91,7 @@ def _sheets(
 
 
 def read_paths(
-    read: Callable[[PathResolver], Tables], home: SourcePath, layout: str, context: Context
+    read: Callable[[PathResolver], _Tables], home: SourcePath, layout: str, context: Context
 ) -> Catalog:
     """Read tables whose paths start from `--root`, or else from `home`."""
     root = source_path(context.options.root or home)
@@ -108,14 +105,13 @@ def read_paths(
         resolver.likely_split = resolver.own_split or split_in(raw(Path(table.title).name))
         cells += rows.read(table, resolver, raw(split) if split else context.default_split)
     if context.options.include or context.options.exclude:
-        names = [*rows.files.names, *rows.left_out, *(bad.fault.name for bad in rows.faults)]
-        refuse_near_misses(names, table.title, context)
+        refuse_near_misses([*rows.store.names(), *rows.left_out], table.title, context)
     if resolver.ambiguous and not context.split:
         problem = f"some ids of {table.title} fit pictures of several splits in {shown(root)}"
         roots = _inner_roots(root, tree.names(b""), table.title)
         raise Doubt(f"{problem}. Give their folder with --root", "To look in one only", *roots)
-    if rows.faults and not rows.files.names and not any(resolver.each_exists(cells)):
-        name, reason, _ = rows.faults[0].fault
+    if rows.store.bad_rows and not rows.store.lines and not any(resolver.each_exists(cells)):
+        name, reason, _ = rows.store.bad_rows[0].fault
         raise Doubt(
             f"no row of {table.title} leads to a file in {shown(root)} ({shown(name)}, {reason}). "
             "Give the pictures' folder with --root, or their column with --path-column",
@@ -129,19 +125,19 @@ def read_paths(
         )
     del resolver  # Its index of ids can be large.
     if len(tables) == 1 and not context.split and not context.paths_only:
-        _split_by_folders(rows, table.title, context)
+        _use_folder_splits(rows.store)
     source = rows.collect(layout)
     _refuse_unread_folders(source, table.title, context)
     return without_hidden_labels(source)
 
 
-def _split_by_folders(rows: RowCollector, title: str, context: Context) -> None:
+def _use_folder_splits(store: RowStore) -> None:
     """Let paths such as `test/1.jpg` give the splits, unless a column does."""
-    roles, named = rows.roles, context.options.split_column
-    assert roles and roles.path is not None
+    roles, title, named = store.roles[0], store.title, store.context.options.split_column
+    assert roles.path is not None
     if roles.splits or named == NO_SPLITS:
         return
-    splits = rows.split_by_folders()
+    splits = split_by_folders(store)
     if named and not splits and columns_called(roles.titles, named):
         raise Error(f"--split-column: the paths of {title} lie in no folders of splits")
     if splits and not named and is_split_word(stem(raw(title))):
@@ -151,14 +147,14 @@ def _split_by_folders(rows: RowCollector, title: str, context: Context) -> None:
             {"split_column": str(roles.path + 1)},
         ).otherwise("To put all into one", {"split_column": NO_SPLITS})
     if splits:
-        context.remark(f"The folders in the paths of {title} give the splits")
+        store.context.remark(f"The folders in the paths of {title} give the splits")
 
 
 def _inner_roots(root: SourcePath, names: Sequence[bytes], title: str) -> list[Changes]:
     """Return the folders under the root that are named after the list's split."""
     split = split_in(raw(Path(title).name)) or "train"
     named = (name for name in sorted(names) if split_in(name) == split and b"." not in name)
-    return [{"root": str(root / name.decode(errors="surrogateescape"))} for name in named]
+    return [{"root": str(root / path_text(name))} for name in named]
 
 
 def _nearby_roots(home: SourcePath, cells: Sequence[str]) -> Iterator[Changes]:
@@ -191,3 +187,6 @@ def _refuse_unread_folders(source: Catalog, title: str, context: Context) -> Non
         problem = f"{title} has no labels, but its pictures lie in several folders"
         doubt = Doubt(problem, "If those are the classes", {"label_from": "folder"}, guess=True)
         raise doubt.otherwise("If there are no labels", {"label_column": NO_LABELS})
+
+
+FORMAT: RowFormat = Format(name="a list", detect=lambda source: source.is_table, read=_read_list)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
-from recordsmith._formats.format import AnnotationFormat, Format, PictureFormat
+from recordsmith._formats.format import AnnotationFormat, FolderFormat, Format, RowFormat
 
 
 class _Registered(NamedTuple):
     module: str
     """The module of `_formats` that has the `FORMAT`."""
-    reads: Literal["pictures", "annotations"] | None = None
+    reads: Literal["rows", "folders", "annotations"] | None = None
     exported_as: str | None = None
     """The value of `export --format`, if the format can be written."""
 
@@ -22,16 +22,26 @@ _FORMATS = (
     _Registered("yolo", reads="annotations"),
     _Registered("labelme", reads="annotations"),
     _Registered("box_csv", reads="annotations"),
-    _Registered("webdataset", reads="pictures"),
-    _Registered("imagefolder", reads="pictures"),
+    _Registered("frames", reads="rows"),
+    _Registered("webdataset", reads="rows"),
+    _Registered("parquet", reads="rows"),
+    _Registered("lists", reads="rows"),
+    _Registered("imagefolder", reads="folders"),
+    _Registered("sidecars", reads="folders"),
+    _Registered("stylegan", reads="folders"),
+    _Registered("folders", reads="folders"),
     _Registered("arrayrecord", exported_as="arrayrecord"),
 )
 
 EXPORT_FORMATS = {each.exported_as: each.module for each in _FORMATS if each.exported_as}
 
 
-def picture_formats() -> Iterator[PictureFormat]:
-    return (_load(each.module) for each in _FORMATS if each.reads == "pictures")
+def row_formats() -> Iterator[RowFormat]:
+    return (_load(each.module) for each in _FORMATS if each.reads == "rows")
+
+
+def folder_formats() -> Iterator[FolderFormat]:
+    return (_load(each.module) for each in _FORMATS if each.reads == "folders")
 
 
 def annotation_formats() -> Iterator[AnnotationFormat]:

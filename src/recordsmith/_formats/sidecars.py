@@ -1,6 +1,7 @@
 """Files beside each picture: `.cls` is its label, `.txt` its caption, and `.json` its columns."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,15 +18,16 @@ from recordsmith._catalog.groups import is_group_title
 from recordsmith._catalog.joining import without_hidden_labels
 from recordsmith._catalog.names import base, parent, raw, shown, suffix, text
 from recordsmith._catalog.splits import train_and_others
-from recordsmith._catalog.tables.formats import json_object
-from recordsmith._catalog.tables.header import LABEL, plain
+from recordsmith._catalog.tables import SAMPLE_ROWS, FoundFile, Row, Table
+from recordsmith._catalog.tables.files import json_object
 from recordsmith._catalog.tables.rows import RowCollector
-from recordsmith._catalog.tables.table import SAMPLE_ROWS, FoundFile, Row, Table
 from recordsmith._catalog.tables.text import not_utf8
+from recordsmith._catalog.tables.titles import describes_file, is_label_title, plain
 from recordsmith._catalog.trees.listing import Listing
 from recordsmith._errors import Error
 from recordsmith._formats.folders.described import FolderFacts
-from recordsmith._formats.folders.evidence import describes_file
+from recordsmith._formats.format import FolderFormat, Format
+from recordsmith._formats.source import FolderReading
 from recordsmith._storage.files import FileLocation
 from recordsmith._text import some
 
@@ -35,7 +37,12 @@ _BOXES = re.compile(rb"\s*(\d+([ \t]+[-+\d.e]+){4,}\s*)?")
 _WORD = re.compile(r"[\w-]+")
 
 
-def read_sidecars(listing: Listing, context: Context) -> Catalog | None:
+def _has_sidecars(listing: Listing, context: Context) -> bool:
+    counts = Counter(map(suffix, listing.others.names.tolist()))
+    return any(2 * counts[ending] >= len(listing.pictures) for ending in SIDECAR_SUFFIXES)
+
+
+def _read_sidecars(listing: Listing, context: Context) -> FolderReading | None:
     """Return None if most pictures have no such files, or if nothing in those is wanted."""
     sidecars = Sidecars(listing, context, least=len(listing.pictures) / 2)
     if (doubt := sidecars.doubt()) and not FolderFacts(listing, (), context).has_labels:
@@ -54,7 +61,8 @@ def read_sidecars(listing: Listing, context: Context) -> Catalog | None:
             "To take the labels from that field",
             {"label_column": field},
         ).otherwise("To take them from the folders", {"label_from": "top"})
-    return source
+    beside = (name for name in listing.others.names.tolist() if suffix(name) in SIDECAR_SUFFIXES)
+    return FolderReading(source, unread=listing.without(beside))
 
 
 def sample_key(name: bytes) -> bytes:
@@ -63,12 +71,13 @@ def sample_key(name: bytes) -> bytes:
 
 
 class Sidecars:
-    """`rows` has, for each suffix that is read, each picture's row among the other files, or -1."""
+    """The files beside the pictures, as a table with a column for each suffix or field."""
 
     def __init__(self, listing: Listing, context: Context, least: float) -> None:
         """A suffix counts if at least `least` pictures have such a file."""
         self._listing, self._context = listing, context
         self.rows: dict[bytes, Ints] = {}
+        """For each suffix that is read, each picture's row among the other files, or -1."""
         stems: dict[bytes, dict[bytes, int]] = {each: {} for each in SIDECAR_SUFFIXES}
         for row, name in enumerate(listing.others.names.tolist()):
             if (own := stems.get(suffix(name))) is not None:
@@ -84,9 +93,8 @@ class Sidecars:
         self.fields = self._fields()
         options = context.options
         chosen = options.label_column or options.label_from or b".cls" in self.rows
-        titled = (key for key in self.fields if LABEL.fullmatch(plain(key)))
-        self.label_field = None if chosen else next(titled, None)
-        """The labels are in this field of the `.json` files, though the user has not said so."""
+        self.label_field = None if chosen else next(filter(is_label_title, self.fields), None)
+        """The field of the `.json` files that has the labels, though the user has not said so."""
         self._unread = None if chosen or self.label_field else self._likely_classes()
         if not self._fields_are_wanted():
             self.rows.pop(b".json", None)
@@ -176,29 +184,23 @@ class Sidecars:
 
     def _fields(self) -> list[str]:
         """Return the keys of some `.json` files, or of all if the user names columns."""
-        rows, keys = self.rows.get(b".json"), dict[str, None]()
-        every = rows is not None and self.names_columns()
-        for content in self._contents(self.rows[b".json"]) if every else self._sample(b".json"):
-            with suppress(Error):
-                keys |= dict.fromkeys(json_object(content, ""))
-        return list(keys)
+        every = b".json" in self.rows and self._names_columns()
+        contents = self._contents(self.rows[b".json"]) if every else self._sample(b".json")
+        return list({key: None for each in _objects(contents) for key in each})
 
     def _likely_classes(self) -> str | None:
         """Name the column in which a few single words come again and again."""
-        objects = []
-        for content in () if b".txt" in self.rows else self._sample(b".json"):
-            with suppress(Error):
-                objects.append(json_object(content, ""))
+        objects = [] if b".txt" in self.rows else list(_objects(self._sample(b".json")))
         columns = {key: [each.get(key) for each in objects] for key in self.fields}
         columns["txt"] = [text(content).strip() for content in self._sample(b".txt")]
         for key, values in columns.items() if "caption" not in self.fields else ():
             words = [each for each in values if isinstance(each, str) and _WORD.fullmatch(each)]
             few = len(words) == len(values) and 1 < len(set(words)) <= len(words) / 3
-            if few and not describes_file(plain(key)) and not train_and_others(map(raw, words)):
+            if few and not describes_file(key) and not train_and_others(map(raw, words)):
                 return key
         return None
 
-    def names_columns(self) -> bool:
+    def _names_columns(self) -> bool:
         options = self._context.options
         named = {options.label_column, options.split_column, options.group_column}
         return bool(
@@ -209,4 +211,14 @@ class Sidecars:
         titles = set(map(plain, self.fields))
         captions = b".txt" not in self.rows and "caption" in titles
         sorts = "split" in titles or any(map(is_group_title, self.fields))
-        return self.names_columns() or bool(self.label_field) or captions or sorts
+        return self._names_columns() or bool(self.label_field) or captions or sorts
+
+
+def _objects(contents: Iterator[bytes]) -> Iterator[dict[str, Any]]:
+    """Pass over the files that hold no object of JSON."""
+    for content in contents:
+        with suppress(Error):
+            yield json_object(content, "")
+
+
+FORMAT: FolderFormat = Format(name="sidecar files", detect=_has_sidecars, read=_read_sidecars)

@@ -7,20 +7,24 @@ from recordsmith._catalog.catalog import Catalog, Fault, Pictures
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.names import raw
 from recordsmith._catalog.trees.listing import Listing, count_suffixes
+from recordsmith._formats.format import FolderFormat, Format
+from recordsmith._formats.source import FolderReading
 
-NAME = b"dataset.json"
+_NAME = b"dataset.json"
 
 
 class _Description(msgspec.Struct):
     labels: list[tuple[str, int]] | None
 
 
-def read_stylegan(listing: Listing, context: Context) -> Catalog | None:
-    """Return None unless the listing has such a file, and the user has chosen no other labels."""
-    others = listing.others.names.tolist()
-    if NAME not in others or context.options.label_from or context.options.label_column:
-        return None
-    content = next(listing.others[np.array([others.index(NAME)])].read())
+def _has_description(listing: Listing, context: Context) -> bool:
+    chose_labels = context.options.label_from or context.options.label_column
+    return not chose_labels and _NAME in listing.others.names.tolist()
+
+
+def _read_described(listing: Listing, context: Context) -> FolderReading | None:
+    """Return None if the file has another form, or is about other pictures."""
+    content = next(listing.require(_NAME).read())
     try:
         listed = msgspec.json.decode(content, type=_Description).labels
     except msgspec.DecodeError:
@@ -34,5 +38,9 @@ def read_stylegan(listing: Listing, context: Context) -> Catalog | None:
         faults += [Fault(name, "dataset.json lacks it") for name in names if name not in labels]
         pictures = pictures[np.flatnonzero([name in labels for name in names])]
         pictures = pictures.with_labels(labels[name] for name in names if name in labels)
-    split, ignored = context.default_split.decode(), count_suffixes(listing.without([NAME]).others)
-    return Catalog({split: pictures}, {split: faults}, "pictures with a dataset.json", ignored)
+    split, ignored = context.default_split.decode(), count_suffixes(listing.without([_NAME]).others)
+    layout = "pictures with a dataset.json"
+    return FolderReading(Catalog({split: pictures}, {split: faults}, layout, ignored))
+
+
+FORMAT: FolderFormat = Format(name="StyleGAN", detect=_has_description, read=_read_described)

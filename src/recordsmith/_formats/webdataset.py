@@ -13,15 +13,15 @@ from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.doubts.classes import LAST_FOLDER, UNLABELLED
 from recordsmith._catalog.names import SYNSET, base, parent, raw, shown, suffix, text
 from recordsmith._catalog.splits import name_splits, split_in, splits_of_shards, train_and_others
-from recordsmith._catalog.tables.header import LABEL, plain
-from recordsmith._catalog.tables.partners import AS_PAIRS
-from recordsmith._catalog.tables.table import FoundFile
-from recordsmith._catalog.trees.archives import TARS
+from recordsmith._catalog.tables import FoundFile
+from recordsmith._catalog.tables.roles import AS_PAIRS
+from recordsmith._catalog.tables.titles import is_label_title
 from recordsmith._catalog.trees.listing import Listing, count_suffixes
-from recordsmith._catalog.trees.selection import Selection, literal
+from recordsmith._catalog.trees.selection import literal
 from recordsmith._errors import Error
-from recordsmith._formats.format import Format, PictureFormat
+from recordsmith._formats.format import Format, RowFormat
 from recordsmith._formats.sidecars import SIDECAR_SUFFIXES, Sidecars, sample_key
+from recordsmith._formats.source import PictureSource
 from recordsmith._storage.folders import MISSING
 from recordsmith._storage.system import path_text
 from recordsmith._text import counted, some
@@ -30,15 +30,11 @@ _NUMBERED = re.compile(rb"(^|\D)\d{2,}/$|[-_.]\d/$")
 _SERIES = r"([^/]+?)[-_.]?\d+/[^/]+$"
 
 
-def tars_to_open(listing: Listing, context: Context) -> list[bytes]:
-    tars = [name for name in listing.others.names.tolist() if name.endswith(TARS)]
-    if tars and not len(listing.pictures) and not listing.path.is_dir():
-        raise Error(f"{shown(listing.path)} holds tars. Unpack it and give the folder.")
-    return list(filter(Selection(context.options.include, ()).includes, tars)) or tars
-
-
-def holds_shards(listing: Listing, picture_column: str | None = None) -> bool:
-    """Tell whether the listing's tars, or the tar that it is, are shards and not packed folders."""
+def _holds_shards(source: PictureSource) -> bool:
+    """Tell whether the source's tars, or the tar that it is, are shards and not packed folders."""
+    if source.is_table:
+        return False
+    listing, picture_column = source.contents, source.context.options.picture_column
     path = bytes(listing.path)
     is_numbered_tar = path.endswith(b".tar") and _NUMBERED.search(path[:-4] + b"/")
     of_synsets = any(SYNSET.fullmatch(base(tar[:-1])) for tar in listing.tars)
@@ -55,7 +51,13 @@ def holds_shards(listing: Listing, picture_column: str | None = None) -> bool:
     return (numbered or in_samples) if listing.path.is_dir() else (numbered and in_samples)
 
 
-def read_shards(listing: Listing, context: Context) -> Catalog:
+def _read_source(source: PictureSource) -> Catalog:
+    if source.tars:
+        source.leave_out_loose(sorted({f"*{shown(suffix(name))}" for name in source.tars}))
+    return _read_shards(source.contents, source.context)
+
+
+def _read_shards(listing: Listing, context: Context) -> Catalog:
     tars = set(listing.tars) or {b""}
     homes = {f: home for f in {b"", *listing.folders} if (home := _home(f, tars)) in tars}
     inside = [parent(name) in homes for name in listing.pictures.names.tolist()]
@@ -168,7 +170,7 @@ def _refuse_unread_folders(source: Catalog, tars: set[bytes]) -> None:
         return
     elif len(series) > 1:
         purpose, rule = "If each series of tars is a class", _SERIES
-    elif LABEL.fullmatch(plain(min(series))):
+    elif is_label_title(min(series)):
         purpose, rule = "If each tar is a class", LAST_FOLDER
     else:
         return
@@ -176,8 +178,4 @@ def _refuse_unread_folders(source: Catalog, tars: set[bytes]) -> None:
     raise Doubt(problem, purpose, {"label_from": rule}).otherwise("To store none", UNLABELLED)
 
 
-FORMAT: PictureFormat = Format(
-    name="WebDataset",
-    detect=lambda listing, context: holds_shards(listing, context.options.picture_column),
-    read=read_shards,
-)
+FORMAT: RowFormat = Format(name="WebDataset", detect=_holds_shards, read=_read_source)

@@ -16,8 +16,8 @@ from recordsmith._catalog.catalog import (
 )
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.names import normalize, parent, raw, shown, text
-from recordsmith._catalog.tables.columns import kept_column
-from recordsmith._catalog.tables.store import UNLISTED
+from recordsmith._catalog.tables.roles import kept_column
+from recordsmith._catalog.tables.store import UnmatchedFault
 from recordsmith._catalog.trees.selection import Selection
 from recordsmith._engine.plan import Plan
 from recordsmith._engine.recipe import Recipe
@@ -25,7 +25,6 @@ from recordsmith._errors import Error
 from recordsmith._formats.export.notes import NAMES, OPTIONS
 from recordsmith._formats.pictures import number_classes, unnumbered, with_pairs
 from recordsmith._storage import storage_path
-from recordsmith._storage.folders import MISSING
 from recordsmith._storage.notes import load_note
 from recordsmith._storage.remote import source_path
 from recordsmith._text import counted, from_cell, some
@@ -89,7 +88,7 @@ def _with_classes(note: Mapping[str, Any], context: Context) -> Catalog:
         _check_without_tables(bare, note, context)
     source = unnumbered(context)
     for split, faults in source.faults.items():
-        if any(fault.reason.endswith((MISSING, UNLISTED)) for fault in faults):
+        if any(isinstance(fault, UnmatchedFault) for fault in faults):
             context.notice(
                 f"{split}/{METADATA} does not match the files in {split}/. If you have sorted them "
                 "by hand, delete it, and the folders give the labels. To keep its other columns, "

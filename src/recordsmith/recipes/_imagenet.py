@@ -10,10 +10,10 @@ import numpy as np
 
 from recordsmith._catalog.catalog import Pictures
 from recordsmith._catalog.names import base
+from recordsmith._catalog.tables.files import is_list
 from recordsmith._engine.plan import Chunk, Membership, Plan, Request, ShardSeries, spread
 from recordsmith._engine.recipe import Recipe, option, seed_option
-from recordsmith._formats.lists import is_list
-from recordsmith._formats.pictures import with_synsets
+from recordsmith._formats.imagenet import with_synsets
 from recordsmith._imaging import Stored, store_jpeg
 from recordsmith._sample import keys
 from recordsmith._sample.schema import Feature

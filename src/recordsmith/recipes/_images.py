@@ -9,7 +9,7 @@ import numpy as np
 
 from recordsmith._catalog.catalog import TARGET, Catalog
 from recordsmith._catalog.path_labels import BY_FOLDER
-from recordsmith._catalog.tables.columns import kept_column
+from recordsmith._catalog.tables.roles import kept_column
 from recordsmith._catalog.trials import Reader
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.recipe import Recipe, option

@@ -10,7 +10,7 @@ import numpy as np
 from recordsmith._arrays import Ints
 from recordsmith._catalog.catalog import Pictures
 from recordsmith._catalog.names import suffix, text
-from recordsmith._catalog.tables.partners import bad_partner
+from recordsmith._catalog.tables.rows import bad_partner
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._engine.plan import Chunk
 from recordsmith._engine.report import Repair, Repairs, added

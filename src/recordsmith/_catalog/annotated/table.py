@@ -18,7 +18,7 @@ from recordsmith._catalog.context import NO_LABELS, Context
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.doubts.classes import refuse_unseen
 from recordsmith._catalog.groups import places_of
-from recordsmith._catalog.joining import joined
+from recordsmith._catalog.joining import join_splits
 from recordsmith._catalog.names import raw, shown, stem, text
 from recordsmith._catalog.splits import rank
 from recordsmith._catalog.trees.listing import count_suffixes
@@ -47,7 +47,7 @@ def read_each_source(read: Callable[[SourcePath, Context], Catalog], context: Co
                 "To take each split's annotated pictures",
                 {"keep_unannotated": False},
             )
-    return joined(parts, context)
+    return join_splits(parts, context)
 
 
 def make_catalog(

@@ -1,216 +1,173 @@
-"""Which column of a list holds what."""
+"""The start of a table: its header, and the first cells of each column."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 
-from recordsmith._catalog.catalog import CAPTION, TARGET
 from recordsmith._catalog.context import NO_LABELS, Context
-from recordsmith._catalog.doubts import Doubt, doubt_of
-from recordsmith._catalog.groups import is_group_title
-from recordsmith._catalog.names import is_picture, normalize, raw, shown
-from recordsmith._catalog.splits import train_and_others
-from recordsmith._catalog.tables.groups import NO_GROUPS
-from recordsmith._catalog.tables.header import LABEL, PATH, ROW_NUMBER, columns_called, plain
-from recordsmith._catalog.tables.label_columns import MOST_OFFERED, LabelChooser
-from recordsmith._catalog.tables.labels import NO_SEPARATOR, LabelReader, is_object
-from recordsmith._catalog.tables.splits import NO_SPLITS, SplitReader, find_splits, named_splits
-from recordsmith._catalog.tables.table import Row, Table
+from recordsmith._catalog.names import is_picture, raw, shown
+from recordsmith._catalog.tables import SAMPLE_ROWS, Row, Table
+from recordsmith._catalog.tables.cells import has_fraction, is_flag, looks_numeric
+from recordsmith._catalog.tables.titles import is_label_title, is_path_title, plain
 from recordsmith._catalog.trees.resolver import PathResolver
 from recordsmith._errors import Error
-from recordsmith._text import some
-from recordsmith._tfrecord.decode import Kind
+from recordsmith._text import shell_word, some
 
-KINDS: dict[str, Kind] = {"int": "int64", "float": "float", "text": "bytes"}
-
-_CAPTION = re.compile(r"captions?|prompt|txt")
-_TEXT = re.compile(r"text|description|sentence")
+_DIGITS = re.compile(r"[\da-f]{8,}|\d+")
+_PIXEL_TITLE = re.compile(r"pixel[ _]?\d+|\d+x\d+", re.IGNORECASE)
+_PIXELS_IN_A_CELL = re.compile(r"(\d{1,3} ){255,}\d{1,3}")
 
 
-class NoSuchColumnError(Error):
-    """The user named a column that this table lacks. Another split's table may have it."""
+@dataclass(frozen=True, eq=False)
+class TableColumn:
+    """A column's title and some of its cells, by which its role is chosen."""
+
+    index: int
+    title: str
+    option: str
+    """How the user names the column: by its title, or else by its number from 1."""
+    cells: Sequence[str]
+
+    @property
+    def name(self) -> str:
+        """Name the column in a message."""
+        return shown(self.title or self.index + 1)
+
+    @cached_property
+    def values(self) -> set[str]:
+        return set(self.cells) - {""}
+
+    def holds_flags(self) -> bool:
+        """A stray text among 0 and 1 makes a bad row, but another number makes another meaning."""
+        odd = [raw(cell) for cell in self.cells if not is_flag(cell)]
+        return 4 * len(odd) < len(self.cells) and not any(map(looks_numeric, odd))
+
+    def holds_measures(self) -> bool:
+        return any(has_fraction(raw(value)) for value in self.values)
+
+    def names_pictures(self) -> bool:
+        return any(is_picture(raw(value)) for value in self.values)
+
+
+def sample_columns(titles: Sequence[str], rows: Sequence[Row]) -> list[TableColumn]:
+    usable = {title for title, uses in Counter(titles).items() if uses == 1} - {"", NO_LABELS}
+    return [
+        TableColumn(
+            at, title, title if title in usable else str(at + 1), [r.cell(at) for r in rows]
+        )
+        for at, title in enumerate(titles)
+    ]
+
+
+def some_names(columns: Sequence[TableColumn], most: int = 5) -> str:
+    return some([column.name for column in columns], most)
 
 
 @dataclass(frozen=True)
-class ColumnRoles:
-    """What a table's columns hold. They are numbered from 0."""
+class TableStart:
+    """A table's header, if it has one, and the first rows, which have left `table.rows`."""
 
-    titles: Sequence[str]
-    path: int | None
-    _: KW_ONLY
-    labels: LabelReader = field(default_factory=LabelReader)
-    splits: SplitReader | None = None
-    groups: dict[str, int] = field(default_factory=dict)
-    """These columns, by their titles, were named for the groups or may hold them."""
-    kept: dict[str, tuple[int, Kind | None]] = field(default_factory=dict)
-    """Each key of the records has a column, and perhaps a type that the user has fixed."""
-    one_hot: bool = False
-    """The classes' columns were not named by the user, but recognised by their 0s and 1s.
+    table: Table
+    header: list[str] | None
+    rows: Sequence[Row]
 
-    Or one column has objects that say true or false to each class.
-    """
-    partner: int | None = None
-    """This column has the second picture of a pair."""
+    @cached_property
+    def titles(self) -> list[str]:
+        # The median, so that one row with a stray separator does not make a column.
+        width = sorted(len(row.cells) for row in self.rows)[len(self.rows) // 2]
+        return [str(n + 1) for n in range(width)] if self.header is None else self.header
+
+    @cached_property
+    def columns(self) -> list[TableColumn]:
+        return sample_columns(self.titles, self.rows)
 
 
-def kept_column(given: str) -> tuple[str, Kind | None]:
-    """Take apart `NAME` or `NAME:TYPE`."""
-    name, _, kind = given.rpartition(":")
-    return (name, KINDS[kind]) if name and kind in KINDS else (given, None)
+def read_start(table: Table, resolver: PathResolver | None, context: Context) -> TableStart:
+    """Without a `resolver`, the rows come with their pictures."""
+    rows: Sequence[Row] = list(islice(table.rows, SAMPLE_ROWS))
+    header = None if table.header is None else list(table.header)
+    if resolver and rows:
+        _refuse_pixels(table.title, header or rows[0].cells, rows[-1].cells)
+        # If no cell leads straight to a file, this sets the resolver searching.
+        resolver.finds_any(cell for row in rows for cell in row.cells)
+        if header is None:
+            header, rows = _find_header(table, rows, resolver, context)
+    if not rows:
+        raise Error(f"{table.title} lists no pictures")
+    return TableStart(table, header, rows)
 
 
-class ColumnChooser(LabelChooser):
-    """Gives the columns their roles, going by the user's options, the titles and some rows."""
-
-    def __init__(
-        self, table: Table, header: Sequence[str] | None, rows: Sequence[Row], context: Context
-    ) -> None:
-        super().__init__(table, header, rows, context)
-        self.missing: dict[str, Error] = {}
-        """These named columns are not in the table."""
-
-    def roles(self, resolver: PathResolver | None) -> ColumnRoles:
-        """Without a `resolver`, the rows come with their pictures."""
-        options, context = self._context.options, self._context
-        group = self._optional(options.group_column, "--group-column", NO_GROUPS)
-        split = self._optional(options.split_column, "--split-column", NO_SPLITS)
-        kept: dict[str, tuple[int, Kind | None]] = {}
-        for name, kind in map(kept_column, options.keep_columns):
-            if (column := self._optional(name, "--keep-columns")) is not None:
-                kept[name] = column, kind
-        if (target := self._optional(options.target_column, "--target-column")) is not None:
-            kept[TARGET] = target, "float"
-        labels = self._named_labels()
-        path, partner = None, self._optional(options.picture_column, "--picture-column")
-        if resolver and options.path_column:
-            path = self.named(options.path_column, "--path-column")
-        elif resolver:
-            path = self._path_column(resolver, [*labels, partner, target])
-        if partner is not None and partner in (path, *labels):
-            role = "first pictures" if partner == path else "labels"
-            raise Error(f"--picture-column: {self._name(partner)} is already the column of {role}")
-        if context.paths_only:
-            return ColumnRoles(self.titles, path)
-        spare = [at for at in range(len(self.titles)) if at not in (path, partner, target, *labels)]
-        decided = bool(options.label_column or options.label_from or options.target_column)
-        if self._table.only_flags and not decided and not kept and group is split is None:
-            reader = LabelReader(spare, [normalize(self.titles[at]) for at in spare])
-            return ColumnRoles(self.titles, path, labels=reader, one_hot=True, partner=partner)
-        found = self._found_splits([at for at in spare if at != group], decided)
-        splits = None if options.split_column else found
-        if split is not None and split != path:
-            splits = named_splits(self.titles, self._rows, split)
-        spare = [at for at in spare if at != split and not (found and at in found.columns)]
-        taken = {group, *(column for column, _ in kept.values())}
-        caption = self._caption_column([at for at in spare if at not in taken])
-        if caption is not None and CAPTION not in kept:
-            kept[CAPTION], spare = (caption, "bytes"), [at for at in spare if at != caption]
-        if not decided:
-            has_purpose = CAPTION in kept or partner is not None
-            labels = self._label_columns(spare, taken, path, has_purpose=has_purpose)
-        if labels:
-            context.columns.passed_over.update(self.titles[at] for at in spare if at not in labels)
-        groups = [] if group is None else [group]
-        if not options.group_column:
-            groups = [at for at in spare if at not in labels and is_group_title(self.titles[at])]
-        return ColumnRoles(
-            self.titles,
-            path,
-            labels=self._reader(labels),
-            splits=splits,
-            groups={self.titles[at]: at for at in groups},
-            kept=kept,
-            one_hot=(len(labels) > 1 and not decided) or self._hold_objects(labels),
-            partner=partner,
+def _refuse_pixels(table: str, titles: Sequence[str], cells: Sequence[str]) -> None:
+    """Raise if the rows hold the pictures themselves, as numbers."""
+    problem = f"the rows of {table} hold pixels, not the paths of pictures"
+    titled = sum(bool(_PIXEL_TITLE.fullmatch(title)) for title in titles) >= 16
+    if titled or (len(cells) > 256 and all(cell.isdecimal() for cell in cells)):
+        raise Error(
+            f"{problem}. The recipes for digits read such a file:\n"
+            f"  recordsmith build classwise {shell_word(table)} -o OUT"
+        )
+    if any(map(_PIXELS_IN_A_CELL.fullmatch, cells)):
+        raise Error(
+            f"{problem}. In Python, recordsmith.recipes.Custom with pictures= can store them."
         )
 
-    def named(self, name: str, flag: str) -> int:
-        found = columns_called(self.titles, name)
-        if len(found) == 1:
-            return found[0]
-        raise (Error if found else NoSuchColumnError)(
-            f"{flag}: {self._table.title} has {'more than one' if found else 'no'} column "
-            f"{shown(name)}. Give a number from 1, or one of {some(self.titles, 20)}."
-        )
 
-    def _optional(self, name: str | None, flag: str, none: str = "") -> int | None:
-        try:
-            return self.named(name, flag) if name and name != none else None
-        except NoSuchColumnError as error:
-            self.missing[f"{flag} {name}"] = error
-            return None
+def _find_header(
+    table: Table, sample: Sequence[Row], resolver: PathResolver, context: Context
+) -> tuple[list[str] | None, Sequence[Row]]:
+    """Return the titles, if there are any, and the rows that follow them."""
+    options = context.options
+    given = (options.path_column, options.picture_column, options.label_column)
+    asked = {plain(name) for name in given if isinstance(name, str) and not name.isdecimal()}
 
-    def _named_labels(self) -> list[int]:
-        given = self._context.options.label_column
-        if not given or given == NO_LABELS:
-            return []
-        if isinstance(given, str):
-            is_one_title = plain(given) in map(plain, self.titles) and not plain(given).isdecimal()
-            given = [given] if is_one_title else [name.strip() for name in given.split(",")]
-        found = [self._optional(name, "--label-column") for name in given]
-        if None in found and any(column is not None for column in found):
-            raise next(error for key, error in self.missing.items() if key.startswith("--label"))
-        return [column for column in found if column is not None]
+    def is_title(cell: str) -> bool:
+        return plain(cell) in asked or is_path_title(cell) or is_label_title(cell)
 
-    def _reader(self, columns: Sequence[int]) -> LabelReader:
-        if len(columns) > 1 and all(map(self._holds_flags, columns)):
-            if any(value.startswith("-") for column in columns for value in self._values(column)):
-                self._context.remark("In the columns of classes, -1 counts as no")
-            return LabelReader(columns, [normalize(self.titles[column]) for column in columns])
-        if len(columns) > 1 and any(column in self._table.class_names for column in columns):
-            raise Error(
-                f"--label-column: {some(self._names(columns))} each number "
-                "their own classes. Name one, and store the others with --keep-columns."
-            )
-        separator = self._context.options.label_separator
-        return LabelReader(columns, separator=None if separator == NO_SEPARATOR else separator)
+    def names_picture(cell: str) -> bool:
+        # A stray `image.png` must not turn the header `image` into an id.
+        return is_picture(raw(cell)) or (not is_title(cell) and resolver.exists(cell))
 
-    def _path_column(self, resolver: PathResolver, taken: Sequence[int | None]) -> int:
-        def likelihood(column: int) -> tuple[bool, bool, bool, int]:
-            values = self._values(column)
-            found = sum(resolver.each_exists(values))
-            pictures = any(is_picture(raw(value)) for value in values)
-            return found > 0, self._matches(column, PATH), pictures, found
+    listed = (at for at, row in enumerate(sample) if any(map(names_picture, row.cells)))
+    first = next(listed, len(sample))
+    if titled := [at for at, row in enumerate(sample[:first]) if any(map(is_title, row.cells))]:
+        # On a tie the earliest, or a missing file with the label "photo" could pass for it.
+        at = max(titled, key=lambda at: (_filled(sample[at]), sum(map(is_title, sample[at].cells))))
+        if first == len(sample) or _filled(sample[at]) >= min(2, _filled(sample[first])):
+            return _aligned(table, sample[at].cells, sample[at + 1 :], context), sample[at + 1 :]
+    if first < len(sample):
+        column = list(map(names_picture, sample[first].cells)).index(True)
+        first = _first_alike(sample, first, column)
+    if first in (0, len(sample)):
+        return None, sample
+    context.remark(f"The pictures of {table.title} start on {table.unit} {sample[first].line}")
+    if _filled(sample[first - 1]) < min(2, _filled(sample[first])):
+        return None, sample[first:]
+    return _aligned(table, sample[first - 1].cells, sample[first:], context), sample[first:]
 
-        scores = {
-            column: likelihood(column)
-            for column in range(len(self.titles))
-            if column not in taken and not self._matches(column, LABEL)
-        }
-        # Row numbers can lead to files as well as ids do, so a few more hits decide nothing.
-        top = max(scores.values(), default=(False, False, False, 0))
-        best = [
-            at for at, score in scores.items() if score[:3] == top[:3] and 2 * score[3] >= top[3]
-        ]
-        # Where nothing is found in any column, the fault lies with the root, not the header.
-        if len(best) == 1 or (best and not scores[best[0]][0]):
-            return best[0]
-        best.sort(key=lambda column: self._matches(column, ROW_NUMBER))
-        problem = (
-            f"{self.title}: it is unclear which column holds the paths: "
-            f"{some(self._names(sorted(best)) or self.titles, 20)}. Name it with --path-column"
-        )
-        readings = {
-            f"If the paths are in {self._name(at)}": {"path_column": self.given_as(at)}
-            for at in best[:MOST_OFFERED]
-        }
-        raise doubt_of(problem, readings, guess=True) if readings else Error(problem)
 
-    def _found_splits(self, spare: Sequence[int], decided: bool) -> SplitReader | None:
-        """Even where the user has overruled them, such columns are no labels."""
-        is_lone = len(spare) == 1 and not self._titled and not decided
-        if is_lone and not train_and_others(map(raw, self._values(spare[0]))):
-            return None  # A list of trains has that label in every row.
-        with suppress(*([Doubt] if self._context.options.split_column else [])):
-            return find_splits(self.titles, self._rows, spare)
-        return None
+def _first_alike(sample: Sequence[Row], row: int, column: int) -> int:
+    """Step up over rows whose ids differ only in their digits. Their files are just missing."""
+    form = _DIGITS.sub("0", sample[row].cell(column))
+    while row and len(sample[row - 1].cells) == len(sample[row].cells):
+        if _DIGITS.sub("0", sample[row - 1].cell(column)) != form:
+            break
+        row -= 1
+    return row
 
-    def _caption_column(self, columns: Sequence[int]) -> int | None:
-        found = [column for column in columns if self._matches(column, _CAPTION)]
-        if self._table.by_convention:
-            found += [column for column in columns if self._matches(column, _TEXT)]
-        return next(iter(found), None)
 
-    def _hold_objects(self, columns: Sequence[int]) -> bool:
-        return len(columns) == 1 and any(map(is_object, self._values(columns[0])))
+def _aligned(table: Table, titles: list[str], rows: Sequence[Row], context: Context) -> list[str]:
+    """R's tables and some data sets give the first column no title, not even an empty one."""
+    longer = all(len(row.cells) == len(titles) + 1 for row in rows)
+    if not (longer and any(row.cells[-1] for row in rows)):
+        return titles
+    if is_path_title(titles[0]) and not all(row.cells[0].isdecimal() for row in rows):
+        return titles
+    context.remark(f"The header of {table.title} is one cell short: the first column has no title")
+    return ["", *titles]
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row.cells))

@@ -1,6 +1,5 @@
 """Which columns of a table say whose picture a row has, or which recording it is from."""
 
-import re
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
@@ -10,17 +9,16 @@ import numpy as np
 from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog.groups import group_leaders, text_marks
 from recordsmith._catalog.names import normalize, text
-from recordsmith._catalog.tables.header import is_id_title
-from recordsmith._catalog.tables.labels import is_flag
-from recordsmith._catalog.tables.numbers import is_no_value, without_point
+from recordsmith._catalog.tables.cells import is_flag, is_no_value, without_point
+from recordsmith._catalog.tables.titles import hints_at_people, is_id_title
+from recordsmith._text import whole_number
 
 NO_GROUPS = "none"
-_PERSON = re.compile(r"patient|subject|participant|person|individual", re.IGNORECASE)
 _NEARLY_ALL = 0.9
 _FEW_GROUPS = 10
 
 
-class Groups(NamedTuple):
+class ColumnGroups(NamedTuple):
     title: str
     names: Spans
     """Each row's group, which is empty if the row is in none."""
@@ -34,7 +32,7 @@ def group_name(cell: str) -> str:
 
 def find_groups(
     columns: Mapping[str, Sequence[bytes]], labels: Sequence[Hashable] = ()
-) -> Groups | None:
+) -> ColumnGroups | None:
     """Make groups that keep the values of all these columns whole, or None if none repeats.
 
     Each column has a title that `is_group_title`, and a `group_name` for each picture.
@@ -50,19 +48,19 @@ def find_groups(
         before, after = _count(leaders), _count(wider)
         # Lesions that are numbered within each patient would join everything, and a few studies
         # that each hold many patients are cohorts.
-        least = min(before, _FEW_GROUPS) if _PERSON.search(used[0]) else 2
+        least = min(before, _FEW_GROUPS) if hints_at_people(used[0]) else 2
         if least <= after < before and np.bincount(wider).max() <= _NEARLY_ALL * len(wider):
             own = _count(_leaders([names[title]]))
             used, leaders = [title] if own == after else [*used, title], wider
     if len(used) == 1:
-        return Groups(used[0], names[used[0]])
+        return ColumnGroups(used[0], names[used[0]])
     first: dict[int, bytes] = {}
     for at, title in enumerate(used):
         for leader, name in zip(leaders.tolist(), columns[title], strict=True):
             if name and leader not in first:
                 first[leader] = title.encode(errors="replace") + b" " + name if at else name
     joined = [first.get(leader, b"") for leader in leaders.tolist()]
-    return Groups(" with ".join(used), Spans.of_strings(joined))
+    return ColumnGroups(" with ".join(used), Spans.of_strings(joined))
 
 
 def _makes_groups(title: str, cells: Sequence[bytes], labels: Sequence[Hashable]) -> bool:
@@ -78,8 +76,8 @@ def _makes_groups(title: str, cells: Sequence[bytes], labels: Sequence[Hashable]
 def _precedence(title: str, cells: Sequence[bytes]) -> tuple[bool, bool, int]:
     """People come first, and last what may be a counter that starts anew in each group."""
     names = set(cells) - {b""}
-    counts = all(name.isdigit() and len(name) < 10 and int(name) <= len(names) for name in names)
-    return not _PERSON.search(title), counts, -len(names)
+    counts = all(n is not None and n <= len(names) for n in map(whole_number, names))
+    return not hints_at_people(title), counts, -len(names)
 
 
 def _count(leaders: Ints) -> int:

@@ -1,32 +1,33 @@
-"""Reading a row's label or labels from its cells."""
+"""Reading labels: a row's from its cells, and then what only the whole column shows."""
 
 import ast
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from recordsmith._catalog.names import normalize, shown
-from recordsmith._catalog.tables.table import ListCell, Row
+from recordsmith._catalog.catalog import Label
+from recordsmith._catalog.context import Context
+from recordsmith._catalog.doubts.labels import (
+    gaps_among_words,
+    refuse_joined_labels,
+    refuse_measures_and_ids,
+    strays_among_numbers,
+)
+from recordsmith._catalog.names import normalize, shown, text
+from recordsmith._catalog.splits import is_held_out
+from recordsmith._catalog.tables import BadCell, ListCell, Row, Table
+from recordsmith._catalog.tables.cells import is_error, is_flag, is_yes, plain_numbers
+from recordsmith._text import whole_number
 
-# What a spreadsheet shows where a formula failed, such as #N/A and #VALUE!, in any language.
-ERROR_CELL = re.compile(r"#(N/?[ADVB]|[A-ZÀ-Ý¡¿/0]{3,}[!?])")
-NO_SEPARATOR, USUAL_SEPARATOR = "none", b"|"
-_YES = re.compile(r"1([.,]0+)?(e\+?0+)?|true|yes", re.IGNORECASE)
-_NO = re.compile(r"(0|-1)([.,]0+)?(e\+?0+)?|false|no|", re.IGNORECASE)
+_USUAL_SEPARATOR = b"|"
 _AS_IN_PYTHON = re.compile(r"\[.*\]|\(.*\)|\{.*\}")
 _OBJECT = re.compile(r"""\{\s*(\}|["'].*["']\s*:.*\})""", re.DOTALL)
 _IGNORE = "__ignore__"
 """LabelMe's flag for a picture that is not to be used."""
-
-
-class BadLabel(Exception):
-    """The message says why the row cannot be used."""
-
-
-def is_yes(cell: str) -> bool:
-    return bool(_YES.fullmatch(cell))
 
 
 def is_object(cell: str) -> bool:
@@ -34,27 +35,25 @@ def is_object(cell: str) -> bool:
     return cell[:1] == "{" and bool(_OBJECT.fullmatch(cell))
 
 
-def is_flag(cell: str) -> bool:
-    return bool(_YES.fullmatch(cell) or _NO.fullmatch(cell))
-
-
 @dataclass(frozen=True)
 class LabelReader:
+    """Reads a row's labels from its cells in some columns."""
+
     columns: Sequence[int] = ()
     flags: Sequence[str] = ()
-    """If each column says yes or no to one class, these are their names."""
+    """The classes' names, if each column says yes or no to one."""
     separator: str | None = None
     names: Sequence[str] = ()
-    """The cells are numbers that stand for these, and -1 stands for none."""
+    """The classes' names, if the cells are their numbers. Then -1 stands for none."""
 
     def read(self, row: Row) -> str | tuple[str, ...]:
         """Return the label, which may be empty, or a tuple if a row can have several."""
         cells = [row.cell(column) for column in self.columns]
-        if errors := [cell for cell in cells if ERROR_CELL.fullmatch(cell)]:
-            raise BadLabel(f"the label is {shown(errors[0])}, a spreadsheet's error")
+        if errors := list(filter(is_error, cells)):
+            raise BadCell(f"the label is {shown(errors[0])}, a spreadsheet's error")
         if self.flags:
             if odd := [cell for cell in cells if not is_flag(cell)]:
-                raise BadLabel(f"expected 0 or 1 for each class, found '{shown(odd[0])}'")
+                raise BadCell(f"expected 0 or 1 for each class, found '{shown(odd[0])}'")
             return tuple(n for n, cell in zip(self.flags, cells, strict=True) if is_yes(cell))
         is_single = len(cells) == 1 and not isinstance(cells[0], ListCell)
         if is_single and not self.separator and not is_object(cells[0]):
@@ -63,7 +62,7 @@ class LabelReader:
         return tuple(sorted(set(filter(None, names)))) if cells else ""
 
     def _parts(self, cell: str) -> Sequence[str]:
-        parts = [cell] if is_object(cell) else parts_of(cell, self.separator)
+        parts = [cell] if is_object(cell) else _parts_of(cell, self.separator)
         return [
             name for part in parts for name in (_true_keys(part) if is_object(part) else [part])
         ]
@@ -71,9 +70,11 @@ class LabelReader:
     def _named(self, cell: str) -> str:
         if not self.names or not cell:
             return normalize(cell)
-        if cell != "-1" and not (cell.isdecimal() and int(cell) < len(self.names)):
-            raise BadLabel(f"the label {shown(cell)} is none of the {len(self.names):,} classes")
-        return "" if cell == "-1" else self.names[int(cell)]
+        if (number := whole_number(cell)) is not None and number < len(self.names):
+            return self.names[number]
+        if cell != "-1":
+            raise BadCell(f"the label {shown(cell)} is none of the {len(self.names):,} classes")
+        return ""
 
 
 def _true_keys(cell: str) -> list[str]:
@@ -83,15 +84,15 @@ def _true_keys(cell: str) -> list[str]:
             flags = parse(cell)
             break
     if not isinstance(flags, dict) or not all(isinstance(v, bool | None) for v in flags.values()):
-        raise BadLabel(
+        raise BadCell(
             f"expected a label, or true or false for each class, found {shown(cell[:80])}"
         )
     if flags.get(_IGNORE):
-        raise BadLabel(f"it is flagged {_IGNORE}")
+        raise BadCell(f"it is flagged {_IGNORE}")
     return [str(key) for key, value in flags.items() if value]
 
 
-def parts_of(cell: str, separator: str | None) -> Sequence[str]:
+def _parts_of(cell: str, separator: str | None) -> Sequence[str]:
     if isinstance(cell, ListCell):
         return cell.items
     if not separator:
@@ -99,3 +100,56 @@ def parts_of(cell: str, separator: str | None) -> Sequence[str]:
     if _AS_IN_PYTHON.fullmatch(cell):  # pandas saves a list as ['cat', 'dog'].
         return [part.strip().strip("'\"") for part in cell[1:-1].split(separator)]
     return cell.split(separator)
+
+
+class LabelMeanings(NamedTuple):
+    labels: dict[Label, Label]
+    """The labels of the cells that mean something other than their text."""
+    slips: dict[Label, str]
+    """The cells that are no labels, with the reasons."""
+
+
+def label_meanings(
+    cells: Sequence[Label], column: str, table: Table, context: Context
+) -> LabelMeanings:
+    """Raise if the cells are no labels at all, or can be read in two ways."""
+    options, given = context.options, context.options.class_names
+    uses = Counter(cell for cell in cells if cell and isinstance(cell, bytes))
+    # An export lists its classes, whatever their names look like.
+    listed = set() if isinstance(given, str | None) else {str(name).encode() for name in given}
+    joined = not options.label_separator and any(
+        _USUAL_SEPARATOR in n for n in uses.keys() - listed
+    )
+    strays = set() if joined else strays_among_numbers(uses, names_given=bool(given)) - listed
+    slips: dict[Label, str] = {
+        s: f"the label is {shown(s)}, which is no class's number" for s in strays
+    }
+    alone = {cell[0] for cell in set(cells) if isinstance(cell, tuple) and len(cell) == 1}
+    for gap in () if given else gaps_among_words(alone.union(uses)) - strays:
+        reason = f"the label is {shown(gap)}; if that is a class, list all with --class-names"
+        slips[gap] = slips[(gap,)] = reason
+    names = [name for name in uses if name not in slips]
+    labels: dict[Label, Label] = dict.fromkeys(slips, b"")
+    if joined:
+        context.remark(f"Cells of {table.title} with a | have several labels")
+        return LabelMeanings(labels | {cell: _parts(cell) for cell in (b"", *names)}, slips)
+    numbers = plain_numbers(names, decimal_comma=table.decimal_comma)
+    if None not in map(whole_number, numbers):
+        labels |= dict(zip(names, numbers, strict=True))
+    else:
+        numbers = names
+    if given or not names:
+        return LabelMeanings(labels, slips)
+    if not (context.split and is_held_out(context.split)):  # It may have one picture a class.
+        counts = Counter[bytes]()
+        for name, number in zip(names, numbers, strict=True):
+            counts[number.removesuffix(b".0")] += uses[name]
+        refuse_measures_and_ids(counts, column, table.title, options)
+    if not options.label_separator:
+        refuse_joined_labels(numbers, table.title)
+    return LabelMeanings(labels, slips)
+
+
+def _parts(cell: bytes) -> tuple[bytes, ...]:
+    parts = {normalize(text(part)).encode() for part in cell.split(_USUAL_SEPARATOR)}
+    return tuple(sorted(parts - {b""}))

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,19 +12,19 @@ from recordsmith._catalog.context import SourceOptions
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import is_picture, raw, shown
 from recordsmith._catalog.splits import is_split_word
-from recordsmith._catalog.tables.table import SAMPLE_ROWS, Row, Table, TableFile
+from recordsmith._catalog.tables import SAMPLE_ROWS, Row, Table, TableFile
+from recordsmith._catalog.tables.cells import is_number
 from recordsmith._catalog.trees.resolver import PathResolver
 from recordsmith._errors import Error, os_errors
 
 SEPARATORS = ",\t;|"
-_NUMBER = re.compile(r"[-+]?[\d.]+")
 
 
 class _Score(NamedTuple):
     pictures: int
-    """So many rows have a cell that is a picture's name."""
+    """How many rows have a cell that is a picture's name."""
     divided: int
-    """So many have several cells. It is 0 unless half of them do."""
+    """How many rows have several cells, or 0 unless half of them do."""
 
 
 def read_text(file: TableFile, options: SourceOptions, resolver: PathResolver) -> Table:
@@ -102,7 +101,7 @@ def _separator(text: TextIO, resolver: PathResolver) -> str:
         parted = sum(any(map(resolver.exists, pair)) for pair in ends if pair[0] != pair[1])
         if whole or parted:
             return best if whole >= parted else " "
-    numbered = all(_NUMBER.fullmatch(word) for _, word in ends[1:])
+    numbered = all(is_number(raw(word)) for _, word in ends[1:])
     return " " if numbered and not score.divided else best
 
 
@@ -158,7 +157,7 @@ def _spaced(
         else None
     )
     widths = Counter(len(row.cells) for row in islice(with_whole_paths(), len(above), None))
-    numbers = all(_NUMBER.fullmatch(cell) for row in listed for cell in row.cells[1:end])
+    numbers = all(is_number(raw(cell)) for row in listed for cell in row.cells[1:end])
     chosen = options.label_column or options.keep_columns or options.group_column
     chosen = chosen or options.picture_column or options.target_column or options.split_column
     usual, uses = widths.most_common(1)[0]

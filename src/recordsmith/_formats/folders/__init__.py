@@ -1,23 +1,27 @@
-"""Reading splits and classes from the way that folders are laid out."""
+"""Class folders: reading splits and classes from the way that folders are laid out."""
 
 from recordsmith._catalog.catalog import Catalog, Fault, Pictures
 from recordsmith._catalog.context import NO_LABELS, Context
-from recordsmith._catalog.names import raw, shown, subfolders
+from recordsmith._catalog.doubts.folders import refuse_masks
+from recordsmith._catalog.names import base, parent, raw, shown, subfolders
 from recordsmith._catalog.path_labels import BY_FOLDER, labelled_by_path
 from recordsmith._catalog.splits import is_split_word, own_name, train_and_others
 from recordsmith._catalog.trees.folder import Folder, faults_by_split
 from recordsmith._catalog.trees.listing import Listing, count_suffixes
-from recordsmith._formats.folders.cub import splits_by_flags
-from recordsmith._formats.folders.masks import refuse_masks
+from recordsmith._errors import Error
 from recordsmith._formats.folders.splits import (
     configured_folders,
     split_folders,
+    splits_by_flags,
     splits_in_classes,
     splits_in_names,
     unwrapped,
     without_images_folder,
 )
-from recordsmith._formats.folders.tiny_imagenet import tiny_imagenet_val
+from recordsmith._formats.format import FolderFormat, Format
+from recordsmith._formats.source import FolderReading
+
+ANNOTATIONS = b"val_annotations.txt"
 
 
 def read_folders(listing: Listing, context: Context) -> Catalog:
@@ -46,7 +50,7 @@ def read_folders(listing: Listing, context: Context) -> Catalog:
         for name in (*folder.folders, *subfolders(listing.folders, folder.path))
     )
     splits = {
-        split: (tiny_imagenet_val(listing, f) or f.by_class()) if by_class else Pictures(f.files)
+        split: (_tiny_imagenet_val(listing, f) or f.by_class()) if by_class else Pictures(f.files)
         for split, f in folders.items()
     }
     layout = "class folders" if classes else "pictures"
@@ -90,3 +94,26 @@ def _splits(listing: Listing, top: Folder, context: Context) -> dict[str, Folder
     for split in (split for split in folders if inner[split] is not folders[split]):
         context.remark(f"The classes of {split} are the folders in {shown(inner[split].path)}")
     return inner
+
+
+def _tiny_imagenet_val(listing: Listing, folder: Folder) -> Pictures | None:
+    """Label Tiny ImageNet's `val/images/` by the `val_annotations.txt` beside it, if any."""
+    table, others = parent(folder.path[:-1]) + ANNOTATIONS, listing.others.names.tolist()
+    if folder.folders or table not in others:
+        return None
+    row = others.index(table)
+    lines = next(listing.others[row : row + 1].read()).decode("utf-8-sig", "replace").splitlines()
+    synsets = {cells[0]: cells[1] for line in lines if len(cells := line.encode().split()) > 1}
+    names = [base(name) for name in folder.files.names.tolist()]
+    if missing := [name for name in names if name not in synsets]:
+        raise Error(
+            f"{shown(table)} has no label for {shown(missing[0])}. Get the whole file, or move "
+            "the pictures that it lacks away."
+        )
+    return Pictures(folder.files).with_labels(synsets[name] for name in names)
+
+
+FORMAT: FolderFormat = Format(
+    name="class folders",
+    read=lambda listing, context: FolderReading(read_folders(listing, context), unread=listing),
+)

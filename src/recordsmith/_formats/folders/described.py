@@ -12,12 +12,12 @@ from recordsmith._catalog.tables.splits import splits_of_folders
 from recordsmith._catalog.trees.listing import Listing, count_suffixes
 from recordsmith._errors import Error
 from recordsmith._formats.folders import read_folders
-from recordsmith._formats.hub_splits import README, read_configurations
+from recordsmith._formats.folders.splits import splits_in_readme
 from recordsmith._text import counted
 
 
 class FolderFacts:
-    """The folders give the splits, and the labels unless the descriptions have others."""
+    """The folders' splits, and their labels, which count unless the descriptions have others."""
 
     def __init__(
         self, listing: Listing, read: Iterable[bytes], context: Context, *, loose: bool = True
@@ -40,19 +40,13 @@ class FolderFacts:
             names = pictures.files.names.tolist()
             self._splits |= dict.fromkeys(names, split.encode())
             self._labels.update(zip(names, pictures.class_texts(), strict=False))
-        self._obey_readme()
+        if configured := splits_in_readme(self._listing, context):
+            self._obey_readme(configured)
 
-    def _obey_readme(self) -> None:
+    def _obey_readme(self, configured: dict[str, str]) -> None:
         """A README from the Hub may make splits of folders that are not named after any."""
-        readme = self._listing.find(raw(README))
-        if not readme or self._context.split:
-            return
         names = self._listing.pictures.names.tolist()
-        configurations, default = read_configurations(next(readme.read()), list(map(text, names)))
-        own = configurations[default] if default else {}
-        if set(own.values()) <= {"train"}:
-            return
-        self._splits = {name: raw(own.get(text(name), UNLISTED)) for name in names}
+        self._splits = {name: raw(configured.get(text(name), UNLISTED)) for name in names}
         pairs = {(label, self._splits[name]) for name, label in self._labels.items()}
         if len(pairs) == len(set(self._labels.values())):  # No such class is in two splits.
             self._found, self._labels = None, {}

@@ -12,17 +12,16 @@ from recordsmith._catalog.classes import class_key
 from recordsmith._catalog.context import NO_LABELS, Context
 from recordsmith._catalog.doubts import Changes, Doubt
 from recordsmith._catalog.doubts.classes import only_store_files
+from recordsmith._catalog.doubts.lists import OF_LABELS, FolderPlace, NearbyList, NearbyListReader
 from recordsmith._catalog.names import base, is_table, parent, suffix, text
 from recordsmith._catalog.splits import is_held_out, split_in, split_named
-from recordsmith._catalog.tables.formats import SUFFIXES
+from recordsmith._catalog.tables.files import SUFFIXES
 from recordsmith._catalog.tables.groups import find_groups
 from recordsmith._catalog.trees.folder import Folder
 from recordsmith._catalog.trees.listing import Listing
 from recordsmith._catalog.trees.selection import literal
-from recordsmith._formats.folders.cub import SPLIT_FLAGS
-from recordsmith._formats.folders.evidence import OF_LABELS, Listed, ListReader, Place
-from recordsmith._formats.folders.splits import unwrapped
-from recordsmith._formats.folders.tiny_imagenet import ANNOTATIONS
+from recordsmith._formats.folders import ANNOTATIONS
+from recordsmith._formats.folders.splits import SPLIT_FLAGS, unwrapped
 from recordsmith._text import some
 
 _NO_LIST = re.compile(rb"submission|readme|licen[cs]e", re.IGNORECASE)
@@ -40,7 +39,7 @@ def with_nearby_lists(source: Catalog, listing: Listing, context: Context) -> Ca
     wants_labels = not options.label_from and options.label_column != NO_LABELS
     false_classes = wants_labels and only_store_files(source)
     places = _places(source, labelled=not false_classes) if lists else {}
-    reader = ListReader(listing, places, context)
+    reader = NearbyListReader(listing, places, context)
     read = list(filter(None, map(reader.read, lists[:_MOST_READ])))
     labelling = [each.name for each in read if wants_labels and each.has_labels()]
     splitting = [each.name for each in read if not context.split and each.holds_out()]
@@ -52,7 +51,7 @@ def with_nearby_lists(source: Catalog, listing: Listing, context: Context) -> Ca
     if not (unread := list(dict.fromkeys(labelling + splitting))):
         _mention_annotations(rest.without(_of_classes(source, rest, lists)), context)
         return source if options.group_column or source.group_column else _grouped(source, read)
-    what = " and ".join(["labels"] * bool(labelling) + ["splits"] * bool(splitting))
+    what = "labels and splits" if labelling and splitting else "labels" if labelling else "splits"
     known = {*unread, *(each.name for each in read if split_in(base(each.name)))}
     usable = [name for name in lists if name in known and suffix(name) != b".json"]
     raise Doubt(
@@ -63,7 +62,7 @@ def with_nearby_lists(source: Catalog, listing: Listing, context: Context) -> Ca
     ).otherwise("To go by the folders alone", context.excluding(*_globs(unread)))
 
 
-def _grouped(source: Catalog, lists: list[Listed]) -> Catalog:
+def _grouped(source: Catalog, lists: list[NearbyList]) -> Catalog:
     cells: dict[str, dict[bytes, bytes]] = {}
     for title, own in (column for each in lists for column in each.group_columns().items()):
         cells.setdefault(title, {}).update(own)
@@ -84,13 +83,15 @@ def _grouped(source: Catalog, lists: list[Listed]) -> Catalog:
     return replace(source, splits=splits, group_column=groups.title)
 
 
-def _places(source: Catalog, labelled: bool) -> dict[bytes, Place]:
+def _places(source: Catalog, *, labelled: bool) -> dict[bytes, FolderPlace]:
     places = {}
     for split, pictures in source.splits.items():
         labels = pictures.class_texts() if labelled else []
-        own = {label: Place(split, class_key(text(label_text(label)))) for label in set(labels)}
+        own = {
+            label: FolderPlace(split, class_key(text(label_text(label)))) for label in set(labels)
+        }
         for name, label in zip_longest(pictures.files.names.tolist(), labels):
-            places[name] = own.get(label) or Place(split, None)
+            places[name] = own.get(label) or FolderPlace(split, None)
     return places
 
 
@@ -157,8 +158,8 @@ def _without_chance_names(
     """Of many like files among the pictures, a few are called `toy_train.txt` by chance."""
     if not telling:
         return []
-    homes = set(map(_top_folder, listing.pictures.names.tolist()))
-    among = {name for name in others if suffix(name) in _DATA and _top_folder(name) in homes}
+    tops = set(map(_top_folder, listing.pictures.names.tolist()))
+    among = {name for name in others if suffix(name) in _DATA and _top_folder(name) in tops}
     kinds, named = Counter(map(suffix, among)), Counter(map(suffix, among.intersection(telling)))
     return [n for n in telling if n not in among or 10 * named[suffix(n)] >= kinds[suffix(n)]]
 

@@ -1,4 +1,4 @@
-"""Which folders are splits, and which only wrap others."""
+"""Which folders are splits, which only wrap others, and what else may split their pictures."""
 
 import os
 import re
@@ -20,12 +20,22 @@ from recordsmith._catalog.names import (
     stem,
     text,
 )
-from recordsmith._catalog.splits import name_splits, plain_splits, rank, split_in, train_and_others
+from recordsmith._catalog.splits import (
+    UNLISTED,
+    name_splits,
+    plain_splits,
+    rank,
+    split_in,
+    train_and_others,
+)
 from recordsmith._catalog.trees.folder import Folder
 from recordsmith._catalog.trees.listing import Listing
 from recordsmith._catalog.trees.selection import literal
 from recordsmith._formats.hub_splits import README, read_configurations
 from recordsmith._text import counted, some
+
+SPLIT_FLAGS = b"train_test_split.txt"
+_SPLITS = {b"1": "train", b"0": "test"}
 
 
 def unwrapped(folder: Folder, classes: Set[bytes] = frozenset()) -> Folder:
@@ -44,15 +54,21 @@ def unwrapped(folder: Folder, classes: Set[bytes] = frozenset()) -> Folder:
     return inner if just_pictures or (inner.folders and not inner.loose) else folder
 
 
-def configured_folders(listing: Listing, context: Context) -> dict[str, Folder] | None:
-    """Return each split's classes or pictures, if a README from the Hub says which are which."""
+def splits_in_readme(listing: Listing, context: Context) -> dict[str, str]:
+    """Give pictures their splits, if a README from the Hub names any but `train`."""
     if context.split or raw(README) not in listing.others.names.tolist():
-        return None
+        return {}
     names = list(map(text, listing.pictures.names.tolist()))
     configurations, default = read_configurations(next(listing.require(raw(README)).read()), names)
     own = configurations[default] if default else {}
-    if set(own.values()) <= {"train"}:
+    return {} if set(own.values()) <= {"train"} else own
+
+
+def configured_folders(listing: Listing, context: Context) -> dict[str, Folder] | None:
+    """Return each split's classes or pictures, if a README from the Hub says which are which."""
+    if not (own := splits_in_readme(listing, context)):
         return None
+    names = list(map(text, listing.pictures.names.tolist()))
     if len(own) < len(names):
         context.remark(f"Left out {counted(len(names) - len(own), 'picture')} that {README} omits")
     splits, folders = np.array([own.get(name, "") for name in names]), {}
@@ -136,19 +152,19 @@ def splits_in_classes(listing: Listing, top: Folder, context: Context) -> dict[s
         if folder.startswith(top.path) and folder.count(b"/") > top.path.count(b"/") + 1:
             inner.setdefault(parent(folder[:-1]), []).append(base(folder[:-1]))
     filled = (
-        (home, [name for name in names if len(listing.under(home + name + b"/"))])
-        for home, names in sorted(inner.items())
+        (folder, [name for name in names if len(listing.under(folder + name + b"/"))])
+        for folder, names in sorted(inner.items())
         if any(map(split_in, names))
     )
-    homes = {home: names for home, names in filled if _hold_out(names)}
-    if not homes:
+    outer = {folder: names for folder, names in filled if _hold_out(names)}
+    if not outer:
         return None
-    first = next(iter(homes))
+    first = next(iter(outer))
     paths, depth = top.files.names.tolist(), first.count(b"/")
     own = [b"".join(path.split(b"/")[:-1][depth : depth + 1]) for path in paths]
     if odd := {name for name in set(own) if not split_in(name)} - plain_splits(own):
         stray = next(path for path, name in zip(paths, own, strict=True) if name in odd)
-        others = odd.intersection(name for names in homes.values() for name in names)
+        others = odd.intersection(name for names in outer.values() for name in names)
         raise Doubt(
             f"{shown(first)} holds folders of splits, but {shown(stray)} lies in none",
             "To read only those in splits",
@@ -177,3 +193,28 @@ def _rows_by_split(own: list[bytes]) -> dict[str, Ints]:
     splits = name_splits(spelled.values())
     rows = np.array([splits[spelled[name.lower()]] for name in own])
     return {split: np.flatnonzero(rows == split) for split in splits.values()}
+
+
+def splits_by_flags(listing: Listing, top: Folder) -> dict[str, Ints] | None:
+    """Give each split's rows of `top`, if CUB-200's flags and an `images.txt` fit them."""
+    tables = [name for name in listing.others.names.tolist() if base(name) == SPLIT_FLAGS]
+    if len(tables) != 1:
+        return None
+    flags, paths = _by_id(listing, tables[0]), _by_id(listing, parent(tables[0]) + b"images.txt")
+    if flags.keys() != paths.keys() or set(flags.values()) != _SPLITS.keys():
+        return None
+    listed = {_in_class(path): _SPLITS[flags[key]] for key, path in paths.items()}
+    splits = np.array([listed.get(_in_class(name), UNLISTED) for name in top.files.names.tolist()])
+    rows = {split: np.flatnonzero(splits == split) for split in (*_SPLITS.values(), UNLISTED)}
+    found = {split: own for split, own in rows.items() if len(own)}
+    return None if list(found) == [UNLISTED] else found
+
+
+def _by_id(listing: Listing, name: bytes) -> dict[bytes, bytes]:
+    lines = next(file.read()).splitlines() if (file := listing.find(name)) else []
+    return {cells[0]: cells[1].strip() for line in lines if len(cells := line.split(None, 1)) > 1}
+
+
+def _in_class(path: bytes) -> tuple[bytes, ...]:
+    """The paths start from `images/`, wherever the source does."""
+    return tuple(path.split(b"/")[-2:])

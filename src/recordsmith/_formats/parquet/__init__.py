@@ -9,20 +9,27 @@ from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.joining import without_hidden_labels
-from recordsmith._catalog.names import base, raw, shown, stem, text
+from recordsmith._catalog.names import raw, shown, stem, suffix
 from recordsmith._catalog.splits import split_named
-from recordsmith._catalog.tables.header import PATH, columns_called, plain
-from recordsmith._catalog.tables.parquet import binary_columns, open_parquet, read_parquet
-from recordsmith._catalog.tables.partners import mixed_pair, several_pictures
+from recordsmith._catalog.tables import FoundFile, Row, disk_table
+from recordsmith._catalog.tables.files import binary_columns, open_parquet, read_parquet
+from recordsmith._catalog.tables.roles import mixed_pair, several_pictures
 from recordsmith._catalog.tables.rows import RowCollector
-from recordsmith._catalog.tables.table import FoundFile, Row, disk_table
-from recordsmith._catalog.trees.selection import literal
+from recordsmith._catalog.tables.titles import (
+    columns_called,
+    is_path_title,
+)
+from recordsmith._catalog.trees.listing import list_whole
+from recordsmith._catalog.trees.selection import Selection, literal
 from recordsmith._errors import Error
-from recordsmith._formats.hub_splits import SHARD
+from recordsmith._formats.format import Format, RowFormat
+from recordsmith._formats.hub_splits import is_hub_shard
 from recordsmith._formats.parquet.files import choose_files, refuse_gaps
+from recordsmith._formats.source import PictureSource
 from recordsmith._storage.files import DiskFile, FileLocation
 from recordsmith._storage.parquet import ParquetColumn, parquet_errors
-from recordsmith._storage.remote import SourcePath, source_path
+from recordsmith._storage.remote import SourcePath
+from recordsmith._storage.system import path_text
 from recordsmith._text import counted, some
 
 
@@ -33,10 +40,42 @@ class _PictureColumn(NamedTuple):
     """This is its number among the source's archives."""
 
 
-def read_hub(files: Mapping[str, SourcePath], context: Context) -> Catalog | None:
+def _has_parquet(source: PictureSource) -> bool:
+    if source.is_table:
+        return source.path.suffix.lower() == ".parquet"
+    return b".parquet" in map(suffix, source.listing.others.names.tolist())
+
+
+def _read_source(source: PictureSource) -> Catalog | None:
+    """Return None if the files hold no pictures, or only those that were unpacked from them."""
+    context, globs = source.context, ["*.parquet"]
+    if source.is_table:
+        return _read_files({source.path.name: source.path}, context, alone=True)
+    is_packed = source.is_packed and not source.tars
+    if is_packed and (found := _read_files(_files_in(source), context, alone=False)):
+        source.leave_out_loose(globs)
+        return found
+    loose = source.loose_pictures
+    rows = _count_pictures(_files_in(source), context) if source.path.is_dir() else 0
+    if rows and rows != len(list_whole(source.path, context).pictures):
+        raise source.shards_or_loose(loose, globs)
+    return None
+
+
+def _files_in(source: PictureSource) -> dict[str, SourcePath]:
+    names = [name for name in source.listing.others.names.tolist() if suffix(name) == b".parquet"]
+    if not source.path.is_dir():
+        raise Error(f"{shown(source.path)} holds Parquet files. Unpack it and give the folder.")
+    chosen = list(filter(Selection(source.context.options.include, ()).includes, names))
+    if not chosen and not len(source.contents.pictures):
+        raise Error(f"--include matches none of the Parquet files, such as {shown(names[0])}")
+    return {name: source.path / name for name in map(path_text, chosen)}
+
+
+def _read_files(
+    files: Mapping[str, SourcePath], context: Context, *, alone: bool
+) -> Catalog | None:
     """Read files, given by their names within the source. Return None if none holds pictures."""
-    source = context.options.source[context.split] if context.split else context.options.source
-    alone = list(files.values()) == [source_path(source)]
     tables = {n: p for n, p in files.items() if p.suffix.lower() == ".parquet" and p.is_file()}
     found = {name: each for name, path in tables.items() if (each := _pictures(path, context))}
     if all(column.is_empty() for each in found.values() for column in each.values()):
@@ -62,19 +101,15 @@ def read_hub(files: Mapping[str, SourcePath], context: Context) -> Catalog | Non
     return without_hidden_labels(rows.collect(layout))
 
 
-def count_pictures(files: Mapping[str, SourcePath], context: Context) -> int:
+def _count_pictures(files: Mapping[str, SourcePath], context: Context) -> int:
     """Count the rows of the files that plainly hold pictures, and not just their paths."""
     rows = 0
     for path in files.values():
         with suppress(Error):  # A file that cannot be read shows nothing.
             for title, column in islice(_pictures(path, context).items(), 1):
-                if PATH.fullmatch(plain(title)) and not column.is_empty():
+                if is_path_title(title) and not column.is_empty():
                     rows += len(column.sizes())
     return rows
-
-
-def is_hub_shard(name: bytes) -> bool:
-    return name.endswith(b".parquet") and bool(SHARD.fullmatch(text(base(name))))
 
 
 def _leave_out(names: Sequence[str], context: Context) -> None:
@@ -111,7 +146,7 @@ def picture_columns(
 def _first_column(binary: Sequence[str], table: str, context: Context) -> str | None:
     if named := context.options.path_column:
         return named if named in binary else None
-    likely = [name for name in binary if PATH.fullmatch(plain(name))] or binary
+    likely = [name for name in binary if is_path_title(name)] or binary
     if len(binary) < 2 or (context.paths_only and len(likely) == 1):
         return next(iter(likely), None)
     raise several_pictures(table, list(dict.fromkeys([*likely, *binary])), len(likely), context)
@@ -152,3 +187,6 @@ def _with_pictures(
             name = raw(row.cell(header.index(title)) or unnamed)
             found.append((name, FileLocation(size, stored.mtime, archive, number)))
         yield Row(row.line, row.cells, *found)
+
+
+FORMAT: RowFormat = Format(name="Parquet", detect=_has_parquet, read=_read_source)

@@ -1,48 +1,20 @@
-"""Lists that can be read, but do not mean what they seem to."""
+"""Doubts about a column of labels: slips, measurements, ids, and several labels in a cell."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 
-from recordsmith._catalog.classes import WHOLE_NUMBER
 from recordsmith._catalog.context import NO_LABELS, SourceOptions
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import shown
-from recordsmith._catalog.tables.header import LABEL, LIKE_A_LABEL, is_id_title, plain
-from recordsmith._catalog.tables.labels import NO_SEPARATOR
-from recordsmith._catalog.tables.numbers import is_no_value
-from recordsmith._catalog.tables.table import Row, Table
-from recordsmith._errors import Error
-from recordsmith._text import shell_word
+from recordsmith._catalog.tables.cells import as_kind, has_fraction, is_no_value, looks_numeric
+from recordsmith._catalog.tables.titles import hints_at_labels, is_id_title, is_label_title, plain
+from recordsmith._text import whole_number
 
+NO_SEPARATOR = "none"
 _FEW = 20
 _HIDDEN = {b"-1", b"-1.0"}
 _RARE = 0.02
-_DECIMAL = re.compile(rb"[-+]?\d*[.,]\d*[1-9]\d*(e[-+]?\d+)?|[-+]?[\d.]+e-\d+", re.IGNORECASE)
-_NUMBER = re.compile(rb"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
-_WHOLE = re.compile(rb"[-+]?\d{1,18}")
-_PIXEL_TITLE = re.compile(r"pixel[ _]?\d+|\d+x\d+", re.IGNORECASE)
-_PIXELS_IN_A_CELL = re.compile(r"(\d{1,3} ){255,}\d{1,3}")
-
-
-def refuse_pixels(table: Table, sample: Sequence[Row]) -> None:
-    """Raise if the rows hold the pictures themselves, as numbers."""
-    if not sample:
-        return
-    titles, last = table.header or sample[0].cells, sample[-1].cells
-    titled = sum(bool(_PIXEL_TITLE.fullmatch(title)) for title in titles) >= 16
-    if titled or (len(last) > 256 and all(cell.isdecimal() for cell in last)):
-        raise Error(
-            f"the rows of {table.title} hold pixels, not the paths of pictures. The recipes for "
-            f"digits read such a file:\n"
-            f"  recordsmith build classwise {shell_word(table.title)} -o OUT"
-        )
-    if any(map(_PIXELS_IN_A_CELL.fullmatch, last)):
-        raise Error(
-            f"the rows of {table.title} hold pixels, not the paths of pictures. In Python, "
-            "recordsmith.recipes.Custom with pictures= can store them."
-        )
 
 
 def strays_among_numbers(uses: Mapping[bytes, int], *, names_given: bool) -> set[bytes]:
@@ -50,10 +22,10 @@ def strays_among_numbers(uses: Mapping[bytes, int], *, names_given: bool) -> set
 
     `uses` counts each label's rows. Where the user lists the classes, one may well be a word.
     """
-    words = {label for label in uses if not _NUMBER.fullmatch(label)}
+    words = {label for label in uses if not looks_numeric(label)}
     missing = {label for label in words if is_no_value(label.decode())}
     counted = uses.keys() - words - _HIDDEN
-    if len(counted) > 2 and all(map(WHOLE_NUMBER.fullmatch, counted)):
+    if len(counted) > 2 and None not in map(whole_number, counted):
         missing |= uses.keys() & _HIDDEN  # Beside only 0 and 1, that is a third class.
     if names_given:
         missing = {label for label in missing if label.lower() != b"none"}
@@ -76,26 +48,26 @@ def gaps_among_words(labels: Collection[bytes]) -> set[bytes]:
     return marks - {name for name in codes if (len(name), name.isupper()) in forms}
 
 
-def refuse_false_classes(
+def refuse_measures_and_ids(
     uses: Mapping[bytes, int], column: str, table: str, options: SourceOptions
 ) -> None:
     """Raise if a column's labels, whose rows `uses` counts, are measurements or ids."""
     rows, kinds, named = sum(uses.values()), len(uses), bool(options.label_column)
-    numbers = all(map(_NUMBER.fullmatch, uses))
+    numbers = all(map(looks_numeric, uses))
     place = f"the column {shown(column)} of {table}"
     target = {"target_column": column, **({"label_column": NO_LABELS} if named else {})}
-    decimals = numbers and any(map(_DECIMAL.fullmatch, uses))
+    decimals = numbers and any(map(has_fraction, uses))
     mostly_own = kinds > max(rows / 2, 3)
     surely = decimals and (mostly_own or kinds > max(_FEW, rows / 10))
-    if kinds == rows > 3 and not decimals and is_id_title(column) and not _is_of_labels(column):
+    if kinds == rows > 3 and not decimals and is_id_title(column) and not is_label_title(column):
         raise _ids(place, "--class-names")
     if named and not surely:
         return
-    expected = column.isdecimal() or LIKE_A_LABEL.search(plain(column))
+    expected = column.isdecimal() or hints_at_labels(column)
     if not decimals and kinds > max(_FEW if expected or numbers else _FEW / 2, 0.9 * rows):
         doubt = _ids(place, "--label-column")
         raise doubt.otherwise("If they are numbers to predict", *([target] if numbers else []))
-    are_grades = kinds <= _FEW and _is_of_labels(column) and plain(column) != "target"
+    are_grades = kinds <= _FEW and is_label_title(column) and plain(column) != "target"
     if surely or (decimals and not are_grades) or _are_amounts(uses, column):
         raise Doubt(
             f"{place} seems to hold measurements, not classes: {kinds:,} different numbers in "
@@ -113,20 +85,15 @@ def _ids(place: str, way_out: str) -> Doubt:
     return Doubt(problem, "To build without labels", {"label_column": NO_LABELS})
 
 
-def _is_of_labels(title: str) -> bool:
-    return bool(LABEL.fullmatch(plain(title)))
-
-
 def _are_amounts(uses: Mapping[bytes, int], title: str) -> bool:
     """The numbers of classes start at 0 or 1 and have few gaps. Ages and prices do not."""
-    if len(uses) <= min(_FEW / 2, max(_FEW / 4, 0.75 * sum(uses.values()))) or not all(
-        map(_WHOLE.fullmatch, uses)
-    ):
+    numbers = [int(cell) for cell in uses if cell and as_kind(cell, "int64") == cell]
+    few = min(_FEW / 2, max(_FEW / 4, 0.75 * sum(uses.values())))
+    if len(uses) <= few or len(numbers) < len(uses):
         return False
-    numbers = list(map(int, uses))
     if min(numbers) in (-1, 0, 1) and max(numbers) < 1.2 * len(numbers):
         return False
-    if title.isdecimal() or is_id_title(title) or _is_of_labels(title):
+    if title.isdecimal() or is_id_title(title) or is_label_title(title):
         return len(uses) > max(_FEW, sum(uses.values()) / 2) and plain(title) == "target"
     return True
 

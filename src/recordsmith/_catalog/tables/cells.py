@@ -1,28 +1,65 @@
-"""Whether a column of a list holds numbers, however a spreadsheet has formatted them."""
+"""What a cell of a table holds: a number, a yes or no, or a mark for no value."""
 
 import re
 
 import numpy as np
 
-from recordsmith._catalog.classes import WHOLE_NUMBER
-from recordsmith._catalog.tables.labels import ERROR_CELL
+from recordsmith._text import whole_number
 from recordsmith._tfrecord.decode import Kind
 
+_ERROR = re.compile(r"#(N/?[ADVB]|[A-ZÀ-Ý¡¿/0]{3,}[!?])")
 _NO_VALUE = frozenset(["na", "n/a", "n.a.", "<na>", "nan", "null", "none", "?", "-", "\\n"])
+_YES = re.compile(r"1([.,]0+)?(e\+?0+)?|true|yes", re.IGNORECASE)
+_NO = re.compile(r"(0|-1)([.,]0+)?(e\+?0+)?|false|no|", re.IGNORECASE)
 _POINT = re.compile(r"(-?\d+)\.0")
 _INTEGER = re.compile(rb"[-+]?\d+")
 _NUMBER = re.compile(rb"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
+_FORMATTED_NUMBER = re.compile(rb"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
+_FRACTION = re.compile(rb"[-+]?\d*[.,]\d*[1-9]\d*(e[-+]?\d+)?|[-+]?[\d.]+e-\d+", re.IGNORECASE)
 _PADDED = re.compile(rb"0\d")
-_LARGEST_FLOAT = float(np.finfo(np.float32).max)
-_LEAST_DISTINCT = 0.95
 _GAP = rb"\.| |\xc2\xa0|\xe2\x80\xaf"
 _WITH_POINT = re.compile(rb"[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?")
 _WITH_COMMA = re.compile(rb"[-+]?(\d+|[1-9]\d{0,2}((%s)\d{3})+)(,\d+)?([eE][-+]?\d+)?" % _GAP)
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+_LEAST_DISTINCT = 0.95
+
+
+def is_error(cell: str) -> bool:
+    """Tell whether a spreadsheet's formula has failed, as in #N/A and #VALUE!, in any language."""
+    return bool(_ERROR.fullmatch(cell))
 
 
 def is_no_value(cell: str) -> bool:
     """Tell whether a cell has what programs and people write where they have no value."""
-    return cell.lower() in _NO_VALUE or bool(ERROR_CELL.fullmatch(cell))
+    return cell.lower() in _NO_VALUE or is_error(cell)
+
+
+def is_yes(cell: str) -> bool:
+    return bool(_YES.fullmatch(cell))
+
+
+def is_flag(cell: str) -> bool:
+    return bool(_YES.fullmatch(cell) or _NO.fullmatch(cell))
+
+
+def is_number(cell: bytes) -> bool:
+    """Tell whether `float` can read a cell."""
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def is_finite(cell: bytes) -> bool:
+    """Tell whether a cell is a number that a float32 can hold."""
+    return is_number(cell) and abs(float(cell)) <= _LARGEST_FLOAT
+
+
+def looks_numeric(cell: bytes) -> bool:
+    """Tell whether a cell is a number in some country's format, such as 1.250,5."""
+    return bool(_FORMATTED_NUMBER.fullmatch(cell))
+
+
+def has_fraction(cell: bytes) -> bool:
+    """Tell whether a cell is a number that is not whole, with a decimal point or comma."""
+    return bool(_FRACTION.fullmatch(cell))
 
 
 def without_point(cell: str) -> str:
@@ -30,7 +67,7 @@ def without_point(cell: str) -> str:
     return cell[:-2] if _POINT.fullmatch(cell) else cell
 
 
-def plain_numbers(cells: list[bytes], decimal_comma: bool) -> list[bytes]:
+def plain_numbers(cells: list[bytes], *, decimal_comma: bool) -> list[bytes]:
     """Rewrite 1,250.5 or 1.250,5 as 1250.5, if the whole column has only one reading."""
     values = {cell for cell in set(cells) if cell and not is_no_value(cell.decode())}
     with_point = all(map(_WITH_POINT.fullmatch, values))
@@ -47,15 +84,10 @@ def as_kind(cell: bytes, kind: Kind) -> bytes | None:
     if not cell or is_no_value(cell.decode()):
         return b""
     if kind == "float":
-        return cell if _NUMBER.fullmatch(cell) else None
-    sign = cell[:1] if cell[:1] in b"+-" else b""
-    whole = WHOLE_NUMBER.fullmatch(cell[len(sign) :])
-    return sign + whole[1] if whole and _fits(sign + whole[1]) else None
-
-
-def is_finite(cell: bytes) -> bool:
-    """Tell whether a cell is a number that a float32 can hold."""
-    return bool(_NUMBER.fullmatch(cell)) and abs(float(cell)) <= _LARGEST_FLOAT
+        return cell if is_number(cell) else None
+    size = whole_number(cell[1:] if cell[:1] in b"+-" else cell)
+    fits = size is not None and size < (1 << 63) + cell.startswith(b"-")
+    return cell.partition(b".")[0] if fits else None
 
 
 def kind_of(values: set[bytes], *, floats: bool) -> Kind:
@@ -63,7 +95,7 @@ def kind_of(values: set[bytes], *, floats: bool) -> Kind:
 
     With `floats`, the table says that even whole numbers are such.
     """
-    if not all(map(_NUMBER.fullmatch, values)) or any(map(_PADDED.match, values)):
+    if not all(map(is_number, values)) or any(map(_PADDED.match, values)):
         return "bytes"
     whole = [as_kind(value, "int64") for value in values]
     if all(map(_INTEGER.fullmatch, values)) and not (floats and values):
@@ -75,7 +107,3 @@ def kind_of(values: set[bytes], *, floats: bool) -> Kind:
         return "float" if np.array_equal(stored, exact) else "int64"
     # Among many measurements, a few always round to the same float32.
     return "float" if len(np.unique(stored)) >= _LEAST_DISTINCT * len(exact) else "bytes"
-
-
-def _fits(integer: bytes) -> bool:
-    return len(integer) < 100 and -(1 << 63) <= int(integer) < 1 << 63

@@ -14,48 +14,44 @@ from recordsmith._catalog.context import Context
 from recordsmith._catalog.groups import is_group_title
 from recordsmith._catalog.names import base, is_picture, raw, shown, suffix, text
 from recordsmith._catalog.splits import is_held_out, is_split_word, plain_splits, split_in
-from recordsmith._catalog.tables.formats import read_table
+from recordsmith._catalog.tables import SAMPLE_ROWS, cell_of, listed_table
+from recordsmith._catalog.tables.cells import as_kind
+from recordsmith._catalog.tables.files import read_table
 from recordsmith._catalog.tables.groups import group_name
-from recordsmith._catalog.tables.header import LABEL, LIKE_A_LABEL, ROW_NUMBER, plain
-from recordsmith._catalog.tables.numbers import as_kind
-from recordsmith._catalog.tables.table import SAMPLE_ROWS, as_cell, listed_table
+from recordsmith._catalog.tables.titles import (
+    describes_file,
+    hints_at_labels,
+    is_caption_title,
+    is_label_title,
+    is_row_number_title,
+    plain,
+)
 from recordsmith._catalog.trees.listing import Listing
 from recordsmith._catalog.trees.lookup import ListedTree
 from recordsmith._catalog.trees.resolver import PathResolver
 from recordsmith._errors import Error
 
 OF_LABELS = re.compile(rb"label(?!_?(?:map|colou?r))|ground.?truth", re.IGNORECASE)
-_OF_A_FILE = re.compile(
-    r".*(?:width|height|size|bytes|date|time|licen[cs]e|author|photographer|credit|url|source"
-    r"|owner|copyright|attribution|uploader|camera|notes?|comments?|format|channels|hash|md5"
-    r"|sha\d*)|[wh]|[xy](?:min|max|[012])"
-)
 _ADDRESS = re.compile(r"[\da-f]{16,}|https?:.*")
-_CAPTION = re.compile(r"captions?|prompt|text")
 
 
-def describes_file(title: str) -> bool:
-    """Tell whether a column with this `plain` title is about the file, and not what it shows."""
-    return bool(_OF_A_FILE.fullmatch(title))
-
-
-class Place(NamedTuple):
+class FolderPlace(NamedTuple):
     """Where the folders put a picture."""
 
     split: str
     label: str | None
-    """It is the `class_key` of the picture's class."""
+    """The `class_key` of the picture's class."""
 
 
-class Listed(NamedTuple):
+class NearbyList(NamedTuple):
     """The rows of a list that name pictures, without the column that does."""
 
     name: bytes
     header: Sequence[str]
-    """The titles are empty if the list has none."""
+    """The titles, which are empty if the list has none."""
     columns: Sequence[Sequence[str]]
     pictures: Sequence[bytes]
-    places: Sequence[Place]
+    places: Sequence[FolderPlace]
 
     @property
     def titles(self) -> list[str]:
@@ -78,14 +74,18 @@ class Listed(NamedTuple):
         """Tell whether the list labels pictures that have no label, or labels them otherwise."""
         labels = [place.label for place in self.places]
         filled = [(t, c) for t, c in zip(self.titles, self.columns, strict=True) if any(c)]
-        titled = [cells for title, cells in filled if LABEL.fullmatch(title)]
+        titled = [cells for title, cells in filled if is_label_title(title)]
         telling = bool(OF_LABELS.search(base(self.name)) or split_in(base(self.name)))
         others = [(t, c) for t, c in filled if _may_describe(t, c)]
         # Whatever its title, a lone column is the label of a list that is given as the source.
         lone = len(filled) == 1 and not any(is_group_title(title) for title, _ in filled)
         if None in labels:
             return any(
-                telling or not t or _CAPTION.fullmatch(t) or LIKE_A_LABEL.search(t) or _repeats(c)
+                telling
+                or t in ("", "text")
+                or is_caption_title(t)
+                or hints_at_labels(t)
+                or _repeats(c)
                 for t, c in others
                 if telling or not is_group_title(t)
             ) or any(lone and (len(set(c)) < len(c) or _are_amounts(t, c)) for t, c in others)
@@ -98,7 +98,7 @@ class Listed(NamedTuple):
         worded, serial = any(stems), any(stems) and len(stems) == 1
         likely = any(
             (worded and classes >= set(map(class_key, cells)) - {""})
-            or (_repeats(cells) and (telling or lone or not title or LIKE_A_LABEL.search(title)))
+            or (_repeats(cells) and (telling or lone or not title or hints_at_labels(title)))
             or (_repeats(cells) and serial and not is_group_title(title))
             for title, cells in others
         )
@@ -113,16 +113,18 @@ class Listed(NamedTuple):
         }
 
 
-class ListReader:
+class NearbyListReader:
     """Finds the pictures that lists name, by path or by id."""
 
-    def __init__(self, listing: Listing, places: Mapping[bytes, Place], context: Context) -> None:
+    def __init__(
+        self, listing: Listing, places: Mapping[bytes, FolderPlace], context: Context
+    ) -> None:
         self._listing, self._places = listing, places
         self._context = replace(context, notice=lambda _: None, remark=lambda _: None)
         self._classes = len({place.label for place in places.values()} - {None})
         self._resolvers: dict[str, PathResolver] = {}
 
-    def read(self, name: bytes) -> Listed | None:
+    def read(self, name: bytes) -> NearbyList | None:
         """Return None if the file is no list of these pictures, or cannot be read."""
         split = split_in(base(name)) or "train"
         if split not in self._resolvers:
@@ -132,7 +134,7 @@ class ListReader:
             return self._listed(name, self._resolvers[split])
         return None
 
-    def _listed(self, name: bytes, resolver: PathResolver) -> Listed | None:
+    def _listed(self, name: bytes, resolver: PathResolver) -> NearbyList | None:
         def picture(cell: str) -> bytes | None:
             found = resolver.resolve(cell.removeprefix(text(self._listing.wrapper)))[0]
             return found if found in self._places else None
@@ -164,7 +166,7 @@ class ListReader:
         if len(named) <= self._classes and sum(map(str.isdecimal, cells[at])) >= hits[at]:
             return None  # These are the numbers of classes, which some pictures happen to have.
         places = [self._places[each] for each in pictures]
-        return Listed(name, header, list(zip(*named, strict=True)), pictures, places)
+        return NearbyList(name, header, list(zip(*named, strict=True)), pictures, places)
 
     def _rows(self, name: bytes, resolver: PathResolver) -> Iterator[list[str]]:
         file = self._listing.require(name)
@@ -187,7 +189,7 @@ def _json_rows(value: Any) -> Iterator[list[str]]:
         keys = list({key: None for each in value for key in each})
         value = [keys, *([each.get(key) for key in keys] for each in value)]
     for row in value if isinstance(value, list) else ():
-        yield list(map(as_cell, row if isinstance(row, list) else [row]))
+        yield list(map(cell_of, row if isinstance(row, list) else [row]))
 
 
 def _is_held_out(name: bytes) -> bool:
@@ -206,7 +208,7 @@ def _may_describe(title: str, cells: Sequence[str]) -> bool:
 
 def _are_amounts(title: str, cells: Sequence[str]) -> bool:
     numbers = all(as_kind(raw(cell), "float") is not None for cell in cells)
-    return numbers and not (ROW_NUMBER.fullmatch(title) or title.endswith("id"))
+    return numbers and not (is_row_number_title(title) or title.endswith("id"))
 
 
 def _repeats(cells: Sequence[str]) -> bool:

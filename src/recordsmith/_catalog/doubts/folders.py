@@ -1,0 +1,122 @@
+"""Doubts about folders: masks among the pictures, and a held-out split built without its train."""
+
+import re
+from collections.abc import Iterable
+
+from recordsmith._catalog.catalog import Catalog
+from recordsmith._catalog.classes import class_key
+from recordsmith._catalog.context import Context
+from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.doubts.classes import OWN_CLASSES
+from recordsmith._catalog.names import (
+    JUST_PICTURES,
+    MASK_FOLDER,
+    PICTURE_FOLDER,
+    base,
+    is_junk_folder,
+    is_picture,
+    normalize,
+    parent,
+    raw,
+    shown,
+    suffix,
+    text,
+)
+from recordsmith._catalog.splits import (
+    name_splits,
+    plain_splits,
+    split_in,
+    split_named,
+    train_and_others,
+)
+from recordsmith._catalog.trees.listing import Listing
+from recordsmith._catalog.trees.lookup import FileTree, open_tree
+from recordsmith._catalog.trees.selection import literal
+from recordsmith._storage.remote import SourcePath, without_dots
+from recordsmith._storage.system import path_text
+from recordsmith._text import some
+
+_MASK_FILE = re.compile(rb"[-_.](?:mask|seg|segmentation|gt)(?=[-_.])")
+_SAMPLE = 200
+
+
+def refuse_masks(listing: Listing, context: Context) -> None:
+    """Raise if masks lie in folders beside those of their pictures, or beside the pictures."""
+    alike = sorted(folder for folder in listing.folders if MASK_FOLDER.search(base(folder[:-1])))
+    siblings: dict[bytes, list[bytes]] = {parent(folder[:-1]): [] for folder in alike}
+    for folder in listing.folders - {b""} if alike else ():
+        if parent(folder[:-1]) in siblings and len(listing.under(folder)):
+            siblings[parent(folder[:-1])].append(base(folder[:-1]))
+    outer = {folder for folder, names in siblings.items() if _are_pictures_and_masks(names)}
+    masks = [each for each in alike if parent(each[:-1]) in outer and len(listing.under(each))]
+    globs = sorted({f"*/{literal(base(folder[:-1]))}/*" for folder in masks})
+    if not masks and (twin := _mask_file(listing)):
+        masks, globs = [twin[0]], [f"*{literal(twin[1])}[-_.]*"]
+    if masks:
+        raise Doubt(
+            f"{shown(masks[0])} seems to hold masks, which would become records. To keep them as "
+            "masks, use `recordsmith build segmentation`",
+            "To leave them out",
+            context.excluding(*globs),
+        ).otherwise("If they are pictures like the others", {"label_from": "top"})
+
+
+def _are_pictures_and_masks(names: list[bytes]) -> bool:
+    """Among other classes, `mask` is just one more."""
+    others = [name for name in names if not MASK_FOLDER.search(name)]
+    if any(map(JUST_PICTURES.fullmatch, others)):
+        return True
+    by_split = train_and_others(others) or any(split_in(n) for n in names if n not in others)
+    return bool(others) and all(
+        PICTURE_FOLDER.search(n) or (by_split and split_named(n)) for n in others
+    )
+
+
+def _mask_file(listing: Listing) -> tuple[bytes, bytes] | None:
+    """Find a picture such as `12_mask.png` beside `12.jpg`, and the mark in its name."""
+    names = listing.pictures.names
+    sample = names[:: len(names) // _SAMPLE * 2 + 1].tolist()
+    marks = {name: mark for name in sample if (mark := _MASK_FILE.search(name, len(parent(name))))}
+    if not marks:
+        return None
+    stems = {name.removesuffix(suffix(name)) for name in map(bytes.lower, names.tolist())}
+    for name, mark in marks.items():
+        if name[: mark.start()].lower() in stems:
+            return name, mark[0]
+    return None
+
+
+def refuse_other_numbers(source: Catalog, path: SourcePath, context: Context) -> None:
+    """Raise if `src/test` would number its class folders otherwise than `src/train` does."""
+    path = without_dots(path.absolute()) if path.name in ("", "..") else path
+    own = raw(path.name)
+    if not source.declared_classes or len(source.splits) > 1 or split_in(own) in (None, "train"):
+        return
+    if not (plain_splits([own]) or split_named(own)) or not (
+        tree := open_tree(path.parent, context)
+    ):
+        return
+    for name in (name for name in _folders_in(tree, b"") if split_named(name) == "train"):
+        folders = _folders_in(tree, name + b"/")
+        if folders == [name]:
+            folders = _folders_in(tree, b"%s/%s/" % (name, name))
+        ours, theirs = _in_order(source.declared_classes), _in_order(folders)
+        if ours != theirs and not set(ours).isdisjoint(theirs):
+            train = path.parent / path_text(name)
+            both = {"train": str(train), name_splits([name, own])[own]: str(path)}
+            differing = sorted(set(ours) ^ set(theirs)) or ours
+            raise Doubt(
+                f"{shown(path)} and {shown(train)} differ in the class folders {some(differing)}, "
+                "so the two would get other numbers",
+                "To build both under one numbering",
+                {"source": both},
+            ).otherwise("To number its classes alone", OWN_CLASSES)
+
+
+def _folders_in(tree: FileTree, folder: bytes) -> list[bytes]:
+    names = (name for name in tree.names(folder) if not (is_junk_folder(name) or is_picture(name)))
+    return sorted(name for name in names if isinstance(tree.find(folder + name), str))
+
+
+def _in_order(classes: Iterable[bytes]) -> list[str]:
+    return [class_key(name) for name in sorted(normalize(text(name)) for name in classes)]

@@ -1,0 +1,209 @@
+"""Opening a table by its file's name: text, JSON Lines, a workbook, or Parquet."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from io import TextIOWrapper
+from typing import Any
+
+from recordsmith._catalog.context import Context
+from recordsmith._catalog.names import is_picture, normalize, raw, shown
+from recordsmith._catalog.splits import split_in
+from recordsmith._catalog.tables import SAMPLE_ROWS, Row, Table, TableFile, cell_of
+from recordsmith._catalog.tables.text import not_utf8, read_text
+from recordsmith._catalog.trees.resolver import PathResolver
+from recordsmith._errors import Error, import_extra, os_errors
+from recordsmith._storage.files import damaged
+from recordsmith._storage.parquet import parquet_errors, pyarrow_parquet
+from recordsmith._storage.remote import SourcePath
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_JSON_LINES = (".jsonl", ".ndjson")
+SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *_JSON_LINES, *WORKBOOKS)
+Sheet = Sequence[Sequence[Any]]
+_PADDED = re.compile(r"0\d+")
+_BATCH_ROWS = 4096
+_LFS_POINTER = b"version https://git-lfs"
+
+
+def is_list(path: SourcePath) -> bool:
+    return is_sheet(path) or (path.suffix.lower() in SUFFIXES and not path.is_dir())
+
+
+def is_sheet(path: SourcePath) -> bool:
+    """Tell whether a path is like `book.xlsx/train`."""
+    return path.parent.suffix.lower() in WORKBOOKS and not path.parent.is_dir()
+
+
+def read_table(file: TableFile, context: Context, resolver: PathResolver) -> Table:
+    """Of a workbook, only the first sheet is read."""
+    if file.suffix in _JSON_LINES:
+        return _read_json_lines(file, context.options.encoding)
+    if file.suffix in WORKBOOKS:
+        return sheet_table(file.title, next(iter(read_sheets(file).values()), []))
+    if file.suffix == ".parquet":
+        return read_parquet(file)
+    return read_text(file, context.options, resolver)
+
+
+def _read_json_lines(file: TableFile, encoding: str | None) -> Table:
+    def objects() -> Iterator[tuple[int, dict[str, Any]]]:
+        with os_errors(f"read {file.title}"), file.open() as stored:
+            try:
+                lines = TextIOWrapper(stored, encoding or "utf-8-sig")
+                for number, line in enumerate(lines, 1):
+                    if line.strip():
+                        yield number, json_object(line, f"{file.title}, line {number}")
+            except UnicodeError:
+                raise not_utf8(file.title) from None
+
+    # A key may first appear anywhere, so the file is read once for its keys alone.
+    keys = list({key: None for _, each in objects() for key in each})
+    table = Table(title=file.title, header=keys)
+    table.rows = (Row(line, table.cells(map(each.get, keys))) for line, each in objects())
+    return table
+
+
+def json_object(text: str | bytes, place: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except (RecursionError, ValueError) as error:
+        raise Error(f"{place} is not JSON: {shown(getattr(error, 'msg', error))}") from None
+    if not isinstance(value, dict):
+        raise Error(f'{place} is not a JSON object such as {{"file_name": "a.jpg", "label": 3}}')
+    return value
+
+
+def read_sheets(file: TableFile) -> dict[str, Sheet]:
+    """Return the visible sheets that have cells, by their names."""
+    calamine = import_extra("python_calamine", "tables", f"reading {file.title}")
+    with os_errors(f"read {file.title}"), file.open() as stored:
+        try:
+            book = calamine.CalamineWorkbook.from_filelike(stored)
+            sheets = (
+                book.get_sheet_by_name(each.name)
+                for each in book.sheets_metadata
+                if each.visible == calamine.SheetVisibleEnum.Visible
+            )
+            return {s.name: s.to_python(skip_empty_area=False) for s in sheets if s.height}
+        except calamine.CalamineError as error:
+            raise damaged(file.title, shown(error)) from None
+
+
+def sheet_table(title: str, sheet: Sheet) -> Table:
+    rows = (Row(number, list(map(cell_of, row))) for number, row in enumerate(sheet, 1))
+    table = Table(title=title, rows=(row for row in rows if any(row.cells)), unit="row")
+    # Titles are text too, so only a leading zero shows that a column was meant as text.
+    for row in sheet:
+        for at, value in enumerate(row):
+            if isinstance(value, str) and _PADDED.fullmatch(value):
+                table.kinds[at] = "bytes"
+    return table
+
+
+def sheets_of_pictures(sheets: Mapping[str, Sheet], resolver: PathResolver) -> list[str]:
+    """Name the sheets that list pictures, or else the first one."""
+    if len(sheets) < 2:
+        return list(sheets)
+    cells = {
+        name: {cell_of(value) for row in sheet[:SAMPLE_ROWS] for value in row} - {""}
+        for name, sheet in sheets.items()
+    }
+    resolver.finds_any(cell for own in cells.values() for cell in sorted(own))
+    found = {
+        name: [cell for cell in own if is_picture(raw(cell)) or resolver.exists(cell)]
+        for name, own in cells.items()
+    }
+    # The numbers in a sheet of classes or of totals may lead to files by chance.
+    sure = [name for name, own in found.items() if not all(map(str.isdecimal, own))]
+    if sure or not any(found.values()):
+        return sure or list(sheets)[:1]
+    titles = sheets[max(found, key=lambda name: len(found[name]))][0]
+    return [n for n in sheets if found[n] and (sheets[n][0] == titles or split_in(raw(n)))]
+
+
+def open_parquet(file: TableFile) -> Any:
+    library = pyarrow_parquet(file.title)
+    with os_errors(f"read {file.title}"):
+        stored = file.open()
+        if stored.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            stored.close()
+            raise Error(f"{file.title} is only a Git LFS pointer. Fetch it with: git lfs pull")
+    with parquet_errors(file.title):
+        return library.ParquetFile(stored, pre_buffer=False, page_checksum_verification=True)
+
+
+def read_parquet(file: TableFile) -> Table:
+    """Read all but the bytes of pictures. Their column gives their paths, or empty cells."""
+    parquet = open_parquet(file)
+    schema, binary = parquet.schema_arrow, binary_columns(parquet)
+    header = list(schema.names)
+    selected = {
+        name: f"{name}.path" if name in binary else name
+        for name in header
+        if not _holds_bytes(schema.field(name))
+        or (name in binary and _has_field(schema.field(name), "path"))
+    }
+    names = _class_names(schema.metadata or {})
+    table = Table(title=file.title, header=header, unit="row")
+    table.class_names = {at: names[name] for at, name in enumerate(header) if name in names}
+
+    def rows() -> Iterator[Row]:
+        number = 0
+        with parquet_errors(file.title):
+            for values in _values(parquet, header, list(selected.values())):
+                yield Row(number := number + 1, table.cells(values))
+        parquet.close(force=True)
+
+    table.rows = rows()
+    return table
+
+
+def binary_columns(parquet: Any) -> dict[str, str]:
+    """Map each column that holds bytes to where they are: itself, or its field `bytes`."""
+    found = {}
+    for column in parquet.schema_arrow:
+        if not _holds_bytes(column):
+            continue
+        if not column.type.num_fields:
+            found[column.name] = column.name
+        elif _has_field(column, "bytes"):
+            found[column.name] = f"{column.name}.bytes"
+    return found
+
+
+def _holds_bytes(column: Any) -> bool:
+    kind = column.type
+    inner = map(kind.field, range(kind.num_fields))
+    return any(map(_holds_bytes, inner)) if kind.num_fields else "binary" in str(kind)
+
+
+def _has_field(column: Any, name: str) -> bool:
+    return any(column.type.field(at).name == name for at in range(column.type.num_fields))
+
+
+def _values(parquet: Any, header: Sequence[str], columns: list[str]) -> Iterator[Sequence[Any]]:
+    if not columns:
+        yield from ([None] * len(header) for _ in range(parquet.metadata.num_rows))
+        return
+    for batch in parquet.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False):
+        values, absent = batch.to_pydict(), [None] * len(batch)
+        yield from zip(*(values.get(name, absent) for name in header), strict=True)
+
+
+def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
+    """Return the names of each `ClassLabel` column, or list of them, that Hugging Face notes."""
+    found = {}
+    with suppress(AttributeError, KeyError, RecursionError, TypeError, ValueError):
+        for column, feature in json.loads(metadata[b"huggingface"])["info"]["features"].items():
+            inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+            if isinstance(inner, dict) and inner.get("_type") == "ClassLabel":
+                names = [normalize(str(name)) for name in inner["names"]]
+                uses = Counter(names)
+                found[column] = [
+                    name if name and uses[name] == 1 else f"{name} ({label})".strip()
+                    for label, name in enumerate(names)
+                ]
+    return found
