@@ -102,7 +102,7 @@ def test_784_floats_are_a_digit(tmp_path):
 
 def test_tiny_arrays_and_bare_picture_files_are_pictured(tmp_path):
     grey = np.kron([[0, 255], [255, 255]], np.ones((4, 4), int))
-    for record in example(pixels=grey.ravel().tolist()), encoded(grey):
+    for record in example(pixels=(grey / 255).ravel().tolist()), encoded(grey):
         (image,) = page_of(write(tmp_path / "a", [record]), tmp_path).images
         assert quarters(image) == [BLACK, *[(255, 255, 255)] * 3]
 
