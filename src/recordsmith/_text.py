@@ -32,6 +32,10 @@ def printable(text: str | bytes) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def is_utf8(data: bytes) -> bool:
+    return data.decode(errors="backslashreplace").encode() == data
+
+
 def brief(value: object) -> str:
     """Show a wrong argument: a number or a short text as it is, and all else by its type."""
     plain = isinstance(value, int | float | str | bytes | None) and len(repr(value)) < 80

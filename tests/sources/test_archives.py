@@ -214,7 +214,7 @@ def test_a_zip_bomb_is_refused_whatever_size_it_claims(tmp_path, claim, said):
 
 @pytest.mark.parametrize("wide", [False, True], ids=["plain", "zip64"])
 def test_a_zips_table_of_contents_is_read_as_zipfile_reads_it(wide, tmp_path, monkeypatch):
-    from recordsmith._catalog.trees.zip_contents import members
+    from recordsmith._storage.zips import table_of_contents
 
     if wide:
         monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 100)
@@ -228,7 +228,8 @@ def test_a_zips_table_of_contents_is_read_as_zipfile_reads_it(wide, tmp_path, mo
         path.write_bytes(before + path.read_bytes())
         with zipfile.ZipFile(path) as archive, path.open("rb") as file:
             assert [
-                (m.name.decode(), m.size, m.packed, m.offset, m.crc) for m in members(file)
+                (m.name.decode(), m.size, m.packed, m.offset, m.crc)
+                for m in table_of_contents(file)
             ] == [
                 (m.filename, m.file_size, m.compress_size, m.header_offset, m.CRC)
                 for m in archive.infolist()

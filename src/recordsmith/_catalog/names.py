@@ -82,10 +82,6 @@ def text(name: bytes) -> str:
     return name.decode(errors="backslashreplace")
 
 
-def is_utf8(name: bytes) -> bool:
-    return text(name).encode() == name
-
-
 def raw(name: str) -> bytes:
     """Return the bytes that a list or a tar holds, since a path need not be UTF-8."""
     return name.encode(errors="surrogateescape")

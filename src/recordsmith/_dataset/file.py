@@ -53,7 +53,7 @@ class _Scan(NamedTuple):
     records: int
     stride: int
     offsets: Ints
-    """These are the offsets of every `stride`-th record, and then that of the end."""
+    """The offsets of every `stride`-th record, and then that of the end."""
 
 
 class _Runs(NamedTuple):

@@ -18,27 +18,27 @@ from recordsmith._text import brief, printable, some
 
 @dataclass(frozen=True, kw_only=True)
 class FileSet:
-    """Nothing here has been read yet, and files that a manifest lists may be missing."""
+    """Located record files. None is read yet, and some that a manifest lists may be missing."""
 
     shown: str
     files: Sequence[RecordFile]
     splits: Mapping[str, Sequence[RecordFile]]
     manifest: Manifest | None = None
-    """It is set if one manifest lists all the files."""
+    """The manifest that lists all the files, if one does."""
     picked: bool = False
     """The user gave a glob or a list, and not one folder."""
     named: Collection[RecordFile] = ()
-    """The user named these one by one, so whatever they lack or mix is a choice."""
+    """The files that the user named one by one, so whatever they lack or mix is a choice."""
     origins: Mapping[RecordFile, StoragePath] = field(default_factory=dict)
-    """This has the folder or glob that each file with no manifest came from."""
+    """The folder or glob that each file with no manifest came from."""
     gaps: Sequence[Flaw] = ()
-    """Each `-of-` series that lacks files has one of these."""
+    """A flaw for each `-of-` series that lacks files."""
     strays: Sequence[Flaw] = ()
-    """These are about files that seem to be left from another run of their writer."""
+    """Flaws about files that seem to be left from another run of their writer."""
     ignored: Sequence[str] = ()
-    """These files in the folder or glob hold no records."""
+    """The files in the folder or glob that hold no records."""
     warnings: Sequence[str] = ()
-    """These name the data sets of ours whose manifest is damaged or lost."""
+    """A warning for each data set of ours whose manifest is damaged or lost."""
 
     def select(self, split: str | None) -> "FileSet":
         """Narrow this to one split. The name may be left out if there is no doubt."""
@@ -71,13 +71,13 @@ class FileSet:
 
     @property
     def numberings(self) -> dict[StoragePath, Sequence[str]]:
-        """This has the class names of each data set that has any, by its folder."""
+        """The class names of each data set that has any, by its folder."""
         listings = (file.listed for file in self.files if file.listed)
         return {each.folder: names for each in listings if (names := each.manifest.class_names)}
 
     @property
     def unnamed(self) -> list[RecordFile]:
-        """These files may hold labels for which no manifest has names."""
+        """The files that may hold labels for which no manifest has names."""
         schemas = {id(f.listed.split): f.listed.split.schema or {} for f in self.files if f.listed}
         keys = {key for schema in schemas.values() for key, one in schema.items() if one.label}
         return [

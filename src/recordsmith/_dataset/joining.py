@@ -31,7 +31,7 @@ class Adjustment:
 
     id_key: str
     ids: Mapping[bytes, bytes]
-    """Each of these ids is replaced."""
+    """The ids that are replaced, each with its new one."""
     point_keys: Sequence[str]
     point_order: Sequence[int]
     """Point `i` of each object is its stored point `point_order[i]`."""
@@ -106,16 +106,16 @@ def require_one_numbering(files: Sequence[RecordFile], *, thorough: bool) -> Non
             earlier, there = names.setdefault(label, (texts, where))
             if earlier.isdisjoint(texts):
                 one, other = printable(min(earlier)), printable(min(texts))
-                raise _apart(there, where, f"label {label} is {one} in one and {other}")
+                raise _numbered_apart(there, where, f"label {label} is {one} in one and {other}")
         # Two classes may share a name, as ImageNet's cranes do, and a sample may miss either.
         for name, labels in sorted(by_name.items()) if whole else ():
             known, there = numbers.setdefault(name, (labels, where))
             if known.isdisjoint(labels):
                 difference = f"{printable(name)} is {min(known)} in one and {min(labels)}"
-                raise _apart(there, where, difference)
+                raise _numbered_apart(there, where, difference)
 
 
-def _apart(one: str, other: str, difference: str) -> Error:
+def _numbered_apart(one: str, other: str, difference: str) -> Error:
     return Error(
         f"{printable(one)} and {printable(other)} number their classes differently: {difference} "
         "in the other. Repack each alone, with --classes to number it."

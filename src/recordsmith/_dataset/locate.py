@@ -88,13 +88,13 @@ class _Search:
         self.ignored: list[str] = []
         self.named: list[RecordFile] = []
         self.origins: list[StoragePath] = []
-        """Each file came from this folder or glob, or was named and lies in this folder."""
+        """For each file, the folder or glob that it came from, or its folder if it was named."""
         self.unlisted: list[RecordFile] = []
-        """These are named like a data set's own files, but its manifest does not list them."""
+        """Files named like a data set's own, though its manifest does not list them."""
         self.unusable: dict[StoragePath, str] = {}
-        """The manifests of these folders are damaged or lost."""
+        """The folders whose manifests are damaged or lost, each with its warning."""
         self.whole: set[StoragePath] = set()
-        """These files came with their whole data set, whose manifest tells if one is missing."""
+        """The files that came with their whole data set, whose manifest tells if one is missing."""
         self._exclude = {exclude.resolved()} if exclude else set()
         self._real = cache(lambda folder: folder.resolved())
         self._listed_in = cache(self._read_listings)

@@ -49,7 +49,7 @@ class Skipped:
     path: str
     reason: str
     bad: bool = True
-    """It is false for a sound picture that was left out because a held-out split has it too."""
+    """False for a sound picture that was left out because a held-out split has it too."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class FileEntry:
 class SplitEntry:
     fingerprint: str | None
     versions: Mapping[str, str]
-    """These versions of recordsmith and of the codecs made the bytes."""
+    """The versions of recordsmith and of the codecs that made the bytes."""
     schema: Schema | None
     files: tuple[FileEntry, ...]
     skipped: tuple[Skipped, ...]
@@ -105,13 +105,13 @@ class Manifest:
     options: Mapping[str, Any]
     compression: Compression
     tfrecord: bool
-    """If this is false, the files are bare arrays whose rows count as their records."""
+    """If false, the files are bare arrays whose rows count as their records."""
     class_names: tuple[str, ...]
     splits: Mapping[str, SplitEntry]
     extras: tuple[str, ...]
-    """These side files also belong to the data set."""
+    """The side files that also belong to the data set."""
     implied: tuple[str, ...]
-    """Nobody chose these options. A rerun that does not give them takes the values from here."""
+    """The options that nobody chose. A rerun that does not give them takes the values from here."""
 
     @property
     def names(self) -> set[str]:

@@ -19,10 +19,10 @@ Rows = range | Ints
 Part = tuple[Rows, Spans]
 """Some payloads, with their record numbers."""
 Maker = Callable[[Ints], Spans | Batch]
-"""This gives some rows' payloads or, if that is faster, their decoded columns."""
+"""A function that gives some rows' payloads or, if that is faster, their decoded columns."""
 
 _EXAMPLES = 8
-"""So many records show what the keys of a foreign file hold."""
+"""The number of records that show what the keys of a foreign file hold."""
 _WIDEST_STEP = 64
 """Reading one record brings its neighbours into memory too, but hardly more than so many."""
 
@@ -124,7 +124,7 @@ class Joined:
 
     @property
     def schema(self) -> Schema | None:
-        """This is not kept, since a recipe's schema may widen as its records are made."""
+        """The parts' schema. It is not cached, since a recipe's may widen as it is read."""
         first, *others = (part.schema for part in self.parts)
         if first is None or all(schema == first for schema in others):
             return first

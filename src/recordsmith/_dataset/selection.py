@@ -38,7 +38,7 @@ class SplitSlice:
     name: str | None
     start: str = ""
     stop: str = ""
-    """Each bound is as it was typed: a record's number, a percentage, or nothing."""
+    """A bound as it was typed: a record's number, a percentage, or nothing."""
 
     @property
     def whole(self) -> bool:

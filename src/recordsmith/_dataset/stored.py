@@ -31,7 +31,7 @@ _WINDOW_BYTES = 64 << 20
 _BLOCK_BYTES = 48 << 10
 _SAMPLED_FILES = 4
 _QUICK_BYTES, _QUICK_FILES = 1 << 20, 16
-"""So much is scanned in an instant, even if it is compressed or in an object store."""
+"""What can be scanned in an instant, even if it is compressed or in an object store."""
 
 
 def locate_for_reading(path: Paths, parts: Sequence[SplitSlice]) -> FileSet:
@@ -56,7 +56,7 @@ def check_parts(found: FileSet, parts: Sequence[SplitSlice]) -> None:
 
 def whole_splits(found: FileSet, parts: Sequence[SplitSlice]) -> "StoredRecords":
     """Open the splits that the parts name, for a reader that takes the files as they are."""
-    records = _joined(found, parts)
+    records = _open_together(found, parts)
     if records.adjusted:
         raise Error(
             f"the data sets in {found.shown} have the same image ids, or their keypoints in "
@@ -65,7 +65,7 @@ def whole_splits(found: FileSet, parts: Sequence[SplitSlice]) -> "StoredRecords"
     return records
 
 
-def _joined(found: FileSet, parts: Sequence[SplitSlice]) -> "StoredRecords":
+def _open_together(found: FileSet, parts: Sequence[SplitSlice]) -> "StoredRecords":
     """Open the splits that the parts name, each once, as if they were one split."""
     chosen = [found.select(name) for name in dict.fromkeys(part.name for part in parts)]
     files = [file for split in chosen for file in split.files]
@@ -78,7 +78,7 @@ def _joined(found: FileSet, parts: Sequence[SplitSlice]) -> "StoredRecords":
 
 def select_records(found: FileSet, parts: Sequence[SplitSlice]) -> Records:
     """Open the parts. Whole splits need no view, and so no count of their records."""
-    whole = _joined(found, parts)
+    whole = _open_together(found, parts)
     names = dict.fromkeys(part.name for part in parts)
     if len(names) == len(parts) and all(part.whole for part in parts):
         return whole
@@ -121,7 +121,7 @@ class StoredRecords:
 
     @cached_property
     def _firsts(self) -> Ints:
-        """These are the numbers of each file's first record, and then the total."""
+        """The numbers of each file's first record, and then the total."""
         return np.cumsum([0] + [file.count for file in self.files])
 
     def __len__(self) -> int:
@@ -138,9 +138,9 @@ class StoredRecords:
         return take_across(self._take, self._firsts, rows, pace)
 
     def _take(self, number: int, rows: Ints) -> Spans:
-        return self._fitted(self.files[number], self.files[number].take(rows))
+        return self._adjust(self.files[number], self.files[number].take(rows))
 
-    def _fitted(self, file: RecordFile, payloads: Spans) -> Spans:
+    def _adjust(self, file: RecordFile, payloads: Spans) -> Spans:
         return self.adjusted[file].apply(payloads) if file in self.adjusted else payloads
 
     def stream(self, first: int, stop: int | None, bulk: bool = False) -> Iterator[Spans]:
@@ -156,7 +156,7 @@ class StoredRecords:
                 first -= file.count
                 continue
             for payloads in file.stream(first, bulk):
-                yield self._fitted(file, payloads[: int(min(left, len(payloads)))])
+                yield self._adjust(file, payloads[: int(min(left, len(payloads)))])
                 if (left := left - len(payloads)) <= 0:
                     return
             first = 0

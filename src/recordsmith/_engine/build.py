@@ -13,9 +13,9 @@ from recordsmith._dataset.series import find_leftovers
 from recordsmith._engine import cluster, outcome
 from recordsmith._engine.checkpoint import Checkpoint
 from recordsmith._engine.identity import (
+    compatible_splits,
     library_versions,
-    standing_splits,
-    to_be_updated,
+    manifest_to_update,
     with_implied_options,
 )
 from recordsmith._engine.options import BuildOptions
@@ -126,7 +126,7 @@ class _Run:
                 progress=progress.listed,
                 writes=not options.dry_run,
                 skips=options.skip,
-                published=to_be_updated(options, transaction),
+                published=manifest_to_update(options, transaction),
                 flags=options.flags,
             )
         )
@@ -137,11 +137,13 @@ class _Run:
         )
         self._series = {name: plan_tasks(settings, name, one) for name, one in plan.splits.items()}
         self._tasks = [task for split in self._series.values() for each in split for task in each]
-        standing = standing_splits(options, plan, transaction, self._remarks.append)
-        self._other_splits = {name: standing[name] for name in standing.keys() - plan.splits.keys()}
+        compatible = compatible_splits(options, plan, transaction, self._remarks.append)
+        self._other_splits = {
+            name: compatible[name] for name in compatible.keys() - plan.splits.keys()
+        }
         identity = BuildIdentity(options.settings, self._versions)
         side_files = [*plan.side_files, *outcome.own_skipped_csv(options.root)]
-        if doomed := transaction.declare(self._tasks, identity, standing, side_files):
+        if doomed := transaction.declare(self._tasks, identity, compatible, side_files):
             progress.notice(f"--overwrite deletes the old data set's {some(doomed, 3)}")
         names = [*(task.name for task in self._tasks), *plan.side_files]
         self._check_names(names)
@@ -177,7 +179,7 @@ class _Run:
         if pending:
             finished |= self._execute(client, pending, earlier)
         if not options.skip:
-            published = () if options.overwrite else transaction.standing.values()
+            published = () if options.overwrite else transaction.compatible.values()
             outcome.refuse_bad_inputs(
                 plan, finished, {s for each in published for s in each.skipped}
             )
@@ -242,7 +244,7 @@ class _Run:
         files, entries = [], {}
         for name, split in plan.splits.items():
             files += (own := outcome.name_files(split, self._series[name], finished))
-            before = self._transaction.standing.get(name)
+            before = self._transaction.compatible.get(name)
             entries[name] = entry = outcome.split_entry(split, own, self._versions, before)
             if options.implied and not entry.groups:  # No groups were looked for.
                 entries[name] = entry = replace(entry, groups=None)

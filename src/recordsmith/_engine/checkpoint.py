@@ -17,7 +17,7 @@ _Digest = Annotated[str, msgspec.Meta(pattern=r"^([0-9a-f]{32})?\Z")]
 @dataclass(frozen=True)
 class Checkpoint:
     location: str
-    """The bytes have this name in the data set's folder."""
+    """The name that the bytes have in the data set's folder."""
     finished: bool = False
     slots: _Count = 0
     records: _Count = 0
@@ -25,9 +25,9 @@ class Checkpoint:
     hash: _Digest = ""
     skipped: list[Skipped] = field(default_factory=list)
     gaps: list[_Count] = field(default_factory=list)
-    """These slots gave no record, if their recipe says so with each chunk."""
+    """The slots that gave no record, if their recipe says so with each chunk."""
     schema: Schema | None = None
-    """It fits the records so far, if their recipe reports one with each chunk."""
+    """The schema of the records so far, if their recipe reports one with each chunk."""
     converted: _Count = 0
     turned: _Count = 0
     repairs: Repairs = field(default_factory=dict)

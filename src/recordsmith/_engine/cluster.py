@@ -18,7 +18,7 @@ from recordsmith._engine.checkpoint import Checkpoint
 from recordsmith._engine.identity import library_versions
 from recordsmith._engine.plan import FromTable, Plan
 from recordsmith._engine.progress import Advance
-from recordsmith._engine.shard import ShardWriter, WriteJob, ahead
+from recordsmith._engine.shard import ShardWriter, WriteJob, begin_ahead
 from recordsmith._engine.tasks import ShardTask
 from recordsmith._engine.transaction import RUN
 from recordsmith._errors import Error, import_extra
@@ -28,7 +28,7 @@ from recordsmith._text import printable
 Versions = dict[str, str]
 _CONNECT_SECONDS = 10
 _SPARE_TASKS = 64
-"""So many wait beyond what the workers need, which lets an adaptive cluster grow."""
+"""Tasks that wait beyond what the workers need, which lets an adaptive cluster grow."""
 
 
 @contextmanager
@@ -166,7 +166,7 @@ def write_file(job: WriteJob, task: ShardTask, rows: Any, wanted: Callable[[], b
         job = replace(job, makers={task.split: own})
     writer = ShardWriter(job, task, shared=True)
     try:
-        for make in takewhile(lambda _: wanted(), ahead(map(writer.begin, writer.chunks))):
+        for make in takewhile(lambda _: wanted(), begin_ahead(map(writer.begin, writer.chunks))):
             write = writer.accept(make())
             write()
         if not wanted() or job.transaction.superseded():

@@ -40,9 +40,9 @@ def with_implied_options(options: BuildOptions, old: Manifest | None) -> BuildOp
     return replace(options, recipe=replace(options.recipe, **values), implied=old.implied)
 
 
-def to_be_updated(options: BuildOptions, held: Transaction) -> Manifest | None:
+def manifest_to_update(options: BuildOptions, transaction: Transaction) -> Manifest | None:
     """Return the data set that --update starts from. With none, the build is a plain one."""
-    if not (options.update and (old := held.manifest)):
+    if not (options.update and (old := transaction.manifest)):
         return None
     if difference := _update_difference(old, options):
         raise Error(
@@ -52,15 +52,17 @@ def to_be_updated(options: BuildOptions, held: Transaction) -> Manifest | None:
     return old
 
 
-def standing_splits(
-    options: BuildOptions, plan: Plan, held: Transaction, remark: Callable[[str], None]
+def compatible_splits(
+    options: BuildOptions, plan: Plan, transaction: Transaction, remark: Callable[[str], None]
 ) -> Mapping[str, SplitEntry]:
-    """Return the published splits that this build may keep, rebuild or stand beside.
+    """Return the published splits that this build may keep, rebuild or add others to.
 
     If the output holds anything else, that needs --overwrite, whose effects get a remark.
     """
-    if not (old := held.manifest):
-        difference = held.unfinished and _settings_difference(held.unfinished.settings, options)
+    if not (old := transaction.manifest):
+        difference = transaction.unfinished and _settings_difference(
+            transaction.unfinished.settings, options
+        )
         if difference and not options.overwrite:
             raise _refusal(options, f"the unfinished work of another build: {difference}", [])
         return {}

@@ -22,16 +22,16 @@ class BuildOptions:
     overwrite: bool
     dry_run: bool
     implied: tuple[str, ...] = ()
-    """The recipe has these options from the published data set, as `Manifest.implied` allows."""
+    """The options that the recipe has from the published data set, as `Manifest.implied` allows."""
 
     @property
     def update(self) -> bool | None:
-        """It is None if the recipe has no such option."""
+        """The recipe's option `update`, or None if it has no such option."""
         return getattr(self.recipe, "update", None)
 
     @property
     def recorded(self) -> dict[str, Any]:
-        """These options shape the bytes. They are given as the manifest will give them back."""
+        """The options that shape the bytes, as the manifest will give them back."""
         options = self.recipe._recorded() | {"shards": self.shards}
         return dict(json.loads(json.dumps(options, sort_keys=True)))
 
@@ -53,5 +53,5 @@ class BuildOptions:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """All splits of one data set agree in these."""
+        """The values in which all splits of one data set agree."""
         return {"recipe": self.recipe._name, **self.recorded, "compression": self.compression}

@@ -54,7 +54,7 @@ def name_files(
 def split_entry(
     split: Split, files: Sequence[FinalFile], versions: Mapping[str, str], before: SplitEntry | None
 ) -> SplitEntry:
-    """Describe a split's finished files. It was published as `before`, if that still stands."""
+    """Describe a split's finished files. `before` is its published entry, if it is compatible."""
     observed = [checkpoint.schema for _, checkpoint, _ in files if checkpoint.schema is not None]
     skipped = [*split.skipped, *(each for _, checkpoint, _ in files for each in checkpoint.skipped)]
     gaps = [slot for _, checkpoint, _ in files for slot in checkpoint.gaps]

@@ -13,7 +13,7 @@ _MOST_NAMED = 20
 class Repair:
     count: int
     inputs: tuple[str, ...]
-    """These are the first inputs that needed it."""
+    """The first inputs that needed the repair."""
 
 
 Repairs = Mapping[str, Repair]
@@ -38,26 +38,26 @@ class Report:
     records: Mapping[str, int]
     files: tuple[str, ...]
     bytes: int
-    """After a dry run this is an estimate."""
+    """The size of the files, or after a dry run an estimate of it."""
     skipped: tuple[Skipped, ...]
     ignored: Mapping[str, int]
-    """This counts the source's files that were not inputs, by extension."""
+    """The number of the source's files that were not inputs, by extension."""
     notices: tuple[str, ...]
     reused: int
-    """An earlier run had already dealt with this many inputs."""
+    """The number of inputs that an earlier run had already dealt with."""
     seconds: float
     dry_run: bool
     layout: str = ""
-    """This says how a source of pictures was understood."""
+    """How a source of pictures was understood."""
     classes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """Each split has pictures of these classes."""
+    """The classes that each split has pictures of."""
     examples: Mapping[str, str] = field(default_factory=dict)
-    """This has one file of each split, with its label."""
+    """One file of each split, with its label."""
     converted: int = 0
-    """This many pictures were encoded anew. After a dry run it is an estimate, as is `turned`."""
+    """The number of pictures encoded anew. After a dry run it is an estimate, as is `turned`."""
     turned: int = 0
     repairs: Repairs = field(default_factory=dict)
-    """For each thing that was mended or assumed, this has its `count` and its first `inputs`."""
+    """Each thing that was mended or assumed, with its `count` and its first `inputs`."""
     remarks: tuple[str, ...] = ()
     changes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """An update names the pictures `added`, `removed`, `relabelled`, `changed` and `renamed`."""

@@ -49,7 +49,7 @@ class EncodedChunk:
     repairs: Repairs
 
 
-def ahead(chunks: Iterator[T]) -> Iterator[T]:
+def begin_ahead(chunks: Iterator[T]) -> Iterator[T]:
     """Begin each chunk some time before it is yielded, so that its inputs can arrive meanwhile."""
     begun: deque[T] = deque()
     for chunk in chunks:

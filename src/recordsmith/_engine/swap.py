@@ -79,7 +79,7 @@ class FinalFile(NamedTuple):
     task: ShardTask
     checkpoint: Checkpoint
     name: str
-    """It is empty if the task gave no record, and so no file."""
+    """The final name, which is empty if the task gave no record, and so no file."""
 
 
 def load_published(root: StoragePath) -> dict[str, dict[str, Any]]:

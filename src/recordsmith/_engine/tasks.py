@@ -28,13 +28,13 @@ class ShardTask:
 
     split: str
     key: str
-    """This names it in the staging area, and changes with anything that would change its bytes."""
+    """The file's name in the staging area, which changes with anything that shapes its bytes."""
     name: str
-    """This will be its final name, if no input is skipped."""
+    """The file's final name, if no input is skipped."""
     bounds: Ints
     """Chunk `i` is the slots from `bounds[i]` up to `bounds[i + 1]`."""
     size: int
-    """This is an estimate, before compression."""
+    """An estimate of the file's size, before compression."""
     stride: int
     """The offset of every so many records is kept."""
 

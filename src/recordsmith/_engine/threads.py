@@ -15,13 +15,13 @@ from functools import partial
 
 from recordsmith._engine.checkpoint import Checkpoint
 from recordsmith._engine.progress import Advance
-from recordsmith._engine.shard import EncodedChunk, ShardWriter, WriteJob, ahead
+from recordsmith._engine.shard import EncodedChunk, ShardWriter, WriteJob, begin_ahead
 from recordsmith._engine.tasks import CHUNK_BYTES, ShardTask
 from recordsmith._storage.pace import Pace
 from recordsmith._storage.system import reuse_freed_memory
 
 _SYNCS = 8
-"""This many run at once. File systems merge their commits, and object stores hide their latency."""
+"""Syncs that run at once. File systems merge their commits, and buckets hide their latency."""
 _LARGE_CHUNKS_BYTES = 512 << 20
 """Chunks that one huge record makes large are held only up to about this total."""
 _CHECKPOINTS = 50
@@ -68,7 +68,7 @@ class _File:
 
 
 def _idle_seconds() -> float:
-    """This clock runs only while the calling thread waits."""
+    """Read a clock that runs only while the calling thread waits."""
     return time.perf_counter() - time.thread_time()
 
 
@@ -86,7 +86,7 @@ class ThreadedRun:
         reuse_freed_memory()
         self._advance, self._lock = advance, threading.Lock()
         self._workers = min(workers, sum(len(task.bounds) - 1 for task in tasks))
-        self._chunks = ahead(self._hand_out(job, tasks, checkpoints))
+        self._chunks = begin_ahead(self._hand_out(job, tasks, checkpoints))
         least, most = _CHECKPOINT_BYTES
         self._interval = min(max(sum(task.size for task in tasks) // _CHECKPOINTS, least), most)
         # Chunks that are being made or wait to be written: this is what bounds memory.

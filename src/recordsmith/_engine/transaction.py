@@ -34,7 +34,7 @@ from recordsmith._storage.shard_names import has_own_number
 from recordsmith._text import caseless, some
 
 RUN = f"{STAGING}/run"
-"""This file tells which build has begun last."""
+"""The file that tells which build has begun last."""
 
 
 class Transaction(ABC):
@@ -88,17 +88,17 @@ class Transaction(ABC):
         self,
         tasks: Sequence[ShardTask],
         identity: swap.BuildIdentity,
-        standing: Mapping[str, SplitEntry],
+        compatible: Mapping[str, SplitEntry],
         side_files: Iterable[str],
     ) -> list[str]:
         """Say what is to be built, and which published splits are of the same data set.
 
         If there is no manifest to tell what the commit will delete, this returns those names.
         """
-        self._tasks, self._identity, self.standing = tasks, identity, standing
+        self._tasks, self._identity, self.compatible = tasks, identity, compatible
         self._orphans = {} if self.manifest else self._find_orphans()
         self._lost = {each.location for each in self._orphans.values() if each.records}
-        """These names belong to a data set whose manifest is lost or damaged."""
+        """The names that belong to a data set whose manifest is lost or damaged."""
         keys = {task.key for task in tasks}
         others = [c.location for key, c in self._orphans.items() if c.records and key not in keys]
         if others and not self._overwrite:
@@ -145,8 +145,8 @@ class Transaction(ABC):
         taken = [name for name in new if self._size(name, absent=-1) != -1]
         folders = [str(self.root / name) for name in taken if self._size(name) is None]
         if new and self.root.ignores_case():
-            settled = set(map(caseless, [*own, *taken]))
-            others = (name for name in new if caseless(name) not in settled)
+            known = set(map(caseless, [*own, *taken]))
+            others = (name for name in new if caseless(name) not in known)
             taken += [name for name in others if (self.root / name).size() is not None]
         if folders:
             raise Error(f"a folder has the name of a file that this build writes: {some(folders)}")
@@ -216,9 +216,9 @@ class Transaction(ABC):
 
     def _published(self, by_content: Container[str]) -> dict[str, Checkpoint]:
         notes = swap.load_published(self.root)
-        entries = {file.name: file for split in self.standing.values() for file in split.files}
+        entries = {file.name: file for split in self.compatible.values() for file in split.files}
         found = {}
-        for task in (task for task in self._tasks if task.split in self.standing):
+        for task in (task for task in self._tasks if task.split in self.compatible):
             done = Checkpoint.from_json(notes.get(task.split, {}).get(task.key))
             if not done and task.split in by_content and (file := entries.get(task.name)):
                 done = Checkpoint(
@@ -228,7 +228,7 @@ class Transaction(ABC):
                     records=file.records,
                     size=file.size,
                     hash=file.hash,
-                    schema=self.standing[task.split].schema,
+                    schema=self.compatible[task.split].schema,
                 )
             if done and done.finished and self._is_there(done):
                 file = entries.get(done.location)
@@ -340,10 +340,10 @@ class BucketTransaction(StagedBucketTransaction):
     def _make_way(self, reused: Mapping[str, Checkpoint]) -> None:
         """Claim the names to be written, and take the splits that change out of the manifest."""
         old, pending = self.manifest, [task for task in self._tasks if task.key not in reused]
-        untouched = self.standing.keys() - {task.split for task in pending}
+        untouched = self.compatible.keys() - {task.split for task in pending}
         retired = {name: old.splits[name] for name in old.splits.keys() - untouched} if old else {}
         for name, split in retired.items():
-            self._claims |= {f.name: name if name in self.standing else "" for f in split.files}
+            self._claims |= {f.name: name if name in self.compatible else "" for f in split.files}
         if old and retired:
             self._claims |= dict.fromkeys(old.extras, "")
         self._claims |= {task.name: task.split for task in pending}

@@ -22,7 +22,7 @@ from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.context import NO_LABELS
 from recordsmith._catalog.doubts import doubt_of
 from recordsmith._catalog.groups import is_group_title
-from recordsmith._catalog.names import is_picture, is_utf8, normalize, raw, shown
+from recordsmith._catalog.names import is_picture, normalize, raw, shown
 from recordsmith._catalog.splits import name_splits
 from recordsmith._catalog.tables import SAMPLE_ROWS, Row, listed_table
 from recordsmith._catalog.tables.files import read_table
@@ -34,7 +34,7 @@ from recordsmith._catalog.trees.lookup import ListedTree
 from recordsmith._catalog.trees.resolver import PathResolver
 from recordsmith._errors import Error
 from recordsmith._formats.format import AnnotationFormat, Format
-from recordsmith._text import counted, some
+from recordsmith._text import counted, is_utf8, some
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 _CORNER_AND_SIZE = ("xmin", "ymin", "w", "h")

@@ -18,8 +18,7 @@ from recordsmith._catalog.joining import join_splits, unify_columns
 from recordsmith._catalog.names import shown
 from recordsmith._catalog.numbering import number_pictures
 from recordsmith._catalog.path_labels import labelled_by_path
-from recordsmith._catalog.trees.code_pages import refuse_unknown_encoding
-from recordsmith._catalog.trees.listing import count_suffixes
+from recordsmith._catalog.trees.listing import count_suffixes, refuse_unknown_encoding
 from recordsmith._catalog.trials import Reader
 from recordsmith._errors import UsageError
 from recordsmith._formats.folders.nearby import with_nearby_lists

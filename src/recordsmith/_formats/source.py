@@ -9,7 +9,7 @@ from recordsmith._catalog.context import Context
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import shown
 from recordsmith._catalog.tables.files import is_list
-from recordsmith._catalog.trees.archives import TARS
+from recordsmith._catalog.trees.builder import TARS
 from recordsmith._catalog.trees.listing import CONTAINERS, Listing, list_files
 from recordsmith._catalog.trees.selection import RANGE, Selection, without_ranges
 from recordsmith._catalog.trees.strays import refuse_packed_pictures, with_oddly_named

@@ -44,10 +44,10 @@ class VersionedSize(int):
 @dataclass(frozen=True)
 class BucketPath(StoragePath):
     bucket: str
-    """This includes the scheme, as in "s3://photos"."""
+    """The bucket's name with its scheme, as in "s3://photos"."""
     key: str
     version: str | None = field(default=None, compare=False)
-    """If this is set, reads fail once the object has another ETag."""
+    """An ETag. If one is set, reads fail once the object has another."""
 
     read_size = 8 << 20
 

@@ -14,8 +14,7 @@ from zlib_ng import zlib_ng as zlib
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._errors import Error
-from recordsmith._storage.blocks import BlockReader
-from recordsmith._storage.pace import Pace, pace_of
+from recordsmith._storage.pace import BlockReader, Pace, pace_of
 from recordsmith._storage.remote import SourcePath, in_bucket, source_path, status_of
 from recordsmith._storage.system import open_shared, path_in, read_at, read_range
 from recordsmith._text import printable
@@ -28,15 +27,15 @@ _LARGEST_AHEAD = 16 << 20
 class FileLocation(NamedTuple):
     size: int
     mtime: int
-    """It is in nanoseconds. An object in a bucket has a hash of its version instead, and a member
+    """The time in nanoseconds. An object in a bucket has a hash of its version, and a member
     has its archive's, since its own is often false."""
     archive: int = ABSENT
     offset: int = 0
-    """This is where a tar member's data, or a zip member's header, starts."""
+    """Where a tar member's data, or a zip member's header, starts."""
     deflated: int = ABSENT
-    """This is the packed size of a compressed zip member."""
+    """The packed size of a compressed zip member."""
     crc: int = ABSENT
-    """Only zip members have one."""
+    """The checksum of a zip member."""
 
 
 class DiskFile(NamedTuple):
@@ -94,7 +93,7 @@ class Column(Protocol):
 
 Archive = DiskFile | Column
 _Row = tuple[bytes, list[int]]
-"""This is a file's name, and its `FileLocation` as a plain list, which is quicker to make."""
+"""A file's name, and its `FileLocation` as a plain list, which is quicker to make."""
 
 
 def _size(row: _Row) -> int:
@@ -110,13 +109,13 @@ class Files:
     """A table of files. It holds nothing open, so threads, forks and other machines can read it."""
 
     root: bytes
-    """Loose files lie in this folder, which is absolute or in a bucket, and ends in `/`."""
+    """The folder of the loose files, which is absolute or in a bucket, and ends in `/`."""
     archives: Sequence[Archive]
     names: Spans
     locations: Ints
-    """Each file has a row, with the columns of `FileLocation`."""
+    """A row for each file, with the columns of `FileLocation`."""
     begun: Mapping[tuple[object, ...], Callable[[], bytes]] | None = None
-    """These reads have been started by `fetching`. Each goes by its file's name and location."""
+    """The reads that `fetching` has started, by their files' names and locations."""
 
     def __len__(self) -> int:
         return len(self.locations)

@@ -23,19 +23,54 @@ from recordsmith._text import printable
 
 class Subfolder(NamedTuple):
     target: bytes | None
-    """If the folder is a symbolic link, this is its `real_folder`."""
+    """The folder's `real_folder`, if it is a symbolic link."""
 
 
-Entry = FileLocation | Subfolder | str
-"""A name in a folder is a file or a folder, or else this is the reason why it is neither."""
+FolderEntry = FileLocation | Subfolder | str
+"""What a name in a folder is: a file, a folder, or else the reason why it is neither."""
 MISSING = "no such file"
 Choose = Callable[[bytes, Collection[bytes]], Iterable[bytes]]
-"""Given a folder and its names, this returns those that are wanted."""
+"""A function of a folder and its names, which returns those that are wanted."""
 
 
-def list_folders(
+def walk(
+    root: bytes,
+    choose: Callable[[bytes, bytes, Collection[bytes]], Iterable[bytes]],
+    enters: Callable[[bytes], bool],
+) -> Iterator[tuple[bytes, FileLocation | str]]:
+    """Yield the files under `root`, level by level and through links, or why a name is no file.
+
+    `choose` picks among a folder's names, given the folder and its `real_folder`.
+    `enters` is asked about each chosen name that is not a file's.
+    """
+    # Each folder comes with the real paths of those that led to it, its own last.
+    level: dict[bytes, tuple[bytes, ...]] = {b"": (real_folder(root),)}
+
+    def chosen(folder: bytes, names: Collection[bytes]) -> Iterable[bytes]:
+        return choose(folder, level[folder][-1], names)
+
+    while level:
+        below = {}
+        for folder, own_name, entry in _list_folders(root, level, chosen):
+            name = folder + own_name
+            if isinstance(entry, FileLocation):
+                yield name, entry
+            elif not enters(name):
+                continue
+            elif isinstance(entry, str):
+                yield name, entry
+            else:
+                real = entry.target or level[folder][-1] + own_name + b"/"
+                if any(above.startswith(real) for above in level[folder]):
+                    yield name, "a loop: the link leads to a folder that holds it"
+                else:
+                    below[name + b"/"] = (*level[folder], real)
+        level = below
+
+
+def _list_folders(
     root: bytes, folders: Iterable[bytes], choose: Choose
-) -> Iterator[tuple[bytes, bytes, Entry]]:
+) -> Iterator[tuple[bytes, bytes, FolderEntry]]:
     """Yield the chosen names in some folders under `root`, each with its folder and its entry."""
     pace = pace_of(root)
     if ADDRESS.match(root):
@@ -46,7 +81,7 @@ def list_folders(
         with os_errors(f"list {printable(root + folder)}"):
             return folder, os.listdir(native(root + folder))
 
-    def look_up(place: tuple[bytes, bytes]) -> tuple[bytes, bytes, Entry]:
+    def look_up(place: tuple[bytes, bytes]) -> tuple[bytes, bytes, FolderEntry]:
         return *place, _entry(root + place[0] + place[1])
 
     listed = pace.map(names_in, folders)
@@ -54,7 +89,7 @@ def list_folders(
     return pace.map(look_up, places, lambda _: 0)
 
 
-def list_bucket(folder: bytes) -> Mapping[bytes, Entry]:
+def list_bucket(folder: bytes) -> Mapping[bytes, FolderEntry]:
     stored = in_bucket(folder)
     assert stored
     return {
@@ -63,7 +98,7 @@ def list_bucket(folder: bytes) -> Mapping[bytes, Entry]:
     }
 
 
-def _entry(path: bytes) -> Entry:
+def _entry(path: bytes) -> FolderEntry:
     try:
         status = os.stat(native(path))
     except OSError as error:

@@ -15,24 +15,61 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import xxhash
 
 from recordsmith._arrays import Bytes, Data
 from recordsmith._errors import Error, os_errors
 from recordsmith._storage import system
 from recordsmith._storage.pace import Pace, pace_of
 from recordsmith._storage.path import Sink, StoragePath
-from recordsmith._storage.pin import Pin
 from recordsmith._text import printable
+
+_PINNED_END_BYTES = 16 << 10
+
+
+class _Pin:
+    """Tells whether a path still leads to the file that a reader first saw.
+
+    A new inode with a new modification time is another file. One of them alone proves nothing:
+    `touch` changes the time and FUSE the inode, while a new file can get a freed inode. So then
+    the content decides: through `is_intact` if there is one, and otherwise by the file's two ends.
+    """
+
+    def __init__(self, path: str, is_intact: Callable[[], bool] | None) -> None:
+        self._seen, self._is_intact = os.stat(path), is_intact
+        if not is_intact:
+            with open(path, "rb", buffering=0, opener=system.open_shared) as file:
+                self._ends = self._read_ends(file.fileno())
+                self._generation = system.generation(file.fileno())
+
+    def holds(self, descriptor: int) -> bool:
+        now, seen = os.fstat(descriptor), self._seen
+        same_inode = now.st_ino == seen.st_ino
+        same_time = now.st_mtime_ns == seen.st_mtime_ns
+        if same_inode == same_time:
+            return same_inode
+        if not self._is_intact:
+            reused = same_inode and system.generation(descriptor) != self._generation
+            return not reused and self._read_ends(descriptor) == self._ends
+        if same := self._is_intact():
+            self._seen = now
+        return same
+
+    def _read_ends(self, descriptor: int) -> int:
+        size = self._seen.st_size
+        ends = memoryview(bytearray(2 * min(size, _PINNED_END_BYTES)))
+        system.read_into(descriptor, ends[: len(ends) // 2], 0)
+        system.read_into(descriptor, ends[len(ends) // 2 :], size - len(ends) // 2)
+        return xxhash.xxh3_64_intdigest(ends)
 
 
 @dataclass(frozen=True)
 class LocalPath(StoragePath):
     path: str
-    """It is absolute, so that it stays right on a worker and after a change of directory. It is
-    also `system.native`."""
+    """Absolute and `system.native`, so that it stays right on a worker and in another directory."""
     shown: str = field(compare=False)
-    """Messages show the path as the user wrote it."""
-    pin: Pin | None = field(default=None, compare=False)
+    """The path as the user wrote it, for messages."""
+    pin: _Pin | None = field(default=None, compare=False)
     descriptor: int | None = field(default=None, compare=False)
 
     read_size = 1 << 20
@@ -72,7 +109,7 @@ class LocalPath(StoragePath):
 
     def pinned(self, size: int | None, is_intact: Callable[[], bool] | None = None) -> Self:
         with suppress(OSError):
-            return replace(self, pin=Pin(self.path, is_intact))
+            return replace(self, pin=_Pin(self.path, is_intact))
         return self
 
     @contextmanager

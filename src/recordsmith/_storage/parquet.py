@@ -31,7 +31,7 @@ _BATCH_ROWS = 16
 
 
 class _Turns:
-    """Each group is copied by one thread, a few at a time, and large ones alone.
+    """Lets each row group be copied by one thread, a few at a time, and large ones alone.
 
     Arrow's allocator keeps memory for every thread that has used it, so only these few copy.
     """

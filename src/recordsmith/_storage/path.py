@@ -28,7 +28,7 @@ class StoragePath(ABC):
     """A file or folder, which need not exist. It holds nothing open, so it pickles and forks."""
 
     read_size: ClassVar[int]
-    """So many bytes are worth reading in one call."""
+    """The number of bytes that are worth reading in one call."""
 
     @abstractmethod
     def __truediv__(self, name: str) -> Self: ...
@@ -44,12 +44,12 @@ class StoragePath(ABC):
     @property
     @abstractmethod
     def absolute(self) -> str:
-        """This is the whole path or address, as other programs need it."""
+        """The whole path or address, as other programs need it."""
 
     @property
     @abstractmethod
     def pace(self) -> Pace:
-        """This is how quickly the file's folder answers."""
+        """How quickly the file's folder answers."""
 
     def resolved(self) -> Self:
         """Follow links, so that two names for one file compare equal."""

@@ -13,9 +13,8 @@ from typing import BinaryIO, Self
 import xxhash
 
 from recordsmith._errors import Error
-from recordsmith._storage.blocks import BlockReader
 from recordsmith._storage.bucket import BucketPath, VersionedSize
-from recordsmith._storage.pace import pace_of
+from recordsmith._storage.pace import BlockReader, pace_of
 
 ADDRESS = re.compile(rb"[a-z][a-z0-9]+://")
 

@@ -1,1 +1,1 @@
-"""Trees of files: folders, zips and tars, and finding a file in one."""
+"""Listing a source's folder or archive, choosing among its files, and finding one by name."""

@@ -16,9 +16,9 @@ from recordsmith._storage.files import Files
 @dataclass(frozen=True)
 class Folder:
     path: bytes
-    """It ends in `/`, or is empty for the top."""
+    """The folder's name, which ends in `/` or is empty for the top."""
     files: Files
-    """These are all the pictures under it, at any depth."""
+    """All the pictures under the folder, at any depth."""
 
     @cached_property
     def _contents(self) -> tuple[dict[bytes, "Folder"], bytes | None]:
@@ -38,12 +38,12 @@ class Folder:
 
     @property
     def folders(self) -> dict[bytes, "Folder"]:
-        """Return its direct subfolders that hold pictures, by name."""
+        """Return the direct subfolders that hold pictures, by name."""
         return self._contents[0]
 
     @property
     def loose(self) -> bytes | None:
-        """Return a picture that lies directly in it, if any does."""
+        """Return a picture that lies directly in the folder, if any does."""
         return self._contents[1]
 
     def first(self) -> bytes:

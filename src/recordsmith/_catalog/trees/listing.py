@@ -13,18 +13,25 @@ import numpy as np
 from recordsmith._arrays import Spans
 from recordsmith._catalog.catalog import Fault
 from recordsmith._catalog.context import Context
-from recordsmith._catalog.names import common_folder, is_picture, shown, suffix, text
-from recordsmith._catalog.trees.archives import TARS, open_inner_tars, scan_archive, wrapping_folder
-from recordsmith._catalog.trees.builder import ListingBuilder
-from recordsmith._catalog.trees.limits import MAX_FILE_BYTES, too_large
+from recordsmith._catalog.doubts import Doubt, Reading
+from recordsmith._catalog.names import common_folder, is_picture, parent, shown, suffix, text
+from recordsmith._catalog.trees.builder import (
+    TARS,
+    ListingBuilder,
+    open_inner_tars,
+    scan_archive,
+    scan_folder,
+    wrapping_folder,
+)
 from recordsmith._catalog.trees.selection import Selection, refuse_near_misses
-from recordsmith._catalog.trees.walk import walk
 from recordsmith._errors import Error, os_errors
+from recordsmith._storage.archives import MAX_FILE_BYTES, too_large
 from recordsmith._storage.files import Files
 from recordsmith._storage.folders import folder_path
 from recordsmith._storage.remote import SourcePath, name_within
 from recordsmith._storage.system import path_text
-from recordsmith._text import counted, some
+from recordsmith._storage.zips import likely_code_pages
+from recordsmith._text import counted, is_utf8, some
 
 CONTAINERS = (*TARS, b".parquet")
 
@@ -37,12 +44,12 @@ class Listing:
     pictures: Files
     others: Files
     folders: set[bytes]
-    """Each ends in `/`. Folders without pictures are included."""
+    """All folders, with pictures or without. Each name ends in `/`."""
     faults: Sequence[Fault]
     wrapper: bytes = b""
-    """An archive holds all its pictures in this folder."""
+    """The folder in which an archive holds all its pictures."""
     tars: Collection[bytes] = ()
-    """These folders stand for inner tars."""
+    """The folders that stand for inner tars."""
 
     def find(self, name: bytes) -> Files | None:
         """Return the table of just this file, if it is there."""
@@ -117,6 +124,28 @@ def list_project(path: SourcePath, context: Context) -> tuple[Listing, Listing]:
     return whole, _selected(whole, selection, context)
 
 
+def refuse_unknown_encoding(listing: Listing, context: Context) -> None:
+    """Raise if classes would be named in the code page of the machine that packed a zip."""
+    names = listing.pictures.names
+    if suffix(bytes(listing.path)) != b".zip" or names.buffer.max() < 128:
+        return
+    telling = names.tolist() if context.options.label_from else map(parent, names.tolist())
+    if not (odd := sorted({name for name in telling if not is_utf8(name)})):
+        return
+    readings = [
+        Reading(f"If it is the {script} {shown(odd[0].decode(page))}", [{"encoding": page}])
+        for page, script in likely_code_pages(odd).items()
+    ]
+    doubt = Doubt(
+        f"names such as {shown(odd[0])} are not UTF-8, and the zip does not say what they are. "
+        "--encoding gives the code page of the machine that packed it",
+        f"If it is the Western {shown(odd[0].decode('cp850'))}",
+        {"encoding": "cp850"},
+    )
+    doubt.readings[:0] = readings
+    raise doubt
+
+
 def _listed(path: SourcePath, context: Context, tars: Sequence[bytes] = ()) -> Listing:
     if not path.exists() and (inside := archive_at(path)):
         return _inner_folder(list_whole(inside[0], context), inside[1])
@@ -143,7 +172,7 @@ def _list(path: SourcePath, context: Context, tars: Collection[bytes]) -> Listin
     root = folder_path(path)
     with os_errors(f"read {shown(path)}"):
         if path.is_dir():
-            walk(root, builder)
+            scan_folder(root, builder)
         else:
             scan_archive(path, builder)
             wrapper = wrapping_folder(builder)

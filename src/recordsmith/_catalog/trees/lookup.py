@@ -10,13 +10,13 @@ from threading import Lock
 from typing import Protocol
 
 from recordsmith._catalog.context import Context
-from recordsmith._catalog.names import base, is_junk_folder, is_picture, is_utf8, parent
+from recordsmith._catalog.names import base, is_junk_folder, is_picture, parent
+from recordsmith._catalog.trees.builder import is_output
 from recordsmith._catalog.trees.listing import Listing, archive_at, list_whole
-from recordsmith._catalog.trees.walk import is_output
 from recordsmith._storage.files import Archive, FileLocation
 from recordsmith._storage.folders import (
     MISSING,
-    Entry,
+    FolderEntry,
     find_file,
     folder_path,
     list_bucket,
@@ -26,6 +26,7 @@ from recordsmith._storage.folders import (
 from recordsmith._storage.pace import Pace, pace_of
 from recordsmith._storage.remote import SourcePath
 from recordsmith._storage.system import ignores_case, path_in
+from recordsmith._text import is_utf8
 
 _CONTROL = re.compile(rb"[\0-\x1f\x7f]")
 
@@ -34,7 +35,7 @@ class FileTree(Protocol):
     """The files under one folder, named from that folder."""
 
     root: bytes
-    """This is the folder's absolute path, which ends in `/`."""
+    """The folder's absolute path, which ends in `/`."""
     archives: Sequence[Archive]
     pace: Pace
 
@@ -48,7 +49,7 @@ class FileTree(Protocol):
 
 
 class DiskTree:
-    """Nothing is listed until it is asked for, since the folder may hold far more than a source."""
+    """A folder on a disk, listed only on demand, since it may hold far more than a source."""
 
     archives: Sequence[Archive] = ()
 
@@ -92,12 +93,12 @@ class DiskTree:
 
 
 class BucketTree(DiskTree):
-    """A folder is listed when a file is first sought in it, since a request lists a thousand."""
+    """A folder in a bucket. Seeking one file lists its folder, since a request lists a thousand."""
 
     def __init__(self, folder: SourcePath) -> None:
         super().__init__(folder)
         self._folder = folder
-        self._listings: dict[bytes, Mapping[bytes, Entry]] = {}
+        self._listings: dict[bytes, Mapping[bytes, FolderEntry]] = {}
         self._locks: dict[bytes, Lock] = {}
 
     def find(self, name: bytes) -> FileLocation | str:
@@ -107,7 +108,7 @@ class BucketTree(DiskTree):
     def names(self, folder: bytes) -> list[bytes]:
         return list(self._listing(folder))
 
-    def _listing(self, folder: bytes) -> Mapping[bytes, Entry]:
+    def _listing(self, folder: bytes) -> Mapping[bytes, FolderEntry]:
         if folder.startswith(b"/") or not is_utf8(folder) or _CONTROL.search(folder):
             return {}  # No key is like this, but a list's other cells are tried as paths too.
         with self._locks.setdefault(folder, Lock()):
@@ -121,6 +122,8 @@ def folder_tree(folder: SourcePath) -> DiskTree:
 
 
 class ListedTree:
+    """A folder within a `Listing`, such as that of an archive."""
+
     pace = Pace()
 
     def __init__(self, listing: Listing, folder: bytes) -> None:

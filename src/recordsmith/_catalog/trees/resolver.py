@@ -13,8 +13,8 @@ from typing import TypeVar
 
 from recordsmith._catalog.names import base, is_picture, parent, raw, shown, suffix
 from recordsmith._catalog.splits import Purpose, purpose_of, split_in
-from recordsmith._catalog.trees.limits import MAX_FILE_BYTES, too_large
 from recordsmith._catalog.trees.lookup import FileTree
+from recordsmith._storage.archives import MAX_FILE_BYTES, too_large
 from recordsmith._storage.files import FileLocation
 from recordsmith._storage.folders import MISSING
 from recordsmith._storage.system import portable
@@ -26,7 +26,7 @@ _ABSOLUTE = re.compile(rb"/|[A-Za-z]:/")
 
 
 class PathResolver:
-    """A path is tried as it is, then from the root's own name on, and then anywhere below."""
+    """Finds a list's path: as it is, then from the root's own name on, and then anywhere below."""
 
     def __init__(self, tree: FileTree, split: str | None = None) -> None:
         """Of several files with one id, that in the folder of the given `split` is taken."""
@@ -37,7 +37,7 @@ class PathResolver:
         self.searching = False
         """Until this is set, nothing is looked for in other folders, which takes a whole walk."""
         self.found_in: Counter[bytes] = Counter()
-        """This counts, by top folder, the files that only a search found."""
+        """The number of files that only a search found, by top folder."""
         self.ambiguous = False
         """An id has fitted pictures in the folders of several splits."""
         self._folders: dict[bytes, dict[bytes, bytes]] = {}
@@ -45,7 +45,7 @@ class PathResolver:
         self._stored: dict[bytes, bytes] = {}
         self._root = posixpath.normpath(tree.root).rstrip(b"/") + b"/"
         self._seen: dict[bytes, FileLocation | str] = {}
-        """On slow storage, this has what was looked up lately."""
+        """What was looked up lately, if the storage is slow."""
 
     def resolve(self, cell: str, split: str | None = None) -> tuple[bytes, FileLocation | str]:
         """Return the file's name, and its location or the reason why it cannot be used.
@@ -136,12 +136,12 @@ class PathResolver:
             if (b"/" + _composed(parent(each))).endswith(folder)
             if stem == typed or suffix(each) == suffix(typed)
         ]
-        if len(found) > 1 and (own := _alike(split or self.own_split)):
-            found = [each for each in found if _alike(split_in(parent(each))) == own] or found
+        if len(found) > 1 and (own := _split_word(split or self.own_split)):
+            found = [each for each in found if _split_word(split_in(parent(each))) == own] or found
         if len(found) > 1:
             self.ambiguous |= len({split_in(parent(each)) for each in found}) > 1
             return name, f"two files have this id: {shown(found[0])} and {shown(found[1])}"
-        if found and self._strays(found[0], _alike(split or self.likely_split)):
+        if found and self._strays(found[0], _split_word(split or self.likely_split)):
             return name, f"{MISSING}, though another split's folder has {shown(found[0])}"
         if found:
             self.found_in[found[0].partition(b"/")[0]] += 1
@@ -154,7 +154,7 @@ class PathResolver:
         return name, MISSING
 
     def _strays(self, name: bytes, split: str | None) -> bool:
-        there = _alike(split_in(parent(name)))
+        there = _split_word(split_in(parent(name)))
         if not there or there == split:
             return False
         return split in self._splits if split else self._found_at_once
@@ -162,7 +162,7 @@ class PathResolver:
     @cached_property
     def _splits(self) -> set[str | None]:
         folders = {parent(name) for names in self._by_stem.values() for name in names}
-        return {_alike(split_in(folder)) for folder in folders}
+        return {_split_word(split_in(folder)) for folder in folders}
 
     @cached_property
     def _by_stem(self) -> dict[bytes, list[bytes]]:
@@ -199,11 +199,11 @@ class PathResolver:
         if folder not in self._folders:
             with self._locks.setdefault(folder, Lock()):
                 if folder not in self._folders:
-                    self._folders[folder] = _spelled(self.tree.names(folder))
+                    self._folders[folder] = _index_spellings(self.tree.names(folder))
         return self._folders[folder]
 
 
-def _spelled(names: Iterable[bytes]) -> dict[bytes, bytes]:
+def _index_spellings(names: Iterable[bytes]) -> dict[bytes, bytes]:
     spellings: dict[bytes, bytes] = {}
     for name in filter(is_picture, names):
         whole = _composed(name)
@@ -212,7 +212,7 @@ def _spelled(names: Iterable[bytes]) -> dict[bytes, bytes]:
     return spellings
 
 
-def _alike(split: str | None) -> str | None:
+def _split_word(split: str | None) -> str | None:
     """Give one word to the names of a split, such as `valid` and `val`."""
     word = split and (split_in(raw(split)) or split)
     return "val" if word and purpose_of(word) is Purpose.VALIDATION else word

@@ -10,12 +10,12 @@ from recordsmith._arrays import Spans
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import base, is_picture, shown, suffix, text
-from recordsmith._catalog.trees.archives import TARS
-from recordsmith._catalog.trees.limits import MAX_FILE_BYTES
+from recordsmith._catalog.trees.builder import TARS
 from recordsmith._catalog.trees.listing import Listing, list_whole
 from recordsmith._catalog.trees.selection import Selection, literal
 from recordsmith._errors import Error
 from recordsmith._imaging.picture import format_of
+from recordsmith._storage.archives import MAX_FILE_BYTES
 from recordsmith._storage.files import ABSENT, DiskFile, Files
 from recordsmith._storage.pace import pace_of
 from recordsmith._storage.system import path_in, path_text

@@ -15,7 +15,7 @@ else:
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 """Locking fails with one of these where it is not implemented, as on many Lustre mounts."""
 _WITHOUT_WAITING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0)
-"""Otherwise a pipe that has taken a file's place would block for ever."""
+"""Flags that keep a pipe, which has taken a file's place, from blocking for ever."""
 
 call_in_forked_child = _own.call_in_forked_child
 generation = _own.generation

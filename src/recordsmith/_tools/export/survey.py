@@ -4,14 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from recordsmith._arrays import Spans
-from recordsmith._catalog.names import is_utf8
 from recordsmith._dataset.records import Records, naming
 from recordsmith._errors import Error
 from recordsmith._formats.export import Export, Survey
 from recordsmith._sample import keys
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.schema import Schema, SchemaAccumulator, has_sequences
-from recordsmith._text import some
+from recordsmith._text import is_utf8, some
 from recordsmith._tfrecord.decode import ParsedFeature, decode
 from recordsmith._tools.spread import RecordSpread
 from recordsmith._tools.subject import files_of

@@ -9,14 +9,12 @@ from pathlib import Path
 import xxhash
 from zlib_ng import gzip_ng, zlib_ng
 
-from recordsmith._catalog.catalog import Fault
-from recordsmith._catalog.names import raw, shown
-from recordsmith._catalog.trees.builder import ListingBuilder, link_target, member_name
-from recordsmith._catalog.trees.limits import check_expansion
 from recordsmith._errors import os_errors
-from recordsmith._storage.blocks import BlockReader
+from recordsmith._storage.archives import Admit, Link, Member, check_expansion, member_name
 from recordsmith._storage.files import DiskFile, FileLocation, damaged
+from recordsmith._storage.pace import BlockReader
 from recordsmith._storage.remote import SourcePath
+from recordsmith._text import printable
 
 # The two empty blocks that end a tar, and padding to its record size. More zeros than this are
 # what an unfinished download leaves in a file whose space was reserved.
@@ -25,41 +23,38 @@ _BLOCK, _TYPE, _PREFIX = tarfile.BLOCKSIZE, 156, 345
 _NUMBERS = re.compile(rb"([0-7]{11})[\0 ][0-7]{11}[\0 ]([0-7]{6})\0 ")
 _ONLY_TIMES = re.compile(rb"(?:\d+ [acm]time=[\d.]+\n)+")
 _PlainFile = tuple[bytes, int, int]
-"""An ordinary file has a name, the offset of its data, and a size."""
+"""An ordinary file's name, the offset of its data, and its size."""
 
 
-def scan_tar(
-    outer: DiskFile, tar: FileLocation, title: str, folder: bytes, builder: ListingBuilder
-) -> None:
-    """Add the members of the tar at `tar` in the file `outer`, as if unpacked into `folder`."""
-    links = {}
+def tar_members(
+    outer: DiskFile, tar: FileLocation, *, title: str, folder: bytes, admit: Admit
+) -> Iterator[Member]:
+    """Yield the members of the tar at `tar` in the file `outer`, as if unpacked into `folder`."""
     with outer.open() as file:
-        for member in _members(file, tar.offset, tar.offset + tar.size, title):
-            if isinstance(member, tuple):
-                if builder.admit(name := folder + member_name(member[0])):
-                    builder.add(name, FileLocation(member[2], tar.mtime, tar.archive, member[1]))
+        for header in _headers(file, tar.offset, tar.offset + tar.size, title):
+            if isinstance(header, tuple):
+                if admit(name := folder + member_name(header[0])):
+                    yield name, FileLocation(header[2], tar.mtime, tar.archive, header[1])
                 continue
-            name = folder + member_name(raw(member.name))
-            if not builder.admit(name + b"/" if member.isdir() and name != folder else name):
+            name = folder + member_name(header.name.encode(errors="surrogateescape"))
+            if not admit(name + b"/" if header.isdir() and name != folder else name):
                 continue
-            if member.issym():
-                links[name] = link_target(name, raw(member.linkname))
-            elif member.islnk():
-                links[name] = folder + member_name(raw(member.linkname))
-            elif member.isreg() and not member.issparse():
-                location = FileLocation(member.size, tar.mtime, tar.archive, member.offset_data)
-                builder.add(name, location)
+            target = header.linkname.encode(errors="surrogateescape")
+            if header.issym():
+                yield name, Link.symbolic(name, target)
+            elif header.islnk():
+                yield name, Link(folder + member_name(target))
+            elif header.isreg() and not header.issparse():
+                yield name, FileLocation(header.size, tar.mtime, tar.archive, header.offset_data)
             else:
-                builder.faults.append(Fault(name, "a sparse file, pipe or device in the archive"))
-    if links:
-        builder.follow(links)
+                yield name, "a sparse file, pipe or device in the archive"
 
 
 def inflate(path: SourcePath, scratch: Path) -> Path:
     """Copy a tar.gz out as a plain tar, since a gzip stream cannot be read at random."""
     plain = scratch.absolute() / f"{xxhash.xxh3_64_hexdigest(os.fsencode(path.absolute()))}.tar"
     with (
-        os_errors(f"inflate {shown(path)} into {shown(scratch)}"),
+        os_errors(f"inflate {printable(str(path))} into {printable(str(scratch))}"),
         path.open("rb") as file,
         gzip_ng.open(file) as stream,
         plain.open("wb") as copy,
@@ -98,7 +93,7 @@ def _size_in(header: bytes) -> int | None:
     return int(match[1], 8) if total == int(match[2], 8) else None
 
 
-def _members(
+def _headers(
     file: BlockReader, start: int, stop: int, title: str
 ) -> Iterator[tarfile.TarInfo | _PlainFile]:
     file.seek(start)
@@ -108,7 +103,7 @@ def _members(
             while member := archive.next():
                 end = archive.offset
                 if member.size < 0 or end > stop:
-                    raise damaged(title, f"it ends inside {shown(member.name)}")
+                    raise damaged(title, f"it ends inside {printable(member.name)}")
                 yield member
                 archive.members.clear()  # type: ignore[attr-defined]
                 while not archive.pax_headers and (plain := _plain_file(file, end)):
