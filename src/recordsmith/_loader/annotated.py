@@ -16,7 +16,6 @@ from recordsmith._imaging.geometry import Geometry, Size
 from recordsmith._imaging.masks import mask_numbers, size_of
 from recordsmith._loader.fitting import Fitting
 from recordsmith._loader.order import Sampler
-from recordsmith._sample import objects
 from recordsmith._sample.columns import BadValueError, Batch, to_columns
 from recordsmith._sample.faults import require_readable
 from recordsmith._sample.keys import (
@@ -29,51 +28,50 @@ from recordsmith._sample.keys import (
     OBJECT_LABEL,
     POINT_TEXT,
     POINT_X,
-    is_object_list,
-    roles,
 )
+from recordsmith._sample.layout import Layout
 from recordsmith._sample.maps import moved_map
-from recordsmith._sample.objects import BadListError, Lists, Objects, as_list
-from recordsmith._sample.schema import Feature, Schema
+from recordsmith._sample.objects import (
+    FLOAT_LISTS,
+    BadListError,
+    Lists,
+    Objects,
+    as_list,
+    count_points,
+    is_point_list,
+)
+from recordsmith._sample.schema import NUMPY_TYPES, Feature, Schema
 
 _NOTHING = np.empty(0, np.int64)
 _REQUIRED = (*BOX, OBJECT_LABEL, MASK)
 """Other writers often leave any further list empty, although there are objects."""
-_TYPES: dict[str | None, type] = {"bytes": object, "float": np.float32, "int64": np.int64}
 
 
-def is_annotation(key: str, schema: Schema) -> bool:
-    name = _name_of(key, schema)
-    return name == CLASS_MAP or is_object_list(name)
-
-
-def point_names(records: Records) -> list[bytes]:
+def point_names(records: Records, layout: Layout) -> list[bytes]:
     """Name the points of the first object that has any. A point with no name gets `b""`."""
-    schema = records.schema or {}
-    if POINT_X not in roles(schema):
+    if POINT_X not in layout.roles:
         return []
-    others = {key for key in schema if not is_object_list(_name_of(key, schema))}
-    masks = {key for key, feature in schema.items() if feature.encoding == "mask"}
+    masks = {key for key, feature in layout.schema.items() if feature.encoding == "mask"}
+    undecoded = (layout.schema.keys() - layout.object_keys.values()) | masks
     for rows, payloads in Sampler().read(records):
         with naming(records, rows):
-            content = to_columns(payloads, schema, decoding=True, kept_encoded=others | masks)
-        columns = {key: column for key, column in content.items() if is_annotation(key, schema)}
-        for lists in _by_record(columns, schema):
-            lists.pop(CLASS_MAP, None)
-            if points := objects.count_points(lists):
+            content = to_columns(payloads, layout.schema, decoding=True, kept_encoded=undecoded)
+        for lists in _by_record({key: content[key] for key in layout.object_keys.values()}, layout):
+            if points := count_points(lists):
                 names = lists.get(POINT_TEXT, _NOTHING).ravel()[:points].tolist()
                 return [*map(bytes, names), *[b""] * (points - len(names))]
     return []
 
 
 @dataclass(frozen=True)
-class Following:
+class AnnotationFitting:
     """How annotations follow the pictures of a `fitting`."""
 
+    layout: Layout
     fitting: Fitting
     max_objects: int | None
     points: int
-    """Each object has so many, or 0 if that is not known."""
+    """The number of points of each object, or 0 if that is not known."""
     twins: tuple[int, ...]
     """A flip exchanges point `i` with `twins[i]`. If there are none, it goes by their names."""
     maps: Schema
@@ -81,6 +79,8 @@ class Following:
 
 
 class _Record(NamedTuple):
+    """One record's objects once they are moved, and its class map as it is stored."""
+
     row: int
     objects: Objects
     class_map: NDArray[Any]
@@ -93,34 +93,34 @@ class FittedAnnotations:
     the size of the arrays, into which the workers then decode the masks.
     """
 
-    def __init__(self, following: Following, stream: int, records: Records) -> None:
-        self._following, self._stream, self._records = following, stream, records
-        self._points, self._count = following.points, 0
+    def __init__(self, plan: AnnotationFitting, stream: int, records: Records) -> None:
+        self._plan, self._stream, self._records = plan, stream, records
+        self._points, self._count = plan.points, 0
         self._keys: dict[str, str] = {}
         """Keys by standard name. Another writer's file may have some that its schema lacks."""
         self._added: dict[int, _Record] = {}
         """The annotated records, by their place in the batch."""
         self.columns: Batch = {}
-        self._maps: dict[str, dict[int, NDArray[Any]]] = {key: {} for key in following.maps}
+        self._maps: dict[str, dict[int, NDArray[Any]]] = {key: {} for key in plan.maps}
         self._map_work: list[tuple[Callable[[], None], int]] = []
 
     def take(self, content: Batch) -> Batch:
         """Remove any annotations from `content`, and give them with the pictures, for `add`."""
-        schema, picture = self._records.schema or {}, self._following.fitting.key
-        columns = {key: content.pop(key) for key in list(content) if is_annotation(key, schema)}
+        layout, picture = self._plan.layout, self._plan.fitting.key
+        columns = {key: content.pop(key) for key in list(content) if layout.is_annotation(key)}
         columns |= {key: content.pop(key) for key in self._maps}
         return {**columns, picture: content[picture]} if columns else {}
 
     def add(self, rows: Rows, columns: Batch) -> None:
-        schema, fitting = self._records.schema or {}, self._following.fitting
+        layout, fitting = self._plan.layout, self._plan.fitting
         first, self._count = self._count, self._count + len(rows)
         if not columns:
             return
         pictures = _listed(columns.pop(fitting.key))
         maps = {key: _listed(columns.pop(key)) for key in self._maps}
-        self._keys |= {_name_of(key, schema): key for key in columns}
+        self._keys |= {layout.role(key): key for key in columns}
         numbers = fitting.numbers(self._stream, rows)
-        for at, lists in enumerate(_by_record(columns, schema) if columns else [{}] * len(rows)):
+        for at, lists in enumerate(_by_record(columns, layout) if columns else [{}] * len(rows)):
             annotated = any(map(len, lists.values()))
             if not (annotated or maps) or not (source := size_of(pictures[at])):
                 continue  # What is wrong with a picture is for its own column to say.
@@ -140,8 +140,8 @@ class FittedAnnotations:
         if self._keys.keys() - {CLASS_MAP}:
             self._pad_objects()
         if key := self._keys.get(CLASS_MAP):
-            width, height = self._following.fitting.size
-            planar = self._following.fitting.channels_first
+            width, height = self._plan.fitting.size
+            planar = self._plan.fitting.channels_first
             shape = (1, height, width) if planar else (height, width, 1)
             self.columns[key] = aligned((self._count, *shape), np.uint8)
             self.columns[key].fill(IGNORE)
@@ -165,39 +165,36 @@ class FittedAnnotations:
     def _move_map(
         self, key: str, value: Any, at: int, row: int, source: Size, geometry: Geometry
     ) -> None:
-        feature, planar = self._following.maps[key], self._following.fitting.channels_first
-        with self._blaming(row):
-            try:
-                self._maps[key][at] = moved_map(value, feature, source, geometry, planar)
-            except BadPicture as error:
-                raise BadListError(key, str(error)) from None
+        feature, planar = self._plan.maps[key], self._plan.fitting.channels_first
+        with self._blaming(row, key):
+            self._maps[key][at] = moved_map(value, feature, source, geometry, planar)
 
     def _moved(self, row: int, lists: Lists, source: Size, geometry: Geometry) -> _Record:
         class_map = lists.pop(CLASS_MAP, _NOTHING)
-        self._points = self._points or objects.count_points(lists)
+        self._points = self._points or count_points(lists)
         with self._blaming(row):
             require_readable(lists, [name for name in _REQUIRED if name in lists], self._points)
             stored = Objects.from_lists(lists, source)
             # The count before the crop is tested, so that no later epoch fails by chance.
-            if (most := self._following.max_objects) and len(stored) > most:
+            if (most := self._plan.max_objects) and len(stored) > most:
                 raise Error(
                     f"{self._records.describe(row)} has {len(stored):,} objects, and max_objects "
                     f"is {most:,}. Raise it, or leave it out to pad each batch as far as it needs."
                 )
-            return _Record(row, stored.moved(geometry, self._following.twins).visible(), class_map)
+            return _Record(row, stored.moved(geometry, self._plan.twins).visible(), class_map)
 
     def _pad_objects(self) -> None:
-        schema, counts = self._records.schema or {}, np.zeros(self._count, np.int64)
+        schema, counts = self._plan.layout.schema, np.zeros(self._count, np.int64)
         counts[list(self._added)] = [len(record.objects) for record in self._added.values()]
-        room = self._count, self._following.max_objects or max(int(counts.max()), 1)
+        room = self._count, self._plan.max_objects or max(int(counts.max()), 1)
         lists = {at: record.objects.to_lists(masks=False) for at, record in self._added.items()}
         for name, key in self._keys.items():
             if name == MASK:  # Pages of zeros take no memory until they are written.
-                self.columns[key] = np.zeros((*room, *self._following.fitting.size[::-1]), np.uint8)
+                self.columns[key] = np.zeros((*room, *self._plan.fitting.size[::-1]), np.uint8)
             elif name != CLASS_MAP:
                 found = [(at, own[name]) for at, own in lists.items() if name in own]
                 dtype = _type_of(name, schema.get(key), found[0][1] if found else _NOTHING)
-                shape = (*room, self._points) if objects.is_point_list(name) else room
+                shape = (*room, self._points) if is_point_list(name) else room
                 column = self.columns[key] = np.full(shape, b"" if dtype.hasobject else 0, dtype)
                 for at, values in found:
                     if values.dtype.hasobject != dtype.hasobject:
@@ -208,21 +205,22 @@ class FittedAnnotations:
 
     def _fill(self, at: int, record: _Record) -> None:
         own = record.objects
-        with self._blaming(record.row):
+        with self._blaming(record.row, CLASS_MAP):
             for row in range(len(own) if MASK in own.lists else 0):
                 mask = self.columns[self._keys[MASK]][at, row] = own.mask(row)
                 if AREA in own.lists and own.shown[row] < 1:
                     self.columns[self._keys[AREA]][at, row] = np.count_nonzero(mask)
             if len(stored := record.class_map):
-                try:
-                    values = mask_numbers(stored[0] if stored.shape == (1,) else stored, own.source)
-                except BadPicture as error:
-                    raise BadListError(CLASS_MAP, str(error)) from None
+                values = mask_numbers(stored[0] if stored.shape == (1,) else stored, own.source)
                 out = self.columns[self._keys[CLASS_MAP]][at]
                 out[...] = own.moves[0].mask(values, IGNORE).reshape(out.shape)
 
-    def _blaming(self, row: int) -> Translating:
+    def _blaming(self, row: int, picture: str = "") -> Translating:
+        """Name the record and the key in an error. A bad picture is one under `picture`."""
+
         def translate(error: Exception) -> None:
+            if isinstance(error, BadPicture):
+                error = BadListError(picture, str(error))
             if isinstance(error, BadListError):
                 key = self._keys.get(error.name, error.name)
                 with naming(self._records, range(row, row + 1)):
@@ -231,12 +229,8 @@ class FittedAnnotations:
         return Translating(translate)
 
 
-def _name_of(key: str, schema: Schema) -> str:
-    return (key in schema and schema[key].role) or key
-
-
-def _by_record(columns: Batch, schema: Schema) -> Iterator[Lists]:
-    names = [_name_of(key, schema) for key in columns]
+def _by_record(columns: Batch, layout: Layout) -> Iterator[Lists]:
+    names = list(map(layout.role, columns))
     for values in zip(*map(_listed, columns.values()), strict=True):
         yield dict(zip(names, map(as_list, values), strict=True))
 
@@ -246,8 +240,8 @@ def _listed(column: Any) -> Any:
 
 
 def _type_of(name: str, feature: Feature | None, example: NDArray[Any]) -> np.dtype[Any]:
-    if name in objects.FLOAT_LISTS:
+    if name in FLOAT_LISTS:
         return np.dtype(np.float32)
     if feature and feature.kind:
-        return np.dtype(feature.dtype or _TYPES[feature.kind])
+        return np.dtype(feature.dtype or NUMPY_TYPES[feature.kind])
     return example.dtype

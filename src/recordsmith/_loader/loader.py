@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from recordsmith._dataset.records import layout_of
 from recordsmith._errors import Error, UsageError
-from recordsmith._loader.annotated import FittedAnnotations, Following, point_names
+from recordsmith._loader.annotated import AnnotationFitting, FittedAnnotations, point_names
 from recordsmith._loader.collate import FittedPictures
 from recordsmith._loader.dataset import Dataset, require_dataset
 from recordsmith._loader.fitting import (
@@ -113,7 +113,7 @@ class Loader:
         layout = layout_of(self._records)
         self._pictures: Schema = {}
         self._fittings: list[Fitting] = []
-        self._following: Following | None = None
+        self._following: AnnotationFitting | None = None
         self._newest = _PassProgress()
         if not len(data):
             return
@@ -143,9 +143,11 @@ class Loader:
             )
             self._fittings.append(fitting)
         if self._fittings:
-            points = point_names(self._records)
+            points = point_names(self._records, layout)
             twins = twins_of(points, layout, flip_pairs) if flip else ()
-            self._following = Following(self._fittings[0], most, len(points), twins, maps)
+            self._following = AnnotationFitting(
+                layout, self._fittings[0], most, len(points), twins, maps
+            )
 
     def __len__(self) -> int:
         """Count this rank's batches in a whole epoch."""

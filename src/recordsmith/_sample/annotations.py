@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,10 @@ from recordsmith import _imaging
 from recordsmith._imaging.geometry import Size
 from recordsmith._sample import keys
 from recordsmith._sample.objects import FLOAT_LISTS, Lists, Objects
-from recordsmith._sample.schema import Schema
 from recordsmith._tfrecord.decode import KINDS, Kind, ParsedFeature
+
+if TYPE_CHECKING:
+    from recordsmith._sample.layout import Layout
 
 ANNOTATION_KINDS: Mapping[str, Kind] = {
     **dict.fromkeys(FLOAT_LISTS, "float"),
@@ -35,8 +37,9 @@ _EMPTY = np.empty(0)
 class Annotations:
     """One record's lists by their standard names. A list that it lacks reads as empty."""
 
+    layout: "Layout"
     keys: Mapping[str, str]
-    """Each standard name that the records use is stored under this key."""
+    """The key of each standard name that the records use, even if their schema lacks it."""
     lists: Lists = field(default_factory=dict)
     wrong_kinds: dict[str, Kind] = field(default_factory=dict)
     """The lists that are stored as another kind than readers expect, and are not in `lists`."""
@@ -66,16 +69,16 @@ class Annotations:
 
 
 def annotations_in(
-    features: Mapping[str, ParsedFeature], records: int, schema: Schema
+    features: Mapping[str, ParsedFeature], records: int, layout: "Layout"
 ) -> list[Annotations]:
-    """Give those of each record in a batch, or an empty list for data of another sort."""
+    """Give the annotations of each record in a batch, or an empty list for data of another sort."""
     # The schema of a foreign file comes from its first records, which may have no objects.
-    stored = {key: key for key in features if key not in schema} | keys.roles(schema)
-    arrays = {key for key, feature in schema.items() if feature.dtype}
+    stored = {key: key for key in features if key not in layout.schema} | layout.roles
+    arrays = {key for key, feature in layout.schema.items() if feature.dtype}
     stored = {name: key for name, key in stored.items() if key not in arrays}
     if stored.keys().isdisjoint(ANNOTATION_KINDS):
         return []
-    found = [Annotations(stored) for _ in range(records)]
+    found = [Annotations(layout, stored) for _ in range(records)]
     for name, expected in EXPECTED_KINDS.items():
         if name not in stored or not (parsed := features.get(stored[name])) or parsed.sequence:
             continue
@@ -88,7 +91,7 @@ def annotations_in(
     return found
 
 
-def names_for(name: str, schema: Schema, class_names: Sequence[str]) -> Sequence[str]:
-    """Return the class names if they are those of this feature, and not of another label."""
-    labels = [feature.role or key for key, feature in schema.items() if feature.label]
-    return class_names if name in labels or not labels else ()
+def class_names_of(role: str, layout: "Layout") -> Sequence[str]:
+    """Return the class names if they are those of this role, and not of another label."""
+    labels = [layout.role(key) for key, feature in layout.schema.items() if feature.label]
+    return layout.class_names if role in labels or not labels else ()

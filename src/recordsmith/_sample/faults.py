@@ -10,7 +10,7 @@ from recordsmith._errors import Error
 from recordsmith._imaging.geometry import Size
 from recordsmith._imaging.masks import grey_values, pixel_counts
 from recordsmith._sample import keys
-from recordsmith._sample.annotations import EXPECTED_KINDS, Annotations, names_for
+from recordsmith._sample.annotations import EXPECTED_KINDS, Annotations, class_names_of
 from recordsmith._sample.objects import (
     FLOAT_LISTS,
     BadListError,
@@ -20,7 +20,6 @@ from recordsmith._sample.objects import (
     length_of,
     name_of,
 )
-from recordsmith._sample.schema import Schema
 from recordsmith._text import counted, some
 
 _WRONG_TYPE = "lists of the wrong type"
@@ -39,7 +38,7 @@ class Fault(NamedTuple):
     """The objects cannot be read or placed in their picture, so the loader and exports stop."""
 
 
-def faults_in(record: Annotations, schema: Schema, class_names: Sequence[str]) -> Iterator[Fault]:
+def faults_in(record: Annotations) -> Iterator[Fault]:
     """Yield at most one fault of each cause."""
     if record.wrong_kinds:  # Those lists are left out, so the other checks would mislead.
         wrong = (
@@ -53,11 +52,11 @@ def faults_in(record: Annotations, schema: Schema, class_names: Sequence[str]) -
     required = [keys.OBJECT_LABEL] if unnamed and keys.OBJECT_LABEL in record.keys else []
     for fault in object_faults(record.object_lists, required):
         yield fault._replace(reason=f"{record.keys.get(fault.name, fault.name)!r}: {fault.reason}")
-    yield from _labels(record, names_for(keys.OBJECT_LABEL, schema, class_names))
+    yield from _labels(record, class_names_of(keys.OBJECT_LABEL, record.layout))
     yield from _stated_size(record)
     # Going backwards leaves the first mask's fault under each cause.
     yield from {fault.cause: fault for fault in reversed(list(_masks(record)))}.values()
-    yield from _class_map(record, names_for(keys.CLASS_MAP, schema, class_names))
+    yield from _class_map(record, class_names_of(keys.CLASS_MAP, record.layout))
 
 
 def require_readable(lists: Lists, required: Collection[str], points: int | None = None) -> None:

@@ -1,7 +1,6 @@
 """Figures about objects and class maps, gathered a batch at a time."""
 
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -10,9 +9,9 @@ from numpy.typing import NDArray
 from recordsmith._errors import Error
 from recordsmith._imaging.masks import grey_values, pixel_counts
 from recordsmith._sample import keys
-from recordsmith._sample.annotations import Annotations, names_for
+from recordsmith._sample.annotations import Annotations, class_names_of
+from recordsmith._sample.layout import Layout
 from recordsmith._sample.objects import ObjectClass, name_of
-from recordsmith._sample.schema import Schema
 from recordsmith._tools.inspect.result import (
     USUAL_MOST_OBJECTS,
     ClassCount,
@@ -29,8 +28,10 @@ _AREAS = (32**2, 96**2)
 
 
 class ObjectTally:
-    def __init__(self, schema: Schema, class_names: Sequence[str]) -> None:
-        self._names = names_for(keys.OBJECT_LABEL, schema, class_names)
+    """The running figures of a split's objects."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._names = class_names_of(keys.OBJECT_LABEL, layout)
         self._seen = False
         self._label: str | None = None
         self._counts: list[int] = []
@@ -70,9 +71,11 @@ class ObjectTally:
 
 
 class PixelTally:
-    def __init__(self, schema: Schema, class_names: Sequence[str], records: int) -> None:
+    """The running count of each class's pixels in a split's class maps."""
+
+    def __init__(self, layout: Layout, records: int) -> None:
         """About `records` records will be added."""
-        self._names = names_for(keys.CLASS_MAP, schema, class_names)
+        self._names = class_names_of(keys.CLASS_MAP, layout)
         self._step = max(-(-records // _MOST_MAPS), 1)
         self._seen = self._decoded = 0
         self._pixels: Counter[int] = Counter()

@@ -31,8 +31,8 @@ class Tally:
         self.records = self.unparsed = 0
         self.payload_bytes: MinMax | None = None
         self.classes: Counter[int] = Counter()
-        self.objects = ObjectTally(layout.schema, layout.class_names)
-        self.pixels = PixelTally(layout.schema, layout.class_names, records)
+        self.objects = ObjectTally(layout)
+        self.pixels = PixelTally(layout, records)
         self._features: dict[tuple[str, bool], _FeatureTally] = defaultdict(_FeatureTally)
 
     def add(self, payloads: Spans) -> None:
@@ -43,7 +43,7 @@ class Tally:
         schema, label = self._layout.schema, self._layout.label
         for rows, features in runs_of_examples(payloads, has_sequences(schema)):
             self.unparsed += features is None
-            for record in annotations_in(features or {}, len(rows), schema):
+            for record in annotations_in(features or {}, len(rows), self._layout):
                 self.objects.add(record)
                 self.pixels.add(record)
             for key, found in (features or {}).items():

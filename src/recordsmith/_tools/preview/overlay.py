@@ -12,9 +12,8 @@ from PIL import Image, ImageDraw, ImageFont
 from recordsmith._errors import Error
 from recordsmith._imaging.masks import grey_values, pixel_counts
 from recordsmith._sample import keys
-from recordsmith._sample.annotations import Annotations, names_for
+from recordsmith._sample.annotations import Annotations, class_names_of
 from recordsmith._sample.objects import ObjectClass, Objects, name_of
-from recordsmith._sample.schema import Schema
 from recordsmith._text import printable
 from recordsmith._tools.preview.legend import (
     BLACK,
@@ -44,13 +43,13 @@ class LegendEntry:
 
 
 def draw_annotations(
-    picture: Image.Image, record: Annotations, schema: Schema, class_names: Sequence[str]
+    picture: Image.Image, record: Annotations
 ) -> tuple[Image.Image, list[LegendEntry]]:
     """Draw on a scaled RGB picture all that can be drawn, and say what the colours stand for."""
     pixels = np.array(picture)
     grey = np.array(picture.convert("L"))
-    legend = list(_paint_map(pixels, grey, record, names_for(keys.CLASS_MAP, schema, class_names)))
-    names = names_for(keys.OBJECT_LABEL, schema, class_names)
+    legend = list(_paint_map(pixels, grey, record))
+    names = class_names_of(keys.OBJECT_LABEL, record.layout)
     objects = _large_first(record.objects)
     classes = objects.classes(names)
     colours = [colour_of(each) for each in classes]
@@ -76,8 +75,9 @@ def draw_annotations(
 
 
 def _paint_map(
-    pixels: NDArray[np.uint8], grey: NDArray[np.uint8], record: Annotations, names: Sequence[str]
+    pixels: NDArray[np.uint8], grey: NDArray[np.uint8], record: Annotations
 ) -> Iterator[LegendEntry]:
+    names = class_names_of(keys.CLASS_MAP, record.layout)
     for file in record[keys.CLASS_MAP][:1]:
         if (values := _scaled(file, grey.shape)) is None:
             return

@@ -124,14 +124,14 @@ def _annotations(payloads: Spans, layout: Layout) -> dict[int, Annotations]:
     found: dict[int, Annotations] = {}
     if schema := layout.schema:
         for rows, features in runs_of_examples(payloads, has_sequences(schema)):
-            found.update(zip(rows, annotations_in(features or {}, len(rows), schema), strict=False))
+            found.update(zip(rows, annotations_in(features or {}, len(rows), layout), strict=False))
     return found
 
 
 def _annotated_tile(picture: Image.Image, sample: Sample, annotations: Annotations) -> Tile:
-    layout, caption = sample.layout, _caption(sample)
-    image, legend = draw_annotations(picture, annotations, layout.schema, layout.class_names)
-    if causes := [each.cause for each in faults_in(annotations, layout.schema, layout.class_names)]:
+    caption = _caption(sample)
+    image, legend = draw_annotations(picture, annotations)
+    if causes := [each.cause for each in faults_in(annotations)]:
         caption = " + ".join(filter(None, [f"FAULTY: {', '.join(causes)}", caption]))
     return Tile([image], caption, legend or [LegendEntry("no objects")])
 

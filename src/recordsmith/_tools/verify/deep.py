@@ -55,8 +55,8 @@ def bad_values(payloads: Spans, layout: Layout) -> list[tuple[int, Fault]]:
             if feature.encoding and not annotation:  # That is decoded once, below.
                 wrong = _undecodable(key, found, feature)
                 faults += [(rows[row], Fault("", reason)) for row, reason in wrong]
-        for row, record in zip(rows, annotations_in(features, len(rows), schema), strict=False):
-            faults += [(row, fault) for fault in faults_in(record, schema, layout.class_names)]
+        for row, record in zip(rows, annotations_in(features, len(rows), layout), strict=False):
+            faults += [(row, fault) for fault in faults_in(record)]
     return sorted(faults)
 
 
