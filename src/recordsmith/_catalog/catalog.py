@@ -9,14 +9,12 @@ import xxhash
 from numpy.typing import NDArray
 
 from recordsmith._arrays import Ints, Spans
+from recordsmith._sample.keys import FILENAME
 from recordsmith._storage.files import Files
 from recordsmith._tfrecord.decode import Kind
 
 Label = bytes | tuple[bytes, ...]
-"""A row has one class name, or several."""
-CAPTION, FILENAME = "image/caption", "image/filename"
-TARGET = "image/target"
-"""A kept column of this name holds the number to predict, and holdouts are balanced by it."""
+"""A row's class name, or several of them."""
 
 _PARSERS = {"int64": int, "float": float, "bytes": bytes}
 _FILLERS = {"int64": -1, "float": float("nan"), "bytes": b""}
@@ -40,7 +38,7 @@ class KeptColumn:
     """A further column that is stored in the records."""
 
     kind: Kind | None
-    """It is None until the cells of all splits have been seen."""
+    """The kind of all cells, or None until those of all splits have been seen."""
     cells: Spans
     filled: bool = False
     """An empty cell is stored as -1, NaN or empty text, and not left out."""
@@ -67,15 +65,15 @@ class Pictures:
     group_numbers: Ints | None = None
     """The groups that are stored with the records, from whatever sign. 0 is no group."""
     partners: Files | None = None
-    """Each picture comes with this second file, such as its mask."""
+    """The second file of each picture, such as its mask."""
     annotations: NDArray[np.object_] | None = None
-    """These bytes say what else is known of each picture, such as its boxes."""
+    """What else is known of each picture, such as its boxes, as JSON."""
     rules: str = ""
-    """The source as a whole decided this, and every record depends on it."""
+    """What was decided for the source as a whole, and shapes every record."""
     copied_from: Ints | None = None
-    """In an update, this earlier record has each picture as it is to be stored, unless it is -1."""
+    """In an update, the earlier record that has each picture as it is to be stored, or -1."""
     checked: NDArray[np.bool_] | None = None
-    """The search for copies has read all of these rows' files and found them sound."""
+    """The rows whose files the search for copies has read in full and found sound."""
 
     def __len__(self) -> int:
         return len(self.files)
@@ -229,18 +227,18 @@ class Catalog:
     """No split is empty. Each is in path order, but for Parquet's and a list's held-out ones."""
     faults: Mapping[str, Sequence[Fault]]
     layout: str = ""
-    """This tells the user how the source was understood."""
+    """How the source was understood, in words for the user."""
     ignored: Mapping[str, int] = field(default_factory=dict)
     declared_classes: frozenset[bytes] = frozenset()
-    """Folders or columns stand for these classes, whether or not they have pictures."""
+    """The classes that folders or columns stand for, whether or not they have pictures."""
     class_names: Sequence[str] = ()
-    """Before the numbering, these are the names that the source itself gives its labels."""
+    """The name of each label. Before the numbering, the names that the source itself gives."""
     one_hot: bool = False
     """The lists of labels become single ones if no picture has several."""
     group_column: str | None = None
-    """The pictures' groups come from this column, which the user named or a reader found."""
+    """The column of the pictures' groups, which the user named or a reader found."""
     left_out: Mapping[str, Sequence[Fault]] = field(default_factory=dict)
-    """Each split has lost these sound pictures, because another split has them too."""
+    """The sound pictures that each split has lost, because another split has them too."""
     first_rows: Mapping[str, int] = field(default_factory=dict)
     """The row at which each reordered split has the source's first picture."""
 

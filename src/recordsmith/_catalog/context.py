@@ -15,10 +15,10 @@ Notice = Callable[[str], None]
 
 @dataclass(frozen=True, kw_only=True)
 class SourceOptions:
-    """These have the names and values of the recipe's own options."""
+    """The recipe's options that say how its source is read, under the same names."""
 
     source: Any
-    """It is a path or a frame, or a mapping that has one of those for each split."""
+    """A path or a frame, or a mapping that has one of those for each split."""
     root: str | None = None
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
@@ -63,6 +63,8 @@ class NamedColumns:
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
+    """All that the reader of a source is given."""
+
     options: SourceOptions
     out: SourcePath | None
     """The output folder is never read as input."""
@@ -70,9 +72,9 @@ class Context:
     notice: Notice
     progress: Callable[[int], None]
     remark: Notice = lambda _: None
-    """This adds a line to the build's summary, about a decision that was clearly right."""
+    """Adds a line to the build's summary, about a decision that was clearly right."""
     check_hidden: Callable[[str], None] = lambda _: None
-    """This gets the path of each hidden folder that a walk passes over, and may raise."""
+    """Gets the path of each hidden folder that a walk passes over, and may raise."""
     workers: int = 1
     paths_only: bool = False
     """The recipe stores neither labels nor splits."""

@@ -12,8 +12,9 @@ from typing import Self
 import numpy as np
 
 from recordsmith._arrays import Ints
-from recordsmith._catalog.catalog import TARGET, Pictures
+from recordsmith._catalog.catalog import Pictures
 from recordsmith._random import key, permute
+from recordsmith._sample.keys import TARGET
 
 Holdouts = Sequence[tuple[str, float]]
 FREE = -1

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from recordsmith._arrays import Spans
-from recordsmith._catalog.catalog import TARGET, Catalog, KeptColumn, Pictures
+from recordsmith._catalog.catalog import Catalog, KeptColumn, Pictures
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import shown
@@ -13,6 +13,7 @@ from recordsmith._catalog.splits import is_held_out
 from recordsmith._catalog.tables.cells import as_kind, kind_of
 from recordsmith._catalog.tables.splits import NO_SPLITS
 from recordsmith._errors import Error
+from recordsmith._sample.keys import TARGET
 from recordsmith._text import some
 
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from recordsmith._catalog.catalog import CAPTION, TARGET, Catalog
+from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.context import Context, NamedColumns
 from recordsmith._catalog.doubts import Changes, Doubt, Reading, explained
 from recordsmith._catalog.groups import places_of
 from recordsmith._errors import Error
+from recordsmith._sample.keys import CAPTION, TARGET
 
 Reader = Callable[[Context], Catalog]
 _MOST_STEPS = 3

@@ -37,13 +37,13 @@ class Chunk:
     schema: Schema | None = None
     """A recipe that cannot know its schema when it plans gives that of these records."""
     converted: int = 0
-    """This many inputs were encoded anew, and not copied."""
+    """How many inputs were encoded anew, and not copied."""
     turned: int = 0
     repairs: Repairs = field(default_factory=dict)
     dropped: int = 0
-    """This many slots give nothing because the user wants none of them."""
+    """How many slots give nothing because the user wants none of them."""
     gaps: Sequence[int] = ()
-    """The slots at these places among the chunk's give no record, for either reason."""
+    """The places, among the chunk's slots, of those that give no record for either reason."""
 
     def examples(self) -> Frames:
         assert not isinstance(self.content, np.ndarray)
@@ -58,7 +58,7 @@ class Chunk:
         return frames.data, frames.starts
 
 
-class Table(Protocol):
+class SlotTable(Protocol):
     """The inputs of a split, with a row for each slot."""
 
     def __getitem__(self, rows: slice | Ints) -> Self: ...
@@ -70,7 +70,7 @@ class Table(Protocol):
         """Return a copy that pickles without the table that these rows were taken from."""
 
 
-AnyTable = TypeVar("AnyTable", bound=Table)
+AnyTable = TypeVar("AnyTable", bound=SlotTable)
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class FromTable(Generic[AnyTable]):
     convert: Callable[[AnyTable], Chunk]
     table: AnyTable
     first: int = 0
-    """This is the slot of the table's first row."""
+    """The slot of the table's first row."""
 
     def __call__(self, slots: Ints) -> Chunk:
         return self.begin(slots)()
@@ -97,35 +97,37 @@ class ShardSeries:
 
     shards: Sequence[range]
     name: Callable[[int, int, int], str]
-    """This names a file, given its number, the number of files and its count of records."""
+    """Names a file, given its number, the number of files and its count of records."""
 
 
 @dataclass(frozen=True)
 class Split:
+    """The plan of one split."""
+
     files: Sequence[ShardSeries]
-    """Together they cover the slots from 0, in order."""
+    """The series of files, which together cover the slots from 0, in order."""
     make: Callable[[Ints], Chunk]
-    """This makes any slots in any order. It must be pure, thread-safe and picklable."""
+    """Makes any slots in any order, and must be pure, thread-safe and picklable."""
     schema: Schema | None
     fingerprint: str | None
-    """This identifies the source wherever it lies, or is None if a change cannot be told."""
+    """A hash of the source wherever it lies, or None if a change cannot be told."""
     sizes: int | Ints
-    """Each slot writes about this many bytes."""
+    """About how many bytes each slot writes."""
     loads: Ints | None = None
-    """Each slot handles this many bytes, if that can be far more than it writes."""
+    """How many bytes each slot handles, if that can be far more than it writes."""
     stamp: Callable[[range], str] | None = None
-    """This sums up all that some slots are made from, modification times included.
+    """Sums up all that some slots are made from, modification times included.
 
     A finished file is reused while its stamp is the same. Without one, the fingerprint serves.
     """
     skipped: Sequence[Skipped] = ()
-    """Planning found these bad inputs and copies, which have no slot."""
+    """The bad inputs and copies that planning found, which have no slot."""
     decoded: Callable[[Ints], dict[str, Any]] | None = None
-    """This gives the batch that a reader would decode from those slots, without encoding it."""
+    """Gives the batch that a reader would decode from those slots, without encoding it."""
     widens_schema: bool = False
     """The `schema` is that of a sample, and each chunk brings its own."""
     input_stamps: Callable[[], Ints] | None = None
-    """These are kept beside the records, so that an update can tell which inputs have changed."""
+    """Gives hashes to keep beside the records, by which an update tells what has changed."""
     groups: Ints | None = None
     """Each slot's group, as `pack_groups` takes it. Chunks must then say where their `gaps` are."""
 
@@ -141,14 +143,14 @@ class Split:
 
 @dataclass(frozen=True)
 class Membership:
-    """What each split of the source holds, planned or not. It keeps inputs out of two splits."""
+    """What each split of the source holds, planned or not. No input may be in two splits."""
 
     unchanged: Callable[[str, str | None], bool] = lambda split, fingerprint: True
-    """This tells whether the source still has a split with that fingerprint."""
+    """Tells whether the source still has a split with that fingerprint."""
     pool: Collection[str] = ()
-    """These splits are dealt out of one pool, so they stand or fall together."""
+    """The splits that are dealt out of the same inputs, and so are kept or rebuilt together."""
     names: Mapping[str, Spans] = field(default_factory=dict)
-    """These name each split's inputs, as the feature `key` does."""
+    """The names of each split's inputs, as the feature `key` has them."""
     key: str = ""
 
 
@@ -157,7 +159,7 @@ class Summary(NamedTuple):
 
     classes: tuple[str, ...]
     example: str
-    """This is one input with its label."""
+    """One input with its label."""
 
 
 @dataclass(frozen=True)
@@ -167,24 +169,24 @@ class Plan:
     splits: Mapping[str, Split]
     class_names: Sequence[str] = ()
     inputs: Sequence[SourcePath] = ()
-    """`make` reads under these absolute paths, so a cluster's workers must see them."""
+    """The absolute paths under which `make` reads, which a cluster's workers must see."""
     ignored: Mapping[str, int] = field(default_factory=dict)
     codecs: Callable[[], Mapping[str, str]] = dict
-    """This gives the versions of the libraries that shape the bytes, on whichever machine asks."""
+    """Gives the versions of the libraries that shape the bytes, on whichever machine asks."""
     side_files: SideFiles = field(default_factory=dict)
-    """Each makes the small file of that name from the finished manifest, or returns None."""
+    """For each small file, what makes it from the finished manifest, or returns None."""
     membership: Membership = field(default_factory=Membership)
     layout: str = ""
-    """This tells the user how the source was understood."""
+    """How the source was understood, in words for the user."""
     summaries: Mapping[str, Summary] = field(default_factory=dict)
     remarks: Sequence[str] = ()
-    """These lines end the report."""
+    """The last lines of the report."""
     changes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """An update names the inputs that were added, removed and so on."""
+    """The inputs that an update adds, removes and so on."""
     save_findings: Callable[[], None] = lambda: None
-    """Once nothing refuses the build, this keeps what planning found out for the next run."""
+    """Keeps what planning found out for the next run, once nothing refuses the build."""
     check_gaps: Callable[[Mapping[str, Sequence[int]]], None] = lambda _: None
-    """Given each split's slots that gave no record, this raises if too much would be lost."""
+    """Raises if too much would be lost, given each split's slots that gave no record."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -197,20 +199,20 @@ class Request:
     root: StoragePath | None = None
     """The output folder must never be read as input."""
     scratch: Callable[[], Path]
-    """This gives a folder that lasts as long as the plan is in use."""
+    """Gives a folder that lasts as long as the plan is in use."""
     notice: Callable[[str], None]
     remark: Callable[[str], None] = lambda _: None
-    """This adds a line to the summary, about a decision that was clearly right."""
+    """Adds a line to the summary, about a decision that was clearly right."""
     progress: Callable[[int], None] = lambda _: None
-    """This is called with the number of inputs listed since the last call."""
+    """Is called with the number of inputs listed since the last call."""
     writes: bool = False
     """All slots will be made in order, so it can pay to prepare for that."""
     skips: bool = False
     """Bad inputs are to be left out, and do not stop the build."""
     published: Manifest | None = None
-    """The build updates this data set, whose files in `root` last until it is committed."""
+    """The data set that the build updates, whose files in `root` last until the commit."""
     flags: Sequence[str] = ()
-    """A command that is printed repeats these options of the build."""
+    """The options of the build that a printed command repeats."""
 
     def choose(self, available: Iterable[str]) -> list[str]:
         """Return those of the source's splits that are to be planned."""

@@ -26,14 +26,14 @@ class Option:
     help: str
     metavar: str | None = None
     between: tuple[int, int] | None = None
-    """A whole number must lie within these bounds, inclusive."""
+    """The bounds of a whole number, inclusive."""
     parse: Callable[[Any], Any] | None = None
-    """This turns what was typed or passed into the stored value, or raises ValueError."""
+    """Turns what was typed or passed into the stored value, or raises ValueError."""
     repeat: bool = False
     """The flag may be given many times; `parse` gets them all."""
     nargs: int = 1
     shapes_bytes: bool = True
-    """This is false for a mere limit, and for a path, whose content is in the fingerprint."""
+    """False for a mere limit, and for a path, whose content is in the fingerprint."""
 
 
 def option(default: T, help: str, **details: Any) -> T:
@@ -54,15 +54,15 @@ class Recipe(ABC):
     """A recipe knows what is in the records. Its fields are its source, then its options."""
 
     _name: ClassVar[str]
-    """This is typed after `recordsmith build`."""
+    """The word that is typed after `recordsmith build`."""
     _about: ClassVar[str]
-    """This is the docstring without the options, which the command lists in its own way."""
+    """The docstring without the options, which the command lists in its own way."""
     _takes: ClassVar[tuple[str, ...]] = ("shards", "compression")
-    """Of the keywords `shards`, `compression` and `on_error` of a build, these apply."""
+    """Those of a build's keywords `shards`, `compression` and `on_error` that apply."""
     _tfrecord: ClassVar[bool] = True
     _many_sources: ClassVar[bool] = False
     _script_flags: ClassVar[dict[str, str]] = {}
-    """The script that the recipe replaces had these flags for its "source" and its "out"."""
+    """The flags for "source" and "out" of the script that the recipe replaces."""
 
     source: Any
 

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
-from recordsmith._catalog.catalog import CAPTION, Catalog
+from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.context import NO_LABELS, Context
 from recordsmith._catalog.doubts import Changes, Doubt, doubt_of
 from recordsmith._catalog.joining import without_hidden_labels
@@ -31,6 +31,7 @@ from recordsmith._catalog.trees.selection import refuse_near_misses
 from recordsmith._errors import Error
 from recordsmith._formats.format import Format, RowFormat
 from recordsmith._formats.source import PictureSource
+from recordsmith._sample.keys import CAPTION
 from recordsmith._storage.remote import SourcePath, source_path, started_from
 from recordsmith._storage.system import path_text
 from recordsmith._text import counted, some

@@ -1,9 +1,31 @@
-"""How the second picture of a pair follows the first, whatever its own size and orientation."""
+"""The second picture of a pair: how it follows the first, and whether it keeps its values."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from recordsmith._imaging.geometry import UPRIGHT, Geometry, Size, turned_size
-from recordsmith._imaging.pixels import Pixels
+from recordsmith._imaging.limits import BadPicture
+from recordsmith._imaging.masks import Mask, palettes_differ, stored_values
+from recordsmith._imaging.memory import room_for
+from recordsmith._imaging.picture import Picture, open_picture
+from recordsmith._imaging.pillow import PillowPicture
+from recordsmith._imaging.pixels import Pixels, as_pixels
+from recordsmith._imaging.png import Png
+
+Exact = Literal["indices", "colours"]
+"""What counts in a picture that keeps its values, if it has a palette."""
+_SAMPLE = 16
+_FEW_VALUES = 32
+_ROWS_LOOKED_AT = 128
+_EDGE, _FLAT = 16, 2
+"""Neighbouring pixels differ by at least the first at an edge, and at most the second beside it."""
+_DEEP_COLOUR = "its colours have more than 8 bits"
+_TITLE = re.compile(r"mask(?!ed)|depth|disparit|matte|trimap|segm", re.IGNORECASE)
 
 
 def same_aspect(one: Size, other: Size) -> bool:
@@ -36,3 +58,101 @@ def padded_like(first: Geometry, pixels: Pixels) -> Pixels:
     canvas = np.zeros((*first.size[::-1], pixels.shape[2]), np.uint8)
     canvas[top:bottom, left:right] = pixels
     return canvas
+
+
+class _Finding(NamedTuple):
+    """What one second picture shows."""
+
+    is_map: bool
+    palette: frozenset[tuple[int, int]]
+    """The indices that the picture uses, with their colours."""
+    problem: str = ""
+    """Why the picture's values cannot be stored exactly."""
+
+
+def judge_second_pictures(
+    pairs: Iterable[tuple[bytes, bytes]], title: str, max_pixels: int, *, insist: bool
+) -> tuple[Exact | None, str]:
+    """Judge a set by its first pairs that are not blank. `title` is that of the second's column.
+
+    Return None for photographs, unless the user does `insist`, and why values cannot be kept.
+    """
+    samples = (_sample(*pair, bool(_TITLE.search(title)), max_pixels) for pair in pairs)
+    found = list(islice(filter(None, samples), _SAMPLE))
+    if not insist and 2 * sum(each.is_map for each in found) <= len(found):
+        return None, ""
+    differ = palettes_differ({pair for each in found for pair in each.palette})
+    return "colours" if differ else "indices", max((each.problem for each in found), default="")
+
+
+def exact_pixels(data: bytes, picture: Picture, exact: Exact, max_pixels: int) -> Pixels:
+    """Decode a picture to grey or RGB with the values that it stores, or raise."""
+    if picture.lossy:
+        return as_pixels(picture.decoded())
+    if picture.channels == 3 and is_deep(picture):
+        raise BadPicture(_DEEP_COLOUR)
+    return _as_pixels(stored_values(data, picture, max_pixels), exact)
+
+
+def _as_pixels(mask: Mask, exact: Exact) -> Pixels:
+    values = mask.values
+    if mask.kind == "colour":
+        return np.dstack([(values >> shift).astype(np.uint8) for shift in (16, 8, 0)])
+    if mask.kind == "palette" and exact == "colours":
+        return np.frombuffer(mask.palette, np.uint8).reshape(-1, 3).take(values, axis=0)
+    if values.min() < 0 or values.max() > 255:
+        raise BadPicture(
+            f"its values, from {values.min():,} to {values.max():,}, do not fit in 8 bits"
+        )
+    return values.astype(np.uint8)[..., None] * np.uint8(255 if mask.kind == "binary" else 1)
+
+
+def is_deep(picture: Picture) -> bool:
+    return isinstance(picture, Png | PillowPicture) and picture.is_deep
+
+
+def _sample(first: bytes, second: bytes, titled: bool, max_pixels: int) -> _Finding | None:
+    """Return None for a pair that tells nothing, because it is bad or its second is blank."""
+    with suppress(BadPicture):
+        picture = open_picture(second, max_pixels)
+        if picture.lossy and not titled:
+            return _Finding(False, frozenset())
+        # Two deep pictures are from one instrument. A deep grey beside a photograph is measured.
+        measured = picture.channels == 1 and is_deep(picture)
+        measured = measured and (titled or not is_deep(open_picture(first, max_pixels)))
+        with room_for(picture, 16 * picture.height * picture.width):
+            return _looked_at(second, picture, titled, measured, max_pixels)
+    return None
+
+
+def _looked_at(
+    data: bytes, picture: Picture, titled: bool, measured: bool, max_pixels: int
+) -> _Finding | None:
+    palette: frozenset[tuple[int, int]] = frozenset()
+    try:
+        mask = None if picture.lossy else stored_values(data, picture, max_pixels)
+        pixels = _as_pixels(mask, "colours") if mask else as_pixels(picture.decoded())
+    except BadPicture as error:
+        picture.check()
+        return _Finding(measured, palette, str(error))
+    if mask and mask.kind == "palette":
+        palette = frozenset(zip(used := mask.distinct(), mask.colours(used), strict=True))
+    if (pixels == pixels[0, 0]).all():
+        return None
+    is_grey = bool((pixels == pixels[..., :1]).all())
+    is_map = measured or (titled and is_grey) or (not picture.lossy and _has_hard_edges(pixels))
+    deep_colour = picture.channels == 3 and is_deep(picture)
+    return _Finding(
+        is_map or (titled and deep_colour), palette, _DEEP_COLOUR if deep_colour else ""
+    )
+
+
+def _has_hard_edges(pixels: Pixels) -> bool:
+    """A lens spreads each edge over several pixels, and so gives many values. A map does not."""
+    rows = pixels[:: -(-len(pixels) // _ROWS_LOOKED_AT)].astype(np.int32)
+    if len(np.unique(rows @ 256 ** np.arange(rows.shape[2]))) <= _FEW_VALUES:
+        return True
+    steps = np.abs(np.diff(rows, axis=1)).max(axis=2)
+    edges = steps[:, 1:-1] >= _EDGE
+    hard = edges & (steps[:, :-2] <= _FLAT) & (steps[:, 2:] <= _FLAT)
+    return 2 * int(hard.sum()) > max(int(edges.sum()), len(rows) // 4)

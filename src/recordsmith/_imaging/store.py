@@ -12,13 +12,20 @@ from recordsmith._imaging.former_colours import with_table
 from recordsmith._imaging.geometry import UPRIGHT, Fit, Geometry, Size, shorter_side_to, turned_size
 from recordsmith._imaging.limits import MAX_PIXELS, BadPicture, check_storable
 from recordsmith._imaging.memory import room_for
-from recordsmith._imaging.pairs import following, inherited_orientation, padded_like, same_aspect
+from recordsmith._imaging.pairs import (
+    Exact,
+    exact_pixels,
+    following,
+    inherited_orientation,
+    is_deep,
+    padded_like,
+    same_aspect,
+)
 from recordsmith._imaging.picture import Picture, open_picture
 from recordsmith._imaging.pixels import Pixels, as_pixels
 from recordsmith._imaging.png import Png
 from recordsmith._imaging.profiles import InSrgb, PictureFile, channels_in_file, conversion_of
 from recordsmith._imaging.resize import resized, room_to_resize
-from recordsmith._imaging.second import Exact, exact_pixels, is_deep
 
 _BLENDED = "Transparent pictures blended onto a background"
 _TO_SRGB = "Pictures converted from their colour profile to sRGB"
@@ -27,18 +34,20 @@ _NO_USE = "Pictures taken as sRGB, since their colour profile is broken or for o
 
 @dataclass(frozen=True)
 class Stored:
+    """A picture as a record holds it."""
+
     data: bytes
     format: str
     height: int
     width: int
     source_size: Size
-    """The file that was given holds pixels of this width and height, whatever its EXIF tag says."""
+    """The width and height of the given file's pixels, whatever its EXIF tag says."""
     geometry: Geometry | None = None
-    """It is None if the pixels stayed where they were."""
+    """How the pixels were moved, or None if they stayed where they were."""
     converted: bool = False
     """The picture was encoded anew."""
     repairs: tuple[str, ...] = ()
-    """These were done to the picture's colours. Each is worded for the summary."""
+    """What was done to the picture's colours, in words for the summary."""
 
     @property
     def turned(self) -> bool:
@@ -51,14 +60,14 @@ class StoreOptions:
 
     full_check: bool = True
     resize: int | tuple[int, int] | None = None
-    """This is the shorter side, or the upright width and height."""
+    """The shorter side, or the upright width and height."""
     fit: Fit = "crop"
     image_format: Literal["jpeg", "png"] | None = None
     quality: int = 95
     upright: bool = True
     max_pixels: int = MAX_PIXELS
     background: str = "auto"
-    """Transparent pixels are blended onto this colour. It may also be "auto" or "none"."""
+    """The colour that transparent pixels are blended onto, or "auto" or "none"."""
     keep_profile: bool = False
 
 

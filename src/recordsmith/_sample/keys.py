@@ -17,6 +17,8 @@ SHA256 = "image/key/sha256"
 PICTURE = "image/encoded"
 PICTURE_FACTS = (FORMAT, HEIGHT, WIDTH, SHA256)
 """The picture's file itself tells the values of these keys."""
+TARGET = "image/target"
+"""The number to predict, by which holdouts are balanced."""
 SOURCE_ID = "image/source_id"
 BOX = tuple(f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax"))
 """Each edge is a list of fractions of the picture's width or height."""

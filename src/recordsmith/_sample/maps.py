@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from recordsmith._imaging import MAX_PIXELS, BadPicture, decode, probe
 from recordsmith._imaging.geometry import Geometry, Size
 from recordsmith._imaging.masks import read_mask, size_of
+from recordsmith._imaging.pairs import judge_second_pictures
 from recordsmith._imaging.picture import open_picture
-from recordsmith._imaging.second import sampled
 from recordsmith._sample.columns import decode_value
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.schema import Feature, Schema
@@ -140,7 +140,7 @@ def _look_like_maps(values: Sequence[Any], pictures: Collection[Any]) -> bool:
 def _would_be_marked(key: str, values: Sequence[Any], pictures: Sequence[Any]) -> bool:
     """Tell whether a build would take these second pictures for maps, as by a key like `depth`."""
     pairs = (pair for pair in zip(pictures, values, strict=True) if all(map(is_file, pair)))
-    return sampled(pairs, key, MAX_PIXELS, insist=False)[0] is not None
+    return judge_second_pictures(pairs, key, MAX_PIXELS, insist=False)[0] is not None
 
 
 def _any_in_colour(pictures: Collection[Any]) -> bool:

@@ -44,7 +44,7 @@ from recordsmith.recipes._user_records import (
 _LEAST_LOAD = 4096
 """A call costs time however small its record is, and chunks should not take long."""
 _SAMPLE, _WIDE_SAMPLE = 8, 64
-"""So many items are tried for the schema, and so many if their arrays differ in shape."""
+"""How many items are tried for the schema, and how many if their arrays differ in shape."""
 _LABEL_KEYS = ("label", "labels", keys.LABEL)
 """With class names, the first of these that a record has is its label."""
 

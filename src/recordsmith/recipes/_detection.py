@@ -24,6 +24,7 @@ from recordsmith.recipes._options import (
 )
 from recordsmith.recipes._placing import with_annotated_view
 from recordsmith.recipes._planning import plan_records, record_maker
+from recordsmith.recipes._side_files import LABEL_MAP, LABEL_MAP_FILES
 from recordsmith.recipes._steps import (
     copy_search,
     group_and_deal,
@@ -32,7 +33,6 @@ from recordsmith.recipes._steps import (
     shuffle,
 )
 from recordsmith.recipes._syntax import parse_sources
-from recordsmith.recipes._tfds import LABEL_MAP, LABEL_MAP_FILES
 from recordsmith.recipes._update import match_update
 
 
@@ -79,7 +79,7 @@ class Detection(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
         objects = ObjectAnnotator.of(cast(ObjectCatalog, catalog), recipe)
         records = record_maker(catalog, recipe, annotator=objects)
         catalog, update = match_update(catalog, records, recipe, request)
-        catalog = group_and_deal(catalog, search, recipe, request, update and update.earlier_parts)
+        catalog = group_and_deal(catalog, search, recipe, request, update)
         catalog = shuffle(catalog, recipe)
         plan = plan_records(catalog, records, search, update, recipe, request)
         return replace(

@@ -7,13 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from recordsmith._arrays import Spans
-from recordsmith._catalog.catalog import (
-    FILENAME,
-    Catalog,
-    KeptColumn,
-    Pictures,
-    label_text,
-)
+from recordsmith._catalog.catalog import Catalog, KeptColumn, Pictures, label_text
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.names import normalize, parent, raw, shown, text
 from recordsmith._catalog.tables.roles import kept_column
@@ -24,6 +18,7 @@ from recordsmith._engine.recipe import Recipe
 from recordsmith._errors import Error
 from recordsmith._formats.export.notes import NAMES, OPTIONS
 from recordsmith._formats.pictures import number_classes, unnumbered, with_pairs
+from recordsmith._sample.keys import FILENAME
 from recordsmith._storage import storage_path
 from recordsmith._storage.notes import load_note
 from recordsmith._storage.remote import source_path

@@ -31,8 +31,8 @@ from recordsmith.recipes._options import (
 )
 from recordsmith.recipes._planning import picture_plan, picture_split, skipped_in
 from recordsmith.recipes._records import LABEL_SCHEMA, PICTURE_SCHEMA, chunk_of, convert_each
+from recordsmith.recipes._side_files import TFDS_FILES
 from recordsmith.recipes._steps import read_source
-from recordsmith.recipes._tfds import TFDS_FILES
 
 SHARDS = {"train": 1024, "validation": 128}
 _CHANNELS, _COLORSPACE, _SYNSET = "image/channels", "image/colorspace", "image/class/synset"

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from recordsmith._catalog.catalog import TARGET, Catalog
+from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.path_labels import BY_FOLDER
 from recordsmith._catalog.tables.roles import kept_column
 from recordsmith._catalog.trials import Reader
@@ -15,9 +15,10 @@ from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._errors import Error, UsageError
 from recordsmith._formats.pictures import with_pairs
-from recordsmith._imaging.second import Exact, sampled
+from recordsmith._imaging.pairs import Exact, judge_second_pictures
 from recordsmith._random import key, permute
 from recordsmith._sample import keys
+from recordsmith._sample.keys import TARGET
 from recordsmith._storage import PathLike
 from recordsmith._text import printable, some
 from recordsmith.recipes._command import speller
@@ -162,16 +163,16 @@ class Images(DatasetOptions, FileOptions, Recipe):
         read: Reader = partial(read_folder_export, note) if is_folder else with_pairs
         catalog = read_source(read, recipe, request)
         catalog = keep_class_numbers(catalog, request, given=bool(recipe.class_names))
-        catalog, exact = _judge_second_pictures(catalog, recipe, request)
+        catalog, exact = _with_kind_of_pairs(catalog, recipe, request)
         records = record_maker(catalog, recipe, second_key=recipe.picture_column, exact=exact)
         catalog, update = match_update(catalog, records, recipe, request)
-        catalog = group_and_deal(catalog, search, recipe, request, update and update.earlier_parts)
+        catalog = group_and_deal(catalog, search, recipe, request, update)
         catalog = shuffle(catalog, recipe)
         plan = plan_records(catalog, records, search, update, recipe, request)
         return with_export_layout(plan, note)
 
 
-def _judge_second_pictures(
+def _with_kind_of_pairs(
     catalog: Catalog, recipe: Images, request: Request
 ) -> tuple[Catalog, Exact | None]:
     """Decide for all splits whether the second pictures of pairs keep their values."""
@@ -184,7 +185,9 @@ def _judge_second_pictures(
         for row in permute(key(0, "sample"), np.arange(len(pictures)), len(pictures)).tolist()
     )
     insist = recipe.picture_kind == "exact"
-    exact, problem = sampled(pairs, recipe.picture_column, recipe.max_pixels, insist=insist)
+    exact, problem = judge_second_pictures(
+        pairs, recipe.picture_column, recipe.max_pixels, insist=insist
+    )
     if problem:
         raise Error(
             f"the second pictures are masks or measurements, and one cannot keep its values: "

@@ -30,7 +30,7 @@ _SCALARS = (Number, str, PurePath, Enum, UUID, datetime.date, datetime.time, dat
 _SEQUENCES = (list, tuple, range, deque, array)
 _DEEPEST = 8
 _unfinished: dict[int, Iterator[Any]] = {}
-"""These iterators, by `id`, were not read to their end. What they have left is a short split."""
+"""The iterators, by `id`, that were not read to their end, and would give a short split."""
 
 
 def has_index(items: object) -> bool:
@@ -64,9 +64,9 @@ class SpooledItems:
     offsets: Path
     length: int
     digest: str
-    """This changes with the items or their order."""
+    """A hash that changes with the items or their order."""
     plain: str
-    """This is the `plain_digest` of the items."""
+    """The `plain_digest` of the items."""
 
     def __len__(self) -> int:
         return self.length

@@ -17,15 +17,14 @@ from recordsmith._formats.digits import Digits, open_digits
 from recordsmith._random import draw, key, permute
 from recordsmith._sample.known import CAPSULES, CAPSULES_PICTURES, MULTIMNIST
 from recordsmith._storage import PathLike
-from recordsmith.recipes._byclass import ByClass
-from recordsmith.recipes._pairs import MAX_SHIFT, PER_DIGIT, PairsFile
+from recordsmith.recipes._pairs import MAX_SHIFT, PER_DIGIT, ByClass, PairsFile
 
 _SHIFTS = MAX_SHIFT + 1
 _RECORD_BYTES, _CAPSULES_BYTES = 415, 4060
 _SIDE = 36
 
-Partners = Callable[[Ints, Ints], Ints]
-"""Given base digits and each record's number within its digit, this gives rows of partner, h, w."""
+PartnerSource = Callable[[Ints, Ints], Ints]
+"""Gives rows of partner, h, w for base digits and each record's number within its digit."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ class MultiMNIST(Recipe):
                 height, width = digits.pixels.shape[1:]
                 raise Error(f"multimnist needs digits of 28×28, but these are {width}×{height}")
             order = ByClass.of(digits.labels)
-            partners: Partners
+            partners: PartnerSource
             if self.pairs is None:
                 per_digit, fingerprint = self.per_digit or PER_DIGIT, digits.fingerprint
                 _check_supply(name, order, per_digit)
@@ -138,7 +137,7 @@ class MultiMNIST(Recipe):
         return np.stack([order.rows, *divmod(shifts, _SHIFTS)], axis=1)
 
     def _placements(
-        self, split: str, bases: Ints, per_digit: int, partners: Partners, slots: Ints
+        self, split: str, bases: Ints, per_digit: int, partners: PartnerSource, slots: Ints
     ) -> Ints:
         """Give the row, h and w of each record's base digit and of its partner."""
         if self.shuffle:

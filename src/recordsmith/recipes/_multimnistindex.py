@@ -14,8 +14,7 @@ from recordsmith._errors import Error
 from recordsmith._formats.digits import open_digits
 from recordsmith._random import key
 from recordsmith._storage import PathLike
-from recordsmith.recipes._byclass import ByClass
-from recordsmith.recipes._pairs import MAX_SHIFT, PER_DIGIT, TRIPLE_BYTES, index_name
+from recordsmith.recipes._pairs import MAX_SHIFT, PER_DIGIT, TRIPLE_BYTES, ByClass, index_name
 
 
 def _shifts(given: Iterable[int | str]) -> tuple[int, ...]:

@@ -1,6 +1,8 @@
-"""The MultiMNIST index as a file: int64 triples of partner, h and w, by digit."""
+"""What the MultiMNIST recipes share: digits by class, and the index of partners as a file."""
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import xxhash
@@ -20,7 +22,7 @@ def index_name(split: str) -> str:
 
 
 class PairsFile:
-    """One split's index. The constructor checks it from end to end."""
+    """One split's index: int64 triples of partner, h and w. The constructor checks them all."""
 
     def __init__(
         self,
@@ -78,3 +80,23 @@ class PairsFile:
                     )
                 first += len(triples)
         return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class ByClass:
+    """A split's digits in order of class. A class's *rank* is its place among those present."""
+
+    rows: Ints
+    """The digits' rows, sorted by class, and in source order within one."""
+    classes: Ints
+    starts: Ints
+    counts: Ints
+    """Each rank's label, its start in `rows` and its count."""
+    ranks: Ints
+    """The rank of each source row's class."""
+
+    @classmethod
+    def of(cls, labels: Ints) -> Self:
+        classes, ranks, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        rows = np.argsort(labels, kind="stable")
+        return cls(rows, classes, np.cumsum(counts) - counts, counts, ranks)

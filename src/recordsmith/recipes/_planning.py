@@ -35,9 +35,9 @@ from recordsmith._sample.schema import Schema
 from recordsmith._text import counted, printable, some
 from recordsmith.recipes._options import store_options
 from recordsmith.recipes._records import RecordMaker
+from recordsmith.recipes._side_files import TFDS_FILES
 from recordsmith.recipes._steps import dealt_splits
 from recordsmith.recipes._syntax import parse_renames
-from recordsmith.recipes._tfds import TFDS_FILES
 from recordsmith.recipes._update import Update
 
 if TYPE_CHECKING:

@@ -22,7 +22,7 @@ from recordsmith._imaging import (
     store_any,
     store_second,
 )
-from recordsmith._imaging.second import Exact
+from recordsmith._imaging.pairs import Exact
 from recordsmith._sample import keys
 from recordsmith._sample.schema import Feature, Schema
 from recordsmith._storage.files import Files

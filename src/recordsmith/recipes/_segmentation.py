@@ -133,7 +133,7 @@ class Segmentation(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
         maps = _ClassMapAnnotator(options_of(recipe, Placer), painted, resizes=bool(self.resize))
         records, remarks = record_maker(catalog, recipe, annotator=maps), _remarks(catalog)
         catalog, update = match_update(catalog, records, recipe, request)
-        catalog = group_and_deal(catalog, search, recipe, request, update and update.earlier_parts)
+        catalog = group_and_deal(catalog, search, recipe, request, update)
         catalog = shuffle(catalog, recipe)
         plan = plan_records(catalog, records, search, update, recipe, request)
         return with_export_layout(replace(plan, remarks=[*plan.remarks, *remarks]), note)

@@ -15,7 +15,7 @@ from recordsmith._catalog.context import Context, SourceOptions
 from recordsmith._catalog.copies import CopySearch
 from recordsmith._catalog.doubts import Doubt, Reading, explained
 from recordsmith._catalog.numbering import with_earlier_classes
-from recordsmith._catalog.partition import EarlierParts, Partitioner, SplitOptions
+from recordsmith._catalog.partition import Partitioner, SplitOptions
 from recordsmith._catalog.trials import Reader, read_or_explain
 from recordsmith._dataset.manifest import PRIVATE
 from recordsmith._engine.plan import Request
@@ -28,6 +28,8 @@ from recordsmith.recipes._command import speller
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
+
+    from recordsmith.recipes._update import Update
 
 Options = TypeVar("Options", bound="DataclassInstance")
 
@@ -68,14 +70,15 @@ def group_and_deal(
     search: CopySearch,
     recipe: Recipe,
     request: Request,
-    earlier: EarlierParts | None = None,
+    update: "Update | None" = None,
     **overrides: Any,
 ) -> Catalog:
     """Deal `train` into holdouts or folds, and leave no group or copy in two splits.
 
-    `overrides` take the place of the recipe's own `SplitOptions`.
+    An `update` keeps each picture in its split. `overrides` replace the recipe's `SplitOptions`.
     """
     options = replace(options_of(recipe, SplitOptions), **overrides)
+    earlier = update.matching.earlier_parts() if update else None
     partitioner, spell = Partitioner(catalog, search, earlier), speller(recipe, request)
 
     def remedy(reading: Reading) -> str:

@@ -78,7 +78,6 @@ class Update:
             ) from None
         self._record_bytes = sum(file.size for file in files) / max(len(earlier.names), 1)
         self.matching = Matching(source, earlier, dealt, records.storing, request.workers)
-        self.earlier_parts = self.matching.earlier_parts()
 
     def copying(self, split: Split, name: str, pictures: Pictures) -> Split:
         """Let a planned split copy the pictures that its rows are `copied_from`."""

@@ -26,8 +26,14 @@ ArrayEncoding = Literal["raw", "tensor"] | None
 """How an array of numbers is stored. With None it is a plain list."""
 
 _FLOAT_LISTS = (*keys.BOX, keys.AREA, keys.POINT_X, keys.POINT_Y)
-_INTEGER_LISTS = (keys.OBJECT_LABEL, keys.IS_CROWD, keys.DIFFICULT, keys.TRUNCATED)
-_INTEGER_LISTS += (keys.POINT_VISIBILITY, keys.POINT_COUNT)
+_INTEGER_LISTS = (
+    keys.OBJECT_LABEL,
+    keys.IS_CROWD,
+    keys.DIFFICULT,
+    keys.TRUNCATED,
+    keys.POINT_VISIBILITY,
+    keys.POINT_COUNT,
+)
 _INTEGERS = (keys.LABEL, keys.HEIGHT, keys.WIDTH)
 
 

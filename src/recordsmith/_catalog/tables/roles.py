@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 
-from recordsmith._catalog.catalog import CAPTION, TARGET
 from recordsmith._catalog.context import NO_LABELS, Context
 from recordsmith._catalog.doubts import Doubt, doubt_of
 from recordsmith._catalog.doubts.labels import NO_SEPARATOR
@@ -32,6 +31,7 @@ from recordsmith._catalog.tables.titles import (
 )
 from recordsmith._catalog.trees.resolver import PathResolver
 from recordsmith._errors import Error
+from recordsmith._sample.keys import CAPTION, TARGET
 from recordsmith._storage.files import FileLocation
 from recordsmith._text import some
 from recordsmith._tfrecord.decode import Kind

@@ -10,15 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recordsmith._arrays import Spans
-from recordsmith._catalog.catalog import (
-    TARGET,
-    Catalog,
-    Fault,
-    KeptColumn,
-    Label,
-    Pictures,
-    label_text,
-)
+from recordsmith._catalog.catalog import Catalog, Fault, KeptColumn, Label, Pictures, label_text
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.names import parent, raw, shown
 from recordsmith._catalog.splits import name_splits, rank, split_in
@@ -30,6 +22,7 @@ from recordsmith._catalog.tables.roles import ColumnRoles
 from recordsmith._catalog.tables.splits import splits_of_folders
 from recordsmith._catalog.trees.builder import ListingBuilder
 from recordsmith._errors import Error
+from recordsmith._sample.keys import TARGET
 from recordsmith._storage.files import Archive, FileLocation
 from recordsmith._text import counted, some, whole_number
 from recordsmith._tfrecord.decode import Kind

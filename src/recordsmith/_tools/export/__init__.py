@@ -32,7 +32,7 @@ from recordsmith._tools.export.survey import survey_records
 from recordsmith._tools.spread import RecordSpread
 from recordsmith._tools.subject import PathsOrDataset, files_of, holds_arrays, open_subject
 from recordsmith._version import __version__
-from recordsmith.recipes._tfds import TFDS_FILES
+from recordsmith.recipes._side_files import TFDS_FILES
 
 FORMATS = ("folder", "coco", "parquet", "webdataset", "arrayrecord")
 

@@ -36,9 +36,9 @@ from recordsmith.recipes._repack.edits import (
 from recordsmith.recipes._repack.joining import united_classes
 from recordsmith.recipes._repack.source import SourceSplit, knows_groups
 from recordsmith.recipes._repack.transform import RecordFunction
+from recordsmith.recipes._side_files import LABEL_MAP_FILES, TFDS_FILES
 from recordsmith.recipes._steps import copy_search, dealt_splits
 from recordsmith.recipes._syntax import parse_renames
-from recordsmith.recipes._tfds import LABEL_MAP_FILES, TFDS_FILES
 
 
 def _parse_classes(value: str | Iterable[object]) -> tuple[str, ...]:
@@ -94,7 +94,7 @@ class Repack(Recipe):
     def _plan(self, request: Request) -> Plan:
         found = self._locate(request)
         if found.manifest:
-            names = found.manifest.class_names
+            names: Sequence[str] = found.manifest.class_names
         else:
             names = united_classes(found, request, may_mend=bool(self.transform))
         check_parts(dealt_splits(self), list(found.each()))

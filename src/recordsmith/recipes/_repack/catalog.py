@@ -10,13 +10,14 @@ from typing import Self
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._catalog.catalog import TARGET, Catalog, KeptColumn, Pictures
+from recordsmith._catalog.catalog import Catalog, KeptColumn, Pictures
 from recordsmith._catalog.copies import CopySearch
 from recordsmith._catalog.groups import is_group_title
 from recordsmith._catalog.partition import NONE, SplitOptions
 from recordsmith._engine.plan import Request
 from recordsmith._engine.recipe import Recipe
 from recordsmith._errors import Error
+from recordsmith._sample.keys import TARGET
 from recordsmith._sample.known import MULTIMNIST
 from recordsmith._storage.files import ABSENT, Files
 from recordsmith._text import printable, some
