@@ -32,6 +32,7 @@ from sources.packed import (
 from support import contents, payloads
 
 import recordsmith as rs
+from recordsmith.recipes._records import RecordMaker
 
 
 @pytest.fixture
@@ -441,16 +442,16 @@ def test_an_interrupted_build_keeps_its_finished_shards(form, tmp_path, monkeypa
     recipe = rs.recipes.Images(FORMS[form](tmp_path / "in"))
     write = partial(rs.build, recipe, splits="train", shards=4, workers=1, quiet=True)
     write(tmp_path / "whole")
-    make, made = rs.recipes.Images._chunk, []
+    make, made = RecordMaker.chunk, []
 
-    def interrupted(self, maker, copies, pictures):
+    def interrupted(self, pictures, copied):
         made.append(len(pictures))
         if sum(made) == 12:
             raise KeyboardInterrupt
-        return make(self, maker, copies, pictures)
+        return make(self, pictures, copied)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(rs.recipes.Images, "_chunk", interrupted)
+        patch.setattr(RecordMaker, "chunk", interrupted)
         write(tmp_path / "out")
     assert 0 < write(tmp_path / "out").reused < 12
     assert contents(tmp_path / "out") == contents(tmp_path / "whole")
