@@ -1,6 +1,6 @@
 """The record files that a user has named, with their splits and what their manifests say."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
@@ -11,6 +11,7 @@ from recordsmith._dataset.file import ArrayFile, RecordFile
 from recordsmith._dataset.manifest import Manifest
 from recordsmith._dataset.series import Flaw
 from recordsmith._errors import Error, UsageError
+from recordsmith._sample.objects import ClassDetails
 from recordsmith._sample.schema import Schema, merge
 from recordsmith._storage import StoragePath
 from recordsmith._text import brief, printable, some
@@ -124,6 +125,11 @@ class FileSet:
                     f"{printable(str(folder))} has no split {printable(split)}, only "
                     f"{some(sorted(names), 20)}, unlike the other data sets. {remedy}"
                 )
+
+    def class_details(self) -> dict[str, ClassDetails]:
+        """Gather the data sets' details of classes. Where they differ, the first one's count."""
+        manifests = {file.listed.folder: file.listed.manifest for file in self.files if file.listed}
+        return dict(ChainMap(*(dict(each.class_details) for each in manifests.values())))
 
     def class_names(self) -> Sequence[str]:
         """Return the names that fit every file's labels, and raise if data sets disagree."""

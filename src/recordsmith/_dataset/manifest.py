@@ -3,7 +3,7 @@
 import base64
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -13,6 +13,7 @@ from zlib_ng import zlib_ng
 from recordsmith._arrays import Ints
 from recordsmith._dataset.upgrade import upgraded
 from recordsmith._errors import Error
+from recordsmith._sample.objects import ClassDetails
 from recordsmith._sample.schema import Schema, schema_from_json, schema_to_json
 from recordsmith._storage import StoragePath
 from recordsmith._storage.system import is_file_name
@@ -112,6 +113,8 @@ class Manifest:
     """The side files that also belong to the data set."""
     implied: tuple[str, ...]
     """The options that nobody chose. A rerun that does not give them takes the values from here."""
+    class_details: Mapping[str, ClassDetails] = field(default_factory=dict)
+    """By the name of each class that has any."""
 
     @property
     def names(self) -> set[str]:
@@ -128,6 +131,8 @@ class Manifest:
             for name, split in sorted(self.splits.items())
         }
         stored = {"format": FORMAT, **vars(self), "splits": splits}
+        if not self.class_details:
+            del stored["class_details"]
         return json.dumps(stored, default=vars, indent=1).encode()
 
     @classmethod

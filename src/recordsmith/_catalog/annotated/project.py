@@ -12,6 +12,7 @@ from recordsmith._catalog.annotated.documents import Broken
 from recordsmith._catalog.classes import BACKGROUND, IGNORED
 from recordsmith._catalog.names import parent, shown
 from recordsmith._errors import Error
+from recordsmith._sample.objects import ClassDetails
 from recordsmith._storage.files import Column, FileLocation
 from recordsmith._text import some
 
@@ -175,6 +176,7 @@ class Project:
     """The pictures that the format's own settings put into splits, annotated or not."""
     numberings: list[dict[str, int]] = field(default_factory=list)
     """The classes' numbers, from each file that gives them."""
+    class_details: dict[str, ClassDetails] = field(default_factory=dict)
     point_names: dict[str, None] = field(default_factory=dict)
     point_titles: dict[str, Sequence[str]] = field(default_factory=dict)
     """The classes that have names of their own for the points."""

@@ -30,6 +30,7 @@ from recordsmith._catalog.classes import is_background
 from recordsmith._catalog.names import base, normalize, parent, raw, shown
 from recordsmith._catalog.splits import name_splits, split_in
 from recordsmith._errors import Error
+from recordsmith._sample.objects import ClassDetails
 from recordsmith._storage.files import Files
 from recordsmith._text import counted
 
@@ -63,6 +64,7 @@ class _Category(msgspec.Struct):
     name: _Scalar = None
     supercategory: Any = None
     keypoints: list[_Scalar] | None = None
+    skeleton: Any = None
 
 
 class _Document(msgspec.Struct):
@@ -235,6 +237,19 @@ class _CocoFile:
         names = list(map(_text, category.keypoints))
         return names if len(set(names)) == len(names) else [f"{n} {i}" for i, n in enumerate(names)]
 
+    def details(self, key: str) -> ClassDetails:
+        """A skeleton counts points from 1, unless it has a 0. A line to no point is left out."""
+        category, points = self.categories[key], self.point_names(key, 0)
+        try:
+            pairs = msgspec.convert(category.skeleton or [], list[tuple[int, int]], strict=False)
+        except msgspec.ValidationError:
+            pairs = []
+        first = 0 if any(0 in pair for pair in pairs) else 1
+        names = dict(enumerate(points if self.wants_points else (), first))
+        lines = tuple((names[a], names[b]) for a, b in pairs if a in names and b in names)
+        above = category.supercategory
+        return ClassDetails(_text(above) if isinstance(above, _Scalar) else "", lines)
+
     def numbering(self) -> dict[str, int]:
         """Leave out an unused background or Roboflow's parent at 0, and all that is no number."""
         names = dict(self.names or {key: key for key in sorted(self.used)})
@@ -310,6 +325,11 @@ def _add_entries(
         project.also_read.add(file.name)
         for key in file.categories if file.wants_points else ():
             project.name_points(file.point_names(key, 0))
+        for key, name in file.names.items():
+            known, own = project.class_details.get(name, ClassDetails()), file.details(key)
+            project.class_details[name] = ClassDetails(
+                known.supercategory or own.supercategory, known.skeleton or own.skeleton
+            )
 
 
 def _join_points(
