@@ -135,6 +135,18 @@ def test_a_wrong_type_anywhere_in_a_manifest_is_no_crash(tmp_path):
     assert refused > 200
 
 
+@pytest.mark.parametrize("wrong", [-1, "x", [[]], {"x": 1}])
+def test_a_wrong_or_absent_option_in_a_manifest_is_no_crash(built, wrong):
+    recipe, out = built
+    edit(out, lambda manifest: manifest["options"].update(group_column=wrong))
+    edit(out, lambda manifest: manifest.update(implied=["group_copies"]))
+    edit(out, lambda manifest: manifest["options"].pop("group_copies"))
+    with pytest.raises(rs.Error, match="groups that it was built with"):
+        rs.open(out, "train[:50%]")
+    with pytest.raises(rs.Error, match="--group-column is"):
+        rs.build(recipe, out, shards=3)
+
+
 @pytest.mark.parametrize("fate", ["damaged", "lost"])
 def test_a_glob_says_that_the_manifest_is_of_no_use_and_keeps_splits_apart(built, tmp_path, fate):
     recipe, out = built

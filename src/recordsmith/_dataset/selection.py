@@ -158,7 +158,8 @@ def _has_lost_groups(listing: ManifestListing) -> bool:
 
 def _group_key(schema: Schema, listings: Sequence[ManifestListing]) -> str | None:
     plain = [name for name, feature in schema.items() if not (feature.shape or feature.encoding)]
-    if chosen := {_chosen(listing, "group_column") for listing in listings} - {None}:
+    columns = (_chosen(listing, "group_column") for listing in listings)
+    if chosen := [column for column in columns if column is not None]:
         return next((name for name in plain if name in chosen), None)
     return next(filter(is_group_title, plain), None)
 

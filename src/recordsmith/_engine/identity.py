@@ -36,7 +36,8 @@ def with_implied_options(options: BuildOptions, old: Manifest | None) -> BuildOp
         return options
     if not old.implied:
         return options
-    values = {name: old.options[name] for name in options.at_default(old.implied)}
+    names = options.at_default(old.options.keys() & old.implied)
+    values = {name: old.options[name] for name in names}
     return replace(options, recipe=replace(options.recipe, **values), implied=old.implied)
 
 

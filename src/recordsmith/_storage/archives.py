@@ -45,5 +45,6 @@ def check_expansion(archive: SourcePath, packed: int, expanded: int) -> None:
         raise Error(
             f"{byte_size(packed)} of {printable(str(archive))} expand to {byte_size(expanded)}; "
             f"the limit is {MAX_EXPANSION} times the packed size plus "
-            f"{byte_size(FREE_EXPANSION_BYTES)}. If you trust the archive, unpack it and give the folder."
+            f"{byte_size(FREE_EXPANSION_BYTES)}. "
+            "If you trust the archive, unpack it and give the folder."
         )

@@ -75,7 +75,7 @@ class DiskFile(NamedTuple):
         return self
 
 
-class Column(Protocol):
+class VirtualArchive(Protocol):
     """Files that are the values of a table. A member's offset is its row, and its size a guess."""
 
     def paths(self) -> list[bytes]:
@@ -91,7 +91,7 @@ class Column(Protocol):
         """Drop what is held for the other rows. These keep their numbers."""
 
 
-Archive = DiskFile | Column
+Archive = DiskFile | VirtualArchive
 _Row = tuple[bytes, list[int]]
 """A file's name, and its `FileLocation` as a plain list, which is quicker to make."""
 

@@ -13,7 +13,7 @@ from recordsmith._catalog.classes import BACKGROUND, IGNORED
 from recordsmith._catalog.names import parent, shown
 from recordsmith._errors import Error
 from recordsmith._sample.objects import ClassDetails
-from recordsmith._storage.files import Column, FileLocation
+from recordsmith._storage.files import FileLocation, VirtualArchive
 from recordsmith._text import some
 
 ONLY_CLASS = "object"
@@ -187,7 +187,7 @@ class Project:
     group_column: str | None = None
     embedded: dict[bytes, FileLocation] = field(default_factory=dict)
     """The pictures that lie inside annotation files, which `archive` reads them from."""
-    archive: Column | None = None
+    archive: VirtualArchive | None = None
 
     also_read: set[bytes] = field(default_factory=set)
     """The files that were read beside the entries' origins."""
