@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from recordsmith._catalog.context import Context
     from recordsmith._catalog.trees.listing import Listing
     from recordsmith._formats.export import Export
+    from recordsmith._formats.masks import MaskSource
     from recordsmith._formats.source import FolderReading, PictureSource
 
 Files = ParamSpec("Files")
@@ -41,3 +42,5 @@ RowFormat: TypeAlias = "Format[[PictureSource], Catalog]"
 FolderFormat: TypeAlias = "Format[[Listing, Context], FolderReading]"
 """A format of pictures that lie in folders. These are tried once no `RowFormat` fits."""
 AnnotationFormat: TypeAlias = "Format[[Tree], Project]"
+MaskFormat: TypeAlias = "Format[[Tree, int], MaskSource]"
+"""A format of mask files, whose reader also gets the most pixels that a mask may have."""

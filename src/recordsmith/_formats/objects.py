@@ -74,7 +74,7 @@ class ObjectCatalog(Catalog):
     has_captions: bool = False
 
 
-def with_objects(options: ObjectOptions, context: Context) -> ObjectCatalog:
+def read_objects(options: ObjectOptions, context: Context) -> ObjectCatalog:
     """Read the source, or that of each split, and number its classes and pictures."""
     projects: list[Project] = []
 

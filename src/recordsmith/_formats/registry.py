@@ -4,13 +4,19 @@ from collections.abc import Iterator
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
-from recordsmith._formats.format import AnnotationFormat, FolderFormat, Format, RowFormat
+from recordsmith._formats.format import (
+    AnnotationFormat,
+    FolderFormat,
+    Format,
+    MaskFormat,
+    RowFormat,
+)
 
 
 class _Registered(NamedTuple):
     module: str
     """The module of `_formats` that has the `FORMAT`."""
-    reads: Literal["rows", "folders", "annotations"] | None = None
+    reads: Literal["rows", "folders", "annotations", "masks"] | None = None
     exported_as: str | None = None
     """The value of `export --format`, if the format can be written."""
 
@@ -22,6 +28,7 @@ _FORMATS = (
     _Registered("yolo", reads="annotations"),
     _Registered("labelme", reads="annotations"),
     _Registered("box_csv", reads="annotations"),
+    _Registered("masks", reads="masks"),
     _Registered("frames", reads="rows"),
     _Registered("webdataset", reads="rows"),
     _Registered("parquet", reads="rows"),
@@ -46,6 +53,10 @@ def folder_formats() -> Iterator[FolderFormat]:
 
 def annotation_formats() -> Iterator[AnnotationFormat]:
     return (_load(each.module) for each in _FORMATS if each.reads == "annotations")
+
+
+def mask_formats() -> Iterator[MaskFormat]:
+    return (_load(each.module) for each in _FORMATS if each.reads == "masks")
 
 
 def export_format(name: str) -> Format[..., Any]:

@@ -8,7 +8,7 @@ from typing import Any, Literal, cast
 from recordsmith._catalog.classes import numbers_of
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.recipe import Recipe, option
-from recordsmith._formats.objects import ObjectCatalog, ObjectOptions, with_objects
+from recordsmith._formats.objects import ObjectCatalog, ObjectOptions, read_objects
 from recordsmith._storage import PathLike
 from recordsmith._text import counted
 from recordsmith.recipes._exported import export_note, with_noted_options
@@ -73,7 +73,7 @@ class Detection(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
         recipe = with_noted_options(self, export_note(self.source))
         search = copy_search(request, self.max_pixels)
         wanted = ObjectOptions(renumber=self.renumber, boxes=True, outlines=self.masks)
-        catalog = read_source(partial(with_objects, wanted), recipe, request)
+        catalog = read_source(partial(read_objects, wanted), recipe, request)
         catalog = keep_class_numbers(catalog, request, given=bool(self.class_names))
         catalog = with_annotated_view(catalog, recipe)
         objects = ObjectAnnotator.of(cast(ObjectCatalog, catalog), recipe)

@@ -16,7 +16,7 @@ from recordsmith._catalog.names import shown
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._errors import Error, UsageError
-from recordsmith._formats.masks import PaintedCatalog, with_class_maps
+from recordsmith._formats.masks.class_maps import PaintedCatalog, read_class_maps
 from recordsmith._formats.masks.values import STRAY
 from recordsmith._formats.objects import ObjectOptions
 from recordsmith._imaging import BadPicture, Stored
@@ -126,7 +126,7 @@ class Segmentation(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
         if note.get("splits") and not self.map:  # Exported class maps hold their final values.
             recipe = replace(recipe, map={IGNORE: IGNORE})
         polygons = ObjectOptions(renumber=self.renumber, boxes=False, outlines=True)
-        catalog = read_source(partial(with_class_maps, self.max_pixels, polygons), recipe, request)
+        catalog = read_source(partial(read_class_maps, self.max_pixels, polygons), recipe, request)
         catalog = _keep_painted_numbers(catalog, recipe, request)
         catalog = with_annotated_view(catalog, recipe)
         painted = catalog.values if isinstance(catalog, PaintedCatalog) else None

@@ -1,87 +1,291 @@
-"""Opening a source of pictures with a mask file for each."""
+"""Reading a source of class maps for a recipe: its mask files, or else polygons to be painted."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from recordsmith._catalog.annotated.table import read_each_source, with_class_sets
+from recordsmith._catalog.annotated.table import read_each_source, regroup_faults, with_class_sets
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.catalog import Catalog, Fault
 from recordsmith._catalog.class_names import read_names
-from recordsmith._catalog.context import Context
+from recordsmith._catalog.classes import BACKGROUND, IGNORED, Numbers
+from recordsmith._catalog.context import Context, SourceOptions
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import shown, suffix, text
 from recordsmith._errors import Error
-from recordsmith._formats.masks import colours
-from recordsmith._formats.masks import doubts as mask_doubts
-from recordsmith._formats.masks.files import AS_CLASSES, OF_INSTANCES, MaskKind
-from recordsmith._formats.masks.layers import with_numbered_layers
-from recordsmith._formats.masks.scan import Scan, census_of, scanned
-from recordsmith._formats.masks.settings import MaskSettings
-from recordsmith._formats.masks.source import MaskSource, paired
+from recordsmith._formats.masks import MaskSource, NoMasks, no_masks
+from recordsmith._formats.masks.class_files import (
+    ClassFiles,
+    Disagreement,
+    mask_class_key,
+    names_by_value,
+)
+from recordsmith._formats.masks.doubts import doubt_lost_objects, doubt_values
+from recordsmith._formats.masks.layers import number_layers
 from recordsmith._formats.masks.values import (
-    IGNORE,
     STRAY,
     MaskContents,
+    MaskScan,
     ValueChanges,
     ValueRule,
-    changed,
+    mapped_value,
+    scan_masks,
+    take_census,
 )
+from recordsmith._formats.objects import NothingFound, ObjectOptions, read_objects
+from recordsmith._formats.registry import mask_formats
 from recordsmith._imaging import BadPicture
+from recordsmith._sample.keys import IGNORE
 from recordsmith._storage.remote import SourcePath
 from recordsmith._text import some
 
 _POLYGONS_INSTEAD = "\nIf these are no masks, name the polygons with --annotations PATH."
+_ValueNumbers = Mapping[str, Sequence[Mapping[int, int]]]
+"""For each picture of each split, the class number of each value in its mask."""
 
 
-def with_masks(max_pixels: int, context: Context) -> Catalog:
+@dataclass(frozen=True)
+class PaintedCatalog(Catalog):
+    """A catalog of objects whose outlines are painted into class maps."""
+
+    values: Mapping[str, int] = field(default_factory=dict)
+    """The value that the objects of each name are painted with, on that of `BACKGROUND`."""
+
+
+class _Classified(NamedTuple):
+    """The pictures with good masks, the class of each value, and the classes' names."""
+
+    catalog: Catalog
+    numbers: _ValueNumbers
+    names: Mapping[int, str]
+
+
+def read_class_maps(max_pixels: int, polygons: ObjectOptions, context: Context) -> Catalog:
+    """Read the masks, unless there are none or the user has named the polygons."""
+    problem = None
+    if not context.options.annotations:
+        try:
+            source = _read_masks(max_pixels, context)
+        except NoMasks as error:
+            problem = str(error)
+        else:
+            if polygons.renumber:
+                raise Error(
+                    f"--renumber is for polygons, and the source was read as {source.layout}"
+                )
+            return source
+    try:
+        source = read_objects(polygons, context)
+    except NothingFound:
+        if not problem:
+            raise
+        raise Error(
+            f"{problem}, and no polygons. Name the masks' folder with --masks DIR."
+        ) from None
+    return _plan_painting(source, context.options.map)
+
+
+def _read_masks(max_pixels: int, context: Context) -> Catalog:
     """Give each picture its mask as the partner, and its class numbers by value as JSON."""
-    options = context.options
-    parts: list[MaskSource] = []
-    given = colours.given_table(options.colors, options.encoding) if options.colors else None
+    parts: dict[str, MaskSource] = {}
 
-    def read_one(path: SourcePath, context: Context) -> Catalog:
-        source, part = paired(Tree.open(path, None, context), max_pixels)
-        parts.append(part)
-        return source
+    def read(path: SourcePath, context: Context) -> Catalog:
+        tree = Tree.open(path, None, context)
+        for each in mask_formats():
+            if part := each.read_if_detected(tree, max_pixels):
+                parts[context.split or ""] = part
+                return part.catalog
+        raise NoMasks(no_masks(tree))
 
-    source = read_each_source(read_one, context)
-    trees, settings = [part.tree for part in parts], _one_of([part.settings for part in parts])
-    problems: list[str] = []
-    read: set[bytes] = set()
-    table, own = None, dict[int, str]()
-    if options.label_from == "folder":
-        source, own = with_numbered_layers(source, _kinds_of(parts))
-    else:
-        table = given or colours.found_table(trees, read, problems)
+    source = read_each_source(read, context)
+    try:
+        source, numbers, names = _classify(source, parts, max_pixels, context)
+    except Disagreement:
+        if not (joined := _join_by_name(source, parts, max_pixels, context)):
+            raise
+        source, numbers, names = joined
+    splits, classes = {}, {}
+    for split, own in numbers.items():
+        annotations = np.array(list(map(msgspec.json.encode, own)), object)
+        splits[split] = replace(source.splits[split], annotations=annotations)
+        classes[split] = [frozenset(each.values()) - {IGNORE, STRAY} for each in own]
+    return _with_classes(replace(source, splits=splits), classes, names)
+
+
+def _classify(
+    source: Catalog, parts: Mapping[str, MaskSource], max_pixels: int, context: Context
+) -> _Classified:
+    """Read all masks, and decide on one rule for the classes of their values."""
+    options, kinds = context.options, [own for part in parts.values() for own in part.kinds]
+    files = ClassFiles({name: (part.tree, part.settings) for name, part in parts.items()}, context)
+    by_folder, mapping = options.label_from == "folder", files.settings.mapping
+    table, own = None if by_folder else files.colour_table(), dict[int, str]()
+    if by_folder:
+        source, own = number_layers(source, set().union(*kinds))
+    colours = set(table.colours if table else ())
     scans = {
-        name: scanned(part.all_files()[1], set(table.colours if table else ()), max_pixels, context)
+        name: scan_masks(part.all_files()[1], colours, max_pixels, context)
         for name, part in source.splits.items()
     }
-    mapping = [(str(old), new) for old, new in settings.mapping.items()]
-    changes = [*((old, changed(new, options.map)) for old, new in mapping), *options.map]
+    changes = [(str(old), mapped_value(new, options.map)) for old, new in mapping.items()]
     masks = {each for scan in scans.values() for each in scan.areas}
-    rule = ValueRule(masks, table, changes, problems, insist=bool(given))
-    stated = {settings.mapping.get(value, value) for value in {*rule.values, IGNORE}} - {IGNORE}
-    own = own or _of_settings(settings, stated) or rule.names
-    own = own or colours.found_names(trees, stated, read)
-    is_ordered = bool(rule.names) or options.label_from == "folder"
-    if not (rule.goes_by_table or settings.mapping or options.label_from == "folder"):
-        _refuse_doubts(parts, list(scans.values()), rule, named=_are_named(stated, own, context))
-    _remark_on(rule, settings, context)
-    source, classes = _numbered(source, scans, cache(rule.numbers), changed(0, options.map))
-    values = {value for each in classes.values() for mask in each for value in mask}
-    names = _names(own, values, settings, trees, read, is_ordered=is_ordered)
-    ignored = Counter(source.ignored) - Counter(text(suffix(name)) for name in read)
-    return with_map_classes(replace(source, ignored=ignored), classes, names)
+    rule = ValueRule(
+        masks, table, [*changes, *options.map], files.problems, insist=bool(options.colors)
+    )
+    stated = {mapping.get(value, value) for value in {*rule.values, IGNORE}} - {IGNORE}
+    if not own and (own := files.yaml_names(stated) or rule.names):
+        files.check_lists(own, stated, table.title if table else files.settings.title)
+    own = own or files.listed_names(stated)
+    if not (rule.goes_by_table or mapping or by_folder):
+        census = take_census(scans.values(), rule)
+        doubt_values(census, kinds, options, named=_are_named(stated, own, options))
+        if not rule.binary:
+            doubt_lost_objects(census, options.map)
+    if rule.binary:
+        context.remark("The masks hold only black and white, which are stored as 0 and 1")
+    if mapping:
+        context.remark(f"The values follow the label_mapping of {files.settings.title}")
+    elif rule.unused_changes:
+        context.remark(f"No mask has {some(rule.unused_changes)}, which --map names")
+    source, numbers = _number_values(source, scans, cache(rule.numbers), options.map)
+    values = {n for masks in numbers.values() for each in masks for n in each.values()}
+    is_ordered = bool(rule.names) or by_folder
+    names = _name_values(values - {IGNORE, STRAY}, own, files, options, is_ordered=is_ordered)
+    ignored = Counter(source.ignored) - Counter(text(suffix(name)) for name in files.read)
+    return _Classified(replace(source, ignored=ignored), numbers, names)
 
 
-def with_map_classes(
+def _join_by_name(
+    source: Catalog, parts: Mapping[str, MaskSource], max_pixels: int, context: Context
+) -> _Classified | None:
+    """Read each split's source by its own files, and give the classes of one name one number.
+
+    The numbers are those of `--class-names`, or else the first source's, which new classes follow.
+    Return None if names cannot tell: a source has none, or `--map` is about the values themselves.
+    """
+    options = context.options
+    if len(parts) < 2 or options.map:
+        return None
+    alone, found = replace(context, options=replace(options, class_names=None)), {}
+    for split, part in parts.items():
+        own = replace(
+            source, splits={split: source.splits[split]}, faults={split: source.faults[split]}
+        )
+        found[split] = _classify(own, {split: part}, max_pixels, alone)
+        source = replace(source, ignored=found[split].catalog.ignored)
+    # A line of a table that has no name goes by its number.
+    if not all(
+        each.names and not any(map(str.isdecimal, each.names.values())) for each in found.values()
+    ):
+        return None
+    given = read_names(options.class_names, [], options.encoding) if options.class_names else None
+    names = (
+        _mapped_names(names_by_value(given), ())
+        if given
+        else dict(next(iter(found.values())).names)
+    )
+    known = {mask_class_key(name): number for number, name in reversed(names.items())}
+    numbers = {}
+    for split, each in found.items():
+        moves = {}
+        for old, name in filter(lambda pair: pair[1], each.names.items()):
+            if (key := mask_class_key(name)) not in known:
+                if given:
+                    raise Error(f"{given.title} lacks the class {shown(name)} of {split}")
+                known[key] = max(names) + 1
+                names[known[key]] = name
+            moves[old] = old if names.get(old) == name else known[key]
+        numbers[split] = [
+            {v: moves.get(n, n) for v, n in own.items()} for own in each.numbers[split]
+        ]
+    if max(names) >= IGNORE:
+        raise Error(
+            f"the sources' classes need ids up to {max(names)}, and {IGNORE - 1} is the most"
+        )
+    context.remark("The sources number their classes differently, so classes are matched by name")
+    splits = {split: each.catalog.splits[split] for split, each in found.items()}
+    faults = {split: each.catalog.faults[split] for split, each in found.items()}
+    return _Classified(replace(source, splits=splits, faults=faults), numbers, names)
+
+
+def _number_values(
+    source: Catalog,
+    scans: Mapping[str, MaskScan],
+    numbers_of: Callable[[MaskContents], dict[int, int]],
+    changes: ValueChanges,
+) -> tuple[Catalog, _ValueNumbers]:
+    """Turn the bad masks into faults, and return the class numbers of the others' values too."""
+    splits, numbers, blank = {}, {}, {0: mapped_value(0, changes)}
+    faults = {name: list(each) for name, each in source.faults.items()}
+    for split, pictures in source.splits.items():
+        names, masks = (files.names.tolist() for files in pictures.all_files())
+        good = {}
+        for row, mask in enumerate(scans[split].rows):
+            try:
+                if isinstance(mask, str):
+                    raise BadPicture(mask)
+                good[row] = numbers_of(mask) if mask else blank
+            except BadPicture as error:
+                faults[split].append(Fault(names[row], f"{shown(masks[row])}: {error}"))
+        if good:
+            splits[split], numbers[split] = pictures[np.array(list(good))], list(good.values())
+    faults = regroup_faults(faults, splits, "no mask can be used:", _POLYGONS_INSTEAD)
+    return replace(source, splits=splits, faults=faults), numbers
+
+
+def _are_named(values: set[int], own: Mapping[int, str], options: SourceOptions) -> bool:
+    """Tell whether the source or the user has a name for each value, and none for 255."""
+    if options.class_names and not options.map:
+        with suppress(Error):
+            given = read_names(options.class_names, list(map(str, values)), options.encoding)
+            own = names_by_value(given)
+    return bool(own) and own.keys() >= values and IGNORE not in own
+
+
+def _name_values(
+    values: set[int],
+    own: Mapping[int, str],
+    files: ClassFiles,
+    options: SourceOptions,
+    *,
+    is_ordered: bool,
+) -> dict[int, str]:
+    """Name the stored `values`. The source's `own` names are for those before `--map`.
+
+    If the source `is_ordered` by a table or by folders, the user's names must agree with it.
+    """
+    if not options.class_names:
+        names = _mapped_names(own, options.map)
+        if not own and options.map:  # The source's names may fit the values once they are mapped.
+            names = files.yaml_names(values) or files.listed_names(values)
+        return names if names.keys() >= values else {}
+    given = read_names(options.class_names, list(map(str, values)), options.encoding)
+    names = _mapped_names(names_by_value(given), ())
+    numbers = {name: number for number, name in names.items()}
+    moves = [(str(n), numbers[name]) for n, name in own.items() if numbers.get(name, n) != n]
+    if moves and is_ordered and not options.map:
+        problem = f"{given.title} has the classes in another order than the source"
+        raise Doubt(problem, "To store them in its order", {"map": tuple(moves)})
+    if missing := values - names.keys():
+        raise Error(f"{given.title} has no name for the value {min(missing)}; lines count from 0")
+    return names
+
+
+def _mapped_names(names: Mapping[int, str], changes: ValueChanges) -> dict[int, str]:
+    """Move the names as `--map` moves the values. Classes that become one share their names."""
+    moved: dict[int, list[str]] = {}
+    for value, name in sorted(names.items()):
+        moved.setdefault(mapped_value(value, changes), []).append(name)
+    return {n: " + ".join(filter(None, each)) for n, each in moved.items() if n < IGNORE}
+
+
+def _with_classes(
     source: Catalog, classes: Mapping[str, Sequence[frozenset[int]]], names: Mapping[int, str]
 ) -> Catalog:
     """Label each split's pictures with the `classes` in their maps. Some may have no name."""
@@ -93,134 +297,28 @@ def with_map_classes(
     )
 
 
-def renamed(names: dict[int, str], changes: ValueChanges) -> dict[int, str]:
-    """Move the names as `--map` moves the values. Classes that become one share their names."""
-    moved: dict[int, list[str]] = {}
-    for value, name in sorted(names.items()):
-        moved.setdefault(changed(value, changes), []).append(name)
-    return {n: " + ".join(filter(None, each)) for n, each in moved.items() if n < IGNORE}
-
-
-def _kinds_of(parts: Sequence[MaskSource]) -> set[MaskKind]:
-    return {kind for part in parts for own in part.kinds for kind in own}
-
-
-def _one_of(settings: Sequence[MaskSettings]) -> MaskSettings:
-    first, *others = [each for each in settings if each.name] or settings
-    if any((each.mapping, each.names) != (first.mapping, first.names) for each in others):
-        raise Error(f"the sources' files such as {shown(first.name)} disagree on the classes")
-    return first
-
-
-def _of_settings(settings: MaskSettings, values: set[int]) -> dict[int, str]:
-    """Return the YAML file's names. A single one is that of the object before a background."""
-    names = dict(settings.names)
-    if names.keys() == {0} and 1 in values:
-        names = {0: "background", 1: names[0]}
-    if settings.mapping and names and (missing := values - names.keys()):
+def _plan_painting(source: Catalog, changes: ValueChanges) -> PaintedCatalog:
+    """Give each class of objects the value that it is painted with."""
+    names = dict(enumerate(source.class_names))
+    values = {
+        name: mapped_value(number, changes) for number, name in names.items() if number and name
+    }
+    if large := [name for name, n in values.items() if n >= IGNORE and names.get(n) == name]:
         raise Error(
-            f"the masks hold {min(missing)}, for which {shown(settings.name)} has neither a name "
-            "nor a line in label_mapping"
+            f"the class {shown(large[0])} has the id {values[large[0]]}, and a class map holds up "
+            f"to {IGNORE - 1}. Add --renumber, or merge classes with --map."
         )
-    return names if names.keys() >= values else {}
-
-
-def _are_named(values: set[int], own: Mapping[int, str], context: Context) -> bool:
-    """Tell whether the source or the user has a name for each value, and none for 255."""
-    options = context.options
-    if options.class_names and not options.map:
-        with suppress(Error):
-            given = read_names(options.class_names, list(map(str, values)), options.encoding)
-            own = colours.by_value(given)
-    return bool(own) and own.keys() >= values and IGNORE not in own
-
-
-def _refuse_doubts(
-    parts: Sequence[MaskSource], scans: Sequence[Scan], rule: ValueRule, *, named: bool
-) -> None:
-    options, census = parts[0].tree.context.options, census_of(scans, rule)
-    changes, mixed = options.map, max((own for part in parts for own in part.kinds), key=len)
-    if len(mixed) > 1 and not options.label_from and mask_doubts.have_one_class(census):
-        kinds = some(sorted(map(str, mixed)))
-        raise Doubt(
-            f"the masks show one class each, and are of several kinds: {kinds}", *AS_CLASSES
-        ).otherwise("To take all as one class", {"label_from": "values"})
-    titles = [each for each in sorted(_kinds_of(parts)) if each.is_of_instances]
-    is_wanted = options.masks and (titles or OF_INSTANCES.search(str(options.masks).encode()))
-    if not (changes or is_wanted) and (titles or not named):
-        mask_doubts.refuse_instances(census, str(titles[0]) if titles else None)
-    if not named:
-        mask_doubts.refuse_blurred_or_white(census, changes)
-    if not rule.binary:
-        mask_doubts.refuse_lost_objects(census, changes)
-
-
-def _remark_on(rule: ValueRule, settings: MaskSettings, context: Context) -> None:
-    if rule.binary:
-        context.remark("The masks hold only black and white, which are stored as 0 and 1")
-    if settings.mapping:
-        context.remark(f"The values follow the label_mapping of {shown(settings.name)}")
-    elif rule.unused_changes:
-        context.remark(f"No mask has {some(rule.unused_changes)}, which --map names")
-
-
-def _numbered(
-    source: Catalog,
-    scans: Mapping[str, Scan],
-    numbers_of: Callable[[MaskContents], dict[int, int]],
-    background: int,
-) -> tuple[Catalog, dict[str, list[frozenset[int]]]]:
-    """Turn the bad masks into faults. Return the others' classes too."""
+    values |= {BACKGROUND: mapped_value(0, changes), IGNORED: mapped_value(IGNORE, changes)}
     splits, classes = {}, {}
-    faults = {name: list(each) for name, each in source.faults.items()}
-    for split, pictures in source.splits.items():
-        names, masks = (files.names.tolist() for files in pictures.all_files())
-        good = {}
-        for row, mask in enumerate(scans[split].rows):
-            try:
-                if isinstance(mask, str):
-                    raise BadPicture(mask)
-                good[row] = numbers_of(mask) if mask else {0: background}
-            except BadPicture as error:
-                faults[split].append(Fault(names[row], f"{shown(masks[row])}: {error}"))
-        if good:
-            annotations = np.array(list(map(msgspec.json.encode, good.values())), object)
-            splits[split] = replace(pictures[np.array(list(good))], annotations=annotations)
-            classes[split] = [frozenset(each.values()) - {IGNORE, STRAY} for each in good.values()]
-    stray = [fault for split in source.splits if split not in splits for fault in faults.pop(split)]
-    if not splits:
-        lines = [f"\n  {shown(name)}  {reason}" for name, reason, _ in stray[:5]]
-        raise Error(f"no mask can be used:{''.join(lines)}{_POLYGONS_INSTEAD}")
-    faults[next(iter(splits))] += stray
-    return replace(source, splits=splits, faults=faults), classes
-
-
-def _names(
-    own: dict[int, str],
-    values: set[int],
-    settings: MaskSettings,
-    trees: Sequence[Tree],
-    read: set[bytes],
-    *,
-    is_ordered: bool,
-) -> dict[int, str]:
-    """Name the stored `values`. The source's `own` names are for those before `--map`.
-
-    If the source `is_ordered` by a table or by folders, the user's names must agree with it.
-    """
-    options = trees[0].context.options
-    if not options.class_names:
-        names = renamed(own, options.map)
-        if not own and options.map:  # The source's names may fit the values once they are mapped.
-            names = _of_settings(settings, values) or colours.found_names(trees, values, read)
-        return names if names.keys() >= values else {}
-    given = read_names(options.class_names, list(map(str, values)), options.encoding)
-    names = renamed(colours.by_value(given), ())
-    numbers = {name: number for number, name in names.items()}
-    moves = [(str(n), numbers[name]) for n, name in own.items() if numbers.get(name, n) != n]
-    if moves and is_ordered and not options.map:
-        problem = f"{given.title} has the classes in another order than the source"
-        raise Doubt(problem, "To store them in its order", {"map": tuple(moves)})
-    if missing := values - names.keys():
-        raise Error(f"{given.title} has no name for the value {min(missing)}; lines count from 0")
-    return names
+    for split, part in source.splits.items():
+        numbers = ({mapped_value(n, changes) for n in (0, *each)} for each in part.label_lists())
+        classes[split] = [frozenset(each - {IGNORE}) for each in numbers]
+        rules = ascii([values[name.decode()] for name in part.present()])
+        splits[split] = replace(part, kept={}, rules=rules)
+    faults = source.faults
+    if changes:  # The labels of the bad inputs may be those of no class any more.
+        faults = {name: [one._replace(label=None) for one in own] for name, own in faults.items()}
+    source = replace(source, splits=splits, faults=faults)
+    source = _with_classes(source, classes, _mapped_names(names, changes))
+    own = {each.name: getattr(source, each.name) for each in fields(Catalog)}
+    return PaintedCatalog(**own, values=Numbers(values))

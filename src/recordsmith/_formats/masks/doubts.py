@@ -1,12 +1,13 @@
-"""Doubts about the values of masks: soft edges, a white class, and the ids of instances."""
+"""Reasons to stop for masks: soft edges, a white class, ids of instances."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
 
+from recordsmith._catalog.context import SourceOptions
 from recordsmith._catalog.doubts import Changes, Doubt
-from recordsmith._formats.masks.values import IGNORE, WHITES, ValueChanges, changed, is_mapped
+from recordsmith._formats.masks.kinds import AS_CLASSES, OF_INSTANCES, MaskKind
+from recordsmith._formats.masks.values import WHITES, Census, ValueChanges, is_mapped, mapped_value
+from recordsmith._sample.keys import IGNORE
 from recordsmith._text import some
 
 _NEAR = 10
@@ -19,27 +20,34 @@ _IDS_A_CLASS = 1000
 """Cityscapes and KITTI number an instance from its class times this."""
 
 
-@dataclass
-class Census:
-    """The values that a set's masks hold, before `--map`."""
+def doubt_values(
+    census: Census, kinds: Sequence[set[MaskKind]], options: SourceOptions, *, named: bool
+) -> None:
+    """Raise if the masks' values may not be their classes. Each split has masks of some `kinds`.
 
-    masks: Counter[frozenset[int]] = field(default_factory=Counter)
-    """So many masks hold just these values."""
-    pixels: Counter[int] = field(default_factory=Counter)
-    inside: Counter[int] = field(default_factory=Counter)
-    """So many of a value's pixels lie within a patch of it."""
+    If the values are `named`, the source or the user has a name for each of them.
+    """
+    changes, mixed = options.map, max(kinds, key=len)
+    if len(mixed) > 1 and not options.label_from and _have_one_class(census):
+        titles = some(sorted(map(str, mixed)))
+        raise Doubt(
+            f"the masks show one class each, and are of several kinds: {titles}", *AS_CLASSES
+        ).otherwise("To take all as one class", {"label_from": "values"})
+    of_instances = sorted(kind for own in kinds for kind in own if kind.is_of_instances)
+    is_wanted = options.masks and (of_instances or OF_INSTANCES.search(str(options.masks).encode()))
+    if not (changes or is_wanted) and (of_instances or not named):
+        _doubt_instances(census, str(of_instances[0]) if of_instances else None)
+    if not named:
+        _doubt_blurred_or_white(census, changes)
 
-    def is_solid(self, value: int) -> bool:
-        return 2 * self.inside[value] >= self.pixels[value]
 
-
-def have_one_class(census: Census) -> bool:
+def _have_one_class(census: Census) -> bool:
     """Tell whether all masks have the same one object's value, apart from its soft edges."""
     values = [value for value in census.pixels if value]
     return len(values) < 2 or sum(map(census.is_solid, values)) < 2
 
 
-def refuse_instances(census: Census, where: str | None) -> None:
+def _doubt_instances(census: Census, where: str | None) -> None:
     """Stop if the values number each picture's objects. `where` has a name that says so."""
     sets = {each: each - {0, *WHITES} for each in census.masks}
     several = [each for each, own in sets.items() if max(own, default=0) > 1]
@@ -61,7 +69,7 @@ def refuse_instances(census: Census, where: str | None) -> None:
     raise Doubt(problem, "To take the thousands as the class", _map(ranges)).otherwise(*merged)
 
 
-def refuse_blurred_or_white(census: Census, changes: ValueChanges) -> None:
+def _doubt_blurred_or_white(census: Census, changes: ValueChanges) -> None:
     """Stop if 255 may be a class, or edges have values of their own. `--map` can settle either."""
     values = sorted(census.pixels)
     if not (inner := [value for value in values[:-1] if value > 0]):
@@ -105,12 +113,12 @@ def refuse_blurred_or_white(census: Census, changes: ValueChanges) -> None:
         raise _white_doubt(f"the masks hold {_listed(values)}", top, numbers, numbers[:-1])
 
 
-def refuse_lost_objects(census: Census, changes: ValueChanges) -> None:
+def doubt_lost_objects(census: Census, changes: ValueChanges) -> None:
     """Stop if masks of only black and white would show no object, since 255 is ignored."""
     white = max(census.pixels, default=0)
     if white not in WHITES or is_mapped(white, changes):
         return
-    numbers = {value: min(changed(value, changes), IGNORE) for value in census.pixels}
+    numbers = {value: min(mapped_value(value, changes), IGNORE) for value in census.pixels}
     stored = {each: {numbers[value] for value in each} for each in census.masks if white in each}
     bare = _count(census, (each for each, own in stored.items() if own == {0, IGNORE}))
     with_classes = _count(census, (each for each, own in stored.items() if own - {0, IGNORE}))

@@ -12,11 +12,12 @@ from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.names import shown
 from recordsmith._errors import Error
-from recordsmith._formats.masks.files import MaskKind, class_names
-from recordsmith._formats.masks.values import IGNORE
+from recordsmith._formats.masks.kinds import MaskKind, name_kinds
 from recordsmith._imaging import BadPicture
 from recordsmith._imaging.masks import Mask, encode_mask, read_mask
+from recordsmith._sample.keys import IGNORE
 from recordsmith._storage.files import FileLocation, Files
+from recordsmith._text import whole_number
 
 Layer = tuple[int, MaskKind]
 """A mask's row in a table of files, and the kind that stands for its class."""
@@ -65,7 +66,7 @@ class Layers:
             raise BadPicture(f"in {shown(file.names.tolist()[0])}, {error}") from None
 
 
-def partners(
+def mask_partners(
     files: Files, layers: Sequence[Sequence[Layer]], max_pixels: int, *, as_classes: bool
 ) -> Files:
     """Give each picture one mask, given its layers. That of a picture with none has no name."""
@@ -83,11 +84,14 @@ def partners(
     return replace(files, archives=archives, names=Spans.of_strings(names), locations=locations)
 
 
-def with_numbered_layers(source: Catalog, kinds: set[MaskKind]) -> tuple[Catalog, dict[int, str]]:
+def number_layers(source: Catalog, kinds: set[MaskKind]) -> tuple[Catalog, dict[int, str]]:
     """Number the kinds' classes from 1 in sorted order, and return the numbers' names too."""
-    named = class_names(kinds)
+    named = name_kinds(kinds)
     own = {name for name in named.values() if name.lower() != _BACKGROUND}
-    order = sorted(own, key=lambda name: (int(name) if name.isdecimal() else -1, name))
+    order = sorted(
+        own,
+        key=lambda name: (name.isdecimal(), (name.isdecimal() and whole_number(name)) or 0, name),
+    )
     if len(order) >= IGNORE:
         raise Error(f"the masks are of {len(order):,} classes, and a class map holds {IGNORE - 1}")
     numbers = {kind: order.index(name) + 1 if name in own else 0 for kind, name in named.items()}
@@ -104,7 +108,7 @@ def with_numbered_layers(source: Catalog, kinds: set[MaskKind]) -> tuple[Catalog
 
 
 def _object_in(mask: Mask) -> NDArray[np.bool_]:
-    """All but 0 is the object. Soft edges of a light one are cut halfway."""
+    """Return the region of all but 0. Soft edges of a light object are cut halfway."""
     values = mask.values
     if mask.kind == "colour":
         values = np.maximum(np.maximum(values >> 16, values >> 8 & 255), values & 255)

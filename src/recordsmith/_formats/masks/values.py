@@ -1,23 +1,32 @@
-"""Deciding, for a whole set of masks, which class number each stored value stands for."""
+"""Reading every mask once, and deciding for the whole set which class each value stands for."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from recordsmith._arrays import Ints
-from recordsmith._errors import Error
-from recordsmith._formats.masks.colours import ColourTable, spelled
-from recordsmith._imaging import BadPicture
-from recordsmith._imaging.masks import GREY, palettes_differ, read_mask
-from recordsmith._text import some
+import numpy as np
 
-IGNORE = 255
+from recordsmith._arrays import Ints
+from recordsmith._catalog.annotated.documents import LARGEST_AHEAD
+from recordsmith._catalog.context import Context
+from recordsmith._errors import Error
+from recordsmith._formats.masks.class_files import ColourTable, spell_colour
+from recordsmith._imaging import BadPicture, room_for_file
+from recordsmith._imaging.masks import GREY, palettes_differ, read_mask
+from recordsmith._sample.keys import IGNORE
+from recordsmith._storage.files import Files
+from recordsmith._text import some
+from recordsmith._threads import ordered_map
+
 ValueChanges = Sequence[tuple[str, int]]
 """Each pair is an old value or a range such as `128-255`, and the new value."""
 WHITES = (255, 65535)
 STRAY = -1
-"""This is the number of a stray colour, whose pixels are ignored and counted."""
+"""The number of a stray colour, whose pixels are ignored and counted."""
 _STRAY_SHARE, _STRAY_PATCH = 0.02, 32
 """Colours of no class are stray up to this share of a mask, if none fills more pixels than that."""
+_MASKS_A_TASK = 32
 
 
 class MaskContents(NamedTuple):
@@ -26,12 +35,12 @@ class MaskContents(NamedTuple):
     kind: str
     values: tuple[int, ...]
     colours: tuple[int, ...]
-    """A viewer shows the values in these colours."""
+    """The colours in which a viewer shows the values."""
     few_strays: bool
-    """The colours that the table lacks are specks, and no regions."""
+    """Whether the colours that the table lacks are specks, and no regions."""
 
 
-def read_contents(
+def _read_contents(
     data: bytes, table: Collection[int], max_pixels: int
 ) -> tuple[MaskContents, Ints]:
     """Return what a mask holds, and its `Mask.areas`. The classes have the colours of `table`."""
@@ -43,7 +52,7 @@ def read_contents(
     return MaskContents(mask.kind, tuple(values), tuple(colours), bool(few)), areas
 
 
-def changed(value: int, changes: ValueChanges) -> int:
+def mapped_value(value: int, changes: ValueChanges) -> int:
     return next((new for old, new in changes if _covers(old, value)), value)
 
 
@@ -73,7 +82,8 @@ class ValueRule:
         `problems` says why other files are no tables.
         """
         self._changes = changes
-        pairs = set(_pairs(each for each in masks if each.kind == "palette"))
+        palettes = (each for each in masks if each.kind == "palette")
+        pairs = {pair for each in palettes for pair in zip(each.values, each.colours, strict=True)}
         self._palettes_differ = palettes_differ(pairs)
         coloured = {c for each in masks if self._is_colours(each) for c in each.colours if c % GREY}
         seen = {colour for each in masks if each.kind != "palette" for colour in each.colours}
@@ -81,18 +91,19 @@ class ValueRule:
         self._table = table if insist or coloured or fits else None
         self._insist = insist
         if coloured and not table:
+            examples = some(list(map(spell_colour, sorted(coloured))))
             raise Error(
-                f"the masks are coloured ({some(list(map(spelled, sorted(coloured))))}), and no "
-                "table says which class each colour is. Add --colors FILE, with a line such as "
-                "'128 64 128 road' for each class, the background first."
-                + "".join(f"\n  {problem}" for problem in problems[:3])
+                f"the masks are coloured ({examples}), and no table says which class each colour "
+                "is. Add --colors FILE, with a line such as '128 64 128 road' for each class, the "
+                "background first." + "".join(f"\n  {problem}" for problem in problems[:3])
             )
         kept = {v for each in masks if each.kind != "binary" for v in self.stored(each)}
         kept -= {STRAY} if self._table else set()
         self.binary = not self._table and not changes and kept - {0} in ({255}, {65535})
-        self._two_classes = self.binary or len({changed(v, changes) for v in kept} - {0, 255}) < 2
+        classes = {mapped_value(value, changes) for value in kept} - {0, IGNORE}
+        self._two_classes = self.binary or len(classes) < 2
         self.values = {0, 1} if self.binary or not kept else kept - {*WHITES}
-        """The masks hold these classes before `--map`."""
+        """The classes that the masks hold before `--map`."""
         self.names = self._names(table, pairs)
         present = kept | ({0, 1, 255} if any(each.kind == "binary" for each in masks) else set())
         self.unused_changes = [
@@ -111,7 +122,7 @@ class ValueRule:
             raise BadPicture("it can hold only two classes, and the other masks have more")
         stored = self.stored(mask)
         if self._table and STRAY in stored and not mask.few_strays:
-            unknown = spelled(mask.colours[stored.index(STRAY)])
+            unknown = spell_colour(mask.colours[stored.index(STRAY)])
             raise BadPicture(f"its colour {unknown} is not in {self._table.title}")
         if mask.kind == "binary" and not self._table and is_mapped(IGNORE, self._changes):
             stored = [value * IGNORE for value in stored]
@@ -120,7 +131,7 @@ class ValueRule:
     def _number(self, value: int) -> int:
         if self._table and value == STRAY:
             return STRAY
-        number = min(value, 1) if self.binary else changed(value, self._changes)
+        number = min(value, 1) if self.binary else mapped_value(value, self._changes)
         if not (0 <= number <= IGNORE or number in WHITES):
             raise BadPicture(f"its value {number} does not fit in 8 bits; add --map {number}=N")
         return min(number, IGNORE)
@@ -148,5 +159,81 @@ class ValueRule:
         return names if names.keys() >= self.values else {}
 
 
-def _pairs(masks: Iterable[MaskContents]) -> Iterable[tuple[int, int]]:
-    return (pair for each in masks for pair in zip(each.values, each.colours, strict=True))
+_Look = tuple[MaskContents, Ints] | str | None
+
+
+@dataclass
+class MaskScan:
+    """What the masks of one split hold."""
+
+    rows: list[MaskContents | str | None] = field(default_factory=list)
+    """For each picture its mask's contents, or why that is bad, or None if it has none."""
+    areas: dict[MaskContents, Ints] = field(default_factory=dict)
+    """The sums of `Mask.areas` over the masks with the same contents."""
+
+
+def scan_masks(
+    masks: Files, colours: Collection[int], max_pixels: int, context: Context
+) -> MaskScan:
+    """Read the masks, unless an earlier trial has. `colours` are those of the table of classes."""
+
+    def look(file: Files) -> _Look:
+        if not file.names.lengths[0]:
+            return None
+        try:
+            with room_for_file(int(file.sizes[0])):
+                return _read_contents(next(file.read()), colours, max_pixels)
+        except BadPicture as error:
+            return str(error)
+
+    def look_from(start: int) -> list[_Look]:
+        own = masks[start : start + _MASKS_A_TASK].fetching(largest=LARGEST_AHEAD)
+        return [look(own[row : row + 1]) for row in range(len(own))]
+
+    key = masks.root, masks.stamps().tobytes(), frozenset(colours)
+    if key not in context.listings:
+        parts = ordered_map(look_from, range(0, len(masks), _MASKS_A_TASK), context.workers)
+        context.listings[key] = _gather(each for part in parts for each in part)
+    scan: MaskScan = context.listings[key]
+    return scan
+
+
+@dataclass
+class Census:
+    """The values that a set's masks hold, before `--map`."""
+
+    masks: Counter[frozenset[int]] = field(default_factory=Counter)
+    """How many masks hold just these values."""
+    pixels: Counter[int] = field(default_factory=Counter)
+    inside: Counter[int] = field(default_factory=Counter)
+    """How many of a value's pixels lie within a patch of it."""
+
+    def is_solid(self, value: int) -> bool:
+        return 2 * self.inside[value] >= self.pixels[value]
+
+
+def take_census(scans: Iterable[MaskScan], rule: ValueRule) -> Census:
+    """Count the values of the masks that can hold more than black and white."""
+    census = Census()
+    for scan in scans:
+        stored = {mask: rule.stored(mask) for mask in scan.areas if mask.kind != "binary"}
+        sets = {mask: frozenset(values) for mask, values in stored.items()}
+        census.masks.update(sets[mask] for mask in scan.rows if mask in sets)
+        for mask, values in stored.items():
+            for value, (pixels, inside) in zip(values, scan.areas[mask].T.tolist(), strict=True):
+                census.pixels[value] += pixels
+                census.inside[value] += inside
+    return census
+
+
+def _gather(looks: Iterable[_Look]) -> MaskScan:
+    scan = MaskScan()
+    known: dict[MaskContents, MaskContents] = {}
+    for look in looks:
+        if isinstance(look, tuple):
+            contents, areas = look
+            scan.rows.append(known.setdefault(contents, contents))
+            scan.areas[contents] = np.add(scan.areas.get(contents, 0), areas)
+        else:
+            scan.rows.append(look)
+    return scan

@@ -21,7 +21,7 @@ from recordsmith._catalog.class_names import read_names
 from recordsmith._catalog.doubts import Doubt, doubt_of
 from recordsmith._catalog.names import base, normalize, parent, shown
 from recordsmith._errors import Error
-from recordsmith._formats.yolo.data_yaml import DataYaml, are_texts, read_yamls
+from recordsmith._formats.ultralytics import DataYaml, are_texts, read_yamls
 from recordsmith._storage.files import Files
 from recordsmith._text import some, whole_number
 

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from recordsmith._catalog.annotated.documents import (
@@ -17,10 +17,16 @@ from recordsmith._catalog.annotated.documents import (
 from recordsmith._catalog.annotated.project import Entry, Project
 from recordsmith._catalog.annotated.splits import listed_pictures
 from recordsmith._catalog.annotated.tree import Tree
-from recordsmith._catalog.names import normalize, parent, raw, shown, suffix
+from recordsmith._catalog.names import base, normalize, parent, raw, shown, suffix
 from recordsmith._catalog.splits import is_split_word, name_splits, plain_splits, split_in
+from recordsmith._errors import Error
+from recordsmith._sample.keys import IGNORE
 from recordsmith._storage.files import Files
+from recordsmith._text import some, whole_number
 
+_MASK_KEYS = re.compile(rb"""(?<![^\r\n{\xbf])["']?(masks_dir|label_mapping|names)["']?\s*:""")
+"""One of these keys starts a line, perhaps after a byte order mark, or the whole map."""
+_IGNORED = ("ignore_label", "", "null", "~")
 _NO_PATH = ("", "null", "none", "~", "false", "true")
 
 
@@ -39,7 +45,7 @@ class DataYaml:
         form = r"-?\d{1,9}" if signed else r"\d{1,9}"
         plain = all(re.fullmatch(form, str(n)) and isinstance(each, str) for n, each in pairs)
         if isinstance(own, str) or not plain:
-            raise Broken(f"{key} is neither a list of names nor a map from numbers to names")
+            raise Broken(f"{key} is neither a list of plain values nor a map from numbers to them")
         return {int(number): normalize(each) for number, each in pairs}
 
     def agrees_with(self, other: "DataYaml", *keys: str) -> bool:
@@ -95,6 +101,56 @@ class DataYaml:
         """Roboflow names a folder for each held-out split, also for one that it did not export."""
         is_roboflows = "roboflow" in self.values or path == "../test/images"
         return is_roboflows and split_in(key) != "train" and path.startswith("../")
+
+
+@dataclass(frozen=True)
+class MaskSettings:
+    """What a source's YAML file says about its masks, if it has one."""
+
+    yaml: DataYaml | None = None
+    folder: bytes = b""
+    """The folder that takes the place of `images` in a picture's path, to give its mask's."""
+    mapping: Mapping[int, int] = field(default_factory=dict)
+    """The `label_mapping`, from the masks' values to those that are stored."""
+    names: Mapping[int, str] = field(default_factory=dict)
+    """The names of the values after the `mapping`."""
+
+    @property
+    def title(self) -> str:
+        return shown(self.yaml.name) if self.yaml else ""
+
+
+def read_mask_settings(tree: Tree) -> MaskSettings:
+    """Read the YAML file that describes the data. One that names the masks' folder comes first."""
+    named = tree.documents(b".yaml", b".yml") if tree.is_partly_chosen else {}
+    files = named or tree.side_files(b".yaml", b".yml")
+    small = {name: file for name, file in files.items() if file.sizes[0] <= MAX_YAML_BYTES}
+    yamls = read_yamls(small, tree, _MASK_KEYS, ["train", "val", "test"])
+    found = {yaml.name: _mask_settings(yaml) for yaml in yamls}
+    telling = [name for name, each in found.items() if each.folder or each.mapping]
+    names = [n for n in telling or found if base(n).startswith(b"data")] or telling or list(found)
+    if len(names) > 1 and telling:
+        titles = some(list(map(shown, names)))
+        raise Error(f"any of {titles} could describe the masks; give one of them as SOURCE")
+    return found[names[0]] if len(names) == 1 else MaskSettings()
+
+
+def _mask_settings(yaml: DataYaml) -> MaskSettings:
+    with stopping_at(yaml.name):
+        if not isinstance(folder := yaml.values.get("masks_dir", ""), str):
+            raise Broken("masks_dir is not the name of a folder")
+        mapping = {}
+        if (stated := yaml.values.get("label_mapping", "")) not in _IGNORED:
+            if not isinstance(stated, dict):
+                raise Broken("label_mapping is not a map from numbers to plain values")
+            for old, new in yaml.by_number("label_mapping", signed=True).items():
+                number = IGNORE if new in _IGNORED else whole_number(new)
+                if number is None or number > IGNORE:
+                    problem = "neither a number up to 255 nor ignore_label"
+                    raise Broken(f"label_mapping gives {old} {problem}")
+                mapping[old] = number
+        inside = raw(folder).replace(b"\\", b"/").removeprefix(b"./").strip(b"/")
+        return MaskSettings(yaml, inside, mapping, yaml.by_number("names", signed=True))
 
 
 def read_yamls(

@@ -37,7 +37,7 @@ _OF_OTHER_THINGS = re.compile(
 )
 _WORD_START = re.compile(rb"(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?<=mask)|(?<=label)|(?<=seg)")
 _MOST_BEFORE, _MOST_AFTER = 4, 6
-"""So many words, numbers and signs may stand around the picture's name in a mask's."""
+"""How many words, numbers and signs may stand around the picture's name in a mask's."""
 _MOST_OFFERED = 3
 
 
@@ -81,7 +81,7 @@ def pair_masks(
                 break
     if not kinds:
         return {}
-    as_classes = tree.context.options.label_from == "folder"
+    as_classes = tree.options.label_from == "folder"
     common = sorted(kinds) if as_classes else _common_kinds(kinds)
     worth = max(kind.worth for kind in common)
     chosen = [kind for kind in common if as_classes or kind.worth == worth]
@@ -89,7 +89,7 @@ def pair_masks(
     finder = PictureFinder(pictures, tree.admits)
     entries = {kind: list(_entries(finder.pair(kinds[kind]))) for kind in chosen}
     if not as_classes:
-        _refuse_rivals(entries, tree)
+        _doubt_rivals(entries, tree)
     if others:
         count = counted(sum(len(kinds[kind]) for kind in others), "other file")
         tree.context.remark(
@@ -112,7 +112,7 @@ def pair_masks(
     return entries
 
 
-def class_names(kinds: Collection[MaskKind]) -> dict[MaskKind, str]:
+def name_kinds(kinds: Collection[MaskKind]) -> dict[MaskKind, str]:
     """Name each kind by what sets it apart: in its folder, or else in its files' names."""
     folders = _apart({kind: kind.folder for kind in kinds})
     affixes = _apart({kind: kind.before + kind.after for kind in kinds})
@@ -149,7 +149,8 @@ def _common_kinds(kinds: Mapping[MaskKind, Mapping[bytes, bytes]]) -> list[MaskK
     return sorted(k for k, own in kinds.items() if 2 * len(own) > most[k.folder] or k.worth > 0)
 
 
-def _refuse_rivals(entries: Mapping[MaskKind, Sequence[Entry]], tree: Tree) -> None:
+def _doubt_rivals(entries: Mapping[MaskKind, Sequence[Entry]], tree: Tree) -> None:
+    """Raise if a picture has masks of several kinds."""
     uses = Counter(entry.picture for own in entries.values() for entry in own)
     rivals = [kind for kind, own in entries.items() if any(uses[each.picture] > 1 for each in own)]
     if not rivals:
@@ -171,7 +172,7 @@ def _ways_to_take(
         for entry in own
     }
     home = common_folder([entry.origin for entry in taken])
-    if (folder := tree.context.options.masks) and not any(
+    if (folder := tree.options.masks) and not any(
         entry.origin.startswith(home) for own in others.values() for entry in own
     ):
         yield {"masks": f"{str(folder).rstrip('/')}/{text(base(home[:-1]))}"}

@@ -1,0 +1,199 @@
+"""The files beside masks that say which class each colour or value is."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from recordsmith._catalog.annotated.documents import (
+    MAX_YAML_BYTES,
+    Broken,
+    content,
+    decoded,
+    stopping_at,
+)
+from recordsmith._catalog.annotated.tree import Tree
+from recordsmith._catalog.class_names import names_in
+from recordsmith._catalog.classes import (
+    BACKGROUND,
+    IGNORED,
+    MAX_ID,
+    ClassNames,
+    class_key,
+    is_background,
+)
+from recordsmith._catalog.context import Context
+from recordsmith._catalog.names import base, normalize, shown
+from recordsmith._errors import Error, os_errors
+from recordsmith._formats.ultralytics import MaskSettings
+from recordsmith._storage.remote import source_path
+from recordsmith._text import whole_number
+
+_COLOUR = re.compile(
+    r"(?<![\w.])(\d{1,3})[\s,;]+(\d{1,3})[\s,;]+(\d{1,3})(?![\w.])(?![\s,;]+\d+(?!\w))"
+    r"|#([0-9a-fA-F]{6})\b"
+)
+_TABLE_FILE = re.compile(rb"colou?r|class|label|palette", re.IGNORECASE)
+_NAMES_FILE = re.compile(rb"_?(class(es|_?names)|labels|label_?map)\.(txt|csv)", re.IGNORECASE)
+_BLUE_FIRST = re.compile(r"\bb(lue)?\W+g(reen)?\W+r(ed)?\b", re.IGNORECASE)
+_ID_COLUMN = re.compile(r"""^\d+[\s,;:"']+""")
+_AROUND_NAME = " \t,;:|()[]\"'"
+
+
+class ColourTable(NamedTuple):
+    title: str
+    colours: list[int]
+    """The colour of each class number, as 0xRRGGBB."""
+    names: list[str]
+
+
+class Disagreement(Error):
+    """Two files of the source or sources give its masks' values or colours other classes."""
+
+    def __init__(self, one: str, other: str, what: str) -> None:
+        super().__init__(
+            f"{one} and {other} disagree on {what}, so their masks cannot be read together. Give "
+            "each part as a source of its own, as in train=DIR val=DIR, with a name for each of "
+            "its classes and no --map. Or build each alone."
+        )
+
+
+class ClassFiles:
+    """The files that give the classes of some sources' masks: YAML, tables of colours, lists."""
+
+    def __init__(self, sources: Mapping[str, tuple[Tree, MaskSettings]], context: Context) -> None:
+        self._sources, self._context = sources, context
+        yamls = [
+            (f"{one.title} of {split}", one) for split, (_, one) in sources.items() if one.yaml
+        ]
+        self.settings = yamls[0][1] if yamls else MaskSettings()
+        for title, other in yamls:
+            if (other.mapping, other.names) != (self.settings.mapping, self.settings.names):
+                raise Disagreement(yamls[0][0], title, "the classes")
+        self.read: set[bytes] = set()
+        """The files that were used."""
+        self.problems: list[str] = []
+        """Why files that are named like tables of colours are none."""
+
+    def colour_table(self) -> ColourTable | None:
+        """Read `--colors`, or else find tables such as CamVid's or CVAT's, and unite them."""
+        encoding, tables = self._context.options.encoding, []
+        if path := self._context.options.colors:
+            with os_errors(f"read --colors {shown(path)}"), stopping_at(path):
+                return _table(decoded(source_path(path).read_bytes(), encoding), shown(path))
+        for name, title, data in self._small_files(_TABLE_FILE):
+            try:
+                tables.append((base(name), _table(decoded(data, encoding), title)))
+                self.read.add(name)
+            except Broken as error:
+                self.problems.append(f"{title}: {error}")
+        if not tables:
+            return None
+        (kind, first), *others = tables
+        for other in (table for name, table in others if name == kind or len(self._sources) > 1):
+            for colour, own in zip(other.colours, other.names, strict=True):
+                if colour not in first.colours and own not in first.names:
+                    first.colours.append(colour)
+                    first.names.append(own)
+                elif (colour, own) not in zip(first.colours, first.names, strict=True):
+                    raise Disagreement(first.title, other.title, f"the class {shown(own)}")
+        return first
+
+    def yaml_names(self, values: set[int]) -> dict[int, str]:
+        """Return the YAML's names if each value has one. A single name is that of the object."""
+        names = dict(self.settings.names)
+        if names.keys() == {0} and 1 in values:
+            names = {0: "background", 1: names[0]}
+        if self.settings.mapping and names and (missing := values - names.keys()):
+            raise Error(
+                f"the masks hold {min(missing)}, for which {self.settings.title} has neither a "
+                "name nor a line in label_mapping"
+            )
+        return names if names.keys() >= values else {}
+
+    def listed_names(self, values: set[int]) -> dict[int, str]:
+        """Return the names in lists such as `class_names.txt`, if each value has one."""
+        return names if (names := self._read_lists(values)).keys() >= values else {}
+
+    def check_lists(self, names: Mapping[int, str], values: set[int], title: str) -> None:
+        """Raise if one source has only a list, which contradicts the `names` of another's file."""
+        quiet = replace(self._context, remark=lambda _: None)
+        for split, source in self._sources.items() if len(self._sources) > 1 else ():
+            files = ClassFiles({split: source}, quiet)
+            if not files.settings.names and not files.colour_table():
+                for value, own in files._read_lists(values).items():
+                    if mask_class_key(names.get(value) or own) != mask_class_key(own):
+                        raise Disagreement(title, f"the list of {split}", f"the class {shown(own)}")
+
+    def _read_lists(self, values: set[int]) -> dict[int, str]:
+        names: dict[int, str] = {}
+        first, encoding = "", self._context.options.encoding
+        for name, title, data in self._small_files(_NAMES_FILE):
+            try:
+                own = names_by_value(names_in(data, title, list(map(str, values)), encoding))
+            except Error as error:
+                self._context.remark(f"The file {title} names no classes, since {error}")
+                continue
+            if first and len(self._sources) == 1 and not first.endswith(shown(base(name))):
+                continue
+            for value, each in own.items():
+                if names.setdefault(value, each) != each:
+                    raise Disagreement(first, title, f"the class {shown(each)}")
+            first = first or title
+            self.read.add(name)
+        return names
+
+    def _small_files(self, pattern: re.Pattern[bytes]) -> Iterator[tuple[bytes, str, bytes]]:
+        """Yield each file's name, its title for messages, and its content."""
+        for tree, _ in self._sources.values():
+            files = tree.side_files(b".txt", b".csv", b".tsv")
+            for name in sorted(files, key=lambda name: (name.count(b"/"), name)):
+                if pattern.search(base(name)) and files[name].sizes[0] <= MAX_YAML_BYTES:
+                    title = shown(tree.listing.path_of(name) if len(self._sources) > 1 else name)
+                    yield name, title, content(files[name], MAX_YAML_BYTES)
+
+
+def names_by_value(given: ClassNames) -> dict[int, str]:
+    """Lines count from 0, after LabelMe's `__ignore__`, unless a table gives the numbers."""
+    values = [n for n in map(whole_number, given.keys) if n is not None and n <= MAX_ID]
+    if given.keys and len(values) == len(given.keys):
+        return dict(zip(values, given.names, strict=True))
+    return dict(enumerate(name for name in given.names if name != IGNORED))
+
+
+def mask_class_key(name: str) -> str:
+    """Give one text for all spellings of a class, and for all names of the background."""
+    return BACKGROUND if is_background(name) else class_key(name)
+
+
+def spell_colour(colour: int) -> str:
+    return " ".join(map(str, colour.to_bytes(3)))
+
+
+def _table(text: str, title: str) -> ColourTable:
+    """Parse a table whose lines have red, green and blue, or #RRGGBB, before or after the name."""
+    table, text = ColourTable(title, [], []), text.replace('"', "")
+    blue_first = _BLUE_FIRST.search(text.partition("\n")[0][:1000])
+    for at, line in enumerate(map(str.strip, text.splitlines()), 1):
+        match = _COLOUR.search(line[:1000])
+        if not line or (line.startswith("#") and not (match and match.start() == 0)):
+            continue
+        if not match and at == 1:
+            continue  # The table has a header.
+        if not match or max(int(each or 0) for each in match.groups()[:3]) > 255:
+            raise Broken(f"line {at} has no colour, as in '128 64 128 road'")
+        colour = int(match[4], 16) if match[4] else int.from_bytes(map(int, match.groups()[:3]))
+        colour = int.from_bytes(colour.to_bytes(3)[::-1]) if blue_first else colour
+        if colour in table.colours:
+            raise Broken(f"line {at} repeats the colour {spell_colour(colour)}")
+        if len(table.colours) > 255:
+            raise Broken("it has more than 256 colours")
+        sides = [side.strip(_AROUND_NAME) for side in (line[: match.start()], line[match.end() :])]
+        name = next((side for side in sides if not side.isdecimal() and side), "")
+        table.names.append(normalize(name) or str(len(table.colours)))
+        table.colours.append(colour)
+    if not table.colours:
+        raise Broken("it has no colours")
+    if all(map(_ID_COLUMN.match, table.names)):
+        table.names[:] = [_ID_COLUMN.sub("", name) for name in table.names]
+    return table
