@@ -24,10 +24,11 @@ from recordsmith._catalog.doubts import doubt_of
 from recordsmith._catalog.groups import is_group_title
 from recordsmith._catalog.names import is_picture, normalize, raw, shown
 from recordsmith._catalog.splits import name_splits
-from recordsmith._catalog.tables import SAMPLE_ROWS, Row, listed_table
+from recordsmith._catalog.tables import SAMPLE_ROWS, BadCell, Row, listed_table
+from recordsmith._catalog.tables.columns import sample_columns
 from recordsmith._catalog.tables.files import read_table
 from recordsmith._catalog.tables.groups import find_groups, group_name
-from recordsmith._catalog.tables.splits import BadSplit, SplitReader, find_splits, named_splits
+from recordsmith._catalog.tables.splits import SplitReader, find_split_columns, named_split_column
 from recordsmith._catalog.tables.text import not_utf8
 from recordsmith._catalog.tables.titles import columns_called
 from recordsmith._catalog.trees.lookup import ListedTree
@@ -216,7 +217,7 @@ class _BoxTable:
                 if splits and any(map(row.cell, splits.columns)):
                     entry = entry._replace(split=splits.read(row))
                 entry = entry if isinstance(picture, bytes) else entry.bad(picture)
-            except BadSplit as error:
+            except BadCell as error:
                 entry = entry.bad(error)
             by_entry[entry].setdefault(tuple(row.cells), row)
         if repeated := len(self._rows) - sum(map(len, by_entry.values())):
@@ -256,11 +257,12 @@ class _BoxTable:
             self._columns["class"] = named["label_column"]
         taken = {*self._columns.values(), *named.values(), *self._crowds}
         spare = [at for at in range(len(titles)) if at not in taken]
-        sample, splits = self._rows[:: len(self._rows) // SAMPLE_ROWS + 1], None
+        sample = sample_columns(titles, self._rows[:: len(self._rows) // SAMPLE_ROWS + 1])
+        splits = None
         if "split_column" in named:
-            splits = named_splits(titles, sample, named["split_column"])
+            splits = named_split_column(sample[named["split_column"]])
         elif not options.split_column:
-            splits = find_splits(titles, sample, spare)
+            splits = find_split_columns([sample[at] for at in spare])
         of_groups = [at for at in spare if is_group_title(titles[at])]
         if "class" not in self._columns and not options.label_column:
             self._doubt_classes(set(spare) - {*of_groups, *(splits.columns if splits else ())})

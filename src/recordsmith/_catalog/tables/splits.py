@@ -18,7 +18,7 @@ from recordsmith._catalog.splits import (
 )
 from recordsmith._catalog.tables import BadCell, Row
 from recordsmith._catalog.tables.cells import is_flag, is_no_value, is_yes, without_point
-from recordsmith._catalog.tables.columns import TableColumn, sample_columns
+from recordsmith._catalog.tables.columns import TableColumn
 from recordsmith._catalog.tables.titles import (
     hints_at_splits,
     is_fold_title,
@@ -136,17 +136,3 @@ def _flagged_split(column: TableColumn) -> str | None:
 
 def _is_all_flags(column: TableColumn) -> bool:
     return bool(column.values) and all(map(is_flag, column.values))
-
-
-BadSplit = BadCell
-
-
-def named_splits(titles: Sequence[str], rows: Sequence[Row], column: int) -> SplitReader:
-    return named_split_column(sample_columns(titles, rows)[column])
-
-
-def find_splits(
-    titles: Sequence[str], rows: Sequence[Row], spare: Sequence[int]
-) -> SplitReader | None:
-    columns = sample_columns(titles, rows)
-    return find_split_columns([columns[at] for at in spare])
