@@ -267,6 +267,9 @@ class _Run:
             splits=self._other_splits | entries,
             extras=(),
             implied=options.implied,
+            class_details={
+                name: own for name in plan.class_names if (own := plan.class_details.get(name))
+            },
         )
         makers = self._side_files
         side_files = {name: content for name, make in makers.items() if (content := make(manifest))}

@@ -16,6 +16,7 @@ from recordsmith._arrays import Bytes, Ints, Spans
 from recordsmith._dataset.manifest import Manifest, Skipped
 from recordsmith._engine.report import Repairs
 from recordsmith._errors import Error
+from recordsmith._sample.objects import ClassDetails
 from recordsmith._sample.schema import Schema
 from recordsmith._storage import StoragePath
 from recordsmith._storage.remote import SourcePath
@@ -168,6 +169,7 @@ class Plan:
 
     splits: Mapping[str, Split]
     class_names: Sequence[str] = ()
+    class_details: Mapping[str, ClassDetails] = field(default_factory=dict)
     inputs: Sequence[SourcePath] = ()
     """The absolute paths under which `make` reads, which a cluster's workers must see."""
     ignored: Mapping[str, int] = field(default_factory=dict)

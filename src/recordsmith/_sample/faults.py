@@ -28,7 +28,7 @@ _PNG_DEPTH, _PNG_COLOUR = 24, 25
 _PNG_COLOURS = {2: "an RGB", 3: "a palette", 6: "an RGBA"}
 
 
-class Fault(NamedTuple):
+class RecordFault(NamedTuple):
     cause: str
     """Faults with one cause are summed up. It completes "records with", or is empty."""
     reason: str
@@ -38,14 +38,14 @@ class Fault(NamedTuple):
     """The objects cannot be read or placed in their picture, so the loader and exports stop."""
 
 
-def faults_in(record: Annotations) -> Iterator[Fault]:
+def faults_in(record: Annotations) -> Iterator[RecordFault]:
     """Yield at most one fault of each cause."""
     if record.wrong_kinds:  # Those lists are left out, so the other checks would mislead.
         wrong = (
             f"{record.keys[name]!r} is a list of {kind}, but readers parse {EXPECTED_KINDS[name]}"
             for name, kind in record.wrong_kinds.items()
         )
-        yield Fault(_WRONG_TYPE, "; ".join(wrong))
+        yield RecordFault(_WRONG_TYPE, "; ".join(wrong))
         return
     # Readers fill in a list that is empty, unless it is all that gives a box its class.
     unnamed = len(record[keys.BOX[0]]) and not len(record[keys.OBJECT_TEXT])
@@ -68,14 +68,14 @@ def require_readable(lists: Lists, required: Collection[str], points: int | None
 
 def object_faults(
     lists: Lists, required: Collection[str], points: int | None = None
-) -> Iterator[Fault]:
+) -> Iterator[RecordFault]:
     """Check a record's object lists. Any may be empty, unless it is `required`.
 
     Each object must have so many `points`, or else as many as the others of its record.
     """
     for name in FLOAT_LISTS:
         if name in lists and lists[name].dtype.hasobject and len(lists[name]):
-            yield Fault(_WRONG_TYPE, "expected numbers, found bytes", name, fatal=True)
+            yield RecordFault(_WRONG_TYPE, "expected numbers, found bytes", name, fatal=True)
             return
     if misfit := next(_misfits(lists, required, points), None):
         yield misfit
@@ -84,7 +84,7 @@ def object_faults(
         yield from _corners(lists)
 
 
-def _misfits(lists: Lists, required: Collection[str], points: int | None) -> Iterator[Fault]:
+def _misfits(lists: Lists, required: Collection[str], points: int | None) -> Iterator[RecordFault]:
     count = count_objects(lists)
     lengths = {name: length_of(name, values) for name, values in lists.items()}
     needed = [*required]
@@ -104,11 +104,11 @@ def _misfits(lists: Lists, required: Collection[str], points: int | None) -> Ite
             yield _misfit("keypoints that do not fit the objects", name, length, whole)
 
 
-def _misfit(cause: str, name: str, length: int, whole: str) -> Fault:
-    return Fault(cause, f"it has {counted(length, 'value')} for {whole}", name, fatal=True)
+def _misfit(cause: str, name: str, length: int, whole: str) -> RecordFault:
+    return RecordFault(cause, f"it has {counted(length, 'value')} for {whole}", name, fatal=True)
 
 
-def _corners(lists: Lists) -> Iterator[Fault]:
+def _corners(lists: Lists) -> Iterator[RecordFault]:
     with np.errstate(invalid="ignore"):  # A NaN may be a signalling one.
         boxes = np.array([lists[name].ravel() for name in keys.BOX], np.float64).T
     low, high = boxes[:, :2], boxes[:, 2:]
@@ -130,55 +130,59 @@ def _corners(lists: Lists) -> Iterator[Fault]:
         for row, edge in np.argwhere(wrong)[:1]:
             edges = zip(("xmin", "ymin", "xmax", "ymax"), boxes[row], strict=True)
             corners = ", ".join(f"{name} {np.float32(value)!s}" for name, value in edges)
-            yield Fault(cause, f"box {row} ({corners}) {words}", keys.BOX[edge], fatal)
+            yield RecordFault(cause, f"box {row} ({corners}) {words}", keys.BOX[edge], fatal)
 
 
-def _labels(record: Annotations, names: Sequence[str]) -> Iterator[Fault]:
+def _labels(record: Annotations, names: Sequence[str]) -> Iterator[RecordFault]:
     labels = list(enumerate(map(int, record[keys.OBJECT_LABEL])))
     if low := [f"object {at} has the label {label}" for at, label in labels if label < 1]:
-        yield Fault("labels below 1", f"{low[0]}, but classes count from 1; 0 is the background")
+        yield RecordFault(
+            "labels below 1", f"{low[0]}, but classes count from 1; 0 is the background"
+        )
     unknown = ((at, label) for at, label in labels if label > 0 and not name_of(label, names))
     if names and (first := next(unknown, None)):
         reason = f"object {first[0]} has the label {first[1]}, which is no class of the manifest"
-        yield Fault("labels that are no class", reason)
+        yield RecordFault("labels that are no class", reason)
 
 
-def _stated_size(record: Annotations) -> Iterator[Fault]:
+def _stated_size(record: Annotations) -> Iterator[RecordFault]:
     if (stated := record.stated_size) and (sizes := _unlike(stated, record)):
-        yield Fault("a wrong height or width", f"it states a size of {sizes}")
+        yield RecordFault("a wrong height or width", f"it states a size of {sizes}")
 
 
-def _masks(record: Annotations) -> Iterator[Fault]:
+def _masks(record: Annotations) -> Iterator[RecordFault]:
     for at, file in enumerate(record[keys.MASK]):
         try:
             values = grey_values(file)
         except Error as error:
-            yield Fault("masks that do not decode", f"cannot decode mask {at}: {error}")
+            yield RecordFault("masks that do not decode", f"cannot decode mask {at}: {error}")
             continue
         if sizes := _unlike((values.shape[1], len(values)), record):
-            yield Fault("masks of the wrong size", f"mask {at} is {sizes}")
+            yield RecordFault("masks of the wrong size", f"mask {at} is {sizes}")
         if (coding := _odd_coding(file)) == "a 16-bit PNG":
             reason = f"mask {at} is {coding}, whose 1 is read as 0; store 8 bits"
-            yield Fault("masks of 16 bits", reason)
+            yield RecordFault("masks of 16 bits", reason)
         elif (most := values.max()) > 1:
-            yield Fault(
+            yield RecordFault(
                 "mask values other than 0 and 1",
                 f"mask {at} {f'is {coding} that decodes to' if coding else 'has'} the value "
                 f"{most}; Model Garden needs 0 and 1, though the Object Detection API accepts it",
             )
 
 
-def _class_map(record: Annotations, names: Sequence[str]) -> Iterator[Fault]:
+def _class_map(record: Annotations, names: Sequence[str]) -> Iterator[RecordFault]:
     for file in record[keys.CLASS_MAP][:1]:
         try:
             values = grey_values(file)
         except Error as error:
-            yield Fault("class maps that do not decode", f"cannot decode the class map: {error}")
+            yield RecordFault(
+                "class maps that do not decode", f"cannot decode the class map: {error}"
+            )
             return
         if sizes := _unlike((values.shape[1], len(values)), record):
-            yield Fault("class maps of the wrong size", f"the class map is {sizes}")
+            yield RecordFault("class maps of the wrong size", f"the class map is {sizes}")
         if coding := _odd_coding(file):
-            yield Fault(
+            yield RecordFault(
                 "class maps that are not 8-bit grey PNGs",
                 f"the class map is {coding}, which TensorFlow reads as other values than its "
                 "class numbers; store an 8-bit grey PNG",
@@ -186,7 +190,7 @@ def _class_map(record: Annotations, names: Sequence[str]) -> Iterator[Fault]:
         elif names:
             present = pixel_counts(values).keys() - {keys.IGNORE}
             if unknown := [str(value) for value in sorted(present) if not name_of(value, names)]:
-                yield Fault(
+                yield RecordFault(
                     "class map values that are no class",
                     "the class map has values that are neither a class of the manifest "
                     f"nor {keys.IGNORE}: {some(unknown)}",

@@ -10,7 +10,7 @@ from recordsmith._arrays import Spans
 from recordsmith._sample import keys
 from recordsmith._sample.annotations import annotations_in
 from recordsmith._sample.columns import BadValueError, decode_value
-from recordsmith._sample.faults import Fault, faults_in
+from recordsmith._sample.faults import RecordFault, faults_in
 from recordsmith._sample.known import infer_schema
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.pictures import files_in
@@ -42,19 +42,19 @@ def layout_to_check(
     return Layout({**schema, **pictures}, class_names)
 
 
-def bad_values(payloads: Spans, layout: Layout) -> list[tuple[int, Fault]]:
+def bad_values(payloads: Spans, layout: Layout) -> list[tuple[int, RecordFault]]:
     """List the rows that do not decode or have faulty annotations, in order, with each fault."""
     faults, schema = [], layout.schema
     for rows, features in runs_of_examples(payloads, has_sequences(schema)):
         if features is None:
-            faults.append((rows[0], Fault("", "it does not parse as an Example")))
+            faults.append((rows[0], RecordFault("", "it does not parse as an Example")))
             continue
         for key, found in features.items():
             feature = schema.get(key, Feature(None))
             annotation = layout.role(key) in (keys.MASK, keys.CLASS_MAP) and not feature.dtype
             if feature.encoding and not annotation:  # That is decoded once, below.
                 wrong = _undecodable(key, found, feature)
-                faults += [(rows[row], Fault("", reason)) for row, reason in wrong]
+                faults += [(rows[row], RecordFault("", reason)) for row, reason in wrong]
         for row, record in zip(rows, annotations_in(features, len(rows), layout), strict=False):
             faults += [(row, fault) for fault in faults_in(record)]
     return sorted(faults)

@@ -130,6 +130,7 @@ class Repack(Recipe):
         return Plan(
             {name: split for name, (split, _) in planned.items()},
             edits.class_names,
+            class_details=found.class_details(),
             inputs=[*inputs, *(spool.folder for _, spool in planned.values() if spool)],
             side_files={**_side_files(found), **(LABEL_MAP_FILES if new_label_map else {})},
             # The source's splits may have been dealt out anew since some of them were repacked.
