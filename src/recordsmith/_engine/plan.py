@@ -169,7 +169,7 @@ class Plan:
 
     splits: Mapping[str, Split]
     class_names: Sequence[str] = ()
-    class_details: Mapping[str, ClassDetails] = field(default_factory=dict)
+    class_details: Mapping[str, ClassDetails] = field(default_factory=dict, kw_only=True)
     inputs: Sequence[SourcePath] = ()
     """The absolute paths under which `make` reads, which a cluster's workers must see."""
     ignored: Mapping[str, int] = field(default_factory=dict)
