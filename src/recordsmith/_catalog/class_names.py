@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 from recordsmith._catalog.classes import ClassNames, plain_key
@@ -134,8 +135,8 @@ def _keyed(pairs: list[tuple[str, str]], title: str) -> ClassNames:
     pairs = [(plain_key(key), normalize(name)) for key, name in pairs]
     if twice := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
         raise Error(f"{title} has several names for the class {some(twice)}. Keep one for each.")
-    if None not in (whole_number(key) for key, _ in pairs):
-        pairs.sort(key=lambda pair: whole_number(pair[0]) or 0)
+    if all(key.isdecimal() for key, _ in pairs):
+        pairs.sort(key=lambda pair: Decimal(pair[0]))  # Only an order, so any length will do.
     uses = Counter(name for _, name in pairs)
     names = [name if uses[name] == 1 else f"{name} ({key})" for key, name in pairs]
     return ClassNames(title, names, [key for key, _ in pairs])

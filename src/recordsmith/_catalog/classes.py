@@ -12,7 +12,6 @@ Remark = Callable[[str], None]
 IGNORED, BACKGROUND = "__ignore__", "_background_"
 """LabelMe's convention gives these names to regions that are no objects."""
 MAX_ID = 100_000
-WHOLE_NUMBER = re.compile(rb"(\d{1,100})(?:\.(?!000$)0+)?")
 _POINT_ZERO = re.compile(r"^(-?\d+)\.(?!000$)0+$")
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_]{2})[-_](?=[^\W\d_]{2})")
 _BACKGROUND = re.compile(r"_*(back_?ground|bg)_*", re.IGNORECASE)

@@ -1,20 +1,26 @@
 """StyleGAN's data sets: numbered folders of pictures, with their labels in a `dataset.json`."""
 
+import re
+
 import msgspec
 import numpy as np
 
 from recordsmith._catalog.catalog import Catalog, Fault, Pictures
 from recordsmith._catalog.context import Context
-from recordsmith._catalog.names import raw
+from recordsmith._catalog.names import raw, shown
 from recordsmith._catalog.trees.listing import Listing, count_suffixes
 from recordsmith._formats.format import FolderFormat, Format
 from recordsmith._formats.source import FolderReading
+from recordsmith._storage.files import damaged
 
 _NAME = b"dataset.json"
+_START = re.compile(rb'\s*{\s*"labels"')
+_CLASS = re.compile(rb"-?\d+")
 
 
 class _Description(msgspec.Struct):
-    labels: list[tuple[str, int]] | None
+    labels: list[tuple[str, msgspec.Raw]] | None
+    """Each picture's path and label. The label stays text, as a list's cell does."""
 
 
 def _has_description(listing: Listing, context: Context) -> bool:
@@ -27,13 +33,17 @@ def _read_described(listing: Listing, context: Context) -> FolderReading | None:
     content = next(listing.require(_NAME).read())
     try:
         listed = msgspec.json.decode(content, type=_Description).labels
-    except msgspec.DecodeError:
+    except msgspec.ValidationError:
+        return None
+    except msgspec.DecodeError as error:
+        if _START.match(content):
+            raise damaged(shown(listing.path_of(_NAME)), shown(error)) from None
         return None
     pictures, faults = Pictures(listing.pictures), list(listing.faults)
     if listed:
-        labels = {raw(name.replace("\\", "/")): b"%d" % label for name, label in listed}
+        labels = {raw(name.replace("\\", "/")): bytes(label) for name, label in listed}
         names = listing.pictures.names.tolist()
-        if labels.keys().isdisjoint(names):
+        if labels.keys().isdisjoint(names) or not all(map(_CLASS.fullmatch, labels.values())):
             return None
         faults += [Fault(name, "dataset.json lacks it") for name in names if name not in labels]
         pictures = pictures[np.flatnonzero([name in labels for name in names])]

@@ -84,7 +84,7 @@ class Table:
     labelled: bool = False
     """Folders already give the pictures labels, so no column is guessed to hold them."""
     by_convention: bool = False
-    """Any column may be there for its own sake, so a spare one is less likely to be the label."""
+    """The format lets any column be there for its own sake, so a spare one is seldom the label."""
     only_flags: bool = False
     """Every column but that of the paths says yes or no to a class, whatever its title."""
 

@@ -21,7 +21,7 @@ _FEW_GROUPS = 10
 class ColumnGroups(NamedTuple):
     title: str
     names: Spans
-    """Each row's group, which is empty if the row is in none."""
+    """The group of each row, which is empty if the row is in none."""
 
 
 def group_name(cell: str) -> str:

@@ -188,7 +188,7 @@ def _hold_out(names: Collection[bytes]) -> bool:
 
 
 def _rows_by_split(own: list[bytes]) -> dict[str, Ints]:
-    """Each row has its own name for its split, in whatever letter case."""
+    """`own` has each row's word for its split, in whatever letter case."""
     spelled = {name.lower(): name for name in sorted(set(own))}
     splits = name_splits(spelled.values())
     rows = np.array([splits[spelled[name.lower()]] for name in own])
