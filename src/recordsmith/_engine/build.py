@@ -268,7 +268,7 @@ class _Run:
             extras=(),
             implied=options.implied,
             class_details={
-                name: own for name in plan.class_names if (own := plan.class_details.get(name))
+                name: each for name, each in plan.class_details.items() if name in plan.class_names
             },
         )
         makers = self._side_files

@@ -30,7 +30,7 @@ _TRIES = 10
 _AREAS = 0.08, 1.0
 _MOST_STRETCH = 4 / 3
 RANDOM_NUMBERS = 2 + 2 * _TRIES
-"""A random crop takes so many."""
+"""The count of random numbers that a crop takes."""
 
 
 @dataclass(frozen=True)
@@ -90,18 +90,18 @@ class Geometry:
 
     @property
     def size(self) -> Size:
-        """The result has this size."""
+        """The size of the result."""
         return turned_size(self.canvas, self.orientation)
 
     @property
     def scale(self) -> tuple[float, float]:
-        """Lengths across and down the source are multiplied by these."""
+        """The factors for lengths across and down the source."""
         left, top, right, bottom = self.box
         return self.inner[0] / (right - left), self.inner[1] / (bottom - top)
 
     @property
     def reduction(self) -> float:
-        """So many pixels become one, along the axis that shrinks least."""
+        """The number of pixels that become one, along the axis that shrinks least."""
         left, top, right, bottom = self.box
         return min((right - left) / self.inner[0], (bottom - top) / self.inner[1])
 
@@ -154,7 +154,7 @@ class Geometry:
 
     @property
     def _margins(self) -> tuple[int, int]:
-        """So much of the canvas lies left of and above the picture, before the turn."""
+        """The canvas to the left of and above the picture, in pixels before the turn."""
         return (self.canvas[0] - self.inner[0]) // 2, (self.canvas[1] - self.inner[1]) // 2
 
 

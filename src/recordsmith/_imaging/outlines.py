@@ -118,7 +118,7 @@ def _stated(rle: dict[str, Any], size: Size) -> Ints:
 
 
 def _of_text(text: bytes) -> Ints:
-    """Each character less 48 has 5 bits of a number, 32 for "more", and in the last 16 for sign."""
+    """A character less 48 has 5 bits of a number, 32 for "more", and in the last 16 for sign."""
     codes = np.frombuffer(text, np.uint8).astype(np.int64) - 48
     ends = np.flatnonzero(codes < 32) + 1
     lengths = np.diff(ends, prepend=0)

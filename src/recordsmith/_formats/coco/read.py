@@ -114,10 +114,12 @@ def read_coco(tree: Tree) -> Project:
             project.predictions.append(name)
             continue
         wanted = [each for each in family[at + 1 :] if tree.options.keypoints or each != family[1]]
-        others = [_CocoFile.open(each, beside[each], tree) for each in wanted if each in beside]
+        opened = (_CocoFile.open(each, beside[each], tree) for each in wanted if each in beside)
+        others = list(filter(None, opened))
         paths, together = (each.path for each in main.pictures), [n for n in family if n in files]
         if found := find_listed(paths, name, tree, project, together):
-            _add_entries(project, main, list(filter(None, others)), found)
+            _add_entries(project, main, others, found)
+            _add_classes(project, main, others)
             namesakes |= dict.fromkeys(main.namesakes, shown(name))
     for shared, title in namesakes.items():
         problem = f"{title} has {shown(shared)} under several supercategories"
@@ -285,7 +287,7 @@ def _has_numbers(outline: msgspec.Raw) -> bool:
 def _add_entries(
     project: Project, main: _CocoFile, others: list[_CocoFile], found: dict[bytes, bytes | Broken]
 ) -> None:
-    """Enter each picture of one split's files, and what they say of the classes."""
+    """Enter each picture of one split's files."""
     title, info = shown(main.name), main.info if isinstance(main.info, dict) else {}
     stated = raw(str(info.get("split") or ""))
     split = name_splits([stated])[stated] if stated and not split_in(main.name) else None
@@ -315,14 +317,18 @@ def _add_entries(
             entry = entry.bad(f"{title}: {error}")
         project.entries.append(entry if isinstance(own, bytes) else entry.bad(f"{title}: {own}"))
     project.faults += [Entry(main.name, main.name, split).bad(each) for each in main.orphans()]
-    numbers = main.numbering()
+    project.has_flags |= main.has_flags
+    project.also_read.update(file.name for file in (main, *others))
+
+
+def _add_classes(project: Project, main: _CocoFile, others: list[_CocoFile]) -> None:
+    """Enter what one split's files say of the classes, once their objects are read."""
     ids_by_name = Counter(map(main.names.get, main.used))
     if twice := [name for name, ids in ids_by_name.items() if name and ids > 1]:
+        title = shown(main.name)
         project.remarks.append(f"The several ids of {shown(twice[0])} in {title} are one class")
-    project.has_flags |= main.has_flags
-    project.numberings.append(numbers)
+    project.numberings.append(main.numbering())
     for file in main, *others:
-        project.also_read.add(file.name)
         for key in file.categories if file.wants_points else ():
             project.name_points(file.point_names(key, 0))
         for key, name in file.names.items():

@@ -42,7 +42,7 @@ _HUMAN_SKELETON = (
 """The lines between COCO's 17 points of a person."""
 
 
-class _Picture(NamedTuple):
+class _CocoPicture(NamedTuple):
     """One record, with each of its objects as a class and the other fields of an annotation."""
 
     number: int
@@ -67,7 +67,7 @@ def write_coco(export: Export) -> None:
         for role, key in layout.object_keys.items()
         if layout.schema[key].kind != ANNOTATION_KINDS.get(role) and not layout.schema[key].dtype
     }
-    convert = partial(export.map_samples, partial(_picture, unwritten))
+    convert = partial(export.map_samples, partial(_describe, unwritten))
     kinds = ("instances", "captions") if keys.CAPTION in layout.roles else ("instances",)
     names, categories, output = FileNames(_FOLDER), _Categories(export), export.open_output()
 
@@ -94,7 +94,7 @@ def write_coco(export: Export) -> None:
     output.save_note(export.note)
 
 
-def _file_name(picture: _Picture, names: FileNames) -> str:
+def _file_name(picture: _CocoPicture, names: FileNames) -> str:
     folder = "" if picture.name else "images/"
     for part in safe_folders(picture.name):
         folder = names.folder(part, folder) + "/"
@@ -142,7 +142,7 @@ class _Categories:
 
 
 class _Documents:
-    """One split's JSON files. Objects are written as they come, since they may not fit in memory."""
+    """One split's JSON files. Objects are written as they come, as they may not fit in memory."""
 
     def __init__(self, split: str, kinds: Sequence[str], output: Output, stack: ExitStack) -> None:
         self._split, self._annotation_ids = split, count(1)
@@ -155,7 +155,7 @@ class _Documents:
                 path = stack.enter_context(output.draft(name))
                 self._files[kind] = stack.enter_context(path.open("wb"))
 
-    def add(self, picture: _Picture, name: str, categories: _Categories) -> None:
+    def add(self, picture: _CocoPicture, name: str, categories: _Categories) -> None:
         id = picture.id
         if id is None or id in self._pictures:
             id = self._highest_id + 1
@@ -183,7 +183,7 @@ class _Documents:
             file.write(msgspec.json.encode(entry))
 
 
-def _picture(unwritten: Set[str], number: int, sample: Sample) -> _Picture:
+def _describe(unwritten: Set[str], number: int, sample: Sample) -> _CocoPicture:
     layout, file = sample.layout, main_picture(sample)
     sample = Sample(
         layout, {key: own for key, own in sample.record.items() if key not in unwritten}
@@ -200,7 +200,7 @@ def _picture(unwritten: Set[str], number: int, sample: Sample) -> _Picture:
     id, captions = (
         sample.record.get(layout.roles.get(r, r)) for r in (keys.SOURCE_ID, keys.CAPTION)
     )
-    return _Picture(
+    return _CocoPicture(
         number=number,
         file=file,
         name=text(sample.name),
@@ -232,7 +232,7 @@ def _annotations(objects: Objects) -> list[dict[str, Any]]:
         regions = (Region.of_pixels(objects.mask(row)) for row in rows)
         columns["segmentation"] = [{"size": r.size[::-1], "counts": r.text()} for r in regions]
     if objects.points is not None:
-        finite = np.isfinite(objects.points).all(axis=-1)
+        finite = np.asarray(np.isfinite(objects.points).all(axis=-1))
         seen = (finite & objects.labelled) * lists.get(keys.POINT_VISIBILITY, 2)
         places = _rounded(np.where(finite[..., None], objects.points, 0), objects.size)
         triples = np.dstack([places.astype(object), seen.astype(np.int64).astype(object)])
