@@ -1,7 +1,7 @@
 """Reading a source of objects for a recipe, in whichever of its formats has the most to give."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -32,12 +32,14 @@ from recordsmith._catalog.annotated.table import (
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.annotated.unannotated import pictures_without_objects
 from recordsmith._catalog.catalog import Catalog, Fault
+from recordsmith._catalog.classes import class_key
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import shown
 from recordsmith._catalog.trees.listing import count_suffixes
 from recordsmith._errors import Error
 from recordsmith._formats.registry import annotation_formats
+from recordsmith._sample.objects import ClassDetails
 from recordsmith._storage.remote import SourcePath, without_dots
 from recordsmith._text import some
 
@@ -70,6 +72,7 @@ class ObjectCatalog(Catalog):
     """A catalog whose `annotations` are packed `Annotation`s."""
 
     points: Points = field(default_factory=Points)
+    class_details: Mapping[str, ClassDetails] = field(default_factory=dict)
     is_voc: bool = False
     has_captions: bool = False
 
@@ -107,9 +110,21 @@ def read_objects(options: ObjectOptions, context: Context) -> ObjectCatalog:
     return ObjectCatalog(
         **vars(replace(source, splits=splits)),
         points=points,
+        class_details=_class_details(projects, source.class_names),
         is_voc=is_voc,
         has_captions=has_captions,
     )
+
+
+def _class_details(projects: Sequence[Project], names: Sequence[str]) -> dict[str, ClassDetails]:
+    """Give each class what the first source says of it, under whichever spelling."""
+    stated = {
+        class_key(name): details
+        for project in reversed(projects)
+        for name, details in project.class_details.items()
+        if details != ClassDetails()
+    }
+    return {name: stated[key] for name in names if (key := class_key(name)) in stated}
 
 
 def _choose_format(tree: Tree) -> tuple[Project, list[Project]]:
