@@ -3,11 +3,9 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 
-from recordsmith._catalog.annotated.documents import Broken, has_decimal_commas, is_set, number
-from recordsmith._catalog.annotated.project import (
-    COLUMN_OPTIONS,
+from recordsmith._catalog.annotated import (
     CROWD_FLAGS,
     ONLY_CLASS,
     Annotation,
@@ -17,6 +15,7 @@ from recordsmith._catalog.annotated.project import (
     Unread,
     check_numbers,
 )
+from recordsmith._catalog.annotated.documents import Broken, has_decimal_commas, is_set, number
 from recordsmith._catalog.annotated.reading import are_predictions, find_listed
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.context import NO_LABELS
@@ -24,16 +23,20 @@ from recordsmith._catalog.doubts import doubt_of
 from recordsmith._catalog.groups import is_group_title
 from recordsmith._catalog.names import is_picture, normalize, raw, shown
 from recordsmith._catalog.splits import name_splits
-from recordsmith._catalog.tables import SAMPLE_ROWS, BadCell, Row, listed_table
-from recordsmith._catalog.tables.columns import sample_columns
+from recordsmith._catalog.tables import SAMPLE_ROWS, BadCell, Row, Table, listed_table
+from recordsmith._catalog.tables.columns import TableColumn, TableStart
 from recordsmith._catalog.tables.files import read_table
-from recordsmith._catalog.tables.groups import find_groups, group_name
-from recordsmith._catalog.tables.splits import SplitReader, find_split_columns, named_split_column
+from recordsmith._catalog.tables.groups import NO_GROUPS, find_groups, group_name
+from recordsmith._catalog.tables.roles import ColumnFinder
+from recordsmith._catalog.tables.splits import (
+    NO_SPLITS,
+    SplitReader,
+    find_split_columns,
+    named_split_column,
+)
 from recordsmith._catalog.tables.text import not_utf8
-from recordsmith._catalog.tables.titles import columns_called
 from recordsmith._catalog.trees.lookup import ListedTree
 from recordsmith._catalog.trees.resolver import PathResolver
-from recordsmith._errors import Error
 from recordsmith._formats.format import AnnotationFormat, Format
 from recordsmith._text import counted, is_utf8, some
 
@@ -68,17 +71,19 @@ _HOW_TO_MEND = (
     "corner, rename them xmin and ymin; if they are its centre, xmin is x - w/2 and ymin is y - h/2"
 )
 _SUFFIXES = (b".csv", b".tsv", b".xlsx")
+_Groups = dict[str, dict[bytes, bytes]]
+"""For the title of each column that may hold groups, each picture's cell."""
 
 
 def _read(tree: Tree) -> Project:
     project = Project(FORMAT.name, per_picture=False, has_columns=True)
     resolver = PathResolver(ListedTree(tree.listing, b""))
-    groups: dict[str, dict[bytes, bytes]] = defaultdict(dict)
+    groups: _Groups = defaultdict(dict)
     for name, file in tree.documents(*_SUFFIXES).items():
         if name.lower().endswith(b".xlsx") and len(tree.chosen) > 1:
             continue  # A workbook needs an extra, so it is read only if the user names it.
         rows = read_table(listed_table(file, shown(name)), tree.context, resolver).rows
-        titles, columns, rows = _columns(rows)
+        titles, columns, rows = _find_columns(rows)
         if _is_of_boxes(titles, columns):
             _BoxTable(name, titles, columns, list(rows), tree).add_to(project, groups)
     splits = name_splits(raw(entry.split) for entry in project.entries if entry.split)
@@ -95,11 +100,11 @@ def _read(tree: Tree) -> Project:
     return project
 
 
-def _columns(rows: Iterator[Row]) -> tuple[Sequence[str], dict[str, int], Iterator[Row]]:
+def _find_columns(rows: Iterator[Row]) -> tuple[Sequence[str], dict[str, int], Iterator[Row]]:
     """Return any titles, the columns that a table of boxes can have, and the rows of data."""
     first = next(rows, Row(0, []))
     titles = list(map(_plain, first.cells))
-    columns = _titled(titles)
+    columns = _match_titles(titles)
     if columns.keys() & _EDGES == {"xmin", "ymin"}:
         # A width elsewhere in the row may well be the picture's.
         after = max(columns["xmin"], columns["ymin"]) + 1
@@ -107,7 +112,7 @@ def _columns(rows: Iterator[Row]) -> tuple[Sequence[str], dict[str, int], Iterat
             _SIZES.get(title, ""): at for at, title in enumerate(titles[after : after + 2], after)
         }
         if sizes.keys() == {"w", "h"}:
-            columns = _titled([*titles[:after], "", "", *titles[after + 2 :]]) | sizes
+            columns = _match_titles([*titles[:after], "", "", *titles[after + 2 :]]) | sizes
     if columns.keys() >= {"path", *_box_keys(columns)}:
         return first.cells, columns, rows
     for usual in _RETINANET, _USUAL:
@@ -128,7 +133,8 @@ def _plain(title: str) -> str:
     return re.sub(r"[\W_]|bbox|box", "", title.lower())
 
 
-def _titled(titles: list[str]) -> dict[str, int]:
+def _match_titles(titles: list[str]) -> dict[str, int]:
+    """Give each of the columns of `_TITLES` that the table has its place."""
     return {
         column: titles.index(found)
         for column, names in _TITLES.items()
@@ -140,20 +146,22 @@ def _box_keys(columns: dict[str, int]) -> tuple[str, ...]:
     return _CORNER_AND_SIZE if "w" in columns else _EDGES
 
 
-def _sizes_are_of_boxes(rows: Iterator[Row], columns: dict[str, int]) -> bool:
+def _sizes_are_of_boxes(rows: Sequence[Row], columns: dict[str, int]) -> bool:
+    """Tell whether `width` is that of each box, and not of its picture."""
+
     def fits(row: Row) -> bool:
         keys = "width", "xmin", "xmax"
         width, left, right = (number(row.cell(columns.get(key)), key) for key in keys)
         return abs(right - left - width) <= 1
 
     try:
-        return all(map(fits, islice(rows, 100)))
+        return all(map(fits, rows[:100]))
     except Broken:
         return False
 
 
 class _BoxTable:
-    """One file that has some of the columns of boxes."""
+    """A table that has some of the columns of boxes."""
 
     def __init__(
         self,
@@ -164,7 +172,7 @@ class _BoxTable:
         tree: Tree,
     ) -> None:
         self._name, self._titles, self._rows, self._tree = name, titles, rows, tree
-        if "xmax" in columns and _sizes_are_of_boxes(iter(rows), columns):
+        if "xmax" in columns and _sizes_are_of_boxes(rows, columns):
             columns = {key: at for key, at in columns.items() if key not in ("width", "height")}
         self._columns, self._options = columns, tree.options
         self._crowds = [at for at, title in enumerate(titles) if _plain(title) in CROWD_FLAGS]
@@ -172,8 +180,8 @@ class _BoxTable:
         cells = (row.cell(at) for row in rows for at in self._edges)
         self._commas = has_decimal_commas(cell for cell in cells if "," in cell)
 
-    def add_to(self, project: Project, groups: dict[str, dict[bytes, bytes]]) -> None:
-        """Add the table's entries. `groups` gets the cells of the columns that may hold groups."""
+    def add_to(self, project: Project, groups: _Groups) -> None:
+        """Add the table's entries and groups, or note why it is not read."""
         name, columns = self._name, self._columns
         if self._is_scored() and not self._tree.reads_predictions:
             project.predictions.append(name)
@@ -197,43 +205,27 @@ class _BoxTable:
     def _has_box(self, row: Row) -> bool:
         return not self._edges or any(row.cell(at).lower() not in _NOTHING for at in self._edges)
 
-    def _add_rows(
-        self,
-        project: Project,
-        groups: dict[str, dict[bytes, bytes]],
-        found: Sequence[bytes | Broken],
-    ) -> None:
-        name, title = self._name, shown(self._name)
-        splits, of_groups = self._find_roles()
+    def _add_rows(self, project: Project, groups: _Groups, found: Sequence[bytes | Broken]) -> None:
+        """Add an entry for each picture, given the picture that was `found` for each row."""
+        title, (splits, of_groups) = shown(self._name), self._find_roles()
         if "w" in self._columns:
             project.box_form = "corner and size"
         if "class" not in self._columns:
             project.remarks.append(f"Every box of {title} has the class '{ONLY_CLASS}'")
-        by_entry: dict[Entry, dict[tuple[str, ...], Row]] = defaultdict(dict)
-        for row, picture in zip(self._rows, found, strict=True):
-            entry = Entry(raw(row.cell(self._columns["path"])), name)
-            try:
-                entry = entry._replace(picture=picture) if isinstance(picture, bytes) else entry
-                if splits and any(map(row.cell, splits.columns)):
-                    entry = entry._replace(split=splits.read(row))
-                entry = entry if isinstance(picture, bytes) else entry.bad(picture)
-            except BadCell as error:
-                entry = entry.bad(error)
-            by_entry[entry].setdefault(tuple(row.cells), row)
+        by_entry = self._rows_by_entry(found, splits)
         if repeated := len(self._rows) - sum(map(len, by_entry.values())):
             project.remarks.append(f"Left out {counted(repeated, 'row')} that {title} has twice")
         annotations, mixed = {}, set()
-        for entry, own in by_entry.items():
-            rows = list(own.values())
+        for entry, rows in by_entry.items():
             if entry.fault:
                 entry = entry.bad(f"{title}: line {rows[0].line}: {entry.fault}")
-            for at in () if entry.fault else of_groups:
-                first, *more = {group_name(row.cell(at)) for row in rows} - {""} or {""}
-                groups[self._titles[at]][entry.picture] = raw(first)
+            for column in () if entry.fault else of_groups:
+                first, *more = {group_name(row.cell(column.index)) for row in rows} - {""} or {""}
+                groups[column.title][entry.picture] = raw(first)
                 if more and self._options.group_column:
                     entry = entry.bad(f"{title}: its rows are in several groups")
                 elif more:  # The column is about the objects, as a track's id is.
-                    mixed.add(self._titles[at])
+                    mixed.add(column.title)
             try:
                 annotations[entry] = self._annotation(rows)
             except Broken as error:
@@ -248,42 +240,47 @@ class _BoxTable:
             annotation.fractions = fractions
             project.entries.append(entry.saying(annotation))
 
-    def _find_roles(self) -> tuple[SplitReader | None, list[int]]:
-        """Settle the column of classes. Return those of splits, and those that may hold groups."""
-        options, titles, named = self._options, self._titles, self._named_columns()
-        if options.label_column:
-            self._columns.pop("class", None)
-        if "label_column" in named:
-            self._columns["class"] = named["label_column"]
-        taken = {*self._columns.values(), *named.values(), *self._crowds}
-        spare = [at for at in range(len(titles)) if at not in taken]
-        sample = sample_columns(titles, self._rows[:: len(self._rows) // SAMPLE_ROWS + 1])
-        splits = None
-        if "split_column" in named:
-            splits = named_split_column(sample[named["split_column"]])
-        elif not options.split_column:
-            splits = find_split_columns([sample[at] for at in spare])
-        of_groups = [at for at in spare if is_group_title(titles[at])]
-        if "class" not in self._columns and not options.label_column:
-            self._doubt_classes(set(spare) - {*of_groups, *(splits.columns if splits else ())})
-        if options.group_column:
-            of_groups = [named["group_column"]] if "group_column" in named else []
-        return splits, of_groups
+    def _rows_by_entry(
+        self, found: Sequence[bytes | Broken], splits: SplitReader | None
+    ) -> dict[Entry, list[Row]]:
+        """Gather the rows of each picture in each split. A row that comes twice is kept once."""
+        by_entry: dict[Entry, dict[tuple[str, ...], Row]] = defaultdict(dict)
+        for row, picture in zip(self._rows, found, strict=True):
+            if isinstance(picture, bytes):
+                entry = Entry(picture, self._name)
+            else:
+                entry = Entry(raw(row.cell(self._columns["path"])), self._name).bad(picture)
+            try:
+                if splits and any(map(row.cell, splits.columns)):
+                    entry = entry._replace(split=splits.read(row))
+            except BadCell as error:
+                entry = entry.bad(error)
+            by_entry[entry].setdefault(tuple(row.cells), row)
+        return {entry: list(own.values()) for entry, own in by_entry.items()}
 
-    def _named_columns(self) -> dict[str, int]:
-        found, missing = {}, {}
-        for option in COLUMN_OPTIONS:
-            if (name := getattr(self._options, option)) and name != NO_LABELS:
-                if columns := columns_called(self._titles, name):
-                    found[option] = columns[0]
-                else:
-                    titles = some(list(map(shown, self._titles)), 20)
-                    problem = f"{shown(self._name)} has no column {shown(name)}, only {titles}"
-                    missing[option] = Error(problem)
-        if error := missing.get("label_column"):
-            raise error
-        self._tree.context.columns.note(missing)
-        return found
+    def _find_roles(self) -> tuple[SplitReader | None, list[TableColumn]]:
+        """Settle the column of classes. Return those of splits, and those that may hold groups."""
+        options, sample = self._options, self._rows[:: len(self._rows) // SAMPLE_ROWS + 1]
+        start = TableStart(Table(title=shown(self._name)), list(self._titles), sample)
+        finder = ColumnFinder(start)
+        if label := options.label_column:
+            self._columns.pop("class", None)
+            if label != NO_LABELS:
+                self._columns["class"] = finder.require(str(label), "--label-column").index
+        split = finder.find(options.split_column, "--split-column", none=NO_SPLITS)
+        group = finder.find(options.group_column, "--group-column", none=NO_GROUPS)
+        self._tree.context.columns.note(finder.missing)
+        taken = {*self._columns.values(), *self._crowds}
+        spare = [c for c in start.columns if c.index not in taken and c not in (split, group)]
+        if options.split_column:
+            splits = named_split_column(split) if split else None
+        else:
+            splits = find_split_columns(spare)
+        of_groups = [each for each in spare if is_group_title(each.title)]
+        if "class" not in self._columns and not label:
+            unused = {each.index for each in spare if each not in of_groups}
+            self._doubt_classes(unused.difference(splits.columns if splits else ()))
+        return splits, list(filter(None, [group])) if options.group_column else of_groups
 
     def _doubt_classes(self, spare: set[int]) -> None:
         """Raise if a column could hold the classes, although its title does not say so."""
@@ -328,9 +325,7 @@ class _BoxTable:
             raise Broken(f"the rows from line {rows[0].line} on give it several sizes")
         width, height = sizes.pop()
         annotation = Annotation(objects, (width, height) if "width" in columns else None)
-        check_numbers(
-            annotation
-        )  # A bad picture must have no say in what the others' numbers mean.
+        check_numbers(annotation)  # Or it would have a say in whether the boxes are fractions.
         return annotation
 
     def _numbers(self, row: Row, keys: Sequence[str]) -> list[float]:

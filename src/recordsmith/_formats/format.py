@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, ParamSpec, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
-    from recordsmith._catalog.annotated.project import Project
+    from recordsmith._catalog.annotated import Project
     from recordsmith._catalog.annotated.tree import Tree
     from recordsmith._catalog.catalog import Catalog
     from recordsmith._catalog.context import Context

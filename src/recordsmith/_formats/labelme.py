@@ -14,28 +14,14 @@ import msgspec
 import numpy as np
 
 from recordsmith._arrays import Ints
-from recordsmith._catalog.annotated.documents import (
-    Broken,
-    json_bytes,
-    parse_json,
-)
-from recordsmith._catalog.annotated.project import (
-    FARTHEST,
-    Annotation,
-    Box,
-    Object,
-    Project,
-    as_outline,
-)
-from recordsmith._catalog.annotated.reading import (
-    Scores,
-    Sidecar,
-    read_sidecars,
-)
+from recordsmith._catalog.annotated import FARTHEST, Annotation, Object, Project, as_outline
+from recordsmith._catalog.annotated.documents import Broken, json_bytes, parse_json
+from recordsmith._catalog.annotated.reading import Scores, Sidecar, read_sidecars
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.names import is_picture, normalize, raw, shown, suffix
 from recordsmith._formats.format import AnnotationFormat, Format
 from recordsmith._imaging import probe
+from recordsmith._imaging.geometry import Box
 from recordsmith._storage.files import FileLocation, Files
 
 _MAX_BYTES = 256_000_000

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from recordsmith._catalog.annotated import doubts
-from recordsmith._catalog.annotated.project import (
+from recordsmith._catalog.annotated import (
     Annotation,
     Entry,
     Points,
     Project,
     brief_paths,
+    doubts,
     join_points,
     name_origins,
 )

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from recordsmith._catalog.annotated import Entry, Project
 from recordsmith._catalog.annotated.documents import (
     MAX_YAML_BYTES,
     Broken,
@@ -14,7 +15,6 @@ from recordsmith._catalog.annotated.documents import (
     parse_yaml,
     stopping_at,
 )
-from recordsmith._catalog.annotated.project import Entry, Project
 from recordsmith._catalog.annotated.splits import listed_pictures
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.names import base, normalize, parent, raw, shown, suffix
@@ -25,14 +25,14 @@ from recordsmith._storage.files import Files
 from recordsmith._text import some, whole_number
 
 _MASK_KEYS = re.compile(rb"""(?<![^\r\n{\xbf])["']?(masks_dir|label_mapping|names)["']?\s*:""")
-"""One of these keys starts a line, perhaps after a byte order mark, or the whole map."""
+"""A key about masks that starts a line, perhaps after a byte order mark, or the whole map."""
 _IGNORED = ("ignore_label", "", "null", "~")
 _NO_PATH = ("", "null", "none", "~", "false", "true")
 
 
 @dataclass(frozen=True)
 class DataYaml:
-    """One YAML file of a source. All its values are texts, lists and dicts."""
+    """A source's YAML file, whose values are all texts, lists and dicts."""
 
     name: bytes
     values: dict[str, Any]

@@ -3,6 +3,7 @@
 import re
 from xml.etree.ElementTree import Element
 
+from recordsmith._catalog.annotated import CROWD_FLAGS, Annotation, Object, Project, around_turned
 from recordsmith._catalog.annotated.documents import (
     Broken,
     has_decimal_commas,
@@ -10,18 +11,7 @@ from recordsmith._catalog.annotated.documents import (
     number,
     parse_xml,
 )
-from recordsmith._catalog.annotated.project import (
-    CROWD_FLAGS,
-    Annotation,
-    Object,
-    Project,
-    around_turned,
-)
-from recordsmith._catalog.annotated.reading import (
-    Scores,
-    Sidecar,
-    read_sidecars,
-)
+from recordsmith._catalog.annotated.reading import Scores, Sidecar, read_sidecars
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.names import normalize, shown
 from recordsmith._formats.format import AnnotationFormat, Format

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith._arrays import Ints
-from recordsmith._catalog.annotated.project import Annotation, Object, Points, decode_annotation
+from recordsmith._catalog.annotated import Annotation, Object, Points, decode_annotation
 from recordsmith._catalog.catalog import Pictures
 from recordsmith._catalog.classes import BACKGROUND, IGNORED, numbers_of
 from recordsmith._formats.objects import ObjectCatalog

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 import numpy as np
 
-from recordsmith._catalog.annotated.project import Annotation, Object
+from recordsmith._catalog.annotated import Annotation, Object
 from recordsmith._catalog.annotated.turns import usual_view, with_usual_view
 from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._imaging import BadPicture, Stored

@@ -9,7 +9,7 @@ from typing import Any, Literal, cast
 import msgspec
 import numpy as np
 
-from recordsmith._catalog.annotated.project import Annotation, Object, as_outline, decode_annotation
+from recordsmith._catalog.annotated import Annotation, Object, as_outline, decode_annotation
 from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._catalog.classes import BACKGROUND, Numbers, numbers_of
 from recordsmith._catalog.names import shown

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recordsmith._catalog.annotated.project import (
+from recordsmith._catalog.annotated import (
     ONLY_CLASS,
     BoxForm,
     Entry,

@@ -31,6 +31,8 @@ _WHOLE_PART = 2
 
 
 class PictureFinder:
+    """Finds pictures by the paths and stems that annotations give, which may be stale."""
+
     def __init__(
         self,
         names: Iterable[bytes],
@@ -49,13 +51,13 @@ class PictureFinder:
         self._endings = {path[:stop] for path in paths for stop in range(1, len(path) + 1)}
         twins = {frozenset(map(parent, each)) for each in self._by_stem.values() if len(each) > 1}
         self._twins: dict[bytes, list[frozenset[bytes]]] = defaultdict(list)
-        """Each folder, with the sets of folders that have pictures of one name."""
+        """For each folder, the sets of folders with which it shares a picture's name."""
         for own in twins:
             for folder in own:
                 self._twins[folder].append(own)
         mixed = (own for own in twins if not all(map(mask_folder, own)))
         self._mask_folders = {mask_folder(folder) for own in mixed for folder in own} - {None}
-        """Folders of these names have files that are named like the pictures elsewhere."""
+        """The names of folders of masks whose files are named like the pictures elsewhere."""
 
     def has_stem(self, name: bytes) -> bool:
         return _folded(stem(name)) in self._by_stem
@@ -68,7 +70,7 @@ class PictureFinder:
         typed = typed.strip().replace(b"\\", b"/")
         if not (found := self._named(typed)):  # Label Studio gives the end of an address.
             found = self._named(typed := unquote_to_bytes(typed).replace(b"?d=", b""))
-        found = [name for name in found if not self._stands_in(name, typed, origin)]
+        found = [name for name in found if not self._is_mask_of_missing(name, typed, origin)]
         if not found:
             raise Broken("no such picture")
         if len(found) > 1:
@@ -166,8 +168,8 @@ class PictureFinder:
         whole = self._by_stem.get(_folded(base(typed)), [])
         return whole or (self._by_stem.get(_folded(stem(typed)), []) if is_picture(typed) else [])
 
-    def _stands_in(self, name: bytes, typed: bytes, origin: bytes) -> bool:
-        """Tell whether this is a mask, which must not be taken for a picture that is missing."""
+    def _is_mask_of_missing(self, name: bytes, typed: bytes, origin: bytes) -> bool:
+        """Tell whether a file is a mask, which must not be taken for a picture that is missing."""
         is_png, folder = suffix(name) == b".png" != suffix(typed), parent(name)
         is_mask = is_png and mask_folder(folder) in self._mask_folders
         return is_mask and not _is_meant(folder, typed, origin)
@@ -224,6 +226,7 @@ def _folder_of(typed: bytes) -> bytes:
 
 @lru_cache(4096)
 def _backwards(folder: bytes) -> tuple[bytes, ...]:
+    """Return the parts of a folder's path, the last one first."""
     return tuple(part for part in reversed(folder.lower().split(b"/")) if part.strip(b"."))
 
 

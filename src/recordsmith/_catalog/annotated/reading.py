@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from recordsmith._catalog.annotated import Annotation, Entry, Project, Unread
 from recordsmith._catalog.annotated.documents import (
     LARGEST_AHEAD,
     MAX_SIDECAR_BYTES,
@@ -18,7 +19,6 @@ from recordsmith._catalog.annotated.documents import (
     in_turn,
 )
 from recordsmith._catalog.annotated.finder import PictureFinder
-from recordsmith._catalog.annotated.project import Annotation, Entry, Project, Unread
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.names import parent, raw, shown, stem
 from recordsmith._storage.files import Files

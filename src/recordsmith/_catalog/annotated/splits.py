@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 
+from recordsmith._catalog.annotated import Entry, Project, real_objects
 from recordsmith._catalog.annotated.documents import decoded, stopping_at
-from recordsmith._catalog.annotated.project import Entry, Project, real_objects
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import base, parent, raw, shown, stem

@@ -10,7 +10,7 @@ import numpy as np
 
 from recordsmith._arrays import Spans
 from recordsmith._catalog import classes
-from recordsmith._catalog.annotated.project import COLUMN_OPTIONS, Entry, Project
+from recordsmith._catalog.annotated import Entry, Project
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.catalog import Catalog, Fault, KeptColumn, Pictures
 from recordsmith._catalog.class_names import read_names
@@ -27,6 +27,7 @@ from recordsmith._sample.keys import SOURCE_ID
 from recordsmith._storage.remote import SourcePath, source_path
 from recordsmith._text import some
 
+_COLUMN_OPTIONS = ("label_column", "split_column", "group_column")
 MAX_SOURCE_ID = 1 << 24
 """EfficientDet parses the id as float32, which holds no larger one exactly."""
 
@@ -58,7 +59,7 @@ def make_catalog(
     complete: Callable[[Pictures, Sequence[Entry]], Pictures],
 ) -> Catalog:
     """Make the table of each split's good entries, to which `complete` adds its own columns."""
-    for option in () if project.has_columns else COLUMN_OPTIONS:
+    for option in () if project.has_columns else _COLUMN_OPTIONS:
         if getattr(tree.options, option) not in (None, NO_LABELS):
             flag = "--" + option.replace("_", "-")
             raise Error(f"{flag} is for a table of boxes, and the source was read as {layout}")

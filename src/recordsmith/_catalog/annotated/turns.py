@@ -23,8 +23,8 @@ from recordsmith._storage.files import ABSENT, DiskFile, Files
 from recordsmith._storage.pace import pace_of
 from recordsmith._storage.system import path_in
 
-View = Literal["upright", "stored", "both"]
-_VIEWS: Sequence[View] = ("stored", "both")
+UsualView = Literal["upright", "stored", "both"]
+_VIEWS: Sequence[UsualView] = ("stored", "both")
 _SAMPLE = 32
 _NEARLY_ALL = 0.9
 _HEAD_BYTES = 1 << 16
@@ -35,7 +35,7 @@ class _Stated(msgspec.Struct, gc=False):
     size_misleads: bool = False
 
 
-def usual_view(pictures: Pictures) -> View:
+def usual_view(pictures: Pictures) -> UsualView:
     return next((view for view in _VIEWS if pictures.rules.endswith(_rule(view))), "upright")
 
 
@@ -45,20 +45,20 @@ def with_usual_view(source: Catalog, *, each_split: bool) -> Catalog:
     for names in [[name] for name in splits] if each_split else [list(splits)]:
         votes = _votes({name: splits[name] for name in names})
         if votes["stored"] > (1 - _NEARLY_ALL) * votes.total():
-            view: View = "stored" if votes["stored"] >= _NEARLY_ALL * votes.total() else "both"
+            view: UsualView = "stored" if votes["stored"] >= _NEARLY_ALL * votes.total() else "both"
             splits |= {n: replace(splits[n], rules=splits[n].rules + _rule(view)) for n in names}
     return replace(source, splits=splits)
 
 
-def _rule(view: View) -> str:
+def _rule(view: UsualView) -> str:
     return f" drawn on {view}"
 
 
-def _votes(splits: Mapping[str, Pictures]) -> Counter[View]:
+def _votes(splits: Mapping[str, Pictures]) -> Counter[UsualView]:
     """Count the views in a sample. If it has none and a square picture is turned, look further."""
     rows = {name: _oblong_and_square(pictures) for name, pictures in splits.items()}
 
-    def asked(most: int | None) -> Iterator[View]:
+    def asked(most: int | None) -> Iterator[UsualView]:
         for name, (oblong, _) in rows.items():
             yield from _views(splits[name], spread(oblong, most) if most else oblong)
 
@@ -95,7 +95,7 @@ def _stated_sizes(pictures: Pictures, rows: Sequence[int]) -> Iterable[tuple[flo
     return (None if each.size_misleads else each.size for each in stated)
 
 
-def _views(pictures: Pictures, rows: Sequence[int]) -> Iterator[View]:
+def _views(pictures: Pictures, rows: Sequence[int]) -> Iterator[UsualView]:
     for row, header in zip(rows, headers(pictures.files, rows), strict=True):
         if header and swaps_axes(header.orientation) and header.size[0] != header.size[1]:
             (size,) = _stated_sizes(pictures, [row])

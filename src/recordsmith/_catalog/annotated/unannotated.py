@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from recordsmith._catalog.annotated import Entry, Project, brief_paths
 from recordsmith._catalog.annotated.finder import is_drawing, mask_folder
-from recordsmith._catalog.annotated.project import Entry, Project, brief_paths
 from recordsmith._catalog.annotated.reading import RUNS
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.doubts import Doubt

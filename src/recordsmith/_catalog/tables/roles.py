@@ -69,7 +69,7 @@ def kept_column(given: str) -> tuple[str, Kind | None]:
 
 def choose_roles(start: TableStart, resolver: PathResolver | None, context: Context) -> ColumnRoles:
     """Without a `resolver`, the rows come with their pictures."""
-    options, named = context.options, _NamedColumns(start)
+    options, named = context.options, ColumnFinder(start)
     if resolver and not options.path_column and not context.paths_only:
         _refuse_several_pictures(start, resolver, context)
     group = named.find(options.group_column, "--group-column", none=NO_GROUPS)
@@ -138,7 +138,7 @@ def choose_roles(start: TableStart, resolver: PathResolver | None, context: Cont
     )
 
 
-class _NamedColumns:
+class ColumnFinder:
     """Finds the columns that options name. A `missing` one may be in another table."""
 
     def __init__(self, start: TableStart) -> None:
@@ -266,7 +266,7 @@ def _refuse_several_pictures(start: TableStart, resolver: PathResolver, context:
     if len(by_files) < 2:
         return
     if options.picture_column:  # The name may be mistyped.
-        _NamedColumns(start).require(options.picture_column, "--picture-column")
+        ColumnFinder(start).require(options.picture_column, "--picture-column")
     offered = [each.option for each in by_files.values()]
     titled = sum(is_path_title(each.title) for each in by_files.values())
     raise several_pictures(start.table.title, offered, titled or len(offered), context)

@@ -7,15 +7,7 @@ from typing import Any
 
 import msgspec
 
-from recordsmith._catalog.annotated.documents import (
-    Broken,
-    content,
-    is_set,
-    json_bytes,
-    number,
-    parse_json,
-)
-from recordsmith._catalog.annotated.project import (
+from recordsmith._catalog.annotated import (
     CROWD_FLAGS,
     NO_OUTLINE,
     Annotation,
@@ -23,6 +15,14 @@ from recordsmith._catalog.annotated.project import (
     Object,
     Project,
     around_turned,
+)
+from recordsmith._catalog.annotated.documents import (
+    Broken,
+    content,
+    is_set,
+    json_bytes,
+    number,
+    parse_json,
 )
 from recordsmith._catalog.annotated.reading import are_predictions, find_listed
 from recordsmith._catalog.annotated.tree import Tree

@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from recordsmith._catalog.annotated import Entry, Project, name_origins
 from recordsmith._catalog.annotated.finder import is_drawing, mask_folder
-from recordsmith._catalog.annotated.project import Entry, Project, name_origins
 from recordsmith._catalog.annotated.splits import read_split_lists, sort_into_splits, with_splits_of
 from recordsmith._catalog.annotated.table import make_catalog
 from recordsmith._catalog.annotated.tree import Tree

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from recordsmith._catalog.annotated import Entry
 from recordsmith._catalog.annotated.documents import Broken
 from recordsmith._catalog.annotated.finder import PictureFinder, mask_folder
-from recordsmith._catalog.annotated.project import Entry
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.doubts import Changes, Doubt
 from recordsmith._catalog.names import (

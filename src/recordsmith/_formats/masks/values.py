@@ -20,7 +20,7 @@ from recordsmith._text import some
 from recordsmith._threads import ordered_map
 
 ValueChanges = Sequence[tuple[str, int]]
-"""Each pair is an old value or a range such as `128-255`, and the new value."""
+"""Pairs of an old value or a range such as `128-255`, and the new value."""
 WHITES = (255, 65535)
 STRAY = -1
 """The number of a stray colour, whose pixels are ignored and counted."""

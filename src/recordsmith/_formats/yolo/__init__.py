@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 
+from recordsmith._catalog.annotated import Annotation, Object, Project, as_outline
 from recordsmith._catalog.annotated.documents import Broken, decoded, number
-from recordsmith._catalog.annotated.project import Annotation, Object, Project, as_outline
 from recordsmith._catalog.annotated.reading import Scores, Sidecar, read_sidecars
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.doubts import Doubt

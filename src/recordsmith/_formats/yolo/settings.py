@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from recordsmith._catalog.annotated import Project
 from recordsmith._catalog.annotated.documents import (
     MAX_SIDECAR_BYTES,
     MAX_YAML_BYTES,
@@ -15,7 +16,6 @@ from recordsmith._catalog.annotated.documents import (
     decoded,
     stopping_at,
 )
-from recordsmith._catalog.annotated.project import Project
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.class_names import read_names
 from recordsmith._catalog.doubts import Doubt, doubt_of
@@ -138,22 +138,19 @@ class YoloSettings:
         lists = {folder: names[0] for folder, names in self._name_files.items()}
         first = _nearest(yamls, label_file) or _nearest(lists, label_file)
         if first not in self._names:
-            name = (
-                self._choose_list(self._name_files[parent(first)])
-                if first in self._lists
-                else first
-            )
+            name = self._choose_list(parent(first)) if first in self._lists else first
             self._project.also_read.add(name)
             with stopping_at(name):
                 self._names[first] = NameList(shown(name), self._read_names(name))
         return self._names[first]
 
-    def _choose_list(self, names: list[bytes]) -> bytes:
+    def _choose_list(self, folder: bytes) -> bytes:
         """Choose among one folder's lists of names. Darknet's `.data` file may say which counts."""
         settings = (
             content(f, MAX_YAML_BYTES) for n, f in self._lists.items() if n[-5:] == b".data"
         )
         stated = {base(path) for data in settings for path in _STATED_NAMES.findall(data)}
+        names = self._name_files[folder]
         names = [name for name in names if base(name) in stated] or names
         if len({tuple(content(self._lists[n], MAX_SIDECAR_BYTES).split()) for n in names}) > 1:
             titles = some(list(map(shown, names)))

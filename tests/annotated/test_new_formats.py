@@ -1,0 +1,69 @@
+"""A format needs only its own file, and is read only for sources that may be in it."""
+
+import re
+from dataclasses import replace
+
+import pytest
+from annotated.projects import coco, detect, labelme, table, voc, yolo
+
+from recordsmith._catalog.annotated import Annotation, Object, Project
+from recordsmith._catalog.annotated.documents import decoded, number
+from recordsmith._catalog.annotated.reading import read_sidecars
+from recordsmith._formats import objects, registry
+from recordsmith._formats.format import Format
+
+SOURCES = {
+    "COCO JSON": {"instances.json": coco({"a.jpg": [1]})},
+    "Pascal VOC XML": {"a.xml": voc("cat")},
+    "YOLO text": {"a.txt": yolo(0)},
+    "a table of boxes": {"boxes.csv": table(a="cat")},
+    "LabelMe JSON": {"a.json": labelme(("cat", "rectangle", [[10, 5], [40, 30]]))},
+}
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_other_formats_are_not_read(tmp_path, monkeypatch, name):
+    read = []
+
+    def noting(format):
+        return replace(format, read=lambda tree: read.append(format.name) or format.read(tree))
+
+    formats = list(map(noting, registry.annotation_formats()))
+    monkeypatch.setattr(objects, "annotation_formats", lambda: formats)
+    files = SOURCES[name] | {"README.txt": "A set of cats."}
+    assert detect(tmp_path, "a.jpg", files).only.boxes == [(10, 5, 40, 30)]
+    # Any JSON file may be COCO's.
+    assert read == ["COCO JSON"] * (name == "LabelMe JSON") + [name]
+
+
+def parse_corners(file):
+    lines = map(str.split, decoded(file.data, file.encoding).splitlines())
+    return Annotation(
+        [Object(name, tuple(number(n, "an edge") for n in box)) for name, *box in lines]
+    )
+
+
+def read_corners(tree):
+    files, mark = tree.documents(b".corners"), re.compile(rb"\A\w+( \d+){4}")
+    return read_sidecars(
+        Project("corners"), files, tree, parse_corners, mark=mark, scores=lambda _: []
+    )
+
+
+def test_a_new_format_gets_pairing_splits_classes_and_bad_inputs(tmp_path, monkeypatch):
+    new = Format(name="corners", detect=lambda tree: tree.has(b".corners"), read=read_corners)
+    monkeypatch.setattr(
+        objects, "annotation_formats", lambda: [*registry.annotation_formats(), new]
+    )
+    files = {
+        "train/a.corners": "dog 10 5 40 30\ncat 50 20 90 45",
+        "train/b.corners": "dog 10 5 1e30 30",
+        "train/gone.corners": "dog 10 5 40 30",
+        "val/c.corners": "cat 10 5 40 30",
+    }
+    built = detect(tmp_path, "train/a.jpg", "train/b.jpg", "val/c.jpg", files, on_error="skip")
+    assert built.classes == {
+        "train": {"train/a.jpg": ["dog", "cat"]},
+        "val": {"val/c.jpg": ["cat"]},
+    }
+    assert sorted(built.skipped) == ["train/b.jpg", "train/gone.corners"]
