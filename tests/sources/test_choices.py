@@ -208,7 +208,7 @@ def test_a_shard_alone_and_a_pattern_of_shards(tmp_path):
     source = folder(tmp_path / "source", {"val-000.tar": tar_bytes(members)})
     built = images(source / "val-000.tar", on_error="skip")
     assert (built.labels("val"), built.skipped) == ({"1.jpg": 3}, {"2": "no picture"})
-    assert quoted("--include 'val-*.tar'") in refusal(source / "val-{000..009}.tar")
+    assert quoted("--include '/val-00[0-9].tar'") in refusal(source / "val-{000..009}.tar")
 
 
 def test_numbered_tars_may_be_classes(tmp_path):

@@ -30,7 +30,8 @@ def _has_description(listing: Listing, context: Context) -> bool:
 
 def _read_described(listing: Listing, context: Context) -> FolderReading | None:
     """Return None if the file has another form, or is about other pictures."""
-    content = next(listing.require(_NAME).read())
+    row = listing.others.names.tolist().index(_NAME)
+    content = next(listing.others[row : row + 1].read())
     try:
         listed = msgspec.json.decode(content, type=_Description).labels
     except msgspec.ValidationError:

@@ -26,7 +26,7 @@ _LEAST_DISTINCT = 0.95
 
 def is_error(cell: str) -> bool:
     """Tell whether a spreadsheet's formula has failed, as in #N/A and #VALUE!, in any language."""
-    return bool(_ERROR.fullmatch(cell))
+    return cell[:1] == "#" and bool(_ERROR.fullmatch(cell))
 
 
 def is_no_value(cell: str) -> bool:

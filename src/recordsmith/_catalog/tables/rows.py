@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
@@ -161,10 +160,10 @@ class RowCollector:
 
 
 def _own_split(row: Row, roles: ColumnRoles) -> str | None:
-    if roles.splits:
-        with suppress(BadCell):
-            return roles.splits.read(row)
-    return None
+    try:
+        return roles.splits.read(row) if roles.splits else None
+    except BadCell:
+        return None
 
 
 def bad_partner(name: bytes, reason: object) -> str:

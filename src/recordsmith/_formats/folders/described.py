@@ -61,7 +61,7 @@ class FolderFacts:
         named = next(filter(None, map(split_named, name.split(b"/")[:-1])), None)
         return named.encode() if named else self._context.default_split
 
-    def complete(self, source: Catalog, label_column: str | None = "cls") -> Catalog:
+    def complete(self, source: Catalog, label_column: str | None) -> Catalog:
         """Add the folders' labels where those are wanted, and what listing them found.
 
         The source's own labels, if it has any, are from `label_column`.
