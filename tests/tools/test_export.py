@@ -65,7 +65,7 @@ def custom(items, fields, out):
 def stored(out):
     splits = json.loads((out / "recordsmith.json").read_text())["splits"]
     return {
-        name.replace("-", "_"): sorted(payloads(*(out / file["name"] for file in split["files"])))
+        name: sorted(payloads(*(out / file["name"] for file in split["files"])))
         for name, split in splits.items()
     }
 
@@ -464,7 +464,7 @@ def test_nothing_is_overwritten_unasked(listed, tmp_path):
     with pytest.raises(rs.Error, match="holds an export of other records"):
         export(listed, tmp_path, split="fold0[:3]")
     export(listed, tmp_path, split="fold0[:3]", overwrite=True)
-    assert len(contents(tmp_path)) == 5 and os.listdir(tmp_path / "fold1") == ["notes.txt"]
+    assert len(contents(tmp_path)) == 6 and os.listdir(tmp_path / "fold1") == ["notes.txt"]
     with pytest.raises(rs.Error, match="holds a data set"):
         export(listed, listed)
 

@@ -9,6 +9,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from recordsmith._arrays import Ints, Spans
+from recordsmith._catalog.classes import ClassNames
 from recordsmith._sample.keys import FILENAME
 from recordsmith._storage.files import Files
 from recordsmith._tfrecord.decode import Kind
@@ -233,6 +234,8 @@ class Catalog:
     """The classes that folders or columns stand for, whether or not they have pictures."""
     class_names: Sequence[str] = ()
     """The name of each label. Before the numbering, the names that the source itself gives."""
+    listed_classes: ClassNames | None = None
+    """All classes in their order, if the source fixes that as `--class-names` does."""
     one_hot: bool = False
     """The lists of labels become single ones if no picture has several."""
     group_column: str | None = None

@@ -62,7 +62,7 @@ def number_pictures(
             remark(f"Not all labels are whole numbers from 0 up, so all are numbered: {order}")
     if listed or not whole:
         used = {labels[name] for name in found}
-        if unused := [name for label, name in enumerate(names) if label not in used]:
+        if unused := [name for label, name in enumerate(names) if name and label not in used]:
             remark(f"Classes with no pictures keep their numbers: {some(unused)}")
     return _assign_labels(source, labels, names, remark)
 

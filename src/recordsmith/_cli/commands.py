@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 import recordsmith as rs
+from recordsmith._formats.registry import EXPORT_FORMATS
 from recordsmith._text import shell_word
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 _paths = click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 _split_option = click.option("--split", metavar="NAME", help="Only this split.")
-_FORMATS = click.Choice(["folder", "coco", "parquet", "webdataset", "arrayrecord"])
 
 
 def show(result: Any, *, as_json: bool) -> None:
@@ -124,7 +124,7 @@ def diff(ctx: click.Context, a: str, b: str, unordered: bool, as_json: bool) -> 
 @click.option("-o", "--out", required=True, metavar="OUT", help="A folder.")
 @click.option(
     "--format",
-    type=_FORMATS,
+    type=click.Choice(list(EXPORT_FORMATS)),
     default="folder",
     show_default=True,
     help="Picture files by split and class, or another tool's format.",

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -20,6 +20,21 @@ _FRONT_MATTER = re.compile(rb"\s*---\s*\n(.*?)\n---", re.DOTALL)
 
 def is_hub_shard(name: bytes) -> bool:
     return name.endswith(b".parquet") and bool(SHARD.fullmatch(text(base(name))))
+
+
+def readme_of_splits(folders: Collection[str]) -> bytes:
+    """Make a README that gives each folder a split. Without one, the Hub knows only three."""
+    import yaml
+
+    splits: dict[str, str] = {}
+    for folder in folders:
+        split = folder.replace("-", "_")
+        while split == "all" or split in splits or (split != folder and split in folders):
+            split += "_"
+        splits[split] = folder
+    files = [{"split": split, "path": f"{folder}/**"} for split, folder in splits.items()]
+    matter = {"configs": [{"config_name": "default", "data_files": files}]}
+    return f"---\n{yaml.safe_dump(matter, sort_keys=False)}---\n".encode()
 
 
 def splits_by_name(names: Sequence[str]) -> dict[str, str | None]:

@@ -19,7 +19,6 @@ from recordsmith._catalog.names import shown
 from recordsmith._catalog.numbering import number_pictures
 from recordsmith._catalog.path_labels import labelled_by_path
 from recordsmith._catalog.trees.listing import count_suffixes, refuse_unknown_encoding
-from recordsmith._catalog.trials import Reader
 from recordsmith._errors import UsageError
 from recordsmith._formats.folders.nearby import with_nearby_lists
 from recordsmith._formats.registry import folder_formats, row_formats
@@ -38,14 +37,9 @@ _FOR_TABLES = (
 )
 
 
-def with_classes(context: Context) -> Catalog:
-    """Read the source's own splits, with labels if it has classes."""
-    return number_classes(unnumbered(context), context)
-
-
-def with_pairs(context: Context, read: Reader = with_classes) -> Catalog:
-    """Read as `with_classes` does, for a recipe that can also store a second picture."""
-    found = read(replace(context, takes_pairs=True))
+def with_pairs(context: Context) -> Catalog:
+    """Read the source's own splits, with its labels and second pictures if it has any."""
+    found = _number_classes(_read_splits(replace(context, takes_pairs=True)), context)
     for name, pictures in found.splits.items() if context.options.picture_column else ():
         if pictures.partners is None:
             context.remark(f"{name} has no column of second pictures, so it has only the first")
@@ -59,8 +53,8 @@ def without_labels(context: Context) -> Catalog:
     return found
 
 
-def unnumbered(context: Context) -> Catalog:
-    """Read as `with_classes` does, but leave each split its own labels."""
+def _read_splits(context: Context) -> Catalog:
+    """Read every split, and leave each its own labels."""
     source = context.options.source
     if isinstance(source, Mapping):
         parts: dict[str, Catalog] = {}
@@ -74,11 +68,13 @@ def unnumbered(context: Context) -> Catalog:
     return unify_columns(found, context)
 
 
-def number_classes(source: Catalog, context: Context) -> Catalog:
-    options = context.options
-    given = partial(read_names, options.class_names, encoding=options.encoding)
-    numbered = number_pictures(source, given if options.class_names else None, context.remark)
-    if not (options.own_classes or options.class_names or source.class_names):
+def _number_classes(source: Catalog, context: Context) -> Catalog:
+    options, listed = context.options, source.listed_classes
+    given = (lambda _: listed) if listed else None
+    if options.class_names:
+        given = partial(read_names, options.class_names, encoding=options.encoding)
+    numbered = number_pictures(source, given, context.remark)
+    if not (options.own_classes or given or source.class_names):
         refuse_unseen(numbered)
     return numbered
 

@@ -1,8 +1,8 @@
 """The list of all formats. A format's module is imported only when the format is asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from recordsmith._formats.format import (
     AnnotationFormat,
@@ -11,6 +11,9 @@ from recordsmith._formats.format import (
     MaskFormat,
     RowFormat,
 )
+
+if TYPE_CHECKING:
+    from recordsmith._formats.export import Export
 
 
 class _Registered(NamedTuple):
@@ -30,17 +33,20 @@ _FORMATS = (
     _Registered("box_csv", reads="annotations"),
     _Registered("masks", reads="masks"),
     _Registered("frames", reads="rows"),
-    _Registered("webdataset", reads="rows"),
-    _Registered("parquet", reads="rows"),
+    _Registered("exported", reads="rows"),
+    _Registered("webdataset", reads="rows", exported_as="webdataset"),
+    _Registered("parquet", reads="rows", exported_as="parquet"),
     _Registered("lists", reads="rows"),
-    _Registered("imagefolder", reads="folders"),
+    _Registered("imagefolder", reads="folders", exported_as="folder"),
     _Registered("sidecars", reads="folders"),
     _Registered("stylegan", reads="folders"),
     _Registered("folders", reads="folders"),
     _Registered("arrayrecord", exported_as="arrayrecord"),
 )
 
-EXPORT_FORMATS = {each.exported_as: each.module for each in _FORMATS if each.exported_as}
+EXPORT_FORMATS = dict(
+    sorted((each.exported_as, each.module) for each in _FORMATS if each.exported_as)
+)
 
 
 def row_formats() -> Iterator[RowFormat]:
@@ -59,8 +65,9 @@ def mask_formats() -> Iterator[MaskFormat]:
     return (_load(each.module) for each in _FORMATS if each.reads == "masks")
 
 
-def export_format(name: str) -> Format[..., Any]:
-    return _load(EXPORT_FORMATS[name])
+def export_writer(name: str) -> "Callable[[Export], None] | None":
+    """Give the `write` of the format that `export --format` calls so, if there is one."""
+    return _load(EXPORT_FORMATS[name]).write if name in EXPORT_FORMATS else None
 
 
 def _load(module: str) -> Format[..., Any]:

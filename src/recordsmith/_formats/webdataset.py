@@ -1,11 +1,17 @@
 """WebDataset: numbered tars, in which the files of one sample differ only in their suffixes."""
 
+import json
 import os
 import re
+import tarfile
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from recordsmith._catalog.catalog import Catalog, Fault
 from recordsmith._catalog.context import Context
@@ -19,9 +25,21 @@ from recordsmith._catalog.tables.titles import is_label_title
 from recordsmith._catalog.trees.listing import Listing, count_suffixes
 from recordsmith._catalog.trees.selection import literal
 from recordsmith._errors import Error
+from recordsmith._formats.export import Export, RecordBlock, main_picture, picture_files
+from recordsmith._formats.export.fields import (
+    field_columns,
+    further_pictures,
+    has_label_lists,
+    note_of_columns,
+    with_file_names,
+)
+from recordsmith._formats.export.names import FileNames, suffix_for
+from recordsmith._formats.export.notes import ExportNote
 from recordsmith._formats.format import Format, RowFormat
 from recordsmith._formats.sidecars import SIDECAR_SUFFIXES, Sidecars, sample_key
 from recordsmith._formats.source import PictureSource
+from recordsmith._sample import keys
+from recordsmith._sample.sample import Sample
 from recordsmith._storage.folders import MISSING
 from recordsmith._storage.system import path_text
 from recordsmith._text import counted, some
@@ -52,9 +70,24 @@ def _holds_shards(source: PictureSource) -> bool:
 
 
 def _read_source(source: PictureSource) -> Catalog:
+    return _read_shards(_members(source), source.context)
+
+
+def read_exported_shards(source: PictureSource, note: ExportNote) -> Catalog:
+    """Read one split of an export, without the masks and frames beside the main pictures."""
+    listing, second = _members(source), source.context.options.picture_column
+    wanted = [
+        base(name).count(b".") == 1 or bool(second and _is_called(name, second))
+        for name in listing.pictures.names.tolist()
+    ]
+    listing = replace(listing, pictures=listing.pictures[np.flatnonzero(wanted)])
+    return _read_shards(listing, source.context)
+
+
+def _members(source: PictureSource) -> Listing:
     if source.tars:
         source.leave_out_loose(sorted({f"*{shown(suffix(name))}" for name in source.tars}))
-    return _read_shards(source.contents, source.context)
+    return source.contents
 
 
 def _read_shards(listing: Listing, context: Context) -> Catalog:
@@ -178,4 +211,51 @@ def _refuse_unread_folders(source: Catalog, tars: set[bytes]) -> None:
     raise Doubt(problem, purpose, {"label_from": rule}).otherwise("To store none", UNLABELLED)
 
 
-FORMAT: RowFormat = Format(name="WebDataset", detect=_holds_shards, read=_read_source)
+def write_shards(export: Export) -> None:
+    layout, columns, taken = export.layout, field_columns(export), FileNames()
+    tags = {
+        key: taken.free(re.sub(r"\W", "_", key, flags=re.ASCII)[:60], [""])
+        for key in further_pictures(layout)
+    }
+    captions = [c for c in columns if (c.key, c.kind, c.is_list) == (keys.CAPTION, "text", False)]
+    columns = [column for column in columns if column not in captions]
+
+    def members(number: int, sample: Sample) -> dict[str, bytes]:
+        picture = main_picture(sample)
+        files = {suffix_for(picture): picture}
+        for key, tag in tags.items():
+            for at, data in enumerate(picture_files(sample, key)):
+                count = f".{at:02}" if layout.pictures[key].several or at else ""
+                files[f".{tag}{count}{suffix_for(data)}"] = data
+        fields: dict[str, Any] = {keys.FILENAME: text(sample.name)} if layout.name else {}
+        if sample.labels is not None:
+            classes = export.classes_of(sample)
+            fields["label"] = classes if has_label_lists(layout) else "".join(classes)
+            if sample.labels and not has_label_lists(layout):
+                files[".cls"] = b"%d" % sample.labels[0]
+        if captions and (caption := captions[0].value(sample)) is not None:
+            files[".txt"] = caption.encode()
+        values = {column.title: column.json_value(sample) for column in columns}
+        if fields := fields | {title: each for title, each in values.items() if each is not None}:
+            files[".json"] = json.dumps(fields, ensure_ascii=False).encode()
+        return {f"{number:09}{ending}": data for ending, data in files.items()}
+
+    def write_tar(path: Path, blocks: Iterator[RecordBlock]) -> None:
+        samples = (each for block in blocks for each in export.map_samples(members, block))
+        with path.open("wb", buffering=1 << 20) as file:
+            for name, data in (member for each in samples for member in each.items()):
+                header = tarfile.TarInfo(name)
+                header.size = len(data)
+                padding = bytes(-len(data) % tarfile.BLOCKSIZE)
+                file.writelines([header.tobuf(tarfile.USTAR_FORMAT), data, padding])
+            file.write(bytes(2 * tarfile.BLOCKSIZE))
+
+    output = export.open_output()
+    export.write_shards(output, "{0}/{0}-{1:06}.tar".format, write_tar)
+    note = with_file_names(note_of_columns(export, columns, tags), layout)
+    output.save_note(structs.replace(note, splits=True))
+
+
+FORMAT: RowFormat = Format(
+    name="WebDataset", detect=_holds_shards, read=_read_source, write=write_shards
+)

@@ -8,10 +8,10 @@ from typing import Any, Literal, cast
 from recordsmith._catalog.classes import numbers_of
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.recipe import Recipe, option
+from recordsmith._formats.exported import with_export_options
 from recordsmith._formats.objects import ObjectCatalog, ObjectOptions, read_objects
 from recordsmith._storage import PathLike
 from recordsmith._text import counted
-from recordsmith.recipes._exported import export_note, with_noted_options
 from recordsmith.recipes._objects import ObjectAnnotator
 from recordsmith.recipes._options import (
     AnnotationOptions,
@@ -70,7 +70,7 @@ class Detection(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
         return super()._recorded() | {"fit": fit_in_effect(self)}
 
     def _plan(self, request: Request) -> Plan:
-        recipe = with_noted_options(self, export_note(self.source))
+        recipe = with_export_options(self)
         search = copy_search(request, self.max_pixels)
         wanted = ObjectOptions(renumber=self.renumber, boxes=True, outlines=self.masks)
         catalog = read_source(partial(read_objects, wanted), recipe, request)

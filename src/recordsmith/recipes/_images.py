@@ -10,10 +10,10 @@ import numpy as np
 from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.path_labels import BY_FOLDER
 from recordsmith._catalog.tables.roles import kept_column
-from recordsmith._catalog.trials import Reader
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._errors import Error, UsageError
+from recordsmith._formats.exported import with_export_options
 from recordsmith._formats.pictures import with_pairs
 from recordsmith._imaging.pairs import Exact, judge_second_pictures
 from recordsmith._random import key, permute
@@ -22,12 +22,6 @@ from recordsmith._sample.keys import TARGET
 from recordsmith._storage import PathLike
 from recordsmith._text import printable, some
 from recordsmith.recipes._command import speller
-from recordsmith.recipes._exported import (
-    export_note,
-    read_folder_export,
-    with_export_layout,
-    with_noted_options,
-)
 from recordsmith.recipes._options import (
     DatasetOptions,
     FileOptions,
@@ -157,19 +151,16 @@ class Images(DatasetOptions, FileOptions, Recipe):
         return super()._recorded() | {"fit": fit_in_effect(self)}
 
     def _plan(self, request: Request) -> Plan:
-        note = export_note(self.source)
-        recipe, search = with_noted_options(self, note), copy_search(request, self.max_pixels)
-        is_folder = note.get("guarded") and note.get("splits")
-        read: Reader = partial(read_folder_export, note) if is_folder else with_pairs
-        catalog = read_source(read, recipe, request)
+        recipe = with_export_options(self, columns=True)
+        search = copy_search(request, self.max_pixels)
+        catalog = read_source(with_pairs, recipe, request)
         catalog = keep_class_numbers(catalog, request, given=bool(recipe.class_names))
         catalog, exact = _with_kind_of_pairs(catalog, recipe, request)
         records = record_maker(catalog, recipe, second_key=recipe.picture_column, exact=exact)
         catalog, update = match_update(catalog, records, recipe, request)
         catalog = group_and_deal(catalog, search, recipe, request, update)
         catalog = shuffle(catalog, recipe)
-        plan = plan_records(catalog, records, search, update, recipe, request)
-        return with_export_layout(plan, note)
+        return plan_records(catalog, records, search, update, recipe, request)
 
 
 def _with_kind_of_pairs(

@@ -16,6 +16,7 @@ from recordsmith._catalog.names import shown
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._errors import Error, UsageError
+from recordsmith._formats.exported import AS_EXPORTED, exported_splits, with_export_options
 from recordsmith._formats.masks.class_maps import PaintedCatalog, read_class_maps
 from recordsmith._formats.masks.values import STRAY
 from recordsmith._formats.objects import ObjectOptions
@@ -27,7 +28,6 @@ from recordsmith._sample.keys import IGNORE
 from recordsmith._sample.schema import Feature, Schema
 from recordsmith._storage import PathLike
 from recordsmith._text import some
-from recordsmith.recipes._exported import export_note, with_export_layout, with_noted_options
 from recordsmith.recipes._options import (
     AnnotationOptions,
     DatasetOptions,
@@ -121,10 +121,9 @@ class Segmentation(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
         return super()._recorded() | {"fit": fit_in_effect(self)}
 
     def _plan(self, request: Request) -> Plan:
-        note = export_note(self.source)
-        recipe, search = with_noted_options(self, note), copy_search(request, self.max_pixels)
-        if note.get("splits") and not self.map:  # Exported class maps hold their final values.
-            recipe = replace(recipe, map={IGNORE: IGNORE})
+        recipe, search = with_export_options(self), copy_search(request, self.max_pixels)
+        if exported := exported_splits(self.source):  # Its class maps hold their final values.
+            recipe = replace(recipe, source=exported, map=self.map or {IGNORE: IGNORE})
         polygons = ObjectOptions(renumber=self.renumber, boxes=False, outlines=True)
         catalog = read_source(partial(read_class_maps, self.max_pixels, polygons), recipe, request)
         catalog = _keep_painted_numbers(catalog, recipe, request)
@@ -136,7 +135,8 @@ class Segmentation(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
         catalog = group_and_deal(catalog, search, recipe, request, update)
         catalog = shuffle(catalog, recipe)
         plan = plan_records(catalog, records, search, update, recipe, request)
-        return with_export_layout(replace(plan, remarks=[*plan.remarks, *remarks]), note)
+        layout = AS_EXPORTED if exported else plan.layout
+        return replace(plan, layout=layout, remarks=[*plan.remarks, *remarks])
 
 
 def _keep_painted_numbers(catalog: Catalog, recipe: Segmentation, request: Request) -> Catalog:

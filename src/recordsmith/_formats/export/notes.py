@@ -59,6 +59,10 @@ class ExportNote(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     picture_tags: tuple[str, ...] | None = None
     """The words that end the names of all pictures but the main ones. Version 1.3 noted none."""
 
+    def labels_are_read(self, label_column: object) -> bool:
+        """Tell whether a build with this `--label-column` takes the exported labels."""
+        return label_column in (None, self.label_column)
+
 
 def load_export_note(source: object) -> ExportNote:
     """Read the note in a source. A source that is no export gives an empty one."""

@@ -24,6 +24,7 @@ from recordsmith._catalog.names import (
 )
 from recordsmith._catalog.splits import Purpose, own_name, purpose_of, split_in
 from recordsmith._errors import Error
+from recordsmith._formats.export.notes import load_export_note
 from recordsmith._formats.format import Format, MaskFormat
 from recordsmith._formats.masks.kinds import MaskKind, pair_masks
 from recordsmith._formats.masks.layers import Layer, mask_partners
@@ -35,6 +36,8 @@ from recordsmith._storage.remote import source_path
 from recordsmith._text import counted
 
 _MARKED = re.compile(rb"(?<![a-z])(masks?|seg|segmentation|gt|labels?)(?![a-z])", re.IGNORECASE)
+_EXPORTED = re.compile(rb"_mask$")
+"""An export ends the name of every mask so, and that of no picture."""
 _SAMPLE = 3
 _FEW_VALUES = 32
 _VOC_FOLDERS = (b"SegmentationClass", b"SegmentationObject")
@@ -180,8 +183,10 @@ def _find_masks(tree: Tree, max_pixels: int) -> list[bytes]:
     files = tree.whole.pictures
     names = files.names.tolist()
     top, rows = len(common_folder(names)), defaultdict(list)
+    note = load_export_note(str(tree.listing.path.parent) if tree.context.split else None)
+    mark = _EXPORTED if "mask" in (note.picture_tags or ()) else _MARKED
     for row, name in enumerate(names):
-        group = _FileGroup(*_named_folders(parent(name)[top:]), bool(_MARKED.search(stem(name))))
+        group = _FileGroup(*_named_folders(parent(name)[top:]), bool(mark.search(stem(name))))
         rows[group].append(row)
     plain = {stem(names[row]) for one in rows if not one.in_mask_folder for row in rows[one]}
 

@@ -1,17 +1,24 @@
 """Parquet files with the pictures inside, as Hugging Face's Hub keeps them."""
 
+import base64
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from functools import partial
+from importlib import import_module
 from itertools import count, islice
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import structs
 
 from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.joining import without_hidden_labels
-from recordsmith._catalog.names import raw, shown, stem, suffix
+from recordsmith._catalog.names import raw, shown, stem, suffix, text
 from recordsmith._catalog.splits import split_named
-from recordsmith._catalog.tables import FoundFile, Row, disk_table
+from recordsmith._catalog.tables import FoundFile, Row, Table, disk_table
 from recordsmith._catalog.tables.files import binary_columns, open_parquet, read_parquet
 from recordsmith._catalog.tables.roles import mixed_pair, several_pictures
 from recordsmith._catalog.tables.rows import RowCollector
@@ -21,23 +28,41 @@ from recordsmith._catalog.tables.titles import (
 )
 from recordsmith._catalog.trees.listing import list_whole
 from recordsmith._catalog.trees.selection import Selection, literal
-from recordsmith._errors import Error
+from recordsmith._errors import Error, import_extra
+from recordsmith._formats.export import Export, RecordBlock, main_picture, picture_files
+from recordsmith._formats.export.fields import (
+    FieldColumn,
+    column_title,
+    field_columns,
+    further_pictures,
+    has_label_lists,
+    note_of_columns,
+    with_file_names,
+)
+from recordsmith._formats.export.names import FileNames, safe, stem_and_suffix, suffix_for
+from recordsmith._formats.export.notes import NAMES, ExportNote
 from recordsmith._formats.format import Format, RowFormat
 from recordsmith._formats.hub_splits import is_hub_shard
 from recordsmith._formats.parquet.files import choose_files, refuse_gaps
 from recordsmith._formats.source import PictureSource
+from recordsmith._sample import keys
+from recordsmith._sample.sample import Sample
 from recordsmith._storage.files import DiskFile, FileLocation
 from recordsmith._storage.parquet import ParquetColumn, parquet_errors
 from recordsmith._storage.remote import SourcePath
 from recordsmith._storage.system import path_text
-from recordsmith._text import counted, some
+from recordsmith._text import caseless, counted, some
+
+_NO_NOTE = ExportNote()
+_GROUP_BYTES = 8 << 20
+"""A reader holds a whole row group to get one of its pictures."""
 
 
 class _PictureColumn(NamedTuple):
     title: str
     stored: ParquetColumn
     archive: int
-    """This is its number among the source's archives."""
+    """The column's number among the source's archives."""
 
 
 def _has_parquet(source: PictureSource) -> bool:
@@ -46,13 +71,13 @@ def _has_parquet(source: PictureSource) -> bool:
     return b".parquet" in map(suffix, source.listing.others.names.tolist())
 
 
-def _read_source(source: PictureSource) -> Catalog | None:
+def read_parquet_files(source: PictureSource, note: ExportNote = _NO_NOTE) -> Catalog | None:
     """Return None if the files hold no pictures, or only those that were unpacked from them."""
     context, globs = source.context, ["*.parquet"]
     if source.is_table:
-        return _read_files({source.path.name: source.path}, context, alone=True)
+        return _read_files({source.path.name: source.path}, context, note, alone=True)
     is_packed = source.is_packed and not source.tars
-    if is_packed and (found := _read_files(_files_in(source), context, alone=False)):
+    if is_packed and (found := _read_files(_files_in(source), context, note, alone=False)):
         source.leave_out_loose(globs)
         return found
     loose = source.loose_pictures
@@ -73,14 +98,14 @@ def _files_in(source: PictureSource) -> dict[str, SourcePath]:
 
 
 def _read_files(
-    files: Mapping[str, SourcePath], context: Context, *, alone: bool
+    files: Mapping[str, SourcePath], context: Context, note: ExportNote, *, alone: bool
 ) -> Catalog | None:
     """Read files, given by their names within the source. Return None if none holds pictures."""
     tables = {n: p for n, p in files.items() if p.suffix.lower() == ".parquet" and p.is_file()}
     found = {name: each for name, path in tables.items() if (each := _pictures(path, context))}
     if all(column.is_empty() for each in found.values() for column in each.values()):
         return None
-    splits = choose_files({name: tables[name] for name in found}, context)
+    splits = choose_files({name: tables[name] for name in found}, note.split_names, context)
     if without := [name for name in tables if name not in found]:
         _leave_out(without, context)
     found = {name: found[name] for name in splits}
@@ -94,6 +119,7 @@ def _read_files(
             continue
         table = read_parquet(disk_table(tables[name]))
         table.by_convention, table.name = True, shown(name)
+        table.rows = _with_base64(table, tables[name], note)
         table.rows = _with_pictures(table.rows, name, list(table.header or ()), own)
         own_split = None if context.paths_only else splits[name]
         rows.read(table, None, raw(own_split) if own_split else context.default_split)
@@ -189,4 +215,106 @@ def _with_pictures(
         yield Row(row.line, row.cells, *found)
 
 
-FORMAT: RowFormat = Format(name="Parquet", detect=_has_parquet, read=_read_source)
+def _with_base64(table: Table, path: SourcePath, note: ExportNote) -> Iterator[Row]:
+    """Fill the cells of an export's columns of bytes as its other formats have them."""
+    header = list(table.header or ())
+    titles = [t for t, column in note.columns.items() if column.kind == "bytes" and t in header]
+    if not titles:
+        return table.rows
+    with closing(open_parquet(disk_table(path))) as parquet, parquet_errors(table.title):
+        columns = parquet.read(titles, use_threads=False).to_pydict()
+
+    def filled(row: Row) -> Row:
+        for title, values in columns.items():
+            row.cells[header.index(title)] = base64.b64encode(values[row.line - 1] or b"").decode()
+        return row
+
+    return map(filled, table.rows)
+
+
+def write_parquet(export: Export) -> None:
+    import_extra("pyarrow.parquet", "tables", "Parquet")
+    words = {split: split.replace("-", "_") for split in export.splits}
+    for word in map(caseless, words.values()):
+        if len(alike := [split for split in words if caseless(words[split]) == word]) > 1:
+            raise Error(
+                f"the splits {some(alike)} would share their files, since Hugging Face allows no "
+                '"-" in the name of a split. Export each into a folder of its own, with --split.'
+            )
+    layout, columns = export.layout, field_columns(export)
+    titles = {key: column_title(key, layout) for key in further_pictures(layout)}
+
+    def name(split: str, number: int, count: int) -> str:
+        return f"data/{words[split]}-{number:05}-of-{count:05}.parquet"
+
+    output = export.open_output()
+    export.write_shards(output, name, partial(_write_file, export, columns, titles))
+    note = note_of_columns(export, columns, titles)
+    splits = {word: split for split, word in words.items()}
+    output.save_note(structs.replace(note, path_column="image", split_names=splits))
+
+
+def _write_file(
+    export: Export,
+    columns: Sequence[FieldColumn],
+    picture_titles: Mapping[str, str],
+    path: Path,
+    blocks: Iterator[RecordBlock],
+) -> None:
+    pa, pq, layout = import_module("pyarrow"), import_module("pyarrow.parquet"), export.layout
+
+    def row(_: int, sample: Sample) -> dict[str, Any]:
+        cells = {column.title: column.value(sample) for column in columns}
+        cells["image"] = {"bytes": main_picture(sample), "path": text(sample.name) or None}
+        if (labels := sample.labels) is not None:
+            cells["label"] = labels if has_label_lists(layout) else next(iter(labels), None)
+        for key, title in picture_titles.items():
+            pictures = [{"bytes": data} for data in picture_files(sample, key)]
+            cells[title] = pictures if layout.pictures[key].several else next(iter(pictures), None)
+        return cells
+
+    schema, group, size = _arrow_schema(export, columns, picture_titles), [], 0
+    plain = ["label", *(column.title for column in columns)]
+    options = {"use_dictionary": plain, "write_statistics": plain}
+    compression = dict.fromkeys(plain, "snappy")
+    with pq.ParquetWriter(path, schema, compression=compression, **options) as writer:
+        for block in blocks:
+            group += export.map_samples(row, block)
+            if (size := size + int(block.payloads.lengths.sum())) >= _GROUP_BYTES:
+                writer.write_table(pa.Table.from_pylist(group, schema))
+                group, size = [], 0
+        if group:
+            writer.write_table(pa.Table.from_pylist(group, schema))
+
+
+def _arrow_schema(
+    export: Export, columns: Sequence[FieldColumn], picture_titles: Mapping[str, str]
+) -> Any:
+    """The library `datasets` finds which columns are pictures and classes in the metadata."""
+    pa, layout = import_module("pyarrow"), export.layout
+    types, features = {}, {}
+
+    def add(title: str, type: Any, feature: dict[str, Any] | None, *, is_list: bool) -> None:
+        types[title] = pa.list_(type) if is_list else type
+        if feature:
+            features[title] = {"_type": "Sequence", "feature": feature} if is_list else feature
+
+    picture = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+    add("image", picture, {"_type": "Image"}, is_list=False)
+    if layout.picture_label:
+        names = export.class_titles
+        feature = {"_type": "ClassLabel", "names": names} if names else None
+        add("label", pa.int64(), feature, is_list=has_label_lists(layout))
+    for key, title in picture_titles.items():
+        add(title, picture, {"_type": "Image"}, is_list=layout.pictures[key].several)
+    kinds = {"int": pa.int64(), "float": pa.float32(), "text": pa.string(), "bytes": pa.binary()}
+    wider = {"float64": pa.float64(), "uint64": pa.uint64()}
+    for column in columns:
+        type = wider.get(str(column.feature.dtype), kinds[column.kind])
+        add(column.title, type, None, is_list=column.is_list)
+    return pa.schema(types, {"huggingface": json.dumps({"info": {"features": features}})})
+
+
+FORMAT: RowFormat = Format(
+    name="Parquet", detect=_has_parquet, read=read_parquet_files, write=write_parquet
+)

@@ -8,6 +8,7 @@ from recordsmith._catalog.context import Context
 from recordsmith._catalog.doubts import Changes, Doubt, doubt_of
 from recordsmith._catalog.names import base, raw, shown, text
 from recordsmith._catalog.splits import (
+    own_name,
     split_in,
     split_named,
 )
@@ -20,8 +21,13 @@ from recordsmith._text import counted, some
 _MOST_OFFERED = 4
 
 
-def choose_files(files: Mapping[str, SourcePath], context: Context) -> dict[str, str | None]:
-    """Give each file that is to be read its split, or None if nothing names one."""
+def choose_files(
+    files: Mapping[str, SourcePath], exported: Mapping[str, str], context: Context
+) -> dict[str, str | None]:
+    """Give each file that is to be read its split, or None if nothing names one.
+
+    `exported` has the split for each word that an export began its files' names with.
+    """
     name, top = next(iter(files.items()))
     for _ in name.split("/"):
         top = top.parent
@@ -32,11 +38,13 @@ def choose_files(files: Mapping[str, SourcePath], context: Context) -> dict[str,
     configurations, default = read_configurations(readme, list(files))
     if not configurations:
         _refuse_several_sets(list(files), context)
-        return splits_by_name(list(files))
+        words = {n: m[1] for n in files if (m := SHARD.fullmatch(posixpath.basename(n)))}
+        known = {n: own_name(raw(exported[word])) for n, word in words.items() if word in exported}
+        return splits_by_name(list(files)) | known
     if context.options.include or len(files) == 1:
-        known = {name: own for each in configurations.values() for name, own in each.items()}
+        listed = {name: own for each in configurations.values() for name, own in each.items()}
         whole = (each for each in configurations.values() if each.keys() == files.keys())
-        return splits_by_name(list(files)) | next(whole, known)
+        return splits_by_name(list(files)) | next(whole, listed)
     if default is None:
         raise _several(
             f"README.md lists the configurations {some(list(configurations))}",

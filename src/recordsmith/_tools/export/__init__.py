@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib import import_module
 
 import msgspec
 import numpy as np
@@ -24,7 +23,7 @@ from recordsmith._formats.export import Export
 from recordsmith._formats.export.names import FileNames, split_name
 from recordsmith._formats.export.notes import ExportNote
 from recordsmith._formats.export.output import Output, open_output
-from recordsmith._formats.registry import EXPORT_FORMATS, export_format
+from recordsmith._formats.registry import EXPORT_FORMATS, export_writer
 from recordsmith._storage import LocalPath, PathLike, storage_path
 from recordsmith._storage.system import available_cores
 from recordsmith._text import brief, counted, printable, some
@@ -33,8 +32,6 @@ from recordsmith._tools.spread import RecordSpread
 from recordsmith._tools.subject import PathsOrDataset, files_of, holds_arrays, open_subject
 from recordsmith._version import __version__
 from recordsmith.recipes._side_files import TFDS_FILES
-
-FORMATS = ("folder", "coco", "parquet", "webdataset", "arrayrecord")
 
 
 @dataclass(frozen=True)
@@ -75,8 +72,9 @@ def export(
     arrayrecord.
     """
     started, root = time.perf_counter(), storage_path(out)
-    if format not in FORMATS:
-        raise UsageError(f"--format: expected one of {', '.join(FORMATS)}, got {brief(format)}")
+    if not (write := isinstance(format, str) and export_writer(format)):
+        formats = ", ".join(EXPORT_FORMATS)
+        raise UsageError(f"--format: expected one of {formats}, got {brief(format)}")
     if not isinstance(root, LocalPath):
         raise UsageError("export writes to a folder on this machine, and not to a bucket")
     if workers is not None and not (isinstance(workers, int) and 1 <= workers <= 4096):
@@ -110,10 +108,7 @@ def export(
             advance=progress.advance,
             open_output=begin_writing,
         )
-        if format in EXPORT_FORMATS and (write := export_format(format).write):
-            write(job)
-        else:
-            import_module(f"{__name__}.{format}").write(job)
+        write(job)
     (output,) = outputs
     return Exported(
         out=str(root),

@@ -1,0 +1,146 @@
+"""A folder that `export` wrote, as a source. Its note says what other sources leave to a guess."""
+
+import base64
+import os
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from recordsmith._arrays import Spans
+from recordsmith._catalog.catalog import Catalog, KeptColumn, Pictures
+from recordsmith._catalog.classes import ClassNames
+from recordsmith._catalog.context import Context
+from recordsmith._catalog.joining import join_splits
+from recordsmith._catalog.names import normalize, shown, text
+from recordsmith._catalog.splits import SPLIT_NAME
+from recordsmith._errors import Error
+from recordsmith._formats.export.notes import ExportNote, load_export_note
+from recordsmith._formats.format import Format, RowFormat
+from recordsmith._formats.imagefolder import has_exported_table, read_exported_folder
+from recordsmith._formats.parquet import read_parquet_files
+from recordsmith._formats.source import PictureSource
+from recordsmith._formats.webdataset import read_exported_shards
+from recordsmith._storage import storage_path
+from recordsmith._storage.remote import source_path
+from recordsmith._text import from_cell, some
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+AnyRecipe = TypeVar("AnyRecipe", bound="DataclassInstance")
+AS_EXPORTED = "an exported data set"
+"""How the summary of a build says that its source was read."""
+_OF_LABELS = ("label_column", "label_separator")
+_OF_COLUMNS = ("keep_columns", "path_column", "picture_column", "split_column")
+
+
+def with_export_options(recipe: AnyRecipe, *, columns: bool = False) -> AnyRecipe:
+    """Give a recipe the options that its source has noted, where the user has set none.
+
+    `columns` is for a recipe that reads an export's labels and further columns.
+    """
+    given = vars(recipe)
+    note = load_export_note(given["source"])
+    names = ["background", "keep_profile"]
+    if not (given["holdout"] or given["folds"]):
+        names.append("group_copies")
+    if columns and note.guarded:
+        folders = exported_splits(given["source"]).values()
+        columns = any(has_exported_table(folder, given["exclude"]) for folder in folders)
+    if columns:
+        chose_labels = any(given[name] for name in (*_OF_LABELS, "label_from"))
+        names += _OF_COLUMNS if chose_labels else (*_OF_COLUMNS, *_OF_LABELS)
+    defaults = {field.name: field.default for field in fields(recipe)}
+    changes = {name: getattr(note, name) for name in names if given[name] == defaults[name]}
+    changes = {name: value for name, value in changes.items() if value not in (None, ())}
+    return replace(recipe, **changes) if changes else recipe
+
+
+def exported_splits(source: Any) -> dict[str, str]:
+    """Give the folder of each split, if the source is an export that has such folders."""
+    if not load_export_note(source).splits:
+        return {}
+    splits: dict[str, str] = {}
+    for name, size in sorted(storage_path(source).children().items()):
+        if size is None and name[0] != ".":  # The user may have renamed or added one since.
+            if name.lower() in splits or not SPLIT_NAME.fullmatch(os.fsencode(name.lower())):
+                raise Error(
+                    f"the folder {shown(name)} of the export cannot name a split of its own; use "
+                    "a-z, 0-9, - and _"
+                )
+            splits[name.lower()] = str(source_path(source) / name)
+    if not splits:
+        raise Error(f"the export {shown(source)} has no folder of a split. Export it again.")
+    return splits
+
+
+def _is_export(source: PictureSource) -> bool:
+    """Tell whether the whole source is an export with a row for each record."""
+    if source.context.paths_only or source.context.split:
+        return False
+    return load_export_note(source.given).label_column is not None
+
+
+def _read_export(source: PictureSource) -> Catalog | None:
+    note, context = load_export_note(source.given), source.context
+    options = context.options
+    names = [from_cell(name) if note.guarded else name for name in note.class_names or ()]
+    if options.class_names or options.label_from or not note.labels_are_read(options.label_column):
+        names = []
+    options = replace(options, class_names=options.class_names or tuple(names) or None)
+    if note.picture_title and options.picture_column == note.picture_column:
+        options = replace(options, picture_column=note.picture_title)
+    context = replace(context, options=options)
+    read = _read_splits if note.splits else read_parquet_files
+    if not (catalog := read(PictureSource(source.given, context), note)):
+        return None
+    splits = {name: _with_noted_keys(pictures, note) for name, pictures in catalog.splits.items()}
+    listed = _list_classes(catalog, names, note, context)
+    # Folders that are named by numbers stand for those labels, as cells do, so none is declared.
+    return replace(catalog, splits=splits, listed_classes=listed, declared_classes=frozenset())
+
+
+def _read_splits(source: PictureSource, note: ExportNote) -> Catalog:
+    folders, context = exported_splits(source.given), source.context
+    read = read_exported_folder if note.guarded else read_exported_shards
+    context = replace(context, options=replace(context.options, source=folders))
+    parts = {
+        split: read(PictureSource(folders[split], replace(context, split=split)), note)
+        for split in sorted(folders, key=lambda split: split != "train")
+    }
+    return replace(join_splits(parts, context), layout=AS_EXPORTED)
+
+
+def _list_classes(
+    catalog: Catalog, names: list[str], note: ExportNote, context: Context
+) -> ClassNames | None:
+    """Keep the exported classes and the gaps between them, and add those of new folders."""
+    present = {normalize(text(name)) for each in catalog.splits.values() for name in each.present()}
+    if not (names and present):
+        return None
+    names = list(map(normalize, names))
+    if new := sorted(present.intersection(map(text, catalog.declared_classes)).difference(names)):
+        context.remark(f"New folders become classes, after the exported ones: {some(new)}")
+    fillers = {name for label, name in enumerate(names) if label in note.gaps} - present
+    names = ["" if name in fillers else name for name in names]
+    return ClassNames("the export's list of classes", [*names, *new])
+
+
+def _with_noted_keys(pictures: Pictures, note: ExportNote) -> Pictures:
+    """Give the further columns the keys and the bytes that they had in the records."""
+    kept = {}
+    for title, column in pictures.kept.items():
+        if (noted := note.columns.get(title)) and noted.kind == "bytes":
+            column = _from_base64(column, title)
+        kept[noted.key if noted else title] = column
+    return replace(pictures, kept=kept)
+
+
+def _from_base64(column: KeptColumn, title: str) -> KeptColumn:
+    try:
+        cells = [base64.b64decode(cell, validate=True) for cell in column.cells.tolist()]
+    except ValueError:
+        raise Error(f"a cell in the export's column {shown(title)} is no longer Base64") from None
+    return replace(column, kind="bytes", cells=Spans.of_strings(cells))
+
+
+FORMAT: RowFormat = Format(name=AS_EXPORTED, detect=_is_export, read=_read_export)
