@@ -14,8 +14,8 @@ from recordsmith._catalog.names import normalize, shown, text
 from recordsmith._catalog.splits import SPLIT_NAME
 from recordsmith._errors import Error
 from recordsmith._formats.export.notes import ExportNote, load_export_note
+from recordsmith._formats.folder_export import has_exported_table, read_exported_folder
 from recordsmith._formats.format import Format, RowFormat
-from recordsmith._formats.imagefolder import has_exported_table, read_exported_folder
 from recordsmith._formats.parquet import read_parquet_files
 from recordsmith._formats.source import PictureSource
 from recordsmith._formats.webdataset import read_exported_shards

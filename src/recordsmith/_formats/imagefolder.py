@@ -1,68 +1,23 @@
-"""Folders with a list of their own pictures: Hugging Face's imagefolder, and Roboflow's export.
+"""Folders with a list of their own pictures: Hugging Face's imagefolder, and Roboflow's export."""
 
-`export --format folder` writes such folders, and a build reads those by the export's note.
-"""
-
-import csv
-import io
-import json
 import re
-from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import chain, repeat
-from typing import Any, NamedTuple
 
-import numpy as np
-from msgspec import structs
-
-from recordsmith._arrays import Spans
-from recordsmith._catalog.catalog import Catalog, KeptColumn, Pictures, label_text
-from recordsmith._catalog.context import NO_LABELS, Context
-from recordsmith._catalog.doubts.folders import refuse_masks
-from recordsmith._catalog.names import base, normalize, parent, raw, shown, stem, text
+from recordsmith._catalog.context import Context
+from recordsmith._catalog.names import base, parent, shown
 from recordsmith._catalog.tables import Row, Table, listed_table
 from recordsmith._catalog.tables.files import read_table
-from recordsmith._catalog.tables.roles import kept_column
 from recordsmith._catalog.tables.rows import RowCollector
-from recordsmith._catalog.tables.store import UnmatchedFault
 from recordsmith._catalog.tables.titles import plain
-from recordsmith._catalog.trees.folder import Folder
-from recordsmith._catalog.trees.listing import Listing, count_suffixes, list_files
+from recordsmith._catalog.trees.listing import Listing, list_files
 from recordsmith._catalog.trees.lookup import ListedTree
 from recordsmith._catalog.trees.resolver import PathResolver
-from recordsmith._catalog.trees.selection import Selection
 from recordsmith._errors import Error
-from recordsmith._formats.export import Export, main_picture, picture_files
-from recordsmith._formats.export.fields import (
-    column_title,
-    field_columns,
-    further_pictures,
-    has_label_lists,
-    note_of_columns,
-    with_file_names,
-)
-from recordsmith._formats.export.names import FileNames, safe, stem_and_suffix, suffix_for
-from recordsmith._formats.export.notes import NAMES, ExportNote
-from recordsmith._formats.export.output import Output
 from recordsmith._formats.folders.described import FolderFacts
 from recordsmith._formats.format import FolderFormat, Format
-from recordsmith._formats.hub_splits import README, readme_of_splits
-from recordsmith._formats.source import FolderReading, PictureSource
-from recordsmith._sample import keys
-from recordsmith._sample.keys import FILENAME
-from recordsmith._sample.sample import Sample
-from recordsmith._storage import storage_path
-from recordsmith._storage.files import Files
-from recordsmith._text import as_cell, counted, from_cell, some
-from recordsmith._threads import ordered_map
+from recordsmith._formats.source import FolderReading
 
 _NAMES = (b"metadata.csv", b"metadata.jsonl", b"metadata.parquet", b"_classes.csv")
-METADATA, _CLASSES = "metadata.csv", "class_names.txt"
-_OF_PICTURES = "_file_name"
-"""Hugging Face takes a column whose title ends so for the paths of pictures."""
-_TAGS = {keys.CLASS_MAP: "mask", keys.MASK: "object"}
-"""In an export, a further picture's name ends in its key, or in one of these shorter words."""
 
 
 def _has_metadata(listing: Listing, context: Context) -> bool:
@@ -76,12 +31,12 @@ def _read_metadata(listing: Listing, context: Context) -> FolderReading | None:
     names = list({parent(n): n for n in named if _has_file_names(listing, n, context)}.values())
     if not names:
         return None
-    whole = _whole(listing, context)
+    whole = whole_listing(listing, context)
     folders = FolderFacts(listing, named, context)
     rows = RowCollector(context, listing.pictures.root, listing.pictures.archives)
     home = f"{shown(listing.path.name)}/" if context.split else ""  # Each split may have one.
     for name in names:
-        table, resolver = _open(whole, name, context)
+        table, resolver = open_metadata(whole, name, context)
         table.by_convention, table.name = True, home + shown(name)
         table.labelled = folders.has_labels
         table.only_flags = base(name) == b"_classes.csv"
@@ -91,7 +46,7 @@ def _read_metadata(listing: Listing, context: Context) -> FolderReading | None:
     return FolderReading(folders.complete(source, rows.label_column))
 
 
-def _whole(listing: Listing, context: Context) -> Listing:
+def whole_listing(listing: Listing, context: Context) -> Listing:
     """List what a table's paths may lead to. The globs choose pairs by their first pictures."""
     if not context.options.picture_column:
         return listing
@@ -99,7 +54,7 @@ def _whole(listing: Listing, context: Context) -> Listing:
     return list_files(listing.path, replace(context, options=every))
 
 
-def _open(listing: Listing, name: bytes, context: Context) -> tuple[Table, PathResolver]:
+def open_metadata(listing: Listing, name: bytes, context: Context) -> tuple[Table, PathResolver]:
     file, resolver = listing.find(name), PathResolver(ListedTree(listing, parent(name)))
     assert file
     return read_table(listed_table(file, shown(listing.path_of(name))), context, resolver), resolver
@@ -108,7 +63,7 @@ def _open(listing: Listing, name: bytes, context: Context) -> tuple[Table, PathR
 def _has_file_names(listing: Listing, name: bytes, context: Context) -> bool:
     """Both conventions have this column. Another file of that name is just a list nearby."""
     try:
-        table, _ = _open(listing, name, context)
+        table, _ = open_metadata(listing, name, context)
         titles = next(table.rows, Row(0, [])).cells if table.header is None else table.header
     except Error:
         if _seems_meant(listing, name):
@@ -125,301 +80,6 @@ def _seems_meant(listing: Listing, name: bytes) -> bool:
     return cut or bool(re.search(rb"file_?name", content))
 
 
-def has_exported_table(folder: str, exclude: Sequence[str]) -> bool:
-    excluded = Selection((), exclude).excludes(raw(METADATA))
-    return not excluded and (storage_path(folder) / METADATA).size() is not None
-
-
-def read_exported_folder(source: PictureSource, note: ExportNote) -> Catalog:
-    """Read one split of an export. Its `metadata.csv` gives the labels, or else its folders do."""
-    listing, context = source.loose_pictures, source.context
-    if has_exported_table(source.given, context.options.exclude):
-        catalog = _read_exported_table(listing, note, context)
-    else:
-        _check_without_table(listing, note, context)
-        files = _main_pictures(listing, note.picture_tags or ())
-        pictures = Pictures(files)
-        if context.options.label_column != NO_LABELS and not context.options.label_from:
-            Folder(b"", files).refuse_mixture()
-            classes = _classes_of_folders(files, note)
-            pictures = pictures.with_labels(classes if any(classes) else None)
-        split = context.default_split.decode()
-        catalog = Catalog({split: pictures}, {split: []})
-    ((split, pictures),) = catalog.splits.items()
-    if FILENAME in dict(map(kept_column, context.options.keep_columns)):
-        pictures = _with_stored_names(pictures)
-    return replace(
-        catalog.with_faults(listing.faults, lambda _: context.default_split),
-        splits={split: pictures},
-        ignored=count_suffixes(listing.without([raw(METADATA)]).others),
-        declared_classes=frozenset(_classes_of_folders(pictures.files, note)),
-    )
-
-
-def _read_exported_table(listing: Listing, note: ExportNote, context: Context) -> Catalog:
-    split, options = context.default_split.decode(), context.options
-    table, resolver = _open(_whole(listing, context), raw(METADATA), context)
-    table.by_convention, table.name = True, f"{split}/{METADATA}"
-    second = f"{options.picture_column}{_OF_PICTURES}"
-    header = map(from_cell, next(table.rows, Row(0, [])).cells)
-    table.header = [
-        title.removesuffix(_OF_PICTURES) if title == second else title for title in header
-    ]
-    for at, title in enumerate(table.header):
-        if (noted := note.columns.get(title)) and noted.kind != "int":
-            table.kinds[at] = "float" if noted.kind == "float" else "bytes"
-
-    def unguarded(cell: str, title: str) -> str:
-        if title == "label" and note.label_separator:
-            return note.label_separator.join(map(from_cell, cell.split(note.label_separator)))
-        return from_cell(cell)
-
-    titles = table.header
-    table.rows = (
-        row._replace(cells=list(map(unguarded, row.cells, chain(titles, repeat("")))))
-        for row in table.rows
-    )
-    rows = RowCollector(context, listing.pictures.root, listing.pictures.archives)
-    rows.read(table, resolver, context.default_split)
-    if (tags := note.picture_tags) is None:
-        known = {"file_name", "label", *(name for name, _ in map(kept_column, note.keep_columns))}
-        tags = tuple(_tag(title, title) for title in titles if title not in known)
-    rows.add_unlisted(_main_pictures(listing, tags), lambda _: context.default_split)
-    catalog = rows.collect("")
-    if any(isinstance(fault, UnmatchedFault) for fault in chain(*catalog.faults.values())):
-        context.notice(
-            f"{table.name} does not match the files in {split}/. If you have sorted them by hand, "
-            "delete it, and the folders give the labels. To keep its other columns, mend the "
-            "rows' paths and labels instead"
-        )
-    if not options.label_from and note.labels_are_read(options.label_column):
-        for pictures in catalog.splits.values():
-            _check_folders(pictures, note, context)
-    return catalog
-
-
-def _main_pictures(listing: Listing, tags: Collection[str]) -> Files:
-    """Leave out the masks, frames and other pictures that belong to a record's main one."""
-    if not tags:
-        return listing.pictures
-    stems = (text(stem(name)) for name in listing.pictures.names.tolist())
-    return listing.pictures[np.flatnonzero([not _ends_in_tag(each, tags) for each in stems])]
-
-
-def _with_stored_names(pictures: Pictures) -> Pictures:
-    """Name a picture after its file if no row has the name that its record had."""
-    pairs = zip(pictures.stored_names.tolist(), pictures.files.names.tolist(), strict=True)
-    names = KeptColumn("bytes", Spans.of_strings([old or new for old, new in pairs]), filled=True)
-    return replace(pictures, kept={**pictures.kept, FILENAME: names})
-
-
-def _check_without_table(listing: Listing, note: ExportNote, context: Context) -> None:
-    problem = f"no {METADATA} is read for {context.split}"
-    if note.picture_column:
-        raise Error(f"{problem}, and only that says which pictures are pairs. Export them again.")
-    if note.label_separator and context.options.label_column != NO_LABELS:
-        raise Error(
-            f"{problem}, and only that has their lists of labels. Export them again, or add "
-            "--label-column none to do without."
-        )
-    if note.picture_tags is None and not context.options.label_from:
-        refuse_masks(listing, context)
-    if kept := [name for name, _ in map(kept_column, note.keep_columns) if name != FILENAME]:
-        context.remark(f"With no {METADATA}, the records of {context.split} have no {some(kept)}")
-
-
-def _classes_of_folders(files: Files, note: ExportNote) -> list[bytes]:
-    """Give the class of each file's top folder. That of `cat/kitten` has another name."""
-    known = {normalize(folder): from_cell(cell) for folder, cell in note.class_folders.items()}
-    folders = [parent(name).partition(b"/")[0] for name in files.names.tolist()]
-    names = {folder: normalize(text(folder)) for folder in set(folders)}
-    classes = {folder: raw(normalize(known.get(name, name))) for folder, name in names.items()}
-    return [classes[folder] for folder in folders]
-
-
-def _check_folders(pictures: Pictures, note: ExportNote, context: Context) -> None:
-    """Let an edited label count, but raise if a picture was moved and kept its label."""
-    split, folders = context.split, _classes_of_folders(pictures.files, note)
-    labels = list(map(label_text, pictures.class_texts())) or [b""] * len(pictures)
-    if not (rows := [n for n, folder in enumerate(folders) if folder and folder != labels[n]]):
-        return
-    claimed = (storage_path(context.options.source[split]).parent / NAMES).load() or b""
-    written = {name.partition(b"/")[2] for name in claimed.split(b"\0")}
-    names = pictures.files.names.tolist()
-    for row in (row for row in rows if names[row] not in written):
-        got = f"the label {shown(labels[row])}" if labels[row] else "no label"
-        raise Error(
-            f"{split}/{shown(names[row])} lies in the folder of {shown(folders[row])}, but "
-            f"{split}/{METADATA} gives it {got}. Mend its label there, or delete that file to go "
-            "by the folders."
-        )
-    edited = counted(len(rows), "picture")
-    context.remark(f"{split}/{METADATA} gives {edited} another label than the folder, and counts")
-
-
-def write_folder(export: Export) -> None:
-    writer, output = _FolderWriter(export), export.open_output()
-    output.claim([README, *(f"{split}/{METADATA}" for split in export.splits)])
-    for split in export.splits:
-        writer.write_split(split, output)
-        if export.class_titles and export.layout.class_map:
-            output.write_at_once({f"{split}/{_CLASSES}": _list_of_classes(export)})
-    output.write(README, readme_of_splits(export.splits))
-    output.save_note(writer.note())
-
-
-def _list_of_classes(export: Export) -> bytes:
-    """Give a line to each class. If the numbers have gaps, each line has its number too."""
-    names = export.layout.class_names
-    if all(names):
-        return "".join(f"{title}\n" for title in export.class_titles).encode()
-    rows = ((label, title) for label, title in enumerate(export.class_titles) if names[label])
-    csv.writer(table := io.StringIO(), lineterminator="\n").writerows(rows)
-    return table.getvalue().encode()
-
-
-class _UnnamedRow(NamedTuple):
-    """A record's files and cells, before it has been given a name that no other has."""
-
-    folder_class: str | None
-    stem: str
-    files: dict[str, bytes]
-    """Each file by the ending of its name. The main picture comes first."""
-    cells: list[Any]
-    """All cells after `file_name`. Those of further pictures are functions of the name."""
-
-
-class _FolderWriter:
-    """Threads make the rows and write the files. Names are given in between, in stored order."""
-
-    def __init__(self, export: Export) -> None:
-        self._export, self._layout = export, export.layout
-        self._columns = field_columns(export)
-        self._separator = None
-        if has_label_lists(self._layout):
-            used = "".join(export.class_titles)
-            self._separator = next((each for each in "|;+/~" if each not in used), "|")
-        tags = FileNames()
-        self._tags = {
-            key: tags.free(_tag(key, self._layout.role(key)), [""])
-            for key in further_pictures(self._layout)
-        }
-        self._class_folders: dict[str, str] = {}
-
-    def write_split(self, split: str, output: Output) -> None:
-        table = f"{split}/{METADATA}"
-        if output.has(table):
-            return self._write_pictures(split, output, lambda _: None)
-        with output.draft(table) as path, path.open("w", encoding="utf-8", newline="") as file:
-            # Quoted, since a spreadsheet that splits at ";" could start a cell inside a text.
-            writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-            writer.writerow(map(as_cell, self._header()))
-            self._write_pictures(split, output, writer.writerow)
-
-    def note(self) -> ExportNote:
-        titles = {key: column_title(key, self._layout) for key in self._tags}
-        note = note_of_columns(self._export, self._columns, titles)
-        return structs.replace(
-            with_file_names(note, self._layout),
-            splits=True,
-            guarded=True,
-            path_column="file_name",
-            label_separator=self._separator,
-            class_names=note.class_names and tuple(map(as_cell, note.class_names)),
-            class_folders={
-                name: cell for name, cell in self._class_folders.items() if name != cell
-            },
-            picture_tags=tuple(self._tags.values()),
-        )
-
-    def _header(self) -> list[str]:
-        layout = self._layout
-        return [
-            "file_name",
-            *(["label"] if layout.picture_label else []),
-            *([keys.FILENAME] if layout.name else []),
-            *(
-                column_title(key, layout) + ("" if layout.pictures[key].several else _OF_PICTURES)
-                for key in self._tags
-            ),
-            *(column.title for column in self._columns),
-        ]
-
-    def _write_pictures(
-        self, split: str, output: Output, add_row: Callable[[list[Any]], object]
-    ) -> None:
-        export, names = self._export, FileNames(METADATA, _CLASSES)
-
-        def folder_of(class_name: str) -> str:
-            self._class_folders[folder := names.folder(class_name)] = as_cell(class_name)
-            return folder + "/"
-
-        def name_files(rows: list[_UnnamedRow]) -> tuple[int, dict[str, bytes]]:
-            files = {}
-            for row in rows:
-                folder = folder_of(row.folder_class) if row.folder_class else ""
-                stem = names.free(folder + row.stem, list(row.files))
-                files |= {f"{split}/{stem}{ending}": data for ending, data in row.files.items()}
-                cells = (cell(stem) if callable(cell) else cell for cell in row.cells)
-                add_row([stem + next(iter(row.files)), *cells])
-            output.claim(list(files))
-            return len(rows), files
-
-        def write(named: tuple[int, dict[str, bytes]]) -> None:
-            for name, data in named[1].items():
-                output.write(name, data)
-            export.advance(named[0], reused=False)
-
-        for title in () if self._separator else export.class_titles:
-            folder_of(title)  # So a class has the same folder in all splits.
-        make_rows = partial(export.map_samples, self._row)
-        unnamed = ordered_map(make_rows, export.blocks(split), export.workers)
-        list(ordered_map(write, map(name_files, unnamed), export.workers))
-
-    def _row(self, number: int, sample: Sample) -> _UnnamedRow:
-        layout, picture = self._layout, main_picture(sample)
-        name, classes = text(sample.name), self._export.classes_of(sample)
-        stem, suffix = stem_and_suffix(name or f"{number:08}", picture)
-        if _ends_in_tag(stem, self._tags.values()):  # `face_mask.jpg` must not pass for a mask.
-            stem += "-1"
-        files = {suffix: picture}
-        cells: list[Any] = []
-        if layout.picture_label:
-            cells.append((self._separator or "|").join(map(as_cell, classes)))
-        if layout.name:
-            cells.append(as_cell(name))
-        for key, tag in self._tags.items():
-            pictures, several = picture_files(sample, key), layout.pictures[key].several
-            numbered = several or len(pictures) > 1
-            own = {
-                f"_{tag}{f'_{at:02}' if numbered else ''}{suffix_for(data)}": data
-                for at, data in enumerate(pictures)
-            }
-            files |= own
-            cells.append(partial(_cell_of_paths, list(own), as_list=numbered))
-        for column in self._columns:
-            if isinstance(value := column.json_value(sample), list):
-                value = json.dumps(value, ensure_ascii=False)
-            cells.append(as_cell(value) if isinstance(value, str) else value)
-        folder_class = classes[0] if classes and not self._separator else None
-        return _UnnamedRow(folder_class, stem, files, cells)
-
-
-def _cell_of_paths(endings: list[str], stem: str, *, as_list: bool) -> str:
-    paths = [stem + ending for ending in endings]
-    return json.dumps(paths) if as_list else "".join(paths)
-
-
-def _tag(key: str, role: str) -> str:
-    return _TAGS.get(role) or safe(key)[:60]
-
-
-def _ends_in_tag(stem: str, tags: Collection[str]) -> bool:
-    """Tell whether a name is like those of further pictures: `a_mask`, or `a_object_03`."""
-    pattern = rf"_({'|'.join(map(re.escape, tags))})(_\d\d+)?$"
-    return bool(tags and re.search(pattern, stem, re.IGNORECASE))
-
-
 FORMAT: FolderFormat = Format(
-    name="Hugging Face's imagefolder", detect=_has_metadata, read=_read_metadata, write=write_folder
+    name="Hugging Face's imagefolder", detect=_has_metadata, read=_read_metadata
 )

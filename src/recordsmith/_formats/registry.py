@@ -37,10 +37,11 @@ _FORMATS = (
     _Registered("webdataset", reads="rows", exported_as="webdataset"),
     _Registered("parquet", reads="rows", exported_as="parquet"),
     _Registered("lists", reads="rows"),
-    _Registered("imagefolder", reads="folders", exported_as="folder"),
+    _Registered("imagefolder", reads="folders"),
     _Registered("sidecars", reads="folders"),
     _Registered("stylegan", reads="folders"),
     _Registered("folders", reads="folders"),
+    _Registered("folder_export", exported_as="folder"),
     _Registered("arrayrecord", exported_as="arrayrecord"),
 )
 

@@ -14,7 +14,7 @@ from recordsmith._catalog.trees.listing import CONTAINERS, Listing, list_files
 from recordsmith._catalog.trees.selection import RANGE, Selection, without_ranges
 from recordsmith._catalog.trees.strays import refuse_packed_pictures, with_oddly_named
 from recordsmith._errors import Error
-from recordsmith._formats.hub_splits import is_hub_shard
+from recordsmith._formats.hub import is_hub_shard
 from recordsmith._storage.remote import SourcePath, source_path
 from recordsmith._text import counted
 

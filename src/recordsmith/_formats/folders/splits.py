@@ -31,7 +31,7 @@ from recordsmith._catalog.splits import (
 from recordsmith._catalog.trees.folder import Folder
 from recordsmith._catalog.trees.listing import Listing
 from recordsmith._catalog.trees.selection import literal
-from recordsmith._formats.hub_splits import README, read_configurations
+from recordsmith._formats.hub import README, read_configurations
 from recordsmith._text import counted, some
 
 SPLIT_FLAGS = b"train_test_split.txt"

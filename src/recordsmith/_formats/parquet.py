@@ -37,15 +37,11 @@ from recordsmith._formats.export.fields import (
     further_pictures,
     has_label_lists,
     note_of_columns,
-    with_file_names,
 )
-from recordsmith._formats.export.names import FileNames, safe, stem_and_suffix, suffix_for
-from recordsmith._formats.export.notes import NAMES, ExportNote
+from recordsmith._formats.export.notes import ExportNote
 from recordsmith._formats.format import Format, RowFormat
-from recordsmith._formats.hub_splits import is_hub_shard
-from recordsmith._formats.parquet.files import choose_files, refuse_gaps
+from recordsmith._formats.hub import choose_files, is_hub_shard, refuse_gaps
 from recordsmith._formats.source import PictureSource
-from recordsmith._sample import keys
 from recordsmith._sample.sample import Sample
 from recordsmith._storage.files import DiskFile, FileLocation
 from recordsmith._storage.parquet import ParquetColumn, parquet_errors
