@@ -13,12 +13,14 @@ from recordsmith._catalog.groups import places_of
 from recordsmith._errors import Error
 from recordsmith._sample.keys import CAPTION, TARGET
 
-Reader = Callable[[Context], Catalog]
+SourceReader = Callable[[Context], Catalog]
 _MOST_STEPS = 3
 _MOST_BAD = 0.1
 
 
-def read_or_explain(read: Reader, context: Context, spell: Callable[[Changes], str]) -> Catalog:
+def read_or_explain(
+    read: SourceReader, context: Context, spell: Callable[[Changes], str]
+) -> Catalog:
     """Read a source. `spell` gives the sentence's end for some changes, with their command."""
     try:
         return read(context)
@@ -27,7 +29,7 @@ def read_or_explain(read: Reader, context: Context, spell: Callable[[Changes], s
 
 
 def _remedy(
-    reading: Reading, read: Reader, context: Context, spell: Callable[[Changes], str]
+    reading: Reading, read: SourceReader, context: Context, spell: Callable[[Changes], str]
 ) -> str:
     """Spell the first changes that guess no column and leave no bad input, or the next best."""
     by_flaws: dict[tuple[bool, bool], tuple[list[str], Changes]] = {}
@@ -58,7 +60,7 @@ def _is_worth_offering(source: Catalog) -> bool:
 
 
 def _trials(
-    reading: Reading, earlier: Changes, read: Reader, context: Context, steps: int
+    reading: Reading, earlier: Changes, read: SourceReader, context: Context, steps: int
 ) -> Iterator[tuple[Changes, list[str], Catalog]]:
     """Yield each alternative that can be read, with the guesses that further doubts add to it."""
     for alternative in reading.alternatives if steps else ():

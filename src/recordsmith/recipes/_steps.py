@@ -16,7 +16,7 @@ from recordsmith._catalog.copies import CopySearch
 from recordsmith._catalog.doubts import Doubt, Reading, explained
 from recordsmith._catalog.numbering import with_earlier_classes
 from recordsmith._catalog.partition import Partitioner, SplitOptions
-from recordsmith._catalog.trials import Reader, read_or_explain
+from recordsmith._catalog.trials import SourceReader, read_or_explain
 from recordsmith._dataset.manifest import PRIVATE
 from recordsmith._engine.plan import Request
 from recordsmith._engine.recipe import Recipe
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 Options = TypeVar("Options", bound="DataclassInstance")
 
 
-def read_source(read: Reader, recipe: Recipe, request: Request) -> Catalog:
+def read_source(read: SourceReader, recipe: Recipe, request: Request) -> Catalog:
     """Read the source's own splits, and number its classes."""
     require_finished_exports(recipe.source)
     context = Context(
