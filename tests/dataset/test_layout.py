@@ -12,7 +12,7 @@ from dataset.samples import encoded, noise, pillow
 import recordsmith as rs
 from recordsmith._dataset.records import layout_of
 from recordsmith._imaging.geometry import MIRRORED, Geometry
-from recordsmith._sample.columns import BadValueError
+from recordsmith._sample.codecs import BadValueError
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.schema import Feature
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._errors import Error, Translating
-from recordsmith._sample.columns import BadValueError, Batch
+from recordsmith._sample.codecs import BadValueError, Batch
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.schema import Schema, merge
 from recordsmith._storage.pace import Pace

@@ -18,7 +18,7 @@ from recordsmith._imaging.pixels import Pixels
 from recordsmith._imaging.resize import resize_any, resize_ordinary, resize_pixels, room_to_resize
 from recordsmith._loader.annotated import FittedAnnotations
 from recordsmith._loader.fitting import Fitting
-from recordsmith._sample.columns import (
+from recordsmith._sample.codecs import (
     BadValueError,
     Batch,
     decode_value,

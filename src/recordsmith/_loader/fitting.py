@@ -17,7 +17,7 @@ from recordsmith._imaging.geometry import MIRRORED, RANDOM_NUMBERS, UPRIGHT, Geo
 from recordsmith._imaging.masks import size_of
 from recordsmith._random import draw
 from recordsmith._sample import keys
-from recordsmith._sample.columns import decode_value, to_records
+from recordsmith._sample.codecs import decode_value, to_records
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.maps import find_maps
 from recordsmith._sample.pictures import ANY_PICTURE

@@ -30,7 +30,7 @@ from recordsmith._loader.order import (
 )
 from recordsmith._loader.pipeline import BatchSizes, Pipeline
 from recordsmith._random import key
-from recordsmith._sample.columns import Batch
+from recordsmith._sample.codecs import Batch
 from recordsmith._sample.schema import Schema
 from recordsmith._storage.system import available_cores
 from recordsmith._text import brief, counted

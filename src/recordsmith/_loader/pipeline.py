@@ -20,7 +20,7 @@ from recordsmith._dataset.records import Records, Rows, naming
 from recordsmith._loader.annotated import FittedAnnotations
 from recordsmith._loader.collate import Backlog, ColumnMakers, PendingBatch, ReadyBatch, total_size
 from recordsmith._loader.order import Sampler
-from recordsmith._sample.columns import BadValueError, Batch, join_batches, to_columns
+from recordsmith._sample.codecs import BadValueError, Batch, join_batches, to_columns
 from recordsmith._sample.schema import Schema
 from recordsmith._tfrecord.decode import NoExampleError
 from recordsmith._threads import Task, Workers

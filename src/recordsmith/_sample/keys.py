@@ -1,13 +1,11 @@
-"""The standard keys, which TensorFlow's usual readers share, and their likes in other files."""
+"""The standard keys, which TensorFlow's usual readers share, and the class names in them."""
 
-import re
 from collections.abc import Iterable
 
 import numpy as np
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._errors import Error
-from recordsmith._sample.schema import Schema
 from recordsmith._text import printable
 
 FILENAME, CAPTION = "image/filename", "image/caption"
@@ -39,47 +37,11 @@ CLASS_MAP, CLASS_MAP_FORMAT = (f"image/segmentation/class/{name}" for name in ("
 IGNORE = 255
 """The value of the pixels in a class map that training passes over."""
 
-_LABEL = re.compile(r"(^|[^a-z])(label|class|target)(e?s|_id)?$|^y$", re.IGNORECASE)
-_MOST_LABELS = 8
-"""A longer list in one record is taken for a mask or a sequence."""
-_NAME = re.compile(r"(^|[^a-z])(file_?name|(image|img|file)_?(name|path|id)|path)$", re.IGNORECASE)
-
 
 def is_object_list(role: str) -> bool:
     """Tell whether a role lists a value, or some points, for each object."""
     # DensePose has a varying number of values for each object.
     return role.startswith("image/object/") and role != COUNT and "/densepose/" not in role
-
-
-def roles(schema: Schema) -> dict[str, str]:
-    """Map the standard name of each feature to the key that it has in the records."""
-    renamed = {feature.role: key for key, feature in schema.items() if feature.role}
-    return {key: key for key, feature in schema.items() if not feature.role} | renamed
-
-
-def label_key(schema: Schema | None) -> str | None:
-    """Find the key that the schema marks, or else one of integers with a name like `label`."""
-    marked = (key for key, feature in (schema or {}).items() if feature.label)
-    named = (
-        key
-        for key, feature in (schema or {}).items()
-        if feature.kind == "int64" and not feature.sequence and _LABEL.search(key)
-        if key == OBJECT_LABEL or all((size or 0) <= _MOST_LABELS for size in feature.shape)
-    )
-    return next(marked, None) or next(named, None)
-
-
-def text_key(schema: Schema, label: str) -> str | None:
-    """Find the key that has the name of each class in the key `label`."""
-    texts = {LABEL: TEXT, OBJECT_LABEL: OBJECT_TEXT}
-    key = roles(schema).get(texts.get(schema[label].role or label, ""))
-    return key if key and schema[key].kind == "bytes" else None
-
-
-def class_name_key(schema: Schema) -> str | None:
-    """Find a key that holds a class by its name."""
-    texts = (key for key, one in schema.items() if one.kind == "bytes" and not one.encoding)
-    return next((key for key in texts if key == TEXT or _LABEL.search(key)), None)
 
 
 def class_texts(labels: Ints, texts: Spans) -> set[tuple[int, bytes]]:
@@ -102,10 +64,3 @@ def one_name_each(pairs: Iterable[tuple[int, bytes]]) -> dict[int, str]:
                 "others"
             )
     return names
-
-
-def name_key(schema: Schema) -> str | None:
-    """Find the key of the picture's file name."""
-    own = roles(schema).get(FILENAME)
-    keys = [own] if own else list(filter(_NAME.search, schema))
-    return next((k for k in keys if schema[k].kind == "bytes" and not schema[k].shape), None)

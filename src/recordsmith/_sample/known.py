@@ -1,12 +1,13 @@
 """The schemas of the scripts' formats, and finding a schema for files that have no manifest."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
 
 from recordsmith import _imaging
 from recordsmith._arrays import Spans
+from recordsmith._sample.keys import LABEL, PICTURE
+from recordsmith._sample.pictures import ANY_PICTURE, pyramid_side
 from recordsmith._sample.schema import Feature, Schema, SchemaAccumulator
 from recordsmith._tfrecord.decode import NoExampleError, ParsedFeature, decode
 from recordsmith._tfrecord.tensor import tensor_shape
@@ -90,11 +91,11 @@ def _known_by_keys(schema: Schema, features: dict[str, ParsedFeature]) -> Schema
             return classwise_schema(shape, sizes["label"] // 4)
     known = {}
     for key, value in first.items():
-        if re.fullmatch(r"image_\d+", key) and key in sizes and (level := tensor_shape(value)):
+        if pyramid_side(key) and key in sizes and (level := tensor_shape(value)):
             known[key] = Feature("bytes", level, "tensor", "float32")
-    picture = _imaging.probe(first.get("image/encoded", b""))
+    picture = _imaging.probe(first.get(PICTURE, b""))
     if picture and picture.format != "heic":  # What a reader gets must not depend on an extra.
-        known["image/encoded"] = Feature("bytes", (None, None, 3), "image")
-        if (label := schema.get("image/class/label")) and label.kind == "int64":
-            known["image/class/label"] = replace(label, label=True)
+        known[PICTURE] = ANY_PICTURE
+        if (label := schema.get(LABEL)) and label.kind == "int64":
+            known[LABEL] = replace(label, label=True)
     return known

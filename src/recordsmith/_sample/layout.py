@@ -13,7 +13,7 @@ from recordsmith import _imaging
 from recordsmith._arrays import Spans
 from recordsmith._errors import Error
 from recordsmith._sample import keys
-from recordsmith._sample.columns import BadValueError, decode_value, sized_like, to_records
+from recordsmith._sample.codecs import BadValueError, decode_value, sized_like, to_records
 from recordsmith._sample.pictures import Raster, files_in, pyramid_side
 from recordsmith._sample.sample import Sample
 from recordsmith._sample.schema import Feature, Schema

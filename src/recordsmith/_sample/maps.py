@@ -1,4 +1,4 @@
-"""Masks and depth maps beside the picture, which follow it and keep their values."""
+"""Masks and depth maps beside the picture: finding them, and moving them with their values kept."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from recordsmith._imaging.geometry import Geometry, Size
 from recordsmith._imaging.masks import read_mask, size_of
 from recordsmith._imaging.pairs import judge_second_pictures
 from recordsmith._imaging.picture import open_picture
-from recordsmith._sample.columns import decode_value
+from recordsmith._sample.codecs import decode_value
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.schema import Feature, Schema
 
@@ -63,7 +63,7 @@ def find_maps(
     shown = values(main)
     for key in [key for key in possible if key != main and key not in maps]:
         own = values(key)
-        files = list(filter(is_file, own))
+        files = list(filter(_is_file, own))
         if key in pictures:
             follows = _look_like_maps(files or own, shown) or _would_be_marked(key, own, shown)
             in_doubt = False
@@ -83,7 +83,7 @@ def find_maps(
     return maps, doubtful
 
 
-def is_file(value: Any) -> bool:
+def _is_file(value: Any) -> bool:
     return isinstance(value, bytes) and probe(value) is not None
 
 
@@ -108,7 +108,7 @@ def _has_size(value: Any, source: Size) -> bool:
 def _might_cover(value: Any, source: Size) -> bool:
     """Tell whether a value has the picture's proportions, fits its pixels, or lists pictures."""
     if isinstance(value, list):
-        return all(map(is_file, value))
+        return all(map(_is_file, value))
     if isinstance(value, np.ndarray) and value.ndim > 1:
         height, width = value.shape[_axis_of_rows(value.shape, source) :][:2]
         # Each side may have been rounded.
@@ -127,7 +127,7 @@ def _look_like_maps(values: Sequence[Any], pictures: Collection[Any]) -> bool:
     """
     in_colour = _any_in_colour(pictures)
     for value in values:
-        if is_file(value) and _is_lossy(value):
+        if _is_file(value) and _is_lossy(value):
             return False
         if (pixels := _pixels(value)) is None:
             continue
@@ -139,7 +139,7 @@ def _look_like_maps(values: Sequence[Any], pictures: Collection[Any]) -> bool:
 
 def _would_be_marked(key: str, values: Sequence[Any], pictures: Sequence[Any]) -> bool:
     """Tell whether a build would take these second pictures for maps, as by a key like `depth`."""
-    pairs = (pair for pair in zip(pictures, values, strict=True) if all(map(is_file, pair)))
+    pairs = (pair for pair in zip(pictures, values, strict=True) if all(map(_is_file, pair)))
     return judge_second_pictures(pairs, key, MAX_PIXELS, insist=False)[0] is not None
 
 
@@ -149,12 +149,12 @@ def _any_in_colour(pictures: Collection[Any]) -> bool:
 
 def _pixels(value: Any) -> NDArray[np.uint8] | None:
     """Give 8-bit pixels, or None for all that cannot be a photograph."""
-    if is_file(value):
+    if _is_file(value):
         try:
             if not _is_lossy(value) and _is_deep(value):
                 return None
             return decode(value)
-        except BadPicture:  # It is raised again in its turn.
+        except BadPicture:  # The error is raised again in its turn.
             return None
     if not isinstance(value, np.ndarray) or value.ndim < 2 or not value.size:
         return None
@@ -188,7 +188,7 @@ def _values(value: Any, feature: Feature, source: Size) -> NDArray[Any]:
         if len({layer.shape for layer in layers}) > 1:
             raise BadPicture("its pictures differ in size")
         return np.stack(layers) if layers else np.zeros((0, *source[::-1], 1), np.uint8)
-    if isinstance(value, bytes) and (feature.encoding == "image" or is_file(value)):
+    if isinstance(value, bytes) and (feature.encoding == "image" or _is_file(value)):
         if not feature.exact and not _is_lossy(value):
             numbers, kind, _ = read_mask(value, MAX_PIXELS)
             if kind != "colour" and (numbers.dtype != np.uint8 or not feature.encoding):

@@ -2,11 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +15,12 @@ from recordsmith._errors import Error
 from recordsmith._imaging.encode import encode_png
 from recordsmith._imaging.geometry import Size
 from recordsmith._imaging.masks import size_of
-from recordsmith._sample.codecs import codec_of
-from recordsmith._sample.columns import BadValueError, decode_value
-from recordsmith._sample.keys import CLASS_MAP, MASK, PICTURE, roles
-from recordsmith._sample.schema import Feature, Schema
+from recordsmith._sample.codecs import BadValueError, codec_of, decode_value
+from recordsmith._sample.schema import Feature
 from recordsmith._tfrecord.tensor import tensor_array
 
-Frames = list[NDArray[np.uint8]]
-"""Each is [height, width, 1 or 3]. A still picture has one."""
+PictureFrames = list[NDArray[np.uint8]]
+"""A video's frames, or the one of a still picture, as [height, width, 1 or 3]."""
 
 ANY_PICTURE = Feature("bytes", (None, None, 3), "image")
 """How a picture file is read if no schema describes it."""
@@ -33,66 +30,14 @@ _PICTURE_NAME = re.compile(r"(image|img|pixel|mask)s?([_/](raw|data|floats))?$",
 _CHANNELS = (1, 3, 4)
 _SMALLEST_SIDE = 4
 _DIGIT = (28, 28)
+"""So many numbers with no stated shape are taken for one of MNIST's digits."""
 _LARGEST_INTEGER = 1 << 20
 """Read as an integer, any float but 0 is larger than this, and a pixel is not."""
 
 
-class PictureKey(NamedTuple):
-    encoded: bool
-    """The values are picture files, and not numbers."""
-    several: bool
-    """A record has a list of pictures there, or the frames of a video."""
-
-
-def pictures_in(record: Mapping[str, Any], schema: Schema) -> dict[str, Frames]:
-    """Return the pictures by key: the main one first, and a pyramid's from small to large."""
-    found, main = {}, roles(schema).get(PICTURE)
-
-    def place(key: str) -> tuple[bool, int, str]:
-        return key != main, len(key) if _LEVEL.fullmatch(key) else 0, key
-
-    for key in sorted(record, key=place):
-        feature = schema.get(key, Feature(None))
-        with suppress(BadValueError, Error):  # `verify --deep` names what does not decode
-            if not feature.label and (frames := frames_in(key, record, feature)):
-                found[key] = frames
-    return found
-
-
-def picture_keys(sample: Sequence[Mapping[str, Any]], schema: Schema) -> dict[str, PictureKey]:
-    """Tell from some records which keys hold pictures. The main one comes first, and masks last."""
-    standard, found = roles(schema), {}
-    masks = [standard.get(CLASS_MAP), standard.get(MASK)]
-    for key, feature in schema.items():
-        having = [record for record in sample if key in record]
-        files = [file for record in having for file in files_in(record[key])]
-        is_file = feature.encoding in ("image", "mask") or any(map(_imaging.probe, files[:20]))
-        if is_file or (key in masks and feature.kind == "bytes" and not feature.dtype):
-            several = key == standard.get(MASK) or bool(feature.undecoded.shape)
-            found[key] = PictureKey(encoded=True, several=several)
-        elif having and not feature.label:
-            with suppress(BadValueError, Error):
-                each = [frames_in(key, record, feature) for record in having[:4]]
-                # A small array is more likely a matrix, which must keep its exact values.
-                if all(own and (own[0].size > 64 or _LEVEL.fullmatch(key)) for own in each):
-                    found[key] = PictureKey(
-                        encoded=False, several=any(len(own) > 1 for own in each)
-                    )
-
-    def place(key: str) -> tuple[bool, bool, int, str]:
-        side = int(level[1]) if (level := _LEVEL.fullmatch(key)) else 0
-        return key != standard.get(PICTURE), key in masks or "mask" in key, -side, key
-
-    return {key: found[key] for key in sorted(found, key=place)}
-
-
-def frames_in(key: str, record: Mapping[str, Any], feature: Feature) -> Frames:
-    return Raster(record[key], feature, key, record).frames()
-
-
 @dataclass(frozen=True, eq=False)
 class Raster:
-    """A picture, a list of them or a video, as a record stores it. It is decoded on demand."""
+    """A picture, a list of them or a video, as a record stores it and decoded on demand."""
 
     value: Any
     """A picture file, a list of files, raw bytes, flat numbers, or an array of new pixels."""
@@ -127,7 +72,7 @@ class Raster:
         is_unmarked_file = not self.feature.encoding and self._files
         return Raster(pixels, ANY_PICTURE if is_unmarked_file else self.feature, self.key)
 
-    def frames(self) -> Frames:
+    def frames(self) -> PictureFrames:
         """Give 8-bit pictures to look at, or none if the value turns out to be no picture."""
         if files := self._files:
             return [_imaging.decode(file) for file in files]
@@ -135,7 +80,7 @@ class Raster:
             return []
         is_level = pyramid_side(self.key) and self.feature.encoding != "raw"
         # A pyramid's level is [channels, width, height].
-        return _split(numbers.T if is_level and numbers.dtype == np.float32 else numbers)
+        return _as_frames(numbers.T if is_level and numbers.dtype == np.float32 else numbers)
 
     def files(self) -> list[bytes]:
         """Give the stored picture files, or else a PNG of each of the `frames`."""
@@ -177,7 +122,7 @@ class Raster:
             readings = [value] if isinstance(value, np.ndarray) else []
         for shape in _shapes(self.key, self.record, [len(numbers) for numbers in readings]):
             for numbers in readings:
-                if len(numbers) == math.prod(shape) and _split(numbers.reshape(shape)):
+                if len(numbers) == math.prod(shape) and _as_frames(numbers.reshape(shape)):
                     return numbers.reshape(shape)
         return None
 
@@ -201,6 +146,7 @@ def _raw_readings(data: bytes) -> Iterator[NDArray[Any]]:
 
 
 def files_in(value: Any) -> Iterator[bytes]:
+    """Yield the bytes in a stored value, which may be a list or a sequence of lists."""
     if isinstance(value, bytes):
         yield value
     elif isinstance(value, list):
@@ -234,7 +180,7 @@ def _shapes(key: str, record: Mapping[str, Any], sizes: list[int]) -> Iterator[t
         yield from ((math.isqrt(size // depth),) * 2 + (depth,) for depth in (1, 3))
 
 
-def _split(array: NDArray[Any]) -> Frames:
+def _as_frames(array: NDArray[Any]) -> PictureFrames:
     """Split a picture or video, with its channels first or last, into frames, if it is one."""
     if array.dtype.kind not in "biuf" or not array.size or not 2 <= array.ndim <= 4:
         return []
@@ -248,6 +194,7 @@ def _split(array: NDArray[Any]) -> Frames:
 
 
 def _eight_bits(array: NDArray[Any]) -> NDArray[np.uint8]:
+    """Scale values to look at: from 0 to 1 or 0 to 255 if they fit, or else by their range."""
     if array.dtype == np.uint8:
         return array
     with np.errstate(invalid="ignore"):  # raw bytes may hold signalling NaNs

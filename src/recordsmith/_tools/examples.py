@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from recordsmith._arrays import Spans
-from recordsmith._sample.columns import PAYLOAD, to_records
+from recordsmith._sample.codecs import PAYLOAD, to_records
 from recordsmith._sample.schema import Schema, has_sequences
 from recordsmith._tfrecord.decode import NoExampleError, ParsedFeature, decode
 

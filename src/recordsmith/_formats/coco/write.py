@@ -19,7 +19,7 @@ from recordsmith._imaging.geometry import Floats, Size
 from recordsmith._imaging.outlines import Region
 from recordsmith._sample import keys
 from recordsmith._sample.annotations import ANNOTATION_KINDS
-from recordsmith._sample.columns import BadValueError
+from recordsmith._sample.codecs import BadValueError
 from recordsmith._sample.objects import BadListError, ClassDetails, ObjectClass, Objects, as_list
 from recordsmith._sample.sample import Sample
 from recordsmith._text import some

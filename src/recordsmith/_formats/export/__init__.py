@@ -14,7 +14,7 @@ from recordsmith._dataset.records import Records, naming
 from recordsmith._errors import Error
 from recordsmith._formats.export.notes import ExportNote
 from recordsmith._formats.export.output import Output
-from recordsmith._sample.columns import BadValueError
+from recordsmith._sample.codecs import BadValueError
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.sample import Sample
 from recordsmith._threads import ordered_map

@@ -13,7 +13,7 @@ from recordsmith._catalog.names import text
 from recordsmith._formats.export import Export
 from recordsmith._formats.export.notes import ExportNote, FieldKind, NotedColumn
 from recordsmith._sample import keys
-from recordsmith._sample.columns import decode_value
+from recordsmith._sample.codecs import decode_value
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.sample import Sample
 from recordsmith._sample.schema import Feature

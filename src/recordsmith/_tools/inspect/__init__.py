@@ -14,7 +14,7 @@ from recordsmith._dataset.manifest import Manifest
 from recordsmith._dataset.selection import Splits
 from recordsmith._engine.recipe import flag
 from recordsmith._errors import Error, UsageError
-from recordsmith._sample.columns import PAYLOAD
+from recordsmith._sample.codecs import PAYLOAD
 from recordsmith._text import some, typed_values
 from recordsmith._tfrecord.compression import compression_type
 from recordsmith._tools.inspect.pictures import find_duplicates, pixel_stats

@@ -16,7 +16,7 @@ from recordsmith._errors import Error
 from recordsmith._imaging.limits import MAX_PIXELS
 from recordsmith._imaging.pixels import with_channels
 from recordsmith._imaging.sketches import Content, Sketches, sketches_of
-from recordsmith._sample.columns import BadValueError
+from recordsmith._sample.codecs import BadValueError
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.objects import name_of
 from recordsmith._sample.pictures import files_in

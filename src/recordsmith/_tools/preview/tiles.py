@@ -13,11 +13,11 @@ from recordsmith._dataset.file import ArrayFile
 from recordsmith._errors import Error
 from recordsmith._sample import keys
 from recordsmith._sample.annotations import Annotations, annotations_in
-from recordsmith._sample.columns import PAYLOAD, BadValueError
+from recordsmith._sample.codecs import PAYLOAD, BadValueError
 from recordsmith._sample.faults import faults_in
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.objects import ObjectClass, name_of
-from recordsmith._sample.pictures import Frames, files_in, pyramid_side
+from recordsmith._sample.pictures import PictureFrames, files_in, pyramid_side
 from recordsmith._sample.sample import Sample, labels_in
 from recordsmith._sample.schema import has_sequences
 from recordsmith._text import printable
@@ -79,7 +79,7 @@ def tiles_of(spread: RecordSpread, count: int | None, *, moving: bool) -> list[T
     return tiles
 
 
-def _pictures(sample: Sample) -> list[Frames]:
+def _pictures(sample: Sample) -> list[PictureFrames]:
     """Decode a record's pictures, with a pyramid's levels from small to large."""
     layout = sample.layout
     # Failing those, a bare payload or an array as small as 8×8 may still be worth a look.
@@ -146,7 +146,7 @@ def _shifts(row: bytes) -> NDArray[np.uint8]:
     return pixels
 
 
-def _arranged(pictures: list[Frames], *, moving: bool) -> list[Image.Image]:
+def _arranged(pictures: list[PictureFrames], *, moving: bool) -> list[Image.Image]:
     shown = [_thinned(frames, _MOST_FRAMES if moving else _STRIP) for frames in pictures]
     videos = [[_scaled(frame, _SIDE) for frame in frames] for frames in shown]
     if not moving:
@@ -155,7 +155,7 @@ def _arranged(pictures: list[Frames], *, moving: bool) -> list[Image.Image]:
     return [_joined([video[min(step, len(video) - 1)] for video in videos]) for step in steps]
 
 
-def _thinned(frames: Frames, most: int) -> Frames:
+def _thinned(frames: PictureFrames, most: int) -> PictureFrames:
     """Pick evenly spaced frames, from the first to the last."""
     return [frames[round(at)] for at in np.linspace(0, len(frames) - 1, min(most, len(frames)))]
 

@@ -11,7 +11,7 @@ from recordsmith._arrays import Ints, Spans
 from recordsmith._engine.plan import Chunk
 from recordsmith._errors import Error
 from recordsmith._sample import keys
-from recordsmith._sample.columns import to_records
+from recordsmith._sample.codecs import to_records
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.schema import NUMPY_TYPES, Feature
 from recordsmith._text import brief, printable, some
