@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from annotated.projects import Detected, coco, detect, project
 from tools.annotated import BOXES, HEIGHT, LABEL, MASK, SEEN, WIDTH, XMAX, XMIN, X, Y, foreign
 
 import recordsmith as rs
@@ -77,3 +78,51 @@ def test_lists_that_coco_has_no_place_for_do_not_stop_the_export(tmp_path):
 def test_objects_that_cannot_be_placed_name_their_record_and_key(tmp_path, change, key):
     with pytest.raises(rs.Error, match=f"record 0: .*{key}"):
         exported(foreign(tmp_path / "train.tfrecord", BOXES | change), tmp_path / "out")
+
+
+def test_cocos_own_supercategories_survive_a_build_a_repack_and_an_export(data, tmp_path):
+    source = data / "annotated/coco"
+    rs.build(rs.recipes.Detection(source, keypoints=True), tmp_path / "in", quiet=True)
+    rs.build(
+        rs.recipes.Repack(tmp_path / "in", classes="chair,person"), tmp_path / "few", quiet=True
+    )
+    theirs = json.loads((source / "annotations/instances_val2017.json").read_text())["categories"]
+    ours = exported(tmp_path / "in", tmp_path / "out", "instances_val")["categories"]
+    assert [{key: each[key] for key in theirs[0]} for each in ours] == theirs
+    assert ours[0] == cocos_person(data)
+    assert not any(each["skeleton"] for each in ours[1:])
+    few = exported(tmp_path / "few", tmp_path / "other", "instances_val")["categories"]
+    assert [(each["id"], each["supercategory"]) for each in few] == [
+        (1, "furniture"),
+        (2, "person"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("skeleton", "pairs"),
+    [([[1, 3]], [[2, 3]]), ([[0, 2]], [[2, 3]]), ([[1, 2], [3, 9]], [[2, 1]]), ("none", [])],
+)
+def test_a_skeleton_follows_its_points_to_their_shared_places(tmp_path, skeleton, pairs):
+    categories = {
+        1: {"name": "cat", "keypoints": ["tail"]},
+        2: {"name": "dog", "keypoints": ["nose", "tail", "paw"], "skeleton": skeleton},
+    }
+    built = detect(
+        tmp_path, "a.jpg", {"coco.json": coco({"a.jpg": [1, 2]}, categories)}, keypoints=True
+    )
+    cat, dog = exported(built.out, tmp_path / "out")["categories"]
+    assert dog["keypoints"] == ["tail", "nose", "paw"]
+    assert (cat["skeleton"], dog["skeleton"]) == ([], pairs)
+
+
+def test_a_changed_supercategory_reaches_the_manifest_and_outdates_an_export(tmp_path):
+    def build(parent):
+        document = coco({"a.jpg": [1]}, {1: {"name": "cat", "supercategory": parent}})
+        Detected(project(tmp_path / parent, "a.jpg", {"coco.json": document}), tmp_path / "in")
+
+    build("pet")
+    assert exported(tmp_path / "in", tmp_path / "out")["categories"][0]["supercategory"] == "pet"
+    build("beast")
+    assert exported(tmp_path / "in", tmp_path / "new")["categories"][0]["supercategory"] == "beast"
+    with pytest.raises(rs.Error, match="--overwrite"):
+        exported(tmp_path / "in", tmp_path / "out")

@@ -76,14 +76,15 @@ class Detection(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
         catalog = read_source(partial(read_objects, wanted), recipe, request)
         catalog = keep_class_numbers(catalog, request, given=bool(self.class_names))
         catalog = with_annotated_view(catalog, recipe)
-        objects = ObjectAnnotator.of(cast(ObjectCatalog, catalog), recipe)
-        records = record_maker(catalog, recipe, annotator=objects)
+        source = cast(ObjectCatalog, catalog)
+        records = record_maker(catalog, recipe, annotator=ObjectAnnotator.of(source, recipe))
         catalog, update = match_update(catalog, records, recipe, request)
         catalog = group_and_deal(catalog, search, recipe, request, update)
         catalog = shuffle(catalog, recipe)
         plan = plan_records(catalog, records, search, update, recipe, request)
         return replace(
             plan,
+            class_details=source.class_details,
             side_files={**plan.side_files, **LABEL_MAP_FILES},
             remarks=[*plan.remarks, *_remarks(catalog.class_names)],
         )

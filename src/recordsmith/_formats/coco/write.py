@@ -111,7 +111,7 @@ class _Categories:
             listed = ()  # Those name the pictures' labels, and the objects have their own.
         self._names = {n: own for n, own in enumerate(listed) if own and (n or own != "background")}
         self._numbers = {name: number for number, name in self._names.items()}
-        self._details: dict[str, ClassDetails] = {}
+        self._details = export.class_details
         self.point_names: list[str] = []
 
     def id_of(self, label: int | None, name: str) -> int:

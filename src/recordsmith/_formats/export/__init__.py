@@ -16,6 +16,7 @@ from recordsmith._formats.export.notes import ExportNote
 from recordsmith._formats.export.output import Output
 from recordsmith._sample.codecs import BadValueError
 from recordsmith._sample.layout import Layout
+from recordsmith._sample.objects import ClassDetails
 from recordsmith._sample.sample import Sample
 from recordsmith._threads import ordered_map
 
@@ -52,6 +53,8 @@ class Export:
     """What a build from the export needs to know, whatever the format."""
     original_keys: Mapping[str, str]
     """The name that each key had before the first build's `--rename`."""
+    class_details: Mapping[str, ClassDetails]
+    """What the manifests say of classes, by their names."""
     workers: int
     survey_records: Callable[["Export"], Survey]
     tfds_files: Callable[[], dict[str, bytes]]

@@ -24,6 +24,7 @@ from recordsmith._formats.export.names import FileNames, split_name
 from recordsmith._formats.export.notes import ExportNote
 from recordsmith._formats.export.output import Output, open_output
 from recordsmith._formats.registry import EXPORT_FORMATS, export_writer
+from recordsmith._sample.objects import ClassDetails
 from recordsmith._storage import LocalPath, PathLike, storage_path
 from recordsmith._storage.system import available_cores
 from recordsmith._text import brief, counted, printable, some
@@ -84,11 +85,13 @@ def export(
         raise Error(f"{subject.shown} holds arrays, not records; read them with np.memmap")
     if not (splits := _by_folder_name(subject.splits)):
         raise Error(f"there is no record in {some([subject.shown])}")
+    files = files_of(next(iter(splits.values())))
+    class_details = files.class_details() if files else {}
     outputs: list[Output] = []
     with Progress(quiet) as progress, ExitStack() as stack:
 
         def begin_writing() -> Output:
-            identity = _source_identity(format, splits)
+            identity = _source_identity(format, splits, class_details)
             opened = open_output(root, identity, progress.notice, overwrite=overwrite)
             outputs.append(stack.enter_context(opened))
             progress.start_writing(sum(map(len, splits.values())))
@@ -101,6 +104,7 @@ def export(
             shards={name: _shard_rows(records) for name, records in splits.items()},
             note=_noted_options(subject.manifest),
             original_keys=_original_keys(subject.manifest),
+            class_details=class_details,
             survey_records=partial(survey_records, subject.class_names),
             tfds_files=partial(_tfds_files, next(iter(splits.values()))),
             workers=workers or available_cores(),
@@ -172,9 +176,12 @@ def _shard_rows(records: Records) -> Sequence[range]:
     return spread(range(len(records)), round(size / SHARD_BYTES))
 
 
-def _source_identity(format: str, splits: Mapping[str, Records]) -> str:
+def _source_identity(
+    format: str, splits: Mapping[str, Records], class_details: Mapping[str, ClassDetails]
+) -> str:
     """Two exports with the same identity write the same files."""
-    return digest(__version__, format, [(name, _identity(each)) for name, each in splits.items()])
+    identities = [(name, _identity(each)) for name, each in splits.items()]
+    return digest(__version__, format, identities, repr(class_details))
 
 
 def _identity(records: Records) -> object:
