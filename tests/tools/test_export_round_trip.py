@@ -172,9 +172,15 @@ def test_a_folder_of_pairs_from_version_1_3_still_builds(tmp_path):
         '"_-a/x.jpg","\'-a","old/x.jpg","_-a/x_after.jpg","\'=1"\n'
     )
     note = {
-        **{"splits": True, "guarded": True, "path_column": "file_name", "picture_column": "after"},
-        **{"keep_columns": ["note:text", "image/filename:text"], "class_folders": {"_-a": "'-a"}},
-        **{"label_separator": None, "label_column": "label", "class_names": ["b", "'-a"]},
+        "splits": True,
+        "guarded": True,
+        "path_column": "file_name",
+        "picture_column": "after",
+        "keep_columns": ["note:text", "image/filename:text"],
+        "class_folders": {"_-a": "'-a"},
+        "label_separator": None,
+        "label_column": "label",
+        "class_names": ["b", "'-a"],
     }
     (tmp_path / "export" / NOTE).parent.mkdir()
     (tmp_path / "export" / NOTE).write_text(json.dumps(note))

@@ -292,7 +292,7 @@ class _FolderWriter:
             return folder + "/"
 
         def name_files(rows: list[_UnnamedRow]) -> tuple[int, dict[str, bytes]]:
-            files = {}
+            files: dict[str, bytes] = {}
             for row in rows:
                 folder = folder_of(row.folder_class) if row.folder_class else ""
                 stem = names.free(folder + row.stem, list(row.files))

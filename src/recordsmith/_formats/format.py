@@ -14,24 +14,26 @@ if TYPE_CHECKING:
     from recordsmith._formats.masks import MaskSource
     from recordsmith._formats.source import FolderReading, PictureSource
 
-Files = ParamSpec("Files")
+Arguments = ParamSpec("Arguments")
 Contents = TypeVar("Contents")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Format(Generic[Files, Contents]):
+class Format(Generic[Arguments, Contents]):
     """One way to keep a data set in files. Its module calls it `FORMAT`; the registry lists it."""
 
     name: str
     """What messages call the format, such as "COCO JSON"."""
-    detect: Callable[Files, bool] | None = None
+    detect: Callable[Arguments, bool] | None = None
     """Tells cheaply whether the files may be in this format. Without it, any files may."""
-    read: Callable[Files, Contents | None] | None = None
+    read: Callable[Arguments, Contents | None] | None = None
     """Reads the files, or returns None if on a closer look they are in another format."""
     write: "Callable[[Export], None] | None" = None
     """Writes an export. Errors that need no writing come before `Export.open_output`."""
 
-    def read_if_detected(self, *files: Files.args, **options: Files.kwargs) -> Contents | None:
+    def read_if_detected(
+        self, *files: Arguments.args, **options: Arguments.kwargs
+    ) -> Contents | None:
         if self.read is None or (self.detect and not self.detect(*files, **options)):
             return None
         return self.read(*files, **options)
