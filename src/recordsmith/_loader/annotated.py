@@ -16,8 +16,8 @@ from recordsmith._imaging.geometry import Geometry, Size
 from recordsmith._imaging.masks import mask_numbers, size_of
 from recordsmith._loader.fitting import Fitting
 from recordsmith._loader.order import Sampler
+from recordsmith._sample.annotations import require_readable
 from recordsmith._sample.codecs import BadValueError, Batch, to_columns
-from recordsmith._sample.faults import require_readable
 from recordsmith._sample.keys import (
     AREA,
     BOX,

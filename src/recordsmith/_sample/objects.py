@@ -84,7 +84,7 @@ class Objects:
     def from_lists(cls, lists: Mapping[str, NDArray[Any]], size: Size) -> Self:
         """Read a record's object lists, for a picture of this size.
 
-        A list that does not fit the others is left out. `faults.object_faults` names such lists.
+        A list that does not fit the others is left out. `object_faults` names such lists.
         """
         count, each = count_objects(lists), count_points(lists)
         rows = {}

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith._errors import Error
+from recordsmith._sample.annotations import require_readable
 from recordsmith._sample.codecs import BadValueError, decode_value
-from recordsmith._sample.faults import require_readable
 from recordsmith._sample.keys import is_object_list
 from recordsmith._sample.objects import BadListError, Lists, Objects, as_list
 from recordsmith._sample.pictures import Raster

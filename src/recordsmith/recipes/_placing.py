@@ -14,8 +14,7 @@ from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._imaging import BadPicture, Stored
 from recordsmith._imaging.exif import opposite
 from recordsmith._imaging.geometry import UPRIGHT, Geometry, Size, turned_size
-from recordsmith._imaging.masks import encode_mask
-from recordsmith._imaging.outlines import Region, fill
+from recordsmith._imaging.masks import Region, encode_mask, fill
 from recordsmith._imaging.picture import open_picture
 from recordsmith._imaging.pixels import Pixels
 

@@ -16,7 +16,7 @@ from recordsmith._formats.export import Export, main_picture
 from recordsmith._formats.export.names import FileNames, safe_folders, stem_and_suffix
 from recordsmith._formats.export.output import Output
 from recordsmith._imaging.geometry import Floats, Size
-from recordsmith._imaging.outlines import Region
+from recordsmith._imaging.masks import Region
 from recordsmith._sample import keys
 from recordsmith._sample.annotations import ANNOTATION_KINDS
 from recordsmith._sample.codecs import BadValueError

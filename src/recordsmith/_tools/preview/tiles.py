@@ -12,9 +12,8 @@ from recordsmith._arrays import Spans
 from recordsmith._dataset.file import ArrayFile
 from recordsmith._errors import Error
 from recordsmith._sample import keys
-from recordsmith._sample.annotations import Annotations, annotations_in
+from recordsmith._sample.annotations import Annotations, annotations_in, faults_in
 from recordsmith._sample.codecs import PAYLOAD, BadValueError
-from recordsmith._sample.faults import faults_in
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.objects import ObjectClass, name_of
 from recordsmith._sample.pictures import PictureFrames, files_in, pyramid_side

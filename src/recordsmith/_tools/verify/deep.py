@@ -8,9 +8,8 @@ import numpy as np
 from recordsmith import _imaging
 from recordsmith._arrays import Spans
 from recordsmith._sample import keys
-from recordsmith._sample.annotations import annotations_in
+from recordsmith._sample.annotations import RecordFault, annotations_in, faults_in
 from recordsmith._sample.codecs import BadValueError, decode_value
-from recordsmith._sample.faults import RecordFault, faults_in
 from recordsmith._sample.known import infer_schema
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.pictures import files_in
