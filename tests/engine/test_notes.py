@@ -4,6 +4,7 @@ import copy
 import json
 import shutil
 
+import numpy as np
 import pytest
 from support import contents, make_photos
 
@@ -86,6 +87,21 @@ def test_damage_in_the_note_of_an_interrupted_swap(build, tmp_path, monkeypatch)
         build(tmp_path / "out")
     monkeypatch.undo()
     check_each_damage(build, tmp_path, "swap.json")
+
+
+@pytest.mark.parametrize("holds", ["a skipped input", "a schema"])
+def test_a_manifest_made_from_checkpoints_has_the_same_bytes(tmp_path, holds):
+    if holds == "a schema":
+        recipe = rs.recipes.Custom({"train": [1]}, lambda n: {"x": np.ones((2, 3))}, version="1")
+        options = {}
+    else:
+        (make_photos(tmp_path / "photos") / "cat/logo.jpg").write_text("<html></html>")
+        recipe, options = rs.recipes.Images(tmp_path / "photos"), {"on_error": "skip"}
+    rs.build(recipe, out := tmp_path / "out", **options)
+    before = contents(out)
+    (out / "recordsmith.json").unlink()
+    assert rs.build(recipe, out, **options).reused
+    assert contents(out) == before
 
 
 def test_a_wrong_count_in_a_published_checkpoint_does_not_reach_the_manifest(build, tmp_path):

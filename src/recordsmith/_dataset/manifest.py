@@ -3,7 +3,7 @@
 import base64
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -124,16 +124,16 @@ class Manifest:
         splits = {
             name: {
                 "records": split.records,
-                **vars(split),
+                **_fields_of(split),
                 "versions": dict(sorted(split.versions.items())),
                 "schema": schema_to_json(split.schema),
             }
             for name, split in sorted(self.splits.items())
         }
-        stored = {"format": FORMAT, **vars(self), "splits": splits}
+        stored = {"format": FORMAT, **_fields_of(self), "splits": splits}
         if not self.class_details:
             del stored["class_details"]
-        return json.dumps(stored, default=vars, indent=1).encode()
+        return json.dumps(stored, default=_fields_of, indent=1).encode()
 
     @classmethod
     def load(cls, folder: StoragePath) -> Self | None:
@@ -172,6 +172,11 @@ class Manifest:
             if not is_safe_name(name):
                 raise ValueError(f"{name!r} lies outside the data set")
         return manifest
+
+
+def _fields_of(entry: Any) -> dict[str, Any]:
+    """`vars` will not do: msgspec sets fields in the order of its input, and sets no defaults."""
+    return {field.name: getattr(entry, field.name) for field in fields(entry)}
 
 
 def is_safe_name(name: str) -> bool:

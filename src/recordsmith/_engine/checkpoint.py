@@ -1,6 +1,6 @@
 """The note of how far a file has come. It is saved only after the bytes that it describes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -40,7 +40,8 @@ class Checkpoint:
         skipped = [[each.path, each.reason] for each in self.skipped]
         repairs = {what: [each.count, each.inputs] for what, each in self.repairs.items()}
         schema = schema_to_json(self.schema)
-        return {**vars(self), "skipped": skipped, "schema": schema, "repairs": repairs}
+        own = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {**own, "skipped": skipped, "schema": schema, "repairs": repairs}
 
     @classmethod
     def from_json(cls, data: Any) -> Self | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal
 
 import msgspec
@@ -76,7 +76,7 @@ def schema_to_json(schema: Schema | None) -> dict[str, Any] | None:
         return None
     defaults = {field.name: field.default for field in fields(Feature)}
     return {
-        key: {name: value for name, value in vars(feature).items() if value != defaults[name]}
+        key: {name: value for name, value in asdict(feature).items() if value != defaults[name]}
         for key, feature in sorted(schema.items())
     }
 
