@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+import xxhash
 
-from recordsmith._arrays import Bytes, Ints, Spans
-from recordsmith._dataset.filehash import FileHash, hash_of
+from recordsmith._arrays import Bytes, Data, Ints, Spans
 from recordsmith._dataset.manifest import FileEntry, Manifest, SplitEntry
 from recordsmith._dataset.offsets import FOLDER, Offsets, flushes_in, read_offsets, stride_for
 from recordsmith._errors import Error
@@ -18,6 +18,7 @@ from recordsmith._tfrecord.compression import Compression, SeekPoints
 from recordsmith._tfrecord.frames import DamageError, leading_frames
 from recordsmith._tfrecord.reader import Block, Reader, sniff
 
+HASH_BLOCK = 16 << 20
 _SEEK_POINTS = 2048
 
 
@@ -43,8 +44,12 @@ class ManifestListing:
         return self.folder / f"{FOLDER}/{self.entry.hash}"
 
     def is_intact(self) -> bool:
-        size = self.entry.size
-        return self.path.size() == size and hash_of(self.path, size) == self.entry.hash
+        path, size, running = self.path, self.entry.size, FileHash()
+        if path.size() != size:
+            return False
+        for start in range(0, size, path.read_size):
+            running.update(path.read([(start, min(start + path.read_size, size))]))
+        return running.hexdigest() == self.entry.hash
 
 
 class _Scan(NamedTuple):
@@ -325,3 +330,29 @@ class HashedFile:
         for start in range(self._passed, self._file.size, self.read_size):
             self.read([(start, min(start + self.read_size, self._file.size))])
         return self._hash.hexdigest()
+
+
+class FileHash:
+    """The hash of a file in the manifest.
+
+    Each `HASH_BLOCK` is hashed with XXH3-128, after the digest of the block before. So a build that
+    resumes inside a huge file reads one block again, not the whole file.
+    """
+
+    def __init__(self, chain: str = "") -> None:
+        """Start at a block's first byte, given `chain` as it was there."""
+        self.chain = chain
+        self._block, self._filled = xxhash.xxh3_128(bytes.fromhex(chain)), 0
+
+    def update(self, data: Data) -> None:
+        view = memoryview(data)  # type: ignore[arg-type]
+        while view:
+            if self._filled == HASH_BLOCK:
+                self.chain = self._block.hexdigest()
+                self._block, self._filled = xxhash.xxh3_128(self._block.digest()), 0
+            part, view = view[: HASH_BLOCK - self._filled], view[HASH_BLOCK - self._filled :]
+            self._block.update(part)
+            self._filled += len(part)
+
+    def hexdigest(self) -> str:
+        return self._block.hexdigest()

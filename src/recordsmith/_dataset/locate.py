@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from recordsmith._catalog.splits import may_name_a_split, splits_of_record_files
 from recordsmith._dataset.file import ArrayFile, ManifestListing, RecordFile
-from recordsmith._dataset.fileset import FileSet
+from recordsmith._dataset.fileset import LEFTOVER, FileSet, Flaw, find_doubles, find_gaps
 from recordsmith._dataset.manifest import (
     MANIFEST,
     PRIVATE,
@@ -18,7 +18,6 @@ from recordsmith._dataset.manifest import (
     DamagedManifestError,
     Manifest,
 )
-from recordsmith._dataset.series import LEFTOVER, Flaw, find_doubles, find_gaps
 from recordsmith._errors import Error, UsageError
 from recordsmith._storage import PathLike, StoragePath, storage_path
 from recordsmith._storage.shard_names import is_named_like_records, is_own_shard, series_of

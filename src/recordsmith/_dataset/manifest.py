@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 
 import msgspec
 import numpy as np
+import xxhash
 from zlib_ng import zlib_ng
 
 from recordsmith._arrays import Ints
@@ -25,6 +26,8 @@ PRIVATE = ".recordsmith"
 """The folder beside the manifest that holds what only saves time."""
 STAGING = f"{PRIVATE}/staging"
 PUBLISHED = f"{PRIVATE}/published.json"
+STAMPS = f"{PRIVATE}/stamps"
+"""The folder of int64 files that tell which source files, as they then were, each split is from."""
 FORMAT = 3
 JSON_FAULTS = (
     AttributeError,
@@ -75,6 +78,20 @@ class SplitEntry:
     @property
     def records(self) -> int:
         return sum(file.records for file in self.files)
+
+    @property
+    def stamps_name(self) -> str:
+        """A hash of the files. So stamps are true whenever they are found, and need no commit."""
+        return xxhash.xxh3_128_hexdigest("".join(file.hash for file in self.files).encode())
+
+    def load_stamps(self, root: StoragePath) -> Ints | None:
+        stored = (root / STAMPS / self.stamps_name).load()
+        return np.frombuffer(stored, np.int64, len(stored) // 8) if stored else None
+
+    def save_stamps(self, root: StoragePath, stamps: Ints) -> None:
+        path = root / STAMPS / self.stamps_name
+        if path.load() != (data := stamps.tobytes()):
+            path.save(data)
 
     def unpack_groups(self) -> Ints:
         if not self.groups:

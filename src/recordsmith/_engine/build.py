@@ -7,9 +7,8 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-from recordsmith._dataset import stamps
+from recordsmith._dataset.fileset import find_leftovers
 from recordsmith._dataset.manifest import MANIFEST, STAGING, Manifest, SplitEntry, is_safe_name
-from recordsmith._dataset.series import find_leftovers
 from recordsmith._engine import cluster, outcome
 from recordsmith._engine.checkpoint import Checkpoint
 from recordsmith._engine.identity import (
@@ -277,7 +276,7 @@ class _Run:
         manifest = replace(manifest, extras=tuple(sorted(side_files)))
         for name, split in plan.splits.items():
             if split.input_stamps:
-                stamps.save(options.root, entries[name], split.input_stamps())
+                entries[name].save_stamps(options.root, split.input_stamps())
         self._transaction.commit(manifest, side_files, files)
         if others := find_leftovers(options.root, manifest.names, any_shard=True):
             self._progress.notice(

@@ -9,8 +9,8 @@ from typing import TypeVar
 import numpy as np
 
 from recordsmith._arrays import Bytes, Data, Ints
-from recordsmith._dataset import filehash, offsets
-from recordsmith._dataset.filehash import FileHash
+from recordsmith._dataset import offsets
+from recordsmith._dataset.file import HASH_BLOCK, FileHash
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._engine.checkpoint import Checkpoint
 from recordsmith._engine.plan import Chunk, FromTable
@@ -187,7 +187,7 @@ class ShardWriter:
     def _resume(self, checkpoint: Checkpoint) -> None:
         """Go on from a checkpoint, if the file's last block is as the checkpoint left it."""
         root, running = self._transaction.root, FileHash(checkpoint.chain)
-        last_block = (checkpoint.size - 1) // filehash.BLOCK * filehash.BLOCK
+        last_block = (checkpoint.size - 1) // HASH_BLOCK * HASH_BLOCK
         running.update((root / self.state.location).read([(last_block, checkpoint.size)]))
         stored = (root / f"{self._task.staged}.offsets").load() or b""
         if (

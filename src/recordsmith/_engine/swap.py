@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from recordsmith._dataset import offsets, stamps
+from recordsmith._dataset import offsets
 from recordsmith._dataset.manifest import (
     MANIFEST,
     PRIVATE,
     PUBLISHED,
     STAGING,
+    STAMPS,
     Manifest,
     is_safe_name,
 )
@@ -170,5 +171,5 @@ def _tidy(root: StoragePath, folders: Sequence[str], settled: Sequence[str]) -> 
     if manifest := Manifest.load(root):
         hashes = {file.hash for split in manifest.splits.values() for file in split.files}
         (root / offsets.FOLDER).delete((root / offsets.FOLDER).children().keys() - hashes)
-        names = set(map(stamps.name_for, manifest.splits.values()))
-        (root / stamps.FOLDER).delete((root / stamps.FOLDER).children().keys() - names)
+        names = {split.stamps_name for split in manifest.splits.values()}
+        (root / STAMPS).delete((root / STAMPS).children().keys() - names)

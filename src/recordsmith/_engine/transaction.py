@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from recordsmith._dataset.fileset import find_leftovers
 from recordsmith._dataset.manifest import (
     MANIFEST,
     PRIVATE,
@@ -22,7 +23,6 @@ from recordsmith._dataset.manifest import (
     SplitEntry,
     is_safe_name,
 )
-from recordsmith._dataset.series import find_leftovers
 from recordsmith._engine import swap
 from recordsmith._engine.checkpoint import Checkpoint
 from recordsmith._engine.tasks import ShardTask

@@ -12,7 +12,6 @@ from recordsmith._arrays import Spans
 from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._catalog.names import raw
 from recordsmith._catalog.update import EarlierRecords, Matching, RemovedPicture
-from recordsmith._dataset import stamps
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.locate import listed_splits
 from recordsmith._dataset.manifest import Manifest
@@ -141,7 +140,7 @@ class Update:
             names=names,
             labels=labels,
             counts={name: split.records for name, split in splits.items()},
-            stamps={name: stamps.load(root, split) for name, split in splits.items()},
+            stamps={name: split.load_stamps(root) for name, split in splits.items()},
             contents=self._picture_hashes,
             skipped={each.path: name for name, split in splits.items() for each in split.skipped},
             removed=_load_removed(root / REMOVED) if REMOVED in self._manifest.extras else [],

@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 
-from recordsmith._dataset.fileset import FileSet
+from recordsmith._dataset.fileset import LEFTOVER, FileSet, find_leftovers, unlisted_files
 from recordsmith._dataset.locate import each_path, holds_records, locate
 from recordsmith._dataset.manifest import MANIFEST
 from recordsmith._dataset.records import Records
-from recordsmith._dataset.series import LEFTOVER, find_leftovers, unlisted_files
 from recordsmith._engine.progress import new_bar
 from recordsmith._errors import Error
 from recordsmith._loader.dataset import Dataset

@@ -8,8 +8,7 @@ from functools import partial
 import numpy as np
 
 from recordsmith._arrays import Bytes
-from recordsmith._dataset.file import ArrayFile, HashedFile, RecordFile
-from recordsmith._dataset.filehash import FileHash
+from recordsmith._dataset.file import ArrayFile, FileHash, HashedFile, RecordFile
 from recordsmith._errors import Error
 from recordsmith._text import counted
 from recordsmith._tfrecord.compression import compression_type
