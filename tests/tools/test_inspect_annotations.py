@@ -94,3 +94,10 @@ def test_class_names_stay_text(tmp_path):
     summary = rs.inspect(file)
     assert "\x1b" not in str(summary) and r"\x1b[2J\xff" in str(summary)
     assert "<script>" not in summary._repr_html_() and "&lt;script&gt;" in summary._repr_html_()
+
+
+def test_lists_of_unequal_length_are_counted_as_far_as_they_go(tmp_path):
+    file = foreign(tmp_path / "a", BOXES | {LABEL: [1], TEXT: None, XMAX: [0.375]})
+    objects = rs.inspect(file).splits["train"].objects
+    assert {each.label: each.count for each in objects.classes} == {None: 1, 1: 1}
+    assert objects.width == (16, 16, 16)

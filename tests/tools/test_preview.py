@@ -260,3 +260,25 @@ def test_a_small_picture_has_a_tile_and_a_caption_like_the_others(tmp_path):
         return np.asarray(Image.open(tmp_path / f"{side}.png"))
 
     assert np.array_equal(sheet(43), sheet(128))
+
+
+@pytest.mark.parametrize("prefix", ["", "class/"])
+def test_a_text_beside_the_label_names_the_class(tmp_path, prefix):
+    record = {"image": [encoded(QUARTERS)], f"{prefix}label": [3], f"{prefix}text": [b"owl"]}
+    assert page_of(write(tmp_path / "a", [example(**record)]), tmp_path).captions == ["3: owl"]
+
+
+def test_a_tiny_array_is_shown_beside_a_picture(tmp_path):
+    record = example(image=[encoded(QUARTERS)], mask=[1.0] * 64)
+    (image,) = page_of(write(tmp_path / "a", [record]), tmp_path).images
+    assert image.width > 2 * image.height
+
+
+def test_a_class_map_of_raw_numbers_is_shown_beside_its_picture(tmp_path):
+    record = {
+        "image/encoded": encoded(QUARTERS),
+        "image/segmentation/class/encoded": QUARTERS / 255,
+    }
+    rs.build(rs.recipes.Custom([record], dict), tmp_path / "a", quiet=True)
+    (image,) = page_of(tmp_path / "a", tmp_path).images
+    assert image.width > 2 * image.height

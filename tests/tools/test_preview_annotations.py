@@ -165,3 +165,19 @@ def test_the_sheet_shows_twelve_large_tiles_and_their_legends(tmp_path):
     sheet = np.asarray(Image.open(tmp_path / "sheet.png"))
     in_sheet, in_tile = ((each == legend["2: dog"]).all(2).sum() for each in (sheet, tile))
     assert in_sheet == 12 * (in_tile + 9 * 9)
+
+
+@pytest.mark.parametrize(
+    "change", [{XMAX: [0.375]}, {LABEL: [1], TEXT: None}, {LABEL: [1, 2, 3], TEXT: None}]
+)
+def test_lists_of_unequal_length_are_drawn_as_far_as_they_go(tmp_path, change):
+    (image,), legend = drawn(tmp_path, foreign(tmp_path / "a", BOXES | change))
+    coloured = (image == legend.get("1: cat", legend.get("1"))).all(2)
+    coloured[: 8 * SCALE] = False
+    assert extent(coloured) == [8, 8, 24, 24]
+    assert len(legend) == max(2, len(change.get(LABEL, ())))
+
+
+def test_a_mask_is_drawn_though_another_is_missing(tmp_path):
+    (image,), _ = drawn(tmp_path, foreign(tmp_path / "a", BOXES | {MASK: [encoded(patch())]}))
+    assert tuple(image[128, 128]) != GREY == tuple(image[192, 384])

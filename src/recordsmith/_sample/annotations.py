@@ -69,8 +69,17 @@ class Annotations:
 
     @cached_property
     def objects(self) -> Objects:
-        """The objects, in fractions if the picture's size is not known."""
-        return Objects.from_lists(self.object_lists, self.size or (1, 1))
+        """The objects, in fractions if the picture's size is not known.
+
+        So that a faulty record shows all that it has, a short list is filled up with NaN or None.
+        """
+        counting = (*keys.BOX, keys.OBJECT_LABEL, keys.OBJECT_TEXT, keys.MASK)
+        lists, count = dict(self.object_lists), max(len(self[name]) for name in counting)
+        for name, own in lists.items():
+            if len(own) not in (0, count) and not is_point_list(name):
+                filler = np.float32("nan") if name in FLOAT_LISTS else None
+                lists[name] = np.append(own, np.full(count, filler))[:count]
+        return Objects.from_lists(lists, self.size or (1, 1))
 
     @cached_property
     def size(self) -> Size | None:

@@ -54,7 +54,7 @@ def draw_annotations(
     classes = objects.classes(names)
     colours = [colour_of(each) for each in classes]
     for file, colour in zip(objects.lists.get(keys.MASK, ()), colours, strict=False):
-        if (values := _scaled(file, grey.shape)) is not None:
+        if file and (values := _scaled(file, grey.shape)) is not None:
             _tint(pixels, grey, values > 0, colour)
     drawn = Image.fromarray(pixels)
     pen = ImageDraw.Draw(drawn)

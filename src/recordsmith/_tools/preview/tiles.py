@@ -1,5 +1,6 @@
 """Sampled records as small pictures with captions."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from recordsmith._arrays import Spans
 from recordsmith._dataset.file import ArrayFile
 from recordsmith._errors import Error
 from recordsmith._sample import keys
-from recordsmith._sample.annotations import Annotations, annotations_in, faults_in
+from recordsmith._sample.annotations import ANNOTATION_KINDS, Annotations, annotations_in, faults_in
 from recordsmith._sample.codecs import PAYLOAD, BadValueError
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.objects import ObjectClass, name_of
@@ -67,7 +68,7 @@ def tiles_of(spread: RecordSpread, count: int | None, *, moving: bool) -> list[T
         for at, sample in enumerate(spread.samples(payloads)):
             if spread.is_array:
                 tile = Tile(_arranged([[_shifts(sample.record[PAYLOAD])]], moving=moving), "shifts")
-            elif not (pictures := _pictures(sample)):
+            elif not (pictures := _pictures(sample, annotated.get(at))):
                 continue
             elif at in annotated:
                 tile = _annotated_tile(_scaled(pictures[0][0], side), sample, annotated[at])
@@ -78,19 +79,18 @@ def tiles_of(spread: RecordSpread, count: int | None, *, moving: bool) -> list[T
     return tiles
 
 
-def _pictures(sample: Sample) -> list[PictureFrames]:
-    """Decode a record's pictures, with a pyramid's levels from small to large."""
+def _pictures(sample: Sample, annotations: Annotations | None) -> list[PictureFrames]:
+    """Decode all that may be a picture, even an array of 8×8, but for what is drawn over one.
+
+    The main picture comes first, and a pyramid's levels go from small to large.
+    """
     layout = sample.layout
-    # Failing those, a bare payload or an array as small as 8×8 may still be worth a look.
-    rasters = sample.pictures or {
-        key: layout.raster(key, sample.record)
-        for key in sorted(sample.fields)
-        if key not in layout.labels
-    }
+    drawn = map(annotations.keys.get, ANNOTATION_KINDS) if annotations else ()
+    own = sample.record.keys() - {*layout.labels, *drawn}
     pictures = []
-    for key in sorted(rasters, key=pyramid_side):
+    for key in sorted(own, key=lambda key: (pyramid_side(key), key != layout.picture, key)):
         with suppress(BadValueError, Error):  # `verify --deep` names what does not decode.
-            pictures.append(rasters[key].frames())
+            pictures.append(layout.raster(key, sample.record).frames())
     return list(filter(None, pictures))
 
 
@@ -99,8 +99,9 @@ def _caption(sample: Sample) -> str:
     layout, record = sample.layout, sample.record
     own = [key for key in layout.labels if key in record and not layout.is_annotation(key)]
     labels = [label for key in own for label in labels_in(record[key], layout.schema[key])]
-    stored = None if layout.class_names else record.get(layout.roles.get(keys.TEXT, ""))
-    texts = [printable(text[:_LONGEST_TEXT]) for text in files_in(stored)]
+    beside = re.sub(r"label$", "text", own[0]) if own else ""
+    stored = record.get(layout.roles.get(keys.TEXT, keys.TEXT), record.get(beside))
+    texts = [] if layout.class_names else [printable(t[:_LONGEST_TEXT]) for t in files_in(stored)]
     names = texts if len(texts) == len(labels) else [name_of(n, layout.class_names) for n in labels]
     words = [str(ObjectClass(*each)) for each in zip(labels, names, strict=True)] or texts
     if not words:
