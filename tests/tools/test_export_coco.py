@@ -3,7 +3,21 @@ import json
 import numpy as np
 import pytest
 from annotated.projects import Detected, coco, detect, project
-from tools.annotated import BOXES, HEIGHT, LABEL, MASK, SEEN, WIDTH, XMAX, XMIN, X, Y, foreign
+from tools.annotated import (
+    BOXES,
+    HEIGHT,
+    LABEL,
+    MASK,
+    SEEN,
+    WIDTH,
+    XMAX,
+    XMIN,
+    YMAX,
+    YMIN,
+    X,
+    Y,
+    foreign,
+)
 
 import recordsmith as rs
 
@@ -59,6 +73,33 @@ def test_numbers_that_json_cannot_hold_are_replaced(tmp_path):
     assert [each["area"] for each in objects] == [16 * 16, 0.1]
 
 
+@pytest.mark.parametrize("left", [-0.5, 1.25, 3.0])
+def test_a_box_outside_its_picture_is_written_as_it_is(tmp_path, left):
+    outside = {XMIN: [0.125, left], XMAX: [0.375, left + 0.25]}
+    objects = exported(foreign(tmp_path / "train.tfrecord", BOXES | outside), tmp_path / "out")
+    boxes = [each["bbox"] for each in objects["annotations"]]
+    assert boxes == [[8, 8, 16, 16], [left * WIDTH, 16, 16, 16]]
+
+
+def test_an_attribute_of_another_length_is_left_out(tmp_path):
+    flags = {"image/object/difficult": [1], "image/object/truncated": [0, 1]}
+    objects = exported(foreign(tmp_path / "train.tfrecord", BOXES | flags), tmp_path / "out")
+    attributes = [each["attributes"] for each in objects["annotations"]]
+    assert attributes == [{"truncated": False}, {"truncated": True}]
+
+
+def test_points_may_be_named_once_for_all_objects(tmp_path):
+    points = {X: [0.5] * 4, Y: [0.25] * 4, "image/object/keypoint/text": [b"nose", b"tail"]}
+    document = exported(foreign(tmp_path / "train.tfrecord", BOXES | points), tmp_path / "out")
+    assert document["categories"][0]["keypoints"] == ["nose", "tail"]
+
+
+def test_a_damaged_picture_has_the_size_that_its_record_states(tmp_path):
+    file = foreign(tmp_path / "train.tfrecord", BOXES, BOXES | {"image/encoded": [b"damaged"]})
+    sizes = [(each["width"], each["height"]) for each in exported(file, tmp_path / "out")["images"]]
+    assert sizes == [(WIDTH, HEIGHT)] * 2
+
+
 def test_lists_that_coco_has_no_place_for_do_not_stop_the_export(tmp_path):
     more = {MASK: [0.0] * (2 * HEIGHT * WIDTH), "image/object/parts": [1, 2, 3]}
     objects = exported(foreign(tmp_path / "train.tfrecord", BOXES | more), tmp_path / "out")
@@ -68,9 +109,10 @@ def test_lists_that_coco_has_no_place_for_do_not_stop_the_export(tmp_path):
 @pytest.mark.parametrize(
     ("change", "key"),
     [
-        ({XMIN: [8.0, 32.0], XMAX: [24.0, 64.0]}, XMIN),
+        ({XMIN: [8.0, 32.0], YMIN: [8.0, 16.0], XMAX: [24.0, 64.0], YMAX: [24.0, 32.0]}, XMIN),
         ({XMIN: [8, 32]}, XMIN),
         ({XMAX: [0.5, np.nan]}, XMAX),
+        ({XMAX: [0.5, np.inf]}, XMAX),
         ({LABEL: [1]}, LABEL),
         ({MASK: [b"no", b"masks"]}, MASK),
     ],

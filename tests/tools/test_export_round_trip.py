@@ -4,7 +4,9 @@ import json
 
 import numpy as np
 import pytest
+import yaml
 from annotated.projects import Segmented, read
+from defaults.test_colours import ADOBE, rgb_profile
 from PIL import Image
 from sources.folders import picture
 from tools.test_export import REBUILT, custom, datasets, export, stored  # noqa: F401
@@ -187,3 +189,50 @@ def test_a_folder_of_pairs_from_version_1_3_still_builds(tmp_path):
     (record,) = read(*images(tmp_path / "export", tmp_path / "again").glob("train-*"))
     keys = "image/class/label", "image/class/text", "image/filename", "after", "note"
     assert [record[key][0] for key in keys] == [1, b"-a", b"old/x.jpg", picture("y"), b"=1"]
+
+
+@pytest.mark.parametrize("note", [{"splits": True, "guarded": True, "label_column": "label"}, None])
+def test_an_export_of_version_1_3_keeps_its_colours(tmp_path, note):
+    (folder := tmp_path / "export/train/cat").mkdir(parents=True)
+    Image.new("RGB", (8, 8), "green").save(folder / "a.png", icc_profile=rgb_profile(ADOBE))
+    Image.new("RGBA", (8, 8), (200, 0, 0, 100)).save(folder / "b.png")
+    (hidden := tmp_path / "export/.recordsmith-export").mkdir()
+    (hidden / "state.json").write_text('{"identity": "0", "finished": true}')
+    if note:
+        (tmp_path / "export" / NOTE).write_text(json.dumps(note))
+    records = read(*images(tmp_path / "export", tmp_path / "again").glob("train-*"))
+    files = {path.read_bytes() for path in folder.iterdir()}
+    assert {each["image/encoded"][0] for each in records} == files
+
+
+def test_a_picture_that_is_added_to_an_export_is_converted_as_the_others_were(tmp_path):
+    first = listed(tmp_path, [{"path": f"{n}.jpg", "class": "ab"[n]} for n in range(2)])
+    export(first, out := tmp_path / "export")
+    (out / "train/metadata.csv").unlink()
+    Image.new("RGB", (8, 8), "green").save(out / "train/a/c.png", icc_profile=rgb_profile(ADOBE))
+    records = read(*images(out, tmp_path / "again").glob("train-*"))
+    assert len(records) == 3
+    assert (out / "train/a/c.png").read_bytes() not in {
+        each["image/encoded"][0] for each in records
+    }
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_readme_that_was_in_the_folder_stays(tmp_path, overwrite):
+    first = listed(tmp_path, [{"path": f"{n}.jpg", "class": "ab"[n]} for n in range(2)])
+    (out := tmp_path / "export").mkdir()
+    (out / "README.md").write_text("My data set")
+    for _ in range(2):
+        rs.export(first, out, overwrite=overwrite, quiet=True)
+        assert (out / "README.md").read_text() == "My data set"
+
+
+def test_names_of_splits_stay_text_in_the_readme(tmp_path):
+    names = ["1e3", "no", "null", "09"]
+    rows = [{"image/encoded": picture("a")}]
+    rs.build(rs.recipes.Custom(dict.fromkeys(names, rows), dict), tmp_path / "in", quiet=True)
+    export(tmp_path / "in", tmp_path / "export")
+    before, matter, after = (tmp_path / "export/README.md").read_text().split("---\n")
+    files = yaml.safe_load(matter)["configs"][0]["data_files"]
+    assert sorted(each["split"] for each in files) == sorted(names)
+    assert all(f'"{name}"' in matter for name in names) and not before + after

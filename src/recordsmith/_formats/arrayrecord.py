@@ -17,11 +17,10 @@ _OPTIONS = "group_size:1,uncompressed"
 
 def write_array_records(export: Export) -> None:
     library = import_extra("array_record.python.array_record_module", "arrayrecord", "ArrayRecord")
-    output = export.open_output()
     name = "{}-{:05}-of-{:05}.array_record".format
-    export.write_shards(output, name, partial(_write_file, library))
+    export.write_shards(name, partial(_write_file, library))
     if files := export.tfds_files():
-        output.write_at_once(files | {_INFO: _dataset_info(files[_INFO], export.shards)})
+        export.output.write_at_once(files | {_INFO: _dataset_info(files[_INFO], export.shards)})
 
 
 def _write_file(library: Any, path: Path, blocks: Iterator[RecordBlock]) -> None:

@@ -5,6 +5,8 @@ import os
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msgspec import structs
+
 from recordsmith._arrays import Spans
 from recordsmith._catalog.catalog import Catalog, KeptColumn, Pictures
 from recordsmith._catalog.classes import ClassNames
@@ -13,7 +15,7 @@ from recordsmith._catalog.joining import join_splits
 from recordsmith._catalog.names import normalize, shown, text
 from recordsmith._catalog.splits import SPLIT_NAME
 from recordsmith._errors import Error
-from recordsmith._formats.export.notes import ExportNote, load_export_note
+from recordsmith._formats.export.notes import ExportNote, is_export_of_version_1, load_export_note
 from recordsmith._formats.folder_export import has_exported_table, read_exported_folder
 from recordsmith._formats.format import Format, RowFormat
 from recordsmith._formats.parquet import read_parquet_files
@@ -40,6 +42,8 @@ def with_export_options(recipe: AnyRecipe, *, columns: bool = False) -> AnyRecip
     """
     given = vars(recipe)
     note = load_export_note(given["source"])
+    if is_export_of_version_1(given["source"], note):  # Its builds changed no colours unasked.
+        note = structs.replace(note, background="none", keep_profile=True)
     names = ["background", "keep_profile"]
     if not (given["holdout"] or given["folds"]):
         names.append("group_copies")

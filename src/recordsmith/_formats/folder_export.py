@@ -32,17 +32,9 @@ from recordsmith._catalog.trees.listing import Listing, count_suffixes
 from recordsmith._catalog.trees.selection import Selection
 from recordsmith._errors import Error
 from recordsmith._formats.export import Export, main_picture, picture_files
-from recordsmith._formats.export.fields import (
-    column_title,
-    field_columns,
-    further_pictures,
-    has_label_lists,
-    note_of_columns,
-    with_file_names,
-)
+from recordsmith._formats.export.fields import ExportColumns
 from recordsmith._formats.export.names import FileNames, safe, stem_and_suffix, suffix_for
 from recordsmith._formats.export.notes import NAMES, ExportNote
-from recordsmith._formats.export.output import Output
 from recordsmith._formats.format import Format, RowFormat
 from recordsmith._formats.hub import README, readme_of_splits
 from recordsmith._formats.imagefolder import open_metadata, whole_listing
@@ -53,7 +45,6 @@ from recordsmith._sample.sample import Sample
 from recordsmith._storage import storage_path
 from recordsmith._storage.files import Files
 from recordsmith._text import as_cell, counted, from_cell, some
-from recordsmith._threads import ordered_map
 
 METADATA, _CLASSES = "metadata.csv", "class_names.txt"
 _OF_PICTURES = "_file_name"
@@ -195,13 +186,14 @@ def _check_folders(pictures: Pictures, note: ExportNote, context: Context) -> No
 
 
 def write_folder(export: Export) -> None:
-    writer, output = _FolderWriter(export), export.open_output()
-    output.claim([README, *(f"{split}/{METADATA}" for split in export.splits)])
+    writer, output = _FolderWriter(export), export.output
+    output.claim([f"{split}/{METADATA}" for split in export.splits])
     for split in export.splits:
-        writer.write_split(split, output)
+        writer.write_split(split)
         if export.class_titles and export.layout.class_map:
             output.write_at_once({f"{split}/{_CLASSES}": _list_of_classes(export)})
-    output.write(README, readme_of_splits(export.splits))
+    if not output.is_anothers(README):  # A clone of a Hub repository has its card there.
+        output.write_at_once({README: readme_of_splits(export.splits)})
     output.save_note(writer.note())
 
 
@@ -227,37 +219,36 @@ class _UnnamedRow(NamedTuple):
 
 
 class _FolderWriter:
-    """Threads make the rows and write the files. Names are given in between, in stored order."""
+    """Gives each record its files and its row of `metadata.csv`."""
 
     def __init__(self, export: Export) -> None:
         self._export, self._layout = export, export.layout
-        self._columns = field_columns(export)
+        self._columns = ExportColumns(export)
         self._separator = None
-        if has_label_lists(self._layout):
+        if self._columns.has_label_lists:
             used = "".join(export.class_titles)
             self._separator = next((each for each in "|;+/~" if each not in used), "|")
         tags = FileNames()
         self._tags = {
             key: tags.free(_tag(key, self._layout.role(key)), [""])
-            for key in further_pictures(self._layout)
+            for key in self._columns.further_pictures
         }
         self._class_folders: dict[str, str] = {}
 
-    def write_split(self, split: str, output: Output) -> None:
-        table = f"{split}/{METADATA}"
+    def write_split(self, split: str) -> None:
+        output, table = self._export.output, f"{split}/{METADATA}"
         if output.has(table):
-            return self._write_pictures(split, output, lambda _: None)
+            return self._write_pictures(split, lambda _: None)
         with output.draft(table) as path, path.open("w", encoding="utf-8", newline="") as file:
             # Quoted, since a spreadsheet that splits at ";" could start a cell inside a text.
             writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
             writer.writerow(map(as_cell, self._header()))
-            self._write_pictures(split, output, writer.writerow)
+            self._write_pictures(split, writer.writerow)
 
     def note(self) -> ExportNote:
-        titles = {key: column_title(key, self._layout) for key in self._tags}
-        note = note_of_columns(self._export, self._columns, titles)
+        note = self._columns.note(self._columns.further_pictures, name_is_column=True)
         return structs.replace(
-            with_file_names(note, self._layout),
+            note,
             splits=True,
             guarded=True,
             path_column="file_name",
@@ -276,49 +267,36 @@ class _FolderWriter:
             *(["label"] if layout.picture_label else []),
             *([keys.FILENAME] if layout.name else []),
             *(
-                column_title(key, layout) + ("" if layout.pictures[key].several else _OF_PICTURES)
-                for key in self._tags
+                title + ("" if layout.pictures[key].several else _OF_PICTURES)
+                for key, title in self._columns.further_pictures.items()
             ),
-            *(column.title for column in self._columns),
+            *(column.title for column in self._columns.fields),
         ]
 
-    def _write_pictures(
-        self, split: str, output: Output, add_row: Callable[[list[Any]], object]
-    ) -> None:
-        export, names = self._export, FileNames(METADATA, _CLASSES)
+    def _write_pictures(self, split: str, add_row: Callable[[list[Any]], object]) -> None:
+        names = FileNames(METADATA, _CLASSES)
 
         def folder_of(class_name: str) -> str:
             self._class_folders[folder := names.folder(class_name)] = as_cell(class_name)
             return folder + "/"
 
-        def name_files(rows: list[_UnnamedRow]) -> tuple[int, dict[str, bytes]]:
-            files: dict[str, bytes] = {}
-            for row in rows:
-                folder = folder_of(row.folder_class) if row.folder_class else ""
-                stem = names.free(folder + row.stem, list(row.files))
-                files |= {f"{split}/{stem}{ending}": data for ending, data in row.files.items()}
-                cells = (cell(stem) if callable(cell) else cell for cell in row.cells)
-                add_row([stem + next(iter(row.files)), *cells])
-            output.claim(list(files))
-            return len(rows), files
+        def name_files(row: _UnnamedRow) -> dict[str, bytes]:
+            folder = folder_of(row.folder_class) if row.folder_class else ""
+            stem = names.free(folder + row.stem, list(row.files))
+            cells = (cell(stem) if callable(cell) else cell for cell in row.cells)
+            add_row([stem + next(iter(row.files)), *cells])
+            return {f"{split}/{stem}{ending}": data for ending, data in row.files.items()}
 
-        def write(named: tuple[int, dict[str, bytes]]) -> None:
-            for name, data in named[1].items():
-                output.write(name, data)
-            export.advance(named[0], reused=False)
-
-        for title in () if self._separator else export.class_titles:
+        for title in () if self._separator else self._export.class_titles:
             folder_of(title)  # So a class has the same folder in all splits.
-        make_rows = partial(export.map_samples, self._row)
-        unnamed = ordered_map(make_rows, export.blocks(split), export.workers)
-        list(ordered_map(write, map(name_files, unnamed), export.workers))
+        self._export.write_files(split, self._row, name_files)
 
     def _row(self, number: int, sample: Sample) -> _UnnamedRow:
         layout, picture = self._layout, main_picture(sample)
-        name, classes = text(sample.name), self._export.classes_of(sample)
+        name, classes = text(sample.name), self._export.classes_of(sample.labels or ())
         stem, suffix = stem_and_suffix(name or f"{number:08}", picture)
-        if _ends_in_tag(stem, self._tags.values()):  # `face_mask.jpg` must not pass for a mask.
-            stem += "-1"
+        if self._tags and _ends_in_tag(stem, self._tags.values()):
+            stem += "-1"  # `face_mask.jpg` must not pass for a mask.
         files = {suffix: picture}
         cells: list[Any] = []
         if layout.picture_label:
@@ -334,8 +312,8 @@ class _FolderWriter:
             }
             files |= own
             cells.append(partial(_cell_of_paths, list(own), as_list=numbered))
-        for column in self._columns:
-            if isinstance(value := column.json_value(sample), list):
+        for column in self._columns.fields:
+            if isinstance(value := column.value(sample, for_json=True), list):
                 value = json.dumps(value, ensure_ascii=False)
             cells.append(as_cell(value) if isinstance(value, str) else value)
         folder_class = classes[0] if classes and not self._separator else None
@@ -354,7 +332,7 @@ def _tag(key: str, role: str) -> str:
 def _ends_in_tag(stem: str, tags: Collection[str]) -> bool:
     """Tell whether a name is like those of further pictures: `a_mask`, or `a_object_03`."""
     pattern = rf"_({'|'.join(map(re.escape, tags))})(_\d\d+)?$"
-    return bool(tags and re.search(pattern, stem, re.IGNORECASE))
+    return bool(re.search(pattern, stem, re.IGNORECASE))
 
 
 FORMAT: RowFormat = Format(name="a folder of pictures", write=write_folder)

@@ -29,7 +29,7 @@ class Format(Generic[Arguments, Contents]):
     read: Callable[Arguments, Contents | None] | None = None
     """Reads the files, or returns None if on a closer look they are in another format."""
     write: "Callable[[Export], None] | None" = None
-    """Writes an export. Errors that need no writing come before `Export.open_output`."""
+    """Writes an export. Errors that need no writing come before any use of `Export.output`."""
 
     def read_if_detected(
         self, *files: Arguments.args, **options: Arguments.kwargs

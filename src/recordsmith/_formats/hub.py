@@ -48,7 +48,9 @@ def readme_of_splits(folders: Collection[str]) -> bytes:
         splits[split] = folder
     files = [{"split": split, "path": f"{folder}/**"} for split, folder in splits.items()]
     matter = {"configs": [{"config_name": "default", "data_files": files}]}
-    return f"---\n{yaml.safe_dump(matter, sort_keys=False)}---\n".encode()
+    # All text is quoted, since a reader of YAML 1.2 takes more names for numbers, such as `1e3`.
+    quoted = yaml.safe_dump(matter, sort_keys=False, default_style='"')
+    return f"---\n{quoted}---\n".encode()
 
 
 def splits_by_name(names: Sequence[str]) -> dict[str, str | None]:

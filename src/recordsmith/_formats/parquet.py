@@ -30,14 +30,7 @@ from recordsmith._catalog.trees.listing import list_whole
 from recordsmith._catalog.trees.selection import Selection, literal
 from recordsmith._errors import Error, import_extra
 from recordsmith._formats.export import Export, RecordBlock, main_picture, picture_files
-from recordsmith._formats.export.fields import (
-    FieldColumn,
-    column_title,
-    field_columns,
-    further_pictures,
-    has_label_lists,
-    note_of_columns,
-)
+from recordsmith._formats.export.fields import ExportColumns
 from recordsmith._formats.export.notes import ExportNote
 from recordsmith._formats.format import Format, RowFormat
 from recordsmith._formats.hub import choose_files, is_hub_shard, refuse_gaps
@@ -237,40 +230,34 @@ def write_parquet(export: Export) -> None:
                 f"the splits {some(alike)} would share their files, since Hugging Face allows no "
                 '"-" in the name of a split. Export each into a folder of its own, with --split.'
             )
-    layout, columns = export.layout, field_columns(export)
-    titles = {key: column_title(key, layout) for key in further_pictures(layout)}
+    columns = ExportColumns(export)
 
     def name(split: str, number: int, count: int) -> str:
         return f"data/{words[split]}-{number:05}-of-{count:05}.parquet"
 
-    output = export.open_output()
-    export.write_shards(output, name, partial(_write_file, export, columns, titles))
-    note = note_of_columns(export, columns, titles)
+    export.write_shards(name, partial(_write_file, export, columns))
+    note = columns.note(columns.further_pictures, name_is_column=False)
     splits = {word: split for split, word in words.items()}
-    output.save_note(structs.replace(note, path_column="image", split_names=splits))
+    export.output.save_note(structs.replace(note, path_column="image", split_names=splits))
 
 
 def _write_file(
-    export: Export,
-    columns: Sequence[FieldColumn],
-    picture_titles: Mapping[str, str],
-    path: Path,
-    blocks: Iterator[RecordBlock],
+    export: Export, columns: ExportColumns, path: Path, blocks: Iterator[RecordBlock]
 ) -> None:
     pa, pq, layout = import_module("pyarrow"), import_module("pyarrow.parquet"), export.layout
 
     def row(_: int, sample: Sample) -> dict[str, Any]:
-        cells = {column.title: column.value(sample) for column in columns}
+        cells = {column.title: column.value(sample) for column in columns.fields}
         cells["image"] = {"bytes": main_picture(sample), "path": text(sample.name) or None}
         if (labels := sample.labels) is not None:
-            cells["label"] = labels if has_label_lists(layout) else next(iter(labels), None)
-        for key, title in picture_titles.items():
+            cells["label"] = labels if columns.has_label_lists else next(iter(labels), None)
+        for key, title in columns.further_pictures.items():
             pictures = [{"bytes": data} for data in picture_files(sample, key)]
             cells[title] = pictures if layout.pictures[key].several else next(iter(pictures), None)
         return cells
 
-    schema, group, size = _arrow_schema(export, columns, picture_titles), [], 0
-    plain = ["label", *(column.title for column in columns)]
+    schema, group, size = _arrow_schema(export, columns), [], 0
+    plain = ["label", *(column.title for column in columns.fields)]
     options = {"use_dictionary": plain, "write_statistics": plain}
     compression = dict.fromkeys(plain, "snappy")
     with pq.ParquetWriter(path, schema, compression=compression, **options) as writer:
@@ -283,9 +270,7 @@ def _write_file(
             writer.write_table(pa.Table.from_pylist(group, schema))
 
 
-def _arrow_schema(
-    export: Export, columns: Sequence[FieldColumn], picture_titles: Mapping[str, str]
-) -> Any:
+def _arrow_schema(export: Export, columns: ExportColumns) -> Any:
     """The library `datasets` finds which columns are pictures and classes in the metadata."""
     pa, layout = import_module("pyarrow"), export.layout
     types, features = {}, {}
@@ -300,12 +285,12 @@ def _arrow_schema(
     if layout.picture_label:
         names = export.class_titles
         feature = {"_type": "ClassLabel", "names": names} if names else None
-        add("label", pa.int64(), feature, is_list=has_label_lists(layout))
-    for key, title in picture_titles.items():
+        add("label", pa.int64(), feature, is_list=columns.has_label_lists)
+    for key, title in columns.further_pictures.items():
         add(title, picture, {"_type": "Image"}, is_list=layout.pictures[key].several)
     kinds = {"int": pa.int64(), "float": pa.float32(), "text": pa.string(), "bytes": pa.binary()}
     wider = {"float64": pa.float64(), "uint64": pa.uint64()}
-    for column in columns:
+    for column in columns.fields:
         type = wider.get(str(column.feature.dtype), kinds[column.kind])
         add(column.title, type, None, is_list=column.is_list)
     return pa.schema(types, {"huggingface": json.dumps({"info": {"features": features}})})

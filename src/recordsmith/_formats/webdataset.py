@@ -26,13 +26,7 @@ from recordsmith._catalog.trees.listing import Listing, count_suffixes
 from recordsmith._catalog.trees.selection import literal
 from recordsmith._errors import Error
 from recordsmith._formats.export import Export, RecordBlock, main_picture, picture_files
-from recordsmith._formats.export.fields import (
-    field_columns,
-    further_pictures,
-    has_label_lists,
-    note_of_columns,
-    with_file_names,
-)
+from recordsmith._formats.export.fields import ExportColumns
 from recordsmith._formats.export.names import FileNames, suffix_for
 from recordsmith._formats.export.notes import ExportNote
 from recordsmith._formats.format import Format, RowFormat
@@ -211,14 +205,17 @@ def _refuse_unread_folders(source: Catalog, tars: set[bytes]) -> None:
     raise Doubt(problem, purpose, {"label_from": rule}).otherwise("To store none", UNLABELLED)
 
 
-def write_shards(export: Export) -> None:
-    layout, columns, taken = export.layout, field_columns(export), FileNames()
+def write_tars(export: Export) -> None:
+    layout, columns, taken = export.layout, ExportColumns(export), FileNames()
     tags = {
         key: taken.free(re.sub(r"\W", "_", key, flags=re.ASCII)[:60], [""])
-        for key in further_pictures(layout)
+        for key in columns.further_pictures
     }
-    captions = [c for c in columns if (c.key, c.kind, c.is_list) == (keys.CAPTION, "text", False)]
-    columns = [column for column in columns if column not in captions]
+    as_caption = keys.CAPTION, "text", False
+    captions = [
+        each for each in columns.fields if (each.key, each.kind, each.is_list) == as_caption
+    ]
+    columns.fields = [each for each in columns.fields if each not in captions]
 
     def members(number: int, sample: Sample) -> dict[str, bytes]:
         picture = main_picture(sample)
@@ -229,13 +226,13 @@ def write_shards(export: Export) -> None:
                 files[f".{tag}{count}{suffix_for(data)}"] = data
         fields: dict[str, Any] = {keys.FILENAME: text(sample.name)} if layout.name else {}
         if sample.labels is not None:
-            classes = export.classes_of(sample)
-            fields["label"] = classes if has_label_lists(layout) else "".join(classes)
-            if sample.labels and not has_label_lists(layout):
+            classes = export.classes_of(sample.labels)
+            fields["label"] = classes if columns.has_label_lists else "".join(classes)
+            if sample.labels and not columns.has_label_lists:
                 files[".cls"] = b"%d" % sample.labels[0]
         if captions and (caption := captions[0].value(sample)) is not None:
             files[".txt"] = caption.encode()
-        values = {column.title: column.json_value(sample) for column in columns}
+        values = {each.title: each.value(sample, for_json=True) for each in columns.fields}
         if fields := fields | {title: each for title, each in values.items() if each is not None}:
             files[".json"] = json.dumps(fields, ensure_ascii=False).encode()
         return {f"{number:09}{ending}": data for ending, data in files.items()}
@@ -250,12 +247,10 @@ def write_shards(export: Export) -> None:
                 file.writelines([header.tobuf(tarfile.USTAR_FORMAT), data, padding])
             file.write(bytes(2 * tarfile.BLOCKSIZE))
 
-    output = export.open_output()
-    export.write_shards(output, "{0}/{0}-{1:06}.tar".format, write_tar)
-    note = with_file_names(note_of_columns(export, columns, tags), layout)
-    output.save_note(structs.replace(note, splits=True))
+    export.write_shards("{0}/{0}-{1:06}.tar".format, write_tar)
+    export.output.save_note(structs.replace(columns.note(tags, name_is_column=True), splits=True))
 
 
 FORMAT: RowFormat = Format(
-    name="WebDataset", detect=_holds_shards, read=_read_source, write=write_shards
+    name="WebDataset", detect=_holds_shards, read=_read_source, write=write_tars
 )

@@ -171,14 +171,15 @@ def object_faults(
         if name in lists and lists[name].dtype.hasobject and len(lists[name]):
             yield RecordFault(_WRONG_TYPE, "expected numbers, found bytes", name, fatal=True)
             return
-    if misfit := next(_misfits(lists, required, points), None):
+    if misfit := next(misfits(lists, required, points), None):
         yield misfit
     edges = {lists[name].size if name in lists else 0 for name in keys.BOX}
     if len(edges) == 1 and 0 not in edges:
         yield from _corners(lists)
 
 
-def _misfits(lists: Lists, required: Collection[str], points: int | None) -> Iterator[RecordFault]:
+def misfits(lists: Lists, required: Collection[str], points: int | None) -> Iterator[RecordFault]:
+    """Yield those of the `object_faults` that are in the lists' lengths."""
     count = count_objects(lists)
     lengths = {name: length_of(name, values) for name, values in lists.items()}
     needed = [*required]

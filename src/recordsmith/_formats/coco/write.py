@@ -1,7 +1,8 @@
 """Writing COCO's JSON for each split, with the pictures under their stored names."""
 
+import math
 import re
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import count
@@ -9,6 +10,7 @@ from typing import IO, Any, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
 from recordsmith._catalog.names import text
 from recordsmith._errors import Error
@@ -16,14 +18,21 @@ from recordsmith._formats.export import Export, main_picture
 from recordsmith._formats.export.names import FileNames, safe_folders, stem_and_suffix
 from recordsmith._formats.export.output import Output
 from recordsmith._imaging.geometry import Floats, Size
-from recordsmith._imaging.masks import Region
+from recordsmith._imaging.masks import Region, size_of
 from recordsmith._sample import keys
-from recordsmith._sample.annotations import ANNOTATION_KINDS
-from recordsmith._sample.codecs import BadValueError
-from recordsmith._sample.objects import BadListError, ClassDetails, ObjectClass, Objects, as_list
+from recordsmith._sample.annotations import ANNOTATION_KINDS, misfits
+from recordsmith._sample.codecs import BadValueError, decode_value
+from recordsmith._sample.objects import (
+    BadListError,
+    ClassDetails,
+    Lists,
+    ObjectClass,
+    Objects,
+    as_list,
+    count_objects,
+)
 from recordsmith._sample.sample import Sample
 from recordsmith._text import some
-from recordsmith._threads import ordered_map
 
 _FOLDER = "annotations"
 _ATTRIBUTES = {"difficult": keys.DIFFICULT, "truncated": keys.TRUNCATED, "pose": keys.VIEW}
@@ -62,33 +71,23 @@ def write_coco(export: Export) -> None:
             "--format coco is for records with boxes, under keys like image/object/bbox/xmin"
         )
     # Lists that COCO has no place for, or that readers cannot parse, are not even checked.
-    unwritten = {
-        key
+    written = {
+        role: key
         for role, key in layout.object_keys.items()
-        if layout.schema[key].kind != ANNOTATION_KINDS.get(role) and not layout.schema[key].dtype
+        if role in ANNOTATION_KINDS and role != keys.POINT_COUNT
+        if layout.schema[key].kind == ANNOTATION_KINDS[role] or layout.schema[key].dtype
     }
-    convert = partial(export.map_samples, partial(_describe, unwritten))
     kinds = ("instances", "captions") if keys.CAPTION in layout.roles else ("instances",)
-    names, categories, output = FileNames(_FOLDER), _Categories(export), export.open_output()
+    names, categories, output = FileNames(_FOLDER), _Categories(export), export.output
 
-    def named_files(split: str) -> Iterator[dict[str, bytes]]:
-        for pictures in ordered_map(convert, export.blocks(split), export.workers):
-            files = {}
-            for picture in pictures:
-                files[name := _file_name(picture, names)] = picture.file
-                documents[split].add(picture, name, categories)
-            output.claim(list(files))
-            yield files
-
-    def write_files(files: dict[str, bytes]) -> None:
-        for name, data in files.items():
-            output.write(name, data)
-        export.advance(len(files), reused=False)
+    def add(split: str, picture: _CocoPicture) -> dict[str, bytes]:
+        documents[split].add(picture, name := _file_name(picture, names), categories)
+        return {name: picture.file}
 
     with ExitStack() as stack:  # Each file lists the classes of all, so all are ended together.
         documents = {split: _Documents(split, kinds, output, stack) for split in export.splits}
         for split in export.splits:
-            list(ordered_map(write_files, named_files(split), export.workers))
+            export.write_files(split, partial(_describe, written), partial(add, split))
         for each in documents.values():
             each.end(categories)
     output.save_note(export.note)
@@ -183,49 +182,77 @@ class _Documents:
             file.write(msgspec.json.encode(entry))
 
 
-def _describe(unwritten: Set[str], number: int, sample: Sample) -> _CocoPicture:
-    layout, file = sample.layout, main_picture(sample)
-    sample = Sample(
-        layout, {key: own for key, own in sample.record.items() if key not in unwritten}
+def _describe(object_keys: Mapping[str, str], number: int, sample: Sample) -> _CocoPicture:
+    layout, record, file = sample.layout, sample.record, main_picture(sample)
+    id, captions, width, height = (
+        record.get(layout.roles.get(role, role))
+        for role in (keys.SOURCE_ID, keys.CAPTION, keys.WIDTH, keys.HEIGHT)
     )
-    described, point_names = [], []
-    if objects := sample.objects:
-        try:
+    stated = (width, height) if isinstance(width, int) and isinstance(height, int) else (0, 0)
+    if min(size := size_of(file) or stated) < 1:
+        raise BadValueError(0, layout.picture or "", "the picture's size is not known")
+    lists = {
+        role: as_list(decode_value(record[key], own, 0, key) if own.dtype else record[key])
+        for role, key in object_keys.items()
+        if key in record and (own := layout.schema[key])
+    }
+    point_texts, described, point_names = lists.pop(keys.POINT_TEXT, ()), [], []
+    try:
+        if objects := _read_objects(lists, size):
             described = list(zip(objects.classes(), _annotations(objects), strict=True))
-        except BadListError as error:
-            raise BadValueError(0, layout.roles[error.name], error.reason) from None
-        if objects.points is not None:
-            names = objects.lists.get(keys.POINT_TEXT, [range(objects.points.shape[1])])[0]
-            point_names = list(map(_as_text, names))
-    id, captions = (
-        sample.record.get(layout.roles.get(r, r)) for r in (keys.SOURCE_ID, keys.CAPTION)
-    )
+    except BadListError as error:
+        raise BadValueError(0, layout.roles.get(error.name, error.name), error.reason) from None
+    if objects and objects.points is not None:
+        each = objects.points.shape[1]
+        point_names = list(map(_as_text, point_texts[:each] if len(point_texts) else range(each)))
     return _CocoPicture(
         number=number,
         file=file,
         name=text(sample.name),
         id=int(id) if isinstance(id, bytes) and re.fullmatch(rb"\d{1,15}", id) else None,
-        size=sample.pictures[layout.picture or ""].size,
+        size=size,
         objects=described,
         point_names=point_names,
-        captions=list(map(_as_text, as_list(captions).ravel().tolist())),
+        captions=[]
+        if captions is None
+        else list(map(_as_text, as_list(captions).ravel().tolist())),
     )
+
+
+def _read_objects(lists: Lists, size: Size) -> Objects:
+    """Raise unless the lists fit each other. Attributes that do not are merely left out."""
+    needed = {role: own for role, own in lists.items() if role not in _ATTRIBUTES.values()}
+    if misfit := next(misfits(needed, (), None), None):
+        raise BadListError(misfit.name, misfit.reason)
+    return Objects.from_lists(lists if count_objects(needed) else {}, size)
+
+
+def _boxes(objects: Objects) -> Floats:
+    """Give each box's left, top, width and height. COCO allows one that is outside its picture."""
+    if (corners := objects.boxes) is None:
+        raise BadListError(keys.BOX[0], "expected a float for each object's box")
+    sizes = np.array(objects.size * 2)
+    fractions = corners / sizes
+    if not (finite := np.isfinite(fractions)).all():
+        row, edge = np.argwhere(~finite)[0]
+        raise BadListError(keys.BOX[edge], f"box {row} has a corner that is not a finite number")
+    if fractions[:, 2:].min() > 2:
+        raise BadListError(keys.BOX[0], "the boxes seem to be in pixels, and not in fractions")
+    boxes = _rounded(corners, sizes)
+    boxes[:, 2:] -= boxes[:, :2]
+    return boxes
 
 
 def _annotations(objects: Objects) -> list[dict[str, Any]]:
     """Give each object's fields, but for its ids."""
-    if objects.boxes is None:
-        raise BadListError(keys.BOX[0], "expected a float for each object's box")
-    lists, rows = objects.lists, range(len(objects))
-    boxes = _rounded(objects.boxes, objects.size * 2)
-    boxes[:, 2:] -= boxes[:, :2]
-    areas = boxes[:, 2] * boxes[:, 3]
-    if keys.AREA in lists:
-        stored = lists[keys.AREA].astype(np.float32).astype(str).astype(np.float64)  # shortest
-        areas = np.where(np.isfinite(stored), stored, areas)
+    lists, rows, boxes = objects.lists, range(len(objects)), _boxes(objects)
+    stated = lists[keys.AREA].astype(np.float32) if keys.AREA in lists else [math.nan] * len(rows)
     columns: dict[str, list[Any]] = {
         "bbox": boxes.round(10).tolist(),
-        "area": areas.tolist(),
+        "area": [
+            float(str(area)) if math.isfinite(area) else width * height
+            for area, (_, _, width, height) in zip(stated, boxes.tolist(), strict=True)
+        ],
         "iscrowd": list(map(int, lists.get(keys.IS_CROWD, [0] * len(rows)))),
     }
     if keys.MASK in lists:
@@ -246,10 +273,11 @@ def _annotations(objects: Objects) -> list[dict[str, Any]]:
     return [{name: values[row] for name, values in columns.items()} for row in rows]
 
 
-def _rounded(pixels: Floats, sizes: tuple[int, ...]) -> Floats:
+def _rounded(pixels: Floats, sizes: ArrayLike) -> Floats:
     """Round to two decimals wherever that gives the same stored fraction again."""
-    same = (pixels.round(2) / sizes).astype(np.float32) == (pixels / sizes).astype(np.float32)
-    return np.where(same, pixels.round(2), pixels)
+    rounded = pixels.round(2)
+    same = (rounded / sizes).astype(np.float32) == (pixels / sizes).astype(np.float32)
+    return np.where(same, rounded, pixels)
 
 
 def _as_text(value: bytes | float) -> str:

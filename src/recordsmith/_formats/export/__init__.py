@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from recordsmith._arrays import Spans
 from recordsmith._dataset.records import Records, naming
@@ -19,6 +19,9 @@ from recordsmith._sample.layout import Layout
 from recordsmith._sample.objects import ClassDetails
 from recordsmith._sample.sample import Sample
 from recordsmith._threads import ordered_map
+
+if TYPE_CHECKING:
+    from recordsmith._engine.progress import Progress
 
 T = TypeVar("T")
 _MOST_IN_A_BLOCK = 512
@@ -56,21 +59,25 @@ class Export:
     class_details: Mapping[str, ClassDetails]
     """What the manifests say of classes, by their names."""
     workers: int
+    progress: "Progress"
     survey_records: Callable[["Export"], Survey]
     tfds_files: Callable[[], dict[str, bytes]]
     """Gives the files that describe the records to TensorFlow Datasets, if there are any."""
-    notice: Callable[[str], None]
-    advance: Callable[..., None]
-    """Counts finished records. With `reused=True`, an earlier run had written them."""
     open_output: Callable[[], Output]
-    """Locks the folder, and with `--overwrite` clears it. A format calls this once."""
+
+    @cached_property
+    def output(self) -> Output:
+        """Lock the folder on first use, and with `--overwrite` clear it."""
+        output = self.open_output()
+        self.progress.start_writing(sum(map(len, self.splits.values())))
+        return output
 
     @cached_property
     def survey(self) -> Survey:
         """Look through the records on first use, and raise unless they hold pictures."""
         return self.survey_records(self)
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
         """The layout of all splits. An empty class name is a gap in the numbering."""
         return self.survey.layout
@@ -82,9 +89,9 @@ class Export:
         uses = Counter(names)
         return [name if uses[name] == 1 else f"{name} ({n})" for n, name in enumerate(names)]
 
-    def classes_of(self, sample: Sample) -> list[str]:
+    def classes_of(self, labels: Sequence[int]) -> list[str]:
         titles = self.class_titles
-        return [titles[n] if 0 <= n < len(titles) else str(n) for n in sample.labels or ()]
+        return [titles[n] if 0 <= n < len(titles) else str(n) for n in labels]
 
     def blocks(self, split: str, rows: range | None = None) -> Iterator[RecordBlock]:
         records = self.splits[split]
@@ -105,9 +112,31 @@ class Export:
                     raise BadValueError(row, error.key, error.reason) from None
         return converted
 
+    def write_files(
+        self, split: str, convert: Callable[[int, Sample], T], name: Callable[[T], dict[str, bytes]]
+    ) -> None:
+        """Write some small files for each record of a split.
+
+        Threads `convert` the records and write the files. In between, `name` gives each record's
+        files by their paths. It is called in stored order, so that every run gives the same.
+        """
+        output = self.output
+
+        def claim(converted: list[T]) -> tuple[int, dict[str, bytes]]:
+            files = {path: data for each in converted for path, data in name(each).items()}
+            output.claim(list(files))
+            return len(converted), files
+
+        def write(claimed: tuple[int, dict[str, bytes]]) -> None:
+            for path, data in claimed[1].items():
+                output.write(path, data)
+            self.progress.advance(claimed[0], reused=False)
+
+        blocks = ordered_map(partial(self.map_samples, convert), self.blocks(split), self.workers)
+        list(ordered_map(write, map(claim, blocks), self.workers))
+
     def write_shards(
         self,
-        output: Output,
         name: Callable[[str, int, int], str],
         write: Callable[[Path, Iterator[RecordBlock]], None],
     ) -> None:
@@ -120,25 +149,24 @@ class Export:
             for split, runs in self.shards.items()
             for number, rows in enumerate(runs)
         }
+        output, stopping = self.output, threading.Event()
         output.claim(list(shards))
-        stopping = threading.Event()
 
         def blocks(split: str, rows: range) -> Iterator[RecordBlock]:
             for block in self.blocks(split, rows):
                 if stopping.is_set():
                     raise KeyboardInterrupt
                 yield block
-                self.advance(len(block.rows), reused=False)
+                self.progress.advance(len(block.rows), reused=False)
 
         def write_shard(name: str) -> None:
             split, rows = shards[name]
             if output.has(name):
-                return self.advance(len(rows), reused=True)
+                return self.progress.advance(len(rows), reused=True)
             with output.draft(name) as path:
                 write(path, blocks(split, rows))
 
-        for _ in ordered_map(write_shard, shards, self.workers, stopping.set):
-            pass
+        list(ordered_map(write_shard, shards, self.workers, stopping.set))
 
 
 def main_picture(sample: Sample) -> bytes:

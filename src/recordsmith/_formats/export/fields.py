@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,32 +32,22 @@ class FieldColumn(NamedTuple):
     is_list: bool
     feature: Feature
 
-    def value(self, sample: Sample) -> Any:
-        """Give Python's numbers, text or bytes, or None if the record lacks the key."""
-        return self._one_or_all(self._values(sample))
+    def value(self, sample: Sample, *, for_json: bool = False) -> Any:
+        """Give Python's numbers, text or bytes, or None if the record lacks the key.
 
-    def json_value(self, sample: Sample) -> Any:
-        """Give bytes as Base64, and floats at their shortest."""
-        values = self._values(sample)
-        if values and self.kind == "bytes":
-            values = [base64.b64encode(each).decode() for each in values]
-        elif values and self.kind == "float":
-            values = list(map(_shortest, values))
-        return self._one_or_all(values)
-
-    def _values(self, sample: Sample) -> list[Any] | None:
+        JSON takes bytes as Base64, and floats at their shortest.
+        """
         if (stored := sample.record.get(self.key)) is None:
             return None
         if self.feature.dtype and self.kind in ("int", "float"):
             stored = decode_value(stored, self.feature, 0, self.key)
-        values = stored.ravel().tolist() if isinstance(stored, np.ndarray) else stored
-        values = values if isinstance(values, list) else [values]
-        if self.kind in ("text", "int"):
-            return list(map(text if self.kind == "text" else int, values))
-        return values
-
-    def _one_or_all(self, values: list[Any] | None) -> Any:
-        return values if self.is_list else next(iter(values or ()), None)
+        convert = (_FOR_JSON if for_json else _PLAIN)[self.kind]
+        if isinstance(stored, np.ndarray):
+            stored = stored.ravel().tolist()
+        elif not isinstance(stored, list):
+            return [convert(stored)] if self.is_list else convert(stored)
+        values = map(convert, stored)
+        return list(values) if self.is_list else next(values, None)
 
 
 def _shortest(number: float) -> float:
@@ -66,20 +56,85 @@ def _shortest(number: float) -> float:
     return short if np.float32(short) == number else number
 
 
-def field_columns(export: Export) -> list[FieldColumn]:
+_PLAIN: dict[FieldKind, Callable[[Any], Any]] = {
+    "int": int,
+    "float": float,
+    "text": text,
+    "bytes": bytes,
+}
+_FOR_JSON = _PLAIN | {"float": _shortest, "bytes": lambda each: base64.b64encode(each).decode()}
+
+
+class ExportColumns:
+    """The columns beside the main picture and its name, which are the same for all splits."""
+
+    def __init__(self, export: Export) -> None:
+        self._export, layout = export, export.layout
+        label = layout.schema.get(layout.picture_label or "")
+        self.has_label_lists = bool(label and label.shape and not label.encoding)
+        self.further_pictures = {
+            key: _title(key, layout)
+            for key, how in layout.pictures.items()
+            if how.several or key != layout.picture
+        }
+        """The title for each key of pictures beside the main one, and for a video's frames."""
+        self.fields = list(_field_columns(export))
+
+    def note(self, picture_titles: Mapping[str, str], *, name_is_column: bool) -> ExportNote:
+        """Note what the columns hold, and what the format calls each key of further pictures."""
+        export, layout = self._export, self._export.layout
+
+        def first_key(key: str) -> str:
+            return export.original_keys.get(key, layout.role(key))
+
+        kept = [
+            column
+            for column in self.fields
+            if not column.is_list and first_key(column.key) not in (keys.LABEL, keys.TEXT)
+        ]
+        # A column with a type fills its empty cells, so one that some records lack gets none.
+        typed = [
+            f"{each.title}:{'text' if each.kind == 'bytes' else each.kind}"
+            if not each.feature.optional
+            else each.title
+            for each in kept
+        ]
+        if name_is_column and layout.name:
+            typed.append(f"{keys.FILENAME}:text")
+        second = self._second_of_pair()
+        return replace(
+            export.note,
+            keep_columns=tuple(typed),
+            columns={each.title: NotedColumn(first_key(each.key), each.kind) for each in kept},
+            picture_column=second and first_key(second),
+            picture_title=second and picture_titles[second],
+            # A field that looks like a column of splits must not divide the exported splits again.
+            split_column="none" if self.fields else None,
+            label_column="label" if layout.picture_label else NO_LABELS,
+            class_names=tuple(export.class_titles) if layout.picture_label else None,
+            gaps=tuple(label for label, name in enumerate(layout.class_names) if not name),
+        )
+
+    def _second_of_pair(self) -> str | None:
+        """Give the key of a pair's second picture, if no other is beside the first."""
+        if len(self.further_pictures) != 1:
+            return None
+        layout, (key,) = self._export.layout, self.further_pictures
+        return None if layout.pictures[key].several or layout.is_annotation(key) else key
+
+
+def _field_columns(export: Export) -> Iterator[FieldColumn]:
     """Leave out the keys that the picture files and the class names tell."""
     layout = export.layout
     told = {layout.picture_label, layout.name, *layout.pictures}
     told |= set(map(layout.roles.get, (*keys.PICTURE_FACTS, keys.CLASS_MAP_FORMAT)))
     if any(layout.class_names):
         told.add(layout.text_of(layout.picture_label))
-    columns = []
     for key, feature in layout.schema.items():
         if key not in told:
             kind = _kind(feature, binary=key in export.survey.binary_keys)
             shape = feature.undecoded.shape if kind in ("text", "bytes") else feature.shape
-            columns.append(FieldColumn(key, column_title(key, layout), kind, bool(shape), feature))
-    return columns
+            yield FieldColumn(key, _title(key, layout), kind, bool(shape), feature)
 
 
 def _kind(feature: Feature, *, binary: bool) -> FieldKind:
@@ -91,68 +146,9 @@ def _kind(feature: Feature, *, binary: bool) -> FieldKind:
     return "bytes" if binary else "text"
 
 
-def column_title(key: str, layout: Layout) -> str:
+def _title(key: str, layout: Layout) -> str:
     """Call a column after its key, with a final "_" or several if that title is taken."""
     title = printable(key)
     while _TAKEN.fullmatch(title) or (title != key and title in layout.schema):
         title += "_"
     return title
-
-
-def further_pictures(layout: Layout) -> list[str]:
-    """List the keys of pictures beside the main one. A video's frames count among those."""
-    return [key for key, how in layout.pictures.items() if how.several or key != layout.picture]
-
-
-def has_label_lists(layout: Layout) -> bool:
-    label = layout.schema.get(layout.picture_label or "")
-    return bool(label and label.shape and not label.encoding)
-
-
-def note_of_columns(
-    export: Export, columns: Sequence[FieldColumn], picture_titles: Mapping[str, str]
-) -> ExportNote:
-    """Note what the columns hold. `picture_titles` has those of the further pictures."""
-    layout = export.layout
-
-    def first_key(key: str) -> str:
-        return export.original_keys.get(key, layout.role(key))
-
-    kept = [
-        column
-        for column in columns
-        if not column.is_list and first_key(column.key) not in (keys.LABEL, keys.TEXT)
-    ]
-    second = _second_of_pair(layout)
-    return replace(
-        export.note,
-        # A column with a type fills its empty cells, so one that some records lack gets none.
-        keep_columns=tuple(
-            f"{each.title}:{'text' if each.kind == 'bytes' else each.kind}"
-            if not each.feature.optional
-            else each.title
-            for each in kept
-        ),
-        columns={each.title: NotedColumn(first_key(each.key), each.kind) for each in kept},
-        picture_column=second and first_key(second),
-        picture_title=second and picture_titles[second],
-        # A field that looks like a column of splits must not divide the exported splits again.
-        split_column="none" if columns else None,
-        label_column="label" if layout.picture_label else NO_LABELS,
-        class_names=tuple(export.class_titles) if layout.picture_label else None,
-        gaps=tuple(label for label, name in enumerate(layout.class_names) if not name),
-    )
-
-
-def with_file_names(note: ExportNote, layout: Layout) -> ExportNote:
-    """Note that the records' own file names are in a column."""
-    kept = (*note.keep_columns, f"{keys.FILENAME}:text")
-    return replace(note, keep_columns=kept) if layout.name else note
-
-
-def _second_of_pair(layout: Layout) -> str | None:
-    """Give the key of a pair's second picture, if that is all that there is beside the first."""
-    others = further_pictures(layout)
-    if len(others) != 1 or layout.pictures[others[0]].several or layout.is_annotation(others[0]):
-        return None
-    return others[0]

@@ -33,6 +33,7 @@ class ExportNote(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     # The options of a recipe, which a build takes unless the user gives others.
     background: Literal["none"] | None = None
     keep_profile: bool | None = None
+    """Every export but those of version 1.3 notes this option."""
     group_copies: bool | None = None
     path_column: str | None = None
     picture_column: str | None = None
@@ -76,6 +77,13 @@ def load_export_note(source: object) -> ExportNote:
             f"{path} is damaged: {error}. Run the same export command again to mend it, or delete "
             "it to have the splits, classes and columns worked out anew."
         ) from None
+
+
+def is_export_of_version_1(source: object, note: ExportNote) -> bool:
+    """Tell this by the export's state, since version 1.3 left no note for the format `coco`."""
+    if note.keep_profile is not None or not isinstance(source, str | os.PathLike):
+        return False
+    return (storage_path(source) / STATE).size() is not None
 
 
 def require_finished_exports(source: Any) -> None:

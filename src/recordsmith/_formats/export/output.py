@@ -84,6 +84,10 @@ class Output:
             file.write("".join(f"{name}\0" for name in new).encode())
         self._make_folders([_DRAFTS + "/", *new])
 
+    def is_anothers(self, name: str) -> bool:
+        """Tell whether the top of the folder has a file of this name that no export wrote."""
+        return name in self._others and name not in self._own
+
     def has(self, name: str, size: int | None = None) -> bool:
         """Tell whether an earlier run wrote the file, and count it as kept if so.
 

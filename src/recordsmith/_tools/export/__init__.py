@@ -87,15 +87,13 @@ def export(
         raise Error(f"there is no record in {some([subject.shown])}")
     files = files_of(next(iter(splits.values())))
     class_details = files.class_details() if files else {}
-    outputs: list[Output] = []
     with Progress(quiet) as progress, ExitStack() as stack:
 
-        def begin_writing() -> Output:
+        def lock_output() -> Output:
             identity = _source_identity(format, splits, class_details)
-            opened = open_output(root, identity, progress.notice, overwrite=overwrite)
-            outputs.append(stack.enter_context(opened))
-            progress.start_writing(sum(map(len, splits.values())))
-            return outputs[0]
+            return stack.enter_context(
+                open_output(root, identity, progress.notice, overwrite=overwrite)
+            )
 
         for notice in subject.notices:
             progress.notice(notice)
@@ -108,18 +106,16 @@ def export(
             survey_records=partial(survey_records, subject.class_names),
             tfds_files=partial(_tfds_files, next(iter(splits.values()))),
             workers=workers or available_cores(),
-            notice=progress.notice,
-            advance=progress.advance,
-            open_output=begin_writing,
+            progress=progress,
+            open_output=lock_output,
         )
         write(job)
-    (output,) = outputs
     return Exported(
         out=str(root),
         format=format,
         records={name: len(each) for name, each in splits.items()},
-        written=output.written,
-        kept=output.kept,
+        written=job.output.written,
+        kept=job.output.kept,
         notices=tuple(progress.notices),
         seconds=time.perf_counter() - started,
     )
@@ -142,12 +138,12 @@ def _by_folder_name(splits: Mapping[str, Records]) -> dict[str, Records]:
 def _noted_options(manifest: Manifest | None) -> ExportNote:
     """Note the first build's options without which a second would change its records."""
     if not manifest:
-        return ExportNote()
+        return ExportNote(keep_profile=False)
     options = manifest.options
     ungrouped = options.get("group_copies") is False and "group_copies" not in manifest.implied
     return ExportNote(
         background="none" if options.get("background") == "none" else None,
-        keep_profile=True if options.get("keep_profile") is True else None,
+        keep_profile=options.get("keep_profile") is True,
         group_copies=False if ungrouped else None,
     )
 

@@ -85,7 +85,7 @@ def _names_in_records(texts: set[tuple[int, bytes]], export: Export) -> list[str
     try:
         names = keys.one_name_each(texts)
     except Error as error:
-        export.notice(f"{error}, so the classes go by their numbers")
+        export.progress.notice(f"{error}, so the classes go by their numbers")
         return []
     highest = max(names, default=-1)
     return [names.get(n, "") for n in range(highest + 1)] if highest <= _MOST_CLASSES else []
