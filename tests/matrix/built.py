@@ -86,6 +86,7 @@ class Built:
 
     def assert_holds_source(self, folder, but=()):
         """The data set in this folder has the source's classes, splits, keys and values."""
+        assert rs.inspect(folder).splits.keys() == self.records.keys()
         for split in self.records:
             data = rs.open(folder, split)
             assert tuple(data.class_names) == self.case.listed_names

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from matrix.built import assert_same
 from matrix.cases import FILENAME, HEIGHT, MASK, OBJECT, PICTURE, TEXT, WIDTH, decoded
+from pycocotools import mask as rle
 from support import payloads
 
 import recordsmith as rs
@@ -78,6 +79,8 @@ def test_pictures_and_classes_go_out_and_come_back(built, format, tmp_path):
         for row, record in built.pair_off(split, rows, lambda row: decoded(row.files[0])):
             assert row.classes == built.classes(record)
             pictures = list(map(decoded, row.files))
+            # A video's first frame is also the record's main picture.
+            assert len(pictures) == len(built.all_pictures(record)) + (built.name == "nosaic")
             for right in built.all_pictures(record):
                 assert any(built.same_pixels(found, right) for found in pictures)
 
@@ -113,6 +116,10 @@ def test_objects_go_out_as_coco_and_come_back(built, tmp_path):
             boxes[:, 2:] += boxes[:, :2]
             for edge, found in zip(("xmin", "ymin", "xmax", "ymax"), boxes.T, strict=True):
                 assert_same(found, record[f"{OBJECT}bbox/{edge}"], edge, 1e-3)
+            points = np.reshape([one["keypoints"] for one in objects], (-1, 3)) / [WIDTH, HEIGHT, 1]
+            for name, found in zip(("x", "y", "visibility"), points.T, strict=True):
+                assert_same(found, record[f"{OBJECT}keypoint/{name}"], name, 1e-3)
+            assert_same([rle.decode(one["segmentation"]) for one in objects], record[MASK], MASK)
     _assert_built_again(built, "coco", out, tmp_path / "again")
 
 

@@ -31,9 +31,9 @@ def test_inspect_gives_the_figures_of_the_source(built):
 
     pixels = np.array([built.frames(record)[-1] for record in records]) / 255
     assert split.stats.key == built.key(built.case.pictures[0])
-    assert split.stats.mean == pytest.approx(
-        pixels.mean((0, 1, 2)), abs=built.case.tolerance / 255 + 1e-9
-    )
+    tolerance = built.case.tolerance / 255 + 1e-9
+    assert split.stats.mean == pytest.approx(pixels.mean((0, 1, 2)), abs=tolerance)
+    assert split.stats.std == pytest.approx(pixels.std((0, 1, 2)), abs=tolerance)
 
     if built.has(f"{OBJECT}class/label"):
         labels = Counter(label for each in records for label in each[f"{OBJECT}class/label"])
@@ -75,8 +75,10 @@ def test_preview_shows_each_picture_with_its_classes(built, tmp_path):
         names = [*built.classes(record), *map(bytes.decode, record.get(f"{OBJECT}class/text", ()))]
         if CLASS_MAP in record:
             names += [cases.CLASSES[n] for n in np.unique(record[CLASS_MAP]) if n != 255]
-        assert all(name in caption for name in names), caption
-        assert record.get(FILENAME, b"").decode() in caption
+        assert (file_name := record.get(FILENAME, b"").decode()) in caption
+        # A file's path may have its class in it, and a digit's name may be in the record's number.
+        words = re.sub(r"#\d+", "", caption.replace(file_name, ""))
+        assert all(name in words for name in names), caption
         assert "FAULTY" not in caption
         # Small pictures grow by a whole factor, so they keep their colours unless drawn over.
         if not (built.case.tolerance or CLASS_MAP in record or record.get(f"{OBJECT}class/text")):
