@@ -41,17 +41,17 @@ class _Consumer:
     direct: bool = False
     """The loader reads the stream itself, and not a data set that may drop or add records."""
     batch_size: int = 1
-    """Each worker takes its records so many at a time."""
+    """The number of records that each worker takes at a time."""
     drop_last: bool = False
     prefetch: int = 0
-    """Each worker makes so many batches before the loop asks for them."""
+    """The number of batches that each worker makes before the loop asks for them."""
     deals: bool = False
     """The loop itself shares the records out among the ranks, and so needs them all."""
     place: EpochPosition | None = None
     """Where Lightning's training goes on."""
 
 
-class _Records:
+class _TransformedRecords:
     """Records and their transform."""
 
     def __init__(
@@ -66,7 +66,7 @@ class _Records:
         return records if self._transform is None else (self._transform(one) for one in records)
 
 
-class Dataset(_Records, torch_data.Dataset[Any]):
+class Dataset(_TransformedRecords, torch_data.Dataset[Any]):
     """A map-style data set, whose item `i` is `transform(data[i])`. A sampler gives the order."""
 
     def __init__(
@@ -99,7 +99,7 @@ class Dataset(_Records, torch_data.Dataset[Any]):
         return list(self._transformed(self._data._take(indices)))
 
 
-class Stream(_Records, torch_data.IterableDataset[Any]):
+class Stream(_TransformedRecords, torch_data.IterableDataset[Any]):
     """An iterable data set, of which each rank and each of its workers reads its own part.
 
     shuffle, seed: Mix as `batches` does. A pass after a finished one is the next epoch.
@@ -217,10 +217,8 @@ class Stream(_Records, torch_data.IterableDataset[Any]):
             return self._order.begin(consumer.place)
         earlier = self._passes_of_worker - 1
         token = key(worker.seed - worker.id, "pass", earlier) >> 1
-        if (least := consumer.place) and earlier:
-            least = EpochPosition(
-                least.epoch + earlier
-            )  # A persistent worker's callers stand still.
+        if (least := consumer.place) and earlier:  # A persistent worker's callers stand still.
+            least = EpochPosition(least.epoch + earlier)
         return self._order.begin(least, worker.id, worker.num_workers, token)
 
     def _sampler(self, epoch: int, consumer: _Consumer) -> Sampler:

@@ -1,17 +1,15 @@
-"""A `Layout` says what each key is, and turns payloads into `Sample`s and back."""
+"""A `Layout` says what each key is, and turns payloads into `Sample`s."""
 
-import hashlib
 import pickle
 
 import numpy as np
 import pytest
 from dataset import painted
-from dataset.painted import BOX, CLASS_MAP, MASK, PICTURE
-from dataset.samples import encoded, noise, pillow
+from dataset.painted import BOX, PICTURE
+from dataset.samples import encoded, noise
 
 import recordsmith as rs
 from recordsmith._dataset.records import layout_of
-from recordsmith._imaging.geometry import MIRRORED, Geometry
 from recordsmith._sample.codecs import BadValueError
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.schema import Feature
@@ -23,12 +21,6 @@ FILE = Feature("bytes", (None, None, 3), "image")
 def decoded(data):
     layout, payloads = layout_of(data._records), data._records.take(np.arange(len(data)))
     return layout, layout.decode(payloads)
-
-
-def written(layout, samples, folder):
-    """Store samples, and read them as any user would."""
-    (folder / "again.tfrecord").write_bytes(layout.encode(samples).data.tobytes())
-    return rs.open(folder / "again.tfrecord", decode=False)
 
 
 def built(folder, records, **options):
@@ -79,31 +71,15 @@ def test_another_writers_keys_are_found_from_the_records(tmp_path):
     assert pickle.loads(pickle.dumps(layout)).pictures == layout.pictures
 
 
-@pytest.mark.parametrize("looked_at", [False, True])
-def test_unchanged_samples_keep_their_bytes(tmp_path, looked_at):
-    records = [
-        {**painted.record(n), painted.TEXT: np.array(painted.COLOURS[:n])} for n in (1, 2, 3)
-    ]
-    data = painted.foreign(tmp_path, [*records, {"id": 9, PICTURE: encoded(noise(0))}])
-    layout, samples = decoded(data)
-    for number, sample in enumerate(samples[:3] if looked_at else (), 1):
+def test_objects_are_in_pixels_and_the_class_map_is_grey(tmp_path):
+    records = [*map(painted.record, (1, 2, 3)), {"id": 9, PICTURE: encoded(noise(0))}]
+    _, (*samples, bare) = decoded(painted.foreign(tmp_path, records))
+    for number, sample in enumerate(samples, 1):
         size, boxes = painted.rectangles(number)
         assert np.allclose(sample.objects.boxes, boxes, atol=1e-4)
+        assert np.array_equal(sample.objects.mask(0), painted.masks_of(number)[0])
         assert sample.class_map.array.shape == (*size[::-1], 1)
-    assert layout.encode(samples).payloads.tolist() == list(data.payloads())
-
-
-def test_moved_and_dropped_objects_are_stored(tmp_path):
-    layout, samples = decoded(painted.foreign(tmp_path, [painted.record(3)] * 2))
-    size, boxes = painted.rectangles(3)
-    samples[0].objects = samples[0].objects.moved(Geometry.fitting(size, size, "crop", MIRRORED))
-    samples[1].objects = samples[1].objects[:0]
-    flipped, emptied = written(layout, samples, tmp_path)
-    assert np.allclose(flipped[BOX[0]], 1 - boxes[:, 2] / size[0])
-    mask = np.asarray(pillow(flipped[MASK][2], "L")).reshape(size[::-1])
-    assert np.array_equal(mask, painted.masks_of(3)[2, :, ::-1])
-    assert len(emptied[BOX[0]]) == len(emptied[MASK]) == 0
-    assert emptied[CLASS_MAP] == painted.record(3)[CLASS_MAP]
+    assert (bare.objects, bare.class_map) == (None, None)
 
 
 def test_lists_that_do_not_fit_are_refused_and_not_dropped(tmp_path):
@@ -113,39 +89,21 @@ def test_lists_that_do_not_fit_are_refused_and_not_dropped(tmp_path):
     assert error.value.key == painted.AREA
 
 
-def test_what_describes_a_new_picture_or_label_follows_it(tmp_path):
-    facts = {"image/format": "jpeg", "image/height": 0, "image/key/sha256": "old"}
-    records = [
-        {PICTURE: encoded(noise(n, 20 + n, 20 + n), "JPEG"), LABEL: 0, TEXT: "cat", **facts}
-        for n in range(2)
-    ]
-    layout, samples = decoded(
-        built(tmp_path, records, pictures=[PICTURE], class_names=["cat", "dog"])
-    )
-    samples[0].image, samples[0].labels = noise(5), [1]
-    new, old = written(layout, samples, tmp_path)
-    assert np.array_equal(pillow(new[PICTURE]), noise(5))
-    assert (new["image/format"], new["image/height"], new[LABEL], new[TEXT]) == (
-        b"png",
-        32,
-        1,
-        b"dog",
-    )
-    assert new["image/key/sha256"].decode() == hashlib.sha256(new[PICTURE]).hexdigest()
-    assert (old["image/format"], old[TEXT]) == (b"jpeg", b"cat")
-    samples[0].labels = [2]
-    with pytest.raises(rs.Error, match="numbered up to 1"):
-        layout.encode(samples)
-
-
-def test_an_array_keeps_its_type_and_must_fit_the_schema(tmp_path):
+def test_an_array_keeps_its_type_and_may_be_changed_or_replaced(tmp_path):
     heights = np.linspace(-5, 900, 16 * 12, dtype="f4").reshape(16, 12)
-    layout, (sample,) = decoded(built(tmp_path, [{"terrain": heights}]))
-    sample.image = 2 * sample.image
-    assert written(layout, [sample], tmp_path)[0]["terrain"] == (2 * heights).tobytes()
-    sample.image = heights.astype(np.float64)
-    with pytest.raises(rs.Error, match=r"'terrain'.*expected float32"):
-        layout.encode([sample])
+    _, (sample,) = decoded(built(tmp_path, [{"terrain": heights}]))
+    sample.image[0] = 0
+    assert sample.image.dtype == np.float32
+    assert np.array_equal(sample.image, np.vstack([np.zeros(12), heights[1:]]))
+    sample.image = heights[:8]
+    assert np.array_equal(sample.image, heights[:8])
+    assert sample.pictures["terrain"].size == (12, 8)
+    assert sample.record["terrain"] == heights.tobytes()
+
+
+def test_a_key_that_ends_in_thousands_of_digits_is_no_level_of_a_pyramid(tmp_path):
+    record = {"image_" + "9" * 5000: b"text"}
+    assert list(painted.foreign(tmp_path, [record])) == [record]
 
 
 @pytest.mark.parametrize(

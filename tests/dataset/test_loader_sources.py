@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from dataset.painted import foreign
 from dataset.samples import KEY, column, decoded, encoded, ids, noise, opened, plain, write
 from support import framed, make_photos
 
@@ -34,6 +35,12 @@ def test_a_foreign_picture_is_found_or_named(tmp_path, key, named):
     foreign = rs.open(write(tmp_path / "a", {key: FILES, "name": [b"x"] * 12}))
     (batch,) = rs.Loader(foreign, 12, picture=named)
     assert np.array_equal(batch[key], PIXELS) and batch["name"] == [b"x"] * 12
+
+
+def test_a_key_whose_first_value_is_no_picture_stays_bytes(tmp_path):
+    values = [b"not a picture", *FILES[:3]]
+    (batch,) = rs.Loader(foreign(tmp_path, [{"attachment": each} for each in values]), 4)
+    assert batch["attachment"] == values
 
 
 def test_views_give_their_own_records(tmp_path):

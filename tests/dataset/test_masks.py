@@ -118,11 +118,3 @@ def test_repack_unites_the_classes_of_objects_and_writes_their_label_map(tmp_pat
     for each, old in zip(data, before, strict=True):
         assert [items[label - 1][1].encode() for label in each[LABEL]] == each[TEXT]
         assert plain(each[MASK]) == plain(masks_of(int(old["image/source_id"])))
-
-
-def test_repack_refuses_to_renumber_class_maps(tmp_path):
-    for name, classes in ("a", ["cat", "dog", "owl"]), ("b", ["owl", "fox", "cat"]):
-        source = save_as_coco(tmp_path / f"{name}-source", 4, classes)
-        rs.build(rs.recipes.Segmentation(source), tmp_path / name)
-    with pytest.raises(rs.Error, match="cannot be renumbered"):
-        rs.build(rs.recipes.Repack([tmp_path / "a", tmp_path / "b"]), tmp_path / "out")

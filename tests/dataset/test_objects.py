@@ -3,7 +3,6 @@ from tools.annotated import BOXES, HEIGHT, LABEL, MASK, SEEN, WIDTH, XMAX, XMIN,
 from tools.framed import encoded
 
 from recordsmith._imaging.geometry import MIRRORED, Geometry
-from recordsmith._imaging.masks import grey_values
 from recordsmith._sample.objects import Objects, as_list
 
 AREA = "image/object/area"
@@ -23,12 +22,16 @@ def test_lists_become_pixels_and_come_back_as_they_were():
     lists, objects = two_objects()
     assert objects.boxes.tolist() == [[8, 8, 24, 24], [32, 16, 64, 32]]
     assert objects.points.tolist() == [[[8, 8], [16, 16]], [[32, 16], [64, 32]]]
+    assert np.array_equal([objects.mask(0), objects.mask(1)], MASKS)
+    del lists[MASK]
     assert {name: values.tolist() for name, values in objects.to_lists().items()} == lists
 
 
 def test_rows_are_selected_in_every_list():
     lists, objects = two_objects()
     chosen = {name: values.tolist() for name, values in objects[[1]].to_lists().items()}
+    assert np.array_equal(objects[[1]].mask(0), MASKS[1])
+    del lists[MASK]
     assert chosen == {name: values[len(values) // 2 :] for name, values in lists.items()}
 
 
@@ -39,4 +42,4 @@ def test_a_tile_and_then_a_flip_move_boxes_points_areas_and_masks_alike():
     lists = moved.visible().to_lists()
     assert [lists[name].tolist() for name in (LABEL, XMIN, XMAX, AREA)] == [[1], [0.4], [1], [192]]
     assert [lists[name].tolist() for name in (X, Y, SEEN)] == [[0.8, 0], [0.5, 0], [1, 0]]
-    assert np.array_equal(grey_values(lists[MASK][0]), MASKS[0][:, 12:32][:, ::-1])
+    assert np.array_equal(moved.visible().mask(0), MASKS[0][:, 12:32][:, ::-1])

@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 import shutil
@@ -199,3 +200,15 @@ def test_the_last_batches_of_a_shuffle_are_mixed_too(tmp_path):
     batches = [b["label"] for b in rs.open(tmp_path / "a").batches(128, shuffle=True)]
     assert np.array_equal(np.sort(np.concatenate(batches)), labels)
     assert min(len(set(batch)) for batch in batches) >= 9
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_manifest_may_hold_whatever_pythons_json_writes(tmp_path, version):
+    rs.build(rs.recipes.Custom([{"x": 1}], dict), tmp_path, quiet=True)
+    path, odd = tmp_path / "recordsmith.json", "caf\udce9"  # A name that is not UTF-8.
+    manifest = json.loads(path.read_text()) | {"format": version, "class_names": [odd]}
+    manifest["options"] |= {"seed": 2**80, "scale": float("nan"), "source": odd}
+    manifest["splits"]["train"]["skipped"] = [{"path": odd, "reason": odd}]
+    path.write_text(json.dumps(manifest))
+    data = rs.open(tmp_path)
+    assert (data.class_names, list(data)) == ([odd], [{"x": 1}])

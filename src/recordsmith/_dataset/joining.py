@@ -63,7 +63,7 @@ def adjustments(files: Sequence[RecordFile]) -> dict[RecordFile, Adjustment]:
     if not any(layout.roles.keys() & _ANNOTATED for layout in tried):
         return {}
     layouts = {name: _layout(own) for name, own in sets.items()}
-    surveys = {name: _Survey.of(own, layouts[name]) for name, own in sets.items()}
+    surveys = {name: _AnnotationSurvey.of(own, layouts[name]) for name, own in sets.items()}
     _require_masks_in_all({name: each for name, each in surveys.items() if each.records})
     used = {each for survey in surveys.values() for each in survey.ids}
     unused = (each for number in count(1) if (each := b"%d" % number) not in used)
@@ -167,7 +167,7 @@ def _class_texts(files: Sequence[RecordFile], most: int | None) -> set[tuple[int
 
 
 @dataclass
-class _Survey:
+class _AnnotationSurvey:
     """What one data set's annotations hold."""
 
     records: int = 0
@@ -178,7 +178,7 @@ class _Survey:
     """An object has these points. Their names are empty if the records give none."""
 
     @classmethod
-    def of(cls, files: Sequence[RecordFile], layout: Layout) -> "_Survey":
+    def of(cls, files: Sequence[RecordFile], layout: Layout) -> "_AnnotationSurvey":
         survey = cls()
         for records, features in _parsed(files if layout.schema else ()):
             roles = {layout.role(key): one for key, one in features.items()}
@@ -200,7 +200,7 @@ def _first_points(features: Mapping[str, ParsedFeature], records: int) -> tuple[
     return tuple(lists.get(keys.POINT_TEXT, ())[:points]) or (b"",) * points
 
 
-def _require_masks_in_all(surveys: Mapping[str, _Survey]) -> None:
+def _require_masks_in_all(surveys: Mapping[str, _AnnotationSurvey]) -> None:
     boxed = {name: each for name, each in surveys.items() if keys.BOX[0] in each.filled}
     for role, what, among in [
         (keys.MASK, "masks", boxed),
@@ -215,7 +215,7 @@ def _require_masks_in_all(surveys: Mapping[str, _Survey]) -> None:
             )
 
 
-def _point_orders(surveys: Mapping[str, _Survey]) -> dict[str, list[int]]:
+def _point_orders(surveys: Mapping[str, _AnnotationSurvey]) -> dict[str, list[int]]:
     """Find where each data set has the points of the first, unless its order is the same."""
     points = {name: each.points for name, each in surveys.items() if each.points}
     first, orders = next(iter(points), ""), {}

@@ -137,6 +137,17 @@ class Manifest:
     def names(self) -> set[str]:
         return {*self.extras, *(f.name for split in self.splits.values() for f in split.files)}
 
+    @property
+    def group_column(self) -> Any:
+        """The column of groups that the user named, which may be "none"."""
+        return None if "group_column" in self.implied else self.options.get("group_column")
+
+    @property
+    def was_grouped(self) -> bool:
+        """The user told the build which records belong together."""
+        chosen = {"group_column", "group_from"}.difference(self.implied)
+        return any(self.options.get(name) not in (None, "none") for name in chosen)
+
     def to_bytes(self) -> bytes:
         splits = {
             name: {

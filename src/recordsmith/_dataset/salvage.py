@@ -24,7 +24,7 @@ _BLOCK_BYTES = 1 << 20
 """Runs end where blocks of this size do, on any storage. Fingerprints and gzip bytes follow it."""
 
 
-class _Run(NamedTuple):
+class _IntactRun(NamedTuple):
     """Intact records that follow each other, from byte `start` to `stop` of file number `file`."""
 
     file: int
@@ -34,7 +34,7 @@ class _Run(NamedTuple):
     hash: int
 
 
-_RUN_TYPE = np.dtype([(name, np.int64) for name in _Run._fields])
+_RUN_TYPE = np.dtype([(name, np.int64) for name in _IntactRun._fields])
 
 
 class Salvage:
@@ -50,7 +50,7 @@ class Salvage:
         self._files, self._inferred = files, SchemaAccumulator() if infer else None
         self._idle = _IdleReaders()
         share_seek_points(files)
-        runs: list[_Run] = []
+        runs: list[_IntactRun] = []
         for number, file in enumerate(files):
             runs += self._scan(number, file)
             progress(1)
@@ -81,12 +81,12 @@ class Salvage:
             return take_across(
                 lambda at, own: frame(self.take(own + firsts[at])).payloads, firsts, rows
             )
-        buffer = np.concatenate([self._read(_Run(*run)) for run in self._runs[runs].tolist()])
+        buffer = np.concatenate([self._read(_IntactRun(*run)) for run in self._runs[runs].tolist()])
         counts = self._runs["records"][runs]
         places = (np.cumsum(counts) - counts)[which] + rows - self.firsts[owners]
         return leading_frames(buffer).payloads[places]
 
-    def _read(self, run: _Run) -> Bytes:
+    def _read(self, run: _IntactRun) -> Bytes:
         file = self._files[run.file]
         reader = self._idle.claim(run.file, run.start) or file.reader(seeking=True)
         data = reader.read(run.start, run.stop)
@@ -95,8 +95,8 @@ class Salvage:
         self._idle.release(run.file, run.stop, reader)
         return data
 
-    def _scan(self, number: int, file: RecordFile) -> list[_Run]:
-        runs: list[_Run] = []
+    def _scan(self, number: int, file: RecordFile) -> list[_IntactRun]:
+        runs: list[_IntactRun] = []
         name = file.listed.entry.name if file.listed else file.path.name
         before = len(self.lost)
 
@@ -128,13 +128,15 @@ def _other_content(file: RecordFile, hashed: HashedFile) -> str | None:
     return "its records are intact, but not those that the manifest lists; they are kept"
 
 
-def _runs_of(file: int, block: Block) -> list[_Run]:
+def _runs_of(file: int, block: Block) -> list[_IntactRun]:
     frames, count, starts = block.data, len(block), block.starts
     firsts = np.flatnonzero(np.diff(starts // _RUN_BYTES, prepend=-1))
     bounds = np.append(starts[firsts], len(frames)).tolist()
     counts = np.diff(firsts, append=count).tolist()
     return [
-        _Run(file, block.offset + start, block.offset + stop, records, _hash(frames[start:stop]))
+        _IntactRun(
+            file, block.offset + start, block.offset + stop, records, _hash(frames[start:stop])
+        )
         for start, stop, records in zip(bounds, bounds[1:], counts, strict=False)
     ]
 

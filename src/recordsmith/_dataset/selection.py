@@ -13,7 +13,8 @@ import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._catalog.groups import is_group_title
-from recordsmith._dataset.file import ManifestListing, RecordFile
+from recordsmith._dataset.file import RecordFile
+from recordsmith._dataset.manifest import Manifest
 from recordsmith._dataset.records import Joined, Records, View, layout_of
 from recordsmith._errors import Error, UsageError
 from recordsmith._random import draw, key
@@ -33,7 +34,7 @@ _BY_CHANCE = 0.03
 
 @dataclass(frozen=True)
 class SplitSlice:
-    """One part of what was asked for."""
+    """A split or a slice of one, such as `train[:10%]`."""
 
     name: str | None
     start: str = ""
@@ -99,15 +100,15 @@ def require_fair_share(
         return
     if groups is not None and not groups.any():
         groups = None
-    layout, listings = layout_of(records), [file.listed for file in files if file.listed]
-    group = None if groups is not None else _group_key(layout.schema, listings)
+    layout, manifests = layout_of(records), [file.listed.manifest for file in files if file.listed]
+    group = None if groups is not None else _group_key(layout.schema, manifests)
     label = layout.label or layout.class_by_name
     problem = None
     if groups is not None:
         outside = np.delete(groups, slice(rows.start, rows.stop))
         if cut := np.count_nonzero(np.intersect1d(groups[rows.start : rows.stop], outside)):
             problem = f"would cut {counted(int(cut), 'group')} of records that belong together"
-    elif not group and any(map(_has_lost_groups, listings)):
+    elif not group and any(each.was_grouped for each in manifests):
         problem = "could cut the groups that it was built with, which it does not hold"
     if not problem and (group or label):
         with suppress(Error, NoExampleError):  # Damage is for whoever reads that far.
@@ -145,21 +146,9 @@ def groups_in(files: Sequence[RecordFile], counts: Sequence[int]) -> Ints:
     )
 
 
-def _chosen(listing: ManifestListing, option: str) -> Any:
-    manifest = listing.manifest
-    return None if option in manifest.implied else manifest.options.get(option)
-
-
-def _has_lost_groups(listing: ManifestListing) -> bool:
-    return any(
-        _chosen(listing, how) not in (None, "none") for how in ("group_column", "group_from")
-    )
-
-
-def _group_key(schema: Schema, listings: Sequence[ManifestListing]) -> str | None:
+def _group_key(schema: Schema, manifests: Sequence[Manifest]) -> str | None:
     plain = [name for name, feature in schema.items() if not (feature.shape or feature.encoding)]
-    columns = (_chosen(listing, "group_column") for listing in listings)
-    if chosen := [column for column in columns if column is not None]:
+    if chosen := [each.group_column for each in manifests if each.group_column is not None]:
         return next((name for name in plain if name in chosen), None)
     return next(filter(is_group_title, plain), None)
 

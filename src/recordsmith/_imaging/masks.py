@@ -229,7 +229,7 @@ class Region(NamedTuple):
         return bytes((48 + (shifted & 31) + 32 * more)[used].astype(np.uint8)).decode()
 
     def pixels(self) -> Pixels:
-        """Only the columns that the object touches are turned into rows."""
+        """Paint the mask. Only the columns that the object touches are turned into rows."""
         runs, (width, height) = self.runs.copy(), self.size
         mask = np.zeros((height, width), np.uint8)
         left, after = int(runs[0]) // height, int(runs[-1]) // height * (len(runs) % 2)
@@ -301,7 +301,10 @@ def _stated(rle: dict[str, Any], size: Size) -> Ints:
 
 
 def _of_text(text: bytes) -> Ints:
-    """A character less 48 has 5 bits of a number, 32 for "more", and in the last 16 for sign."""
+    """Read the runs in the text of COCO's compressed RLE.
+
+    A character less 48 has 5 bits of a number, 32 for "more", and in the last 16 for sign.
+    """
     codes = np.frombuffer(text, np.uint8).astype(np.int64) - 48
     ends = np.flatnonzero(codes < 32) + 1
     lengths = np.diff(ends, prepend=0)

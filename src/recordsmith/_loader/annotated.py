@@ -78,7 +78,7 @@ class AnnotationFitting:
     """The masks and depth maps under other keys than the standard ones."""
 
 
-class _Record(NamedTuple):
+class _MovedAnnotations(NamedTuple):
     """One record's objects once they are moved, and its class map as it is stored."""
 
     row: int
@@ -98,7 +98,7 @@ class FittedAnnotations:
         self._points, self._count = plan.points, 0
         self._keys: dict[str, str] = {}
         """Keys by standard name. Another writer's file may have some that its schema lacks."""
-        self._added: dict[int, _Record] = {}
+        self._added: dict[int, _MovedAnnotations] = {}
         """The annotated records, by their place in the batch."""
         self.columns: Batch = {}
         self._maps: dict[str, dict[int, NDArray[Any]]] = {key: {} for key in plan.maps}
@@ -169,7 +169,7 @@ class FittedAnnotations:
         with self._blaming(row, key):
             self._maps[key][at] = moved_map(value, feature, source, geometry, planar)
 
-    def _moved(self, row: int, lists: Lists, source: Size, geometry: Geometry) -> _Record:
+    def _moved(self, row: int, lists: Lists, source: Size, geometry: Geometry) -> _MovedAnnotations:
         class_map = lists.pop(CLASS_MAP, _NOTHING)
         self._points = self._points or count_points(lists)
         with self._blaming(row):
@@ -181,13 +181,16 @@ class FittedAnnotations:
                     f"{self._records.describe(row)} has {len(stored):,} objects, and max_objects "
                     f"is {most:,}. Raise it, or leave it out to pad each batch as far as it needs."
                 )
-            return _Record(row, stored.moved(geometry, self._plan.twins).visible(), class_map)
+            return _MovedAnnotations(
+                row, stored.moved(geometry, self._plan.twins).visible(), class_map
+            )
 
     def _pad_objects(self) -> None:
-        schema, counts = self._plan.layout.schema, np.zeros(self._count, np.int64)
+        # A recipe's schema may have widened since the layout was made.
+        schema, counts = self._records.schema or {}, np.zeros(self._count, np.int64)
         counts[list(self._added)] = [len(record.objects) for record in self._added.values()]
         room = self._count, self._plan.max_objects or max(int(counts.max()), 1)
-        lists = {at: record.objects.to_lists(masks=False) for at, record in self._added.items()}
+        lists = {at: record.objects.to_lists() for at, record in self._added.items()}
         for name, key in self._keys.items():
             if name == MASK:  # Pages of zeros take no memory until they are written.
                 self.columns[key] = np.zeros((*room, *self._plan.fitting.size[::-1]), np.uint8)
@@ -203,7 +206,7 @@ class FittedAnnotations:
                     column[at, : counts[at]] = values.reshape(counts[at], *shape[2:])
         self.columns[COUNT] = counts
 
-    def _fill(self, at: int, record: _Record) -> None:
+    def _fill(self, at: int, record: _MovedAnnotations) -> None:
         own = record.objects
         with self._blaming(record.row, CLASS_MAP):
             for row in range(len(own) if MASK in own.lists else 0):

@@ -27,11 +27,12 @@ from recordsmith._sample.codecs import (
     to_columns,
 )
 from recordsmith._sample.layout import Layout
+from recordsmith._sample.pictures import photo_pixels
 from recordsmith._sample.schema import Feature, Schema
 from recordsmith._threads import Task, Workers
 
 _QUEUED_BYTES = 32 << 20
-"""So many bytes of files may wait for the workers, which keeps them busy during a read."""
+"""The most bytes of files that wait for the workers, to keep them busy during a read."""
 _TASK_BYTES = 768 << 10
 """Files of this total size take some milliseconds to decode."""
 _TASK_OVERHEAD = 4096
@@ -45,7 +46,7 @@ PictureValues = Spans | list[Any] | np.ndarray
 """A column's files, its pixels, or whatever irregular records have under its key."""
 
 
-class PictureColumn(Protocol):
+class PendingColumn(Protocol):
     """A batch's pictures under one key. Several threads fill different rows at once."""
 
     picture_bytes: int
@@ -58,8 +59,8 @@ class PictureColumn(Protocol):
         """Give the column, which may have fewer records than it was made for."""
 
 
-ColumnMakers = Mapping[str, Callable[[int], PictureColumn]]
-"""For each key, what makes its column for so many records, in place of `StoredPictures`."""
+ColumnMakers = Mapping[str, Callable[[int], PendingColumn]]
+"""For each key, what makes its column for so many records, in place of `UnchangedPictures`."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class PendingBatch:
         self._records, self._capacity, self._backlog = records, capacity, backlog
         self._features, self._columns, self._annotations = features, columns, annotations
         self._pieces: list[tuple[int, Batch]] = []
-        self._keys: dict[str, PictureColumn | None] = {}
+        self._keys: dict[str, PendingColumn | None] = {}
         self._tasks: list[Task[None]] = []
         self._count = 0
         self.bytes = 0
@@ -133,7 +134,7 @@ class PendingBatch:
                 self._keys[key] = None
                 continue
             if not (column := self._keys.get(key)):
-                make = own.get(key) or partial(StoredPictures, key, pictures[key])
+                make = own.get(key) or partial(UnchangedPictures, key, pictures[key])
                 column = self._keys[key] = make(self._capacity)
             self._submit(column, rows, content.pop(key))
         self._pieces.append((len(rows), content))
@@ -167,7 +168,7 @@ class PendingBatch:
                 batch[key] = list(map(sized_like, batch[key], batch[picture]))
         return batch | self._annotations.finished() if self._annotations else batch
 
-    def _submit(self, column: PictureColumn, rows: Rows, values: PictureValues) -> None:
+    def _submit(self, column: PendingColumn, rows: Rows, values: PictureValues) -> None:
         stored = _size(values) / len(rows)
         decoded = column.picture_bytes or _decoded_size(values) / len(rows)
         self.bytes += int(decoded * len(rows))
@@ -180,7 +181,7 @@ class PendingBatch:
             )
 
 
-class StoredPictures:
+class UnchangedPictures:
     """Pictures or masks as they are: one array if all have the schema's shape, or else a list."""
 
     def __init__(self, key: str, feature: Feature, count: int) -> None:
@@ -289,27 +290,13 @@ class FittedPictures:
             with room_to_resize(picture, geometry):
                 resize_any(picture, geometry, out)
         else:
-            pixels = _eight_bit_pixels(value)
+            pixels = photo_pixels(value)
             geometry = self._fitting.geometry((pixels.shape[1], pixels.shape[0]), numbers)
             resize_pixels(pixels, geometry.window(), out)
 
 
-def _eight_bit_pixels(value: Any) -> Pixels:
-    """Check an array that a record holds as raw numbers. Floats must lie from 0 to 1."""
-    if not isinstance(value, np.ndarray) or value.ndim < 2:
-        raise BadPicture("the record has none" if value is None else "expected one bytes value")
-    pixels = np.atleast_3d(value)
-    if pixels.shape[2:] not in ((1,), (3,)) or not pixels.size:
-        raise BadPicture(f"an array of shape {value.shape} is no picture")
-    if pixels.dtype == np.uint8:
-        return pixels
-    if pixels.dtype.kind != "f" or not 0 <= pixels.min() <= pixels.max() <= 1:
-        raise BadPicture(f"expected uint8, or floats from 0 to 1, but it has other {value.dtype}")
-    return np.asarray(np.rint(pixels * 255), np.uint8)
-
-
 def _fill(
-    records: Records, column: PictureColumn, at: int, rows: Rows, values: PictureValues
+    records: Records, column: PendingColumn, at: int, rows: Rows, values: PictureValues
 ) -> None:
     with naming(records, rows):
         column.fill(at, rows, values)

@@ -151,11 +151,9 @@ class PictureChooser:
 
     def _begins_with_picture(self, key: str, *, arrays: bool) -> bool:
         """Tell whether the first record has a picture file there or, if `arrays` count, pixels."""
-        if not isinstance(value := self._first_record.get(key), bytes) or not value:
+        if not isinstance(value := self._first_record.get(key), bytes):
             return False
-        if self._candidates[key].encoding:
-            return arrays
-        return key in self._layout.pictures and self._layout.pictures[key].encoded
+        return arrays if self._candidates[key].encoding else bool(_imaging.probe(value))
 
     def _checked_keys(self, given: Any) -> list[str]:
         """Check one key or a list of them, as a user gave it."""

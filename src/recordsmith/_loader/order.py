@@ -42,7 +42,7 @@ class Sampler:
     batch_size: int = 1
     """Workers get whole batches of this size, but for the one whose turn is the last."""
     skip: int = 0
-    """So many records at the start of the stretch are passed over, without being read."""
+    """The number of records at the start of the stretch that are passed over unread."""
 
     def positions(self, count: int) -> range:
         """Return this reader's stretch of an order of `count` records."""

@@ -35,7 +35,7 @@ _RUN_BYTES = 4 << 20
 
 @dataclass(frozen=True)
 class BatchSizes:
-    """All batches have `size` records, but for the last."""
+    """The sizes of a pass's batches, of which all but the last have `size` records."""
 
     size: int
     drop_remainder: bool = False

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from recordsmith import _imaging
 from recordsmith._arrays import Spans
 from recordsmith._errors import Error
-from recordsmith._imaging.encode import encode_png
 from recordsmith._sample.schema import Feature, Schema, Shape, has_sequences
 from recordsmith._tfrecord.decode import ParsedFeature, decode
 from recordsmith._tfrecord.tensor import tensor_header, tensor_shape
@@ -29,11 +28,6 @@ class RawCodec:
             return np.frombuffer(bytearray(value), self.dtype).reshape(self._target_shape())
         except ValueError:
             raise Error(f"{len(value):,} bytes are no {self.dtype} {self.shape}") from None
-
-    def encode(self, array: NDArray[Any]) -> Any:
-        """Give the value from which `decode` makes this array again."""
-        self._require_fit(array)
-        return array.tobytes()
 
     def decode_batch(self, values: Spans) -> NDArray[Any] | None:
         """Decode all values into one array, or return None if they must be taken one by one."""
@@ -53,12 +47,6 @@ class RawCodec:
         shape = tf.constant(self._target_shape(), tf.int32)
         return tf.reshape(numbers, tf.concat([tf.shape(value), shape], 0))
 
-    def _require_fit(self, array: NDArray[Any]) -> None:
-        sizes = zip(self.shape, array.shape, strict=False)
-        fits = array.ndim == len(self.shape) and all(want in (None, own) for want, own in sizes)
-        if not fits or array.dtype != self.dtype:
-            raise Error(f"expected {self.dtype} {self.shape}, got {array.dtype} {array.shape}")
-
     def _target_shape(self) -> list[int]:
         return [-1 if size is None else size for size in self.shape]
 
@@ -68,9 +56,6 @@ class TensorCodec(RawCodec):
         if (shape := tensor_shape(value, self.dtype)) is None:
             raise Error(f"expected a {self.dtype} TensorProto")
         return RawCodec(shape, self.dtype).decode(value[len(tensor_header(shape, self.dtype)) :])
-
-    def encode(self, array: NDArray[Any]) -> Any:
-        return tensor_header(array.shape, self.dtype) + super().encode(array)
 
     def decode_batch(self, values: Spans) -> NDArray[Any] | None:
         header = b"" if None in self.shape else tensor_header(self._target_shape(), self.dtype)
@@ -87,10 +72,6 @@ class ImageCodec(RawCodec):
     def decode(self, value: bytes) -> NDArray[Any]:
         return _imaging.decode(value, channels=self.shape[-1] or 3)
 
-    def encode(self, array: NDArray[Any]) -> Any:
-        self._require_fit(array)
-        return encode_png(np.ascontiguousarray(array))
-
     def decode_batch(self, values: Spans) -> None:
         return None
 
@@ -106,10 +87,6 @@ class MaskCodec(RawCodec):
         if len({mask.shape for mask in masks}) > 1:
             raise Error("the masks differ in size")
         return np.stack(masks) if masks else np.zeros(self._empty_shape(), np.uint8)
-
-    def encode(self, array: NDArray[Any]) -> Any:
-        self._require_fit(array)
-        return np.array([encode_png(np.ascontiguousarray(one[..., None])) for one in array], object)
 
     def decode_batch(self, values: Spans) -> None:
         return None
@@ -132,8 +109,7 @@ _CODECS = {"raw": RawCodec, "tensor": TensorCodec, "image": ImageCodec, "mask": 
 
 
 def codec_of(feature: Feature) -> RawCodec:
-    if not feature.encoding:
-        raise Error("the schema does not say how its values are encoded")
+    assert feature.encoding
     return _CODECS[feature.encoding](feature.shape, feature.dtype or "uint8")
 
 

@@ -18,8 +18,6 @@ from recordsmith._sample.pictures import Raster, files_in, pyramid_side
 from recordsmith._sample.sample import Sample
 from recordsmith._sample.schema import Feature, Schema
 from recordsmith._tfrecord.decode import NoExampleError
-from recordsmith._tfrecord.encode import encode_record
-from recordsmith._tfrecord.frames import Frames, join_frames
 
 _LABEL = re.compile(r"(^|[^a-z])(label|class|target)(e?s|_id)?$|^y$", re.IGNORECASE)
 _MOST_LABELS = 8
@@ -128,7 +126,7 @@ class Layout:
         """Tell whether a key holds the class map or a list of the objects."""
         return (role := self.role(key)) == keys.CLASS_MAP or keys.is_object_list(role)
 
-    @cached_property
+    @property  # Asked for at every batch, where a fork could inherit a cached_property's lock.
     def masks_sized_by(self) -> dict[str, str]:
         """For each key of masks, the picture that has their size even if there are none."""
         masks = [key for key, feature in self.schema.items() if feature.encoding == "mask"]
@@ -177,10 +175,6 @@ class Layout:
                 if key in record:
                     record[key] = sized_like(record[key], record.get(picture))
             yield record
-
-    def encode(self, samples: Iterable[Sample]) -> Frames:
-        """Store samples as Examples. What was not replaced keeps its bytes."""
-        return join_frames([encode_record(sample.stored()) for sample in samples])
 
     def picture_facts(self, file: bytes) -> dict[str, Any]:
         """Give the values of the keys that describe a main picture: its format, size and hash."""

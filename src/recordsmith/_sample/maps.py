@@ -1,6 +1,7 @@
 """Masks and depth maps beside the picture: finding them, and moving them with their values kept."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -16,6 +17,7 @@ from recordsmith._imaging.pairs import judge_second_pictures
 from recordsmith._imaging.picture import open_picture
 from recordsmith._sample.codecs import decode_value
 from recordsmith._sample.layout import Layout
+from recordsmith._sample.pictures import photo_pixels
 from recordsmith._sample.schema import Feature, Schema
 
 _FEW_VALUES = 64
@@ -149,20 +151,12 @@ def _any_in_colour(pictures: Collection[Any]) -> bool:
 
 def _pixels(value: Any) -> NDArray[np.uint8] | None:
     """Give 8-bit pixels, or None for all that cannot be a photograph."""
-    if _is_file(value):
-        try:
-            if not _is_lossy(value) and _is_deep(value):
-                return None
-            return decode(value)
-        except BadPicture:  # The error is raised again in its turn.
-            return None
-    if not isinstance(value, np.ndarray) or value.ndim < 2 or not value.size:
-        return None
-    if (pixels := np.atleast_3d(value)).shape[2:] not in ((1,), (3,)):
-        return None
-    if pixels.dtype.kind == "f" and pixels.shape[2] == 3 and 0 <= pixels.min() <= pixels.max() <= 1:
-        return np.asarray(np.rint(pixels * 255), np.uint8)
-    return pixels if pixels.dtype == np.uint8 else None
+    with suppress(BadPicture):  # A damaged file raises again in its turn.
+        if _is_file(value):
+            return decode(value) if _is_lossy(value) or not _is_deep(value) else None
+        pixels = photo_pixels(value)
+        return pixels if value.dtype == np.uint8 or pixels.shape[2] == 3 else None
+    return None
 
 
 def _has_colour(pixels: NDArray[np.uint8]) -> bool:

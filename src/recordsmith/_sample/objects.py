@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from recordsmith._imaging import BadPicture
 from recordsmith._imaging.geometry import MIRRORED, Floats, Geometry, Size
-from recordsmith._imaging.masks import encode_mask, mask_numbers
+from recordsmith._imaging.masks import mask_numbers
 from recordsmith._imaging.pixels import Pixels
 from recordsmith._sample.keys import (
     AREA,
@@ -95,18 +95,13 @@ class Objects:
         boxes, points = _in_pixels(rows, BOX, size * 2), _in_pixels(rows, (POINT_X, POINT_Y), size)
         return cls(size, np.ones(count), boxes, points, rows)
 
-    def to_lists(self, *, masks: bool = True) -> Lists:
-        """Give the lists of a record, which are flat and have places as fractions."""
-        lists = {name: own if name == MASK else own.ravel() for name, own in self.lists.items()}
+    def to_lists(self) -> Lists:
+        """Give a record's lists, flat and with places as fractions. `mask` gives the masks."""
+        lists = {name: own.ravel() for name, own in self.lists.items() if name != MASK}
         if self.boxes is not None:
             lists |= zip(BOX, (self.boxes / (self.size * 2)).T, strict=True)
         if self.points is not None:
             lists[POINT_X], lists[POINT_Y] = (self.points.reshape(-1, 2) / self.size).clip(0, 1).T
-        if not masks:
-            lists.pop(MASK, None)
-        elif MASK in lists and self.moves:
-            files = [encode_mask(self.mask(row)) for row in range(len(self))]
-            lists[MASK] = np.array(files, object)
         return lists
 
     def __len__(self) -> int:

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith import _imaging
-from recordsmith._errors import Error
+from recordsmith._imaging import BadPicture
 from recordsmith._imaging.encode import encode_png
 from recordsmith._imaging.geometry import Size
 from recordsmith._imaging.masks import size_of
-from recordsmith._sample.codecs import BadValueError, codec_of, decode_value
+from recordsmith._imaging.pixels import Pixels
+from recordsmith._sample.codecs import BadValueError, decode_value
 from recordsmith._sample.schema import Feature
 from recordsmith._tfrecord.tensor import tensor_array
 
@@ -25,17 +26,17 @@ PictureFrames = list[NDArray[np.uint8]]
 ANY_PICTURE = Feature("bytes", (None, None, 3), "image")
 """How a picture file is read if no schema describes it."""
 
-_LEVEL = re.compile(r"image_(\d+)")
+_LEVEL = re.compile(r"image_(\d{1,9})")
 _PICTURE_NAME = re.compile(r"(image|img|pixel|mask)s?([_/](raw|data|floats))?$", re.IGNORECASE)
 _CHANNELS = (1, 3, 4)
 _SMALLEST_SIDE = 4
 _DIGIT = (28, 28)
-"""So many numbers with no stated shape are taken for one of MNIST's digits."""
+"""The shape of MNIST's digits, which numbers of that count get if none is stated."""
 _LARGEST_INTEGER = 1 << 20
 """Read as an integer, any float but 0 is larger than this, and a pixel is not."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Raster:
     """A picture, a list of them or a video, as a record stores it and decoded on demand."""
 
@@ -45,18 +46,15 @@ class Raster:
     key: str
     record: Mapping[str, Any] = field(default_factory=dict)
     """Other writers put the shape of flat numbers under further keys of the record."""
+    _array: NDArray[Any] | None = field(default=None, init=False)
 
-    @cached_property
+    @property
     def array(self) -> NDArray[Any]:
         """The values in their own type and with all their bands. Several files are stacked."""
-        if self.feature.encoding and not self._is_new:
-            return np.asarray(decode_value(self.value, self.feature, 0, self.key))
-        if files := self._files:
-            decoded = [_imaging.decode(file) for file in files]
-            return decoded[0] if isinstance(self.value, bytes) else np.stack(decoded)
-        if (numbers := self._numbers()) is None:
-            raise BadValueError(0, self.key, "its numbers are no picture")
-        return numbers
+        # Not a cached_property, whose lock in Python 3.11 lets only one thread decode at a time.
+        if self._array is None:
+            self._array = self._decoded()
+        return self._array
 
     @property
     def size(self) -> Size:
@@ -66,11 +64,6 @@ class Raster:
         if not (frames := self.frames()):
             raise BadValueError(0, self.key, "it is no picture")
         return frames[0].shape[1], frames[0].shape[0]
-
-    def with_pixels(self, pixels: NDArray[Any]) -> "Raster":
-        """Give a picture of these pixels, which will be stored as this one is."""
-        is_unmarked_file = not self.feature.encoding and self._files
-        return Raster(pixels, ANY_PICTURE if is_unmarked_file else self.feature, self.key)
 
     def frames(self) -> PictureFrames:
         """Give 8-bit pictures to look at, or none if the value turns out to be no picture."""
@@ -86,15 +79,6 @@ class Raster:
         """Give the stored picture files, or else a PNG of each of the `frames`."""
         return self._files or [encode_png(np.ascontiguousarray(one)) for one in self.frames()]
 
-    def stored(self) -> Any:
-        """Give the value for a record. New pixels are encoded as the feature says."""
-        if not self._is_new:
-            return self.value
-        try:
-            return codec_of(self.feature).encode(self.value)
-        except Error as error:
-            raise Error(f"cannot store {self.key!r}: {error}") from None
-
     @property
     def _is_new(self) -> bool:
         return isinstance(self.value, np.ndarray) and self.value.ndim > 1
@@ -103,6 +87,16 @@ class Raster:
     def _files(self) -> list[bytes]:
         files = [] if self.feature.dtype else list(files_in(self.value))
         return files if files and _imaging.probe(files[0]) else []
+
+    def _decoded(self) -> NDArray[Any]:
+        if self.feature.encoding and not self._is_new:
+            return np.asarray(decode_value(self.value, self.feature, 0, self.key))
+        if files := self._files:
+            decoded = [_imaging.decode(file) for file in files]
+            return decoded[0] if isinstance(self.value, bytes) else np.stack(decoded)
+        if (numbers := self._numbers()) is None:
+            raise BadValueError(0, self.key, "its numbers are no picture")
+        return numbers
 
     def _numbers(self) -> NDArray[Any] | None:
         """Give stored numbers the shape that the schema states, or else the likeliest one."""
@@ -125,6 +119,20 @@ class Raster:
                 if len(numbers) == math.prod(shape) and _as_frames(numbers.reshape(shape)):
                     return numbers.reshape(shape)
         return None
+
+
+def photo_pixels(value: Any) -> Pixels:
+    """Give a record's decoded array as 8-bit grey or RGB. Floats must lie from 0 to 1."""
+    if not isinstance(value, np.ndarray) or value.ndim < 2:
+        raise BadPicture("the record has none" if value is None else "expected one bytes value")
+    pixels = np.atleast_3d(value)
+    if pixels.shape[2:] not in ((1,), (3,)) or not pixels.size:
+        raise BadPicture(f"an array of shape {value.shape} is no picture")
+    if pixels.dtype == np.uint8:
+        return pixels
+    if pixels.dtype.kind != "f" or not 0 <= pixels.min() <= pixels.max() <= 1:
+        raise BadPicture(f"expected uint8, or floats from 0 to 1, but it has other {value.dtype}")
+    return np.asarray(np.rint(pixels * 255), np.uint8)
 
 
 def pyramid_side(key: str) -> int:

@@ -14,7 +14,7 @@ from recordsmith._sample.codecs import BadValueError, decode_value
 from recordsmith._sample.keys import is_object_list
 from recordsmith._sample.objects import BadListError, Lists, Objects, as_list
 from recordsmith._sample.pictures import Raster
-from recordsmith._sample.schema import NUMPY_TYPES, Feature
+from recordsmith._sample.schema import Feature
 
 if TYPE_CHECKING:
     from recordsmith._sample.layout import Layout
@@ -47,7 +47,7 @@ class Sample:
     @image.setter
     def image(self, pixels: NDArray[Any]) -> None:
         main = self._main_picture()
-        self.pictures[main.key] = main.with_pixels(pixels)
+        self.pictures[main.key] = replace(main, value=pixels)
 
     @cached_property
     def labels(self) -> list[int] | None:
@@ -86,86 +86,25 @@ class Sample:
     @cached_property
     def fields(self) -> dict[str, Any]:
         """The stored values that are no picture, label, name or annotation."""
-        return {key: value for key, value in self.record.items() if self._is_field(key)}
-
-    def stored(self) -> dict[str, Any]:
-        """Give the record to store. What describes a replaced picture or label follows it."""
-        layout, old = self.layout, self.record
-        record = self.fields | self._stored_objects() | self._stored_labels()
-        record |= {key: picture.stored() for key, picture in self.pictures.items()}
-        main = record.get(layout.picture or "")
-        if isinstance(main, bytes) and main is not old.get(layout.picture or ""):
-            record |= layout.picture_facts(main)
-        if layout.class_map and self.class_map:
-            record[layout.class_map] = self.class_map.stored()
-        if layout.name and (self.name or layout.name in old):
-            record[layout.name] = self.name
-        # Only as an array does an empty list of bytes keep its kind.
-        empty = [key for key, value in record.items() if isinstance(value, list) and not value]
-        return record | {key: np.empty(0, object) for key in empty if self._feature(key).kind}
-
-    def _feature(self, key: str) -> Feature:
-        return self.layout.schema.get(key, Feature(None))
-
-    def _is_field(self, key: str) -> bool:
         layout = self.layout
-        has_role = key in layout.pictures or key in (layout.picture_label, layout.name)
-        return not has_role and not layout.is_annotation(key)
+        with_role = {*layout.pictures, layout.picture_label, layout.name}
+        own = (key for key in self.record if key not in with_role and not layout.is_annotation(key))
+        return {key: self.record[key] for key in own}
 
     def _main_picture(self) -> Raster:
         if (key := self.layout.picture) not in self.pictures:
             raise Error("the record has no picture")
         return self.pictures[key]
 
-    def _object_keys(self) -> dict[str, str]:
-        """Give this record's key of each role, of which a foreign file's schema may lack some."""
-        return {role: key for key in self.record if is_object_list(role := self.layout.role(key))}
-
     def _object_lists(self) -> Lists:
+        """Give the record's lists by role, also those that a foreign file's schema lacks."""
         lists = {}
-        for role, key in self._object_keys().items():
-            value, feature = self.record[key], self._feature(key)
-            lists[role] = as_list(decode_value(value, feature, 0, key) if feature.dtype else value)
+        for key, value in self.record.items():
+            if is_object_list(role := self.layout.role(key)):
+                feature = self.layout.schema.get(key, Feature(None))
+                decoded = decode_value(value, feature, 0, key) if feature.dtype else value
+                lists[role] = as_list(decoded)
         return lists
-
-    def _stored_objects(self) -> dict[str, Any]:
-        own = self._object_keys()
-        if "objects" not in vars(self):  # Nobody has asked for them, so they are as stored.
-            return {key: self.record[key] for key in own.values()}
-        if self.objects is None:
-            return {}
-        lists = {role: values[:0] for role, values in self._object_lists().items()}
-        stored: dict[str, Any] = {}
-        for role, values in (lists | self.objects.to_lists()).items():
-            feature = self._feature(key := self.layout.roles.get(role, role))
-            if feature.dtype:
-                stored[key] = values.astype(feature.dtype).tobytes()
-            elif values.size:
-                stored[key] = values.ravel()
-            else:
-                stored[key] = np.empty(0, NUMPY_TYPES[feature.kind or "float"])
-        return stored
-
-    def _stored_labels(self) -> dict[str, Any]:
-        """Give the labels as their key stores them and, if they are new, their classes' names."""
-        key, labels, names = self.layout.picture_label, self.labels, self.layout.class_names
-        if not key or labels is None:
-            return {}
-        feature = self._feature(key)
-        if key in self.record and labels == labels_in(self.record[key], feature):
-            return {key: self.record[key]}
-        if names and (wrong := [label for label in labels if not -1 <= label < len(names)]):
-            raise Error(
-                f"{key!r} is {wrong[0]}, but the classes are numbered up to {len(names) - 1}"
-            )
-        values: dict[str, Any] = {key: np.array(labels, np.int64)}
-        if feature.encoding:
-            one_hot = np.isin(np.arange(feature.shape[0] or len(names)), labels)
-            values[key] = one_hot.astype(feature.dtype).tobytes()
-        if text := self.layout.text_of(key):
-            texts = [names[label] if names and label >= 0 else "" for label in labels]
-            values[text] = np.array(texts, object)
-        return values
 
 
 def labels_in(value: Any, feature: Feature) -> list[int]:
