@@ -10,7 +10,7 @@ import numpy as np
 import recordsmith as rs
 from benchmarks.contenders import data, start_clock
 from recordsmith._cli import _recordsmith
-from recordsmith._engine.progress import Progress
+from recordsmith._engine.report import Progress
 
 
 def after_planning(records: str, *arguments: str) -> int:

@@ -10,21 +10,26 @@ from typing import Any
 from recordsmith._dataset.fileset import find_leftovers
 from recordsmith._dataset.manifest import MANIFEST, STAGING, Manifest, SplitEntry, is_safe_name
 from recordsmith._engine import cluster, outcome
-from recordsmith._engine.checkpoint import Checkpoint
 from recordsmith._engine.identity import (
+    BuildOptions,
     compatible_splits,
     library_versions,
     manifest_to_update,
     with_implied_options,
 )
-from recordsmith._engine.options import BuildOptions
 from recordsmith._engine.plan import Request
-from recordsmith._engine.progress import Progress
 from recordsmith._engine.recipe import Recipe
-from recordsmith._engine.report import Report, added
+from recordsmith._engine.report import Progress, Report, added
 from recordsmith._engine.shard import WriteJob
 from recordsmith._engine.swap import BuildIdentity
-from recordsmith._engine.tasks import ShardTask, digest, estimate, plan_tasks, refuse_if_too_large
+from recordsmith._engine.tasks import (
+    Checkpoint,
+    ShardTask,
+    digest,
+    estimate,
+    plan_tasks,
+    refuse_if_too_large,
+)
 from recordsmith._engine.threads import ThreadedRun
 from recordsmith._engine.transaction import Transaction, open_transaction
 from recordsmith._errors import Error, UsageError

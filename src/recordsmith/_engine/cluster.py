@@ -14,12 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from recordsmith._dataset.manifest import STAGING
-from recordsmith._engine.checkpoint import Checkpoint
 from recordsmith._engine.identity import library_versions
 from recordsmith._engine.plan import FromTable, Plan
-from recordsmith._engine.progress import Advance
+from recordsmith._engine.report import Advance
 from recordsmith._engine.shard import ShardWriter, WriteJob, begin_ahead
-from recordsmith._engine.tasks import ShardTask
+from recordsmith._engine.tasks import Checkpoint, ShardTask
 from recordsmith._engine.transaction import RUN
 from recordsmith._errors import Error, import_extra
 from recordsmith._storage import StoragePath

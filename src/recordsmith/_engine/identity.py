@@ -1,9 +1,10 @@
-"""Whether a build is of the same data set as the one that the output already holds."""
+"""A build's options, and whether it is of the same data set as the one in its output."""
 
+import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -12,17 +13,66 @@ from zlib_ng import zlib_ng
 
 from recordsmith._catalog import classes
 from recordsmith._dataset.manifest import Manifest, SplitEntry
-from recordsmith._engine.options import BuildOptions
 from recordsmith._engine.plan import Membership, Plan
-from recordsmith._engine.recipe import flag
+from recordsmith._engine.recipe import Recipe, flag
 from recordsmith._engine.transaction import Transaction
 from recordsmith._errors import Error
 from recordsmith._storage import StoragePath
 from recordsmith._text import printable, some, typed_values
+from recordsmith._tfrecord.compression import Compression
 from recordsmith._version import __version__
 
 _GONE = ""
 """No split has these inputs under their names. They may be in another under new ones."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions:
+    """The checked arguments of a build."""
+
+    recipe: Recipe
+    root: StoragePath
+    splits: Sequence[str] | None
+    shards: int | None
+    workers: int
+    compression: Compression
+    skip: bool
+    overwrite: bool
+    dry_run: bool
+    implied: tuple[str, ...] = ()
+    """The options that the recipe has from the published data set, as `Manifest.implied` allows."""
+
+    @property
+    def update(self) -> bool | None:
+        """The recipe's option `update`, or None if it has no such option."""
+        return getattr(self.recipe, "update", None)
+
+    @property
+    def recorded(self) -> dict[str, Any]:
+        """The options that shape the bytes, as the manifest will give them back."""
+        options = self.recipe._recorded() | {"shards": self.shards}
+        return dict(json.loads(json.dumps(options, sort_keys=True)))
+
+    @property
+    def flags(self) -> list[str]:
+        """Spell the options that say how records are written, whatever the recipe."""
+        flags = ["--shards", str(self.shards)] if self.shards else []
+        flags += [] if self.compression == "none" else ["--compression", self.compression]
+        return [*flags, "--on-error", "skip"] if self.skip else flags
+
+    def at_default(self, names: Iterable[str]) -> list[str]:
+        """Return those of the recipe's options with these names that the user left alone."""
+        defaults = {field.name: field.default for field, _ in self.recipe._options()}
+        return [
+            name
+            for name in names
+            if name in defaults and getattr(self.recipe, name) == defaults[name]
+        ]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The values in which all splits of one data set agree."""
+        return {"recipe": self.recipe._name, **self.recorded, "compression": self.compression}
 
 
 def library_versions(codecs: Callable[[], Mapping[str, str]], compressed: bool) -> dict[str, str]:
@@ -32,9 +82,8 @@ def library_versions(codecs: Callable[[], Mapping[str, str]], compressed: bool) 
 
 def with_implied_options(options: BuildOptions, old: Manifest | None) -> BuildOptions:
     """Let a plain rerun leave a data set as it is, although some defaults are other ones now."""
-    if not old or old.recipe != options.recipe._name or options.overwrite or options.update:
-        return options
-    if not old.implied:
+    is_rerun = old and old.recipe == options.recipe._name
+    if not (old and old.implied and is_rerun) or options.overwrite or options.update:
         return options
     names = options.at_default(old.options.keys() & old.implied)
     values = {name: old.options[name] for name in names}
@@ -183,13 +232,8 @@ class _Comparison:
 
 
 def _refusal(options: BuildOptions, what: str, lost: list[str]) -> Error:
-    return Error(
-        f"{options.root} holds {what}. Choose another folder, or add --overwrite{_loss(lost)}."
-    )
-
-
-def _loss(lost: list[str]) -> str:
-    return f", which also deletes its {some(lost)}" if lost else ""
+    loss = f", which also deletes its {some(lost)}" if lost else ""
+    return Error(f"{options.root} holds {what}. Choose another folder, or add --overwrite{loss}.")
 
 
 def _settings_of(old: Manifest) -> dict[str, Any]:

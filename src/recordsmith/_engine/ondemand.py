@@ -13,9 +13,8 @@ from recordsmith._dataset.selection import (
     parse_split,
     require_fair_share,
 )
-from recordsmith._engine.plan import Plan, Request
+from recordsmith._engine.plan import Plan, Request, TemporaryFolder
 from recordsmith._engine.tasks import CHUNK_BYTES
-from recordsmith._engine.temporary import TemporaryFolder
 from recordsmith._errors import Error
 from recordsmith._loader.dataset import Dataset
 from recordsmith._sample.schema import merge

@@ -7,10 +7,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from recordsmith._dataset.manifest import FileEntry, Manifest, Skipped, SplitEntry, pack_groups
-from recordsmith._engine.checkpoint import Checkpoint
 from recordsmith._engine.plan import Plan, Split
 from recordsmith._engine.swap import FinalFile
-from recordsmith._engine.tasks import ShardTask
+from recordsmith._engine.tasks import Checkpoint, ShardTask
 from recordsmith._errors import Error
 from recordsmith._sample.schema import merge
 from recordsmith._storage import StoragePath

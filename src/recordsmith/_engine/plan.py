@@ -3,6 +3,10 @@
 A split is a sequence of numbered *slots*. Each gives one record or, if its input is bad, none.
 """
 
+import os
+import shutil
+import tempfile
+import weakref
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -245,3 +249,28 @@ def sized_shards(split: str, count: int, sizes: int | Ints, shards: int | None) 
         spread(range(count), shards or round(total / SHARD_BYTES)),
         lambda shard, of, _: f"{split}-{shard:05}-of-{of:05}.tfrecord",
     )
+
+
+class TemporaryFolder:
+    """A `Request.scratch` for a plan that has no local output folder.
+
+    The first call makes the folder, which is deleted with this object, or by `remove`.
+    """
+
+    def __init__(self) -> None:
+        self._path: Path | None = None
+        self.remove: Callable[[], Any] = lambda: None
+
+    def __call__(self) -> Path:
+        if not self._path:
+            self._path = Path(tempfile.mkdtemp(prefix="recordsmith-"))
+            self.remove = weakref.finalize(self, _remove, self._path, os.getpid())
+        return self._path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TemporaryFolder, ()  # a copy does not own the folder
+
+
+def _remove(path: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(path, ignore_errors=True)

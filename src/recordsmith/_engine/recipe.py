@@ -34,6 +34,8 @@ class Option:
     nargs: int = 1
     shapes_bytes: bool = True
     """False for a mere limit, and for a path, whose content is in the fingerprint."""
+    in_effect: Callable[[Any], Any] | None = None
+    """Gives the recipe's value of an option whose default depends on its other options."""
 
 
 def option(default: T, help: str, **details: Any) -> T:
@@ -107,7 +109,9 @@ class Recipe(ABC):
     def _recorded(self) -> dict[str, Any]:
         """Return the options that shape the bytes, with the values that take effect."""
         return {
-            one.name: getattr(self, one.name) for one, how in self._options() if how.shapes_bytes
+            one.name: how.in_effect(self) if how.in_effect else getattr(self, one.name)
+            for one, how in self._options()
+            if how.shapes_bytes
         }
 
     def open(self, split: str | Sequence[str] = "train", *, decode: bool = True) -> "Dataset":

@@ -1,7 +1,7 @@
 """Writing one file of a build, chunk after chunk, so that an interrupted run can go on with it."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -11,13 +11,11 @@ import numpy as np
 from recordsmith._arrays import Bytes, Data, Ints
 from recordsmith._dataset import offsets
 from recordsmith._dataset.file import HASH_BLOCK, FileHash
-from recordsmith._dataset.manifest import Skipped
-from recordsmith._engine.checkpoint import Checkpoint
 from recordsmith._engine.plan import Chunk, FromTable
-from recordsmith._engine.report import Repairs, added
-from recordsmith._engine.tasks import ShardTask
+from recordsmith._engine.report import added
+from recordsmith._engine.tasks import Checkpoint, ShardTask
 from recordsmith._engine.transaction import Transaction
-from recordsmith._sample.schema import Schema, merge
+from recordsmith._sample.schema import merge
 from recordsmith._storage import Sink
 from recordsmith._tfrecord.compression import Compression, Envelope, compress
 
@@ -37,16 +35,13 @@ class WriteJob:
 
 @dataclass(frozen=True)
 class EncodedChunk:
+    first: int
     slots: int
     data: Bytes
     starts: Ints
     compressed: Data
-    skipped: Sequence[Skipped]
-    gaps: Sequence[int]
-    schema: Schema | None
-    converted: int
-    turned: int
-    repairs: Repairs
+    findings: Chunk
+    """The chunk without its content, which would hold the records a second time."""
 
 
 def begin_ahead(chunks: Iterator[T]) -> Iterator[T]:
@@ -96,24 +91,16 @@ class ShardWriter:
         data, starts = chunk.encode()
         if len(starts) + len(chunk.skipped) + chunk.dropped != stop - start:
             raise AssertionError(f"slots {start} to {stop} are not all accounted for")
+        compressed = compress(data, self._job.compression)
         return EncodedChunk(
-            slots=stop - start,
-            data=data,
-            starts=starts,
-            compressed=compress(data, self._job.compression),
-            skipped=chunk.skipped,
-            gaps=[start + gap for gap in chunk.gaps],
-            schema=chunk.schema,
-            converted=chunk.converted,
-            turned=chunk.turned,
-            repairs=chunk.repairs,
+            start, stop - start, data, starts, compressed, replace(chunk, content={})
         )
 
     def accept(self, chunk: EncodedChunk) -> Callable[[], None]:
         """Count and hash a chunk. Return the call that writes it, to be run in the same order."""
-        state, schema = self.state, self.state.schema
-        if chunk.schema is not None:
-            schema = merge(schema, chunk.schema) if schema is not None else chunk.schema
+        state, schema, found = self.state, self.state.schema, chunk.findings
+        if found.schema is not None:
+            schema = merge(schema, found.schema) if schema is not None else found.schema
         parts: list[Data] = []
         if len(chunk.starts):
             self._offsets.add(chunk.starts, self._envelope.length)
@@ -126,17 +113,17 @@ class ShardWriter:
         size = state.size + sum(map(len, parts))
         if parts and self._job.compression != "none":
             self._offsets.flushes.append((self._envelope.length, size))
-        state.skipped.extend(chunk.skipped)
-        state.gaps.extend(chunk.gaps)
+        state.skipped.extend(found.skipped)
+        state.gaps.extend(chunk.first + gap for gap in found.gaps)
         self.state = replace(
             state,
             slots=state.slots + chunk.slots,
             records=state.records + len(chunk.starts),
             size=size,
             schema=schema,
-            converted=state.converted + chunk.converted,
-            turned=state.turned + chunk.turned,
-            repairs=added(state.repairs, chunk.repairs),
+            converted=state.converted + found.converted,
+            turned=state.turned + found.turned,
+            repairs=added(state.repairs, found.repairs),
         )
         return partial(self._write, parts, state.size)
 

@@ -21,8 +21,7 @@ from recordsmith._dataset.manifest import (
     Manifest,
     is_safe_name,
 )
-from recordsmith._engine.checkpoint import Checkpoint
-from recordsmith._engine.tasks import ShardTask
+from recordsmith._engine.tasks import Checkpoint, ShardTask
 from recordsmith._storage import StoragePath
 from recordsmith._storage.notes import load_note, note_bytes, save_note
 

@@ -13,10 +13,9 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 
-from recordsmith._engine.checkpoint import Checkpoint
-from recordsmith._engine.progress import Advance
+from recordsmith._engine.report import Advance
 from recordsmith._engine.shard import EncodedChunk, ShardWriter, WriteJob, begin_ahead
-from recordsmith._engine.tasks import CHUNK_BYTES, ShardTask
+from recordsmith._engine.tasks import CHUNK_BYTES, Checkpoint, ShardTask
 from recordsmith._storage.pace import Pace
 from recordsmith._storage.system import reuse_freed_memory
 

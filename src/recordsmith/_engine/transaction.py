@@ -24,9 +24,8 @@ from recordsmith._dataset.manifest import (
     is_safe_name,
 )
 from recordsmith._engine import swap
-from recordsmith._engine.checkpoint import Checkpoint
-from recordsmith._engine.tasks import ShardTask
-from recordsmith._engine.temporary import TemporaryFolder
+from recordsmith._engine.plan import TemporaryFolder
+from recordsmith._engine.tasks import Checkpoint, ShardTask
 from recordsmith._errors import Error, os_errors
 from recordsmith._storage import LocalPath, Sink, StoragePath
 from recordsmith._storage.notes import load_note, save_note

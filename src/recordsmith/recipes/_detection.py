@@ -1,18 +1,31 @@
 """Pictures with boxes, and perhaps masks and keypoints."""
 
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from itertools import compress
 from typing import Any, Literal, cast
 
-from recordsmith._catalog.classes import numbers_of
+import numpy as np
+from numpy.typing import NDArray
+
+from recordsmith._arrays import Ints
+from recordsmith._catalog.annotated import Annotation, Object, Points, decode_annotation
+from recordsmith._catalog.catalog import Pictures
+from recordsmith._catalog.classes import BACKGROUND, IGNORED, numbers_of
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.recipe import Recipe, option
 from recordsmith._formats.exported import with_export_options
 from recordsmith._formats.objects import ObjectCatalog, ObjectOptions, read_objects
+from recordsmith._imaging import BadPicture, Stored
+from recordsmith._imaging.geometry import Floats, Geometry
+from recordsmith._sample import keys
+from recordsmith._sample.objects import Lists, Objects
+from recordsmith._sample.schema import Feature, Schema
 from recordsmith._storage import PathLike
 from recordsmith._text import counted
-from recordsmith.recipes._objects import ObjectAnnotator
 from recordsmith.recipes._options import (
     AnnotationOptions,
     DatasetOptions,
@@ -20,20 +33,22 @@ from recordsmith.recipes._options import (
     check_annotation_options,
     check_fit,
     column_option,
-    fit_in_effect,
+    options_of,
+    parse_sources,
 )
-from recordsmith.recipes._placing import with_annotated_view
-from recordsmith.recipes._planning import plan_records, record_maker
+from recordsmith.recipes._placing import Placer, Placing, with_annotated_view
+from recordsmith.recipes._records import StoredRow
 from recordsmith.recipes._side_files import LABEL_MAP, LABEL_MAP_FILES
 from recordsmith.recipes._steps import (
-    copy_search,
-    group_and_deal,
     keep_class_numbers,
+    plan_dataset,
     read_source,
-    shuffle,
 )
-from recordsmith.recipes._syntax import parse_sources
-from recordsmith.recipes._update import match_update
+
+_FLOATS, _INTEGERS, _TEXTS = (Feature(kind, (None,)) for kind in ("float", "int64", "bytes"))
+_LISTS_BYTES, _OBJECT_BYTES, _MASK_BYTES = 400, 40, 1500
+_ROUNDING = 1e-9
+"""A corner that is no further than this past the edge is only off by rounding, in pixels."""
 
 
 @dataclass(frozen=True)
@@ -66,25 +81,26 @@ class Detection(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
         check_fit(self)
         check_annotation_options(self, self.source, self._name)
 
-    def _recorded(self) -> dict[str, Any]:
-        return super()._recorded() | {"fit": fit_in_effect(self)}
-
     def _plan(self, request: Request) -> Plan:
         recipe = with_export_options(self)
-        search = copy_search(request, self.max_pixels)
         wanted = ObjectOptions(renumber=self.renumber, boxes=True, outlines=self.masks)
         catalog = read_source(partial(read_objects, wanted), recipe, request)
-        catalog = keep_class_numbers(catalog, request, given=bool(self.class_names))
-        catalog = with_annotated_view(catalog, recipe)
-        source = cast(ObjectCatalog, catalog)
-        records = record_maker(catalog, recipe, annotator=ObjectAnnotator.of(source, recipe))
-        catalog, update = match_update(catalog, records, recipe, request)
-        catalog = group_and_deal(catalog, search, recipe, request, update)
-        catalog = shuffle(catalog, recipe)
-        plan = plan_records(catalog, records, search, update, recipe, request)
+        catalog = keep_class_numbers(catalog, recipe, request)
+        catalog = cast(ObjectCatalog, with_annotated_view(catalog, recipe))
+        objects = _ObjectAnnotator(
+            placer=options_of(recipe, Placer),
+            class_names=catalog.class_names,
+            masks=self.masks,
+            points=catalog.points,
+            crowds=self.crowds != "clear",
+            clips_all=self.trust_shapes,
+            is_voc=catalog.is_voc,
+            has_captions=catalog.has_captions,
+        )
+        plan = plan_dataset(catalog, recipe, request, annotator=objects)
         return replace(
             plan,
-            class_details=source.class_details,
+            class_details=catalog.class_details,
             side_files={**plan.side_files, **LABEL_MAP_FILES},
             remarks=[*plan.remarks, *_remarks(catalog.class_names)],
         )
@@ -98,3 +114,175 @@ def _remarks(class_names: Sequence[str]) -> Iterator[str]:
             f"{highest}, the highest id, or to {highest + 1} where the background counts, as in "
             "Model Garden"
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ObjectAnnotator:
+    """The `Annotator` that gives a record its lists of objects."""
+
+    placer: Placer
+    class_names: Sequence[str]
+    masks: bool
+    points: Points
+    crowds: bool
+    """The source's marks of crowds are stored."""
+    clips_all: bool
+    """A box is clipped however much of it lies outside."""
+    is_voc: bool
+    has_captions: bool
+
+    @cached_property
+    def numbers(self) -> Mapping[str, int]:
+        return numbers_of(self.class_names)
+
+    def schema(self, height: int | None, width: int | None) -> Schema:
+        schema = {keys.SHA256: Feature("bytes")} | dict.fromkeys([*keys.BOX, keys.AREA], _FLOATS)
+        schema |= {
+            keys.OBJECT_LABEL: Feature("int64", (None,), label=True),
+            keys.OBJECT_TEXT: _TEXTS,
+        }
+        schema[keys.IS_CROWD] = _INTEGERS
+        if self.is_voc:
+            schema |= {keys.DIFFICULT: _INTEGERS, keys.TRUNCATED: _INTEGERS, keys.VIEW: _TEXTS}
+        if self.masks:
+            schema[keys.MASK] = Feature("bytes", (None, height, width), "mask")
+        if self.points.names:
+            schema[keys.POINT_X] = replace(_FLOATS, mirrored=self.points.mirrored)
+            schema |= {keys.POINT_Y: _FLOATS, keys.POINT_TEXT: _TEXTS}
+            schema |= {keys.POINT_VISIBILITY: _INTEGERS, keys.POINT_COUNT: _INTEGERS}
+        return schema | ({keys.CAPTION: _TEXTS} if self.has_captions else {})
+
+    def sizes(self, pictures: Pictures) -> Ints:
+        assert pictures.annotations is not None
+        objects = np.array([each.count(b'{"name":') for each in pictures.annotations], np.int64)
+        return _LISTS_BYTES + objects * (_OBJECT_BYTES + self.masks * _MASK_BYTES)
+
+    def annotate(self, pictures: Pictures, row: int, data: bytes, stored: Stored) -> StoredRow:
+        assert pictures.annotations is not None
+        annotation = decode_annotation(pictures.annotations[row])
+        placing = self.placer.place(pictures, annotation, data, stored)
+        features = {
+            keys.SHA256: hashlib.sha256(stored.data).hexdigest(),
+            keys.CAPTION: _texts(annotation.captions),
+            **self._lists(annotation, placing),
+        }
+        return StoredRow([stored], features, placing.repairs)
+
+    def _lists(self, annotation: Annotation, placing: Placing) -> Lists:
+        """Make a record's lists. Arrays give even empty ones their kind."""
+        stated = [each for each in annotation.objects if each.name not in (IGNORED, BACKGROUND)]
+        drawn = objects = self._as_drawn(stated, annotation.fractions, placing)
+        for step in placing.steps:  # EXIF's mirror is a way to store, so no points change places.
+            objects = objects.moved(step, twins=range(len(self.points.names)))
+        assert drawn.boxes is not None and objects.boxes is not None
+        had_area = _have_area(drawn.boxes)
+        kept = had_area & _have_area((objects.boxes / (objects.size * 2)).astype(np.float32))
+        if not kept.all():
+            placing.repairs["Boxes with no area left out"] += int((~had_area).sum())
+            placing.repairs["Objects cropped away"] += int((had_area & ~kept).sum())
+            stated, drawn, objects = list(compress(stated, kept)), drawn[kept], objects[kept]
+        lists = objects.to_lists()
+        lists |= self._areas_and_masks(stated, drawn, objects, annotation.fractions, placing)
+        if self.points.names:
+            labelled = sum(seen > 0 for o in stated for *_, seen in (o.points or {}).values())
+            outside = labelled - int(lists[keys.POINT_COUNT].sum())
+            placing.repairs["Keypoints outside the picture unlabelled"] += outside
+        return lists
+
+    def _as_drawn(self, stated: Sequence[Object], fractions: bool, placing: Placing) -> Objects:
+        """Give the objects in the view that was annotated, with all boxes and points within it."""
+        unit = placing.view if fractions else (1, 1)
+        boxes = _mended(_corners(stated, fractions, placing) * (unit * 2), placing, self.clips_all)
+        labels = [self.numbers[each.name] for each in stated]
+        lists = {
+            keys.OBJECT_LABEL: np.array(labels, np.int64),
+            keys.OBJECT_TEXT: _texts([self.class_names[label] for label in labels]),
+            keys.IS_CROWD: np.array([each.crowd and self.crowds for each in stated], np.int64),
+        }
+        if self.is_voc:
+            lists[keys.DIFFICULT] = np.array([each.difficult for each in stated], np.int64)
+            lists[keys.TRUNCATED] = np.array([each.truncated for each in stated], np.int64)
+            lists[keys.VIEW] = _texts([each.view for each in stated])
+        points = None
+        if names := self.points.names:
+            triples = [
+                (each.points or {}).get(name, (0, 0, 0)) for each in stated for name in names
+            ]
+            values = np.array(triples, np.float64).reshape(-1, len(names), 3)
+            points = values[..., :2] * unit
+            labelled = (values[..., 2] > 0) & Geometry.whole(placing.view).shows(points)
+            points[~labelled] = 0
+            titles = [self.points.of_class(each.name) for each in stated]
+            lists[keys.POINT_TEXT] = np.array(titles, object).reshape(labelled.shape)
+            lists[keys.POINT_VISIBILITY] = (values[..., 2] * labelled).astype(np.int64)
+            lists[keys.POINT_COUNT] = labelled.sum(axis=1)
+        return Objects(placing.view, np.ones(len(stated)), boxes, points, lists)
+
+    def _areas_and_masks(
+        self,
+        stated: Sequence[Object],
+        drawn: Objects,
+        placed: Objects,
+        fractions: bool,
+        placing: Placing,
+    ) -> Lists:
+        """Fill the outlines one at a time. An area is the source's, the outline's or the box's."""
+        assert drawn.boxes is not None and placed.boxes is not None
+        masks, sizes = [], _areas(placed.boxes)
+        for row, share in enumerate((sizes / _areas(drawn.boxes)).tolist()):
+            found, region = stated[row], None
+            if self.masks:
+                region = placing.required(found, fractions)
+                masks.append(placing.encoded(region))
+            elif found.outline and not found.area:
+                with suppress(BadPicture):  # No mask is wanted, so the box may give the area.
+                    region = placing.filled(found, fractions)
+            if found.area:
+                sizes[row] = found.area * share
+            elif region:
+                sizes[row] = placing.area(region) or sizes[row]
+        return {keys.AREA: sizes, keys.MASK: _texts(masks)}
+
+
+def _corners(objects: Sequence[Object], fractions: bool, placing: Placing) -> Floats:
+    boxes: list[Sequence[float]] = []
+    for found in objects:
+        if found.box is None and (region := placing.filled(found, fractions)):
+            boxes.append(region.extent())
+        elif found.box is None:
+            raise BadPicture(f"an object {found.name!r:.60} has neither a box nor an outline")
+        else:
+            boxes.append(found.box)
+    return np.array(boxes, np.float64).reshape(-1, 4)
+
+
+def _mended(boxes: Floats, placing: Placing, clips_all: bool) -> Floats:
+    """Put the corners in order and within the picture. Raise if that is no small repair."""
+    ordered = np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+    clipped: Floats = ordered.clip(0, placing.view * 2)
+    if (clipped == boxes).all():
+        return boxes
+    if not clips_all and len(
+        lost := np.flatnonzero(2 * _areas(clipped) < _areas(ordered) - _ROUNDING)
+    ):
+        corners, (width, height) = ", ".join(f"{n:.6g}" for n in ordered[lost[0]]), placing.view
+        raise BadPicture(
+            f"over half of the box {corners} lies outside its {width}×{height} pixels; if that is "
+            "right, add --trust-shapes"
+        )
+    swapped, past = (ordered != boxes).any(axis=1), (abs(clipped - ordered) > _ROUNDING).any(axis=1)
+    placing.repairs["Boxes whose corners were put in order"] += int(swapped.sum())
+    placing.repairs["Boxes clipped to the picture"] += int(past.sum())
+    return clipped
+
+
+def _areas(boxes: Floats) -> Floats:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
+def _have_area(boxes: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
+
+
+def _texts(values: Sequence[str | bytes]) -> np.ndarray:
+    return np.array(values, object)

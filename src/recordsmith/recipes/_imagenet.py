@@ -29,10 +29,9 @@ from recordsmith.recipes._options import (
     path_column_option,
     path_option,
 )
-from recordsmith.recipes._planning import picture_plan, picture_split, skipped_in
 from recordsmith.recipes._records import LABEL_SCHEMA, PICTURE_SCHEMA, chunk_of, convert_each
 from recordsmith.recipes._side_files import TFDS_FILES
-from recordsmith.recipes._steps import read_source
+from recordsmith.recipes._steps import picture_plan, picture_split, read_source, skipped_in
 
 SHARDS = {"train": 1024, "validation": 128}
 _CHANNELS, _COLORSPACE, _SYNSET = "image/channels", "image/colorspace", "image/class/synset"

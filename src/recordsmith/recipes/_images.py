@@ -21,7 +21,6 @@ from recordsmith._sample import keys
 from recordsmith._sample.keys import TARGET
 from recordsmith._storage import PathLike
 from recordsmith._text import printable, some
-from recordsmith.recipes._command import speller
 from recordsmith.recipes._options import (
     DatasetOptions,
     FileOptions,
@@ -29,21 +28,18 @@ from recordsmith.recipes._options import (
     check_fit,
     class_names_option,
     column_option,
-    fit_in_effect,
     label_column_option,
+    parse_path_rule,
+    parse_sources,
     path_column_option,
 )
-from recordsmith.recipes._planning import plan_records, record_maker
 from recordsmith.recipes._records import LABEL_SCHEMA, PICTURE_SCHEMA
+from recordsmith.recipes._remedies import speller
 from recordsmith.recipes._steps import (
-    copy_search,
-    group_and_deal,
     keep_class_numbers,
+    plan_dataset,
     read_source,
-    shuffle,
 )
-from recordsmith.recipes._syntax import parse_path_rule, parse_sources
-from recordsmith.recipes._update import match_update
 
 _TYPES: dict[object, str] = {None: "", int: ":int", float: ":float", str: ":text"}
 _TYPES |= {name[1:]: name for name in _TYPES.values() if name}
@@ -147,20 +143,12 @@ class Images(DatasetOptions, FileOptions, Recipe):
                 "column's number, and name its key with --rename."
             )
 
-    def _recorded(self) -> dict[str, Any]:
-        return super()._recorded() | {"fit": fit_in_effect(self)}
-
     def _plan(self, request: Request) -> Plan:
         recipe = with_export_options(self, columns=True)
-        search = copy_search(request, self.max_pixels)
         catalog = read_source(with_pairs, recipe, request)
-        catalog = keep_class_numbers(catalog, request, given=bool(recipe.class_names))
+        catalog = keep_class_numbers(catalog, recipe, request)
         catalog, exact = _with_kind_of_pairs(catalog, recipe, request)
-        records = record_maker(catalog, recipe, second_key=recipe.picture_column, exact=exact)
-        catalog, update = match_update(catalog, records, recipe, request)
-        catalog = group_and_deal(catalog, search, recipe, request, update)
-        catalog = shuffle(catalog, recipe)
-        return plan_records(catalog, records, search, update, recipe, request)
+        return plan_dataset(catalog, recipe, request, second_key=recipe.picture_column, exact=exact)
 
 
 def _with_kind_of_pairs(

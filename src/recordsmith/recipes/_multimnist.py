@@ -17,7 +17,7 @@ from recordsmith._formats.digits import Digits, open_digits
 from recordsmith._random import draw, key, permute
 from recordsmith._sample.known import CAPSULES, CAPSULES_PICTURES, MULTIMNIST
 from recordsmith._storage import PathLike
-from recordsmith.recipes._pairs import MAX_SHIFT, PER_DIGIT, ByClass, PairsFile
+from recordsmith.recipes._multimnistindex import MAX_SHIFT, PER_DIGIT, ByClass, PairsFile
 
 _SHIFTS = MAX_SHIFT + 1
 _RECORD_BYTES, _CAPSULES_BYTES = 415, 4060

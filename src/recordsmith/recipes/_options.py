@@ -1,22 +1,167 @@
-"""The options that several recipes share. A group of them has fields only, and no behaviour."""
+"""The options that several recipes share, and their parsers.
 
+A parser takes typed text or a Python value. A group of options has fields, and no behaviour.
+"""
+
+import codecs
+import io
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from functools import partial
-from typing import Any, Literal, Protocol
+from string import Formatter
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from recordsmith._catalog.context import NO_LABELS
-from recordsmith._engine.recipe import option, seed_option
+from recordsmith._catalog.splits import SPLIT_NAME
+from recordsmith._engine.recipe import Recipe, option, seed_option
 from recordsmith._errors import UsageError
 from recordsmith._frames import is_frame
 from recordsmith._imaging import MAX_PIXELS, Fit, StoreOptions, parse_background, parse_size
 from recordsmith._storage import PathLike
-from recordsmith.recipes import _syntax as syntax
+from recordsmith._text import brief, printable
 from recordsmith.recipes._placing import DrawnOn
 
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Options = TypeVar("Options", bound="DataclassInstance")
 Check = Literal["full", "header"]
 Pairs = Mapping[Any, Any] | str | Sequence[str | tuple[Any, Any]]
+_NAME_FIELDS = ("split", "shard", "shards", "count")
+_NOT_RECORD_FILES = ("recordsmith.json", "dataset_info.json", "features.json", "skipped.csv")
+
+
+def parse_sources(value: Any) -> Any:
+    """Return one source, or a dict with one for each split. A list holds `NAME=SOURCE` words."""
+    if isinstance(value, list | tuple) and len(value) == 1:
+        (value,) = value
+    if isinstance(value, list | tuple) or _split_and_source(value):
+        words = [value] if isinstance(value, str) else value
+        pairs = [pair for pair in map(_split_and_source, words) if pair]
+        if len(pairs) < len(words):
+            raise UsageError("give one source, or one for each split, as in train=A test=B")
+    elif isinstance(value, Mapping):
+        pairs = [(str(name), source) for name, source in value.items()]
+    else:
+        return parse_source(value)
+    sources = {name.lower(): parse_source(source) for name, source in pairs}
+    if not pairs or len(sources) < len(pairs):
+        raise UsageError("give each split one source")
+    if odd := [name for name in sources if not SPLIT_NAME.fullmatch(os.fsencode(name))]:
+        raise UsageError(f"'{printable(odd[0])}' cannot name a split; use a-z, 0-9, - and _")
+    return sources
+
+
+def parse_source(value: Any) -> Any:
+    # An empty path, such as an unset shell variable gives, would mean the current folder.
+    if is_frame(value) or (isinstance(value, str | os.PathLike) and os.fspath(value)):
+        return value
+    raise UsageError(f"the source must be a name or a path, or a data frame, not {brief(value)}")
+
+
+def _split_and_source(word: object) -> tuple[str, str] | None:
+    match = isinstance(word, str) and re.fullmatch(r"([\w-]+)=(.*)", word, re.DOTALL)
+    # A path that exists is never cut, nor is one whose first folder or archive does.
+    exists = match and os.path.exists(match[0].replace(os.sep, "/").split("/")[0])
+    return (match[1], match[2]) if match and not exists else None
+
+
+def _parse_globs(value: Any) -> tuple[str, ...]:
+    globs = [value] if isinstance(value, str | os.PathLike) else list(value)
+    if not all(globs):
+        raise ValueError("expected a pattern such as '*/masks/*', got an empty one")
+    return tuple(sorted({os.fsdecode(glob) for glob in globs}))
+
+
+def _parse_encoding(value: Any) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), value)
+    except LookupError:
+        raise ValueError(f"expected a name such as cp1252 or utf-16, got {value!r}") from None
+    return "utf-8-sig" if codecs.lookup(value).name == "utf-8" else str(value)
+
+
+def _parse_label_column(value: Any) -> str | tuple[str, ...]:
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return str(value)
+    names = tuple(map(str, value))
+    if not names:
+        raise ValueError("expected one column or more")
+    return names if len(names) > 1 else names[0]
+
+
+def _parse_class_names(value: Any) -> str | tuple[str, ...] | dict[Any, Any]:
+    if isinstance(value, str | os.PathLike):
+        return str(os.fspath(value))
+    if isinstance(value, set | frozenset):
+        raise ValueError("a set has no order; give a list")
+    return dict(value) if isinstance(value, Mapping) else tuple(map(str, value))
+
+
+def parse_path_rule(value: Any, words: Sequence[str]) -> str:
+    """Return one of the words, or a pattern with one group."""
+    rule = str(value.pattern if isinstance(value, re.Pattern) else value)
+    try:
+        groups = re.compile(rule).groups
+    except re.error as error:
+        raise ValueError(f"{rule!r} is no regular expression: {error}") from None
+    if rule not in words and groups != 1:
+        pattern = r"a pattern with one group, like '(\w+)_\d'"
+        raise ValueError(f"expected {', '.join(words)} or {pattern}, got {rule!r}")
+    return rule
+
+
+def pair_items(value: Any) -> Iterable[Any]:
+    """Give the items of a repeatable option. Each is a pair, or text such as `OLD=NEW`."""
+    if isinstance(value, str):
+        return [value]
+    return value.items() if isinstance(value, Mapping) else list(value)
+
+
+def _parse_holdouts(value: Any) -> tuple[tuple[str, float], ...]:
+    """Return sorted pairs, so that the order of the flags does not matter."""
+    shares: dict[str, float] = {}
+    for item in pair_items(value):
+        typed = item if isinstance(item, str) else "=".join(map(str, item))
+        match = re.fullmatch(r"([a-z][a-z0-9_-]{0,63})=(0?\.\d+|\d(\.\d+)?e-\d+)", typed.lower())
+        if not match or not float(match[2]):
+            raise ValueError(
+                f"expected a name and a share between 0 and 1, like validation=0.1, got {item!r}"
+            )
+        if match[1] in shares or re.fullmatch(r"train|fold\d+", match[1]):
+            raise ValueError(f"the name {match[1]} is taken; choose another")
+        shares[match[1]] = float(match[2])
+    if sum(shares.values()) > 1 - 1e-9:
+        raise ValueError("the shares leave nothing for train; they must add up to less than 1")
+    return tuple(sorted(shares.items()))
+
+
+def parse_renames(value: Any) -> tuple[tuple[str, str], ...]:
+    names: dict[str, str] = {}
+    for item in pair_items(value):
+        old, new = item.partition("=")[::2] if isinstance(item, str) else map(str, item)
+        if not (old and new and new.isprintable()):
+            raise ValueError(f"expected OLD=NEW, got {item!r}")
+        if names.setdefault(old, new) != new:
+            raise ValueError(f"{old!r} is given two names")
+    return tuple(sorted(names.items()))
+
+
+def _parse_file_names(value: Any) -> str:
+    """Check a template for the names of record files."""
+    template = str(value)
+    for _, name, spec, _ in Formatter().parse(template):
+        if name is not None and (name not in _NAME_FIELDS or "{" in (spec or "")):
+            raise ValueError(
+                f"the fields are {{split}}, {{shard}}, {{shards}} and {{count}}, not {{{name}}}"
+            )
+    example = template.format(split="train", shard=0, shards=1, count=1)
+    hidden = any(not part or part.startswith(".") for part in example.split("/"))
+    if hidden or "\\" in example or not example.isprintable() or example in _NOT_RECORD_FILES:
+        raise ValueError(f"{example!r} cannot name a record file inside the output folder")
+    return template
 
 
 class Frame(Protocol):
@@ -26,8 +171,8 @@ class Frame(Protocol):
     def columns(self) -> Any: ...
 
 
-def glob_option(help: str) -> Sequence[str] | str:
-    details = {"parse": syntax.parse_globs, "repeat": True, "shapes_bytes": False}
+def _glob_option(help: str) -> Sequence[str] | str:
+    details = {"parse": _parse_globs, "repeat": True, "shapes_bytes": False}
     return option((), help, metavar="GLOB", **details)
 
 
@@ -48,7 +193,7 @@ def label_column_option() -> str | Sequence[str] | None:
         None,
         f"The column of labels: its name, its number from 1, several as A,B,C, or '{NO_LABELS}'.",
         metavar="NAME",
-        parse=syntax.parse_label_column,
+        parse=_parse_label_column,
     )
 
 
@@ -59,7 +204,7 @@ def check_option() -> Check:
 
 
 def class_names_option(help: str) -> PathLike | Sequence[str] | Mapping[int, str] | None:
-    return option(None, help, metavar="FILE", parse=syntax.parse_class_names, shapes_bytes=False)
+    return option(None, help, metavar="FILE", parse=_parse_class_names, shapes_bytes=False)
 
 
 def pairs_option(help: str, metavar: str, parse: Callable[[Any], Any]) -> Any:
@@ -68,7 +213,7 @@ def pairs_option(help: str, metavar: str, parse: Callable[[Any], Any]) -> Any:
 
 def holdout_option() -> Any:
     help = "Take that share of each class out of train, such as validation=0.1; repeatable."
-    return pairs_option(help, "NAME=SHARE", syntax.parse_holdouts)
+    return pairs_option(help, "NAME=SHARE", _parse_holdouts)
 
 
 def group_copies_option() -> bool:
@@ -81,7 +226,7 @@ def group_from_option() -> str | None:
         "Pictures of one folder, or with one value of a pattern's group, stay in one holdout or "
         "fold. [default: subfolders, clips and Roboflow's copies]",
         metavar="folder|REGEX|none",
-        parse=partial(syntax.parse_path_rule, words=("folder", "none")),
+        parse=partial(parse_path_rule, words=("folder", "none")),
     )
 
 
@@ -94,6 +239,12 @@ def group_column_option(what: str) -> str | None:
     )
 
 
+def _fit_in_effect(options: "DatasetOptions") -> Fit:
+    """Pad annotated pictures unless the user says otherwise, since a crop cuts objects away."""
+    pads = isinstance(options, AnnotationOptions) and isinstance(options.resize, tuple)
+    return options.fit or ("pad" if pads else "crop")
+
+
 @dataclass(frozen=True)
 class FileOptions:
     """Which files of a source are read as pictures."""
@@ -101,13 +252,13 @@ class FileOptions:
     root: PathLike | None = path_option(
         "The folder or archive that a list's paths start from. [default: the list's own]", "DIR"
     )
-    include: Sequence[str] | str = glob_option("Read only the pictures that match; repeatable.")
-    exclude: Sequence[str] | str = glob_option("Leave out the files that match; repeatable.")
+    include: Sequence[str] | str = _glob_option("Read only the pictures that match; repeatable.")
+    exclude: Sequence[str] | str = _glob_option("Leave out the files that match; repeatable.")
     encoding: str | None = option(
         None,
         "Of lists, and of a zip's names, such as cp1252. [default: UTF-8]",
         metavar="NAME",
-        parse=syntax.parse_encoding,
+        parse=_parse_encoding,
         shapes_bytes=False,
     )
     max_pixels: int = option(
@@ -127,7 +278,7 @@ class DatasetOptions:
     rename: Mapping[str, str] | str | Sequence[str | tuple[str, str]] = pairs_option(
         "Give a key of the records another name, such as image/encoded=image; repeatable.",
         "OLD=NEW",
-        syntax.parse_renames,
+        parse_renames,
     )
     resize: int | tuple[int, int] | str | None = option(
         None,
@@ -136,7 +287,9 @@ class DatasetOptions:
         parse=parse_size,
     )
     fit: Fit | None = option(
-        None, "How a picture is made to fit WxH. [default: crop, or pad with annotations]"
+        None,
+        "How a picture is made to fit WxH. [default: crop, or pad with annotations]",
+        in_effect=_fit_in_effect,
     )
     image_format: Literal["jpeg", "png"] | None = option(None, "Store every picture so.")
     quality: int = option(95, "Of the JPEGs that are encoded.", metavar="N", between=(1, 100))
@@ -177,7 +330,7 @@ class DatasetOptions:
         "File names from {split}, {shard}, {shards} and {count}, such as "
         "{split}{shard:02}-{count}.tfrec.",
         metavar="TEMPLATE",
-        parse=syntax.parse_file_names,
+        parse=_parse_file_names,
     )
     seed: int = seed_option(0, "For the shuffle, the holdouts and the folds.")
     update: bool = option(
@@ -238,18 +391,12 @@ def check_annotation_options(options: AnnotationOptions, source: Any, recipe_nam
         raise UsageError(f"{recipe_name} reads files. Save the data frame as a CSV.")
 
 
-def fit_in_effect(options: DatasetOptions) -> Fit:
-    """Pad annotated pictures unless the user says otherwise, since a crop cuts objects away."""
-    pads = isinstance(options, AnnotationOptions) and isinstance(options.resize, tuple)
-    return options.fit or ("pad" if pads else "crop")
-
-
 def store_options(options: DatasetOptions, max_pixels: int) -> StoreOptions:
     assert not isinstance(options.resize, str)  # The recipe's constructor has parsed it.
     return StoreOptions(
         full_check=options.check == "full",
         resize=options.resize,
-        fit=fit_in_effect(options),
+        fit=_fit_in_effect(options),
         image_format=options.image_format,
         quality=options.quality,
         upright=not options.keep_orientation,
@@ -257,3 +404,9 @@ def store_options(options: DatasetOptions, max_pixels: int) -> StoreOptions:
         background=options.background,
         keep_profile=options.keep_profile,
     )
+
+
+def options_of(recipe: Recipe, kind: type[Options]) -> Options:
+    """Fill a step's options from the recipe's fields of the same names."""
+    names = {field.name for field in fields(kind)} & vars(recipe).keys()
+    return kind(**{name: getattr(recipe, name) for name in names})

@@ -18,11 +18,9 @@ from recordsmith._sample.schema import Feature
 from recordsmith._storage import PathLike
 from recordsmith._tfrecord.encode import ExampleTemplate
 from recordsmith._tfrecord.tensor import tensor_header
-from recordsmith.recipes._options import FileOptions, Frame, path_column_option
-from recordsmith.recipes._planning import picture_plan, picture_split, skipped_in
+from recordsmith.recipes._options import FileOptions, Frame, parse_source, path_column_option
 from recordsmith.recipes._records import convert_each
-from recordsmith.recipes._steps import read_source
-from recordsmith.recipes._syntax import parse_source
+from recordsmith.recipes._steps import picture_plan, picture_split, read_source, skipped_in
 
 SIZES = tuple(1 << power for power in range(2, 13))
 

@@ -1,6 +1,6 @@
 """From the rows of a catalog to records: store their pictures, place their annotations, encode."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -14,6 +14,7 @@ from recordsmith._catalog.tables.rows import bad_partner
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._engine.plan import Chunk
 from recordsmith._engine.report import Repair, Repairs, added
+from recordsmith._errors import UsageError
 from recordsmith._imaging import (
     BadPicture,
     Stored,
@@ -24,8 +25,10 @@ from recordsmith._imaging import (
 )
 from recordsmith._imaging.pairs import Exact
 from recordsmith._sample import keys
+from recordsmith._sample.layout import Layout
 from recordsmith._sample.schema import Feature, Schema
 from recordsmith._storage.files import Files
+from recordsmith._text import printable, some
 from recordsmith._tfrecord.encode import Column, Columns
 
 T = TypeVar("T")
@@ -107,7 +110,7 @@ class RecordMaker:
         annotations = self.annotator.sizes(pictures) if self.annotator else 0
         return np.asarray(stored + annotations + _RECORD_OVERHEAD)
 
-    def chunk(self, pictures: Pictures, copied: Mapping[int, StoredRow]) -> Chunk:
+    def chunk(self, pictures: Pictures, copied: Mapping[int, StoredRow] = {}) -> Chunk:
         """Make the records of these rows. An update has `copied` the pictures of some."""
 
         def store(data: bytes, row: int) -> StoredRow:
@@ -192,6 +195,34 @@ def convert_each(
 def chunk_of(columns: Columns, stored: Sequence[Stored], skipped: Mapping[int, Skipped]) -> Chunk:
     converted, turned = sum(each.converted for each in stored), sum(each.turned for each in stored)
     return Chunk(columns, [*skipped.values()], converted=converted, turned=turned, gaps=[*skipped])
+
+
+def check_renames(names: Mapping[str, str], keys: set[str]) -> None:
+    """Raise unless records with these keys can be given the new `names`."""
+    if unknown := sorted(names.keys() - keys):
+        raise UsageError(
+            f"--rename: the records have no {some(unknown)}, only {some(sorted(keys), 30)}"
+        )
+    for name, uses in Counter(names.get(key, key) for key in keys).most_common(1):
+        if uses > 1:
+            raise UsageError(f"--rename: two keys would be called {printable(name)}")
+
+
+def renamed_schema(schema: Schema, renames: Mapping[str, str]) -> Schema:
+    """Rename keys. Each keeps its first name as its role, by which readers know its meaning.
+
+    A key of the user's own that gets a free standard name takes on that name's meaning.
+    """
+    layout, renamed = Layout(schema), {}
+    for key, feature in schema.items():
+        name, role = renames.get(key, key), layout.role(key)
+        adopts = is_standard(name) and not is_standard(role) and name not in layout.roles
+        renamed[name] = replace(feature, role=None if role == name or adopts else role)
+    return renamed
+
+
+def is_standard(key: str) -> bool:
+    return key.startswith("image/")
 
 
 def _counted_repairs(files: Files, by_row: Sequence[Mapping[str, int]]) -> Repairs:

@@ -34,22 +34,18 @@ from recordsmith.recipes._options import (
     FileOptions,
     check_annotation_options,
     check_fit,
-    fit_in_effect,
+    options_of,
+    pair_items,
+    parse_sources,
     path_option,
 )
 from recordsmith.recipes._placing import Placer, Placing, with_annotated_view
-from recordsmith.recipes._planning import plan_records, record_maker
 from recordsmith.recipes._records import StoredRow
 from recordsmith.recipes._steps import (
-    copy_search,
-    group_and_deal,
     keep_class_numbers,
-    options_of,
+    plan_dataset,
     read_source,
-    shuffle,
 )
-from recordsmith.recipes._syntax import pair_items, parse_sources
-from recordsmith.recipes._update import match_update
 
 _MOST_ASPECT_CHANGE = 0.01
 _STRAYS = f"Stray pixels of no class's colour, stored as {IGNORE}"
@@ -117,11 +113,8 @@ class Segmentation(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
         if self.colors and self.label_from == "folder":
             raise UsageError("give either --colors or --label-from folder")
 
-    def _recorded(self) -> dict[str, Any]:
-        return super()._recorded() | {"fit": fit_in_effect(self)}
-
     def _plan(self, request: Request) -> Plan:
-        recipe, search = with_export_options(self), copy_search(request, self.max_pixels)
+        recipe = with_export_options(self)
         if exported := exported_splits(self.source):  # Its class maps hold their final values.
             recipe = replace(recipe, source=exported, map=self.map or {IGNORE: IGNORE})
         polygons = ObjectOptions(renumber=self.renumber, boxes=False, outlines=True)
@@ -130,20 +123,16 @@ class Segmentation(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
         catalog = with_annotated_view(catalog, recipe)
         painted = catalog.values if isinstance(catalog, PaintedCatalog) else None
         maps = _ClassMapAnnotator(options_of(recipe, Placer), painted, resizes=bool(self.resize))
-        records, remarks = record_maker(catalog, recipe, annotator=maps), _remarks(catalog)
-        catalog, update = match_update(catalog, records, recipe, request)
-        catalog = group_and_deal(catalog, search, recipe, request, update)
-        catalog = shuffle(catalog, recipe)
-        plan = plan_records(catalog, records, search, update, recipe, request)
+        plan = plan_dataset(catalog, recipe, request, annotator=maps)
         layout = AS_EXPORTED if exported else plan.layout
-        return replace(plan, layout=layout, remarks=[*plan.remarks, *remarks])
+        return replace(plan, layout=layout, remarks=[*plan.remarks, *_remarks(catalog)])
 
 
 def _keep_painted_numbers(catalog: Catalog, recipe: Segmentation, request: Request) -> Catalog:
     """In an update, only polygons can be given other numbers. A mask's values are what they are."""
     if not request.published or recipe.map or not isinstance(catalog, PaintedCatalog):
         return catalog
-    numbered = keep_class_numbers(catalog, request, given=bool(recipe.class_names))
+    numbered = keep_class_numbers(catalog, recipe, request)
     if len(numbered.class_names) > IGNORE:
         raise Error(f"a class map holds ids up to {IGNORE - 1}, and new classes would pass that")
     values = Numbers({**catalog.values, **numbers_of(numbered.class_names)})

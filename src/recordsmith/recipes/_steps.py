@@ -1,37 +1,60 @@
-"""The steps that lead from a recipe's source to the catalog of its data set.
+"""The steps that lead from a source of pictures, through its catalog, to the engine's plan.
 
 Where a step has a doubt, its error has a command for each way out.
 """
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from recordsmith._catalog.catalog import Catalog
+from recordsmith._arrays import Ints
+from recordsmith._catalog.catalog import Catalog, Pictures, label_text
 from recordsmith._catalog.context import Context, SourceOptions
 from recordsmith._catalog.copies import CopySearch
 from recordsmith._catalog.doubts import Doubt, Reading, explained
+from recordsmith._catalog.doubts.classes import refuse_emptied
+from recordsmith._catalog.names import shown, text
 from recordsmith._catalog.numbering import with_earlier_classes
 from recordsmith._catalog.partition import Partitioner, SplitOptions
-from recordsmith._catalog.trials import SourceReader, read_or_explain
-from recordsmith._dataset.manifest import PRIVATE
-from recordsmith._engine.plan import Request
+from recordsmith._dataset.manifest import PRIVATE, Skipped
+from recordsmith._engine.plan import (
+    Chunk,
+    FromTable,
+    Membership,
+    Plan,
+    Request,
+    ShardSeries,
+    SideFiles,
+    Split,
+    Summary,
+    sized_shards,
+)
 from recordsmith._engine.recipe import Recipe
-from recordsmith._errors import Error
+from recordsmith._errors import Error, UsageError
 from recordsmith._formats.export.notes import refuse_stopped_export, require_finished_exports
+from recordsmith._imaging import codecs, heic_codecs
 from recordsmith._random import key, permute
+from recordsmith._sample import keys
+from recordsmith._sample.schema import Schema
 from recordsmith._storage.remote import source_path
-from recordsmith.recipes._command import speller
+from recordsmith._text import counted, printable
+from recordsmith.recipes._options import options_of, parse_renames, store_options
+from recordsmith.recipes._records import RecordMaker, check_renames, renamed_schema
+from recordsmith.recipes._remedies import SourceReader, read_or_explain, speller
+from recordsmith.recipes._side_files import TFDS_FILES
+from recordsmith.recipes._update import Update
 
 if TYPE_CHECKING:
-    from _typeshed import DataclassInstance
+    from recordsmith.recipes import Detection, Images, Segmentation
 
-    from recordsmith.recipes._update import Update
-
-Options = TypeVar("Options", bound="DataclassInstance")
+DatasetRecipe: TypeAlias = "Images | Detection | Segmentation"
+_HEIC = re.compile(rb"\.(heic|heif|hif)", re.IGNORECASE)
 
 
 def read_source(read: SourceReader, recipe: Recipe, request: Request) -> Catalog:
@@ -50,11 +73,42 @@ def read_source(read: SourceReader, recipe: Recipe, request: Request) -> Catalog
     return read_or_explain(read, context, speller(recipe, request))
 
 
-def keep_class_numbers(catalog: Catalog, request: Request, *, given: bool) -> Catalog:
-    """In an update, give each class its published number. `given` means `--class-names`."""
-    if not request.published:
+def keep_class_numbers(catalog: Catalog, recipe: DatasetRecipe, request: Request) -> Catalog:
+    """In an update, give each class its published number."""
+    if not (old := request.published):
         return catalog
-    return with_earlier_classes(catalog, request.published.class_names, given=given)
+    return with_earlier_classes(catalog, old.class_names, given=bool(recipe.class_names))
+
+
+def plan_dataset(
+    catalog: Catalog, recipe: DatasetRecipe, request: Request, **contents: Any
+) -> Plan:
+    """Take the steps that end `images`, `detection` and `segmentation`, with a record for each row.
+
+    `contents` are the fields of `RecordMaker` that say what a record has beside its picture.
+    """
+    renames, dealt = dict(parse_renames(recipe.rename)), dealt_splits(recipe)
+    records = RecordMaker(store_options(recipe, recipe.max_pixels), renames, **contents)
+    check_renames(renames, {key for one in catalog.splits.values() for key in records.schema(one)})
+    search = copy_search(request, recipe.max_pixels)
+    update = Update(catalog, records, dealt, request) if request.published else None
+    catalog = update.with_copies(catalog) if update else catalog
+    catalog = group_and_deal(catalog, search, recipe, request, update)
+    catalog = _shuffled(catalog, ("train", *dealt), recipe.seed)
+    splits = {}
+    for name in request.choose(catalog.splits):
+        split = _record_split(name, catalog, records, recipe, request.shards)
+        splits[name] = update.copying(split, name, catalog.splits[name]) if update else split
+    _refuse_equal_names(splits)
+    if dealt and dealt[0] not in splits:
+        _report_undealt_faults(catalog, dealt[0], request)
+    plan = replace(
+        picture_plan(catalog, splits, TFDS_FILES),
+        membership=_membership(catalog.splits, dealt, records.key(keys.FILENAME)),
+        save_findings=search.save,
+        check_gaps=partial(refuse_emptied, catalog),
+    )
+    return update.with_changes(plan, catalog) if update else plan
 
 
 def copy_search(request: Request, max_pixels: int) -> CopySearch:
@@ -70,7 +124,7 @@ def group_and_deal(
     search: CopySearch,
     recipe: Recipe,
     request: Request,
-    update: "Update | None" = None,
+    update: Update | None = None,
     **overrides: Any,
 ) -> Catalog:
     """Deal `train` into holdouts or folds, and leave no group or copy in two splits.
@@ -96,24 +150,133 @@ def group_and_deal(
         raise explained(doubt, remedy) from None
 
 
-def shuffle(catalog: Catalog, recipe: Recipe) -> Catalog:
-    """Shuffle `train` and the splits that were dealt out of it. The others keep their order."""
-    seed, shuffled = options_of(recipe, SplitOptions).seed, ("train", *dealt_splits(recipe))
-    return catalog.reordered(
-        {
-            split: permute(key(seed, split, "shuffle"), np.arange(len(pictures)), len(pictures))
-            for split, pictures in catalog.splits.items()
-            if split in shuffled
-        }
-    )
-
-
 def dealt_splits(recipe: Recipe) -> Sequence[str]:
     """Name the splits that the recipe deals out of the source's `train`, if it deals any."""
     return options_of(recipe, SplitOptions).shares.names
 
 
-def options_of(recipe: Recipe, kind: type[Options]) -> Options:
-    """Fill a step's options from the recipe's fields of the same names."""
-    names = {field.name for field in fields(kind)} & vars(recipe).keys()
-    return kind(**{name: getattr(recipe, name) for name in names})
+def picture_split(
+    pictures: Pictures,
+    make: Callable[[Pictures], Chunk],
+    *,
+    files: ShardSeries,
+    schema: Schema,
+    sizes: int | Ints,
+    skipped: Sequence[Skipped],
+    max_pixels: int,
+) -> Split:
+    """Plan a split with a slot for each picture."""
+    return Split(
+        files=[files],
+        make=FromTable(make, pictures),
+        schema=schema,
+        fingerprint=pictures.fingerprint(),
+        sizes=sizes,
+        loads=np.maximum(sum(each.sizes for each in pictures.all_files()), sizes),
+        # The limit is no part of the identity, but work done under another is done again.
+        stamp=lambda slots: f"{pictures.stamp(slots)} {max_pixels}",
+        skipped=skipped,
+    )
+
+
+def picture_plan(catalog: Catalog, splits: Mapping[str, Split], side_files: SideFiles) -> Plan:
+    """Join the planned splits with what the catalog says of all of them."""
+    files = [files for name in splits for files in catalog.splits[name].all_files()]
+    heic = any(_HEIC.search(each.names.buffer.data) for each in files)
+    return Plan(
+        splits,
+        catalog.class_names,
+        inputs=sorted({path for each in files for path in each.inputs()}, key=str),
+        ignored=catalog.ignored,
+        codecs=heic_codecs if heic else codecs,
+        side_files=side_files,
+        layout=catalog.layout,
+        summaries={name: _summary(catalog, name) for name in splits},
+    )
+
+
+def skipped_in(catalog: Catalog, split: str) -> list[Skipped]:
+    """List the split's inputs that are known to give no record."""
+    bad = [Skipped(text(each.name), each.reason) for each in catalog.faults.get(split, ())]
+    copies = catalog.left_out.get(split, ())
+    return bad + [Skipped(text(each.name), each.reason, bad=False) for each in copies]
+
+
+def _shuffled(catalog: Catalog, splits: Sequence[str], seed: int) -> Catalog:
+    counts = {name: len(each) for name, each in catalog.splits.items() if name in splits}
+    return catalog.reordered(
+        {name: permute(key(seed, name, "shuffle"), np.arange(n), n) for name, n in counts.items()}
+    )
+
+
+def _record_split(
+    name: str, catalog: Catalog, records: RecordMaker, recipe: DatasetRecipe, shards: int | None
+) -> Split:
+    pictures = catalog.splits[name]
+    sizes = records.sizes(pictures)
+    files = sized_shards(name, len(pictures), sizes, shards)
+    if recipe.names:
+        files = replace(files, name=partial(_file_name, recipe.names, name))
+    split = picture_split(
+        pictures,
+        records.chunk,
+        files=files,
+        schema=renamed_schema(records.schema(pictures), records.renames),
+        sizes=sizes,
+        skipped=skipped_in(catalog, name),
+        max_pixels=recipe.max_pixels,
+    )
+    return replace(split, input_stamps=pictures.input_stamps, groups=pictures.group_numbers)
+
+
+def _membership(splits: Mapping[str, Pictures], dealt: Sequence[str], name_key: str) -> Membership:
+    return Membership(
+        unchanged=lambda name, old: name in splits and splits[name].fingerprint() == old,
+        pool=dealt,
+        names={name: each.stored_names for name, each in splits.items()},
+        key=name_key,
+    )
+
+
+def _summary(catalog: Catalog, split: str) -> Summary:
+    pictures, row = catalog.splits[split], catalog.first_rows.get(split, 0)
+    first = pictures[row : row + 1]
+    example = text(first.files.names.tolist()[0])
+    for label in first.class_texts():
+        if pictures.annotations is not None and isinstance(label, tuple) and len(label) > 3:
+            label = (*label[:3], b"%d more" % (len(label) - 3))
+        example += " -> " + (text(label_text(label)) or "none")
+    return Summary(tuple(map(text, pictures.present())), example)
+
+
+def _report_undealt_faults(catalog: Catalog, first_part: str, request: Request) -> None:
+    """Only the first part of `train` lists its bad inputs, so tell of them if it is not built."""
+    if not (faults := catalog.faults.get(first_part)):
+        return
+    bad = f"{counted(len(faults), 'bad input')} of train, such as {shown(faults[0].name)}"
+    if not request.skips:
+        raise Error(
+            f"no part can get {bad}: {shown(faults[0].reason)}. Fix or remove them, or build with "
+            "--on-error skip."
+        )
+    request.remark(f"Skipped {bad}; build {first_part} to list them")
+
+
+def _file_name(template: str, split: str, shard: int, shards: int, count: int) -> str:
+    return template.format(split=split, shard=shard, shards=shards, count=count)
+
+
+def _refuse_equal_names(splits: Mapping[str, Split]) -> None:
+    """Refuse a template that can give two files one name, whatever their counts turn out to be."""
+    names = Counter(
+        files.name(shard, 1, 1)
+        for split in splits.values()
+        for files in split.files
+        for shard in range(len(files.shards))
+    )
+    name, uses = names.most_common(1)[0]
+    if uses > 1:
+        raise UsageError(
+            f"--names would call {uses:,} files something like {printable(name)}. Put {{split}} "
+            "and {shard} into it, with a separator between them."
+        )

@@ -18,7 +18,6 @@ from recordsmith._dataset.manifest import Manifest
 from recordsmith._dataset.spool import Spool, Take
 from recordsmith._dataset.stored import StoredRecords
 from recordsmith._engine.plan import Chunk, FromTable, Plan, Request, Split
-from recordsmith._engine.recipe import Recipe
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error
 from recordsmith._imaging import Stored, codecs
@@ -28,32 +27,11 @@ from recordsmith._text import counted, some
 from recordsmith._tfrecord.decode import decode
 from recordsmith._version import __version__
 from recordsmith.recipes._records import RecordMaker, StoredRow
-from recordsmith.recipes._steps import dealt_splits
 
 REMOVED = "removed.json"
 """The side file that says where each removed picture was, in case it comes back."""
 _BATCH_BYTES = 16 << 20
 _LARGE_SPLIT = 64 << 20
-
-
-def match_update(
-    catalog: Catalog, records: RecordMaker, recipe: Recipe, request: Request
-) -> tuple[Catalog, "Update | None"]:
-    """In an update, give each unchanged picture the published record that it is copied from."""
-    if not request.published:
-        return catalog, None
-    update = Update(catalog, records, dealt_splits(recipe), request)
-    may_copy = _is_stored_alike(request.published, records)
-    return update.matching.with_copies(catalog, may_copy=may_copy), update
-
-
-def _is_stored_alike(published: Manifest, records: RecordMaker) -> bool:
-    """An update may take newer defaults for colours, or find the second pictures to be masks."""
-    before, now = published.options, records.storing
-    schemas = (split.schema or {} for split in published.splits.values())
-    was_exact = any(feature.exact for schema in schemas for feature in schema.values())
-    colours = (before["background"], before["keep_profile"]) == (now.background, now.keep_profile)
-    return colours and was_exact == bool(records.exact)
 
 
 class Update:
@@ -77,6 +55,18 @@ class Update:
             ) from None
         self._record_bytes = sum(file.size for file in files) / max(len(earlier.names), 1)
         self.matching = Matching(source, earlier, dealt, records.storing, request.workers)
+
+    def with_copies(self, source: Catalog) -> Catalog:
+        """Give each unchanged picture the published record that it is copied from.
+
+        None is copied under newer defaults for colours, or once second pictures prove to be masks.
+        """
+        options, now = self._manifest.options, self._records.storing
+        schemas = (split.schema or {} for split in self._manifest.splits.values())
+        was_exact = any(feature.exact for schema in schemas for feature in schema.values())
+        before = options["background"], options["keep_profile"], was_exact
+        alike = before == (now.background, now.keep_profile, bool(self._records.exact))
+        return self.matching.with_copies(source, may_copy=alike)
 
     def copying(self, split: Split, name: str, pictures: Pictures) -> Split:
         """Let a planned split copy the pictures that its rows are `copied_from`."""

@@ -21,7 +21,7 @@ from recordsmith._sample.sample import Sample
 from recordsmith._threads import ordered_map
 
 if TYPE_CHECKING:
-    from recordsmith._engine.progress import Progress
+    from recordsmith._engine.report import Progress
 
 T = TypeVar("T")
 _MOST_IN_A_BLOCK = 512

@@ -16,7 +16,7 @@ from recordsmith._dataset.records import Joined, Records, View
 from recordsmith._dataset.selection import Splits
 from recordsmith._dataset.stored import StoredRecords
 from recordsmith._engine.plan import SHARD_BYTES, spread
-from recordsmith._engine.progress import Progress
+from recordsmith._engine.report import Progress
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error, UsageError
 from recordsmith._formats.export import Export

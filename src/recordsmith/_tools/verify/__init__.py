@@ -11,7 +11,7 @@ from recordsmith._dataset.fileset import LEFTOVER, FileSet, find_leftovers, unli
 from recordsmith._dataset.locate import each_path, holds_records, locate
 from recordsmith._dataset.manifest import MANIFEST
 from recordsmith._dataset.records import Records
-from recordsmith._engine.progress import new_bar
+from recordsmith._engine.report import new_bar
 from recordsmith._errors import Error
 from recordsmith._loader.dataset import Dataset
 from recordsmith._storage import storage_path

@@ -22,23 +22,23 @@ from recordsmith.recipes._options import (
     group_from_option,
     holdout_option,
     pairs_option,
+    parse_renames,
 )
-from recordsmith.recipes._planning import check_renames
+from recordsmith.recipes._records import check_renames
 from recordsmith.recipes._repack.catalog import deal_records
 from recordsmith.recipes._repack.class_edits import has_objects, listed_names, plan_class_edit
 from recordsmith.recipes._repack.edits import (
     ChosenRecords,
     Edits,
+    RecordFunction,
     choose_records,
     fingerprint,
     plan_split,
 )
 from recordsmith.recipes._repack.joining import united_classes
 from recordsmith.recipes._repack.source import SourceSplit, knows_groups
-from recordsmith.recipes._repack.transform import RecordFunction
 from recordsmith.recipes._side_files import LABEL_MAP_FILES, TFDS_FILES
 from recordsmith.recipes._steps import copy_search, dealt_splits
-from recordsmith.recipes._syntax import parse_renames
 
 
 def _parse_classes(value: str | Iterable[object]) -> tuple[str, ...]:

@@ -21,11 +21,11 @@ from recordsmith._sample.keys import TARGET
 from recordsmith._sample.known import MULTIMNIST
 from recordsmith._storage.files import ABSENT, Files
 from recordsmith._text import printable, some
-from recordsmith.recipes._planning import skipped_in
+from recordsmith.recipes._options import options_of
 from recordsmith.recipes._repack.edits import ChosenRecords, Edits
 from recordsmith.recipes._repack.joining import mapped_labels
 from recordsmith.recipes._repack.source import SourceSplit, knows_groups
-from recordsmith.recipes._steps import group_and_deal, options_of
+from recordsmith.recipes._steps import group_and_deal, skipped_in
 
 
 def deal_records(
