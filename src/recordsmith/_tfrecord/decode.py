@@ -1,5 +1,6 @@
 """Parsing payloads into the features that they hold."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -103,3 +104,20 @@ def decode(payloads: Spans, sequences: bool = False) -> dict[str, ParsedFeature]
             _NO_INTS if ints is None else ints,
         )
     return features
+
+
+def runs_of_examples(
+    payloads: Spans, sequences: bool
+) -> Iterator[tuple[range, dict[str, ParsedFeature] | None]]:
+    """Yield rows with their features. A payload that does not parse comes alone, with None."""
+    pending = [range(len(payloads))]
+    while pending:
+        rows = pending.pop()
+        try:
+            features = decode(payloads[rows.start : rows.stop], sequences)
+        except NoExampleError:
+            if len(rows) > 1:
+                pending += [rows[len(rows) // 2 :], rows[: len(rows) // 2]]
+                continue
+            features = None
+        yield rows, features

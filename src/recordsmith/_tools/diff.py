@@ -16,8 +16,7 @@ from recordsmith._dataset.records import Records
 from recordsmith._dataset.stored import StoredRecords
 from recordsmith._loader.dataset import Dataset
 from recordsmith._text import counted, printable, some
-from recordsmith._tfrecord.decode import NoExampleError, ParsedFeature, decode
-from recordsmith._tools.examples import runs_of_examples
+from recordsmith._tfrecord.decode import NoExampleError, ParsedFeature, decode, runs_of_examples
 from recordsmith._tools.subject import PathsOrDataset
 from recordsmith._tools.values import shortened
 

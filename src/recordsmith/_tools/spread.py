@@ -1,7 +1,9 @@
 """Records from all over a split, at a cost that hardly grows with its size."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +13,12 @@ from recordsmith._dataset.records import Records
 from recordsmith._dataset.stored import StoredRecords
 from recordsmith._engine.tasks import CHUNK_BYTES
 from recordsmith._random import draw, key
+from recordsmith._sample.codecs import PAYLOAD, to_records
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.sample import Sample
+from recordsmith._sample.schema import Schema, has_sequences
 from recordsmith._tfrecord.compression import records_after_flush
-from recordsmith._tools.examples import stored_records
+from recordsmith._tfrecord.decode import NoExampleError, runs_of_examples
 from recordsmith._tools.subject import files_of, holds_arrays
 
 _SCAN_BYTES = 1 << 30
@@ -23,7 +27,7 @@ _INFLATING = 16
 _BATCH_BYTES = 16 << 20
 _CHUNKS, _EXAMPLES = 64, 16
 _WINDOW = 2 * CHUNK_BYTES
-"""So many stored bytes are sure to hold the start of a chunk."""
+"""A number of stored bytes that is sure to hold the start of a chunk."""
 
 
 class RecordSpread:
@@ -86,7 +90,8 @@ class RecordSpread:
 
     def samples(self, payloads: Spans) -> list[Sample]:
         """Parse some of the split's records, be they Examples or not."""
-        return [Sample(self.layout, each) for each in stored_records(payloads, self.records.schema)]
+        records = _stored_records(payloads, self.records.schema)
+        return [Sample(self.layout, each) for each in records]
 
     def _has_many_chunks(self) -> bool:
         """Tell whether files are large, and records small, beside the window."""
@@ -116,3 +121,16 @@ def _scan_cost(file: RecordFile) -> int:
     if file.compression != "none":
         return _INFLATING * file.size
     return 0 if file.listed else file.size
+
+
+def _stored_records(payloads: Spans, schema: Schema | None) -> list[dict[str, Any]]:
+    """Give each record's undecoded values. A payload that is no Example stands under `PAYLOAD`."""
+    if schema is None:
+        return [{PAYLOAD: payload} for payload in payloads.tolist()]
+    with suppress(NoExampleError):
+        return to_records(payloads, schema)
+    records = []
+    for rows, features in runs_of_examples(payloads, has_sequences(schema)):
+        run = payloads[rows.start : rows.stop]
+        records += _stored_records(run, None if features is None else schema)
+    return records

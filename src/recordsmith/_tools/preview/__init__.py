@@ -10,8 +10,14 @@ from recordsmith._storage import PathLike, storage_path
 from recordsmith._text import counted, printable, some
 from recordsmith._tools.inspect import summarise
 from recordsmith._tools.inspect.render import as_html
-from recordsmith._tools.preview.gallery import document, gallery, image
-from recordsmith._tools.preview.sheet import Section, draw_sheet, encoded
+from recordsmith._tools.preview.sheet import (
+    Section,
+    draw_sheet,
+    encoded,
+    html_document,
+    html_gallery,
+    html_image,
+)
 from recordsmith._tools.preview.tiles import tiles_of
 from recordsmith._tools.spread import RecordSpread
 from recordsmith._tools.subject import PathsOrDataset, open_subject
@@ -44,7 +50,7 @@ class Preview:
     def _repr_html_(self) -> str | None:
         content: bytes = vars(self)["_content"]
         if self.format == "gif":
-            return image(content, "gif")
+            return html_image(content, "gif")
         return content.decode() if self.format == "html" else None
 
 
@@ -73,8 +79,8 @@ def preview(
 
     if format == "html":
         summary = summarise(subject, splits, None if any(tiles.values()) else slice(0, 3))
-        body = as_html(summary, {name: gallery(each) for name, each in tiles.items()})
-        content, stored = body.encode(), document(subject.shown, body).encode()
+        body = as_html(summary, {name: html_gallery(each) for name, each in tiles.items()})
+        content, stored = body.encode(), html_document(subject.shown, body).encode()
     elif any(tiles.values()):
         sections = [
             Section(printable(name), _remark(len(tiles[name]), each), tiles[name])

@@ -1,5 +1,8 @@
 """A picture with its record's class map, masks, boxes and points drawn on it."""
 
+import colorsys
+import unicodedata
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,15 +18,6 @@ from recordsmith._sample import keys
 from recordsmith._sample.annotations import Annotations, class_names_of
 from recordsmith._sample.objects import ObjectClass, Objects, name_of
 from recordsmith._text import printable
-from recordsmith._tools.preview.legend import (
-    BLACK,
-    WHITE,
-    Colour,
-    colour_of,
-    fitted,
-    in_ascii,
-    ink_on,
-)
 
 _Rectangle = tuple[int, int, int, int]
 
@@ -35,11 +29,24 @@ _MOST_ENTRIES, _LONGEST_NAME = 24, 60
 _HIDDEN = 1
 """A keypoint with this visibility is labelled but cannot be seen; one with 0 is not labelled."""
 
+Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
+_Colour = tuple[int, int, int]
+_BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
+
+_PALETTE = bytes.fromhex(
+    "9e9e9e e6194b 3cb44b ffe119 4363d8 f58231 911eb4 42d4f4 f032e6 bfef45 fabed4"
+    "008080 dcbeff 9a6324 fffac8 aaffc3 800000 808000 ffd8b1 000075"
+)
+"""The colours of classes 0 to 19, after Sasha Trubetskoy's list of distinct colours."""
+_GOLDEN = (5**0.5 - 1) / 2
+"""Hues that step by this stay as far from each other as they can."""
+_SHADES = ((0.9, 1.0), (0.5, 1.0), (0.95, 0.7))
+
 
 @dataclass(frozen=True)
 class LegendEntry:
     text: str
-    swatch: Colour | Literal["clear", "striped"] | None = None
+    swatch: _Colour | Literal["clear", "striped"] | None = None
 
 
 def draw_annotations(
@@ -52,7 +59,7 @@ def draw_annotations(
     names = class_names_of(keys.OBJECT_LABEL, record.layout)
     objects = _large_first(record.objects)
     classes = objects.classes(names)
-    colours = [colour_of(each) for each in classes]
+    colours = [_colour_of(each) for each in classes]
     for file, colour in zip(objects.lists.get(keys.MASK, ()), colours, strict=False):
         if file and (values := _scaled(file, grey.shape)) is not None:
             _tint(pixels, grey, values > 0, colour)
@@ -64,10 +71,10 @@ def draw_annotations(
         pen.rectangle(box, outline=colours[at], width=1 if crowd else _LINE)
     _draw_names(pen, drawn.size, [(box, classes[at]) for at, box in boxes.items()][:_MOST_TAGS])
     stored = record.objects.classes(names)
-    _draw_points(pen, drawn.size, record, [colour_of(each) for each in stored])
+    _draw_points(pen, drawn.size, record, [_colour_of(each) for each in stored])
     for each, count in Counter(stored).most_common():
         legend.append(
-            LegendEntry(_short(each) + (f" ({count})" if count > 1 else ""), colour_of(each))
+            LegendEntry(_short(each) + (f" ({count})" if count > 1 else ""), _colour_of(each))
         )
     if len(legend) > _MOST_ENTRIES:
         legend[_MOST_ENTRIES:] = [LegendEntry(f"and {len(legend) - _MOST_ENTRIES:,} more")]
@@ -90,8 +97,8 @@ def _paint_map(
             elif value == 0 and each.name.strip("_").lower() in ("", "0", "background"):
                 yield LegendEntry(_short(each), "clear")
             else:
-                _tint(pixels, grey, inside, colour_of(each))
-                yield LegendEntry(_short(each), colour_of(each))
+                _tint(pixels, grey, inside, _colour_of(each))
+                yield LegendEntry(_short(each), _colour_of(each))
 
 
 def _large_first(objects: Objects) -> Objects:
@@ -114,9 +121,9 @@ def _scaled(file: bytes, shape: tuple[int, ...]) -> NDArray[np.uint8] | None:
 
 
 def _tint(
-    pixels: NDArray[np.uint8], grey: NDArray[np.uint8], inside: NDArray[np.bool_], colour: Colour
+    pixels: NDArray[np.uint8], grey: NDArray[np.uint8], inside: NDArray[np.bool_], colour: _Colour
 ) -> None:
-    """Colour a region and its outline. The picture's own hues would falsify it, so they go."""
+    """_Colour a region and its outline. The picture's own hues would falsify it, so they go."""
     pixels[inside] = (1 - _TINT) * grey[inside][:, None] + _TINT * np.array(colour)
     wide = np.pad(inside, 1, "edge")
     pixels[inside & ~(wide[:-2, 1:-1] & wide[2:, 1:-1] & wide[1:-1, :-2] & wide[1:-1, 2:])] = colour
@@ -165,10 +172,10 @@ def _draw_names(
         )
         choices = ((text, tag) for text in texts if text for tag in places(box, text))
         if chosen := next(choices, None):
-            (text, tag), colour = chosen, colour_of(each)
+            (text, tag), colour = chosen, _colour_of(each)
             taken.append(tag)
             pen.rectangle(tag, colour)
-            pen.text((tag[0] + 3, tag[3] - 3), text, ink_on(colour), font, "ls")
+            pen.text((tag[0] + 3, tag[3] - 3), text, _ink_on(colour), font, "ls")
 
 
 def _overlap(a: _Rectangle, b: _Rectangle) -> bool:
@@ -176,7 +183,7 @@ def _overlap(a: _Rectangle, b: _Rectangle) -> bool:
 
 
 def _draw_points(
-    pen: ImageDraw.ImageDraw, size: tuple[int, int], record: Annotations, colours: list[Colour]
+    pen: ImageDraw.ImageDraw, size: tuple[int, int], record: Annotations, colours: list[_Colour]
 ) -> None:
     """Draw a seen point white and a hidden one black, in a ring of its object's colour.
 
@@ -188,11 +195,41 @@ def _draw_points(
     for at, (x, y) in enumerate(zip(map(float, xs), map(float, ys), strict=False)):
         state = visibility[at] if at < len(visibility) else None
         if state != 0 and 0 <= x <= 1 and 0 <= y <= 1:
-            ring = colours[at * len(colours) // len(xs)] if colours else BLACK
+            ring = colours[at * len(colours) // len(xs)] if colours else _BLACK
             centre = round(x * size[0]), round(y * size[1])
-            pen.circle(centre, _DOT, BLACK if state == _HIDDEN else WHITE, ring)
+            pen.circle(centre, _DOT, _BLACK if state == _HIDDEN else _WHITE, ring)
 
 
 def _short(each: ObjectClass) -> str:
     text = printable(str(each))
     return text if len(text) <= _LONGEST_NAME else f"{text[:_LONGEST_NAME]}..."
+
+
+def _colour_of(each: ObjectClass) -> _Colour:
+    """Give a class the colour that it has in every preview."""
+    number = zlib.crc32(each.name.encode()) if each.label is None else each.label
+    if 0 <= number < len(_PALETTE) // 3:
+        red, green, blue = _PALETTE[3 * number : 3 * number + 3]
+    else:
+        shares = colorsys.hsv_to_rgb(number * _GOLDEN % 1, *_SHADES[number % len(_SHADES)])
+        red, green, blue = (round(255 * share) for share in shares)
+    return red, green, blue
+
+
+def _ink_on(colour: _Colour) -> _Colour:
+    """Choose the colour of text that is legible on this one."""
+    red, green, blue = colour
+    return _BLACK if 299 * red + 587 * green + 114 * blue > 130_000 else _WHITE
+
+
+def in_ascii(text: str) -> str:
+    """Spell a text for Pillow's font: drop accents, and make other letters "?"."""
+    parts = unicodedata.normalize("NFKD", text)
+    bare = "".join(char for char in parts if not unicodedata.combining(char))
+    return bare.encode("ascii", "replace").decode()
+
+
+def fitted(text: str, font: Font, width: int) -> str:
+    """Cut a text to at most `width` pixels."""
+    cuts = (f"{text[:length]}..." for length in range(min(len(text), width // 2), 0, -1))
+    return next((each for each in (text, *cuts) if font.getlength(each) <= width), "")

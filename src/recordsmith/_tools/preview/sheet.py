@@ -1,5 +1,6 @@
-"""Contact sheets: tiles in rows, under a heading for each split."""
+"""Tiles laid out: as a contact sheet with a heading for each split, or as a gallery in HTML."""
 
+import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,8 +8,8 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
-from recordsmith._tools.preview.legend import Font, fitted, in_ascii
-from recordsmith._tools.preview.overlay import LegendEntry
+from recordsmith._tools.inspect.render import tag
+from recordsmith._tools.preview.overlay import Font, LegendEntry, fitted, in_ascii
 from recordsmith._tools.preview.tiles import BACKGROUND, Tile
 
 _WIDTH, _MARGIN, _GAP = 1140, 20, 14
@@ -19,6 +20,10 @@ _HEADING, _CAPTION, _LINE = 30, 18, 15
 _MOST_LINES = 4
 _INK, _FAINT, _EDGE = (32, 33, 36), (140, 144, 150), (222, 224, 228)
 _FRAME_MS, _LAST_FRAME_MS = 120, 1200
+_PATTERNS = {
+    "clear": "none",
+    "striped": "repeating-linear-gradient(135deg, #222 0 2px, #eee 2px 4px)",
+}
 
 
 @dataclass(frozen=True)
@@ -138,3 +143,39 @@ def _draw_entry(pen: ImageDraw.ImageDraw, x: int, y: int, entry: LegendEntry, fo
                 pen.line((x + line[0], y - line[1], x + line[2], y - line[3]), _INK, 2)
         x += _SWATCH
     pen.text((x, y), entry.text, _INK, font, "ls")
+
+
+def html_gallery(tiles: Sequence[Tile]) -> str:
+    return f'<div class="gallery">{"".join(map(_html_figure, tiles))}</div>' if tiles else ""
+
+
+def html_document(title: str, body: str) -> str:
+    return (
+        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f'{tag("title", title)}\n<body style="max-width: 1120px; margin: 32px auto; '
+        f'padding: 0 16px; color: #202124; background: #fff">\n{body}\n</body>\n</html>\n'
+    )
+
+
+def html_image(content: bytes, format: str) -> str:
+    return f'<img alt="" src="data:image/{format};base64,{base64.b64encode(content).decode()}">'
+
+
+def _html_figure(tile: Tile) -> str:
+    format = "gif" if len(tile.frames) > 1 else "png"
+    caption = tag("b", tile.caption) + tag("span", tile.number)
+    if tile.legend:
+        caption += f'<ul class="legend">{"".join(map(_html_entry, tile.legend))}</ul>'
+    if tile.file_name:
+        caption += tag("small", tile.file_name)
+    picture = html_image(encoded(tile.frames, format), format)
+    return f"<figure>{picture}<figcaption>{caption}</figcaption></figure>"
+
+
+def _html_entry(entry: LegendEntry) -> str:
+    swatch = ""
+    if entry.swatch:
+        paint = _PATTERNS[entry.swatch] if isinstance(entry.swatch, str) else f"rgb{entry.swatch}"
+        swatch = f'<i style="background: {paint}"></i>'
+    return f"<li>{swatch}{tag('bdi', entry.text)}</li>"

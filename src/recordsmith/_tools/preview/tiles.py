@@ -21,7 +21,7 @@ from recordsmith._sample.pictures import PictureFrames, files_in, pyramid_side
 from recordsmith._sample.sample import Sample, labels_in
 from recordsmith._sample.schema import has_sequences
 from recordsmith._text import printable
-from recordsmith._tools.examples import runs_of_examples
+from recordsmith._tfrecord.decode import runs_of_examples
 from recordsmith._tools.preview.overlay import LegendEntry, draw_annotations
 from recordsmith._tools.spread import RecordSpread
 
@@ -34,9 +34,9 @@ _MOST_PICTURES = 11
 _STRIP = 8
 _MOST_FRAMES = 64
 _TILES, _STRIPS = 32, 6
-"""So many records are shown by default, if they are narrow and if they are wide."""
+"""The default number of records to show, if they are narrow and if they are wide."""
 _LARGE_SIDE, _LARGE_TILES = 512, 12
-"""Annotated pictures have this size, and so many are shown by default."""
+"""The size of annotated pictures, and the default number of them."""
 _MOST_LARGE_TILES = 120
 """With more annotated tiles, each is half as wide, to save memory."""
 _MOST_LABELS, _LONGEST_TEXT, _LONGEST_NAME = 8, 80, 120

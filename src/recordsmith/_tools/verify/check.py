@@ -10,16 +10,30 @@ import numpy as np
 from recordsmith._arrays import Bytes
 from recordsmith._dataset.file import ArrayFile, FileHash, HashedFile, RecordFile
 from recordsmith._errors import Error
-from recordsmith._text import counted
+from recordsmith._text import counted, printable
 from recordsmith._tfrecord.compression import compression_type
 from recordsmith._tfrecord.frames import first_header, leading_frames
 from recordsmith._tfrecord.reader import Reader, sniff
 from recordsmith._threads import ordered_map
 from recordsmith._tools.verify.deep import bad_values, layout_to_check
-from recordsmith._tools.verify.result import Problem
 
 _MOST_PROBLEMS, _MOST_REPEATS = 20, 3
-"""So many problems are listed of one file, and of one cause in a data set. The rest are counted."""
+"""The most problems to list of one file, and of one cause in a data set. The rest are counted."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    file: str
+    reason: str
+    record: int | None = None
+    """The record's number in the file, or None for a whole file or after its first damage."""
+    offset: int | None = None
+    """Where the record starts, in inflated bytes if the file is compressed."""
+
+    def __str__(self) -> str:
+        places = {"record": self.record, "at byte": self.offset}
+        where = ", ".join(f"{word} {at}" for word, at in places.items() if at is not None)
+        return printable(": ".join(filter(None, (self.file, where, self.reason))))
 
 
 @dataclass

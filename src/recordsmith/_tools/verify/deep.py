@@ -14,8 +14,7 @@ from recordsmith._sample.known import infer_schema
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.pictures import files_in
 from recordsmith._sample.schema import Feature, Schema, has_sequences
-from recordsmith._tfrecord.decode import KINDS, ParsedFeature
-from recordsmith._tools.examples import runs_of_examples
+from recordsmith._tfrecord.decode import KINDS, ParsedFeature, runs_of_examples
 
 _EXAMPLES = 16
 

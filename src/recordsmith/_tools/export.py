@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,27 +12,34 @@ import numpy as np
 
 from recordsmith._arrays import Spans
 from recordsmith._dataset.manifest import Manifest
-from recordsmith._dataset.records import Joined, Records, View
+from recordsmith._dataset.records import Joined, Records, View, naming
 from recordsmith._dataset.selection import Splits
 from recordsmith._dataset.stored import StoredRecords
 from recordsmith._engine.plan import SHARD_BYTES, spread
 from recordsmith._engine.report import Progress
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error, UsageError
-from recordsmith._formats.export import Export
+from recordsmith._formats.export import Export, Survey
 from recordsmith._formats.export.names import FileNames, split_name
 from recordsmith._formats.export.notes import ExportNote
 from recordsmith._formats.export.output import Output, open_output
 from recordsmith._formats.registry import EXPORT_FORMATS, export_writer
+from recordsmith._sample import keys
+from recordsmith._sample.layout import Layout
 from recordsmith._sample.objects import ClassDetails
+from recordsmith._sample.schema import Schema, SchemaAccumulator, has_sequences
 from recordsmith._storage import LocalPath, PathLike, storage_path
 from recordsmith._storage.system import available_cores
-from recordsmith._text import brief, counted, printable, some
-from recordsmith._tools.export.survey import survey_records
+from recordsmith._text import brief, counted, is_utf8, printable, some
+from recordsmith._tfrecord.decode import ParsedFeature, decode
 from recordsmith._tools.spread import RecordSpread
 from recordsmith._tools.subject import PathsOrDataset, files_of, holds_arrays, open_subject
 from recordsmith._version import __version__
 from recordsmith.recipes._side_files import TFDS_FILES
+
+_ANY_BYTES = ("custom", "repack")
+"""The recipes that store whatever bytes they are given. The others' further columns are text."""
+_EXAMPLES, _MOST_CLASSES = 16, 100_000
 
 
 @dataclass(frozen=True)
@@ -103,7 +110,7 @@ def export(
             note=_noted_options(subject.manifest),
             original_keys=_original_keys(subject.manifest),
             class_details=class_details,
-            survey_records=partial(survey_records, subject.class_names),
+            survey_records=partial(_survey_records, subject.class_names),
             tfds_files=partial(_tfds_files, next(iter(splits.values()))),
             workers=workers or available_cores(),
             progress=progress,
@@ -199,3 +206,98 @@ def _identity(records: Records) -> object:
 
 def _time(path: LocalPath) -> int:
     return os.stat(path.path).st_mtime_ns
+
+
+def _survey_records(class_names: Sequence[str], export: Export) -> Survey:
+    """Find the one layout that fits all splits.
+
+    Files with no manifest are read whole, so that no key or class name is missed.
+    """
+    seen, texts, binary = SchemaAccumulator(), set[tuple[int, bytes]](), set[str]()
+    for split, records in export.splits.items():
+        if (schema := records.schema) is None or has_sequences(schema):
+            raise Error(
+                f"the records of {split} are no plain Examples, so only --format arrayrecord "
+                "takes them"
+            )
+        seen.add(schema)
+        own, found = Layout(schema), files_of(records)
+        label, text = own.label or "", own.text_of(own.label)
+        if found and ((text and not class_names) or not found.listed):
+            for features, count in _parsed(export, split):
+                _add_keys(seen, features, count, schema)
+                binary |= _binary_keys(features, binary)
+                if label in features and text in features:
+                    texts |= keys.class_texts(features[label].ints, features[text].strings)
+    if mixed := [key for key, (one, other) in seen.conflicts.items() if one.kind != other.kind]:
+        raise Error(f"the records disagree on the type of {some(mixed)}")
+
+    spreads = map(RecordSpread, export.splits.values())
+    examples = [payloads for spread in spreads for _, payloads in spread.take(_EXAMPLES)]
+    names = class_names if any(class_names) else _names_in_records(texts, export)
+    layout = Layout(seen.schema, names, lambda: examples)
+    if not layout.pictures:
+        raise Error(
+            f"found no pictures under the keys {some(list(layout.schema), 10)}. --format "
+            "arrayrecord takes any records."
+        )
+    for payloads in examples:
+        binary |= _binary_keys(decode(payloads), binary)
+    for split, records in export.splits.items():
+        if _may_hide_binary(records, layout, binary):
+            for features, _ in _parsed(export, split):
+                binary |= _binary_keys(features, binary)
+    return Survey(layout, binary)
+
+
+def _parsed(export: Export, split: str) -> Iterator[tuple[dict[str, ParsedFeature], int]]:
+    for block in export.blocks(split):
+        with naming(block.records, block.rows):
+            features = decode(block.payloads)
+        yield features, len(block.rows)
+
+
+def _add_keys(
+    seen: SchemaAccumulator, features: dict[str, ParsedFeature], count: int, known: Schema
+) -> None:
+    """Add the keys of some records. A key with a `known` encoding keeps it."""
+    own = SchemaAccumulator()
+    own.add_parsed(features, count)
+    seen.conflicts |= own.conflicts
+    encoded = {
+        key: replace(known[key], optional=feature.optional)
+        for key, feature in own.schema.items()
+        if key in known and known[key].encoding
+    }
+    seen.add({**own.schema, **encoded})
+
+
+def _names_in_records(texts: set[tuple[int, bytes]], export: Export) -> list[str]:
+    try:
+        names = keys.one_name_each(texts)
+    except Error as error:
+        export.progress.notice(f"{error}, so the classes go by their numbers")
+        return []
+    highest = max(names, default=-1)
+    return [names.get(n, "") for n in range(highest + 1)] if highest <= _MOST_CLASSES else []
+
+
+def _binary_keys(features: dict[str, ParsedFeature], known: set[str]) -> set[str]:
+    return {key for key in features.keys() - known if not _are_text(features[key].strings)}
+
+
+def _are_text(strings: Spans) -> bool:
+    return all(b"\0" not in each and is_utf8(each) for each in strings.tolist())
+
+
+def _may_hide_binary(records: Records, layout: Layout, binary: set[str]) -> bool:
+    """Tell whether a key that was text in the examples may hold other bytes elsewhere."""
+    found = files_of(records)
+    listings = (file.listed for file in found.files) if found and found.listed else ()
+    if not any(each and each.manifest.recipe in _ANY_BYTES for each in listings):
+        return False
+    return any(
+        feature.kind == "bytes" and not feature.encoding and key not in binary
+        for key, feature in layout.schema.items()
+        if not layout.role(key).startswith("image/")
+    )
