@@ -1,6 +1,7 @@
 """Pictures that a build could pass over, and globs that miss what they were meant for."""
 
 import shutil
+import sys
 import tarfile
 import zipfile
 from pathlib import Path
@@ -221,3 +222,18 @@ def test_a_pattern_as_the_source_gets_a_command_for_just_its_files(form, pattern
     save_packed(form, "a-009", "a-019", "a-020", "b-009", "old/a-019")
     (out,) = stops(f"images src/{pattern}.{form} -o out", "is a pattern", commands=1)
     assert numbers_in(out) == list(range(first, end))
+
+
+def test_a_stray_parquet_file_among_pictures_needs_no_pyarrow(monkeypatch):
+    save_photos("src", range(4))
+    save("src/sizes.parquet", b"PAR1")
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    builds("images src -o out")
+    assert numbers_in("out") == [0, 1, 2, 3]
+
+
+def test_an_oddly_named_picture_beside_parquet_files_is_not_said_to_be_read():
+    save_packed("parquet", "data")
+    save("src/thumbnail", photo(9), format="JPEG")
+    assert "thumbnail" not in builds("images src -o out")
+    assert numbers_in("out") == [0, 1, 2, 3]

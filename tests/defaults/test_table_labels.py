@@ -357,3 +357,23 @@ def test_kept_values_stay_distinct(cells, stored):
     write(code=cells)
     builds(f"{LIST} --keep-columns code")
     assert values("code") == stored
+
+
+@pytest.mark.parametrize("stray", ["+1", "1e-3", "."])
+def test_a_stray_cell_does_not_make_classes_of_the_flags_themselves(stray):
+    write(cat=[1, 0, 1, 0, 1, stray], dog=[0, 1, 0, 1, 0, 1])
+    stops(f"{LIST} --label-column cat,dog", "005.jpg", "0 or 1")
+
+
+@pytest.mark.parametrize("other", [".", "1.2.2020", "1e-3"])
+def test_numbers_between_spaces_are_not_joined_into_one_label(other):
+    save_photos("src", range(6), ())
+    save("src/list.txt", "".join(f"{n:03}.jpg {n % 2} {n // 3 or other}\n" for n in range(6)))
+    stops("images src/list.txt -o out", "--label-column")
+
+
+def test_one_code_that_looks_like_a_measure_leaves_a_column_its_labels():
+    rooms = ["1A-1", "1E-2", "2B-1"] * 2
+    write("metadata.csv", "file_name", room=rooms)
+    builds("images src -o out")
+    assert sorted(column(TEXT)["train"]) == sorted(rooms)

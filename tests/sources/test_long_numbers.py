@@ -122,3 +122,9 @@ def test_a_folder_of_such_a_name_in_an_archive_is_no_number(names):
     else:
         builds("images photos.zip -o out")
         assert set(column(TEXT)["train"]) == {"1000", LONG}
+
+
+def test_a_dataset_json_with_lists_thousands_deep_is_passed_over():
+    save("src/dataset.json", '{"labels": [["000.jpg", ' + "[" * 5000 + "]" * 5000 + "]]}")
+    report = rs.build(rs.recipes.Images("src"), "out", quiet=True)
+    assert report.records == {"train": 4}

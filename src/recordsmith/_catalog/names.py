@@ -33,6 +33,10 @@ def parent(name: bytes) -> bytes:
     return name[: name.rfind(b"/") + 1]
 
 
+def top_folder(name: bytes) -> bytes:
+    return name[: name.find(b"/") + 1]
+
+
 def shared_start(sequences: Sequence[Any]) -> int:
     """Count the items, such as bytes, that all these start with."""
     ends = zip(min(sequences, default=()), max(sequences, default=()), strict=False)

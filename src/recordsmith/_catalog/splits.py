@@ -29,9 +29,9 @@ class Purpose(IntEnum):
 
 
 SPLIT_NAME = re.compile(rb"[a-z0-9][a-z0-9_-]{0,63}")
-"""Any split's name has this form, since it becomes part of a file's name."""
+"""The form of any split's name, since that becomes part of a file's name."""
 UNLISTED = "unlisted"
-"""Pictures that none of a source's lists mentions go into this split."""
+"""The split of the pictures that none of a source's lists mentions."""
 
 _WORDS = {
     **dict.fromkeys(["train", "training", "trainval"], Purpose.TRAINING),

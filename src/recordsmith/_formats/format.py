@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from recordsmith._catalog.trees.listing import Listing
     from recordsmith._formats.export import Export
     from recordsmith._formats.masks import MaskSource
-    from recordsmith._formats.source import FolderReading, PictureSource
+    from recordsmith._formats.source import PictureSource
 
 Arguments = ParamSpec("Arguments")
 Contents = TypeVar("Contents")
@@ -41,7 +41,7 @@ class Format(Generic[Arguments, Contents]):
 
 RowFormat: TypeAlias = "Format[[PictureSource], Catalog]"
 """A format with a row for each picture: a list, a frame, or shards."""
-FolderFormat: TypeAlias = "Format[[Listing, Context], FolderReading]"
+FolderFormat: TypeAlias = "Format[[Listing, Context], Catalog]"
 """A format of pictures that lie in folders. These are tried once no `RowFormat` fits."""
 AnnotationFormat: TypeAlias = "Format[[Tree], Project]"
 MaskFormat: TypeAlias = "Format[[Tree, int], MaskSource]"

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.names import base, parent, shown
 from recordsmith._catalog.tables import Row, Table, listed_table
@@ -15,7 +16,6 @@ from recordsmith._catalog.trees.resolver import PathResolver
 from recordsmith._errors import Error
 from recordsmith._formats.folders.described import FolderFacts
 from recordsmith._formats.format import FolderFormat, Format
-from recordsmith._formats.source import FolderReading
 
 _NAMES = (b"metadata.csv", b"metadata.jsonl", b"metadata.parquet", b"_classes.csv")
 
@@ -24,7 +24,7 @@ def _has_metadata(listing: Listing, context: Context) -> bool:
     return any(base(name) in _NAMES for name in listing.others.names.tolist())
 
 
-def _read_metadata(listing: Listing, context: Context) -> FolderReading | None:
+def _read_metadata(listing: Listing, context: Context) -> Catalog | None:
     """Return None if no such list has a column of file names."""
     named = [name for name in listing.others.names.tolist() if base(name) in _NAMES]
     # Of two forms of one list, the last is read.
@@ -43,7 +43,7 @@ def _read_metadata(listing: Listing, context: Context) -> FolderReading | None:
         rows.read(table, resolver, folders.split_of, parent(name))
     rows.add_unlisted(listing.pictures, folders.split_of)
     source = rows.collect(f"folders with a {shown(base(names[0]))}")
-    return FolderReading(folders.complete(source, rows.label_column))
+    return folders.complete(source, rows.store.label_column)
 
 
 def whole_listing(listing: Listing, context: Context) -> Listing:
@@ -55,9 +55,9 @@ def whole_listing(listing: Listing, context: Context) -> Listing:
 
 
 def open_metadata(listing: Listing, name: bytes, context: Context) -> tuple[Table, PathResolver]:
-    file, resolver = listing.find(name), PathResolver(ListedTree(listing, parent(name)))
-    assert file
-    return read_table(listed_table(file, shown(listing.path_of(name))), context, resolver), resolver
+    file = listed_table(listing.require(name), shown(listing.path_of(name)))
+    resolver = PathResolver(ListedTree(listing, parent(name)))
+    return read_table(file, context, resolver), resolver
 
 
 def _has_file_names(listing: Listing, name: bytes, context: Context) -> bool:
@@ -74,8 +74,7 @@ def _has_file_names(listing: Listing, name: bytes, context: Context) -> bool:
 
 def _seems_meant(listing: Listing, name: bytes) -> bool:
     """Tell whether a list that cannot be read may have that column."""
-    file = listing.find(name)
-    content = next(file.read()) if file else b""
+    content = listing.read_other(name) or b""
     cut = name.endswith(b".parquet") and not content.endswith(b"PAR1")
     return cut or bool(re.search(rb"file_?name", content))
 

@@ -20,7 +20,6 @@ from recordsmith._catalog.numbering import number_pictures
 from recordsmith._catalog.path_labels import labelled_by_path
 from recordsmith._catalog.trees.listing import count_suffixes, refuse_unknown_encoding
 from recordsmith._errors import UsageError
-from recordsmith._formats.folders.nearby import with_nearby_lists
 from recordsmith._formats.registry import folder_formats, row_formats
 from recordsmith._formats.source import PictureSource
 
@@ -92,9 +91,7 @@ def read_source(given: Any, context: Context) -> Catalog:
     refuse_unknown_encoding(listing, context)
     # The last of these formats takes any listing.
     readings = (format.read_if_detected(listing, context) for format in folder_formats())
-    found, unread = next(filter(None, readings))
-    if unread:
-        found = with_nearby_lists(found, unread, context)
+    found = next(filter(None, readings))
     _doubt_folders(found, source)
     return found
 

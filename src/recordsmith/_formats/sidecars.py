@@ -26,8 +26,8 @@ from recordsmith._catalog.tables.titles import describes_file, is_label_title, p
 from recordsmith._catalog.trees.listing import Listing
 from recordsmith._errors import Error
 from recordsmith._formats.folders.described import FolderFacts
+from recordsmith._formats.folders.nearby import with_nearby_lists
 from recordsmith._formats.format import FolderFormat, Format
-from recordsmith._formats.source import FolderReading
 from recordsmith._storage.files import FileLocation
 from recordsmith._text import some
 
@@ -42,7 +42,7 @@ def _has_sidecars(listing: Listing, context: Context) -> bool:
     return any(2 * counts[ending] >= len(listing.pictures) for ending in SIDECAR_SUFFIXES)
 
 
-def _read_sidecars(listing: Listing, context: Context) -> FolderReading | None:
+def _read_sidecars(listing: Listing, context: Context) -> Catalog | None:
     """Return None if most pictures have no such files, or if nothing in those is wanted."""
     sidecars = Sidecars(listing, context, least=len(listing.pictures) / 2)
     if (doubt := sidecars.doubt()) and not FolderFacts(listing, (), context).has_labels:
@@ -62,7 +62,7 @@ def _read_sidecars(listing: Listing, context: Context) -> FolderReading | None:
             {"label_column": field},
         ).otherwise("To take them from the folders", {"label_from": "top"})
     beside = (name for name in listing.others.names.tolist() if suffix(name) in SIDECAR_SUFFIXES)
-    return FolderReading(source, unread=listing.without(beside))
+    return with_nearby_lists(source, listing.without(beside), context)
 
 
 def sample_key(name: bytes) -> bytes:

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import shown
@@ -69,6 +68,10 @@ class PictureSource:
             raise Error(f"{shown(self.path)} holds tars. Unpack it and give the folder.")
         return list(filter(Selection(self.context.options.include, ()).includes, tars)) or tars
 
+    @property
+    def is_packed_in_parquet(self) -> bool:
+        return self.is_packed and not self.tars
+
     @cached_property
     def contents(self) -> Listing:
         """List the members of `tars` too, and pictures that only their content shows as such."""
@@ -94,14 +97,6 @@ class PictureSource:
         problem = f"the source has {_beside_shards(listing)}"
         doubt = Doubt(problem, "To read only the shards", {"include": globs})
         return doubt.otherwise("To read only the loose pictures", self.context.excluding(*globs))
-
-
-class FolderReading(NamedTuple):
-    """What a format makes of pictures that lie in folders."""
-
-    catalog: Catalog
-    unread: Listing | None = None
-    """The files among which a list may have truer labels. None if the format's own are final."""
 
 
 def _beside_shards(listing: Listing) -> str:

@@ -10,7 +10,6 @@ from recordsmith._catalog.context import Context
 from recordsmith._catalog.names import raw, shown
 from recordsmith._catalog.trees.listing import Listing, count_suffixes
 from recordsmith._formats.format import FolderFormat, Format
-from recordsmith._formats.source import FolderReading
 from recordsmith._storage.files import damaged
 
 _NAME = b"dataset.json"
@@ -28,13 +27,12 @@ def _has_description(listing: Listing, context: Context) -> bool:
     return not chose_labels and _NAME in listing.others.names.tolist()
 
 
-def _read_described(listing: Listing, context: Context) -> FolderReading | None:
+def _read_described(listing: Listing, context: Context) -> Catalog | None:
     """Return None if the file has another form, or is about other pictures."""
-    row = listing.others.names.tolist().index(_NAME)
-    content = next(listing.others[row : row + 1].read())
+    content = listing.read_other(_NAME) or b""
     try:
         listed = msgspec.json.decode(content, type=_Description).labels
-    except msgspec.ValidationError:
+    except (msgspec.ValidationError, RecursionError):
         return None
     except msgspec.DecodeError as error:
         if _START.match(content):
@@ -50,8 +48,7 @@ def _read_described(listing: Listing, context: Context) -> FolderReading | None:
         pictures = pictures[np.flatnonzero([name in labels for name in names])]
         pictures = pictures.with_labels(labels[name] for name in names if name in labels)
     split, ignored = context.default_split.decode(), count_suffixes(listing.without([_NAME]).others)
-    layout = "pictures with a dataset.json"
-    return FolderReading(Catalog({split: pictures}, {split: faults}, layout, ignored))
+    return Catalog({split: pictures}, {split: faults}, "pictures with a dataset.json", ignored)
 
 
 FORMAT: FolderFormat = Format(name="StyleGAN", detect=_has_description, read=_read_described)

@@ -44,7 +44,7 @@ _SERIES = r"([^/]+?)[-_.]?\d+/[^/]+$"
 
 def _holds_shards(source: PictureSource) -> bool:
     """Tell whether the source's tars, or the tar that it is, are shards and not packed folders."""
-    if source.is_table:
+    if source.is_table or source.is_packed_in_parquet:
         return False
     listing, picture_column = source.contents, source.context.options.picture_column
     path = bytes(listing.path)

@@ -31,7 +31,7 @@ def tar_members(
 ) -> Iterator[Member]:
     """Yield the members of the tar at `tar` in the file `outer`, as if unpacked into `folder`."""
     with outer.open() as file:
-        for header in _headers(file, tar.offset, tar.offset + tar.size, title):
+        for header in _tar_headers(file, tar.offset, tar.offset + tar.size, title):
             if isinstance(header, tuple):
                 if admit(name := folder + member_name(header[0])):
                     yield name, FileLocation(header[2], tar.mtime, tar.archive, header[1])
@@ -93,7 +93,7 @@ def _size_in(header: bytes) -> int | None:
     return int(match[1], 8) if total == int(match[2], 8) else None
 
 
-def _headers(
+def _tar_headers(
     file: BlockReader, start: int, stop: int, title: str
 ) -> Iterator[tarfile.TarInfo | _PlainFile]:
     file.seek(start)

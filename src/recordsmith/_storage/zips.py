@@ -63,9 +63,9 @@ def zip_members(
     try:
         with path.open("rb") as stored:
             for entry in table_of_contents(stored):
-                if not admit(name := _name(entry, encoding, path)):
+                if not admit(name := _zip_name(entry, encoding, path)):
                     continue
-                size, _, _, offset, deflated, crc = location = _location(path, file, entry)
+                size, _, _, offset, deflated, crc = location = _zip_location(path, file, entry)
                 if stat.S_ISLNK(entry.attributes >> 16):
                     sound = max(size, deflated) <= _LONGEST_LINK
                     target = unzip(file, name, offset, size, deflated, crc) if sound else b"\0"
@@ -80,10 +80,7 @@ def zip_members(
 
 
 def likely_code_pages(names: Sequence[bytes]) -> dict[str, str]:
-    """Find the code pages, with their scripts, that may spell names which are not UTF-8.
-
-    The Western one spells any bytes, and is not among them.
-    """
+    """Find the code pages, with their scripts, that may spell names which are not UTF-8."""
     likely = {}
     # Western names have a high byte here and there, and other scripts have runs of them.
     if any(re.search(rb"[\x80-\xff].?[\x80-\xff]", name) for name in names):
@@ -91,10 +88,10 @@ def likely_code_pages(names: Sequence[bytes]) -> dict[str, str]:
             with suppress(UnicodeError):
                 names[0].decode(page)
                 likely[page] = script
-    return likely
+    return likely | {"cp850": "Western"}  # That one spells any bytes.
 
 
-def _name(entry: ZipEntry, encoding: str | None, path: SourcePath) -> bytes:
+def _zip_name(entry: ZipEntry, encoding: str | None, path: SourcePath) -> bytes:
     """Return the name in UTF-8 if the zip or the user says how, and otherwise as it is stored.
 
     Many tools write UTF-8 and do not say so, and a few say so wrongly.
@@ -122,7 +119,7 @@ def _unicode_path(extra: bytes, stored: bytes) -> bytes | None:
     return field[5:] if field[:5] == struct.pack("<BI", 1, zlib.crc32(stored)) else None
 
 
-def _location(path: SourcePath, file: DiskFile, entry: ZipEntry) -> FileLocation:
+def _zip_location(path: SourcePath, file: DiskFile, entry: ZipEntry) -> FileLocation:
     stored = entry.method == _STORED
     if entry.flags & _ENCRYPTED:
         raise Error(f"{printable(str(path))} needs a password. Unpack it and give the folder.")
@@ -143,7 +140,7 @@ def table_of_contents(file: BinaryIO) -> Iterator[ZipEntry]:
 
     Raises `ValueError` or `struct.error` if the table is missing or wrong.
     """
-    start, stop, shift = _bounds(file)
+    start, stop, shift = _table_bounds(file)
     file.seek(start)
     while start < stop:
         magic, system, flags, method, crc, packed, size, *lengths, attributes, offset = (
@@ -173,7 +170,7 @@ def _extra_field(extra: bytes, wanted: int) -> bytes | None:
     return None
 
 
-def _bounds(file: BinaryIO) -> tuple[int, int, int]:
+def _table_bounds(file: BinaryIO) -> tuple[int, int, int]:
     """Return where the table starts and stops, and how many bytes were put before the zip."""
     size = file.seek(0, io.SEEK_END)
     first = file.seek(max(size - _LONGEST_COMMENT - _END.size - _LOCATOR - _END_64.size, 0))

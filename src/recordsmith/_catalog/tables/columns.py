@@ -10,13 +10,15 @@ from itertools import islice
 from recordsmith._catalog.context import NO_LABELS, Context
 from recordsmith._catalog.names import is_picture, raw, shown
 from recordsmith._catalog.tables import SAMPLE_ROWS, Row, Table
-from recordsmith._catalog.tables.cells import has_fraction, is_flag, looks_numeric
+from recordsmith._catalog.tables.cells import has_fraction, is_flag
 from recordsmith._catalog.tables.titles import is_label_title, is_path_title, plain
 from recordsmith._catalog.trees.resolver import PathResolver
 from recordsmith._errors import Error
 from recordsmith._text import shell_word, some
 
 _DIGITS = re.compile(r"[\da-f]{8,}|\d+")
+_PLAIN_NUMBER = re.compile(r"-?[.,]*\d[\d.,]*")
+"""A cell such as +1 or 1E-2 is too often a code to decide a column's role."""
 _PIXEL_TITLE = re.compile(r"pixel[ _]?\d+|\d+x\d+", re.IGNORECASE)
 _PIXELS_IN_A_CELL = re.compile(r"(\d{1,3} ){255,}\d{1,3}")
 
@@ -42,11 +44,13 @@ class TableColumn:
 
     def holds_flags(self) -> bool:
         """A stray text among 0 and 1 makes a bad row, but another number makes another meaning."""
-        odd = [raw(cell) for cell in self.cells if not is_flag(cell)]
-        return 4 * len(odd) < len(self.cells) and not any(map(looks_numeric, odd))
+        odd = [cell for cell in self.cells if not is_flag(cell)]
+        return 4 * len(odd) < len(self.cells) and not any(map(_PLAIN_NUMBER.fullmatch, odd))
 
     def holds_measures(self) -> bool:
-        return any(has_fraction(raw(value)) for value in self.values)
+        return any(
+            has_fraction(raw(value)) for value in self.values if _PLAIN_NUMBER.fullmatch(value)
+        )
 
     def names_pictures(self) -> bool:
         return any(is_picture(raw(value)) for value in self.values)

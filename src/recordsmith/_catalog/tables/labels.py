@@ -62,7 +62,14 @@ class LabelReader:
         return tuple(sorted(set(filter(None, names)))) if cells else ""
 
     def _parts(self, cell: str) -> Sequence[str]:
-        parts = [cell] if is_object(cell) else _parts_of(cell, self.separator)
+        if isinstance(cell, ListCell):
+            parts = cell.items
+        elif is_object(cell) or not self.separator:
+            parts = [cell]
+        elif _AS_IN_PYTHON.fullmatch(cell):  # pandas saves a list as ['cat', 'dog'].
+            parts = [part.strip().strip("'\"") for part in cell[1:-1].split(self.separator)]
+        else:
+            parts = cell.split(self.separator)
         return [
             name for part in parts for name in (_true_keys(part) if is_object(part) else [part])
         ]
@@ -90,16 +97,6 @@ def _true_keys(cell: str) -> list[str]:
     if flags.get(_IGNORE):
         raise BadCell(f"it is flagged {_IGNORE}")
     return [str(key) for key, value in flags.items() if value]
-
-
-def _parts_of(cell: str, separator: str | None) -> Sequence[str]:
-    if isinstance(cell, ListCell):
-        return cell.items
-    if not separator:
-        return [cell]
-    if _AS_IN_PYTHON.fullmatch(cell):  # pandas saves a list as ['cat', 'dog'].
-        return [part.strip().strip("'\"") for part in cell[1:-1].split(separator)]
-    return cell.split(separator)
 
 
 class LabelMeanings(NamedTuple):
@@ -132,7 +129,7 @@ def label_meanings(
     labels: dict[Label, Label] = dict.fromkeys(slips, b"")
     if joined:
         context.remark(f"Cells of {table.title} with a | have several labels")
-        return LabelMeanings(labels | {cell: _parts(cell) for cell in (b"", *names)}, slips)
+        return LabelMeanings(labels | {cell: _split_at_bars(cell) for cell in (b"", *names)}, slips)
     numbers = plain_numbers(names, decimal_comma=table.decimal_comma)
     if None not in map(whole_number, numbers):
         labels |= dict(zip(names, numbers, strict=True))
@@ -150,6 +147,6 @@ def label_meanings(
     return LabelMeanings(labels, slips)
 
 
-def _parts(cell: bytes) -> tuple[bytes, ...]:
+def _split_at_bars(cell: bytes) -> tuple[bytes, ...]:
     parts = {normalize(text(part)).encode() for part in cell.split(_USUAL_SEPARATOR)}
     return tuple(sorted(parts - {b""}))

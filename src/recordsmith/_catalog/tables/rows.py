@@ -87,14 +87,8 @@ class RowCollector:
             if name not in listed:
                 self.store.append(Row(0, []), name, pictures.location(row), split_of(name))
 
-    @property
-    def label_column(self) -> str | None:
-        """Name the one column that holds the labels, as the user would."""
-        named = (roles.label_option for roles in reversed(self.store.roles))
-        return next(filter(None, named), None)
-
     def collect(self, layout: str) -> Catalog:
-        return make_catalog(self.store, layout, self.label_column)
+        return make_catalog(self.store, layout)
 
     def _roles(self, start: TableStart, resolver: PathResolver | None) -> ColumnRoles:
         """Shards with the same titles share their roles, but each has its own class names."""

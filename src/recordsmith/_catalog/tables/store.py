@@ -71,6 +71,11 @@ class RowStore:
     def title(self) -> str:
         return some([table.title for table in self.tables], 1)
 
+    @property
+    def label_column(self) -> str | None:
+        """Name the one column that holds the labels, as the user would."""
+        return next(filter(None, (roles.label_option for roles in reversed(self.roles))), None)
+
     def names(self) -> list[bytes]:
         """Name the first picture of every row, usable or not."""
         return [*self.pictures.names, *(bad.fault.name for bad in self.bad_rows)]
@@ -135,14 +140,13 @@ def split_by_folders(store: RowStore) -> list[str]:
     return sorted({split.decode() for split in splits.values()}, key=rank)
 
 
-def make_catalog(store: RowStore, layout: str, label_column: str | None) -> Catalog:
-    """`label_column` names the column of labels, if there is just one."""
+def make_catalog(store: RowStore, layout: str) -> Catalog:
     if not store.lines and not store.bad_rows:
         raise Error(f"--include and --exclude leave no row of {store.title}")
     context, last = store.context, store.roles[-1]
     store.pictures.finish()
     class_names = list({name: None for roles in store.roles for name in roles.labels.names})
-    flaws = _interpret_labels(store, None if class_names else label_column)
+    flaws = _interpret_labels(store, None if class_names else store.label_column)
     labelled = set(compress(store.splits, store.labels))
     if last.labels.columns and store.lines and not labelled:
         context.remark(f"The column of labels is empty in {store.title}")

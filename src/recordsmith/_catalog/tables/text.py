@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -101,8 +102,13 @@ def _separator(text: TextIO, resolver: PathResolver) -> str:
         parted = sum(any(map(resolver.exists, pair)) for pair in ends if pair[0] != pair[1])
         if whole or parted:
             return best if whole >= parted else " "
-    numbered = all(is_number(raw(word)) for _, word in ends[1:])
+    numbered = all(_is_no_word(word) for _, word in ends[1:])
     return " " if numbered and not score.divided else best
+
+
+def _is_no_word(cell: str) -> bool:
+    """Tell a number, a date such as 1.2.2020 or the lone dot of a missing value from a word."""
+    return is_number(raw(cell)) or bool(re.fullmatch(r"[-+]?[\d.]+", cell))
 
 
 def _cells_are_no_ids(text: TextIO, separator: str, resolver: PathResolver) -> bool:
@@ -157,7 +163,7 @@ def _spaced(
         else None
     )
     widths = Counter(len(row.cells) for row in islice(with_whole_paths(), len(above), None))
-    numbers = all(is_number(raw(cell)) for row in listed for cell in row.cells[1:end])
+    numbers = all(_is_no_word(cell) for row in listed for cell in row.cells[1:end])
     chosen = options.label_column or options.keep_columns or options.group_column
     chosen = chosen or options.picture_column or options.target_column or options.split_column
     usual, uses = widths.most_common(1)[0]

@@ -15,6 +15,8 @@ from recordsmith._storage.files import Files
 
 @dataclass(frozen=True)
 class Folder:
+    """A folder among pictures that are in path order."""
+
     path: bytes
     """The folder's name, which ends in `/` or is empty for the top."""
     files: Files

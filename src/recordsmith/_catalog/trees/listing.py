@@ -13,7 +13,7 @@ import numpy as np
 from recordsmith._arrays import Spans
 from recordsmith._catalog.catalog import Fault
 from recordsmith._catalog.context import Context
-from recordsmith._catalog.doubts import Doubt, Reading
+from recordsmith._catalog.doubts import doubt_of
 from recordsmith._catalog.names import common_folder, is_picture, parent, shown, suffix, text
 from recordsmith._catalog.trees.builder import (
     TARS,
@@ -44,7 +44,7 @@ class Listing:
     pictures: Files
     others: Files
     folders: set[bytes]
-    """All folders, with pictures or without. Each name ends in `/`."""
+    """The names of all folders, with pictures or without, each ending in `/`."""
     faults: Sequence[Fault]
     wrapper: bytes = b""
     """The folder in which an archive holds all its pictures."""
@@ -62,6 +62,12 @@ class Listing:
         if not (found := self.find(name)):
             raise Error(f"{shown(self.path)} holds no {shown(name)}")
         return found
+
+    def read_other(self, name: bytes) -> bytes | None:
+        """Read a file of `others`, if it is there. Unlike `find`, this indexes no pictures."""
+        if name not in (names := self.others.names.tolist()):
+            return None
+        return next(self.others[np.array([names.index(name)])].read())
 
     def under(self, folder: bytes) -> Files:
         """Return the pictures at any depth in a folder, which is empty or ends in `/`."""
@@ -132,18 +138,15 @@ def refuse_unknown_encoding(listing: Listing, context: Context) -> None:
     telling = names.tolist() if context.options.label_from else map(parent, names.tolist())
     if not (odd := sorted({name for name in telling if not is_utf8(name)})):
         return
-    readings = [
-        Reading(f"If it is the {script} {shown(odd[0].decode(page))}", [{"encoding": page}])
+    readings = {
+        f"If it is the {script} {shown(odd[0].decode(page))}": {"encoding": page}
         for page, script in likely_code_pages(odd).items()
-    ]
-    doubt = Doubt(
+    }
+    raise doubt_of(
         f"names such as {shown(odd[0])} are not UTF-8, and the zip does not say what they are. "
         "--encoding gives the code page of the machine that packed it",
-        f"If it is the Western {shown(odd[0].decode('cp850'))}",
-        {"encoding": "cp850"},
+        readings,
     )
-    doubt.readings[:0] = readings
-    raise doubt
 
 
 def _listed(path: SourcePath, context: Context, tars: Sequence[bytes] = ()) -> Listing:

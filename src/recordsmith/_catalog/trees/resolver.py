@@ -73,16 +73,15 @@ class PathResolver:
             yield row
             if self.tree.pace.slow:
                 ahead = list(islice(rows, _ROWS_AHEAD))
-                if len(self._seen) > 16 * _ROWS_AHEAD:
-                    self._seen = {}
-                scout = copy(self)  # It shares what is known of the tree, but not the counts.
-                scout.found_in, scout.searching = Counter(), "_by_stem" in vars(self)
-                wanted = (cell for each in ahead for cell in cells(each))
-                list(self.tree.pace.map(scout._resolve_pair, wanted))
+                self._prefetch(cell for each in ahead for cell in cells(each))
                 yield from ahead
 
-    def _resolve_pair(self, cell_and_split: tuple[str, str | None]) -> None:
-        self.resolve(*cell_and_split)
+    def _prefetch(self, cells: Iterable[tuple[str, str | None]]) -> None:
+        if len(self._seen) > 16 * _ROWS_AHEAD:
+            self._seen = {}
+        scout = copy(self)  # It shares what is known of the tree, but not the counts.
+        scout.found_in, scout.searching = Counter(), "_by_stem" in vars(self)
+        list(self.tree.pace.map(lambda pair: scout.resolve(*pair), cells))
 
     def exists(self, cell: str) -> bool:
         return isinstance(self.resolve(cell)[1], FileLocation)

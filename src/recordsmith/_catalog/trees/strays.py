@@ -9,7 +9,7 @@ import numpy as np
 from recordsmith._arrays import Spans
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.doubts import Doubt
-from recordsmith._catalog.names import base, is_picture, shown, suffix, text
+from recordsmith._catalog.names import base, is_picture, shown, suffix, text, top_folder
 from recordsmith._catalog.trees.builder import TARS
 from recordsmith._catalog.trees.listing import Listing, list_whole
 from recordsmith._catalog.trees.selection import Selection, literal
@@ -114,10 +114,6 @@ def _identities(pictures: Files) -> set[tuple[bytes, int]]:
 
 def _globs_of_loose(listing: Listing) -> list[str]:
     """Match the top folders that hold pictures and no archive."""
-
-    def top(name: bytes) -> bytes:
-        return name[: name.find(b"/") + 1]
-
-    packed = {top(name) for name in listing.others.names.tolist() if name.endswith(TARS)}
-    tops = set(map(top, listing.pictures.names.tolist())) - packed - {b""}
+    packed = {top_folder(name) for name in listing.others.names.tolist() if name.endswith(TARS)}
+    tops = set(map(top_folder, listing.pictures.names.tolist())) - packed - {b""}
     return [f"/{literal(name)}*" for name in sorted(tops)]

@@ -9,6 +9,7 @@ from recordsmith._catalog.splits import is_split_word, own_name, train_and_other
 from recordsmith._catalog.trees.folder import Folder, faults_by_split
 from recordsmith._catalog.trees.listing import Listing, count_suffixes
 from recordsmith._errors import Error
+from recordsmith._formats.folders.nearby import VAL_ANNOTATIONS, with_nearby_lists
 from recordsmith._formats.folders.splits import (
     configured_folders,
     split_folders,
@@ -19,9 +20,6 @@ from recordsmith._formats.folders.splits import (
     without_images_folder,
 )
 from recordsmith._formats.format import FolderFormat, Format
-from recordsmith._formats.source import FolderReading
-
-ANNOTATIONS = b"val_annotations.txt"
 
 
 def read_folders(listing: Listing, context: Context) -> Catalog:
@@ -98,11 +96,10 @@ def _splits(listing: Listing, top: Folder, context: Context) -> dict[str, Folder
 
 def _tiny_imagenet_val(listing: Listing, folder: Folder) -> Pictures | None:
     """Label Tiny ImageNet's `val/images/` by the `val_annotations.txt` beside it, if any."""
-    table, others = parent(folder.path[:-1]) + ANNOTATIONS, listing.others.names.tolist()
-    if folder.folders or table not in others:
+    table = parent(folder.path[:-1]) + VAL_ANNOTATIONS
+    if folder.folders or (content := listing.read_other(table)) is None:
         return None
-    row = others.index(table)
-    lines = next(listing.others[row : row + 1].read()).decode("utf-8-sig", "replace").splitlines()
+    lines = content.decode("utf-8-sig", "replace").splitlines()
     synsets = {cells[0]: cells[1] for line in lines if len(cells := line.encode().split()) > 1}
     names = [base(name) for name in folder.files.names.tolist()]
     if missing := [name for name in names if name not in synsets]:
@@ -115,5 +112,7 @@ def _tiny_imagenet_val(listing: Listing, folder: Folder) -> Pictures | None:
 
 FORMAT: FolderFormat = Format(
     name="class folders",
-    read=lambda listing, context: FolderReading(read_folders(listing, context), unread=listing),
+    read=lambda listing, context: with_nearby_lists(
+        read_folders(listing, context), listing, context
+    ),
 )

@@ -13,17 +13,18 @@ from recordsmith._catalog.context import NO_LABELS, Context
 from recordsmith._catalog.doubts import Changes, Doubt
 from recordsmith._catalog.doubts.classes import only_store_files
 from recordsmith._catalog.doubts.lists import OF_LABELS, FolderPlace, NearbyList, NearbyListReader
-from recordsmith._catalog.names import base, is_table, parent, suffix, text
+from recordsmith._catalog.names import base, is_table, parent, suffix, text, top_folder
 from recordsmith._catalog.splits import is_held_out, split_in, split_named
 from recordsmith._catalog.tables.files import SUFFIXES
 from recordsmith._catalog.tables.groups import find_groups
 from recordsmith._catalog.trees.folder import Folder
 from recordsmith._catalog.trees.listing import Listing
 from recordsmith._catalog.trees.selection import literal
-from recordsmith._formats.folders import ANNOTATIONS
 from recordsmith._formats.folders.splits import SPLIT_FLAGS, unwrapped
 from recordsmith._text import some
 
+VAL_ANNOTATIONS = b"val_annotations.txt"
+"""Tiny ImageNet's labels, which the reader of class folders takes itself."""
 _NO_LIST = re.compile(rb"submission|readme|licen[cs]e", re.IGNORECASE)
 _ANNOTATIONS = re.compile(
     rb"label|annot|caption|ground.?truth|instances|split|attr|train|test", re.IGNORECASE
@@ -138,7 +139,7 @@ def _mention_annotations(listing: Listing, context: Context) -> None:
     unread = [
         name
         for name in others
-        if base(name) not in (ANNOTATIONS, SPLIT_FLAGS) and not _NO_LIST.search(name)
+        if base(name) not in (VAL_ANNOTATIONS, SPLIT_FLAGS) and not _NO_LIST.search(name)
         if suffix(name) in _DATA and _ANNOTATIONS.search(_without_splits(name))
     ]
     unread = _without_chance_names(unread, others, listing)
@@ -158,14 +159,10 @@ def _without_chance_names(
     """Of many like files among the pictures, a few are called `toy_train.txt` by chance."""
     if not telling:
         return []
-    tops = set(map(_top_folder, listing.pictures.names.tolist()))
-    among = {name for name in others if suffix(name) in _DATA and _top_folder(name) in tops}
+    tops = set(map(top_folder, listing.pictures.names.tolist()))
+    among = {name for name in others if suffix(name) in _DATA and top_folder(name) in tops}
     kinds, named = Counter(map(suffix, among)), Counter(map(suffix, among.intersection(telling)))
     return [n for n in telling if n not in among or 10 * named[suffix(n)] >= kinds[suffix(n)]]
-
-
-def _top_folder(name: bytes) -> bytes:
-    return name[: name.find(b"/") + 1]
 
 
 def _without_splits(name: bytes) -> bytes:
@@ -182,7 +179,7 @@ def _find_lists(listing: Listing) -> list[bytes]:
         return among_all and (held in (0, total) or bool(split_in(base(folder[:-1]))))
 
     def is_list(name: bytes, size: int) -> bool:
-        if _NO_LIST.search(name) or base(name) == ANNOTATIONS:
+        if _NO_LIST.search(name) or base(name) == VAL_ANNOTATIONS:
             return False
         if suffix(name) not in (b".txt", b".json"):
             return text(suffix(name)) in SUFFIXES

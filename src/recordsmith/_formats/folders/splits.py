@@ -56,10 +56,10 @@ def unwrapped(folder: Folder, classes: Set[bytes] = frozenset()) -> Folder:
 
 def splits_in_readme(listing: Listing, context: Context) -> dict[str, str]:
     """Give pictures their splits, if a README from the Hub names any but `train`."""
-    if context.split or raw(README) not in listing.others.names.tolist():
+    if context.split or not (readme := listing.read_other(raw(README))):
         return {}
     names = list(map(text, listing.pictures.names.tolist()))
-    configurations, default = read_configurations(next(listing.require(raw(README)).read()), names)
+    configurations, default = read_configurations(readme, names)
     own = configurations[default] if default else {}
     return {} if set(own.values()) <= {"train"} else own
 
@@ -211,7 +211,7 @@ def splits_by_flags(listing: Listing, top: Folder) -> dict[str, Ints] | None:
 
 
 def _by_id(listing: Listing, name: bytes) -> dict[bytes, bytes]:
-    lines = next(file.read()).splitlines() if (file := listing.find(name)) else []
+    lines = (listing.read_other(name) or b"").splitlines()
     return {cells[0]: cells[1].strip() for line in lines if len(cells := line.split(None, 1)) > 1}
 
 
