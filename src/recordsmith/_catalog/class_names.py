@@ -13,7 +13,7 @@ from typing import Any
 from recordsmith._catalog.classes import ClassNames, plain_key
 from recordsmith._catalog.label_map import read_label_map
 from recordsmith._catalog.names import normalize, raw, shown
-from recordsmith._catalog.tables.text import SEPARATORS, not_utf8
+from recordsmith._catalog.tables.files import SEPARATORS, not_utf8
 from recordsmith._errors import Error, os_errors
 from recordsmith._storage.remote import SourcePath, source_path
 from recordsmith._text import some, whole_number

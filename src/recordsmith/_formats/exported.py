@@ -19,7 +19,7 @@ from recordsmith._formats.export.notes import ExportNote, is_export_of_version_1
 from recordsmith._formats.folder_export import has_exported_table, read_exported_folder
 from recordsmith._formats.format import Format, RowFormat
 from recordsmith._formats.parquet import read_parquet_files
-from recordsmith._formats.source import PictureSource
+from recordsmith._formats.pictures import PictureSource
 from recordsmith._formats.webdataset import read_exported_shards
 from recordsmith._storage import storage_path
 from recordsmith._storage.remote import source_path

@@ -27,8 +27,7 @@ from recordsmith._catalog.tables import Row
 from recordsmith._catalog.tables.roles import kept_column
 from recordsmith._catalog.tables.rows import RowCollector
 from recordsmith._catalog.tables.store import UnmatchedFault
-from recordsmith._catalog.trees.folder import Folder
-from recordsmith._catalog.trees.listing import Listing, count_suffixes
+from recordsmith._catalog.trees.listing import Folder, Listing, count_suffixes
 from recordsmith._catalog.trees.selection import Selection
 from recordsmith._errors import Error
 from recordsmith._formats.export import Export, main_picture, picture_files
@@ -38,7 +37,7 @@ from recordsmith._formats.export.notes import NAMES, ExportNote
 from recordsmith._formats.format import Format, RowFormat
 from recordsmith._formats.hub import README, readme_of_splits
 from recordsmith._formats.imagefolder import open_metadata, whole_listing
-from recordsmith._formats.source import PictureSource
+from recordsmith._formats.pictures import PictureSource
 from recordsmith._sample import keys
 from recordsmith._sample.keys import FILENAME
 from recordsmith._sample.sample import Sample

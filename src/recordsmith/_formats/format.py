@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from recordsmith._catalog.trees.listing import Listing
     from recordsmith._formats.export import Export
     from recordsmith._formats.masks import MaskSource
-    from recordsmith._formats.source import PictureSource
+    from recordsmith._formats.pictures import PictureSource
 
 Arguments = ParamSpec("Arguments")
 Contents = TypeVar("Contents")

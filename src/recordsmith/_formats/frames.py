@@ -16,7 +16,7 @@ from recordsmith._errors import Error, os_errors
 from recordsmith._formats.format import Format, RowFormat
 from recordsmith._formats.lists import read_paths
 from recordsmith._formats.parquet import picture_columns
-from recordsmith._formats.source import PictureSource
+from recordsmith._formats.pictures import PictureSource
 from recordsmith._frames import frame_columns, is_frame
 from recordsmith._storage.files import DiskFile, FileLocation
 

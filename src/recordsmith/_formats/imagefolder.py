@@ -11,8 +11,7 @@ from recordsmith._catalog.tables.files import read_table
 from recordsmith._catalog.tables.rows import RowCollector
 from recordsmith._catalog.tables.titles import plain
 from recordsmith._catalog.trees.listing import Listing, list_files
-from recordsmith._catalog.trees.lookup import ListedTree
-from recordsmith._catalog.trees.resolver import PathResolver
+from recordsmith._catalog.trees.resolver import ListedTree, PathResolver
 from recordsmith._errors import Error
 from recordsmith._formats.folders.described import FolderFacts
 from recordsmith._formats.format import FolderFormat, Format

@@ -15,8 +15,13 @@ from recordsmith._catalog.context import Context
 from recordsmith._catalog.names import SYNSET, base, parent, shown, text
 from recordsmith._catalog.numbering import number_synsets
 from recordsmith._catalog.tables.files import is_list
-from recordsmith._catalog.trees.folder import Folder, faults_by_split
-from recordsmith._catalog.trees.listing import Listing, count_suffixes, list_files
+from recordsmith._catalog.trees.listing import (
+    Folder,
+    Listing,
+    count_suffixes,
+    faults_by_split,
+    list_files,
+)
 from recordsmith._errors import Error, import_extra, os_errors
 from recordsmith._formats.pictures import check_named_columns, read_source
 from recordsmith._storage.files import DiskFile, Files

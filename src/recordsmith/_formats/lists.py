@@ -25,12 +25,11 @@ from recordsmith._catalog.tables.rows import RowCollector
 from recordsmith._catalog.tables.splits import NO_SPLITS
 from recordsmith._catalog.tables.store import RowStore, split_by_folders
 from recordsmith._catalog.tables.titles import columns_called
-from recordsmith._catalog.trees.lookup import folder_tree, open_tree, within_archive
-from recordsmith._catalog.trees.resolver import PathResolver
+from recordsmith._catalog.trees.resolver import PathResolver, folder_tree, open_tree, within_archive
 from recordsmith._catalog.trees.selection import refuse_near_misses
 from recordsmith._errors import Error
 from recordsmith._formats.format import Format, RowFormat
-from recordsmith._formats.source import PictureSource
+from recordsmith._formats.pictures import PictureSource
 from recordsmith._sample.keys import CAPTION
 from recordsmith._storage.remote import SourcePath, source_path, started_from
 from recordsmith._storage.system import path_text

@@ -34,7 +34,7 @@ from recordsmith._formats.export.fields import ExportColumns
 from recordsmith._formats.export.notes import ExportNote
 from recordsmith._formats.format import Format, RowFormat
 from recordsmith._formats.hub import choose_files, is_hub_shard, refuse_gaps
-from recordsmith._formats.source import PictureSource
+from recordsmith._formats.pictures import PictureSource
 from recordsmith._sample.sample import Sample
 from recordsmith._storage.files import DiskFile, FileLocation
 from recordsmith._storage.parquet import ParquetColumn, parquet_errors

@@ -19,9 +19,8 @@ from recordsmith._catalog.joining import without_hidden_labels
 from recordsmith._catalog.names import base, parent, raw, shown, suffix, text
 from recordsmith._catalog.splits import train_and_others
 from recordsmith._catalog.tables import SAMPLE_ROWS, FoundFile, Row, Table
-from recordsmith._catalog.tables.files import json_object
+from recordsmith._catalog.tables.files import json_object, not_utf8
 from recordsmith._catalog.tables.rows import RowCollector
-from recordsmith._catalog.tables.text import not_utf8
 from recordsmith._catalog.tables.titles import describes_file, is_label_title, plain
 from recordsmith._catalog.trees.listing import Listing
 from recordsmith._errors import Error

@@ -30,8 +30,8 @@ from recordsmith._formats.export.fields import ExportColumns
 from recordsmith._formats.export.names import FileNames, suffix_for
 from recordsmith._formats.export.notes import ExportNote
 from recordsmith._formats.format import Format, RowFormat
+from recordsmith._formats.pictures import PictureSource
 from recordsmith._formats.sidecars import SIDECAR_SUFFIXES, Sidecars, sample_key
-from recordsmith._formats.source import PictureSource
 from recordsmith._sample import keys
 from recordsmith._sample.sample import Sample
 from recordsmith._storage.folders import MISSING

@@ -14,7 +14,7 @@ from recordsmith._catalog.context import Context, SourceOptions
 from recordsmith._catalog.doubts import Changes
 from recordsmith._catalog.names import parent, shown, suffix
 from recordsmith._catalog.trees.listing import Listing, list_project
-from recordsmith._catalog.trees.lookup import within_archive
+from recordsmith._catalog.trees.resolver import within_archive
 from recordsmith._catalog.trees.selection import Selection, literal
 from recordsmith._errors import os_errors
 from recordsmith._storage.files import ABSENT, DiskFile, FileLocation, Files

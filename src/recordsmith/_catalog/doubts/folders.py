@@ -30,7 +30,7 @@ from recordsmith._catalog.splits import (
     train_and_others,
 )
 from recordsmith._catalog.trees.listing import Listing
-from recordsmith._catalog.trees.lookup import FileTree, open_tree
+from recordsmith._catalog.trees.resolver import FileTree, open_tree
 from recordsmith._catalog.trees.selection import literal
 from recordsmith._storage.remote import SourcePath, without_dots
 from recordsmith._storage.system import path_text

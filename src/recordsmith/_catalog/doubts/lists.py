@@ -27,8 +27,7 @@ from recordsmith._catalog.tables.titles import (
     plain,
 )
 from recordsmith._catalog.trees.listing import Listing
-from recordsmith._catalog.trees.lookup import ListedTree
-from recordsmith._catalog.trees.resolver import PathResolver
+from recordsmith._catalog.trees.resolver import ListedTree, PathResolver
 from recordsmith._errors import Error
 
 OF_LABELS = re.compile(rb"label(?!_?(?:map|colou?r))|ground.?truth", re.IGNORECASE)

@@ -10,10 +10,10 @@ from recordsmith._catalog.context import Context
 from recordsmith._catalog.names import raw, shown
 from recordsmith._catalog.tables import BadCell, FoundFile, Row, Table
 from recordsmith._catalog.tables.columns import TableStart, read_start
+from recordsmith._catalog.tables.files import not_utf8
 from recordsmith._catalog.tables.groups import group_name
 from recordsmith._catalog.tables.roles import ColumnRoles, choose_roles, mixed_pair
 from recordsmith._catalog.tables.store import RowStore, UnmatchedFault, make_catalog
-from recordsmith._catalog.tables.text import not_utf8
 from recordsmith._catalog.trees.resolver import PathResolver
 from recordsmith._catalog.trees.selection import Selection
 from recordsmith._errors import Error

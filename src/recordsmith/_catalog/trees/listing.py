@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from recordsmith._arrays import Spans
-from recordsmith._catalog.catalog import Fault
+from recordsmith._catalog.catalog import Fault, Pictures
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.doubts import doubt_of
 from recordsmith._catalog.names import common_folder, is_picture, parent, shown, suffix, text
@@ -25,12 +25,11 @@ from recordsmith._catalog.trees.builder import (
 )
 from recordsmith._catalog.trees.selection import Selection, refuse_near_misses
 from recordsmith._errors import Error, os_errors
-from recordsmith._storage.archives import MAX_FILE_BYTES, too_large
+from recordsmith._storage.archives import MAX_FILE_BYTES, likely_code_pages, too_large
 from recordsmith._storage.files import Files
 from recordsmith._storage.folders import folder_path
 from recordsmith._storage.remote import SourcePath, name_within
 from recordsmith._storage.system import path_text
-from recordsmith._storage.zips import likely_code_pages
 from recordsmith._text import counted, is_utf8, some
 
 CONTAINERS = (*TARS, b".parquet")
@@ -278,3 +277,71 @@ def _selected(listing: Listing, selection: Selection, context: Context) -> Listi
         or (selection.admits(folder) and not len(listing.under(folder)))
     }
     return replace(narrowed, folders=folders)
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A folder among pictures that are in path order."""
+
+    path: bytes
+    """The folder's name, which ends in `/` or is empty for the top."""
+    files: Files
+    """All the pictures under the folder, at any depth."""
+
+    @cached_property
+    def _contents(self) -> tuple[dict[bytes, "Folder"], bytes | None]:
+        names, depth = self.files.names.tolist(), len(self.path)
+        folders, loose, row = {}, None, 0
+        while row < len(names):
+            slash = names[row].find(b"/", depth)
+            if slash < 0:
+                loose, stop = loose or names[row], row + 1
+            else:
+                path = names[row][: slash + 1]
+                # "0" is the byte after "/", so this is the first name outside the folder.
+                stop = bisect_left(names, path[:-1] + b"0", row)
+                folders[path[depth:-1]] = Folder(path, self.files[row:stop])
+            row = stop
+        return folders, loose
+
+    @property
+    def folders(self) -> dict[bytes, "Folder"]:
+        """Return the direct subfolders that hold pictures, by name."""
+        return self._contents[0]
+
+    @property
+    def loose(self) -> bytes | None:
+        """Return a picture that lies directly in the folder, if any does."""
+        return self._contents[1]
+
+    def first(self) -> bytes:
+        return self.files.names[:1].tolist()[0]
+
+    def refuse_mixture(self) -> None:
+        if self.loose and self.folders:
+            nested = next(iter(self.folders.values())).first()
+            raise Error(
+                f"there are pictures both in folders, such as {shown(nested)}, and beside those "
+                f"folders, such as {shown(self.loose)}. Move the loose ones into a folder or out "
+                "of the source."
+            )
+
+    def by_class(self) -> Pictures:
+        """Label the pictures by subfolder. Without subfolders they get no labels."""
+        self.refuse_mixture()
+        if not self.folders:
+            return Pictures(self.files)
+        counts = [len(folder.files) for folder in self.folders.values()]
+        labels = np.repeat(np.arange(len(counts)), counts)
+        return Pictures(self.files, labels, dict(enumerate(self.folders)))
+
+
+def faults_by_split(
+    faults: Sequence[Fault], splits: Mapping[str, Folder]
+) -> dict[str, list[Fault]]:
+    """Sort faults into splits. One that lies outside all splits goes to the first."""
+    shared: dict[str, list[Fault]] = {split: [] for split in splits}
+    for fault in faults:
+        homes = (split for split, folder in splits.items() if fault.name.startswith(folder.path))
+        shared[next(homes, next(iter(splits)))].append(fault)
+    return shared

@@ -6,8 +6,7 @@ from recordsmith._catalog.doubts.folders import refuse_masks
 from recordsmith._catalog.names import base, parent, raw, shown, subfolders
 from recordsmith._catalog.path_labels import BY_FOLDER, labelled_by_path
 from recordsmith._catalog.splits import is_split_word, own_name, train_and_others
-from recordsmith._catalog.trees.folder import Folder, faults_by_split
-from recordsmith._catalog.trees.listing import Listing, count_suffixes
+from recordsmith._catalog.trees.listing import Folder, Listing, count_suffixes, faults_by_split
 from recordsmith._errors import Error
 from recordsmith._formats.folders.nearby import VAL_ANNOTATIONS, with_nearby_lists
 from recordsmith._formats.folders.splits import (

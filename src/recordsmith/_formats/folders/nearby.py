@@ -17,8 +17,7 @@ from recordsmith._catalog.names import base, is_table, parent, suffix, text, top
 from recordsmith._catalog.splits import is_held_out, split_in, split_named
 from recordsmith._catalog.tables.files import SUFFIXES
 from recordsmith._catalog.tables.groups import find_groups
-from recordsmith._catalog.trees.folder import Folder
-from recordsmith._catalog.trees.listing import Listing
+from recordsmith._catalog.trees.listing import Folder, Listing
 from recordsmith._catalog.trees.selection import literal
 from recordsmith._formats.folders.splits import SPLIT_FLAGS, unwrapped
 from recordsmith._text import some

@@ -28,8 +28,7 @@ from recordsmith._catalog.splits import (
     split_in,
     train_and_others,
 )
-from recordsmith._catalog.trees.folder import Folder
-from recordsmith._catalog.trees.listing import Listing
+from recordsmith._catalog.trees.listing import Folder, Listing
 from recordsmith._catalog.trees.selection import literal
 from recordsmith._formats.hub import README, read_configurations
 from recordsmith._text import counted, some
