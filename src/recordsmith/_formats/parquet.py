@@ -65,7 +65,7 @@ def read_parquet_files(source: PictureSource, note: ExportNote = _NO_NOTE) -> Ca
     context, globs = source.context, ["*.parquet"]
     if source.is_table:
         return _read_files({source.path.name: source.path}, context, note, alone=True)
-    is_packed = source.is_packed and not source.tars
+    is_packed = source.is_packed_in_parquet
     if is_packed and (found := _read_files(_files_in(source), context, note, alone=False)):
         source.leave_out_loose(globs)
         return found
