@@ -329,3 +329,27 @@ def test_joined_class_maps_must_have_room_for_all_classes(tmp_path):
     second = class_maps(tmp_path / "b", ["class 1", "owl"], [1, 0])
     with pytest.raises(rs.Error, match="ids up to 254, and owl"):
         repack([first, second], tmp_path / "out")
+
+
+def test_class_maps_without_names_never_take_those_of_another_set(tmp_path):
+    named = class_maps(tmp_path / "a", ["background", "cat", "dog"], [0, 1, 2])
+    other = class_maps(tmp_path / "b", ["background", "owl"], [1, 0])
+    nameless = class_maps(tmp_path / "c", None, [2, 1, 0])
+    repack([named, nameless], tmp_path / "out")
+    assert not rs.open(tmp_path / "out").class_names
+    assert not rs.open([named, nameless]).class_names
+    with pytest.raises(rs.Error, match="nothing names those of"):
+        repack([named, other, nameless], tmp_path / "no")
+
+
+def test_joined_class_maps_keep_their_classes_across_gaps(tmp_path):
+    first = class_maps(tmp_path / "a", {0: "background", 3: "cat", 5: "emu"}, [0, 3, 5])
+    second = class_maps(tmp_path / "b", {0: "road", 1: "emu", 4: "dog"}, [4, 255, 1, 0])
+    repack([first, second], tmp_path / "out")
+    data = rs.open(tmp_path / "out")
+    names = dict(enumerate(data.class_names)) | {255: None}
+    rows = [record["image/segmentation/class/encoded"][0, ::8, 0].tolist() for record in data]
+    assert [[names[value] for value in row] for row in rows] == [
+        ["background", "cat", "emu"],
+        ["dog", None, "emu", "road"],
+    ]

@@ -12,6 +12,7 @@ from recordsmith._catalog.splits import is_fold, split_in
 from recordsmith._dataset.file import ArrayFile, RecordFile
 from recordsmith._dataset.manifest import Manifest
 from recordsmith._errors import Error, UsageError
+from recordsmith._sample.keys import CLASS_MAP
 from recordsmith._sample.objects import ClassDetails
 from recordsmith._sample.schema import Schema, merge
 from recordsmith._storage import StoragePath
@@ -99,9 +100,10 @@ class FileSet:
 
     @property
     def unnamed(self) -> list[RecordFile]:
-        """The files that may hold labels for which no manifest has names."""
+        """The files that may hold labels or class maps for which no manifest has names."""
         schemas = {id(f.listed.split): f.listed.split.schema or {} for f in self.files if f.listed}
-        keys = {key for schema in schemas.values() for key, one in schema.items() if one.label}
+        features = (each for schema in schemas.values() for each in schema.items())
+        keys = {key for key, one in features if one.label or (one.role or key) == CLASS_MAP}
         return [
             file
             for file in self.files
