@@ -9,8 +9,8 @@ from annotated.projects import coco, detect, labelme, table, voc, yolo
 from recordsmith._catalog.annotated import Annotation, Object, Project
 from recordsmith._catalog.annotated.documents import decoded, number
 from recordsmith._catalog.annotated.reading import read_sidecars
-from recordsmith._formats import objects, registry
-from recordsmith._formats.format import Format
+from recordsmith._formats import objects
+from recordsmith._formats.format import Format, annotation_formats
 
 SOURCES = {
     "COCO JSON": {"instances.json": coco({"a.jpg": [1]})},
@@ -28,7 +28,7 @@ def test_other_formats_are_not_read(tmp_path, monkeypatch, name):
     def noting(format):
         return replace(format, read=lambda tree: read.append(format.name) or format.read(tree))
 
-    formats = list(map(noting, registry.annotation_formats()))
+    formats = list(map(noting, annotation_formats()))
     monkeypatch.setattr(objects, "annotation_formats", lambda: formats)
     files = SOURCES[name] | {"README.txt": "A set of cats."}
     assert detect(tmp_path, "a.jpg", files).only.boxes == [(10, 5, 40, 30)]
@@ -52,9 +52,7 @@ def read_corners(tree):
 
 def test_a_new_format_gets_pairing_splits_classes_and_bad_inputs(tmp_path, monkeypatch):
     new = Format(name="corners", detect=lambda tree: tree.has(b".corners"), read=read_corners)
-    monkeypatch.setattr(
-        objects, "annotation_formats", lambda: [*registry.annotation_formats(), new]
-    )
+    monkeypatch.setattr(objects, "annotation_formats", lambda: [*annotation_formats(), new])
     files = {
         "train/a.corners": "dog 10 5 40 30\ncat 50 20 90 45",
         "train/b.corners": "dog 10 5 1e30 30",

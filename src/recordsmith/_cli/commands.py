@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import recordsmith as rs
-from recordsmith._formats.registry import EXPORT_FORMATS
+from recordsmith._formats.format import EXPORT_FORMATS
 from recordsmith._text import shell_word
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")

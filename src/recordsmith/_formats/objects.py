@@ -38,7 +38,7 @@ from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import shown
 from recordsmith._catalog.trees.listing import count_suffixes
 from recordsmith._errors import Error
-from recordsmith._formats.registry import annotation_formats
+from recordsmith._formats.format import annotation_formats
 from recordsmith._sample.objects import ClassDetails
 from recordsmith._storage.remote import SourcePath, without_dots
 from recordsmith._text import some

@@ -31,8 +31,8 @@ from recordsmith._catalog.trees.listing import (
 from recordsmith._catalog.trees.selection import RANGE, Selection, without_ranges
 from recordsmith._catalog.trees.strays import refuse_packed_pictures, with_oddly_named
 from recordsmith._errors import Error, UsageError
+from recordsmith._formats.format import folder_formats, row_formats
 from recordsmith._formats.hub import is_hub_shard
-from recordsmith._formats.registry import folder_formats, row_formats
 from recordsmith._storage.remote import SourcePath, source_path
 from recordsmith._text import counted
 

@@ -23,7 +23,7 @@ from recordsmith._formats.export import Export, Survey
 from recordsmith._formats.export.names import FileNames, split_name
 from recordsmith._formats.export.notes import ExportNote
 from recordsmith._formats.export.output import Output, open_output
-from recordsmith._formats.registry import EXPORT_FORMATS, export_writer
+from recordsmith._formats.format import EXPORT_FORMATS, export_writer
 from recordsmith._sample import keys
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.objects import ClassDetails

@@ -19,6 +19,7 @@ from recordsmith._catalog.context import Context, SourceOptions
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import shown, suffix, text
 from recordsmith._errors import Error
+from recordsmith._formats.format import mask_formats
 from recordsmith._formats.masks import MaskSource, NoMasks, no_masks
 from recordsmith._formats.masks.class_files import (
     ClassFiles,
@@ -39,7 +40,6 @@ from recordsmith._formats.masks.values import (
     take_census,
 )
 from recordsmith._formats.objects import NothingFound, ObjectOptions, read_objects
-from recordsmith._formats.registry import mask_formats
 from recordsmith._imaging import BadPicture
 from recordsmith._sample.keys import IGNORE
 from recordsmith._storage.remote import SourcePath
