@@ -144,3 +144,21 @@ def test_a_very_long_number_in_the_yaml_of_masks_is_refused(tmp_path, line):
 def test_a_map_of_5000_digits_is_refused(pair):
     with pytest.raises(rs.Error, match="map"):
         rs.recipes.Segmentation("src", map=pair)
+
+
+@pytest.mark.parametrize("keypoints", [False, True])
+def test_nan_in_an_unlabelled_point_and_infinity_in_an_unused_field_are_no_faults(
+    tmp_path, keypoints
+):
+    cat = {"keypoints": [np.nan, np.nan, 0, 20, 10, 2], "depth": np.inf}
+    document = coco({"a.jpg": [cat]}, {1: {"name": "cat", "keypoints": ["nose", "tail"]}})
+    record = detect(tmp_path, "a.jpg", {"instances.json": document}, keypoints=keypoints).only
+    assert record.boxes == [(10, 5, 40, 30)]
+    if keypoints:
+        assert record.of_objects("keypoint/visibility") == [0, 2]
+
+
+def test_a_labelled_point_at_nan_is_a_bad_input(tmp_path):
+    files = {"instances.json": with_keypoint(np.nan, 20)}
+    built = detect(tmp_path, "a.jpg", "b.jpg", files, keypoints=True, on_error="skip")
+    assert list(built.skipped) == ["a.jpg"]

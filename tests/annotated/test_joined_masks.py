@@ -107,3 +107,36 @@ def test_a_yaml_file_with_no_names_still_gives_the_splits(tmp_path):
     files["data.yaml"] = "masks_dir: masks\ntrain: images/day\nval: images/night\n"
     built = segment(tmp_path, "images/day/day.jpg", "images/night/night.jpg", files)
     assert built.report.records == {"train": 1, "val": 1}
+
+
+def colours(*names):
+    """A table that names the values of grey masks by its lines."""
+    known = {"background": "0,0,0", "cat": "200,0,0", "dog": "0,128,0", "bird": "0,0,90"}
+    return {"labelmap.txt": "\n".join(f"{name}:{known[name]}" for name in names)}
+
+
+@pytest.mark.parametrize("own", [listed, colours])
+@pytest.mark.parametrize("first", [listed, yaml, colours])
+@pytest.mark.parametrize("classes", [["cat"], ["cat", "dog"]], ids=["fewer", "as many"])
+def test_one_value_with_two_names_is_noticed_in_any_files(tmp_path, classes, first, own):
+    train = mask(0, 1, 1, len(classes)), first("background", *classes)
+    built = build(tmp_path, train, (VAL, own("background", "dog", "cat")))
+    assert stripes(built, "train") == ["background", "cat", "cat", classes[-1]]
+    assert stripes(built, "val") == ["background", "dog", "cat", "cat"]
+
+
+def test_tables_in_two_orders_agree_for_coloured_masks_and_allow_a_map(tmp_path):
+    png = mask(BLACK, RED, GREEN, GREEN)
+    train, val = (png, colours(*FIRST)), (png, colours("background", "dog", "cat"))
+    built = build(tmp_path, train, val, map={2: 255})
+    assert stripes(built, "val") == ["background", "cat", "ignored", "ignored"]
+
+
+@pytest.mark.parametrize(
+    "val",
+    [(VAL, yaml("background", "''", "cat")), (mask(0, 0, 0, 255), listed(*SECOND))],
+    ids=["a value with no name", "255 as a class or as ignored"],
+)
+def test_values_of_unclear_class_are_not_joined(tmp_path, val):
+    with pytest.raises(rs.Error, match="disagree"):
+        build(tmp_path, (TRAIN, listed(*FIRST)), val)

@@ -1,5 +1,6 @@
 """A format needs only its own file, and is read only for sources that may be in it."""
 
+import json
 import re
 from dataclasses import replace
 
@@ -65,3 +66,20 @@ def test_a_new_format_gets_pairing_splits_classes_and_bad_inputs(tmp_path, monke
         "val": {"val/c.jpg": ["cat"]},
     }
     assert sorted(built.skipped) == ["train/b.jpg", "train/gone.corners"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("padding", [0, 100_000])
+def test_labelme_is_detected_in_a_file_that_only_names_its_picture(tmp_path, padding, encoding):
+    shapes = labelme(("cat", "rectangle", [[10, 5], [40, 30]]), imagePath="a.jpg")
+    text = json.dumps({"description": "x" * padding} | shapes)
+    assert detect(tmp_path, "a.jpg", {"1.JSON": text.encode(encoding)}).only.names == ["cat"]
+
+
+def test_a_labelme_file_with_no_picture_adds_no_keypoint(tmp_path):
+    def with_point(name):
+        return labelme(("cat", "rectangle", [[10, 5], [40, 30]]), (name, "point", [[20, 10]]))
+
+    files = {"a.json": with_point("nose"), "gone.json": with_point("ear")}
+    built = detect(tmp_path, "a.jpg", files, keypoints=True, on_error="skip")
+    assert built.only.of_objects("keypoint/text") == [b"nose"]

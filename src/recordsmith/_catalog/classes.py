@@ -23,6 +23,13 @@ class ClassNames(NamedTuple):
     keys: Sequence[str] = ()
     """A table says which number or id stands for each name."""
 
+    def by_number(self) -> dict[int, str]:
+        """Count the lines from 0, but for LabelMe's `__ignore__`, unless a table has numbers."""
+        numbers = [n for n in map(whole_number, self.keys) if n is not None and n <= MAX_ID]
+        if self.keys and len(numbers) == len(self.keys):
+            return dict(zip(numbers, self.names, strict=True))
+        return dict(enumerate(name for name in self.names if name != IGNORED))
+
 
 class Numbers(dict[str, int]):
     """Each class's number. Indexing also finds a class by another spelling of its name."""
@@ -102,12 +109,10 @@ def from_source(
 
 def from_user(given: ClassNames, used: Collection[str]) -> Numbers:
     """Number objects by `--class-names`, whose lines count from 1 after any for the background."""
-    ids = [id for id in map(whole_number, given.keys) if id is not None and id <= MAX_ID]
-    keyed = ids and len(ids) == len(given.keys)
-    names = [name for name in given.names if keyed or name != IGNORED]
-    numbers = dict(zip(names, ids if keyed else range(len(names)), strict=True))
-    if names and is_background(names[0]) and names[0] not in used and not numbers[names[0]]:
-        del numbers[names[0]]
+    numbers = {name: number for number, name in given.by_number().items()}
+    first = next(iter(numbers), "")
+    if is_background(first) and first not in used and not numbers[first]:
+        del numbers[first]
     if 0 in numbers.values():
         numbers = {name: number + 1 for name, number in numbers.items()}
     keys = set(map(class_key, numbers))

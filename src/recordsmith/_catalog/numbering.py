@@ -92,12 +92,12 @@ def _rename_classes(source: Catalog, rename: Callable[[bytes], bytes]) -> Catalo
     return replace(
         source,
         splits=splits,
-        faults=_rename_classes_of_faults(source, rename),
+        faults=rename_classes_of_faults(source, rename),
         declared_classes=declared,
     )
 
 
-def _rename_classes_of_faults(
+def rename_classes_of_faults(
     source: Catalog, rename: Callable[[bytes], bytes]
 ) -> dict[str, list[Fault]]:
     def renamed(fault: Fault) -> Fault:
@@ -256,7 +256,7 @@ def _assign_labels(
             remark(f"The split {split} has no labels")
         elif absent := sorted(everywhere - here):
             remark(f"The split {split} has no pictures of {some(list(map(text, absent)))}")
-    faults = _rename_classes_of_faults(
+    faults = rename_classes_of_faults(
         source, lambda name: texts[labels[name]] if name in labels else name
     )
     return replace(source, splits=splits, faults=faults, class_names=names)

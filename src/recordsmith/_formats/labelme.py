@@ -14,7 +14,14 @@ import msgspec
 import numpy as np
 
 from recordsmith._arrays import Ints
-from recordsmith._catalog.annotated import FARTHEST, Annotation, Object, Project, as_outline
+from recordsmith._catalog.annotated import (
+    FARTHEST,
+    Annotation,
+    Object,
+    Project,
+    as_outline,
+    real_objects,
+)
 from recordsmith._catalog.annotated.documents import Broken, json_bytes, parse_json
 from recordsmith._catalog.annotated.reading import Scores, Sidecar, read_sidecars
 from recordsmith._catalog.annotated.tree import Tree
@@ -26,7 +33,8 @@ from recordsmith._storage.files import FileLocation, Files
 
 _MAX_BYTES = 256_000_000
 _MARK = re.compile(b'"shapes"')
-_LONG_FIELD = re.compile(b'"(shapes|imageData)"')
+_OF_COCO = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
+_HEAD_BYTES = 1 << 16
 _RADIUS = 5
 """LabelMe paints a point as a disc of this radius, and a line twice as wide."""
 _POINTS_NEEDED = {"rectangle": 2, "circle": 2, "mask": 2, "line": 2, "linestrip": 2, "point": 1}
@@ -96,16 +104,22 @@ class _Embedded:
 
 
 def _detect(tree: Tree) -> bool:
-    """A file that holds its picture needs none beside it, and starts with its shapes or that."""
-    heads = (head.replace(b"\0", b"") for _, head in tree.heads(b".json", count=1 << 16))
-    return tree.has_sidecar(b".json") or any(map(_LONG_FIELD.search, heads))
+    """A file that holds or names its picture needs none of its own stem."""
+
+    def may_have_shapes(head: bytes) -> bool:
+        plain = head.replace(b"\0", b"")  # UTF-16 has these.
+        return bool(_MARK.search(plain)) or (
+            len(head) == _HEAD_BYTES and not _OF_COCO.search(plain)
+        )
+
+    heads = (head for _, head in tree.heads(b".json", count=_HEAD_BYTES))
+    return tree.has_sidecar(b".json") or any(map(may_have_shapes, heads))
 
 
 def _read(tree: Tree) -> Project:
     project = Project(FORMAT.name, has_outlines=True)
     project.archive = _Embedded(tree.chosen, tree.encoding, np.arange(len(tree.chosen)))
     rows = {name: row for row, name in enumerate(tree.chosen.names.tolist())}
-    point_names: set[str] = set()
 
     def parse(file: Sidecar) -> Annotation | None:
         file.data = json_bytes(file.data, file.encoding)
@@ -123,13 +137,13 @@ def _read(tree: Tree) -> Project:
             project.embedded[file.picture] = FileLocation(
                 size, tree.chosen.mtimes[row], archive, row
             )
-        annotation = _annotation(document, points=tree.options.keypoints)
-        point_names.update(name for each in annotation.objects for name in each.points or ())
-        return annotation
+        return _annotation(document, points=tree.options.keypoints)
 
     files = tree.documents(b".json")
     read_sidecars(project, files, tree, parse, mark=_MARK, scores=_scores, max_bytes=_MAX_BYTES)
-    project.name_points(sorted(point_names))
+    if tree.options.keypoints:
+        good = (real_objects(entry.annotation) for entry in project.entries if not entry.fault)
+        project.name_points(sorted({n for own in good for each in own for n in each.points or ()}))
     return project
 
 

@@ -117,19 +117,22 @@ class Entry(NamedTuple):
 
 def check_numbers(annotation: Annotation) -> None:
     """Raise if a size, a box, an area or a point is not finite, or fits no picture."""
-
-    def check(what: str, numbers: Sequence[float], most: float = FARTHEST) -> None:
-        if not math.hypot(*numbers) <= most:  # NaN fails every comparison.
-            spelled = ", ".join(f"{each:g}" for each in numbers)
-            raise Broken(f"{what} is {spelled}, which lies far outside any picture")
-
-    check("the size", annotation.size or ())
+    # NaN fails every comparison. This runs for each object, so it calls nothing but `hypot`.
+    if annotation.size and not math.hypot(*annotation.size) <= FARTHEST:
+        raise _far_outside("the size", *annotation.size)
     for each in annotation.objects:
-        check("a box", each.box or ())
-        if each.area:
-            check("an area", [each.area], FARTHEST**2)
-        for point in each.points.values() if each.points else ():
-            check("a point", point[:2])
+        if each.box and not math.hypot(*each.box) <= FARTHEST:
+            raise _far_outside("a box", *each.box)
+        if each.area and not each.area <= FARTHEST * FARTHEST:
+            raise _far_outside("an area", each.area)
+        for x, y, _ in each.points.values() if each.points else ():
+            if not math.hypot(x, y) <= FARTHEST:
+                raise _far_outside("a point", x, y)
+
+
+def _far_outside(what: str, *numbers: float) -> Broken:
+    spelled = ", ".join(f"{each:g}" for each in numbers)
+    return Broken(f"{what} is {spelled}, which lies far outside any picture")
 
 
 def brief_paths(paths: Sequence[bytes]) -> str:

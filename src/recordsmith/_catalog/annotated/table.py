@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import count, islice
-from typing import cast
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from recordsmith._catalog.doubts.classes import refuse_unseen
 from recordsmith._catalog.groups import places_of
 from recordsmith._catalog.joining import join_splits
 from recordsmith._catalog.names import raw, shown, stem, text
+from recordsmith._catalog.numbering import rename_classes_of_faults
 from recordsmith._catalog.splits import rank
 from recordsmith._catalog.trees.listing import count_suffixes
 from recordsmith._errors import Error
@@ -156,15 +156,9 @@ def number_objects(
         sets = [frozenset(map(final.__getitem__, each)) for each in pictures.label_lists()]
         splits[split] = with_class_sets(pictures, sets, names)
     spellings = {classes.class_key(name): name.encode() for name in numbers}
-
-    def respelled(fault: Fault) -> Fault:
-        own = (
-            spellings.get(classes.class_key(text(n)), n)
-            for n in cast(tuple[bytes, ...], fault.label or ())
-        )
-        return fault._replace(label=tuple(own) or None)
-
-    faults = {split: list(map(respelled, own)) for split, own in source.faults.items()}
+    faults = rename_classes_of_faults(
+        source, lambda n: spellings.get(classes.class_key(text(n)), n)
+    )
     source = replace(source, splits=splits, faults=faults, class_names=classes.by_number(numbers))
     # One list of all classes shows that no split has other names for them.
     if not (context.options.own_classes or given or any(used <= own.keys() for own in numberings)):

@@ -1,5 +1,6 @@
 """Reading COCO's JSON, with the habits of the tools that write it."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -92,7 +93,8 @@ class _CocoAnnotation(msgspec.Struct, gc=False):
     ignore: Any = None
     isgroupof: Any = None
     group_of: Any = msgspec.field(default=None, name="IsGroupOf")
-    keypoints: list[float] | None = None
+    keypoints: list[float | None] | None = None
+    """Some tools write NaN or null for a point that is not labelled."""
     caption: str | None = None
     attributes: Any = None
 
@@ -226,7 +228,7 @@ class _CocoFile:
         return found
 
     def points(self, item: _CocoAnnotation) -> dict[str, tuple[float, float, int]]:
-        values = item.keypoints or []
+        values = [math.nan if each is None else each for each in item.keypoints or ()]
         names = self.point_names(_text(item.category_id), len(values) // 3)
         if values and len(values) != 3 * len(names):
             raise Broken(f"an object has {len(values)} numbers for {len(names)} keypoints")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from recordsmith._catalog.annotated.documents import (
@@ -16,9 +15,6 @@ from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.class_names import names_in
 from recordsmith._catalog.classes import (
     BACKGROUND,
-    IGNORED,
-    MAX_ID,
-    ClassNames,
     class_key,
     is_background,
 )
@@ -27,7 +23,6 @@ from recordsmith._catalog.names import base, normalize, shown
 from recordsmith._errors import Error, os_errors
 from recordsmith._formats.ultralytics import MaskSettings
 from recordsmith._storage.remote import source_path
-from recordsmith._text import whole_number
 
 _COLOUR = re.compile(
     r"(?<![\w.])(\d{1,3})[\s,;]+(\d{1,3})[\s,;]+(\d{1,3})(?![\w.])(?![\s,;]+\d+(?!\w))"
@@ -113,24 +108,11 @@ class ClassFiles:
 
     def listed_names(self, values: set[int]) -> dict[int, str]:
         """Return the names in lists such as `class_names.txt`, if each value has one."""
-        return names if (names := self._read_lists(values)).keys() >= values else {}
-
-    def check_lists(self, names: Mapping[int, str], values: set[int], title: str) -> None:
-        """Raise if one source has only a list, which contradicts the `names` of another's file."""
-        quiet = replace(self._context, remark=lambda _: None)
-        for split, source in self._sources.items() if len(self._sources) > 1 else ():
-            files = ClassFiles({split: source}, quiet)
-            if not files.settings.names and not files.colour_table():
-                for value, own in files._read_lists(values).items():
-                    if mask_class_key(names.get(value) or own) != mask_class_key(own):
-                        raise Disagreement(title, f"the list of {split}", f"the class {shown(own)}")
-
-    def _read_lists(self, values: set[int]) -> dict[int, str]:
         names: dict[int, str] = {}
         first, encoding = "", self._context.options.encoding
         for name, title, data in self._small_files(_NAMES_FILE):
             try:
-                own = names_by_value(names_in(data, title, list(map(str, values)), encoding))
+                own = names_in(data, title, list(map(str, values)), encoding).by_number()
             except Error as error:
                 self._context.remark(f"The file {title} names no classes, since {error}")
                 continue
@@ -141,7 +123,7 @@ class ClassFiles:
                     raise Disagreement(first, title, f"the class {shown(each)}")
             first = first or title
             self.read.add(name)
-        return names
+        return names if names.keys() >= values else {}
 
     def _small_files(self, pattern: re.Pattern[bytes]) -> Iterator[tuple[bytes, str, bytes]]:
         """Yield each file's name, its title for messages, and its content."""
@@ -151,14 +133,6 @@ class ClassFiles:
                 if pattern.search(base(name)) and files[name].sizes[0] <= MAX_YAML_BYTES:
                     title = shown(tree.listing.path_of(name) if len(self._sources) > 1 else name)
                     yield name, title, content(files[name], MAX_YAML_BYTES)
-
-
-def names_by_value(given: ClassNames) -> dict[int, str]:
-    """Lines count from 0, after LabelMe's `__ignore__`, unless a table gives the numbers."""
-    values = [n for n in map(whole_number, given.keys) if n is not None and n <= MAX_ID]
-    if given.keys and len(values) == len(given.keys):
-        return dict(zip(values, given.names, strict=True))
-    return dict(enumerate(name for name in given.names if name != IGNORED))
 
 
 def mask_class_key(name: str) -> str:

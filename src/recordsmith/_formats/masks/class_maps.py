@@ -25,12 +25,12 @@ from recordsmith._formats.masks.class_files import (
     ClassFiles,
     Disagreement,
     mask_class_key,
-    names_by_value,
 )
 from recordsmith._formats.masks.doubts import doubt_lost_objects, doubt_values
 from recordsmith._formats.masks.layers import number_layers
 from recordsmith._formats.masks.values import (
     STRAY,
+    WHITES,
     MaskContents,
     MaskScan,
     ValueChanges,
@@ -64,6 +64,8 @@ class _Classified(NamedTuple):
     catalog: Catalog
     numbers: _ValueNumbers
     names: Mapping[int, str]
+    is_binary: bool = False
+    """Whether the masks are only black and white, and white has become 1."""
 
 
 def read_class_maps(max_pixels: int, polygons: ObjectOptions, context: Context) -> Catalog:
@@ -105,11 +107,11 @@ def _read_masks(max_pixels: int, context: Context) -> Catalog:
 
     source = read_each_source(read, context)
     try:
-        source, numbers, names = _classify(source, parts, max_pixels, context)
+        source, numbers, names, _ = _classify(source, parts, max_pixels, context)
     except Disagreement:
         if not (joined := _join_by_name(source, parts, max_pixels, context)):
             raise
-        source, numbers, names = joined
+        source, numbers, names, _ = joined
     splits, classes = {}, {}
     for split, own in numbers.items():
         annotations = np.array(list(map(msgspec.json.encode, own)), object)
@@ -139,9 +141,9 @@ def _classify(
         masks, table, [*changes, *options.map], files.problems, insist=bool(options.colors)
     )
     stated = {mapping.get(value, value) for value in {*rule.values, IGNORE}} - {IGNORE}
-    if not own and (own := files.yaml_names(stated) or rule.names):
-        files.check_lists(own, stated, table.title if table else files.settings.title)
-    own = own or files.listed_names(stated)
+    own = own or files.yaml_names(stated) or rule.names or files.listed_names(stated)
+    if len(parts) > 1 and not (by_folder or options.colors):
+        _check_each_source(own, stated, rule, mapping, scans, parts, context)
     if not (rule.goes_by_table or mapping or by_folder):
         census = take_census(scans.values(), rule)
         doubt_values(census, kinds, options, named=_are_named(stated, own, options))
@@ -158,7 +160,46 @@ def _classify(
     is_ordered = bool(rule.names) or by_folder
     names = _name_values(values - {IGNORE, STRAY}, own, files, options, is_ordered=is_ordered)
     ignored = Counter(source.ignored) - Counter(text(suffix(name)) for name in files.read)
-    return _Classified(replace(source, ignored=ignored), numbers, names)
+    return _Classified(replace(source, ignored=ignored), numbers, names, rule.binary)
+
+
+def _check_each_source(
+    names: Mapping[int, str],
+    stated: set[int],
+    rule: ValueRule,
+    mapping: Mapping[int, int],
+    scans: Mapping[str, MaskScan],
+    parts: Mapping[str, MaskSource],
+    context: Context,
+) -> None:
+    """Raise if a source's own files give a value in its masks another class than `names` do.
+
+    `rule` and `mapping` read the masks of all sources together, which then hold the `stated`.
+    """
+    quiet = replace(context, remark=lambda _: None)
+    known = {value: name for value, name in names.items() if _is_name(name)}
+    for split, part in parts.items():
+        files, masks = ClassFiles({split: (part.tree, part.settings)}, quiet), {*scans[split].areas}
+        table = files.colour_table()
+        alone = ValueRule(masks, table, (), (), insist=False) if table else rule
+        pairs = {
+            (files.settings.mapping.get(own, own), mapping.get(shared, shared))
+            for mask in masks
+            for own, shared in zip(alone.stated(mask), rule.stated(mask), strict=True)
+        }
+        values = {own for own, _ in pairs} - {STRAY, *WHITES}
+        theirs = files.yaml_names(stated) or files.yaml_names(values)
+        theirs = theirs or (table and alone.names) or files.listed_names(values)
+        for own, shared in sorted(pairs):
+            if shared in stated and _is_name(name := theirs.get(own, "")):
+                if mask_class_key(known.setdefault(shared, name)) != mask_class_key(name):
+                    what = f"the class {shown(name)}"
+                    raise Disagreement(f"the source of {split}", "another", what)
+
+
+def _is_name(name: str) -> bool:
+    """A gap in a list is empty, and a line of a table that has no name goes by its number."""
+    return bool(name) and not name.isdecimal()
 
 
 def _join_by_name(
@@ -177,34 +218,31 @@ def _join_by_name(
         own = replace(
             source, splits={split: source.splits[split]}, faults={split: source.faults[split]}
         )
-        found[split] = _classify(own, {split: part}, max_pixels, alone)
-        source = replace(source, ignored=found[split].catalog.ignored)
-    # A line of a table that has no name goes by its number.
-    if not all(
-        each.names and not any(map(str.isdecimal, each.names.values())) for each in found.values()
-    ):
-        return None
+        found[split] = each = _classify(own, {split: part}, max_pixels, alone)
+        source = replace(source, ignored=each.catalog.ignored)
+        used = {n for mask in each.numbers[split] for n in mask.values()} - {IGNORE, STRAY}
+        # Beside several classes, masks of only 0 and 255 may as well show ignored pixels.
+        is_unclear = each.is_binary and len(each.names) > 2
+        if is_unclear or not all(_is_name(each.names.get(number, "")) for number in used):
+            return None
     given = read_names(options.class_names, [], options.encoding) if options.class_names else None
-    names = (
-        _mapped_names(names_by_value(given), ())
-        if given
-        else dict(next(iter(found.values())).names)
-    )
+    first = next(iter(found.values()))
+    names = _mapped_names(given.by_number() if given else first.names, ())
     known = {mask_class_key(name): number for number, name in reversed(names.items())}
     numbers = {}
     for split, each in found.items():
         moves = {}
-        for old, name in filter(lambda pair: pair[1], each.names.items()):
+        for old, name in filter(lambda pair: _is_name(pair[1]), each.names.items()):
             if (key := mask_class_key(name)) not in known:
                 if given:
                     raise Error(f"{given.title} lacks the class {shown(name)} of {split}")
-                known[key] = max(names) + 1
+                known[key] = max(names, default=-1) + 1
                 names[known[key]] = name
             moves[old] = old if names.get(old) == name else known[key]
         numbers[split] = [
             {v: moves.get(n, n) for v, n in own.items()} for own in each.numbers[split]
         ]
-    if max(names) >= IGNORE:
+    if max(names, default=0) >= IGNORE:
         raise Error(
             f"the sources' classes need ids up to {max(names)}, and {IGNORE - 1} is the most"
         )
@@ -244,7 +282,7 @@ def _are_named(values: set[int], own: Mapping[int, str], options: SourceOptions)
     if options.class_names and not options.map:
         with suppress(Error):
             given = read_names(options.class_names, list(map(str, values)), options.encoding)
-            own = names_by_value(given)
+            own = given.by_number()
     return bool(own) and own.keys() >= values and IGNORE not in own
 
 
@@ -266,7 +304,7 @@ def _name_values(
             names = files.yaml_names(values) or files.listed_names(values)
         return names if names.keys() >= values else {}
     given = read_names(options.class_names, list(map(str, values)), options.encoding)
-    names = _mapped_names(names_by_value(given), ())
+    names = _mapped_names(given.by_number(), ())
     numbers = {name: number for number, name in names.items()}
     moves = [(str(n), numbers[name]) for n, name in own.items() if numbers.get(name, n) != n]
     if moves and is_ordered and not options.map:

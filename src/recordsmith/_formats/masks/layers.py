@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Self
 
 import numpy as np
@@ -17,7 +18,6 @@ from recordsmith._imaging import BadPicture
 from recordsmith._imaging.masks import Mask, encode_mask, read_mask
 from recordsmith._sample.keys import IGNORE
 from recordsmith._storage.files import FileLocation, Files
-from recordsmith._text import whole_number
 
 Layer = tuple[int, MaskKind]
 """A mask's row in a table of files, and the kind that stands for its class."""
@@ -88,10 +88,7 @@ def number_layers(source: Catalog, kinds: set[MaskKind]) -> tuple[Catalog, dict[
     """Number the kinds' classes from 1 in sorted order, and return the numbers' names too."""
     named = name_kinds(kinds)
     own = {name for name in named.values() if name.lower() != _BACKGROUND}
-    order = sorted(
-        own,
-        key=lambda name: (name.isdecimal(), (name.isdecimal() and whole_number(name)) or 0, name),
-    )
+    order = sorted(own, key=lambda name: (Decimal(name) if name.isdecimal() else -1, name))
     if len(order) >= IGNORE:
         raise Error(f"the masks are of {len(order):,} classes, and a class map holds {IGNORE - 1}")
     numbers = {kind: order.index(name) + 1 if name in own else 0 for kind, name in named.items()}

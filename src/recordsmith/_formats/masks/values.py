@@ -146,6 +146,10 @@ class ValueRule:
             return [table.colours.index(c) if c in table.colours else STRAY for c in mask.colours]
         return [c // GREY for c in mask.colours] if self._is_colours(mask) else mask.values
 
+    def stated(self, mask: MaskContents) -> Sequence[int]:
+        """Give a mask's values as the source's names count them, in which white may be 1."""
+        return [min(value, 1) if self.binary else value for value in self.stored(mask)]
+
     def _names(self, table: ColourTable | None, palette: set[tuple[int, int]]) -> dict[int, str]:
         """Name the values that there are before `--map`, if the table fits them."""
         if not table:
