@@ -75,7 +75,8 @@ def test_preview_shows_each_picture_with_its_classes(built, tmp_path):
         names = [*built.classes(record), *map(bytes.decode, record.get(f"{OBJECT}class/text", ()))]
         if CLASS_MAP in record:
             names += [cases.CLASSES[n] for n in np.unique(record[CLASS_MAP]) if n != 255]
-        assert (file_name := record.get(FILENAME, b"").decode()) in caption
+        file_name = record.get(FILENAME, b"").decode()
+        assert file_name in caption
         # A file's path may have its class in it, and a digit's name may be in the record's number.
         words = re.sub(r"#\d+", "", caption.replace(file_name, ""))
         assert all(name in words for name in names), caption

@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from recordsmith._catalog.names import text
 from recordsmith._errors import Error
@@ -191,11 +191,7 @@ def _describe(object_keys: Mapping[str, str], number: int, sample: Sample) -> _C
     stated = (width, height) if isinstance(width, int) and isinstance(height, int) else (0, 0)
     if min(size := size_of(file) or stated) < 1:
         raise BadValueError(0, layout.picture or "", "the picture's size is not known")
-    lists = {
-        role: as_list(decode_value(record[key], own, 0, key) if own.dtype else record[key])
-        for role, key in object_keys.items()
-        if key in record and (own := layout.schema[key])
-    }
+    lists = {role: _stored_list(sample, key) for role, key in object_keys.items() if key in record}
     point_texts, described, point_names = lists.pop(keys.POINT_TEXT, ()), [], []
     try:
         if objects := _read_objects(lists, size):
@@ -219,6 +215,11 @@ def _describe(object_keys: Mapping[str, str], number: int, sample: Sample) -> _C
     )
 
 
+def _stored_list(sample: Sample, key: str) -> NDArray[Any]:
+    value, feature = sample.record[key], sample.layout.schema[key]
+    return as_list(decode_value(value, feature, 0, key) if feature.dtype else value)
+
+
 def _read_objects(lists: Lists, size: Size) -> Objects:
     """Raise unless the lists fit each other. Attributes that do not are merely left out."""
     needed = {role: own for role, own in lists.items() if role not in _ATTRIBUTES.values()}
@@ -231,7 +232,7 @@ def _boxes(objects: Objects) -> Floats:
     """Give each box's left, top, width and height. COCO allows one that is outside its picture."""
     if (corners := objects.boxes) is None:
         raise BadListError(keys.BOX[0], "expected a float for each object's box")
-    sizes = np.array(objects.size * 2)
+    sizes = np.array(objects.size * 2, np.float64)
     fractions = corners / sizes
     if not (finite := np.isfinite(fractions)).all():
         row, edge = np.argwhere(~finite)[0]
@@ -273,7 +274,7 @@ def _annotations(objects: Objects) -> list[dict[str, Any]]:
     return [{name: values[row] for name, values in columns.items()} for row in rows]
 
 
-def _rounded(pixels: Floats, sizes: ArrayLike) -> Floats:
+def _rounded(pixels: Floats, sizes: Floats | Size) -> Floats:
     """Round to two decimals wherever that gives the same stored fraction again."""
     rounded = pixels.round(2)
     same = (rounded / sizes).astype(np.float32) == (pixels / sizes).astype(np.float32)
