@@ -444,11 +444,11 @@ def test_an_interrupted_build_keeps_its_finished_shards(form, tmp_path, monkeypa
     write(tmp_path / "whole")
     make, made = RecordMaker.chunk, []
 
-    def interrupted(self, pictures, copied):
+    def interrupted(self, pictures):
         made.append(len(pictures))
         if sum(made) == 12:
             raise KeyboardInterrupt
-        return make(self, pictures, copied)
+        return make(self, pictures)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(RecordMaker, "chunk", interrupted)
