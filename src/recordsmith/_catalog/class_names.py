@@ -1,42 +1,46 @@
-"""Reading `--class-names`: names in their order, or a table of numbers or ids with their names."""
+"""Files of class names: a list in order, a table with numbers or ids, or a label map.
 
+`label_map.pbtxt` is the protobuf text in which the Object Detection API keeps its classes.
+"""
+
+import codecs
 import csv
 import json
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 from recordsmith._catalog.classes import ClassNames, plain_key
-from recordsmith._catalog.label_map import read_label_map
 from recordsmith._catalog.names import normalize, raw, shown
 from recordsmith._catalog.tables.files import SEPARATORS, not_utf8
 from recordsmith._errors import Error, os_errors
-from recordsmith._storage.remote import SourcePath, source_path
+from recordsmith._storage.remote import source_path
 from recordsmith._text import some, whole_number
 
 _HEADER = re.compile(r"(class|label|category)(es|s)?([ _]?names?)?|names?", re.IGNORECASE)
 _NAME_TITLE = re.compile(r"name|label|description", re.IGNORECASE)
 _MOST_TITLE_ROWS = 5
+_LABEL_MAP_FIELD = re.compile(
+    r"""#.*|(\w+)\s*:\s*(?:(-?\d+)|"((?:[^"\\\n]|\\.)*+)"|'((?:[^'\\\n]|\\.)*+)')|([{}])"""
+)
+_LABEL_MAP_START = re.compile(r"(?:\s|#.*+)*+item\s*:?\s*{")
 
 
 def read_names(given: Any, present: Collection[str], encoding: str | None) -> ClassNames:
     """`given` is a path, a list or a mapping. `present` are the classes that have pictures."""
     if isinstance(given, str | os.PathLike):
-        found = _from_file(source_path(given), present, encoding)
+        path = source_path(given)
+        with os_errors(f"read --class-names {shown(path)}"):
+            found = names_in(path.read_bytes(), shown(path), present, encoding)
     else:
         found = _from_values(given, "class_names")
     if twice := [name for name, count in Counter(found.names).items() if count > 1]:
         raise Error(f"{found.title} names {some(twice)} more than once. Keep one line a class.")
     return found
-
-
-def _from_file(path: SourcePath, present: Collection[str], encoding: str | None) -> ClassNames:
-    with os_errors(f"read --class-names {shown(path)}"):
-        return names_in(path.read_bytes(), shown(path), present, encoding)
 
 
 def names_in(
@@ -55,7 +59,7 @@ def names_in(
         with suppress(RecursionError, ValueError):
             values = json.loads(text)
         return _from_values(values, title)
-    if pairs := read_label_map(text):
+    if pairs := _read_label_map(text):
         return _keyed(pairs, title)
     lines = [line.strip() for line in re.split("[\r\n]", text) if line.strip()]
     names = list(map(normalize, lines))
@@ -140,3 +144,39 @@ def _keyed(pairs: list[tuple[str, str]], title: str) -> ClassNames:
     uses = Counter(name for _, name in pairs)
     names = [name if uses[name] == 1 else f"{name} ({key})" for key, name in pairs]
     return ClassNames(title, names, [key for key, _ in pairs])
+
+
+def write_label_map(class_names: Sequence[str]) -> bytes:
+    """List each class under its number. Number 0 is the background, and an empty name a gap."""
+    items = (
+        f'item {{\n  id: {number}\n  name: "{_escaped(name)}"\n}}\n'
+        for number, name in enumerate(class_names)
+        if number and name
+    )
+    return "".join(items).encode()
+
+
+def _read_label_map(text: str) -> list[tuple[str, str]]:
+    """Return each item's id and name, or nothing if the text is no label map."""
+    pairs, depth = [], 0
+    item: dict[str, str] = {}
+    for key, *values, brace in (
+        _LABEL_MAP_FIELD.findall(text) if _LABEL_MAP_START.match(text) else ()
+    ):
+        depth += (brace == "{") - (brace == "}")
+        if key and depth == 1:
+            item[key] = codecs.escape_decode("".join(values), "replace")[0].decode(errors="replace")
+        elif brace == "}" and not depth:
+            pairs.append((item.get("id", ""), item.get("display_name") or item.get("name", "")))
+            item = {}
+    return pairs
+
+
+def _escaped(name: str) -> str:
+    return "".join(map(_escaped_character, name))
+
+
+def _escaped_character(char: str) -> str:
+    if char in '"\\':
+        return "\\" + char
+    return char if char.isprintable() else "".join(f"\\{byte:03o}" for byte in char.encode())

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from recordsmith._catalog.label_map import write_label_map
+from recordsmith._catalog.class_names import write_label_map
 from recordsmith._dataset.manifest import Manifest, SplitEntry
 from recordsmith._engine.plan import SideFiles
 from recordsmith._sample import keys

@@ -26,9 +26,10 @@ from recordsmith._catalog.splits import Purpose, own_name, purpose_of, split_in
 from recordsmith._errors import Error
 from recordsmith._formats.export.notes import load_export_note
 from recordsmith._formats.format import Format, MaskFormat
+from recordsmith._formats.masks.class_files import MaskSettings, read_mask_settings
 from recordsmith._formats.masks.kinds import MaskKind, pair_masks
 from recordsmith._formats.masks.layers import Layer, mask_partners
-from recordsmith._formats.ultralytics import MaskSettings, read_mask_settings, read_splits
+from recordsmith._formats.yolo_settings import read_splits
 from recordsmith._imaging import BadPicture, room_for_file
 from recordsmith._imaging.masks import read_mask
 from recordsmith._storage.files import Files

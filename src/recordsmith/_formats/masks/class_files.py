@@ -1,7 +1,8 @@
-"""The files beside masks that say which class each colour or value is."""
+"""The files beside masks that give their classes: YAML, tables of colours and lists of names."""
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from recordsmith._catalog.annotated.documents import (
@@ -13,16 +14,14 @@ from recordsmith._catalog.annotated.documents import (
 )
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.class_names import names_in
-from recordsmith._catalog.classes import (
-    BACKGROUND,
-    class_key,
-    is_background,
-)
+from recordsmith._catalog.classes import BACKGROUND, class_key, is_background
 from recordsmith._catalog.context import Context
-from recordsmith._catalog.names import base, normalize, shown
+from recordsmith._catalog.names import base, normalize, raw, shown
 from recordsmith._errors import Error, os_errors
-from recordsmith._formats.ultralytics import MaskSettings
+from recordsmith._formats.yolo_settings import DataYaml, read_yamls
+from recordsmith._sample.keys import IGNORE
 from recordsmith._storage.remote import source_path
+from recordsmith._text import some, whole_number
 
 _COLOUR = re.compile(
     r"(?<![\w.])(\d{1,3})[\s,;]+(\d{1,3})[\s,;]+(\d{1,3})(?![\w.])(?![\s,;]+\d+(?!\w))"
@@ -32,7 +31,60 @@ _TABLE_FILE = re.compile(rb"colou?r|class|label|palette", re.IGNORECASE)
 _NAMES_FILE = re.compile(rb"_?(class(es|_?names)|labels|label_?map)\.(txt|csv)", re.IGNORECASE)
 _BLUE_FIRST = re.compile(r"\bb(lue)?\W+g(reen)?\W+r(ed)?\b", re.IGNORECASE)
 _ID_COLUMN = re.compile(r"""^\d+[\s,;:"']+""")
+_MASK_KEYS = re.compile(rb"""(?<![^\r\n{\xbf])["']?(masks_dir|label_mapping|names)["']?\s*:""")
+"""A key about masks that starts a line, perhaps after a byte order mark, or the whole map."""
+_AS_IGNORED = ("ignore_label", "", "null", "~")
 _AROUND_NAME = " \t,;:|()[]\"'"
+
+
+@dataclass(frozen=True)
+class MaskSettings:
+    """What a source's YAML file says about its masks, if it has one."""
+
+    yaml: DataYaml | None = None
+    folder: bytes = b""
+    """The folder that takes the place of `images` in a picture's path, to give its mask's."""
+    mapping: Mapping[int, int] = field(default_factory=dict)
+    """The `label_mapping`, from the masks' values to those that are stored."""
+    names: Mapping[int, str] = field(default_factory=dict)
+    """The names of the values after the `mapping`."""
+
+    @property
+    def title(self) -> str:
+        return shown(self.yaml.name) if self.yaml else ""
+
+
+def read_mask_settings(tree: Tree) -> MaskSettings:
+    """Read the YAML file that describes the data. One that names the masks' folder comes first."""
+    named = tree.documents(b".yaml", b".yml") if tree.is_partly_chosen else {}
+    files = named or tree.side_files(b".yaml", b".yml")
+    small = {name: file for name, file in files.items() if file.sizes[0] <= MAX_YAML_BYTES}
+    yamls = read_yamls(small, tree, _MASK_KEYS, ["train", "val", "test"])
+    found = {yaml.name: _mask_settings(yaml) for yaml in yamls}
+    telling = [name for name, each in found.items() if each.folder or each.mapping]
+    names = [n for n in telling or found if base(n).startswith(b"data")] or telling or list(found)
+    if len(names) > 1 and telling:
+        titles = some(list(map(shown, names)))
+        raise Error(f"any of {titles} could describe the masks; give one of them as SOURCE")
+    return found[names[0]] if len(names) == 1 else MaskSettings()
+
+
+def _mask_settings(yaml: DataYaml) -> MaskSettings:
+    with stopping_at(yaml.name):
+        if not isinstance(folder := yaml.values.get("masks_dir", ""), str):
+            raise Broken("masks_dir is not the name of a folder")
+        mapping = {}
+        if (stated := yaml.values.get("label_mapping", "")) not in _AS_IGNORED:
+            if not isinstance(stated, dict):
+                raise Broken("label_mapping is not a map from numbers to plain values")
+            for old, new in yaml.by_number("label_mapping", signed=True).items():
+                number = IGNORE if new in _AS_IGNORED else whole_number(new)
+                if number is None or number > IGNORE:
+                    problem = "neither a number up to 255 nor ignore_label"
+                    raise Broken(f"label_mapping gives {old} {problem}")
+                mapping[old] = number
+        inside = raw(folder).replace(b"\\", b"/").removeprefix(b"./").strip(b"/")
+        return MaskSettings(yaml, inside, mapping, yaml.by_number("names", signed=True))
 
 
 class ColourTable(NamedTuple):

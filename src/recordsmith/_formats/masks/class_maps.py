@@ -26,7 +26,6 @@ from recordsmith._formats.masks.class_files import (
     Disagreement,
     mask_class_key,
 )
-from recordsmith._formats.masks.doubts import doubt_lost_objects, doubt_values
 from recordsmith._formats.masks.layers import number_layers
 from recordsmith._formats.masks.values import (
     STRAY,
@@ -35,9 +34,9 @@ from recordsmith._formats.masks.values import (
     MaskScan,
     ValueChanges,
     ValueRule,
+    doubt_values,
     mapped_value,
     scan_masks,
-    take_census,
 )
 from recordsmith._formats.objects import NothingFound, ObjectOptions, read_objects
 from recordsmith._imaging import BadPicture
@@ -145,10 +144,7 @@ def _classify(
     if len(parts) > 1 and not (by_folder or options.colors):
         _check_each_source(own, stated, rule, mapping, scans, parts, context)
     if not (rule.goes_by_table or mapping or by_folder):
-        census = take_census(scans.values(), rule)
-        doubt_values(census, kinds, options, named=_are_named(stated, own, options))
-        if not rule.binary:
-            doubt_lost_objects(census, options.map)
+        doubt_values(scans.values(), rule, kinds, options, named=_are_named(stated, own, options))
     if rule.binary:
         context.remark("The masks hold only black and white, which are stored as 0 and 1")
     if mapping:

@@ -1,17 +1,23 @@
-"""Reading every mask once, and deciding for the whole set which class each value stands for."""
+"""Reading every mask once, and deciding for the whole set which class each value stands for.
+
+The build stops where values may be no classes: soft edges, white objects, ids of instances.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._catalog.annotated.documents import LARGEST_AHEAD
-from recordsmith._catalog.context import Context
+from recordsmith._catalog.context import Context, SourceOptions
+from recordsmith._catalog.doubts import Changes, Doubt
 from recordsmith._errors import Error
 from recordsmith._formats.masks.class_files import ColourTable, spell_colour
+from recordsmith._formats.masks.kinds import AS_CLASSES, OF_INSTANCES, MaskKind
 from recordsmith._imaging import BadPicture, room_for_file
 from recordsmith._imaging.masks import GREY, palettes_differ, read_mask
 from recordsmith._sample.keys import IGNORE
@@ -27,6 +33,14 @@ STRAY = -1
 _STRAY_SHARE, _STRAY_PATCH = 0.02, 32
 """Colours of no class are stray up to this share of a mask, if none fills more pixels than that."""
 _MASKS_A_TASK = 32
+_NEAR = 10
+"""A value within a tenth of black or white may be noise on it."""
+_LARGE, _WIDE_GAP = 64, 8
+"""Levels that are chosen to be seen are so large and so far apart. Class numbers are not."""
+_MANY_LEVELS = 8
+_MANY_INSTANCES = 20
+_IDS_A_CLASS = 1000
+"""Cityscapes and KITTI number an instance from its class times this."""
 
 
 class MaskContents(NamedTuple):
@@ -56,7 +70,7 @@ def mapped_value(value: int, changes: ValueChanges) -> int:
     return next((new for old, new in changes if _covers(old, value)), value)
 
 
-def is_mapped(value: int, changes: ValueChanges) -> bool:
+def _is_mapped(value: int, changes: ValueChanges) -> bool:
     return any(_covers(old, value) for old, _ in changes)
 
 
@@ -124,7 +138,7 @@ class ValueRule:
         if self._table and STRAY in stored and not mask.few_strays:
             unknown = spell_colour(mask.colours[stored.index(STRAY)])
             raise BadPicture(f"its colour {unknown} is not in {self._table.title}")
-        if mask.kind == "binary" and not self._table and is_mapped(IGNORE, self._changes):
+        if mask.kind == "binary" and not self._table and _is_mapped(IGNORE, self._changes):
             stored = [value * IGNORE for value in stored]
         return dict(zip(mask.values, map(self._number, stored), strict=True))
 
@@ -202,8 +216,21 @@ def scan_masks(
     return scan
 
 
+def _gather(looks: Iterable[_Look]) -> MaskScan:
+    scan = MaskScan()
+    known: dict[MaskContents, MaskContents] = {}
+    for look in looks:
+        if isinstance(look, tuple):
+            contents, areas = look
+            scan.rows.append(known.setdefault(contents, contents))
+            scan.areas[contents] = np.add(scan.areas.get(contents, 0), areas)
+        else:
+            scan.rows.append(look)
+    return scan
+
+
 @dataclass
-class Census:
+class _Census:
     """The values that a set's masks hold, before `--map`."""
 
     masks: Counter[frozenset[int]] = field(default_factory=Counter)
@@ -216,9 +243,9 @@ class Census:
         return 2 * self.inside[value] >= self.pixels[value]
 
 
-def take_census(scans: Iterable[MaskScan], rule: ValueRule) -> Census:
+def _take_census(scans: Iterable[MaskScan], rule: ValueRule) -> _Census:
     """Count the values of the masks that can hold more than black and white."""
-    census = Census()
+    census = _Census()
     for scan in scans:
         stored = {mask: rule.stored(mask) for mask in scan.areas if mask.kind != "binary"}
         sets = {mask: frozenset(values) for mask, values in stored.items()}
@@ -230,14 +257,140 @@ def take_census(scans: Iterable[MaskScan], rule: ValueRule) -> Census:
     return census
 
 
-def _gather(looks: Iterable[_Look]) -> MaskScan:
-    scan = MaskScan()
-    known: dict[MaskContents, MaskContents] = {}
-    for look in looks:
-        if isinstance(look, tuple):
-            contents, areas = look
-            scan.rows.append(known.setdefault(contents, contents))
-            scan.areas[contents] = np.add(scan.areas.get(contents, 0), areas)
-        else:
-            scan.rows.append(look)
-    return scan
+def doubt_values(
+    scans: Iterable[MaskScan],
+    rule: ValueRule,
+    kinds: Sequence[set[MaskKind]],
+    options: SourceOptions,
+    *,
+    named: bool,
+) -> None:
+    """Raise if the masks' values may not be their classes. Each split has masks of some `kinds`.
+
+    If the values are `named`, the source or the user has a name for each of them.
+    """
+    census, changes, mixed = _take_census(scans, rule), options.map, max(kinds, key=len)
+    if len(mixed) > 1 and not options.label_from and _have_one_class(census):
+        titles = some(sorted(map(str, mixed)))
+        raise Doubt(
+            f"the masks show one class each, and are of several kinds: {titles}", *AS_CLASSES
+        ).otherwise("To take all as one class", {"label_from": "values"})
+    of_instances = sorted(kind for own in kinds for kind in own if kind.is_of_instances)
+    is_wanted = options.masks and (of_instances or OF_INSTANCES.search(str(options.masks).encode()))
+    if not (changes or is_wanted) and (of_instances or not named):
+        _doubt_instances(census, str(of_instances[0]) if of_instances else None)
+    if not named:
+        _doubt_blurred_or_white(census, changes)
+    if not rule.binary:
+        _doubt_lost_objects(census, changes)
+
+
+def _have_one_class(census: _Census) -> bool:
+    """Tell whether all masks have the same one object's value, apart from its soft edges."""
+    values = [value for value in census.pixels if value]
+    return len(values) < 2 or sum(map(census.is_solid, values)) < 2
+
+
+def _doubt_instances(census: _Census, where: str | None) -> None:
+    """Stop if the values number each picture's objects. `where` has a name that says so."""
+    sets = {each: each - {0, *WHITES} for each in census.masks}
+    several = [each for each, own in sets.items() if max(own, default=0) > 1]
+    counting = [each for each in several if len(sets[each]) == max(sets[each])]
+    counts = {len(own) for own in sets.values() if own and len(own) == max(own)}
+    mostly = 10 * _count(census, counting) >= 9 * _count(census, several)
+    varies = len(counts) > 2 or (len(counts) > 1 and max(counts) >= _MANY_INSTANCES)
+    if not several or not (where or (mostly and varies)):
+        return
+    values = sorted({value for own in sets.values() for value in own})
+    sign = f"are {where}" if where else f"each count up from 1, some to {max(counts)}"
+    problem = f"the masks {sign}, so their values seem to be single objects and not classes"
+    last = IGNORE - 1 if values[-1] < IGNORE else max(values[-1], WHITES[1] - 1)
+    merged = "To store all objects as one class", _map([(f"1-{last}", 1)])
+    if values[-1] < _IDS_A_CLASS or (counting and mostly):
+        raise Doubt(problem, *merged).otherwise("To keep them as classes", _map([("1", 1)]))
+    classes = sorted({value // _IDS_A_CLASS for value in values} & set(range(1, IGNORE)))
+    ranges = [(f"{n * _IDS_A_CLASS}-{(n + 1) * _IDS_A_CLASS - 1}", n) for n in classes]
+    raise Doubt(problem, "To take the thousands as the class", _map(ranges)).otherwise(*merged)
+
+
+def _doubt_blurred_or_white(census: _Census, changes: ValueChanges) -> None:
+    """Stop if 255 may be a class, or edges have values of their own. `--map` can settle either."""
+    values = sorted(census.pixels)
+    if not (inner := [value for value in values[:-1] if value > 0]):
+        return
+    top = values[-1]
+    if _is_mapped(top, changes) or all(_is_mapped(value, changes) for value in inner):
+        return
+    is_white, reach = top in WHITES, top // _NEAR
+    thin = [value for value in inner if not census.is_solid(value)]
+    strays = [value for value in inner if is_white and value >= top - reach]
+    blurred = bool(strays) or len(thin) >= max(_MANY_LEVELS, len(inner) - len(thin))
+
+    def is_level(value: int) -> bool:
+        rarest = 10 if min(value, top - value) <= reach else 100
+        is_rare = blurred and rarest * census.inside[value] < census.pixels[top]
+        return census.is_solid(value) and not is_rare
+
+    levels = list(filter(is_level, inner))
+    gaps = [high - low for low, high in pairwise([0, *levels])]
+    spread = not levels or levels[0] >= _LARGE or (levels[-1] >= _LARGE and min(gaps) >= _WIDE_GAP)
+    if not spread:
+        if strays := [value for value in strays if value not in levels]:
+            classes = [value for value in inner if value < _LARGE and census.is_solid(value)]
+            first = strays[0] if len(thin) < _MANY_LEVELS else max(classes + levels) + 1
+            problem = f"a few pixels of the masks are {_listed(strays)}, which would be classes"
+            raise Doubt(problem, "To ignore them", _map([(f"{first}-{top}", IGNORE)]))
+    elif inner[-1] < _LARGE:
+        if is_white and census.is_solid(top):
+            problem = f"the masks are black and white but for thin traces of {_listed(inner)}"
+            raise _white_doubt(problem, top, _nearest([0, top]), ())
+    elif blurred or (is_white and thin):
+        if census.is_solid(top) or (is_white and census.is_solid(values[0])):
+            problem = (
+                f"the masks have the levels {_listed([0, *levels, top])}, but also soft edges or "
+                f"stray pixels, such as {inner[-1]}, and each value would be a class"
+            )
+            purpose = "To give each pixel the nearest level, numbered from 0"
+            raise Doubt(problem, purpose, _map(_nearest([0, *levels, top])))
+    elif is_white:
+        numbers = [(str(value), n) for n, value in enumerate(values) if value != n]
+        raise _white_doubt(f"the masks hold {_listed(values)}", top, numbers, numbers[:-1])
+
+
+def _doubt_lost_objects(census: _Census, changes: ValueChanges) -> None:
+    """Stop if masks of only black and white would show no object, since 255 is ignored."""
+    white = max(census.pixels, default=0)
+    if white not in WHITES or _is_mapped(white, changes):
+        return
+    numbers = {value: min(mapped_value(value, changes), IGNORE) for value in census.pixels}
+    stored = {each: {numbers[value] for value in each} for each in census.masks if white in each}
+    bare = _count(census, (each for each, own in stored.items() if own == {0, IGNORE}))
+    with_classes = _count(census, (each for each, own in stored.items() if own - {0, IGNORE}))
+    classes = set(numbers.values()) - {0, IGNORE}
+    if bare and (not with_classes or (len(classes) == 1 and bare > with_classes)):
+        problem = f"{bare:,} of the masks would hold only 0 and {white}"
+        number = min(classes) if len(classes) == 1 else max(classes, default=0) + 1
+        raise _white_doubt(problem, white, [*changes, (str(white), number)], changes)
+
+
+def _white_doubt(problem: str, white: int, as_class: ValueChanges, ignored: ValueChanges) -> Doubt:
+    return Doubt(
+        f"{problem}, and training would ignore {white}", f"To make {white} a class", _map(as_class)
+    ).otherwise("To have it ignored", _map([*ignored, (str(white), IGNORE)]))
+
+
+def _nearest(levels: Sequence[int]) -> ValueChanges:
+    starts = [0, *((low + high) // 2 + 1 for low, high in pairwise(levels)), levels[-1] + 1]
+    return [(f"{start}-{stop - 1}", n) for n, (start, stop) in enumerate(pairwise(starts))]
+
+
+def _map(changes: ValueChanges) -> Changes:
+    return {"map": tuple(changes)}
+
+
+def _count(census: _Census, masks: Iterable[frozenset[int]]) -> int:
+    return sum(census.masks[each] for each in masks)
+
+
+def _listed(values: Sequence[int]) -> str:
+    return some(list(map(str, values)), 8)

@@ -1,36 +1,144 @@
-"""The names of YOLO's classes and keypoints, from a YAML file or a list beside the labels."""
+"""The files that describe a YOLO data set: Ultralytics' YAML file, and lists of names.
 
+They give the splits, and the names of classes and keypoints. A set of masks may have such YAML too.
+"""
+
+import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from recordsmith._catalog.annotated import Project
+from recordsmith._catalog.annotated import Entry, Project
 from recordsmith._catalog.annotated.documents import (
     MAX_SIDECAR_BYTES,
     MAX_YAML_BYTES,
     Broken,
     content,
     decoded,
+    parse_yaml,
     stopping_at,
 )
+from recordsmith._catalog.annotated.splits import listed_pictures
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.class_names import read_names
 from recordsmith._catalog.doubts import Doubt, doubt_of
-from recordsmith._catalog.names import base, normalize, parent, shown
+from recordsmith._catalog.names import base, normalize, parent, raw, shown, suffix
+from recordsmith._catalog.splits import is_split_word, name_splits, plain_splits, split_in
 from recordsmith._errors import Error
-from recordsmith._formats.ultralytics import DataYaml, are_texts, read_yamls
 from recordsmith._storage.files import Files
 from recordsmith._text import some, whole_number
 
+_NO_PATH = ("", "null", "none", "~", "false", "true")
 _NAMES_FILE = re.compile(
     rb"(classes|labels|(class_?)?names)\.txt|.*\.(names|labels)", re.IGNORECASE
 )
 _STATED_NAMES = re.compile(rb"(?:^|\r)[ \t]*names\s*=\s*(\S+)", re.MULTILINE)
 _HAS_NAMES = re.compile(rb"(?:^|\r)\W{0,4}(names|nc|kpt_shape)\W?\s*:", re.MULTILINE)
 _OF_POINTS = ("kpt_shape", "kpt_names", "flip_idx")
+
+
+@dataclass(frozen=True)
+class DataYaml:
+    """A source's YAML file, whose values are all texts, lists and dicts."""
+
+    name: bytes
+    values: dict[str, Any]
+    tree: Tree
+
+    def by_number(self, key: str, *, signed: bool) -> dict[int, str]:
+        """Read a list or a map of texts, such as `names`. A map's keys may be `signed`."""
+        own = self.values.get(key, {})
+        pairs = list(own.items() if isinstance(own, dict) else enumerate(own))
+        form = r"-?\d{1,9}" if signed else r"\d{1,9}"
+        plain = all(re.fullmatch(form, str(n)) and isinstance(each, str) for n, each in pairs)
+        if isinstance(own, str) or not plain:
+            raise Broken(f"{key} is neither a list of plain values nor a map from numbers to them")
+        return {int(number): normalize(each) for number, each in pairs}
+
+    def agrees_with(self, other: "DataYaml", *keys: str) -> bool:
+        def flat(value: Any) -> Any:
+            """Aliases can nest without end, so only two levels count."""
+            if isinstance(value, str | None):
+                return value
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            return {str(k): v if isinstance(v, str) or _are_texts(v) else None for k, v in items}
+
+        return all(flat(self.values.get(key)) == flat(other.values.get(key)) for key in keys)
+
+    def listed(self) -> list[Entry]:
+        """Return an entry for each picture of each split, and a bad one for what is missing."""
+        found: dict[bytes, list[Entry]] = defaultdict(list)
+        for key in sorted(plain_splits(map(raw, self.values))):
+            paths = self.values[key.decode(errors="surrogateescape")]
+            for path in paths if isinstance(paths, list) else [paths]:
+                if not isinstance(path, str) or path.lower() in _NO_PATH:
+                    continue
+                if entries := self._pictures_at(path):
+                    found[key] += entries
+                elif is_split_word(key) and not self._is_boilerplate(key, path):
+                    problem = f"has it as {shown(key)}, but there is no picture there"
+                    found[key].append(
+                        Entry(raw(path), self.name).bad(f"{shown(self.name)} {problem}")
+                    )
+        splits = name_splits(found)
+        return [entry._replace(split=splits[key]) for key, own in found.items() for entry in own]
+
+    def _pictures_at(self, path: str) -> list[Entry]:
+        """Look under the key `path`, then beside the YAML, and then for ever shorter endings."""
+        typed, here, top = (
+            raw(path).replace(b"\\", b"/"),
+            parent(self.name),
+            self.values.get("path"),
+        )
+        parts = typed.rstrip(b"/").split(b"/")
+        tries = [posixpath.join(here, raw(top), typed)] if isinstance(top, str) else []
+        tries += [up + b"/".join(parts[at:]) for at in range(len(parts)) for up in (here, b"")]
+        # Of another machine's val/images, the bare ending `images` would be all splits.
+        word = next(filter(None, map(split_in, parts[:-3:-1])), None)
+        for name in map(posixpath.normpath, tries[:200]):
+            if suffix(name) == b".txt" and (file := self.tree.side_file(name)):
+                return listed_pictures(name, file, self.tree)
+            if word and not split_in(name):
+                continue
+            if found := self.tree.whole.under(b"" if name == b"." else name + b"/"):
+                return [Entry(picture, self.name) for picture in found.names.tolist()]
+        return []
+
+    def _is_boilerplate(self, key: bytes, path: str) -> bool:
+        """Roboflow names a folder for each held-out split, also for one that it did not export."""
+        is_roboflows = "roboflow" in self.values or path == "../test/images"
+        return is_roboflows and split_in(key) != "train" and path.startswith("../")
+
+
+def read_yamls(
+    files: Mapping[bytes, Files], tree: Tree, mark: re.Pattern[bytes], keys: Iterable[str]
+) -> Iterator[DataYaml]:
+    """Parse the files that hold the `mark`, and yield those that have one of the `keys`."""
+    for name, file in files.items():
+        with stopping_at(name):
+            if not mark.search((data := content(file, MAX_YAML_BYTES)).replace(b"\0", b"")):
+                continue
+            values = parse_yaml(data, tree.encoding)
+        if isinstance(values, dict) and not values.keys().isdisjoint(keys):
+            yield DataYaml(name, values, tree)
+
+
+def read_splits(yamls: Iterable[DataYaml], project: Project) -> list[Entry]:
+    """Return the pictures that the files put into splits. The project gets the missing ones."""
+    entries = []
+    for yaml in yamls:
+        listed = yaml.listed()
+        project.also_read |= {yaml.name, *(entry.origin for entry in listed)}
+        project.faults += [entry for entry in listed if entry.fault]
+        entries += [entry._replace(origin=yaml.name) for entry in listed if not entry.fault]
+    return entries
+
+
+def _are_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)
 
 
 @dataclass
@@ -177,7 +285,7 @@ class YoloSettings:
         name, values = self._of_points.name, self._of_points.values
         if pairs := values.get("flip_idx"):
             places = list(map(str, range(len(points))))
-            if not are_texts(pairs) or sorted(pairs) != sorted(places):
+            if not _are_texts(pairs) or sorted(pairs) != sorted(places):
                 raise Error(
                     f"{shown(name)}: flip_idx must have each of 0 to {len(points) - 1} once"
                 )
@@ -200,7 +308,7 @@ class YoloSettings:
 
 
 def _are_names(value: Any, count: int) -> bool:
-    return are_texts(value) and len(set(value)) == len(value) == count
+    return _are_texts(value) and len(set(value)) == len(value) == count
 
 
 def _point_shape(yaml: DataYaml) -> PointShape:

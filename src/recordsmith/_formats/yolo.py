@@ -14,8 +14,7 @@ from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import parent, shown, stem
 from recordsmith._formats.format import AnnotationFormat, Format
-from recordsmith._formats.ultralytics import read_splits
-from recordsmith._formats.yolo.settings import NameList, PointShape, YoloSettings
+from recordsmith._formats.yolo_settings import NameList, PointShape, YoloSettings, read_splits
 from recordsmith._text import counted
 
 _Point = tuple[float, float]
