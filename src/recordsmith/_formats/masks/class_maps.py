@@ -170,7 +170,7 @@ def _check_each_source(
 ) -> None:
     """Raise if a source's own files give a value in its masks another class than `names` do.
 
-    `rule` and `mapping` read the masks of all sources together, which then hold the `stated`.
+    `rule` and `mapping` read the masks of all sources together, and give the `stated` values.
     """
     quiet = replace(context, remark=lambda _: None)
     known = {value: name for value, name in names.items() if _is_name(name)}
@@ -187,10 +187,10 @@ def _check_each_source(
         theirs = files.yaml_names(stated) or files.yaml_names(values)
         theirs = theirs or (table and alone.names) or files.listed_names(values)
         for own, shared in sorted(pairs):
-            if shared in stated and _is_name(name := theirs.get(own, "")):
-                if mask_class_key(known.setdefault(shared, name)) != mask_class_key(name):
-                    what = f"the class {shown(name)}"
-                    raise Disagreement(f"the source of {split}", "another", what)
+            if shared not in stated or not _is_name(name := theirs.get(own, "")):
+                continue
+            if mask_class_key(known.setdefault(shared, name)) != mask_class_key(name):
+                raise Disagreement(f"the source of {split}", "another", f"the class {shown(name)}")
 
 
 def _is_name(name: str) -> bool:
