@@ -125,3 +125,15 @@ def test_a_swap_never_reaches_outside_its_files(build, tmp_path, monkeypatch, st
     path.write_text(json.dumps(json.loads(path.read_text()) | step))
     assert build(tmp_path / "out").records == {"train": 24}
     assert (tmp_path / "x").exists() and (tmp_path / "out/x").exists()
+
+
+def test_a_swap_that_lacks_a_step_is_not_carried_out(build, tmp_path, monkeypatch):
+    build(out := tmp_path / "out", shards=2)
+    monkeypatch.setattr("recordsmith._engine.swap.complete", lambda root: False)
+    build(out, shards=3, overwrite=True)
+    monkeypatch.undo()
+    path = out / ".recordsmith/swap.json"
+    path.write_text(path.read_text().replace('"remove"', '"remo"'))
+    build(out, shards=3, overwrite=True)
+    build(tmp_path / "calm", shards=3)
+    assert contents(out) == contents(tmp_path / "calm")

@@ -353,3 +353,10 @@ def test_joined_class_maps_keep_their_classes_across_gaps(tmp_path):
         ["background", "cat", "emu"],
         ["dog", None, "emu", "road"],
     ]
+
+
+def test_the_old_name_of_a_renamed_key_can_be_used_again(tmp_path):
+    rs.build(rs.recipes.Custom(range(2), lambda n: {"x": n}), tmp_path / "a")
+    repack(tmp_path / "a", tmp_path / "b", rename={"x": "old"}, transform=lambda r: r | {"x": 5})
+    repack(tmp_path / "b", tmp_path / "c", rename={"x": "new"})
+    assert list(rs.open(tmp_path / "c")) == [{"old": 0, "new": 5}, {"old": 1, "new": 5}]

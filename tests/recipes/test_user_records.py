@@ -81,3 +81,13 @@ def test_a_list_that_a_transform_changes_stays_a_list(tmp_path):
     rs.build(rs.recipes.Repack(tmp_path / "in", transform=double_odd), tmp_path / "out")
     lists = [record["list"].tolist() for record in rs.open(tmp_path / "out", decode=False)]
     assert lists == [[0, 1], [2, 2], [2, 1], [6, 2]]
+
+
+@pytest.mark.parametrize("steps", [[None], [["test"], ["train"]]])
+def test_a_split_of_one_shape_can_be_read_with_one_that_varies(tmp_path, steps):
+    shapes = {"test": [(2, 2)], "train": [(1, 2), (3, 4), (2, 5)]}
+    recipe = rs.recipes.Custom(shapes, lambda shape: {"x": np.ones(shape, "f4")}, version="1")
+    for splits in steps:
+        rs.build(recipe, tmp_path, splits=splits)
+    read = [record["x"].shape for record in rs.open(tmp_path, "train+test")]
+    assert read == shapes["train"] + shapes["test"]

@@ -56,14 +56,14 @@ class BuildNote(msgspec.Struct, frozen=True):
 class _Swap(msgspec.Struct, frozen=True):
     """The steps of a swap. Each name is relative to the data set's folder."""
 
-    aside: dict[str, str] = {}
+    aside: dict[str, str]
     """Files that have a final name but need another, with the staged names that they get first."""
-    remove: list[str] = []
-    place: dict[str, str] = {}
+    remove: list[str]
+    place: dict[str, str]
     """Staged files, with their final names."""
-    clear: list[str] = []
+    clear: list[str]
     """The staging folders to delete at the end."""
-    settled: list[str] = []
+    settled: list[str]
     """The claims that the swap ends."""
 
     def __post_init__(self) -> None:
@@ -131,7 +131,10 @@ def prepare(
 
 def complete(root: StoragePath) -> bool:
     """Carry out the swap that is written down, and return whether there was one."""
-    swap = load_note(root / _SWAP, _Swap)
+    try:  # Every step must be there: without `aside`, for one, `place` would write over files.
+        swap = msgspec.convert(load_note(root / _SWAP), _Swap)
+    except msgspec.ValidationError:
+        return False
     if not (swap.place and swap.clear):
         return False
     if (root / f"{_OUTGOING}/manifest").size() is not None:

@@ -3,11 +3,12 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -108,13 +109,26 @@ class Custom(Recipe):
         return self.source if isinstance(self.source, Mapping) else {"train": self.source}
 
     def _plan(self, request: Request) -> Plan:
-        items = {name: self._items(name, request) for name in request.choose(self._splits)}
-        splits = {name: self._split(name, each, request) for name, each in items.items()}
+        @cache
+        def tried(name: str) -> tuple[_ItemRecords, list[Any]]:
+            items, classes = self._items(name, request), len(self.class_names)
+            return _ItemRecords(name, items, self.to_record, self.pictures, classes).tried()
+
+        splits, spooled = {}, []
+        for name in request.choose(self._splits):
+            maker, records = tried(name)
+            # Splits must store a key alike to be read together. An iterable cannot be asked.
+            for other, items in self._splits.items() if maker.has_matrices(records) else ():
+                with suppress(Error):
+                    if has_index(items):
+                        maker = replace(maker, tensors=maker.tensors | tried(other)[0].tensors)
+            splits[name] = self._split(maker, records, request)
+            if isinstance(maker.items, SpooledItems):
+                spooled.append(maker.items.items)
         features = [each for split in splits.values() for each in (split.schema or {}).values()]
         if self.class_names and not any(feature.label for feature in features):
             known = some(_LABEL_KEYS)
             request.notice(f"the first records tried have no label, under any of the keys {known}")
-        spooled = [each.items for each in items.values() if isinstance(each, SpooledItems)]
         codecs = _imaging.codecs if self.pictures else dict
         return Plan(splits, self.class_names, spooled, codecs=codecs)
 
@@ -127,14 +141,12 @@ class Custom(Recipe):
             return items
         return spool(name, items, self.to_record, request.scratch().absolute() / digest(name))
 
-    def _split(self, name: str, items: Any, request: Request) -> Split:
-        count = len(items)
-        maker = _ItemRecords(name, items, self.to_record, self.pictures, len(self.class_names))
-        maker, sample = maker.tried()
-        tried = min(count, _SAMPLE)
+    def _split(self, maker: "_ItemRecords", records: list[Any], request: Request) -> Split:
+        name, items, count = maker.split, maker.items, len(maker.items)
+        sample = maker.encode(iter(records), maker.spread(_SAMPLE))
         if absent := [key for key in self.pictures if key not in (sample.schema or [key])]:
             request.notice(f"the first records tried of {name} lack the picture {some(absent)}")
-        size = len(sample.examples().data) // max(tried, 1)
+        size = len(sample.examples().data) // max(len(records), 1)
         fingerprint = None
         if self.version is not None and request.root:
             fingerprint = digest(self.version, count, plain_digest(items))
@@ -161,23 +173,27 @@ class _ItemRecords:
     to_record: ToRecord
     pictures: Sequence[str]
     classes: int
-    tensors: Container[str] = ()
+    tensors: frozenset[str] = frozenset()
     """The keys whose arrays are stored with their shapes, which raw bytes could not give back."""
 
     def chunk(self, slots: Ints) -> Chunk:
-        return self._encode(self._records(slots), slots)
+        return self.encode(self._records(slots), slots)
 
-    def tried(self) -> tuple["_ItemRecords", Chunk]:
+    def tried(self) -> tuple[Self, list[Any]]:
         """Make a sample of records, and learn from it which keys need tensors."""
-        slots = self._spread(_SAMPLE)
-        records = list(map(copied_record, self._records(slots)))  # The function may reuse one.
+        # The function may give the same dict each time.
+        records = list(map(copied_record, self._records(self.spread(_SAMPLE))))
         varying = _varying_axes(records)
         if any(axes for key, axes in varying.items() if key not in self.pictures):
-            varying = _varying_axes(chain(records, self._records(self._spread(_WIDE_SAMPLE))))
-        settled = replace(self, tensors={key for key, axes in varying.items() if axes > 1})
-        return settled, settled._encode(iter(records), slots)
+            varying = _varying_axes(chain(records, self._records(self.spread(_WIDE_SAMPLE))))
+        tensors = frozenset(key for key, axes in varying.items() if axes > 1)
+        return replace(self, tensors=tensors), records
 
-    def _spread(self, most: int) -> Ints:
+    def has_matrices(self, records: Iterable[Any]) -> bool:
+        """Tell whether these records have arrays that could vary in several axes."""
+        return any(len(shape) > 1 for key, shape in _shapes(records) if key not in self.pictures)
+
+    def spread(self, most: int) -> Ints:
         count = min(len(self.items), most)
         return np.arange(count) * len(self.items) // max(count, 1)
 
@@ -187,7 +203,7 @@ class _ItemRecords:
         records = (self.to_record(self.items[slot]) for slot in slots.tolist())
         return called(records, slots, self.split)
 
-    def _encode(self, records: Iterator[Any], slots: Ints) -> Chunk:
+    def encode(self, records: Iterator[Any], slots: Ints) -> Chunk:
         return user_chunk(records, self._stored, slots, split=self.split, noun="item")
 
     def _stored(self, record: Any) -> dict[str, StoredValue]:
@@ -208,13 +224,18 @@ class _ItemRecords:
         return stored
 
 
-def _varying_axes(records: Iterable[Any]) -> dict[str, int]:
-    """Count for each key the axes in which its arrays differ."""
-    shapes = defaultdict(set)
+def _shapes(records: Iterable[Any]) -> Iterator[tuple[str, tuple[int, ...]]]:
     for record in records:
         for key, value in record.items() if isinstance(record, Mapping) else ():
             if is_array_of_numbers(value):
-                shapes[key].add(value.shape)
+                yield key, value.shape
+
+
+def _varying_axes(records: Iterable[Any]) -> dict[str, int]:
+    """Count for each key the axes in which its arrays differ."""
+    shapes = defaultdict(set)
+    for key, shape in _shapes(records):
+        shapes[key].add(shape)
     return {
         key: sum(len(set(sizes)) > 1 for sizes in zip(*own, strict=False))
         for key, own in shapes.items()

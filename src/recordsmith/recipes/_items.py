@@ -102,7 +102,7 @@ def plain_digest(items: Any) -> str:
 
 
 def _plain_hash(value: Any, depth: int = 0) -> bytes:
-    """Any value that is not plain counts by its type's name. Pickles would differ between runs."""
+    """Hash a value, or its type's name if it is not plain. Pickles would differ between runs."""
     kind, content = type(value).__name__, b""
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "OT":
         kind, content = f"{value.dtype} {value.shape}", value.tobytes()

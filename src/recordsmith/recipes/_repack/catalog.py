@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -24,7 +23,7 @@ from recordsmith._text import printable, some
 from recordsmith.recipes._options import options_of
 from recordsmith.recipes._repack.edits import ChosenRecords, Edits
 from recordsmith.recipes._repack.joining import mapped_labels
-from recordsmith.recipes._repack.source import SourceSplit, knows_groups
+from recordsmith.recipes._repack.source import SourceSplit, cells, knows_groups
 from recordsmith.recipes._steps import group_and_deal, skipped_in
 
 
@@ -87,8 +86,8 @@ class _StoredPictures:
             return b""
         start = row - row % self._source.block_records
         if getattr(self._last, "start", None) != start:
-            cells = _cells(self._source, [self._key], start)[self._key]
-            self._last.start, self._last.cells = start, cells
+            count, columns = self._source.block(start, [self._key])
+            self._last.start, self._last.cells = start, cells(columns.get(self._key), count)
         picture: bytes = self._last.cells[row - start]
         return picture
 
@@ -140,24 +139,24 @@ def _as_pictures(chosen: ChosenRecords, edits: Edits, grouped_by: str | None) ->
     """Give each chosen record a row, with its name, its pictures, its group and its new labels."""
     source, layout = chosen.source, chosen.source.layout
     target = layout.roles.get(TARGET)
-    cells = _all_cells(source, [key for key in (layout.name, grouped_by, target) if key])
+    wanted = [key for key in (layout.name, grouped_by, target) if key]
+    (rows, labels, _), values = source.labels_and_cells(wanted)
     if layout.name:
-        own = enumerate(cells[layout.name])
+        own = enumerate(values[layout.name])
         names = Spans.of_strings([name or b"record %d" % number for number, name in own])
     else:
         numbered = np.strings.add(b"record ", np.arange(source.count).astype("S10"))
         at = np.arange(source.count) * numbered.itemsize
         names = Spans(numbered.view(np.uint8), at, at + np.strings.str_len(numbered))
     files = [_files(source, key, names) for key in _picture_keys(source)[:2]]
-    targets = Spans.of_strings(cells[target] if target else [])
+    targets = Spans.of_strings(values[target] if target else [])
     pictures = Pictures(
         files[0] if files else _files(source, None, names),
         kept={TARGET: KeptColumn("float", targets, filled=True)} if target else {},
-        groups=Spans.of_strings(cells[grouped_by]) if grouped_by else None,
+        groups=Spans.of_strings(values[grouped_by]) if grouped_by else None,
         group_numbers=_with_namesakes(source.stored_groups(), names),
         partners=files[1] if len(files) > 1 else None,
     )
-    rows, labels, _ = source.labels
     labels = mapped_labels(labels, edits.classes.table) if edits.classes else labels
     pictures = _with_labels(pictures, rows, labels, edits.class_names)
     return pictures if chosen.rows is None else pictures[chosen.rows]
@@ -196,20 +195,3 @@ def _with_namesakes(groups: Ints | None, names: Spans) -> Ints | None:
         return groups
     namesakes = np.where(uses[kinds] > 1, hashes, 0)
     return namesakes if groups is None else np.where(groups, groups, namesakes)
-
-
-def _all_cells(source: SourceSplit, wanted: Sequence[str]) -> dict[str, list[bytes]]:
-    blocks = source.map_blocks(partial(_cells, source, wanted)) if wanted else []
-    return {key: [cell for block in blocks for cell in block[key]] for key in wanted}
-
-
-def _cells(source: SourceSplit, wanted: Sequence[str], start: int) -> dict[str, list[bytes]]:
-    """Read each key's first value, as bytes or text, from the block of records at `start`."""
-    count = min(source.block_records, source.count - start)
-    cells = {key: [b""] * count for key in wanted}
-    for key, column in source.block(start, wanted).items():
-        if column.values is not None:
-            pairs = zip(column.rows.tolist(), column.values.tolist(), strict=True)
-            for row, value in reversed(list(pairs)):
-                cells[key][row] = value if isinstance(value, bytes) else repr(value).encode()
-    return cells

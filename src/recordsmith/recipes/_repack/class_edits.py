@@ -172,7 +172,7 @@ def _relabelled(
 
 
 def _keep_objects(columns: dict[str, Flat], layout: Layout, labels: Flat, kept: np.ndarray) -> None:
-    """Each list about the objects has the same number of values for each, or none at all."""
+    """Cut each list about the objects, which has equally many values for each, to the `kept`."""
     objects = labels.counts.clip(0)
     for key, column in columns.items():
         if layout.role(key).startswith("image/object/") and not kept.all():

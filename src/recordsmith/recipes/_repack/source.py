@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,9 +27,9 @@ from recordsmith._tfrecord.decode import NoExampleError, decode
 from recordsmith._tfrecord.encode import Flat
 from recordsmith._tfrecord.frames import frame
 from recordsmith._threads import ordered_map
+from recordsmith.recipes._records import is_standard
 from recordsmith.recipes._repack.joining import Renumbering
 
-T = TypeVar("T")
 PayloadChange = Callable[[Spans], Spans]
 _MOST_SIZES = 1 << 22
 """Beyond so many records, one mean size stands for all."""
@@ -101,7 +101,7 @@ class SourceSplit:
                 "be shuffled or held out"
             )
         roles = Counter(map(self.layout.role, self.layout.schema))
-        if twice := [role for role, uses in roles.items() if uses > 1]:
+        if twice := [role for role, uses in roles.items() if uses > 1 and is_standard(role)]:
             raise Error(
                 f"the sources keep {printable(twice[0])} under different keys. Repack each alone "
                 "first, with --rename."
@@ -115,35 +115,40 @@ class SourceSplit:
         runs = np.searchsorted(self._salvage.files_of(firsts[:-1]), np.arange(len(self.files) + 1))
         return groups_in(self.files, np.diff(firsts[runs]).tolist())
 
-    def block(self, start: int, wanted: Sequence[str]) -> dict[str, Flat]:
-        """Read some keys of the `block_records` records from `start` on."""
+    def block(self, start: int, wanted: Sequence[str]) -> tuple[int, dict[str, Flat]]:
+        """Read some keys of up to `block_records` records from `start` on, and count those."""
         numbers = np.arange(start, min(start + self.block_records, self.count))
-        return columns_of(self.take(numbers), wanted)
-
-    def map_blocks(self, read: Callable[[int], T]) -> list[T]:
-        """Call `read` with the start of each block, on many threads."""
-        return list(ordered_map(read, range(0, self.count, self.block_records), self._workers))
+        return len(numbers), columns_of(self.take(numbers), wanted)
 
     @cached_property
     def labels(self) -> RecordLabels:
+        return self.labels_and_cells(())[0]
+
+    def labels_and_cells(
+        self, wanted: Sequence[str]
+    ) -> tuple[RecordLabels, dict[str, list[bytes]]]:
+        """Read the labels, and each record's `cells` of the `wanted` keys, in one pass."""
         own = label_keys(self.layout)
         text = self.layout.text_of(own[0]) if own else None
 
-        def read(start: int) -> RecordLabels:
-            columns = self.block(start, [*own, text or ""])
+        def read(start: int) -> tuple[RecordLabels, dict[str, list[bytes]]]:
+            count, columns = self.block(start, [*own, text or "", *wanted])
             flats = [columns[key] for key in own if key in columns]
             rows = _joined(flat.rows for flat in flats)
             values = _joined(flat.values for flat in flats)
             order = np.argsort(rows, kind="stable")
             texts = _texts(flats[0], columns[text]) if flats and text in columns else set()
-            return RecordLabels(start + rows[order], values[order], texts)
+            labels = RecordLabels(start + rows[order], values[order], texts)
+            return labels, {key: cells(columns.get(key), count) for key in wanted}
 
-        parts = self.map_blocks(read) if own else []
-        return RecordLabels(
-            _joined(each.rows for each in parts),
-            _joined(each.values for each in parts),
-            {pair for each in parts for pair in each.texts},
+        starts = range(0, self.count if own or wanted else 0, self.block_records)
+        parts = list(ordered_map(read, starts, self._workers))
+        labels = RecordLabels(
+            _joined(each.rows for each, _ in parts),
+            _joined(each.values for each, _ in parts),
+            {pair for each, _ in parts for pair in each.texts},
         )
+        return labels, {key: [cell for _, each in parts for cell in each[key]] for key in wanted}
 
     def _examples(self) -> list[Spans]:
         return [self.take(np.arange(min(self.count, _EXAMPLES)))] if self.count else []
@@ -166,6 +171,16 @@ def columns_of(payloads: Spans, wanted: Sequence[str] | None = None) -> dict[str
         raise Error("a record is no Example, so it cannot be edited") from None
     chosen = features.keys() if wanted is None else features.keys() & wanted
     return {key: Flat.of(key, features[key], len(payloads)) for key in chosen}
+
+
+def cells(column: Flat | None, count: int) -> list[bytes]:
+    """Give the first value in each of `count` records as bytes or text, empty if there is none."""
+    firsts = [b""] * count
+    if column is not None and column.values is not None:
+        pairs = zip(column.rows.tolist(), column.values.tolist(), strict=True)
+        for row, value in reversed(list(pairs)):
+            firsts[row] = value if isinstance(value, bytes) else repr(value).encode()
+    return firsts
 
 
 def _take_changed(
