@@ -232,7 +232,7 @@ class _Run:
         )
         if not client:
             self._transaction.begin(earlier)
-            return ThreadedRun(job, pending, earlier, options.workers, progress.advance).run()
+            return ThreadedRun(job, pending, earlier, options.workers, progress).run()
         cluster.check_workers(client, options.root, plan, self._versions, progress.notice)
         single = any(len(each) == 1 for split in self._series.values() for each in split)
         if single and "shards" in options.recipe._takes and not options.shards:
@@ -241,7 +241,7 @@ class _Run:
                 f"{counted(len(pending), 'file')}; add --shards N to use more workers"
             )
         self._transaction.begin(earlier)
-        return cluster.run_on_cluster(client, job, pending, plan, self._versions, progress.advance)
+        return cluster.run_on_cluster(client, job, pending, plan, self._versions, progress)
 
     def _commit(self, finished: Mapping[str, Checkpoint]) -> dict[str, SplitEntry]:
         options, plan = self._options, self._plan

@@ -16,7 +16,7 @@ from typing import Any
 from recordsmith._dataset.manifest import STAGING
 from recordsmith._engine.identity import library_versions
 from recordsmith._engine.plan import FromTable, Plan
-from recordsmith._engine.report import Advance
+from recordsmith._engine.report import Progress
 from recordsmith._engine.shard import ShardWriter, WriteJob, begin_ahead
 from recordsmith._engine.tasks import Checkpoint, ShardTask
 from recordsmith._engine.transaction import RUN
@@ -71,7 +71,7 @@ def run_on_cluster(
     tasks: Sequence[ShardTask],
     plan: Plan,
     versions: Versions,
-    advance: Advance,
+    progress: Progress,
 ) -> dict[str, Checkpoint]:
     """Run the tasks, and return their last checkpoints by key."""
     distributed = import_extra("distributed", "dask", "--scheduler")
@@ -123,7 +123,7 @@ def run_on_cluster(
                 raise result
             future.release()  # or Dask would run it again if its worker died
             checkpoints[task.key] = result
-            advance(task.slots, reused=False)
+            progress.advance(task.slots, reused=False)
     except Error:
         raise
     except distributed.KilledWorker as error:

@@ -28,6 +28,7 @@ from recordsmith._text import some
 from recordsmith._tfrecord.encode import Columns, encode_batch
 from recordsmith._tfrecord.frames import Frames
 
+AnyTable = TypeVar("AnyTable", bound="SlotTable")
 SHARD_BYTES = 128 << 20
 SideFiles = Mapping[str, Callable[[Manifest], bytes | None]]
 
@@ -73,9 +74,6 @@ class SlotTable(Protocol):
 
     def compact(self) -> Self:
         """Return a copy that pickles without the table that these rows were taken from."""
-
-
-AnyTable = TypeVar("AnyTable", bound=SlotTable)
 
 
 @dataclass(frozen=True)

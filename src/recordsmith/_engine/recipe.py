@@ -62,6 +62,7 @@ class Recipe(ABC):
     _takes: ClassVar[tuple[str, ...]] = ("shards", "compression")
     """Those of a build's keywords `shards`, `compression` and `on_error` that apply."""
     _tfrecord: ClassVar[bool] = True
+    """False for the second kind of file, a bare array, whose rows the chunks hold."""
     _many_sources: ClassVar[bool] = False
     _script_flags: ClassVar[dict[str, str]] = {}
     """The flags for "source" and "out" of the script that the recipe replaces."""
@@ -121,17 +122,9 @@ class Recipe(ABC):
         """
         from recordsmith._engine.ondemand import open_on_demand  # a build needs no reader
 
+        if not self._tfrecord:
+            raise UsageError(f"{self._name} writes an array, not records, so it cannot be opened")
         return open_on_demand(self._plan, split, decode)
-
-
-class ArrayRecipe(Recipe):
-    """A recipe for the second kind of file, a bare array. Its chunks hold rows of that array."""
-
-    _takes = ()
-    _tfrecord = False
-
-    def open(self, split: str | Sequence[str] = "train", *, decode: bool = True) -> "Dataset":
-        raise UsageError(f"{self._name} writes an array, not records, so it cannot be opened")
 
 
 def _checked(value: Any, declared: Field[Any], details: Option) -> Any:

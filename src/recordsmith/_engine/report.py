@@ -4,7 +4,7 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._text import byte_size, counted, printable, some
@@ -111,12 +111,6 @@ class Report:
         return "\n".join([*lines, *self.remarks])
 
 
-class Advance(Protocol):
-    """Counts slots that are done, and is told whether an earlier run made them."""
-
-    def __call__(self, slots: int, *, reused: bool) -> None: ...
-
-
 class Progress:
     """Shows notices, and a bar in a terminal or a notebook."""
 
@@ -158,6 +152,7 @@ class Progress:
             self._task = self._bar.add_task("writing", total=slots)
 
     def advance(self, slots: int, *, reused: bool) -> None:
+        """Count slots that are done. An earlier run has made the `reused` ones."""
         with self._lock:
             self.reused += slots if reused else 0
             if self._bar and reused and slots:  # Reused work must not count towards the rate.

@@ -13,7 +13,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 
-from recordsmith._engine.report import Advance
+from recordsmith._engine.report import Progress
 from recordsmith._engine.shard import EncodedChunk, ShardWriter, WriteJob, begin_ahead
 from recordsmith._engine.tasks import CHUNK_BYTES, Checkpoint, ShardTask
 from recordsmith._storage.pace import Pace
@@ -80,10 +80,10 @@ class ThreadedRun:
         tasks: Sequence[ShardTask],
         checkpoints: Mapping[str, Checkpoint],
         workers: int,
-        advance: Advance,
+        progress: Progress,
     ) -> None:
         reuse_freed_memory()
-        self._advance, self._lock = advance, threading.Lock()
+        self._progress, self._lock = progress, threading.Lock()
         self._workers = min(workers, sum(len(task.bounds) - 1 for task in tasks))
         self._chunks = begin_ahead(self._hand_out(job, tasks, checkpoints))
         least, most = _CHECKPOINT_BYTES
@@ -127,7 +127,7 @@ class ThreadedRun:
     ) -> Iterator[tuple[_File, int, Callable[[], EncodedChunk]]]:
         for task in tasks:
             writer = self._open[task.key] = ShardWriter(job, task, checkpoints.get(task.key))
-            self._advance(writer.state.slots, reused=True)
+            self._progress.advance(writer.state.slots, reused=True)
             steps = partial(_OrderedSteps, writer.chunks.start, lambda: bool(self._errors))
             file = _File(task, writer, writer.state.slots, steps(), steps())
             for number in writer.chunks:
@@ -171,7 +171,7 @@ class ThreadedRun:
             idle = _idle_seconds()
             write()
             self._pace.note(_idle_seconds() - idle, size)
-            self._advance(slots, reused=False)
+            self._progress.advance(slots, reused=False)
             if sync:
                 self._sync(file, sync)
             self._room.release()

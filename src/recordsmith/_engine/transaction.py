@@ -34,6 +34,7 @@ from recordsmith._text import caseless, some
 
 RUN = f"{STAGING}/run"
 """The file that tells which build has begun last."""
+_SCRATCH = f"{PRIVATE}/scratch"
 
 
 class Transaction(ABC):
@@ -59,11 +60,6 @@ class Transaction(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         return {"root": self.root, "_run": self._run}  # A worker only opens and finishes files.
-
-    @staticmethod
-    @abstractmethod
-    def lock(root: Any, notice: Callable[[str], None]) -> AbstractContextManager[None]:
-        """Keep other builds out of `root`."""
 
     @abstractmethod
     def location(self, task: ShardTask) -> str:
@@ -204,10 +200,9 @@ class Transaction(ABC):
         found = {}
         for split in swap.load_published(self.root).values():
             for key, note in split.items():
-                done = Checkpoint.from_json(note)
-                if not (
-                    done and done.finished and (is_safe_name(done.location) or not done.records)
-                ):
+                if not ((done := Checkpoint.from_json(note)) and done.finished):
+                    continue
+                if done.records and not is_safe_name(done.location):
                     continue
                 if done.location not in self._claims and self._is_there(done):
                     found[key] = done
@@ -263,9 +258,6 @@ class Transaction(ABC):
         return self._listings[folder]
 
 
-_SCRATCH = f"{PRIVATE}/scratch"
-
-
 class FolderTransaction(Transaction):
     """A build into a folder, whose files are staged and then renamed."""
 
@@ -274,10 +266,6 @@ class FolderTransaction(Transaction):
     def __init__(self, root: LocalPath, *, overwrite: bool, dry_run: bool) -> None:
         super().__init__(root, overwrite=overwrite, dry_run=dry_run)
         self.close()  # A killed build may have left its scratch folder.
-
-    @staticmethod
-    def lock(root: LocalPath, notice: Callable[[str], None]) -> AbstractContextManager[None]:
-        return root.lock(f"{PRIVATE}/lock", notice)
 
     def location(self, task: ShardTask) -> str:
         return task.staged
@@ -307,11 +295,6 @@ class FolderTransaction(Transaction):
 
 class StagedBucketTransaction(Transaction):
     """An update reads the published files, so its own are staged and then copied."""
-
-    @staticmethod
-    def lock(root: StoragePath, notice: Callable[[str], None]) -> AbstractContextManager[None]:
-        root.children()  # There is no lock, but a wrong key or bucket shows before any work.
-        return nullcontext()
 
     def location(self, task: ShardTask) -> str:
         return task.staged
@@ -369,9 +352,14 @@ def open_transaction(
     dry_run: bool,
     update: bool,
 ) -> Iterator[Transaction]:
+    """Start the transaction that suits `root`, and keep other builds out of a folder meanwhile."""
     kind: type[Transaction] = FolderTransaction
+    lock: AbstractContextManager[None] = nullcontext()
     if not isinstance(root, LocalPath):
         kind = StagedBucketTransaction if update else BucketTransaction
-    lock = nullcontext() if dry_run else kind.lock(root, notice)
+        if not dry_run:
+            root.children()  # There is no lock, but a wrong key or bucket shows before any work.
+    elif not dry_run:
+        lock = root.lock(f"{PRIVATE}/lock", notice)
     with lock, closing(kind(root, overwrite=overwrite, dry_run=dry_run)) as transaction:
         yield transaction

@@ -12,7 +12,7 @@ import xxhash
 from recordsmith import _native
 from recordsmith._arrays import Ints
 from recordsmith._engine.plan import Chunk, Plan, Request, Split, one_file
-from recordsmith._engine.recipe import ArrayRecipe, option, seed_option
+from recordsmith._engine.recipe import Recipe, option, seed_option
 from recordsmith._errors import Error, os_errors
 from recordsmith._formats.digits import open_digits
 from recordsmith._random import key
@@ -111,7 +111,7 @@ def _shifts(given: Iterable[int | str]) -> tuple[int, ...]:
 
 
 @dataclass(frozen=True)
-class MultiMNISTIndex(ArrayRecipe):
+class MultiMNISTIndex(Recipe):
     """For each digit, random partners of other classes with their shifts, as an int64 array.
 
     SOURCE is mnist, fashion-mnist, sample, a folder of IDX files, a Keras .npz file, or a CSV file
@@ -119,6 +119,8 @@ class MultiMNISTIndex(ArrayRecipe):
     """
 
     _name = "multimnist-index"
+    _takes = ()
+    _tfrecord = False
 
     source: PathLike
     per_digit: int = option(PER_DIGIT, "Partners for each digit.", metavar="N", between=(1, 10**8))
