@@ -4,7 +4,6 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from queue import Empty
 from threading import Lock, RLock, Thread, current_thread
@@ -179,6 +178,9 @@ def ordered_map(
 
     `stop` is called at the end, and after an error, before the running calls are waited for.
     """
+    # This import fails once the main thread has ended, when `Workers` must still be usable.
+    from concurrent.futures import Future, ThreadPoolExecutor
+
     pool = ThreadPoolExecutor(workers, "recordsmith")
     pending: deque[Future[Result]] = deque()
     try:

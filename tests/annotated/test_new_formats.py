@@ -3,15 +3,13 @@
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from annotated.projects import coco, detect, labelme, table, voc, yolo
 
-from recordsmith._catalog.annotated import Annotation, Object, Project
-from recordsmith._catalog.annotated.documents import decoded, number
-from recordsmith._catalog.annotated.reading import read_sidecars
 from recordsmith._formats import objects
-from recordsmith._formats.format import Format, annotation_formats
+from recordsmith._formats.format import annotation_formats
 
 SOURCES = {
     "COCO JSON": {"instances.json": coco({"a.jpg": [1]})},
@@ -37,22 +35,14 @@ def test_other_formats_are_not_read(tmp_path, monkeypatch, name):
     assert read == ["COCO JSON"] * (name == "LabelMe JSON") + [name]
 
 
-def parse_corners(file):
-    lines = map(str.split, decoded(file.data, file.encoding).splitlines())
-    return Annotation(
-        [Object(name, tuple(number(n, "an edge") for n in box)) for name, *box in lines]
-    )
-
-
-def read_corners(tree):
-    files, mark = tree.documents(b".corners"), re.compile(rb"\A\w+( \d+){4}")
-    return read_sidecars(
-        Project("corners"), files, tree, parse_corners, mark=mark, scores=lambda _: []
-    )
+def format_in_the_manual():
+    page = (Path(__file__).parents[2] / "docs/architecture.md").read_text(encoding="utf-8")
+    exec(re.search(r"## Add a format.*?```python\n(.*?)```", page, re.DOTALL)[1], names := {})
+    return names["FORMAT"]
 
 
 def test_a_new_format_gets_pairing_splits_classes_and_bad_inputs(tmp_path, monkeypatch):
-    new = Format(name="corners", detect=lambda tree: tree.has(b".corners"), read=read_corners)
+    new = format_in_the_manual()
     monkeypatch.setattr(objects, "annotation_formats", lambda: [*annotation_formats(), new])
     files = {
         "train/a.corners": "dog 10 5 40 30\ncat 50 20 90 45",

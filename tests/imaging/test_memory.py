@@ -66,9 +66,9 @@ class TestPeakMemory:
 
 @pytest.fixture
 def memory():
-    from recordsmith._imaging import memory
+    from recordsmith._imaging import limits
 
-    return memory
+    return limits
 
 
 class Holder(threading.Thread):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from recordsmith._arrays import Ints
 from recordsmith._catalog.originals import Verdicts, find_originals
-from recordsmith._imaging.memory import room_for_file
+from recordsmith._imaging.limits import room_for_file
 from recordsmith._imaging.sketches import MANY_COLOURS, SKETCH, Sketches, sketches_of
 from recordsmith._storage import StoragePath
 from recordsmith._storage.files import Files

@@ -1,1 +1,1 @@
-"""A data set as stored: its manifest, its schema, and reading it."""
+"""A data set as stored: its manifest and its files, and reading their payloads."""

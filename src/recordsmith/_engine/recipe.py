@@ -60,7 +60,7 @@ class Recipe(ABC):
     _about: ClassVar[str]
     """The docstring without the options, which the command lists in its own way."""
     _takes: ClassVar[tuple[str, ...]] = ("shards", "compression")
-    """Those of a build's keywords `shards`, `compression` and `on_error` that apply."""
+    """Which of a build's keywords `shards`, `compression` and `on_error` apply."""
     _tfrecord: ClassVar[bool] = True
     """False for the second kind of file, a bare array, whose rows the chunks hold."""
     _many_sources: ClassVar[bool] = False

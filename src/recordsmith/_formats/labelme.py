@@ -40,7 +40,7 @@ _RADIUS = 5
 _POINTS_NEEDED = {"rectangle": 2, "circle": 2, "mask": 2, "line": 2, "linestrip": 2, "point": 1}
 
 
-class _Shape(msgspec.Struct):
+class _DrawnShape(msgspec.Struct):
     label: str | int
     points: list[tuple[float, float]]
     group_id: int | str | None = None
@@ -49,7 +49,7 @@ class _Shape(msgspec.Struct):
 
 
 class _LabelMeFile(msgspec.Struct, rename="camel"):
-    shapes: list[_Shape]
+    shapes: list[_DrawnShape]
     image_path: str | None = None
     image_data: str | None = None
     image_width: float | None = None
@@ -184,7 +184,7 @@ def _annotation(document: _LabelMeFile, *, points: bool) -> Annotation:
     return annotation
 
 
-def _owner(label: str, point: _Shape, objects: dict[tuple[str, object], Object]) -> Object:
+def _owner(label: str, point: _DrawnShape, objects: dict[tuple[str, object], Object]) -> Object:
     """Find the object of the point's group, or else the only one, or the only one around it."""
     x, y = point.points[0]
     owners = [each for (_, group), each in objects.items() if group == point.group_id]
@@ -202,7 +202,7 @@ def _object(label: str, parts: list[_Piece]) -> Object:
     return Object(label, _extent(corners), as_outline([part.outline for part in parts]))
 
 
-def _parts(shape: _Shape) -> list[_Piece]:
+def _parts(shape: _DrawnShape) -> list[_Piece]:
     if shape.shape_type == "mask" and shape.mask:
         return [_patch(shape.mask, _extent(shape.points))]
     return [_Piece([value for point in each for value in point], each) for each in _polygons(shape)]
@@ -220,7 +220,7 @@ def _patch(png: str, extent: Box) -> _Piece:
     return _Piece(outline, [(left, top), (left + width, top + height)])
 
 
-def _polygons(shape: _Shape) -> list[list[tuple[float, float]]]:
+def _polygons(shape: _DrawnShape) -> list[list[tuple[float, float]]]:
     points = shape.points
     match shape.shape_type:
         case "rectangle":

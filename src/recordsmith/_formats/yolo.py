@@ -44,7 +44,7 @@ def _read(tree: Tree) -> Project | None:
         box_form="centre and size",
     )
     settings = YoloSettings(tree, named, project)
-    labels = _LabelReader(tree, settings)
+    labels = _LabelFiles(tree, settings)
     read_sidecars(project, files, tree, labels.parse, mark=_LINE, scores=labels.scores)
     project.has_outlines = bool(labels.lengths)
     project.remarks += labels.remarks()
@@ -67,7 +67,7 @@ def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
             yield at, words
 
 
-class _LabelReader:
+class _LabelFiles:
     """Reads label files, and keeps what their lines show only when they are taken together."""
 
     def __init__(self, tree: Tree, settings: YoloSettings) -> None:

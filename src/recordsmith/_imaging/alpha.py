@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, TypeGuard
 import numpy as np
 
 from recordsmith._imaging.heic import Heic
-from recordsmith._imaging.memory import room_for
+from recordsmith._imaging.limits import room_for
 from recordsmith._imaging.picture import Picture
 from recordsmith._imaging.pillow import PillowPicture
 from recordsmith._imaging.pixels import strips

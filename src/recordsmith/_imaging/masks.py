@@ -14,8 +14,7 @@ from recordsmith import _native
 from recordsmith._arrays import Ints
 from recordsmith._imaging.exif import turned_upright
 from recordsmith._imaging.geometry import Size
-from recordsmith._imaging.limits import MAX_PIXELS, BadPicture
-from recordsmith._imaging.memory import room_for
+from recordsmith._imaging.limits import MAX_PIXELS, BadPicture, room_for
 from recordsmith._imaging.picture import Picture, decode, open_picture, probe
 from recordsmith._imaging.pillow import PillowPicture
 from recordsmith._imaging.pixels import Pixels, as_pixels

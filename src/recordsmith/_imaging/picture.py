@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from recordsmith._imaging.exif import tiff_tags
 from recordsmith._imaging.heic import Heic
 from recordsmith._imaging.jpeg import Jpeg
-from recordsmith._imaging.limits import MAX_PIXELS, BadPicture, check_pixels
-from recordsmith._imaging.memory import room_for
+from recordsmith._imaging.limits import MAX_PIXELS, BadPicture, check_pixels, room_for
 from recordsmith._imaging.pillow import PillowPicture
 from recordsmith._imaging.pixels import Pixels, as_pixels, with_channels
 from recordsmith._imaging.png import Png

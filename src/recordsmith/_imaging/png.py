@@ -15,8 +15,7 @@ from zlib_ng import zlib_ng
 
 from recordsmith._imaging.exif import orientation_in
 from recordsmith._imaging.kernel import pixels_if_ordinary
-from recordsmith._imaging.limits import BadPicture, ends_early
-from recordsmith._imaging.memory import SMALL_PIXELS
+from recordsmith._imaging.limits import SMALL_PIXELS, BadPicture, ends_early
 from recordsmith._imaging.pixels import Pixels, as_image, by_strips
 from recordsmith._text import printable
 

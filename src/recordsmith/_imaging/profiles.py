@@ -1,15 +1,21 @@
-"""Converting a picture from its ICC colour profile to sRGB, which every reader assumes."""
+"""Converting a picture from its ICC colour profile to sRGB, which every reader assumes.
+
+Copies of a photograph often lose its profile, so a build converts the photograph and not them. A
+converted picture therefore holds a table of its former colours, by which `repack` and `inspect`
+still see that they are copies. Decoders pass over it.
+"""
 
 import io
 import struct
+import zlib
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from recordsmith import _native
-from recordsmith._imaging.former_colours import SAMPLES
 from recordsmith._imaging.heic import Heic
 from recordsmith._imaging.jpeg import Jpeg
 from recordsmith._imaging.pillow import PillowPicture
@@ -44,6 +50,18 @@ _LEVELS = np.arange(256) / 255
 _PARAMETERS = (1, 3, 4, 5, 7)
 """The number of parameters for each of ICC's kinds of parametric curve."""
 
+_TAG = b"recordsmith colours\0"
+_TABLE_STEP, _TABLE_LEVELS = 32, 9
+_TABLE_COLOURS = (
+    (_TABLE_STEP * np.indices((_TABLE_LEVELS,) * 3))
+    .clip(0, 255)
+    .astype(np.uint8)
+    .reshape(3, 1, -1)
+    .T
+)
+"""A table holds the former colour of each of these pixels."""
+_PNG_HEADER_END, _TAG_END = 33, 64
+
 
 class Conversion(NamedTuple):
     """What one profile does to strips of pixels."""
@@ -52,7 +70,7 @@ class Conversion(NamedTuple):
     """The number of channels that the profile is for, or 0 if it is broken."""
     apply: Callable[[Pixels], Pixels] = np.asarray
     way_back: bytes = b""
-    """The table for `former_colours`, if the profile can be reversed."""
+    """The table of former colours, if the profile can be reversed."""
 
 
 @lru_cache(128)
@@ -104,8 +122,8 @@ def _way_back(profile: bytes, mode: str) -> bytes:
         )
     except ImageCms.PyCMSError:
         return b""
-    colours = np.atleast_3d(_transformed(transform, "RGB", SAMPLES))
-    return np.broadcast_to(colours, SAMPLES.shape).tobytes()
+    colours = np.atleast_3d(_transformed(transform, "RGB", _TABLE_COLOURS))
+    return np.broadcast_to(colours, _TABLE_COLOURS.shape).tobytes()
 
 
 def channels_in_file(picture: PictureFile) -> int:
@@ -204,3 +222,39 @@ def _srgb_curve() -> Pixels:
     linear = np.arange(_WHITE + 1) / _WHITE
     levels = np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
     return np.pad(np.rint(255 * levels).astype(np.uint8), (_BLACK, _BLACK - _WHITE - 1), "edge")
+
+
+def with_table(file: bytes, table: bytes) -> bytes:
+    """Put the note in an APP15 segment of a JPEG, or in a private chunk of a PNG."""
+    note = _TAG + table
+    if file.startswith(b"\xff"):
+        at, part = 4 + int.from_bytes(file[4:6]), b"\xff\xef" + (len(note) + 2).to_bytes(2) + note
+    else:
+        at, chunk = _PNG_HEADER_END, b"rsCL" + note
+        part = len(note).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
+    return file[:at] + part + file[at:]
+
+
+def table_in(file: bytes) -> bytes:
+    """Return the table, or nothing if the file has none."""
+    if (at := file.find(_TAG, 0, _TAG_END)) < 0:
+        return b""
+    table = file[at + len(_TAG) : at + len(_TAG) + _TABLE_COLOURS.size]
+    return table if len(table) == _TABLE_COLOURS.size else b""
+
+
+def restored(pixels: Pixels, table: bytes) -> Pixels:
+    """Interpolate in the table, with integers."""
+    colours = np.frombuffer(table, np.uint8).reshape(-1, 3).astype(np.int32)
+    strides = np.array([_TABLE_LEVELS**2, _TABLE_LEVELS, 1], np.int32)
+
+    def restore(strip: Pixels) -> np.ndarray:
+        cells, above = np.divmod(np.broadcast_to(strip, (*strip.shape[:2], 3)), _TABLE_STEP)
+        shares = _TABLE_STEP - above.astype(np.int32), above.astype(np.int32)
+        first, total = cells @ strides, np.full(cells.shape, _TABLE_STEP**3 // 2, np.int32)
+        for red, green, blue in product((0, 1), repeat=3):
+            share = shares[red][..., 0] * shares[green][..., 1] * shares[blue][..., 2]
+            total += share[..., None] * colours.take(first + strides @ (red, green, blue), axis=0)
+        return np.asarray(total // _TABLE_STEP**3)
+
+    return by_strips(pixels, 3, restore)

@@ -5,8 +5,7 @@ from numpy.typing import NDArray
 
 from recordsmith import _native
 from recordsmith._imaging.geometry import Fit
-from recordsmith._imaging.limits import check_pixels
-from recordsmith._imaging.memory import room_for
+from recordsmith._imaging.limits import check_pixels, room_for
 from recordsmith._imaging.picture import open_picture, pixels_of
 from recordsmith._imaging.pixels import Pixels
 

@@ -12,7 +12,7 @@ from recordsmith._arrays import Spans
 from recordsmith._imaging.exif import turned_upright
 from recordsmith._imaging.geometry import MIRRORED, Geometry, Window
 from recordsmith._imaging.kernel import decode_ordinary
-from recordsmith._imaging.memory import SMALL_PIXELS, room_for
+from recordsmith._imaging.limits import SMALL_PIXELS, room_for
 from recordsmith._imaging.picture import Picture
 from recordsmith._imaging.pixels import STRIP_PIXELS, Pixels, rows_of, with_channels
 

@@ -16,13 +16,12 @@ from numpy.typing import NDArray
 from recordsmith import _native
 from recordsmith._imaging.alpha import MayHaveAlpha, is_transparent
 from recordsmith._imaging.exif import mirrors, swaps_axes
-from recordsmith._imaging.former_colours import restored, table_in
-from recordsmith._imaging.limits import BadPicture
-from recordsmith._imaging.memory import room_for
+from recordsmith._imaging.limits import BadPicture, room_for
 from recordsmith._imaging.picture import Picture, open_picture
 from recordsmith._imaging.pillow import PillowPicture
 from recordsmith._imaging.pixels import Pixels, as_pixels, by_strips, finite, strips
 from recordsmith._imaging.png import Png
+from recordsmith._imaging.profiles import restored, table_in
 
 if TYPE_CHECKING:
     from PIL.Image import Image

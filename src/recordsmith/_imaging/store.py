@@ -8,10 +8,8 @@ from typing import Literal, cast
 from recordsmith._imaging.alpha import Blended, is_transparent
 from recordsmith._imaging.encode import encode_jpeg, encode_jpeg_as_tensorflow, encode_png
 from recordsmith._imaging.exif import turned_upright
-from recordsmith._imaging.former_colours import with_table
 from recordsmith._imaging.geometry import UPRIGHT, Fit, Geometry, Size, shorter_side_to, turned_size
-from recordsmith._imaging.limits import MAX_PIXELS, BadPicture, check_storable
-from recordsmith._imaging.memory import room_for
+from recordsmith._imaging.limits import MAX_PIXELS, BadPicture, check_storable, room_for
 from recordsmith._imaging.pairs import (
     Exact,
     exact_pixels,
@@ -24,7 +22,13 @@ from recordsmith._imaging.pairs import (
 from recordsmith._imaging.picture import Picture, open_picture
 from recordsmith._imaging.pixels import Pixels, as_pixels
 from recordsmith._imaging.png import Png
-from recordsmith._imaging.profiles import InSrgb, PictureFile, channels_in_file, conversion_of
+from recordsmith._imaging.profiles import (
+    InSrgb,
+    PictureFile,
+    channels_in_file,
+    conversion_of,
+    with_table,
+)
 from recordsmith._imaging.resize import resized, room_to_resize
 
 _BLENDED = "Transparent pictures blended onto a background"

@@ -33,10 +33,10 @@ _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 # The last two arguments of each handler are a format and its `va_list`.
 _ProcessHandler = CFUNCTYPE(None, c_char_p, c_void_p, c_void_p)
 _FileHandler = CFUNCTYPE(c_int, c_void_p, c_void_p, c_char_p, c_void_p, c_void_p)
-_Read = CFUNCTYPE(c_ssize_t, c_void_p, c_void_p, c_ssize_t)
-_Seek = CFUNCTYPE(c_uint64, c_void_p, c_uint64, c_int)
-_Close = CFUNCTYPE(c_int, c_void_p)
-_Size = CFUNCTYPE(c_uint64, c_void_p)
+_ReadCallback = CFUNCTYPE(c_ssize_t, c_void_p, c_void_p, c_ssize_t)
+_SeekCallback = CFUNCTYPE(c_uint64, c_void_p, c_uint64, c_int)
+_CloseCallback = CFUNCTYPE(c_int, c_void_p)
+_SizeCallback = CFUNCTYPE(c_uint64, c_void_p)
 _vsnprintf = CFUNCTYPE(c_int, c_char_p, c_size_t, c_void_p, c_void_p)(
     ("PyOS_vsnprintf", ctypes.pythonapi)
 )
@@ -127,8 +127,16 @@ def _first_complaint(data: bytes) -> str | None:
     def seek(_handle: int, offset: int, whence: int) -> int:
         return file.seek(min(offset, len(data)), whence)
 
-    handler, size = _FileHandler(complain), _Size(lambda _: len(data))
-    access = _Read(read), _Read(lambda *_: -1), _Seek(seek), _Close(lambda _: 0), size, None, None
+    handler, size = _FileHandler(complain), _SizeCallback(lambda _: len(data))
+    access = (
+        _ReadCallback(read),
+        _ReadCallback(lambda *_: -1),
+        _SeekCallback(seek),
+        _CloseCallback(lambda _: 0),
+        size,
+        None,
+        None,
+    )
     with ExitStack() as stack:
         options = c_void_p(_call("TIFFOpenOptionsAlloc", c_void_p))
         stack.callback(_call, "TIFFOpenOptionsFree", None, options)

@@ -92,15 +92,15 @@ class VirtualArchive(Protocol):
 
 
 Archive = DiskFile | VirtualArchive
-_Row = tuple[bytes, list[int]]
+_FileRow = tuple[bytes, list[int]]
 """A file's name, and its `FileLocation` as a plain list, which is quicker to make."""
 
 
-def _size(row: _Row) -> int:
+def _size(row: _FileRow) -> int:
     return row[1][0]
 
 
-def _key(row: _Row) -> tuple[object, ...]:
+def _key(row: _FileRow) -> tuple[object, ...]:
     return row[0], *row[1]
 
 
@@ -180,10 +180,10 @@ class Files:
         reads = (begun.get(_key(row), partial(self._content, row)) for row in self._rows())
         return (read() for read in reads)
 
-    def _rows(self) -> Iterator[_Row]:
+    def _rows(self) -> Iterator[_FileRow]:
         return zip(self.names.tolist(), self.locations.tolist(), strict=True)
 
-    def _content(self, row: _Row) -> bytes:
+    def _content(self, row: _FileRow) -> bytes:
         name, (size, mtime, archive, offset, deflated, crc) = row
         if archive == ABSENT:
             return read_unchanged((path_in(self.root, name), size, mtime), 0, size)
