@@ -82,7 +82,8 @@ class Pace:
         """Make one call, which moves `size` bytes, and learn from its time."""
         started = perf_counter()
         result = call(item)
-        self.note(perf_counter() - started, size)
+        if (seconds := perf_counter() - started) > _QUICK_SECONDS or self._slow_calls:
+            self.note(seconds, size)
         return result
 
     def note(self, seconds: float, size: int) -> None:
