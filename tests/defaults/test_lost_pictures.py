@@ -199,7 +199,7 @@ def numbers_in(out):
 
 
 @pytest.mark.parametrize("shard", ["data", "train-00000-of-00001"])
-@pytest.mark.parametrize("count", [1, 12])
+@pytest.mark.parametrize("count", [1, 4, 12])
 def test_loose_pictures_beside_parquet_files_stop(shard, count):
     save_packed("parquet", shard)
     save_photos("src", range(4, 4 + count), ())

@@ -10,6 +10,7 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec import structs
 
 from recordsmith._catalog.catalog import Catalog
@@ -70,8 +71,7 @@ def read_parquet_files(source: PictureSource, note: ExportNote = _NO_NOTE) -> Ca
         source.leave_out_loose(globs)
         return found
     loose = source.loose_pictures
-    rows = _count_pictures(_files_in(source), context) if source.path.is_dir() else 0
-    if rows and rows != len(list_whole(source.path, context).pictures):
+    if source.path.is_dir() and _hold_other_pictures(source):
         raise source.shards_or_loose(loose, globs)
     return None
 
@@ -92,7 +92,7 @@ def _read_files(
     """Read files, given by their names within the source. Return None if none holds pictures."""
     tables = {n: p for n, p in files.items() if p.suffix.lower() == ".parquet" and p.is_file()}
     found = {name: each for name, path in tables.items() if (each := _pictures(path, context))}
-    if all(column.is_empty() for each in found.values() for column in each.values()):
+    if not any(column.first_value() for each in found.values() for column in each.values()):
         return None
     splits = choose_files({name: tables[name] for name in found}, note.split_names, context)
     if without := [name for name in tables if name not in found]:
@@ -116,15 +116,24 @@ def _read_files(
     return without_hidden_labels(rows.collect(layout))
 
 
-def _count_pictures(files: Mapping[str, SourcePath], context: Context) -> int:
-    """Count the rows of the files that plainly hold pictures, and not just their paths."""
-    rows = 0
-    for path in files.values():
+def _hold_other_pictures(source: PictureSource) -> bool:
+    """Tell whether Parquet files plainly hold pictures, and the loose ones are not those unpacked.
+
+    Unpacked pictures are as many as the rows, and the first of each Parquet file is among them.
+    """
+    rows, firsts = 0, []
+    for path in _files_in(source).values():
         with suppress(Error):  # A file that cannot be read shows nothing.
-            for title, column in islice(_pictures(path, context).items(), 1):
-                if is_path_title(title) and not column.is_empty():
+            for title, column in islice(_pictures(path, source.context).items(), 1):
+                if is_path_title(title) and (first := column.first_value()):
                     rows += len(column.sizes())
-    return rows
+                    firsts.append(first)
+    if not rows:
+        return False
+    loose = list_whole(source.path, source.context).pictures
+    return rows != len(loose) or any(
+        first not in loose[np.flatnonzero(loose.sizes == len(first))].read() for first in firsts
+    )
 
 
 def _leave_out(names: Sequence[str], context: Context) -> None:

@@ -76,10 +76,11 @@ class ParquetColumn:
         if self._starts[-1] != metadata.num_rows or min([0, *counts, *self._bytes]) < 0:
             raise damaged(title, "its footer contradicts itself")
 
-    def is_empty(self) -> bool:
-        """Tell whether no row has bytes. This reads as far as the first that has."""
+    def first_value(self) -> bytes:
+        """Read as far as the first row that has bytes, and return them, or none if no row has."""
         with os_errors(f"read {self._title}"):
-            return not any(any(map(len, self._values(group))) for group in range(len(self._bytes)))
+            values = (value for group in range(len(self._bytes)) for value in self._values(group))
+            return bytes(next(filter(len, values), b""))
 
     def sizes(self) -> list[int]:
         """Guess each row's size by the mean of its group, since reading them all takes long."""
