@@ -19,7 +19,6 @@ from recordsmith._random import draw
 from recordsmith._sample import keys
 from recordsmith._sample.codecs import decode_value, to_records
 from recordsmith._sample.layout import Layout
-from recordsmith._sample.maps import find_maps
 from recordsmith._sample.pictures import ANY_PICTURE
 from recordsmith._sample.schema import Feature, Schema
 from recordsmith._text import brief, counted, some
@@ -121,7 +120,7 @@ class PictureChooser:
         If the pictures are `moving`, a value that may or may not be a map is an error.
         """
         with naming(self._records, range(len(self._records))):
-            maps, doubtful = find_maps(self._layout, list(pictures), self._candidates, named=named)
+            maps, doubtful = self._layout.maps(list(pictures), self._candidates, named=named)
         if doubtful and moving:
             key = doubtful[0]
             raise Error(

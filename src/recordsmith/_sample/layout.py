@@ -1,6 +1,5 @@
 """Which key of a record is the picture, the label or the name. All guessing of that ends here."""
 
-import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from recordsmith._arrays import Spans
 from recordsmith._errors import Error
 from recordsmith._sample import keys
 from recordsmith._sample.codecs import BadValueError, decode_value, sized_like, to_records
+from recordsmith._sample.maps import find_maps
 from recordsmith._sample.pictures import Raster, files_in, pyramid_side
 from recordsmith._sample.sample import Sample
 from recordsmith._sample.schema import Feature, Schema
@@ -150,6 +150,16 @@ class Layout:
         """The key of the main picture."""
         return next(iter(self.pictures), None)
 
+    def maps(
+        self, pictures: Sequence[str], candidates: Schema, *, named: bool
+    ) -> tuple[list[str], list[str]]:
+        """List the `candidates` that are maps of the `pictures`, and those that may or may not be.
+
+        Keys that the schema does not mark are judged by the examples. `named` says that the user
+        chose the pictures, in an order which may put a map first.
+        """
+        return find_maps(self._example_values, pictures, candidates, named=named)
+
     @cached_property
     def examples(self) -> list[dict[str, Any]]:
         """A few undecoded records, which show what the keys hold."""
@@ -178,6 +188,8 @@ class Layout:
 
     def picture_facts(self, file: bytes) -> dict[str, Any]:
         """Give the values of the keys that describe a main picture: its format, size and hash."""
+        import hashlib  # OpenSSL would add megabytes to every reader.
+
         if not (header := _imaging.probe(file)):
             return {}
         facts = zip(keys.PICTURE_FACTS, (*header, hashlib.sha256(file).hexdigest()), strict=True)
@@ -186,6 +198,13 @@ class Layout:
     def raster(self, key: str, record: Mapping[str, Any]) -> Raster:
         """Take the value under one key of an undecoded record for a picture."""
         return Raster(record[key], self.schema.get(key, Feature(None)), key, record)
+
+    def _example_values(self, key: str) -> list[Any]:
+        """Give a key's value in each example, with arrays decoded and picture files as they are."""
+        feature, values = self.schema[key], [record.get(key) for record in self.examples]
+        if not feature.dtype:
+            return values
+        return [decode_value(value, feature, row, key) for row, value in enumerate(values)]
 
     def _looks_like_label(self, key: str) -> bool:
         feature, role = self.schema[key], self.role(key)

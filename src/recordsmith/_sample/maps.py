@@ -1,9 +1,8 @@
 """Masks and depth maps beside the picture: finding them, and moving them with their values kept."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -15,8 +14,6 @@ from recordsmith._imaging.geometry import Geometry, Size
 from recordsmith._imaging.masks import read_mask, size_of
 from recordsmith._imaging.pairs import judge_second_pictures
 from recordsmith._imaging.picture import open_picture
-from recordsmith._sample.codecs import decode_value
-from recordsmith._sample.layout import Layout
 from recordsmith._sample.pictures import photo_pixels
 from recordsmith._sample.schema import Feature, Schema
 
@@ -43,13 +40,9 @@ def moved_map(
 
 
 def find_maps(
-    layout: Layout, pictures: Sequence[str], candidates: Schema, *, named: bool
+    values: Callable[[str], list[Any]], pictures: Sequence[str], candidates: Schema, *, named: bool
 ) -> tuple[list[str], list[str]]:
-    """List the `candidates` that are maps of the `pictures`, and those that may or may not be.
-
-    Keys that the schema does not mark are judged by the layout's examples. `named` says that the
-    user chose the pictures, in an order which may put a map first.
-    """
+    """Judge for `Layout.maps`, by the `values` that a few records have under each key."""
     possible = [
         key
         for key, feature in candidates.items()
@@ -58,7 +51,6 @@ def find_maps(
     maps, doubtful = [key for key in possible if candidates[key].exact], []
     if not pictures or not set(possible) - {*maps, pictures[0]}:
         return maps, []
-    values = partial(_example_values, layout)
     main, *others = (key for key in pictures if key not in maps)
     if named and others and _look_like_maps(values(main), values(others[0])):
         main = next((k for k in others if not _look_like_maps(values(k), values(main))), main)
@@ -87,14 +79,6 @@ def find_maps(
 
 def _is_file(value: Any) -> bool:
     return isinstance(value, bytes) and probe(value) is not None
-
-
-def _example_values(layout: Layout, key: str) -> list[Any]:
-    """Give a key's value in each example, with arrays decoded and picture files as they are."""
-    feature, values = layout.schema[key], [record.get(key) for record in layout.examples]
-    if not feature.dtype:
-        return values
-    return [decode_value(value, feature, row, key) for row, value in enumerate(values)]
 
 
 def _is_filled(value: Any) -> bool:
