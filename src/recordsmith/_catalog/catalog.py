@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog.classes import ClassNames
+from recordsmith._catalog.doubts import Check
 from recordsmith._sample.keys import FILENAME
 from recordsmith._storage.files import Files
 from recordsmith._tfrecord.decode import Kind
@@ -244,6 +245,11 @@ class Catalog:
     """The sound pictures that each split has lost, because another split has them too."""
     first_rows: Mapping[str, int] = field(default_factory=dict)
     """The row at which each reordered split has the source's first picture."""
+    checks: Sequence[Check] = ()
+    """What the reader leaves to be judged, in order, before the catalog may be used."""
+
+    def with_check(self, check: Check) -> Self:
+        return replace(self, checks=[*self.checks, check])
 
     def reordered(self, orders: Mapping[str, Ints]) -> Self:
         """Put the rows of some splits in another order."""

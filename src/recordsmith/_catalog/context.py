@@ -9,7 +9,7 @@ from recordsmith._catalog.doubts import Changes
 from recordsmith._errors import Error
 from recordsmith._storage.remote import SourcePath
 
-NO_LABELS = "none"
+NO_LABELS = NO_SEPARATOR = "none"
 Notice = Callable[[str], None]
 
 

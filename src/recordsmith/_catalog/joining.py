@@ -33,6 +33,7 @@ def join_splits(parts: Mapping[str, Catalog], context: Context) -> Catalog:
         class_names=list({name: None for part in every for name in part.class_names}),
         one_hot=any(part.one_hot for part in every),
         group_column=next(filter(None, (part.group_column for part in every)), None),
+        checks=[check for part in every for check in part.checks],
     )
 
 

@@ -14,7 +14,6 @@ import numpy as np
 from recordsmith._arrays import Ints
 from recordsmith._catalog.groups import is_group_title
 from recordsmith._dataset.file import RecordFile
-from recordsmith._dataset.manifest import Manifest
 from recordsmith._dataset.records import Joined, Records, View, layout_of
 from recordsmith._errors import Error, UsageError
 from recordsmith._random import draw, key
@@ -101,7 +100,8 @@ def require_fair_share(
     if groups is not None and not groups.any():
         groups = None
     layout, manifests = layout_of(records), [file.listed.manifest for file in files if file.listed]
-    group = None if groups is not None else _group_key(layout.schema, manifests)
+    named = [each.group_column for each in manifests if each.group_column is not None]
+    group = None if groups is not None else find_group_key(layout.schema, named)
     label = layout.label or layout.class_by_name
     problem = None
     if groups is not None:
@@ -146,11 +146,10 @@ def groups_in(files: Sequence[RecordFile], counts: Sequence[int]) -> Ints:
     )
 
 
-def _group_key(schema: Schema, manifests: Sequence[Manifest]) -> str | None:
-    plain = [name for name, feature in schema.items() if not (feature.shape or feature.encoding)]
-    if chosen := [each.group_column for each in manifests if each.group_column is not None]:
-        return next((name for name in plain if name in chosen), None)
-    return next(filter(is_group_title, plain), None)
+def find_group_key(schema: Schema, named: Sequence[object] = ()) -> str | None:
+    """Find the key of single values that builds have `named`, or else one titled like groups."""
+    plain = (name for name, feature in schema.items() if not (feature.shape or feature.encoding))
+    return next((n for n in plain if (n in named if named else is_group_title(n))), None)
 
 
 def _sampled_problem(

@@ -7,11 +7,12 @@ from itertools import chain, islice
 from pathlib import Path
 
 from recordsmith._catalog.catalog import Catalog
-from recordsmith._catalog.context import NO_LABELS, Context
+from recordsmith._catalog.context import Context
 from recordsmith._catalog.doubts import Changes, Doubt, doubt_of
+from recordsmith._catalog.doubts.folders import refuse_list_of_one_split, refuse_unread_folders
 from recordsmith._catalog.joining import without_hidden_labels
-from recordsmith._catalog.names import parent, raw, shown, stem, text
-from recordsmith._catalog.splits import is_split_word, name_splits, split_in, split_named
+from recordsmith._catalog.names import parent, raw, shown, text
+from recordsmith._catalog.splits import name_splits, split_in
 from recordsmith._catalog.tables import Table, TableFile, disk_table, listed_table
 from recordsmith._catalog.tables.files import (
     WORKBOOKS,
@@ -30,7 +31,6 @@ from recordsmith._catalog.trees.selection import refuse_near_misses
 from recordsmith._errors import Error
 from recordsmith._formats.format import Format, RowFormat
 from recordsmith._formats.pictures import PictureSource
-from recordsmith._sample.keys import CAPTION
 from recordsmith._storage.remote import SourcePath, source_path, started_from
 from recordsmith._storage.system import path_text
 from recordsmith._text import counted, some
@@ -127,8 +127,8 @@ def read_paths(
     if len(tables) == 1 and not context.split and not context.paths_only:
         _use_folder_splits(rows.store)
     source = rows.collect(layout)
-    _refuse_unread_folders(source, table.title, context)
-    return without_hidden_labels(source)
+    check = partial(refuse_unread_folders, source, table.title, context)
+    return without_hidden_labels(source).with_check(check)
 
 
 def _use_folder_splits(store: RowStore) -> None:
@@ -140,12 +140,8 @@ def _use_folder_splits(store: RowStore) -> None:
     splits = split_by_folders(store)
     if named and not splits and columns_called(roles.titles, named):
         raise Error(f"--split-column: the paths of {title} lie in no folders of splits")
-    if splits and not named and is_split_word(stem(raw(title))):
-        raise Doubt(
-            f"{title} is named after one split, but its pictures lie in those of {some(splits)}",
-            "To go by the folders",
-            {"split_column": str(roles.path + 1)},
-        ).otherwise("To put all into one", {"split_column": NO_SPLITS})
+    if splits and not named:
+        store.checks.append(partial(refuse_list_of_one_split, title, splits, roles.path))
     if splits:
         store.context.remark(f"The folders in the paths of {title} give the splits")
 
@@ -170,23 +166,6 @@ def _nearby_roots(home: SourcePath, cells: Sequence[str]) -> Iterator[Changes]:
             yield {"root": str(archive)}
     if not home.is_dir():  # It lies in an archive.
         yield {"root": str(above)}
-
-
-def _refuse_unread_folders(source: Catalog, title: str, context: Context) -> None:
-    """Raise if the rows have nothing to learn from, and their folders may be the classes."""
-    options, first = context.options, next(iter(source.splits.values()))
-    if context.paths_only or options.label_column or options.label_from or options.target_column:
-        return
-    if context.default_split != b"train" or any(
-        each.labels is not None or each.partners is not None or CAPTION in each.kept
-        for each in source.splits.values()
-    ):
-        return
-    folders = set(map(parent, first.files.names.tolist()))
-    if len({each for each in folders if each and not split_named(each[:-1])}) > 1:
-        problem = f"{title} has no labels, but its pictures lie in several folders"
-        doubt = Doubt(problem, "If those are the classes", {"label_from": "folder"}, guess=True)
-        raise doubt.otherwise("If there are no labels", {"label_column": NO_LABELS})
 
 
 FORMAT: RowFormat = Format(name="a list", detect=lambda source: source.is_table, read=_read_list)

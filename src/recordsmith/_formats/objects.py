@@ -134,6 +134,9 @@ def _choose_format(tree: Tree) -> tuple[Project, list[Project]]:
     if predictions and not any(map(_annotated, projects)):
         doubts.doubt_predictions(predictions, tree)
         projects, predictions = _read_formats(replace(tree, reads_predictions=True)), []
+    for project in projects:
+        while project.checks:  # A check holds on to its reader.
+            project.checks.pop(0)()
 
     def worth(project: Project) -> tuple[bool, bool, bool]:
         return (

@@ -181,6 +181,7 @@ def read_source(given: Any, context: Context) -> Catalog:
     source, rule = PictureSource(given, context), context.options.label_from
     for format in row_formats():
         if found := format.read_if_detected(source):
+            found = _checked(found)
             return labelled_by_path(found, rule) if rule else found
     listing = source.loose_pictures
     if context.paths_only:
@@ -189,9 +190,16 @@ def read_source(given: Any, context: Context) -> Catalog:
     refuse_unknown_encoding(listing, context)
     # The last of these formats takes any listing.
     readings = (format.read_if_detected(listing, context) for format in folder_formats())
-    found = next(filter(None, readings))
+    found = _checked(next(filter(None, readings)))
     _doubt_folders(found, source)
     return found
+
+
+def _checked(found: Catalog) -> Catalog:
+    """Run the checks that a reader has handed over, and let go of what they hold."""
+    for check in found.checks:
+        check()
+    return replace(found, checks=())
 
 
 def _doubt_folders(found: Catalog, source: PictureSource) -> None:

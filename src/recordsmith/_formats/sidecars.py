@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,15 +54,20 @@ def _read_sidecars(listing: Listing, context: Context) -> Catalog | None:
     field = sidecars.label_field
     source = sidecars.collect(folders.split_of, layout, labelled=folders.has_labels and not field)
     source = folders.complete(source, field or "cls")
-    # The classes are declared if the folders' names have become the labels.
-    if field and folders.has_labels and not source.declared_classes:
+    if field and folders.has_labels:
+        source = source.with_check(partial(_refuse_other_folders, source, field))
+    beside = (name for name in listing.others.names.tolist() if suffix(name) in SIDECAR_SUFFIXES)
+    return with_nearby_lists(source, listing.without(beside), context)
+
+
+def _refuse_other_folders(source: Catalog, field: str) -> None:
+    """Raise unless the folders' names have become the labels, which declares the classes."""
+    if not source.declared_classes:
         raise Doubt(
             f"the folders do not match the field {shown(field)} of the .json files",
             "To take the labels from that field",
             {"label_column": field},
         ).otherwise("To take them from the folders", {"label_from": "top"})
-    beside = (name for name in listing.others.names.tolist() if suffix(name) in SIDECAR_SUFFIXES)
-    return with_nearby_lists(source, listing.without(beside), context)
 
 
 def sample_key(name: bytes) -> bytes:

@@ -7,6 +7,7 @@ import tarfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -116,7 +117,7 @@ def _read_shards(listing: Listing, context: Context) -> Catalog:
     orphans = [] if chosen else [Fault(key, "no picture") for key in sorted(lone)]
     source = source.with_faults([*listing.faults, *orphans], split_of)
     if not (context.paths_only or context.options.label_from or context.options.label_column):
-        _refuse_unread_folders(source, tars)
+        source = source.with_check(partial(_refuse_unread_folders, source, tars))
     return replace(source, ignored=count_suffixes(listing.without(sidecars.names()).others))
 
 

@@ -49,7 +49,7 @@ def _read(tree: Tree) -> Project | None:
     project.has_outlines = bool(labels.lengths)
     project.remarks += labels.remarks()
     if not tree.options.trust_shapes:
-        labels.doubt_landmarks()
+        project.checks.append(labels.doubt_landmarks)
     if tree.options.keypoints:
         settings.give_points()
     project.listed = read_splits(settings.yamls.values(), project)

@@ -14,6 +14,7 @@ import msgspec
 
 from recordsmith._catalog.annotated.documents import Broken
 from recordsmith._catalog.classes import BACKGROUND, IGNORED
+from recordsmith._catalog.doubts import Check
 from recordsmith._catalog.names import parent, shown
 from recordsmith._errors import Error
 from recordsmith._imaging.geometry import Box
@@ -206,6 +207,8 @@ class Project:
     unread: list[Unread] = field(default_factory=list)
     predictions: list[bytes] = field(default_factory=list)
     """The files or folders that were passed over, since their boxes have scores."""
+    checks: list[Check] = field(default_factory=list)
+    """What the reader leaves to be judged, before a format is chosen."""
 
     @property
     def title(self) -> str:

@@ -20,6 +20,7 @@ from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.annotated.turns import headers, spread
 from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._catalog.doubts import Changes, Doubt
+from recordsmith._catalog.groups import places_of
 from recordsmith._catalog.names import common_folder, parent, shown, suffix, text
 from recordsmith._catalog.splits import split_in
 from recordsmith._catalog.trees.selection import literal
@@ -145,6 +146,18 @@ def _some_boxes(pictures: Pictures) -> _SomeBoxes:
     width, height, area, truncated, row_of = columns[:, 4:].T
     boxes = columns[:, :4] / columns[:, [4, 5, 4, 5]]
     return _SomeBoxes(boxes, area / (width * height), truncated > 0, row_of.astype(int).tolist())
+
+
+def doubt_shared_pictures(sources: Collection[Catalog]) -> None:
+    """Raise if sources that keep their unannotated pictures have some in common."""
+    places = [set(places_of(part.files)) for each in sources for part in each.splits.values()]
+    if sum(map(len, places)) > len(set().union(*places)):
+        raise Doubt(
+            "the splits' sources share their pictures, so --keep-unannotated would store those "
+            "of one split in another, as having no objects",
+            "To take each split's annotated pictures",
+            {"keep_unannotated": False},
+        )
 
 
 def doubt_predictions(predictions: Sequence[bytes], tree: Tree) -> None:

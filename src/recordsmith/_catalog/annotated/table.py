@@ -10,13 +10,12 @@ import numpy as np
 from recordsmith._arrays import Spans
 from recordsmith._catalog import classes
 from recordsmith._catalog.annotated import Entry, Project
+from recordsmith._catalog.annotated.doubts import doubt_shared_pictures
 from recordsmith._catalog.annotated.tree import Tree
 from recordsmith._catalog.catalog import Catalog, Fault, KeptColumn, Pictures
 from recordsmith._catalog.class_names import read_names
 from recordsmith._catalog.context import NO_LABELS, Context
-from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.doubts.classes import refuse_unseen
-from recordsmith._catalog.groups import places_of
 from recordsmith._catalog.joining import join_splits
 from recordsmith._catalog.names import raw, shown, stem, text
 from recordsmith._catalog.numbering import rename_classes_of_faults
@@ -40,14 +39,7 @@ def read_each_source(read: Callable[[SourcePath, Context], Catalog], context: Co
     order = sorted(source, key=lambda name: name != "train")
     parts = {name: read(source_path(source[name]), replace(context, split=name)) for name in order}
     if context.options.keep_unannotated:
-        places = [set(places_of(p.files)) for part in parts.values() for p in part.splits.values()]
-        if sum(map(len, places)) > len(set().union(*places)):
-            raise Doubt(
-                "the splits' sources share their pictures, so --keep-unannotated would store those "
-                "of one split in another, as having no objects",
-                "To take each split's annotated pictures",
-                {"keep_unannotated": False},
-            )
+        doubt_shared_pictures(parts.values())
     return join_splits(parts, context)
 
 

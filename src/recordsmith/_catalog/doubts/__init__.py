@@ -1,6 +1,7 @@
 """Doubts: reasons to stop before writing, because a source can be read in more than one way.
 
-The modules of this package only look at a catalog, and raise a `Doubt` or do nothing.
+The modules of this package only look, and raise a `Doubt` or do nothing. A reader raises one itself
+only where it has no reading to go on with. Otherwise it hands a `Check` over with its result.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +11,8 @@ from recordsmith._errors import Error
 
 Changes = Mapping[str, Any]
 """New values for some of a recipe's options."""
+Check = Callable[[], None]
+"""Looks at what a reader has found, once the source is read, and may raise a `Doubt`."""
 
 
 class Reading(NamedTuple):

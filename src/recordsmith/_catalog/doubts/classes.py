@@ -1,20 +1,24 @@
-"""Doubts about classes: those that train lacks or would lose, and folders mistaken for them."""
+"""Doubts about classes: those that train lacks or loses, and folders or cells mistaken for them."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from itertools import combinations
 
 import numpy as np
 
 from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.context import NO_LABELS, NO_SEPARATOR, SourceOptions
 from recordsmith._catalog.doubts import Changes, Doubt
 from recordsmith._catalog.names import JUST_PICTURES, SYNSET, base, parent, shown, stem, text
 from recordsmith._catalog.splits import Purpose, is_held_out, plain_splits, purpose_of
+from recordsmith._catalog.tables.cells import as_kind, has_fraction, looks_numeric
+from recordsmith._catalog.tables.titles import hints_at_labels, is_id_title, is_label_title, plain
 from recordsmith._errors import Error
 from recordsmith._text import caseless, some
 
 LAST_FOLDER = "([^/]+)/[^/]+$"
-UNLABELLED: Changes = {"label_column": "none"}
+UNLABELLED: Changes = {"label_column": NO_LABELS}
 OWN_CLASSES: Changes = {"own_classes": True}
 
 _SHARE_OF_FILES = re.compile(
@@ -40,7 +44,7 @@ _CIRCUMSTANCE = re.compile(
     re.IGNORECASE,
 )
 """How a picture was made. Nothing but such words tells `cat/indoor` from `indoor/cat`."""
-_ALPHABET = 10
+_ALPHABET, _FEW_CLASSES = 10, 20
 _SAMPLE = 1000
 
 _MEND_BAD_INPUTS = (
@@ -218,3 +222,88 @@ def refuse_emptied(source: Catalog, gaps: Mapping[str, Sequence[int]]) -> None:
     if lost:
         names = some(sorted(map(text, lost)))
         raise Error(f"no sound picture is left to train the class {names} on. {_MEND_BAD_INPUTS}")
+
+
+def refuse_measures_and_ids(
+    uses: Mapping[bytes, int], column: str, table: str, options: SourceOptions
+) -> None:
+    """Raise if a column's labels, whose rows `uses` counts, are measurements or ids."""
+    rows, kinds, named = sum(uses.values()), len(uses), bool(options.label_column)
+    numbers = all(map(looks_numeric, uses))
+    place = f"the column {shown(column)} of {table}"
+    target = {"target_column": column, **(UNLABELLED if named else {})}
+    decimals = numbers and any(map(has_fraction, uses))
+    mostly_own = kinds > max(rows / 2, 3)
+    surely = decimals and (mostly_own or kinds > max(_FEW_CLASSES, rows / 10))
+    if kinds == rows > 3 and not decimals and is_id_title(column) and not is_label_title(column):
+        raise _ids(place, "--class-names")
+    if named and not surely:
+        return
+    expected = column.isdecimal() or hints_at_labels(column)
+    if not decimals and kinds > max(
+        _FEW_CLASSES if expected or numbers else _FEW_CLASSES / 2, 0.9 * rows
+    ):
+        doubt = _ids(place, "--label-column")
+        raise doubt.otherwise("If they are numbers to predict", *([target] if numbers else []))
+    are_grades = kinds <= _FEW_CLASSES and is_label_title(column) and plain(column) != "target"
+    if surely or (decimals and not are_grades) or _are_amounts(uses, column):
+        raise Doubt(
+            f"{place} seems to hold measurements, not classes: {kinds:,} different numbers in "
+            f"{rows:,} rows, such as {shown(max(uses, key=len))}",
+            "To store them as the number to predict",
+            target,
+        ).otherwise("If they are classes", *([] if surely else [{"label_column": column}]))
+
+
+def _ids(place: str, way_out: str) -> Doubt:
+    problem = (
+        f"{place} seems to hold ids, not classes, since hardly two pictures share a value. If each "
+        f"is a class, say so with {way_out}"
+    )
+    return Doubt(problem, "To build without labels", UNLABELLED)
+
+
+def _are_amounts(uses: Mapping[bytes, int], title: str) -> bool:
+    """The numbers of classes start at 0 or 1 and have few gaps. Ages and prices do not."""
+    numbers = [int(cell) for cell in uses if cell and as_kind(cell, "int64") == cell]
+    few = min(_FEW_CLASSES / 2, max(_FEW_CLASSES / 4, 0.75 * sum(uses.values())))
+    if len(uses) <= few or len(numbers) < len(uses):
+        return False
+    if min(numbers) in (-1, 0, 1) and max(numbers) < 1.2 * len(numbers):
+        return False
+    if title.isdecimal() or is_id_title(title) or is_label_title(title):
+        return len(uses) > max(_FEW_CLASSES, sum(uses.values()) / 2) and plain(title) == "target"
+    return True
+
+
+def refuse_joined_labels(names: Collection[bytes], table: str) -> None:
+    """Raise if some of these labels seem to be several, with a sign between them."""
+    for separator in (b";", b",", b"+", b"/", b"&", b" "):
+        if any(separator in name for name in names) and _joins(separator, names):
+            example = min(name for name in names if separator in name)
+            raise Doubt(
+                f"it is unclear whether a label such as '{shown(example)}' in {table} is one class",
+                "If a picture has several labels",
+                {"label_separator": separator.decode()},
+            ).otherwise("If each cell is one class", {"label_separator": NO_SEPARATOR})
+
+
+def _joins(separator: bytes, names: Collection[bytes]) -> bool:
+    """Joined labels also occur alone, or in many combinations. The words of a name do not."""
+    every = {tuple(sorted(p.strip(b" []()'\"") for p in name.split(separator))) for name in names}
+    joined = [parts for parts in every if len(parts) > 1]
+    uses = Counter(part for parts in every for part in parts)
+
+    def hold_for_most(truths: Sequence[bool]) -> bool:
+        return 2 * sum(truths) > len(truths)
+
+    if hold_for_most([all((part,) in every for part in parts) for parts in joined]):
+        return True
+    if separator == b"," and any(name[:2] in (b"['", b'["') for name in names):
+        return bool(joined)
+    is_tight = not any(b", " in name for name in names)
+    if separator == b";" or (separator == b"," and is_tight):
+        return hold_for_most([any(uses[part] > 1 for part in parts) for parts in joined])
+    if len(uses) >= len(joined) or all(len(parts) == 2 for parts in joined):
+        return False
+    return hold_for_most([not every.isdisjoint(combinations(p, len(p) - 1)) for p in joined])

@@ -1,13 +1,13 @@
-"""Doubts about folders: masks among the pictures, and a held-out split built without its train."""
+"""Doubts about folders: masks among pictures, classes or splits that go unread, a missing train."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.classes import class_key
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.doubts import Doubt
-from recordsmith._catalog.doubts.classes import OWN_CLASSES
+from recordsmith._catalog.doubts.classes import OWN_CLASSES, UNLABELLED
 from recordsmith._catalog.names import (
     JUST_PICTURES,
     MASK_FOLDER,
@@ -19,19 +19,23 @@ from recordsmith._catalog.names import (
     parent,
     raw,
     shown,
+    stem,
     suffix,
     text,
 )
 from recordsmith._catalog.splits import (
+    is_split_word,
     name_splits,
     plain_splits,
     split_in,
     split_named,
     train_and_others,
 )
+from recordsmith._catalog.tables.splits import NO_SPLITS
 from recordsmith._catalog.trees.listing import Listing
 from recordsmith._catalog.trees.resolver import FileTree, open_tree
 from recordsmith._catalog.trees.selection import literal
+from recordsmith._sample.keys import CAPTION
 from recordsmith._storage.remote import SourcePath, without_dots
 from recordsmith._storage.system import path_text
 from recordsmith._text import some
@@ -120,3 +124,30 @@ def _folders_in(tree: FileTree, folder: bytes) -> list[bytes]:
 
 def _in_order(classes: Iterable[bytes]) -> list[str]:
     return [class_key(name) for name in sorted(normalize(text(name)) for name in classes)]
+
+
+def refuse_unread_folders(source: Catalog, title: str, context: Context) -> None:
+    """Raise if the rows have nothing to learn from, and their folders may be the classes."""
+    options, first = context.options, next(iter(source.splits.values()))
+    if context.paths_only or options.label_column or options.label_from or options.target_column:
+        return
+    if context.default_split != b"train" or any(
+        each.labels is not None or each.partners is not None or CAPTION in each.kept
+        for each in source.splits.values()
+    ):
+        return
+    folders = set(map(parent, first.files.names.tolist()))
+    if len({each for each in folders if each and not split_named(each[:-1])}) > 1:
+        problem = f"{title} has no labels, but its pictures lie in several folders"
+        doubt = Doubt(problem, "If those are the classes", {"label_from": "folder"}, guess=True)
+        raise doubt.otherwise("If there are no labels", UNLABELLED)
+
+
+def refuse_list_of_one_split(title: str, splits: Sequence[str], path_column: int) -> None:
+    """Raise if a list such as `train.csv` has been dealt into `splits` by its paths' folders."""
+    if is_split_word(stem(raw(title))):
+        raise Doubt(
+            f"{title} is named after one split, but its pictures lie in those of {some(splits)}",
+            "To go by the folders",
+            {"split_column": str(path_column + 1)},
+        ).otherwise("To put all into one", {"split_column": NO_SPLITS})

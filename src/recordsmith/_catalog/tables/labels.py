@@ -7,18 +7,17 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import combinations
+from functools import partial
 from typing import NamedTuple
 
 from recordsmith._catalog.catalog import Label
-from recordsmith._catalog.context import NO_LABELS, Context, SourceOptions
-from recordsmith._catalog.doubts import Doubt
+from recordsmith._catalog.context import Context
+from recordsmith._catalog.doubts import Check
+from recordsmith._catalog.doubts.classes import refuse_joined_labels, refuse_measures_and_ids
 from recordsmith._catalog.names import normalize, shown, text
 from recordsmith._catalog.splits import is_held_out
 from recordsmith._catalog.tables import BadCell, ListCell, Row, Table
 from recordsmith._catalog.tables.cells import (
-    as_kind,
-    has_fraction,
     is_error,
     is_flag,
     is_no_value,
@@ -26,10 +25,8 @@ from recordsmith._catalog.tables.cells import (
     looks_numeric,
     plain_numbers,
 )
-from recordsmith._catalog.tables.titles import hints_at_labels, is_id_title, is_label_title, plain
 from recordsmith._text import whole_number
 
-NO_SEPARATOR = "none"
 _FEW = 20
 _HIDDEN = {b"-1", b"-1.0"}
 _RARE = 0.02
@@ -114,12 +111,13 @@ class LabelMeanings(NamedTuple):
     """The labels of the cells that mean something other than their text."""
     slips: dict[Label, str]
     """The cells that are no labels, with the reasons."""
+    checks: Sequence[Check] = ()
+    """These raise if the cells are no labels at all, or can be read in two ways."""
 
 
 def label_meanings(
     cells: Sequence[Label], column: str, table: Table, context: Context
 ) -> LabelMeanings:
-    """Raise if the cells are no labels at all, or can be read in two ways."""
     options, given = context.options, context.options.class_names
     uses = Counter(cell for cell in cells if cell and isinstance(cell, bytes))
     # An export lists its classes, whatever their names look like.
@@ -147,14 +145,15 @@ def label_meanings(
         numbers = names
     if given or not names:
         return LabelMeanings(labels, slips)
+    checks: list[Check] = []
     if not (context.split and is_held_out(context.split)):  # It may have one picture a class.
         counts = Counter[bytes]()
         for name, number in zip(names, numbers, strict=True):
             counts[number.removesuffix(b".0")] += uses[name]
-        _refuse_measures_and_ids(counts, column, table.title, options)
+        checks.append(partial(refuse_measures_and_ids, counts, column, table.title, options))
     if not options.label_separator:
-        _refuse_joined_labels(numbers, table.title)
-    return LabelMeanings(labels, slips)
+        checks.append(partial(refuse_joined_labels, numbers, table.title))
+    return LabelMeanings(labels, slips, checks)
 
 
 def _split_at_bars(cell: bytes) -> tuple[bytes, ...]:
@@ -191,86 +190,3 @@ def _gaps_among_words(labels: Collection[bytes]) -> set[bytes]:
     forms = {(len(name), len(name) > 1 and name.isupper()) for name in labels if name not in marks}
     codes = {name for name in marks if len(name) < 3 and name != b"na"}
     return marks - {name for name in codes if (len(name), name.isupper()) in forms}
-
-
-def _refuse_measures_and_ids(
-    uses: Mapping[bytes, int], column: str, table: str, options: SourceOptions
-) -> None:
-    """Raise if a column's labels, whose rows `uses` counts, are measurements or ids."""
-    rows, kinds, named = sum(uses.values()), len(uses), bool(options.label_column)
-    numbers = all(map(looks_numeric, uses))
-    place = f"the column {shown(column)} of {table}"
-    target = {"target_column": column, **({"label_column": NO_LABELS} if named else {})}
-    decimals = numbers and any(map(has_fraction, uses))
-    mostly_own = kinds > max(rows / 2, 3)
-    surely = decimals and (mostly_own or kinds > max(_FEW, rows / 10))
-    if kinds == rows > 3 and not decimals and is_id_title(column) and not is_label_title(column):
-        raise _ids(place, "--class-names")
-    if named and not surely:
-        return
-    expected = column.isdecimal() or hints_at_labels(column)
-    if not decimals and kinds > max(_FEW if expected or numbers else _FEW / 2, 0.9 * rows):
-        doubt = _ids(place, "--label-column")
-        raise doubt.otherwise("If they are numbers to predict", *([target] if numbers else []))
-    are_grades = kinds <= _FEW and is_label_title(column) and plain(column) != "target"
-    if surely or (decimals and not are_grades) or _are_amounts(uses, column):
-        raise Doubt(
-            f"{place} seems to hold measurements, not classes: {kinds:,} different numbers in "
-            f"{rows:,} rows, such as {shown(max(uses, key=len))}",
-            "To store them as the number to predict",
-            target,
-        ).otherwise("If they are classes", *([] if surely else [{"label_column": column}]))
-
-
-def _ids(place: str, way_out: str) -> Doubt:
-    problem = (
-        f"{place} seems to hold ids, not classes, since hardly two pictures share a value. If each "
-        f"is a class, say so with {way_out}"
-    )
-    return Doubt(problem, "To build without labels", {"label_column": NO_LABELS})
-
-
-def _are_amounts(uses: Mapping[bytes, int], title: str) -> bool:
-    """The numbers of classes start at 0 or 1 and have few gaps. Ages and prices do not."""
-    numbers = [int(cell) for cell in uses if cell and as_kind(cell, "int64") == cell]
-    few = min(_FEW / 2, max(_FEW / 4, 0.75 * sum(uses.values())))
-    if len(uses) <= few or len(numbers) < len(uses):
-        return False
-    if min(numbers) in (-1, 0, 1) and max(numbers) < 1.2 * len(numbers):
-        return False
-    if title.isdecimal() or is_id_title(title) or is_label_title(title):
-        return len(uses) > max(_FEW, sum(uses.values()) / 2) and plain(title) == "target"
-    return True
-
-
-def _refuse_joined_labels(names: Collection[bytes], table: str) -> None:
-    """Raise if some of these labels seem to be several, with a sign between them."""
-    for separator in (b";", b",", b"+", b"/", b"&", b" "):
-        if any(separator in name for name in names) and _joins(separator, names):
-            example = min(name for name in names if separator in name)
-            raise Doubt(
-                f"it is unclear whether a label such as '{shown(example)}' in {table} is one class",
-                "If a picture has several labels",
-                {"label_separator": separator.decode()},
-            ).otherwise("If each cell is one class", {"label_separator": NO_SEPARATOR})
-
-
-def _joins(separator: bytes, names: Collection[bytes]) -> bool:
-    """Joined labels also occur alone, or in many combinations. The words of a name do not."""
-    every = {tuple(sorted(p.strip(b" []()'\"") for p in name.split(separator))) for name in names}
-    joined = [parts for parts in every if len(parts) > 1]
-    uses = Counter(part for parts in every for part in parts)
-
-    def hold_for_most(truths: Sequence[bool]) -> bool:
-        return 2 * sum(truths) > len(truths)
-
-    if hold_for_most([all((part,) in every for part in parts) for parts in joined]):
-        return True
-    if separator == b"," and any(name[:2] in (b"['", b'["') for name in names):
-        return bool(joined)
-    is_tight = not any(b", " in name for name in names)
-    if separator == b";" or (separator == b"," and is_tight):
-        return hold_for_most([any(uses[part] > 1 for part in parts) for parts in joined])
-    if len(uses) >= len(joined) or all(len(parts) == 2 for parts in joined):
-        return False
-    return hold_for_most([not every.isdisjoint(combinations(p, len(p) - 1)) for p in joined])

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 
-from recordsmith._catalog.context import NO_LABELS, Context
+from recordsmith._catalog.context import NO_LABELS, NO_SEPARATOR, Context
 from recordsmith._catalog.doubts import Changes, Doubt, doubt_of
 from recordsmith._catalog.groups import is_group_title
 from recordsmith._catalog.names import is_picture, normalize, parent, raw, shown
@@ -12,7 +12,7 @@ from recordsmith._catalog.splits import train_and_others
 from recordsmith._catalog.tables.cells import is_yes
 from recordsmith._catalog.tables.columns import TableColumn, TableStart, sample_columns, some_names
 from recordsmith._catalog.tables.groups import NO_GROUPS
-from recordsmith._catalog.tables.labels import NO_SEPARATOR, LabelReader, is_object
+from recordsmith._catalog.tables.labels import LabelReader, is_object
 from recordsmith._catalog.tables.splits import (
     NO_SPLITS,
     SplitReader,

@@ -12,6 +12,7 @@ import numpy as np
 from recordsmith._arrays import Spans
 from recordsmith._catalog.catalog import Catalog, Fault, KeptColumn, Label, Pictures, label_text
 from recordsmith._catalog.context import Context
+from recordsmith._catalog.doubts import Check
 from recordsmith._catalog.names import parent, raw, shown
 from recordsmith._catalog.splits import name_splits, rank, split_in
 from recordsmith._catalog.tables import Row, Table
@@ -66,6 +67,7 @@ class RowStore:
         """The splits that are a column's own words, and have yet to be named."""
         self.paired_splits: set[bytes] = set()
         """The splits in which every row needs a second picture."""
+        self.checks: list[Check] = []
 
     @property
     def title(self) -> str:
@@ -190,15 +192,17 @@ def make_catalog(store: RowStore, layout: str) -> Catalog:
         class_names=class_names,
         one_hot=last.one_hot,
         group_column=groups.title if groups else None,
+        checks=store.checks,
     )
 
 
 def _interpret_labels(store: RowStore, column: str | None) -> dict[int, str]:
     """Give the cells of labels their meaning. Return why some rows' cells are no labels."""
-    cells, (meant, slips) = store.labels, LabelMeanings({}, {})
+    cells, (meant, slips, checks) = store.labels, LabelMeanings({}, {})
     if column:
         table = next((each for each in store.tables if each.decimal_comma), store.tables[0])
-        meant, slips = label_meanings(cells, column, table, store.context)
+        meant, slips, checks = label_meanings(cells, column, table, store.context)
+    store.checks += checks
     labelled = set(compress(store.splits, (meant.get(cell, cell) for cell in cells)))
     store.labels = [
         meant.get(cell, cell) if line and split in labelled else b""
@@ -309,6 +313,8 @@ def _refuse_empty_splits(store: RowStore, filled: Set[bytes]) -> None:
         b for b in store.bad_rows if not filled or (b.split not in filled and split_in(b.split))
     ]
     if lost:
+        for check in store.checks:  # No catalog will carry them, and one may name the cause.
+            check()
         _, split, fault = min(lost, key=_place)
         rows = f"no row of {store.title}" + (f" for {shown(split)}" if filled else "")
         raise Error(f"{rows} can be used ({shown(fault.name)}, {fault.reason})")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from recordsmith._catalog.catalog import Catalog, Label
 from recordsmith._catalog.context import Context
@@ -84,7 +85,10 @@ class FolderFacts:
         if alike and self._labels:
             source = replace(source, declared_classes=self._found.declared_classes, class_names=())
         else:
-            self._refuse_misplaced(source, {label for _, label in pairs}, label_column)
+            classes = {label for _, label in pairs}
+            source = source.with_check(
+                partial(self._refuse_misplaced, source, classes, label_column)
+            )
         return replace(source, splits=splits)
 
     def _refuse_misplaced(self, source: Catalog, classes: set[Label], column: str | None) -> None:

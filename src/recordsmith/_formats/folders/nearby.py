@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate, zip_longest
 
 from recordsmith._catalog.catalog import Catalog, label_text
@@ -34,23 +34,36 @@ _LARGEST_JSON = 50_000_000
 
 
 def with_nearby_lists(source: Catalog, listing: Listing, context: Context) -> Catalog:
-    """Take groups from the lists, and raise if one has other labels or splits than the folders."""
+    """Take groups from the lists, and leave a check that they say nothing else."""
     options, lists = context.options, _find_lists(listing)
-    wants_labels = not options.label_from and options.label_column != NO_LABELS
-    false_classes = wants_labels and only_store_files(source)
+    false_classes = _wants_labels(context) and only_store_files(source)
     places = _places(source, labelled=not false_classes) if lists else {}
     reader = NearbyListReader(listing, places, context)
     read = list(filter(None, map(reader.read, lists[:_MOST_READ])))
+    source = source.with_check(partial(_refuse_unread, source, listing, lists, read, context))
+    return source if options.group_column or source.group_column else _grouped(source, read)
+
+
+def _wants_labels(context: Context) -> bool:
+    return not context.options.label_from and context.options.label_column != NO_LABELS
+
+
+def _refuse_unread(
+    source: Catalog, listing: Listing, lists: list[bytes], read: list[NearbyList], context: Context
+) -> None:
+    """Raise if one of the `lists` has other labels or splits than the folders."""
+    wants_labels = _wants_labels(context)
     labelling = [each.name for each in read if wants_labels and each.has_labels()]
     splitting = [each.name for each in read if not context.split and each.holds_out()]
     rest = listing.without(each.name for each in read)
-    if wants_labels and (false_classes or all(p.labels is None for p in source.splits.values())):
+    unlabelled = all(part.labels is None for part in source.splits.values())
+    if wants_labels and (unlabelled or only_store_files(source)):
         labelling += _named_as_labels(rest, lists)
     if not context.split and list(source.splits) == ["train"]:
         splitting += _named_as_splits(rest)
     if not (unread := list(dict.fromkeys(labelling + splitting))):
         _mention_annotations(rest.without(_of_classes(source, rest, lists)), context)
-        return source if options.group_column or source.group_column else _grouped(source, read)
+        return
     what = "labels and splits" if labelling and splitting else "labels" if labelling else "splits"
     known = {*unread, *(each.name for each in read if split_in(base(each.name)))}
     usable = [name for name in lists if name in known and suffix(name) != b".json"]

@@ -11,8 +11,8 @@ import numpy as np
 from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog.catalog import Catalog, KeptColumn, Pictures
 from recordsmith._catalog.copies import CopySearch
-from recordsmith._catalog.groups import is_group_title
 from recordsmith._catalog.partition import NONE, SplitOptions
+from recordsmith._dataset.selection import find_group_key
 from recordsmith._engine.plan import Request
 from recordsmith._engine.recipe import Recipe
 from recordsmith._errors import Error
@@ -102,8 +102,7 @@ def _group_key(sources: Sequence[SourceSplit], option: str | None) -> str | None
     """Find the key whose values are the groups, as `--group-column` asks."""
     schema = {key: one for source in sources for key, one in source.layout.schema.items()}
     if option is None:
-        plain = (key for key, one in schema.items() if not one.shape and not one.encoding)
-        return next(filter(is_group_title, plain), None)
+        return find_group_key(schema)
     if option != NONE and option not in schema:
         raise Error(
             f"--group-column: the records have no {printable(option)}, only "
