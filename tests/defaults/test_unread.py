@@ -28,6 +28,25 @@ def test_cubs_flags_give_the_splits(source):
     assert numbers() == {"train": [0, 1, 2, 5, 7], "test": [3, 4, 6], "unlisted": [8]}
 
 
+@pytest.mark.parametrize("source", ["cub/birds/images", "cub.tar/birds/images", "birds.zip/images"])
+def test_cubs_flags_beside_the_source_stop_the_build(source):
+    birds("11100101")
+    make_archive("birds", "zip", "cub/birds")
+    save_photos("cub/birds/crops", range(20, 24))
+    make_archive("cub", "tar", "cub")
+    flagged, plain = stops(f"images {source} -o out", "train_test_split.txt", commands=2)
+    assert numbers(flagged) == {"train": [0, 1, 2, 5, 7], "test": [3, 4, 6], "unlisted": [8]}
+    assert numbers(plain) == {"train": list(range(9))}
+
+
+@pytest.mark.parametrize("source", ["train=cub/birds/images", "cub/birds/crops"])
+def test_cubs_flags_do_not_stop_a_named_split_or_other_pictures(source):
+    birds("11100101")
+    save_photos("cub/birds/crops", range(9))
+    builds(f"images {source} -o out")
+    assert numbers() == {"train": list(range(9))}
+
+
 @pytest.mark.parametrize("flags", ["11100", "11100102"])
 def test_flags_that_do_not_fit_stop_the_build(flags):
     birds(flags)

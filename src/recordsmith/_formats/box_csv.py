@@ -216,7 +216,7 @@ class _BoxTable:
         annotations, mixed = {}, set()
         for entry, rows in by_entry.items():
             if entry.fault:
-                entry = entry.bad(f"{title}: line {rows[0].line}: {entry.fault}")
+                entry = entry._replace(fault=f"{title}: line {rows[0].line}: {entry.fault}")
             for column in () if entry.fault else of_groups:
                 first, *more = {group_name(row.cell(column.index)) for row in rows} - {""} or {""}
                 groups[column.title][entry.picture] = raw(first)

@@ -218,7 +218,7 @@ def _nothing_found(tree: Tree, projects: list[Project]) -> Error:
     formats, path = f"{', '.join(names)} or {last}", tree.listing.path
     if faults:
         problem = f"no annotation can be used:{list_faults(faults)}"
-        if not any("no such picture" in fault.reason for fault in faults):
+        if not any(entry.lacks_picture for each in projects for entry in each.entries):
             return Error(problem)
     elif of_tables:
         return Error(of_tables[0])

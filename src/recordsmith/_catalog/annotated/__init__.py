@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
 
-from recordsmith._catalog.annotated.documents import Broken
+from recordsmith._catalog.annotated.documents import Broken, NoPicture
 from recordsmith._catalog.classes import BACKGROUND, IGNORED
 from recordsmith._catalog.doubts import Check
 from recordsmith._catalog.names import parent, shown
@@ -103,6 +103,7 @@ class Entry(NamedTuple):
     classes: frozenset[str] = frozenset()
     id: str | None = None
     fault: str | None = None
+    lacks_picture: bool = False
 
     def saying(self, annotation: Annotation) -> Self:
         """Return the entry with this annotation, or raise if its numbers fit no picture."""
@@ -112,8 +113,9 @@ class Entry(NamedTuple):
         packed = bytes(memoryview(msgspec.json.encode(annotation)))
         return self._replace(annotation=packed, classes=classes)
 
-    def bad(self, reason: object) -> Self:
-        return self._replace(fault=str(reason))
+    def bad(self, reason: object, place: str = "") -> Self:
+        fault = f"{place}: {reason}" if place else str(reason)
+        return self._replace(fault=fault, lacks_picture=isinstance(reason, NoPicture))
 
 
 def check_numbers(annotation: Annotation) -> None:

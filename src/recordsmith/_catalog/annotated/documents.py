@@ -37,6 +37,10 @@ class Broken(Error):
     """A file cannot be understood. The message follows the file's name."""
 
 
+class NoPicture(Broken):
+    """The picture that a file is about is not where it was sought."""
+
+
 @contextmanager
 def stopping_at(name: object) -> Iterator[None]:
     """Stop the build if this file is broken, since it is about more than one picture."""

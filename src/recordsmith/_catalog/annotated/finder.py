@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import cast
 from urllib.parse import unquote_to_bytes
 
-from recordsmith._catalog.annotated.documents import Broken
+from recordsmith._catalog.annotated.documents import Broken, NoPicture
 from recordsmith._catalog.names import (
     JUST_PICTURES,
     MASK_FOLDER,
@@ -72,7 +72,7 @@ class PictureFinder:
             found = self._named(typed := unquote_to_bytes(typed).replace(b"?d=", b""))
         found = [name for name in found if not self._is_mask_of_missing(name, typed, origin)]
         if not found:
-            raise Broken("no such picture")
+            raise NoPicture("no such picture")
         if len(found) > 1:
             ranked = sorted((self._rank(name, typed, origin), name) for name in found)
             if ranked[-1][0] == ranked[-2][0]:
@@ -81,7 +81,7 @@ class PictureFinder:
             found = [ranked[-1][1]]
         own, there = _split_of(origin), _split_of(parent(found[0]))
         if own and there and own != there != _split_of(typed) and own in self._splits:
-            raise Broken(f"no such picture, though another split's folder has {shown(found[0])}")
+            raise NoPicture(f"no such picture, though another split's folder has {shown(found[0])}")
         path, fit = _backwards(parent(typed)), _fit(parent(typed), parent(found[0]))
         if len(path) > fit and path[: fit + 1] in self._endings:
             raise _elsewhere(found[0])
@@ -157,7 +157,9 @@ class PictureFinder:
             # One video's frame 7 is missing, and that of another video must not take its place.
             usual = min(best["from", parent(origin)], best["to", parent(found)])
             if nearness[origin] < usual or parent(found) in astray[parent(origin)]:
-                pairs[origin] = Broken("no such picture in the folder that its neighbours describe")
+                pairs[origin] = NoPicture(
+                    "no such picture in the folder that its neighbours describe"
+                )
             elif (owner := owners.setdefault(found, origin)) != origin:
                 pairs[origin] = Broken(f"{shown(owner)} is about {shown(found)} too")
                 if nearness[owner] == nearness[origin]:
@@ -217,7 +219,7 @@ def _is_meant(folder: bytes, typed: bytes, origin: bytes) -> bool:
 
 
 def _elsewhere(picture: bytes) -> Broken:
-    return Broken(f"no such picture, though another folder has {shown(picture)}")
+    return NoPicture(f"no such picture, though another folder has {shown(picture)}")
 
 
 def _folder_of(typed: bytes) -> bytes:

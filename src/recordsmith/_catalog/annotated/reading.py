@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 
 from recordsmith._catalog.annotated import Annotation, Entry, Project, Unread
@@ -70,11 +71,11 @@ def read_sidecars(
                 project.entries.append(entry._replace(picture=pairs.picture_of(sidecar)))
         except Broken as error:
             if sidecar.picture or mark.search(sidecar.data):
-                reason = str(error)
+                place = ""
                 with suppress(Broken):
                     entry = entry._replace(picture=pairs.picture_of(sidecar))
-                    reason = f"{shown(name)}: {error}"
-                project.entries.append(entry.bad(reason))
+                    place = shown(name)
+                project.entries.append(entry.bad(error, place))
     return project
 
 
@@ -146,7 +147,8 @@ class _SidecarPairs:
         if sidecar.picture:
             return sidecar.picture
         name = sidecar.name
-        unpaired = Broken(str(self._pairs[name]))
+        unpaired = copy(self._pairs[name])  # A raised error holds on to its frames.
+        assert isinstance(unpaired, Broken)
         try:
             picture = self._finder.find(raw(sidecar.stated_path), parent(name))
         except Broken:

@@ -32,9 +32,9 @@ from recordsmith._catalog.splits import (
     train_and_others,
 )
 from recordsmith._catalog.tables.splits import NO_SPLITS
-from recordsmith._catalog.trees.listing import Listing
-from recordsmith._catalog.trees.resolver import FileTree, open_tree
-from recordsmith._catalog.trees.selection import literal
+from recordsmith._catalog.trees.listing import Listing, list_whole
+from recordsmith._catalog.trees.resolver import FileTree, ListedTree, folder_tree, open_tree
+from recordsmith._catalog.trees.selection import Selection, literal
 from recordsmith._sample.keys import CAPTION
 from recordsmith._storage.remote import SourcePath, without_dots
 from recordsmith._storage.system import path_text
@@ -115,6 +115,27 @@ def refuse_other_numbers(source: Catalog, path: SourcePath, context: Context) ->
                 "To build both under one numbering",
                 {"source": both},
             ).otherwise("To number its classes alone", OWN_CLASSES)
+
+
+def refuse_splits_above(listing: Listing, files: Sequence[bytes], context: Context) -> None:
+    """Raise if the source is an `images/`, and all these `files`, which split it, lie beside it."""
+    path = listing.path / path_text(listing.wrapper)
+    path = without_dots(path.absolute()) if path.name in ("", "..") else path
+    excluded = Selection((), context.options.exclude).excludes
+    if not JUST_PICTURES.fullmatch(own := raw(path.name)) or any(map(excluded, files)):
+        return
+    if listing.wrapper:
+        tree: FileTree = ListedTree(list_whole(listing.path, context), parent(listing.wrapper[:-1]))
+    else:
+        tree = folder_tree(path.parent)
+    if not any(isinstance(tree.find(name), str) for name in files):
+        others = (f"/{literal(name)}/*" for name in _folders_in(tree, b"") if name != own)
+        raise Doubt(
+            f"the splits in {shown(path.parent / path_text(files[0]))} would go unread, since it "
+            "lies outside the source",
+            "To use them",
+            {**context.instead(str(path.parent)), **context.excluding(*others)},
+        ).otherwise("To go by the folders alone", context.excluding(literal(files[0])))
 
 
 def _folders_in(tree: FileTree, folder: bytes) -> list[bytes]:

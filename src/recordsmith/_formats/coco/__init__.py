@@ -323,7 +323,7 @@ def _add_entries(
             )
         except Broken as error:
             entry = entry.bad(f"{title}: {error}")
-        project.entries.append(entry if isinstance(own, bytes) else entry.bad(f"{title}: {own}"))
+        project.entries.append(entry if isinstance(own, bytes) else entry.bad(own, title))
     project.faults += [Entry(main.name, main.name, split).bad(each) for each in main.orphans()]
     project.has_flags |= main.has_flags
     project.also_read.update(file.name for file in (main, *others))

@@ -12,6 +12,7 @@ from recordsmith._catalog.classes import class_key
 from recordsmith._catalog.context import NO_LABELS, Context
 from recordsmith._catalog.doubts import Changes, Doubt
 from recordsmith._catalog.doubts.classes import only_store_files
+from recordsmith._catalog.doubts.folders import refuse_splits_above
 from recordsmith._catalog.doubts.lists import OF_LABELS, FolderPlace, NearbyList, NearbyListReader
 from recordsmith._catalog.names import base, is_table, parent, suffix, text, top_folder
 from recordsmith._catalog.splits import is_held_out, split_in, split_named
@@ -19,7 +20,7 @@ from recordsmith._catalog.tables.files import SUFFIXES
 from recordsmith._catalog.tables.groups import find_groups
 from recordsmith._catalog.trees.listing import Folder, Listing
 from recordsmith._catalog.trees.selection import literal
-from recordsmith._formats.folders.splits import SPLIT_FLAGS, unwrapped
+from recordsmith._formats.folders.splits import FLAGGED_PATHS, SPLIT_FLAGS, unwrapped
 from recordsmith._text import some
 
 VAL_ANNOTATIONS = b"val_annotations.txt"
@@ -61,6 +62,8 @@ def _refuse_unread(
         labelling += _named_as_labels(rest, lists)
     if not context.split and list(source.splits) == ["train"]:
         splitting += _named_as_splits(rest)
+        if not (labelling or splitting):
+            refuse_splits_above(listing, (SPLIT_FLAGS, FLAGGED_PATHS), context)
     if not (unread := list(dict.fromkeys(labelling + splitting))):
         _mention_annotations(rest.without(_of_classes(source, rest, lists)), context)
         return

@@ -33,7 +33,7 @@ from recordsmith._catalog.trees.selection import literal
 from recordsmith._formats.hub import README, read_configurations
 from recordsmith._text import counted, some
 
-SPLIT_FLAGS = b"train_test_split.txt"
+SPLIT_FLAGS, FLAGGED_PATHS = b"train_test_split.txt", b"images.txt"
 _SPLITS = {b"1": "train", b"0": "test"}
 
 
@@ -199,7 +199,7 @@ def splits_by_flags(listing: Listing, top: Folder) -> dict[str, Ints] | None:
     tables = [name for name in listing.others.names.tolist() if base(name) == SPLIT_FLAGS]
     if len(tables) != 1:
         return None
-    flags, paths = _by_id(listing, tables[0]), _by_id(listing, parent(tables[0]) + b"images.txt")
+    flags, paths = _by_id(listing, tables[0]), _by_id(listing, parent(tables[0]) + FLAGGED_PATHS)
     if flags.keys() != paths.keys() or set(flags.values()) != _SPLITS.keys():
         return None
     listed = {_in_class(path): _SPLITS[flags[key]] for key, path in paths.items()}
