@@ -1,10 +1,21 @@
 """What lies beside a source or an output is read rightly or stops the build, and never noted."""
 
+import json
 from pathlib import Path
 from shutil import make_archive
 
 import pytest
-from defaults.cases import NAME, builds, column, photo, save, save_photos, save_table, stops
+from defaults.cases import (
+    NAME,
+    builds,
+    column,
+    command,
+    photo,
+    save,
+    save_photos,
+    save_table,
+    stops,
+)
 
 
 def birds(flags):
@@ -120,3 +131,30 @@ def test_ultralytics_runs_are_not_trained_on():
     assert column("image/object/class/text") == {"train": [[b"cat"]] * 4}
     builds("detection src --annotations src/runs/detect/predict2/labels -o named")
     assert numbers("named") == {"train": [3, 4]}
+
+
+@pytest.mark.parametrize(("picture", "left", "hinted"), [("gone", 1, True), ("000", "x", False)])
+@pytest.mark.parametrize("kind", ["json", "xml", "csv"])
+def test_only_missing_pictures_lead_to_a_hint_at_their_folder(kind, picture, left, hinted):
+    save("set/000.jpg", photo(0))
+    name = f"{picture}.jpg"
+    coco = {
+        "images": [{"id": 1, "file_name": name}],
+        "annotations": [{"id": 1, "image_id": 1, "category_id": 1, "bbox": [1, 1, 9, 9]}],
+        "categories": [{"id": 1, "name": "cat"}],
+    }
+    coco["annotations"][0]["bbox"][0] = 1 if hinted else 1e30
+    box = f"<xmin>{left}</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax>"
+    voc = f"<annotation><object><name>cat</name><bndbox>{box}</bndbox></object></annotation>"
+    table = f"filename,xmin,ymin,xmax,ymax,class\n{name},{left},1,9,9,cat\n"
+    save(f"set/{picture}.{kind}", {"json": json.dumps(coco), "xml": voc, "csv": table}[kind])
+    status, _, message = command("build detection set -o out")
+    assert (status, "--root" in message) == (1, hinted), message
+
+
+def test_measurements_are_named_although_they_leave_no_row():
+    for n in range(8):
+        save(f"rated/{n}.jpg", photo(n))
+    rows = "".join(f"{n % 8}.jpg,{n}.25\n" for n in range(16))
+    save("rated/list.csv", "file,label\n" + rows)
+    stops("images rated/list.csv -o out", "--target-column")
