@@ -18,10 +18,11 @@ from recordsmith._errors import Error
 from recordsmith._formats.export.notes import ExportNote, is_export_of_version_1, load_export_note
 from recordsmith._formats.folder_export import has_exported_table, read_exported_folder
 from recordsmith._formats.format import Format, RowFormat
+from recordsmith._formats.hub import STOP_FILE, STOP_FOLDER
 from recordsmith._formats.parquet import read_parquet_files
 from recordsmith._formats.pictures import PictureSource
 from recordsmith._formats.webdataset import read_exported_shards
-from recordsmith._storage import storage_path
+from recordsmith._storage import StoragePath, storage_path
 from recordsmith._storage.remote import source_path
 from recordsmith._text import from_cell, some
 
@@ -65,7 +66,8 @@ def exported_splits(source: Any) -> dict[str, str]:
         return {}
     splits: dict[str, str] = {}
     for name, size in sorted(storage_path(source).children().items()):
-        if size is None and name[0] != ".":  # The user may have renamed or added one since.
+        # The user may have renamed or added a split since.
+        if size is None and name[0] != "." and not _only_stops(storage_path(source) / name):
             if name.lower() in splits or not SPLIT_NAME.fullmatch(os.fsencode(name.lower())):
                 raise Error(
                     f"the folder {shown(name)} of the export cannot name a split of its own; use "
@@ -75,6 +77,13 @@ def exported_splits(source: Any) -> dict[str, str]:
     if not splits:
         raise Error(f"the export {shown(source)} has no folder of a split. Export it again.")
     return splits
+
+
+def _only_stops(folder: StoragePath) -> bool:
+    """Tell whether a folder is no split, and was made only to stop Hugging Face's imagefolder."""
+    return folder.name == STOP_FOLDER and all(
+        name == STOP_FILE or name[0] == "." for name in folder.children()
+    )
 
 
 def _is_export(source: PictureSource) -> bool:

@@ -3,6 +3,7 @@
 SPLIT/CLASS/NAME.jpg       a record's main picture
 SPLIT/CLASS/NAME_TAG.png   a further picture of that record, such as its mask
 SPLIT/metadata.csv         a row for each record
+SPLIT/metadata.jsonl       the same rows, if Hugging Face needs them for lists of pictures
 """
 
 import csv
@@ -10,10 +11,11 @@ import io
 import json
 import re
 from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain, repeat
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from msgspec import structs
@@ -35,7 +37,14 @@ from recordsmith._formats.export.fields import ExportColumns
 from recordsmith._formats.export.names import FileNames, safe, stem_and_suffix, suffix_for
 from recordsmith._formats.export.notes import NAMES, ExportNote
 from recordsmith._formats.format import Format, RowFormat
-from recordsmith._formats.hub import README, readme_of_splits
+from recordsmith._formats.hub import (
+    CARD,
+    README,
+    STOP_FILE,
+    STOP_FOLDER,
+    card_of_splits,
+    imagefolder_finds,
+)
 from recordsmith._formats.imagefolder import open_metadata, whole_listing
 from recordsmith._formats.pictures import PictureSource
 from recordsmith._sample import keys
@@ -45,11 +54,16 @@ from recordsmith._storage import storage_path
 from recordsmith._storage.files import Files
 from recordsmith._text import as_cell, counted, from_cell, some
 
-METADATA, _CLASSES = "metadata.csv", "class_names.txt"
-_OF_PICTURES = "_file_name"
-"""Hugging Face takes a column whose title ends so for the paths of pictures."""
+METADATA, _JSON_LINES, _CLASSES = "metadata.csv", "metadata.jsonl", "class_names.txt"
+_OF_PICTURES, _OF_LISTS = "_file_name", "_file_names"
+"""Hugging Face takes a column whose title ends so for the paths of pictures, or lists of them."""
 _TAGS = {keys.CLASS_MAP: "mask", keys.MASK: "object"}
 """In an export, a further picture's name ends in its key, or in one of these shorter words."""
+_WHY_STOPPED = b"""\
+This file stops Hugging Face's load_dataset("imagefolder", data_dir=FOLDER), which would lose, merge
+or invent splits of this export, or could not read its lists of pictures.
+Call load_dataset(FOLDER). Other programs can ignore this file.
+"""
 
 
 def has_exported_table(folder: str, exclude: Sequence[str]) -> bool:
@@ -78,7 +92,7 @@ def read_exported_folder(source: PictureSource, note: ExportNote) -> Catalog:
     return replace(
         catalog.with_faults(listing.faults, lambda _: context.default_split),
         splits={split: pictures},
-        ignored=count_suffixes(listing.without([raw(METADATA)]).others),
+        ignored=count_suffixes(listing.without([raw(METADATA), raw(_JSON_LINES)]).others),
         declared_classes=frozenset(_classes_of_folders(pictures.files, note)),
     )
 
@@ -186,14 +200,28 @@ def _check_folders(pictures: Pictures, note: ExportNote, context: Context) -> No
 
 def write_folder(export: Export) -> None:
     writer, output = _FolderWriter(export), export.output
-    output.claim([f"{split}/{METADATA}" for split in export.splits])
+    output.claim([f"{split}/{table}" for split in export.splits for table in writer.tables])
+    output.write_at_once(_files_for_hugging_face(export, writer))
     for split in export.splits:
         writer.write_split(split)
         if export.class_titles and export.layout.class_map:
             output.write_at_once({f"{split}/{_CLASSES}": _list_of_classes(export)})
-    if not output.is_anothers(README):  # A clone of a Hub repository has its card there.
-        output.write_at_once({README: readme_of_splits(export.splits)})
     output.save_note(writer.note())
+
+
+def _files_for_hugging_face(export: Export, writer: "_FolderWriter") -> dict[str, bytes]:
+    """Make a card for `load_dataset(FOLDER)`, and stop `imagefolder` if that would go wrong."""
+    output, table = export.output, _JSON_LINES if _JSON_LINES in writer.tables else None
+    # Hugging Face would take a tiny split for text, if the list of classes were among its files.
+    card = card_of_splits(export.splits, "**/*[!t]" if export.layout.class_map else "**", table)
+    if output.is_anothers(README) or output.is_anothers(CARD):  # As in a clone from the Hub
+        files = {CARD: card}
+    else:
+        files = {README: b"---\n" + card + b"---\n"}
+    is_alone = output.found_folders <= export.splits.keys()
+    if table or not is_alone or not imagefolder_finds(export.splits, writer.class_folders()):
+        files[f"{STOP_FOLDER}/{STOP_FILE}"] = _WHY_STOPPED
+    return files
 
 
 def _list_of_classes(export: Export) -> bytes:
@@ -209,16 +237,20 @@ def _list_of_classes(export: Export) -> bytes:
 class _UnnamedRow(NamedTuple):
     """A record's files and cells, before it has been given a name that no other has."""
 
-    folder_class: str | None
+    classes: list[str]
     stem: str
     files: dict[str, bytes]
     """Each file by the ending of its name. The main picture comes first."""
-    cells: list[Any]
-    """All cells after `file_name`. Those of further pictures are functions of the name."""
+    values: list[Any]
+    """All values after the label. Those of further pictures are functions of the name."""
+
+
+_AddRow = Callable[[str, list[str], list[Any]], object]
+"""Takes the main picture's path, its classes and the other values."""
 
 
 class _FolderWriter:
-    """Gives each record its files and its row of `metadata.csv`."""
+    """Gives each record its files and its row in each of the split's tables."""
 
     def __init__(self, export: Export) -> None:
         self._export, self._layout = export, export.layout
@@ -233,16 +265,23 @@ class _FolderWriter:
             for key in self._columns.further_pictures
         }
         self._class_folders: dict[str, str] = {}
+        has_lists = any(self._layout.pictures[key].several for key in self._tags)
+        self.tables = {METADATA: self._start_csv}
+        if has_lists:  # Hugging Face takes each cell of a CSV for one value.
+            self.tables[_JSON_LINES] = self._start_json_lines
+
+    def class_folders(self) -> list[str]:
+        return [] if self._separator else list(map(safe, self._export.class_titles))
 
     def write_split(self, split: str) -> None:
-        output, table = self._export.output, f"{split}/{METADATA}"
-        if output.has(table):
-            return self._write_pictures(split, lambda _: None)
-        with output.draft(table) as path, path.open("w", encoding="utf-8", newline="") as file:
-            # Quoted, since a spreadsheet that splits at ";" could start a cell inside a text.
-            writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-            writer.writerow(map(as_cell, self._header()))
-            self._write_pictures(split, writer.writerow)
+        output, tables = self._export.output, []
+        with ExitStack() as stack:
+            for name, start in self.tables.items():
+                if not output.has(f"{split}/{name}"):
+                    path = stack.enter_context(output.draft(f"{split}/{name}"))
+                    file = stack.enter_context(path.open("w", encoding="utf-8", newline=""))
+                    tables.append(start(file))
+            self._write_pictures(split, tables)
 
     def note(self) -> ExportNote:
         note = self._columns.note(self._columns.further_pictures, name_is_column=True)
@@ -259,31 +298,54 @@ class _FolderWriter:
             picture_tags=tuple(self._tags.values()),
         )
 
-    def _header(self) -> list[str]:
+    def _start_csv(self, file: IO[str]) -> _AddRow:
+        # Quoted, since a spreadsheet that splits at ";" could start a cell inside a text.
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(map(as_cell, self._header(of_lists="")))
+        separator, is_labelled = self._separator or "|", self._layout.picture_label
+
+        def add_row(path: str, classes: list[str], values: list[Any]) -> None:
+            label = [separator.join(map(as_cell, classes))] if is_labelled else []
+            writer.writerow([path, *label, *map(_cell, values)])
+
+        return add_row
+
+    def _start_json_lines(self, file: IO[str]) -> _AddRow:
+        titles, is_labelled = self._header(of_lists=_OF_LISTS), self._layout.picture_label
+
+        def add_row(path: str, classes: list[str], values: list[Any]) -> None:
+            label = [classes if self._separator else "".join(classes)] if is_labelled else []
+            file.write(json.dumps(dict(zip(titles, [path, *label, *values], strict=True))) + "\n")
+
+        return add_row
+
+    def _header(self, *, of_lists: str) -> list[str]:
         layout = self._layout
         return [
             "file_name",
             *(["label"] if layout.picture_label else []),
             *([keys.FILENAME] if layout.name else []),
             *(
-                title + ("" if layout.pictures[key].several else _OF_PICTURES)
+                title + (of_lists if layout.pictures[key].several else _OF_PICTURES)
                 for key, title in self._columns.further_pictures.items()
             ),
             *(column.title for column in self._columns.fields),
         ]
 
-    def _write_pictures(self, split: str, add_row: Callable[[list[Any]], object]) -> None:
-        names = FileNames(METADATA, _CLASSES)
+    def _write_pictures(self, split: str, tables: Sequence[_AddRow]) -> None:
+        names = FileNames(*self.tables, _CLASSES)
 
+        @cache
         def folder_of(class_name: str) -> str:
             self._class_folders[folder := names.folder(class_name)] = as_cell(class_name)
             return folder + "/"
 
         def name_files(row: _UnnamedRow) -> dict[str, bytes]:
-            folder = folder_of(row.folder_class) if row.folder_class else ""
+            folder = folder_of(row.classes[0]) if row.classes and not self._separator else ""
             stem = names.free(folder + row.stem, list(row.files))
-            cells = (cell(stem) if callable(cell) else cell for cell in row.cells)
-            add_row([stem + next(iter(row.files)), *cells])
+            values = [value(stem) if callable(value) else value for value in row.values]
+            for add_row in tables:
+                add_row(stem + next(iter(row.files)), row.classes, values)
             return {f"{split}/{stem}{ending}": data for ending, data in row.files.items()}
 
         for title in () if self._separator else self._export.class_titles:
@@ -297,11 +359,7 @@ class _FolderWriter:
         if self._tags and _ends_in_tag(stem, self._tags.values()):
             stem += "-1"  # `face_mask.jpg` must not pass for a mask.
         files = {suffix: picture}
-        cells: list[Any] = []
-        if layout.picture_label:
-            cells.append((self._separator or "|").join(map(as_cell, classes)))
-        if layout.name:
-            cells.append(as_cell(name))
+        values: list[Any] = [name] if layout.name else []
         for key, tag in self._tags.items():
             pictures, several = picture_files(sample, key), layout.pictures[key].several
             numbered = several or len(pictures) > 1
@@ -310,18 +368,20 @@ class _FolderWriter:
                 for at, data in enumerate(pictures)
             }
             files |= own
-            cells.append(partial(_cell_of_paths, list(own), as_list=numbered))
-        for column in self._columns.fields:
-            if isinstance(value := column.value(sample, for_json=True), list):
-                value = json.dumps(value, ensure_ascii=False)
-            cells.append(as_cell(value) if isinstance(value, str) else value)
-        folder_class = classes[0] if classes and not self._separator else None
-        return _UnnamedRow(folder_class, stem, files, cells)
+            values.append(partial(_paths, list(own), as_list=numbered))
+        values += [column.value(sample, for_json=True) for column in self._columns.fields]
+        return _UnnamedRow(classes, stem, files, values)
 
 
-def _cell_of_paths(endings: list[str], stem: str, *, as_list: bool) -> str:
+def _paths(endings: list[str], stem: str, *, as_list: bool) -> str | list[str]:
     paths = [stem + ending for ending in endings]
-    return json.dumps(paths) if as_list else "".join(paths)
+    return paths if as_list else "".join(paths)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list):
+        return json.dumps(value, ensure_ascii=False)
+    return as_cell(value) if isinstance(value, str) else value
 
 
 def _tag(key: str, role: str) -> str:

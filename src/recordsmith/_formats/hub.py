@@ -1,8 +1,8 @@
-"""Which files of a data set from Hugging Face's Hub are read, and into which splits."""
+"""Which files Hugging Face takes for which split: in a data set from its Hub, and in an export."""
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -23,21 +23,41 @@ from recordsmith._errors import Error, os_errors
 from recordsmith._storage.remote import SourcePath
 from recordsmith._text import counted, some
 
-README = "README.md"
+README, CARD = "README.md", ".huggingface.yaml"
+"""`load_dataset(FOLDER)` finds the splits in either file. The second goes before the first."""
+STOP_FOLDER = "data"
+STOP_FILE = "imagefolder-would-misread-this-export--call-load_dataset(FOLDER)-00000-of-00001.stop"
+"""`load_dataset("imagefolder")` reads no card, and looks for shards in `data` before all else. It
+takes this file for one, and raises an error that quotes the name, since no split may have it."""
 SHARD = re.compile(r"(.+)-(\d{5})-of-(\d{5})\b.*")
 _SPLIT = re.compile(r"\w+(\.\w+)*")
 """The Hub allows these names of splits."""
 _NO_NAME = {b"data", b"part", b"shard"}
 _FRONT_MATTER = re.compile(rb"\s*---\s*\n(.*?)\n---", re.DOTALL)
 _MOST_OFFERED = 4
+_WORDS = {
+    "train": {"train", "training"},
+    "validation": {"validation", "valid", "dev", "val"},
+    "test": {"test", "testing", "eval", "evaluation"},
+}
+"""With no card, a folder at any depth goes to each split that has a word of the folder's name."""
+_SPELLINGS = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}
 
 
 def is_hub_shard(name: bytes) -> bool:
     return name.endswith(b".parquet") and bool(SHARD.fullmatch(text(base(name))))
 
 
-def readme_of_splits(folders: Collection[str]) -> bytes:
-    """Make a README that gives each folder a split. Without one, the Hub knows only three."""
+def imagefolder_finds(splits: Collection[str], class_folders: Iterable[str]) -> bool:
+    """Tell whether the names of these folders lead Hugging Face to just these splits."""
+    found = {_SPELLINGS.get(split, split) for split in splits}
+    words = {word for folder in class_folders for word in re.split(r"[-._ 0-9]", folder)}
+    of_classes = {split for split, own in _WORDS.items() if words & own}
+    return len(found) == len(splits) and of_classes <= found <= _WORDS.keys()
+
+
+def card_of_splits(folders: Collection[str], pattern: str, table: str | None) -> bytes:
+    """Make the YAML that gives each folder's files a split, and may choose among its tables."""
     import yaml
 
     splits: dict[str, str] = {}
@@ -46,11 +66,11 @@ def readme_of_splits(folders: Collection[str]) -> bytes:
         while split == "all" or split in splits or (split != folder and split in folders):
             split += "_"
         splits[split] = folder
-    files = [{"split": split, "path": f"{folder}/**"} for split, folder in splits.items()]
-    matter = {"configs": [{"config_name": "default", "data_files": files}]}
+    files = [{"split": split, "path": f"{folder}/{pattern}"} for split, folder in splits.items()]
+    chosen = {"metadata_filenames": [table]} if table else {}
+    card = {"configs": [{"config_name": "default", "data_files": files, **chosen}]}
     # All text is quoted, since a reader of YAML 1.2 takes more names for numbers, such as `1e3`.
-    quoted = yaml.safe_dump(matter, sort_keys=False, default_style='"')
-    return f"---\n{quoted}---\n".encode()
+    return yaml.safe_dump(card, sort_keys=False, default_style='"').encode()
 
 
 def splits_by_name(names: Sequence[str]) -> dict[str, str | None]:

@@ -58,7 +58,10 @@ class Output:
             self._own = set()
         self._finished = bool(self._own and state.finished)
         self._folders: set[str] = set()
-        self._others = sorted(root.children().keys() - {FOLDER})
+        children = root.children()
+        self._others = sorted(children.keys() - {FOLDER})
+        self.found_folders = {n for n, size in children.items() if size is None and n[0] != "."}
+        """The visible folders that were there before this run."""
         if self._others and not self._own:
             notice(f"{root} has other files too, which stay: {some(self._others, 3)}")
 
