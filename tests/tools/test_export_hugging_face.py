@@ -166,3 +166,12 @@ def test_objects_masks_are_lists_of_pictures(load, tmp_path):
         cells = {row["file_name"]: row["image/object/mask"] for row in csv.DictReader(file)}
     assert json.loads(cells["2.png"]) == ["2_object_00.png", "2_object_01.png"]
     assert len(stored(images(tmp_path / "out", tmp_path / "again"))["train"]) == 3
+
+
+def test_masks_are_built_again_from_an_export_that_stops_imagefolder(tmp_path):
+    source = street(tmp_path / "street", "abcd", [0, 1, 2])
+    export(Segmented(source, tmp_path / "first", holdout={"query": 0.25}).out, tmp_path / "out")
+    assert (tmp_path / "out/data").exists()
+    Segmented(tmp_path / "out", tmp_path / "again")
+    counts = {split: len(records) for split, records in stored(tmp_path / "again").items()}
+    assert counts == {"train": 3, "query": 1}

@@ -226,11 +226,11 @@ def write_tars(export: Export) -> None:
                 count = f".{at:02}" if layout.pictures[key].several or at else ""
                 files[f".{tag}{count}{suffix_for(data)}"] = data
         fields: dict[str, Any] = {keys.FILENAME: text(sample.name)} if layout.name else {}
-        if sample.labels is not None:
-            classes = export.classes_of(sample.labels)
+        if (labels := sample.labels) is not None:
+            classes = export.classes_of(labels)
             fields["label"] = classes if columns.has_label_lists else "".join(classes)
-            if sample.labels and not columns.has_label_lists:
-                files[".cls"] = b"%d" % sample.labels[0]
+            if labels and not columns.has_label_lists:
+                files[".cls"] = b"%d" % labels[0]
         if captions and (caption := captions[0].value(sample)) is not None:
             files[".txt"] = caption.encode()
         values = {each.title: each.value(sample, for_json=True) for each in columns.fields}

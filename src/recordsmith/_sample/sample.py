@@ -24,9 +24,9 @@ _GREY = Feature("bytes", (None, None, 1), "image")
 
 
 class Sample:
-    """A record seen through its `Layout`. Each part is made on first use, and may be replaced.
+    """A record seen through its `Layout`. Pictures and objects are made on first use.
 
-    `record` has the stored values by key, undecoded, and never changes.
+    They may be replaced. `record` has the stored values by key, undecoded, and never changes.
     """
 
     def __init__(self, layout: "Layout", record: dict[str, Any]) -> None:
@@ -49,13 +49,13 @@ class Sample:
         main = self._main_picture()
         self.pictures[main.key] = replace(main, value=pixels)
 
-    @cached_property
+    @property
     def labels(self) -> list[int] | None:
         """The classes of the whole picture, or None if the record lacks their key."""
         key = self.layout.picture_label
         return labels_in(self.record[key], self.layout.schema[key]) if key in self.record else None
 
-    @cached_property
+    @property
     def name(self) -> bytes:
         """The stored name of the picture's file, which may be empty or hostile."""
         name = self.record.get(self.layout.name or "")
@@ -112,6 +112,6 @@ def labels_in(value: Any, feature: Feature) -> list[int]:
     if feature.encoding and value is not None:
         with suppress(BadValueError):
             return [int(decode_value(value, feature, 0, "").argmax())]
-    if isinstance(value, np.ndarray) and value.dtype == np.int64:
-        return list(value.tolist())
-    return [value] if isinstance(value, int) else []
+    if isinstance(value, int):
+        return [value]
+    return list(value.tolist()) if isinstance(value, np.ndarray) and value.dtype == np.int64 else []

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from recordsmith._catalog.names import text
 from recordsmith._errors import Error
 from recordsmith._formats.export import Export, main_picture
+from recordsmith._formats.export.fields import shortest
 from recordsmith._formats.export.names import FileNames, safe_folders, stem_and_suffix
 from recordsmith._formats.export.output import Output
 from recordsmith._imaging.geometry import Floats, Size
@@ -36,6 +37,7 @@ from recordsmith._text import some
 
 _FOLDER = "annotations"
 _ATTRIBUTES = {"difficult": keys.DIFFICULT, "truncated": keys.TRUNCATED, "pose": keys.VIEW}
+_ATTRIBUTE_KEYS = frozenset(_ATTRIBUTES.values())
 _LIMBS = (
     "nose eye, eye ear, ear shoulder, shoulder elbow, elbow wrist, shoulder hip, hip knee, "
     "knee ankle"
@@ -184,10 +186,10 @@ class _Documents:
 
 def _describe(object_keys: Mapping[str, str], number: int, sample: Sample) -> _CocoPicture:
     layout, record, file = sample.layout, sample.record, main_picture(sample)
-    id, captions, width, height = (
+    id, captions, width, height = [
         record.get(layout.roles.get(role, role))
         for role in (keys.SOURCE_ID, keys.CAPTION, keys.WIDTH, keys.HEIGHT)
-    )
+    ]
     stated = (width, height) if isinstance(width, int) and isinstance(height, int) else (0, 0)
     if min(size := size_of(file) or stated) < 1:
         raise BadValueError(0, layout.picture or "", "the picture's size is not known")
@@ -217,12 +219,14 @@ def _describe(object_keys: Mapping[str, str], number: int, sample: Sample) -> _C
 
 def _stored_list(sample: Sample, key: str) -> NDArray[Any]:
     value, feature = sample.record[key], sample.layout.schema[key]
-    return as_list(decode_value(value, feature, 0, key) if feature.dtype else value)
+    if feature.dtype:
+        return as_list(decode_value(value, feature, 0, key))
+    return value if isinstance(value, np.ndarray) and value.ndim else as_list(value)
 
 
 def _read_objects(lists: Lists, size: Size) -> Objects:
     """Raise unless the lists fit each other. Attributes that do not are merely left out."""
-    needed = {role: own for role, own in lists.items() if role not in _ATTRIBUTES.values()}
+    needed = {role: own for role, own in lists.items() if role not in _ATTRIBUTE_KEYS}
     if misfit := next(misfits(needed, (), None), None):
         raise BadListError(misfit.name, misfit.reason)
     return Objects.from_lists(lists if count_objects(needed) else {}, size)
@@ -234,10 +238,11 @@ def _boxes(objects: Objects) -> Floats:
         raise BadListError(keys.BOX[0], "expected a float for each object's box")
     sizes = np.array(objects.size * 2, np.float64)
     fractions = corners / sizes
-    if not (finite := np.isfinite(fractions)).all():
-        row, edge = np.argwhere(~finite)[0]
+    flat = fractions.ravel().tolist()  # For a few boxes, Python's loops are quicker than NumPy's.
+    if not all(map(math.isfinite, flat)):
+        row, edge = np.argwhere(~np.isfinite(fractions))[0]
         raise BadListError(keys.BOX[edge], f"box {row} has a corner that is not a finite number")
-    if fractions[:, 2:].min() > 2:
+    if min(flat[2::4] + flat[3::4]) > 2:
         raise BadListError(keys.BOX[0], "the boxes seem to be in pixels, and not in fractions")
     boxes = _rounded(corners, sizes)
     boxes[:, 2:] -= boxes[:, :2]
@@ -247,14 +252,20 @@ def _boxes(objects: Objects) -> Floats:
 def _annotations(objects: Objects) -> list[dict[str, Any]]:
     """Give each object's fields, but for its ids."""
     lists, rows, boxes = objects.lists, range(len(objects)), _boxes(objects)
-    stated = lists[keys.AREA].astype(np.float32) if keys.AREA in lists else [math.nan] * len(rows)
+    stated = (
+        lists[keys.AREA].astype(np.float32).tolist()
+        if keys.AREA in lists
+        else [math.nan] * len(rows)
+    )
     columns: dict[str, list[Any]] = {
         "bbox": boxes.round(10).tolist(),
         "area": [
-            float(str(area)) if math.isfinite(area) else width * height
+            shortest(area) if math.isfinite(area) else width * height
             for area, (_, _, width, height) in zip(stated, boxes.tolist(), strict=True)
         ],
-        "iscrowd": list(map(int, lists.get(keys.IS_CROWD, [0] * len(rows)))),
+        "iscrowd": list(map(int, lists[keys.IS_CROWD].tolist()))
+        if keys.IS_CROWD in lists
+        else [0] * len(rows),
     }
     if keys.MASK in lists:
         regions = (Region.of_pixels(objects.mask(row)) for row in rows)
@@ -271,7 +282,7 @@ def _annotations(objects: Objects) -> list[dict[str, Any]]:
             {k: _as_text(own[row]) if k == "pose" else bool(own[row]) for k, own in flags.items()}
             for row in rows
         ]
-    return [{name: values[row] for name, values in columns.items()} for row in rows]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _rounded(pixels: Floats, sizes: Floats | Size) -> Floats:

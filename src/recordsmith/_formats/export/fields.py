@@ -50,8 +50,10 @@ class FieldColumn(NamedTuple):
         return list(values) if self.is_list else next(values, None)
 
 
-def _shortest(number: float) -> float:
+def shortest(number: float) -> float:
     """Give 0.1 for the 32-bit float that is nearest to it, and leave a 64-bit one as it is."""
+    if abs(number) < 1 << 24 and number == int(number):
+        return float(number)
     short = float(str(np.float32(number)))
     return short if np.float32(short) == number else number
 
@@ -62,7 +64,7 @@ _PLAIN: dict[FieldKind, Callable[[Any], Any]] = {
     "text": text,
     "bytes": bytes,
 }
-_FOR_JSON = _PLAIN | {"float": _shortest, "bytes": lambda each: base64.b64encode(each).decode()}
+_FOR_JSON = _PLAIN | {"float": shortest, "bytes": lambda each: base64.b64encode(each).decode()}
 
 
 class ExportColumns:

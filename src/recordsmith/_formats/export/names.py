@@ -62,5 +62,6 @@ class FileNames:
         while not self._uses.keys().isdisjoint(keys := [caseless(own + end) for end in endings]):
             self._uses[first] = number = self._uses.get(first, 1) + 1
             own = f"{stem}-{number}"
-        self._uses |= dict.fromkeys(keys, 1)
+        for key in keys:
+            self._uses[key] = 1
         return own

@@ -8,7 +8,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -96,13 +96,16 @@ class Output:
 
         Small files are not synced, so after a power cut one may have another `size`.
         """
-        with suppress(FileNotFoundError):
-            if name in self._own and (found := os.stat(self._path(name))):
-                if whole := self._finished or size in (None, found.st_size):
-                    with self._lock:
-                        self.kept += 1
-                return whole
-        return False
+        if name not in self._own:
+            return False
+        try:
+            found = os.stat(self._path(name))
+        except FileNotFoundError:
+            return False
+        if whole := self._finished or size in (None, found.st_size):
+            with self._lock:
+                self.kept += 1
+        return whole
 
     def write(self, name: str, data: bytes) -> None:
         """Write a small file, unless it is there."""
@@ -129,7 +132,8 @@ class Output:
         save_note(self._root / OPTIONS, note, durable=True)
 
     def _new_draft(self, name: str) -> str:
-        self._make_folders([_DRAFTS + "/", name])
+        if _DRAFTS not in self._folders or name.rpartition("/")[0] not in self._folders:
+            self._make_folders([_DRAFTS + "/", name])
         return self._path(f"{_DRAFTS}/{next(self._numbers)}")
 
     def _publish(self, draft: str, name: str) -> None:
