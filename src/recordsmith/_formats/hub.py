@@ -70,7 +70,7 @@ def card_of_splits(folders: Collection[str], pattern: str, table: str | None) ->
     chosen = {"metadata_filenames": [table]} if table else {}
     card = {"configs": [{"config_name": "default", "data_files": files, **chosen}]}
     # All text is quoted, since a reader of YAML 1.2 takes more names for numbers, such as `1e3`.
-    return yaml.safe_dump(card, sort_keys=False, default_style='"').encode()
+    return str(yaml.safe_dump(card, sort_keys=False, default_style='"')).encode()
 
 
 def splits_by_name(names: Sequence[str]) -> dict[str, str | None]:
