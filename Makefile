@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+TORCHVISION_VENV ?= .venv-torchvision
 PACKAGE ?= .
 FUZZ_SECONDS ?= 20
 PIP = -m pip install --quiet --disable-pip-version-check
@@ -7,7 +8,8 @@ SANITIZERS = -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -verbosity=0 -print_funcs=0 \
 	-print_final_stats=1 -artifact_prefix=build/fuzzers/
 
-.PHONY: demo test test-quick test-windows test-arm bench bench-own fuzz fuzz-records fuzz-pictures
+.PHONY: demo test test-quick test-torchvision test-windows test-arm
+.PHONY: bench bench-own fuzz fuzz-records fuzz-pictures
 
 demo: .venv-demo/bin/python
 	$< $(PIP) .
@@ -24,6 +26,11 @@ test-quick: $(VENV)/bin/python
 	PATH="$(abspath $(VENV))/bin:$$PATH" $< $(PIP) --no-build-isolation \
 		--config-settings build-dir=$(abspath $(VENV))/native '.[test,tables]'
 	PYTHONPATH=tests $< -m pytest -q -n 2 -rfE -p quick $(PYTEST_OPTIONS)
+
+# torchvision brings its own version of PyTorch, so its tests have their own environment.
+test-torchvision: $(TORCHVISION_VENV)/bin/python
+	$< $(PIP) '$(PACKAGE)' -r tests/torchvision_judge/requirements.txt
+	OMP_NUM_THREADS=1 $< -m pytest -n 2 --no-skips tests/torchvision_judge $(PYTEST_OPTIONS)
 
 test-windows test-arm: test-%: $(VENV)/bin/python
 	$< $(PIP) '.[test]'

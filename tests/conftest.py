@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+collect_ignore = ["torchvision_judge"]  # `make test-torchvision` names this folder.
 pytest.register_assert_rewrite("defaults.cases")
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
