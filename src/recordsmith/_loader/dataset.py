@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith._arrays import Ints
+from recordsmith._dataset.column import read_column
 from recordsmith._dataset.locate import Paths
 from recordsmith._dataset.records import Part, Records, View, naming
 from recordsmith._dataset.selection import Splits, parse_split
@@ -102,6 +103,13 @@ class Dataset:
         if shuffle and seed is None:
             return self._next_epoch(sizes, decode=decode)
         return self._batches(Sampler(seed if shuffle else None), sizes, decode=decode)
+
+    def column(self, key: str) -> Any:
+        """Give one key of every record: an array if its shape is fixed, and otherwise a list.
+
+        This reads all records once. Pictures and masks stay bytes.
+        """
+        return read_column(self._records, key, self._decode)
 
     def payloads(self) -> Iterator[bytes]:
         """Yield each record as it is stored, without its frame."""

@@ -150,6 +150,13 @@ def to_columns(
     return batch
 
 
+def to_column(payloads: Spans, schema: Schema, key: str, decoding: bool) -> Any:
+    """Make the column of one key as `to_columns` does, with no work on the others."""
+    if not (parsed := decode(payloads, has_sequences(schema)).get(key)):
+        return [None] * len(payloads)
+    return _column(key, parsed, schema.get(key, _UNKNOWN), len(payloads), decoding)
+
+
 def to_records(payloads: Spans, schema: Schema) -> list[dict[str, Any]]:
     """Give undecoded records, with Python numbers for scalars and without absent keys."""
     records: list[dict[str, Any]] = [{} for _ in range(len(payloads))]
