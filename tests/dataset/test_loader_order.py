@@ -119,9 +119,7 @@ def test_only_the_newest_pass_is_counted(pictures):
 
 
 @pytest.mark.parametrize(
-    "change",
-    [{"batch_size": 5}, {"seed": 1}, {"shuffle": False}, {"world_size": 3}, {"drop_remainder": 1}],
-    ids=str,
+    "change", [{"seed": 1}, {"shuffle": False}, {"drop_remainder": 1}], ids=str
 )
 def test_the_state_of_another_loader_is_refused(pictures, change):
     options = {"batch_size": 4, "shuffle": True, "rank": 1, "world_size": 4}
@@ -136,7 +134,7 @@ def test_the_state_of_another_loader_is_refused(pictures, change):
 
 def test_what_is_no_state_is_refused(pictures):
     loader = rs.Loader(pictures, 10)
-    changes = {"batch": 6}, {"batch": -1}, {"epoch": -1}, {"batch": "1"}
+    changes = {"batch": 6}, {"batch": -1}, {"epoch": -1}, {"batch": "1"}, {"world_size": 0}
     for state in None, {}, [], 3, *(loader.state_dict() | change for change in changes):
         with pytest.raises(rs.Error, match="state"):
             loader.load_state_dict(state)

@@ -1,16 +1,18 @@
 """Batches for a training loop."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, Literal
 
+from numpy.typing import ArrayLike
+
 from recordsmith._dataset.records import layout_of
-from recordsmith._errors import Error, UsageError
+from recordsmith._errors import UsageError
 from recordsmith._loader.annotated import AnnotationFitting, FittedAnnotations, point_names
 from recordsmith._loader.collate import FittedPictures
 from recordsmith._loader.dataset import Dataset, require_dataset
+from recordsmith._loader.epochs import Epochs, Share
 from recordsmith._loader.fitting import (
     FITS,
     Fitting,
@@ -20,29 +22,14 @@ from recordsmith._loader.fitting import (
     normalization,
     twins_of,
 )
-from recordsmith._loader.order import (
-    LONGEST_PEEK,
-    EpochPosition,
-    Order,
-    Sampler,
-    WorkerPass,
-    checked_integer,
-)
-from recordsmith._loader.pipeline import BatchSizes, Pipeline
+from recordsmith._loader.order import Order, checked_integer
+from recordsmith._loader.pipeline import Pipeline
+from recordsmith._loader.weights import checked_weights
 from recordsmith._random import key
 from recordsmith._sample.codecs import Batch
 from recordsmith._sample.schema import Schema
 from recordsmith._storage.system import available_cores
 from recordsmith._text import brief, counted
-
-
-@dataclass
-class _PassProgress:
-    """A pass, once its first batch is asked for, and the number of batches that it has given."""
-
-    begun: WorkerPass | None = None
-    given: int = 0
-    running: bool = False
 
 
 class Loader:
@@ -61,6 +48,8 @@ class Loader:
     flip_pairs: The keypoints that change places in a flip, such as `[(1, 2), (3, 4)]`. By default
         they are those that the source pairs, or those with names such as left_eye and right_eye.
     shuffle, seed: The order, the crops and the flips follow from the seed and the epoch.
+    weights: "balanced", for classes that are equally likely, or a number for each record. An epoch
+        is then `len(data)` draws with replacement, in random order with or without `shuffle`.
     workers: So many threads decode. The default is one for each core.
     rank, world_size: This process gets its own share. By default they are those of PyTorch's or
         JAX's process group, if there is one.
@@ -85,6 +74,7 @@ class Loader:
         flip_pairs: Sequence[Sequence[int]] | None = None,
         shuffle: bool = False,
         seed: int = 0,
+        weights: Literal["balanced"] | ArrayLike | None = None,
         workers: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
@@ -97,24 +87,28 @@ class Loader:
         max_objects: int | None = None,
     ) -> None:
         require_dataset(data)
-        self._batch_size = checked_integer("batch_size", batch_size, 1)
-        self._drop_remainder = bool(drop_remainder)
-        self._order = Order(shuffle, seed, rank, world_size)
-        self._training = bool(shuffle or flip or fit == "random")
+        batch_size = checked_integer("batch_size", batch_size, 1)
+        order = Order(shuffle or weights is not None, seed, rank, world_size)
         self._workers = None if workers is None else checked_integer("workers", workers, 1)
         most = None if max_objects is None else checked_integer("max_objects", max_objects, 1)
         if fit is not None and fit not in FITS:
             raise UsageError(f"fit must be one of {', '.join(FITS)}, not {brief(fit)}")
         target = checked_size(size)
         self._records = data._records
-        self._share(0)  # Too many ranks are refused at once.
+        self._epochs = Epochs(
+            self._records,
+            order,
+            batch_size,
+            weights=checked_weights(weights, self._records),
+            drop_remainder=bool(drop_remainder),
+            training=bool(order.shuffle or flip or fit == "random"),
+        )
         moving = bool(target or fit not in (None, "crop") or flip)
         needed = moving or bool(channels_first) or mean is not None or std is not None
         layout = layout_of(self._records)
         self._pictures: Schema = {}
         self._fittings: list[Fitting] = []
         self._following: AnnotationFitting | None = None
-        self._newest = _PassProgress()
         if not len(data):
             return
         chooser = PictureChooser(self._records, layout, unmoved)
@@ -151,89 +145,44 @@ class Loader:
 
     def __len__(self) -> int:
         """Count this rank's batches in a whole epoch."""
-        return self._share(0)[1].count
+        return len(self._epochs)
 
     def __repr__(self) -> str:
-        batches, epoch = counted(len(self), "batch", "batches"), self._place().epoch
-        return f"<recordsmith.Loader: {batches} of {self._batch_size:,}, epoch {epoch}>"
+        batches, epoch = counted(len(self), "batch", "batches"), self._epochs.place().epoch
+        return f"<recordsmith.Loader: {batches} of {self._epochs.batch_size:,}, epoch {epoch}>"
 
     def __iter__(self) -> Iterator[Batch]:
         """Start the next epoch, or go on from where `load_state_dict` has said."""
-        earlier, self._newest = self._newest, _PassProgress()
-        return self._pass(self._newest, earlier)
+        return self._epochs.next_pass(self._batches)
 
     @property
     def batch_sampler(self) -> SimpleNamespace:
         """Lightning sets a loader's epoch only by way of this, which a `DataLoader` has."""
-        return SimpleNamespace(sampler=self._order, batch_size=self._batch_size)
+        return SimpleNamespace(sampler=self._epochs.order, batch_size=self._epochs.batch_size)
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the order, crops and flips of the next pass. A loaded state of it still holds."""
-        self._order.set_epoch(epoch)
+        self._epochs.order.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, int]:
         """Give the epoch and the number of batches that were taken from it. All ranks agree."""
-        return {**self._place()._asdict(), **self._facts()}
+        return self._epochs.state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next pass go on with the batch after those that the state has counted."""
-        self._order.restore(state, self._facts())
+        """Make the next pass give what the state has left, also to other ranks or batch sizes."""
+        self._epochs.restore(state)
 
-    def _place(self) -> EpochPosition:
-        begun, given = self._newest.begun, self._newest.given
-        if begun and self._order.is_current(begun) and begun.start.batch + given < len(self):
-            return EpochPosition(begun.start.epoch, begun.start.batch + given)
-        return self._order.upcoming()
-
-    def _facts(self) -> dict[str, int]:
-        sizes = {"batch_size": self._batch_size, "drop_remainder": int(self._drop_remainder)}
-        return self._order.facts(self._records) | sizes
-
-    def _pass(self, progress: _PassProgress, earlier: _PassProgress) -> Iterator[Batch]:
-        """Settle the epoch only at the first batch, since Lightning sets it after `iter`."""
-        begun = progress.begun = self._order.begin()
-        pipeline, first = self._pipeline(begun.start.epoch), begun.start.batch
-        enough = min(max(pipeline.sizes.count - first, 0), LONGEST_PEEK + 1)
-        progress.running = True
-        try:
-            for batch in self._order.finishing(pipeline.batches(first), begun, enough):
-                progress.given += 1
-                yield batch
-                del batch  # It must not live on while the next is made.
-        finally:
-            progress.running = False
-            peek = progress.given < min(enough, earlier.given + 1)
-            if peek and earlier.running and self._newest is progress:
-                self._newest = earlier  # The training loop goes on, and the state is its own.
-
-    def _pipeline(self, epoch: int) -> Pipeline:
-        stream = key(self._order.seed, "augmentation", epoch)
+    def _batches(self, share: Share, first: int) -> Iterator[Batch]:
+        stream = key(self._epochs.order.seed, "augmentation", share.epoch)
         annotations = None
         if self._following:
-            annotations = partial(FittedAnnotations, self._following, stream, self._records)
+            annotations = partial(FittedAnnotations, self._following, stream, share.records)
         return Pipeline(
-            self._records,
-            *self._share(epoch),
+            share.records,
+            share.sampler,
+            share.sizes,
             self._workers or available_cores(),
             features=self._pictures,
             columns={each.key: partial(FittedPictures, each, stream) for each in self._fittings},
             annotations=annotations,
-        )
-
-    def _share(self, epoch: int) -> tuple[Sampler, BatchSizes]:
-        """Share out the records so that all ranks get the same number of batches.
-
-        Shares differ by one record at most. Where that record makes a batch of its own, the other
-        ranks hold one back for theirs. Batches of one record cannot do so. Then training, whose
-        ranks wait for each other at every step, leaves the record out, and evaluation keeps it.
-        """
-        count, size = len(self._records), self._batch_size
-        even = self._drop_remainder or (size == 1 and self._training)
-        sampler = self._order.sampler(epoch, even)
-        if 0 < count < sampler.world_size:
-            raise Error(f"{sampler.world_size} ranks cannot share {counted(count, 'record')}")
-        own = len(sampler.positions(count))
-        sizes = BatchSizes(size, self._drop_remainder).for_records(own)
-        if size > 1 and not even and own % size == 0 and own * sampler.world_size < count:
-            sizes = replace(sizes, full=own // size - 1, last=(size - 1, 1))
-        return sampler, sizes
+        ).batches(first)

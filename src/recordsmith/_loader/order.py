@@ -1,9 +1,9 @@
 """Which records a reader gets and in what order, by epoch, rank and worker."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from numbers import Integral
 from operator import index
 from typing import Any, NamedTuple, TypeVar
@@ -43,6 +43,8 @@ class Sampler:
     """Workers get whole batches of this size, but for the one whose turn is the last."""
     skip: int = 0
     """The number of records at the start of the stretch that are passed over unread."""
+    stretches: tuple[range, ...] | None = None
+    """Positions that are read one after another, in place of the rank's and worker's stretch."""
 
     def positions(self, count: int) -> range:
         """Return this reader's stretch of an order of `count` records."""
@@ -60,19 +62,32 @@ class Sampler:
 
     def read(self, records: Records, bulk: bool = False) -> Iterator[Part]:
         """Read this reader's records. A bad number of ranks raises at once."""
-        if self.seed is None and self.world_size == self.workers == 1 and not self.skip:
+        alone = self.world_size == self.workers == 1 and self.stretches is None
+        if self.seed is None and alone and not self.skip:
             return _numbered(records, 0, None, bulk)
-        positions = self.positions(len(records))
+        stretches = self._unread(len(records))
         if self.seed is None:
-            return _numbered(records, positions.start, positions.stop, bulk)
-        return self._shuffled(records, positions)
+            return (part for s in stretches for part in _numbered(records, s.start, s.stop, bulk))
+        return (part for positions in stretches for part in self._shuffled(records, positions))
 
     def rows(self, records: Records) -> Iterator[Ints]:
         """Yield the numbers of the records that `read` gives, a window at a time."""
-        positions, step = self.positions(len(records)), records.granularity()[1]
+        stretches, step = self._unread(len(records)), records.granularity()[1]
         if self.seed is not None:
-            return (rows[order] for rows, order in self._mixed_windows(records, positions))
-        return (np.arange(at, min(at + step, positions.stop)) for at in positions[::step])
+            windows = chain.from_iterable(self._mixed_windows(records, s) for s in stretches)
+            return (rows[order] for rows, order in windows)
+        return (np.arange(at, min(at + step, s.stop)) for s in stretches for at in s[::step])
+
+    def _unread(self, count: int) -> list[range]:
+        """List the stretches that are left after `skip`."""
+        if self.stretches is None:
+            return [self.positions(count)]
+        skip, left = self.skip, []
+        for positions in self.stretches:
+            if skip < len(positions):
+                left.append(positions[skip:])
+            skip = max(skip - len(positions), 0)
+        return left
 
     def _before(self, worker: int, count: int) -> int:
         """Count the records of the workers before one, if `count` go to them batch by batch."""
@@ -241,13 +256,16 @@ class Order:
             "seed": self.seed,
         }
 
-    def restore(self, state: Mapping[str, Any], facts: Mapping[str, int]) -> None:
-        """Move to a state's place. Within an epoch, the state must have these same `facts`."""
-        try:
-            saved = {name: index(state[name]) for name in (*EpochPosition._fields, *facts)}
-        except (KeyError, IndexError, TypeError):
-            raise UsageError(f"expected a saved state, got {brief(state)}") from None
-        place, length = EpochPosition(saved["epoch"], saved["batch"]), _batches_in_epoch(saved)
+    def restore(
+        self, state: Mapping[str, Any], facts: Mapping[str, int], length: int | None = None
+    ) -> None:
+        """Move to a state's place. Within an epoch, the state must have these same `facts`.
+
+        `length` counts the batches of the state's epoch, if its facts alone do not tell.
+        """
+        saved = saved_numbers(state, [*EpochPosition._fields, *facts])
+        place = EpochPosition(saved["epoch"], saved["batch"])
+        length = _batches_in_epoch(saved) if length is None else length
         if place.epoch < 0 or not 0 <= place.batch <= length:
             raise UsageError(
                 f"the state is at batch {place.batch:,} of epoch {place.epoch:,}, but an "
@@ -256,7 +274,9 @@ class Order:
         if 0 < place.batch == length:
             place = EpochPosition(place.epoch + 1)
         if changes := [
-            f"{name} is {saved[name]:,} there and {value:,} here"
+            "the weights differ"
+            if name == "weights"
+            else f"{name} is {saved[name]:,} there and {value:,} here"
             for name, value in facts.items()
             if saved[name] != value and place.batch
         ]:
@@ -282,6 +302,16 @@ def checked_integer(name: str, value: Any, least: int | None = 0) -> int:
         bound = "" if least is None else f" of {least} or more"
         raise UsageError(f"{name} must be a whole number{bound}, not {brief(value)}")
     return int(value)
+
+
+def saved_numbers(
+    state: Any, names: Iterable[str], optional: Container[str] = ()
+) -> dict[str, int]:
+    """Read whole numbers from what a user gave as a state. An `optional` one is 0 if absent."""
+    try:
+        return {n: 0 if n in optional and n not in state else index(state[n]) for n in names}
+    except (KeyError, IndexError, TypeError):
+        raise UsageError(f"expected a saved state, got {brief(state)}") from None
 
 
 def _batches_in_epoch(state: Mapping[str, int]) -> int:
