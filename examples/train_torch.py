@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 import recordsmith as rs
+from recordsmith.torch import Loader
 
 PICTURE, LABEL = "image/encoded", "image/class/label"
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -41,8 +42,8 @@ def main() -> None:
     args = parser.parse_args()
 
     train, validation = rs.open(args.folder, "train"), rs.open(args.folder, "validation")
-    common = {"size": args.size, "mean": MEAN, "std": STD, "channels_first": True}
-    loader = rs.Loader(train, 32, fit="random", flip=True, shuffle=True, **common)
+    common = {"size": args.size, "mean": MEAN, "std": STD}
+    loader = Loader(train, 32, fit="random", flip=True, shuffle=True, **common)
 
     torch.manual_seed(0)
     model = make_model(len(train.class_names))
@@ -57,9 +58,8 @@ def main() -> None:
     step = start["epoch"] * len(loader) + start["batch"]
     for _ in range(start["epoch"], args.epochs):
         for batch in loader:
-            pictures, labels = torch.from_numpy(batch[PICTURE]), torch.from_numpy(batch[LABEL])
             optimizer.zero_grad()
-            nn.functional.cross_entropy(model(pictures), labels).backward()
+            nn.functional.cross_entropy(model(batch[PICTURE]), batch[LABEL]).backward()
             optimizer.step()
             step += 1
             if step % args.save_every == 0:
@@ -69,9 +69,8 @@ def main() -> None:
     model.eval()
     right = 0
     with torch.no_grad():
-        for batch in rs.Loader(validation, 32, fit="crop", **common):
-            guesses = model(torch.from_numpy(batch[PICTURE])).argmax(1)
-            right += (guesses.numpy() == batch[LABEL]).sum()
+        for batch in Loader(validation, 32, fit="crop", **common):
+            right += (model(batch[PICTURE]).argmax(1) == batch[LABEL]).sum().item()
     print(f"validation accuracy: {right / len(validation):.2%}")
 
 

@@ -41,6 +41,7 @@ _SLOW_FILES = [
     "test_tensorflow",
     "test_tfds",
     "test_torch",
+    "test_torch_loader",
 ]
 _SLOW_WORDS = {"anywhere", "bomb", "descriptors", "kill", "killed", "kills", "libjpeg"}
 

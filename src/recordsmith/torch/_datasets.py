@@ -21,8 +21,6 @@ from recordsmith._loader.order import (
 )
 from recordsmith._random import key
 
-__all__ = ["Dataset", "Stream"]
-
 _MOST_WORKERS = 1024
 _PACKAGES = ("torch", "accelerate", "lightning", "pytorch_lightning")
 _DEALERS = ("DataLoaderDispatcher", "DataLoaderShard", "IterableDatasetShard")
