@@ -12,6 +12,7 @@ from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog.classes import ClassNames
 from recordsmith._catalog.doubts import Check
 from recordsmith._sample.keys import FILENAME
+from recordsmith._sample.origin import Origin
 from recordsmith._storage.files import Files
 from recordsmith._tfrecord.decode import Kind
 
@@ -72,6 +73,8 @@ class Pictures:
     """What else is known of each picture, such as its boxes, as JSON."""
     rules: str = ""
     """What was decided for the source as a whole, and shapes every record."""
+    origin: Origin = field(default_factory=Origin)
+    """The ids that the source gives all its classes of objects."""
     copied_from: Ints | None = None
     """In an update, the earlier record that has each picture as it is to be stored, or -1."""
     checked: NDArray[np.bool_] | None = None

@@ -8,12 +8,14 @@ from itertools import combinations
 from typing import NamedTuple
 
 from recordsmith._catalog import classes
+from recordsmith._catalog.origin import united
 from recordsmith._catalog.splits import is_fold, split_in
 from recordsmith._dataset.file import ArrayFile, RecordFile
 from recordsmith._dataset.manifest import Manifest
 from recordsmith._errors import Error, UsageError
 from recordsmith._sample.keys import CLASS_MAP
 from recordsmith._sample.objects import ClassDetails
+from recordsmith._sample.origin import OTHER_IDS, Origin
 from recordsmith._sample.schema import Schema, merge
 from recordsmith._storage import StoragePath
 from recordsmith._storage.shard_names import (
@@ -153,6 +155,14 @@ class FileSet:
         """Gather the data sets' details of classes. Where they differ, the first one's count."""
         manifests = {file.listed.folder: file.listed.manifest for file in self.files if file.listed}
         return dict(ChainMap(*(dict(each.class_details) for each in manifests.values())))
+
+    def origin(self) -> Origin:
+        """Join what the manifests say of these files' sources, with the id of every class."""
+        listings = {id(file.listed.split): file.listed for file in self.files if file.listed}
+        renumbered = any(each.split.origin.class_ids for each in listings.values())
+        if renumbered and self.unnamed and not self.manifest:  # Nothing matches classes by name.
+            return Origin(lost=OTHER_IDS)
+        return united(each.manifest.origin_of(each.split) for each in listings.values())
 
     def class_names(self) -> Sequence[str]:
         """Return the names that fit every file's labels, and raise if data sets disagree."""

@@ -12,9 +12,12 @@ import xxhash
 from zlib_ng import zlib_ng
 
 from recordsmith._arrays import Ints
+from recordsmith._catalog.origin import in_full
 from recordsmith._dataset.upgrade import upgraded
 from recordsmith._errors import Error
+from recordsmith._sample import keys
 from recordsmith._sample.objects import ClassDetails
+from recordsmith._sample.origin import OLDER, Origin
 from recordsmith._sample.schema import Schema, schema_from_json, schema_to_json
 from recordsmith._storage import StoragePath
 from recordsmith._storage.system import is_file_name
@@ -74,6 +77,7 @@ class SplitEntry:
     skipped: tuple[Skipped, ...]
     groups: str | None
     """Each record's group, from `pack_groups`. None means that none was sought."""
+    origin: Origin = field(default_factory=Origin)
 
     @property
     def records(self) -> int:
@@ -148,8 +152,17 @@ class Manifest:
         chosen = {"group_column", "group_from"}.difference(self.implied)
         return any(self.options.get(name) not in (None, "none") for name in chosen)
 
+    def origin_of(self, split: SplitEntry) -> Origin:
+        """Give a split's origin, with the id of every class of objects."""
+        roles = {feature.role or key for key, feature in (split.schema or {}).items()}
+        if keys.BOX[0] not in roles:
+            return Origin()
+        if self.options.get("resize") and keys.SOURCE_MATRIX not in roles:
+            return Origin(lost=OLDER)
+        return in_full(split.origin, self.class_names)
+
     def to_bytes(self) -> bytes:
-        splits = {
+        splits: dict[str, dict[str, Any]] = {
             name: {
                 "records": split.records,
                 **_fields_of(split),
@@ -158,6 +171,9 @@ class Manifest:
             }
             for name, split in sorted(self.splits.items())
         }
+        for split in splits.values():
+            if stated := {k: v for k, v in _fields_of(split.pop("origin")).items() if v}:
+                split["origin"] = stated
         stored = {"format": FORMAT, **_fields_of(self), "splits": splits}
         if not self.class_details:
             del stored["class_details"]

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from recordsmith._sample.keys import BOX
+from recordsmith._sample.origin import OLDER
+
 _GROUPS = {"group_copies": False, "group_from": "none"}
 _PICTURES = {
     **_GROUPS,
@@ -34,7 +37,10 @@ that value. The values are history, and do not follow today's defaults."""
 
 
 def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
-    """Give a manifest of format 1 or 2 every option, the roles of renamed keys, and no groups."""
+    """Give a manifest of format 1 or 2 every option, the roles of renamed keys, and no groups.
+
+    Nothing in it tells whether boxes were turned or classes shifted, so no way leads back.
+    """
     options = manifest["options"]
     absent = {
         name: value
@@ -50,4 +56,6 @@ def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
         for key, feature in (split["schema"] or {}).items():
             if key in roles:
                 feature.setdefault("role", roles[key])
+            if feature.get("role", key) == BOX[0]:
+                split["origin"] = {"lost": OLDER}
     return {**manifest, "options": dict(sorted((options | absent).items())), "implied": [*absent]}

@@ -14,6 +14,7 @@ from recordsmith._engine.identity import (
     BuildOptions,
     compatible_splits,
     library_versions,
+    manifest_to_rerun,
     manifest_to_update,
     with_implied_options,
 )
@@ -114,7 +115,8 @@ class _Run:
     """One build. The constructor plans it and raises any error that needs no writing."""
 
     def __init__(self, options: BuildOptions, transaction: Transaction, progress: Progress) -> None:
-        options = with_implied_options(options, transaction.manifest)
+        rerun = manifest_to_rerun(options, transaction.manifest)
+        options = with_implied_options(options, rerun)
         self._options, self._transaction, self._progress = options, transaction, progress
         self._started = time.perf_counter()
         self._remarks: list[str] = []
@@ -130,6 +132,7 @@ class _Run:
                 progress=progress.listed,
                 writes=not options.dry_run,
                 skips=options.skip,
+                rerun=rerun,
                 published=manifest_to_update(options, transaction),
                 flags=options.flags,
             )
@@ -252,6 +255,8 @@ class _Run:
             entries[name] = entry = outcome.split_entry(split, own, self._versions, before)
             if options.implied and not entry.groups:  # No groups were looked for.
                 entries[name] = entry = replace(entry, groups=None)
+            if options.implied and before:  # A rerun leaves an older manifest as it is.
+                entries[name] = entry = replace(entry, origin=before.origin)
             if before and before.files == entry.files:
                 entries[name] = replace(entry, versions=before.versions)  # Those made the files.
             elif before and before.versions != entry.versions and {*before.files} & {*entry.files}:

@@ -80,10 +80,15 @@ def library_versions(codecs: Callable[[], Mapping[str, str]], compressed: bool) 
     return {"recordsmith": __version__, **codecs(), **deflate}
 
 
+def manifest_to_rerun(options: BuildOptions, old: Manifest | None) -> Manifest | None:
+    """Return the published data set, if this build is a plain one of the same recipe."""
+    is_plain = not (options.overwrite or options.update)
+    return old if old and old.recipe == options.recipe._name and is_plain else None
+
+
 def with_implied_options(options: BuildOptions, old: Manifest | None) -> BuildOptions:
     """Let a plain rerun leave a data set as it is, although some defaults are other ones now."""
-    is_rerun = old and old.recipe == options.recipe._name
-    if not (old and old.implied and is_rerun) or options.overwrite or options.update:
+    if not (old and old.implied):
         return options
     names = options.at_default(old.options.keys() & old.implied)
     values = {name: old.options[name] for name in names}

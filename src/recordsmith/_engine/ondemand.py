@@ -47,6 +47,7 @@ class _MadeRecords:
         self.schema, self.class_names = split.schema, planned.class_names
         self.split, self._make, self._slots = name, split.make, split.slots
         self._decoded, self._widens_schema = split.decoded, split.widens_schema
+        self.origin = split.origin
         self._step = split.slots_in(CHUNK_BYTES)
 
     def __len__(self) -> int:

@@ -70,6 +70,7 @@ def split_entry(
         tuple(FileEntry(name, c.records, c.size, c.hash) for _, c, name in files if name),
         tuple(sorted(skipped, key=lambda each: each.path)),
         groups,
+        split.origin,
     )
 
 

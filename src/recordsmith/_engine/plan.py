@@ -21,6 +21,7 @@ from recordsmith._dataset.manifest import Manifest, Skipped
 from recordsmith._engine.report import Repairs
 from recordsmith._errors import Error
 from recordsmith._sample.objects import ClassDetails
+from recordsmith._sample.origin import Origin
 from recordsmith._sample.schema import Schema
 from recordsmith._storage import StoragePath
 from recordsmith._storage.remote import SourcePath
@@ -133,6 +134,7 @@ class Split:
     """Gives hashes to keep beside the records, by which an update tells what has changed."""
     groups: Ints | None = None
     """Each slot's group, as `pack_groups` takes it. Chunks must then say where their `gaps` are."""
+    origin: Origin = field(default_factory=Origin)
 
     @property
     def slots(self) -> int:
@@ -213,6 +215,8 @@ class Request:
     """All slots will be made in order, so it can pay to prepare for that."""
     skips: bool = False
     """Bad inputs are to be left out, and do not stop the build."""
+    rerun: Manifest | None = None
+    """The data set of this recipe that is in the output, unless it is updated or overwritten."""
     published: Manifest | None = None
     """The data set that the build updates, whose files in `root` last until the commit."""
     flags: Sequence[str] = ()

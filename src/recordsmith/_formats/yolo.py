@@ -15,6 +15,7 @@ from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import parent, shown, stem
 from recordsmith._formats.format import AnnotationFormat, Format
 from recordsmith._formats.yolo_settings import NameList, PointShape, YoloSettings, read_splits
+from recordsmith._sample.origin import Origin
 from recordsmith._text import counted
 
 _Point = tuple[float, float]
@@ -58,6 +59,7 @@ def _read(tree: Tree) -> Project | None:
         project.listed = [entry for entry in project.listed if parent(entry.picture) in folders]
         project.faults.clear()
     settings.give_numberings()
+    project.origins = labels.origins()
     return project
 
 
@@ -75,6 +77,8 @@ class _LabelFiles:
         self._words: dict[bytes, int] = {}
         """A hash of the words of each picture's file."""
         self._repeated = 0
+        self._names: dict[bytes, NameList] = {}
+        """The names that each file's numbers stand for."""
         self._polygons: list[tuple[bytes, Sequence[float]]] = []
         """The first lines that were read as polygons, with their files."""
         self.lengths: Counter[int] = Counter()
@@ -97,7 +101,7 @@ class _LabelFiles:
 
     def _annotation(self, text: str, name: bytes) -> Annotation:
         names, shape, objects = self._settings.names_for(name), self._settings.shape, {}
-        points = self._tree.options.keypoints
+        points, self._names[name] = self._tree.options.keypoints, names
         for at, words in _lines(text):
             try:
                 line = _numbers_of(words)
@@ -113,6 +117,12 @@ class _LabelFiles:
                 if len(self._polygons) < _LINES_TO_JUDGE:
                     self._polygons.append((name, line))
         return Annotation(list(objects.values()), fractions=True)
+
+    def origins(self) -> dict[bytes, Origin]:
+        """Give the number that each class has in each label file."""
+        lists = {id(each): each.by_number for each in self._names.values()}
+        made = {at: Origin({name: n for n, name in own.items()}) for at, own in lists.items()}
+        return {file: made[id(names)] for file, names in self._names.items()}
 
     def remarks(self) -> Iterator[str]:
         if self._repeated:

@@ -18,6 +18,14 @@ PICTURE_FACTS = (FORMAT, HEIGHT, WIDTH, SHA256)
 TARGET = "image/target"
 """The number to predict, by which holdouts are balanced."""
 SOURCE_ID = "image/source_id"
+SOURCE_OWN_ID = "image/source/id"
+"""The source's id of the picture, in data sets that had to put others under `SOURCE_ID`."""
+SOURCE_MATRIX, SOURCE_WIDTH, SOURCE_HEIGHT = SOURCE_FRAME = tuple(
+    f"image/source/{name}" for name in ("matrix", "width", "height")
+)
+"""The two rows that lead from stored pixels to the frame of the source's annotations; its size."""
+TO_SOURCE = "image/to_source"
+"""A loader's batch has the matrices that lead from its own pixels to that frame here."""
 BOX = tuple(f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax"))
 """Each edge is a list of fractions of the picture's width or height."""
 OBJECT_LABEL, OBJECT_TEXT = "image/object/class/label", "image/object/class/text"

@@ -30,6 +30,7 @@ _IDENTIFIERS = (
 _TEXT_OF = {keys.LABEL: keys.TEXT, keys.OBJECT_LABEL: keys.OBJECT_TEXT}
 _MASKS = (keys.CLASS_MAP, keys.MASK)
 _TEXTS = (keys.FILENAME, keys.TEXT, keys.CAPTION, keys.SOURCE_ID, *keys.PICTURE_FACTS)
+_OF_SOURCE = (keys.SOURCE_OWN_ID, keys.SOURCE_MATRIX)
 _LARGEST_MATRIX = 64
 """An array of no more numbers is more likely a matrix, which must keep its exact values."""
 
@@ -224,7 +225,8 @@ class Layout:
             return files
         is_number = feature.kind in ("int64", "float") and not feature.shape
         of_objects = keys.is_object_list(role) and role != keys.MASK
-        if feature.label or is_number or of_objects or role in (*_TEXTS, keys.CLASS_MAP_FORMAT):
+        is_known = role in (*_TEXTS, *_OF_SOURCE, keys.CLASS_MAP_FORMAT)
+        if feature.label or is_number or of_objects or is_known:
             return None
         having = [record for record in self.examples if key in record]
         strings = list(chain.from_iterable(files_in(record[key]) for record in having))

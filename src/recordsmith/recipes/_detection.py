@@ -44,6 +44,7 @@ from recordsmith.recipes._steps import (
     plan_dataset,
     read_source,
 )
+from recordsmith.recipes._way_back import with_way_back
 
 _FLOATS, _INTEGERS, _TEXTS = (Feature(kind, (None,)) for kind in ("float", "int64", "bytes"))
 _LISTS_BYTES, _OBJECT_BYTES, _MASK_BYTES = 400, 40, 1500
@@ -86,7 +87,8 @@ class Detection(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
         wanted = ObjectOptions(renumber=self.renumber, boxes=True, outlines=self.masks)
         catalog = read_source(partial(read_objects, wanted), recipe, request)
         catalog = keep_class_numbers(catalog, recipe, request)
-        catalog = cast(ObjectCatalog, with_annotated_view(catalog, recipe))
+        catalog, frames = with_way_back(with_annotated_view(catalog, recipe), recipe, request)
+        catalog = cast(ObjectCatalog, catalog)
         objects = _ObjectAnnotator(
             placer=options_of(recipe, Placer),
             class_names=catalog.class_names,
@@ -97,7 +99,7 @@ class Detection(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
             is_voc=catalog.is_voc,
             has_captions=catalog.has_captions,
         )
-        plan = plan_dataset(catalog, recipe, request, annotator=objects)
+        plan = plan_dataset(catalog, recipe, request, annotator=objects, frames=frames)
         return replace(
             plan,
             class_details=catalog.class_details,
@@ -165,6 +167,7 @@ class _ObjectAnnotator:
             keys.SHA256: hashlib.sha256(stored.data).hexdigest(),
             keys.CAPTION: _texts(annotation.captions),
             **self._lists(annotation, placing),
+            **placing.frame(),
         }
         return StoredRow([stored], features, placing.repairs)
 

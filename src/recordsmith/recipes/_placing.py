@@ -1,9 +1,9 @@
 """Carrying a picture's annotation over to the pixels that are stored."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import msgspec
 import numpy as np
@@ -13,15 +13,17 @@ from recordsmith._catalog.annotated.turns import usual_view, with_usual_view
 from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._imaging import BadPicture, Stored
 from recordsmith._imaging.exif import opposite
-from recordsmith._imaging.geometry import UPRIGHT, Geometry, Size, turned_size
+from recordsmith._imaging.geometry import UPRIGHT, Floats, Geometry, Size, turned_size
 from recordsmith._imaging.masks import Region, encode_mask, fill
 from recordsmith._imaging.picture import open_picture
 from recordsmith._imaging.pixels import Pixels
+from recordsmith._sample import keys
 
 if TYPE_CHECKING:
     from recordsmith.recipes import Detection, Segmentation
 
 DrawnOn = Literal["auto", "upright", "stored"]
+_IDENTITY = np.eye(2, 3).ravel()
 _ASSUMED_UPRIGHT = "Pictures with an EXIF turn taken to be annotated upright (see --drawn-on)"
 
 
@@ -33,6 +35,19 @@ class Placing:
     steps: tuple[Geometry, ...]
     """The moves that lead from the view to the record's picture."""
     repairs: Counter[str] = field(default_factory=Counter)
+
+    @classmethod
+    def upright(cls, stored: Stored) -> Self:
+        """Place what was drawn on the picture as it is stored, before any resizing."""
+        source, geometry = stored.source_size, stored.geometry
+        orientation = geometry.orientation if geometry else UPRIGHT
+        view = turned_size(source, orientation)
+        return cls(view, tuple(_steps(view, source, opposite(orientation), geometry)))
+
+    def frame(self) -> dict[str, Any]:
+        """Give the values that lead from the record's picture back to the view, by their keys."""
+        matrix = _way_back(self.view, self.steps) if self.steps else _IDENTITY
+        return dict(zip(keys.SOURCE_FRAME, (matrix, *self.view), strict=True))
 
     def mask(self, values: Pixels, padding: int = 0) -> Pixels:
         for step in self.steps:
@@ -143,6 +158,17 @@ def _usual_view(pictures: Pictures) -> DrawnOn:
 def _looks_like_fractions(annotation: Annotation) -> bool:
     corners = [value for each in annotation.objects for value in each.box or ()]
     return not annotation.fractions and max(corners, default=2) < 2 and any(n % 1 for n in corners)
+
+
+def _way_back(view: Size, steps: Sequence[Geometry]) -> Floats:
+    """Invert the steps, by where they take three corners. LAPACK's last bits vary by machine."""
+    corners = np.array([(0, 0), (view[0], 0), (0, view[1])], np.float64)
+    for step in steps:
+        corners = step.points(corners)
+    (a, c), (b, d) = ((corners[1:] - corners[0]) / np.array(view)[:, None]).tolist()
+    x, y = corners[0].tolist()
+    inverse: Floats = np.array([d, -b, b * y - d * x, -c, a, c * x - a * y]) / (a * d - b * c)
+    return inverse + 0.0  # This turns -0 into 0.
 
 
 def _steps(view: Size, source: Size, turn: int, geometry: Geometry | None) -> Iterator[Geometry]:

@@ -39,6 +39,11 @@ PICTURE_SCHEMA = {
     keys.WIDTH: Feature("int64"),
     keys.FILENAME: Feature("bytes"),
 }
+FRAME_SCHEMA = {
+    keys.SOURCE_MATRIX: Feature("float", (6,)),
+    keys.SOURCE_WIDTH: Feature("int64"),
+    keys.SOURCE_HEIGHT: Feature("int64"),
+}
 LABEL_SCHEMA = {keys.LABEL: Feature("int64", label=True), keys.TEXT: Feature("bytes")}
 
 _RECORD_OVERHEAD = 230
@@ -54,7 +59,7 @@ class StoredRow(NamedTuple):
     pictures: Sequence[Stored]
     """The row's first picture, and its second one if it has one."""
     annotations: Mapping[str, Any] = {}
-    """The lists of objects or the class map, by their standard keys."""
+    """The lists of objects or the class map, and the source's frame, by their standard keys."""
     repairs: Mapping[str, int] = {}
     """How often each repair was made to the annotations."""
 
@@ -83,6 +88,8 @@ class RecordMaker:
     exact: Exact | None = None
     """How second pictures keep their values, unless they are photographs."""
     annotator: Annotator | None = None
+    frames: bool = False
+    """Annotated records say how their pixels map to the source's."""
 
     def key(self, name: str) -> str:
         """Return the key that a feature has in the records."""
@@ -96,7 +103,11 @@ class RecordMaker:
         kept = {key: Feature(one.kind, optional=one.optional) for key, one in pictures.kept.items()}
         schema = PICTURE_SCHEMA | {keys.PICTURE: picture} | kept
         if self.annotator:
-            return {**schema, **self.annotator.schema(*size)}
+            return {
+                **schema,
+                **self.annotator.schema(*size),
+                **(FRAME_SCHEMA if self.frames else {}),
+            }
         if pictures.labels is not None:
             shape = () if pictures.label_sets is None else (None,)
             schema |= {key: replace(one, shape=shape) for key, one in LABEL_SCHEMA.items()}
@@ -153,7 +164,7 @@ class RecordMaker:
             **{key: kept.values() for key, kept in pictures.kept.items()},
         }
         if self.annotator:
-            names = self.annotator.schema(None, None)
+            names = [*self.annotator.schema(None, None), *(FRAME_SCHEMA if self.frames else ())]
             return columns | {key: [row.annotations[key] for row in rows] for key in names}
         if pictures.label_sets is not None:  # As arrays, even empty lists have their kind.
             columns[keys.LABEL] = [np.array(each, np.int64) for each in pictures.label_lists()]

@@ -46,6 +46,7 @@ from recordsmith.recipes._steps import (
     plan_dataset,
     read_source,
 )
+from recordsmith.recipes._way_back import with_way_back
 
 _MOST_ASPECT_CHANGE = 0.01
 _STRAYS = f"Stray pixels of no class's colour, stored as {IGNORE}"
@@ -120,10 +121,10 @@ class Segmentation(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
         polygons = ObjectOptions(renumber=self.renumber, boxes=False, outlines=True)
         catalog = read_source(partial(read_class_maps, self.max_pixels, polygons), recipe, request)
         catalog = _keep_painted_numbers(catalog, recipe, request)
-        catalog = with_annotated_view(catalog, recipe)
+        catalog, frames = with_way_back(with_annotated_view(catalog, recipe), recipe, request)
         painted = catalog.values if isinstance(catalog, PaintedCatalog) else None
         maps = _ClassMapAnnotator(options_of(recipe, Placer), painted, resizes=bool(self.resize))
-        plan = plan_dataset(catalog, recipe, request, annotator=maps)
+        plan = plan_dataset(catalog, recipe, request, annotator=maps, frames=frames)
         layout = AS_EXPORTED if exported else plan.layout
         return replace(plan, layout=layout, remarks=[*plan.remarks, *_remarks(catalog)])
 
@@ -164,7 +165,7 @@ class _ClassMapAnnotator:
             placing = self.placer.place(pictures, annotation, data, stored)
             values = _paint(annotation, self.painted, placing)
         encoded = encode_mask(placing.mask(values, IGNORE))
-        features = {keys.CLASS_MAP: encoded, keys.CLASS_MAP_FORMAT: b"png"}
+        features = {keys.CLASS_MAP: encoded, keys.CLASS_MAP_FORMAT: b"png", **placing.frame()}
         return StoredRow([stored], features, placing.repairs)
 
     def _from_mask(
@@ -174,9 +175,8 @@ class _ClassMapAnnotator:
         name = shown(pictures.partners.names[row : row + 1].tolist()[0])
         numbers = msgspec.json.decode(pictures.annotations[row], type=dict[int, int])
         if not name:  # The picture is kept without a mask.
-            blank = np.full(stored.source_size[::-1], numbers[0], np.uint8)
-            steps = (stored.geometry,) if stored.geometry else ()
-            return blank, Placing(stored.source_size, steps)
+            placing = Placing.upright(stored)
+            return np.full(placing.view[::-1], numbers[0], np.uint8), placing
         strays = [value for value, number in numbers.items() if number == STRAY]
         try:
             mask = read_mask(pictures.partner(row), self.placer.max_pixels)

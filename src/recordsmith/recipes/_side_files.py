@@ -82,7 +82,7 @@ def _tfds_feature(feature: Feature, classes: int) -> dict[str, Any]:
     if feature.encoding == "mask":
         item = _tfds_feature(Feature("bytes", (*feature.shape[1:], 1), "image"), classes)
         return _connector("sequence_feature.Sequence", sequence={"feature": item, "length": -1})
-    if feature.shape == (None,):
+    if len(feature.shape) == 1 and not feature.encoding:
         item = _tfds_feature(replace(feature, shape=(), optional=False), classes)
         return _connector("sequence_feature.Sequence", sequence={"feature": item, "length": -1})
     if feature.label and classes and not feature.optional:  # a ClassLabel cannot be absent

@@ -21,6 +21,7 @@ from recordsmith._catalog.doubts import Doubt, Reading, explained
 from recordsmith._catalog.doubts.classes import refuse_emptied
 from recordsmith._catalog.names import shown, text
 from recordsmith._catalog.numbering import with_earlier_classes
+from recordsmith._catalog.origin import for_classes
 from recordsmith._catalog.partition import Partitioner, SplitOptions
 from recordsmith._dataset.manifest import PRIVATE, Skipped
 from recordsmith._engine.plan import (
@@ -226,7 +227,12 @@ def _record_split(
         skipped=skipped_in(catalog, name),
         max_pixels=recipe.max_pixels,
     )
-    return replace(split, input_stamps=pictures.input_stamps, groups=pictures.group_numbers)
+    return replace(
+        split,
+        input_stamps=pictures.input_stamps,
+        groups=pictures.group_numbers,
+        origin=for_classes(pictures.origin, catalog.class_names),
+    )
 
 
 def _membership(splits: Mapping[str, Pictures], dealt: Sequence[str], name_key: str) -> Membership:

@@ -19,6 +19,7 @@ from recordsmith._catalog.names import parent, shown
 from recordsmith._errors import Error
 from recordsmith._imaging.geometry import Box
 from recordsmith._sample.objects import ClassDetails
+from recordsmith._sample.origin import Origin
 from recordsmith._storage.files import FileLocation, VirtualArchive
 from recordsmith._text import some
 
@@ -187,6 +188,8 @@ class Project:
     """The pictures that the format's own settings put into splits, annotated or not."""
     numberings: list[dict[str, int]] = field(default_factory=list)
     """The classes' numbers, from each file that gives them."""
+    origins: dict[bytes, Origin] = field(default_factory=dict)
+    """The ids as each annotation file has them, if the format has ids."""
     class_details: dict[str, ClassDetails] = field(default_factory=dict)
     point_names: dict[str, None] = field(default_factory=dict)
     point_titles: dict[str, Sequence[str]] = field(default_factory=dict)

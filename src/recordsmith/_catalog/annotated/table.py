@@ -19,10 +19,12 @@ from recordsmith._catalog.doubts.classes import refuse_unseen
 from recordsmith._catalog.joining import join_splits
 from recordsmith._catalog.names import raw, shown, stem, text
 from recordsmith._catalog.numbering import rename_classes_of_faults
+from recordsmith._catalog.origin import united
 from recordsmith._catalog.splits import rank
 from recordsmith._catalog.trees.listing import count_suffixes
 from recordsmith._errors import Error
-from recordsmith._sample.keys import SOURCE_ID
+from recordsmith._sample.keys import SOURCE_ID, SOURCE_OWN_ID
+from recordsmith._sample.origin import SAME_IDS, Origin
 from recordsmith._storage.remote import SourcePath, source_path
 from recordsmith._text import some
 
@@ -105,7 +107,14 @@ def _table(entries: Sequence[Entry], tree: Tree, project: Project) -> Pictures:
     groups = (
         Spans.of_strings([project.groups.get(n, b"") for n in names]) if project.groups else None
     )
-    return Pictures(files, groups=groups)
+    return Pictures(files, groups=groups, origin=_origin(entries, project))
+
+
+def _origin(entries: Sequence[Entry], project: Project) -> Origin:
+    """Join what the files of these entries say of ids. If they have none, all files count."""
+    files = dict.fromkeys(entry.origin for entry in entries if entry.origin in project.origins)
+    origins = (project.origins[file] for file in files or project.origins)
+    return united({id(each): each for each in origins}.values())
 
 
 def with_class_sets(
@@ -159,7 +168,10 @@ def number_objects(
 
 
 def assign_source_ids(source: Catalog, context: Context) -> Catalog:
-    """Keep the source's ids if readers can take them all. Otherwise number the pictures."""
+    """Keep the source's ids if readers can take them all. Otherwise number the pictures.
+
+    If that replaces any id, all records keep the source's under a second key.
+    """
     stated = {name: part.kept[SOURCE_ID].cells.tolist() for name, part in source.splits.items()}
     ids = {
         name: [int(each) if re.fullmatch(rb"\d{1,20}", each) else -1 for each in own]
@@ -186,9 +198,16 @@ def assign_source_ids(source: Catalog, context: Context) -> Catalog:
             f"The pictures of {some(renumbered)} have new ids, since readers need unique whole "
             f"numbers up to {MAX_SOURCE_ID:,}"
         )
-    columns = {name: Spans.of_strings([b"%d" % each for each in own]) for name, own in ids.items()}
-    splits = {
-        name: replace(part, kept={SOURCE_ID: KeptColumn("bytes", columns[name])})
-        for name, part in source.splits.items()
+    stored = {name: [b"%d" % each for each in own] for name, own in ids.items()}
+    known = {
+        name: [old or new for old, new in zip(own, stored[name], strict=True)]
+        for name, own in stated.items()
     }
+    columns = {SOURCE_ID: stored} | ({SOURCE_OWN_ID: known} if known != stored else {})
+    splits = {}
+    for name, part in source.splits.items():
+        kept = {k: KeptColumn("bytes", Spans.of_strings(own[name])) for k, own in columns.items()}
+        is_unique = len(set(known[name])) == len(part)
+        origin = part.origin if is_unique else Origin(lost=SAME_IDS)
+        splits[name] = replace(part, kept=kept, origin=origin)
     return replace(source, splits=splits)

@@ -50,6 +50,14 @@ def with_usual_view(source: Catalog, *, each_split: bool) -> Catalog:
     return replace(source, splits=splits)
 
 
+def has_stored_view(source: Catalog) -> bool:
+    """Tell whether any turned photograph was annotated as its pixels lie. This reads headers."""
+    splits = source.splits.values()
+    return any(usual_view(each) != "upright" for each in splits) or any(
+        "stored" in _views(each, _oblong_and_square(each)[0]) for each in splits
+    )
+
+
 def _rule(view: UsualView) -> str:
     return f" drawn on {view}"
 

@@ -30,13 +30,14 @@ from recordsmith._catalog.annotated.documents import (
 )
 from recordsmith._catalog.annotated.reading import are_predictions, find_listed
 from recordsmith._catalog.annotated.tree import Tree
-from recordsmith._catalog.classes import is_background
+from recordsmith._catalog.classes import class_key, is_background
 from recordsmith._catalog.names import base, normalize, parent, raw, shown
 from recordsmith._catalog.splits import name_splits, split_in
 from recordsmith._errors import Error
 from recordsmith._formats.coco.write import write_coco
 from recordsmith._formats.format import AnnotationFormat, Format
 from recordsmith._sample.objects import ClassDetails
+from recordsmith._sample.origin import Id, Origin
 from recordsmith._storage.files import Files
 from recordsmith._text import counted
 
@@ -273,6 +274,18 @@ class _CocoFile:
             numbers.setdefault(names[key], int(key) if re.fullmatch(r"\d{1,18}", key) else -1)
         return numbers
 
+    def origin(self) -> Origin:
+        """Give the ids as the file spells them. Of a class's several ids, a used one counts."""
+        ids: dict[str, Id | None] = {}
+        seen, names = set(), self.names or {key: key for key in sorted(self.used)}
+        for key in sorted(names, key=lambda key: key not in self.used):
+            if key in self.used or class_key(names[key]) not in seen:
+                is_text = key in self.names and isinstance(self.categories[key].id, str)
+                is_number = re.fullmatch(r"-?\d{1,99}", key) and not is_text
+                ids.setdefault(names[key], int(key) if is_number else key)
+                seen.add(class_key(names[key]))
+        return Origin(ids, text_ids=any(isinstance(each.id, str) for each in self.pictures))
+
 
 def _name(category: _Category) -> str:
     return normalize(_text(category.name)) or _text(category.id)
@@ -336,6 +349,7 @@ def _add_classes(project: Project, main: _CocoFile, others: list[_CocoFile]) -> 
         title = shown(main.name)
         project.remarks.append(f"The several ids of {shown(twice[0])} in {title} are one class")
     project.numberings.append(main.numbering())
+    project.origins[main.name] = main.origin()
     for file in main, *others:
         for key in file.categories if file.wants_points else ():
             project.name_points(file.point_names(key, 0))

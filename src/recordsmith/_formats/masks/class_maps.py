@@ -41,6 +41,7 @@ from recordsmith._formats.masks.values import (
 from recordsmith._formats.objects import NothingFound, ObjectOptions, read_objects
 from recordsmith._imaging import BadPicture
 from recordsmith._sample.keys import IGNORE
+from recordsmith._sample.origin import Origin
 from recordsmith._storage.remote import SourcePath
 from recordsmith._text import some
 
@@ -348,7 +349,7 @@ def _plan_painting(source: Catalog, changes: ValueChanges) -> PaintedCatalog:
         numbers = ({mapped_value(n, changes) for n in (0, *each)} for each in part.label_lists())
         classes[split] = [frozenset(each - {IGNORE}) for each in numbers]
         rules = ascii([values[name.decode()] for name in part.present()])
-        splits[split] = replace(part, kept={}, rules=rules)
+        splits[split] = replace(part, kept={}, rules=rules, origin=Origin())
     faults = source.faults
     if changes:  # The labels of the bad inputs may be those of no class any more.
         faults = {name: [one._replace(label=None) for one in own] for name, own in faults.items()}

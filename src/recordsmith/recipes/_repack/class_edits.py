@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from recordsmith._arrays import Ints, Spans
 from recordsmith._errors import Error
 from recordsmith._sample import keys
 from recordsmith._sample.layout import Layout
+from recordsmith._sample.origin import Origin
 from recordsmith._text import printable, some
 from recordsmith._tfrecord.encode import Flat
 from recordsmith.recipes._repack.joining import mapped_labels
@@ -18,6 +19,10 @@ from recordsmith.recipes._repack.source import SourceSplit, label_keys
 DROPPED = np.iinfo(np.int64).min
 MOST_CLASSES = 100_000
 _BACKGROUND = "background"
+_MERGED = (
+    "--relabel has merged classes that the source keeps apart. Export the data set as COCO, and "
+    "build from that."
+)
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,17 @@ class ClassEdit:
         if any(_is_list(key, layout) for key in label_keys(layout)):
             goes[labels.rows[~lost]] = False
         return np.flatnonzero(~goes)
+
+    def followed(self, origin: Origin, old_names: Sequence[str]) -> Origin:
+        """Give each new class the id that the old one has in its source."""
+        pairs = [(old, new) for old, new in enumerate(self.table.tolist()) if old and new > 0]
+        if len({new for _, new in pairs}) < len(pairs):
+            return Origin(lost=_MERGED)
+        names = dict(enumerate(old_names))
+        ids = {new: origin.class_ids.get(names.get(old, str(old)), old) for old, new in pairs}
+        names = dict(enumerate(self.names))
+        differing = {names.get(new, str(new)): id for new, id in ids.items() if id != new}
+        return replace(origin, class_ids=differing)
 
     def apply(self, columns: dict[str, Flat], layout: Layout) -> None:
         for key in columns.keys() & label_keys(layout):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from recordsmith import _random
 from recordsmith._arrays import Ints, Spans
+from recordsmith._catalog.origin import for_classes
 from recordsmith._dataset.manifest import Skipped
 from recordsmith._dataset.spool import Spool, Take
 from recordsmith._engine.plan import Chunk, Request, Split, sized_shards
@@ -19,12 +20,14 @@ from recordsmith._errors import Error
 from recordsmith._sample import keys
 from recordsmith._sample.codecs import to_records
 from recordsmith._sample.layout import Layout
+from recordsmith._sample.origin import Origin
 from recordsmith._sample.schema import NUMPY_TYPES, Feature, Schema
 from recordsmith._text import brief, counted, printable, some
 from recordsmith._tfrecord.encode import encode_flat, values_of
 from recordsmith._tfrecord.frames import frame
 from recordsmith.recipes._records import renamed_schema
 from recordsmith.recipes._repack.class_edits import ClassEdit
+from recordsmith.recipes._repack.frames import followed_frame
 from recordsmith.recipes._repack.source import SourceSplit, columns_of, label_keys
 from recordsmith.recipes._user_records import (
     ArrayEncoding,
@@ -83,7 +86,7 @@ class _RecordTransform:
         for key, value in self._following(stored, changed).items() if changed else ():
             if key not in changed:
                 stored[key] = StoredValue(value, stored[key].feature)
-        return stored
+        return stored | followed_frame(self.layout, before, stored, changed)
 
     def _following(self, stored: Mapping[str, StoredValue], changed: set[str]) -> Record:
         """Give new values for the keys that describe a changed picture or class."""
@@ -240,8 +243,16 @@ def plan_split(
         skipped=chosen.skipped,
         widens_schema=bool(transform),
         groups=groups,
+        origin=_edited_origin(source, edits),
     )
     return split, spool
+
+
+def _edited_origin(source: SourceSplit, edits: Edits) -> Origin:
+    if keys.BOX[0] not in source.layout.roles:
+        return Origin()
+    origin = for_classes(source.origin, names := source.layout.class_names)
+    return edits.classes.followed(origin, names) if edits.classes and not origin.lost else origin
 
 
 def _edited_schema(layout: Layout, edits: Edits) -> Schema:

@@ -20,6 +20,7 @@ from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error
 from recordsmith._sample import keys
 from recordsmith._sample.layout import Layout
+from recordsmith._sample.origin import SAME_IDS, Origin
 from recordsmith._sample.schema import has_sequences
 from recordsmith._storage import LocalPath
 from recordsmith._text import printable
@@ -67,6 +68,9 @@ class SourceSplit:
         gaps = found.concerning(found.gaps)
         self.skipped = salvage.lost + [Skipped(gap.name, gap.reason) for gap in gaps]
         self.layout = Layout(self.schema or {}, class_names, self._examples)
+        clashing = any(each.ids for each in adjusted.values())
+        self.origin = Origin(lost=SAME_IDS) if clashing else found.origin()
+        """What leads back to the source of the records, with the id of every class."""
         self.fingerprint = salvage.fingerprint
         if any(renumberings):
             tables = [each and (each.labels, each.table) for each in renumberings]

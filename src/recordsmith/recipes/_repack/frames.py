@@ -1,0 +1,39 @@
+"""Keeping the way back to the source when `Repack`'s function changes an annotated picture."""
+
+from collections.abc import Mapping, Set
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from recordsmith._imaging.masks import size_of
+from recordsmith._sample import keys
+from recordsmith._sample.layout import Layout
+from recordsmith.recipes._records import FRAME_SCHEMA
+from recordsmith.recipes._user_records import StoredValue
+
+
+def followed_frame(
+    layout: Layout, before: Mapping[str, Any], stored: Mapping[str, StoredValue], changed: Set[str]
+) -> dict[str, StoredValue]:
+    """Give the source's frame for a record whose picture has moved, unless the function has.
+
+    Boxes are fractions, so a picture whose boxes stay was only scaled. Any other move is not
+    known, and its matrix is NaN.
+    """
+    picture, class_map = layout.roles.get(keys.PICTURE, ""), layout.class_map
+    boxes = [layout.roles[role] for role in keys.BOX if role in layout.roles]
+    names = [layout.roles.get(role, role) for role in keys.SOURCE_FRAME]
+    if picture not in changed or not (boxes or class_map) or names[0] in changed:
+        return {}
+    old, new = size_of(before.get(picture)), size_of(stored[picture].value)
+    is_scaled = changed.isdisjoint(boxes or [class_map])
+    if not (old and new) or (is_scaled and old == new):
+        return {}
+    matrix, *size = map(before.get, names, (np.eye(2, 3), *old))
+    scale = (old[0] / new[0], old[1] / new[1], 1) if is_scaled else np.nan
+    values = (np.reshape(matrix, (2, 3)) * scale).ravel(), *size
+    return {
+        name: StoredValue(value, replace(feature, role=None if name == role else role))
+        for name, value, (role, feature) in zip(names, values, FRAME_SCHEMA.items(), strict=True)
+    }
