@@ -9,6 +9,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 # Without NOMINSIZE nanobind optimises for size.
 nanobind_add_module(_native NB_STATIC NOMINSIZE
+  module_reading.cpp reading.cpp
   alike.cpp crc.cpp decode.cpp encode.cpp framing.cpp inflate.cpp jpeg.cpp jpeg_file.cpp
   jpeg_huffman.cpp likeness.cpp module.cpp module_likeness.cpp module_pictures.cpp nearest.cpp
   outline.cpp overlay.cpp png.cpp pyramid.cpp random.cpp resize.cpp small_png.cpp smooth_pyramid.cpp)

@@ -73,6 +73,23 @@ Scan scan(View buffer) {
   return found;
 }
 
+bool find_frames(View buffer, size_t count, std::vector<size_t>& bounds) {
+  bounds.assign(1, 0);
+  for (size_t at = 0; count; --count) {
+    const size_t left = buffer.size - at;
+    if (left < kHeader + kFooter || !header_is_intact(buffer.data + at)) return false;
+    const uint64_t length = load<uint64_t>(buffer.data + at);
+    if (length > left - kHeader - kFooter) return false;
+    bounds.push_back(at += kHeader + length + kFooter);
+  }
+  return bounds.back() == buffer.size;
+}
+
+bool payload_is_intact(View frame) {
+  const size_t length = frame.size - kHeader - kFooter;
+  return masked_crc(frame.data + kHeader, length) == load<uint32_t>(frame.data + kHeader + length);
+}
+
 size_t find_header(View buffer) {
   for (size_t at = 0; at + kHeader <= buffer.size; ++at) {
     const uint8_t* header = buffer.data + at;

@@ -27,6 +27,13 @@ struct Scan {
 
 Scan scan(View buffer);
 
+// Tells whether the buffer is exactly `count` frames with intact headers. `bounds` gets the start
+// of each, and then the end.
+bool find_frames(View buffer, size_t count, std::vector<size_t>& bounds);
+
+// For a frame that `find_frames` has found.
+bool payload_is_intact(View frame);
+
 // Where the first intact header starts, or buffer.size.
 size_t find_header(View buffer);
 

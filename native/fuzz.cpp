@@ -84,7 +84,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const View whole{file.data(), file.size()};
     const Scan found = scan(whole);
     expect(found.consumed <= whole.size && (found.consumed || found.fault != Fault::kLength));
-    views(whole, found.payloads);
+    const size_t records = views(whole, found.payloads).size();
+    std::vector<size_t> bounds;
+    expect(find_frames({whole.data, found.consumed}, records, bounds));
+    if (find_frames(whole, records + 1, bounds)) {
+      expect(!payload_is_intact({whole.data + found.consumed, whole.size - found.consumed}));
+    }
   }
   const Packed framed = frame({input, input});
   expect(scan({framed.data.get(), framed.size}).consumed == framed.size);

@@ -322,6 +322,7 @@ NB_MODULE(_native, m) {
   m.def("reveal", reveal_each<uint32_t>);
   m.def("draw_partners", draw_partners);
   m.def("draw_pairs", draw_pairs);
+  bind_reading(m);
   bind_pictures(m);
   bind_likeness(m);
 }

@@ -73,11 +73,13 @@ def test_a_build_seldom_waits_for_one_call_alone(kind, slow_down, tmp_path):
 
 
 @pytest.mark.parametrize("shards", [1, 100])
-def test_scattered_records_are_read_side_by_side(shards, slow_down, tmp_path):
+def test_scattered_records_are_read_side_by_side(shards, slow_down, tmp_path, monkeypatch):
     def record(number):
         return {"number": number, "filling": bytes(20_000)}
 
     rs.build(rs.recipes.Custom({"train": range(1000)}, record), tmp_path, shards=shards)
+    # The kernel's reads cannot be delayed from here, so they are held to a limit that none meets.
+    monkeypatch.setattr("recordsmith._storage.pace._QUICK_SECONDS", -1)
     calls, alone = slow_down()
     rows = list(range(999, 0, -3))
     assert next(rs.open(tmp_path)[rows].batches(len(rows)))["number"].tolist() == rows

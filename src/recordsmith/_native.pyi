@@ -29,6 +29,14 @@ def scan(buffer: _Bytes, /) -> tuple[_Ints, _Ints, int, int, int]:
     The fault is 1 for the length's CRC, 2 for the payload's, and 0 if the buffer merely ends.
     """
 
+def read_records(
+    sources: list[Any], firsts: _Ints, rows: _Ints, patience: tuple[float, float, int, int], /
+) -> tuple[_Spans | None, int]:
+    """The rows' checked payloads, or None unless all is well; and the last slow reads in a row.
+
+    Each file has a `RecordSource` or None, and `firsts` has its first row, and then the total.
+    """
+
 def find_header(buffer: _Bytes, /) -> int:
     """Where the first intact header starts, or the buffer's length."""
 

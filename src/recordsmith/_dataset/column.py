@@ -56,7 +56,7 @@ def _pieces(records: Records, key: str, decode: bool) -> Iterator[Any]:
 
 def _joined(pieces: Iterator[Any]) -> Any:
     """Join arrays in a buffer that grows in place, since `np.concatenate` holds all twice."""
-    first = next(pieces, [])
+    first: Any = next(pieces, [])
     if not isinstance(first, np.ndarray):
         return list(chain(first, chain.from_iterable(pieces)))
     buffer, count, rest = bytearray(first.tobytes()), len(first), None

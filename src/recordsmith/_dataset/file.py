@@ -1,5 +1,6 @@
 """One file of a data set, read in order or at random, and hashed on the way if need be."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -57,8 +58,21 @@ class _Scan(NamedTuple):
 
     records: int
     stride: int
-    offsets: Ints
-    """The offsets of every `stride`-th record, and then that of the end."""
+    offsets: bytes
+    """As int64, the offsets of every `stride`-th record, and then that of the end."""
+
+
+class RecordSource(NamedTuple):
+    """What `_native.read_records` needs to know of a file."""
+
+    path: bytes
+    inode: int
+    modified_ns: int
+    size: int
+    records: int
+    stride: int
+    offsets: bytes
+    """Those of a `_Scan` or, if `stride` is 0, the path of the stored ones."""
 
 
 class _Runs(NamedTuple):
@@ -150,6 +164,15 @@ class RecordFile:
         """Read the payloads of these records, in this order."""
         return self._find(rows)[0]
 
+    def source(self) -> RecordSource | None:
+        """Describe the file to the kernel, if that can read it. This changes after a scan."""
+        if not (identity := self.path.identity()) or self.compression != "none":
+            return None
+        if self.listed and not self._scanned:
+            stored = os.fsencode(self.listed.offsets.absolute)
+            return RecordSource(*identity, self.size, self.count, 0, stored)
+        return RecordSource(*identity, self.size, *self._scan())
+
     def _find(self, rows: Ints) -> tuple[Spans, Ints]:
         """Return the payloads and offsets of `rows`, by stored offsets or else by a scan."""
         if not self._scanned and (stored := self._stored_runs(rows)):
@@ -157,7 +180,8 @@ class RecordFile:
                 return self._read_runs(rows, stored)
             except _StaleError:
                 pass  # a scan tells whether the offsets or the records are at fault
-        _, stride, offsets = self._scan()
+        scan = self._scan()
+        stride, offsets = scan.stride, np.frombuffer(scan.offsets, np.int64)
         runs = _distinct(rows // stride)
         try:
             return self._read_runs(rows, _Runs(stride, runs, offsets[runs], offsets[runs + 1]))
@@ -241,7 +265,8 @@ class RecordFile:
             if self.listed and offsets.records != self.count:
                 reason = f"the file ends here, but {self.count:,} records were written"
                 raise DamageError(str(self.path), offsets.records, end, reason)
-            self._scanned = _Scan(offsets.records, offsets.stride, np.append(offsets.array(), end))
+            found = np.append(offsets.array(), end).tobytes()
+            self._scanned = _Scan(offsets.records, offsets.stride, found)
         return self._scanned
 
 
@@ -263,6 +288,9 @@ class ArrayFile(RecordFile):
         size = self.size // self.count
         data = self.path.read([(row * size, (row + 1) * size) for row in rows.tolist()])
         return Spans.of_rows(data.reshape(len(rows), size))
+
+    def source(self) -> None:
+        return None
 
 
 def share_seek_points(files: Sequence[RecordFile]) -> None:

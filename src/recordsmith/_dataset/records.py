@@ -138,7 +138,14 @@ class Joined:
         return True
 
     def take(self, rows: Ints) -> Spans:
-        return take_across(lambda owner, own: self.parts[owner].take(own), self._firsts, rows)
+        whole = self.parts[0].whole
+        if any(part.whole is not whole for part in self.parts):
+            return take_across(lambda owner, own: self.parts[owner].take(own), self._firsts, rows)
+        numbers = np.empty(len(rows), np.int64)  # With one request, no payload is copied again.
+        for part, first in zip(self.parts, self._firsts.tolist(), strict=False):
+            own = (rows >= first) & (rows < first + len(part))
+            numbers[own] = _picked(part.rows, rows[own] - first)
+        return whole.take(numbers)
 
     def stream(self, first: int, stop: int | None, bulk: bool = False) -> Iterator[Spans]:
         stop = len(self) if stop is None else stop

@@ -7,9 +7,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from recordsmith import _native
 from recordsmith._arrays import Ints, Spans
 from recordsmith._dataset.ahead import read_ahead
-from recordsmith._dataset.file import RecordFile, share_seek_points
+from recordsmith._dataset.file import RecordFile, RecordSource, share_seek_points
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.joining import Adjustment, adjustments, require_one_numbering
 from recordsmith._dataset.locate import Paths, locate
@@ -102,6 +103,7 @@ class StoredRecords:
         self._size = sum(file.size for file in self.files)
         self.adjusted: Mapping[RecordFile, Adjustment] = {}
         """The records of these files are changed as they are read, to fit the others."""
+        self._sources: list[RecordSource | None] = []
         found.require_whole()
         share_seek_points(self.files)
         reuse_freed_memory()
@@ -132,13 +134,27 @@ class StoredRecords:
         return len(sizes) <= _QUICK_FILES and sum(sizes) <= _QUICK_BYTES
 
     def take(self, rows: Ints) -> Spans:
+        """Read all rows in one call to the kernel if that can, and otherwise file by file."""
+        pace = self.files[0].path.pace
+        if not pace.slow:
+            self._sources = self._sources or [self._source(file) for file in self.files]
+            read, slow = _native.read_records(self._sources, self._firsts, rows, pace.patience())
+            pace.note_in_a_row(slow)
+            if read:
+                return Spans(*read)
         if len(self.files) == 1:
             return self._take(0, rows)
-        pace = self.files[0].path.pace
         return take_across(self._take, self._firsts, rows, pace)
 
     def _take(self, number: int, rows: Ints) -> Spans:
-        return self._adjust(self.files[number], self.files[number].take(rows))
+        file = self.files[number]
+        payloads = file.take(rows)
+        if self._sources:  # The file may have been scanned, or found to be merely touched.
+            self._sources[number] = self._source(file)
+        return self._adjust(file, payloads)
+
+    def _source(self, file: RecordFile) -> RecordSource | None:
+        return None if file in self.adjusted else file.source()
 
     def _adjust(self, file: RecordFile, payloads: Spans) -> Spans:
         return self.adjusted[file].apply(payloads) if file in self.adjusted else payloads

@@ -42,6 +42,11 @@ class _Pin:
                 self._ends = self._read_ends(file.fileno())
                 self._generation = system.generation(file.fileno())
 
+    @property
+    def inode_and_time(self) -> tuple[int, int]:
+        """A file that has both is the pinned one. Both are cut to 64 bits."""
+        return self._seen.st_ino % 2**64, self._seen.st_mtime_ns % 2**64
+
     def holds(self, descriptor: int) -> bool:
         now, seen = os.fstat(descriptor), self._seen
         same_inode = now.st_ino == seen.st_ino
@@ -111,6 +116,9 @@ class LocalPath(StoragePath):
         with suppress(OSError):
             return replace(self, pin=_Pin(self.path, is_intact))
         return self
+
+    def identity(self) -> tuple[bytes, int, int] | None:
+        return (os.fsencode(self.path), *self.pin.inode_and_time) if self.pin else None
 
     @contextmanager
     def held_open(self) -> Iterator[Self]:

@@ -95,6 +95,15 @@ class Pace:
             self._slow_calls, self._last_slow = self._slow_calls + 1, now
             self.slow |= self._slow_calls >= _SLOW_IN_A_ROW
 
+    def patience(self) -> tuple[float, float, int, int]:
+        """Give a kernel that times its own reads their limits, and the slow ones so far."""
+        return _QUICK_SECONDS, _QUICK_BYTES_A_SECOND, _SLOW_IN_A_ROW, self._slow_calls
+
+    def note_in_a_row(self, slow_calls: int) -> None:
+        """Learn from such a kernel how many calls in a row have now been slow."""
+        self._slow_calls = slow_calls
+        self.slow |= slow_calls >= _SLOW_IN_A_ROW
+
     def begin(self, call: Callable[[Item], T], item: Item, size: int | None) -> Callable[[], T]:
         """Return what gives a call's result. In a slow place the call starts now.
 

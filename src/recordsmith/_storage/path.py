@@ -63,6 +63,10 @@ class StoragePath(ABC):
         """
         return self
 
+    def identity(self) -> tuple[bytes, int, int] | None:
+        """Give a pinned local file's path, inode and modification time, for a kernel to open it."""
+        return None
+
     def held_open(self) -> AbstractContextManager[Self]:
         """Give a path whose reads share one open file."""
         return nullcontext(self)
