@@ -82,5 +82,6 @@ inline std::vector<View> views(const Bytes& buffer, const Ints& starts, const In
 void bind_pictures(nb::module_& m);
 void bind_likeness(nb::module_& m);
 void bind_reading(nb::module_& m);
+void bind_transforms(nb::module_& m);
 
 }  // namespace recordsmith

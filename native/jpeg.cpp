@@ -206,7 +206,8 @@ void read_block_means(jpeg::File& file, const Image* planes, Instructions instru
   }
 }
 
-void decode_jpeg(jpeg::File& file, Region region, Image out, Instructions instructions) {
+void decode_jpeg(jpeg::File& file, Region region, Image out, Instructions instructions,
+                 bool sound) {
   using namespace jpeg;
   const size_t across = file.components[0].across, down = file.components[0].down;
   // libjpeg does not smooth the colours of a picture that is so narrow.
@@ -233,7 +234,7 @@ void decode_jpeg(jpeg::File& file, Region region, Image out, Instructions instru
       for (; y < ready; ++y) writer.write(y, out.width, out.channels, out.row(y - region.top));
     });
   }
-  scan.skip(file.units_across() * file.units_down() - passed, instructions);
+  if (!sound) scan.skip(file.units_across() * file.units_down() - passed, instructions);
 }
 
 }  // namespace recordsmith

@@ -11,8 +11,10 @@ namespace recordsmith {
 bool is_flawless_jpeg(View content, Instructions instructions = Instructions::kBest);
 
 // Writes libjpeg's pixels of a region, as grey or RGB, from a file that was just opened. The
-// rest of the file is only checked. Unless all of it is flawless, this throws `Unusual`.
-void decode_jpeg(jpeg::File& file, Region region, Image out, Instructions instructions);
+// rest of the file is only checked. Unless all of it is flawless, this throws `Unusual`. Of a file
+// that is known to be `sound`, what follows the region is not read.
+void decode_jpeg(jpeg::File& file, Region region, Image out, Instructions instructions,
+                 bool sound = false);
 
 // Checks a file that was just opened, and writes the mean of each block. Each component has a
 // plane, with a sample for each block of the whole units. A flaw throws `Unusual`.

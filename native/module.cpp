@@ -325,4 +325,5 @@ NB_MODULE(_native, m) {
   bind_reading(m);
   bind_pictures(m);
   bind_likeness(m);
+  bind_transforms(m);
 }

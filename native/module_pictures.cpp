@@ -7,7 +7,6 @@
 #include "overlay.hpp"
 #include "picture_decoder.hpp"
 #include "pyramid.hpp"
-#include "rearrange.hpp"
 #include "small_png.hpp"
 
 namespace recordsmith {
@@ -118,29 +117,6 @@ std::vector<size_t> decode_pictures(Bytes buffer, Ints starts, Ints stops, Out<u
   });
 }
 
-template <class T, class Convert>
-void rearrange_each(In<uint8_t, 4> pixels, Out<T, 4> out, bool planar, Convert convert) {
-  const size_t channels = pixels.shape(3), area = pixels.shape(1) * pixels.shape(2);
-  require((channels == 1 || channels == 3) && out.size() == pixels.size(), "shapes differ");
-  without_gil([&] {
-    vectorized(Instructions::kBest, [&] {
-      for (size_t at = 0; at < pixels.size(); at += area * channels) {
-        rearrange(pixels.data() + at, area, channels, planar, out.data() + at, convert);
-      }
-    });
-  });
-}
-
-void to_planes(In<uint8_t, 4> pixels, Out<uint8_t, 4> out) {
-  rearrange_each(pixels, out, true, [](uint8_t sample, size_t) { return sample; });
-}
-
-void to_floats(In<uint8_t, 4> pixels, std::array<float, 3> means, std::array<float, 3> scales,
-               bool planar, Out<float, 4> out) {
-  rearrange_each(pixels, out, planar,
-                 [=](uint8_t sample, size_t c) { return (sample - means[c]) * scales[c]; });
-}
-
 nb::object converted(In<uint8_t, 3> pixels, In<uint64_t, 2> shares, Bytes curve) {
   require(pixels.shape(2) == 3 && shares.size() == 3 * 256 && curve.size() == kCurveSize,
           "shapes differ");
@@ -179,8 +155,6 @@ void bind_pictures(nb::module_& m) {
   m.def("resize", resize, "pixels"_a, "window"_a, "out"_a.noconvert(), "portable"_a = false);
   m.def("decode_pictures", decode_pictures, "buffer"_a, "starts"_a, "stops"_a, "out"_a.noconvert(),
         "windows"_a, "portable"_a = false);
-  m.def("to_planes", to_planes, "pixels"_a, "out"_a.noconvert());
-  m.def("to_floats", to_floats, "pixels"_a, "means"_a, "scales"_a, "planar"_a, "out"_a.noconvert());
   m.def("convert_colours", converted);
   m.def("trace_polygons", traced);
   m.def("png_of_runs", mask_file);

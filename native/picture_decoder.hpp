@@ -7,24 +7,68 @@
 
 namespace recordsmith {
 
+struct Size {
+  size_t width, height;
+};
+
+// The size that a usual JPEG's or PNG's header states, or zeros. Nothing else is checked.
+inline Size stated_size(View file) {
+  try {
+    const size_t start = number(file, 2);
+    if (start == 0x8950) {
+      need(!std::memcmp(take(file, 14).data, "NG\r\n\x1a\n\0\0\0\rIHDR", 14));
+      return {number(file, 4), number(file, 4)};
+    }
+    need(start == 0xffd8);
+    for (;;) {
+      const size_t marker = number(file, 2), length = number(file, 2);
+      View segment = take(file, length - 2);
+      if (marker == 0xffc0 || marker == 0xffc2) {
+        take(segment, 1);
+        const size_t height = number(segment, 2);
+        return {number(segment, 2), height};
+      }
+      need(marker >> 4 == 0xffe || marker == 0xfffe || marker == 0xffc4 || marker == 0xffdb ||
+           marker == 0xffdd);
+    }
+  } catch (const Unusual&) {
+    return {0, 0};
+  }
+}
+
 class PictureDecoder {
  public:
-  explicit PictureDecoder(Instructions instructions) : instructions_(instructions) {}
+  // Files that are known to be `sound` are read no further than their wanted pixels need.
+  explicit PictureDecoder(Instructions instructions, bool sound = false)
+      : instructions_(instructions), sound_(sound) {}
+
+  // This and `pixels` throw `Unusual`.
+  Size open(View file) {
+    need(file.size);
+    if ((is_jpeg_ = file.data[0] == 0xff)) return jpeg_.open(file), Size{jpeg_.width, jpeg_.height};
+    png_.open(file, instructions_);
+    return {png_.width, png_.height};
+  }
+
+  // Decodes one region of the file that was just opened. It is valid until the next call.
+  ConstImage pixels(Region region, size_t channels) {
+    const Image out = pixels_.image(region.width, region.height, channels);
+    write(region, out);
+    return out;
+  }
 
   // Without a window, the picture must have the size of `out`. False says nothing about the file,
   // and leaves anything in `out`.
   bool decode(View file, const Window* window, Image out) {
-    if (!file.size) return false;
     try {
-      if (file.data[0] == 0xff) {
-        jpeg_.open(file);
-        fill(jpeg_.width, jpeg_.height, window, out, [&](Region region, Image pixels) {
-          decode_jpeg(jpeg_, region, pixels, instructions_);
-        });
+      const auto [width, height] = open(file);
+      need(window ? window->lies_within(width, height)
+                  : width == out.width && height == out.height);
+      if (window) {
+        const auto pixels_of = [&](Region region) { return pixels(region, out.channels); };
+        window->fill(width, height, pixels_of, out, instructions_);
       } else {
-        png_.open(file, instructions_);
-        fill(png_.width, png_.height, window, out,
-             [&](Region region, Image pixels) { png_.decode(region, pixels, instructions_); });
+        write({0, 0, width, height}, out);
       }
       return true;
     } catch (const Unusual&) {
@@ -33,22 +77,13 @@ class PictureDecoder {
   }
 
  private:
-  template <class Decode>
-  void fill(size_t width, size_t height, const Window* window, Image out, Decode decode) {
-    if (!window) {
-      need(width == out.width && height == out.height);
-      return decode({0, 0, width, height}, out);
-    }
-    need(window->lies_within(width, height));
-    const auto pixels_of = [&](Region region) {
-      const Image pixels = pixels_.image(region.width, region.height, out.channels);
-      decode(region, pixels);
-      return pixels;
-    };
-    window->fill(width, height, pixels_of, out, instructions_);
+  void write(Region region, Image out) {
+    is_jpeg_ ? decode_jpeg(jpeg_, region, out, instructions_, sound_)
+             : png_.decode(region, out, instructions_);
   }
 
   Instructions instructions_;
+  bool sound_, is_jpeg_ = false;
   jpeg::File jpeg_;
   PngFile png_;
   Scratch pixels_;

@@ -19,11 +19,17 @@ constexpr double kLongStretch = 2048;
 constexpr size_t kRows = 4;   // resized across together, which shares the loads of the weights
 constexpr size_t kSpare = 8;  // samples that a vector may read or write past a row's end
 
-// Keys's cubic with a = -0.5, as in Pillow.
-double cubic(double x) {
-  x = std::abs(x);
-  if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
-  return x < 2 ? ((-0.5 * x + 2.5) * x - 4) * x + 2 : 0;
+// Keys's cubic.
+double cubic(double x, double a) {
+  if (x < 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
+  return x < 2 ? ((a * x - 5 * a) * x + 8 * a) * x - 4 * a : 0;
+}
+
+// The cubics are those of Pillow, and of PyTorch without antialiasing.
+double weight_at(double distance, Filter filter) {
+  if (filter == Filter::kBicubic) return cubic(distance, -0.5);
+  if (filter == Filter::kSharpBicubic) return cubic(distance, -0.75);
+  return filter == Filter::kNearest ? 1 : std::max(1 - distance, 0.0);
 }
 
 // The rows of the source that one output row is made from.
@@ -182,18 +188,25 @@ void across_vector(const Taps& taps, size_t channels, Band<int16_t> in, Band<uin
 
 }  // namespace
 
-Taps::Taps(size_t inputs, double start, double stop, size_t outputs, bool reversed)
+Taps::Taps(size_t low, size_t high, double start, double stop, size_t outputs, bool reversed,
+           Filter filter)
     : firsts(outputs), counts(outputs) {
-  const double step = (stop - start) / outputs, stretch = std::max(step, 1.0);
+  const bool smooth = filter == Filter::kBicubic || filter == Filter::kBilinear;
+  const bool wide = filter == Filter::kBicubic || filter == Filter::kSharpBicubic;
+  const double step = (stop - start) / outputs, stretch = smooth ? std::max(step, 1.0) : 1;
+  const double reach = wide ? 2 * stretch : stretch;
   const auto centre = [&](size_t i) {
     return start + ((reversed ? outputs - 1 - i : i) + 0.5) * step;
   };
   const auto edge = [&](double at) {
-    return static_cast<size_t>(std::clamp(at + 0.5, 0.0, static_cast<double>(inputs)));
+    return static_cast<size_t>(std::clamp<double>(at + 0.5, low, high));
   };
   size_t end = 0;
   for (size_t i = 0; i < outputs; ++i) {
-    const size_t first = edge(centre(i) - 2 * stretch), past = edge(centre(i) + 2 * stretch);
+    size_t first = edge(centre(i) - reach), past = edge(centre(i) + reach);
+    if (filter == Filter::kNearest) {
+      first = std::clamp(static_cast<size_t>(centre(i)), low, high - 1), past = first + 1;
+    }
     firsts[i] = first, counts[i] = past - first;
     origin = std::min(origin, first), end = std::max(end, past);
     widest = std::max(widest, (past - first + 1) / 2 * 2);
@@ -210,7 +223,8 @@ Taps::Taps(size_t inputs, double start, double stop, size_t outputs, bool revers
   for (size_t i = 0; i < outputs; ++i) {
     const double offset = firsts[i] + 0.5 - centre(i), shrink = 1 / stretch;
     double total = 0;
-    for (size_t k = 0; k < counts[i]; ++k) running[k] = total += cubic((offset + k) * shrink);
+    for (size_t k = 0; k < counts[i]; ++k)
+      running[k] = total += weight_at(std::abs((offset + k) * shrink), filter);
     // The running sum is rounded, not each weight, so that errors do not add up.
     const double unit = (1 << precision) / total;
     constexpr int32_t kBias = 1 << 20;  // makes the number positive, so that a cast rounds down

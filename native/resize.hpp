@@ -1,4 +1,4 @@
-// The antialiased bicubic resize of 8-bit pixels. Every form of it gives the same bytes.
+// Resizing 8-bit pixels. Every form of it gives the same bytes.
 #pragma once
 
 #include "cpu.hpp"
@@ -11,9 +11,14 @@ struct Box {
   double left, top, right, bottom;
 };
 
+// A sharp filter is not widened to smooth a reduction. `Filter` in Python has the same order.
+enum class Filter { kBicubic, kBilinear, kNearest, kSharpBicubic, kSharpBilinear };
+
 // For each output position along one axis, a run of inputs and their weights in fixed point.
 struct Taps {
-  Taps(size_t inputs, double start, double stop, size_t outputs, bool reversed);
+  // No input before `low`, or from `high` on, is read.
+  Taps(size_t low, size_t high, double start, double stop, size_t outputs, bool reversed,
+       Filter filter);
 
   size_t origin = SIZE_MAX, span = 0;  // the inputs that any output reads
   std::vector<uint32_t> firsts;        // counted from `origin`
@@ -23,13 +28,10 @@ struct Taps {
   int precision;                 // an output's weights add up to exactly 2 to this power
 };
 
-// Makes `width` x `height` pixels from a box within a picture, with 1 to 4 channels.
+// Resizes a picture with 1 to 4 channels.
 class Resizer {
  public:
-  Resizer(size_t source_width, size_t source_height, Box box, size_t width, size_t height,
-          bool mirrored)
-      : across_(source_width, box.left, box.right, width, mirrored),
-        down_(source_height, box.top, box.bottom, height, false) {}
+  Resizer(Taps across, Taps down) : across_(std::move(across)), down_(std::move(down)) {}
 
   // The filter reaches a little beyond the box.
   Region needed() const { return {across_.origin, down_.origin, across_.span, down_.span}; }

@@ -1,29 +1,85 @@
-// Which part of a picture goes where in the output, as `Geometry` in Python has decided.
+// Which part of a picture goes where in the output, as Python has decided.
 #pragma once
+
+#include <array>
+#include <cmath>
+#include <optional>
 
 #include "resize.hpp"
 
 namespace recordsmith {
 
+using Colour = std::array<uint8_t, 4>;
+
+inline void paint(Image out, Colour colour) {
+  const size_t size = out.width * out.channels;
+  std::memcpy(out.data, colour.data(), out.channels);
+  for (size_t done = out.channels; done < size; done *= 2)
+    std::memcpy(out.data + done, out.data, std::min(done, size - done));
+  for (size_t y = 1; y < out.height; ++y) std::memcpy(out.row(y), out.data, size);
+}
+
+inline void mirror_row(const uint8_t* __restrict row, size_t width, size_t channels,
+                       uint8_t* __restrict out) {
+  const uint8_t* last = row + (width - 1) * channels;
+  if (channels == 1) {
+    for (size_t x = 0; x < width; ++x) out[x] = *(last - x);
+    return;
+  }
+  // Between the two ends, a word may reach into the next pixel.
+  std::memcpy(out, last, channels);
+  for (size_t at = channels; at + channels < width * channels; at += channels)
+    store(out + at, load<uint32_t>(last - at));
+  std::memcpy(out + (width - 1) * channels, row, channels);
+}
+
 struct Window {
   Box box;       // of the picture
-  Region place;  // in the output, whose other pixels are black
+  Region place;  // in the output, whose other pixels get the `colour`
   bool mirrored;
+  bool upside_down = false;
+  Filter filter = Filter::kBicubic;
+  std::optional<Region> limits{};  // the filter reads nothing beyond them
+  Colour colour{};
 
   bool lies_within(size_t width, size_t height) const {
-    return 0 <= box.left && box.left < box.right && box.right <= width && 0 <= box.top &&
-           box.top < box.bottom && box.bottom <= height;
+    const auto [left, top, across, down] = limits.value_or(Region{0, 0, width, height});
+    return left <= box.left && box.left < box.right && box.right <= left + across &&
+           top <= box.top && box.top < box.bottom && box.bottom <= top + down &&
+           left + across <= width && top + down <= height;
   }
 
   // The window must lie within a picture of this size. `pixels_of` gives any region of it.
   template <class Read>
   void fill(size_t width, size_t height, Read pixels_of, Image out,
             Instructions instructions) const {
-    const Resizer resizer(width, height, box, place.width, place.height, mirrored);
-    if (place.width != out.width || place.height != out.height) {
-      std::memset(out.data, 0, out.height * out.stride);
+    if (place.width != out.width || place.height != out.height) paint(out, colour);
+    if (only_copies()) {
+      const auto left = static_cast<size_t>(box.left), top = static_cast<size_t>(box.top);
+      return copy(pixels_of(Region{left, top, place.width, place.height}), out.part(place));
     }
+    const auto [left, top, across, down] = limits.value_or(Region{0, 0, width, height});
+    const Resizer resizer(
+        {left, left + across, box.left, box.right, place.width, mirrored, filter},
+        {top, top + down, box.top, box.bottom, place.height, upside_down, filter});
     resizer.run(pixels_of(resizer.needed()), out.part(place), instructions);
+  }
+
+ private:
+  bool only_copies() const {
+    return box.right == box.left + place.width && box.bottom == box.top + place.height &&
+           box.left == std::floor(box.left) && box.top == std::floor(box.top);
+  }
+
+  void copy(ConstImage pixels, Image out) const {
+    for (size_t y = 0; y < out.height; ++y) {
+      const uint8_t* row = pixels.row(upside_down ? out.height - 1 - y : y);
+      if (mirrored) {
+        mirror_row(row, out.width, out.channels, out.row(y));
+      } else {
+        std::memcpy(out.row(y), row, out.width * out.channels);
+      }
+    }
   }
 };
 

@@ -1,7 +1,7 @@
 """Turn image data sets into TFRecord files, and read them back.
 
-The names in `__all__`, in `recipes`, and in the modules `tensorflow` and `torch` are public.
-They load on first use, so that the command starts quickly.
+The names in `__all__`, in `recipes`, and in the modules `transforms`, `tensorflow` and `torch`
+are public. They load on first use, so that the command starts quickly.
 """
 
 from importlib import import_module as _import_module
@@ -53,7 +53,7 @@ else:
     }
 
     def __getattr__(name):
-        if name in ("recipes", "tensorflow", "torch"):
+        if name in ("recipes", "tensorflow", "torch", "transforms"):
             return _import_module(f"recordsmith.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'recordsmith' has no attribute {name!r}")

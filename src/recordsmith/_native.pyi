@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 _Bytes: TypeAlias = NDArray[np.uint8]
 _Ints: TypeAlias = NDArray[np.int64]
 _Floats: TypeAlias = NDArray[np.float32]
+_Doubles: TypeAlias = NDArray[np.float64]
+_PixelFormat: TypeAlias = tuple[bool, bool, Sequence[float], Sequence[float]]
 _Spans: TypeAlias = tuple[_Bytes, _Ints, _Ints]
 _Values: TypeAlias = _Ints | _Floats | list[Any] | _Spans | None
 _Window: TypeAlias = tuple[tuple[float, float, float, float], tuple[int, int, int, int], bool]
@@ -164,13 +166,30 @@ def resize(pixels: _Bytes, window: _Window, out: _Bytes, portable: bool = False)
 def convert_colours(pixels: _Bytes, shares: NDArray[np.uint64], curve: _Bytes, /) -> _Bytes:
     """Sums `shares[channel, level]` over a pixel, and looks each field up in `curve`."""
 
-def to_planes(pixels: _Bytes, out: _Bytes) -> None:
-    """Turns [n, h, w, c] into [n, c, h, w]."""
+def stated_sizes(buffer: _Bytes, starts: _Ints, stops: _Ints, /) -> _Doubles:
+    """The widths and the heights in the headers of usual JPEGs and PNGs, and 0 for other files."""
 
-def to_floats(
-    pixels: _Bytes, means: Sequence[float], scales: Sequence[float], planar: bool, out: _Floats
-) -> None:
-    """Writes `(pixels - means) * scales`. Both have three numbers, even for one channel."""
+def transform(
+    buffer: _Bytes,
+    starts: _Ints,
+    stops: _Ints,
+    sizes: _Doubles,
+    channels: int,
+    targets: Sequence[tuple[_Doubles, _Bytes, _Ints, _PixelFormat]],
+    first: int,
+    stop: int,
+    encoded: bool,
+    most_pixels: int,
+    sound: bool,
+    portable: bool = False,
+) -> list[int]:
+    """Runs each target's operations on pictures `first` to `stop`, which are files or pixels.
+
+    Returns the numbers of the files that were left, as unusual or of more than `most_pixels`.
+    """
+
+def warp(values: _Bytes, matrix: Sequence[float], fill: _Bytes, out: _Bytes) -> None:
+    """Gives each place in `out` the nearest of [h, w, any bytes] to where `matrix` leads."""
 
 def resize_transposed(
     pixels: _Bytes,

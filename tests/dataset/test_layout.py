@@ -78,7 +78,7 @@ def test_objects_are_in_pixels_and_the_class_map_is_grey(tmp_path):
         size, boxes = painted.rectangles(number)
         assert np.allclose(sample.objects.boxes, boxes, atol=1e-4)
         assert np.array_equal(sample.objects.mask(0), painted.masks_of(number)[0])
-        assert sample.class_map.array.shape == (*size[::-1], 1)
+        assert sample.class_map.shape == size[::-1]
     assert (bare.objects, bare.class_map) == (None, None)
 
 

@@ -126,6 +126,15 @@ def test_a_size_is_a_side_or_a_width_and_a_height(tmp_path, size):
 
 
 @pytest.mark.parametrize("channels_first", [False, True])
+def test_grey_pictures_are_normalised_as_numpy_does(channels_first):
+    grey = np.stack([noise(n, 19, 7)[..., :1] for n in range(3)])
+    data = rs.recipes.Custom(grey, lambda pixels: {"image": pixels}).open()
+    (batch,) = rs.Loader(data, 3, channels_first=channels_first, mean=120, std=60)
+    wanted = grey.transpose(0, 3, 1, 2) if channels_first else grey
+    np.testing.assert_allclose(batch["image"], (wanted - 120.0) / 60, atol=1e-6)
+
+
+@pytest.mark.parametrize("channels_first", [False, True])
 @pytest.mark.parametrize(
     ("mean", "std", "white"),
     [(None, None, 255), (0, 1, 1), ([0.5, 0.4, 0.3], (0.2, 0.3, 0.1), 1), (127.5, [9, 8, 7], 255)],

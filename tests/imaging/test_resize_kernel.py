@@ -7,9 +7,8 @@ import pytest
 from imaging.kernels import random_window, resized
 from PIL import Image
 
-from recordsmith import _native
 from recordsmith._imaging import MAX_PIXELS, resize
-from recordsmith._imaging.geometry import RANDOM_NUMBERS, UPRIGHT, Geometry
+from recordsmith._imaging.geometry import Geometry
 from recordsmith._imaging.picture import open_picture
 from recordsmith._imaging.pixels import with_channels
 
@@ -133,31 +132,17 @@ def test_an_image_of_pillows_is_resized_by_strips_as_if_whole(channels, monkeypa
         assert np.abs(out - reference(pixels, window, size)).max() < 1
 
 
-@pytest.mark.parametrize("channels", [1, 3])
-@pytest.mark.parametrize("planar", [False, True])
-def test_samples_are_rearranged_as_numpy_does(channels, planar):
-    pixels = np.random.default_rng(0).integers(0, 256, (3, 7, 19, channels), np.uint8)
-    means, scales = np.float32([120, 110, 100]), np.float32([0.017, 0.018, 0.019])
-    axes = (0, 3, 1, 2) if planar else (0, 1, 2, 3)
-    expected = ((pixels - means[:channels]) * scales[:channels]).transpose(axes)
-    floats = np.empty(expected.shape, np.float32)
-    _native.to_floats(pixels, means.tolist(), scales.tolist(), planar, floats)
-    assert np.array_equal(floats, expected)
-    if planar:
-        _native.to_planes(pixels, planes := np.empty(expected.shape, np.uint8))
-        assert np.array_equal(planes, pixels.transpose(axes))
-
-
 @pytest.mark.parametrize("folder", ["flowers", "large"])
 def test_photographs_come_within_40_decibels_of_pillow(data, folder):
     generator, size = np.random.default_rng(0), (224, 224)
     decibels = {"centre": [], "random": []}
     for path in sorted((data / "photos" / folder).rglob("*.jpg")):
         content, image = path.read_bytes(), Image.open(path).convert("RGB")
-        numbers = generator.random(RANDOM_NUMBERS).tolist()
+        sides = np.rint(generator.uniform(0.28, 1, 2) * image.size)
+        corner = np.floor(generator.random(2) * (image.size - sides + 1))
         for crop, geometry in {
             "centre": Geometry.fitting(image.size, size, "crop"),
-            "random": Geometry.random(image.size, size, numbers, UPRIGHT),
+            "random": Geometry((*corner, *(corner + sides)), size, size),
         }.items():
             ours = resize.resized(content, open_picture(content, MAX_PIXELS), geometry)
             pillows = np.asarray(image.resize(size, Image.BICUBIC, geometry.box), float)

@@ -1,8 +1,6 @@
 """How a picture is cropped, scaled, padded and turned, as worked out from sizes alone."""
 
-import math
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -24,23 +22,20 @@ Window = tuple[Box, tuple[int, int, int, int], bool]
 UPRIGHT, MIRRORED = 1, 2
 """Two of EXIF's eight orientations."""
 
-_LONGEST_SIDE = 65_500
+LONGEST_SIDE = 65_500
 """JPEG's own limit."""
-_TRIES = 10
-_AREAS = 0.08, 1.0
-_MOST_STRETCH = 4 / 3
-RANDOM_NUMBERS = 2 + 2 * _TRIES
-"""The count of random numbers that a crop takes."""
 
 
 @dataclass(frozen=True)
 class Geometry:
-    """The `box` of a picture is scaled to `inner`, centred on a black `canvas`, and turned."""
+    """The `box` of a picture is scaled to `inner`, put on a black `canvas`, and turned."""
 
     box: Box
     inner: Size
     canvas: Size
     orientation: int = UPRIGHT
+    corner: tuple[int, int] | None = None
+    """The picture's place on the canvas before the turn, unless it is in the centre."""
 
     @classmethod
     def whole(cls, source: Size, orientation: int = UPRIGHT) -> Self:
@@ -65,29 +60,6 @@ class Geometry:
         left, top = (source[0] - part_width) / 2, (source[1] - part_height) / 2
         return cls((left, top, source[0] - left, source[1] - top), inner, canvas, orientation)
 
-    @classmethod
-    def random(cls, source: Size, size: Size, numbers: Sequence[float], orientation: int) -> Self:
-        """Crop by area and aspect ratio, as in ImageNet training. `numbers` are uniform under 1.
-
-        The first try that fits in the picture counts. If none does, the crop is the largest one
-        in the centre whose aspect ratio is allowed.
-        """
-        width, height = source
-        aspect = size[0] / size[1]
-        for at in range(2, RANDOM_NUMBERS, 2):
-            area = width * height * (_AREAS[0] + (_AREAS[1] - _AREAS[0]) * numbers[at])
-            ratio = aspect * _MOST_STRETCH ** (2 * numbers[at + 1] - 1)
-            across, down = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
-            if 0 < across <= width and 0 < down <= height:
-                left = int(numbers[0] * (width - across + 1))
-                top = int(numbers[1] * (height - down + 1))
-                break
-        else:
-            across = max(min(width, round(height * aspect * _MOST_STRETCH)), 1)
-            down = max(min(height, round(width / aspect * _MOST_STRETCH)), 1)
-            left, top = (width - across) // 2, (height - down) // 2
-        return cls((left, top, left + across, top + down), size, size, orientation)
-
     @property
     def size(self) -> Size:
         """The size of the result."""
@@ -100,16 +72,31 @@ class Geometry:
         return self.inner[0] / (right - left), self.inner[1] / (bottom - top)
 
     @property
+    def turns(self) -> bool:
+        """Whether the box around a moved shape may be smaller than its moved box."""
+        return False
+
+    @property
+    def mirrored(self) -> bool:
+        """Whether a left hand becomes a right one."""
+        return self.orientation in (2, 4, 5, 7)
+
+    @property
     def reduction(self) -> float:
         """The number of pixels that become one, along the axis that shrinks least."""
         left, top, right, bottom = self.box
         return min((right - left) / self.inner[0], (bottom - top) / self.inner[1])
 
+    def crops(self, source: Size) -> bool:
+        """Tell whether part of a picture of this size is lost."""
+        return self.box != (0, 0, *source)
+
     def window(self, shrink: int = 1) -> Window:
         """Give the kernels all but a turn, for a picture decoded `shrink` times smaller."""
         left, top, right, bottom = self.box
         (width, height), mirrored = self.inner, self.orientation == MIRRORED
-        x, y = (self.canvas[0] - width + mirrored) // 2, (self.canvas[1] - height) // 2
+        x, y = self._margins
+        x = self.canvas[0] - width - x if mirrored else x
         box = left / shrink, top / shrink, right / shrink, bottom / shrink
         return box, (x, y, width, height), mirrored
 
@@ -127,12 +114,8 @@ class Geometry:
         return np.sort(corners, axis=1).clip(0, self.size).reshape(-1, 4)
 
     def shares(self, boxes: Floats) -> Floats:
-        """Tell how much of each box the crop leaves. A side of no length is all in or all out."""
-        corners = np.sort(boxes.reshape(-1, 2, 2), axis=1)
-        inside = corners.clip(self.box[:2], self.box[2:])
-        sides, left = corners[:, 1] - corners[:, 0], inside[:, 1] - inside[:, 0]
-        unmoved = (inside[:, 0] == corners[:, 0]).astype(np.float64)
-        return np.asarray(np.divide(left, sides, out=unmoved, where=sides > 0).prod(axis=1))
+        """Tell how much of each box the crop leaves."""
+        return shares_within(boxes, self.box)
 
     def shows(self, points: Floats) -> NDArray[np.bool_]:
         """Tell which points of the source are not cropped away."""
@@ -155,7 +138,17 @@ class Geometry:
     @property
     def _margins(self) -> tuple[int, int]:
         """The canvas to the left of and above the picture, in pixels before the turn."""
-        return (self.canvas[0] - self.inner[0]) // 2, (self.canvas[1] - self.inner[1]) // 2
+        (width, height), (across, down) = self.canvas, self.inner
+        return self.corner or ((width - across) // 2, (height - down) // 2)
+
+
+def shares_within(boxes: Floats, frame: Box) -> Floats:
+    """Tell how much of each box lies in a frame. A side of no length is all in or all out."""
+    corners = np.sort(boxes.reshape(-1, 2, 2), axis=1)
+    inside = corners.clip(frame[:2], frame[2:])
+    sides, left = corners[:, 1] - corners[:, 0], inside[:, 1] - inside[:, 0]
+    unmoved = (inside[:, 0] == corners[:, 0]).astype(np.float64)
+    return np.asarray(np.divide(left, sides, out=unmoved, where=sides > 0).prod(axis=1))
 
 
 def turned_size(size: Size, orientation: int) -> Size:
@@ -166,9 +159,9 @@ def parse_size(value: object) -> int | Size:
     typed = "x".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
     if re.fullmatch(r"\d+([xX×]\d+)?", typed):
         sides = [int(side) for side in re.findall(r"\d+", typed)]
-        if all(1 <= side <= _LONGEST_SIDE for side in sides):
+        if all(1 <= side <= LONGEST_SIDE for side in sides):
             return sides[0] if len(sides) == 1 else (sides[0], sides[1])
-    raise ValueError(f"expected N or WxH, each from 1 to {_LONGEST_SIDE:,}, got {value!r}")
+    raise ValueError(f"expected N or WxH, each from 1 to {LONGEST_SIDE:,}, got {value!r}")
 
 
 def shorter_side_to(side: int, width: int, height: int) -> Size:

@@ -19,7 +19,7 @@ from recordsmith._imaging.pixels import STRIP_PIXELS, Pixels, rows_of, with_chan
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-_FULL_SCALE_PIXELS = 1 << 20
+FULL_SCALE_PIXELS = 1 << 20
 """A JPEG up to this size is decoded no faster at a smaller scale."""
 _MARGIN, _SOFT_PIXELS = 1.25, 4_000_000
 """libjpeg's scaling aliases, so our filter must be left so much to reduce. A photograph of more
@@ -38,7 +38,9 @@ def resized(data: bytes, picture: Picture, geometry: Geometry) -> Pixels:
 
 
 def room_to_resize(picture: Picture, geometry: Geometry) -> AbstractContextManager[None]:
-    return room_for(picture, 10 * math.prod(geometry.canvas), _shrink(picture, geometry))
+    return room_for(
+        picture, 10 * math.prod(geometry.canvas), shrink_for(picture, geometry.reduction)
+    )
 
 
 def resize_ordinary(
@@ -46,7 +48,8 @@ def resize_ordinary(
 ) -> list[int]:
     """Resize file `i` into `out[i]`, and return the numbers of those left for `resize_any`."""
     suited = [
-        picture.width * picture.height <= SMALL_PIXELS and _shrink(picture, geometry) == 1
+        picture.width * picture.height <= SMALL_PIXELS
+        and shrink_for(picture, geometry.reduction) == 1
         for picture, geometry in zip(pictures, geometries, strict=True)
     ]
     offered = Spans(files.buffer, files.starts, np.where(suited, files.stops, files.starts))
@@ -54,7 +57,7 @@ def resize_ordinary(
 
 
 def resize_any(picture: Picture, geometry: Geometry, out: Pixels) -> None:
-    shrink = _shrink(picture, geometry)
+    shrink = shrink_for(picture, geometry.reduction)
     resize_pixels(picture.decoded(shrink), geometry.window(shrink), out)
 
 
@@ -85,9 +88,10 @@ def _resize_by_strips(image: "Image", window: Window, out: Pixels) -> None:
         _native.resize(np.atleast_3d(strip), part, out[y + first : y + stop])
 
 
-def _shrink(picture: Picture, geometry: Geometry) -> int:
+def shrink_for(picture: Picture, reduction: float) -> int:
+    """Tell how many times smaller a picture may be decoded, if so many pixels become one."""
     pixels = picture.width * picture.height
-    if picture.format != "jpeg" or pixels <= _FULL_SCALE_PIXELS:
+    if picture.format != "jpeg" or pixels <= FULL_SCALE_PIXELS:
         return 1
     margin = _MARGIN if pixels <= _SOFT_PIXELS else 1
-    return next((n for n in (8, 4, 2) if n * margin <= geometry.reduction), 1)
+    return next((n for n in (8, 4, 2) if n * margin <= reduction), 1)

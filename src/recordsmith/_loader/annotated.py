@@ -1,25 +1,26 @@
 """A loader's columns of boxes, points and masks, which follow the picture and are padded."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recordsmith._arrays import Spans, aligned
-from recordsmith._dataset.records import Records, Rows, naming
-from recordsmith._errors import Error, Translating
+from recordsmith._arrays import Ints, Spans, aligned
+from recordsmith._dataset.records import Records, naming
+from recordsmith._errors import Translating
 from recordsmith._imaging import BadPicture
-from recordsmith._imaging.geometry import Geometry, Size
-from recordsmith._imaging.masks import mask_numbers, size_of
-from recordsmith._loader.fitting import Fitting
+from recordsmith._imaging.geometry import Size
+from recordsmith._imaging.masks import mask_numbers
+from recordsmith._imaging.pixels import Pixels
+from recordsmith._imaging.warp import Move
 from recordsmith._loader.order import Sampler
 from recordsmith._sample.annotations import require_readable
 from recordsmith._sample.codecs import BadValueError, Batch, to_columns
 from recordsmith._sample.keys import (
-    AREA,
     BOX,
     CLASS_MAP,
     COUNT,
@@ -30,7 +31,7 @@ from recordsmith._sample.keys import (
     POINT_X,
 )
 from recordsmith._sample.layout import Layout
-from recordsmith._sample.maps import moved_map
+from recordsmith._sample.maps import map_values, moved_map
 from recordsmith._sample.objects import (
     FLOAT_LISTS,
     BadListError,
@@ -64,11 +65,35 @@ def point_names(records: Records, layout: Layout) -> list[bytes]:
 
 
 @dataclass(frozen=True)
-class AnnotationFitting:
-    """How annotations follow the pictures of a `fitting`."""
+class Annotations:
+    """All of one record that follows its picture, which has this `size`."""
+
+    size: Size
+    objects: Objects | None = None
+    class_map: Pixels | None = None
+    maps: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """The other masks and depth maps, with their rows and columns as the first axes."""
+    axes_of_rows: Mapping[str, int] = field(default_factory=dict)
+    """Where each map had its rows, as it was stored."""
+
+    def moved(self, moves: Sequence[Move], twins: Sequence[int]) -> Self:
+        objects, class_map = self.objects, self.class_map
+        if objects is not None:
+            objects = reduce(lambda own, move: own.moved(move, twins), moves, objects).visible()
+        return replace(
+            self,
+            size=moves[-1].size if moves else self.size,
+            objects=objects,
+            class_map=None if class_map is None else moved_map(class_map, self.size, moves, IGNORE),
+            maps={key: moved_map(values, self.size, moves) for key, values in self.maps.items()},
+        )
+
+
+@dataclass(frozen=True)
+class Following:
+    """Which columns follow a loader's picture, how they are read, and how they are padded."""
 
     layout: Layout
-    fitting: Fitting
     max_objects: int | None
     points: int
     """The number of points of each object, or 0 if that is not known."""
@@ -76,160 +101,117 @@ class AnnotationFitting:
     """A flip exchanges point `i` with `twins[i]`. If there are none, it goes by their names."""
     maps: Schema
     """The masks and depth maps under other keys than the standard ones."""
+    channels_first: bool
 
+    def take(self, content: Batch) -> tuple[list[str], dict[int, dict[str, Any]]]:
+        """Remove the columns that follow. Give their keys, and the values of each row with any."""
+        keys = [key for key in content if key in self.maps or self.layout.is_annotation(key)]
+        rows = enumerate(zip(*(_listed(content.pop(key)) for key in keys), strict=True))
+        return keys, {
+            row: dict(zip(keys, values, strict=True))
+            for row, values in rows
+            if self.maps or any(map(_is_filled, values))
+        }
 
-class _MovedAnnotations(NamedTuple):
-    """One record's objects once they are moved, and its class map as it is stored."""
+    def read(self, values: Mapping[str, Any], size: Size) -> Annotations:
+        """Check and decode one record's values, for a picture of this size."""
+        role = self.layout.role
+        lists = {role(key): as_list(own) for key, own in values.items() if key not in self.maps}
+        class_map, objects, maps, axes = None, None, {}, {}
+        if len(stored := lists.pop(CLASS_MAP, _NOTHING)):
+            with _blaming(CLASS_MAP):
+                class_map = mask_numbers(stored[0] if stored.shape == (1,) else stored, size)
+        if any(map(len, lists.values())):
+            required = [name for name in _REQUIRED if name in lists]
+            require_readable(lists, required, self.points or count_points(lists))
+            objects = Objects.from_lists(lists, size)
+        for key, feature in self.maps.items():
+            with _blaming(key):
+                maps[key], axes[key] = map_values(values[key], feature, size)
+        return Annotations(size, objects, class_map, maps, axes)
 
-    row: int
-    objects: Objects
-    class_map: NDArray[Any]
-
-
-class FittedAnnotations:
-    """The annotations of one batch.
-
-    Boxes and points are moved as records are added. They decide which objects are left, and so
-    the size of the arrays, into which the workers then decode the masks.
-    """
-
-    def __init__(self, plan: AnnotationFitting, stream: int, records: Records) -> None:
-        self._plan, self._stream, self._records = plan, stream, records
-        self._points, self._count = plan.points, 0
-        self._keys: dict[str, str] = {}
-        """Keys by standard name. Another writer's file may have some that its schema lacks."""
-        self._added: dict[int, _MovedAnnotations] = {}
-        """The annotated records, by their place in the batch."""
-        self.columns: Batch = {}
-        self._maps: dict[str, dict[int, NDArray[Any]]] = {key: {} for key in plan.maps}
-        self._map_work: list[tuple[Callable[[], None], int]] = []
-
-    def take(self, content: Batch) -> Batch:
-        """Remove any annotations from `content`, and give them with the pictures, for `add`."""
-        layout, picture = self._plan.layout, self._plan.fitting.key
-        columns = {key: content.pop(key) for key in list(content) if layout.is_annotation(key)}
-        columns |= {key: content.pop(key) for key in self._maps}
-        return {**columns, picture: content[picture]} if columns else {}
-
-    def add(self, rows: Rows, columns: Batch) -> None:
-        layout, fitting = self._plan.layout, self._plan.fitting
-        first, self._count = self._count, self._count + len(rows)
-        if not columns:
-            return
-        pictures = _listed(columns.pop(fitting.key))
-        maps = {key: _listed(columns.pop(key)) for key in self._maps}
-        self._keys |= {layout.role(key): key for key in columns}
-        numbers = fitting.numbers(self._stream, rows)
-        for at, lists in enumerate(_by_record(columns, layout) if columns else [{}] * len(rows)):
-            annotated = any(map(len, lists.values()))
-            if not (annotated or maps) or not (source := size_of(pictures[at])):
-                continue  # What is wrong with a picture is for its own column to say.
-            try:
-                geometry = fitting.geometry(source, numbers[at])
-            except BadPicture:
-                continue
-            row = int(rows[at])
-            if annotated:
-                self._added[first + at] = self._moved(row, lists, source, geometry)
-            for key, values in maps.items():
-                move = partial(self._move_map, key, values[at], first + at, row, source, geometry)
-                self._map_work.append((move, source[0] * source[1] // 8))
-
-    def complete(self) -> list[tuple[Callable[[], None], int]]:
-        """Make the columns. Return the work that fills in the masks, with its files' sizes."""
-        if self._keys.keys() - {CLASS_MAP}:
-            self._pad_objects()
-        if key := self._keys.get(CLASS_MAP):
-            width, height = self._plan.fitting.size
-            planar = self._plan.fitting.channels_first
-            shape = (1, height, width) if planar else (height, width, 1)
-            self.columns[key] = aligned((self._count, *shape), np.uint8)
-            self.columns[key].fill(IGNORE)
-        work, self._map_work = self._map_work, []
-        for at, record in self._added.items():
-            if masks := [*record.objects.lists.get(MASK, ()), *record.class_map[:1]]:
-                size = sum(len(mask) for mask in masks if isinstance(mask, bytes))
-                work.append((partial(self._fill, at, record), size))
-        return work
-
-    def finished(self) -> Batch:
-        """Give the columns, once the work is done. Maps of unequal shape or type make a list."""
-        columns = dict(self.columns)
-        for key, moved in self._maps.items():
-            arrays = columns[key] = [moved[at] for at in range(self._count)]
-            if len({(array.shape, array.dtype) for array in arrays}) == 1:
-                out = aligned((self._count, *arrays[0].shape), arrays[0].dtype)
-                columns[key] = np.stack(arrays, out=out)
+    def columns(
+        self,
+        records: Records,
+        rows: Ints,
+        keys: Iterable[str],
+        annotated: Mapping[int, Annotations],
+        size: Size,
+    ) -> Batch:
+        """Make a batch's columns under these `keys`, from the annotations at each place in it."""
+        columns: Batch = {}
+        roles = {self.layout.role(key): key for key in keys if key not in self.maps}
+        if key := roles.pop(CLASS_MAP, None):
+            column = aligned((len(rows), *size[::-1]), np.uint8)
+            for at in range(len(rows)):
+                own = annotated[at].class_map if at in annotated else None
+                column[at] = IGNORE if own is None else own
+            columns[key] = np.expand_dims(column, 1 if self.channels_first else 3)
+        if roles:
+            objects = {at: own.objects for at, own in sorted(annotated.items()) if own.objects}
+            with naming(records, rows):
+                columns |= self._padded(objects, roles, len(rows), size, records.schema or {})
+        for key in self.maps:
+            columns[key] = self._stacked([annotated[at] for at in range(len(rows))], key)
         return columns
 
-    def _move_map(
-        self, key: str, value: Any, at: int, row: int, source: Size, geometry: Geometry
-    ) -> None:
-        feature, planar = self._plan.maps[key], self._plan.fitting.channels_first
-        with self._blaming(row, key):
-            self._maps[key][at] = moved_map(value, feature, source, geometry, planar)
-
-    def _moved(self, row: int, lists: Lists, source: Size, geometry: Geometry) -> _MovedAnnotations:
-        class_map = lists.pop(CLASS_MAP, _NOTHING)
-        self._points = self._points or count_points(lists)
-        with self._blaming(row):
-            require_readable(lists, [name for name in _REQUIRED if name in lists], self._points)
-            stored = Objects.from_lists(lists, source)
-            # The count before the crop is tested, so that no later epoch fails by chance.
-            if (most := self._plan.max_objects) and len(stored) > most:
-                raise Error(
-                    f"{self._records.describe(row)} has {len(stored):,} objects, and max_objects "
-                    f"is {most:,}. Raise it, or leave it out to pad each batch as far as it needs."
-                )
-            return _MovedAnnotations(
-                row, stored.moved(geometry, self._plan.twins).visible(), class_map
-            )
-
-    def _pad_objects(self) -> None:
-        # A recipe's schema may have widened since the layout was made.
-        schema, counts = self._records.schema or {}, np.zeros(self._count, np.int64)
-        counts[list(self._added)] = [len(record.objects) for record in self._added.values()]
-        room = self._count, self._plan.max_objects or max(int(counts.max()), 1)
-        lists = {at: record.objects.to_lists() for at, record in self._added.items()}
-        for name, key in self._keys.items():
+    def _padded(
+        self,
+        objects: Mapping[int, Objects],
+        keys: Mapping[str, str],
+        count: int,
+        size: Size,
+        schema: Schema,
+    ) -> Batch:
+        """A recipe's `schema` may have widened since the layout was made."""
+        counts, columns = np.zeros(count, np.int64), {}
+        counts[list(objects)] = list(map(len, objects.values()))
+        room = count, self.max_objects or max(int(counts.max()), 1)
+        lists = {at: own.to_lists() for at, own in objects.items()}
+        points = self.points or next(filter(None, map(count_points, lists.values())), 0)
+        for name, key in keys.items():
             if name == MASK:  # Pages of zeros take no memory until they are written.
-                self.columns[key] = np.zeros((*room, *self._plan.fitting.size[::-1]), np.uint8)
-            elif name != CLASS_MAP:
-                found = [(at, own[name]) for at, own in lists.items() if name in own]
-                dtype = _type_of(name, schema.get(key), found[0][1] if found else _NOTHING)
-                shape = (*room, self._points) if is_point_list(name) else room
-                column = self.columns[key] = np.full(shape, b"" if dtype.hasobject else 0, dtype)
-                for at, values in found:
-                    if values.dtype.hasobject != dtype.hasobject:
-                        with self._blaming(self._added[at].row):
-                            raise BadListError(name, "it is of another kind in other records")
-                    column[at, : counts[at]] = values.reshape(counts[at], *shape[2:])
-        self.columns[COUNT] = counts
+                column = columns[key] = np.zeros((*room, *size[::-1]), np.uint8)
+                for at, own in objects.items():
+                    for mask, zeros in zip(own.lists.get(MASK, ()), column[at], strict=False):
+                        mask.paste(zeros)
+                continue
+            found = [(at, own[name]) for at, own in lists.items() if name in own]
+            dtype = _type_of(name, schema.get(key), found[0][1] if found else _NOTHING)
+            each = (points,) if is_point_list(name) else ()
+            column = columns[key] = np.full(room + each, b"" if dtype.hasobject else 0, dtype)
+            for at, values in found:
+                if values.dtype.hasobject != dtype.hasobject:
+                    raise BadValueError(at, key, "it is of another kind in other records")
+                if values.size != counts[at] * math.prod(each):
+                    raise BadValueError(at, key, f"other records' objects have {points} points")
+                column[at, : counts[at]] = values.reshape(counts[at], *each)
+        return columns | {COUNT: counts}
 
-    def _fill(self, at: int, record: _MovedAnnotations) -> None:
-        own = record.objects
-        with self._blaming(record.row, CLASS_MAP):
-            for row in range(len(own) if MASK in own.lists else 0):
-                mask = self.columns[self._keys[MASK]][at, row] = own.mask(row)
-                if AREA in own.lists and own.shown[row] < 1:
-                    self.columns[self._keys[AREA]][at, row] = np.count_nonzero(mask)
-            if len(stored := record.class_map):
-                values = mask_numbers(stored[0] if stored.shape == (1,) else stored, own.source)
-                out = self.columns[self._keys[CLASS_MAP]][at]
-                out[...] = own.moves[0].mask(values, IGNORE).reshape(out.shape)
+    def _stacked(self, records: Sequence[Annotations], key: str) -> Any:
+        """Give the column of a map. Maps of unequal shape or type make a list."""
+        arrays = []
+        for record in records:
+            values = record.maps[key]
+            rows = 1 if self.channels_first and values.ndim == 3 else record.axes_of_rows[key]
+            arrays.append(np.moveaxis(values, (0, 1), (rows, rows + 1)))
+        if len({(array.shape, array.dtype) for array in arrays}) > 1:
+            return [array.copy() for array in arrays]
+        return np.stack(arrays, out=aligned((len(arrays), *arrays[0].shape), arrays[0].dtype))
 
-    def _blaming(self, row: int, picture: str = "") -> Translating:
-        """Name the record and the key in an error. A bad picture is one under `picture`."""
 
-        def translate(error: Exception) -> None:
-            if isinstance(error, BadPicture):
-                error = BadListError(picture, str(error))
-            if isinstance(error, BadListError):
-                key = self._keys.get(error.name, error.name)
-                with naming(self._records, range(row, row + 1)):
-                    raise BadValueError(0, key, error.reason) from None
+def _blaming(name: str) -> Translating:
+    """Turn a bad picture into a fault of the list or map with this name."""
 
-        return Translating(translate)
+    def translate(error: Exception) -> None:
+        if isinstance(error, BadPicture):
+            raise BadListError(name, str(error)) from None
+
+    return Translating(translate)
+
+
+def _is_filled(value: Any) -> bool:
+    return value is not None and (not isinstance(value, list | np.ndarray) or len(value) > 0)
 
 
 def _by_record(columns: Batch, layout: Layout) -> Iterator[Lists]:

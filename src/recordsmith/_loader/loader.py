@@ -2,34 +2,35 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from recordsmith._dataset.records import layout_of
-from recordsmith._errors import UsageError
-from recordsmith._loader.annotated import AnnotationFitting, FittedAnnotations, point_names
-from recordsmith._loader.collate import FittedPictures
+from recordsmith._dataset.records import layout_of, underlying
+from recordsmith._dataset.stored import StoredRecords
+from recordsmith._imaging.geometry import Floats
+from recordsmith._imaging.warp import compose
+from recordsmith._loader.annotated import Following, point_names
 from recordsmith._loader.dataset import Dataset, require_dataset
 from recordsmith._loader.epochs import Epochs, Share
-from recordsmith._loader.fitting import (
-    FITS,
-    Fitting,
-    PictureChooser,
-    checked_size,
-    default_fit,
-    normalization,
-    twins_of,
-)
+from recordsmith._loader.options import is_random, mirrors, pixel_format, steps_of_views
 from recordsmith._loader.order import Order, checked_integer
 from recordsmith._loader.pipeline import Pipeline
+from recordsmith._loader.predictions import coco_results, stored_to_source
+from recordsmith._loader.remembered import RememberedPictures
+from recordsmith._loader.roles import PictureChooser, has_checked_pictures, twins_of
+from recordsmith._loader.transformed import PictureForm, TransformedBatch, Transforming
 from recordsmith._loader.weights import checked_weights
 from recordsmith._random import key
 from recordsmith._sample.codecs import Batch
+from recordsmith._sample.keys import TO_SOURCE
 from recordsmith._sample.schema import Schema
 from recordsmith._storage.system import available_cores
-from recordsmith._text import brief, counted
+from recordsmith._text import counted
+from recordsmith._transforms.program import IDENTITY
+from recordsmith._transforms.steps import Steps, stages_of
 
 
 class Loader:
@@ -40,14 +41,18 @@ class Loader:
 
     Boxes, points, masks and a class map under the standard keys follow the picture. The lists of
     objects are padded with zeros, and "image/object/count" has each record's number of objects.
+    "image/to_source" has the [B, 2, 3] matrices from the batch's pixels to the source's.
 
-    size: N for a square, or (width, height). Without it, all pictures must have one size.
+    transform: A list of steps from `recordsmith.transforms`, and of functions of `(sample, rng)`
+        that return the sample. All pictures of a batch must end with one size.
+    views: A list of further steps for each view. Every column that moves is then a list of views.
+    size: N for a square, or (width, height). With `fit` and `flip`, it writes the first steps.
     fit: "crop" takes the centre, "pad" adds black, "squash" stretches, and "random" crops by area
         and aspect ratio, as in ImageNet training. The default is "crop", or "pad" with annotations.
     flip: Mirror each picture from left to right, with a chance of one half.
     flip_pairs: The keypoints that change places in a flip, such as `[(1, 2), (3, 4)]`. By default
         they are those that the source pairs, or those with names such as left_eye and right_eye.
-    shuffle, seed: The order, the crops and the flips follow from the seed and the epoch.
+    shuffle, seed: The order and all random steps follow from the seed and the epoch.
     weights: "balanced", for classes that are equally likely, or a number for each record. An epoch
         is then `len(data)` draws with replacement, in random order with or without `shuffle`.
     workers: So many threads decode. The default is one for each core.
@@ -68,6 +73,8 @@ class Loader:
         data: Dataset,
         batch_size: int,
         *,
+        transform: Steps | None = None,
+        views: Sequence[Steps] | None = None,
         size: int | tuple[int, int] | str | None = None,
         fit: Literal["crop", "pad", "squash", "random"] | None = None,
         flip: bool = False,
@@ -91,56 +98,51 @@ class Loader:
         order = Order(shuffle or weights is not None, seed, rank, world_size)
         self._workers = None if workers is None else checked_integer("workers", workers, 1)
         most = None if max_objects is None else checked_integer("max_objects", max_objects, 1)
-        if fit is not None and fit not in FITS:
-            raise UsageError(f"fit must be one of {', '.join(FITS)}, not {brief(fit)}")
-        target = checked_size(size)
-        self._records = data._records
+        self._records, self._layout = records, layout = data._records, layout_of(data._records)
+        own_views = steps_of_views(layout, size, fit, flip, transform, views)
+        steps = list(chain.from_iterable(own_views))
         self._epochs = Epochs(
-            self._records,
+            records,
             order,
             batch_size,
-            weights=checked_weights(weights, self._records),
+            weights=checked_weights(weights, records),
             drop_remainder=bool(drop_remainder),
-            training=bool(order.shuffle or flip or fit == "random"),
+            training=order.shuffle or is_random(steps),
         )
-        moving = bool(target or fit not in (None, "crop") or flip)
-        needed = moving or bool(channels_first) or mean is not None or std is not None
-        layout = layout_of(self._records)
         self._pictures: Schema = {}
-        self._fittings: list[Fitting] = []
-        self._following: AnnotationFitting | None = None
+        self._transforming: Transforming | None = None
         if not len(data):
             return
-        chooser = PictureChooser(self._records, layout, unmoved)
+        moving = bool(steps) or fit not in (None, "crop")
+        needed = bool(moving or views or channels_first) or mean is not None or std is not None
+        chooser = PictureChooser(records, layout, unmoved)
         if picture is None:
             pictures = chooser.default_pictures(needed=needed)
         else:
             pictures = chooser.named_pictures(picture)
         maps = chooser.maps(pictures, named=picture is not None, moving=moving) if needed else {}
         self._pictures = {name: one for name, one in pictures.items() if name not in maps}
+        # Only a stored record is sure to have the same picture under the same number each epoch.
+        remembers = weights is None and isinstance(underlying(records), StoredRecords)
+        forms = {}
         for name, feature in self._pictures.items():
             if feature.fixed and not (needed or layout.class_map or layout.object_keys):
                 continue  # The pictures are one array as they are.
-            own_size = target or chooser.stored_size(name, feature)
             channels = 1 if len(feature.shape) == 2 else feature.shape[2] or 3
-            means, scales = normalization(mean, std, channels)
-            fitting = Fitting(
-                key=name,
-                size=own_size,
-                channels=channels,
-                resizes=target is not None,
-                fit=fit or default_fit(layout),
-                flip=bool(flip),
-                channels_first=bool(channels_first),
-                means=means,
-                scales=scales,
+            forms[name] = PictureForm(
+                channels,
+                pixel_format(mean, std, channels, channels_first=bool(channels_first)),
+                RememberedPictures(len(records)) if remembers else None,
             )
-            self._fittings.append(fitting)
-        if self._fittings:
-            points = point_names(self._records, layout)
-            twins = twins_of(points, layout, flip_pairs) if flip else ()
-            self._following = AnnotationFitting(
-                layout, self._fittings[0], most, len(points), twins, maps
+        if forms:
+            points = point_names(records, layout)
+            twins = twins_of(points, layout, flip_pairs) if mirrors(steps) else ()
+            self._transforming = Transforming(
+                forms,
+                views=list(map(stages_of, own_views)),
+                listed=views is not None,
+                following=Following(layout, most, len(points), twins, maps, bool(channels_first)),
+                sound=has_checked_pictures(records, forms),
             )
 
     def __len__(self) -> int:
@@ -161,7 +163,7 @@ class Loader:
         return SimpleNamespace(sampler=self._epochs.order, batch_size=self._epochs.batch_size)
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the order, crops and flips of the next pass. A loaded state of it still holds."""
+        """Choose the order and the draws of the next pass. A loaded state of it still holds."""
         self._epochs.order.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, int]:
@@ -172,17 +174,40 @@ class Loader:
         """Make the next pass give what the state has left, also to other ranks or batch sizes."""
         self._epochs.restore(state)
 
+    def coco_results(
+        self, batch: Mapping[str, Any], boxes: Any, labels: Any, scores: Any
+    ) -> list[dict[str, Any]]:
+        """Turn a batch's predictions into pycocotools' dicts, in the source's pixels and ids.
+
+        `boxes` are [B, M, 4] corners in the batch's pixels, and `labels` and `scores` are [B, M].
+        Each may also be a list with an entry for each picture. Label 0 is padding.
+        """
+        return coco_results(self._records, batch, boxes, labels, scores)
+
     def _batches(self, share: Share, first: int) -> Iterator[Batch]:
-        stream = key(self._epochs.order.seed, "augmentation", share.epoch)
-        annotations = None
-        if self._following:
-            annotations = partial(FittedAnnotations, self._following, stream, share.records)
-        return Pipeline(
+        stream, plan = key(self._epochs.order.seed, "augmentation", share.epoch), self._transforming
+        pipeline = Pipeline(
             share.records,
             share.sampler,
             share.sizes,
             self._workers or available_cores(),
             features=self._pictures,
-            columns={each.key: partial(FittedPictures, each, stream) for each in self._fittings},
-            annotations=annotations,
-        ).batches(first)
+            transformed=partial(TransformedBatch, plan, stream, share.records) if plan else None,
+        )
+        batches = pipeline.batches(first)
+        return map(self._with_way_back, batches) if self._pictures else batches
+
+    def _with_way_back(self, batch: Batch) -> Batch:
+        """Make the matrices, which so far are [2, 3, B] and end at the stored pixels, lead on."""
+        count, stored = (
+            len(batch[next(iter(self._pictures))]),
+            stored_to_source(batch, self._layout),
+        )
+
+        def to_source(backward: Floats) -> Floats:
+            whole = backward if stored is None else compose(stored.transpose(1, 2, 0), backward)
+            return whole.transpose(2, 0, 1).copy()
+
+        own = batch[TO_SOURCE] if self._transforming else IDENTITY.repeat(count, axis=2)
+        batch[TO_SOURCE] = list(map(to_source, own)) if isinstance(own, list) else to_source(own)
+        return batch

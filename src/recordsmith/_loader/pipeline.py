@@ -14,12 +14,13 @@ from typing import TypeVar
 import numpy as np
 
 from recordsmith import _imaging
-from recordsmith._arrays import Spans, aligned
+from recordsmith._arrays import Ints, Spans, aligned
 from recordsmith._dataset.ahead import across_forks, on_a_thread
 from recordsmith._dataset.records import Records, Rows, naming
-from recordsmith._loader.annotated import FittedAnnotations
-from recordsmith._loader.collate import Backlog, ColumnMakers, PendingBatch, ReadyBatch, total_size
+from recordsmith._loader.collate import PendingBatch, ReadyBatch, total_size
 from recordsmith._loader.order import Sampler
+from recordsmith._loader.transformed import TransformedBatch
+from recordsmith._loader.work import Backlog
 from recordsmith._sample.codecs import BadValueError, Batch, join_batches, to_columns
 from recordsmith._sample.schema import Schema
 from recordsmith._tfrecord.decode import NoExampleError
@@ -28,7 +29,10 @@ from recordsmith._threads import Task, Workers
 _Content = TypeVar("_Content", Spans, Spans | Batch)
 
 _AHEAD_BYTES = 64 << 20
-"""Batches are begun until those that wait for the caller take so much."""
+"""Batches are begun until those that wait for the caller take so much, or more for many workers."""
+_WORKERS_A_READER = 8
+_READS = 4
+"""A shuffle's window of large records is read in at least so many parts."""
 _RUN_BYTES = 4 << 20
 """Small records are decoded so many bytes at a time, since one batch is too little for a thread."""
 
@@ -75,9 +79,8 @@ class Pipeline:
     """Read on a thread. If false, the caller reads each batch when it asks for it."""
     features: Schema = field(default_factory=dict)
     """Features that take the place of the schema's own."""
-    columns: ColumnMakers = field(default_factory=dict)
-    annotations: Callable[[], FittedAnnotations] | None = None
-    """Makes a batch's boxes, points and masks follow one of the `columns`."""
+    transformed: Callable[[int], TransformedBatch] | None = None
+    """Makes a loader's own part of a batch of so many records."""
 
     def batches(self, first: int = 0) -> Iterator[Batch]:
         """Yield the batches from number `first` on, also if the process forks on the way."""
@@ -85,37 +88,36 @@ class Pipeline:
 
     def _finished(self, first: int) -> Iterator[Batch]:
         workers, least = Workers(self.workers), 1 / (4 + 2 * self.workers)
-        begun = self._pending(first, workers)
+        readers = Workers(2 + self.workers // _WORKERS_A_READER, "recordsmith-fetch")
+        begun = self._pending(first, workers, readers)
         if self.ahead:
-            begun = on_a_thread(begun, lambda batch: max(batch.bytes / _AHEAD_BYTES, least))
+            room = _AHEAD_BYTES * max(self.workers / _WORKERS_A_READER, 1)
+            begun = on_a_thread(begun, lambda batch: max(batch.bytes / room, least))
         try:
             for batch in begun:
                 yield batch.finished()
         finally:
             workers.stop()  # First, since the reading thread may be waiting for them.
+            readers.stop()
             begun.close()
 
     def _pending(
-        self, first: int, workers: Workers
+        self, first: int, workers: Workers, readers: Workers
     ) -> Generator[PendingBatch | ReadyBatch, None, None]:
         sampler = replace(self.sampler, skip=self.sizes.records_before(first))
         capacities, backlog = self.sizes.starting_at(first), Backlog(workers)
         batch = None
-        pieces = cut(self._parts(sampler, workers), self.sizes.starting_at(first))
+        pieces = cut(self._parts(sampler, first, workers, readers), self.sizes.starting_at(first))
         for rows, content, completes in pieces:
             if not batch:
                 capacity = next(capacities)
-                if completes and not isinstance(content, Spans) and not self.columns:
+                if completes and not isinstance(content, Spans) and not self.transformed:
                     yield ReadyBatch(content, total_size(content))
                     continue
-                annotations = self.annotations() if self.annotations else None
-                batch = PendingBatch(
-                    self.records, capacity, self.features, self.columns, annotations, backlog
-                )
+                transformed = self.transformed(capacity) if self.transformed else None
+                batch = PendingBatch(self.records, capacity, self.features, transformed, backlog)
             try:
                 batch.add(rows, content)
-                if completes:
-                    batch.complete()
             except Exception:
                 batch.wait()  # An earlier record's error comes first.
                 raise
@@ -123,10 +125,11 @@ class Pipeline:
                 yield batch
                 batch = None
         if batch and not self.sizes.drop_remainder:
-            batch.complete()
             yield batch
 
-    def _parts(self, sampler: Sampler, workers: Workers) -> Iterator[tuple[Rows, Spans | Batch]]:
+    def _parts(
+        self, sampler: Sampler, first: int, workers: Workers, readers: Workers
+    ) -> Iterator[tuple[Rows, Spans | Batch]]:
         """Yield payloads, or columns where the workers can make those of many batches at once."""
         records, schema = self.records, self.records.schema
         # A schema must widen in step with the batches, or they would depend on the workers.
@@ -136,8 +139,14 @@ class Pipeline:
             return _in_turn(
                 ((rows, partial(make, rows)) for rows in sampler.rows(records)), workers
             )
+        if self.ahead and sampler.seed is not None and records.granularity()[0] == 1:
+            # Large records are read singly, which is more than one thread can do for many workers.
+            lengths = _read_lengths(self.sizes.starting_at(first), records.granularity()[1])
+            reads = _regrouped(sampler.rows(records), lengths)
+            jobs = ((rows, partial(records.take, rows)) for rows in reads)
+            return _in_turn(jobs, readers, readers.count)
         parts = sampler.read(records, bulk=True)
-        if self.columns or not (length := _run_length(schema, self.sizes.size)):
+        if self.transformed or not (length := _run_length(schema, self.sizes.size)):
             return parts
         runs = (
             (rows, partial(_decoded_if_regular, records.schema or {}, payloads))
@@ -179,10 +188,36 @@ def cut(
                 return
 
 
+def _read_lengths(sizes: Iterator[int], window: int) -> Iterator[int]:
+    """Count the records of each read: several small batches, or equal parts of a large one."""
+    most = max(window // _READS, 1)
+    for size in sizes:
+        if size <= most:
+            yield size + sum(islice(sizes, most // size - 1))
+        else:
+            parts = -(-size // most)
+            yield from ((size + part) // parts for part in range(parts))
+
+
+def _regrouped(arrays: Iterator[Ints], lengths: Iterator[int]) -> Iterator[Ints]:
+    """Yield the same numbers in arrays of these lengths, as far as they reach."""
+    held = np.empty(0, np.int64)
+    for length in lengths:
+        while len(held) < length and (more := next(arrays, None)) is not None:
+            held = np.concatenate([held, more])
+        if not len(held):
+            return
+        yield held[:length]
+        held = held[length:]
+
+
 def _in_turn(
-    jobs: Iterator[tuple[Rows, Callable[[], Spans | Batch]]], workers: Workers
+    jobs: Iterator[tuple[Rows, Callable[[], Spans | Batch]]], workers: Workers, ahead: int = 0
 ) -> Iterator[tuple[Rows, Spans | Batch]]:
-    """Keep every worker busy with the jobs, and yield their results, or an error, in order."""
+    """Keep every worker busy with the jobs, and yield their results, or an error, in order.
+
+    So many jobs are begun `ahead`, or else two for each worker, as far as their results are small.
+    """
     begun: deque[tuple[Rows, Task[Spans | Batch]]] = deque()
     most = 2
     while True:
@@ -196,7 +231,9 @@ def _in_turn(
             return
         rows, task = begun.popleft()
         result = task.result()
-        most = max(min(2 * workers.count, 2 * _AHEAD_BYTES // max(total_size(result), 1)), 2)
+        most = ahead or max(
+            min(2 * workers.count, 2 * _AHEAD_BYTES // max(total_size(result), 1)), 2
+        )
         yield rows, result
 
 

@@ -14,6 +14,7 @@ from recordsmith._imaging.geometry import Geometry, Size
 from recordsmith._imaging.masks import read_mask, size_of
 from recordsmith._imaging.pairs import judge_second_pictures
 from recordsmith._imaging.picture import open_picture
+from recordsmith._imaging.warp import Move
 from recordsmith._sample.pictures import photo_pixels
 from recordsmith._sample.schema import Feature, Schema
 
@@ -24,19 +25,30 @@ _LEAST_SIDE = 8
 _MOST_BYTES_A_PIXEL = 16
 
 
-def moved_map(
-    value: Any, feature: Feature, source: Size, geometry: Geometry, channels_first: bool
-) -> NDArray[Any]:
-    """Move a map by nearest neighbour. One of another size covers the same view as the picture."""
+def map_values(value: Any, feature: Feature, source: Size) -> tuple[NDArray[Any], int]:
+    """Give a map with its rows and columns as the first axes, and the axis that its rows had."""
     values = _values(value, feature, source)
     rows = _axis_of_rows(values.shape, source)
-    values = np.moveaxis(values, (rows, rows + 1), (0, 1))
-    across, down = values.shape[1] / source[0], values.shape[0] / source[1]
-    left, top, right, bottom = geometry.box
-    box = left * across, top * down, right * across, bottom * down
-    if channels_first and values.ndim == 3:
-        rows = 1
-    return np.moveaxis(replace(geometry, box=box).mask(values), (0, 1), (rows, rows + 1))
+    return np.moveaxis(values, (rows, rows + 1), (0, 1)), rows
+
+
+def moved_map(
+    values: NDArray[Any], source: Size, moves: Sequence[Move], fill: int = 0
+) -> NDArray[Any]:
+    """Move a map by nearest neighbour. One of another size covers the same view as the picture."""
+    if values.shape[1::-1] != source:
+        first, *moves = moves or [Geometry.whole(source)]
+        if not isinstance(first, Geometry):
+            first, moves = Geometry.whole(source), [first, *moves]
+        across, down = values.shape[1] / source[0], values.shape[0] / source[1]
+        left, top, right, bottom = first.box
+        moves = [
+            replace(first, box=(left * across, top * down, right * across, bottom * down)),
+            *moves,
+        ]
+    for move in moves:
+        values = move.mask(values, fill)
+    return values
 
 
 def find_maps(

@@ -7,12 +7,13 @@ from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from recordsmith._imaging import BadPicture
-from recordsmith._imaging.geometry import MIRRORED, Floats, Geometry, Size
+from recordsmith._imaging.geometry import Box, Floats, Size
 from recordsmith._imaging.masks import mask_numbers
 from recordsmith._imaging.pixels import Pixels
+from recordsmith._imaging.warp import Move
 from recordsmith._sample.keys import (
     AREA,
     BOX,
@@ -63,6 +64,28 @@ class ClassDetails:
     """The pairs of points, by name, between which lines are drawn."""
 
 
+@dataclass(frozen=True)
+class CutMask:
+    """The part of an object's mask within the bounds of its pixels."""
+
+    box: tuple[int, int, int, int]
+    pixels: Pixels
+
+    @classmethod
+    def of(cls, mask: Pixels) -> Self:
+        if not len(rows := np.flatnonzero(mask.any(axis=1))):
+            return cls((0, 0, 0, 0), np.zeros((0, 0), np.uint8))
+        top, bottom = int(rows[0]), int(rows[-1]) + 1
+        columns = np.flatnonzero(mask[top:bottom].any(axis=0))
+        left, right = int(columns[0]), int(columns[-1]) + 1
+        return cls((left, top, right, bottom), (mask[top:bottom, left:right] != 0).view(np.uint8))
+
+    def paste(self, zeros: Pixels) -> Pixels:
+        left, top, right, bottom = self.box
+        zeros[top:bottom, left:right] = self.pixels
+        return zeros
+
+
 @dataclass
 class Objects:
     """N objects, with a row for each in every array. Places are in the picture's pixels."""
@@ -77,7 +100,7 @@ class Objects:
     """[N, K, 2]: x and y."""
     lists: Lists
     """All other lists that have values: [N, K] for those about points, and otherwise [N]."""
-    moves: tuple[Geometry, ...] = ()
+    moves: tuple[Move, ...] = ()
     """Masks are dear, so they stay as stored until `mask` takes one through these moves."""
 
     @classmethod
@@ -123,6 +146,28 @@ class Objects:
         return self.moves[-1].size if self.moves else self.source
 
     @property
+    def labels(self) -> NDArray[Any] | None:
+        """[N]: the class numbers."""
+        return self.lists.get(OBJECT_LABEL)
+
+    @labels.setter
+    def labels(self, labels: ArrayLike) -> None:
+        self.lists[OBJECT_LABEL] = np.asarray(labels)
+
+    @property
+    def masks(self) -> Pixels | None:
+        """[N, height, width]: 1 inside each object, and 0 elsewhere."""
+        if MASK in self.lists and (self.moves or self.lists[MASK].ndim != 3):
+            masks = [self.mask(row) for row in range(len(self))]
+            self.masks = np.array(masks, np.uint8).reshape(len(self), *self.size[::-1])
+        return self.lists.get(MASK)
+
+    @masks.setter
+    def masks(self, masks: ArrayLike) -> None:
+        self.source, self.moves = self.size, ()
+        self.lists[MASK] = np.asarray(masks)
+
+    @property
     def labelled(self) -> NDArray[np.bool_]:
         """[N, K]: which points are labelled. Without visibilities, those that are not at 0, 0."""
         assert self.points is not None
@@ -143,30 +188,24 @@ class Objects:
 
     def mask(self, row: int) -> Pixels:
         """Decode and move one object's mask, to [height, width] values of 0 and 1."""
-        try:
-            values = mask_numbers(self.lists[MASK][row], self.source)
-        except BadPicture as error:
-            raise BadListError(MASK, str(error)) from None
-        for geometry in self.moves:
-            values = geometry.mask(values)
-        return np.not_equal(values, 0).view(np.uint8)
+        return np.not_equal(self._moved_mask(self._unmoved_mask(row)), 0).view(np.uint8)
 
-    def moved(self, geometry: Geometry, twins: Sequence[int] = ()) -> Self:
-        """Follow the picture through `geometry`. Every object keeps its row, even if cropped away.
+    def moved(self, move: Move, twins: Sequence[int] = ()) -> Self:
+        """Follow the picture through a `move`. Every object keeps its row, even if cropped away.
 
         A flip exchanges point `i` with `twins[i]`. Without `twins`, it goes by the points' names.
         """
-        moved = replace(self, lists=dict(self.lists), moves=(*self.moves, geometry))
-        shares = 1.0 if self.boxes is None else geometry.shares(self.boxes)
+        moved = replace(self, lists=dict(self.lists), moves=(*self.moves, move))
+        shares = 1.0 if self.boxes is None else move.shares(self.boxes)
         moved.shown = self.shown * shares
         if self.boxes is not None:
-            moved.boxes = geometry.boxes(self.boxes)
+            moved.boxes = move.boxes(self.boxes)
         if AREA in self.lists:
-            across, down = geometry.scale
+            across, down = move.scale
             moved.lists[AREA] = np.asarray(self.lists[AREA], np.float64) * shares * across * down
         if self.points is not None:
-            shown = self.labelled & geometry.shows(self.points)
-            moved.points = np.where(shown[..., None], geometry.points(self.points), 0)
+            shown = self.labelled & move.shows(self.points)
+            moved.points = np.where(shown[..., None], move.points(self.points), 0)
             moved.lists[POINT_COUNT] = shown.sum(axis=1)
             if POINT_VISIBILITY in self.lists:
                 moved.lists[POINT_VISIBILITY] = np.where(shown, self.lists[POINT_VISIBILITY], 0)
@@ -175,13 +214,56 @@ class Objects:
                 raise BadListError(
                     POINT_X, f"its objects have {points}, and its schema {len(twins)}"
                 )
-            if geometry.orientation == MIRRORED:
+            if move.mirrored:
                 moved._exchange_points(twins)
         return moved
 
     def visible(self) -> Self:
-        """Leave out the objects whose boxes are cropped away."""
-        return self if self.shown.all() else self[self.shown > 0]
+        """Leave out the objects that are cropped away, and decode and move the others' masks.
+
+        The box and the area of an object that was cut or turned become those of its mask. An object
+        whose stored mask is empty goes by its box.
+        """
+        own = self if self.shown.all() else self[self.shown > 0]
+        if MASK not in own.lists:
+            return own
+        sizes = [own.source, *(move.size for move in own.moves)]
+        cropped = any(move.crops(size) for move, size in zip(own.moves, sizes, strict=False))
+        turned = any(move.turns for move in own.moves)
+        masks, kept, fitted = np.empty(len(own), object), np.ones(len(own), bool), own.copy()
+        for row in range(len(own)):
+            stored = own._unmoved_mask(row)
+            mask = masks[row] = CutMask.of(own._moved_mask(stored))
+            if not mask.pixels.size:
+                kept[row] = not (cropped and stored.any())
+            elif turned or own.shown[row] < 1:
+                fitted._fit(row, mask.box, int(np.count_nonzero(mask.pixels)))
+        fitted.lists[MASK], fitted.source, fitted.moves = masks, own.size, ()
+        fitted.shown = np.ones(len(own))
+        return fitted if kept.all() else fitted[kept]
+
+    def copy(self) -> Self:
+        """Give the same objects in arrays of their own."""
+        return self[np.arange(len(self))]
+
+    def _fit(self, row: int, box: Box, area: int) -> None:
+        if AREA in self.lists:
+            self.lists[AREA][row] = area
+        if self.boxes is not None:  # An edge that rounds to the mask's keeps its fraction.
+            self.boxes[row] = np.where(abs(self.boxes[row] - box) > 0.501, box, self.boxes[row])
+
+    def _unmoved_mask(self, row: int) -> Pixels:
+        if isinstance(mask := self.lists[MASK][row], CutMask):
+            return mask.paste(np.zeros(self.source[::-1], np.uint8))
+        try:
+            return mask_numbers(mask, self.source)
+        except BadPicture as error:
+            raise BadListError(MASK, str(error)) from None
+
+    def _moved_mask(self, values: Pixels) -> Pixels:
+        for move in self.moves:
+            values = move.mask(values)
+        return values
 
     def _exchange_points(self, twins: Sequence[int]) -> None:
         assert self.points is not None

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith._errors import Error
+from recordsmith._imaging.masks import mask_numbers
+from recordsmith._imaging.pixels import Pixels
 from recordsmith._sample.annotations import require_readable
 from recordsmith._sample.codecs import BadValueError, decode_value
 from recordsmith._sample.keys import is_object_list
@@ -19,18 +21,24 @@ from recordsmith._sample.schema import Feature
 if TYPE_CHECKING:
     from recordsmith._sample.layout import Layout
 
-_GREY = Feature("bytes", (None, None, 1), "image")
-"""How a class map is read if no schema describes it."""
-
 
 class Sample:
-    """A record seen through its `Layout`. Pictures and objects are made on first use.
+    """One record, as a step of a loader gets it. Each part is made on first use.
 
-    They may be replaced. `record` has the stored values by key, undecoded, and never changes.
+    `image`, `objects` and `class_map` may be replaced. `sample[key]` gives any other value, and
+    takes a new array for a further picture or map. `record` has the values as stored.
     """
 
-    def __init__(self, layout: "Layout", record: dict[str, Any]) -> None:
-        self.layout, self.record = layout, record
+    def __init__(self, layout: "Layout", record: dict[str, Any], main: str | None = None) -> None:
+        self.layout, self.record, self._main = layout, record, main
+
+    def __getitem__(self, key: str) -> Any:
+        return self.pictures[key].array if key in self.pictures else self.record[key]
+
+    def __setitem__(self, key: str, pixels: NDArray[Any]) -> None:
+        if key not in self.pictures:
+            raise Error(f"only pictures and maps can be replaced, and {key!r} is none of them")
+        self.pictures[key] = replace(self.pictures[key], value=pixels)
 
     @cached_property
     def pictures(self) -> dict[str, Raster]:
@@ -46,8 +54,7 @@ class Sample:
 
     @image.setter
     def image(self, pixels: NDArray[Any]) -> None:
-        main = self._main_picture()
-        self.pictures[main.key] = replace(main, value=pixels)
+        self[self._main_picture().key] = pixels
 
     @property
     def labels(self) -> list[int] | None:
@@ -74,14 +81,13 @@ class Sample:
         return Objects.from_lists(lists, self._main_picture().size)
 
     @cached_property
-    def class_map(self) -> Raster | None:
-        """The picture that has each pixel's class."""
-        key = self.layout.class_map
-        if key not in self.record:
+    def class_map(self) -> Pixels | None:
+        """[height, width]: each pixel's class."""
+        if (key := self.layout.class_map) not in self.record:
             return None
-        picture = self.layout.raster(key, self.record)
-        is_unmarked_file = picture.feature.kind == "bytes" and not picture.feature.encoding
-        return replace(picture, feature=_GREY) if is_unmarked_file else picture
+        value, feature = self.record[key], self.layout.schema[key]
+        decoded = decode_value(value, feature, 0, key) if feature.dtype else value
+        return mask_numbers(decoded, self._main_picture().size)
 
     @cached_property
     def fields(self) -> dict[str, Any]:
@@ -92,7 +98,7 @@ class Sample:
         return {key: self.record[key] for key in own}
 
     def _main_picture(self) -> Raster:
-        if (key := self.layout.picture) not in self.pictures:
+        if (key := self._main or self.layout.picture) not in self.pictures:
             raise Error("the record has no picture")
         return self.pictures[key]
 
@@ -109,6 +115,8 @@ class Sample:
 
 def labels_in(value: Any, feature: Feature) -> list[int]:
     """List the classes in a stored label feature, or none if it holds something else."""
+    if feature.encoding and isinstance(value, np.ndarray):
+        return [int(value.argmax())]
     if feature.encoding and value is not None:
         with suppress(BadValueError):
             return [int(decode_value(value, feature, 0, "").argmax())]

@@ -1,71 +1,26 @@
-"""What a loader does to pictures: which keys it fits, to what size, and what follows them."""
+"""Which keys a loader takes for pictures and for their maps, and which points a flip exchanges."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from operator import index
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from recordsmith import _imaging
-from recordsmith._dataset.records import Records, Rows, naming
+from recordsmith._dataset.records import Records, naming, underlying
+from recordsmith._dataset.stored import StoredRecords
 from recordsmith._errors import Error, UsageError
-from recordsmith._imaging import BadPicture, Fit
-from recordsmith._imaging.geometry import MIRRORED, RANDOM_NUMBERS, UPRIGHT, Geometry, Size
-from recordsmith._imaging.masks import size_of
-from recordsmith._random import draw
 from recordsmith._sample import keys
-from recordsmith._sample.codecs import decode_value, to_records
+from recordsmith._sample.codecs import to_records
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.pictures import ANY_PICTURE
 from recordsmith._sample.schema import Feature, Schema
 from recordsmith._text import brief, counted, some
 
-FITS = ("crop", "pad", "squash", "random")
-_DRAWS = 1 + RANDOM_NUMBERS
-
-
-@dataclass(frozen=True)
-class Fitting:
-    """What is done to the pictures under one key."""
-
-    key: str
-    size: Size
-    channels: int
-    resizes: bool
-    """If false, every picture must have the size already."""
-    fit: Fit | Literal["random"]
-    flip: bool
-    channels_first: bool
-    means: tuple[float, ...]
-    scales: tuple[float, ...]
-    """If there are any, three of each, a sample becomes `(sample - mean) * scale`."""
-
-    @property
-    def random(self) -> bool:
-        return self.flip or self.fit == "random"
-
-    def numbers(self, stream: int, rows: Rows) -> list[list[float]]:
-        """Draw each record's random numbers, which follow from `stream` and its number alone."""
-        if not self.random:
-            return [[]] * len(rows)
-        counters = np.asarray(rows)[:, None] * _DRAWS + np.arange(_DRAWS)
-        drawn = draw(stream, counters.reshape(-1), 1 << 32) / (1 << 32)
-        return drawn.reshape(-1, _DRAWS).tolist()
-
-    def geometry(self, source: Size, numbers: list[float]) -> Geometry:
-        if not self.resizes and source != self.size:
-            own, first = ("×".join(map(str, each)) for each in (source, self.size))
-            raise BadPicture(
-                f"its {own} pixels do not fit in one array with the first record's {first}. "
-                "Give the loader a size=, such as 224."
-            )
-        orientation = MIRRORED if self.flip and numbers[-1] < 0.5 else UPRIGHT
-        if self.fit == "random":
-            return Geometry.random(source, self.size, numbers, orientation)
-        return Geometry.fitting(source, self.size, self.fit, orientation)
+_CHECKING = ("images", "detection", "segmentation", "imagenet")
+"""The recipes that store no picture file unchecked."""
 
 
 class PictureChooser:
@@ -130,19 +85,6 @@ class PictureChooser:
             )
         return {key: self._candidates[key] for key in maps}
 
-    def stored_size(self, key: str, feature: Feature) -> Size:
-        """Give the size that the schema states, or else that of the first record's picture."""
-        height, width = feature.shape[:2]
-        if height and width:
-            return width, height
-        value = self._first_record.get(key)
-        if feature.encoding != "image":
-            with naming(self._records, range(1)):
-                value = decode_value(value, feature, 0, key)
-        if not (size := size_of(value)):
-            raise Error(f"{self._records.describe(0)} has no picture under {key!r}")
-        return size
-
     @cached_property
     def _first_record(self) -> dict[str, Any]:
         with naming(self._records, range(1)):
@@ -167,19 +109,13 @@ class PictureChooser:
         return f"their keys are {some(sorted(schema), 20)}" if schema else "they have no keys"
 
 
-def checked_size(value: Any) -> Size | None:
-    try:
-        size = None if value is None else _imaging.parse_size(value)
-    except ValueError as error:
-        raise UsageError(f"size: {error}") from None
-    return (size, size) if isinstance(size, int) else size
-
-
-def default_fit(layout: Layout) -> Literal["crop", "pad"]:
-    """Keep every object in view, unless only the whole picture has a class, as in ImageNet."""
-    roles = layout.roles
-    classified = keys.LABEL in roles and keys.OBJECT_LABEL not in roles
-    return "pad" if layout.class_map or (layout.object_keys and not classified) else "crop"
+def has_checked_pictures(records: Records, pictures: Iterable[str]) -> bool:
+    """Tell whether these keys hold only files that a build has read to their ends."""
+    whole = underlying(records)
+    if not isinstance(whole, StoredRecords):
+        return False
+    built = all(file.listed and file.listed.manifest.recipe in _CHECKING for file in whole.files)
+    return built and all((whole.schema or {})[key].encoding == "image" for key in pictures)
 
 
 def twins_of(names: Sequence[bytes], layout: Layout, pairs: Any) -> tuple[int, ...]:
@@ -209,25 +145,6 @@ def _paired(points: int, pairs: Any) -> tuple[int, ...]:
         f"flip_pairs needs pairs of different places among {counted(points, 'keypoint')}, "
         f"counted from 0, not {brief(pairs)}"
     )
-
-
-def normalization(mean: Any, std: Any, channels: int) -> tuple[tuple[float, ...], ...]:
-    """Return three means and three scales for samples from 0 to 255, or none of either."""
-    if mean is None and std is None:
-        return (), ()
-    wanted = "a number or three" if channels == 3 else "a number"
-    try:
-        means, deviations = (
-            np.broadcast_to(np.asarray(each, np.float64).reshape(-1), channels)
-            for each in (mean, std)
-        )
-    except (TypeError, ValueError):
-        raise UsageError(f"mean and std must each be {wanted} for these pictures") from None
-    if not np.isfinite([means, deviations]).all() or deviations.min() <= 0:
-        raise UsageError(f"give both mean and std, each as {wanted}, with std above 0")
-    white = 1 if max(means.max(), deviations.max()) > 1 else 255
-    means, scales = np.resize(white * means, 3), np.resize(1 / (white * deviations), 3)
-    return tuple(means.tolist()), tuple(scales.tolist())
 
 
 def _may_hold_pictures(feature: Feature) -> bool:

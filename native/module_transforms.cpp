@@ -1,0 +1,119 @@
+// Binds the kernels of the loader's steps.
+#include "binding.hpp"
+#include "picture_decoder.hpp"
+#include "transform.hpp"
+#include "warp.hpp"
+
+namespace recordsmith {
+namespace {
+
+constexpr size_t kNumbers = sizeof(Operation) / sizeof(double);
+
+using FormatNumbers = std::tuple<bool, bool, std::array<double, 3>, std::array<double, 3>>;
+// Operations by [step, number, picture], and a buffer with the bounds of each picture's result.
+using Target = std::tuple<In<double, 3>, Out<uint8_t>, Ints, FormatNumbers>;
+
+nb::object stated_sizes(Bytes buffer, Ints starts, Ints stops) {
+  const std::vector<View> files = views(buffer, starts, stops);
+  const size_t count = files.size();
+  auto sizes = uninitialized<double>(2 * count);
+  for (size_t i = 0; i < count; ++i) {
+    const auto [width, height] = stated_size(files[i]);
+    sizes[i] = width, sizes[count + i] = height;
+  }
+  return to_array(std::move(sizes), {2, count});
+}
+
+class TargetWriter {
+ public:
+  explicit TargetWriter(Instructions instructions) : transformer_(instructions) {}
+
+  void write(const Source& source, const Target& target, size_t picture) {
+    const auto& [numbers, out, bounds, format] = target;
+    operations_.resize(numbers.shape(0));
+    auto* to = reinterpret_cast<uint8_t*>(operations_.data());
+    for (size_t at = picture, size = numbers.size(), step = numbers.shape(2); at < size; at += step)
+      to = store(to, numbers.data()[at]);
+    const int64_t start = bounds.data()[picture], stop = bounds.data()[picture + 1];
+    require(0 <= start && start <= stop && static_cast<size_t>(stop) <= out.size(),
+            "a result leaves its buffer");
+    const auto& [planar, floats, means, scales] = format;
+    PixelFormat wanted{planar, floats};
+    std::copy(means.begin(), means.end(), wanted.means.begin());
+    std::copy(scales.begin(), scales.end(), wanted.scales.begin());
+    transformer_.run(source, operations_, wanted, out.data() + start, stop - start);
+  }
+
+ private:
+  Transformer transformer_;
+  std::vector<Operation> operations_;
+};
+
+// Returns the numbers of the files that were not decoded.
+std::vector<size_t> transform(Bytes buffer, Ints starts, Ints stops, In<double, 2> sizes,
+                              size_t channels, const std::vector<Target>& targets, size_t first,
+                              size_t stop, bool encoded, size_t most_pixels, bool sound,
+                              bool portable) {
+  const size_t count = starts.size();
+  require(channels == 1 || channels == 3, "pictures have 1 or 3 channels");
+  require(sizes.shape(0) == 2 && sizes.shape(1) == count && stop <= count, "shapes differ");
+  for (const auto& [numbers, out, bounds, format] : targets) {
+    require(numbers.shape(1) == kNumbers && numbers.shape(2) == count && bounds.size() == count + 1,
+            "shapes differ");
+  }
+  return without_gil([&] {
+    const std::vector<View> pictures = views(buffer, starts, stops);
+    std::vector<size_t> left;
+    PictureDecoder decoder(instructions(portable), sound);
+    TargetWriter writer(instructions(portable));
+    for (size_t i = first; i < stop; ++i) {
+      const double across = sizes.data()[i], down = sizes.data()[count + i];
+      require(1 <= across && across <= INT32_MAX && 1 <= down && down <= INT32_MAX, "no such size");
+      const auto width = static_cast<size_t>(across), height = static_cast<size_t>(down);
+      ConstImage whole{pictures[i].data, width, height, channels, width * channels};
+      Source source{width, height, channels, [&](Region region) { return whole.part(region); }};
+      try {
+        if (encoded) {
+          need(width * height <= most_pixels);
+          const Size own = decoder.open(pictures[i]);
+          need(own.width == width && own.height == height);
+          if (targets.size() == 1) {
+            source.pixels_of = [&](Region region) { return decoder.pixels(region, channels); };
+          } else {
+            whole = decoder.pixels({0, 0, width, height}, channels);
+          }
+        } else {
+          require(pictures[i].size == width * height * channels, "shapes differ");
+        }
+        for (const Target& target : targets) writer.write(source, target, i);
+      } catch (const Unusual&) {
+        left.push_back(i);
+      }
+    }
+    return left;
+  });
+}
+
+void warp(In<uint8_t, 3> values, Matrix matrix, Bytes fill, Out<uint8_t, 3> out) {
+  const size_t bytes = values.shape(2);
+  require(bytes && out.shape(2) == bytes && fill.size() == bytes && out.shape(1) <= kLongestSide,
+          "shapes differ");
+  for (const double number : matrix) require(std::abs(number) <= 1e30, "no such matrix");
+  without_gil([&] {
+    warp_nearest({values.data(), values.shape(1), values.shape(0), bytes, values.shape(1) * bytes},
+                 matrix, fill.data(),
+                 {out.data(), out.shape(1), out.shape(0), bytes, out.shape(1) * bytes});
+  });
+}
+
+}  // namespace
+
+void bind_transforms(nb::module_& m) {
+  m.def("stated_sizes", stated_sizes);
+  m.def("transform", transform, "buffer"_a, "starts"_a, "stops"_a, "sizes"_a, "channels"_a,
+        "targets"_a.noconvert(), "first"_a, "stop"_a, "encoded"_a, "most_pixels"_a, "sound"_a,
+        "portable"_a = false);
+  m.def("warp", warp, "values"_a, "matrix"_a, "fill"_a, "out"_a.noconvert());
+}
+
+}  // namespace recordsmith

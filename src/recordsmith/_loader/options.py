@@ -1,0 +1,110 @@
+"""A loader's options for pictures, as the steps and the form of pixels that they stand for."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import numpy as np
+
+from recordsmith import _imaging
+from recordsmith._errors import UsageError
+from recordsmith._imaging.transform import PixelFormat
+from recordsmith._sample import keys
+from recordsmith._sample.layout import Layout
+from recordsmith._text import brief
+from recordsmith._transforms.places import (
+    FitToSize,
+    RandomHorizontalFlip,
+    RandomResizedCrop,
+    Resize,
+)
+from recordsmith._transforms.step import Transform
+from recordsmith._transforms.steps import Compose, Step, flat_steps
+
+_FITS = ("crop", "pad", "squash", "random")
+
+
+def steps_of_views(
+    layout: Layout, size: Any, fit: Any, flip: bool, transform: Any, views: Any
+) -> list[list[Step]]:
+    """List all steps of each view. Those that the views share have the same draws in all."""
+    if fit is not None and fit not in _FITS:
+        raise UsageError(f"fit must be one of {', '.join(_FITS)}, not {brief(fit)}")
+    first: list[Any] = []
+    if size is not None or fit == "random":
+        first.append(FitToSize(_checked_size(size), fit or _default_fit(layout)))
+    if flip:
+        first.append(RandomHorizontalFlip())
+    while isinstance(transform, Compose):
+        transform = transform.transforms
+    given = transform if isinstance(transform, list | tuple) else [transform]
+    shared = list(flat_steps([*first, *(() if transform is None else given)], "transform"))
+    if views is not None and not _is_list_of_lists(views):
+        raise UsageError(
+            "views needs a list of steps for each view, as in views=[[...], [...]], not "
+            + brief(views)
+        )
+    own = [list(flat_steps(view, f"view {number}")) for number, view in enumerate(views or [[]])]
+    for steps in (shared + each for each in own):
+        if size is not None and steps[len(first) :]:
+            _refuse_second_size(steps[len(first)])
+    return [shared + each for each in own]
+
+
+def is_random(steps: Iterable[Step]) -> bool:
+    """Tell whether the steps are those of training. Nothing is known of a user's function."""
+    return any(
+        step.conditions
+        or (isinstance(step.action, Transform) and step.action._random)
+        or (isinstance(step.action, FitToSize) and step.action.fit == "random")
+        for step in steps
+    )
+
+
+def mirrors(steps: Iterable[Step]) -> bool:
+    return any(isinstance(step.action, Transform) and step.action._mirrors for step in steps)
+
+
+def pixel_format(mean: Any, std: Any, channels: int, *, channels_first: bool) -> PixelFormat:
+    if mean is None and std is None:
+        return PixelFormat(channels_first)
+    wanted = "a number or three" if channels == 3 else "a number"
+    try:
+        means, deviations = (
+            np.broadcast_to(np.asarray(each, np.float64).reshape(-1), channels)
+            for each in (mean, std)
+        )
+    except (TypeError, ValueError):
+        raise UsageError(f"mean and std must each be {wanted} for these pictures") from None
+    if not np.isfinite([means, deviations]).all() or deviations.min() <= 0:
+        raise UsageError(f"give both mean and std, each as {wanted}, with std above 0")
+    white = 1 if max(means.max(), deviations.max()) > 1 else 255
+    means, scales = np.resize(white * means, 3), np.resize(1 / (white * deviations), 3)
+    return PixelFormat(channels_first, True, tuple(means.tolist()), tuple(scales.tolist()))
+
+
+def _checked_size(value: Any) -> tuple[int, int] | None:
+    try:
+        size = None if value is None else _imaging.parse_size(value)
+    except ValueError as error:
+        raise UsageError(f"size: {error}") from None
+    return (size, size) if isinstance(size, int) else size
+
+
+def _default_fit(layout: Layout) -> Literal["crop", "pad"]:
+    """Keep every object in view, unless only the whole picture has a class, as in ImageNet."""
+    roles = layout.roles
+    classified = keys.LABEL in roles and keys.OBJECT_LABEL not in roles
+    return "pad" if layout.class_map or (layout.object_keys and not classified) else "crop"
+
+
+def _is_list_of_lists(views: Any) -> bool:
+    lists = isinstance(views, list | tuple) and len(views) > 0
+    return lists and all(isinstance(view, list | tuple | Compose) for view in views)
+
+
+def _refuse_second_size(step: Step) -> None:
+    if isinstance(step.action, RandomResizedCrop | Resize) and not step.conditions:
+        raise UsageError(
+            f"size= comes before all steps, so {step.title} would get pictures that are resized "
+            f"already. Leave out size=, since {step.title} sets the size."
+        )

@@ -1,0 +1,401 @@
+"""A batch's pictures on their way through a loader's steps, with all that follows them.
+
+The reading thread plans the steps for many records at once, and the workers run the kernel on a
+few each. With a user's function among the steps, the workers plan too, since it may change sizes.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from threading import Lock
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordsmith._arrays import Spans, aligned
+from recordsmith._dataset.records import Records, Rows, naming
+from recordsmith._errors import Error, Translating
+from recordsmith._imaging import BadPicture, decode
+from recordsmith._imaging.geometry import Floats, Size
+from recordsmith._imaging.operations import moves_of
+from recordsmith._imaging.pixels import Pixels
+from recordsmith._imaging.transform import BadRowError, Originals, PixelFormat, Target
+from recordsmith._imaging.warp import compose
+from recordsmith._loader.annotated import Annotations, Following
+from recordsmith._loader.functions import FunctionError, call
+from recordsmith._loader.remembered import RememberedPictures
+from recordsmith._loader.work import Work, divided
+from recordsmith._sample.codecs import BadValueError, Batch
+from recordsmith._sample.keys import TO_SOURCE
+from recordsmith._sample.objects import BadListError
+from recordsmith._sample.pictures import photo_pixels
+from recordsmith._transforms.steps import Draws, Stage, Step
+
+_MOST_CALLS = 8
+"""A task calls a user's function, which may be slow, for no more records."""
+
+
+class PictureForm(NamedTuple):
+    """What the pictures under one key become, and where tiny ones are kept decoded."""
+
+    channels: int
+    format: PixelFormat
+    remembered: RememberedPictures | None = None
+
+
+@dataclass(frozen=True)
+class Transforming:
+    """All that a loader does to its pictures."""
+
+    pictures: Mapping[str, PictureForm]
+    """The first is the one that annotations follow."""
+    views: Sequence[Sequence[Stage]]
+    listed: bool
+    """The user has asked for views, so each column that moves is a list of them."""
+    following: Following
+    sound: bool
+    """A build has checked the picture files."""
+
+    @property
+    def main(self) -> str:
+        return next(iter(self.pictures))
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """Some neighbouring records of a batch, which begin at its place `at`."""
+
+    at: int
+    draws: Draws
+    originals: dict[str, Originals]
+    annotated: Mapping[int, Mapping[str, Any]]
+    """The stored annotations of each row that has any."""
+    others: Batch
+
+    def __len__(self) -> int:
+        return len(self.draws.rows)
+
+    def part(self, rows: slice) -> "_Piece":
+        own = range(rows.start, rows.stop)
+        return _Piece(
+            self.at + rows.start,
+            self.draws[rows],
+            {key: each.part(rows) for key, each in self.originals.items()},
+            {row - rows.start: self.annotated[row] for row in own if row in self.annotated},
+            {key: column[rows] for key, column in self.others.items()},
+        )
+
+    def record(self, row: int) -> dict[str, Any]:
+        """Give one record's other values, with Python's own numbers."""
+        columns = {key: own for key, own in self.others.items() if not isinstance(own, Spans)}
+        values = ((key, own[row]) for key, own in columns.items() if own[row] is not None)
+        return {key: own.item() if isinstance(own, np.generic) else own for key, own in values}
+
+
+class _PlannedStage(NamedTuple):
+    """One stage of one view, for the records of a piece."""
+
+    sizes: Floats
+    """Those of the main pictures before the stage."""
+    targets: dict[str, Target]
+    results: dict[str, list[Pixels]]
+    """Unless the stage is the last, the arrays that its targets fill."""
+
+
+class _PictureColumn:
+    """The array of a batch's pictures. It is made for the size of the first that arrive."""
+
+    def __init__(self, form: PictureForm, capacity: int) -> None:
+        self._form, self._lock = form, Lock()
+        self.sizes = np.zeros((2, capacity))
+        self.array: NDArray[Any] | None = None
+        self._size: Floats | None = None
+
+    def room(self, at: int, sizes: Floats) -> NDArray[Any] | None:
+        """Give the rows for pictures of these sizes, or None if those are not all the batch's."""
+        self.sizes[:, at : at + sizes.shape[1]] = sizes
+        with self._lock:
+            self._size = sizes[:, :1] if self._size is None else self._size
+            if (sizes != self._size).any():
+                return None
+            if self.array is None:
+                (width, height), (channels, format, _) = map(int, sizes[:, 0]), self._form
+                first = format.channels_first
+                shape = (channels, height, width) if first else (height, width, channels)
+                dtype = np.float32 if format.floats else np.uint8
+                self.array = aligned((self.sizes.shape[1], *shape), dtype)
+        return self.array[at : at + sizes.shape[1]]
+
+    def require_one_size(self, key: str) -> None:
+        planned = self.sizes[:, self.sizes[0] > 0]
+        if (other := (self.sizes != planned[:, :1]).any(axis=0) & (self.sizes[0] > 0)).any():
+            own, first = (_shown(size) for size in (self.sizes[:, other.argmax()], planned[:, 0]))
+            reason = (
+                f"its {own} pixels do not fit in one array with its batch's {first}. Give the "
+                "loader a size=, or end its steps with one that sets the size, such as CenterCrop."
+            )
+            raise BadValueError(int(other.argmax()), key, reason)
+
+
+@dataclass
+class _View:
+    """What one view has made of a batch so far."""
+
+    stages: Sequence[Stage]
+    columns: dict[str, _PictureColumn]
+    backward: Floats
+    """[2, 3, capacity]: the way from each main picture's pixels to the stored ones."""
+    annotations: dict[int, Annotations] = field(default_factory=dict)
+
+
+class TransformedBatch:
+    """A loader's own columns of a batch of up to `capacity` records."""
+
+    def __init__(self, plan: Transforming, stream: int, records: Records, capacity: int) -> None:
+        self._plan, self._stream, self._records = plan, stream, records
+        self._rows = np.empty(capacity, np.int64)
+        self._keys: dict[str, None] = {}
+        """The keys that follow. Another writer's file may have some that its schema lacks."""
+        self._views = [
+            _View(
+                stages,
+                {key: _PictureColumn(form, capacity) for key, form in plan.pictures.items()},
+                np.empty((2, 3, capacity)),
+            )
+            for stages in plan.views
+        ]
+
+    def add(self, at: int, rows: Rows, content: Batch) -> Iterator[Work]:
+        """Remove this batch's own columns from `content`, and yield the work on them."""
+        self._rows[at : at + len(rows)] = rows
+        values = {key: content.pop(key) for key in self._plan.pictures}
+        keys, annotated = self._plan.following.take(content)
+        self._keys |= dict.fromkeys(keys)
+        count, failure = len(rows), None
+        while count:
+            try:
+                yield from self._work(at, count, values, annotated, dict(content))
+                break
+            except BadValueError as error:  # The records before it may have errors of their own.
+                count, failure = error.row, (error.row, error.key, error.reason)
+        if failure:
+            with naming(self._records, rows):
+                raise BadValueError(*failure)
+
+    def finished(self, count: int) -> Batch:
+        """Give the columns, once the work is done."""
+        rows, made = self._rows[:count], []
+        with naming(self._records, rows):
+            for view in self._views:
+                for key, column in view.columns.items():
+                    column.require_one_size(key)
+        for view in self._views:
+            own = {key: np.asarray(each.array)[:count] for key, each in view.columns.items()}
+            size = _size_at(view.columns[self._plan.main].sizes, 0)
+            following = self._plan.following
+            own |= following.columns(self._records, rows, self._keys, view.annotations, size)
+            made.append(own | {TO_SOURCE: view.backward[..., :count]})
+        return (
+            {key: [own[key] for own in made] for key in made[0]} if self._plan.listed else made[0]
+        )
+
+    def _work(
+        self, at: int, count: int, values: Batch, annotated: Mapping[int, Any], others: Batch
+    ) -> Iterator[Work]:
+        plan, originals = self._plan, {}
+        for key, form in plan.pictures.items():
+            with _under(key):
+                originals[key] = _originals(values[key][:count], form.channels, plan.sound)
+            if form.remembered:
+                form.remembered.prepare(originals[key])
+        draws = Draws(self._stream, self._rows[at : at + count])
+        piece = _Piece(at, draws, originals, annotated, others)
+        stored = sum(int(each.data.lengths.sum()) for each in originals.values())
+        if any(stages[1:] for stages in plan.views):
+            decoded = count * self._likely_bytes(piece.part(slice(0, 1)))
+            return divided(partial(self._plan_and_run, piece), count, stored, decoded, _MOST_CALLS)
+        if not (planned := self._first_stages(piece)):
+            return iter(())
+        decoded = sum(len(each.buffer) for stage in planned for each in stage.targets.values())
+        return divided(partial(self._run, piece, planned), count, stored, decoded)
+
+    def _likely_bytes(self, piece: _Piece) -> int:
+        """Tell how large the first record's results are, if the functions keep its size."""
+        total = 0
+        for key, form in self._plan.pictures.items():
+            for stages in self._plan.views:
+                sizes = piece.originals[key].sizes
+                with suppress(BadRowError):
+                    for stage in stages:
+                        sizes = stage.plan(sizes, piece.draws).sizes
+                total += int(sizes.prod()) * form.channels * (4 if form.format.floats else 1)
+        return total
+
+    def _first_stages(self, piece: _Piece) -> list[_PlannedStage]:
+        """Plan every view's first stage. Give none if `finished` is going to refuse the sizes."""
+        planned = [self._planned(view, 0, piece, piece.originals) for view in self._views]
+        return [stage for stage in planned if stage] if all(planned) else []
+
+    def _planned(
+        self, view: _View, number: int, piece: _Piece, originals: Mapping[str, Originals]
+    ) -> _PlannedStage | None:
+        stage, main = view.stages[number], self._plan.main
+        planned = _PlannedStage(originals[main].sizes, {}, {})
+        for key, form in self._plan.pictures.items():
+            with _under(key):
+                program = stage.plan(originals[key].sizes, piece.draws)
+                operations = program.finished()
+            if key == main:
+                backward = view.backward[..., piece.at : piece.at + len(piece)]
+                backward[...] = compose(backward, program.backward) if number else program.backward
+            if stage.function:
+                apart = Target.apart(operations, program.sizes, form.channels)
+                planned.targets[key], planned.results[key] = apart
+            elif (room := view.columns[key].room(piece.at, program.sizes)) is not None:
+                planned.targets[key] = Target.in_array(operations, room, form.format)
+            else:
+                return None
+        return planned
+
+    def _plan_and_run(self, whole: _Piece, rows: slice) -> None:
+        piece = whole.part(rows)
+        with naming(self._records, piece.draws.rows):
+            planned = self._first_stages(piece)
+        if planned:
+            self._run(piece, planned, slice(0, len(piece)))
+
+    def _run(self, piece: _Piece, planned: Sequence[_PlannedStage], own: slice) -> None:
+        rows = range(own.start, own.stop)
+        with naming(self._records, piece.draws.rows):
+            for key, originals in piece.originals.items():
+                with _under(key):
+                    if remembered := self._plan.pictures[key].remembered:
+                        originals = remembered.instead_of(originals, piece.draws.rows, own)
+                    originals.transform([stage.targets[key] for stage in planned], rows)
+            stored = {row: self._read(piece, row) for row in rows if row in piece.annotated}
+            for view, stage in zip(self._views, planned, strict=True):
+                moved = self._through(view, stage, piece, stored)
+                view.annotations |= {piece.at + row: each for row, each in moved.items()}
+
+    def _read(self, piece: _Piece, row: int) -> Annotations:
+        following, size = (
+            self._plan.following,
+            _size_at(piece.originals[self._plan.main].sizes, row),
+        )
+        with self._in_row(row):
+            annotations = following.read(piece.annotated[row], size)
+        # The count before the crop is tested, so that no later epoch fails by chance.
+        if (most := following.max_objects) and (count := len(annotations.objects or ())) > most:
+            raise Error(
+                f"{self._records.describe(int(piece.draws.rows[row]))} has {count:,} objects, and "
+                f"max_objects is {most:,}. Raise it, or leave it out to pad each batch as far as "
+                "it needs."
+            )
+        return annotations
+
+    def _through(
+        self, view: _View, first: _PlannedStage, piece: _Piece, stored: dict[int, Annotations]
+    ) -> dict[int, Annotations]:
+        """Move the annotations as the first stage has moved the pictures, and run all the rest."""
+        planned, annotations = first, self._moved(stored, first)
+        for number, stage in enumerate(view.stages[:-1], 1):
+            assert stage.function
+            originals = self._called(stage.function, view, piece, planned.results, annotations)
+            if not (following := self._planned(view, number, piece, originals)):
+                return {}
+            planned = following
+            for key, each in originals.items():
+                each.transform([planned.targets[key]], range(len(piece)))
+            annotations = self._moved(annotations, planned)
+        return annotations
+
+    def _moved(
+        self, before: dict[int, Annotations], stage: _PlannedStage
+    ) -> dict[int, Annotations]:
+        operations, after = stage.targets[self._plan.main].operations, {}
+        for row, own in before.items():
+            with self._in_row(row):
+                moves = list(moves_of(operations, row, own.size))
+                after[row] = own.moved(moves, self._plan.following.twins)
+        return after
+
+    def _called(
+        self,
+        step: Step,
+        view: _View,
+        piece: _Piece,
+        pictures: dict[str, list[Pixels]],
+        annotations: dict[int, Annotations],
+    ) -> dict[str, Originals]:
+        """Give each record to a user's function. Its results replace pictures and annotations."""
+        applies = step.applies(piece.draws)
+        for row, generator in enumerate(piece.draws.generators(step.name)):
+            if applies is not None and not applies[row]:
+                continue
+            own = {key: arrays[row] for key, arrays in pictures.items()}
+            height, width, _ = own[self._plan.main].shape
+            before = annotations.get(row) or Annotations((width, height))
+            try:
+                record, following = piece.record(row), self._plan.following
+                own, annotations[row], moved = call(
+                    step.action, generator, record, own, before, following
+                )
+            except (FunctionError, BadPicture) as error:
+                where = self._records.describe(int(piece.draws.rows[row]))
+                raise Error(f"{where}: the step {step.title} {error}") from error.__cause__
+            for key, pixels in own.items():
+                pictures[key][row] = pixels
+            if moved:
+                view.backward[..., piece.at + row] = np.nan
+        forms = self._plan.pictures
+        return {key: Originals.of_pixels(own, forms[key].channels) for key, own in pictures.items()}
+
+    def _in_row(self, row: int) -> Translating:
+        """Turn a fault of a list or a map into one of this row and its key."""
+
+        def translate(error: Exception) -> None:
+            if isinstance(error, BadListError):
+                key = self._plan.following.layout.roles.get(error.name, error.name)
+                raise BadValueError(row, key, error.reason) from None
+
+        return Translating(translate)
+
+
+def _under(key: str) -> Translating:
+    """Turn a fault of one of some pictures into one of its row and this key."""
+
+    def translate(error: Exception) -> None:
+        if isinstance(error, BadRowError):
+            raise BadValueError(error.row, key, error.reason) from None
+
+    return Translating(translate)
+
+
+def _originals(values: Any, channels: int, sound: bool) -> Originals:
+    """Take a column of files, of pixels, or of whatever irregular records have under the key."""
+    if isinstance(values, list) and all(isinstance(value, bytes) for value in values):
+        values = Spans.of_strings(values)
+    if isinstance(values, Spans):
+        return Originals.of_files(values, channels, sound)
+    is_pixels = isinstance(values, np.ndarray) and values.dtype == np.uint8 and values.size
+    if is_pixels and (values.ndim == 3 or values.shape[3:] in ((1,), (3,))):
+        return Originals.of_pixels(values.reshape(*values.shape[:3], -1), channels)
+    pictures = []
+    for row, value in enumerate(values):
+        try:
+            pictures.append(
+                decode(value, channels) if isinstance(value, bytes) else photo_pixels(value)
+            )
+        except BadPicture as error:
+            raise BadRowError(row, error) from None
+    return Originals.of_pixels(pictures, channels)
+
+
+def _size_at(sizes: Floats, row: int) -> Size:
+    return int(sizes[0, row]), int(sizes[1, row])
+
+
+def _shown(size: Floats) -> str:
+    return f"{size[0]:.0f}×{size[1]:.0f}"

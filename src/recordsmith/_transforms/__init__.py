@@ -1,0 +1,1 @@
+"""The steps that `recordsmith.transforms` names. Each plans its work for many pictures at once."""
