@@ -3,13 +3,15 @@ VENV ?= .venv
 TORCHVISION_VENV ?= .venv-torchvision
 PACKAGE ?= .
 FUZZ_SECONDS ?= 20
+RECORDSMITH_PEERS ?= .venv-peers
 PIP = -m pip install --quiet --disable-pip-version-check
 SANITIZERS = -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -verbosity=0 -print_funcs=0 \
 	-print_final_stats=1 -artifact_prefix=build/fuzzers/
 
 .PHONY: demo test test-quick test-torchvision test-windows test-arm
-.PHONY: bench bench-own fuzz fuzz-records fuzz-pictures
+.PHONY: bench bench-own bench-peers fuzz fuzz-records \
+	fuzz-pictures
 
 demo: .venv-demo/bin/python
 	$< $(PIP) .
@@ -45,6 +47,16 @@ bench: .venv-bench/bin/python
 bench-own: .venv-bench/bin/python
 	$< $(PIP) '.[tables]' matplotlib
 	$< -m benchmarks $(or $(JOBS),own)
+
+# FFCV is compiled against OpenCV 4 and libjpeg-turbo, which come from conda-forge.
+bench-peers: NATIVE = $(abspath $(RECORDSMITH_PEERS))/native
+bench-peers: $(RECORDSMITH_PEERS)/bin/python
+	test -d $(NATIVE) || micromamba create --quiet --yes --prefix $(NATIVE) --channel conda-forge \
+		'libopencv=4.*=headless*' libjpeg-turbo
+	$< $(PIP) -r benchmarks/requirements-peers.txt
+	PKG_CONFIG_PATH=$(NATIVE)/lib/pkgconfig LDFLAGS="-Wl,--as-needed -Wl,-rpath,$(NATIVE)/lib" \
+		$< $(PIP) --no-deps --no-build-isolation \
+		timm==1.0.32 albumentations==2.0.8 albucore==0.0.24 ffcv==1.0.2
 
 fuzz: fuzz-records fuzz-pictures
 

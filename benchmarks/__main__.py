@@ -14,7 +14,15 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from benchmarks import annotated, changing, copies, packed, pixels, remote  # noqa: F401 (add jobs)
+from benchmarks import (  # noqa: F401 (add jobs)
+    annotated,
+    changing,
+    copies,
+    packed,
+    pixels,
+    remote,
+    training,
+)
 
 # isort: split
 from benchmarks import origin, publish
@@ -22,7 +30,7 @@ from benchmarks.compare import compare
 from benchmarks.headlines import TASKS
 from benchmarks.inputs import DATA
 from benchmarks.jobs import JOBS
-from benchmarks.measure import JobError
+from benchmarks.measure import PEERS, JobError
 from benchmarks.results import JobResult, Results, load_results, save_results
 
 SETS = {
@@ -47,8 +55,7 @@ def _print_rows(name: str, result: JobResult) -> None:
 def _fetch_data(names: list[str]) -> None:
     """Another process does it, since this one must stay small."""
     absent = {folder for name in names for folder in JOBS[name].needs if not folder.is_dir()}
-    if absent:
-        folders = sorted(folder.relative_to(DATA) for folder in absent)
+    if folders := sorted(folder.relative_to(DATA) for folder in absent - {PEERS}):
         subprocess.run([sys.executable, "-m", "benchmarks.downloads", *folders], check=False)
 
 

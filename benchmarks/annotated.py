@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks import inputs
 from benchmarks.inputs import COCO
 from benchmarks.jobs import KEEP_PROFILE, Job, build, job, peer
 from benchmarks.measure import Contender, execute, function
@@ -13,18 +14,15 @@ COMPARED = 20 * ORIGINALS
 TRAIN_PICTURES, TRAIN_OBJECTS = 118_000, 860_000
 
 
-def _copies(scratch: Path, count: int) -> Path:
-    execute(function("coco.copies", folder := scratch / f"coco{count}", count))
-    return folder
-
-
 def _beside_model_garden(scratch: Path, out: Path, theirs: int, target: float, *masks: str) -> Job:
     ours = 300 * ORIGINALS
-    source = _copies(scratch, ours)
+    source = inputs.coco_copies(scratch, ours)
     arguments = "detection", source, "-o", out, KEEP_PROFILE, *masks
     contenders = [build("recordsmith", ours, *arguments, megabytes=500)]
-    source = source if theirs == ours else _copies(scratch, theirs)
-    for processes, name in (0, "no pool"), (2, "2 processes"), (4, "4 processes"):
+    source = source if theirs == ours else inputs.coco_copies(scratch, theirs)
+    # For boxes alone a pool only slows it down, and the chart has no time to show that twice.
+    for processes in (0, 2, 4) if masks else (0, 2):
+        name = f"{processes} processes" if processes else "no pool"
         call = "model_garden.coco", source, out, processes, *masks
         contenders.append(peer(f"Model Garden, {name}", *call, target=target))
     return Job(contenders, function("coco.summary", out, COMPARED), (contenders[2].name, 1))

@@ -7,13 +7,15 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.jobs import Definition, Job
-from benchmarks.measure import Contender, JobError, Run, execute, measure
+from benchmarks.measure import PEERS, Contender, JobError, Run, execute, measure
 from benchmarks.results import Row
 
 Runs = dict[str, list[Run]]
 
 
 def compare(definition: Definition, scratch: Path, repeats: int | None) -> list[Row]:
+    if PEERS in definition.needs and not PEERS.is_dir():
+        raise JobError(f"needs the other loaders in {PEERS}; run `make bench-peers`")
     if absent := [str(folder) for folder in definition.needs if not folder.is_dir()]:
         raise JobError(f'needs {" and ".join(absent)}; see "The data" in docs/benchmarks.md')
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
@@ -61,6 +63,7 @@ def _row(job: Job, one: Contender, runs: Runs) -> Row:
         other_tool=one.peer or one.other_tool,
         record_bytes=own[0].bytes_each if sized else None,
         targets=dict(_targets(job, one, own, runs[versus])),
+        serial=_serial(own),
     )
 
 
@@ -76,9 +79,15 @@ def _targets(
     if one.flat:
         most = one.flat * max(run.megabytes for run in ours)
         yield f"{one.flat}× its memory", max(run.megabytes for run in own) <= most
+    if one.serial:
+        yield f"{_serial(own):.1%} serial, under {one.serial:.0%}", _serial(own) < one.serial
     if job.size and job.size[0] == one.name:
         mine, theirs = ours[0].bytes_each, own[0].bytes_each
         yield f"{mine:,.0f} bytes a record to its {theirs:,.0f}", mine <= job.size[1] * theirs
+
+
+def _serial(runs: list[Run]) -> float | None:
+    return None if runs[0].serial is None else median(run.serial for run in runs)
 
 
 def _rate(runs: list[Run]) -> float:

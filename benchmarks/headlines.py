@@ -8,7 +8,9 @@ from typing import NamedTuple
 from benchmarks.results import Results, Row
 
 TASKS = {
-    "augment": "Load photographs with random crops",
+    "randaugment": "Load photographs with RandAugment",
+    "augment": "Load photographs, crop and flip",
+    "tiny": "Load 32×32 pictures, crop and flip",
     "decode-224": "Decode stored 224×224 JPEGs",
     "decode-multimnist": "Decode MultiMNIST",
     "read-multimnist": "Parse MultiMNIST's records",
@@ -20,19 +22,26 @@ TASKS = {
     "classwise": "Build class-wise MNIST",
     "export-arrayrecord": "Export to ArrayRecord",
 }
+WELL_KNOWN = ("timm", "Albumentations", "FFCV")
+"""These are shown also where another tool is faster."""
 
 
 class Headline(NamedTuple):
     job: str
     task: str
     ours: Row
-    fastest_other: Row
+    others: list[Row]
+    """The fastest comes first."""
 
 
 def headlines(results: Results) -> list[Headline]:
     found = []
     for job, task in TASKS.items():
+        if job not in results:
+            continue
         ours, *rest = results[job].rows
         others = [row for row in rest if row.other_tool and row.versus == ours.name]
-        found.append(Headline(job, task, ours, min(others, key=lambda row: row.ratio)))
+        fastest, *slower = sorted(others, key=lambda row: row.ratio)
+        known = [row for row in slower if row.name in WELL_KNOWN]
+        found.append(Headline(job, task, ours, [fastest, *known]))
     return found

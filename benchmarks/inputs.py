@@ -4,9 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
-from benchmarks.measure import RECORDSMITH, execute, function
+from benchmarks.measure import RECORDSMITH, ROOT, execute, function
 
-ROOT = Path(__file__).resolve().parents[1]
 _BESIDE_THE_CHECKOUT = ROOT.parent / "shared"  # where the tests look too
 _DEFAULT = _BESIDE_THE_CHECKOUT if (_BESIDE_THE_CHECKOUT / "data").is_dir() else ROOT / "build"
 DATA = Path(os.environ.get("RECORDSMITH_SHARED", _DEFAULT)) / "data"
@@ -41,6 +40,11 @@ def photographs(scratch: Path, count: int, kind: Path = FLOWERS) -> Path:
 def distinct_photographs(folder: Path, numbers: range) -> Path:
     """Like `photographs`, but each use of an original shows something else, so few are copies."""
     execute(function("distinct.photographs", folder, numbers.start, numbers.stop))
+    return folder
+
+
+def coco_copies(scratch: Path, count: int) -> Path:
+    execute(function("coco.copies", folder := scratch / f"coco{count}", count))
     return folder
 
 

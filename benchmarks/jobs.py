@@ -31,7 +31,7 @@ class Job:
 @dataclass(frozen=True)
 class Definition:
     needs: tuple[Path, ...]
-    """The folders of public data that the job reads."""
+    """The folders of public data that the job reads, and that of the peers' environment."""
     prepare: Callable[[Path, Path], AbstractContextManager[Job]]
     """Takes a scratch folder, and the folder for each contender's output."""
 

@@ -13,7 +13,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 RECORDSMITH = (sys.executable, "-m", "recordsmith")
-_FUNCTION = (sys.executable, "-m", "benchmarks.contenders")
+ROOT = Path(__file__).resolve().parents[1]
+PEERS = Path(os.environ.get("RECORDSMITH_PEERS", ROOT / ".venv-peers")).absolute()
+"""The environment of the loaders that need PyTorch or OpenCV 4, which `make bench-peers` makes."""
+_PEER_SETTINGS = (
+    "NO_ALBUMENTATIONS_UPDATE=1",
+    "HF_HUB_OFFLINE=1",
+    "HF_HUB_DISABLE_TELEMETRY=1",
+    # Each loader has a worker for each core, so further threads, or ones that spin, would slow it.
+    "OPENBLAS_NUM_THREADS=1",
+    "OPENCV_FOR_THREADS_NUM=1",
+    "OMP_NUM_THREADS=1",
+    "OMP_WAIT_POLICY=passive",
+    # FFCV's OpenCV needs a newer one than PyTorch would load.
+    f"LD_PRELOAD={PEERS / 'native/lib/libstdc++.so.6'}",
+)
+_FUNCTION = ("-m", "benchmarks.contenders")
 
 
 @dataclass(frozen=True)
@@ -34,6 +49,8 @@ class Contender:
     """The most memory that it may take."""
     flat: float | None = None
     """It may take so many times the first contender's memory."""
+    serial: float | None = None
+    """The most for the share of its CPU time that only one core can do, which it reports."""
     source: Callable[[], AbstractContextManager[None]] = nullcontext
     """Makes, for the length of one run, a source that is too large to keep."""
     staging: int = 0
@@ -50,6 +67,7 @@ class Run:
     megabytes: float
     bytes: int
     bytes_each: float
+    serial: float | None = None
 
 
 class JobError(Exception):
@@ -57,7 +75,11 @@ class JobError(Exception):
 
 
 def function(name: str, *arguments: object) -> tuple[object, ...]:
-    return (*_FUNCTION, name, *arguments)
+    return (sys.executable, *_FUNCTION, name, *arguments)
+
+
+def peers_function(name: str, *arguments: object) -> tuple[object, ...]:
+    return ("env", *_PEER_SETTINGS, PEERS / "bin/python", *_FUNCTION, name, *arguments)
 
 
 def execute(command: tuple[object, ...]) -> tuple[str, float, float]:
@@ -92,8 +114,11 @@ def measure(contender: Contender, out: Path, room: float = 0) -> Run:
     out.mkdir()
     with contender.source(), _memory_at_hand(out, 1.3 * room + contender.staging):
         printed, seconds, megabytes = execute(contender.command)
+    serial = None
     if (count := contender.count) is None:
         count, seconds = json.loads(printed).values()
+        if isinstance(count, dict):
+            count, serial = count["count"], count["serial"]
     files = [path for path in out.rglob("*") if path.is_file() and ".recordsmith" not in path.parts]
     written = sum(path.stat().st_size for path in files)
-    return Run(count / seconds, megabytes, written, written / count)
+    return Run(count / seconds, megabytes, written, written / count, serial)

@@ -38,10 +38,15 @@ def _dates(results: Results) -> str:
 
 def _headlines(results: Results) -> str:
     rows = (
-        [task, f"`{job}`", other.name, figure(ours.rate), figure(other.ratio)]
-        for job, task, ours, other in headlines(results)
+        ["", "", other.name, "", figure(other.ratio)]
+        if place
+        else [task, f"`{job}`", other.name, figure(ours.rate), figure(other.ratio)]
+        for job, task, ours, others in headlines(results)
+        for place, other in enumerate(others)
     )
-    return _table(["Task", "Job", "Fastest other tool"], ["Ours, a second", "Ours ÷ it"], rows)
+    return _table(
+        ["Task", "Job", "Other tool, fastest first"], ["Ours, a second", "Ours ÷ it"], rows
+    )
 
 
 def _jobs(results: Results, *names: str) -> str:
@@ -57,6 +62,16 @@ def _jobs(results: Results, *names: str) -> str:
             other_reference = row.versus not in (None, first.name)
             rows.append(["", *cells, f"{ratio} ({row.versus})" if other_reference else ratio])
     return _table(["Job", "Contender"], ["A second", "Spread", "Peak MB", "Ours ÷ it"], rows)
+
+
+def _serial(results: Results) -> str:
+    rows = [
+        [row.name, f"{row.serial:.1%}"]
+        for job in results.values()
+        for row in job.rows
+        if row.serial is not None
+    ]
+    return _table(["Recipe"], ["Serial share of the CPU time"], rows or [["not measured yet", ""]])
 
 
 def _losses(results: Results) -> str:
@@ -106,5 +121,6 @@ _PARTS = {
     "jobs": _jobs,
     "losses": _losses,
     "memory": _memory,
+    "serial": _serial,
     "sizes": _sizes,
 }

@@ -1,4 +1,4 @@
-"""The jobs that make pixels: a resized build, decoded batches, and the loader."""
+"""The jobs that make pixels: a resized build, and decoded batches."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,13 +6,13 @@ from pathlib import Path
 from benchmarks import inputs
 from benchmarks.inputs import FLOWERS, MNIST
 from benchmarks.jobs import KEEP_PROFILE, Job, build, job, peer
-from benchmarks.measure import RECORDSMITH, Contender, execute, function
+from benchmarks.measure import Contender, function
 
 PHOTOGRAPHS = 10_000
 UNROLLED = "tf.data, unrolled over the batch"
 
 
-def _stored(scratch: Path, *options: object) -> Path:
+def stored(scratch: Path, *options: object) -> Path:
     photos = inputs.photographs(scratch, PHOTOGRAPHS)
     return inputs.built(scratch, "records", "images", photos, KEEP_PROFILE, *options)
 
@@ -32,7 +32,7 @@ def resize_224(scratch: Path, out: Path) -> Iterator[Job]:
 
 @job(FLOWERS, in_two=True)
 def decode_224(scratch: Path, out: Path) -> Iterator[Job]:
-    source = _stored(scratch, "--resize", "224x224")
+    source = stored(scratch, "--resize", "224x224")
     yield Job(
         [
             Contender("batches", function("loaders.photographs", source, "ordered")),
@@ -58,38 +58,4 @@ def decode_multimnist(scratch: Path, out: Path) -> Iterator[Job]:
             Contender("tf.data, the same runs", (), None, 40, made, same_as="tf.data"),
             Contender("unrolled, the same runs", (), None, 40, made, same_as=UNROLLED),
         ]
-    )
-
-
-def _augmenting(source: Path) -> list[Contender]:
-    execute((*RECORDSMITH, "dali-index", source, "-o", index := source.with_name("index")))
-    return [
-        Contender("Loader", function("loaders.augmented", source), megabytes=500),
-        peer("tf.data", "tfdata_pixels.augmented", source, target=1.5),
-        peer("DALI on the CPU", "dali.augmented", source, index, target=1.5),
-        Contender("Loader, 1 worker", function("loaders.augmented", source, 1), target=1.8),
-        Contender("Loader, float32", function("loaders.normalized", source)),
-    ]
-
-
-@job(FLOWERS, in_two=True)
-def augment(scratch: Path, out: Path) -> Iterator[Job]:
-    yield Job(_augmenting(_stored(scratch)))
-
-
-@job(FLOWERS)
-def augment_256(scratch: Path, out: Path) -> Iterator[Job]:
-    yield Job(_augmenting(_stored(scratch, "--resize", 256)))
-
-
-@job(FLOWERS)
-def loader_memory(scratch: Path, out: Path) -> Iterator[Job]:
-    source = _stored(scratch)
-    short, long = (function("loaders.many", source, times) for times in (10, 100))
-    yield Job(
-        [
-            Contender("an epoch of 100,000", short, megabytes=500),
-            Contender("an epoch of a million", long, megabytes=500, flat=1.1),
-        ],
-        repeats=1,
     )

@@ -3,7 +3,7 @@
 import sys
 
 from benchmarks import page
-from benchmarks.inputs import ROOT
+from benchmarks.measure import ROOT
 from benchmarks.results import load_results
 
 RESULTS = ROOT / "benchmarks/results.jsonl"

@@ -22,6 +22,8 @@ class Row:
     record_bytes: float | None = None
     targets: dict[str, bool] = field(default_factory=dict)
     """Whether each was met."""
+    serial: float | None = None
+    """The share of the CPU time that only one core can do."""
 
     def cells(self) -> list[str]:
         """The name, the rate, the spread, the memory and the ratio, for a table."""

@@ -7,6 +7,7 @@ import re
 import sys
 import tarfile
 import threading
+import time
 from contextlib import contextmanager
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -19,11 +20,12 @@ sys.path.append(str(Path(__file__).resolve().parents[1]))
 
 from benchmarks import __main__ as harness
 from benchmarks import compare, downloads, origin, page, publish
+from benchmarks.contenders import serial
 from benchmarks.headlines import headlines
 from benchmarks.inputs import COCO, FLOWERS, MNIST
 from benchmarks.jobs import JOBS, Definition, Job, beside_itself, beside_other_tools
 from benchmarks.measure import Contender, Run
-from benchmarks.results import JobResult, load_results, save_results
+from benchmarks.results import JobResult, Row, load_results, save_results
 from recordsmith._formats.digits import download as digits
 
 
@@ -211,6 +213,50 @@ def test_the_other_jobs_go_on_when_one_fails_or_has_no_data(bench, tmp_path, cap
     assert versions() == ["1.0", "1.0", "2.1"]
 
 
+def test_a_job_without_its_peers_says_how_to_get_them(bench, tmp_path, capsys, monkeypatch):
+    (tmp_path / "a").rmdir()
+    for module in harness, compare:
+        monkeypatch.setattr(module, "PEERS", tmp_path / "a")
+    assert bench.run() == 1
+    assert "make bench-peers" in capsys.readouterr().err
+    assert (bench.prepared, bench.fetched) == (["b", "c"], [])
+
+
+@pytest.mark.parametrize(("share", "met"), [(0.029, True), (0.031, False)])
+def test_a_serial_share_is_kept_and_held_against_its_target(tmp_path, share, met):
+    printed = json.dumps({"result": {"count": 10, "serial": share}, "seconds": 2})
+
+    @contextmanager
+    def prepare(scratch, out):
+        yield Job([Contender("ours", (sys.executable, "-c", f"print({printed!r})"), serial=0.03)])
+
+    (row,) = compare.compare(Definition((), prepare), tmp_path, 1)
+    assert (row.rate, row.serial, list(row.targets.values())) == (5, share, [met])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The benchmarks run on Linux.")
+def test_the_sampler_counts_all_but_a_worker_s_time_without_the_gil():
+    block = bytes(1 << 22)
+
+    def spend(*stretches):
+        for seconds, work in stretches:
+            until = time.thread_time() + seconds
+            while time.thread_time() < until:
+                work()
+
+    held, free = (lambda: sum(range(100_000))), (lambda: hashlib.sha256(block))
+    threads = [
+        threading.Thread(target=spend, args=[(0.3, held), (1.4, free)], name="worker"),
+        threading.Thread(target=spend, args=[(0.3, free)], name="reader"),
+    ]
+    with serial.Sampler(workers="worker") as sampler:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    assert sampler.share() == pytest.approx(0.6 / 2, abs=0.08)
+
+
 def test_a_trial_with_other_repeats_is_not_published(bench):
     assert bench.run("a", "--repeats", "1") == 0
     assert (bench.prepared, bench.published, versions()) == (["a"], [], ["1.0"] * 3)
@@ -257,4 +303,11 @@ def test_a_headline_is_against_the_fastest_other_tool():
     results = load_results(publish.RESULTS)
     for headline in headlines(results):
         rates = [row.rate for row in results[headline.job].rows if row.other_tool]
-        assert headline.fastest_other.rate == max(rates)
+        assert headline.others[0].rate == max(rates)
+
+
+def test_a_headline_also_has_the_well_known_tools_that_are_slower():
+    ratios = {"timm": 5, "another": 3, "by hand": 2, "FFCV": 4}
+    others = [Row(name, 1, 0, 0, "ours", ratio, other_tool=True) for name, ratio in ratios.items()]
+    (headline,) = headlines({"augment": replace(EARLIER, rows=[Row("ours", 1, 0, 0), *others])})
+    assert [row.name for row in headline.others] == ["by hand", "FFCV", "timm"]

@@ -7,7 +7,7 @@ from nvidia.dali import fn, pipeline_def, tfrecord
 from benchmarks.contenders import CORES, start_clock
 from benchmarks.contenders.data import BATCH
 
-BATCHES = 30
+BATCHES = 20
 
 
 def augmented(source: str, index: str) -> int:

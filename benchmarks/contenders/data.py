@@ -3,7 +3,10 @@
 import gzip
 import hashlib
 import random
+from collections.abc import Iterable, Sequence
+from itertools import cycle, islice
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,6 +14,21 @@ RECORDS_TO_READ = 1 << 20
 """At least, for a steady rate: a smaller data set is read again and again."""
 BATCH = 256
 """The size of a decoded batch."""
+DETECTION_BATCH = 32
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+ERASING = 0.25
+"""The chance that a part of a picture is erased."""
+JITTER = 0.4, 0.4, 0.4, 0.1
+"""Of brightness, contrast, saturation and hue."""
+
+Form = tuple[tuple[int, int, int], type]
+"""The shape and the type of each picture in a batch."""
+CROPS: Form = (224, 224, 3), np.uint8
+NORMALIZED: Form = (3, 224, 224), np.float32
+TINY: Form = (32, 32, 3), np.uint8
+PADDED: Form = (640, 640, 3), np.uint8
+
+_T = TypeVar("_T")
 
 
 def digits(folder: str, split: str) -> tuple[np.ndarray, np.ndarray]:
@@ -49,3 +67,18 @@ def small_records(count: int) -> dict[str, list]:
         "name": [b"item%d" % n for n in range(count)],
         "box": [[n % 7 / 8, 0.5] for n in range(count)],
     }
+
+
+def shuffled_batches(items: Sequence[_T], count: int, size: int = BATCH) -> list[list[_T]]:
+    drawn = cycle(random.sample(items, len(items)))
+    return [list(islice(drawn, size)) for _ in range(count)]
+
+
+def counted(pictures: Iterable[np.ndarray], form: Form) -> int:
+    """Counts the pictures of batches, which must be of the form that every contender gives."""
+    count = 0
+    for batch in pictures:
+        assert (batch.shape[1:], batch.dtype) == form, (batch.shape, batch.dtype)
+        assert batch.flags.c_contiguous
+        count += len(batch)
+    return count

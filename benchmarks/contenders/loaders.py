@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 
 import recordsmith as rs
-from benchmarks.contenders import CORES, start_clock
+from benchmarks.contenders import CORES, data, serial, start_clock
 from benchmarks.contenders.data import BATCH
+from recordsmith import transforms as T
 
 AUGMENT = {"size": 224, "fit": "random", "flip": True, "shuffle": True}
+FLOATS = {"mean": data.MEAN, "std": data.STD, "channels_first": True}
 
 
 def _count(start: Callable[[], Iterable[dict]], key: str, passes: int = 1) -> int:
@@ -17,12 +19,12 @@ def _count(start: Callable[[], Iterable[dict]], key: str, passes: int = 1) -> in
 
 
 def photographs(source: str, order: str) -> int:
-    data = rs.open(source)
-    return _count(lambda: data.batches(BATCH, shuffle=order == "shuffled"), "image/encoded", 2)
+    records = rs.open(source)
+    return _count(lambda: records.batches(BATCH, shuffle=order == "shuffled"), "image/encoded", 2)
 
 
-def _overlays(data: rs.Dataset, shuffle: bool) -> int:
-    return _count(lambda: islice(data.batches(BATCH, shuffle=shuffle), 16_000), "image")
+def _overlays(records: rs.Dataset, shuffle: bool) -> int:
+    return _count(lambda: islice(records.batches(BATCH, shuffle=shuffle), 16_000), "image")
 
 
 def overlays(source: str, order: str) -> int:
@@ -31,11 +33,6 @@ def overlays(source: str, order: str) -> int:
 
 def made_overlays(mnist: str) -> int:
     return _overlays(rs.recipes.MultiMNIST(mnist).open("test"), shuffle=False)
-
-
-def augmented(source: str, workers: int | str = CORES) -> int:
-    loader = rs.Loader(rs.open(source), BATCH, workers=int(workers), **AUGMENT)
-    return _count(lambda: loader, "image/encoded")
 
 
 def epoch(source: str) -> int:
@@ -51,13 +48,68 @@ def first_batch(source: str) -> int:
     return len(next(iter(rs.Loader(rs.open(source), 32, **AUGMENT)))["image/encoded"])
 
 
+def _epoch(loader: rs.Loader, form: data.Form, key: str = "image/encoded") -> int:
+    return data.counted((batch[key] for batch in loader), form)
+
+
+def _warm_epoch(loader: rs.Loader, form: data.Form) -> int:
+    next(iter(loader))
+    start_clock()
+    return _epoch(loader, form)
+
+
+def _cropping(records: rs.Dataset, *more: object, **options: object) -> rs.Loader:
+    steps = [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), *more]
+    return rs.Loader(records, BATCH, shuffle=True, transform=steps, **options)
+
+
+def _randaugmenting(records: rs.Dataset) -> rs.Loader:
+    return _cropping(records, T.RandAugment(2, 9), T.RandomErasing(data.ERASING), **FLOATS)
+
+
+def crops(source: str, workers: int | str = CORES) -> int:
+    return _warm_epoch(_cropping(rs.open(source), workers=int(workers)), data.CROPS)
+
+
 def normalized(source: str) -> int:
-    floats = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225), "channels_first": True}
-    loader = rs.Loader(rs.open(source), BATCH, **AUGMENT, **floats)
-    return _count(lambda: loader, "image/encoded")
+    return _warm_epoch(_cropping(rs.open(source), **FLOATS), data.NORMALIZED)
 
 
-def many(source: str, times: str) -> int:
-    """One long epoch, over the same files many times."""
-    loader = rs.Loader(rs.open(source, ["train"] * int(times)), BATCH, **AUGMENT)
-    return _count(lambda: loader, "image/encoded")
+def randaugment(source: str, times: int | str = 1) -> int:
+    """One epoch, over the same files so many times."""
+    return _warm_epoch(_randaugmenting(rs.open(source, ["train"] * int(times))), data.NORMALIZED)
+
+
+def boxes(source: str) -> int:
+    options = {"size": 640, "fit": "pad", "flip": True, "transform": [T.ColorJitter(*data.JITTER)]}
+    loader = rs.Loader(rs.open(source), data.DETECTION_BATCH, shuffle=True, **options)
+    return _warm_epoch(loader, data.PADDED)
+
+
+def tiny(source: str, epochs: str, key: str = "image/encoded") -> int:
+    """So many epochs after the first. With none, the first is timed, from the opening on."""
+    steps = [T.RandomCrop(32, padding=4), T.RandomHorizontalFlip()]
+    loader = rs.Loader(rs.open(source), BATCH, shuffle=True, transform=steps)
+    first = _epoch(loader, data.TINY, key)
+    if not int(epochs):
+        return first
+    start_clock()
+    return sum(_epoch(loader, data.TINY, key) for _ in range(int(epochs)))
+
+
+def _in_python(sample: object, _: object) -> object:
+    sum(range(10_000))
+    return sample
+
+
+def serial_share(source: str, recipe: str) -> dict[str, float]:
+    make, form = {
+        "randaugment": (_randaugmenting, data.NORMALIZED),
+        "crops": (_cropping, data.CROPS),
+        "python": (lambda records: _cropping(records, _in_python), data.CROPS),
+    }[recipe]
+    next(iter(loader := make(rs.open(source))))
+    with serial.Sampler(workers="recordsmith-decode") as sampler:
+        start_clock()
+        count = _epoch(loader, form)
+    return {"count": count, "serial": sampler.share()}

@@ -78,4 +78,4 @@ def augmented(source: str) -> int:
         return tf.cast(resized, tf.uint8), label
 
     records = _parsed(source, KEYS, []).unbatch().shuffle(600)
-    return _count(records.map(augment, AUTO).batch(BATCH), 40)
+    return _count(records.map(augment, AUTO).batch(BATCH), 30)
