@@ -114,6 +114,8 @@ def make_coco(folder: Path) -> None:
                         "image_id": number,
                         "category_id": scenes.VALUES[name],
                         "bbox": [left, top, right - left, bottom - top],
+                        "area": int(mask.sum()),
+                        "iscrowd": 0,
                         "segmentation": run_lengths(mask),
                     }
                 )

@@ -10,6 +10,7 @@ from PIL import Image
 from support import make_photos
 
 import recordsmith as rs
+from recordsmith import transforms as T
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 from recordsmith.torch import Loader  # noqa: E402
@@ -76,6 +77,12 @@ def test_batches_are_those_of_the_plain_loader(photos, options):
                 assert tensors[key].tolist() == np.asarray(column, object).tolist(), key
 
 
+def test_each_view_is_a_tensor(photos):
+    views = [[T.RandomResizedCrop(side)] for side in (32, 16)]
+    pictures = first(photos, views=views)[PICTURE]
+    assert [each.size() for each in pictures] == [(4, 3, 32, 32), (4, 3, 16, 16)]
+
+
 def test_pictures_and_masks_are_not_copied(objects, monkeypatch):
     arrays = next(iter(rs.Loader(objects, 4, channels_first=True, mean=0, std=1)))
     monkeypatch.setattr(rs.Loader, "__iter__", lambda _: (each for each in [arrays]))
@@ -98,7 +105,7 @@ def test_lightning_moves_the_tensors_and_passes_over_the_text(objects):
     batch = first(objects, targets="detr")
     moved = utilities.move_data_to_device(batch, "meta")
     assert moved[PICTURE].is_meta and moved["targets"][0]["boxes"].is_meta
-    assert moved["image/filename"] is batch["image/filename"]
+    assert all(moved[key] is batch[key] for key in ("image/filename", "image/to_source"))
     assert moved["image/filename"].tolist() == [b"%d.png" % number for number in rectangles.OBJECTS]
 
 
@@ -151,6 +158,19 @@ def test_torchvision_targets_are_the_objects_in_pixels_without_crowds(renamed, t
             "keypoints": torch.tensor(points, dtype=torch.float32),
         }
         torch.testing.assert_close(target, right_answer)
+
+
+@pytest.mark.parametrize("rename", [{}, {PICTURE: "x", "image/source_id": "number"}])
+def test_the_targets_lead_back_to_the_boxes_of_the_source(rename, tmp_path):
+    data = rectangles.build(tmp_path, resize="32", rename=rename)
+    steps = [T.RandomVerticalFlip(1), T.RandomQuarterTurn(), T.PadToSize(120)]
+    loader = Loader(data, 4, targets="torchvision", size=96, transform=steps)
+    (batch,) = loader
+    boxes, labels = ([own[key] for own in batch["targets"]] for key in ("boxes", "labels"))
+    results = loader.coco_results(batch, boxes, labels, [torch.ones(len(own)) for own in labels])
+    assert [(one["image_id"], one["category_id"]) for one in results] == [(11, 3), (11, 7), (13, 7)]
+    expected = [[8, 8, 32, 24], [64, 16, 56, 40], [80, 8, 32, 32]]
+    np.testing.assert_allclose([one["bbox"] for one in results], expected, atol=0.001)
 
 
 def test_detr_targets_are_centres_and_sizes_beside_imagenet_normalised_pictures(objects):
