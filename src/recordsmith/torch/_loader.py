@@ -12,8 +12,7 @@ from recordsmith._loader import loader
 from recordsmith._loader.dataset import Dataset, require_dataset
 from recordsmith._loader.targets import checked_form, require_objects, with_targets
 from recordsmith._sample.codecs import Batch
-
-TO_SOURCE = "image/to_source"
+from recordsmith._sample.keys import TO_SOURCE
 
 
 class Loader(loader.Loader):
@@ -36,10 +35,10 @@ class Loader(loader.Loader):
     ) -> None:
         require_dataset(data)
         self._form = form = None if targets is None else checked_form(targets, options)
-        self._layout = layout_of(data._records)
+        layout = layout_of(data._records)
         if form and len(data):
-            require_objects(self._layout)
-        if form or self._layout.pictures or options.get("picture"):
+            require_objects(layout)
+        if form or layout.pictures or options.get("picture"):
             options.setdefault("channels_first", True)
             if "mean" not in options and "std" not in options:
                 options |= (form and form.normalization) or {"mean": (0.0,), "std": (1.0,)}
