@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 collect_ignore = ["torchvision_judge"]  # `make test-torchvision` names this folder.
 pytest.register_assert_rewrite("defaults.cases")
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # Or importing it asks the package index.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # On Windows the tests run in UTF-8 mode, but the commands that they start must do without it.
 if "PYTEST_XDIST_WORKER" in os.environ:
