@@ -249,7 +249,7 @@ def test_the_sampler_counts_all_but_a_worker_s_time_without_the_gil():
         threading.Thread(target=spend, args=[(0.3, held), (1.4, free)], name="worker"),
         threading.Thread(target=spend, args=[(0.3, free)], name="reader"),
     ]
-    with serial.Sampler(workers="worker") as sampler:
+    with serial.Sampler(workers={"worker"}) as sampler:
         for thread in threads:
             thread.start()
         for thread in threads:

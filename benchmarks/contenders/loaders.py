@@ -9,6 +9,8 @@ from benchmarks.contenders.data import BATCH
 from recordsmith import transforms as T
 
 AUGMENT = {"size": 224, "fit": "random", "flip": True, "shuffle": True}
+POOLS = {"recordsmith-decode", "recordsmith-fetch"}
+"""The names of the threads whose number grows with the cores."""
 FLOATS = {"mean": data.MEAN, "std": data.STD, "channels_first": True}
 
 
@@ -109,7 +111,7 @@ def serial_share(source: str, recipe: str) -> dict[str, float]:
         "python": (lambda records: _cropping(records, _in_python), data.CROPS),
     }[recipe]
     next(iter(loader := make(rs.open(source))))
-    with serial.Sampler(workers="recordsmith-decode") as sampler:
+    with serial.Sampler(workers=POOLS) as sampler:
         start_clock()
         count = _epoch(loader, form)
     return {"count": count, "serial": sampler.share()}

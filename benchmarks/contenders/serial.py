@@ -16,11 +16,11 @@ _FEWEST_TICKS = 100
 class Sampler:
     """All time is serial but that of a worker without the GIL, the operating system's included.
 
-    A worker is a thread of the given name that starts within the block. So a thread that the
+    A worker is a thread with one of the given names that starts within the block. So a thread that the
     sampler does not know can only raise the share.
     """
 
-    def __init__(self, workers: str) -> None:
+    def __init__(self, workers: set[str]) -> None:
         self._workers = workers
         with tempfile.TemporaryDirectory() as folder:
             source, library = Path(__file__).with_suffix(".c"), f"{folder}/serial.so"
@@ -42,7 +42,7 @@ class Sampler:
 
     def _meet_thread(self, *_: object) -> None:
         sys.setprofile(None)
-        if threading.current_thread().name == self._workers:
+        if threading.current_thread().name in self._workers:
             self._library.mark_worker()
 
     def share(self) -> float:
