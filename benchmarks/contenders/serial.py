@@ -16,8 +16,8 @@ _FEWEST_TICKS = 100
 class Sampler:
     """All time is serial but that of a worker without the GIL, the operating system's included.
 
-    A worker is a thread with one of the given names that starts within the block. So a thread that the
-    sampler does not know can only raise the share.
+    A worker is a thread with one of the given names that starts within the block. So a thread
+    that the sampler does not know can only raise the share.
     """
 
     def __init__(self, workers: set[str]) -> None:
