@@ -69,6 +69,7 @@ def test_the_loader_moves_labels_and_annotations_with_their_pixels(built):
         (at,) = (
             n for n, one in enumerate(candidates) if built.same_pixels(record[main], one[main])
         )
+        assert np.isfinite(record.pop("image/to_source")).all()
         assert record.keys() == candidates[at].keys()
         for key in record.keys() - {main}:
             assert_same(record[key], candidates[at][key], key)
