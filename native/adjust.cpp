@@ -9,7 +9,23 @@ namespace {
 
 using Levels = std::array<uint8_t, 256>;
 
-uint8_t level(float value) { return std::min(std::max(static_cast<int>(value), 0), 255); }
+// Gives `work` a function that scales a sample's distance from a base, which counts sixteenths of a
+// level. Usual factors need only 16 bits, which is several times as fast.
+template <class Work>
+void with_blend(float factor, Work work) {
+  if (factor >= 3.99f) {
+    return work([=](uint8_t sample, int16_t base) -> uint8_t {
+      const float value = ((16 * sample - base) * factor + base) / 16;
+      return std::min(std::max(static_cast<int>(value), 0), 255);
+    });
+  }
+  const auto fixed = static_cast<int16_t>(factor * 8192 + 0.5f);
+  work([=](uint8_t sample, int16_t base) -> uint8_t {
+    const int16_t distance = 128 * sample - 8 * base;
+    const int16_t value = static_cast<int16_t>(distance * fixed >> 16) + base;
+    return std::min<int16_t>(std::max<int16_t>(value >> 4, 0), 255);
+  });
+}
 
 uint16_t high_half(uint16_t a, uint16_t b) { return uint32_t{a} * b >> 16; }
 
@@ -71,23 +87,31 @@ void look_up(Image image, const Levels* tables) {
   for (size_t c = 0; c < size % 3; ++c) at[c] = tables[c][at[c]];
 }
 
+// If the compiler knew a base of 0, it would multiply in 32 bits.
+RECORDSMITH_NOINLINE void scale_around(Image image, int16_t base, float factor,
+                                       Instructions instructions) {
+  with_blend(factor, [=](auto blend) {
+    change_samples(image, instructions, [=](uint8_t sample) { return blend(sample, base); });
+  });
+}
+
 }  // namespace
 
 void adjust_brightness(Image image, float factor, Instructions instructions) {
-  change_samples(image, instructions, [=](uint8_t sample) { return level(sample * factor); });
+  scale_around(image, 0, factor, instructions);
 }
 
 void adjust_contrast(Image image, float factor, Instructions instructions) {
-  const float base = static_cast<float>(mean_grey(image, instructions)) * (1 - factor);
-  change_samples(image, instructions,
-                 [=](uint8_t sample) { return level(sample * factor + base); });
+  const auto mean = static_cast<int16_t>(16 * mean_grey(image, instructions) + 0.5);
+  scale_around(image, mean, factor, instructions);
 }
 
 void adjust_saturation(Image image, float factor, Instructions instructions) {
-  change_colours(image, instructions, [=](uint8_t red, uint8_t green, uint8_t blue) {
-    const float base = grey(red, green, blue) * (1 - factor);
-    return std::array{level(red * factor + base), level(green * factor + base),
-                      level(blue * factor + base)};
+  with_blend(factor, [=](auto blend) {
+    change_colours(image, instructions, [=](uint8_t red, uint8_t green, uint8_t blue) {
+      const int16_t base = 16 * grey(red, green, blue);
+      return std::array{blend(red, base), blend(green, base), blend(blue, base)};
+    });
   });
 }
 
@@ -128,17 +152,21 @@ void solarize(Image image, uint8_t threshold, Instructions instructions) {
 
 void autocontrast(Image image, Instructions instructions) {
   constexpr size_t kLanes = 96;  // each sees one channel
-  uint8_t least[kLanes], most[kLanes] = {};
-  std::fill_n(least, kLanes, 255);
+  uint8_t least[kLanes], most[kLanes];
   vectorized(instructions, [&] {
-    const auto note = [&](const uint8_t* __restrict samples, size_t count) {
+    uint8_t low[kLanes], high[kLanes] = {};  // local ones cannot overlap the picture
+    std::fill_n(low, kLanes, 255);
+    const auto note = [&](const uint8_t* samples, size_t count) {
       RECORDSMITH_KEEP_LOOP
-      for (size_t i = 0; i < count; ++i)
-        least[i] = std::min(least[i], samples[i]), most[i] = std::max(most[i], samples[i]);
+      for (size_t i = 0; i < count; ++i) {
+        const uint8_t sample = samples[i], lower = low[i], higher = high[i];
+        low[i] = sample < lower ? sample : lower, high[i] = sample > higher ? sample : higher;
+      }
     };
     const size_t size = image.height * image.stride, whole = size - size % kLanes;
     for (size_t at = 0; at < whole; at += kLanes) note(image.data + at, kLanes);
     note(image.data + whole, size - whole);
+    std::copy_n(low, kLanes, least), std::copy_n(high, kLanes, most);
   });
   Levels tables[3];
   for (size_t c = 0; c < 3; ++c) {

@@ -5,14 +5,6 @@
 namespace recordsmith::jpeg {
 namespace {
 
-// Where each coefficient goes in a group, counted from its block's lane.
-constexpr auto kPlaces = [] {
-  std::array<uint16_t, kBlock + Symbol::kEnd> places{};
-  for (size_t k = 0; k < places.size(); ++k)
-    places[k] = kLanes * (k < kBlock ? zigzag()[k] : kBlock);
-  return places;
-}();
-
 // One component of the units that are decoded: the coefficients of one row of units, and the
 // samples of the last two.
 class Plane {
@@ -57,8 +49,9 @@ class Scan {
   // `note` gets each block's component, its column and row in these units, and its DC value.
   template <class Note>
   void read(size_t units, Plane* planes, size_t kept, Instructions instructions, Note note) {
-    for (size_t c = kept; units && c < file_.components.size(); ++c) {
-      file_.components[c].ac->prepare_steps();
+    for (size_t c = 0; units && c < file_.components.size(); ++c) {
+      Table& table = *file_.components[c].ac;
+      c < kept ? table.prepare_pairs() : table.prepare_steps();
     }
     for (size_t unit = 0; unit < units;) {
       if (!left_) {
@@ -95,7 +88,7 @@ class Scan {
             }
             int16_t* block = planes[c].block(unit * component.across + x, y);
             block[0] = means_[c];
-            reader.read_details(*component.ac, kPlaces.data(), block);
+            reader.read_details<kLanes>(*component.ac, block);
           }
         }
       }

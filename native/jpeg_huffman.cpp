@@ -11,12 +11,16 @@ Symbol symbol_of(uint8_t value, int length, bool ac) {
   return {bits, static_cast<uint8_t>(run + 1), static_cast<uint16_t>((1 << size) - 1)};
 }
 
+int magnitude_bits(Symbol symbol) { return lowest_bit(symbol.mask + 1); }
+
+const uint8_t* bytes_of(const Step& step) { return reinterpret_cast<const uint8_t*>(&step); }
+
 }  // namespace
 
 void Table::define(View definition, bool ac) {
   const uint8_t *counts = definition.data, *end = definition.data + definition.size;
   if (std::equal(counts, end, definition_.begin(), definition_.end())) return;
-  definition_.clear(), symbols_.clear(), several_.clear();
+  definition_.clear(), symbols_.clear(), several_.clear(), pairs_.clear();
   short_codes_.assign(1 << kWindow, Symbol());
   uint32_t code = 0;
   for (int length = 1; length <= 16; ++length, code <<= 1) {
@@ -33,24 +37,53 @@ void Table::define(View definition, bool ac) {
   definition_.assign(counts, end);
 }
 
+// A window's step is that of its first symbol plus that of the narrower window after it. Magnitude
+// bits may lie beyond a window, but a code must lie within it.
 void Table::prepare_steps() {
   if (!several_.empty()) return;
-  several_.resize(short_codes_.size());
-  for (uint32_t window = 0; window < several_.size(); ++window) {
-    if (!short_codes_[window].bits) continue;
-    Step all = BlockReader::step_of(short_codes_[window]);
-    while (all.bits < kWindow && !all.ends_block) {
-      const Symbol symbol = short_codes_[(window << all.bits) % (1 << kWindow)];
-      const Step next = BlockReader::step_of(symbol);
-      // The magnitude bits may lie beyond the window, but the code must lie within it.
-      if (!next.bits || all.bits + next.bits > kWindow + lowest_bit(symbol.mask + 1) ||
-          all.coefficients + next.coefficients >= int{kBlock}) {
-        break;
+  several_.assign(2 << kWindow, Step{0, 0, false});
+  for (int width = 1; width <= kWindow; ++width) {
+    Step* to = &several_[1 << width];
+    for (const Symbol symbol : symbols_) {
+      const int spare = width - symbol.bits + magnitude_bits(symbol);
+      if (spare < 0) break;
+      const Step own = BlockReader::step_of(symbol);
+      const size_t rest = own.ends_block ? 1 : 1 << std::max(width - symbol.bits, 0);
+      for (size_t i = 0; i < size_t{1} << spare; ++i) {
+        // No field overflows into the next, so one sum adds them all.
+        const uint32_t both = load<uint32_t>(bytes_of(own)) +
+                              load<uint32_t>(bytes_of(several_[rest + (i & (rest - 1))]));
+        std::memcpy(static_cast<void*>(to++), &both, sizeof both);
       }
-      all.bits += next.bits, all.coefficients += next.coefficients;
-      all.ends_block = next.ends_block;
     }
-    several_[window] = all;
+    if (width == kWindow) std::fill(to, several_.data() + several_.size(), Step());
+  }
+}
+
+void Table::prepare_pairs() {
+  if (!pairs_.empty()) return;
+  pairs_.resize(1 << kWindow);
+  Pair* to = pairs_.data();
+  for (const Symbol first : symbols_) {
+    const int size = magnitude_bits(first), rest = kWindow - first.bits;
+    if (rest + size < 0) break;
+    Pair* const end = to + (1 << (rest + size));
+    std::fill(to, end, Pair{first.bits, first.advance, static_cast<uint8_t>(size), 0});
+    const bool leads = first.advance != Symbol::kEnd && size < 8 && rest > 0;
+    for (int magnitude = 0; leads && magnitude <= first.mask; ++magnitude) {
+      const int value = 2 * magnitude > first.mask ? magnitude : magnitude - first.mask;
+      Pair* at = to + (magnitude << rest);
+      for (const Symbol last : symbols_) {
+        const int spare = rest - last.bits + magnitude_bits(last);
+        if (spare < 0) break;
+        const int nibbles = (first.advance - 1) << 4 | magnitude_bits(last);
+        const Pair pair{static_cast<uint8_t>(first.bits + last.bits),
+                        static_cast<uint8_t>(first.advance + last.advance),
+                        static_cast<uint8_t>(nibbles), static_cast<int8_t>(value)};
+        at = std::fill_n(at, 1 << spare, pair);
+      }
+    }
+    to = end;
   }
 }
 

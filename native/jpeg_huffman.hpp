@@ -14,7 +14,7 @@ constexpr int kWindow = 11;       // bits of one look-up
 
 // A code with the magnitude bits after it.
 struct alignas(4) Symbol {
-  static constexpr uint8_t kEnd = 128;
+  static constexpr uint8_t kEnd = 129;  // leads out of the block, but modulo 64 to the next place
 
   uint8_t bits = 0;     // none means that there is no such code
   uint8_t advance = 0;  // the coefficients that it stands for, or kEnd
@@ -26,6 +26,16 @@ struct alignas(4) Step {
   uint8_t bits = 0;
   uint8_t coefficients = kBlock;  // as it stands, too many for any block: no code
   bool ends_block = false;
+  uint8_t unused = 0;
+};
+
+// One or two symbols, which one look-up decodes. Only the last one's magnitude is still to be read.
+// A lone symbol follows a made-up first one, which writes a zero to the next coefficient.
+struct alignas(4) Pair {
+  uint8_t bits = 0;     // of both; none means that the window holds no code
+  uint8_t advance = 0;  // of both
+  uint8_t nibbles = 0;  // the first one's run of zeros, and the last one's magnitude bits
+  int8_t first = 0;     // its coefficient
 };
 
 class Table {
@@ -33,11 +43,12 @@ class Table {
   // Annex C. `definition` is 16 counts and then the symbols. Most files of a data set agree in it.
   void define(View definition, bool ac);
 
-  // This works out `several`, which only skipping needs.
+  // These work out `several`, which skipping needs, and `pairs`, which decoding does.
   void prepare_steps();
+  void prepare_pairs();
 
-  const Symbol* short_codes() const { return short_codes_.data(); }
-  const Step* several() const { return several_.data(); }
+  const Pair* pairs() const { return pairs_.data(); }
+  const Step* several() const { return several_.data() + (1 << kWindow); }
 
   // `bits` holds the next bits at its top.
   Symbol one(uint64_t bits) const {
@@ -52,9 +63,17 @@ class Table {
  private:
   std::vector<uint8_t> definition_;
   std::vector<Symbol> symbols_, short_codes_;
-  std::vector<Step> several_;
+  std::vector<Pair> pairs_;
+  std::vector<Step> several_;  // for windows of each width, from the place 2 to its power
   std::array<uint32_t, 17> first_index_, limit_;
 };
+
+// The mask of the magnitude bits for each `Pair::nibbles`.
+inline constexpr auto kMasks = [] {
+  std::array<uint16_t, 256> masks{};
+  for (size_t n = 0; n < masks.size(); ++n) masks[n] = (1 << n % 16) - 1;
+  return masks;
+}();
 
 // Reads the blocks of one restart interval.
 class BlockReader {
@@ -68,21 +87,35 @@ class BlockReader {
   int difference(const Table& dc) {
     need(at_ <= end_ + 8);
     refill();
-    return value_of(dc.one(bits_));
+    const Symbol symbol = dc.one(bits_);
+    return value_of(symbol.bits, symbol.mask);
   }
 
-  // Section F.2.2.2. Coefficient k goes to `block[places[k]]`. An end code writes a zero for a k
-  // beyond the block, so `places` has entries up to kBlock + Symbol::kEnd.
-  void read_details(const Table& ac, const uint16_t* places, int16_t* block) {
-    const Symbol* codes = ac.short_codes();
+  // Section F.2.2.2. Coefficient k goes to `block[k * kStride]`, where there must be a zero.
+  template <size_t kStride>
+  void read_details(const Table& ac, int16_t* block) {
+    const Pair* pairs = ac.pairs();
     size_t k = 0;
-    do {
-      Symbol symbol = codes[bits_ >> (64 - kWindow)];  // 25 bits are left, so it need not wait
-      refill();
-      if (RECORDSMITH_RARELY(!symbol.bits)) symbol = ac.one(bits_);
-      k += symbol.advance;
-      block[places[k]] = static_cast<int16_t>(value_of(symbol));
-    } while (k < kBlock - 1);
+    // A pair has at most 26 bits. So one refill serves two, and leaves a window for the next.
+    const auto next = [&](bool refilling) {
+      const Pair& pair = pairs[bits_ >> (64 - kWindow)];
+      if (refilling) refill();
+      const size_t nibbles = pair.nibbles, first = k + (nibbles >> 4) + 1;
+      // A full block has no end code, so its last symbol must go alone.
+      if (RECORDSMITH_RARELY(!pair.bits) || RECORDSMITH_RARELY(first >= kBlock - 1)) {
+        refill();
+        const Symbol symbol = ac.one(bits_);
+        k += symbol.advance;
+        block[k % kBlock * kStride] = static_cast<int16_t>(value_of(symbol.bits, symbol.mask));
+        refill();
+      } else {
+        k += pair.advance;
+        const int16_t one = pair.first, other = value_of(pair.bits, kMasks[nibbles]);
+        block[first * kStride] = one, block[k % kBlock * kStride] = other;
+      }
+      return k < kBlock - 1;
+    };
+    while (next(true) && next(false)) continue;
     need(k == kBlock - 1 || k >= Symbol::kEnd);
   }
 
@@ -116,9 +149,9 @@ class BlockReader {
   }
 
   // Section F.2.2.1: a magnitude whose first bit is 0 stands for a negative number.
-  int value_of(Symbol symbol) {
-    const int mask = symbol.mask, magnitude = bits_ >> (-symbol.bits & 63) & mask;
-    bits_ <<= symbol.bits, held_ -= symbol.bits;
+  int value_of(uint32_t bits, int mask) {
+    const int magnitude = bits_ >> ((64 - bits) & 63) & mask;
+    bits_ <<= bits, held_ -= bits;
     return magnitude - (mask & (2 * magnitude - mask) >> 31);
   }
 

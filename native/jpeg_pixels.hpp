@@ -14,7 +14,7 @@ namespace recordsmith::jpeg {
 constexpr size_t kLanes = 16;
 
 struct alignas(32) BlockGroup {
-  int16_t coefficients[65][kLanes];  // in rows of 8; the last takes what belongs to no block
+  int16_t coefficients[64][kLanes];  // in the file's order
 };
 
 // The position, in rows of 8, of each coefficient as the file orders them.
@@ -27,6 +27,13 @@ constexpr std::array<uint8_t, 64> zigzag() {
   }
   return order;
 }
+
+// The reverse: where the file has each position's coefficient.
+inline constexpr auto kInFile = [] {
+  std::array<uint8_t, 64> places{};
+  for (size_t k = 0; k < 64; ++k) places[zigzag()[k]] = static_cast<uint8_t>(k);
+  return places;
+}();
 
 // A quantizer with the scale factors of the transform, and two bits of fraction, multiplied in.
 inline std::array<int16_t, 64> multipliers(const std::array<uint16_t, 64>& quantizer) {
@@ -78,13 +85,13 @@ inline void write_samples(BlockGroup& __restrict group, const int16_t* __restric
     for (size_t lane = 0; lane < kLanes; ++lane) {
       int16_t v[8];
       for (size_t y = 0; y < 8; ++y) {
-        v[y] = group.coefficients[8 * y + x][lane] * multipliers[8 * y + x];
-        group.coefficients[8 * y + x][lane] = 0;
+        v[y] = group.coefficients[kInFile[8 * y + x]][lane] * multipliers[8 * y + x];
       }
       transform(v);
       for (size_t y = 0; y < 8; ++y) columns[8 * y + x][lane] = v[y];
     }
   }
+  group = {};
   alignas(32) uint16_t pairs[4][8 * kLanes];  // of neighbouring samples
   for (size_t y = 0; y < 8; ++y) {
     RECORDSMITH_KEEP_LOOP
