@@ -8,8 +8,7 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from recordsmith._dataset.records import layout_of, underlying
-from recordsmith._dataset.stored import StoredRecords
+from recordsmith._dataset.records import layout_of
 from recordsmith._imaging.geometry import Floats
 from recordsmith._imaging.warp import compose
 from recordsmith._loader.annotated import Following, point_names
@@ -19,7 +18,7 @@ from recordsmith._loader.options import is_random, mirrors, pixel_format, steps_
 from recordsmith._loader.order import Order, checked_integer
 from recordsmith._loader.pipeline import Pipeline
 from recordsmith._loader.predictions import coco_results, stored_to_source
-from recordsmith._loader.remembered import RememberedPictures
+from recordsmith._loader.remembered import Remembered
 from recordsmith._loader.roles import PictureChooser, has_checked_pictures, twins_of
 from recordsmith._loader.transformed import PictureForm, TransformedBatch, Transforming
 from recordsmith._loader.weights import checked_weights
@@ -111,6 +110,7 @@ class Loader:
         )
         self._pictures: Schema = {}
         self._transforming: Transforming | None = None
+        self._remembered: Remembered | None = None
         if not len(data):
             return
         moving = bool(steps) or fit not in (None, "crop")
@@ -122,18 +122,15 @@ class Loader:
             pictures = chooser.named_pictures(picture)
         maps = chooser.maps(pictures, named=picture is not None, moving=moving) if needed else {}
         self._pictures = {name: one for name, one in pictures.items() if name not in maps}
-        # Only a stored record is sure to have the same picture under the same number each epoch.
-        remembers = weights is None and isinstance(underlying(records), StoredRecords)
+        if weights is None:  # They number the records anew in each epoch.
+            self._remembered = Remembered.if_small(records, layout, self._pictures)
         forms = {}
         for name, feature in self._pictures.items():
             if feature.fixed and not (needed or layout.class_map or layout.object_keys):
                 continue  # The pictures are one array as they are.
             channels = 1 if len(feature.shape) == 2 else feature.shape[2] or 3
-            forms[name] = PictureForm(
-                channels,
-                pixel_format(mean, std, channels, channels_first=bool(channels_first)),
-                RememberedPictures(len(records)) if remembers else None,
-            )
+            format = pixel_format(mean, std, channels, channels_first=bool(channels_first))
+            forms[name] = PictureForm(channels, format)
         if forms:
             points = point_names(records, layout)
             twins = twins_of(points, layout, flip_pairs) if mirrors(steps) else ()
@@ -192,6 +189,7 @@ class Loader:
             share.sizes,
             self._workers or available_cores(),
             features=self._pictures,
+            remembered=self._remembered,
             transformed=partial(TransformedBatch, plan, stream, share.records) if plan else None,
         )
         batches = pipeline.batches(first)

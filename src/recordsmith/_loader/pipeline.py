@@ -19,6 +19,7 @@ from recordsmith._dataset.ahead import across_forks, on_a_thread
 from recordsmith._dataset.records import Records, Rows, naming
 from recordsmith._loader.collate import PendingBatch, ReadyBatch, total_size
 from recordsmith._loader.order import Sampler
+from recordsmith._loader.remembered import Remembered
 from recordsmith._loader.transformed import TransformedBatch
 from recordsmith._loader.work import Backlog
 from recordsmith._sample.codecs import BadValueError, Batch, join_batches, to_columns
@@ -79,6 +80,7 @@ class Pipeline:
     """Read on a thread. If false, the caller reads each batch when it asks for it."""
     features: Schema = field(default_factory=dict)
     """Features that take the place of the schema's own."""
+    remembered: Remembered | None = None
     transformed: Callable[[int], TransformedBatch] | None = None
     """Makes a loader's own part of a batch of so many records."""
 
@@ -139,6 +141,8 @@ class Pipeline:
             return _in_turn(
                 ((rows, partial(make, rows)) for rows in sampler.rows(records)), workers
             )
+        if self.remembered:
+            return self._remembering(self.remembered, sampler, workers)
         if self.ahead and sampler.seed is not None and records.granularity()[0] == 1:
             # Large records are read singly, which is more than one thread can do for many workers.
             lengths = _read_lengths(self.sizes.starting_at(first), records.granularity()[1])
@@ -153,6 +157,24 @@ class Pipeline:
             for rows, payloads, _ in cut(parts, repeat(length))
         )
         return _in_turn(runs, workers)
+
+    def _remembering(
+        self, remembered: Remembered, sampler: Sampler, workers: Workers
+    ) -> Iterator[tuple[Rows, Spans | Batch]]:
+        """Yield columns from memory if all are there, and otherwise read them and keep them."""
+
+        def decoded(rows: Ints, payloads: Spans) -> Spans | Batch:
+            remembered.keep(rows, content := _decoded_if_regular(remembered.schema, payloads))
+            return content
+
+        length = _run_length(remembered.schema, self.sizes.size) or self.sizes.size
+        if all(map(remembered.has, sampler.rows(self.records))):
+            runs = _regrouped(sampler.rows(self.records), repeat(length))
+            return ((rows, remembered.recall(rows)) for rows in runs)
+        parts = cut(sampler.read(self.records, bulk=True), repeat(length))
+        return _in_turn(
+            ((rows, partial(decoded, np.asarray(rows), own)) for rows, own, _ in parts), workers
+        )
 
 
 def plain_batches(

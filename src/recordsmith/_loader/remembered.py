@@ -1,59 +1,87 @@
-"""Keeping tiny pictures decoded from epoch to epoch. Decoding one takes longer than its steps."""
+"""Keeping small data sets of tiny pictures decoded. Reading one takes longer than all its steps."""
 
-from typing import Any
+import math
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from recordsmith import _imaging
 from recordsmith._arrays import Ints, Spans
-from recordsmith._imaging.transform import BadRowError, Originals
+from recordsmith._dataset.records import Records, underlying
+from recordsmith._dataset.stored import StoredRecords
+from recordsmith._imaging.masks import size_of
+from recordsmith._sample.codecs import Batch
+from recordsmith._sample.layout import Layout
+from recordsmith._sample.schema import Schema
 
 _MOST_PIXELS = 64 * 64
 _MOST_BYTES = 200_000_000
+_BYTES_OBJECT = 50
+"""Python takes so many bytes to hold a string, beyond its own."""
 
 
-class RememberedPictures:
-    """The pixels of `count` records, if all have the first one's size and are tiny.
+class Remembered:
+    """The decoded columns of those among `count` records that have been read.
 
-    Several threads may fill it at once. Two that decode the same record write the same bytes.
+    Its `schema` fixes every shape. A record that does not fit it is read each time.
     """
 
-    def __init__(self, count: int) -> None:
-        self._count = count
-        self._store: tuple[Any, Any] | None = None
+    def __init__(self, schema: Schema, count: int) -> None:
+        self.schema, self._known = schema, np.zeros(count, bool)
+        self._columns: dict[str, NDArray[Any]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._count,)
+        return type(self), (self.schema, len(self._known))
 
-    def prepare(self, files: Originals) -> None:
-        """Make room for pictures like the first of these. Only the reading thread calls this."""
-        if self._store or not files.encoded:
+    @classmethod
+    def if_small(cls, records: Records, layout: Layout, pictures: Schema) -> Self | None:
+        """Judge by the first record whether the `pictures` are tiny, and all records few."""
+        # Only a stored record is sure to be the same in every epoch.
+        if not (pictures and isinstance(underlying(records), StoredRecords) and layout.examples):
+            return None
+        first, schema, size = layout.examples[0], dict(layout.schema), 0
+        for key, feature in pictures.items():
+            if feature.encoding == "image" and (own := size_of(first.get(key))):
+                feature = replace(feature, shape=(own[1], own[0], feature.shape[2] or 3))
+            if math.prod(side or math.inf for side in feature.shape[:2]) > _MOST_PIXELS:
+                return None
+            schema[key] = feature
+        for key, feature in schema.items():
+            if not feature.fixed or layout.is_annotation(key):
+                return None
+            if (
+                key not in pictures
+                and feature.kind == "bytes"
+                and (feature.shape or feature.encoding)
+            ):
+                return None
+            if key not in pictures and isinstance(value := first.get(key), bytes):
+                size += len(value) + _BYTES_OBJECT
+            else:
+                each = np.dtype(feature.dtype or ("u1" if feature.encoding else "i8")).itemsize
+                size += math.prod(side or 0 for side in feature.shape) * each
+        return cls(schema, len(records)) if size * len(records) <= _MOST_BYTES else None
+
+    def has(self, rows: Ints) -> bool:
+        return bool(self._known[rows].all())
+
+    def recall(self, rows: Ints) -> Batch:
+        copies = ((key, column.take(rows, axis=0)) for key, column in self._columns.items())
+        return {key: own.tolist() if own.dtype.hasobject else own for key, own in copies}
+
+    def keep(self, rows: Ints, content: Spans | Batch) -> None:
+        """Copy these records' columns, unless they could not be decoded as the schema says."""
+        if isinstance(content, Spans) or not all(map(_is_plain, content.values())):
             return
-        width, height = map(int, files.sizes[:, 0])
-        size = self._count * width * height * files.channels
-        count = self._count if width * height <= _MOST_PIXELS and size <= _MOST_BYTES else 0
-        self._store = (
-            np.empty((count, height, width, files.channels), np.uint8),
-            np.zeros(count, bool),
-        )
+        for key, values in content.items():
+            own = np.array(values, object) if isinstance(values, list) else values
+            if key not in self._columns:  # Several threads may come here, and the first one counts.
+                shape = len(self._known), *own.shape[1:]
+                self._columns.setdefault(key, np.empty(shape, own.dtype))
+            self._columns[key][rows] = own
+        self._known[rows] = True
 
-    def instead_of(self, files: Originals, records: Ints, own: slice) -> Originals:
-        """Give pixels in place of these records' files. Only the rows `own` are sure to be set."""
-        if not self._store or not len(self._store[1]) or not files.encoded:
-            return files
-        pixels, known = self._store
-        if (files.sizes != np.array(pixels.shape[2:0:-1])[:, None]).any():
-            return files
-        if len(missing := own.start + np.flatnonzero(~known[records[own]])):
-            fresh = np.empty((len(missing), *pixels.shape[1:]), np.uint8)
-            for left in _imaging.decode_ordinary(files.data[missing], fresh):
-                try:
-                    file = files.data[missing[left : left + 1]].tolist()[0]
-                    fresh[left] = _imaging.decode(file, files.channels)
-                except _imaging.BadPicture as error:
-                    raise BadRowError(int(missing[left]), error) from None
-            pixels[records[missing]] = fresh
-            known[records[missing]] = True
-        starts = records * pixels[0].size
-        data = Spans(pixels.reshape(-1), starts, starts + pixels[0].size)
-        return Originals(data, files.sizes, files.channels, encoded=False)
+
+def _is_plain(column: Any) -> bool:
+    return isinstance(column, np.ndarray) or all(isinstance(value, bytes) for value in column)

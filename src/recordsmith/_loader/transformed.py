@@ -25,7 +25,6 @@ from recordsmith._imaging.transform import BadRowError, Originals, PixelFormat, 
 from recordsmith._imaging.warp import compose
 from recordsmith._loader.annotated import Annotations, Following
 from recordsmith._loader.functions import FunctionError, call
-from recordsmith._loader.remembered import RememberedPictures
 from recordsmith._loader.work import Work, divided
 from recordsmith._sample.codecs import BadValueError, Batch
 from recordsmith._sample.keys import TO_SOURCE
@@ -38,11 +37,10 @@ _MOST_CALLS = 8
 
 
 class PictureForm(NamedTuple):
-    """What the pictures under one key become, and where tiny ones are kept decoded."""
+    """What the pictures under one key become."""
 
     channels: int
     format: PixelFormat
-    remembered: RememberedPictures | None = None
 
 
 @dataclass(frozen=True)
@@ -121,7 +119,7 @@ class _PictureColumn:
             if (sizes != self._size).any():
                 return None
             if self.array is None:
-                (width, height), (channels, format, _) = map(int, sizes[:, 0]), self._form
+                (width, height), (channels, format) = map(int, sizes[:, 0]), self._form
                 first = format.channels_first
                 shape = (channels, height, width) if first else (height, width, channels)
                 dtype = np.float32 if format.floats else np.uint8
@@ -208,8 +206,6 @@ class TransformedBatch:
         for key, form in plan.pictures.items():
             with _under(key):
                 originals[key] = _originals(values[key][:count], form.channels, plan.sound)
-            if form.remembered:
-                form.remembered.prepare(originals[key])
         draws = Draws(self._stream, self._rows[at : at + count])
         piece = _Piece(at, draws, originals, annotated, others)
         stored = sum(int(each.data.lengths.sum()) for each in originals.values())
@@ -271,8 +267,6 @@ class TransformedBatch:
         with naming(self._records, piece.draws.rows):
             for key, originals in piece.originals.items():
                 with _under(key):
-                    if remembered := self._plan.pictures[key].remembered:
-                        originals = remembered.instead_of(originals, piece.draws.rows, own)
                     originals.transform([stage.targets[key] for stage in planned], rows)
             stored = {row: self._read(piece, row) for row in rows if row in piece.annotated}
             for view, stage in zip(self._views, planned, strict=True):
