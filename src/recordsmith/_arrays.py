@@ -1,6 +1,8 @@
 """The array types that pass between all parts. Importing this module has no side effects."""
 
 import math
+import weakref
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -15,6 +17,10 @@ from recordsmith import _native
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
 Data = bytes | bytearray | Bytes
+
+_RECYCLED_BYTES = range(4 << 20, 80 << 20)
+"""The C library reuses smaller blocks by itself, and a larger spare would take too much memory."""
+_SPARES = 2
 
 
 @dataclass(frozen=True)
@@ -92,3 +98,32 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     buffer = np.empty(size + 64, np.uint8)
     start = -buffer.__array_interface__["data"][0] % 64
     return np.ndarray(shape, dtype, buffer, start)
+
+
+class Recycler:
+    """Makes `aligned` arrays, from the memory of an earlier one if nothing refers to that any more.
+
+    Fresh memory costs the system as much as writing to it twice.
+    """
+
+    def __init__(self) -> None:
+        self._spares: deque[Bytes] = deque(maxlen=_SPARES)
+
+    def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        if size not in _RECYCLED_BYTES:
+            return aligned(shape, dtype)
+        try:
+            memory = self._spares.pop()
+        except IndexError:
+            memory = np.empty(0, np.uint8)
+        memory = memory if len(memory) == size else aligned((size,), np.uint8)
+        # NumPy makes every view refer to `whole`, since what that is made from is no array.
+        whole = np.frombuffer(memory.data, dtype)
+        weakref.finalize(whole, _give_back, weakref.ref(self._spares), memory)
+        return whole.reshape(shape)
+
+
+def _give_back(spares: "weakref.ref[deque[Bytes]]", memory: Bytes) -> None:
+    if (alive := spares()) is not None:
+        alive.append(memory)

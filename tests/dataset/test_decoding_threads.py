@@ -241,3 +241,12 @@ def test_batches_call_a_users_function_on_the_users_thread():
 
         data = rs.recipes.Custom(range(1200), to_record, pictures="image").open()
         assert [n for batch in data.batches(50) for n in batch["n"]] == list(range(1200))
+
+
+def test_a_batchs_memory_is_used_again_only_once_no_part_of_it_is_held(path):
+    def corners(keep):
+        return [keep(batch[KEY][3:, :2, :2]) for batch in rs.Loader(rs.open(path), 6, size=512)]
+
+    wanted = corners(np.copy)
+    for keep in np.asarray, memoryview, np.from_dlpack:
+        assert np.array_equal(corners(keep), wanted)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
+from recordsmith._arrays import Recycler
 from recordsmith._dataset.records import layout_of
 from recordsmith._imaging.geometry import Floats
 from recordsmith._imaging.warp import compose
@@ -190,7 +191,7 @@ class Loader:
             self._workers or available_cores(),
             features=self._pictures,
             remembered=self._remembered,
-            transformed=partial(TransformedBatch, plan, stream, share.records) if plan else None,
+            transformed=plan and partial(TransformedBatch, plan, stream, share.records, Recycler()),
         )
         batches = pipeline.batches(first)
         return map(self._with_way_back, batches) if self._pictures else batches

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recordsmith._arrays import Spans, aligned
+from recordsmith._arrays import Recycler, Spans
 from recordsmith._dataset.records import Records, Rows, naming
 from recordsmith._errors import Error, Translating
 from recordsmith._imaging import BadPicture, decode
@@ -105,8 +105,8 @@ class _PlannedStage(NamedTuple):
 class _PictureColumn:
     """The array of a batch's pictures. It is made for the size of the first that arrive."""
 
-    def __init__(self, form: PictureForm, capacity: int) -> None:
-        self._form, self._lock = form, Lock()
+    def __init__(self, form: PictureForm, capacity: int, recycler: Recycler) -> None:
+        self._form, self._recycler, self._lock = form, recycler, Lock()
         self.sizes = np.zeros((2, capacity))
         self.array: NDArray[Any] | None = None
         self._size: Floats | None = None
@@ -123,7 +123,7 @@ class _PictureColumn:
                 first = format.channels_first
                 shape = (channels, height, width) if first else (height, width, channels)
                 dtype = np.float32 if format.floats else np.uint8
-                self.array = aligned((self.sizes.shape[1], *shape), dtype)
+                self.array = self._recycler.array((self.sizes.shape[1], *shape), dtype)
         return self.array[at : at + sizes.shape[1]]
 
     def require_one_size(self, key: str) -> None:
@@ -151,7 +151,9 @@ class _View:
 class TransformedBatch:
     """A loader's own columns of a batch of up to `capacity` records."""
 
-    def __init__(self, plan: Transforming, stream: int, records: Records, capacity: int) -> None:
+    def __init__(
+        self, plan: Transforming, stream: int, records: Records, recycler: Recycler, capacity: int
+    ) -> None:
         self._plan, self._stream, self._records = plan, stream, records
         self._rows = np.empty(capacity, np.int64)
         self._keys: dict[str, None] = {}
@@ -159,7 +161,10 @@ class TransformedBatch:
         self._views = [
             _View(
                 stages,
-                {key: _PictureColumn(form, capacity) for key, form in plan.pictures.items()},
+                {
+                    key: _PictureColumn(form, capacity, recycler)
+                    for key, form in plan.pictures.items()
+                },
                 np.empty((2, 3, capacity)),
             )
             for stages in plan.views
