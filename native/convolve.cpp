@@ -17,9 +17,10 @@ std::vector<uint16_t> half_gaussian(double sigma, size_t length) {
   for (size_t k = 0; k < exact.size(); ++k)
     total += 2 * (exact[k] = std::exp(-0.5 * (k / sigma) * (k / sigma)));
   std::vector<uint16_t> weights(1, 65535);
+  double owed = 0;  // Fractions go on to the next weight, or they would all fall to the centre.
   for (size_t k = 1; k < exact.size() && exact[k] / total * 65535 >= 2; ++k) {
-    weights.push_back(static_cast<uint16_t>(exact[k] / total * 65535));
-    weights[0] -= 2 * weights[k];
+    weights.push_back(static_cast<uint16_t>(owed += exact[k] / total * 65535));
+    owed -= weights[k], weights[0] -= 2 * weights[k];
   }
   return weights;
 }

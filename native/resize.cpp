@@ -205,7 +205,8 @@ Taps::Taps(size_t low, size_t high, double start, double stop, size_t outputs, b
   for (size_t i = 0; i < outputs; ++i) {
     size_t first = edge(centre(i) - reach), past = edge(centre(i) + reach);
     if (filter == Filter::kNearest) {
-      first = std::clamp(static_cast<size_t>(centre(i)), low, high - 1), past = first + 1;
+      // A centre on the edge between two pixels takes the second, however `step` was rounded.
+      first = std::clamp(static_cast<size_t>(centre(i) + 1e-8), low, high - 1), past = first + 1;
     }
     firsts[i] = first, counts[i] = past - first;
     origin = std::min(origin, first), end = std::max(end, past);
@@ -222,9 +223,15 @@ Taps::Taps(size_t low, size_t high, double start, double stop, size_t outputs, b
   std::vector<double> running(widest);
   for (size_t i = 0; i < outputs; ++i) {
     const double offset = firsts[i] + 0.5 - centre(i), shrink = 1 / stretch;
-    double total = 0;
+    // PyTorch's sharp cubic repeats the outermost pixels. The other filters are cut off there.
+    const auto beyond = [&](double distance) {
+      if (filter != Filter::kSharpBicubic) return 0.0;
+      return weight_at(distance, filter) + weight_at(distance + 1, filter);
+    };
+    double total = beyond(std::abs(1 - offset));
     for (size_t k = 0; k < counts[i]; ++k)
       running[k] = total += weight_at(std::abs((offset + k) * shrink), filter);
+    running[counts[i] - 1] = total += beyond(std::abs(offset + counts[i]));
     // The running sum is rounded, not each weight, so that errors do not add up.
     const double unit = (1 << precision) / total;
     constexpr int32_t kBias = 1 << 20;  // makes the number positive, so that a cast rounds down

@@ -41,7 +41,7 @@ class ColorJitter(Transform):
         neutral, least, most = (0, -0.5, 0.5) if name == "hue" else (1, 0, _MOST_FACTOR)
         if (given := getattr(self, name)) is None:
             return None
-        if np.ndim(given):
+        if isinstance(given, list | tuple) or np.ndim(given):
             bounds = self._range(name, (least, most))
         else:
             (distance,) = self._numbers(name, between=(0, most))
@@ -83,6 +83,8 @@ class GaussianBlur(Transform):
         if (self._kernel % 2 == 0).any() or self._kernel.max() > _LONGEST_KERNEL:
             raise self._wrong("kernel_size", f"odd numbers up to {_LONGEST_KERNEL:,}")
         self._sigmas = list(np.resize(self._numbers("sigma", (0, 1, 2), (1e-6, 1e9)), 2))
+        if self._sigmas[0] > self._sigmas[1]:
+            raise self._wrong("sigma", "the lower bound first")
 
     def _plan(self, program: Program, draw: Draw) -> None:
         program.add(Code.BLUR, within(self._sigmas, draw(1)), size=self._kernel)
@@ -105,6 +107,7 @@ class RandomErasing(Transform):
 
     def __post_init__(self) -> None:
         self._chance()
+        self._flag("inplace")
         low, high = self._range("ratio", (1e-3, 1e3))
         self._bounds = self._range("scale", (0, 1)), (1 / high, 1 / low)
         self._noisy = isinstance(self.value, str) and self.value == "random"
@@ -112,7 +115,7 @@ class RandomErasing(Transform):
 
     def _plan(self, program: Program, draw: Draw, code: Code = Code.ERASE) -> None:
         numbers = draw(DRAWS_OF_A_RECTANGLE + 2)
-        corner, size, found = draw_rectangles(program.sizes, numbers[2:], *self._bounds, margin=1)
+        corner, size, found = draw_rectangles(program.sizes, numbers[2:], *self._bounds, less=1)
         seeds = 1 + np.floor(numbers[1] * 2**52) if self._noisy else 0
         chosen = found & (numbers[0] < self.p)
         program.add(code * chosen, seeds, corner=corner, size=size, fill=self._fill)

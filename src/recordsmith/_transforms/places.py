@@ -66,9 +66,9 @@ class Resize(Transform):
     def __post_init__(self) -> None:
         self._resampling = self._filter()
         self._output = None if self.size is None else self._size()
-        self._keeps_ratio = np.size(self.size or 0) == 1
+        self._keeps_ratio = np.size(np.array(self.size)) == 1
         if self.size is None or self.max_size is not None:
-            least = 1 if self._output is None else self._output.max() + 1
+            least = 1 if self._output is None else int(self._output.max()) + 1
             self._numbers("max_size", between=(least, LONGEST_SIDE), whole=True)
             if not self._keeps_ratio:
                 raise self._wrong("size", "one side, beside a max_size,")
@@ -138,8 +138,8 @@ class RandomCrop(Transform):
         if self.padding is not None:
             sides = self._numbers("padding", (0, 1, 2, 4), (0, LONGEST_SIDE), whole=True)
         self._before, self._after = np.resize(sides, (2, 2, 1))
-        self._pads = any(sides) or bool(self.pad_if_needed)
-        if self.padding_mode not in ("constant", *EDGES):
+        self._pads = self._flag("pad_if_needed") or any(sides)
+        if str(self.padding_mode) not in ("constant", *EDGES):
             raise self._wrong("padding_mode", f"one of constant, {', '.join(EDGES)}")
 
     def _plan(self, program: Program, draw: Draw) -> None:
@@ -238,7 +238,10 @@ class RandomAffine(Transform):
 
     def _angles(self, name: str, counts: Sequence[int], most: float) -> list[float]:
         angles = self._numbers(name, counts, (-most, most))
-        return angles if angles[1:] else [-abs(angles[0]), abs(angles[0])]
+        angles = angles if angles[1:] else [-angles[0], angles[0]]
+        if any(low > high for low, high in zip(angles[::2], angles[1::2], strict=True)):
+            raise self._wrong(name, "a bound from 0, or the lower bound first,")
+        return angles
 
     def _plan(self, program: Program, draw: Draw) -> None:
         drawn, sizes = within(list(self._bounds), draw(6)), program.sizes

@@ -90,11 +90,14 @@ class Program:
         self.add(Code.EXTEND, EDGES.index(edge), corner=corner, size=size)
         self._follow(_scaling(1, self._where(corner, 0), len(self)))
         self._set_sizes(self._where(size, self.sizes))
+        self._refuse_too_large()
 
     def resize(self, size: Floats, filter: Filter) -> None:
         """Scale the pictures. A size with a fraction must be cropped to a whole one next."""
         window, size = self._open(), self._where(size, self.sizes)
-        if window.filter is not None or window.fill is not None:
+        # Between two pixels, the nearest one is the second, so a flip must really come first.
+        lopsided = filter == Filter.NEAREST and window.flips is not False
+        if window.filter is not None or window.fill is not None or lopsided:
             window = self._reopen()
         window.low, window.high = window.start, window.start + window.inner
         window.filter, window.step, window.inner = filter, self.sizes / size, size
@@ -145,11 +148,7 @@ class Program:
         window, self._window, sizes = self._window, None, self.sizes
         if not window:
             return
-        if sizes.max() ** 2 > MAX_PIXELS:
-            active, self.active = self.active, None
-            too_large = (sizes.prod(axis=0) > MAX_PIXELS) | (sizes.max(axis=0) > _LONGEST_SIDE)
-            self.refuse(too_large, "on the way through the steps are too many")
-            self.active = active
+        self._refuse_too_large()
         stop = window.start + window.inner * window.step
         numbers = operation(
             len(self),
@@ -168,6 +167,13 @@ class Program:
         self._operations.append(numbers)
         origin = window.start + (window.flips * sizes - window.corner) * window.step
         self._follow(_scaling(np.where(window.flips, -window.step, window.step), origin, len(self)))
+
+    def _refuse_too_large(self) -> None:
+        if (sizes := self.sizes).max() ** 2 > MAX_PIXELS:
+            active, self.active = self.active, None
+            too_large = (sizes.prod(axis=0) > MAX_PIXELS) | (sizes.max(axis=0) > _LONGEST_SIDE)
+            self.refuse(too_large, "on the way through the steps are too many")
+            self.active = active
 
     def _follow(self, backward: Floats) -> None:
         self.backward = backward if self.backward is IDENTITY else compose(self.backward, backward)

@@ -72,20 +72,25 @@ class Transform:
         listed = isinstance(value, list | tuple) or np.ndim(value) > 0
         values: list[Any] = list(value) if listed else [value]
         low, high = between
-        sound = all(isinstance(each, kind) and low <= float(each) <= high for each in values)
+        sound = all(_is_number(each, kind) and low <= each <= high for each in values)
         if values and sound and len(values) * listed in counts:
             return list(map(float, values))
         lengths = " or ".join(dict.fromkeys(str(count or 1) for count in counts))
         noun = "whole number" if whole else "number"
         wanted = f"a {noun}" if lengths == "1" else f"{lengths} {noun}s"
-        wanted += f" from {low:g}" if low > -_LARGEST else ""
-        raise self._wrong(name, wanted + (f" to {high:g}" if high < _LARGEST else ""))
+        wanted += f" from {low:,.10g}" if low > -_LARGEST else ""
+        raise self._wrong(name, wanted + (f" to {high:,.10g}" if high < _LARGEST else ""))
 
     def _range(self, name: str, between: tuple[float, float]) -> tuple[float, float]:
         low, high = self._numbers(name, (2,), between)
         if low > high:
             raise self._wrong(name, "the lower bound first")
         return low, high
+
+    def _flag(self, name: str) -> bool:
+        if not isinstance(value := getattr(self, name), bool | np.bool_ | None):
+            raise self._wrong(name, "True or False")
+        return bool(value)
 
     def _chance(self) -> float:
         return self._numbers("p", between=(0, 1))[0]
@@ -105,7 +110,8 @@ class Transform:
         given = getattr(self, "interpolation", None)
         name = getattr(given, "value", given)
         name = _PILLOWS_NUMBERS.get(name) if isinstance(name, int) else name
-        smooth = getattr(self, "antialias", True)
+        name = name if isinstance(name, str) else None
+        smooth = not hasattr(self, "antialias") or self._flag("antialias")
         if name in ("nearest", "nearest-exact"):
             return Filter.NEAREST
         if name == "bilinear":
@@ -113,6 +119,10 @@ class Transform:
         if name == "bicubic" and bicubic:
             return Filter.BICUBIC if smooth else Filter.SHARP_BICUBIC
         raise self._wrong("interpolation", "'nearest' or 'bilinear'" + " or 'bicubic'" * bicubic)
+
+
+def _is_number(value: Any, kind: type) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
 
 
 def within(bounds: Sequence[Any], numbers: Floats) -> Floats:
@@ -130,16 +140,16 @@ def draw_rectangles(
     numbers: Floats,
     shares: Sequence[float],
     ratios: Sequence[float],
-    margin: int = 0,
+    less: int = 0,
 ) -> tuple[Floats, Floats, Any]:
     """Try ten rectangles of some share of the area and some width for each unit of height.
 
-    Give the corner and the size of the first that fits with a `margin` to spare, and whether any
-    does. The ratios are uniform in their logarithm.
+    Give the corner and the size of the first that fits, and whether any does. A side fits from 1
+    to the picture's own, both `less` so much. The ratios are uniform in their logarithm.
     """
     areas = within(shares, numbers[2::2]) * (sizes[0] * sizes[1])
     drawn = same_everywhere(np.exp(within(list(map(math.log, ratios)), numbers[3::2])))
     tries = np.rint(np.sqrt([areas * drawn, areas / drawn]))
-    fits = ((tries > 0) & (tries <= sizes[:, None] - margin)).all(axis=0)
+    fits = ((tries >= 1 - less) & (tries <= sizes[:, None] - less)).all(axis=0)
     size = tries[:, fits.argmax(axis=0), np.arange(sizes.shape[1])]
     return np.floor(numbers[:2] * (sizes - size + 1)), size, fits.any(axis=0)
