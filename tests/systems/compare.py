@@ -82,7 +82,7 @@ def here(sources, tmp_path_factory):
 def test_every_file_has_the_same_bytes_and_verifies_here(sources, here, tmp_path, system):
     subprocess.run([EMULATED, system, WORKLOAD, sources, tmp_path], check=True)
     ours, theirs = (json.loads((out / "loaded.json").read_text()) for out in (here, tmp_path))
-    assert ours == theirs != {}
+    assert ours == theirs and "detection steps 0 image/to_source 2" in ours
     built = [folder for folder in here.iterdir() if folder.is_dir()]
     assert len(built) == 19
     for folder in built:

@@ -1,11 +1,13 @@
 """Builds with each recipe, and notes what loaders give. Usage: workload.py SOURCES OUT"""
 
 import hashlib
+import itertools
 import json
 import sys
 from pathlib import Path
 
 import numpy as np
+from every_step import EVERY_STEP
 
 import recordsmith as rs
 from recordsmith import recipes
@@ -39,11 +41,17 @@ for name, recipe in BUILDS.items():
     rs.build(recipe, out / name, shards=shards, compression=compression, quiet=True)
 
 loaded = {}
-for name in "images", "png", "detection", "segmentation":
-    options = {"fit": "random", "flip": True, "shuffle": True, "mean": 0.5, "std": 0.25}
-    loader = rs.Loader(rs.open(out / name, split="train"), 8, size=28, **options)
+LOADERS = {
+    "crops": {"size": 28, "fit": "random", "flip": True},
+    "steps": {"views": [EVERY_STEP] * 3, "channels_first": True},
+}
+for name, kind in itertools.product(["images", "png", "detection", "segmentation"], LOADERS):
+    records = rs.open(out / name, split="train")
+    loader = rs.Loader(records, 8, shuffle=True, mean=0.5, std=0.25, **LOADERS[kind])
     for number, batch in enumerate(loader):
-        for key, values in batch.items():
-            if isinstance(values, np.ndarray) and values.dtype != object:
-                loaded[f"{name} {number} {key}"] = hashlib.sha256(values.tobytes()).hexdigest()
+        for key, column in batch.items():
+            for view, values in enumerate(column if isinstance(column, list) else [column]):
+                if isinstance(values, np.ndarray) and values.dtype != object:
+                    digest = hashlib.sha256(values.tobytes()).hexdigest()
+                    loaded[f"{name} {kind} {number} {key} {view}"] = digest
 (out / "loaded.json").write_text(json.dumps(loaded))
