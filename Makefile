@@ -5,7 +5,7 @@ PACKAGE ?= .
 FUZZ_SECONDS ?= 20
 RECORDSMITH_PEERS ?= .venv-peers
 PIP = -m pip install --quiet --disable-pip-version-check
-SANITIZERS = -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+SANITIZERS = -fsanitize=fuzzer,address,undefined,float-cast-overflow -fno-sanitize-recover=all
 FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -verbosity=0 -print_funcs=0 \
 	-print_final_stats=1 -artifact_prefix=build/fuzzers/
 
@@ -68,16 +68,16 @@ fuzz-pictures: build/fuzzers/pictures
 	$(PYTHON) native/fuzz_seeds.py $<-corpus
 	$< $(FUZZ_OPTIONS) $<-corpus
 
-build/fuzzers/records: $(patsubst %,build/fuzzers/%.o,fuzz alike crc decode framing)
+build/fuzzers/records: $(patsubst %,build/fuzzers/%.o,fuzz alike crc decode framing reading)
 	clang++ $(SANITIZERS) $^ -o $@
 
-build/fuzzers/pictures: $(patsubst %,build/fuzzers/%.o,fuzz_pictures crc inflate jpeg jpeg_file \
-		jpeg_huffman likeness nearest outline png resize)
+build/fuzzers/pictures: $(patsubst %,build/fuzzers/%.o,fuzz_pictures adjust convolve crc inflate \
+		jpeg jpeg_file jpeg_huffman likeness nearest outline png random resize transform warp)
 	clang++ $(SANITIZERS) $^ -lz -o $@
 
 # Tracing the comparisons of loops over pixels would take most of the time, and guide nothing.
-$(patsubst %,build/fuzzers/%.o,fuzz_pictures inflate jpeg likeness nearest outline resize): \
-	SANITIZERS += -fno-sanitize-coverage=trace-cmp
+$(patsubst %,build/fuzzers/%.o,fuzz_pictures adjust convolve inflate jpeg likeness nearest \
+		outline resize transform warp): SANITIZERS += -fno-sanitize-coverage=trace-cmp
 
 build/fuzzers/%.o: native/%.cpp $(wildcard native/*.hpp)
 	mkdir -p $(@D)

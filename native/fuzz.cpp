@@ -1,10 +1,16 @@
-// A libFuzzer target for the parsers of records: `make fuzz`. Not part of the module.
+// A libFuzzer target for the parsers and the reader of records: `make fuzz`. Not part of the
+// module.
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
 #include <cstdlib>
 #include <set>
 #include <string>
 
 #include "example.hpp"
 #include "framing.hpp"
+#include "reading.hpp"
 
 using namespace recordsmith;
 
@@ -66,6 +72,73 @@ void compare(View buffer, View first, View second) {
   expect(after == without);
 }
 
+// A temporary file that has no name but its descriptor's.
+struct Temporary {
+  const int descriptor = fileno(std::tmpfile());
+  const std::string path = "/dev/fd/" + std::to_string(descriptor);
+
+  struct stat holding(const void* bytes, size_t size) const {
+    struct stat status;
+    expect(pwrite(descriptor, bytes, size, 0) == static_cast<ssize_t>(size));
+    expect(!ftruncate(descriptor, size) && !fstat(descriptor, &status));
+    return status;
+  }
+};
+
+// The input is cut into records. Those that are asked for by number come back as they were, or,
+// if the file or its offsets are damaged, perhaps not at all.
+void check_reading(View input) {
+  struct Choices {
+    uint8_t records, stride, offsets, damage, place[2], flips, wanted[4][2];
+  };
+  if (input.size < sizeof(Choices)) return;
+  const auto choices = load<Choices>(input.data);
+  const int64_t records = 1 + choices.records % 32, stride = 1 + choices.stride % 5;
+  std::vector<View> payloads;
+  std::vector<uint64_t> offsets, stored{static_cast<uint64_t>(stride)};
+  for (int64_t row = 0, at = 0; row < records; ++row) {
+    const size_t start = input.size * row / records;
+    payloads.push_back({input.data + start, input.data[start] % (input.size - start)});
+    if (row % stride == 0)
+      offsets.push_back(at), stored.push_back(at ^ stored.size() * 0x1e3779b97f4a7c15);
+    at += kHeader + payloads.back().size + kFooter;
+  }
+  const Packed file = frame(payloads);
+  const size_t damage = choices.damage % 4, place = choices.place[0] * 256 + choices.place[1];
+  const auto spoil = [&](void* bytes, size_t size) {
+    static_cast<uint8_t*>(bytes)[place % size] ^= choices.flips;
+  };
+  if (damage == 1) spoil(file.data.get(), file.size);
+  if (damage == 2) spoil(offsets.data(), 8 * offsets.size());
+  if (damage == 2) spoil(stored.data(), 8 * stored.size());
+
+  static const Temporary of_records, of_offsets;
+  const struct stat status = of_records.holding(file.data.get(), file.size);
+  of_offsets.holding(stored.data(), 8 * stored.size());
+  const char* const paths[] = {of_offsets.path.c_str(), nullptr, ""};  // The last cannot be opened.
+  const RecordSource source{of_records.path.c_str(),
+                            status.st_ino,
+                            status.st_mtim.tv_sec * uint64_t{1000000000} + status.st_mtim.tv_nsec,
+                            status.st_size,
+                            records,
+                            paths[choices.offsets % 3],
+                            stride,
+                            reinterpret_cast<const uint8_t*>(offsets.data())};
+  std::vector<Stretch> stretches;
+  std::vector<View> wanted;
+  for (const auto& [first, length] : choices.wanted) {
+    const int64_t row = first % records, count = 1 + length % (records - row);
+    stretches.push_back({&source, row, count, wanted.size()});
+    wanted.insert(wanted.end(), payloads.begin() + row, payloads.begin() + row + count);
+  }
+  Patience patience{1e9, 1, 1, 0};
+  const std::optional<Packed> found = read_records(stretches, wanted.size(), patience);
+  if (!found) return expect(damage == 1 || damage == 2);
+  const std::vector<View> got = views({found->data.get(), found->size}, found->spans);
+  for (size_t i = 0; i < wanted.size(); ++i)
+    expect(got[i].size == wanted[i].size && !std::memcmp(got[i].data, wanted[i].data, got[i].size));
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -91,6 +164,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       expect(!payload_is_intact({whole.data + found.consumed, whole.size - found.consumed}));
     }
   }
+  if (size % 4 == 0) check_reading(input);  // Files are slow.
   const Packed framed = frame({input, input});
   expect(scan({framed.data.get(), framed.size}).consumed == framed.size);
   return 0;

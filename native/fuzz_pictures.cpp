@@ -1,14 +1,17 @@
-// A libFuzzer target for the decoders, the resize, outlines and the search for copies: `make fuzz`.
-// Not part of the module. An input is a `Choices` and then content. fuzz_seeds.py writes the first
-// ones.
+// A libFuzzer target for the decoders, the resize, the loader's steps, outlines and the search for
+// copies: `make fuzz`. Not part of the module. An input is a `Choices` and then content.
+// fuzz_seeds.py writes the first ones.
 #include <zlib.h>
 
 #include <cstdlib>
+#include <limits>
+#include <stdexcept>
 
 #include "likeness.hpp"
 #include "nearest.hpp"
 #include "outline.hpp"
 #include "picture_decoder.hpp"
+#include "transform.hpp"
 
 using namespace recordsmith;
 
@@ -90,7 +93,13 @@ bool check_windows(Choices choices, View file, size_t width, size_t height) {
   PictureDecoder decoder(kBest);
   const bool decoded = decoder.decode(file, nullptr, whole.image);
   expect(decoder.decode(file, &window, part.image) == decoded);
+  // Stopping after the window's last row gives the same pixels, and is safe for any file.
+  Picture early = canvas(window, channels);
+  const bool reached = PictureDecoder(kBest, true).decode(file, &window, early.image);
   if (!decoded) return false;
+  expect(reached && early.samples == part.samples);
+  const Size stated = stated_size(file);
+  expect(!stated.width || (stated.width == width && stated.height == height));
   expect(PictureDecoder(kPortable).decode(file, nullptr, portable.image));
   expect(whole.samples == portable.samples && part.samples == resized(whole.image, window, kBest));
   return true;
@@ -138,6 +147,7 @@ void check_likeness(Choices choices, View content) {
 }
 
 void check_jpeg(Choices choices, View content) {
+  stated_size(content);
   jpeg::File file;
   if (!succeeds([&] { file.open(content); })) return;
   const bool flawless = is_flawless_jpeg(content);
@@ -167,6 +177,7 @@ Inflated inflate_and_repair(uint8_t* stream, size_t size) {
 }
 
 void check_png(Choices choices, View content) {
+  stated_size(content);
   Buffer file(content.data, content.data + content.size);
   for (size_t at = 8; at + 12 <= file.size();) {
     const size_t length = swap_bytes32(load<uint32_t>(&file[at]));
@@ -221,13 +232,127 @@ void check_outline(Choices choices, View content) {
   expect(size == rows.size() && inflated == rows);
 }
 
+// The bytes of an input that stand for one operation.
+struct Knobs {
+  uint8_t code, amount, flips, wild_place, wild_value;
+  uint8_t size[2], corner[2], inner[2], start[2], stop[2], limits[2];
+};
+
+// Makes an operation that fits a picture of this size, and gives the size the result's.
+Operation plausible(Knobs knobs, Code code, Operation::Pair& size) {
+  Operation made{};
+  made.code = static_cast<int>(code), made.amount = knobs.amount / 64.0;
+  const bool resizes = code == Code::kWindow || code == Code::kExtend;
+  const auto up_to = [](double most, int byte) { return byte % (static_cast<int>(most) + 1); };
+  for (size_t i = 0; i < 2; ++i) {
+    made.flips[i] = knobs.flips >> i & 1;
+    made.low[i] = up_to(size[i] - 1, knobs.limits[i] / 64);
+    made.high[i] = size[i] - up_to(size[i] - made.low[i] - 1, knobs.limits[i] % 4);
+    const double room = made.high[i] - made.low[i];
+    made.start[i] = made.low[i] + room * knobs.start[i] / 256;
+    made.stop[i] = made.high[i] - (made.high[i] - made.start[i]) * knobs.stop[i] / 256;
+    made.size[i] = resizes ? 1 + knobs.size[i] % 48 : size[i];
+    made.corner[i] = up_to(made.size[i], knobs.corner[i] % 8);
+    made.inner[i] = made.size[i] - made.corner[i];
+    made.inner[i] -= up_to(made.inner[i], knobs.inner[i] % 8);
+    if (knobs.flips & 4) {  // The window only copies.
+      made.inner[i] = std::min(made.inner[i], room);
+      made.start[i] = made.low[i], made.stop[i] = made.low[i] + made.inner[i];
+    }
+    if (resizes) size[i] = made.size[i];
+    if (code == Code::kExtend) made.corner[i] = knobs.corner[i] - 128;
+    if (code == Code::kBlur) made.size[i] = 1 + knobs.size[i] % (knobs.flips < 250 ? 24 : 256);
+    if (code >= Code::kErase) made.size[i] = made.inner[i];
+    made.matrix[3 * i] = (knobs.start[i] - 128) / 64.0;
+    made.matrix[3 * i + 1] = (knobs.stop[i] - 128) / 64.0;
+    made.matrix[3 * i + 2] = (knobs.corner[i] - 64) / 4.0;
+    made.fill[i] = knobs.limits[i];
+  }
+  if (code == Code::kTranspose) std::swap(size[0], size[1]);
+  if (code == Code::kWindow) made.amount = knobs.amount % 5;
+  if (code == Code::kExtend || code == Code::kWarp || code >= Code::kErase)
+    made.amount = knobs.amount % 3;
+  if (code == Code::kHue) made.amount = knobs.amount / 255.0 - 0.5;
+  if (code == Code::kPosterize) made.amount = knobs.amount % 9;
+  if (code == Code::kSolarize) made.amount = knobs.amount;
+  if (code == Code::kBlur) made.amount = 0.01 + knobs.amount / 16.0;
+  return made;
+}
+
+// Replaces one number. A large size that is allowed would only take long.
+void make_wild(Operation& operation, Knobs knobs) {
+  using Double = std::numeric_limits<double>;
+  constexpr double kValues[] = {0,
+                                1e-300,
+                                1e-30,
+                                0.5,
+                                0.999999,
+                                1,
+                                2,
+                                255,
+                                256,
+                                65536,
+                                0x1p21,
+                                0x1p32,
+                                0x1p53,
+                                0x1p64,
+                                1e30,
+                                Double::max(),
+                                Double::infinity(),
+                                Double::quiet_NaN()};
+  const double value = kValues[knobs.wild_value / 2 % std::size(kValues)];
+  const size_t at = knobs.wild_place % (sizeof operation / sizeof value) * sizeof value;
+  store(reinterpret_cast<uint8_t*>(&operation) + at, knobs.wild_value % 2 ? -value : value);
+  for (double& side : operation.size) side = side > 256 && side <= 0x1p21 ? 256 : side;
+}
+
+// Both forms give the same bytes. Only a list with a wild number may be refused.
+void check_operations(Choices choices, View content) {
+  const size_t count = std::min<size_t>(content.size / sizeof(Knobs), 1 + choices.left % 6);
+  if (!count) return;
+  Picture picture(1 + choices.width % 70, 1 + choices.height % 40, choices.channels % 2 ? 3 : 1);
+  const Image image = picture.image;
+  for (size_t at = 0; at < picture.samples.size(); ++at)
+    picture.samples[at] = content.data[at % content.size] | choices.top * (choices.right > 200);
+  Operation::Pair size{1.0 * image.width, 1.0 * image.height};
+  std::vector<Operation> operations;
+  bool wild = false;
+  for (size_t i = 0; i < count; ++i) {
+    const auto knobs = load<Knobs>(content.data + i * sizeof(Knobs));
+    const auto code = static_cast<Code>(knobs.code % (static_cast<int>(Code::kEraseOutput) + 1));
+    operations.push_back(plausible(knobs, i ? code : Code::kWindow, size));
+    if (choices.mirrored % 2 && knobs.wild_place < 128)
+      make_wild(operations[i], knobs), wild = true;
+  }
+  // A rectangle that is erased last must fit the last size.
+  for (const Operation& each : operations) {
+    wild |= each.code == static_cast<int>(Code::kEraseOutput) &&
+            (each.corner[0] + each.size[0] > size[0] || each.corner[1] + each.size[1] > size[1]);
+  }
+  const PixelFormat format{
+      choices.margins % 2 == 1, choices.margins % 4 > 1, {9, 99, 199}, {1, 0.1f, 3}};
+  const auto result = [&](Instructions instructions) {
+    Buffer out(static_cast<size_t>(size[0] * size[1]) * image.channels * (format.floats ? 4 : 1));
+    const Source source{image.width, image.height, image.channels,
+                        [&](Region region) -> ConstImage { return image.part(region); }};
+    try {
+      Transformer(instructions).run(source, operations, format, out.data(), out.size());
+    } catch (const std::invalid_argument&) {
+      expect(wild), out.clear();
+    }
+    return out;
+  };
+  expect(result(kBest) == result(kPortable));
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size < sizeof(Choices)) return 0;
   const auto choices = load<Choices>(data);
-  constexpr void (*kChecks[])(Choices, View) = {check_jpeg,   check_png,     check_inflate,
-                                                check_resize, check_outline, check_likeness};
+  constexpr void (*kChecks[])(Choices, View) = {check_jpeg,      check_png,     check_inflate,
+                                                check_resize,    check_outline, check_likeness,
+                                                check_operations};
   kChecks[choices.kernel % std::size(kChecks)](choices,
                                                {data + sizeof choices, size - sizeof choices});
   return 0;

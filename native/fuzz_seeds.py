@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-JPEG, PNG, INFLATE, RESIZE, OUTLINE, LIKENESS = range(6)
+JPEG, PNG, INFLATE, RESIZE, OUTLINE, LIKENESS, OPERATIONS = range(7)
 generator = random.Random(0)
 
 
@@ -98,6 +98,8 @@ def seeds() -> Iterator[tuple[int, bytes]]:
         yield RESIZE, bytes([size // 50, *generator.choices([0, 255], k=size)])
         yield OUTLINE, generator.randbytes(size // 10 + 6)
         yield LIKENESS, generator.randbytes(size)
+    for _ in range(60):
+        yield OPERATIONS, generator.randbytes(110)
 
 
 if __name__ == "__main__":
