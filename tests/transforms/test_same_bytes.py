@@ -133,5 +133,4 @@ def test_fused_steps_give_what_they_give_apart(small, seed):
     scales = steps.count("interpolation")
     assert abs(fused - apart).max() <= min(scales, 2), steps
     assert (fused != apart).mean() < 0.01, steps
-    known = ~np.isnan(wanted)
-    np.testing.assert_allclose(back[known], wanted[known], atol=1e-9)
+    np.testing.assert_allclose(back, wanted, atol=1e-9, equal_nan=False)
