@@ -6,6 +6,7 @@ once. Pairs of rows hold x and y, or a width and a height. `native/transform.hpp
 
 from collections.abc import Iterator
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -91,6 +92,31 @@ def for_smaller_picture(operations: Floats, shrink: int) -> Floats:
         np.ceil(first[_ROWS["high"]]),
     )
     return operations
+
+
+class Planned(NamedTuple):
+    """The operations on N pictures, with their [2, N] sizes before and after."""
+
+    operations: Floats
+    sizes: Floats
+    results: Floats
+
+
+def in_step(second: Planned, main: Planned) -> Floats:
+    """Give a second picture the main one's view, where that is the same scene at another scale.
+
+    Its own operations count in its own pixels, so the same draws would crop another part.
+    """
+    products = second.sizes * main.sizes[::-1]  # Each side may have been rounded.
+    alike = abs(products[0] - products[1]) <= np.maximum(second.sizes, main.sizes).sum(axis=0)
+    alike &= (second.sizes != main.sizes).any(axis=0) & (second.results == main.results).all(axis=0)
+    if not alike.any():
+        return second.operations
+    first = (operations := main.operations.copy())[0]
+    for name, rounded in ("start", None), ("stop", None), ("low", np.floor), ("high", np.ceil):
+        scaled = first[_ROWS[name]] * second.sizes / main.sizes
+        first[_ROWS[name]] = rounded(scaled) if rounded else scaled
+    return np.where(alike, operations, second.operations)
 
 
 def moves_of(operations: Floats, picture: int, size: Size) -> Iterator[Move]:

@@ -45,8 +45,12 @@ def steps_of_views(
         )
     own = [list(flat_steps(view, f"view {number}")) for number, view in enumerate(views or [[]])]
     for steps in (shared + each for each in own):
-        if size is not None and steps[len(first) :]:
-            _refuse_second_size(steps[len(first)])
+        if size is None and fit in ("pad", "squash") and steps[len(first) :]:
+            raise UsageError(
+                f"fit={fit!r} needs a size=, and does nothing to the steps. Give both, or neither."
+            )
+        if (size is not None or fit == "random") and steps[len(first) :]:
+            _refuse_second_size("fit" if size is None else "size", steps[len(first)])
     return [shared + each for each in own]
 
 
@@ -102,9 +106,9 @@ def _is_list_of_lists(views: Any) -> bool:
     return lists and all(isinstance(view, list | tuple | Compose) for view in views)
 
 
-def _refuse_second_size(step: Step) -> None:
+def _refuse_second_size(option: str, step: Step) -> None:
     if isinstance(step.action, RandomResizedCrop | Resize) and not step.conditions:
         raise UsageError(
-            f"size= comes before all steps, so {step.title} would get pictures that are resized "
-            f"already. Leave out size=, since {step.title} sets the size."
+            f"{option}= comes before all steps, so {step.title} would get pictures that are "
+            f"resized already. Leave out {option}=, since {step.title} sets the size."
         )

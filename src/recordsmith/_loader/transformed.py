@@ -19,7 +19,7 @@ from recordsmith._dataset.records import Records, Rows, naming
 from recordsmith._errors import Error, Translating
 from recordsmith._imaging import BadPicture, decode
 from recordsmith._imaging.geometry import Floats, Size
-from recordsmith._imaging.operations import moves_of
+from recordsmith._imaging.operations import Planned, in_step, moves_of
 from recordsmith._imaging.pixels import Pixels
 from recordsmith._imaging.transform import BadRowError, Originals, PixelFormat, Target
 from recordsmith._imaging.warp import compose
@@ -248,9 +248,13 @@ class TransformedBatch:
             with _under(key):
                 program = stage.plan(originals[key].sizes, piece.draws)
                 operations = program.finished()
+            own = Planned(operations, originals[key].sizes, program.sizes)
             if key == main:
+                leading = own
                 backward = view.backward[..., piece.at : piece.at + len(piece)]
                 backward[...] = compose(backward, program.backward) if number else program.backward
+            else:
+                operations = in_step(own, leading)
             if stage.function:
                 apart = Target.apart(operations, program.sizes, form.channels)
                 planned.targets[key], planned.results[key] = apart

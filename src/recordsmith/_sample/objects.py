@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from recordsmith._imaging import BadPicture
-from recordsmith._imaging.geometry import Box, Floats, Size
+from recordsmith._imaging.geometry import Floats, Size
 from recordsmith._imaging.masks import mask_numbers
 from recordsmith._imaging.pixels import Pixels
 from recordsmith._imaging.warp import Move
@@ -86,7 +86,7 @@ class CutMask:
         return zeros
 
 
-@dataclass
+@dataclass(slots=True)
 class Objects:
     """N objects, with a row for each in every array. Places are in the picture's pixels."""
 
@@ -132,6 +132,10 @@ class Objects:
 
     def __getitem__(self, rows: slice | Sequence[int] | NDArray[Any]) -> Self:
         """Select objects by a slice, by their rows, or by a flag for each."""
+        if not isinstance(rows, slice):
+            if np.ndim(rows) != 1:
+                raise TypeError("objects are selected by a slice, a list of rows or of flags")
+            rows = rows if len(rows) else slice(0)  # NumPy makes floats of an empty list.
         return replace(
             self,
             shown=self.shown[rows],
@@ -166,6 +170,15 @@ class Objects:
     def masks(self, masks: ArrayLike) -> None:
         self.source, self.moves = self.size, ()
         self.lists[MASK] = np.asarray(masks)
+
+    @property
+    def visibility(self) -> NDArray[Any] | None:
+        """[N, K]: 0 for a point that is not labelled, 1 if it is hidden and 2 if it is visible."""
+        return self.lists.get(POINT_VISIBILITY)
+
+    @visibility.setter
+    def visibility(self, visibility: ArrayLike) -> None:
+        self.lists[POINT_VISIBILITY] = np.asarray(visibility)
 
     @property
     def labelled(self) -> NDArray[np.bool_]:
@@ -222,7 +235,7 @@ class Objects:
         """Leave out the objects that are cropped away, and decode and move the others' masks.
 
         The box and the area of an object that was cut or turned become those of its mask. An object
-        whose stored mask is empty goes by its box.
+        whose stored mask is empty goes by its box. One that only shrinks to nothing keeps a pixel.
         """
         own = self if self.shown.all() else self[self.shown > 0]
         if MASK not in own.lists:
@@ -234,23 +247,37 @@ class Objects:
         for row in range(len(own)):
             stored = own._unmoved_mask(row)
             mask = masks[row] = CutMask.of(own._moved_mask(stored))
-            if not mask.pixels.size:
-                kept[row] = not (cropped and stored.any())
+            if not mask.pixels.size and stored.any():
+                kept[row] = not cropped
+                masks[row] = mask if cropped else own._last_pixel(stored)
+            elif not mask.pixels.size:
+                continue
             elif turned or own.shown[row] < 1:
-                fitted._fit(row, mask.box, int(np.count_nonzero(mask.pixels)))
+                fitted.fit(row, mask)
         fitted.lists[MASK], fitted.source, fitted.moves = masks, own.size, ()
         fitted.shown = np.ones(len(own))
         return fitted if kept.all() else fitted[kept]
+
+    def fit(self, row: int, mask: CutMask) -> None:
+        """Give one object the box and the area of its mask."""
+        if AREA in self.lists:
+            self.lists[AREA][row] = np.count_nonzero(mask.pixels)
+        if self.boxes is not None:  # An edge that rounds to the mask's keeps its fraction.
+            far = abs(self.boxes[row] - mask.box) > 0.501
+            self.boxes[row] = np.where(far, mask.box, self.boxes[row])
 
     def copy(self) -> Self:
         """Give the same objects in arrays of their own."""
         return self[np.arange(len(self))]
 
-    def _fit(self, row: int, box: Box, area: int) -> None:
-        if AREA in self.lists:
-            self.lists[AREA][row] = area
-        if self.boxes is not None:  # An edge that rounds to the mask's keeps its fraction.
-            self.boxes[row] = np.where(abs(self.boxes[row] - box) > 0.501, box, self.boxes[row])
+    def _last_pixel(self, stored: Pixels) -> CutMask:
+        """Give the one pixel in which the middle one of a mask's pixels ends up."""
+        places = np.argwhere(stored)
+        point = places[len(places) // 2, ::-1].astype(np.float64) + 0.5
+        for move in self.moves:
+            point = move.points(point)
+        x, y = map(int, point)
+        return CutMask((x, y, x + 1, y + 1), np.ones((1, 1), np.uint8))
 
     def _unmoved_mask(self, row: int) -> Pixels:
         if isinstance(mask := self.lists[MASK][row], CutMask):

@@ -33,7 +33,14 @@ class Sample:
         self.layout, self.record, self._main = layout, record, main
 
     def __getitem__(self, key: str) -> Any:
-        return self.pictures[key].array if key in self.pictures else self.record[key]
+        if key in self.pictures:
+            return self.pictures[key].array
+        if key not in self.record and self.layout.is_annotation(key):
+            raise Error(f"{key!r} is an annotation. Use sample.objects or sample.class_map.")
+        return self.record[key]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.pictures or key in self.record
 
     def __setitem__(self, key: str, pixels: NDArray[Any]) -> None:
         if key not in self.pictures:

@@ -1,0 +1,170 @@
+"""Steps on every kind of picture file, and on tiny pictures, which stay decoded between epochs."""
+
+import pickle
+
+import numpy as np
+import pytest
+from dataset.painted import PICTURE, foreign
+from dataset.samples import encoded, noise, plain
+from PIL import Image
+from transforms.shapes import TO_SOURCE
+
+import recordsmith as rs
+from recordsmith import transforms as T
+
+STEPS = [T.RandomCrop(16, padding=4), T.RandomHorizontalFlip(), T.ColorJitter(0.4)]
+FORMATS = [
+    {"format": "JPEG"},
+    {"format": "PNG"},
+    {"format": "JPEG", "progressive": True},
+    {"format": "JPEG", "mode": "L"},
+    {"format": "JPEG", "mode": "CMYK"},
+    {"format": "WEBP"},
+]
+
+
+def blacken(sample, rng):
+    """Pixels that are kept must not suffer from an edit in place."""
+    sample.image[rng.integers(len(sample.image))] = 0
+    return sample
+
+
+def tiny(folder, first=0, sizes=((20, 20),), formats=FORMATS[:1], damaged=None):
+    folder.mkdir(exist_ok=True)
+    files = [
+        encoded(noise(n, *sizes[n // 5 % len(sizes)]), **formats[n % len(formats)])
+        for n in range(first, first + 30)
+    ]
+    if damaged is not None:
+        files[damaged] = files[damaged][:-60]
+    return foreign(folder, [{PICTURE: file, "id": first + n} for n, file in enumerate(files)])
+
+
+def built(folder):
+    (source := folder / "source/cat").mkdir(parents=True)
+    for number in range(30):
+        Image.fromarray(noise(number, 20, 20)).save(source / f"{number}.jpg")
+    rs.build(rs.recipes.Images({"train": source.parent}), folder / "out", quiet=True)
+    return rs.open(folder / "out")
+
+
+def joined(folder):
+    tiny(folder / "a"), tiny(folder / "b", 100, [(24, 18)])
+    return rs.open([folder / name / "foreign.tfrecord" for name in "ab"])[5:]
+
+
+TINY = {
+    "foreign": tiny,
+    "built": built,
+    "slice": lambda folder: tiny(folder)[25:3:-2],
+    "rows": lambda folder: built(folder)[[3, 3, 29, 0, 7, 3, 8, 9, 11]],
+    "join": joined,
+    "sizes": lambda folder: tiny(folder, sizes=[(20, 24), (24, 20), (20, 24), (90, 90)]),
+    "formats": lambda folder: tiny(folder, formats=FORMATS),
+    "both": lambda folder: tiny(folder, sizes=[(40, 40), (40, 40), (30, 40)], formats=FORMATS),
+}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"transform": STEPS},
+        {"transform": [blacken, T.RandomResizedCrop(4)], "rank": 1, "world_size": 2},
+        {"views": [STEPS, [T.Resize((3, 3))]], "mean": 0.5, "std": 0.2},
+    ],
+    ids=["steps", "function", "views"],
+)
+@pytest.mark.parametrize("name", TINY)
+def test_later_epochs_are_those_of_a_fresh_loader(name, options, tmp_path):
+    data = TINY[name](tmp_path)
+    loader = rs.Loader(data, 4, shuffle=True, workers=3, **options)
+    next(iter(loader))
+    for epoch in range(3):
+        fresh = rs.Loader(data, 4, shuffle=True, workers=1, **options)
+        fresh.set_epoch(epoch)
+        expected = list(map(plain, fresh))
+        if epoch == 2:
+            assert list(map(plain, pickle.loads(pickle.dumps(loader)))) == expected
+        assert list(map(plain, loader)) == expected
+
+
+@pytest.mark.parametrize("formats", [FORMATS[:1], FORMATS], ids=["jpeg", "mixed"])
+def test_a_tiny_picture_is_the_same_beside_large_ones(formats, tmp_path):
+    sizes = [(40, 40)] * 5
+    among_tiny = tiny(tmp_path / "a", sizes=sizes, formats=formats)
+    among_large = tiny(tmp_path / "b", sizes=[(200, 200), *sizes], formats=formats)
+    loaders = [rs.Loader(own, 30, size=8, fit="random") for own in (among_tiny, among_large)]
+    for _ in range(3):
+        (one,), (other,) = loaders
+        assert np.array_equal(one[PICTURE][5:], other[PICTURE][5:])
+
+
+def test_a_batch_that_the_caller_changes_spoils_no_later_epoch(tmp_path):
+    data = built(tmp_path)
+    loader = rs.Loader(data, 8, transform=[T.CenterCrop(20)])
+    expected = list(map(plain, rs.Loader(data, 8, transform=[T.CenterCrop(20)])))
+    for _ in range(3):
+        batches = list(loader)
+        assert list(map(plain, batches)) == expected
+        for column in (own for batch in batches for own in batch.values()):
+            column[:] = column[::-1]
+
+
+@pytest.mark.parametrize("format", FORMATS[:2], ids=str)
+def test_a_damaged_tiny_picture_raises_in_every_epoch(format, tmp_path):
+    loader = rs.Loader(tiny(tmp_path, formats=[format], damaged=17), 4, transform=STEPS)
+    for _ in range(3):
+        given = []
+        with pytest.raises(rs.Error, match="record 17"):
+            given.extend(loader)
+        assert len(given) == 4
+
+
+def ramps(width, height):
+    rows, columns = np.indices((height, width), np.float32) + 0.5
+    return (np.dstack([columns / width, rows / height, 0 * rows + 0.5]) * 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize("damage", ["cut", "marker"])
+@pytest.mark.parametrize("more", [[], [blacken]])
+def test_a_foreign_jpeg_that_is_damaged_below_the_crop_raises(damage, more, tmp_path):
+    file = encoded(noise(0, 256, 256), "JPEG")
+    bad = file[:-900] if damage == "cut" else file[:-900] + b"\xff\xd9" + file[-898:]
+    data = foreign(tmp_path, [{PICTURE: file}, {PICTURE: bad}])
+    with pytest.raises(rs.Error, match="record 1"):
+        list(rs.Loader(data, 2, transform=[T.CenterCrop(16), *more]))
+
+
+SIZES = [(301, 203)] * 5 + [(3001, 2003)] * 2
+FIRST_STEPS = [
+    [T.RandomResizedCrop(40)],
+    [T.RandomResizedCrop(40, interpolation="nearest")],
+    [T.Resize(40, antialias=False), T.CenterCrop(40)],
+    [T.ScaleJitter((40, 40), (1, 2)), T.RandomCrop(24)],
+    [T.RandomCrop(40)],
+    [T.RandomCrop(40, 9, padding_mode="edge")],
+    [T.RandomVerticalFlip(), T.Resize((40, 40), "bicubic")],
+    [T.RandomQuarterTurn(), T.RandomCrop(40)],
+    [T.RandomAffine(30), T.CenterCrop(40)],
+    [T.PadToSize(320), T.CenterCrop(40)],
+    [T.GaussianBlur(3), T.CenterCrop(40)],
+    [lambda sample, rng: sample, T.RandomResizedCrop(40)],
+]
+
+
+@pytest.fixture(scope="module")
+def kinds(tmp_path_factory):
+    formats = [FORMATS[at] for at in (0, 1, 2, 4, 5, 0, 2)]
+    pairs = zip(SIZES, formats, strict=True)
+    records = [{PICTURE: encoded(ramps(*size), quality=95, **format)} for size, format in pairs]
+    return foreign(tmp_path_factory.mktemp("kinds"), records)
+
+
+@pytest.mark.parametrize("steps", FIRST_STEPS, ids=range(len(FIRST_STEPS)))
+def test_every_kind_of_file_shows_the_place_that_leads_back(kinds, steps):
+    """A pixel's red and green tell its place in the picture."""
+    (batch,) = rs.Loader(kinds, len(kinds), transform=steps)
+    for pixels, matrix, size in zip(batch[PICTURE], batch[TO_SOURCE], SIZES, strict=True):
+        centres = np.dstack(np.indices(pixels.shape[:2])[::-1]) + 0.5
+        expected = ((centres @ matrix[:, :2].T + matrix[:, 2]) / size).clip(0, 1) * 255
+        assert abs(pixels[..., :2] + 0.5 - expected).mean() < 1.5
