@@ -47,6 +47,13 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "only little-endian CPU
 #define RECORDSMITH_KEEP_LOOP
 #endif
 
+// The member of `struct stat` that has the time of the last change.
+#if defined(__APPLE__)
+#define RECORDSMITH_MODIFIED st_mtimespec
+#else
+#define RECORDSMITH_MODIFIED st_mtim
+#endif
+
 namespace recordsmith {
 
 // `highest_bit` and `lowest_bit` give a place from 0 to 63, and need a value that is not zero.

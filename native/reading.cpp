@@ -54,11 +54,7 @@ class File {
   bool open(const RecordSource& source) {
     struct stat status;
     if (!open(source.path) || fstat(descriptor_, &status) != 0) return false;
-#if defined(__APPLE__)
-    const timespec time = status.st_mtimespec;
-#else
-    const timespec time = status.st_mtim;
-#endif
+    const timespec time = status.RECORDSMITH_MODIFIED;
     return status.st_ino == source.inode &&
            time.tv_sec * uint64_t{1000000000} + time.tv_nsec == source.modified_ns;
   }
