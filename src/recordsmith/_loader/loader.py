@@ -184,6 +184,9 @@ class Loader:
 
     def _batches(self, share: Share, first: int) -> Iterator[Batch]:
         stream, plan = key(self._epochs.order.seed, "augmentation", share.epoch), self._transforming
+        transformed = None
+        if plan:
+            transformed = partial(TransformedBatch, plan, stream, share.records, Recycler())
         pipeline = Pipeline(
             share.records,
             share.sampler,
@@ -191,7 +194,7 @@ class Loader:
             self._workers or available_cores(),
             features=self._pictures,
             remembered=self._remembered,
-            transformed=plan and partial(TransformedBatch, plan, stream, share.records, Recycler()),
+            transformed=transformed,
         )
         batches = pipeline.batches(first)
         return map(self._with_way_back, batches) if self._pictures else batches
