@@ -51,7 +51,7 @@ def look(sample, rng):
 def random_step(random, scaling):
     """Choose any step that moves things. Only those of a `scaling` list resample the picture."""
     size = tuple(random.integers(60, 100, 2).tolist())
-    mode = str(random.choice(["constant", "edge", "reflect", "symmetric"]))
+    mode = str(random.choice(["constant", "edge"]))
     padding, smooth = (
         random.integers(0, 15, 4).tolist(),
         str(random.choice(["nearest", "bilinear"])),
@@ -158,7 +158,22 @@ def test_without_masks_a_box_holds_all_of_its_shape(seed, tmp_path):
                 assert margins.min() >= -0.501
 
 
-@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric"])
+@pytest.mark.parametrize("mode", ["reflect", "symmetric"])
+def test_mirrored_padding_is_ignored_in_a_class_map_and_refused_with_objects(
+    painted, mode, tmp_path
+):
+    steps = [T.RandomCrop(100, 20, padding_mode=mode), T.RandomQuarterTurn()]
+    with pytest.raises(rs.Error, match="copies of the objects that have no boxes"):
+        rs.Loader(painted, 12, transform=steps, unmoved=SECOND)
+    data = shapes(tmp_path, extras=True, without=[key for key in record(1) if "/object/" in key])
+    for each in one_by_one(rs.Loader(data, 12, transform=steps, unmoved=SECOND)):
+        assert_leads_back(each, 0)
+        classes, painted_classes = each[CLASS_MAP][..., 0], (each[PICTURE] > 147) @ (1, 2, 4)
+        assert np.array_equal(classes[classes != 255], painted_classes[classes != 255])
+        assert each[PICTURE].all()
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge"])
 def test_a_crop_of_the_padding_alone_has_no_annotations(painted, mode):
     step = T.RandomCrop(8, padding=60, padding_mode=mode)
     records = one_by_one(rs.Loader(painted, 12, transform=[step], unmoved=SECOND))

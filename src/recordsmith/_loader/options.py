@@ -13,6 +13,7 @@ from recordsmith._sample.layout import Layout
 from recordsmith._text import brief
 from recordsmith._transforms.places import (
     FitToSize,
+    RandomCrop,
     RandomHorizontalFlip,
     RandomResizedCrop,
     Resize,
@@ -20,6 +21,7 @@ from recordsmith._transforms.places import (
 from recordsmith._transforms.step import Transform
 from recordsmith._transforms.steps import Compose, Step, flat_steps
 
+_MIRRORING = ("reflect", "symmetric")
 _FITS = ("crop", "pad", "squash", "random")
 
 
@@ -51,6 +53,8 @@ def steps_of_views(
             )
         if (size is not None or fit == "random") and steps[len(first) :]:
             _refuse_second_size("fit" if size is None else "size", steps[len(first)])
+        if _is_for_objects(layout):
+            _refuse_mirrored_padding(steps)
     return [shared + each for each in own]
 
 
@@ -95,15 +99,28 @@ def _checked_size(value: Any) -> tuple[int, int] | None:
 
 
 def _default_fit(layout: Layout) -> Literal["crop", "pad"]:
-    """Keep every object in view, unless only the whole picture has a class, as in ImageNet."""
-    roles = layout.roles
-    classified = keys.LABEL in roles and keys.OBJECT_LABEL not in roles
-    return "pad" if layout.class_map or (layout.object_keys and not classified) else "crop"
+    """Keep all in view that has an annotation."""
+    return "pad" if layout.class_map or _is_for_objects(layout) else "crop"
+
+
+def _is_for_objects(layout: Layout) -> bool:
+    """Tell whether there are objects, unless only the whole picture has a class, as in ImageNet."""
+    classified = keys.LABEL in layout.roles and keys.OBJECT_LABEL not in layout.roles
+    return bool(layout.object_keys) and not classified
 
 
 def _is_list_of_lists(views: Any) -> bool:
     lists = isinstance(views, list | tuple) and len(views) > 0
     return lists and all(isinstance(view, list | tuple | Compose) for view in views)
+
+
+def _refuse_mirrored_padding(steps: Iterable[Step]) -> None:
+    for step, *_ in steps:
+        if isinstance(step, RandomCrop) and step._pads and step.padding_mode in _MIRRORING:
+            raise UsageError(
+                f"RandomCrop's padding_mode={step.padding_mode!r} would show copies of the objects "
+                "that have no boxes. Use 'constant' or 'edge'."
+            )
 
 
 def _refuse_second_size(option: str, step: Step) -> None:
