@@ -11,6 +11,7 @@ from transforms.shapes import TO_SOURCE
 
 import recordsmith as rs
 from recordsmith import transforms as T
+from recordsmith._dataset.stored import StoredRecords
 
 STEPS = [T.RandomCrop(16, padding=4), T.RandomHorizontalFlip(), T.ColorJitter(0.4)]
 FORMATS = [
@@ -97,6 +98,14 @@ def test_a_tiny_picture_is_the_same_beside_large_ones(formats, tmp_path):
     for _ in range(3):
         (one,), (other,) = loaders
         assert np.array_equal(one[PICTURE][5:], other[PICTURE][5:])
+
+
+@pytest.mark.parametrize("name", ["foreign", "built", "slice", "rows"])
+def test_tiny_pictures_are_read_in_the_first_epoch_alone(name, tmp_path, monkeypatch):
+    loader = rs.Loader(TINY[name](tmp_path), 4, transform=STEPS, shuffle=True)
+    first = len(list(loader))
+    monkeypatch.setattr(StoredRecords, "take", None)
+    assert len(list(loader)) == first
 
 
 def test_a_batch_that_the_caller_changes_spoils_no_later_epoch(tmp_path):

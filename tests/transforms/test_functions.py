@@ -83,7 +83,7 @@ def mirror(sample, rng, forget=None):
         sample.class_map = sample.class_map[:, ::-1]
     for key in {DEPTH, SECOND} - {forget}:
         if key in sample:
-            sample[key] = sample[key][:, ::-1]
+            sample[key][:] = sample[key][:, ::-1]
     if forget != "boxes":
         objects.boxes[:, [0, 2]] = width - objects.boxes[:, [2, 0]]
     if forget != "masks":
@@ -150,6 +150,22 @@ def test_a_crop_by_hand_drops_and_refits_objects_and_unlabels_points(painted):
 def test_what_is_left_behind_is_named(painted, function, part):
     with pytest.raises(rs.Error, match=rf"record \d+: the step {function.__name__} .*{part}"):
         batch_of(painted, FIRST, partial(function, forget=part), **BOTH)
+
+
+@pytest.mark.parametrize("recolours", [False, True])
+def test_a_crop_that_happens_to_begin_at_the_corner_is_no_error(recolours, tmp_path):
+    def corner(sample):
+        sample.image, sample.class_map = sample.image[:50, :50], sample.class_map[:50, :50]
+        if recolours:
+            sample.image //= 2
+            sample.objects.boxes -= 0
+            sample.objects.points -= 0
+
+    data = shapes(tmp_path, without=[MASK])
+    batch, before = batch_of(data, FIRST, editing(corner)), batch_of(data, FIRST)
+    for each, old in zip(one_by_one([batch]), one_by_one([before]), strict=True):
+        shown = boxes_of(old)[(boxes_of(old)[:, :2] < 50).all(axis=1)]
+        assert np.allclose(boxes_of(each), shown.clip(0, 50), atol=1e-4)
 
 
 def test_points_are_not_exchanged_without_their_visibility(painted):

@@ -43,6 +43,17 @@ class Outcome(NamedTuple):
     """The size or some annotation's place has changed, so nothing leads back to the source."""
 
 
+class _WatchedObjects(Objects):
+    """Objects that tell which of their arrays a function has not set, even to the same values."""
+
+    __slots__ = ("unset",)
+    unset: set[str]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        getattr(self, "unset", set()).discard(name)
+        super().__setattr__(name, value)
+
+
 def call(
     function: Function,
     generator: np.random.Generator,
@@ -55,17 +66,16 @@ def call(
     main, objects = next(iter(pictures)), before.objects or _no_objects(following, before.size)
     arrays = pictures | {key: values.copy() for key, values in before.maps.items()}
     if objects or before.class_map is not None:  # The old pixels are needed for a comparison.
-        arrays[main] = arrays[main].copy()
+        arrays |= {key: pixels.copy() for key, pixels in pictures.items()}
     sample = Sample(following.layout, _read_only(record), main)
     sample.pictures = {key: Raster(array, Feature(None), key) for key, array in arrays.items()}
     sample.objects = None if objects is None else _editable(objects)
     sample.class_map = None if before.class_map is None else before.class_map.copy()
-    given = (sample.objects.boxes, sample.objects.points) if sample.objects else (None, None)
     result = _returned(function, sample, generator)
     after = {key: _picture(result.pictures[key].value, arrays[key]) for key in pictures}
     size = _size(after[main])
-    if size != before.size and objects:
-        _require_new_places(result.objects, given, _editable(objects))
+    if size != before.size and objects and not _keeps_corner(after[main], pictures[main]):
+        _require_new_places(result.objects, _editable(objects))
     for key, old in pictures.items():
         if _size(old) == before.size:
             _map(f"sample[{key!r}]", after[key], size)
@@ -85,7 +95,7 @@ def call(
         and not _same(after[main], pictures[main])
     )
     if moved and shift > _FAR:
-        _require_all_moved(Outcome(after, new, moved), Outcome(pictures, before, False), arrays)
+        _require_all_moved(Outcome(after, new, moved), Outcome(pictures, before, False))
     if objects and new.objects:
         if (most := following.max_objects) and len(new.objects) > most:
             raise FunctionError(f"made {len(new.objects):,} objects, and max_objects is {most:,}")
@@ -121,7 +131,9 @@ def _no_objects(following: Following, size: Size) -> Objects | None:
 
 def _editable(objects: Objects) -> Objects:
     """Copy objects. A point that is not labelled becomes NaN, which no arithmetic makes a place."""
-    own = objects.copy()
+    copy = objects.copy()
+    own = _WatchedObjects(copy.source, copy.shown, copy.boxes, copy.points, copy.lists, copy.moves)
+    own.unset = {"boxes", "points"}
     if own.points is not None:
         labelled = own.labelled
         own.lists.setdefault(keys.POINT_VISIBILITY, _VISIBLE * labelled)
@@ -201,7 +213,7 @@ def _objects(given: object, before: Objects | None, size: Size) -> Objects | Non
     ):
         if old is None and new is not None:
             raise FunctionError(f"set objects.{name}, but the record has none")
-    own, count = replace(given, source=size, moves=(), lists=dict(given.lists)), len(given)
+    own, count = Objects(size, given.shown, None, None, dict(given.lists)), len(given)
     if before.boxes is not None:
         own.boxes = _numbers("boxes", given.boxes, (count, 4))
         if not (own.boxes[:, :2] <= own.boxes[:, 2:]).all() or np.isinf(own.boxes).any():
@@ -273,32 +285,32 @@ def _farthest_shift(objects: Objects | None, before: Objects | None) -> float:
     return float(distances.max(axis=2).min(axis=1).max())
 
 
-def _require_new_places(objects: Any, given: tuple[Any, Any], before: Objects) -> None:
-    """Refuse boxes or points that are still the `given` arrays, with their old values."""
-    for name, own, old in zip(
-        ("boxes", "points"), given, (before.boxes, before.points), strict=True
-    ):
-        stayed = old is not None and getattr(objects, name, None) is own
-        if (
-            stayed
-            and np.isfinite(own).any()
-            and np.array_equal(own, np.asarray(old), equal_nan=True)
-        ):
+def _require_new_places(objects: Any, before: Objects) -> None:
+    """Refuse boxes or points that a function has neither set nor changed."""
+    for name in "boxes", "points":
+        old, unset = getattr(before, name), name in getattr(objects, "unset", ())
+        placed = unset and old is not None and np.isfinite(old).any()
+        if placed and np.array_equal(getattr(objects, name), old, equal_nan=True):
             raise FunctionError(
                 f"changed the picture's size, but not objects.{name}. Set them, even if they stay."
             )
 
 
-def _require_all_moved(after: Outcome, before: Outcome, given: Mapping[str, NDArray[Any]]) -> None:
+def _keeps_corner(new: Pixels, old: Pixels) -> bool:
+    """Tell whether a picture was only cut or padded at its right and its bottom."""
+    shared = tuple(map(slice, np.minimum(new.shape, old.shape)))
+    return _same(new[shared], old[shared])
+
+
+def _require_all_moved(after: Outcome, before: Outcome) -> None:
     """Name what a function has left behind, which has moved the picture and its boxes."""
     new, old = after.annotations, before.annotations
     left = _unmoved_parts(new.objects, old.objects) if new.objects and old.objects else []
     if new.size == old.size:
         maps = {"class_map": (new.class_map, old.class_map)}
-        maps |= {f"sample[{key!r}]": (own, old.maps[key]) for key, own in new.maps.items()}
+        now, earlier = {**after.pictures, **new.maps}, {**before.pictures, **old.maps}
+        maps |= {f"sample[{key!r}]": (own, earlier[key]) for key, own in now.items()}
         left += [name for name, (own, was) in maps.items() if _same(own, was) and _is_uneven(was)]
-        others = list(after.pictures.items())[1:]
-        left += [f"sample[{key!r}]" for key, own in others if own is given[key]]
     if left:
         raise FunctionError(f"moved the picture, but not {' or '.join(left)}. Move all with it.")
 
