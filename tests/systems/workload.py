@@ -47,7 +47,11 @@ LOADERS = {
 }
 for name, kind in itertools.product(["images", "png", "detection", "segmentation"], LOADERS):
     records = rs.open(out / name, split="train")
-    loader = rs.Loader(records, 8, shuffle=True, mean=0.5, std=0.25, **LOADERS[kind])
+    options = LOADERS[kind]
+    if (name, kind) == ("detection", "steps"):  # Mirrored padding would copy the objects.
+        steps = [step for step in EVERY_STEP if "reflect" not in repr(step)]
+        options = options | {"views": [steps] * 3}
+    loader = rs.Loader(records, 8, shuffle=True, mean=0.5, std=0.25, **options)
     for number, batch in enumerate(loader):
         for key, column in batch.items():
             for view, values in enumerate(column if isinstance(column, list) else [column]):

@@ -159,8 +159,6 @@ def _returned(function: Function, sample: Sample, generator: np.random.Generator
 
 
 def _picture(pixels: Any, given: Pixels) -> Pixels:
-    if pixels is given:
-        return given
     channels = given.shape[2]
     if not isinstance(pixels, np.ndarray) or pixels.dtype != np.uint8:
         raise FunctionError(
@@ -172,7 +170,8 @@ def _picture(pixels: Any, given: Pixels) -> Pixels:
             f"gave a picture the shape {pixels.shape}, but its batch has "
             f"(height, width, {channels})"
         )
-    return np.array(np.atleast_3d(pixels), order="C")  # The function may fill its array again.
+    # The function may fill an array of its own again in its next call.
+    return np.array(np.atleast_3d(pixels), order="C", copy=pixels is not given or None)
 
 
 def _map(name: str, values: Any, size: Size) -> NDArray[Any]:
