@@ -186,7 +186,7 @@ def naming(records: Records, rows: Rows) -> Translating:
             raise Error(f"{where} is no Example; payloads() gives it as bytes") from None
         if isinstance(error, BadValueError):
             where = records.describe(int(rows[error.row]))
-            raise Error(f"{where}: cannot decode {error.key!r}: {error.reason}") from None
+            raise Error(f"{where}: cannot {error.doing} {error.key!r}: {error.reason}") from None
 
     return Translating(translate)
 

@@ -6,6 +6,7 @@ from itertools import chain
 from types import SimpleNamespace
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from recordsmith._arrays import Recycler
@@ -29,7 +30,6 @@ from recordsmith._sample.keys import TO_SOURCE
 from recordsmith._sample.schema import Schema
 from recordsmith._storage.system import available_cores
 from recordsmith._text import counted
-from recordsmith._transforms.program import IDENTITY
 from recordsmith._transforms.steps import Steps, stages_of
 
 
@@ -194,22 +194,24 @@ class Loader:
             self._workers or available_cores(),
             features=self._pictures,
             remembered=self._remembered,
+            joins_batches=self._epochs.batch_size > 1
+            and not (plan and (plan.listed or plan.has_functions)),
             transformed=transformed,
         )
         batches = pipeline.batches(first)
         return map(self._with_way_back, batches) if self._pictures else batches
 
     def _with_way_back(self, batch: Batch) -> Batch:
-        """Make the matrices, which so far are [2, 3, B] and end at the stored pixels, lead on."""
-        count, stored = (
-            len(batch[next(iter(self._pictures))]),
-            stored_to_source(batch, self._layout),
-        )
+        """Make the matrices, which so far end at the stored pixels, lead on to the source's."""
+        stored = stored_to_source(batch, self._layout)
 
         def to_source(backward: Floats) -> Floats:
-            whole = backward if stored is None else compose(stored.transpose(1, 2, 0), backward)
-            return whole.transpose(2, 0, 1).copy()
+            if stored is not None:
+                whole = compose(stored.transpose(1, 2, 0), backward.transpose(1, 2, 0))
+                backward = whole.transpose(2, 0, 1)
+            return backward.copy()
 
-        own = batch[TO_SOURCE] if self._transforming else IDENTITY.repeat(count, axis=2)
+        count = len(batch[next(iter(self._pictures))])
+        own = batch[TO_SOURCE] if self._transforming else np.tile(np.eye(2, 3), (count, 1, 1))
         batch[TO_SOURCE] = list(map(to_source, own)) if isinstance(own, list) else to_source(own)
         return batch

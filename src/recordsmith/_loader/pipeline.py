@@ -5,11 +5,11 @@ What a batch holds is settled before any worker sees it, so it never depends on 
 
 import math
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, islice, repeat
-from typing import TypeVar
+from itertools import accumulate, chain, islice, pairwise, repeat, takewhile
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -32,6 +32,7 @@ _Content = TypeVar("_Content", Spans, Spans | Batch)
 _AHEAD_BYTES = 64 << 20
 """Batches are begun until those that wait for the caller take so much, or more for many workers."""
 _WORKERS_A_READER = 8
+_MOST_TOGETHER = 16
 _READS = 4
 """A shuffle's window of large records is read in at least so many parts."""
 _RUN_BYTES = 4 << 20
@@ -68,6 +69,21 @@ class BatchSizes:
         return full * self.size + sum(self.last[: batch - full])
 
 
+class _Begun(NamedTuple):
+    """A batch that is under way, or several that are made as one and have these `sizes`."""
+
+    batch: PendingBatch | ReadyBatch
+    sizes: Sequence[int] = ()
+
+    def finished(self) -> Iterator[Batch]:
+        if len(self.sizes) < 2:
+            yield self.batch.finished()
+            return
+        columns = self.batch.finished()
+        for start, stop in pairwise(accumulate(self.sizes, initial=0)):
+            yield {key: column[start:stop] for key, column in columns.items()}
+
+
 @dataclass(frozen=True)
 class Pipeline:
     """One pass over some records, whose pictures are decoded on threads."""
@@ -81,6 +97,8 @@ class Pipeline:
     features: Schema = field(default_factory=dict)
     """Features that take the place of the schema's own."""
     remembered: Remembered | None = None
+    joins_batches: bool = False
+    """Several batches from memory may be made as one, and cut apart."""
     transformed: Callable[[int], TransformedBatch] | None = None
     """Makes a loader's own part of a batch of so many records."""
 
@@ -91,22 +109,25 @@ class Pipeline:
     def _finished(self, first: int) -> Iterator[Batch]:
         workers, least = Workers(self.workers), 1 / (4 + 2 * self.workers)
         readers = Workers(2 + self.workers // _WORKERS_A_READER, "recordsmith-fetch")
-        begun = self._pending(first, workers, readers)
+        sampler = replace(self.sampler, skip=self.sizes.records_before(first))
+        if self.remembered and all(map(self.remembered.has, sampler.rows(self.records))):
+            begun = self._recalled(self.remembered, sampler, first, workers)
+        else:
+            begun = self._pending(sampler, first, workers, readers)
         if self.ahead:
             room = _AHEAD_BYTES * max(self.workers / _WORKERS_A_READER, 1)
-            begun = on_a_thread(begun, lambda batch: max(batch.bytes / room, least))
+            begun = on_a_thread(begun, lambda each: max(each.batch.bytes / room, least))
         try:
-            for batch in begun:
-                yield batch.finished()
+            for each in begun:
+                yield from each.finished()
         finally:
             workers.stop()  # First, since the reading thread may be waiting for them.
             readers.stop()
             begun.close()
 
     def _pending(
-        self, first: int, workers: Workers, readers: Workers
-    ) -> Generator[PendingBatch | ReadyBatch, None, None]:
-        sampler = replace(self.sampler, skip=self.sizes.records_before(first))
+        self, sampler: Sampler, first: int, workers: Workers, readers: Workers
+    ) -> Generator[_Begun, None, None]:
         capacities, backlog = self.sizes.starting_at(first), Backlog(workers)
         batch = None
         pieces = cut(self._parts(sampler, first, workers, readers), self.sizes.starting_at(first))
@@ -114,20 +135,36 @@ class Pipeline:
             if not batch:
                 capacity = next(capacities)
                 if completes and not isinstance(content, Spans) and not self.transformed:
-                    yield ReadyBatch(content, total_size(content))
+                    yield _Begun(ReadyBatch(content, total_size(content)))
                     continue
-                transformed = self.transformed(capacity) if self.transformed else None
-                batch = PendingBatch(self.records, capacity, self.features, transformed, backlog)
+                batch = self._empty_batch(capacity, backlog)
             try:
                 batch.add(rows, content)
             except Exception:
                 batch.wait()  # An earlier record's error comes first.
                 raise
             if completes:
-                yield batch
+                yield _Begun(batch)
                 batch = None
         if batch and not self.sizes.drop_remainder:
-            yield batch
+            yield _Begun(batch)
+
+    def _recalled(
+        self, remembered: Remembered, sampler: Sampler, first: int, workers: Workers
+    ) -> Generator[_Begun, None, None]:
+        """Make batches from memory. Making small ones as one saves handing the GIL over."""
+        sizes, backlog, together = self.sizes.starting_at(first), Backlog(workers), 1
+        rows = _Numbers(sampler.rows(self.records))
+        while own := list(islice(sizes, together)):
+            batch, numbers = self._empty_batch(sum(own), backlog), rows.take(sum(own))
+            batch.add(numbers, remembered.recall(numbers))
+            if self.joins_batches:
+                together = max(min(_RUN_BYTES * len(own) // batch.bytes, _MOST_TOGETHER), 1)
+            yield _Begun(batch, own)
+
+    def _empty_batch(self, capacity: int, backlog: Backlog) -> PendingBatch:
+        transformed = self.transformed(capacity) if self.transformed else None
+        return PendingBatch(self.records, capacity, self.features, transformed, backlog)
 
     def _parts(
         self, sampler: Sampler, first: int, workers: Workers, readers: Workers
@@ -141,14 +178,17 @@ class Pipeline:
             return _in_turn(
                 ((rows, partial(make, rows)) for rows in sampler.rows(records)), workers
             )
-        if self.remembered:
-            return self._remembering(self.remembered, sampler, workers)
+        if memory := self.remembered:
+            length = _run_length(memory.schema, self.sizes.size) or self.sizes.size
+            read = cut(sampler.read(records, bulk=True), repeat(length))
+            jobs = ((rows, partial(_decoded_and_kept, memory, rows, own)) for rows, own, _ in read)
+            return _in_turn(jobs, workers)
         if self.ahead and sampler.seed is not None and records.granularity()[0] == 1:
             # Large records are read singly, which is more than one thread can do for many workers.
             lengths = _read_lengths(self.sizes.starting_at(first), records.granularity()[1])
-            reads = _regrouped(sampler.rows(records), lengths)
-            jobs = ((rows, partial(records.take, rows)) for rows in reads)
-            return _in_turn(jobs, readers, readers.count)
+            numbers = takewhile(len, map(_Numbers(sampler.rows(records)).take, lengths))
+            reads = ((rows, partial(records.take, rows)) for rows in numbers)
+            return _in_turn(reads, readers, readers.count)
         parts = sampler.read(records, bulk=True)
         if self.transformed or not (length := _run_length(schema, self.sizes.size)):
             return parts
@@ -157,24 +197,6 @@ class Pipeline:
             for rows, payloads, _ in cut(parts, repeat(length))
         )
         return _in_turn(runs, workers)
-
-    def _remembering(
-        self, remembered: Remembered, sampler: Sampler, workers: Workers
-    ) -> Iterator[tuple[Rows, Spans | Batch]]:
-        """Yield columns from memory if all are there, and otherwise read them and keep them."""
-
-        def decoded(rows: Ints, payloads: Spans) -> Spans | Batch:
-            remembered.keep(rows, content := _decoded_if_regular(remembered.schema, payloads))
-            return content
-
-        length = _run_length(remembered.schema, self.sizes.size) or self.sizes.size
-        if all(map(remembered.has, sampler.rows(self.records))):
-            runs = _regrouped(sampler.rows(self.records), repeat(length))
-            return ((rows, remembered.recall(rows)) for rows in runs)
-        parts = cut(sampler.read(self.records, bulk=True), repeat(length))
-        return _in_turn(
-            ((rows, partial(decoded, np.asarray(rows), own)) for rows, own, _ in parts), workers
-        )
 
 
 def plain_batches(
@@ -221,16 +243,17 @@ def _read_lengths(sizes: Iterator[int], window: int) -> Iterator[int]:
             yield from ((size + part) // parts for part in range(parts))
 
 
-def _regrouped(arrays: Iterator[Ints], lengths: Iterator[int]) -> Iterator[Ints]:
-    """Yield the same numbers in arrays of these lengths, as far as they reach."""
-    held = np.empty(0, np.int64)
-    for length in lengths:
-        while len(held) < length and (more := next(arrays, None)) is not None:
-            held = np.concatenate([held, more])
-        if not len(held):
-            return
-        yield held[:length]
-        held = held[length:]
+class _Numbers:
+    """Hands out the numbers of some arrays, any count at a time."""
+
+    def __init__(self, arrays: Iterator[Ints]) -> None:
+        self._arrays, self._held = arrays, np.empty(0, np.int64)
+
+    def take(self, count: int) -> Ints:
+        while len(self._held) < count and (more := next(self._arrays, None)) is not None:
+            self._held = np.concatenate([self._held, more])
+        taken, self._held = self._held[:count], self._held[count:]
+        return taken
 
 
 def _in_turn(
@@ -269,6 +292,15 @@ def _run_length(schema: Schema | None, batch_size: int) -> int:
     )
     batches = _RUN_BYTES // (batch_size * (record_bytes + 100))
     return batches * batch_size if batches > 1 else 0
+
+
+def _decoded_and_kept(remembered: Remembered, rows: Rows, payloads: Spans) -> Spans | Batch:
+    """Decode only those records that are not in memory. With many ranks, few epochs have all."""
+    if len(missing := remembered.missing(rows := np.asarray(rows))):
+        content = _decoded_if_regular(remembered.schema, payloads[missing])
+        if isinstance(content, Spans) or not remembered.keep(rows[missing], content):
+            return payloads
+    return remembered.recall(rows)
 
 
 def _decoded_if_regular(schema: Schema, payloads: Spans) -> Spans | Batch:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from recordsmith._arrays import Ints, Spans
+from recordsmith._arrays import Ints
 from recordsmith._dataset.records import Records, underlying
 from recordsmith._dataset.stored import StoredRecords
 from recordsmith._imaging.masks import size_of
@@ -66,21 +66,32 @@ class Remembered:
     def has(self, rows: Ints) -> bool:
         return bool(self._known[rows].all())
 
+    def missing(self, rows: Ints) -> Ints:
+        """Give the places among `rows` of the records that are not here."""
+        return np.flatnonzero(~self._known[rows])
+
     def recall(self, rows: Ints) -> Batch:
         copies = ((key, column.take(rows, axis=0)) for key, column in self._columns.items())
         return {key: own.tolist() if own.dtype.hasobject else own for key, own in copies}
 
-    def keep(self, rows: Ints, content: Spans | Batch) -> None:
-        """Copy these records' columns, unless they could not be decoded as the schema says."""
-        if isinstance(content, Spans) or not all(map(_is_plain, content.values())):
-            return
+    def keep(self, rows: Ints, content: Batch) -> bool:
+        """Copy these records' columns, unless some are irregular."""
+        if not all(map(_is_plain, content.values())):
+            return False
         for key, values in content.items():
-            own = np.array(values, object) if isinstance(values, list) else values
+            own = _shared(values) if isinstance(values, list) else values
             if key not in self._columns:  # Several threads may come here, and the first one counts.
                 shape = len(self._known), *own.shape[1:]
                 self._columns.setdefault(key, np.empty(shape, own.dtype))
             self._columns[key][rows] = own
         self._known[rows] = True
+        return True
+
+
+def _shared(strings: list[bytes]) -> NDArray[Any]:
+    """Hold each distinct string once, so that classes' names stay in the processor's cache."""
+    distinct: dict[bytes, bytes] = {}
+    return np.array([distinct.setdefault(each, each) for each in strings], object)
 
 
 def _is_plain(column: Any) -> bool:

@@ -60,6 +60,10 @@ class Transforming:
     def main(self) -> str:
         return next(iter(self.pictures))
 
+    @property
+    def has_functions(self) -> bool:
+        return any(stages[1:] for stages in self.views)
+
 
 @dataclass(frozen=True)
 class _Piece:
@@ -132,9 +136,9 @@ class _PictureColumn:
             own, first = (_shown(size) for size in (self.sizes[:, other.argmax()], planned[:, 0]))
             reason = (
                 f"its {own} pixels do not fit in one array with its batch's {first}. Give the "
-                "loader a size=, or end its steps with one that sets the size, such as CenterCrop."
+                "loader a size= or, if it has steps, end them with one such as CenterCrop."
             )
-            raise BadValueError(int(other.argmax()), key, reason)
+            raise BadValueError(int(other.argmax()), key, reason, "batch")
 
 
 @dataclass
@@ -182,7 +186,7 @@ class TransformedBatch:
                 yield from self._work(at, count, values, annotated, dict(content))
                 break
             except BadValueError as error:  # The records before it may have errors of their own.
-                count, failure = error.row, (error.row, error.key, error.reason)
+                count, failure = error.row, (error.row, error.key, error.reason, error.doing)
         if failure:
             with naming(self._records, rows):
                 raise BadValueError(*failure)
@@ -199,7 +203,7 @@ class TransformedBatch:
             size = _size_at(view.columns[self._plan.main].sizes, 0)
             following = self._plan.following
             own |= following.columns(self._records, rows, self._keys, view.annotations, size)
-            made.append(own | {TO_SOURCE: view.backward[..., :count]})
+            made.append(own | {TO_SOURCE: view.backward.transpose(2, 0, 1)[:count]})
         return (
             {key: [own[key] for own in made] for key in made[0]} if self._plan.listed else made[0]
         )
@@ -214,7 +218,7 @@ class TransformedBatch:
         draws = Draws(self._stream, self._rows[at : at + count])
         piece = _Piece(at, draws, originals, annotated, others)
         stored = sum(int(each.data.lengths.sum()) for each in originals.values())
-        if any(stages[1:] for stages in plan.views):
+        if plan.has_functions:
             decoded = count * self._likely_bytes(piece.part(slice(0, 1)))
             return divided(partial(self._plan_and_run, piece), count, stored, decoded, _MOST_CALLS)
         if not (planned := self._first_stages(piece)):
@@ -245,7 +249,7 @@ class TransformedBatch:
         stage, main = view.stages[number], self._plan.main
         planned = _PlannedStage(originals[main].sizes, {}, {})
         for key, form in self._plan.pictures.items():
-            with _under(key):
+            with _under(key, "transform"):
                 program = stage.plan(originals[key].sizes, piece.draws)
                 operations = program.finished()
             own = Planned(operations, originals[key].sizes, program.sizes)
@@ -366,12 +370,12 @@ class TransformedBatch:
         return Translating(translate)
 
 
-def _under(key: str) -> Translating:
+def _under(key: str, doing: str = "decode") -> Translating:
     """Turn a fault of one of some pictures into one of its row and this key."""
 
     def translate(error: Exception) -> None:
         if isinstance(error, BadRowError):
-            raise BadValueError(error.row, key, error.reason) from None
+            raise BadValueError(error.row, key, error.reason, doing) from None
 
     return Translating(translate)
 

@@ -123,8 +123,8 @@ _UNKNOWN = Feature(None, (None,), optional=True)
 class BadValueError(Exception):
     """The value under `key`, at `row` of the batch, is not what the schema says."""
 
-    def __init__(self, row: int, key: str, reason: str) -> None:
-        self.row, self.key, self.reason = row, key, reason
+    def __init__(self, row: int, key: str, reason: str, doing: str = "decode") -> None:
+        self.row, self.key, self.reason, self.doing = row, key, reason, doing
 
 
 def to_columns(
