@@ -120,7 +120,7 @@ class Recycler:
         memory = memory if len(memory) == size else aligned((size,), np.uint8)
         # NumPy makes every view refer to `whole`, since what that is made from is no array.
         whole = np.frombuffer(memory.data, dtype)
-        weakref.finalize(whole, _give_back, weakref.ref(self._spares), memory)
+        weakref.finalize(whole, _give_back, weakref.ref(self._spares), memory).atexit = False
         return whole.reshape(shape)
 
 

@@ -1,6 +1,7 @@
 """Steps on every kind of picture file, and on tiny pictures, which stay decoded between epochs."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -142,6 +143,50 @@ def test_a_foreign_jpeg_that_is_damaged_below_the_crop_raises(damage, more, tmp_
     data = foreign(tmp_path, [{PICTURE: file}, {PICTURE: bad}])
     with pytest.raises(rs.Error, match="record 1"):
         list(rs.Loader(data, 2, transform=[T.CenterCrop(16), *more]))
+
+
+def test_a_jpeg_whose_build_read_only_the_header_is_checked_below_the_crop(tmp_path):
+    (source := tmp_path / "source/cat").mkdir(parents=True)
+    file = encoded(noise(0, 256, 256), "JPEG")
+    (source / "short.jpg").write_bytes(file[:-900] + b"\xff\xd9")
+    recipe = rs.recipes.Images({"train": source.parent}, check="header")
+    rs.build(recipe, tmp_path / "out", quiet=True)
+    with pytest.raises(rs.Error, match="record 0"):
+        list(rs.Loader(rs.open(tmp_path / "out"), 1, transform=[T.CenterCrop(16)]))
+
+
+def test_tiny_arrays_with_no_steps_come_in_every_epoch(tmp_path):
+    arrays = np.stack([noise(number, 8, 8) for number in range(10)])
+    recipe = rs.recipes.Custom({"train": list(arrays)}, lambda own: {"pixels": own})
+    rs.build(recipe, tmp_path / "out", quiet=True)
+    loader = rs.Loader(rs.open(tmp_path / "out"), 4, picture="pixels")
+    for _ in range(3):
+        assert np.array_equal(np.concatenate([batch["pixels"] for batch in loader]), arrays)
+
+
+def test_tiny_pictures_that_end_with_several_sizes_raise_in_every_epoch(tmp_path):
+    loader = rs.Loader(tiny(tmp_path), 30, transform=[T.ScaleJitter((20, 20))])
+    for _ in range(2):
+        with pytest.raises(rs.Error, match="one array"):
+            list(loader)
+
+
+def test_a_view_of_several_sizes_raises_beside_one_with_a_function(tmp_path):
+    data = tiny(tmp_path, sizes=[(20, 20), (30, 30)])[4:6]
+    with pytest.raises(rs.Error, match=r"record 5.*one array"):
+        list(rs.Loader(data, 2, views=[[blacken, T.Resize((8, 8))], []]))
+
+
+def test_a_function_is_not_given_many_huge_pictures_at_once(tmp_path):
+    file = encoded(np.zeros((2500, 2500, 3), np.uint8), "PNG")
+    data = foreign(tmp_path, [{PICTURE: file}] * 8)
+    loader = rs.Loader(data, 8, transform=[blacken, T.CenterCrop(8)], workers=1)
+    tracemalloc.start()
+    try:
+        list(loader)
+        assert tracemalloc.get_traced_memory()[1] < 6 * 2500 * 2500 * 3
+    finally:
+        tracemalloc.stop()
 
 
 SIZES = [(301, 203)] * 5 + [(3001, 2003)] * 2

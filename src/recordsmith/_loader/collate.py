@@ -82,6 +82,7 @@ class PendingBatch:
             if not (column := self._keys[key]):
                 column = self._keys[key] = UnchangedPictures(key, pictures[key], self._capacity)
             self._decode(column, rows, content.pop(key))
+        self.bytes += sum(own.nbytes for own in content.values() if isinstance(own, np.ndarray))
         self._pieces.append((len(rows), content))
         self._count += len(rows)
 

@@ -159,7 +159,8 @@ class Pipeline:
             batch, numbers = self._empty_batch(sum(own), backlog), rows.take(sum(own))
             batch.add(numbers, remembered.recall(numbers))
             if self.joins_batches:
-                together = max(min(_RUN_BYTES * len(own) // batch.bytes, _MOST_TOGETHER), 1)
+                fitting = _RUN_BYTES * len(own) // max(batch.bytes, 1)
+                together = max(min(fitting, _MOST_TOGETHER), 1)
             yield _Begun(batch, own)
 
     def _empty_batch(self, capacity: int, backlog: Backlog) -> PendingBatch:

@@ -42,7 +42,8 @@ class Remembered:
             return None
         first, schema, size = layout.examples[0], dict(layout.schema), 0
         for key, feature in pictures.items():
-            if feature.encoding == "image" and (own := size_of(first.get(key))):
+            is_file = feature.encoding == "image"
+            if is_file and not feature.fixed and (own := size_of(first.get(key))):
                 feature = replace(feature, shape=(own[1], own[0], feature.shape[2] or 3))
             if math.prod(side or math.inf for side in feature.shape[:2]) > _MOST_PIXELS:
                 return None

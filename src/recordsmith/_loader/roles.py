@@ -20,7 +20,7 @@ from recordsmith._sample.schema import Feature, Schema
 from recordsmith._text import brief, counted, some
 
 _CHECKING = ("images", "detection", "segmentation", "imagenet")
-"""The recipes that store no picture file unchecked."""
+"""With `--check full`, these recipes store no picture file unchecked."""
 
 
 class PictureChooser:
@@ -114,7 +114,11 @@ def has_checked_pictures(records: Records, pictures: Iterable[str]) -> bool:
     whole = underlying(records)
     if not isinstance(whole, StoredRecords):
         return False
-    built = all(file.listed and file.listed.manifest.recipe in _CHECKING for file in whole.files)
+    manifests = (file.listed and file.listed.manifest for file in whole.files)
+    built = all(
+        each and each.recipe in _CHECKING and each.options.get("check") == "full"
+        for each in manifests
+    )
     return built and all((whole.schema or {})[key].encoding == "image" for key in pictures)
 
 

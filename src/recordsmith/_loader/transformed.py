@@ -19,6 +19,7 @@ from recordsmith._dataset.records import Records, Rows, naming
 from recordsmith._errors import Error, Translating
 from recordsmith._imaging import BadPicture, decode
 from recordsmith._imaging.geometry import Floats, Size
+from recordsmith._imaging.limits import SMALL_PIXELS
 from recordsmith._imaging.operations import Planned, in_step, moves_of
 from recordsmith._imaging.pixels import Pixels
 from recordsmith._imaging.transform import BadRowError, Originals, PixelFormat, Target
@@ -131,9 +132,10 @@ class _PictureColumn:
         return self.array[at : at + sizes.shape[1]]
 
     def require_one_size(self, key: str) -> None:
-        planned = self.sizes[:, self.sizes[0] > 0]
-        if (other := (self.sizes != planned[:, :1]).any(axis=0) & (self.sizes[0] > 0)).any():
-            own, first = (_shown(size) for size in (self.sizes[:, other.argmax()], planned[:, 0]))
+        planned = self.sizes[0] > 0
+        usual = self.sizes[:, planned.argmax()]
+        if (other := (self.sizes != usual[:, None]).any(axis=0) & planned).any():
+            own, first = _shown(self.sizes[:, other.argmax()]), _shown(usual)
             reason = (
                 f"its {own} pixels do not fit in one array with its batch's {first}. Give the "
                 "loader a size= or, if it has steps, end them with one such as CenterCrop."
@@ -270,6 +272,11 @@ class TransformedBatch:
 
     def _plan_and_run(self, whole: _Piece, rows: slice) -> None:
         piece = whole.part(rows)
+        pixels = sum(each.sizes.prod(axis=0).sum() for each in piece.originals.values())
+        if len(piece) > 1 and pixels > SMALL_PIXELS:  # A function may get them at their full size.
+            for row in range(rows.start, rows.stop):
+                self._plan_and_run(whole, slice(row, row + 1))
+            return
         with naming(self._records, piece.draws.rows):
             planned = self._first_stages(piece)
         if planned:

@@ -96,10 +96,13 @@ class SeekPoints:
         return np.searchsorted(self.flushes[:, 0], inflated, side="right")
 
     def offer(self, inflated: int, stored: int, state: Any) -> None:
-        if inflated >= (self.saved[-1][0] if self.saved else 0) + self.spacing:
-            self.saved.append((inflated, stored, state.copy()))
-            if len(self.saved) > self.most:
-                self.saved, self.spacing = self.saved[1::2], 2 * self.spacing
+        """Keep a state if it is due. Other threads may hold the list, so that is made anew."""
+        saved = self.saved
+        if inflated >= (saved[-1][0] if saved else 0) + self.spacing:
+            saved = [*saved, (inflated, stored, state.copy())]
+            if len(saved) > self.most:
+                saved, self.spacing = saved[1::2], 2 * self.spacing
+            self.saved = saved
 
 
 class Inflater:
@@ -127,11 +130,12 @@ class Inflater:
     def _jump_towards(self, start: int) -> None:
         if not (points := self._seek_points):
             return
+        saved = points.saved  # Another thread may thin the points out.
         if before := int(points.flushes_before(np.array([start]))[0]):
             inflated, stored = points.flushes[before - 1].tolist()
             state = zlib.decompressobj(-zlib.MAX_WBITS)
-        elif before := bisect_right(points.saved, start, key=lambda point: point[0]):
-            inflated, stored, state = points.saved[before - 1]
+        elif before := bisect_right(saved, start, key=lambda point: point[0]):
+            inflated, stored, state = saved[before - 1]
         if before and inflated > self._held_from + len(self._held):
             self._held, self._held_from = bytearray(), inflated
             self._input, self._stored, self._state = memoryview(b""), stored, state.copy()
