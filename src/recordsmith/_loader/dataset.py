@@ -17,8 +17,9 @@ from recordsmith._dataset.records import Part, Records, View, naming
 from recordsmith._dataset.selection import Splits, parse_split
 from recordsmith._dataset.stored import locate_for_reading, select_records
 from recordsmith._errors import Error, NoSuchRecordError, UsageError
+from recordsmith._loader.batching import BatchSizes, cut
 from recordsmith._loader.order import LONGEST_PEEK, Order, Sampler
-from recordsmith._loader.pipeline import BatchSizes, Pipeline, cut, plain_batches
+from recordsmith._loader.pipeline import Pipeline, plain_batches
 from recordsmith._sample.codecs import Batch, to_records
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.schema import Feature

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from recordsmith._dataset.records import Records
 from recordsmith._errors import Error, UsageError
+from recordsmith._loader.batching import BatchSizes
 from recordsmith._loader.order import (
     LONGEST_PEEK,
     EpochPosition,
@@ -15,7 +16,6 @@ from recordsmith._loader.order import (
     WorkerPass,
     saved_numbers,
 )
-from recordsmith._loader.pipeline import BatchSizes
 from recordsmith._loader.shares import Leg, Remainder
 from recordsmith._loader.weights import Weights
 from recordsmith._random import key

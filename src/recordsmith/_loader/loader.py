@@ -18,11 +18,12 @@ from recordsmith._loader.dataset import Dataset, require_dataset
 from recordsmith._loader.epochs import Epochs, Share
 from recordsmith._loader.options import is_random, mirrors, pixel_format, steps_of_views
 from recordsmith._loader.order import Order, checked_integer
+from recordsmith._loader.picture_column import PictureForm
 from recordsmith._loader.pipeline import Pipeline
 from recordsmith._loader.predictions import coco_results, stored_to_source
 from recordsmith._loader.remembered import Remembered
 from recordsmith._loader.roles import PictureChooser, has_checked_pictures, twins_of
-from recordsmith._loader.transformed import PictureForm, TransformedBatch, Transforming
+from recordsmith._loader.transformed import TransformedBatch, Transforming
 from recordsmith._loader.weights import checked_weights
 from recordsmith._random import key
 from recordsmith._sample.codecs import Batch

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from recordsmith._loader.pipeline import BatchSizes
+from recordsmith._loader.batching import BatchSizes
 
 
 class Leg(NamedTuple):
