@@ -113,8 +113,10 @@ def test_each_split_has_the_ids_of_its_own_file(tmp_path):
         "val.json": coco({"b.jpg": [1, 3]}, {1: "Dog", 3: "cat"}),
     }
     built = Detected(project(tmp_path / "src", "a.jpg", "b.jpg", files), tmp_path / "out")
-    wanted = {"train": None, "val": {"class_ids": {"cat": 3, "dog": 1, "owl": None}}}
-    assert origins(built.out) == wanted
+    assert origins(built.out) == {
+        "train": {"id_scope": "train"},
+        "val": {"class_ids": {"cat": 3, "dog": 1, "owl": None}, "id_scope": "val"},
+    }
 
 
 def repacked(built, out, **options):

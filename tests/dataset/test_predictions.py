@@ -145,6 +145,39 @@ def test_each_split_scores_against_its_own_file(tmp_path):
         results(rs.open(tmp_path / "out", "train+val"))
 
 
+def test_splits_whose_pictures_share_ids_are_scored_apart(tmp_path):
+    truth, val = document(["a.jpg", "b.jpg"]), document(["c.jpg"])
+    out = built(tmp_path, truth, "c.jpg", {"val.json": val}, holdout="test=0.5")
+    assert score(truth, results(rs.open(out, "train+test"))) == 1
+    assert score(val, results(rs.open(out, "val"))) == 1
+    for split in "train+val", "test[:1]+val":
+        with pytest.raises(rs.Error, match="the same ids"):
+            results(rs.open(out, split))
+
+
+def test_a_picture_that_the_file_does_not_list_takes_no_other_ones_id(tmp_path):
+    truth = document(["b.jpg", "c.jpg"])
+    source = project(tmp_path / "src", "a.jpg", "b.jpg", "c.jpg", {"boxes.json": truth})
+    rs.build(Detection({"val": source}, keep_unannotated=True), tmp_path / "out", quiet=True)
+    loader = rs.Loader(rs.open(tmp_path / "out", "val"), 3, size=64)
+    guesses = np.tile([1, 2, 30, 40], (3, 1, 1)), np.ones((3, 1)), np.ones((3, 1))
+    assert [each["image_id"] for each in loader.coco_results(next(iter(loader)), *guesses)] == [
+        1,
+        2,
+    ]
+
+
+def test_a_repack_that_picks_keys_still_scores_1(tmp_path):
+    def picked(record):
+        return {key: value for key, value in record.items() if "/source/" not in key}
+
+    truth = document(["a.jpg", "b.jpg"], ids=["x", "y"])
+    recipe = Repack(built(tmp_path, truth, resize=20), transform=picked)
+    rs.build(recipe, tmp_path / "picked", quiet=True)
+    assert score(truth, results(rs.open(tmp_path / "picked"))) == 1
+    assert score(truth, results(recipe.open())) == 1
+
+
 def joined(how, tmp_path, *outs):
     if how == "open":
         return rs.open(list(outs))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from recordsmith._catalog.classes import class_key, numbers_of
-from recordsmith._sample.origin import OTHER_IDS, Origin
+from recordsmith._sample.origin import OTHER_IDS, SAME_IDS, Origin
 
 
 def in_full(origin: Origin, names: Sequence[str]) -> Origin:
@@ -39,4 +39,7 @@ def united(origins: Iterable[Origin]) -> Origin:
             if class_ids.get(name) is None:
                 class_ids[name] = id
         lost = other.lost or lost or (OTHER_IDS if other.text_ids != first.text_ids else "")
-    return Origin(lost=lost) if lost else replace(first, class_ids=class_ids)
+    scope, *further = {each.id_scope for each in (first, *others)} - {""} or {""}
+    if lost or further:
+        return Origin(lost=lost or SAME_IDS)
+    return replace(first, class_ids=class_ids, id_scope=scope)

@@ -39,7 +39,7 @@ that value. The values are history, and do not follow today's defaults."""
 def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
     """Give a manifest of format 1 or 2 every option, the roles of renamed keys, and no groups.
 
-    Nothing in it tells whether boxes were turned or classes shifted, so no way leads back.
+    Nothing in it tells whether `detection` turned boxes or shifted classes, so no way leads back.
     """
     options = manifest["options"]
     absent = {
@@ -56,6 +56,7 @@ def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
         for key, feature in (split["schema"] or {}).items():
             if key in roles:
                 feature.setdefault("role", roles[key])
-            if feature.get("role", key) == BOX[0]:
+            is_box = feature.get("role", key) == BOX[0]
+            if is_box and manifest["recipe"] in ("detection", "repack"):
                 split["origin"] = {"lost": OLDER}
     return {**manifest, "options": dict(sorted((options | absent).items())), "implied": [*absent]}

@@ -49,6 +49,8 @@ def coco_results(
     parts = [_for_each_picture(name, values, len(matrices)) for name, values in given.items()]
     results = []
     for row, matrix in enumerate(matrices):
+        if ids[row] == b"" and keys.SOURCE_OWN_ID in layout.roles:
+            continue  # The source's file does not list this picture.
         image_id = _image_id(ids[row], origin)
         if not np.isfinite(matrix).all():
             raise Error(

@@ -8,7 +8,7 @@ Id = int | str
 
 OLDER = (
     "an earlier version built the data set, and did not keep the source's sizes and ids. Build "
-    "it again with --update, and then repeat any repack."
+    "it again with --update, and then repeat any repack with --overwrite."
 )
 SAME_IDS = "the split joins sources whose pictures have the same ids. Score each source alone."
 OTHER_IDS = "the split joins sources that have other ids for their classes. Score each alone."
@@ -25,5 +25,7 @@ class Origin:
     """
     text_ids: bool = False
     """The pictures' ids are text, even those that look like numbers."""
+    id_scope: str = ""
+    """The source's split within which the pictures' ids hold, if another one has them too."""
     lost: str = ""
     """Why nothing leads back, and what to do, in words for the user."""

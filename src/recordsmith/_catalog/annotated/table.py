@@ -1,7 +1,7 @@
 """Turning the entries of an annotated source into a `Catalog`, with numbered classes and ids."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count, islice
 
@@ -199,15 +199,24 @@ def assign_source_ids(source: Catalog, context: Context) -> Catalog:
             f"numbers up to {MAX_SOURCE_ID:,}"
         )
     stored = {name: [b"%d" % each for each in own] for name, own in ids.items()}
-    known = {
-        name: [old or new for old, new in zip(own, stored[name], strict=True)]
-        for name, own in stated.items()
-    }
-    columns = {SOURCE_ID: stored} | ({SOURCE_OWN_ID: known} if known != stored else {})
-    splits = {}
-    for name, part in source.splits.items():
-        kept = {k: KeptColumn("bytes", Spans.of_strings(own[name])) for k, own in columns.items()}
-        is_unique = len(set(known[name])) == len(part)
-        origin = part.origin if is_unique else Origin(lost=SAME_IDS)
-        splits[name] = replace(part, kept=kept, origin=origin)
-    return replace(source, splits=splits)
+    known = {name: own if any(own) else stored[name] for name, own in stated.items()}
+    return replace(source, splits=dict(_with_ids(source.splits, stored, known)))
+
+
+def _with_ids(
+    splits: Mapping[str, Pictures],
+    stored: Mapping[str, Sequence[bytes]],
+    known: Mapping[str, Sequence[bytes]],
+) -> Iterator[tuple[str, Pictures]]:
+    """Add the columns of ids. A `known` id is empty if the source's file lacks the picture."""
+    distinct = {name: set(own) - {b""} for name, own in known.items()}
+    for name, part in splits.items():
+        kept = {SOURCE_ID: KeptColumn("bytes", Spans.of_strings(stored[name]))}
+        if known != stored:
+            kept[SOURCE_OWN_ID] = KeptColumn("bytes", Spans.of_strings(known[name]), filled=True)
+        origin, own = part.origin, distinct[name]
+        if len(own) < len(part) - known[name].count(b""):
+            origin = Origin(lost=SAME_IDS)
+        elif not all(own.isdisjoint(distinct[other]) for other in splits if other != name):
+            origin = replace(origin, id_scope=name)
+        yield name, replace(part, kept=kept, origin=origin)

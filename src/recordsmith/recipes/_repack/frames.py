@@ -1,4 +1,4 @@
-"""Keeping the way back to the source when `Repack`'s function changes an annotated picture."""
+"""Keeping the way back to the source when `Repack`'s function changes an annotated record."""
 
 from collections.abc import Mapping, Set
 from dataclasses import replace
@@ -13,7 +13,22 @@ from recordsmith.recipes._records import FRAME_SCHEMA
 from recordsmith.recipes._user_records import StoredValue
 
 
-def followed_frame(
+def with_way_back(
+    layout: Layout, before: Mapping[str, Any], stored: Mapping[str, StoredValue], changed: Set[str]
+) -> dict[str, StoredValue]:
+    """Complete the function's result. While it has boxes or a class map, the source's keys stay."""
+    if not stored.keys() & {layout.roles.get(keys.BOX[0]), layout.class_map}:
+        return dict(stored)
+    names = [layout.roles.get(role, role) for role in (*keys.SOURCE_FRAME, keys.SOURCE_OWN_ID)]
+    kept = {
+        name: StoredValue(before[name], replace(layout.schema[name], optional=False))
+        for name in names
+        if name in before and name not in stored
+    }
+    return {**stored, **kept, **_moved_frame(layout, before, stored, changed)}
+
+
+def _moved_frame(
     layout: Layout, before: Mapping[str, Any], stored: Mapping[str, StoredValue], changed: Set[str]
 ) -> dict[str, StoredValue]:
     """Give the source's frame for a record whose picture has moved, unless the function has.
@@ -24,7 +39,7 @@ def followed_frame(
     picture, class_map = layout.roles.get(keys.PICTURE, ""), layout.class_map
     boxes = [layout.roles[role] for role in keys.BOX if role in layout.roles]
     names = [layout.roles.get(role, role) for role in keys.SOURCE_FRAME]
-    if picture not in changed or not (boxes or class_map) or names[0] in changed:
+    if picture not in changed or names[0] in changed:
         return {}
     old, new = size_of(before.get(picture)), size_of(stored[picture].value)
     is_scaled = changed.isdisjoint(boxes or [class_map])
