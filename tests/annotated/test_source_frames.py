@@ -3,6 +3,8 @@
 import io
 import json
 import shutil
+import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +72,34 @@ def test_one_photograph_drawn_on_its_stored_pixels_gives_all_records_the_keys(tm
     assert records[names[31]].size == SIZE[::-1]
     assert {led_back(each) for each in records.values()} == {(BOX, SIZE)}
     assert rs.verify(tmp_path / "out", deep=True).ok
+
+
+def noisy(format):
+    """A turned picture that is longer than any header. A PNG's EXIF follows its pixels."""
+    image = Image.fromarray(np.random.default_rng(0).integers(256, size=(300, 600, 3), dtype="u1"))
+    if format == "JPEG":
+        return encoded(image, orientation=6)
+    exif, data = Image.Exif(), encoded(image, "PNG")
+    exif[0x0112] = 6
+    chunk = b"eXIf" + exif.tobytes()[6:]
+    framed = (len(chunk) - 4).to_bytes(4, "big") + chunk + zlib.crc32(chunk).to_bytes(4, "big")
+    return data[:-12] + framed + data[-12:]
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+@pytest.mark.parametrize("packing", [None, "tar", zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_the_turn_of_a_long_file_is_found_however_it_is_packed(tmp_path, format, packing):
+    name, size = f"a.{format.lower()}", (600, 300)
+    files = {name: noisy(format), "a.json": coco({name: [1]}, size=size)}
+    source = folder = project(tmp_path / "src", files)
+    if packing == "tar":
+        source = shutil.make_archive(tmp_path / "packed", "tar", folder)
+    elif packing is not None:
+        with zipfile.ZipFile(source := tmp_path / "packed.zip", "w", packing) as archive:
+            for each in files:
+                archive.write(folder / each, each)
+    record = Detected(source, tmp_path / "out").only
+    assert (record.size, led_back(record)) == (size[::-1], (BOX, size))
 
 
 @pytest.mark.parametrize(("orientation", "size"), [(1, SIZE), (6, SIZE[::-1])])

@@ -1,11 +1,13 @@
 """`Loader.coco_results`, judged by pycocotools against the source's own JSON."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from annotated.projects import SIZE, coco, photo, project
+from dataset import painted
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -211,9 +213,18 @@ def test_merged_classes_are_refused(tmp_path):
         results(merged.open())
 
 
-def test_an_older_data_set_is_refused():
+def test_an_older_data_set_is_refused_until_it_is_updated(tmp_path):
+    out = shutil.copytree(Path(__file__).parents[1] / "compatibility/format2", tmp_path / "out")
     with pytest.raises(rs.Error, match=r"earlier version.*--update"):
-        results(rs.open(Path(__file__).parents[1] / "compatibility/format2"))
+        results(rs.open(out))
+    painted.save_as_coco(source := tmp_path / "source", 4)
+    options = {"masks": True, "keypoints": True, "rename": {"image/encoded": "picture"}}
+    rs.build(Detection(source, update=True, **options), out, quiet=True)
+    (file,) = source.rglob("*.json")
+    truth = json.loads(file.read_text())
+    for number, each in enumerate(truth["annotations"], 1):
+        each |= {"id": number, "area": 1, "iscrowd": 0}
+    assert score(truth, results(rs.open(out))) == 1
 
 
 @pytest.fixture(scope="module")

@@ -112,6 +112,7 @@ class Pictures:
             kept={key: replace(one, cells=one.cells.compact()) for key, one in self.kept.items()},
             groups=None,
             group_numbers=None,
+            origin=Origin(),
             partners=None if self.partners is None else self.partners.compact(),
         )
 

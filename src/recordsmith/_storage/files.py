@@ -180,6 +180,29 @@ class Files:
         reads = (begun.get(_key(row), partial(self._content, row)) for row in self._rows())
         return (read() for read in reads)
 
+    def heads(self, count: int, is_enough: Callable[[bytes], bool]) -> Iterator[bytes]:
+        """Yield about `count` bytes from each file's start, or all where they are not enough."""
+
+        def head(row: _FileRow) -> bytes:
+            data = self._head(row, count) if _size(row) > count else b""
+            return data if is_enough(data) else self._content(row)
+
+        return pace_of(self.root).map(head, self._rows(), _size)
+
+    def _head(self, row: _FileRow, count: int) -> bytes:
+        """Read the start of an archive's member, unchecked. Any other file gives nothing."""
+        name, (_, _, archive, offset, deflated, crc) = row
+        if archive == ABSENT or not isinstance(file := self.archives[archive], DiskFile):
+            return b""
+        start = offset if crc == ABSENT else _start_in_zip(file, name, offset)
+        if crc == ABSENT or deflated == ABSENT:
+            return read_unchanged(file, start, count)
+        try:
+            packed = read_unchanged(file, start, min(count, deflated))
+            return bytes(zlib.decompressobj(-15).decompress(packed, count))
+        except zlib.error:
+            return b""
+
     def _rows(self) -> Iterator[_FileRow]:
         return zip(self.names.tolist(), self.locations.tolist(), strict=True)
 
@@ -224,13 +247,17 @@ def _read_with_status(path: bytes, offset: int, count: int) -> tuple[bytes, tupl
     return data, status_of(size)
 
 
-def unzip(archive: DiskFile, name: bytes, offset: int, size: int, deflated: int, crc: int) -> bytes:
+def _start_in_zip(archive: DiskFile, name: bytes, offset: int) -> int:
     magic, name_length, extra_length = _ZIP_HEADER.unpack(
         read_unchanged(archive, offset, _ZIP_HEADER.size)
     )
     if magic != b"PK\3\4":
         raise damaged(archive.path, f"{printable(name)} has no header")
-    start = offset + _ZIP_HEADER.size + name_length + extra_length
+    return int(offset + _ZIP_HEADER.size + name_length + extra_length)
+
+
+def unzip(archive: DiskFile, name: bytes, offset: int, size: int, deflated: int, crc: int) -> bytes:
+    start = _start_in_zip(archive, name, offset)
     if deflated == ABSENT:
         data = read_unchanged(archive, start, size)
     else:

@@ -18,8 +18,8 @@ from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._imaging import MAX_PIXELS, BadPicture
 from recordsmith._imaging.exif import swaps_axes
 from recordsmith._imaging.geometry import UPRIGHT, Size
-from recordsmith._imaging.picture import open_picture
-from recordsmith._storage.files import ABSENT, DiskFile, Files
+from recordsmith._imaging.picture import format_of, open_picture
+from recordsmith._storage.files import ABSENT, DiskFile, Files, read_unchanged
 from recordsmith._storage.pace import pace_of
 from recordsmith._storage.system import path_in
 
@@ -27,7 +27,7 @@ UsualView = Literal["upright", "stored", "both"]
 _VIEWS: Sequence[UsualView] = ("stored", "both")
 _SAMPLE = 32
 _NEARLY_ALL = 0.9
-_HEAD_BYTES = 1 << 16
+_HEAD_BYTES, _MEMBER_HEAD_BYTES = 1 << 16, 1 << 14
 
 
 class _Stated(msgspec.Struct, gc=False):
@@ -126,14 +126,22 @@ def headers(files: Files, rows: Sequence[int]) -> Iterator[SizeAndTurn | None]:
     """Read these rows' headers. A bad file gives None, and is reported when its record is made."""
     chosen = files[np.array(rows, np.int64)]
     if (chosen.locations[:, 2] != ABSENT).any():
-        return map(_header, chosen.read())
+        return map(_header, chosen.heads(_MEMBER_HEAD_BYTES, _is_jpeg_header))
     places = zip(chosen.names.tolist(), chosen.locations.tolist(), strict=True)
     loose = [DiskFile(path_in(files.root, name), size, mtime) for name, (size, mtime, *_) in places]
     return pace_of(files.root).map(_header_of_file, loose, lambda _: _HEAD_BYTES)
 
 
 def _header_of_file(file: DiskFile) -> SizeAndTurn | None:
-    return _header(file.head(_HEAD_BYTES)) or _header(file.head(file.size))
+    head = file.head(_HEAD_BYTES)
+    is_long_png = len(head) < file.size and format_of(head) == "png"
+    if is_long_png and b"eXIf" in read_unchanged(file, file.size - _HEAD_BYTES, _HEAD_BYTES):
+        return _header(file.head(file.size))  # Its EXIF follows the pixels.
+    return _header(head) or _header(file.head(file.size))
+
+
+def _is_jpeg_header(head: bytes) -> bool:
+    return format_of(head) == "jpeg" and _header(head) is not None
 
 
 def _header(data: bytes) -> SizeAndTurn | None:
