@@ -212,6 +212,19 @@ def test_a_loader_gives_the_local_batches_and_resumes(store, tmp_path, compressi
     assert plain(remote) == whole[5:]
 
 
+def test_large_records_are_fetched_by_several_threads_in_the_local_order(
+    store, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("recordsmith._dataset.stored._BLOCK_BYTES", 1)
+    monkeypatch.setattr("recordsmith._dataset.stored._WINDOW_BYTES", 8000)
+    recipe = rs.recipes.Images(make_photos(tmp_path / "photos", 30))
+    epochs = []
+    for out in tmp_path / "out", "s3://bucket/fetched":
+        rs.build(recipe, out, shards=3)
+        epochs.append(plain(rs.Loader(rs.open(out), 4, size=16, shuffle=True, workers=32)))
+    assert len(epochs[0]) == 8 and epochs[0] == epochs[1]
+
+
 def test_a_forked_reader_is_told_to_spawn(store):
     code = """
 import os, recordsmith as rs

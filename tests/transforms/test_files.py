@@ -90,6 +90,23 @@ def test_later_epochs_are_those_of_a_fresh_loader(name, options, tmp_path):
         assert list(map(plain, loader)) == expected
 
 
+@pytest.mark.parametrize("drop_remainder", [False, True])
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_a_resume_from_memory_is_that_of_a_fresh_loader(size, drop_remainder, tmp_path):
+    data = tiny(tmp_path)[1:]
+    options = {"transform": STEPS, "shuffle": True, "drop_remainder": drop_remainder}
+    earlier = rs.Loader(data, 3, rank=0, world_size=3, **options)
+    next(batches := iter(earlier)), next(batches)
+    warm, fresh = (rs.Loader(data, size, rank=0, world_size=2, **options) for _ in range(2))
+    for _ in range(8):
+        list(warm)
+    resumed = []
+    for loader in warm, fresh:
+        loader.load_state_dict(earlier.state_dict())
+        resumed.append([(plain(batch), loader.state_dict()) for batch in loader])
+    assert resumed[0] == resumed[1] != []
+
+
 @pytest.mark.parametrize("formats", [FORMATS[:1], FORMATS], ids=["jpeg", "mixed"])
 def test_a_tiny_picture_is_the_same_beside_large_ones(formats, tmp_path):
     sizes = [(40, 40)] * 5

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 LONGEST_PEEK = 8
 """A pass that gives more batches is an epoch, also if a limit on steps ends it early."""
-_READS = 4
+READS_A_WINDOW = 4
 """A window of records that are read singly is taken in so many parts."""
 
 
@@ -102,7 +102,7 @@ class Sampler:
                 yield rows[order], records.take(rows)[order]
                 continue
             # Records that are read singly need not all be held at once.
-            step = -(-window // _READS) if block == 1 else window
+            step = -(-window // READS_A_WINDOW) if block == 1 else window
             for at in range(0, len(order), step):
                 some = rows[order[at : at + step]]
                 yield some, records.take(some)

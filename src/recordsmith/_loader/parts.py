@@ -13,6 +13,7 @@ from recordsmith._arrays import Ints, Spans, aligned
 from recordsmith._dataset.records import Maker, Part, Records, Rows
 from recordsmith._loader.batching import RowNumbers, cut
 from recordsmith._loader.collate import total_size
+from recordsmith._loader.order import READS_A_WINDOW
 from recordsmith._loader.remembered import Remembered
 from recordsmith._sample.codecs import BadValueError, Batch, to_columns
 from recordsmith._sample.schema import Schema
@@ -25,8 +26,7 @@ Parts = Iterator[tuple[Rows, Spans | Batch]]
 RUN_BYTES = 4 << 20
 """Small records are decoded so many bytes at a time, since one batch is too little for a thread."""
 _WAITING_BYTES = 128 << 20
-_READS = 4
-"""A shuffle's window of large records is read in at least so many parts."""
+"""The workers run no further ahead once their results take so much."""
 
 
 def made_parts(make: Maker, numbers: Iterator[Ints], workers: Workers) -> Parts:
@@ -60,7 +60,7 @@ def kept_parts(memory: Remembered, read: Iterator[Part], size: int, workers: Wor
 
 def _read_lengths(sizes: Iterator[int], window: int) -> Iterator[int]:
     """Count the records of each read: several small batches, or equal parts of a large one."""
-    most = max(window // _READS, 1)
+    most = max(window // READS_A_WINDOW, 1)
     for size in sizes:
         if size <= most:
             yield size + sum(islice(sizes, most // size - 1))
