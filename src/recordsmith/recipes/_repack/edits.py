@@ -27,7 +27,7 @@ from recordsmith._tfrecord.encode import encode_flat, values_of
 from recordsmith._tfrecord.frames import frame
 from recordsmith.recipes._records import renamed_schema
 from recordsmith.recipes._repack.class_edits import ClassEdit
-from recordsmith.recipes._repack.frames import with_way_back
+from recordsmith.recipes._repack.frames import with_source_keys
 from recordsmith.recipes._repack.source import SourceSplit, columns_of, label_keys
 from recordsmith.recipes._user_records import (
     ArrayEncoding,
@@ -86,7 +86,7 @@ class _RecordTransform:
         for key, value in self._following(stored, changed).items() if changed else ():
             if key not in changed:
                 stored[key] = StoredValue(value, stored[key].feature)
-        return with_way_back(self.layout, before, stored, changed)
+        return with_source_keys(self.layout, before, stored, changed)
 
     def _following(self, stored: Mapping[str, StoredValue], changed: set[str]) -> Record:
         """Give new values for the keys that describe a changed picture or class."""

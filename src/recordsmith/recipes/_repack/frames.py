@@ -13,7 +13,7 @@ from recordsmith.recipes._records import FRAME_SCHEMA
 from recordsmith.recipes._user_records import StoredValue
 
 
-def with_way_back(
+def with_source_keys(
     layout: Layout, before: Mapping[str, Any], stored: Mapping[str, StoredValue], changed: Set[str]
 ) -> dict[str, StoredValue]:
     """Complete the function's result. While it has boxes or a class map, the source's keys stay."""
