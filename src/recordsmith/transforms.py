@@ -60,6 +60,8 @@ _INSTEAD = {
     ("SanitizeBoundingBoxes", "ClampBoundingBoxes"): "The loader does that by itself.",
     ("MixUp", "CutMix"): "Apply your framework's own to the batches.",
     ("RandomRotation",): "Use RandomAffine(degrees).",
+    ("RandomResize", "RandomShortestSize"): "ScaleJitter scales at random.",
+    ("Lambda",): "Give the loader the function itself, which takes (sample, rng).",
     ("Grayscale",): "Use RandomGrayscale(p=1).",
     ("Pad",): "Use PadToSize, or RandomCrop's padding.",
 }

@@ -1,4 +1,4 @@
-"""Albumentations as a step, in the two ways that the manual shows."""
+"""Albumentations as a step, for colours as in the manual, and for places."""
 
 import sys
 import threading

@@ -23,6 +23,7 @@ from dataset.painted import (
 )
 from dataset.samples import encoded, noise, plain
 from PIL import Image
+from scipy import ndimage
 from support import assert_uniform
 from transforms.shapes import (
     DEPTH,
@@ -158,14 +159,55 @@ def test_a_crop_that_happens_to_begin_at_the_corner_is_no_error(recolours, tmp_p
         sample.image, sample.class_map = sample.image[:50, :50], sample.class_map[:50, :50]
         if recolours:
             sample.image //= 2
-            sample.objects.boxes -= 0
-            sample.objects.points -= 0
 
     data = shapes(tmp_path, without=[MASK])
     batch, before = batch_of(data, FIRST, editing(corner)), batch_of(data, FIRST)
     for each, old in zip(one_by_one([batch]), one_by_one([before]), strict=True):
         shown = boxes_of(old)[(boxes_of(old)[:, :2] < 50).all(axis=1)]
         assert np.allclose(boxes_of(each), shown.clip(0, 50), atol=1e-4)
+
+
+@pytest.mark.parametrize("axes", [0, 1, (0, 1)])
+def test_a_flip_of_the_picture_alone_is_refused(axes, tmp_path):
+    flip = setting("image", lambda sample: np.flip(sample.image, axes))
+    with pytest.raises(rs.Error, match=r"moved the picture, but not class_map or objects\.boxes"):
+        batch_of(shapes(tmp_path), FIRST, flip)
+
+
+def test_selecting_objects_does_not_hide_that_their_boxes_stay_behind(tmp_path):
+    def forgetful(sample):
+        sample.image, sample.class_map = sample.image[9:, 9:], sample.class_map[9:, 9:]
+        sample.objects = sample.objects[:1]
+
+    with pytest.raises(rs.Error, match=r"moved the picture, but not objects\.boxes"):
+        batch_of(shapes(tmp_path, without=[MASK]), FIRST, editing(forgetful))
+
+
+@pytest.mark.parametrize(
+    "recolour",
+    [
+        np.invert,
+        lambda pixels: pixels // 2,
+        lambda pixels: ndimage.gaussian_filter(pixels, (2, 2, 0)),
+    ],
+)
+def test_one_function_may_recolour_the_picture_and_jitter_the_boxes(painted, recolour):
+    def jitter(sample):
+        sample.image = recolour(sample.image)
+        sample.objects.boxes += 3
+
+    batch, before = (batch_of(painted, FIRST, *more, **BOTH) for more in ([editing(jitter)], []))
+    assert np.array_equal(batch[MASK], before[MASK])
+    assert np.array_equal(batch[PICTURE], list(map(recolour, before[PICTURE])))
+
+
+def test_a_lopsided_blur_with_boxes_that_shrink_is_no_move(painted):
+    def cover(sample):
+        sample.image = ndimage.uniform_filter1d(sample.image, 5, axis=1, origin=2)
+        sample.objects.boxes[:, 2:] -= 4
+
+    batch, before = (batch_of(painted, FIRST, *more, **BOTH) for more in ([editing(cover)], []))
+    assert np.array_equal(batch[MASK], before[MASK])
 
 
 def test_points_are_not_exchanged_without_their_visibility(painted):

@@ -23,8 +23,9 @@ from recordsmith._imaging.pixels import Pixels
 from recordsmith._imaging.transform import BadRowError, Originals, Target
 from recordsmith._imaging.warp import compose
 from recordsmith._loader.annotated import Annotations, Following
-from recordsmith._loader.functions import FunctionError, call
+from recordsmith._loader.functions import call
 from recordsmith._loader.picture_column import PictureColumn, PictureForm, originals_of
+from recordsmith._loader.returned import FunctionError
 from recordsmith._loader.work import Work, divided
 from recordsmith._sample.codecs import BadValueError, Batch
 from recordsmith._sample.keys import TO_SOURCE

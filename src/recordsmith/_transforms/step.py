@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from enum import StrEnum
+from enum import Enum, StrEnum
 from numbers import Integral, Real
 from typing import Any, ClassVar, Never
 
@@ -56,7 +56,8 @@ class Transform:
         raise NotImplementedError
 
     def _wrong(self, name: str, wanted: str) -> UsageError:
-        given = brief(getattr(self, name))
+        value = getattr(self, name)
+        given = brief(value.value if isinstance(value, Enum) else value)
         return UsageError(f"{type(self).__name__} needs {wanted} as its {name}, not {given}")
 
     def _numbers(
@@ -118,7 +119,8 @@ class Transform:
             return Filter.BILINEAR if smooth else Filter.SHARP_BILINEAR
         if name == "bicubic" and bicubic:
             return Filter.BICUBIC if smooth else Filter.SHARP_BICUBIC
-        raise self._wrong("interpolation", "'nearest' or 'bilinear'" + " or 'bicubic'" * bicubic)
+        filters = "'nearest', 'bilinear' or 'bicubic'" if bicubic else "'nearest' or 'bilinear'"
+        raise self._wrong("interpolation", filters)
 
 
 def _is_number(value: Any, kind: type) -> bool:
