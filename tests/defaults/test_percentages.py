@@ -8,7 +8,7 @@ import pytest
 from defaults.cases import builds, command, save_photos, save_table
 
 import recordsmith as rs
-from recordsmith._dataset.file import RecordFile
+from recordsmith._dataset.stored import StoredRecords
 
 
 def foreign(**columns):
@@ -72,8 +72,8 @@ def test_mixed_foreign_records_are_not(count, classes):
 
 
 def test_few_records_of_a_large_split_are_read(monkeypatch):
-    path, taken, take = foreign(label=np.arange(200_000) % 7), [], RecordFile.take
-    monkeypatch.setattr(RecordFile, "take", lambda f, rows: taken.extend(rows) or take(f, rows))
+    path, taken, take = foreign(label=np.arange(200_000) % 7), [], StoredRecords.take
+    monkeypatch.setattr(StoredRecords, "take", lambda f, rows: taken.extend(rows) or take(f, rows))
     rs.open(path, "test[:10%]")
     assert 0 < len(taken) < 1000
 

@@ -243,7 +243,23 @@ def test_a_build_from_a_coco_export_gives_the_same_records(data, tmp_path, sourc
     Detected(data / "annotated" / source, tmp_path / "in", **options, **more)
     export(tmp_path / "in", tmp_path / "out", "coco")
     Detected(tmp_path / "out", tmp_path / "again", **options)
-    assert stored(tmp_path / "again") == stored(tmp_path / "in")
+    if "resize" not in more:
+        assert stored(tmp_path / "again") == stored(tmp_path / "in")
+        return
+    # The export is the new source. Its pictures are not resized again, and so need no way back.
+    frame = {f"image/source/{name}" for name in ("matrix", "width", "height")}
+    assert stored(tmp_path / "again").keys() == stored(tmp_path / "in").keys()
+    for split in stored(tmp_path / "in"):
+        again, first = (
+            {
+                record["image/filename"]: {
+                    key: np.asarray(record[key], object).tolist() for key in record
+                }
+                for record in rs.open(tmp_path / name, split, decode=False)
+            }
+            for name in ("again", "in")
+        )
+        assert again == {n: {k: one[k] for k in one.keys() - frame} for n, one in first.items()}
 
 
 def test_foreign_boxes_become_coco(data, tmp_path):
