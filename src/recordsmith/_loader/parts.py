@@ -59,13 +59,16 @@ def kept_parts(memory: Remembered, read: Iterator[Part], size: int, workers: Wor
 
 
 def _read_lengths(sizes: Iterator[int], window: int) -> Iterator[int]:
-    """Count the records of each read: several small batches, or equal parts of a large one."""
+    """Count the records of each read: several small batches, or equal parts of a large one.
+
+    Each read is parsed and planned by itself, so a batch is parted only if it is very large.
+    """
     most = max(window // READS_A_WINDOW, 1)
     for size in sizes:
         if size <= most:
             yield size + sum(islice(sizes, most // size - 1))
         else:
-            parts = -(-size // most)
+            parts = -(-size // (2 * most))
             yield from ((size + part) // parts for part in range(parts))
 
 

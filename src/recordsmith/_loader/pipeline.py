@@ -32,6 +32,7 @@ from recordsmith._threads import Workers
 
 _AHEAD_BYTES = 64 << 20
 """Batches are begun until those that wait for the caller take so much, or more for many workers."""
+_AHEAD_BYTES_A_WORKER = 16 << 20
 _WORKERS_A_READER = 8
 _MOST_TOGETHER = 16
 
@@ -75,14 +76,14 @@ class Pipeline:
 
     def _finished(self, first: int) -> Iterator[Batch]:
         workers, least = Workers(self.workers), 1 / (4 + 2 * self.workers)
-        readers = Workers(2 + self.workers // _WORKERS_A_READER, "recordsmith-fetch")
+        readers = Workers(1 + self.workers // _WORKERS_A_READER, "recordsmith-fetch")
         sampler = replace(self.sampler, skip=self.sizes.records_before(first))
         if self.remembered and all(map(self.remembered.has, sampler.rows(self.records))):
             begun = self._recalled(self.remembered, sampler, first, workers)
         else:
             begun = self._pending(sampler, first, workers, readers)
         if self.ahead:
-            room = _AHEAD_BYTES * max(self.workers / _WORKERS_A_READER, 1)
+            room = max(_AHEAD_BYTES, _AHEAD_BYTES_A_WORKER * self.workers)
             begun = on_a_thread(begun, lambda each: max(each.batch.bytes / room, least))
         try:
             for each in begun:

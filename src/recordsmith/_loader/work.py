@@ -11,8 +11,8 @@ _QUEUED_BYTES = 32 << 20
 """The most bytes of files that wait for the workers, to keep them busy during a read."""
 _TASK_OVERHEAD = 4096
 """A waiting task counts as so many bytes more, which bounds the number of tiny ones."""
-_TASK_BYTES = 1536 << 10
-"""Files of this total size take some milliseconds to decode."""
+_TASK_BYTES = 3 << 20
+"""Files of this total size take some 20 ms to decode, so a task's Python hardly counts."""
 _PIXEL_COST = 0.05
 """Writing a decoded byte takes about this share of the time of reading a file's byte."""
 
