@@ -12,6 +12,7 @@
 
 #include "bytes.hpp"
 #include "cpu.hpp"
+#include "samples.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -37,6 +38,14 @@ auto without_gil(Work work) {
 
 inline Instructions instructions(bool portable) {
   return portable ? Instructions::kPortable : Instructions::kBest;
+}
+
+// The type with this number, of pixels that have so many `bytes`.
+inline Type sample_type(size_t number, size_t bytes) {
+  require(number <= static_cast<size_t>(Type::kFloat64), "no such type");
+  const auto type = static_cast<Type>(number);
+  require(bytes && bytes <= 1 << 20 && bytes % bytes_of(type) == 0, "no pixel has so many bytes");
+  return type;
 }
 
 template <class T>

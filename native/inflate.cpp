@@ -256,13 +256,15 @@ uint8_t* Inflater::read_block(Bits& shared, uint8_t* start, uint8_t* to, uint8_t
   }
 }
 
-void Inflater::inflate(View stream, uint8_t* out, size_t size, Instructions instructions) {
+void Inflater::inflate(View stream, uint8_t* out, size_t size, Instructions instructions,
+                       size_t enough) {
   const size_t header = number(stream, 2);
   need(header % 31 == 0 && (header & 0x8f20) == 0x0800);  // deflate, with no dictionary
   const size_t window = 256 << (header >> 12);
   Bits bits(stream);
   uint8_t *to = out, *const end = out + size;
   for (bool last = false, first = true; !last; first = false) {
+    if (static_cast<size_t>(to - out) >= enough) return;
     bits.refill();
     last = bits.take(1);
     const uint32_t type = bits.take(2);

@@ -14,8 +14,10 @@ class Inflater {
   static constexpr size_t kSpare = 64;
 
   // The stream must give exactly `size` bytes, and end with its checksum. kSpare more bytes after
-  // `stream` may be read, and as many after `out` written.
-  void inflate(View stream, uint8_t* out, size_t size, Instructions instructions);
+  // `stream` may be read, and as many after `out` written. If fewer bytes are `enough`, the
+  // blocks after those, and the checksum, are not read.
+  void inflate(View stream, uint8_t* out, size_t size, Instructions instructions,
+               size_t enough = SIZE_MAX);
 
  private:
   class Bits;

@@ -66,7 +66,7 @@ template <class Array>
 ImageOf<typename Array::Scalar> first_image(const Array& array) {
   const size_t axes = array.ndim(), channels = array.shape(axes - 1);
   const size_t height = array.shape(axes - 3), width = array.shape(axes - 2);
-  require(width && height && std::max(width, height) <= INT32_MAX && channels && channels <= 4,
+  require(width && height && std::max(width, height) <= INT32_MAX && channels,
           "no picture has this shape");
   return {array.data(), width, height, channels, width * channels};
 }
@@ -83,10 +83,11 @@ Window window_in(Image out, const WindowNumbers& numbers) {
 }
 
 void resize(In<uint8_t, 3> pixels, const WindowNumbers& numbers, Out<uint8_t, 3> target,
-            bool portable) {
+            bool portable, size_t type) {
   const ConstImage source = first_image(pixels);
   const Image out = first_image(target);
-  const Window window = window_in(out, numbers);
+  Window window = window_in(out, numbers);
+  window.type = sample_type(type, out.channels);
   require(source.channels == out.channels, "the numbers of channels differ");
   require(window.lies_within(source.width, source.height), "a box leaves its picture");
   without_gil([&] {
@@ -98,17 +99,18 @@ void resize(In<uint8_t, 3> pixels, const WindowNumbers& numbers, Out<uint8_t, 3>
 
 // Returns the numbers of the files that were not decoded.
 std::vector<size_t> decode_pictures(Bytes buffer, Ints starts, Ints stops, Out<uint8_t, 4> targets,
-                                    const std::vector<WindowNumbers>& numbers, bool portable) {
+                                    const std::vector<WindowNumbers>& numbers, bool portable,
+                                    size_t type_number) {
   const std::vector<View> files = views(buffer, starts, stops);
   Image out = first_image(targets);
-  require(out.channels == 1 || out.channels == 3, "pictures have 1 or 3 channels");
+  const Type type = sample_type(type_number, out.channels);
   require(targets.shape(0) == files.size() && (numbers.empty() || numbers.size() == files.size()),
           "the numbers of files, outputs and windows differ");
   std::vector<Window> windows;
-  for (const WindowNumbers& each : numbers) windows.push_back(window_in(out, each));
+  for (const WindowNumbers& each : numbers) windows.emplace_back(window_in(out, each)).type = type;
   return without_gil([&] {
     std::vector<size_t> left;
-    PictureDecoder decoder(instructions(portable));
+    PictureDecoder decoder(instructions(portable), false, type);
     for (size_t i = 0; i < files.size(); ++i, out.data += out.height * out.stride) {
       if (!decoder.decode(files[i], windows.empty() ? nullptr : &windows[i], out))
         left.push_back(i);
@@ -152,9 +154,10 @@ void bind_pictures(nb::module_& m) {
         "portable"_a = false);
   m.def("resize_transposed", resize_levels, "pixels"_a, "levels"_a, "out"_a.noconvert(),
         "portable"_a = false, "antialias"_a = false);
-  m.def("resize", resize, "pixels"_a, "window"_a, "out"_a.noconvert(), "portable"_a = false);
+  m.def("resize", resize, "pixels"_a, "window"_a, "out"_a.noconvert(), "portable"_a = false,
+        "type"_a = 0);
   m.def("decode_pictures", decode_pictures, "buffer"_a, "starts"_a, "stops"_a, "out"_a.noconvert(),
-        "windows"_a, "portable"_a = false);
+        "windows"_a, "portable"_a = false, "type"_a = 0);
   m.def("convert_colours", converted);
   m.def("trace_polygons", traced);
   m.def("png_of_runs", mask_file);

@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t kNumbers = sizeof(Operation) / sizeof(double);
 
-using FormatNumbers = std::tuple<bool, bool, std::array<double, 3>, std::array<double, 3>>;
+using FormatNumbers = std::tuple<bool, bool, std::vector<double>, std::vector<double>>;
 // Operations by [step, number, picture], and a buffer with the bounds of each picture's result.
 using Target = std::tuple<In<double, 3>, Out<uint8_t>, Ints, FormatNumbers>;
 
@@ -38,14 +38,15 @@ class TargetWriter {
     require(0 <= start && start <= stop && static_cast<size_t>(stop) <= out.size(),
             "a result leaves its buffer");
     const auto& [planar, floats, means, scales] = format;
-    PixelFormat wanted{planar, floats};
-    std::copy(means.begin(), means.end(), wanted.means.begin());
-    std::copy(scales.begin(), scales.end(), wanted.scales.begin());
-    transformer_.run(source, operations_, wanted, out.data() + start, stop - start);
+    wanted_.planar = planar, wanted_.floats = floats;
+    wanted_.means.assign(means.begin(), means.end());
+    wanted_.scales.assign(scales.begin(), scales.end());
+    transformer_.run(source, operations_, wanted_, out.data() + start, stop - start);
   }
 
  private:
   Transformer transformer_;
+  PixelFormat wanted_;
   std::vector<Operation> operations_;
 };
 
@@ -53,9 +54,9 @@ class TargetWriter {
 std::vector<size_t> transform(Bytes buffer, Ints starts, Ints stops, In<double, 2> sizes,
                               size_t channels, const std::vector<Target>& targets, size_t first,
                               size_t stop, bool encoded, size_t most_pixels, bool sound,
-                              bool portable) {
+                              bool portable, size_t type_number) {
   const size_t count = starts.size();
-  require(channels == 1 || channels == 3, "pictures have 1 or 3 channels");
+  const Type type = sample_type(type_number, channels);
   require(sizes.shape(0) == 2 && sizes.shape(1) == count && stop <= count, "shapes differ");
   for (const auto& [numbers, out, bounds, format] : targets) {
     require(numbers.shape(1) == kNumbers && numbers.shape(2) == count && bounds.size() == count + 1,
@@ -64,14 +65,15 @@ std::vector<size_t> transform(Bytes buffer, Ints starts, Ints stops, In<double, 
   return without_gil([&] {
     const std::vector<View> pictures = views(buffer, starts, stops);
     std::vector<size_t> left;
-    PictureDecoder decoder(instructions(portable), sound);
+    PictureDecoder decoder(instructions(portable), sound, type);
     TargetWriter writer(instructions(portable));
     for (size_t i = first; i < stop; ++i) {
       const double across = sizes.data()[i], down = sizes.data()[count + i];
       require(1 <= across && across <= INT32_MAX && 1 <= down && down <= INT32_MAX, "no such size");
       const auto width = static_cast<size_t>(across), height = static_cast<size_t>(down);
       ConstImage whole{pictures[i].data, width, height, channels, width * channels};
-      Source source{width, height, channels, [&](Region region) { return whole.part(region); }};
+      Source source{width, height, channels, [&](Region region) { return whole.part(region); },
+                    type};
       try {
         if (encoded) {
           need(width * height <= most_pixels);
@@ -83,7 +85,8 @@ std::vector<size_t> transform(Bytes buffer, Ints starts, Ints stops, In<double, 
             whole = decoder.pixels({0, 0, width, height}, channels);
           }
         } else {
-          require(pictures[i].size == width * height * channels, "shapes differ");
+          require(pictures[i].size % channels == 0 && pictures[i].size / channels == width * height,
+                  "shapes differ");
         }
         for (const Target& target : targets) writer.write(source, target, i);
       } catch (const Unusual&) {
@@ -112,7 +115,7 @@ void bind_transforms(nb::module_& m) {
   m.def("stated_sizes", stated_sizes);
   m.def("transform", transform, "buffer"_a, "starts"_a, "stops"_a, "sizes"_a, "channels"_a,
         "targets"_a.noconvert(), "first"_a, "stop"_a, "encoded"_a, "most_pixels"_a, "sound"_a,
-        "portable"_a = false);
+        "portable"_a = false, "type"_a = 0);
   m.def("warp", warp, "values"_a, "matrix"_a, "fill"_a, "out"_a.noconvert());
 }
 

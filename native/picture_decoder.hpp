@@ -39,14 +39,14 @@ inline Size stated_size(View file) {
 class PictureDecoder {
  public:
   // Files that are known to be `sound` are read no further than their wanted pixels need.
-  explicit PictureDecoder(Instructions instructions, bool sound = false)
-      : instructions_(instructions), sound_(sound) {}
+  explicit PictureDecoder(Instructions instructions, bool sound = false, Type type = Type::kUint8)
+      : instructions_(instructions), sound_(sound), type_(type) {}
 
   // This and `pixels` throw `Unusual`.
   Size open(View file) {
-    need(file.size);
+    need(file.size && (type_ == Type::kUint8 || type_ == Type::kUint16));
     if ((is_jpeg_ = file.data[0] == 0xff)) return jpeg_.open(file), Size{jpeg_.width, jpeg_.height};
-    png_.open(file, instructions_);
+    png_.open(file, instructions_, bytes_of(type_));
     return {png_.width, png_.height};
   }
 
@@ -78,12 +78,14 @@ class PictureDecoder {
 
  private:
   void write(Region region, Image out) {
+    need(!is_jpeg_ || (type_ == Type::kUint8 && (out.channels == 1 || out.channels == 3)));
     is_jpeg_ ? decode_jpeg(jpeg_, region, out, instructions_, sound_)
-             : png_.decode(region, out, instructions_);
+             : png_.decode(region, out, instructions_, sound_);
   }
 
   Instructions instructions_;
   bool sound_, is_jpeg_ = false;
+  Type type_;
   jpeg::File jpeg_;
   PngFile png_;
   Scratch pixels_;

@@ -85,12 +85,13 @@ void unfilter(Image rows) {
 
 }  // namespace
 
-void PngFile::open(View content, Instructions instructions) {
+void PngFile::open(View content, Instructions instructions, size_t bytes) {
+  bytes_ = bytes;
   need(!std::memcmp(take(content, 8).data, "\x89PNG\r\n\x1a\n", 8));
   auto [previous, header] = next_chunk(content, instructions);
   need(previous == kHeaderChunk && header.size == 13);
   width = number(header, 4), height = number(header, 4);
-  need(width && height && width <= kMostPixels / height && number(header) == 8);
+  need(width && height && width <= kMostPixels / height && number(header) == 8 * bytes);
   colour_type_ = number(header);
   need(colour_type_ < std::size(kSamples) && kSamples[colour_type_] && !number(header, 3));
 
@@ -114,22 +115,32 @@ void PngFile::open(View content, Instructions instructions) {
 
 bool PngFile::is_grey() const { return colour_type_ == kGrey || colour_type_ == kGreyAlpha; }
 
-void PngFile::decode(Region region, Image out, Instructions instructions) {
+void PngFile::decode(Region region, Image out, Instructions instructions, bool sound) {
   const bool grey = is_grey();
-  need(grey || out.channels == 3);
-  const size_t samples = kSamples[colour_type_], stride = 1 + width * samples;
+  const size_t samples = kSamples[colour_type_] * bytes_, stride = 1 + width * samples;
+  const bool as_stored = samples == out.channels && colour_type_ != kPalette;
+  need(as_stored || (bytes_ == 1 && (out.channels == 3 || (grey && out.channels == 1))));
   uint8_t* const zeros = rows_.bytes((height + 1) * stride + Inflater::kSpare);
   std::memset(zeros, 0, stride);
-  inflater_.inflate(stream_, zeros + stride, height * stride, instructions);
-  const Image rows{zeros + stride + 1, width, height, samples, stride};
-  constexpr void (*kUnfilter[])(Image) = {unfilter<1>, unfilter<2>, unfilter<3>, unfilter<4>};
+  const size_t read = sound ? region.top + region.height : height;
+  inflater_.inflate(stream_, zeros + stride, height * stride, instructions,
+                    read < height ? read * stride : SIZE_MAX);
+  // A filter looks only to the left and up.
+  const Image rows{zeros + stride + 1, region.left + region.width, read, samples, stride};
+  constexpr void (*kUnfilter[])(Image) = {unfilter<1>, unfilter<2>, unfilter<3>, unfilter<4>,
+                                          nullptr,     unfilter<6>, nullptr,     unfilter<8>};
   kUnfilter[samples - 1](rows);
 
   const Image wanted = rows.part(region);
   for (size_t y = 0; y < out.height; ++y) {
     const uint8_t* from = wanted.row(y);
     uint8_t* to = out.row(y);
-    if (samples == out.channels) {
+    if (bytes_ == 2) {
+      for (size_t at = 0; at < out.width * samples; at += 2)
+        store<uint16_t>(to + at, from[at] << 8 | from[at + 1]);
+      continue;
+    }
+    if (as_stored) {
       std::memcpy(to, from, out.width * samples);
       continue;
     }

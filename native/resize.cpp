@@ -186,10 +186,46 @@ void across_vector(const Taps& taps, size_t channels, Band<int16_t> in, Band<uin
 }
 #endif
 
+// A weight of zero is passed over, so that a NaN spreads only along an axis that is scaled.
+template <class T>
+void resize_samples(const Taps& across, const Taps& down, ConstImage pixels, Image out) {
+  const size_t bands = pixels.channels / sizeof(T), size = pixels.width * bands;
+  std::vector<Real<T>> blended(size);
+  Real<T>* __restrict const tall = blended.data();
+  for (size_t y = 0; y < out.height; ++y) {
+    std::fill_n(tall, size, 0);
+    for (size_t k = 0; k < down.counts[y]; ++k) {
+      const auto share = static_cast<Real<T>>(down.shares[y * down.widest + k]);
+      const uint8_t* row = pixels.row(down.firsts[y] + k);
+      if (share == 0) continue;
+      for (size_t i = 0; i < size; ++i) tall[i] += load<T>(row + i * sizeof(T)) * share;
+    }
+    uint8_t* to = out.row(y);
+    for (size_t x = 0; x < out.width; ++x) {
+      const double* shares = &across.shares[x * across.widest];
+      for (size_t band = 0; band < bands; ++band) {
+        const Real<T>* from = tall + across.firsts[x] * bands + band;
+        double sum = 0;
+        for (size_t k = 0; k < across.counts[x]; ++k) {
+          if (shares[k] != 0) sum += from[k * bands] * shares[k];
+        }
+        to = store(to, nearest_sample<T>(sum));
+      }
+    }
+  }
+}
+
 }  // namespace
 
+void Resizer::run(ConstImage pixels, Type type, Image out, Instructions instructions) const {
+  with_type(type, [&](auto zero) {
+    using T = decltype(zero);
+    vectorized(instructions, [&] { resize_samples<T>(across_, down_, pixels, out); });
+  });
+}
+
 Taps::Taps(size_t low, size_t high, double start, double stop, size_t outputs, bool reversed,
-           Filter filter)
+           Filter filter, bool with_shares)
     : firsts(outputs), counts(outputs) {
   const bool smooth = filter == Filter::kBicubic || filter == Filter::kBilinear;
   const bool wide = filter == Filter::kBicubic || filter == Filter::kSharpBicubic;
@@ -219,7 +255,7 @@ Taps::Taps(size_t low, size_t high, double start, double stop, size_t outputs, b
                              : kMostPrecision - 2;
   if (stretch >= kLongStretch) precision = kLongPrecision;
 
-  weights.resize(outputs * widest);
+  weights.resize(outputs * widest), shares.resize(with_shares ? weights.size() : 0);
   std::vector<double> running(widest);
   for (size_t i = 0; i < outputs; ++i) {
     const double offset = firsts[i] + 0.5 - centre(i), shrink = 1 / stretch;
@@ -240,6 +276,8 @@ Taps::Taps(size_t low, size_t high, double start, double stop, size_t outputs, b
       weights[i * widest + k] = static_cast<int16_t>(rounded - before);
       before = rounded;
     }
+    for (size_t k = 0; with_shares && k < counts[i]; ++k)
+      shares[i * widest + k] = (running[k] - (k ? running[k - 1] : 0)) / total;
     firsts[i] -= origin;
   }
 }

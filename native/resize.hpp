@@ -1,8 +1,9 @@
-// Resizing 8-bit pixels. Every form of it gives the same bytes.
+// Resizing pixels. Every form of it gives the same bytes.
 #pragma once
 
 #include "cpu.hpp"
 #include "image.hpp"
+#include "samples.hpp"
 
 namespace recordsmith {
 
@@ -18,7 +19,7 @@ enum class Filter { kBicubic, kBilinear, kNearest, kSharpBicubic, kSharpBilinear
 struct Taps {
   // No input before `low`, or from `high` on, is read.
   Taps(size_t low, size_t high, double start, double stop, size_t outputs, bool reversed,
-       Filter filter);
+       Filter filter, bool with_shares = false);
 
   size_t origin = SIZE_MAX, span = 0;  // the inputs that any output reads
   std::vector<uint32_t> firsts;        // counted from `origin`
@@ -26,9 +27,9 @@ struct Taps {
   size_t widest = 0;             // an even number, and no count is larger
   std::vector<int16_t> weights;  // `widest` for each output, filled up with zeros
   int precision;                 // an output's weights add up to exactly 2 to this power
+  std::vector<double> shares;    // the weights before rounding, if they were asked for
 };
 
-// Resizes a picture with 1 to 4 channels.
 class Resizer {
  public:
   Resizer(Taps across, Taps down) : across_(std::move(across)), down_(std::move(down)) {}
@@ -36,8 +37,11 @@ class Resizer {
   // The filter reaches a little beyond the box.
   Region needed() const { return {across_.origin, down_.origin, across_.span, down_.span}; }
 
-  // `pixels` are those of `needed()`.
+  // `pixels` are those of `needed()`. These have 8 bits, and 1 to 4 channels.
   void run(ConstImage pixels, Image out, Instructions instructions) const;
+
+  // The same for any type and bands, in floating point. The taps need their `shares`.
+  void run(ConstImage pixels, Type type, Image out, Instructions instructions) const;
 
  private:
   Taps across_, down_;

@@ -38,10 +38,22 @@ Region region_in(size_t width, size_t height, Operation::Pair corner, Operation:
   return {left, top, whole(size[0], 0, width - left), whole(size[1], 0, height - top)};
 }
 
-Colour colour_of(const Operation& operation) {
-  Colour colour{};
-  for (size_t c = 0; c < 3; ++c) colour[c] = whole(operation.fill[c], 0, 255);
+// Bands after the third get the first one's value.
+double fill_of(const Operation& operation, size_t band) {
+  return within(operation.fill[band < 3 ? band : 0], -1e30, 1e30);
+}
+
+Colour colour_of(const Operation& operation, size_t channels, Type type) {
+  Colour colour(channels);
+  with_type(type, [&](auto zero) {
+    for (size_t at = 0; at < channels; at += sizeof zero)
+      store(&colour[at], nearest_sample<decltype(zero)>(fill_of(operation, at / sizeof zero)));
+  });
   return colour;
+}
+
+bool is_photograph(ConstImage image, Type type) {
+  return type == Type::kUint8 && (image.channels == 1 || image.channels == 3);
 }
 
 // Finished samples of either type, in either order of the axes.
@@ -52,14 +64,18 @@ struct Samples {
   bool planar;
 };
 
-// The sum of a draw's eight bytes is within 0.4% of normal, and needs no mathematical function.
-float noise(uint64_t random, float) {
-  constexpr uint64_t kBytes = 0x00ff00ff00ff00ff;
-  const uint64_t sum = ((random & kBytes) + (random >> 8 & kBytes)) * 0x0001000100010001 >> 48;
-  return (static_cast<int>(sum) - 1020) * (1 / 209.0215f);
+// Whole numbers are uniform, and floats normal. The sum of a draw's eight bytes is within 0.4% of
+// that, and needs no mathematical function.
+template <class T>
+T noise(uint64_t random) {
+  if constexpr (std::is_floating_point_v<T>) {
+    constexpr uint64_t kBytes = 0x00ff00ff00ff00ff;
+    const uint64_t sum = ((random & kBytes) + (random >> 8 & kBytes)) * 0x0001000100010001 >> 48;
+    return (static_cast<int>(sum) - 1020) * (1 / 209.0215f);
+  } else {
+    return static_cast<T>(random >> (64 - 8 * sizeof(T)));
+  }
 }
-
-uint8_t noise(uint64_t random, uint8_t) { return random >> 56; }
 
 template <class T>
 void erase(Samples<T> out, const Operation& operation) {
@@ -68,18 +84,19 @@ void erase(Samples<T> out, const Operation& operation) {
   const size_t step = out.planar ? 1 : out.channels;
   uint64_t counter = 0;
   for (size_t c = 0; c < out.channels; ++c) {
-    const double wanted = within(operation.fill[c], -1e30, 1e30);
-    const auto value = static_cast<T>(sizeof(T) == 1 ? std::clamp(wanted, 0.0, 255.0) : wanted);
+    const double wanted = fill_of(operation, c);
+    // As in torchvision, whole numbers drop a fraction.
+    const T value = nearest_sample<T>(std::is_integral_v<T> ? std::trunc(wanted) : wanted);
     T* const plane = out.data + (out.planar ? c * out.width * out.height : c);
     for (size_t y = region.top; y < region.top + region.height; ++y) {
       for (size_t x = region.left; x < region.left + region.width; ++x)
-        plane[(y * out.width + x) * step] = seed ? noise(bits(seed, counter++), value) : value;
+        plane[(y * out.width + x) * step] = seed ? noise<T>(bits(seed, counter++)) : value;
     }
   }
 }
 
-template <size_t kChannels, class T, class Convert>
-void rearrange(const uint8_t* __restrict pixels, size_t area, bool planar, T* __restrict out,
+template <size_t kChannels, class From, class T, class Convert>
+void rearrange(const From* __restrict pixels, size_t area, bool planar, T* __restrict out,
                Convert convert) {
   if (planar) {
     for (size_t c = 0; c < kChannels; ++c) {
@@ -92,22 +109,31 @@ void rearrange(const uint8_t* __restrict pixels, size_t area, bool planar, T* __
   }
 }
 
-// Writes `convert(sample, channel)`, and then erases what is to be erased last.
-template <class T, class Convert>
-void finish(ConstImage image, const std::vector<Operation>& operations, bool planar, T* out,
-            Instructions instructions, Convert convert) {
-  const size_t area = image.width * image.height;
-  if (sizeof(T) == 1 && !planar) {
-    std::memcpy(out, image.data, area * image.channels);
-  } else {
+// Writes `convert(sample, band)` of samples of the type `From`, and then erases what is to be
+// erased last.
+template <class From, class T, class Convert>
+void finish(ConstImage image, const std::vector<Operation>& operations, const PixelFormat& format,
+            T* out, Instructions instructions, Convert convert) {
+  const size_t area = image.width * image.height, bands = image.channels / sizeof(From);
+  const bool planar = format.planar;
+  const auto* const samples = reinterpret_cast<const From*>(image.data);
+  if (!format.floats && !planar) {
+    std::memcpy(out, samples, area * image.channels);
+  } else if (bands == 1 || bands == 3) {
     vectorized(instructions, [=] {
-      image.channels == 1 ? rearrange<1>(image.data, area, planar, out, convert)
-                          : rearrange<3>(image.data, area, planar, out, convert);
+      bands == 1 ? rearrange<1>(samples, area, planar, out, convert)
+                 : rearrange<3>(samples, area, planar, out, convert);
     });
+  } else {
+    for (size_t band = 0; band < bands; ++band) {
+      T* const to = out + (planar ? band * area : band);
+      for (size_t i = 0, step = planar ? 1 : bands; i < area; ++i)
+        to[i * step] = convert(samples[i * bands + band], band);
+    }
   }
   for (const Operation& operation : operations) {
     if (choice(operation.code, Code::kEraseOutput) == Code::kEraseOutput)
-      erase(Samples<T>{out, image.width, image.height, image.channels, planar}, operation);
+      erase(Samples<T>{out, image.width, image.height, bands, planar}, operation);
   }
 }
 
@@ -116,18 +142,26 @@ void finish(ConstImage image, const std::vector<Operation>& operations, bool pla
 void Transformer::run(const Source& source, const std::vector<Operation>& operations,
                       const PixelFormat& format, uint8_t* out, size_t size) {
   expect(!operations.empty() && choice(operations[0].code, Code::kEraseOutput) == Code::kWindow);
+  type_ = source.type;
   Image image = through_window(source, operations[0]);
   for (size_t i = 1; i < operations.size(); ++i) image = changed(image, operations[i]);
-  const size_t bytes = format.floats ? sizeof(float) : 1;
-  expect(size == image.height * image.stride * bytes &&
-         reinterpret_cast<uintptr_t>(out) % bytes == 0);
-  if (format.floats) {
-    finish(image, operations, format.planar, reinterpret_cast<float*>(out), instructions_,
-           [=](uint8_t sample, size_t c) { return (sample - format.means[c]) * format.scales[c]; });
-  } else {
-    finish(image, operations, format.planar, out, instructions_,
-           [](uint8_t sample, size_t) { return sample; });
-  }
+  with_type(type_, [&](auto zero) {
+    using From = decltype(zero);
+    const size_t bands = image.channels / sizeof(From);
+    const size_t bytes = format.floats ? sizeof(float) : sizeof(From);
+    expect(size == image.height * image.width * bands * bytes &&
+           reinterpret_cast<uintptr_t>(out) % bytes == 0);
+    if (!format.floats) {
+      return finish<From>(image, operations, format, reinterpret_cast<From*>(out), instructions_,
+                          [](From sample, size_t) { return sample; });
+    }
+    expect(std::min(format.means.size(), format.scales.size()) >= bands);
+    finish<From>(
+        image, operations, format, reinterpret_cast<float*>(out), instructions_,
+        [means = format.means.data(), scales = format.scales.data()](From sample, size_t band) {
+          return static_cast<float>((static_cast<Real<From>>(sample) - means[band]) * scales[band]);
+        });
+  });
 }
 
 // The image before it stays valid.
@@ -147,7 +181,8 @@ Image Transformer::through_window(const Source& source, const Operation& operati
                 operation.flips[1] != 0,
                 choice(operation.amount, Filter::kSharpBilinear),
                 region_in(source.width, source.height, low, {high[0] - low[0], high[1] - low[1]}),
-                colour_of(operation)};
+                colour_of(operation, source.channels, type_),
+                type_};
   Region& place = window.place;
   if (!place.width || !place.height) return paint(out, window.colour), out;
   if (window.mirrored) place.left = out.width - place.left - place.width;
@@ -161,7 +196,9 @@ Image Transformer::changed(Image image, const Operation& operation) {
   const auto factor = [&] { return static_cast<float>(within(operation.amount, 0, kMostFactor)); };
   const auto alike = [&] { return next_image(image.width, image.height, image.channels); };
   Image out = image;
-  switch (choice(operation.code, Code::kEraseOutput)) {
+  const Code code = choice(operation.code, Code::kEraseOutput);
+  expect(code < Code::kBrightness || code > Code::kBlur || is_photograph(image, type_));
+  switch (code) {
     case Code::kNothing:
     case Code::kEraseOutput:
       break;
@@ -179,12 +216,18 @@ Image Transformer::changed(Image image, const Operation& operation) {
     case Code::kTranspose:
       transpose(image, out = next_image(image.height, image.width, image.channels));
       break;
-    case Code::kWarp:
+    case Code::kWarp: {
       for (const double number : operation.matrix) within(number, -1e30, 1e30);
-      (choice(operation.amount, Filter::kNearest) == Filter::kNearest
-           ? warp_nearest
-           : warp_bilinear)(image, operation.matrix, colour_of(operation).data(), out = alike());
+      const Colour fill = colour_of(operation, image.channels, type_);
+      if (choice(operation.amount, Filter::kNearest) == Filter::kNearest) {
+        warp_nearest(image, operation.matrix, fill.data(), out = alike());
+      } else if (is_photograph(image, type_)) {
+        warp_bilinear(image, operation.matrix, fill.data(), out = alike());
+      } else {
+        warp_bilinear(image, type_, operation.matrix, fill.data(), out = alike());
+      }
       break;
+    }
     case Code::kBrightness:
       adjust_brightness(image, factor(), instructions_);
       break;
@@ -218,8 +261,12 @@ Image Transformer::changed(Image image, const Operation& operation) {
            out = alike(), instructions_);
       break;
     case Code::kErase:
-      erase(Samples<uint8_t>{image.data, image.width, image.height, image.channels, false},
-            operation);
+      with_type(type_, [&](auto zero) {
+        using T = decltype(zero);
+        erase(Samples<T>{reinterpret_cast<T*>(image.data), image.width, image.height,
+                         image.channels / sizeof(T), false},
+              operation);
+      });
   }
   return out;
 }

@@ -7,6 +7,7 @@
 
 #include "cpu.hpp"
 #include "image.hpp"
+#include "samples.hpp"
 
 namespace recordsmith {
 
@@ -42,13 +43,14 @@ struct Operation {
 // The form of a finished picture. As `floats`, a sample becomes `(sample - mean) * scale`.
 struct PixelFormat {
   bool planar = false, floats = false;
-  std::array<float, 3> means{}, scales{};
+  std::vector<float> means{}, scales{};  // at least one for each band
 };
 
-// A picture with 1 or 3 channels, of which `pixels_of` gives one region.
+// A picture with so many bytes a pixel, of which `pixels_of` gives one region.
 struct Source {
   size_t width, height, channels;
   std::function<ConstImage(Region)> pixels_of;
+  Type type = Type::kUint8;
 };
 
 // One object can work on picture after picture.
@@ -69,6 +71,7 @@ class Transformer {
   Instructions instructions_;
   Scratch buffers_[2];
   size_t newest_ = 0;
+  Type type_ = Type::kUint8;
 };
 
 }  // namespace recordsmith

@@ -71,6 +71,32 @@ void warp_bilinear(ConstImage image, const Matrix& matrix, const uint8_t* fill, 
   });
 }
 
+void warp_bilinear(ConstImage image, Type type, const Matrix& matrix, const uint8_t* fill,
+                   Image out) {
+  with_type(type, [&](auto zero) {
+    using T = decltype(zero);
+    trace(matrix, -0.5, out, image.channels, [&](int64_t x, int64_t y, uint8_t* to) {
+      constexpr int64_t kOne = 1 << kFraction;
+      const double right = (x & (kOne - 1)) / double{kOne}, lower = (y & (kOne - 1)) / double{kOne};
+      const uint8_t* pixels[4];
+      double shares[4];
+      for (size_t i = 0; i < 4; ++i) {
+        const uint64_t column = (x >> kFraction) + i % 2, row = (y >> kFraction) + i / 2;
+        const bool within = column < image.width && row < image.height;
+        pixels[i] = within ? image.row(row) + column * image.channels : fill;
+        shares[i] = (i % 2 ? right : 1 - right) * (i / 2 ? lower : 1 - lower);
+      }
+      for (size_t at = 0; at < image.channels; at += sizeof(T)) {
+        double sum = 0;
+        for (size_t i = 0; i < 4; ++i) {
+          if (shares[i] != 0) sum += load<T>(pixels[i] + at) * shares[i];  // no NaN spreads
+        }
+        store(to + at, nearest_sample<T>(sum));
+      }
+    });
+  });
+}
+
 void crop_beyond_edges(ConstImage image, int64_t left, int64_t top, Edge edge, Image out) {
   std::vector<size_t> columns(out.width);
   for (size_t x = 0; x < out.width; ++x)

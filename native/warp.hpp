@@ -5,6 +5,7 @@
 #include <array>
 
 #include "image.hpp"
+#include "samples.hpp"
 
 namespace recordsmith {
 
@@ -16,8 +17,12 @@ constexpr size_t kLongestSide = 1 << 21;
 // Takes the nearest pixel, which may have any number of bytes. Beyond the picture, that is `fill`.
 void warp_nearest(ConstImage image, const Matrix& matrix, const uint8_t* fill, Image out);
 
-// Blends the four nearest pixels, of 1 or 3 channels.
+// Blends the four nearest pixels, of 1 or 3 channels of 8 bits.
 void warp_bilinear(ConstImage image, const Matrix& matrix, const uint8_t* fill, Image out);
+
+// The same for any type and bands.
+void warp_bilinear(ConstImage image, Type type, const Matrix& matrix, const uint8_t* fill,
+                   Image out);
 
 // What lies beyond an edge: its pixel again, or the mirror image without or with that pixel.
 enum class Edge { kRepeat, kReflect, kSymmetric };

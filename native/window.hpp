@@ -1,7 +1,6 @@
 // Which part of a picture goes where in the output, as Python has decided.
 #pragma once
 
-#include <array>
 #include <cmath>
 #include <optional>
 
@@ -9,11 +8,12 @@
 
 namespace recordsmith {
 
-using Colour = std::array<uint8_t, 4>;
+// A pixel's bytes. None stand for zeros.
+using Colour = std::vector<uint8_t>;
 
-inline void paint(Image out, Colour colour) {
+inline void paint(Image out, const Colour& colour) {
   const size_t size = out.width * out.channels;
-  std::memcpy(out.data, colour.data(), out.channels);
+  for (size_t i = 0; i < out.channels; ++i) out.data[i] = colour.empty() ? 0 : colour[i];
   for (size_t done = out.channels; done < size; done *= 2)
     std::memcpy(out.data + done, out.data, std::min(done, size - done));
   for (size_t y = 1; y < out.height; ++y) std::memcpy(out.row(y), out.data, size);
@@ -24,6 +24,11 @@ inline void mirror_row(const uint8_t* __restrict row, size_t width, size_t chann
   const uint8_t* last = row + (width - 1) * channels;
   if (channels == 1) {
     for (size_t x = 0; x < width; ++x) out[x] = *(last - x);
+    return;
+  }
+  if (channels > sizeof(uint32_t)) {
+    for (size_t at = 0; at < width * channels; at += channels)
+      std::memcpy(out + at, last - at, channels);
     return;
   }
   // Between the two ends, a word may reach into the next pixel.
@@ -41,6 +46,7 @@ struct Window {
   Filter filter = Filter::kBicubic;
   std::optional<Region> limits{};  // the filter reads nothing beyond them
   Colour colour{};
+  Type type = Type::kUint8;
 
   bool lies_within(size_t width, size_t height) const {
     const auto [left, top, across, down] = limits.value_or(Region{0, 0, width, height});
@@ -59,10 +65,13 @@ struct Window {
       return copy(pixels_of(Region{left, top, place.width, place.height}), out.part(place));
     }
     const auto [left, top, across, down] = limits.value_or(Region{0, 0, width, height});
+    const bool deep = type != Type::kUint8 || out.channels > 4;
     const Resizer resizer(
-        {left, left + across, box.left, box.right, place.width, mirrored, filter},
-        {top, top + down, box.top, box.bottom, place.height, upside_down, filter});
-    resizer.run(pixels_of(resizer.needed()), out.part(place), instructions);
+        {left, left + across, box.left, box.right, place.width, mirrored, filter, deep},
+        {top, top + down, box.top, box.bottom, place.height, upside_down, filter, deep});
+    const ConstImage pixels = pixels_of(resizer.needed());
+    deep ? resizer.run(pixels, type, out.part(place), instructions)
+         : resizer.run(pixels, out.part(place), instructions);
   }
 
  private:

@@ -150,14 +150,17 @@ def decode_pictures(
     out: _Bytes,
     windows: Sequence[_Window],
     portable: bool = False,
+    type: int = 0,
 ) -> list[int]:
-    """Decodes ordinary files into [n, h, w, 1 or 3], and returns the numbers of the others.
+    """Decodes ordinary files into [n, h, w, bytes], and returns the numbers of the others.
 
     With a window for each file they are resized, and with none they must have that size.
     """
 
-def resize(pixels: _Bytes, window: _Window, out: _Bytes, portable: bool = False) -> None:
-    """The antialiased bicubic resize of [h, w, 1 to 4] pixels.
+def resize(
+    pixels: _Bytes, window: _Window, out: _Bytes, portable: bool = False, type: int = 0
+) -> None:
+    """The antialiased bicubic resize of [h, w, bytes] pixels, whose samples have this `type`.
 
     A window is a box of `pixels` by its edges, its left, top, width and height in `out`, and
     whether it is mirrored. The rest of `out` becomes black.
@@ -182,6 +185,7 @@ def transform(
     most_pixels: int,
     sound: bool,
     portable: bool = False,
+    type: int = 0,
 ) -> list[int]:
     """Runs each target's operations on pictures `first` to `stop`, which are files or pixels.
 

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordsmith import _native
 from recordsmith._arrays import Spans
 from recordsmith._imaging.exif import turned_upright
 from recordsmith._imaging.geometry import MIRRORED, Geometry, Window
-from recordsmith._imaging.kernel import decode_ordinary
+from recordsmith._imaging.kernel import as_bytes, decode_ordinary
 from recordsmith._imaging.limits import SMALL_PIXELS, room_for
 from recordsmith._imaging.picture import Picture
 from recordsmith._imaging.pixels import STRIP_PIXELS, Pixels, rows_of, with_channels
@@ -34,6 +35,14 @@ def resized(data: bytes, picture: Picture, geometry: Geometry) -> Pixels:
     file = Spans.of_string(data)
     if not picture.storable or resize_ordinary(file, [picture], [geometry], out[None]):
         resize_any(picture, geometry, out)
+    return out if geometry.orientation <= MIRRORED else turned_upright(out, geometry.orientation)
+
+
+def resize_values(values: NDArray[Any], geometry: Geometry) -> NDArray[Any]:
+    """Resize, pad and turn [height, width, bands] of any of the kernels' types."""
+    out = np.empty((*geometry.canvas[::-1], values.shape[2]), values.dtype)
+    source, type = as_bytes(np.ascontiguousarray(values))
+    _native.resize(source, geometry.window(), as_bytes(out)[0], type=type)
     return out if geometry.orientation <= MIRRORED else turned_upright(out, geometry.orientation)
 
 

@@ -1,0 +1,48 @@
+// The types of samples. An `Image` of any type counts a pixel's bytes as its channels, so that code
+// which only moves pixels need not know the type.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <type_traits>
+
+#include "bytes.hpp"
+
+namespace recordsmith {
+
+// `KERNEL_TYPES` in Python has the same order.
+enum class Type { kUint8, kUint16, kInt16, kFloat32, kInt32, kFloat64 };
+
+// Calls `work` with a zero of the type.
+template <class Work>
+auto with_type(Type type, Work work) {
+  if (type == Type::kUint8) return work(uint8_t{});
+  if (type == Type::kUint16) return work(uint16_t{});
+  if (type == Type::kInt16) return work(int16_t{});
+  if (type == Type::kFloat32) return work(float{});
+  if (type == Type::kInt32) return work(int32_t{});
+  return work(double{});
+}
+
+inline size_t bytes_of(Type type) {
+  return with_type(type, [](auto zero) { return sizeof zero; });
+}
+
+// The type in which samples are blended. It holds each of them exactly.
+template <class T>
+using Real = std::conditional_t<sizeof(T) <= 2 || std::is_same_v<T, float>, float, double>;
+
+// The nearest sample to a number, which must be finite for a type of whole numbers.
+template <class T, class Number>
+T nearest_sample(Number value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return static_cast<T>(value);
+  } else {
+    constexpr Number kLeast = std::numeric_limits<T>::min(), kMost = std::numeric_limits<T>::max();
+    const Number above_least = std::clamp(value, kLeast, kMost) - kLeast;
+    return static_cast<T>(static_cast<int64_t>(above_least + Number{0.5}) +
+                          std::numeric_limits<T>::min());
+  }
+}
+
+}  // namespace recordsmith
