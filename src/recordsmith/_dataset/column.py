@@ -49,7 +49,7 @@ def _pieces(records: Records, key: str, decode: bool) -> Iterator[Any]:
         if (schema := records.schema) is None:
             yield payloads.tolist()
         elif rows:
-            numbers = key in schema and bool(schema[key].dtype)
+            numbers = key in schema and schema[key].is_array
             with naming(records, rows):
                 yield to_column(payloads, schema, key, decode and numbers)
 
@@ -76,5 +76,5 @@ def _empty(feature: Feature | None, decode: bool) -> Any:
     if not feature or not feature.fixed:
         return []
     numbers = {"float": "float32", "int64": "int64"}.get(feature.kind or "")
-    dtype = numbers or (decode and feature.dtype)
+    dtype = numbers or (decode and feature.is_array and feature.dtype)
     return np.empty((0, *(size or 0 for size in feature.shape)), dtype) if dtype else []

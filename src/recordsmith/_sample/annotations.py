@@ -99,7 +99,7 @@ def annotations_in(
     """Give the annotations of each record in a batch, or an empty list for data of another sort."""
     # The schema of a foreign file comes from its first records, which may have no objects.
     stored = {key: key for key in features if key not in layout.schema} | layout.roles
-    arrays = {key for key, feature in layout.schema.items() if feature.dtype}
+    arrays = {key for key, feature in layout.schema.items() if feature.is_array}
     stored = {name: key for name, key in stored.items() if key not in arrays}
     if stored.keys().isdisjoint(ANNOTATION_KINDS):
         return []

@@ -11,9 +11,14 @@ from numpy.typing import NDArray
 from recordsmith import _imaging
 from recordsmith._arrays import Spans
 from recordsmith._errors import Error
+from recordsmith._imaging.picture import open_picture
 from recordsmith._sample.schema import Feature, Schema, Shape, has_sequences
+from recordsmith._text import counted
 from recordsmith._tfrecord.decode import ParsedFeature, decode
 from recordsmith._tfrecord.tensor import tensor_header, tensor_shape
+
+_PNG_BITS_AT = 24
+"""This byte of a PNG has the number of bits in a sample."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,26 @@ class ImageCodec(RawCodec):
         return tf.io.decode_image(value, self.shape[-1] or 3, expand_animations=False)
 
 
+class DeepPngCodec(ImageCodec):
+    """Decodes a PNG of 16 bits or four bands. One of another type is refused, and never scaled."""
+
+    def decode(self, value: bytes) -> NDArray[Any]:
+        picture, bands = open_picture(value, _imaging.MAX_PIXELS), self.shape[-1] or 3
+        if picture.dtype != self.dtype or bands not in (picture.bands, 3 * picture.bands):
+            raise Error(
+                f"expected {self.dtype} with {counted(bands, 'band')}, but the picture is "
+                f"{picture.dtype} with {picture.bands}"
+            )
+        values = picture.values()
+        return values if picture.bands == bands else values.repeat(3, axis=2)
+
+    def in_graph(self, tf: Any, value: Any, dtype: Any) -> Any:
+        bits = tf.strings.substr(value, _PNG_BITS_AT, 1)
+        refusal = f"expected a PNG of {self.dtype}, as the first records have"
+        with tf.control_dependencies([tf.Assert(bits == bytes([8 * dtype.size]), [refusal])]):
+            return tf.io.decode_png(value, self.shape[-1] or 3, dtype)
+
+
 class MaskCodec(RawCodec):
     """Decodes a list of grey pictures. An empty one has the size 0 where the shape has none."""
 
@@ -110,7 +135,8 @@ _CODECS = {"raw": RawCodec, "tensor": TensorCodec, "image": ImageCodec, "mask": 
 
 def codec_of(feature: Feature) -> RawCodec:
     assert feature.encoding
-    return _CODECS[feature.encoding](feature.shape, feature.dtype or "uint8")
+    codec = DeepPngCodec if feature.is_deep_png else _CODECS[feature.encoding]
+    return codec(feature.shape, feature.dtype or "uint8")
 
 
 Batch = dict[str, Any]

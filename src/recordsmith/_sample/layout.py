@@ -203,7 +203,7 @@ class Layout:
     def _example_values(self, key: str) -> list[Any]:
         """Give a key's value in each example, with arrays decoded and picture files as they are."""
         feature, values = self.schema[key], [record.get(key) for record in self.examples]
-        if not feature.dtype:
+        if not feature.is_array:
             return values
         return [decode_value(value, feature, row, key) for row, value in enumerate(values)]
 
@@ -221,7 +221,7 @@ class Layout:
         files = PictureKey(True, role == keys.MASK or bool(feature.undecoded.shape), exact)
         if feature.encoding in ("image", "mask"):
             return files
-        if role in _MASKS and feature.kind == "bytes" and not feature.dtype:
+        if role in _MASKS and feature.kind == "bytes" and not feature.is_array:
             return files
         is_number = feature.kind in ("int64", "float") and not feature.shape
         of_objects = keys.is_object_list(role) and role != keys.MASK

@@ -85,7 +85,7 @@ class Raster:
 
     @cached_property
     def _files(self) -> list[bytes]:
-        files = [] if self.feature.dtype else list(files_in(self.value))
+        files = [] if self.feature.is_array else list(files_in(self.value))
         return files if files and _imaging.probe(files[0]) else []
 
     def _decoded(self) -> NDArray[Any]:
@@ -103,7 +103,7 @@ class Raster:
         value = self.value
         if self._is_new:
             return np.asarray(value)
-        if self.feature.dtype:
+        if self.feature.is_array:
             return np.asarray(decode_value(value, self.feature, 0, self.key))
         tensor = tensor_array(value) if isinstance(value, bytes) else None
         if tensor is not None and tensor.ndim > 1:

@@ -93,7 +93,7 @@ class Sample:
         if (key := self.layout.class_map) not in self.record:
             return None
         value, feature = self.record[key], self.layout.schema[key]
-        decoded = decode_value(value, feature, 0, key) if feature.dtype else value
+        decoded = decode_value(value, feature, 0, key) if feature.is_array else value
         return mask_numbers(decoded, self._main_picture().size)
 
     @cached_property
@@ -115,7 +115,7 @@ class Sample:
         for key, value in self.record.items():
             if is_object_list(role := self.layout.role(key)):
                 feature = self.layout.schema.get(key, Feature(None))
-                decoded = decode_value(value, feature, 0, key) if feature.dtype else value
+                decoded = decode_value(value, feature, 0, key) if feature.is_array else value
                 lists[role] = as_list(decoded)
         return lists
 

@@ -30,7 +30,7 @@ class Feature:
     A `mask` is a list of grey pictures of one size. Its shape is their number, height and width.
     """
     dtype: str | None = None
-    """The numbers of a `raw` or `tensor` value have this NumPy type."""
+    """The NumPy type of a `raw` or `tensor` value's numbers, or "uint16" for a 16-bit PNG."""
     label: bool = False
     """The value is one or more class numbers or, if `raw`, a one-hot vector."""
     optional: bool = False
@@ -52,6 +52,16 @@ class Feature:
     def fixed(self) -> bool:
         """Every record has a value of one shape, so that a batch of them is one array."""
         return not (self.optional or self.sequence or None in self.shape)
+
+    @property
+    def is_array(self) -> bool:
+        """The bytes are numbers, and no picture file."""
+        return self.encoding in ("raw", "tensor")
+
+    @property
+    def is_deep_png(self) -> bool:
+        """The bytes are a PNG of 16 bits or of four bands."""
+        return self.encoding == "image" and (self.dtype is not None or self.shape[-1:] == (4,))
 
     @property
     def undecoded(self) -> "Feature":
@@ -93,11 +103,12 @@ def _feature_from_json(data: dict[str, Any]) -> Feature:
     sound = data.keys() <= vars(feature).keys() and all(0 <= (size or 0) < 2**31 for size in shape)
     sound &= sorted(mirrored) == list(range(len(mirrored)))
     if feature.encoding == "image":
-        sound &= len(shape) == 3 and shape[2] in (None, 1, 3) and feature.dtype is None
+        sound &= len(shape) == 3 and shape[2] in (None, 1, 3, 4)
+        sound &= feature.dtype in (None, "uint16")
     elif feature.encoding == "mask":
         sound &= len(shape) == 3 and shape[0] is None and feature.dtype is None
     elif feature.encoding or feature.dtype:
-        sound &= feature.encoding in ("raw", "tensor")
+        sound &= feature.is_array
         sound &= bool(re.fullmatch(r"\w+(\[\w+\])?", feature.dtype or ""))
         sound = sound and np.dtype(feature.dtype).kind in "biufcmM"
     if not sound or (feature.encoding and feature.kind != "bytes"):

@@ -29,7 +29,7 @@ def array_text(feature: Feature) -> str:
 
 
 def _bytes(value: bytes, feature: Feature | None) -> str:
-    if feature and feature.dtype:
+    if feature and feature.is_array:
         return f"<{array_text(feature)}, {byte_size(len(value))}>"
     if picture := _imaging.probe(value):
         size = f"{picture.width}×{picture.height}"

@@ -77,7 +77,7 @@ def write_coco(export: Export) -> None:
         role: key
         for role, key in layout.object_keys.items()
         if role in ANNOTATION_KINDS and role != keys.POINT_COUNT
-        if layout.schema[key].kind == ANNOTATION_KINDS[role] or layout.schema[key].dtype
+        if layout.schema[key].kind == ANNOTATION_KINDS[role] or layout.schema[key].is_array
     }
     kinds = ("instances", "captions") if keys.CAPTION in layout.roles else ("instances",)
     names, categories, output = FileNames(_FOLDER), _Categories(export), export.output
@@ -219,7 +219,7 @@ def _describe(object_keys: Mapping[str, str], number: int, sample: Sample) -> _C
 
 def _stored_list(sample: Sample, key: str) -> NDArray[Any]:
     value, feature = sample.record[key], sample.layout.schema[key]
-    if feature.dtype:
+    if feature.is_array:
         return as_list(decode_value(value, feature, 0, key))
     return value if isinstance(value, np.ndarray) and value.ndim else as_list(value)
 

@@ -39,7 +39,7 @@ class FieldColumn(NamedTuple):
         """
         if (stored := sample.record.get(self.key)) is None:
             return None
-        if self.feature.dtype and self.kind in ("int", "float"):
+        if self.feature.is_array and self.kind in ("int", "float"):
             stored = decode_value(stored, self.feature, 0, self.key)
         convert = (_FOR_JSON if for_json else _PLAIN)[self.kind]
         if isinstance(stored, np.ndarray):
@@ -140,7 +140,7 @@ def _field_columns(export: Export) -> Iterator[FieldColumn]:
 
 
 def _kind(feature: Feature, *, binary: bool) -> FieldKind:
-    numbers = np.dtype(feature.dtype).kind if feature.dtype else None
+    numbers = np.dtype(feature.dtype).kind if feature.is_array else None
     if feature.kind == "float" or numbers == "f":
         return "float"
     if feature.kind == "int64" or numbers in ("b", "i", "u"):

@@ -49,7 +49,7 @@ def bad_values(payloads: Spans, layout: Layout) -> list[tuple[int, RecordFault]]
             continue
         for key, found in features.items():
             feature = schema.get(key, Feature(None))
-            annotation = layout.role(key) in (keys.MASK, keys.CLASS_MAP) and not feature.dtype
+            annotation = layout.role(key) in (keys.MASK, keys.CLASS_MAP) and not feature.is_array
             if feature.encoding and not annotation:  # That is decoded once, below.
                 wrong = _undecodable(key, found, feature)
                 faults += [(rows[row], RecordFault("", reason)) for row, reason in wrong]
