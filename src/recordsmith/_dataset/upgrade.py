@@ -11,8 +11,10 @@ _PICTURES = {
     "background": "none",
     "group_column": None,
     "keep_profile": True,
+    "overlap": 0,
     "rename": [],
     "split_column": None,
+    "tile": None,
 }
 _ANNOTATED = {**_PICTURES, "drop_unannotated": True}
 _ABSENT_OPTIONS: dict[str, dict[str, Any]] = {

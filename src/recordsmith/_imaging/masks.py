@@ -241,9 +241,20 @@ class Region(NamedTuple):
 
     def extent(self) -> tuple[int, int, int, int]:
         """Return the box around the pixels, which has no area if there are none."""
-        mask = self.pixels()
-        across, down = (np.flatnonzero(mask.any(axis=axis)).tolist() for axis in (0, 1))
-        return (across[0], down[0], across[-1] + 1, down[-1] + 1) if across else (0, 0, 0, 0)
+        stops, lengths = self.runs.cumsum()[1::2], self.runs[1::2]
+        if not lengths.any():
+            return 0, 0, 0, 0
+        (left, right), (top, bottom) = np.divmod(
+            np.array([stops - lengths, stops - 1])[:, lengths > 0], self.size[1]
+        )
+        if (left != right).any():  # A run that goes on in the next column touches both edges.
+            return int(left[0]), 0, int(right[-1]) + 1, self.size[1]
+        return int(left[0]), int(top.min()), int(right[-1]) + 1, int(bottom.max()) + 1
+
+    def part(self, left: int, top: int, right: int, bottom: int) -> Pixels:
+        """Paint only what lies in a box."""
+        places = np.arange(left, right)[:, None] * self.size[1] + np.arange(top, bottom)
+        return (np.searchsorted(self.runs.cumsum(), places, "right") & 1).astype(np.uint8).T
 
 
 def fill(outline: Any, size: Size, fractions: bool) -> tuple[Region | None, int]:

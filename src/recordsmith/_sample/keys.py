@@ -20,6 +20,8 @@ TARGET = "image/target"
 SOURCE_ID = "image/source_id"
 SOURCE_OWN_ID = "image/source/id"
 """The source's id of the picture, in data sets that had to put others under `SOURCE_ID`."""
+SOURCE_FILENAME = "image/source/filename"
+"""The name of the picture that a tile was cut from."""
 SOURCE_MATRIX, SOURCE_WIDTH, SOURCE_HEIGHT = SOURCE_FRAME = tuple(
     f"image/source/{name}" for name in ("matrix", "width", "height")
 )

@@ -30,7 +30,7 @@ _IDENTIFIERS = (
 _TEXT_OF = {keys.LABEL: keys.TEXT, keys.OBJECT_LABEL: keys.OBJECT_TEXT}
 _MASKS = (keys.CLASS_MAP, keys.MASK)
 _TEXTS = (keys.FILENAME, keys.TEXT, keys.CAPTION, keys.SOURCE_ID, *keys.PICTURE_FACTS)
-_OF_SOURCE = (keys.SOURCE_OWN_ID, keys.SOURCE_MATRIX)
+_OF_SOURCE = (keys.SOURCE_OWN_ID, keys.SOURCE_FILENAME, keys.SOURCE_MATRIX)
 _LARGEST_MATRIX = 64
 """An array of no more numbers is more likely a matrix, which must keep its exact values."""
 

@@ -19,6 +19,7 @@ from recordsmith._engine.recipe import Recipe, option, seed_option
 from recordsmith._errors import UsageError
 from recordsmith._frames import is_frame
 from recordsmith._imaging import MAX_PIXELS, Fit, StoreOptions, parse_background, parse_size
+from recordsmith._imaging.geometry import LONGEST_SIDE
 from recordsmith._storage import PathLike
 from recordsmith._text import brief, printable
 from recordsmith.recipes._placing import DrawnOn
@@ -147,6 +148,11 @@ def parse_renames(value: Any) -> tuple[tuple[str, str], ...]:
         if names.setdefault(old, new) != new:
             raise ValueError(f"{old!r} is given two names")
     return tuple(sorted(names.items()))
+
+
+def _parse_tile(value: Any) -> tuple[int, int]:
+    size = parse_size(value)
+    return (size, size) if isinstance(size, int) else size
 
 
 def _parse_file_names(value: Any) -> str:
@@ -291,6 +297,15 @@ class DatasetOptions:
         "How a picture is made to fit WxH. [default: crop, or pad with annotations]",
         in_effect=_fit_in_effect,
     )
+    tile: int | tuple[int, int] | str | None = option(
+        None,
+        "Cut every picture into tiles of this size, with a record for each.",
+        metavar="N|WxH",
+        parse=_parse_tile,
+    )
+    overlap: int = option(
+        0, "Neighbouring tiles share at least N pixels.", metavar="N", between=(0, LONGEST_SIDE)
+    )
     image_format: Literal["jpeg", "png"] | None = option(None, "Store every picture so.")
     quality: int = option(95, "Of the JPEGs that are encoded.", metavar="N", between=(1, 100))
     keep_orientation: bool = option(False, "Do not turn pictures upright by their EXIF tag.")
@@ -382,6 +397,12 @@ class AnnotationOptions:
 def check_fit(options: DatasetOptions) -> None:
     if options.fit not in (None, "crop") and not isinstance(options.resize, tuple):
         raise UsageError("--fit needs --resize WxH")
+    if options.tile and options.resize:
+        raise UsageError("give either --tile or --resize. The loader's size= can resize tiles.")
+    if options.overlap and not options.tile:
+        raise UsageError("--overlap needs --tile")
+    if isinstance(options.tile, tuple) and options.overlap >= min(options.tile):
+        raise UsageError(f"--overlap must be less than a tile's side of {min(options.tile):,}")
 
 
 def check_annotation_options(options: AnnotationOptions, source: Any, recipe_name: str) -> None:
