@@ -5,7 +5,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, cast
 
+import numpy as np
+
 from recordsmith._imaging.alpha import Blended, is_transparent
+from recordsmith._imaging.depth import (
+    PHOTO,
+    Kind,
+    MixedKindsError,
+    Range,
+    Values,
+    encode_values,
+    format_for,
+    has_full_range,
+    kind_of,
+    narrowed,
+)
 from recordsmith._imaging.encode import encode_jpeg, encode_jpeg_as_tensorflow, encode_png
 from recordsmith._imaging.exif import turned_upright
 from recordsmith._imaging.geometry import UPRIGHT, Fit, Geometry, Size, shorter_side_to, turned_size
@@ -20,7 +34,7 @@ from recordsmith._imaging.pairs import (
     same_aspect,
 )
 from recordsmith._imaging.picture import Picture, open_picture
-from recordsmith._imaging.pixels import Pixels, as_pixels
+from recordsmith._imaging.pixels import Pixels, as_pixels, with_channels
 from recordsmith._imaging.png import Png
 from recordsmith._imaging.profiles import (
     InSrgb,
@@ -73,6 +87,14 @@ class StoreOptions:
     background: str = "auto"
     """The colour that transparent pixels are blended onto, or "auto" or "none"."""
     keep_profile: bool = False
+    bands: tuple[int, ...] | None = None
+    range: Range | None = None
+    kind: Kind = PHOTO
+    """What every picture of the set is, once `bands` and `range` have been applied."""
+
+    @property
+    def deep_format(self) -> str:
+        return format_for(self.kind, one_size=isinstance(self.resize, tuple))
 
 
 def store_any(
@@ -163,6 +185,68 @@ def store_second(
     return Stored(
         encoded, format, size[1], size[0], own_size, geometry, converted=True, repairs=repairs
     )
+
+
+def source_values(picture: Picture, options: StoreOptions) -> tuple[Values, tuple[str, ...]]:
+    """Check and decode a whole picture for `store_values`, unturned, and say what was repaired.
+
+    The caller reserves the memory.
+    """
+    if _is_photo(picture, options):
+        shown, repairs = as_shown(picture, options)
+        return as_pixels(shown.decoded()), repairs
+    values = picture.values()
+    if not _needs_background(picture, options):
+        return values, ()
+    assert isinstance(picture, Png)
+    blended = with_channels(
+        as_pixels(Blended(picture, options.background).decoded()), picture.bands
+    )
+    opaque = np.asarray(picture.with_alpha().getchannel("A"))[..., None] == 255
+    return np.where(opaque, values, blended * np.uint16(257)), (_BLENDED,)
+
+
+def store_values(values: Values, options: StoreOptions, *, lossy: bool = False) -> Stored:
+    """Store `source_values`, or a part of them, at their own size. `lossy` is said of the file."""
+    return _encoded_values(narrowed(values, options.bands, options.range), options, lossy)
+
+
+def _encoded_values(values: Values, options: StoreOptions, lossy: bool) -> Stored:
+    _require_kind(kind_of(values), options)
+    height, width, bands = values.shape
+    format = options.deep_format
+    if options.kind == PHOTO:
+        format = options.image_format or ("jpeg" if lossy else "png")
+    if format == "jpeg":
+        check_storable(format, height, width, bands)
+        data = encode_jpeg(np.ascontiguousarray(values), options.quality)
+    else:
+        data = encode_values(values, format)
+    return Stored(data, format, height, width, (width, height), converted=True)
+
+
+def _require_kind(kind: Kind, options: StoreOptions) -> None:
+    if kind != options.kind:
+        raise MixedKindsError(f"a picture is {kind}, and the others are {options.kind}")
+
+
+def _is_photo(picture: Picture, options: StoreOptions) -> bool:
+    """Tell whether a picture is decoded to 8 bits. Raise unless it can be of the set's kind."""
+    own = Kind.of(picture.dtype, picture.bands)
+    kind = own.narrowed(options.bands, options.range)
+    if options.kind == PHOTO != kind and own.may_be_photo and kind.bands:
+        if has_full_range(picture.values()):
+            return True
+    if kind != options.kind:
+        picture.check()  # A damaged file is a bad input, whatever its header claims.
+    _require_kind(kind, options)
+    return own == PHOTO
+
+
+def _needs_background(picture: Picture, options: StoreOptions) -> bool:
+    """Tell whether a deep picture is blended. Only a PNG's alpha channel surely means that."""
+    has_alpha = isinstance(picture, Png) and picture.bands < 4 and picture.has_alpha_channel
+    return has_alpha and options.background != "none" and is_transparent(picture)
 
 
 def store_jpeg(data: bytes, *, full_check: bool, max_pixels: int) -> Stored:

@@ -1,0 +1,134 @@
+"""The one type and number of bands that all pictures of a set have, and how such values are stored.
+
+A *deep* picture is any that is not 8-bit grey or RGB. Those two are *photographs*, and may be mixed.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordsmith._errors import Error
+from recordsmith._imaging.encode import encode_png
+from recordsmith._imaging.limits import BadPicture, check_storable
+from recordsmith._imaging.pixels import Pixels, by_strips, strips
+from recordsmith._text import counted
+from recordsmith._tfrecord.tensor import tensor_header
+
+Values = NDArray[Any]
+"""The shape is [height, width, bands], and the type one of `TYPES`."""
+Range = tuple[float, float]
+TYPES = ("uint8", "uint16", "int16", "float32")
+
+_NUMBER = r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_LEAST_SPAN, _LEAST_LEVELS = 1 << 14, 32
+_MOST_BYTES = 2**31 - 2**20
+"""An Example must be under 2 GiB."""
+
+
+class Kind(NamedTuple):
+    """A picture's type and its number of bands. All photographs are of the kind `PHOTO`."""
+
+    dtype: str
+    bands: int
+
+    @classmethod
+    def of(cls, dtype: str, bands: int) -> "Kind":
+        return PHOTO if (dtype, bands) == ("uint8", 1) else cls(dtype, bands)
+
+    @property
+    def fits_png(self) -> bool:
+        return self.dtype in ("uint8", "uint16") and self.bands in (1, 3, 4)
+
+    @property
+    def may_be_photo(self) -> bool:
+        """A photograph that was saved with 16 bits would be of this kind."""
+        return self.dtype == "uint16" and self.bands in (1, 3)
+
+    def narrowed(self, bands: Sequence[int] | None, range: Range | None) -> "Kind":
+        """Give the kind that `narrowed` makes of this one, with no bands if one is lacking."""
+        count = (len(bands) if max(bands) <= self.bands else 0) if bands else self.bands
+        return Kind.of("uint8" if range else self.dtype, count)
+
+    def __str__(self) -> str:
+        if self == PHOTO:
+            return "8-bit grey or colour"
+        return f"{self.dtype} with {counted(self.bands, 'band')}"
+
+
+PHOTO = Kind("uint8", 3)
+
+
+class MixedKindsError(Error):
+    """A sound picture is not of its set's kind. That is no bad input, so it is never skipped."""
+
+
+def parse_bands(value: Any) -> tuple[int, ...]:
+    listed = isinstance(value, list | tuple | range | np.ndarray)
+    typed = (",".join(map(str, value)) if listed else str(value)).replace(" ", "")
+    if not re.fullmatch(r"[1-9]\d{0,4}(,[1-9]\d{0,4})*", typed):
+        raise ValueError(f"expected numbers of bands, from 1, like 4,3,2, got {value!r}")
+    return tuple(map(int, typed.split(",")))
+
+
+def parse_range(value: Any) -> str:
+    """Return `LOW-HIGH` in one spelling, so that equal ranges give the same data set."""
+    typed = "-".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    return "-".join(repr(each).removesuffix(".0") for each in range_of(typed))
+
+
+def range_of(typed: str) -> Range:
+    if match := re.fullmatch(rf"({_NUMBER})-({_NUMBER})", typed.replace(" ", "")):
+        low, high = float(match[1]), float(match[2])
+        if 0 < high - low < math.inf:
+            return low, high
+    raise ValueError(f"expected LOW-HIGH, rising, like 0-4095 or -1000-400, got {typed!r}")
+
+
+def kind_of(values: Values) -> Kind:
+    return Kind.of(values.dtype.name, values.shape[2])
+
+
+def narrowed(values: Values, bands: Sequence[int] | None, range: Range | None) -> Values:
+    """Choose bands, from 1, and map a range to 8 bits. A photograph keeps its levels."""
+    is_photo = kind_of(values) == PHOTO
+    if bands:  # A grey photograph stands for three equal bands.
+        values = values.take(np.array(bands) - 1, axis=2, mode="clip" if is_photo else "raise")
+    return values if is_photo or not range else _in_8_bits(values, *range)
+
+
+def _in_8_bits(values: Values, low: float, high: float) -> Pixels:
+    def levels(strip: Values) -> Values:
+        inside = np.fmin(np.fmax(strip, low, dtype=np.float64), high)  # NaN becomes `low`.
+        return np.asarray(np.rint((inside - low) * 255 / (high - low)))
+
+    return by_strips(values, values.shape[2], levels)
+
+
+def has_full_range(values: Values) -> bool:
+    """Tell whether the top 8 of 16 bits show the picture, as they do of a photograph."""
+    counts = sum(np.bincount(strip.ravel(), minlength=1 << 16) for strip in strips(values))
+    used = np.flatnonzero(counts)
+    if not (used % 257).any():  # It was made from 8 bits.
+        return True
+    # The span alone would be fooled by one hot pixel.
+    levels = len(np.unique(used >> 8))
+    return bool(used[-1] - used[0] >= _LEAST_SPAN and levels >= min(_LEAST_LEVELS, len(used) / 2))
+
+
+def format_for(kind: Kind, *, one_size: bool) -> str:
+    """Name a deep kind's stored form. Without `one_size` for the set, each holds its own shape."""
+    return "png" if kind.fits_png else "raw" if one_size else "tensor"
+
+
+def encode_values(values: Values, format: str) -> bytes:
+    if format == "png":
+        check_storable("png", *values.shape)
+        return encode_png(np.ascontiguousarray(values))
+    if values.nbytes > _MOST_BYTES:
+        raise BadPicture(f"its {values.nbytes:,} bytes fit in no record; it must be made smaller")
+    header = tensor_header(values.shape, values.dtype.name) if format == "tensor" else b""
+    return header + values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
