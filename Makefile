@@ -19,7 +19,7 @@ demo: .venv-demo/bin/python
 
 # Many tests wait for a slow or absent server, so three processes are the quickest on two cores.
 test: $(VENV)/bin/python
-	$< $(PIP) '$(PACKAGE)[test,arrayrecord,cloud,dask,devkit,heic,tables]'
+	$< $(PIP) '$(PACKAGE)[test,arrayrecord,cloud,dask,devkit,heic,tables,tiff]'
 	$< -m pytest -n 3 --dist loadgroup $(PYTEST_OPTIONS)
 
 # The compiler's work is kept in the environment, so only what has changed is compiled again.

@@ -8,7 +8,7 @@ from recordsmith._imaging.heic import Heic
 from recordsmith._imaging.limits import room_for
 from recordsmith._imaging.picture import Picture
 from recordsmith._imaging.pillow import PillowPicture
-from recordsmith._imaging.pixels import strips
+from recordsmith._imaging.pixels import Photograph, strips
 from recordsmith._imaging.png import Png
 from recordsmith._imaging.profiles import InSrgb
 
@@ -45,7 +45,7 @@ def is_transparent(picture: Picture) -> TypeGuard[MayHaveAlpha]:
         return picture.with_alpha().getchannel("A").getextrema() != (255, 255)
 
 
-class Blended:
+class Blended(Photograph):
     """A `Picture` that shows another in front of a colour: `#rrggbb` or `auto`."""
 
     storable = False

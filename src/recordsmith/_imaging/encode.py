@@ -1,20 +1,20 @@
 """Encoding pixels as JPEG or PNG."""
 
 import io
+import struct
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
+import numpy as np
 import simplejpeg
 from zlib_ng import zlib_ng
 
-from recordsmith._imaging.pixels import Pixels, as_image
-from recordsmith._imaging.png import CHUNK_START
-
-if TYPE_CHECKING:
-    pass
+from recordsmith._imaging.pixels import Pixels, Values, as_image, strips
+from recordsmith._imaging.png import CHUNK_START, FOURTH_BAND
 
 _SIGNATURE_BYTES = 8
-_PNG_LEVEL = 3
+_PNG_LEVEL, _UP = 3, 2
+_COLOUR_TYPES = {1: 0, 3: 2, 4: 6}
 
 
 def codecs() -> dict[str, str]:
@@ -41,15 +41,41 @@ def encode_jpeg_as_tensorflow(pixels: Pixels) -> bytes:
     return file.getvalue()
 
 
-def encode_png(pixels: Pixels) -> bytes:
-    """Write a PNG whose bytes are the same on every system.
+def encode_png(pixels: Values) -> bytes:
+    """Write a PNG whose bytes are the same on every system: uint8 or uint16, 1, 3 or 4 bands.
 
     Pillow deflates with the system's zlib on Linux, but with one of its own elsewhere. So it only
     filters the rows here, and zlib-ng deflates them.
     """
+    if pixels.dtype.itemsize == 2 or pixels.shape[2] == 4:
+        return _deep_png(pixels)
     with _Deflating() as file:
         as_image(pixels).save(cast(BinaryIO, file), "PNG", compress_level=0)
         return file.result.getvalue()
+
+
+def _deep_png(values: Values) -> bytes:
+    """Each row is stored as its difference from the one above, which is the quickest to undo."""
+    (height, width, bands), size = values.shape, values.dtype.itemsize
+    header = struct.pack(">IIBB3x", width, height, 8 * size, _COLOUR_TYPES[bands])
+    parts = [b"\x89PNG\r\n\x1a\n", _chunk(b"IHDR", header)]
+    if bands == 4:
+        parts.append(_chunk(FOURTH_BAND, b""))
+    deflater, above = zlib_ng.compressobj(_PNG_LEVEL), np.zeros(width * bands * size, np.uint8)
+    for strip in strips(values):
+        plain = np.ascontiguousarray(strip, f">u{size}").reshape(len(strip), -1).view(np.uint8)
+        rows = np.empty((len(plain), 1 + len(above)), np.uint8)
+        rows[:, 0], rows[0, 1:] = _UP, plain[0] - above
+        np.subtract(plain[1:], plain[:-1], out=rows[1:, 1:])
+        above, height = plain[-1], height - len(plain)
+        if deflated := deflater.compress(rows) + (b"" if height else deflater.flush()):
+            parts.append(_chunk(b"IDAT", deflated))
+    return b"".join([*parts, _chunk(b"IEND", b"")])
+
+
+def _chunk(name: bytes, content: bytes) -> bytes:
+    crc: int = zlib_ng.crc32(content, zlib_ng.crc32(name))
+    return CHUNK_START.pack(len(content), name) + content + crc.to_bytes(4)
 
 
 class _Deflating(io.RawIOBase):
@@ -80,5 +106,4 @@ class _Deflating(io.RawIOBase):
                 content += self._deflater.flush()
             if not content:
                 return
-        self.result.write(CHUNK_START.pack(len(content), name) + content)
-        self.result.write(zlib_ng.crc32(content, zlib_ng.crc32(name)).to_bytes(4))
+        self.result.write(_chunk(name, content))

@@ -10,7 +10,7 @@ import numpy as np
 from recordsmith._errors import Error, Translating, import_extra
 from recordsmith._imaging.encode import codecs
 from recordsmith._imaging.limits import BadPicture, ends_early
-from recordsmith._imaging.pixels import Pixels, by_strips
+from recordsmith._imaging.pixels import Photograph, Pixels, by_strips
 from recordsmith._text import printable
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def heic_codecs() -> dict[str, str]:
     return codecs()
 
 
-class Heic:
+class Heic(Photograph):
     """The primary picture of a HEIC file."""
 
     format, lossy, storable = "heic", True, False

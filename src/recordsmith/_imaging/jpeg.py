@@ -18,7 +18,7 @@ from recordsmith import _native
 from recordsmith._imaging.exif import orientation_in
 from recordsmith._imaging.kernel import pixels_if_ordinary
 from recordsmith._imaging.limits import BadPicture, ends_early
-from recordsmith._imaging.pixels import Pixels, as_pixels, by_strips
+from recordsmith._imaging.pixels import Photograph, Pixels, as_pixels, by_strips
 
 _SOI, _EOI, _SOS, _DQT = 0xD8, 0xD9, 0xDA, 0xDB
 _APP0, _APP1, _APP2, _APP14 = 0xE0, 0xE1, 0xE2, 0xEE
@@ -39,7 +39,7 @@ _LEFT_TO_PILLOW = re.compile(r"determine subsampling|Unknown Adobe color transfo
 _ZEROED = bytes(128)
 
 
-class Jpeg:
+class Jpeg(Photograph):
     format = "jpeg"
 
     def __init__(self, data: bytes) -> None:

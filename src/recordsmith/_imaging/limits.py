@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from recordsmith._imaging.picture import Picture
 
 MAX_PIXELS = 500_000_000
+MAX_BANDS = 1024
+_BANDS_PER_PIXEL = 4
+"""A picture with more bands than this may have fewer pixels in proportion."""
 
 # TensorFlow refuses a JPEG with this many samples, and a PNG with this many pixels.
 _TENSORFLOW_VALUES = 1 << 29
@@ -44,6 +47,18 @@ def check_pixels(height: int, width: int, max_pixels: int) -> None:
     if height * width > max_pixels:
         raise BadPicture(
             f"{width:,}×{height:,} pixels, more than the limit of {max_pixels:,} (--max-pixels)"
+        )
+
+
+def check_size(picture: "Picture", max_pixels: int) -> None:
+    height, width, bands = picture.height, picture.width, picture.bands
+    check_pixels(height, width, max_pixels)
+    if bands > MAX_BANDS:
+        raise BadPicture(f"{bands:,} bands, more than the limit of {MAX_BANDS:,}")
+    if height * width * bands > _BANDS_PER_PIXEL * max_pixels:
+        raise BadPicture(
+            f"{width:,}×{height:,} pixels of {bands:,} bands, more values than "
+            f"{_BANDS_PER_PIXEL} times the limit of {max_pixels:,} (--max-pixels)"
         )
 
 
@@ -100,7 +115,7 @@ def room_for_file(size: int) -> AbstractContextManager[None]:
 def room_for(picture: "Picture", copies: int, shrink: int = 1) -> AbstractContextManager[None]:
     """Reserve memory to decode the picture, and `copies` more bytes for what is made from it."""
     small = _SMALL_JPEG_PIXELS if picture.format == "jpeg" else SMALL_PIXELS
-    if picture.height * picture.width <= small:
+    if picture.height * picture.width * max(picture.bands // 3, 1) <= small:
         return _NO_WAIT
     size = picture.memory(shrink) + copies
     return _NO_WAIT if size <= _SMALL_WORK_BYTES else _large_work(size)

@@ -1,15 +1,19 @@
 """Opening and decoding a picture of any format, which its first bytes tell and never its name."""
 
 import re
+import zlib
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from recordsmith._imaging.exif import tiff_tags
 from recordsmith._imaging.heic import Heic
 from recordsmith._imaging.jpeg import Jpeg
-from recordsmith._imaging.limits import MAX_PIXELS, BadPicture, check_pixels, room_for
+from recordsmith._imaging.limits import MAX_PIXELS, BadPicture, check_size, room_for
+from recordsmith._imaging.npy import NPY_START, Npy
 from recordsmith._imaging.pillow import PillowPicture
-from recordsmith._imaging.pixels import Pixels, as_pixels, with_channels
+from recordsmith._imaging.pixels import Pixels, Values, as_pixels, with_channels
 from recordsmith._imaging.png import Png
+from recordsmith._imaging.tiff_bands import open_tiff
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -45,6 +49,12 @@ _UNREADABLE = {
     "a JPEG XL picture": rb"\xff\x0a|\0\0\0\x0cJXL ",
     "an SVG drawing": rb"(?:<\?xml.*)?<svg",
 }
+_NOT_DECODED = {
+    "a DICOM file": rb".{128}DICM",
+    "a NIfTI file": rb".{344}n[i+]1\0|....n[i+]2\0\r\n",
+    "a video": rb"....ftyp(?:iso[m2-6]|mp4|qt  |M4V |avc1|3gp)|RIFF....AVI |\x1a\x45\xdf\xa3",
+}
+CUSTOM_EXAMPLE = "recordsmith does not decode; see the Custom example in docs/science.md"
 _NOT_PICTURES = {
     "an empty file": rb"\Z",
     "a file that starts with nothing but zeros": rb"\0+\Z",
@@ -53,7 +63,6 @@ _NOT_PICTURES = {
     "an XML document": rb"<\?xml",
     "a PDF document": rb"%PDF-",
     "a zip archive": rb"PK\x03\x04",
-    "a video": rb"....ftyp(?:isom|mp4|qt  )",
     "text": rb"[\t\n\r -~]+\Z",
 }
 _SUBFILE_TYPE, _PHOTOMETRIC, _MAKE, _SUB_IMAGES, _DNG_VERSION = 254, 262, 271, 330, 50706
@@ -76,6 +85,19 @@ class Picture(Protocol):
     lossy: bool
     storable: bool
     """TensorFlow reads this kind of file, both as grey and as colour."""
+    dtype: str
+    """The type of `values`: uint8, uint16, int16 or float32."""
+
+    @property
+    def bands(self) -> int:
+        """Count the bands of `values`. Alpha is none."""
+
+    @property
+    def deep(self) -> bool:
+        """Tell whether the picture is anything but 8-bit grey or RGB."""
+
+    def values(self) -> Values:
+        """Check and decode to the true numbers."""
 
     @property
     def orientation(self) -> int: ...
@@ -95,7 +117,7 @@ class Picture(Protocol):
 
 def open_picture(data: bytes, max_pixels: int) -> Picture:
     picture = _header(data, max_pixels)
-    check_pixels(picture.height, picture.width, max_pixels)
+    check_size(picture, max_pixels)
     return picture
 
 
@@ -131,6 +153,10 @@ def _header(data: bytes, max_pixels: int) -> Picture:
             return Png(data)
         case "heic":
             return Heic(data)
+        case "tiff":
+            return open_tiff(data, max_pixels)
+        case None if data.startswith(NPY_START):
+            return Npy(data)
         case None:
             raise BadPicture(why_unreadable(data))
         case format:
@@ -147,17 +173,24 @@ def format_of(data: bytes) -> str | None:
 
 def describe(data: bytes) -> str:
     """Say what an unexpected file is, such as "an HTML page"."""
-    return (
-        _first_match(_UNREADABLE | _NOT_PICTURES, data) or f"data that starts {data[:8].hex(' ')}"
-    )
+    kind = _first_match(_UNREADABLE | _NOT_DECODED | _NOT_PICTURES, data)
+    return kind or f"data that starts {data[:8].hex(' ')}"
 
 
 def why_unreadable(data: bytes) -> str:
     if picture := _RAW if _is_raw_tiff(data) else _first_match(_UNREADABLE, data):
         return f"{picture}, which must first be converted to JPEG or PNG"
+    if kind := _first_match(_NOT_DECODED, _unzipped_start(data)):
+        return f"{kind}, which {CUSTOM_EXAMPLE}"
     if data[1:4] == b"PNG" or data[12:16] == b"IHDR":
         return "PNG is damaged: its signature is altered, as by a transfer in text mode"
     return f"{describe(data)}, not an image"
+
+
+def _unzipped_start(data: bytes) -> bytes:
+    with suppress(zlib.error):
+        return zlib.decompressobj(31).decompress(data[:4096], 512)
+    return data
 
 
 def _is_raw_tiff(data: bytes) -> bool:

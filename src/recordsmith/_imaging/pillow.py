@@ -1,6 +1,7 @@
 """The formats that are always converted, read by Pillow: GIF, WebP, BMP, TIFF, AVIF and others."""
 
 import io
+import re
 import struct
 import threading
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ import numpy as np
 from recordsmith._errors import Translating
 from recordsmith._imaging.exif import orientation_in
 from recordsmith._imaging.limits import SMALL_PIXELS, BadPicture
-from recordsmith._imaging.pixels import Pixels, by_strips, finite, strips
+from recordsmith._imaging.pixels import Photograph, Pixels, Values, by_strips, finite, strips
 from recordsmith._imaging.quiet import quietly
 from recordsmith._storage.system import call_in_forked_child
 from recordsmith._text import printable
@@ -64,7 +65,7 @@ class _PillowLimit:
 _pillow_limit = _PillowLimit()
 
 
-class PillowPicture:
+class PillowPicture(Photograph):
     storable = False
     height: int
     width: int
@@ -73,13 +74,16 @@ class PillowPicture:
         self.format, self._data, self._max_pixels = format, data, max_pixels
         image = self._open()
         self._unread: ImageFile | None = image
-        self._kept: ImageFile | None = None
+        self._kept: Image | None = None
         self.width, self.height = image.size
         tags = getattr(image, "tag_v2", {})
         # Pillow takes a TIFF's fourth band for alpha even if the file does not call it so.
         self.has_alpha = image.has_transparency_data and (not tags or _TIFF_EXTRA_SAMPLES in tags)
         self.is_cmyk = image.mode == "CMYK"
         self.is_deep = image.mode.startswith(("I", "F")) or 16 in tags.get(_TIFF_BITS, ())
+        self._bits: int = tags.get(_TIFF_BITS, [16])[0]
+        if image.mode.startswith("I") and format in ("ppm", "jpeg2000"):
+            self.dtype = "int16" if format == "jpeg2000" and _precision(data)[1] else "uint16"
         profile = image.info.get("icc_profile")
         self.profile = profile if isinstance(profile, bytes) else b""
         self.channels = 1 if image.mode.partition(";")[0] in ("1", "L", "LA", "I", "F") else 3
@@ -105,6 +109,19 @@ class PillowPicture:
         with Translating(self._blame_the_file), quietly():
             return image if image.mode == mode else image.convert(mode)
 
+    def values(self) -> Values:
+        if self.dtype == "uint8":
+            return super().values()
+        # Pillow has stretched the numbers to fill 16 bits.
+        wide = np.asarray(self._loaded(), np.int32)[..., None]
+        if self.format == "ppm":
+            white = int(re.sub(rb"#[^\r\n]*", b"", self._data[:65536]).split(None, 4)[3])
+            return np.rint(wide * (white / 65535)).astype(np.uint16)
+        bits, signed = _precision(self._data)
+        if bits > 16:
+            raise BadPicture(f"a JPEG 2000 of {bits} bits, of which only 16 can be read")
+        return ((wide >> 16 - bits) - (signed << bits - 1)).astype(self.dtype)
+
     def with_alpha(self) -> "Image":
         """Decode to RGBA. A small picture is kept for the next step, to be decoded only once."""
         image = self._loaded()
@@ -125,10 +142,10 @@ class PillowPicture:
             image: ImageFile = self._within_our_limit(lambda: reader(io.BytesIO(self._data)), 0)
         return image
 
-    def _loaded(self) -> "ImageFile":
+    def _loaded(self) -> "Image":
         if self._kept:
-            image, self._kept = self._kept, None
-            return image
+            kept, self._kept = self._kept, None
+            return kept
         # The image is not kept here, so that its pixels are freed as soon as the caller is done.
         image, self._unread = self._unread or self._open(), None
         load = partial(self._load_tiff, image) if self.format == "tiff" else image.load
@@ -147,17 +164,10 @@ class PillowPicture:
             raise
         check_tiff(self._data, getattr(image, "tag_v2", {}), self._max_pixels)
 
-    def _eight_bits(self, image: "ImageFile") -> Pixels:
+    def _eight_bits(self, image: "Image") -> Pixels:
         if image.mode.startswith("I;16") or (image.mode, self.format) == ("I", "ppm"):
-            bits: int = getattr(image, "tag_v2", {}).get(_TIFF_BITS, [16])[0]
-            return by_strips(image, 1, lambda strip: strip >> bits - 8)
-        # Floats and signed or 32-bit integers have no agreed white.
-        extremes = np.array([(strip.min(), strip.max()) for strip in map(finite, strips(image))])
-        black, white = min(extremes.min(), 0), extremes.max()
-        if not black and white <= 255:
-            white = 1 if white <= 1 and image.mode == "F" else 255
-        span = white - black or 1
-        return by_strips(image, 1, lambda strip: np.rint((finite(strip) - black) * 255 / span))
+            return by_strips(image, 1, lambda strip: strip >> self._bits - 8)
+        return eight_bits(image, 1, image.mode == "F")
 
     def _blame_the_file(self, error: Exception) -> None:
         """Pillow's plugins raise many kinds of error for a damaged file."""
@@ -176,6 +186,23 @@ class PillowPicture:
                 return step()
         with _pillow_limit.lifted(self._max_pixels):
             return step()
+
+
+def eight_bits(source: "Values | Image", channels: int, floats: bool) -> Pixels:
+    """Make floats and signed or 32-bit integers visible. They have no agreed white."""
+    extremes = np.array([(strip.min(), strip.max()) for strip in map(finite, strips(source))])
+    black, white = min(extremes.min(), 0), extremes.max()
+    if not black and white <= 255:
+        white = 1 if white <= 1 and floats else 255
+    span = white - black or 1
+    return by_strips(source, channels, lambda strip: np.rint((finite(strip) - black) * 255 / span))
+
+
+def _precision(jpeg2000: bytes) -> tuple[int, bool]:
+    """Return the bits of the first component, and whether it is signed."""
+    at = jpeg2000.find(b"\xff\x4f\xff\x51") + 42
+    signed, bits = divmod(int.from_bytes(jpeg2000[at : at + 1]), 128)
+    return bits + 1, bool(signed)
 
 
 def _lossy_webp(data: bytes) -> bool:

@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from zlib_ng import zlib_ng
 
+from recordsmith._arrays import Spans
 from recordsmith._imaging.exif import orientation_in
-from recordsmith._imaging.kernel import pixels_if_ordinary
+from recordsmith._imaging.kernel import decode_ordinary, pixels_if_ordinary
 from recordsmith._imaging.limits import SMALL_PIXELS, BadPicture, ends_early
-from recordsmith._imaging.pixels import Pixels, as_image, by_strips
+from recordsmith._imaging.pixels import Photograph, Pixels, Values, as_image, by_strips, strips
 from recordsmith._text import printable
 
 if TYPE_CHECKING:
@@ -51,6 +52,8 @@ _WITH_ALPHA = {
     (_RGBA, 16): "RGBA;16B",
 }
 _LOW_BYTES = {_GREY: ("L", "L;16"), _RGB: ("RGB", "RGB;16L")}
+FOURTH_BAND = b"baNd"
+"""This private chunk, right after the header, says that the fourth sample is no alpha."""
 # The first column and row of each interlace pass, and its steps across and down.
 _ADAM7 = (
     (0, 0, 8, 8),
@@ -77,7 +80,7 @@ _TOP_ROW = np.array([(255, 255), (255, 0), (255, 255), (255, 128), (255, 0)], np
 _LOWER_ROW = np.array([(255, 255), (255, 0), (0, 0), (128, 0), (0, 0)], np.uint8)
 
 
-class Png:
+class Png(Photograph):
     format = "png"
     lossy = False
     storable = True
@@ -101,6 +104,10 @@ class Png:
             raise _damaged("its header gives an impossible size or method")
         self._data, self._proved_whole = data, False
         self.channels = 1 if self._colour in (_GREY, _GREY_ALPHA) else 3
+        if self._bits == 16:
+            self.dtype = "uint16"
+        if self._colour == _RGBA and data.startswith(FOURTH_BAND, _HEADER.size + 4):
+            self._bands = 4
 
     @property
     def orientation(self) -> int:
@@ -131,7 +138,7 @@ class Png:
 
     @property
     def has_alpha_channel(self) -> bool:
-        return self._colour in (_GREY_ALPHA, _RGBA)
+        return self._colour in (_GREY_ALPHA, _RGBA) and self.bands != 4
 
     @property
     def has_alpha(self) -> bool:
@@ -167,6 +174,30 @@ class Png:
         if image.mode == "RGBA":
             return image.getchannel(0)
         return image.convert("L") if image.mode == "1" else image
+
+    def values(self) -> Values:
+        return self.samples(self.bands) if self.deep else super().values()
+
+    def samples(self, count: int) -> Values:
+        """Give the first samples of each pixel, alpha too, of an RGBA or a 16-bit file."""
+        shape = self.height, self.width, count
+        if self.height * self.width <= SMALL_PIXELS and count != 2:
+            values = np.empty(shape, self.dtype)
+            if not decode_ordinary(Spans.of_string(self._data), values[None]):
+                return values
+        self.check()
+        values = np.zeros(shape, self.dtype)
+        # Pillow holds 8 bits a sample, so 16 take two readings, but for grey with alpha.
+        mode = {_GREY: "L", _RGB: "RGB"}.get(self._colour, "RGBA")
+        halves = ("L;16B", "L;16") if mode == "L" else (f"{mode};16B", f"{mode};16L")
+        in_one = self._bits == 8 or self._colour == _GREY_ALPHA
+        for raw_mode in (mode,) if in_one else halves:
+            top = 0
+            for strip in map(np.atleast_3d, strips(self._unfiltered(mode, raw_mode))):
+                own = strip.view(">u2") if self._colour == _GREY_ALPHA else strip
+                rows, top = values[top : top + len(strip)], top + len(strip)
+                rows[:] = own[..., :count] if in_one else rows << 8 | own[..., :count]
+        return values
 
     def with_alpha(self) -> "Image":
         """Decode a picture that `has_alpha` to RGBA."""

@@ -19,7 +19,7 @@ from recordsmith import _native
 from recordsmith._imaging.heic import Heic
 from recordsmith._imaging.jpeg import Jpeg
 from recordsmith._imaging.pillow import PillowPicture
-from recordsmith._imaging.pixels import Pixels, as_image, by_strips
+from recordsmith._imaging.pixels import Photograph, Pixels, as_image, by_strips
 from recordsmith._imaging.png import Png
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ def channels_in_file(picture: PictureFile) -> int:
     return 4 if isinstance(picture, PillowPicture) and picture.is_cmyk else picture.channels
 
 
-class InSrgb:
+class InSrgb(Photograph):
     """A `Picture` that shows another after the conversion of its profile."""
 
     storable = False

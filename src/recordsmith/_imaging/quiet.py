@@ -34,4 +34,5 @@ def quietly() -> Iterator[None]:
         _thread.errors = None
 
 
-logging.getLogger("PIL.TiffImagePlugin").addFilter(lambda _: libtiff_errors() is None)
+for _library in "PIL.TiffImagePlugin", "tifffile":
+    logging.getLogger(_library).addFilter(lambda _: libtiff_errors() is None)

@@ -1,0 +1,85 @@
+"""Pictures whose files hold an array of numbers, of any type and with any number of bands."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from recordsmith._imaging.limits import BadPicture
+from recordsmith._imaging.pillow import PillowPicture, eight_bits
+from recordsmith._imaging.pixels import Values, as_image, by_strips
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_KEPT_AS = {"b1": "uint8", "u1": "uint8", "u2": "uint16", "i1": "int16", "i2": "int16"}
+"""All other integers and floats become float32."""
+_CHECKED_BYTES = 1 << 25
+
+
+class ArrayPicture(PillowPicture):
+    """A subclass reads the numbers. Pillow gets them only for the work that photographs need."""
+
+    lossy = is_cmyk = has_alpha = False
+    orientation, profile = 1, b""
+
+    def __init__(self, height: int, width: int, bands: int, own: np.dtype[Any], bits: int) -> None:
+        if own.kind not in "biuf":
+            raise BadPicture(f"its values are of the type {own.name}, which no picture can hold")
+        if not (height and width and bands):
+            raise BadPicture(f"it has {width:,}×{height:,} pixels and {bands:,} bands")
+        self.height, self.width, self._bands, self._bits = height, width, bands, bits
+        self.dtype = _KEPT_AS.get(own.str[1:], "float32")
+        self.channels = 3 if bands >= 3 else 1
+        self.is_deep = self.dtype != "uint8"
+        self._own, self._kept = own, None
+
+    def memory(self, shrink: int = 1) -> int:
+        return (self.bands * max(self._own.itemsize, 2) + 4) * self.height * self.width
+
+    def check(self) -> None:
+        step = max(_CHECKED_BYTES // (self.width * self.bands * self._own.itemsize), 1)
+        for top in range(0, self.height, step):
+            self.rows(top, top + step)
+
+    def values(self) -> Values:
+        return self.rows(0, self.height)
+
+    def rows(self, top: int, bottom: int) -> Values:
+        """Give `values()[top:bottom]`, with memory for little more than those rows."""
+        numbers = self._samples(top, min(bottom, self.height))[..., : self.bands]
+        if np.can_cast(numbers.dtype, self.dtype):
+            return np.require(numbers, self.dtype, "CA")
+        with np.errstate(over="ignore", invalid="ignore"):
+            floats = numbers.astype(np.float32, "C")
+            if numbers.dtype.kind == "f":
+                lost = np.isinf(floats) & np.isfinite(numbers)
+            else:
+                lost = floats.astype(numbers.dtype) != numbers
+        if lost.any():
+            raise BadPicture(
+                f"it has {numbers.dtype.name} values that float32 cannot hold, such as "
+                f"{numbers[lost][0]}; it must first be converted"
+            )
+        return floats
+
+    def _samples(self, top: int, bottom: int) -> Values:
+        """Give these rows in the file's own type, with any alpha last, as a view if possible."""
+        raise NotImplementedError
+
+    def _loaded(self) -> "Image":
+        samples = self._samples(0, self.height)
+        samples = samples[..., [*range(self.channels), -1]] if self.has_alpha else samples
+        samples = samples[..., : self.channels + self.has_alpha]
+        kind, size = samples.dtype.kind, samples.dtype.itemsize
+        if self.dtype == "uint8":
+            return as_image(np.ascontiguousarray(samples, np.uint8))
+        if samples.shape[2] > 1 and self.dtype == "uint16":
+            shift = self._bits - 8
+            return as_image(by_strips(samples, samples.shape[2], lambda strip: strip >> shift))
+        if samples.shape[2] > 1:
+            return as_image(eight_bits(samples, samples.shape[2], kind == "f"))
+        if kind != "f" and size > 2 and not -(2**31) <= samples.min() <= samples.max() < 2**31:
+            kind = "f"
+        wide = "uint16" if self.dtype == "uint16" else "float32" if kind == "f" else "int32"
+        with np.errstate(over="ignore"):
+            return as_image(np.ascontiguousarray(samples, wide))

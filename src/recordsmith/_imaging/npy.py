@@ -1,0 +1,58 @@
+"""Reading a NumPy file as a picture. Nothing in it is ever unpickled."""
+
+import io
+import math
+from tokenize import TokenError
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from recordsmith._imaging.arrays import ArrayPicture
+from recordsmith._imaging.limits import BadPicture, ends_early
+from recordsmith._imaging.pixels import Values
+
+NPY_START = b"\x93NUMPY"
+_COLOURS, _FEW_BANDS = 4, 16
+
+
+class Npy(ArrayPicture):
+    format = "npy"
+
+    def __init__(self, data: bytes) -> None:
+        file = io.BytesIO(data)
+        try:
+            if npy_format.read_magic(file) == (1, 0):
+                shape, self._by_columns, own = npy_format.read_array_header_1_0(file)
+            else:
+                shape, self._by_columns, own = npy_format.read_array_header_2_0(file)
+        except (ValueError, TypeError, SyntaxError, RecursionError, TokenError) as error:
+            raise BadPicture("NumPy file is damaged: its header is cut or unreadable") from error
+        if len(shape) not in (2, 3) or min(shape) < 0:
+            raise BadPicture(f"an array of the shape {shape}; a picture has two or three axes")
+        self._data, self._start, self._shape = data, file.tell(), (*shape, 1)[:3]
+        self._axes = (1, 2, 0) if _has_bands_first(*self._shape) else (0, 1, 2)
+        height, width, bands = (self._shape[axis] for axis in self._axes)
+        super().__init__(height, width, bands, own, 8 * own.itemsize)
+
+    def _samples(self, top: int, bottom: int) -> Values:
+        count = math.prod(self._shape)
+        if self._start + count * self._own.itemsize > len(self._data):
+            raise ends_early("NumPy file", self._data)
+        numbers = np.frombuffer(self._data, self._own, count, self._start)
+        array = numbers.reshape(self._shape, order="F" if self._by_columns else "C")
+        return array.transpose(self._axes)[top:bottom]
+
+
+def _has_bands_first(first: int, middle: int, last: int) -> bool:
+    """The bands are beside a square, or else on the end that is clearly the shortest."""
+    if last <= min(_COLOURS, first) or first == middle:
+        return False
+    if middle == last:
+        return True
+    short, long = sorted((first, last))
+    if short < long and (short <= _FEW_BANDS or 2 * short < min(middle, long)):
+        return short == first
+    raise BadPicture(
+        f"an array of the shape {first, middle, last}, whose bands may be first or last; "
+        "a TIFF would say which"
+    )

@@ -1,0 +1,244 @@
+"""Reading the numbers of a TIFF that is no plain photograph.
+
+Its pixels lie in *segments*: strips or tiles. Those that are not compressed are read where they
+lie, and tifffile decodes all others.
+"""
+
+import io
+from collections.abc import Callable
+from functools import cached_property
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from recordsmith._errors import Error, Translating, import_extra
+from recordsmith._imaging.arrays import ArrayPicture
+from recordsmith._imaging.exif import mirrors, swaps_axes
+from recordsmith._imaging.limits import BadPicture, check_size, ends_early
+from recordsmith._imaging.pillow import PillowPicture
+from recordsmith._imaging.pixels import Values
+from recordsmith._imaging.quiet import quietly
+from recordsmith._imaging.tiff_pages import Page, pages_of
+from recordsmith._text import printable
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_FILL_ORDER, _ORIENTATION, _ROWS_PER_STRIP, _PLANAR, _PREDICTOR = 266, 274, 278, 284, 317
+_TILE_WIDTH, _TILE_HEIGHT, _DEPTH, _PROFILE, _NO_DATA = 322, 323, 32997, 34675, 42113
+_STRIPS, _TILES = (273, 279), (324, 325)  # the tags of their offsets and their lengths
+_KINDS = {1: "u", 2: "i", 3: "f", 4: "u"}
+_JPEG = 7
+_BEST_RATIO = {1: 1, 5: 4096, 8: 1040, 32946: 1040, 32773: 128, 34925: 8192, 50000: 1 << 16}
+"""No compression, LZW, Deflate twice, PackBits, LZMA and Zstandard never shrink data further."""
+_ANY_TILE = 1 << 22
+"""A tile may have this many pixels, however small its picture is."""
+_PROBED_PIXELS = 1 << 22
+
+
+def open_tiff(data: bytes, max_pixels: int) -> PillowPicture:
+    pages = pages_of(data)
+    if not pages or (len(pages) == 1 and _is_for_pillow(pages[0])):
+        return PillowPicture(data, "tiff", max_pixels)
+    return Tiff(data, pages, max_pixels)
+
+
+def _is_for_pillow(page: Page) -> bool:
+    """Pillow would read the first page, even if it is a thumbnail, and no big-endian BigTIFF."""
+    in_reach = not page.index and not (page.is_big and page.order == ">")
+    return page.is_photograph and (in_reach or page.photometric not in (1, 2) or page.bits != 8)
+
+
+class Tiff(ArrayPicture):
+    """The samples of one page, or of a page for each channel. They come upright."""
+
+    format = "tiff"
+
+    def __init__(self, data: bytes, pages: list[Page], max_pixels: int) -> None:
+        page = pages[0]
+        self._data, self._pages, self._max_pixels = data, pages, max_pixels
+        self._turn = turn if 1 <= (turn := page.number(_ORIENTATION)) <= 8 else 1
+        sides = (page.width, page.height) if swaps_axes(self._turn) else (page.height, page.width)
+        super().__init__(*sides, page.samples * len(pages), _type_of(page), page.bits)
+        self.profile, self.lossy = page.content(_PROFILE), page.compression == _JPEG
+        if len(pages) == 1 and page.declares_alpha and self._ends_in_alpha():
+            self.has_alpha, self._bands = True, self.bands - 1
+
+    def _ends_in_alpha(self) -> bool:
+        """Writers call a fourth band alpha unasked. True alpha is mostly opaque where it shows."""
+        if self.dtype == "uint8":
+            return True
+        check_size(self, self._max_pixels)
+        opaque = 1 if self._own.kind == "f" else 2 ** (self._bits - (self._own.kind == "i")) - 1
+        if self._lacks_library():
+            return self._own.kind == "u"
+        step, full, shown = max(_PROBED_PIXELS // self.width, 1), 0, 0
+        for top in range(0, self.height, step):
+            last = self._samples(top, min(top + step, self.height))[..., -1]
+            full, shown = full + int((last == opaque).sum()), shown + int(np.count_nonzero(last))
+            if shown >= _PROBED_PIXELS // 2:
+                break
+        return 2 * full >= shown > 0
+
+    def _lacks_library(self) -> bool:
+        is_installed = find_spec("tifffile") and find_spec("imagecodecs")
+        return not is_installed and not all(each.is_bare for each in self._planes)
+
+    def _loaded(self) -> "Image":
+        # Masks and 16-bit photographs need no extra.
+        if len(self._pages) == 1 and self.bands in (1, 3) and self._lacks_library():
+            try:
+                return PillowPicture(self._data, "tiff", self._max_pixels).as_stored()
+            except BadPicture:
+                pass
+        return super()._loaded()
+
+    @cached_property
+    def _planes(self) -> list["_Segments"]:
+        return [_Segments(self._data, page, self._own) for page in self._pages]
+
+    def _samples(self, top: int, bottom: int) -> Values:
+        across, down = (-1 if mirrored else 1 for mirrored in mirrors(self._turn))
+        if swaps_axes(self._turn):
+            return self._whole.swapaxes(0, 1)[::down, ::across][top:bottom]
+        if down < 0:
+            top, bottom = self.height - bottom, self.height - top
+        return self._as_they_lie(top, bottom)[::down, ::across]
+
+    @cached_property
+    def _whole(self) -> Values:
+        return self._as_they_lie(0, self._pages[0].height)
+
+    def _as_they_lie(self, top: int, bottom: int) -> Values:
+        first, *others = self._planes
+        rows = first.rows(top, bottom)
+        if not others:
+            return rows
+        out = np.empty((*rows.shape[:2], len(self._planes), rows.shape[2]), rows.dtype)
+        out[:, :, 0] = rows
+        for channel, plane in enumerate(others, 1):
+            out[:, :, channel] = plane.rows(top, bottom)
+        return out.reshape(*rows.shape[:2], -1)
+
+
+def _type_of(page: Page) -> np.dtype[Any]:
+    kind = _KINDS.get(page.sample_format)
+    size = next((size for size in (1, 2, 4, 8) if 0 < page.bits <= 8 * size), 0)
+    if page.number(_DEPTH, 1) > 1:
+        raise BadPicture("a TIFF of a volume; save each slice as a file")
+    if not page.has_one_type:
+        raise BadPicture("a TIFF whose bands are of different types")
+    if not kind or not size or (kind, size) == ("f", 1) or page.samples < 0:
+        name = "complex numbers" if page.sample_format in (5, 6) else f"{page.bits}-bit numbers"
+        raise BadPicture(f"its values are {name} of a type that no picture can hold")
+    return np.dtype(f"{page.order}{kind}{size}")
+
+
+class _Segments:
+    """The strips or tiles of one page. The constructor proves that the file can hold them all."""
+
+    def __init__(self, data: bytes, page: Page, own: np.dtype[Any]) -> None:
+        self._data, self._page, self._own = data, page, own
+        self._width, self._height = page.number(_TILE_WIDTH), page.number(_TILE_HEIGHT)
+        self._is_tiled = bool(self._width)
+        if not self._is_tiled:
+            self._width = page.width
+            self._height = min(page.number(_ROWS_PER_STRIP) or page.height, page.height)
+        area = self._width * self._height
+        if min(self._width, self._height) <= 0 or area > 4 * page.width * page.height + _ANY_TILE:
+            raise _damaged("its strips or tiles have an impossible size")
+        self._layers = page.samples if page.number(_PLANAR) == 2 else 1
+        self._samples = page.samples // self._layers
+        self._down, self._across = -(-page.height // self._height), -(-page.width // self._width)
+        self._offsets, self._lengths = map(page.numbers, _TILES if self._is_tiled else _STRIPS)
+        self._row_bytes = (self._width * self._samples * page.bits + 7) // 8
+        self.is_bare = (
+            page.compression == page.number(_PREDICTOR, 1) == page.number(_FILL_ORDER, 1) == 1
+            and page.bits == 8 * own.itemsize
+        )
+        self._unfinished: dict[int, Values] = {}
+        self._check()
+
+    def _check(self) -> None:
+        count = self._layers * self._down * self._across
+        if min(len(self._offsets), len(self._lengths)) < count or not any(self._lengths):
+            raise _damaged("it is cut, or has fewer strips or tiles than its size needs")
+        ratio, end = _BEST_RATIO.get(self._page.compression), self._offsets[0]
+        self._is_one_run = self.is_bare and not self._is_tiled
+        for index, offset, length in zip(range(count), self._offsets, self._lengths, strict=False):
+            size = self._rows_in(index) * self._row_bytes
+            if offset + length > len(self._data):
+                raise ends_early("TIFF", self._data)
+            # GDAL leaves out a segment that holds no data, and gives it neither offset nor length.
+            if (offset or length) and (min(offset, length) <= 0 or size > length * (ratio or size)):
+                raise _damaged(f"strip or tile {index} is too short for its pixels")
+            self._is_one_run &= offset == end and length > 0
+            end = offset + size
+
+    def _rows_in(self, index: int) -> int:
+        if self._is_tiled:
+            return self._height
+        return min(self._height, self._page.height - index % self._down * self._height)
+
+    def rows(self, top: int, bottom: int) -> Values:
+        height, width, samples = self._page.height, self._page.width, self._page.samples
+        if self._is_one_run:
+            run = np.frombuffer(self._data, self._own, height * width * samples, self._offsets[0])
+            if self._layers == 1:
+                return run.reshape(height, width, samples)[top:bottom]
+            return run.reshape(samples, height, width).transpose(1, 2, 0)[top:bottom]
+        out, earlier, self._unfinished = None, self._unfinished, {}
+        for row in range(top // self._height, -(-bottom // self._height)):
+            start = row * self._height
+            low, high = max(top, start), min(bottom, start + self._height)
+            for layer, column in np.ndindex(self._layers, self._across):
+                index = (layer * self._down + row) * self._across + column
+                part = earlier.pop(index) if index in earlier else self._segment(index)
+                if high < min(start + self._height, height):
+                    self._unfinished[index] = part  # The next rows will need it again.
+                if out is None:  # A file that merely claims a large size has failed by now.
+                    out = np.empty((bottom - top, width, samples), self._own.newbyteorder("="))
+                left = column * self._width
+                place = out[low - top : high - top, left : left + self._width]
+                part = part[low - start : high - start, : place.shape[1]]
+                if part.shape != (*place.shape[:2], self._samples):
+                    raise _damaged(f"strip or tile {index} does not have its size")
+                place[..., layer : layer + self._samples] = part
+        return np.empty((0, width, samples), self._own) if out is None else out
+
+    def _segment(self, index: int) -> Values:
+        offset, length = self._offsets[index], self._lengths[index]
+        shape = self._rows_in(index), self._width, self._samples
+        if self.is_bare and length:
+            return np.ndarray(shape, self._own, self._data, offset)
+        with Translating(_blame_the_file), quietly():
+            if not length:
+                no_data = float(self._page.content(_NO_DATA).rstrip(b"\0") or 0)
+                return np.broadcast_to(np.array(no_data).astype(self._own), shape)
+            return self._decode(self._data[offset : offset + length], index)
+
+    @cached_property
+    def _decode(self) -> Callable[[bytes, int], Values]:
+        try:
+            tifffile = import_extra("tifffile", "tiff", "this TIFF")
+            import_extra("imagecodecs", "tiff", "this TIFF")
+        except Error as error:
+            raise BadPicture(str(error)) from None
+        # These two kinds would make tifffile go through all pages at once.
+        file = tifffile.TiffFile(io.BytesIO(self._data), is_lsm=False, is_scanimage=False)
+        page = file.pages[self._page.index]
+        decode, tables = page.decode, page.jpegtables
+        return lambda segment, index: decode(segment, index, jpegtables=tables)[0][0]
+
+
+def _blame_the_file(error: Exception) -> None:
+    """tifffile and its codecs raise many kinds of error for a damaged file."""
+    if not isinstance(error, BadPicture | MemoryError):
+        raise BadPicture(
+            f"TIFF is damaged, or of a kind that tifffile cannot read: {printable(str(error))}"
+        ) from error
+
+
+def _damaged(fault: str) -> BadPicture:
+    return BadPicture(f"TIFF is damaged: {fault}")
