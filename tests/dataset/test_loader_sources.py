@@ -67,13 +67,13 @@ def test_multimnist_is_the_same_with_and_without_files(tmp_path, layout, split):
     assert plain(rs.Loader(stored, 16, **options)) == plain(rs.Loader(made, 16, **options))
 
 
-def test_raw_floats_become_eight_bit_pictures(tmp_path):
+def test_raw_floats_stay_floats(tmp_path):
     rs.build(rs.recipes.Classwise("sample"), tmp_path, splits=["val"])
     stored = rs.open(tmp_path)[::20]
     floats = np.stack([record["img"] for record in stored])
     assert plain(column(rs.Loader(stored, 16), "img")) == plain(floats)
     found = column(rs.Loader(stored, 16, channels_first=True), "img")
-    assert plain(found) == plain(np.rint(floats * 255).astype("u1").transpose(0, 3, 1, 2))
+    assert plain(found) == plain(floats.transpose(0, 3, 1, 2))
 
 
 @pytest.mark.parametrize("form", [encoded, np.asarray, lambda pixels: np.float32(pixels / 255)])
@@ -81,7 +81,11 @@ def test_a_custom_recipes_pictures_may_be_files_or_arrays(tmp_path, form):
     items = [{"photo": form(pixels), "id": n} for n, pixels in enumerate(PIXELS)]
     made = rs.recipes.Custom({"train": items}, dict).open()
     wanted = column(rs.Loader(opened(tmp_path, FILES), 5, **TRAINING), KEY)
-    assert np.array_equal(column(rs.Loader(made, 5, **TRAINING), "photo"), wanted)
+    found = column(rs.Loader(made, 5, **TRAINING), "photo")
+    if found.dtype == np.float32:  # Floats are neither rounded nor clipped.
+        assert abs(found.clip(0, 1) * 255 - wanted).max() < 1
+    else:
+        assert np.array_equal(found, wanted)
 
 
 def test_no_records_give_no_batches(tmp_path):

@@ -36,7 +36,7 @@ WRONG = {
     "interpolation": ["lanczos", "box", 1, None, 2.5],
     "padding": [-1, 1.5, (1, 2, 3), True],
     "padding_mode": ["wrap", None],
-    "fill": [-1, 256, (1, 2)],
+    "fill": [float("nan"), (1, 2)],
     "p": [-0.1, 1.1, (0.5,), None],
     "degrees": [-10, (20, 10), (5,), None],
     "translate": [0.1, (0.1, 1.5), (-0.1, 0)],

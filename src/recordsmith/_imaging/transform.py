@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from recordsmith import _native
 from recordsmith._arrays import Bytes, Ints, Spans
 from recordsmith._imaging.geometry import Floats
+from recordsmith._imaging.kernel import KERNEL_TYPES
 from recordsmith._imaging.limits import MAX_PIXELS, SMALL_PIXELS, BadPicture, room_for
 from recordsmith._imaging.operations import for_smaller_picture, reduction_of
 from recordsmith._imaging.picture import open_picture, pixels_of
-from recordsmith._imaging.pixels import Pixels, as_pixels, with_channels
+from recordsmith._imaging.pixels import as_pixels, with_channels
 from recordsmith._imaging.resize import FULL_SCALE_PIXELS, shrink_for
+from recordsmith._text import counted
 
 
 class BadRowError(Exception):
@@ -24,13 +26,32 @@ class BadRowError(Exception):
         self.row, self.reason = row, str(reason)
 
 
+class Samples(NamedTuple):
+    """The number of bands of some pictures, and the type of their values."""
+
+    bands: int
+    dtype: str = "uint8"
+
+    @property
+    def deep(self) -> bool:
+        """The pictures are not 8-bit grey or RGB."""
+        return self.dtype != "uint8" or self.bands not in (1, 3)
+
+    @property
+    def pixel_bytes(self) -> int:
+        return self.bands * np.dtype(self.dtype).itemsize
+
+    def __str__(self) -> str:
+        return f"{counted(self.bands, 'band')} of {self.dtype}"
+
+
 class PixelFormat(NamedTuple):
     """The form of finished pictures. As `floats`, a sample becomes `(sample - mean) * scale`."""
 
     channels_first: bool = False
     floats: bool = False
-    means: tuple[float, ...] = (0.0, 0.0, 0.0)
-    scales: tuple[float, ...] = (1.0, 1.0, 1.0)
+    means: tuple[float, ...] = ()
+    scales: tuple[float, ...] = ()
 
 
 class Target(NamedTuple):
@@ -49,13 +70,17 @@ class Target(NamedTuple):
         return cls(operations, out.reshape(-1).view(np.uint8), bounds, format)
 
     @classmethod
-    def apart(cls, operations: Floats, sizes: Floats, channels: int) -> tuple[Self, list[Pixels]]:
+    def apart(
+        cls, operations: Floats, sizes: Floats, samples: Samples
+    ) -> tuple[Self, list[NDArray[Any]]]:
         """Make room for results of any sizes, and also give the array that each will fill."""
         widths, heights = sizes.astype(np.int64)
-        bounds = np.append(0, np.cumsum(widths * heights * channels))
+        bounds = np.append(0, np.cumsum(widths * heights * samples.pixel_bytes))
         buffer = np.empty(bounds[-1], np.uint8)
         parts = zip(np.split(buffer, bounds[1:-1]), widths.tolist(), strict=True)
-        arrays = [part.reshape(-1, width, channels) for part, width in parts]
+        arrays = [
+            part.view(samples.dtype).reshape(-1, width, samples.bands) for part, width in parts
+        ]
         return cls(operations, buffer, bounds), arrays
 
     def part(self, rows: slice) -> Self:
@@ -65,18 +90,18 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class Originals:
-    """Pictures that are to be transformed, as files or as 8-bit pixels."""
+    """Pictures that are to be transformed, as files or as their values."""
 
     data: Spans
     sizes: Floats
     """[2, N]: the widths and the heights."""
-    channels: int
+    samples: Samples
     encoded: bool
     sound: bool = False
     """The files have been checked before, so each is read only as far as its crop."""
 
     @classmethod
-    def of_files(cls, files: Spans, channels: int, sound: bool = False) -> Self:
+    def of_files(cls, files: Spans, samples: Samples, sound: bool = False) -> Self:
         sizes = _native.stated_sizes(files.buffer, files.starts, files.stops)
         pixels = sizes[0] * sizes[1]
         for row in np.flatnonzero((pixels == 0) | (pixels > SMALL_PIXELS)).tolist():
@@ -85,19 +110,19 @@ class Originals:
             except BadPicture as error:
                 raise BadRowError(row, error) from None
             sizes[:, row] = picture.width, picture.height
-        return cls(files, sizes, channels, encoded=True, sound=sound)
+        return cls(files, sizes, samples, encoded=True, sound=sound)
 
     @classmethod
-    def of_pixels(cls, pictures: Pixels | Sequence[Pixels], channels: int) -> Self:
-        """Take one array of several pictures, or a list. Grey and colour are converted."""
-        if isinstance(pictures, np.ndarray) and pictures.shape[3] == channels:
+    def of_pixels(cls, pictures: NDArray[Any] | Sequence[NDArray[Any]], samples: Samples) -> Self:
+        """Take one array of several pictures, or a list. 8-bit grey and colour are converted."""
+        if isinstance(pictures, np.ndarray) and pictures.shape[3] == samples.bands:
             sizes = np.empty((2, len(pictures)))
             sizes[1], sizes[0] = pictures.shape[1:3]
-            return cls(Spans.of_rows(pictures), sizes, channels, encoded=False)
-        arrays = [with_channels(each, channels) for each in pictures]
+            return cls(Spans.of_rows(pictures), sizes, samples, encoded=False)
+        arrays = [with_channels(each, samples.bands) for each in pictures]
         sizes = np.array([[each.shape[axis] for each in arrays] for axis in (1, 0)], np.float64)
         data = Spans.join([Spans.of_rows(each[None]) for each in arrays])
-        return cls(data, sizes, channels, encoded=False)
+        return cls(data, sizes, samples, encoded=False)
 
     def __len__(self) -> int:
         return len(self.data)
@@ -116,13 +141,15 @@ class Originals:
     def _in_kernel(self, targets: Iterable[Target], rows: range, most_pixels: int = 0) -> list[int]:
         """Return the rows of the files that were left."""
         return _native.transform(
-            *(self.data.buffer, self.data.starts, self.data.stops, self.sizes, self.channels),
+            *(self.data.buffer, self.data.starts, self.data.stops, self.sizes),
+            self.samples.pixel_bytes,
             list(targets),
             first=rows.start,
             stop=rows.stop,
             encoded=self.encoded,
             most_pixels=most_pixels,
             sound=self.sound,
+            type=KERNEL_TYPES.index(self.samples.dtype),
         )
 
     def _transform_any(self, targets: Sequence[Target], row: int) -> None:
@@ -133,13 +160,27 @@ class Originals:
         untried = shrink == 1 and count > FULL_SCALE_PIXELS
         if untried and not self._in_kernel(targets, range(row, row + 1), SMALL_PIXELS):
             return
-        with room_for(picture, 3 * count // shrink**2, shrink):
-            if shrink == 1:
-                pixels = pixels_of(picture, self.channels)
+        with room_for(picture, max(self.samples.pixel_bytes, 3) * count // shrink**2, shrink):
+            if self.samples.deep:
+                pixels = checked_values(picture.values(), self.samples)
+            elif shrink == 1:
+                pixels = pixels_of(picture, self.samples.bands)
             else:
                 pixels = as_pixels(picture.decoded(shrink))
             smaller = (
                 each._replace(operations=for_smaller_picture(each.operations, shrink))
                 for each in parts
             )
-            self.of_pixels(pixels[None], self.channels)._in_kernel(smaller, range(1))
+            self.of_pixels(pixels[None], self.samples)._in_kernel(smaller, range(1))
+
+
+def checked_values(value: Any, samples: Samples) -> NDArray[Any]:
+    """Give a record's decoded picture as [height, width, bands], or raise if it is another kind."""
+    if not isinstance(value, np.ndarray) or value.ndim < 2:
+        raise BadPicture("the record has none" if value is None else "expected one bytes value")
+    if (values := np.atleast_3d(value)).ndim > 3 or not values.size:
+        raise BadPicture(f"an array of shape {value.shape} is no picture")
+    own = Samples(values.shape[2], values.dtype.name)
+    if own != samples and (own.deep or samples.deep):
+        raise BadPicture(f"it has {own}, and the others have {samples}")
+    return values

@@ -123,7 +123,7 @@ class UnchangedPictures:
     def __init__(self, key: str, feature: Feature, count: int) -> None:
         self._key, self._feature = key, feature
         shape = [size or 0 for size in feature.shape]
-        self._array = aligned((count, *shape), np.uint8) if feature.fixed else None
+        self._array = aligned((count, *shape), feature.dtype or "uint8") if feature.fixed else None
         self._others: dict[int, Any] = {}
         self.picture_bytes = 0 if self._array is None else self._array[0].nbytes
 

@@ -16,7 +16,7 @@ from recordsmith._imaging.warp import compose
 from recordsmith._loader.annotated import Following, point_names
 from recordsmith._loader.dataset import Dataset, require_dataset
 from recordsmith._loader.epochs import Epochs, Share
-from recordsmith._loader.options import is_random, mirrors, pixel_format, steps_of_views
+from recordsmith._loader.options import is_random, mirrors, require_suitable, steps_of_views
 from recordsmith._loader.order import Order, checked_integer
 from recordsmith._loader.picture_column import PictureForm
 from recordsmith._loader.pipeline import Pipeline
@@ -62,7 +62,8 @@ class Loader:
     drop_remainder: Leave out a short last batch.
     channels_first: Give [batch, channels, height, width].
     mean, std: Give float32 `(pixel - mean) / std`. Each is one number, or one for each channel.
-        White is 1, or 255 if any of these numbers is above 1.
+        White is 1, or 255 if any of these numbers is above 1. For pictures that are not 8-bit
+        grey or RGB, they are in the stored units.
     picture: The key of the picture, or a list of keys that are cropped and flipped alike. Masks
         and depth maps, named or not, follow by nearest neighbour and are never normalised.
     unmoved: Keys that stay as they are, although they look like maps of the picture.
@@ -130,9 +131,10 @@ class Loader:
         for name, feature in self._pictures.items():
             if feature.fixed and not (needed or layout.class_map or layout.object_keys):
                 continue  # The pictures are one array as they are.
-            channels = 1 if len(feature.shape) == 2 else feature.shape[2] or 3
-            format = pixel_format(mean, std, channels, channels_first=bool(channels_first))
-            forms[name] = PictureForm(channels, format)
+            forms[name] = PictureForm.of(
+                name, feature, mean, std, channels_first=bool(channels_first)
+            )
+            require_suitable(steps, name, forms[name].samples)
         if forms:
             points = point_names(records, layout)
             twins = twins_of(points, layout, flip_pairs) if mirrors(steps) else ()

@@ -129,7 +129,9 @@ def _decoded_if_regular(schema: Schema, payloads: Spans) -> Spans | Batch:
     for key, column in batch.items():
         feature = schema[key]
         if isinstance(column, Spans):
-            batch[key] = aligned((len(column), *(size or 0 for size in feature.shape)), np.uint8)
+            batch[key] = aligned(
+                (len(column), *(size or 0 for size in feature.shape)), feature.dtype or "uint8"
+            )
             if not batch[key].size or _imaging.decode_ordinary(column, batch[key]):
                 return payloads
         elif isinstance(column, list) and (feature.encoding or feature.kind != "bytes"):

@@ -1,24 +1,55 @@
 """The pictures under one key: as the steps take them, and as one array of a batch."""
 
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recordsmith._arrays import Recycler, Spans
-from recordsmith._imaging import BadPicture, decode
+from recordsmith._errors import Error
+from recordsmith._imaging import MAX_PIXELS, BadPicture, decode
 from recordsmith._imaging.geometry import Floats
-from recordsmith._imaging.transform import BadRowError, Originals, PixelFormat
+from recordsmith._imaging.kernel import KERNEL_TYPES
+from recordsmith._imaging.picture import open_picture
+from recordsmith._imaging.transform import (
+    BadRowError,
+    Originals,
+    PixelFormat,
+    Samples,
+    checked_values,
+)
+from recordsmith._loader.options import pixel_format
 from recordsmith._sample.codecs import BadValueError
-from recordsmith._sample.pictures import photo_pixels
+from recordsmith._sample.schema import Feature
 
 
 class PictureForm(NamedTuple):
     """What the pictures under one key become."""
 
-    channels: int
+    samples: Samples
+    """As the kernels have them."""
     format: PixelFormat
+    halved: bool = False
+    """They are stored as float16, which the kernels lack."""
+
+    @classmethod
+    def of(cls, key: str, feature: Feature, mean: Any, std: Any, *, channels_first: bool) -> Self:
+        dtype = np.dtype(feature.dtype or "uint8").name
+        bands = 1 if len(feature.shape) == 2 else feature.shape[2] or 3
+        samples = Samples(bands, "float32" if dtype == "float16" else dtype)
+        if samples.dtype not in KERNEL_TYPES:
+            raise Error(
+                f"the pictures under {key!r} are of {dtype}, and the loader takes float16, "
+                f"{', '.join(KERNEL_TYPES)}"
+            )
+        format = pixel_format(mean, std, samples, channels_first=channels_first)
+        return cls(samples, format, halved=dtype == "float16")
+
+    @property
+    def dtype(self) -> str:
+        """The type that the kernel writes."""
+        return "float32" if self.format.floats else self.samples.dtype
 
 
 class PictureColumn:
@@ -38,12 +69,19 @@ class PictureColumn:
             if (sizes != self._size).any():
                 return None
             if self.array is None:
-                (width, height), (channels, format) = map(int, sizes[:, 0]), self._form
-                first = format.channels_first
+                (width, height), channels = map(int, sizes[:, 0]), self._form.samples.bands
+                first, dtype = self._form.format.channels_first, self._form.dtype
                 shape = (channels, height, width) if first else (height, width, channels)
-                dtype = np.float32 if format.floats else np.uint8
                 self.array = self._recycler.array((self.sizes.shape[1], *shape), dtype)
         return self.array[at : at + sizes.shape[1]]
+
+    def finished(self, count: int) -> NDArray[Any]:
+        array = np.asarray(self.array)[:count]
+        return (
+            array.astype(np.float16)
+            if self._form.halved and not self._form.format.floats
+            else array
+        )
 
     def require_one_size(self, key: str) -> None:
         planned = self.sizes[0] > 0
@@ -57,24 +95,36 @@ class PictureColumn:
             raise BadValueError(int(other.argmax()), key, reason, "batch")
 
 
-def originals_of(values: Any, channels: int, sound: bool) -> Originals:
-    """Take a column of files, of pixels, or of whatever irregular records have under the key."""
+def originals_of(values: Any, form: PictureForm, sound: bool) -> Originals:
+    """Take a column of files, of arrays, or of whatever irregular records have under the key."""
+    samples = form.samples
     if isinstance(values, list) and all(isinstance(value, bytes) for value in values):
         values = Spans.of_strings(values)
     if isinstance(values, Spans):
-        return Originals.of_files(values, channels, sound)
-    is_pixels = isinstance(values, np.ndarray) and values.dtype == np.uint8 and values.size
-    if is_pixels and (values.ndim == 3 or values.shape[3:] in ((1,), (3,))):
-        return Originals.of_pixels(values.reshape(*values.shape[:3], -1), channels)
+        return Originals.of_files(values, samples, sound)
+    if isinstance(values, np.ndarray) and values.ndim in (3, 4) and values.size:
+        whole = values.reshape(*values.shape[:3], -1)
+        if whole.shape[3] == samples.bands and (form.halved or whole.dtype.name == samples.dtype):
+            return Originals.of_pixels(whole.astype(samples.dtype, copy=False), samples)
     pictures = []
     for row, value in enumerate(values):
         try:
-            pictures.append(
-                decode(value, channels) if isinstance(value, bytes) else photo_pixels(value)
-            )
+            if isinstance(value, bytes):
+                own = (
+                    open_picture(value, MAX_PIXELS).values()
+                    if samples.deep
+                    else decode(value, samples.bands)
+                )
+            else:
+                own = (
+                    value.astype(np.float32)
+                    if form.halved and isinstance(value, np.ndarray)
+                    else value
+                )
+            pictures.append(checked_values(own, samples).astype(samples.dtype, copy=False))
         except BadPicture as error:
             raise BadRowError(row, error) from None
-    return Originals.of_pixels(pictures, channels)
+    return Originals.of_pixels(pictures, samples)
 
 
 def _shown(size: Floats) -> str:

@@ -43,10 +43,10 @@ def returned_sample(function: Function, sample: Sample, generator: np.random.Gen
 
 def checked_picture(pixels: Any, given: Pixels) -> Pixels:
     channels = given.shape[2]
-    if not isinstance(pixels, np.ndarray) or pixels.dtype != np.uint8:
+    if not isinstance(pixels, np.ndarray) or pixels.dtype != given.dtype:
         raise FunctionError(
-            f"gave {_kind(pixels)} as a picture, which must stay a NumPy array of uint8. For "
-            "floats, give the loader mean= and std=."
+            f"gave {_kind(pixels)} as a picture, which must stay a NumPy array of {given.dtype}. "
+            "For floats, give the loader mean= and std=."
         )
     if pixels.ndim < 2 or np.atleast_3d(pixels).shape[2:] != (channels,) or not pixels.size:
         raise FunctionError(

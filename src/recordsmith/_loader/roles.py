@@ -43,9 +43,9 @@ class PictureChooser:
         for key in chosen:
             if self._layout.is_annotation(key):
                 raise UsageError(f"leave {key!r} out of picture=; it follows the picture by itself")
-            if not _may_hold_pictures(schema[key]) and not (chosen[1:] and schema[key].shape):
+            if not self._may_hold_pictures(key) and not (chosen[1:] and schema[key].shape):
                 raise UsageError(f"the key {key!r} holds no pictures; {self._all_keys()}")
-        if all(schema[key].exact or not _may_hold_pictures(schema[key]) for key in chosen):
+        if all(schema[key].exact or not self._may_hold_pictures(key) for key in chosen):
             raise UsageError(f"name the picture with picture=, and not only the map {chosen[0]!r}")
         return {key: _as_picture(schema[key]) for key in chosen}
 
@@ -53,9 +53,15 @@ class PictureChooser:
         """Give the features to fit if none is named. Unless they are `needed`, none may do."""
         schema, main = self._candidates, self._layout.roles.get(keys.PICTURE)
         found = [key for key, feature in schema.items() if feature.encoding == "image"]
-        if main in found and all(schema[key].shape == schema[main].shape for key in found):
+        is_main = main in schema and schema[main].encoding and len(schema[main].shape) == 3
+        if (
+            main
+            and is_main
+            and all(schema[key].shape[:2] == schema[main].shape[:2] for key in found)
+        ):
             return {key: schema[key] for key in (main, *found)}
         could = [key for key, feature in schema.items() if _may_hold_pictures(feature)]
+        could = [key for key in could if not _has_many_bands(schema[key])] or could
         found = [key for key in found if not schema[key].exact]
         found = found or [key for key in could if self._begins_with_picture(key, arrays=needed)]
         if needed and not found:
@@ -84,6 +90,11 @@ class PictureChooser:
                 f"unmoved={[*self._unmoved, key]}."
             )
         return {key: self._candidates[key] for key in maps}
+
+    def _may_hold_pictures(self, key: str) -> bool:
+        feature = self._layout.schema[key]
+        is_main = self._layout.role(key) == keys.PICTURE and len(feature.shape) == 3
+        return is_main or _may_hold_pictures(feature)
 
     @cached_property
     def _first_record(self) -> dict[str, Any]:
@@ -154,8 +165,18 @@ def _paired(points: int, pairs: Any) -> tuple[int, ...]:
 def _may_hold_pictures(feature: Feature) -> bool:
     if not feature.encoding:
         return feature.kind == "bytes" and not feature.sequence
-    pixels = len(feature.shape) == 2 or feature.shape[2:] in ((1,), (3,))
+    pixels = (
+        len(feature.shape) == 2 or feature.shape[2:] in ((1,), (3,)) or _has_many_bands(feature)
+    )
     return feature.encoding == "image" or (pixels and not feature.label)
+
+
+def _has_many_bands(feature: Feature) -> bool:
+    """Tell whether an array's last axis, of other than 1 or 3, is its shortest, as bands are."""
+    *sides, bands = feature.shape or (None,)
+    if len(sides) != 2 or not bands or bands in (1, 3) or feature.encoding == "image":
+        return False
+    return all(bands < (side or bands + 1) for side in sides)
 
 
 def _as_picture(feature: Feature) -> Feature:

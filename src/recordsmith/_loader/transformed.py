@@ -157,7 +157,7 @@ class TransformedBatch:
                 for key, column in view.columns.items():
                     column.require_one_size(key)
         for view in self._views:
-            own = {key: np.asarray(each.array)[:count] for key, each in view.columns.items()}
+            own = {key: each.finished(count) for key, each in view.columns.items()}
             size = _size_at(view.columns[self._plan.main].sizes, 0)
             following = self._plan.following
             own |= following.columns(self._records, rows, self._keys, view.annotations, size)
@@ -172,7 +172,7 @@ class TransformedBatch:
         plan, originals = self._plan, {}
         for key, form in plan.pictures.items():
             with _under(key):
-                originals[key] = originals_of(values[key][:count], form.channels, plan.sound)
+                originals[key] = originals_of(values[key][:count], form, plan.sound)
         draws = Draws(self._stream, self._rows[at : at + count])
         piece = _Piece(at, draws, originals, annotated, others)
         stored = sum(int(each.data.lengths.sum()) for each in originals.values())
@@ -193,7 +193,7 @@ class TransformedBatch:
                 with suppress(BadRowError):
                     for stage in stages:
                         sizes = stage.plan(sizes, piece.draws).sizes
-                total += int(sizes.prod()) * form.channels * (4 if form.format.floats else 1)
+                total += int(sizes.prod()) * form.samples.bands * np.dtype(form.dtype).itemsize
         return total
 
     def _first_stages(self, piece: _Piece) -> list[_PlannedStage]:
@@ -218,7 +218,7 @@ class TransformedBatch:
             else:
                 operations = in_step(own, leading)
             if stage.function:
-                apart = Target.apart(operations, program.sizes, form.channels)
+                apart = Target.apart(operations, program.sizes, form.samples)
                 planned.targets[key], planned.results[key] = apart
             elif (room := view.columns[key].room(piece.at, program.sizes)) is not None:
                 planned.targets[key] = Target.in_array(operations, room, form.format)
@@ -320,7 +320,7 @@ class TransformedBatch:
             if moved:
                 view.backward[..., piece.at + row] = np.nan
         forms = self._plan.pictures
-        return {key: Originals.of_pixels(own, forms[key].channels) for key, own in pictures.items()}
+        return {key: Originals.of_pixels(own, forms[key].samples) for key, own in pictures.items()}
 
     def _in_row(self, row: int) -> Translating:
         """Turn a fault of a list or a map into one of this row and its key."""

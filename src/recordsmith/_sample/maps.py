@@ -178,6 +178,8 @@ def _values(value: Any, feature: Feature, source: Size) -> NDArray[Any]:
         if len({layer.shape for layer in layers}) > 1:
             raise BadPicture("its pictures differ in size")
         return np.stack(layers) if layers else np.zeros((0, *source[::-1], 1), np.uint8)
+    if isinstance(value, bytes) and (feature.dtype or feature.shape[2:] == (4,)):
+        return open_picture(value, MAX_PIXELS).values()
     if isinstance(value, bytes) and (feature.encoding == "image" or _is_file(value)):
         if not feature.exact and not _is_lossy(value):
             numbers, kind, _ = read_mask(value, MAX_PIXELS)

@@ -32,6 +32,8 @@ class ColorJitter(Transform):
     saturation: Spread = None
     hue: Spread = None
 
+    _needs_photographs = True
+
     def __post_init__(self) -> None:
         names = ("brightness", "contrast", "saturation", "hue")
         ranges = {Code[name.upper()]: own for name in names if (own := self._spread(name))}
@@ -64,6 +66,8 @@ class RandomGrayscale(Transform):
 
     p: float = 0.1
 
+    _needs_photographs = True
+
     def __post_init__(self) -> None:
         self._chance()
 
@@ -77,6 +81,8 @@ class GaussianBlur(Transform):
 
     kernel_size: int | Sequence[int]
     sigma: float | Sequence[float] = (0.1, 2.0)
+
+    _needs_photographs = True
 
     def __post_init__(self) -> None:
         self._kernel = self._size("kernel_size")[::-1]

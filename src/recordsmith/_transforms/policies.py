@@ -68,6 +68,8 @@ class RandAugment(Transform):
     interpolation: Any = "nearest"
     fill: Fill = None
 
+    _needs_photographs = True
+
     def __post_init__(self) -> None:
         self._resampling, self._outside = self._filter(bicubic=False), self._colour()
         self._numbers("num_ops", between=(0, 100), whole=True)
@@ -87,6 +89,8 @@ class TrivialAugmentWide(Transform):
     num_magnitude_bins: int = 31
     interpolation: Any = "nearest"
     fill: Fill = None
+
+    _needs_photographs = True
 
     def __post_init__(self) -> None:
         self._resampling, self._outside = self._filter(bicubic=False), self._colour()

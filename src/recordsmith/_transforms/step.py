@@ -11,6 +11,7 @@ import numpy as np
 from recordsmith._errors import UsageError
 from recordsmith._imaging.geometry import LONGEST_SIDE, Floats
 from recordsmith._imaging.operations import Filter
+from recordsmith._imaging.transform import Samples
 from recordsmith._text import brief
 from recordsmith._transforms.program import Colour, Program
 
@@ -40,6 +41,7 @@ class Transform:
 
     _random: ClassVar[bool] = True
     _mirrors: ClassVar[bool] = False
+    _needs_photographs: ClassVar[bool] = False
 
     def __repr__(self) -> str:
         given = (f"{name}={value!r}" for name, value in vars(self).items() if name[0] != "_")
@@ -54,6 +56,20 @@ class Transform:
     def _plan(self, program: Program, draw: Draw) -> None:
         """Draw this step's parameters for each picture, and add its operations."""
         raise NotImplementedError
+
+    def _require_suitable(self, key: str, samples: Samples) -> None:
+        """Raise unless this step and its fill suit the pictures under a key."""
+        if samples.deep and self._needs_photographs:
+            raise UsageError(
+                f"{type(self).__name__} is meant for 8-bit grey or colour, and {key!r} has "
+                f"{samples}. Write the step as a function, or build with --bands and --range."
+            )
+        for name in "fill", "value":
+            if np.size(getattr(self, name, 0)) > 1 and samples.bands not in (1, 3):
+                raise self._wrong(name, f"one number for {samples}")
+        if getattr(self, "fill", None) is not None and np.dtype(samples.dtype).kind != "f":
+            limits = np.iinfo(samples.dtype)
+            self._numbers("fill", (0, 1, 3), (limits.min, limits.max))
 
     def _wrong(self, name: str, wanted: str) -> UsageError:
         value = getattr(self, name)
@@ -104,7 +120,7 @@ class Transform:
     def _colour(self) -> Colour:
         if getattr(self, "fill", None) is None:
             return np.zeros((3, 1))
-        return np.resize(np.rint(self._numbers("fill", (0, 1, 3), (0, 255))), (3, 1))
+        return np.resize(self._numbers("fill", (0, 1, 3)), (3, 1))
 
     def _filter(self, *, bicubic: bool = True) -> Filter:
         """Take torchvision's or Pillow's name for a filter, or ours."""
