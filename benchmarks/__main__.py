@@ -18,6 +18,7 @@ from benchmarks import (  # noqa: F401 (add jobs)
     annotated,
     changing,
     copies,
+    deep,
     packed,
     pixels,
     remote,

@@ -176,6 +176,19 @@ Inflated inflate_and_repair(uint8_t* stream, size_t size) {
   return {out, whole};
 }
 
+// Stopping early gives a window the same 16-bit values as reading all does.
+void check_deep_png(Choices choices, View file, size_t width, size_t height) {
+  Window window = window_in(width, height, choices);
+  window.type = Type::kUint16;
+  for (size_t bytes = 2; bytes <= 8; bytes += 2) {
+    Picture part = canvas(window, bytes), early = canvas(window, bytes);
+    const bool reached =
+        PictureDecoder(kBest, true, window.type).decode(file, &window, early.image);
+    if (PictureDecoder(kPortable, false, window.type).decode(file, &window, part.image))
+      expect(reached && early.samples == part.samples);
+  }
+}
+
 void check_png(Choices choices, View content) {
   stated_size(content);
   Buffer file(content.data, content.data + content.size);
@@ -187,6 +200,9 @@ void check_png(Choices choices, View content) {
     at += 12 + length;
   }
   PngFile png;
+  if (succeeds([&] { png.open(view(file), kBest, 2); }) && png.width * png.height <= kMostPixels) {
+    return check_deep_png(choices, view(file), png.width, png.height);
+  }
   if (!succeeds([&] { png.open(view(file), kBest); }) || png.width * png.height > kMostPixels) {
     return;
   }
@@ -310,16 +326,24 @@ void make_wild(Operation& operation, Knobs knobs) {
 void check_operations(Choices choices, View content) {
   const size_t count = std::min<size_t>(content.size / sizeof(Knobs), 1 + choices.left % 6);
   if (!count) return;
-  Picture picture(1 + choices.width % 70, 1 + choices.height % 40, choices.channels % 2 ? 3 : 1);
+  const bool deep = choices.bottom > 200;
+  const auto type = static_cast<Type>(deep ? choices.bottom % 6 : 0);
+  const size_t bands = deep ? 1 + choices.channels % 5 : choices.channels % 2 ? 3 : 1;
+  Picture picture(1 + choices.width % 70, 1 + choices.height % 40, bands * bytes_of(type));
   const Image image = picture.image;
   for (size_t at = 0; at < picture.samples.size(); ++at)
     picture.samples[at] = content.data[at % content.size] | choices.top * (choices.right > 200);
+  // Floats stay small, since it is not defined which of two NaNs a sum keeps.
+  for (size_t size = bytes_of(type), at = size - 1; size >= 4 && at < picture.samples.size();
+       at += size)
+    picture.samples[at] &= type == Type::kInt32 ? 0xff : 0xbf;
   Operation::Pair size{1.0 * image.width, 1.0 * image.height};
   std::vector<Operation> operations;
   bool wild = false;
   for (size_t i = 0; i < count; ++i) {
     const auto knobs = load<Knobs>(content.data + i * sizeof(Knobs));
-    const auto code = static_cast<Code>(knobs.code % (static_cast<int>(Code::kEraseOutput) + 1));
+    auto code = static_cast<Code>(knobs.code % (static_cast<int>(Code::kEraseOutput) + 1));
+    if (deep && Code::kBrightness <= code && code <= Code::kBlur) code = Code::kWindow;
     operations.push_back(plausible(knobs, i ? code : Code::kWindow, size));
     if (choices.mirrored % 2 && knobs.wild_place < 128)
       make_wild(operations[i], knobs), wild = true;
@@ -330,11 +354,12 @@ void check_operations(Choices choices, View content) {
             (each.corner[0] + each.size[0] > size[0] || each.corner[1] + each.size[1] > size[1]);
   }
   const PixelFormat format{
-      choices.margins % 2 == 1, choices.margins % 4 > 1, {9, 99, 199}, {1, 0.1f, 3}};
+      choices.margins % 2 == 1, choices.margins % 4 > 1, {9, 99, 199, 0, 1}, {1, 0.1f, 3, 1, 1}};
   const auto result = [&](Instructions instructions) {
-    Buffer out(static_cast<size_t>(size[0] * size[1]) * image.channels * (format.floats ? 4 : 1));
+    Buffer out(static_cast<size_t>(size[0] * size[1]) * bands *
+               (format.floats ? 4 : bytes_of(type)));
     const Source source{image.width, image.height, image.channels,
-                        [&](Region region) -> ConstImage { return image.part(region); }};
+                        [&](Region region) -> ConstImage { return image.part(region); }, type};
     try {
       Transformer(instructions).run(source, operations, format, out.data(), out.size());
     } catch (const std::invalid_argument&) {

@@ -63,9 +63,9 @@ def jpeg(width: int, height: int, samplings: list[int], restart: int, plain: boo
     return file[:-1] + b"\xd9"
 
 
-def png(colour: int, samples: int, level: int) -> bytes:
-    rows = b"".join(bytes([y % 5]) + generator.randbytes(7 * samples) for y in range(6))
-    chunks = [b"IHDR" + struct.pack(">IIBB3x", 7, 6, 8, colour), b"tEXta\0b"]
+def png(colour: int, samples: int, level: int, bits: int = 8) -> bytes:
+    rows = b"".join(bytes([y % 5]) + generator.randbytes(7 * samples * bits // 8) for y in range(6))
+    chunks = [b"IHDR" + struct.pack(">IIBB3x", 7, 6, bits, colour), b"tEXta\0b"]
     if colour == 3:
         chunks.append(b"PLTE" + generator.randbytes(30))
     chunks += [b"IDAT" + zlib.compress(rows, level), b"IEND"]
@@ -92,6 +92,8 @@ def seeds() -> Iterator[tuple[int, bytes]]:
         yield JPEG, jpeg(259, 265, samplings, restart, plain=True)
     for kind, level in itertools.product([(0, 1), (2, 3), (3, 1), (4, 2), (6, 4)], [0, 9]):
         yield PNG, png(*kind, level)
+    for kind in (0, 1), (2, 3), (4, 2), (6, 4):
+        yield PNG, png(*kind, level=9, bits=16)
     for runs, strategy in itertools.product([10, 100, 130, 1000], range(zlib.Z_FIXED + 1)):
         yield INFLATE, deflated(runs, strategy)
     for size in 4, 100, 2000:

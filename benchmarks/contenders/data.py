@@ -23,6 +23,7 @@ JITTER = 0.4, 0.4, 0.4, 0.1
 
 Form = tuple[tuple[int, int, int], type]
 """The shape and the type of each picture in a batch."""
+DEEP_CROPS, DEEP_BATCH = ((512, 512, 1), np.uint16), 32
 CROPS: Form = (224, 224, 3), np.uint8
 NORMALIZED: Form = (3, 224, 224), np.float32
 TINY: Form = (32, 32, 3), np.uint8

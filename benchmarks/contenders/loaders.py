@@ -115,3 +115,9 @@ def serial_share(source: str, recipe: str) -> dict[str, float]:
         start_clock()
         count = _epoch(loader, form)
     return {"count": count, "serial": sampler.share()}
+
+
+def deep_crops(source: str) -> int:
+    steps = [T.RandomCrop(data.DEEP_CROPS[0][0])]
+    loader = rs.Loader(rs.open(source), data.DEEP_BATCH, shuffle=True, transform=steps)
+    return _warm_epoch(loader, data.DEEP_CROPS)

@@ -1,8 +1,13 @@
-"""OpenCV in a pool of processes, one for each core."""
+"""OpenCV in a pool of processes or threads, one for each core."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import cv2
+import numpy as np
 
-from benchmarks.contenders import data, pools, start_clock
+from benchmarks.contenders import CORES, data, pools, start_clock
 
 AS_OURS = [
     *(cv2.IMWRITE_JPEG_QUALITY, 95),
@@ -31,3 +36,23 @@ def resize(source: str, out: str) -> int:
             file.write,
         )
     return len(photos)
+
+
+def deep_crops(source: str) -> int:
+    """On a thread for each core, each of which fills a whole batch."""
+    cv2.setNumThreads(1)
+
+    def batch(paths: list[Path]) -> np.ndarray:
+        crops = np.empty((len(paths), *data.DEEP_CROPS[0]), np.uint16)
+        for out, path in zip(crops, paths, strict=True):
+            values = cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
+            top, left = (random.randint(0, side - len(out)) for side in values.shape)
+            out[..., 0] = values[top : top + len(out), left : left + len(out)]
+        return crops
+
+    paths = sorted(Path(source).rglob("*.png"))
+    batch(paths[:2])
+    start_clock()
+    with ThreadPoolExecutor(CORES) as pool:
+        drawn = data.shuffled_batches(paths, len(paths) // data.DEEP_BATCH, data.DEEP_BATCH)
+        return data.counted(pool.map(batch, drawn), data.DEEP_CROPS)
