@@ -1,6 +1,6 @@
 """Running operations on many pictures: in the kernel, and with a library for what that leaves."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from recordsmith import _native
 from recordsmith._arrays import Bytes, Ints, Spans
+from recordsmith._errors import Error
 from recordsmith._imaging.geometry import Floats
 from recordsmith._imaging.kernel import KERNEL_TYPES
 from recordsmith._imaging.limits import MAX_PIXELS, SMALL_PIXELS, BadPicture, room_for
@@ -99,6 +100,8 @@ class Originals:
     encoded: bool
     sound: bool = False
     """The files have been checked before, so each is read only as far as its crop."""
+    decode_deep: Callable[[bytes], NDArray[Any]] | None = None
+    """Gives the values of a file that the kernel has left, unless it is a photograph."""
 
     @classmethod
     def of_files(cls, files: Spans, samples: Samples, sound: bool = False) -> Self:
@@ -135,7 +138,7 @@ class Originals:
         for row in self._in_kernel(targets, rows, FULL_SCALE_PIXELS):
             try:
                 self._transform_any(targets, row)
-            except BadPicture as error:
+            except Error as error:
                 raise BadRowError(row, error) from None
 
     def _in_kernel(self, targets: Iterable[Target], rows: range, most_pixels: int = 0) -> list[int]:
@@ -154,15 +157,15 @@ class Originals:
 
     def _transform_any(self, targets: Sequence[Target], row: int) -> None:
         own = slice(row, row + 1)
-        picture = open_picture(self.data[own].tolist()[0], MAX_PIXELS)
+        picture = open_picture(file := self.data[own].tolist()[0], MAX_PIXELS)
         parts, count = [each.part(own) for each in targets], picture.width * picture.height
         shrink = shrink_for(picture, min(reduction_of(each.operations) for each in parts))
         untried = shrink == 1 and count > FULL_SCALE_PIXELS
         if untried and not self._in_kernel(targets, range(row, row + 1), SMALL_PIXELS):
             return
         with room_for(picture, max(self.samples.pixel_bytes, 3) * count // shrink**2, shrink):
-            if self.samples.deep:
-                pixels = checked_values(picture.values(), self.samples)
+            if self.decode_deep:
+                pixels = checked_values(self.decode_deep(file), self.samples)
             elif shrink == 1:
                 pixels = pixels_of(picture, self.samples.bands)
             else:

@@ -1,5 +1,6 @@
 """The pictures under one key: as the steps take them, and as one array of a batch."""
 
+from dataclasses import replace
 from threading import Lock
 from typing import Any, NamedTuple, Self
 
@@ -8,10 +9,8 @@ from numpy.typing import NDArray
 
 from recordsmith._arrays import Recycler, Spans
 from recordsmith._errors import Error
-from recordsmith._imaging import MAX_PIXELS, BadPicture, decode
 from recordsmith._imaging.geometry import Floats
 from recordsmith._imaging.kernel import KERNEL_TYPES
-from recordsmith._imaging.picture import open_picture
 from recordsmith._imaging.transform import (
     BadRowError,
     Originals,
@@ -20,7 +19,7 @@ from recordsmith._imaging.transform import (
     checked_values,
 )
 from recordsmith._loader.options import pixel_format
-from recordsmith._sample.codecs import BadValueError
+from recordsmith._sample.codecs import BadValueError, codec_of
 from recordsmith._sample.schema import Feature
 
 
@@ -30,8 +29,7 @@ class PictureForm(NamedTuple):
     samples: Samples
     """As the kernels have them."""
     format: PixelFormat
-    halved: bool = False
-    """They are stored as float16, which the kernels lack."""
+    feature: Feature
 
     @classmethod
     def of(cls, key: str, feature: Feature, mean: Any, std: Any, *, channels_first: bool) -> Self:
@@ -44,7 +42,12 @@ class PictureForm(NamedTuple):
                 f"{', '.join(KERNEL_TYPES)}"
             )
         format = pixel_format(mean, std, samples, channels_first=channels_first)
-        return cls(samples, format, halved=dtype == "float16")
+        return cls(samples, format, feature)
+
+    @property
+    def halved(self) -> bool:
+        """The pictures are stored as float16, which the kernels lack."""
+        return self.feature.dtype is not None and np.dtype(self.feature.dtype) == np.float16
 
     @property
     def dtype(self) -> str:
@@ -97,11 +100,12 @@ class PictureColumn:
 
 def originals_of(values: Any, form: PictureForm, sound: bool) -> Originals:
     """Take a column of files, of arrays, or of whatever irregular records have under the key."""
-    samples = form.samples
+    samples, decode = form.samples, codec_of(form.feature).decode
     if isinstance(values, list) and all(isinstance(value, bytes) for value in values):
         values = Spans.of_strings(values)
     if isinstance(values, Spans):
-        return Originals.of_files(values, samples, sound)
+        files = Originals.of_files(values, samples, sound)
+        return replace(files, decode_deep=decode) if samples.deep else files
     if isinstance(values, np.ndarray) and values.ndim in (3, 4) and values.size:
         whole = values.reshape(*values.shape[:3], -1)
         if whole.shape[3] == samples.bands and (form.halved or whole.dtype.name == samples.dtype):
@@ -109,20 +113,10 @@ def originals_of(values: Any, form: PictureForm, sound: bool) -> Originals:
     pictures = []
     for row, value in enumerate(values):
         try:
-            if isinstance(value, bytes):
-                own = (
-                    open_picture(value, MAX_PIXELS).values()
-                    if samples.deep
-                    else decode(value, samples.bands)
-                )
-            else:
-                own = (
-                    value.astype(np.float32)
-                    if form.halved and isinstance(value, np.ndarray)
-                    else value
-                )
+            own = decode(value) if isinstance(value, bytes) else value
+            own = own.astype(np.float32) if form.halved and isinstance(own, np.ndarray) else own
             pictures.append(checked_values(own, samples).astype(samples.dtype, copy=False))
-        except BadPicture as error:
+        except Error as error:
             raise BadRowError(row, error) from None
     return Originals.of_pixels(pictures, samples)
 

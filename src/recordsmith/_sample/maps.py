@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from recordsmith._errors import Error
 from recordsmith._imaging import MAX_PIXELS, BadPicture, decode, probe
 from recordsmith._imaging.geometry import Geometry, Size
 from recordsmith._imaging.masks import read_mask, size_of
 from recordsmith._imaging.pairs import judge_second_pictures
 from recordsmith._imaging.picture import open_picture
 from recordsmith._imaging.warp import Move
+from recordsmith._sample.codecs import codec_of
 from recordsmith._sample.pictures import photo_pixels
 from recordsmith._sample.schema import Feature, Schema
 
@@ -178,8 +180,11 @@ def _values(value: Any, feature: Feature, source: Size) -> NDArray[Any]:
         if len({layer.shape for layer in layers}) > 1:
             raise BadPicture("its pictures differ in size")
         return np.stack(layers) if layers else np.zeros((0, *source[::-1], 1), np.uint8)
-    if isinstance(value, bytes) and (feature.dtype or feature.shape[2:] == (4,)):
-        return open_picture(value, MAX_PIXELS).values()
+    if isinstance(value, bytes) and feature.is_deep_png:
+        try:
+            return codec_of(feature).decode(value)
+        except Error as error:
+            raise BadPicture(str(error)) from None
     if isinstance(value, bytes) and (feature.encoding == "image" or _is_file(value)):
         if not feature.exact and not _is_lossy(value):
             numbers, kind, _ = read_mask(value, MAX_PIXELS)
