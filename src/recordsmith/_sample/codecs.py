@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from recordsmith import _imaging
 from recordsmith._arrays import Spans
 from recordsmith._errors import Error
-from recordsmith._imaging.picture import open_picture
+from recordsmith._imaging.limits import room_for
+from recordsmith._imaging.picture import Picture, open_picture
 from recordsmith._sample.schema import Feature, Schema, Shape, has_sequences
 from recordsmith._text import counted
 from recordsmith._tfrecord.decode import ParsedFeature, decode
@@ -94,7 +95,7 @@ class DeepPngCodec(ImageCodec):
                 f"expected {self.dtype} with {counted(bands, 'band')}, but the picture is "
                 f"{picture.dtype} with {picture.bands}"
             )
-        values = picture.values()
+        values = deep_values(picture)
         return values if picture.bands == bands else values.repeat(3, axis=2)
 
     def in_graph(self, tf: Any, value: Any, dtype: Any) -> Any:
@@ -102,6 +103,13 @@ class DeepPngCodec(ImageCodec):
         refusal = f"expected a PNG of {self.dtype}, as the first records have"
         with tf.control_dependencies([tf.Assert(bits == bytes([8 * dtype.size]), [refusal])]):
             return tf.io.decode_png(value, self.shape[-1] or 3, dtype)
+
+
+def deep_values(picture: Picture) -> NDArray[Any]:
+    """Decode to an array of the caller's own, within the budget of memory."""
+    size = picture.height * picture.width * picture.bands * np.dtype(picture.dtype).itemsize
+    with room_for(picture, size):
+        return np.require(picture.values(), requirements="W")
 
 
 class MaskCodec(RawCodec):

@@ -7,10 +7,13 @@ import numpy as np
 from recordsmith import _imaging
 from recordsmith._arrays import Spans
 from recordsmith._sample.keys import LABEL, PICTURE
-from recordsmith._sample.pictures import ANY_PICTURE, pyramid_side
+from recordsmith._sample.pictures import feature_of_files, pyramid_side
 from recordsmith._sample.schema import Feature, Schema, SchemaAccumulator
 from recordsmith._tfrecord.decode import NoExampleError, ParsedFeature, decode
 from recordsmith._tfrecord.tensor import tensor_shape
+
+_PROBED = 32
+"""The headers of so many pictures tell their type and bands."""
 
 MULTIMNIST: Schema = {
     "image": Feature("bytes", (36, 36, 1), "image"),
@@ -95,7 +98,9 @@ def _known_by_keys(schema: Schema, features: dict[str, ParsedFeature]) -> Schema
             known[key] = Feature("bytes", level, "tensor", "float32")
     picture = _imaging.probe(first.get(PICTURE, b""))
     if picture and picture.format != "heic":  # What a reader gets must not depend on an extra.
-        known[PICTURE] = ANY_PICTURE
+        files = features[PICTURE].strings
+        if feature := feature_of_files(files[:: len(files) // _PROBED + 1].tolist()):
+            known[PICTURE] = feature
         if (label := schema.get(LABEL)) and label.kind == "int64":
             known[LABEL] = replace(label, label=True)
     return known

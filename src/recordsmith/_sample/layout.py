@@ -132,8 +132,9 @@ class Layout:
         """For each key of masks, the picture that has their size even if there are none."""
         masks = [key for key, feature in self.schema.items() if feature.encoding == "mask"]
         picture = self.roles.get(keys.PICTURE) if masks else None
-        is_file = picture and self.schema[picture].encoding == "image"
-        return dict.fromkeys(masks, picture) if picture and is_file else {}
+        feature = self.schema[picture] if picture else Feature(None)
+        is_decoded = feature.encoding == "image" or (feature.is_array and len(feature.shape) == 3)
+        return dict.fromkeys(masks, picture) if picture and is_decoded else {}
 
     @cached_property
     def pictures(self) -> dict[str, PictureKey]:
@@ -198,7 +199,9 @@ class Layout:
 
     def raster(self, key: str, record: Mapping[str, Any]) -> Raster:
         """Take the value under one key of an undecoded record for a picture."""
-        return Raster(record[key], self.schema.get(key, Feature(None)), key, record)
+        sides = (self.roles.get(role, role) for role in (keys.HEIGHT, keys.WIDTH))
+        stated = tuple(side for side in map(record.get, sides) if isinstance(side, int))
+        return Raster(record[key], self.schema.get(key, Feature(None)), key, record, stated)
 
     def _example_values(self, key: str) -> list[Any]:
         """Give a key's value in each example, with arrays decoded and picture files as they are."""
@@ -223,6 +226,9 @@ class Layout:
             return files
         if role in _MASKS and feature.kind == "bytes" and not feature.is_array:
             return files
+        is_one_array = feature.is_array and len(feature.shape) == 3
+        if is_one_array and (feature.exact or (role == keys.PICTURE and keys.FORMAT in self.roles)):
+            return PictureKey(False, False, exact)
         is_number = feature.kind in ("int64", "float") and not feature.shape
         of_objects = keys.is_object_list(role) and role != keys.MASK
         is_known = role in (*_TEXTS, *_OF_SOURCE, keys.CLASS_MAP_FORMAT)

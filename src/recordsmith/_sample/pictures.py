@@ -1,8 +1,11 @@
 """A picture as a record stores it: a file, or numbers whose shape may have to be guessed."""
 
+import io
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,13 +18,14 @@ from recordsmith._imaging import BadPicture
 from recordsmith._imaging.encode import encode_png
 from recordsmith._imaging.geometry import Size
 from recordsmith._imaging.masks import size_of
+from recordsmith._imaging.picture import Picture, open_picture
 from recordsmith._imaging.pixels import Pixels
-from recordsmith._sample.codecs import BadValueError, decode_value
+from recordsmith._sample.codecs import BadValueError, decode_value, deep_values
 from recordsmith._sample.schema import Feature
 from recordsmith._tfrecord.tensor import tensor_array
 
-PictureFrames = list[NDArray[np.uint8]]
-"""A video's frames, or the one of a still picture, as [height, width, 1 or 3]."""
+PictureFrames = list[NDArray[Any]]
+"""A video's frames, or the one of a still picture, as [height, width, bands]."""
 
 ANY_PICTURE = Feature("bytes", (None, None, 3), "image")
 """How a picture file is read if no schema describes it."""
@@ -29,6 +33,7 @@ ANY_PICTURE = Feature("bytes", (None, None, 3), "image")
 _LEVEL = re.compile(r"image_(\d{1,9})")
 _PICTURE_NAME = re.compile(r"(image|img|pixel|mask)s?([_/](raw|data|floats))?$", re.IGNORECASE)
 _CHANNELS = (1, 3, 4)
+_CLASSWISE_KEYS = {"img", "label", "height", "width", "depth"}
 _SMALLEST_SIDE = 4
 _DIGIT = (28, 28)
 """The shape of MNIST's digits, which numbers of that count get if none is stated."""
@@ -46,6 +51,8 @@ class Raster:
     key: str
     record: Mapping[str, Any] = field(default_factory=dict)
     """Other writers put the shape of flat numbers under further keys of the record."""
+    stated: tuple[int, ...] = ()
+    """The height and width that the record gives its main picture."""
     _array: NDArray[Any] | None = field(default=None, init=False)
 
     @property
@@ -66,33 +73,59 @@ class Raster:
         return frames[0].shape[1], frames[0].shape[0]
 
     def frames(self) -> PictureFrames:
-        """Give 8-bit pictures to look at, or none if the value turns out to be no picture."""
-        if files := self._files:
-            return [_imaging.decode(file) for file in files]
+        """Give the true values of each picture, or none if the value turns out to be no picture.
+
+        The floats of `classwise` and `pyramid` stand for 8-bit levels, and become those again.
+        """
+        if files := self.stored_files:
+            return list(map(true_values, files))
         if (numbers := self._numbers()) is None:
             return []
-        is_level = pyramid_side(self.key) and self.feature.encoding != "raw"
-        # A pyramid's level is [channels, width, height].
-        return _as_frames(numbers.T if is_level and numbers.dtype == np.float32 else numbers)
+        if self._has_bands_last(numbers):
+            return [numbers]
+        is_level = pyramid_side(self.key) and numbers.dtype == np.float32
+        if is_level and self.feature.encoding != "raw":
+            numbers = numbers.T  # A pyramid's level is [channels, width, height].
+        if numbers.dtype == bool or (
+            (is_level or self.record.keys() == _CLASSWISE_KEYS) and _are_shares(numbers)
+        ):
+            numbers = np.rint(numbers * np.float32(255)).astype(np.uint8)
+        return _as_frames(numbers)
 
     def files(self) -> list[bytes]:
-        """Give the stored picture files, or else a PNG of each of the `frames`."""
-        return self._files or [encode_png(np.ascontiguousarray(one)) for one in self.frames()]
+        """Give the stored picture files, or else a file with the values of each of the `frames`."""
+        if self.stored_files:
+            return self.stored_files
+        frames = self.frames()
+        if not self.feature.is_array and all(map(_are_levels, frames)):
+            frames = [frame.astype(np.uint8) for frame in frames]
+        return [_png(frame) or npy_file(frame) for frame in frames]
+
+    def _has_bands_last(self, numbers: NDArray[Any]) -> bool:
+        """Tell whether the schema or the record leaves no doubt that an array is one picture."""
+        if numbers.ndim != 3 or not numbers.size or numbers.dtype.kind not in "iuf":
+            return False
+        if not (feature := self.feature).is_array:
+            return self._is_new and len(numbers) not in _CHANNELS
+        is_sized = self.stated == numbers.shape[:2]
+        has_free_sides = feature.shape[:2] == (None, None) and feature.shape[2] is not None
+        return is_sized or has_free_sides or feature.exact
 
     @property
     def _is_new(self) -> bool:
         return isinstance(self.value, np.ndarray) and self.value.ndim > 1
 
     @cached_property
-    def _files(self) -> list[bytes]:
+    def stored_files(self) -> list[bytes]:
+        """The picture files, or none if the value is numbers."""
         files = [] if self.feature.is_array else list(files_in(self.value))
         return files if files and _imaging.probe(files[0]) else []
 
     def _decoded(self) -> NDArray[Any]:
         if self.feature.encoding and not self._is_new:
             return np.asarray(decode_value(self.value, self.feature, 0, self.key))
-        if files := self._files:
-            decoded = [_imaging.decode(file) for file in files]
+        if files := self.stored_files:
+            decoded = list(map(true_values, files))
             return decoded[0] if isinstance(self.value, bytes) else np.stack(decoded)
         if (numbers := self._numbers()) is None:
             raise BadValueError(0, self.key, "its numbers are no picture")
@@ -119,6 +152,41 @@ class Raster:
                 if len(numbers) == math.prod(shape) and _as_frames(numbers.reshape(shape)):
                     return numbers.reshape(shape)
         return None
+
+
+def true_values(file: bytes) -> NDArray[Any]:
+    """Decode a deep picture to its own type and bands, and any other to 8-bit RGB."""
+    picture = open_picture(file, _imaging.MAX_PIXELS)
+    return deep_values(picture) if picture.deep else _imaging.decode(file)
+
+
+def feature_of_files(files: Iterable[bytes]) -> Feature | None:
+    """Describe pictures that no schema does, by the form that most of them have.
+
+    Give None for deep pictures in files that TensorFlow cannot decode, such as TIFFs.
+    """
+    pictures: list[Picture] = []
+    for file in files:
+        with suppress(BadPicture):
+            pictures.append(open_picture(file, _imaging.MAX_PIXELS))
+    deep = [picture for picture in pictures if picture.deep]
+    if 2 * len(deep) < len(pictures) or not deep:
+        return ANY_PICTURE
+    if any(picture.format != "png" for picture in deep):
+        return None
+    ((dtype, _),) = Counter(picture.dtype for picture in deep).most_common(1)
+    bands = max(picture.bands for picture in deep if picture.dtype == dtype)
+    return Feature("bytes", (None, None, bands), "image", None if dtype == "uint8" else dtype)
+
+
+def is_photo(values: NDArray[Any]) -> bool:
+    """Tell whether a frame is 8-bit grey or RGB. Any other is deep."""
+    return values.dtype == np.uint8 and values.shape[2] in (1, 3)
+
+
+def npy_file(values: NDArray[Any]) -> bytes:
+    np.save(file := io.BytesIO(), np.ascontiguousarray(values))
+    return file.getvalue()
 
 
 def photo_pixels(value: Any) -> Pixels:
@@ -195,21 +263,26 @@ def _as_frames(array: NDArray[Any]) -> PictureFrames:
     if array.ndim == 2:
         array = array[..., None]
     elif array.shape[-1] not in _CHANNELS or array.shape[-3] < _SMALLEST_SIDE:
-        array = np.moveaxis(array, -3, -1) if array.shape[-3] in _CHANNELS else array[..., None]
+        first, middle, last = array.shape[-3:]
+        if first in _CHANNELS and (first != middle or last in _CHANNELS or middle == last):
+            array = np.moveaxis(array, -3, -1)
+        elif not (array.ndim == 4 or last < min(first, middle) or first == middle != last):
+            array = array[..., None]  # The last axis is like the one before it, so it is a side.
     if array.ndim > 4 or min(array.shape[-3:-1]) < _SMALLEST_SIDE:
         return []
-    return list(_eight_bits(array[..., :3]).reshape(-1, *array[..., :3].shape[-3:]))
+    return list(array.reshape(-1, *array.shape[-3:]))
 
 
-def _eight_bits(array: NDArray[Any]) -> NDArray[np.uint8]:
-    """Scale values to look at: from 0 to 1 or 0 to 255 if they fit, or else by their range."""
-    if array.dtype == np.uint8:
-        return array
-    with np.errstate(invalid="ignore"):  # raw bytes may hold signalling NaNs
-        values = np.nan_to_num(array.astype(np.float64), posinf=0, neginf=0)
-    black, white = min(values.min(), 0), values.max()
-    if not black and white <= 255:
-        white = 1 if white <= 1.001 else 255
-    scaled = (values / 2 - black / 2) / (white / 2 - black / 2 or 1)  # halves cannot overflow
-    pixels: NDArray[np.uint8] = np.rint(255 * scaled.clip(0, 1)).astype(np.uint8)
-    return pixels
+def _are_shares(values: NDArray[Any]) -> bool:
+    return values.dtype.kind == "f" and bool(((values >= 0) & (values <= 1.001)).all())
+
+
+def _are_levels(values: NDArray[Any]) -> bool:
+    """Tell whether 8-bit levels lie in wide integers, which are all that an Example has."""
+    is_wide = values.dtype.kind in "iu" and values.itemsize > 2
+    return is_wide and 0 <= values.min() <= values.max() <= 255
+
+
+def _png(values: NDArray[Any]) -> bytes | None:
+    fits = values.dtype in (np.uint8, np.uint16) and values.shape[2] in _CHANNELS
+    return encode_png(np.ascontiguousarray(values)) if fits else None

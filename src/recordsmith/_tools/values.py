@@ -25,7 +25,7 @@ def shortened(value: Any, feature: Feature | None = None) -> str:
 
 def array_text(feature: Feature) -> str:
     sides = ("?" if size is None else str(size) for size in feature.shape)
-    return f"{feature.dtype} {'×'.join(sides)}".strip()
+    return f"{feature.dtype or 'uint8'} {'×'.join(sides)}".strip()
 
 
 def _bytes(value: bytes, feature: Feature | None) -> str:

@@ -33,6 +33,8 @@ def _tfds_file(file: str, manifest: Manifest) -> bytes | None:
         seen.add(split.schema or {})
     # TFDS has one set of features for all splits, so a key whose kind differs is left out.
     schema = {key: one for key, one in seen.schema.items() if key not in seen.conflicts}
+    if any(one.is_array and not (one.encoding == "raw" and one.fixed) for one in schema.values()):
+        return None  # TFDS parses no TensorProto, and would give bytes where a picture is meant.
     features = {key: _tfds_feature(one, len(manifest.class_names)) for key, one in schema.items()}
     info: dict[str, Any] = {
         "name": manifest.recipe,
@@ -76,9 +78,12 @@ def _template(name: str, split: SplitEntry) -> str | None:
 
 
 def _tfds_feature(feature: Feature, classes: int) -> dict[str, Any]:
+    shape = {"dimensions": [size or -1 for size in feature.shape]}
+    array = {"shape": shape, "dtype": feature.dtype or "uint8"}
     if feature.encoding == "image":
-        shape = {"dimensions": [size or -1 for size in feature.shape]}
-        return _connector("image_feature.Image", image={"shape": shape, "dtype": "uint8"})
+        return _connector("image_feature.Image", image=array)
+    if feature.encoding == "raw":
+        return _connector("tensor_feature.Tensor", tensor={**array, "encoding": "bytes"})
     if feature.encoding == "mask":
         item = _tfds_feature(Feature("bytes", (*feature.shape[1:], 1), "image"), classes)
         return _connector("sequence_feature.Sequence", sequence={"feature": item, "length": -1})

@@ -20,6 +20,7 @@ from recordsmith._formats.export.names import FileNames, safe_folders, stem_and_
 from recordsmith._formats.export.output import Output
 from recordsmith._imaging.geometry import Floats, Size
 from recordsmith._imaging.masks import Region, size_of
+from recordsmith._imaging.npy import NPY_START
 from recordsmith._sample import keys
 from recordsmith._sample.annotations import ANNOTATION_KINDS, misfits
 from recordsmith._sample.codecs import BadValueError, decode_value
@@ -191,6 +192,8 @@ def _describe(object_keys: Mapping[str, str], number: int, sample: Sample) -> _C
         for role in (keys.SOURCE_ID, keys.CAPTION, keys.WIDTH, keys.HEIGHT)
     ]
     stated = (width, height) if isinstance(width, int) and isinstance(height, int) else (0, 0)
+    if file.startswith(NPY_START):
+        stated = layout.raster(layout.picture or "", record).size
     if min(size := size_of(file) or stated) < 1:
         raise BadValueError(0, layout.picture or "", "the picture's size is not known")
     lists = {role: _stored_list(sample, key) for role, key in object_keys.items() if key in record}

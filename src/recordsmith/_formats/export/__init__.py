@@ -178,7 +178,7 @@ def main_picture(sample: Sample) -> bytes:
 
 
 def picture_files(sample: Sample, key: str) -> list[bytes]:
-    """Give the stored files under a key of pictures, or PNGs of its numbers."""
+    """Give the stored files under a key of pictures, or files that hold its numbers."""
     if (value := sample.record.get(key)) is None:
         return []
     if sample.layout.pictures[key].encoded:

@@ -2,12 +2,15 @@
 
 import re
 
+from recordsmith._imaging.npy import NPY_START
 from recordsmith._imaging.picture import format_of
 from recordsmith._text import caseless
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f\\/:*?"<>|\ud800-\udfff]')
 _UNSAFE_START = re.compile(r"[.=+\-@ ]|$|__MACOSX|(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.I)
-_SUFFIX = re.compile(r"\.(jpe?g|jfif|png|gif|bmp|webp|tiff?|hei[cf]|avif|p[bgp]m)$", re.IGNORECASE)
+_SUFFIX = re.compile(
+    r"\.(jpe?g|jfif|png|gif|bmp|webp|tiff?|hei[cf]|avif|p[bgp]m|npy)$", re.IGNORECASE
+)
 _MOST_BYTES = 160
 _MOST_FOLDERS = 8
 
@@ -30,7 +33,7 @@ def split_name(name: str) -> str:
 
 
 def suffix_for(picture: bytes) -> str:
-    format = format_of(picture)
+    format = "npy" if picture.startswith(NPY_START) else format_of(picture)
     return ".jpg" if format == "jpeg" else f".{format or 'bin'}"
 
 

@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from recordsmith import _imaging
 from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog.names import text
 from recordsmith._catalog.originals import find_originals
@@ -16,13 +17,13 @@ from recordsmith._errors import Error
 from recordsmith._imaging.limits import MAX_PIXELS
 from recordsmith._imaging.pixels import with_channels
 from recordsmith._imaging.sketches import Content, Sketches, sketches_of
-from recordsmith._sample.codecs import BadValueError
-from recordsmith._sample.layout import Layout
+from recordsmith._sample.codecs import BadValueError, codec_of
 from recordsmith._sample.objects import name_of
-from recordsmith._sample.pictures import files_in
+from recordsmith._sample.pictures import files_in, is_photo, npy_file, true_values
 from recordsmith._sample.sample import Sample, labels_in
 from recordsmith._storage.system import available_cores
 from recordsmith._threads import ordered_map
+from recordsmith._tools.inspect.moments import Moments
 from recordsmith._tools.inspect.result import (
     Copy,
     DuplicateGroup,
@@ -33,8 +34,10 @@ from recordsmith._tools.inspect.result import (
 from recordsmith._tools.spread import RecordSpread
 
 T = TypeVar("T")
-_SizeCounts = Counter[tuple[int, int] | None]
-"""The number of pictures of each width and height. None counts those that do not decode."""
+_SizeCounts = Counter[tuple[int, int]]
+"""The number of pictures of each width and height."""
+_Form = tuple[str, int] | None
+"""The type and bands of a deep picture, or None for 8-bit grey and RGB."""
 _MOST_IN_A_BATCH = 256
 
 
@@ -49,8 +52,8 @@ def _map_batches(function: Callable[[list[Sample]], T], split: RecordSpread) -> 
     return ordered_map(lambda batch: function(split.samples(batch)), batches, available_cores())
 
 
-def _main_picture(sample: Sample) -> Content:
-    """Give the file or the pixels, of a video the last frame's. A record with none gives b""."""
+def _stored_picture(sample: Sample) -> bytes | NDArray[Any]:
+    """Give the file or the values, of a video the last frame's. A record with none gives b""."""
     layout = sample.layout
     if (key := layout.picture) not in sample.record:
         return b""
@@ -61,56 +64,86 @@ def _main_picture(sample: Sample) -> Content:
     return b""
 
 
+def _main_picture(sample: Sample) -> Content:
+    """Give deep values as a file, so that they are compared as a build compares them."""
+    picture = _stored_picture(sample)
+    return picture if isinstance(picture, bytes) or is_photo(picture) else npy_file(picture)
+
+
 def pixel_stats(split: RecordSpread) -> PixelStats | None:
-    counts, sizes = np.zeros((3, 256), np.int64), _SizeCounts()
-    for own, own_sizes in _map_batches(_count_values, split):
-        counts += own
-        sizes += own_sizes
-    unreadable = sizes.pop(None, 0)
-    if not (key := split.layout.picture) or not sizes:
+    """Describe the pictures of the commonest type and bands. Others count as unreadable."""
+    forms, records = defaultdict[_Form, _Values](_Values), 0
+    for own, count in _map_batches(_count_values, split):
+        records += count
+        for form, values in own.items():
+            forms[form].join(values)
+    if not (key := split.layout.picture) or not forms:
         return None
-    grey = _declared_channels(split.layout) != 3 and (counts == counts[0]).all()
-    shares, values = counts[: 1 if grey else 3] / counts[0].sum(), np.arange(256) / 255
-    mean = shares @ values
-    std = np.sqrt((shares * (values - mean[:, None]) ** 2).sum(axis=1))
+    form = max(forms, key=lambda form: forms[form].sizes.total())
+    sizes, (mean, std) = forms[form].sizes, forms[form].moments.mean_and_deviation()
+    if form is None:
+        feature = split.layout.schema[key]
+        declared = feature.shape[-1] if feature.encoding == "image" else None
+        grey = declared != 3 and (mean == mean[0]).all() and (std == std[0]).all()
+        mean, std = (each[: 1 if grey else 3] / 255 for each in (mean, std))
     return PixelStats(
         key=key,
         pictures=sizes.total(),
-        unreadable=unreadable,
+        unreadable=records - sizes.total(),
         mean=tuple(mean.tolist()),
         std=tuple(std.tolist()),
         width=_sides(sizes, 0),
         height=_sides(sizes, 1),
-        commonest_sizes={f"{size[0]}×{size[1]}": n for size, n in sizes.most_common(5) if size},
+        commonest_sizes={f"{size[0]}×{size[1]}": n for size, n in sizes.most_common(5)},
+        dtype=form and form[0],
+        not_finite=forms[form].moments.left_out,
     )
 
 
-def _declared_channels(layout: Layout) -> int | None:
-    """Tell how many channels readers give the main picture, if the schema says."""
-    feature = layout.schema[layout.picture or ""]
-    return feature.shape[-1] if feature.encoding == "image" else None
+@dataclass
+class _Values:
+    """What is known of some pictures of one form."""
+
+    moments: Moments = field(default_factory=Moments)
+    sizes: _SizeCounts = field(default_factory=_SizeCounts)
+
+    def join(self, other: "_Values") -> None:
+        self.moments.join(other.moments)
+        self.sizes += other.sizes
 
 
-def _count_values(samples: list[Sample]) -> tuple[Ints, _SizeCounts]:
-    """Count how often each channel has each value, which gives exact sums."""
+def _count_values(samples: list[Sample]) -> tuple[dict[_Form, _Values], int]:
     from PIL import Image  # A plain `inspect` starts faster without it.
 
-    counts, sizes = np.zeros((3, 256), np.int64), _SizeCounts()
-    channels = _declared_channels(samples[0].layout) or 3
-    for picture in map(_main_picture, samples):
-        try:
-            pixels = _imaging.decode(picture, channels) if isinstance(picture, bytes) else picture
-        except _imaging.BadPicture:
-            sizes[None] += 1
+    forms, counts = defaultdict[_Form, _Values](_Values), np.zeros((3, 256), np.int64)
+    for values in map(_values, samples):
+        if values is None:
             continue
-        image = Image.fromarray(with_channels(np.ascontiguousarray(pixels), 3))
-        sizes[image.size] += 1
-        counts += np.array(image.histogram()).reshape(3, 256)
-    return counts, sizes
+        form = None if is_photo(values) else (values.dtype.name, values.shape[2])
+        forms[form].sizes[values.shape[1], values.shape[0]] += 1
+        if form:
+            forms[form].moments.add_values(values)
+        else:
+            image = Image.fromarray(with_channels(np.ascontiguousarray(values), 3))
+            counts += np.array(image.histogram()).reshape(3, 256)
+    if None in forms:
+        forms[None].moments.add_histograms(counts)
+    return forms, len(samples)
+
+
+def _values(sample: Sample) -> NDArray[Any] | None:
+    """Decode the main picture as readers do, or give None if that fails."""
+    if not isinstance(picture := _stored_picture(sample), bytes):
+        return picture
+    feature = sample.layout.schema[sample.layout.picture or ""]
+    with suppress(Error):
+        is_declared = feature.encoding == "image"
+        return codec_of(feature).decode(picture) if is_declared else true_values(picture)
+    return None
 
 
 def _sides(sizes: _SizeCounts, axis: int) -> MinMedianMax:
-    sides = np.repeat([size[axis] for size in sizes if size], list(sizes.values()))
+    sides = np.repeat([size[axis] for size in sizes], list(sizes.values()))
     return int(sides.min()), float(np.median(sides)), int(sides.max())
 
 

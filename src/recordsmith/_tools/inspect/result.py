@@ -80,13 +80,17 @@ class PixelStats:
     key: str
     pictures: int
     unreadable: int
-    """The number of records with no picture that decodes."""
+    """The number of records with no picture that decodes to the type and bands of the rest."""
     mean: tuple[float, ...]
     std: tuple[float, ...]
-    """The mean and deviation of each channel, over all pixels, where white is 1."""
+    """The mean and deviation of each channel, over all pixels. Without a `dtype`, white is 1."""
     width: MinMedianMax
     height: MinMedianMax
     commonest_sizes: Mapping[str, int]
+    dtype: str | None = None
+    """The type of deep pictures, whose mean and deviation are in the stored units."""
+    not_finite: int = 0
+    """The number of values that are NaN or infinite, which the figures leave out."""
 
 
 @dataclass(frozen=True)

@@ -127,7 +127,9 @@ class _FeatureTally:
             value_range=ranges["numbers"],
             value_bytes=ranges["bytes"],
             images=PictureFiles(formats, ranges["width"], ranges["height"]) if formats else None,
-            array=array_text(feature) if feature and feature.dtype else None,
+            array=array_text(feature)
+            if feature and (feature.is_array or feature.is_deep_png)
+            else None,
         )
 
     def _widen(self, name: str, values: NDArray[Any]) -> None:

@@ -72,11 +72,15 @@ def figure_lines(split: SplitSummary) -> Iterator[str]:
     if split.unparsed:
         yield f"Not parsed as Examples: {counted(split.unparsed, 'record')}."
     if stats := split.stats:
-        mean, std = (", ".join(f"{n:.4f}" for n in each) for each in (stats.mean, stats.std))
+        digits = ".6g" if stats.dtype else ".4f"
+        mean, std = (", ".join(f"{n:{digits}}" for n in each) for each in (stats.mean, stats.std))
+        units = f"as stored in {stats.dtype}" if stats.dtype else "where white is 1"
         yield (
-            f"Pixels of all {counted(stats.pictures, 'picture')}, where white is 1: mean ({mean}), "
+            f"Pixels of all {counted(stats.pictures, 'picture')}, {units}: mean ({mean}), "
             f"standard deviation ({std}).{_unreadable(stats.unreadable)}"
         )
+        if stats.not_finite:
+            yield f"Left out as NaN or infinite: {counted(stats.not_finite, 'value')}."
     if objects := split.objects:
         empty = counted(objects.records_without, "picture")
         yield f"Objects: {_spread(objects.per_record, 'in a picture')}; {empty} without any."

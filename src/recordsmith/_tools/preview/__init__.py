@@ -18,6 +18,7 @@ from recordsmith._tools.preview.sheet import (
     html_gallery,
     html_image,
 )
+from recordsmith._tools.preview.stretch import Stretch
 from recordsmith._tools.preview.tiles import tiles_of
 from recordsmith._tools.spread import RecordSpread
 from recordsmith._tools.subject import PathsOrDataset, open_subject
@@ -36,13 +37,16 @@ class Preview:
     """The number of records of each split that are pictured."""
     content: InitVar[bytes]
     """The picture, or the page's body, which is no field so that it stays out of the JSON."""
+    stretched: tuple[str, ...] = ()
+    """For each key of deep pictures, the bands that are shown and the values of black and white."""
 
     def __post_init__(self, content: bytes) -> None:
         vars(self)["_content"] = content
 
     def __str__(self) -> str:
         pictures = f"pictures of {counted(sum(self.records.values()), 'record')}"
-        return f"Wrote {self.out}, with {pictures}" if self.out else pictures.capitalize()
+        first = f"Wrote {self.out}, with {pictures}" if self.out else pictures.capitalize()
+        return "\n".join([first, *self.stretched])
 
     def _repr_png_(self) -> bytes | None:
         return vars(self)["_content"] if self.format == "png" else None
@@ -75,18 +79,20 @@ def preview(
         raise UsageError(f"--count: expected a number from 1 to {_MOST:,}, got {count!r}")
     subject = open_subject(path, split)
     splits = {name: RecordSpread(records) for name, records in subject.splits.items()}
-    tiles = {name: tiles_of(each, count, moving=format != "png") for name, each in splits.items()}
+    stretch, moving = Stretch(splits.values()), format != "png"
+    tiles = {name: tiles_of(each, count, stretch, moving=moving) for name, each in splits.items()}
+    notes = stretch.described()
 
     if format == "html":
         summary = summarise(subject, splits, None if any(tiles.values()) else slice(0, 3))
-        body = as_html(summary, {name: html_gallery(each) for name, each in tiles.items()})
+        body = as_html(summary, {name: html_gallery(each, notes) for name, each in tiles.items()})
         content, stored = body.encode(), html_document(subject.shown, body).encode()
     elif any(tiles.values()):
         sections = [
             Section(printable(name), _remark(len(tiles[name]), each), tiles[name])
             for name, each in splits.items()
         ]
-        content = stored = encoded(draw_sheet(sections), format)
+        content = stored = encoded(draw_sheet(sections, notes), format)
     elif not any(each.count for each in splits.values()):
         raise Error(f"there are no records to picture in {subject.shown}")
     else:
@@ -99,7 +105,7 @@ def preview(
     if file:
         file.save(stored)
     shown = {name: len(each) for name, each in tiles.items()}
-    return Preview(str(file) if file else None, format, shown, content)
+    return Preview(str(file) if file else None, format, shown, content, notes)
 
 
 def _remark(shown: int, spread: RecordSpread) -> str:

@@ -43,8 +43,8 @@ class _Word(NamedTuple):
     entry: LegendEntry
 
 
-def draw_sheet(sections: Sequence[Section]) -> list[Image.Image]:
-    """Draw one sheet for each frame of the longest video."""
+def draw_sheet(sections: Sequence[Section], notes: Sequence[str]) -> list[Image.Image]:
+    """Draw one sheet for each frame of the longest video, with the notes at its foot."""
     tiles = [tile for section in sections for tile in section.tiles]
     side = max((tile.frames[0].height for tile in tiles if not tile.legend), default=0)
     tiles = [tile if tile.legend else _padded(tile, side) for tile in tiles]
@@ -65,8 +65,13 @@ def draw_sheet(sections: Sequence[Section]) -> list[Image.Image]:
             row = [next(heights) for _ in section.tiles[first : first + columns]]
             corners += [(_MARGIN + place * (width + _GAP), top) for place in range(len(row))]
             top += max(row)
-    sheet = Image.new("RGB", (2 * _MARGIN + columns * (width + _GAP) - _GAP, top), BACKGROUND)
+    notes = [fitted(in_ascii(note), small, room) for note in notes]
+    across = max([columns * (width + _GAP) - _GAP, *(round(small.getlength(n)) for n in notes)])
+    down = top + (_LINE * len(notes) + _MARGIN if notes else 0)
+    sheet = Image.new("RGB", (2 * _MARGIN + across, down), BACKGROUND)
     pen = ImageDraw.Draw(sheet)
+    for line, note in enumerate(notes, 1):
+        pen.text((_MARGIN, top + _LINE * line), note, _INK, small, "ls")
     for section, y in zip(sections, headings, strict=True):
         pen.text((_MARGIN, y), section.title, _INK, large, "ls")
         after = _MARGIN + large.getlength(section.title) + 12
@@ -145,8 +150,9 @@ def _draw_entry(pen: ImageDraw.ImageDraw, x: int, y: int, entry: LegendEntry, fo
     pen.text((x, y), entry.text, _INK, font, "ls")
 
 
-def html_gallery(tiles: Sequence[Tile]) -> str:
-    return f'<div class="gallery">{"".join(map(_html_figure, tiles))}</div>' if tiles else ""
+def html_gallery(tiles: Sequence[Tile], notes: Sequence[str]) -> str:
+    gallery = f'<div class="gallery">{"".join(map(_html_figure, tiles))}</div>'
+    return gallery + "".join(tag("p", note) for note in notes) if tiles else ""
 
 
 def html_document(title: str, body: str) -> str:

@@ -23,6 +23,7 @@ from recordsmith._sample.schema import has_sequences
 from recordsmith._text import printable
 from recordsmith._tfrecord.decode import runs_of_examples
 from recordsmith._tools.preview.overlay import LegendEntry, draw_annotations
+from recordsmith._tools.preview.stretch import Stretch
 from recordsmith._tools.spread import RecordSpread
 
 BACKGROUND = (255, 255, 255)
@@ -54,10 +55,12 @@ class Tile:
     file_name: str = ""
 
 
-def tiles_of(spread: RecordSpread, count: int | None, *, moving: bool) -> list[Tile]:
+def tiles_of(
+    spread: RecordSpread, count: int | None, stretch: Stretch, *, moving: bool
+) -> list[Tile]:
     """Make a tile of each sampled record with pictures. Unless `moving`, a video is a strip."""
     if count is None:
-        trial = tiles_of(spread, 2, moving=moving)
+        trial = tiles_of(spread, 2, stretch, moving=moving)
         if any(tile.legend for tile in trial):
             count = _LARGE_TILES
         else:
@@ -68,7 +71,7 @@ def tiles_of(spread: RecordSpread, count: int | None, *, moving: bool) -> list[T
         for at, sample in enumerate(spread.samples(payloads)):
             if spread.is_array:
                 tile = Tile(_arranged([[_shifts(sample.record[PAYLOAD])]], moving=moving), "shifts")
-            elif not (pictures := _pictures(sample, annotated.get(at))):
+            elif not (pictures := _pictures(sample, annotated.get(at), stretch)):
                 continue
             elif at in annotated:
                 tile = _annotated_tile(_scaled(pictures[0][0], side), sample, annotated[at])
@@ -79,7 +82,9 @@ def tiles_of(spread: RecordSpread, count: int | None, *, moving: bool) -> list[T
     return tiles
 
 
-def _pictures(sample: Sample, annotations: Annotations | None) -> list[PictureFrames]:
+def _pictures(
+    sample: Sample, annotations: Annotations | None, stretch: Stretch
+) -> list[PictureFrames]:
     """Decode all that may be a picture, even an array of 8×8, but for what is drawn over one.
 
     The main picture comes first, and a pyramid's levels go from small to large.
@@ -90,7 +95,8 @@ def _pictures(sample: Sample, annotations: Annotations | None) -> list[PictureFr
     pictures = []
     for key in sorted(own, key=lambda key: (pyramid_side(key), key != layout.picture, key)):
         with suppress(BadValueError, Error):  # `verify --deep` names what does not decode.
-            pictures.append(layout.raster(key, sample.record).frames())
+            frames = layout.raster(key, sample.record).frames()
+            pictures.append([stretch.pixels(key, frame) for frame in frames])
     return list(filter(None, pictures))
 
 

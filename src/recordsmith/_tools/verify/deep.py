@@ -7,12 +7,13 @@ import numpy as np
 
 from recordsmith import _imaging
 from recordsmith._arrays import Spans
+from recordsmith._errors import Error
 from recordsmith._sample import keys
 from recordsmith._sample.annotations import RecordFault, annotations_in, faults_in
 from recordsmith._sample.codecs import BadValueError, decode_value
 from recordsmith._sample.known import infer_schema
 from recordsmith._sample.layout import Layout
-from recordsmith._sample.pictures import files_in
+from recordsmith._sample.pictures import ANY_PICTURE, files_in, true_values
 from recordsmith._sample.schema import Feature, Schema, has_sequences
 from recordsmith._tfrecord.decode import KINDS, ParsedFeature, runs_of_examples
 
@@ -67,12 +68,26 @@ def _undecodable(key: str, found: ParsedFeature, feature: Feature) -> Iterator[t
         feature = Feature("bytes", (*feature.shape[1:], 1), "image")
     for row, value in zip(rows, found.strings.tolist(), strict=True):
         try:
-            shape = decode_value(value, feature, row, key).shape
+            shape = _decoded_shape(value, feature, row, key)
         except BadValueError as error:
             yield row, f"cannot decode {key!r}: {error.reason}"
             continue
-        if None not in feature.shape and shape != feature.shape:
+        sizes = zip(feature.shape, shape, strict=False)
+        is_sized = feature.is_array or None not in feature.shape
+        if is_sized and (
+            len(shape) != len(feature.shape) or any(a not in (None, b) for a, b in sizes)
+        ):
             yield row, f"{key!r} has the shape {shape}, not {feature.shape}"
+
+
+def _decoded_shape(value: bytes, feature: Feature, row: int, key: str) -> tuple[int, ...]:
+    """Decode as readers do. A picture of no stated form may be deep, and is read as that."""
+    if feature.encoding != "image" or feature.is_deep_png or feature.shape != ANY_PICTURE.shape:
+        return tuple(decode_value(value, feature, row, key).shape)
+    try:
+        return (*true_values(value).shape[:2], 3)
+    except Error as error:
+        raise BadValueError(row, key, str(error)) from None
 
 
 def _says_raw(layout: Layout) -> bool:

@@ -1,0 +1,112 @@
+"""The tools give the true values of deep arrays, and of deep PNGs in other writers' files."""
+
+import io
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import recordsmith as rs
+
+FORMS = [("uint16", 1), ("uint16", 13), ("int16", 2), ("float32", 1), ("uint8", 4), ("uint8", 13)]
+
+
+def arrays_of(dtype, bands, count=4):
+    values = np.random.default_rng(bands).uniform(0, 250, (count, 20, 24, bands))
+    return {"uint16": values * 16, "int16": values - 1000}.get(dtype, values).astype(dtype)
+
+
+def built(arrays, out="set"):
+    recipe = rs.recipes.Custom(range(len(arrays)), lambda n: {"scan": arrays[n], "label": n % 2})
+    rs.build(recipe, out, workers=1, quiet=True)
+    return out
+
+
+def png(values):
+    """Write a 16-bit PNG as its specification says."""
+    height, width, bands = values.shape
+    header = struct.pack(">IIBBBBB", width, height, 16, {1: 0, 3: 2}[bands], 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
+    chunks = (b"IHDR" + header, b"IDAT" + rows, b"IEND")
+    framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+def foreign(files, key="image/encoded"):
+    with rs.Writer("theirs.tfrecord") as writer:
+        for file in files:
+            writer.write({key: file})
+    return "theirs.tfrecord"
+
+
+def stats_of(path):
+    (split,) = rs.inspect(path, stats=True).splits.values()
+    return split.stats
+
+
+@pytest.mark.parametrize("dtype, bands", FORMS)
+def test_stats_and_export_give_the_true_values(dtype, bands):
+    arrays = arrays_of(dtype, bands)
+    stats, pixels = stats_of(built(arrays)), arrays.reshape(-1, bands).astype(float)
+    assert (stats.dtype, stats.commonest_sizes) == (dtype, {"24×20": 4})
+    assert stats.mean == pytest.approx(pixels.mean(axis=0))
+    assert stats.std == pytest.approx(pixels.std(axis=0))
+
+    rs.export("set", "out", quiet=True)
+    files = [*Path("out").rglob("*.npy"), *Path("out").rglob("*.png")]
+    read = [np.load(f) if f.suffix == ".npy" else np.atleast_3d(Image.open(f)) for f in files]
+    assert {each.dtype.name for each in read} == {dtype}
+    assert sorted(each.tobytes() for each in read) == sorted(each.tobytes() for each in arrays)
+
+
+def test_nan_does_not_spread_through_the_stats():
+    arrays = arrays_of("float32", 2) + np.float32(1e6)
+    arrays[0], arrays[1, 3, 4, 0] = np.nan, np.inf
+    stats = stats_of(built(arrays))
+    finite = np.where(np.isfinite(arrays), arrays, np.nan).reshape(-1, 2).astype(float)
+    assert stats.mean == pytest.approx(np.nanmean(finite, axis=0), rel=1e-12)
+    assert stats.std == pytest.approx(np.nanstd(finite, axis=0), rel=1e-9)
+    assert stats.not_finite == 20 * 24 * 2 + 1
+
+
+@pytest.mark.parametrize("bands", [1, 3])
+def test_deep_pngs_of_other_writers_keep_their_values(bands):
+    arrays = arrays_of("uint16", bands)
+    data = rs.open(path := foreign(map(png, arrays)))
+    feature = data.schema["image/encoded"]
+    assert (feature.dtype, feature.shape) == ("uint16", (None, None, bands))
+    np.testing.assert_array_equal([record["image/encoded"] for record in data], arrays, strict=True)
+    np.testing.assert_array_equal(next(iter(data.batches(4)))["image/encoded"], arrays, strict=True)
+    assert stats_of(path).mean == pytest.approx(arrays.mean(axis=(0, 1, 2)))
+    assert rs.verify(path, deep=True).ok
+
+
+def test_an_8_bit_picture_among_deep_ones_is_never_scaled():
+    Image.new("L", (24, 20), 7).save(file := io.BytesIO(), "PNG")
+    path = foreign([*map(png, arrays_of("uint16", 1)), file.getvalue()])
+    with pytest.raises(rs.Error, match="expected uint16 with 1 band, but the picture is uint8"):
+        rs.open(path)[4]
+    assert [problem.record for problem in rs.verify(path, deep=True).problems] == [4]
+
+
+def test_a_preview_has_one_scale_for_all_pictures_and_names_its_bands():
+    arrays = (
+        np.ones((3, 32, 32, 13), "uint16")
+        * np.array([1000, 1100, 1400], "uint16")[:, None, None, None]
+    )
+    result = rs.preview(built(arrays), "sheet.png")
+    assert "bands 1, 2, 3 of 13 as red, green, blue, from 1000 to 1400" in str(result)
+    counts = Image.open("sheet.png").convert("L").histogram()
+    assert counts[0] >= 128 * 128 and counts[64] >= 128 * 128
+
+
+@pytest.mark.parametrize("dtype, bands", [("uint16", 1), ("uint16", 13), ("float32", 3)])
+def test_different_dark_pictures_are_no_duplicates(dtype, bands):
+    arrays = (arrays_of("uint8", bands, 5) / (1e6 if dtype == "float32" else 2)).astype(dtype)
+    arrays[4] = arrays[1]
+    arrays[2, ..., :-1] = arrays[0, ..., :-1]  # These differ in the last band alone.
+    found = rs.inspect(built(arrays), duplicates=True).duplicates
+    assert (found.pictures, [len(group.copies) for group in found.groups]) == (5, [2])
