@@ -9,9 +9,11 @@ _GROUPS = {"group_copies": False, "group_from": "none"}
 _PICTURES = {
     **_GROUPS,
     "background": "none",
+    "bands": None,
     "group_column": None,
     "keep_profile": True,
     "overlap": 0,
+    "range": None,
     "rename": [],
     "split_column": None,
     "tile": None,

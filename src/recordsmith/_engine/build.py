@@ -184,7 +184,11 @@ class _Run:
             )
         plan.save_findings()
         if pending:
-            finished |= self._execute(client, pending, earlier)
+            try:
+                finished |= self._execute(client, pending, earlier)
+            except Error as error:
+                plan.explain(error)
+                raise
         if not options.skip:
             published = () if options.overwrite else transaction.compatible.values()
             outcome.refuse_bad_inputs(

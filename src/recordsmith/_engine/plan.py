@@ -189,6 +189,8 @@ class Plan:
     """The last lines of the report."""
     changes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The inputs that an update adds, removes and so on."""
+    explain: Callable[[Error], None] = lambda _: None
+    """May raise a better error than the one that making records gave, from all that was planned."""
     save_findings: Callable[[], None] = lambda: None
     """Keeps what planning found out for the next run, once nothing refuses the build."""
     check_gaps: Callable[[Mapping[str, Sequence[int]]], None] = lambda _: None

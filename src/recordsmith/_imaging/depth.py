@@ -119,6 +119,11 @@ def has_full_range(values: Values) -> bool:
     return bool(used[-1] - used[0] >= _LEAST_SPAN and levels >= min(_LEAST_LEVELS, len(used) / 2))
 
 
+def is_rare(deep: int, photographs: int) -> bool:
+    """Tell whether so many pictures of 16 bits are the exception among so many photographs."""
+    return 3 * deep <= photographs or deep == 1 <= photographs
+
+
 def format_for(kind: Kind, *, one_size: bool) -> str:
     """Name a deep kind's stored form. Without `one_size` for the set, each holds its own shape."""
     return "png" if kind.fits_png else "raw" if one_size else "tensor"

@@ -65,6 +65,8 @@ class _Cells(NamedTuple):
     digest: int | None
     """Another picture of this size that has a digest is a copy only if it has the same."""
     rough: bool = False
+    blind: bool = False
+    """The cells show too little of a deep picture to be compared."""
 
 
 def exact_kinds(sketches: Sketches) -> Ints:
@@ -94,6 +96,8 @@ def show_the_same(one: ComparedPicture, other: ComparedPicture) -> bool:
         return False
     if same_size and None not in (first.digest, second.digest):
         return first.digest == second.digest
+    if first.blind or second.blind:
+        return False
     if first.window and second.window and first.window != second.window:
         return False
     found = [
@@ -123,10 +127,11 @@ def _look(
     shown: ComparedPicture, decoded: Appearance, step: int, shape: Size, tiny: bool
 ) -> _Cells:
     cells = np.empty((shape[1], shape[0], 3), np.uint8)
-    _native.shrink(decoded.pixels, *shown.size, step, cells)
+    width, height = decoded.pixels.shape[1::-1] if decoded.depth else shown.size
+    _native.shrink(decoded.pixels, width, height, step, cells)
     cells = turned_upright(cells, shown.orientation)
-    if decoded.depth:
-        return _Cells(cells, *decoded.depth)
+    if depth := decoded.depth:
+        return _Cells(cells, depth.window, depth.digest, blind=not depth.window)
     if tiny and not shown.lossy:
         upright = turned_upright(with_channels(decoded.pixels, 3), shown.orientation)
         return _Cells(cells, None, xxhash.xxh3_64_intdigest(upright.data))

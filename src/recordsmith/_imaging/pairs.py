@@ -12,9 +12,7 @@ from recordsmith._imaging.geometry import UPRIGHT, Geometry, Size, turned_size
 from recordsmith._imaging.limits import BadPicture, room_for
 from recordsmith._imaging.masks import Mask, palettes_differ, stored_values
 from recordsmith._imaging.picture import Picture, open_picture
-from recordsmith._imaging.pillow import PillowPicture
 from recordsmith._imaging.pixels import Pixels, as_pixels
-from recordsmith._imaging.png import Png
 
 Exact = Literal["indices", "colours"]
 """What counts in a picture that keeps its values, if it has a palette."""
@@ -23,7 +21,6 @@ _FEW_VALUES = 32
 _ROWS_LOOKED_AT = 128
 _EDGE, _FLAT = 16, 2
 """Neighbouring pixels differ by at least the first at an edge, and at most the second beside it."""
-_DEEP_COLOUR = "its colours have more than 8 bits"
 _TITLE = re.compile(r"mask(?!ed)|depth|disparit|matte|trimap|segm", re.IGNORECASE)
 
 
@@ -54,7 +51,7 @@ def padded_like(first: Geometry, pixels: Pixels) -> Pixels:
     if first.inner == first.canvas:
         return pixels
     left, top, right, bottom = first.boxes(np.array(first.box, float))[0].round().astype(int)
-    canvas = np.zeros((*first.size[::-1], pixels.shape[2]), np.uint8)
+    canvas = np.zeros((*first.size[::-1], pixels.shape[2]), pixels.dtype)
     canvas[top:bottom, left:right] = pixels
     return canvas
 
@@ -65,31 +62,29 @@ class _Finding(NamedTuple):
     is_map: bool
     palette: frozenset[tuple[int, int]]
     """The indices that the picture uses, with their colours."""
-    problem: str = ""
-    """Why the picture's values cannot be stored exactly."""
 
 
 def judge_second_pictures(
     pairs: Iterable[tuple[bytes, bytes]], title: str, max_pixels: int, *, insist: bool
-) -> tuple[Exact | None, str]:
+) -> Exact | None:
     """Judge a set by its first pairs that are not blank. `title` is that of the second's column.
 
-    Return None for photographs, unless the user does `insist`, and why values cannot be kept.
+    Return None for photographs, unless the user does `insist`.
     """
     samples = (_sample(*pair, bool(_TITLE.search(title)), max_pixels) for pair in pairs)
     found = list(islice(filter(None, samples), _SAMPLE))
     if not insist and 2 * sum(each.is_map for each in found) <= len(found):
-        return None, ""
+        return None
     differ = palettes_differ({pair for each in found for pair in each.palette})
-    return "colours" if differ else "indices", max((each.problem for each in found), default="")
+    return "colours" if differ else "indices"
 
 
 def exact_pixels(data: bytes, picture: Picture, exact: Exact, max_pixels: int) -> Pixels:
     """Decode a picture to grey or RGB with the values that it stores, or raise."""
     if picture.lossy:
         return as_pixels(picture.decoded())
-    if picture.channels == 3 and is_deep(picture):
-        raise BadPicture(_DEEP_COLOUR)
+    if picture.format == "npy":
+        return picture.values().astype(np.uint8)
     return _as_pixels(stored_values(data, picture, max_pixels), exact)
 
 
@@ -106,10 +101,6 @@ def _as_pixels(mask: Mask, exact: Exact) -> Pixels:
     return values.astype(np.uint8)[..., None] * np.uint8(255 if mask.kind == "binary" else 1)
 
 
-def is_deep(picture: Picture) -> bool:
-    return isinstance(picture, Png | PillowPicture) and picture.is_deep
-
-
 def _sample(first: bytes, second: bytes, titled: bool, max_pixels: int) -> _Finding | None:
     """Return None for a pair that tells nothing, because it is bad or its second is blank."""
     with suppress(BadPicture):
@@ -117,33 +108,34 @@ def _sample(first: bytes, second: bytes, titled: bool, max_pixels: int) -> _Find
         if picture.lossy and not titled:
             return _Finding(False, frozenset())
         # Two deep pictures are from one instrument. A deep grey beside a photograph is measured.
-        measured = picture.channels == 1 and is_deep(picture)
-        measured = measured and (titled or not is_deep(open_picture(first, max_pixels)))
+        measured = picture.bands == 1 and picture.deep
+        measured = measured and (titled or not open_picture(first, max_pixels).deep)
         with room_for(picture, 16 * picture.height * picture.width):
-            return _looked_at(second, picture, titled, measured, max_pixels)
+            if picture.deep:
+                return _deep_finding(picture.values(), measured or titled)
+            return _looked_at(second, picture, titled, max_pixels)
     return None
 
 
-def _looked_at(
-    data: bytes, picture: Picture, titled: bool, measured: bool, max_pixels: int
-) -> _Finding | None:
+def _deep_finding(values: np.ndarray, is_map: bool) -> _Finding | None:
+    if (values == values[0, 0]).all():
+        return None
+    rows = values[:: -(-len(values) // _ROWS_LOOKED_AT)]
+    return _Finding(is_map or len(np.unique(rows)) <= _FEW_VALUES, frozenset())
+
+
+def _looked_at(data: bytes, picture: Picture, titled: bool, max_pixels: int) -> _Finding | None:
     palette: frozenset[tuple[int, int]] = frozenset()
-    try:
-        mask = None if picture.lossy else stored_values(data, picture, max_pixels)
-        pixels = _as_pixels(mask, "colours") if mask else as_pixels(picture.decoded())
-    except BadPicture as error:
-        picture.check()
-        return _Finding(measured, palette, str(error))
+    is_plain = picture.lossy or picture.format == "npy"
+    mask = None if is_plain else stored_values(data, picture, max_pixels)
+    pixels = _as_pixels(mask, "colours") if mask else as_pixels(picture.decoded())
     if mask and mask.kind == "palette":
         palette = frozenset(zip(used := mask.distinct(), mask.colours(used), strict=True))
     if (pixels == pixels[0, 0]).all():
         return None
     is_grey = bool((pixels == pixels[..., :1]).all())
-    is_map = measured or (titled and is_grey) or (not picture.lossy and _has_hard_edges(pixels))
-    deep_colour = picture.channels == 3 and is_deep(picture)
-    return _Finding(
-        is_map or (titled and deep_colour), palette, _DEEP_COLOUR if deep_colour else ""
-    )
+    is_map = (titled and is_grey) or (not picture.lossy and _has_hard_edges(pixels))
+    return _Finding(is_map, palette)
 
 
 def _has_hard_edges(pixels: Pixels) -> bool:

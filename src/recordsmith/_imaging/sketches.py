@@ -7,7 +7,7 @@ For the same reason, a picture that a build has converted to sRGB gets its forme
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -16,17 +16,16 @@ from numpy.typing import NDArray
 from recordsmith import _native
 from recordsmith._imaging.alpha import MayHaveAlpha, is_transparent
 from recordsmith._imaging.exif import mirrors, swaps_axes
+from recordsmith._imaging.geometry import Geometry
 from recordsmith._imaging.limits import BadPicture, room_for
 from recordsmith._imaging.picture import Picture, open_picture
-from recordsmith._imaging.pillow import PillowPicture
-from recordsmith._imaging.pixels import Pixels, as_pixels, by_strips, finite, strips
+from recordsmith._imaging.pixels import Pixels, Values, as_pixels, by_strips, strips
 from recordsmith._imaging.png import Png
 from recordsmith._imaging.profiles import restored, table_in
+from recordsmith._imaging.resize import resize_values
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
-_PNG_COLOUR, _TIFF_BITS = 25, 258
+_DEEP_SIDE = 1536
+"""A larger deep picture is reduced to this, so that it is never held twice."""
 _NEAR_WHITE = 200
 
 Content = bytes | Pixels
@@ -38,7 +37,7 @@ GREYS = SIDE * SIDE
 MANY_COLOURS = 33
 SKETCH = np.dtype(
     [
-        ("content", "<i8"),  # a hash of the file, over 0
+        ("content", "<i8"),  # a hash of the file, or of a deep picture's values, over 0
         ("bytes", "<i8"),
         ("size", "<i4", 2),  # the height and the width as they are stored
         ("orientation", "u1"),
@@ -58,9 +57,13 @@ class Depth(NamedTuple):
     """What 8 bits do not tell of a picture that has more."""
 
     window: tuple[float, int] | None
-    """Black stands for this value, and white for 2 to this power more. Colour has no window."""
+    """Black stands for this value, and white for 2 to this power more.
+
+    Without a window, 8 bits show too little, and only a picture of equal values is a copy.
+    """
     digest: int
     """A hash of the true values."""
+    flat: bool
 
 
 class Appearance(NamedTuple):
@@ -76,22 +79,20 @@ def is_plain(data: bytes, picture: Picture) -> bool:
     if table_in(data):
         return False
     if isinstance(picture, Png):
-        return not picture.is_deep and not is_transparent(picture)
+        return not picture.deep and not is_transparent(picture)
     return picture.format == "jpeg"
 
 
 @contextmanager
 def appearance(data: bytes, picture: Picture, step: int = 1) -> Iterator[Appearance]:
     """Decode a picture within the budget of memory. Only a JPEG can come `step` times smaller."""
-    transparent = picture if is_transparent(picture) else None
+    transparent = picture if not picture.deep and is_transparent(picture) else None
     with room_for(picture, 12 * picture.height * picture.width // step**2, step):
         if transparent:
             yield Appearance(_blended(transparent))
-        elif isinstance(picture, Png) and picture.is_deep:
-            yield _deep_png(data, picture)
-        elif isinstance(picture, PillowPicture):
-            yield _by_pillow(data, picture)
-        elif table := table_in(data):
+        elif picture.deep:
+            yield _deep(picture.values())
+        elif picture.storable and (table := table_in(data)):
             yield Appearance(restored(as_pixels(picture.decoded(step)), table), rough=True)
         else:
             yield Appearance(as_pixels(picture.decoded(step)))
@@ -109,37 +110,44 @@ def _blended(picture: MayHaveAlpha) -> Pixels:
     return as_pixels(canvas)
 
 
-def _deep_png(data: bytes, picture: Picture) -> Appearance:
-    if data[_PNG_COLOUR]:
-        return _deep_colour(data, as_pixels(picture.decoded()))
-    picture.check()
-    return _deep_grey(PillowPicture(data, "png", picture.height * picture.width).as_stored())
-
-
-def _by_pillow(data: bytes, picture: PillowPicture) -> Appearance:
-    image = picture.as_stored()
-    if image.mode.startswith(("I", "F")):
-        return _deep_grey(image)
-    deep = getattr(image, "tag_v2", {}).get(_TIFF_BITS, [8])[0] > 8
-    pixels = as_pixels(image if image.mode in ("L", "RGB") else picture.decoded())
-    return _deep_colour(data, pixels) if deep else Appearance(pixels)
-
-
-def _deep_colour(data: bytes, high_bytes: Pixels) -> Appearance:
-    return Appearance(high_bytes, Depth(None, xxhash.xxh3_64_intdigest(data)))
-
-
-def _deep_grey(image: "Image") -> Appearance:
+def _deep(values: Values) -> Appearance:
     """Spread the values in use over 8 bits. Scaling by a power of two is exact, also for floats."""
-    digest, low, high = xxhash.xxh3_64(), math.inf, -math.inf
-    for strip in map(finite, strips(image)):
+    height, width, bands = values.shape
+    digest, low, high, flat = xxhash.xxh3_64(seed=width << 16 | bands), math.inf, -math.inf, True
+    first = _canonical(values[:1, :1]).view(np.uint32)
+    for strip in map(_canonical, strips(values)):
         digest.update(strip.data)
-        low, high = min(low, strip.min()), max(high, strip.max())
+        flat = flat and bool((strip.view(np.uint32) == first).all())
+        known = strip[np.isfinite(strip)] if values.dtype.kind == "f" else strip
+        if known.size:
+            low, high = min(low, float(known.min())), max(high, float(known.max()))
+    low, high = (low, high) if low <= high else (0, 0)
     power = math.frexp(high - low)[1]
     while (black := low - low % 2.0 ** (power - 1)) + 2.0**power <= high and high > low:
         power += 1
-    pixels = by_strips(image, 1, lambda strip: np.ldexp(finite(strip) - black, 8 - power))
-    return Appearance(pixels, Depth((black, power), digest.intdigest()))
+
+    def levels(strip: Values) -> Values:
+        spread = np.fmin(np.fmax(np.ldexp(strip - np.float64(black), 8 - power), 0), 255)
+        thirds = np.array_split(spread, 3 if bands > 2 else 1, axis=2)
+        return np.dstack([part.mean(axis=2) for part in thirds])
+
+    if (longer := max(width, height)) > _DEEP_SIDE:
+        across, down = (max(side * _DEEP_SIDE // longer, 1) for side in (width, height))
+        values = resize_values(values, Geometry.fitting((width, height), (across, down), "squash"))
+    pixels = by_strips(values, 3 if bands > 2 else 1, levels)
+    # A hot pixel, or a value that stands for none, can leave all else a single level.
+    is_clear = _native.count_colours(pixels) >= MANY_COLOURS
+    window = (black, power) if is_clear else None
+    return Appearance(pixels, Depth(window, digest.intdigest(), flat))
+
+
+def _canonical(values: Values) -> Values:
+    """Give equal numbers equal bytes, whatever their type, their sign of 0 or their kind of NaN."""
+    numbers = values.astype("<f4", order="C")
+    if values.dtype.kind == "f":
+        numbers[np.isnan(numbers)] = np.nan
+        numbers += 0
+    return numbers
 
 
 def sketches_of(contents: Iterable[Content], max_pixels: int) -> tuple[Sketches, NDArray[np.bool_]]:
@@ -213,7 +221,9 @@ def _look_at(
             colours[row] = _shrink_pixels(data, small[row])
         elif not sound[row] and row in opened:
             with suppress(BadPicture):
-                colours[row] = _shrink_file(*opened.pop(row), small[row])
+                colours[row], depth = _shrink_file(*opened.pop(row), small[row])
+                if depth:  # Equal values are copies at once, however many thumbnails are alike.
+                    facts[row] = depth.digest >> 1 | 1, *facts[row][1:]
     return facts, small, colours, sound
 
 
@@ -223,16 +233,17 @@ def _shrink_pixels(pixels: Pixels, out: Pixels) -> int:
     return _native.count_colours(pixels)
 
 
-def _shrink_file(data: bytes, picture: Picture, out: Pixels) -> int:
+def _shrink_file(data: bytes, picture: Picture, out: Pixels) -> tuple[int, Depth | None]:
     for step in decoding_step(picture, SIDE, SIDE), 1:
         with appearance(data, picture, step) as (pixels, depth, _):
-            _native.shrink(pixels, picture.width, picture.height, step, out)
+            width, height = pixels.shape[1::-1] if depth else (picture.width, picture.height)
+            _native.shrink(pixels, width, height, step, out)
             colours = _native.count_colours(pixels)
-        if depth and not depth.window:
-            return MANY_COLOURS  # Its low bytes are unknown.
+        if depth:
+            return 1 if depth.flat else max(colours, 2), depth
         if colours > 1 or step == 1:  # Only all its pixels tell that a picture is flat.
             break
-    return colours
+    return colours, None
 
 
 def _packed(small: Pixels) -> Pixels:

@@ -29,7 +29,6 @@ from recordsmith._imaging.pairs import (
     exact_pixels,
     following,
     inherited_orientation,
-    is_deep,
     padded_like,
     same_aspect,
 )
@@ -43,7 +42,7 @@ from recordsmith._imaging.profiles import (
     conversion_of,
     with_table,
 )
-from recordsmith._imaging.resize import resized, room_to_resize
+from recordsmith._imaging.resize import resize_values, resized, room_to_resize
 
 _BLENDED = "Transparent pictures blended onto a background"
 _TO_SRGB = "Pictures converted from their colour profile to sRGB"
@@ -100,12 +99,14 @@ class StoreOptions:
 def store_any(
     data: bytes, options: StoreOptions, earlier: Stored | None = None, *, checked: bool = False
 ) -> Stored:
-    """Store as JPEG or PNG. A file that is already `checked` in full is not checked again.
+    """Store a picture as its set's kind. A file that is already `checked` in full is not checked again.
 
     If the same options made the `earlier` one from this file, only its geometry is worked out.
     """
     resize, fit, full_check = options.resize, options.fit, options.full_check and not checked
-    picture, repairs = as_shown(open_picture(data, options.max_pixels), options)
+    picture = open_picture(data, options.max_pixels)
+    by_values = not _is_photo(picture, options) or bool(options.bands)
+    picture, repairs = (picture, ()) if by_values else as_shown(picture, options)
     orientation = picture.orientation if options.upright else UPRIGHT
     own_size = picture.width, picture.height
     size = upright_size = turned_size(own_size, orientation)
@@ -113,16 +114,18 @@ def store_any(
         size, fit = shorter_side_to(resize, *upright_size), "squash"
     elif resize:
         size = resize
-    if _is_as_asked(picture, options.image_format) and orientation == UPRIGHT and size == own_size:
+    if _may_stay(picture, options, by_values) and orientation == UPRIGHT and size == own_size:
         full_check = full_check and not (earlier and earlier.data == data)
         return _unchanged(data, picture, full_check, repairs)
 
-    format, encode = _encoder(picture, size, options.image_format, options.quality)
     geometry = Geometry.whole(own_size, orientation)
     if size != upright_size:
         geometry = Geometry.fitting(own_size, size, fit, orientation)
     if earlier:
         return replace(earlier, source_size=own_size, geometry=geometry)
+    if by_values:
+        return _moved_values(picture, geometry, options, resize_values)
+    format, encode = _encoder(picture, size, options.image_format, options.quality)
     if size == upright_size:
         encoded = _encoded_whole(picture, orientation, encode)
     else:
@@ -138,11 +141,13 @@ def store_second(
 ) -> Stored:
     """Store the second picture of a pair, so that it shows the same part of the scene as `first`.
 
-    The options are those that the first was stored with. An `exact` picture keeps its values.
+    The options are the first one's, but for its kind. An `exact` picture keeps its values.
     """
     resize, full_check = options.resize, options.full_check
     picture = open_picture(data, options.max_pixels)
-    picture, repairs = (picture, ()) if exact else as_shown(picture, options)
+    is_narrow = exact and options.kind == PHOTO and _fits_8_bits(picture)
+    by_values = not is_narrow and not _is_photo(picture, options, exact=bool(exact))
+    picture, repairs = (picture, ()) if exact or by_values else as_shown(picture, options)
     own_size = picture.width, picture.height
     model = first.geometry or Geometry.whole(first.source_size)
     orientation = picture.orientation if options.upright else UPRIGHT
@@ -167,9 +172,19 @@ def store_second(
     geometry = following(model, first.source_size, own_size, orientation)
     whole = size == upright_size and geometry == Geometry.whole(own_size, orientation)
     stays = whole and orientation == UPRIGHT
-    if stays and (_holds_values(picture) if exact else _is_as_asked(picture, options.image_format)):
+    if exact:
+        options = replace(options, background="none", image_format=None)
+    narrow = exact and not by_values
+    if stays and (_holds_values(picture) if narrow else _may_stay(picture, options, by_values)):
         return _unchanged(data, picture, full_check, repairs)
 
+    if by_values:
+
+        def move(values: Values, how: Geometry) -> Values:
+            return padded_like(model, how.mask(values) if exact else resize_values(values, how))
+
+        stored = _moved_values(picture, geometry, options, move, size)
+        return replace(stored, geometry=replace(geometry, canvas=turned_size(size, orientation)))
     asked = "png" if exact else options.image_format
     format, encode = _encoder(picture, size, asked, options.quality)
     if exact:
@@ -211,6 +226,28 @@ def store_values(values: Values, options: StoreOptions, *, lossy: bool = False) 
     return _encoded_values(narrowed(values, options.bands, options.range), options, lossy)
 
 
+def _moved_values(
+    picture: Picture,
+    geometry: Geometry,
+    options: StoreOptions,
+    move: Callable[[Values, Geometry], Values],
+    size: Size | None = None,
+) -> Stored:
+    """Store a picture by way of its values. `move` gives them their `size`, or the geometry's."""
+    own_size = picture.width, picture.height
+    width, height = size or geometry.size
+    with room_for(picture, 12 * max(picture.bands, options.kind.bands) * width * height):
+        values, repairs = source_values(picture, options)
+        values = narrowed(values, options.bands, options.range)
+        only_turns = geometry == Geometry.whole(own_size, geometry.orientation)
+        if only_turns and geometry.size == (width, height):
+            values = turned_upright(values, geometry.orientation)
+        else:
+            values = move(values, geometry)
+        stored = _encoded_values(values, options, picture.lossy)
+    return replace(stored, source_size=own_size, geometry=geometry, repairs=repairs)
+
+
 def _encoded_values(values: Values, options: StoreOptions, lossy: bool) -> Stored:
     _require_kind(kind_of(values), options)
     height, width, bands = values.shape
@@ -230,17 +267,32 @@ def _require_kind(kind: Kind, options: StoreOptions) -> None:
         raise MixedKindsError(f"a picture is {kind}, and the others are {options.kind}")
 
 
-def _is_photo(picture: Picture, options: StoreOptions) -> bool:
+def _is_photo(picture: Picture, options: StoreOptions, *, exact: bool = False) -> bool:
     """Tell whether a picture is decoded to 8 bits. Raise unless it can be of the set's kind."""
+    if not (picture.deep or options.bands) and options.kind == PHOTO:
+        return True
     own = Kind.of(picture.dtype, picture.bands)
     kind = own.narrowed(options.bands, options.range)
-    if options.kind == PHOTO != kind and own.may_be_photo and kind.bands:
+    if options.kind == PHOTO != kind and own.may_be_photo and kind.bands and not exact:
         if has_full_range(picture.values()):
             return True
     if kind != options.kind:
         picture.check()  # A damaged file is a bad input, whatever its header claims.
     _require_kind(kind, options)
     return own == PHOTO
+
+
+def _fits_8_bits(picture: Picture) -> bool:
+    """Tell whether a mask of 16 bits has only values that masks of 8 bits can have."""
+    return (picture.dtype, picture.bands) == ("uint16", 1) and picture.values().max() < 256
+
+
+def _may_stay(picture: Picture, options: StoreOptions, by_values: bool) -> bool:
+    """Tell whether the file itself is what a record should hold, unless its pixels must move."""
+    if not by_values:
+        return _is_as_asked(picture, options.image_format)
+    is_png = isinstance(picture, Png) and not (options.bands or options.range)
+    return is_png and not _needs_background(picture, options)
 
 
 def _needs_background(picture: Picture, options: StoreOptions) -> bool:
@@ -266,22 +318,16 @@ def as_shown(picture: Picture, options: StoreOptions) -> tuple[Picture, tuple[st
     file, converted = cast(PictureFile, picture), None
     repairs: tuple[str, ...] = ()
     profile = b"" if options.keep_profile else file.profile
-    if profile and not _keeps_depth(file, options) and (conversion := conversion_of(profile)):
+    if (
+        profile
+        and not (picture.deep and picture.bands == 1)
+        and (conversion := conversion_of(profile))
+    ):
         fits = conversion.channels == channels_in_file(file)
         converted, repairs = (InSrgb(file, conversion), (_TO_SRGB,)) if fits else (None, (_NO_USE,))
     if options.background == "none" or not is_transparent(picture):
         return converted or picture, repairs
-    # In 16-bit grey, one transparent value is how maps mark the places that have no measurement.
-    is_keyed = isinstance(picture, Png) and picture.channels == 1 and not picture.has_alpha_channel
-    if options.background == "auto" and is_keyed and is_deep(picture):
-        return converted or picture, repairs
     return Blended(converted or picture, options.background), (*repairs, _BLENDED)
-
-
-def _keeps_depth(picture: Picture, options: StoreOptions) -> bool:
-    """Tell whether a conversion of colours would change measurements, or cost bits that stay."""
-    stays = picture.storable and not options.resize and options.image_format != "jpeg"
-    return is_deep(picture) and (picture.channels == 1 or stays)
 
 
 def _holds_values(picture: Picture) -> bool:
@@ -291,7 +337,8 @@ def _holds_values(picture: Picture) -> bool:
 
 def _is_as_asked(picture: Picture, image_format: str | None) -> bool:
     # A JPEG is encoded again when JPEG is asked for, since its quality may differ.
-    return picture.storable and (image_format is None or image_format == picture.format == "png")
+    is_storable = picture.storable and not picture.deep
+    return is_storable and (image_format is None or image_format == picture.format == "png")
 
 
 def _encoder(

@@ -12,7 +12,7 @@ from recordsmith._catalog.path_labels import BY_FOLDER
 from recordsmith._catalog.tables.roles import kept_column
 from recordsmith._engine.plan import Plan, Request
 from recordsmith._engine.recipe import Recipe, option
-from recordsmith._errors import Error, UsageError
+from recordsmith._errors import UsageError
 from recordsmith._formats.exported import with_export_options
 from recordsmith._formats.pictures import with_pairs
 from recordsmith._imaging.pairs import Exact, judge_second_pictures
@@ -34,7 +34,6 @@ from recordsmith.recipes._options import (
     path_column_option,
 )
 from recordsmith.recipes._records import LABEL_SCHEMA, PICTURE_SCHEMA
-from recordsmith.recipes._remedies import speller
 from recordsmith.recipes._steps import (
     keep_class_numbers,
     plan_dataset,
@@ -71,7 +70,7 @@ def _parse_columns(value: str | Iterable[object] | Mapping[str, Any]) -> tuple[s
 
 @dataclass(frozen=True)
 class Images(DatasetOptions, FileOptions, Recipe):
-    """Any pictures, labelled or not, each checked and stored as JPEG or PNG.
+    """Any pictures, labelled or not, each checked and stored with its type and bands.
 
     SOURCE is a folder of class folders, a folder of splits (train, val, test), a .zip, .tar or
     .tar.gz of either, a list of paths and labels (CSV, TSV, JSON Lines, Parquet or .xlsx), a
@@ -164,15 +163,7 @@ def _with_kind_of_pairs(
         for row in permute(key(0, "sample"), np.arange(len(pictures)), len(pictures)).tolist()
     )
     insist = recipe.picture_kind == "exact"
-    exact, problem = judge_second_pictures(
-        pairs, recipe.picture_column, recipe.max_pixels, insist=insist
-    )
-    if problem:
-        raise Error(
-            f"the second pictures are masks or measurements, and one cannot keep its values: "
-            f"{problem}. Scale them to 8 bits. To store them as photographs instead, which are "
-            f"read in 8 bits, {speller(recipe, request)({'picture_kind': 'photo'})}"
-        )
+    exact = judge_second_pictures(pairs, recipe.picture_column, recipe.max_pixels, insist=insist)
     if not exact:
         return catalog, None
     request.remark("The second pictures are masks or depth maps, and keep their values")

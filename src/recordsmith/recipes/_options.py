@@ -19,6 +19,7 @@ from recordsmith._engine.recipe import Recipe, option, seed_option
 from recordsmith._errors import UsageError
 from recordsmith._frames import is_frame
 from recordsmith._imaging import MAX_PIXELS, Fit, StoreOptions, parse_background, parse_size
+from recordsmith._imaging.depth import parse_bands, parse_range, range_of
 from recordsmith._imaging.geometry import LONGEST_SIDE
 from recordsmith._storage import PathLike
 from recordsmith._text import brief, printable
@@ -306,6 +307,15 @@ class DatasetOptions:
     overlap: int = option(
         0, "Neighbouring tiles share at least N pixels.", metavar="N", between=(0, LONGEST_SIDE)
     )
+    bands: Sequence[int] | str | None = option(
+        None, "Keep these bands, counted from 1, in this order.", metavar="4,3,2", parse=parse_bands
+    )
+    range: tuple[float, float] | str | None = option(
+        None,
+        "Map this range of values to 8 bits, such as 0-4095. [default: keep the values]",
+        metavar="LOW-HIGH",
+        parse=parse_range,
+    )
     image_format: Literal["jpeg", "png"] | None = option(None, "Store every picture so.")
     quality: int = option(95, "Of the JPEGs that are encoded.", metavar="N", between=(1, 100))
     keep_orientation: bool = option(False, "Do not turn pictures upright by their EXIF tag.")
@@ -424,6 +434,8 @@ def store_options(options: DatasetOptions, max_pixels: int) -> StoreOptions:
         max_pixels=max_pixels,
         background=options.background,
         keep_profile=options.keep_profile,
+        bands=parse_bands(options.bands) if options.bands else None,
+        range=range_of(str(options.range)) if options.range else None,
     )
 
 

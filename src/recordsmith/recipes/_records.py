@@ -23,6 +23,7 @@ from recordsmith._imaging import (
     store_any,
     store_second,
 )
+from recordsmith._imaging.depth import PHOTO, Kind
 from recordsmith._imaging.pairs import Exact
 from recordsmith._sample import keys
 from recordsmith._sample.layout import Layout
@@ -91,6 +92,14 @@ class RecordMaker:
     frames: bool = False
     """Annotated records say how their pixels map to the source's."""
 
+    second_kind: Kind = PHOTO
+
+    @property
+    def second_storing(self) -> StoreOptions:
+        """`--bands` is for first pictures, and `--range` for none that keeps its values."""
+        range = None if self.exact else self.storing.range
+        return replace(self.storing, bands=None, range=range, kind=self.second_kind)
+
     def key(self, name: str) -> str:
         """Return the key that a feature has in the records."""
         return self.renames.get(name, name)
@@ -99,7 +108,7 @@ class RecordMaker:
         """Describe a split's records, before any renaming."""
         resize = self.storing.resize
         size = resize[::-1] if isinstance(resize, tuple) else (None, None)
-        picture = Feature("bytes", (*size, 3), "image")
+        picture = picture_feature(self.storing, *size)
         kept = {key: Feature(one.kind, optional=one.optional) for key, one in pictures.kept.items()}
         schema = PICTURE_SCHEMA | {keys.PICTURE: picture} | kept
         if self.annotator:
@@ -112,7 +121,8 @@ class RecordMaker:
             shape = () if pictures.label_sets is None else (None,)
             schema |= {key: replace(one, shape=shape) for key, one in LABEL_SCHEMA.items()}
         if self.second_key and pictures.partners is not None:
-            schema[self.second_key] = replace(picture, exact=bool(self.exact))
+            second = picture_feature(self.second_storing, *size)
+            schema[self.second_key] = replace(second, exact=bool(self.exact))
         return schema
 
     def sizes(self, pictures: Pictures) -> Ints:
@@ -148,7 +158,7 @@ class RecordMaker:
         try:
             if not (data := pictures.partner(row)) and pictures.partners.place(row):
                 raise BadPicture("no picture")
-            return store_second(data, first, self.storing, self.exact)
+            return store_second(data, first, self.second_storing, self.exact)
         except BadPicture as error:
             (name,) = pictures.partners.names[row : row + 1].tolist()
             raise BadPicture(bad_partner(name, error)) from None
@@ -174,6 +184,22 @@ class RecordMaker:
         if self.second_key and pictures.partners is not None:
             columns[self.second_key] = [row.pictures[1].data for row in rows]
         return columns
+
+
+def picture_feature(storing: StoreOptions, height: int | None, width: int | None) -> Feature:
+    """Describe the pictures that are stored so, where None stands for any size."""
+    (dtype, bands), format = storing.kind, storing.deep_format
+    if format == "png":
+        return Feature(
+            "bytes", (height, width, bands), "image", None if dtype == "uint8" else dtype
+        )
+    return Feature("bytes", (height, width, bands), "raw" if format == "raw" else "tensor", dtype)
+
+
+def feature_kind(feature: Feature) -> Kind:
+    """Tell the kind of a feature's pictures."""
+    bands = feature.shape[-1] if len(feature.shape) > 2 else 1
+    return Kind.of(feature.dtype or "uint8", bands or 3)
 
 
 def convert_each(
@@ -255,6 +281,11 @@ def _stored_sizes(files: Files, storing: StoreOptions) -> Ints:
     resize, image_format = storing.resize, storing.image_format
     if not resize and not image_format:
         return files.sizes
+    if storing.kind != PHOTO:
+        area = resize[0] * resize[1] if isinstance(resize, tuple) else (resize or 1 << 15) ** 2
+        most = area * storing.kind.bands * np.dtype(storing.kind.dtype).itemsize
+        is_known = storing.deep_format == "raw"
+        return np.full(len(files), most) if is_known else np.minimum(files.sizes, most)
     lossless = np.array([suffix(name) in _LOSSLESS for name in files.names.tolist()])
     density = np.where(lossless, _PNG_BYTES_A_PIXEL, _JPEG_BYTES_A_PIXEL)
     pixels = files.sizes / density

@@ -137,6 +137,11 @@ def _flags(name: str, value: Any, details: Option) -> Iterator[str]:
         for item in value:
             yield from (name, item if isinstance(item, str) else "=".join(map(str, item)))
     elif isinstance(value, list | tuple):
-        yield from (name, ("," if isinstance(value[0], str) else "x").join(map(str, value)))
+        yield from (
+            name,
+            ("," if isinstance(value[0], str) or name == "--bands" else "x").join(map(str, value)),
+        )
+    elif str(value).startswith("-"):
+        yield f"{name}={value}"
     else:
         yield from (name, str(value))

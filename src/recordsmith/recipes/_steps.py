@@ -45,6 +45,7 @@ from recordsmith._sample import keys
 from recordsmith._sample.schema import Schema
 from recordsmith._storage.remote import source_path
 from recordsmith._text import counted, printable
+from recordsmith.recipes._depth import with_kinds
 from recordsmith.recipes._options import options_of, parse_renames, store_options
 from recordsmith.recipes._records import RecordMaker, check_renames, renamed_schema
 from recordsmith.recipes._remedies import SourceReader, read_or_explain, speller
@@ -90,9 +91,14 @@ def plan_dataset(
     """
     renames, dealt = dict(parse_renames(recipe.rename)), dealt_splits(recipe)
     records = RecordMaker(store_options(recipe, recipe.max_pixels), renames, **contents)
+    catalog, records, explain = with_kinds(catalog, records, recipe, request)
     check_renames(renames, {key for one in catalog.splits.values() for key in records.schema(one)})
     search = copy_search(request, recipe.max_pixels)
-    update = Update(catalog, records, dealt, request) if request.published else None
+    try:
+        update = Update(catalog, records, dealt, request) if request.published else None
+    except Error as error:
+        explain(error)
+        raise
     catalog = update.with_copies(catalog) if update else catalog
     catalog = group_and_deal(catalog, search, recipe, request, update)
     catalog = _shuffled(catalog, ("train", *dealt), recipe.seed)
@@ -107,6 +113,7 @@ def plan_dataset(
         picture_plan(catalog, splits, TFDS_FILES),
         membership=_membership(catalog.splits, dealt, records.key(keys.FILENAME)),
         save_findings=search.save,
+        explain=explain,
         check_gaps=partial(refuse_emptied, catalog),
     )
     return update.with_changes(plan, catalog) if update else plan

@@ -26,6 +26,7 @@ from recordsmith._storage import StoragePath
 from recordsmith._text import counted, some
 from recordsmith._tfrecord.decode import decode
 from recordsmith._version import __version__
+from recordsmith.recipes._depth import other_kind_in
 from recordsmith.recipes._records import RecordMaker, StoredRow
 
 REMOVED = "removed.json"
@@ -59,13 +60,17 @@ class Update:
     def with_copies(self, source: Catalog) -> Catalog:
         """Give each unchanged picture the published record that it is copied from.
 
-        None is copied under newer defaults for colours, or once second pictures prove to be masks.
+        None is copied under newer defaults for colours or depth, or once second pictures prove to
+        be masks.
         """
         options, now = self._manifest.options, self._records.storing
         schemas = (split.schema or {} for split in self._manifest.splits.values())
         was_exact = any(feature.exact for schema in schemas for feature in schema.values())
         before = options["background"], options["keep_profile"], was_exact
         alike = before == (now.background, now.keep_profile, bool(self._records.exact))
+        alike &= not other_kind_in(self._manifest, self._records)
+        chosen = bool(options.get("bands")), bool(options.get("range"))
+        alike &= chosen == (bool(now.bands), bool(now.range))
         return self.matching.with_copies(source, may_copy=alike)
 
     def copying(self, split: Split, name: str, pictures: Pictures) -> Split:
