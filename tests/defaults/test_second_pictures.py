@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from defaults.cases import PICTURE, builds, photo, save, save_table, splits, stops
+from defaults.cases import PICTURE, builds, photo, save, save_table, splits
 from PIL import Image
 
 import recordsmith as rs
@@ -109,10 +109,12 @@ def test_real_photographs_are_no_masks(data):
         assert not is_exact(), path
 
 
-def test_depths_past_8_bits_stop():
-    (out,) = stops(save_pairs(DEPTHS.astype(np.uint16) * 16), "8 bits", commands=1)
-    assert splits(out)["test"][0]["target"] == Path("src/0b.png").read_bytes()
-    assert not is_exact(out=out)
+def test_depths_past_8_bits_are_kept_and_never_mixed():
+    depths = DEPTHS.astype(np.uint16) * 16
+    builds(line := save_pairs(depths))
+    assert is_exact() and splits()["test"][0]["target"] == Path("src/0b.png").read_bytes()
+    builds(f"{line} --resize 32 --overwrite")
+    assert seconds()[0].dtype == np.uint16 and (seconds()[0][..., 0] == halved(depths)).all()
 
 
 def test_an_update_remakes_masks_that_were_resampled():

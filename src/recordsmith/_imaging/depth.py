@@ -9,17 +9,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from recordsmith._errors import Error
 from recordsmith._imaging.encode import encode_png
 from recordsmith._imaging.limits import BadPicture, check_storable
-from recordsmith._imaging.pixels import Pixels, by_strips, strips
+from recordsmith._imaging.pixels import Pixels, Values, by_strips, strips
 from recordsmith._text import counted
 from recordsmith._tfrecord.tensor import tensor_header
 
-Values = NDArray[Any]
-"""The shape is [height, width, bands], and the type one of `TYPES`."""
 Range = tuple[float, float]
 TYPES = ("uint8", "uint16", "int16", "float32")
 
@@ -88,13 +85,13 @@ def range_of(typed: str) -> Range:
     raise ValueError(f"expected LOW-HIGH, rising, like 0-4095 or -1000-400, got {typed!r}")
 
 
-def kind_of(values: Values) -> Kind:
+def kind_of_values(values: Values) -> Kind:
     return Kind.of(values.dtype.name, values.shape[2])
 
 
 def narrowed(values: Values, bands: Sequence[int] | None, range: Range | None) -> Values:
     """Choose bands, from 1, and map a range to 8 bits. A photograph keeps its levels."""
-    is_photo = kind_of(values) == PHOTO
+    is_photo = kind_of_values(values) == PHOTO
     if bands:  # A grey photograph stands for three equal bands.
         values = values.take(np.array(bands) - 1, axis=2, mode="clip" if is_photo else "raise")
     return values if is_photo or not range else _in_8_bits(values, *range)

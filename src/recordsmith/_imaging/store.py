@@ -13,11 +13,10 @@ from recordsmith._imaging.depth import (
     Kind,
     MixedKindsError,
     Range,
-    Values,
     encode_values,
     format_for,
     has_full_range,
-    kind_of,
+    kind_of_values,
     narrowed,
 )
 from recordsmith._imaging.encode import encode_jpeg, encode_jpeg_as_tensorflow, encode_png
@@ -33,7 +32,7 @@ from recordsmith._imaging.pairs import (
     same_aspect,
 )
 from recordsmith._imaging.picture import Picture, open_picture
-from recordsmith._imaging.pixels import Pixels, as_pixels, with_channels
+from recordsmith._imaging.pixels import Pixels, Values, as_pixels, with_channels
 from recordsmith._imaging.png import Png
 from recordsmith._imaging.profiles import (
     InSrgb,
@@ -249,7 +248,7 @@ def _moved_values(
 
 
 def _encoded_values(values: Values, options: StoreOptions, lossy: bool) -> Stored:
-    _require_kind(kind_of(values), options)
+    _require_kind(kind_of_values(values), options)
     height, width, bands = values.shape
     format = options.deep_format
     if options.kind == PHOTO:

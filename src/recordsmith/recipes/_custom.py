@@ -19,6 +19,7 @@ from recordsmith._engine.recipe import Recipe, option
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error, UsageError
 from recordsmith._frames import is_frame
+from recordsmith._imaging.depth import PHOTO, Kind, is_rare
 from recordsmith._sample import keys
 from recordsmith._sample.schema import Feature
 from recordsmith._text import brief, some
@@ -37,6 +38,7 @@ from recordsmith.recipes._user_records import (
     called,
     copied_record,
     is_array_of_numbers,
+    picture_kind,
     stored_picture,
     stored_value,
     user_chunk,
@@ -76,8 +78,8 @@ class Custom(Recipe):
     than once for an item. Nothing can tell whether a function has changed, so earlier work is kept
     only under the same `version`, and for the same items as far as those are plain values.
 
-    Under each key in `pictures`, a record has a picture file's bytes or an array of uint8 pixels.
-    It is checked, stored as JPEG or PNG, and decoded when it is read.
+    Under each key in `pictures`, a record has a picture file's bytes or an array of uint8, uint16,
+    int16 or float32 pixels. It is checked, keeps its type and bands, and is decoded when it is read.
 
     With `class_names`, the key `label`, `labels` or `image/class/label` holds a class number or a
     list of them, and a number that has no name is an error.
@@ -114,9 +116,19 @@ class Custom(Recipe):
             items, classes = self._items(name, request), len(self.class_names)
             return _ItemRecords(name, items, self.to_record, self.pictures, classes).tried()
 
+        chosen = request.choose(self._splits)
+        seen = [tried(name)[0].seen for name in chosen]
+        if any(kind != PHOTO for each in seen for _, kind in each):
+            for other, items in self._splits.items():
+                with suppress(Error):
+                    seen += (
+                        [tried(other)[0].seen] if other not in chosen and has_index(items) else []
+                    )
+        kinds = _set_kinds(sum(seen, Counter()))
         splits, spooled = {}, []
-        for name in request.choose(self._splits):
+        for name in chosen:
             maker, records = tried(name)
+            maker = replace(maker, kinds=kinds)
             # Splits must store a key alike to be read together. An iterable cannot be asked.
             for other, items in self._splits.items() if maker.has_matrices(records) else ():
                 with suppress(Error):
@@ -175,6 +187,10 @@ class _ItemRecords:
     classes: int
     tensors: frozenset[str] = frozenset()
     """The keys whose arrays are stored with their shapes, which raw bytes could not give back."""
+    seen: Counter[tuple[str, Kind]] = field(default_factory=Counter)
+    """How many pictures of each key and kind were tried."""
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    """What the pictures of each key are in all splits."""
 
     def chunk(self, slots: Ints) -> Chunk:
         return self.encode(self._records(slots), slots)
@@ -187,7 +203,18 @@ class _ItemRecords:
         if any(axes for key, axes in varying.items() if key not in self.pictures):
             varying = _varying_axes(chain(records, self._records(self.spread(_WIDE_SAMPLE))))
         tensors = frozenset(key for key, axes in varying.items() if axes > 1)
-        return replace(self, tensors=tensors), records
+        seen = self._count_kinds(records)
+        if len(seen) > len({key for key, _ in seen}):
+            seen = self._count_kinds(self._records(self.spread(_WIDE_SAMPLE)))
+        return replace(self, tensors=tensors, seen=seen), records
+
+    def _count_kinds(self, records: Iterable[Any]) -> Counter[tuple[str, Kind]]:
+        seen: Counter[tuple[str, Kind]] = Counter()
+        for record in records:
+            for key in self.pictures if isinstance(record, Mapping) else ():
+                with suppress(Error):  # It is named with its item when it is stored.
+                    seen[key, picture_kind(record.get(key))] += 1
+        return seen
 
     def has_matrices(self, records: Iterable[Any]) -> bool:
         """Tell whether these records have arrays that could vary in several axes."""
@@ -217,11 +244,21 @@ class _ItemRecords:
             if key == label:
                 stored[key] = _stored_label(key, value, self.classes)
             elif key in self.pictures:
-                stored[key] = stored_picture(key, value)
+                stored[key] = stored_picture(key, value, self.kinds.get(key))
             else:
                 arrays: ArrayEncoding = "tensor" if key in self.tensors else "raw"
                 stored[key] = stored_value(key, value, role=key, arrays=arrays)
         return stored
+
+
+def _set_kinds(seen: Counter[tuple[str, Kind]]) -> dict[str, Kind]:
+    """Give each key its usual kind. A picture of another is refused when it is stored."""
+    kinds = {}
+    for key, _ in seen:
+        deep = {kind: n for (own, kind), n in seen.items() if own == key and kind != PHOTO}
+        are_photos = is_rare(sum(deep.values()), seen[key, PHOTO])
+        kinds[key] = PHOTO if are_photos else max(deep, key=deep.__getitem__)
+    return kinds
 
 
 def _shapes(records: Iterable[Any]) -> Iterator[tuple[str, tuple[int, ...]]]:

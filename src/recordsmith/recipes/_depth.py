@@ -25,7 +25,6 @@ from recordsmith._imaging.depth import (
     PHOTO,
     Kind,
     MixedKindsError,
-    Values,
     has_full_range,
     is_rare,
     parse_range,
@@ -33,7 +32,7 @@ from recordsmith._imaging.depth import (
 )
 from recordsmith._imaging.limits import room_for
 from recordsmith._imaging.picture import open_picture
-from recordsmith._imaging.pixels import strips
+from recordsmith._imaging.pixels import Values, strips
 from recordsmith._random import key, permute
 from recordsmith._sample import keys
 from recordsmith._storage.files import Files

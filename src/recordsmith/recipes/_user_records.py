@@ -1,6 +1,7 @@
 """From the records that a user's function returns to Examples, for `Custom` and `Repack`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,20 +12,30 @@ from recordsmith._arrays import Ints
 from recordsmith._engine.plan import Chunk
 from recordsmith._engine.report import Repair, added
 from recordsmith._errors import Error
-from recordsmith._imaging.encode import encode_png
-from recordsmith._imaging.limits import check_storable
+from recordsmith._imaging.depth import (
+    PHOTO,
+    TYPES,
+    Kind,
+    MixedKindsError,
+    has_full_range,
+    kind_of_values,
+)
 from recordsmith._imaging.masks import encode_mask
+from recordsmith._imaging.picture import open_picture
+from recordsmith._imaging.store import store_values
 from recordsmith._sample import keys
 from recordsmith._sample.schema import Feature, merge
 from recordsmith._text import brief
 from recordsmith._tfrecord.encode import encode_record, kind_of, values_of
 from recordsmith._tfrecord.frames import join_frames
 from recordsmith._tfrecord.tensor import TENSOR_TYPES, tensor_header
+from recordsmith.recipes._records import picture_feature
 
 T = TypeVar("T")
 ArrayEncoding = Literal["raw", "tensor"] | None
 """How an array of numbers is stored. With None it is a plain list."""
 
+_MOST_COLOURS = 4
 _FLOAT_LISTS = (*keys.BOX, keys.AREA, keys.POINT_X, keys.POINT_Y)
 _INTEGER_LISTS = (
     keys.OBJECT_LABEL,
@@ -127,25 +138,45 @@ def stored_value(key: str, value: Any, *, role: str, arrays: ArrayEncoding) -> S
     return StoredValue(value, Feature(kind_of(values), shape))
 
 
-def stored_picture(key: str, value: Any) -> StoredValue:
-    """A file is read back in colour, as from `images`. Pixels keep their number of channels."""
+def picture_kind(value: Any) -> Kind:
+    """Tell the kind of a picture file or of an array of pixels, or raise if it is neither."""
+    if isinstance(value, bytes | bytearray | memoryview):
+        picture = open_picture(bytes(value), _imaging.MAX_PIXELS)
+        return Kind.of(picture.dtype, picture.bands)
+    if not isinstance(value, np.ndarray):
+        raise Error(f"expected a picture file's bytes or an array of pixels, got {brief(value)}")
+    is_picture = value.ndim in (2, 3) and value.size and value.dtype.name in TYPES
+    if not is_picture or _has_colours_first(value.shape):
+        raise Error(
+            f"expected pixels of shape (height, width), or with their bands last, and of one of the "
+            f"types {', '.join(TYPES)}, got {value.dtype} of shape {value.shape}"
+        )
+    return kind_of_values(np.atleast_3d(value))
+
+
+def _has_colours_first(shape: Sequence[int]) -> bool:
+    return len(shape) == 3 and shape[0] in (1, 3) and min(shape[1:]) > _MOST_COLOURS
+
+
+def stored_picture(key: str, value: Any, kind: Kind | None = None) -> StoredValue:
+    """Store a picture as its set's `kind`, or else as its own.
+
+    A photograph's file is read back in colour, as from `images`. Pixels keep their bands.
+    """
     try:
+        options = _imaging.StoreOptions(kind=kind or picture_kind(value))
         if isinstance(value, bytes | bytearray | memoryview):
-            stored = _imaging.store_any(bytes(value), _imaging.StoreOptions())
-            feature = Feature("bytes", (stored.height, stored.width, 3), "image")
+            stored = _imaging.store_any(bytes(value), options)
+            feature = picture_feature(options, stored.height, stored.width)
             return StoredValue(stored.data, feature, stored.repairs)
-        if not isinstance(value, np.ndarray):
-            raise Error(
-                f"expected a picture file's bytes or an array of pixels, got {brief(value)}"
-            )
-        pixels = value[..., None] if value.ndim == 2 else value
-        if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((1,), (3,)) or not pixels.size:
-            raise Error(
-                "expected uint8 pixels of shape (height, width), or with 1 or 3 channels last, "
-                f"got {value.dtype} of shape {value.shape}"
-            )
-        check_storable("png", *pixels.shape)
-        return StoredValue(encode_png(pixels), Feature("bytes", pixels.shape, "image"))
+        own = picture_kind(value)
+        pixels = np.atleast_3d(value).astype(own.dtype, copy=False)
+        if options.kind == PHOTO and own.may_be_photo and has_full_range(pixels):
+            pixels = (pixels >> 8).astype(np.uint8)
+        feature = replace(picture_feature(options, None, None), shape=pixels.shape)
+        return StoredValue(store_values(pixels, options).data, feature)
+    except MixedKindsError as error:
+        raise Error(f"{key!r}: {error}. Give all one type and one number of bands.") from None
     except Error as error:
         raise Error(f"{key!r}: {error}") from None
 

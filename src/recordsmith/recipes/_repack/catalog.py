@@ -1,5 +1,6 @@
 """Records as a catalog of pictures, so that `repack` groups and deals them as any recipe does."""
 
+import io
 import os
 import threading
 from collections.abc import Mapping, Sequence
@@ -16,8 +17,10 @@ from recordsmith._dataset.selection import find_group_key
 from recordsmith._engine.plan import Request
 from recordsmith._engine.recipe import Recipe
 from recordsmith._errors import Error
-from recordsmith._sample.keys import TARGET
+from recordsmith._sample.codecs import codec_of
+from recordsmith._sample.keys import PICTURE, TARGET
 from recordsmith._sample.known import MULTIMNIST
+from recordsmith._sample.schema import Feature
 from recordsmith._storage.files import ABSENT, Files
 from recordsmith._text import printable, some
 from recordsmith.recipes._options import options_of
@@ -89,13 +92,24 @@ class _StoredPictures:
             count, columns = self._source.block(start, [self._key])
             self._last.start, self._last.cells = start, cells(columns.get(self._key), count)
         picture: bytes = self._last.cells[row - start]
-        return picture
+        feature = self._source.layout.schema[self._key]
+        return _as_file(picture, feature) if feature.is_array and picture else picture
 
     def place(self, row: int) -> str:
         return f"record {row}"
 
     def only(self, rows: Ints) -> Self:
         return self
+
+
+def _as_file(numbers: bytes, feature: Feature) -> bytes:
+    """Give stored numbers as a file of NumPy's, for the search for copies."""
+    try:
+        values = np.atleast_3d(codec_of(feature).decode(numbers))
+    except Error:
+        return b""
+    np.save(file := io.BytesIO(), values)
+    return file.getvalue()
 
 
 def _group_key(sources: Sequence[SourceSplit], option: str | None) -> str | None:
@@ -130,7 +144,9 @@ def _picture_keys(source: SourceSplit) -> list[str]:
     if not source.count or source.schema == MULTIMNIST:  # Its pictures are alike by design.
         return []
     layout = source.layout
-    single = (key for key, how in layout.pictures.items() if how.encoded and not how.several)
+    single = [key for key, how in layout.pictures.items() if how.encoded and not how.several]
+    if (main := layout.roles.get(PICTURE)) in layout.schema and layout.schema[main].is_array:
+        single.insert(0, main)
     return [key for key in single if not layout.is_annotation(key)]
 
 

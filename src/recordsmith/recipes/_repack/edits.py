@@ -1,5 +1,6 @@
 """Planning one new split: which of the source's records it gets, and how they are edited."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,6 +18,7 @@ from recordsmith._dataset.spool import Spool, Take
 from recordsmith._engine.plan import Chunk, Request, Split, sized_shards
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error
+from recordsmith._imaging.depth import PHOTO
 from recordsmith._sample import keys
 from recordsmith._sample.codecs import to_records
 from recordsmith._sample.layout import Layout
@@ -25,7 +27,7 @@ from recordsmith._sample.schema import NUMPY_TYPES, Feature, Schema
 from recordsmith._text import brief, counted, printable, some
 from recordsmith._tfrecord.encode import encode_flat, values_of
 from recordsmith._tfrecord.frames import frame
-from recordsmith.recipes._records import renamed_schema
+from recordsmith.recipes._records import feature_kind, renamed_schema
 from recordsmith.recipes._repack.class_edits import ClassEdit
 from recordsmith.recipes._repack.frames import with_source_keys
 from recordsmith.recipes._repack.source import SourceSplit, columns_of, label_keys
@@ -94,6 +96,10 @@ class _RecordTransform:
         record, follow = {key: one.value for key, one in stored.items()}, {}
         if (key := layout.roles.get(keys.PICTURE)) in changed and isinstance(record[key], bytes):
             follow = layout.picture_facts(record[key])
+            if (new := stored[key].feature).is_array and len(new.shape) == 3:
+                facts = new.encoding, *new.shape[:2], hashlib.sha256(record[key]).hexdigest()
+                pairs = zip(keys.PICTURE_FACTS, facts, strict=True)
+                follow = {layout.roles[role]: one for role, one in pairs if role in layout.roles}
         for label in label_keys(layout) if self.layout.class_names else ():
             text = layout.text_of(label)
             if label in changed:
@@ -142,7 +148,12 @@ def _replaced(key: str, value: Any, old: Feature, before: Any) -> StoredValue:
     if old.encoding == "image":
         data, new, _ = stored_picture(key, value)
         channels = old.shape[2] if isinstance(value, bytes) else new.shape[2]
-        return StoredValue(data, replace(old, shape=(*new.shape[:2], channels)))
+        if feature_kind(old) != PHOTO or feature_kind(new) != PHOTO:
+            channels = new.shape[2]
+        return StoredValue(
+            data,
+            replace(old, shape=(*new.shape[:2], channels), encoding=new.encoding, dtype=new.dtype),
+        )
     if old.encoding and isinstance(value, bytes) and len(value) == len(before or b""):
         return StoredValue(value, old)
     arrays = _array_encoding(value, old) if is_array_of_numbers(value) else None

@@ -14,11 +14,12 @@ from recordsmith._dataset.joining import require_one_numbering
 from recordsmith._engine.plan import Request
 from recordsmith._errors import Error
 from recordsmith._imaging.masks import encode_mask, grey_values
-from recordsmith._sample.keys import IGNORE
+from recordsmith._sample.keys import IGNORE, PICTURE
 from recordsmith._sample.layout import Layout
-from recordsmith._text import some
+from recordsmith._text import printable, some
 from recordsmith._tfrecord.decode import decode
 from recordsmith._tfrecord.encode import encode_batch
+from recordsmith.recipes._records import feature_kind
 
 
 def united_classes(found: FileSet, request: Request, *, may_mend: bool) -> list[str]:
@@ -33,6 +34,7 @@ def united_classes(found: FileSet, request: Request, *, may_mend: bool) -> list[
             "Choose the splits that all have with --split, or give it that one first, with a "
             "repack of its own and --holdout. Files that are named one by one are always joined.",
         )
+    _require_one_kind([file for split in chosen for file in found.splits[split]])
     names = classes.unite(found.numberings.values())
     changed = [str(at) for at, own in found.numberings.items() if not classes.fits(own, names)]
     if names and found.unnamed:
@@ -48,6 +50,24 @@ def united_classes(found: FileSet, request: Request, *, may_mend: bool) -> list[
     if changed:
         request.remark(f"Classes are united by name, so those of {some(changed)} get new numbers")
     return names
+
+
+def _require_one_kind(files: Sequence[RecordFile]) -> None:
+    """Raise if the sources' pictures differ in their type, their bands or how they are stored."""
+    seen: dict[str, tuple[str, object]] = {}
+    for listing in {id(f.listed.split): f.listed for f in files if f.listed}.values():
+        for key, feature in (listing.split.schema or {}).items():
+            if feature.encoding == "image" or (
+                feature.is_array and (feature.role or key) == PICTURE
+            ):
+                form = f"{feature_kind(feature)}{f', as {feature.encoding}' * feature.is_array}"
+                other, folder = seen.setdefault(key, (form, listing.folder))
+                if other != form:
+                    raise Error(
+                        f"the pictures under {printable(key)} cannot be joined: those of {folder} "
+                        f"are {other}, and those of {listing.folder} are {form}. Build them alike, "
+                        "with --bands, --range or --resize."
+                    )
 
 
 @dataclass(frozen=True)
