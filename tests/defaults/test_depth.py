@@ -7,7 +7,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from cases import NAME, PICTURE, builds, column, command, photo, save, save_photos, splits, stops
+from defaults.cases import (
+    NAME,
+    PICTURE,
+    builds,
+    column,
+    command,
+    photo,
+    save,
+    save_photos,
+    splits,
+    stops,
+)
 from PIL import Image
 
 import recordsmith as rs
@@ -205,5 +216,5 @@ def test_custom_keeps_arrays_and_files_and_refuses_a_stranger(bands, dtype):
     build([*arrays[:2], file.getvalue()], "out")
     for record, values in zip(rs.open("out"), arrays, strict=True):
         np.testing.assert_array_equal(record["x"], values, strict=True)
-    with pytest.raises(rs.Error, match="item 3 of train.*one number of bands"):
+    with pytest.raises(rs.Error, match=r"item 3 of train.*one number of bands"):
         build([*arrays, scan(0, 3, dtype, 200)], "other")

@@ -1,6 +1,6 @@
 """The one type and number of bands that all pictures of a set have, and how such values are stored.
 
-A *deep* picture is any that is not 8-bit grey or RGB. Those two are *photographs*, and may be mixed.
+A *deep* picture is any that is not 8-bit grey or RGB. Those two are *photographs*, and may mix.
 """
 
 import math

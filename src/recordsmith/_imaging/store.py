@@ -98,7 +98,7 @@ class StoreOptions:
 def store_any(
     data: bytes, options: StoreOptions, earlier: Stored | None = None, *, checked: bool = False
 ) -> Stored:
-    """Store a picture as its set's kind. A file that is already `checked` in full is not checked again.
+    """Store a picture as its set's kind. A file `checked` in full is not checked again.
 
     If the same options made the `earlier` one from this file, only its geometry is worked out.
     """
@@ -272,9 +272,9 @@ def _is_photo(picture: Picture, options: StoreOptions, *, exact: bool = False) -
         return True
     own = Kind.of(picture.dtype, picture.bands)
     kind = own.narrowed(options.bands, options.range)
-    if options.kind == PHOTO != kind and own.may_be_photo and kind.bands and not exact:
-        if has_full_range(picture.values()):
-            return True
+    is_stray = options.kind == PHOTO != kind and own.may_be_photo and kind.bands and not exact
+    if is_stray and has_full_range(picture.values()):
+        return True
     if kind != options.kind:
         picture.check()  # A damaged file is a bad input, whatever its header claims.
     _require_kind(kind, options)

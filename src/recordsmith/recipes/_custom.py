@@ -79,7 +79,7 @@ class Custom(Recipe):
     only under the same `version`, and for the same items as far as those are plain values.
 
     Under each key in `pictures`, a record has a picture file's bytes or an array of uint8, uint16,
-    int16 or float32 pixels. It is checked, keeps its type and bands, and is decoded when it is read.
+    int16 or float32 pixels. It is checked, keeps its type and bands, and is decoded on reading.
 
     With `class_names`, the key `label`, `labels` or `image/class/label` holds a class number or a
     list of them, and a number that has no name is an error.

@@ -148,7 +148,7 @@ def picture_kind(value: Any) -> Kind:
     is_picture = value.ndim in (2, 3) and value.size and value.dtype.name in TYPES
     if not is_picture or _has_colours_first(value.shape):
         raise Error(
-            f"expected pixels of shape (height, width), or with their bands last, and of one of the "
+            "expected pixels of shape (height, width), or with their bands last, of one of the "
             f"types {', '.join(TYPES)}, got {value.dtype} of shape {value.shape}"
         )
     return kind_of_values(np.atleast_3d(value))
