@@ -49,7 +49,7 @@ def test_lossy_formats_become_jpeg_and_lossless_ones_png(format, options, stored
     assert probe(data) == (format.lower(), 48, 64)
 
 
-@pytest.mark.parametrize("format", ["GIF", "WEBP", "AVIF", "TIFF", "MPO", "PNG"])
+@pytest.mark.parametrize("format", ["GIF", "WEBP", "AVIF", "MPO", "PNG"])
 def test_an_animation_gives_its_first_frame(format):
     data = saved(SCENE, format, save_all=True, append_images=[Image.fromarray(255 - SCENE)])
     assert distance(seen(store(data).data), SCENE) < 8

@@ -235,6 +235,8 @@ def _nothing_found(tree: Tree, projects: list[Project]) -> Error:
     if len(tree.listing.pictures) or tree.options.root:
         kind = Error if faults or unread else NothingFound
         return kind(f"{problem}\nIf they lie apart, add --annotations PATH or --root DIR.")
+    if reason := tree.listing.why_not_decoded():
+        problem += f"\n{reason}"
     above = [without_dots(path / up) for up in ("..", "../..")]
     roots = [{"root": str(each)} for each in above if _has_pictures_folder(each)]
     return Doubt(f"{problem}\nSay where the pictures are, with --root DIR", "To do so", *roots)

@@ -15,7 +15,7 @@ from recordsmith._arrays import Ints
 from recordsmith._imaging.exif import turned_upright
 from recordsmith._imaging.geometry import Size
 from recordsmith._imaging.limits import MAX_PIXELS, BadPicture, room_for
-from recordsmith._imaging.picture import Picture, decode, open_picture, probe
+from recordsmith._imaging.picture import Picture, decode, open_picture, probe, refuse_bands
 from recordsmith._imaging.pillow import PillowPicture
 from recordsmith._imaging.pixels import Pixels, as_pixels
 
@@ -140,6 +140,7 @@ def palettes_differ(pairs: Set[tuple[int, int]]) -> bool:
 
 def stored_values(data: bytes, picture: Picture, max_pixels: int) -> Mask:
     """Read a mask as its pixels lie. The caller reserves the memory."""
+    refuse_bands(picture)
     if picture.lossy:
         return Mask(_two_classes(as_pixels(picture.decoded()), picture.format), "binary")
     if picture.format == "png" and data[24:26] not in _PLAIN_PNG:

@@ -54,7 +54,7 @@ _NOT_DECODED = {
     "a NIfTI file": rb".{344}n[i+]1\0|....n[i+]2\0\r\n",
     "a video": rb"....ftyp(?:iso[m2-6]|mp4|qt  |M4V |avc1|3gp)|RIFF....AVI |\x1a\x45\xdf\xa3",
 }
-CUSTOM_EXAMPLE = "recordsmith does not decode; see the Custom example in docs/science.md"
+_CUSTOM_EXAMPLE = "see the Custom example in docs/science.md"
 _NOT_PICTURES = {
     "an empty file": rb"\Z",
     "a file that starts with nothing but zeros": rb"\0+\Z",
@@ -139,6 +139,12 @@ def decode(data: bytes, channels: int = 3, max_pixels: int = MAX_PIXELS) -> Pixe
         return pixels_of(picture, channels)
 
 
+def refuse_bands(picture: Picture) -> None:
+    """Raise unless the picture is grey or has colours of an agreed range, so nothing is dropped."""
+    if picture.bands != 1 and (picture.bands != 3 or not picture.dtype.startswith("uint")):
+        raise BadPicture(f"{picture.bands} bands of {picture.dtype}, and not grey or colour")
+
+
 def pixels_of(picture: Picture, channels: int) -> Pixels:
     if channels == 1 and isinstance(picture, Jpeg) and picture.storable:
         return picture.luma()
@@ -180,11 +186,17 @@ def describe(data: bytes) -> str:
 def why_unreadable(data: bytes) -> str:
     if picture := _RAW if _is_raw_tiff(data) else _first_match(_UNREADABLE, data):
         return f"{picture}, which must first be converted to JPEG or PNG"
-    if kind := _first_match(_NOT_DECODED, _unzipped_start(data)):
-        return f"{kind}, which {CUSTOM_EXAMPLE}"
+    if reason := why_not_decoded(data):
+        return reason
     if data[1:4] == b"PNG" or data[12:16] == b"IHDR":
         return "PNG is damaged: its signature is altered, as by a transfer in text mode"
     return f"{describe(data)}, not an image"
+
+
+def why_not_decoded(start: bytes) -> str | None:
+    """Explain a file of a kind that needs the user's own decoder."""
+    kind = _first_match(_NOT_DECODED, _unzipped_start(start))
+    return kind and f"{kind}, which recordsmith does not decode; {_CUSTOM_EXAMPLE}"
 
 
 def _unzipped_start(data: bytes) -> bytes:

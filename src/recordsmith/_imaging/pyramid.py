@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from recordsmith import _native
 from recordsmith._imaging.geometry import Fit
 from recordsmith._imaging.limits import check_pixels, room_for
-from recordsmith._imaging.picture import open_picture, pixels_of
+from recordsmith._imaging.picture import open_picture, pixels_of, refuse_bands
 from recordsmith._imaging.pixels import Pixels
 
 Levels = list[tuple[int, int]]
@@ -28,6 +28,7 @@ def write_pyramid(
     max_pixels: int,
 ) -> None:
     picture = open_picture(data, max_pixels)
+    refuse_bands(picture)
     side = max(picture.height, picture.width)
     if fit == "pad":
         check_pixels(side, side, max_pixels)

@@ -40,7 +40,10 @@ _PROBED_PIXELS = 1 << 22
 def open_tiff(data: bytes, max_pixels: int) -> PillowPicture:
     pages = pages_of(data)
     if not pages or (len(pages) == 1 and _is_for_pillow(pages[0])):
-        return PillowPicture(data, "tiff", max_pixels)
+        picture = PillowPicture(data, "tiff", max_pixels)
+        if picture.is_deep and not pages:
+            raise _damaged("its directory is cut")
+        return picture
     return Tiff(data, pages, max_pixels)
 
 

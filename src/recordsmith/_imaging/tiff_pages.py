@@ -44,6 +44,10 @@ class Page:
         self.sample_format = self.number(_SAMPLE_FORMAT, 1)
         self.compression = self.number(_COMPRESSION, 1)
         self.photometric = self.number(_PHOTOMETRIC, 1)
+        self._is_cut = stop > len(data)
+
+    def has_lost(self, *tags: int) -> bool:
+        return self._is_cut or any(tag in self._entries and not self.content(tag) for tag in tags)
 
     def content(self, tag: int) -> bytes:
         if not (entry := self._entries.get(tag)) or entry[1] not in _CODES:
@@ -111,9 +115,18 @@ def pages_of(data: bytes) -> list[Page]:
         largest = max(pages, key=lambda page: page.width * page.height)
         pages = [page for page in pages if not _is_thumbnail(page, largest)]
     claim = _claim(description, pages)
-    if not is_whole and (len(pages) < claim.pages or not pages[0].is_photograph):
+    first = pages[0]
+    if first.is_photograph:  # A stray pointer to a next page does a photograph no harm.
+        is_part = first.number(_SUBFILE_TYPE) & _OVERVIEW_OR_MASK or first.has_lost(_DESCRIPTION)
+        is_cut = not is_whole and (is_part or len(pages) < claim.pages)
+    else:
+        is_cut = not is_whole or first.has_lost(_SAMPLE_FORMAT)
+    if is_cut:
         raise ends_early("TIFF", data)
-    if len(pages) == 1 and claim.pages <= 1:
+    # ImageJ gives a huge stack one directory. A page taken from a stack may keep its description.
+    size = first.width * first.height * first.samples * first.bits // 8
+    has_room = first.compression == 1 and len(data) >= claim.pages * size
+    if len(pages) == 1 and (claim.pages <= 1 or not has_room):
         return pages
     if sorted(claim.channels) == list(range(len(pages))) and len({p.form for p in pages}) == 1:
         return [pages[index] for index in claim.channels]

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -15,6 +16,7 @@ from recordsmith._catalog.catalog import Fault, Pictures
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.doubts import doubt_of
 from recordsmith._catalog.names import common_folder, is_picture, parent, shown, suffix, text
+from recordsmith._catalog.trees.arrays import are_pictures
 from recordsmith._catalog.trees.builder import (
     TARS,
     ListingBuilder,
@@ -25,14 +27,16 @@ from recordsmith._catalog.trees.builder import (
 )
 from recordsmith._catalog.trees.selection import Selection, refuse_near_misses
 from recordsmith._errors import Error, os_errors
+from recordsmith._imaging.picture import why_not_decoded
 from recordsmith._storage.archives import MAX_FILE_BYTES, likely_code_pages, too_large
-from recordsmith._storage.files import Files
+from recordsmith._storage.files import ABSENT, DiskFile, Files
 from recordsmith._storage.folders import folder_path
 from recordsmith._storage.remote import SourcePath, name_within
-from recordsmith._storage.system import path_text
+from recordsmith._storage.system import path_in, path_text
 from recordsmith._text import counted, is_utf8, some
 
 CONTAINERS = (*TARS, b".parquet")
+_MOST_ENDINGS, _HEAD_BYTES = 20, 4096
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,28 @@ class Listing:
         lines += [f"  {shown(name)}: {reason}" for name, reason, _ in self.faults[:5]]
         if len(self.faults) > 5:
             lines.append(f"  and {counted(len(self.faults) - 5, 'more such fault')}")
-        raise Error("\n".join([*lines, "Give the folder, archive or list that holds them."]))
+        advice = self.why_not_decoded() or "Give the folder, archive or list that holds them."
+        raise Error("\n".join([*lines, advice]))
+
+    def why_not_decoded(self) -> str | None:
+        """Explain the first of the other files of each ending, if it is DICOM, NIfTI or video."""
+        names = self.others.names.tolist()
+        firsts = {suffix(name): row for row, name in reversed(list(enumerate(names)))}
+        for row in list(firsts.values())[:_MOST_ENDINGS]:
+            with suppress(Error, OSError):
+                if reason := why_not_decoded(start_of(self.others[row : row + 1], _HEAD_BYTES)):
+                    return f"{shown(names[row])} is {reason}"
+        return None
+
+
+def start_of(file: Files, count: int) -> bytes:
+    """Read the first bytes of a table's only file. A file that is too large gives none."""
+    size, mtime, archive, *_ = file.location(0)
+    if size > MAX_FILE_BYTES:
+        return b""
+    if archive != ABSENT:
+        return next(file.heads(count, bool))[:count]
+    return DiskFile(path_in(file.root, file.names.tolist()[0]), size, mtime).head(count)
 
 
 def count_suffixes(files: Files) -> Counter[str]:
@@ -190,6 +215,8 @@ def _list(path: SourcePath, context: Context, tars: Collection[bytes]) -> Listin
     del latest
     rows = rows[~np.isin(rows, list(opened.values()))]
     pictures = np.fromiter(map(is_picture, names), bool, len(names))[rows]
+    if not context.paths_only and (arrays := are_pictures(names, CONTAINERS)) is not None:
+        pictures |= arrays[rows]
     files = builder.files(root)
     large = files.sizes[rows] > MAX_FILE_BYTES
     faults = [Fault(names[row], too_large(files.sizes[row])) for row in rows[pictures & large]]

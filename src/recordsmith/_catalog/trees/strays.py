@@ -11,14 +11,13 @@ from recordsmith._catalog.context import Context
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import base, is_picture, shown, suffix, text, top_folder
 from recordsmith._catalog.trees.builder import TARS
-from recordsmith._catalog.trees.listing import Listing, list_whole
+from recordsmith._catalog.trees.listing import Listing, list_whole, start_of
 from recordsmith._catalog.trees.selection import Selection, literal
 from recordsmith._errors import Error
 from recordsmith._imaging.picture import format_of
-from recordsmith._storage.archives import MAX_FILE_BYTES
-from recordsmith._storage.files import ABSENT, DiskFile, Files
+from recordsmith._storage.files import Files
 from recordsmith._storage.pace import pace_of
-from recordsmith._storage.system import path_in, path_text
+from recordsmith._storage.system import path_text
 from recordsmith._text import counted, some
 
 _READABLE_ARCHIVES = (*TARS, b".zip")
@@ -57,14 +56,7 @@ def with_oddly_named(listing: Listing, context: Context) -> Listing:
 
 def _are_pictures(files: Files) -> Iterator[bool]:
     def is_one(row: int) -> bool:
-        file = files[row : row + 1]
-        size, mtime, archive, *_ = file.location(0)
-        if size > MAX_FILE_BYTES:
-            return False
-        if archive != ABSENT:
-            return bool(format_of(next(file.read())[:_HEAD]))
-        path = path_in(files.root, file.names.tolist()[0])
-        return bool(format_of(DiskFile(path, size, mtime).head(_HEAD)))
+        return bool(format_of(start_of(files[row : row + 1], _HEAD)))
 
     return pace_of(files.root).map(is_one, range(len(files)))
 
