@@ -54,6 +54,7 @@ def test_every_recipe_gives_the_same_bytes_as_locally(client, tmp_path):
     builds = {
         "detection": (rs.recipes.Detection(boxes, resize=(30, 90)), {"shards": 4}),
         "segmentation": (rs.recipes.Segmentation(pack(masks, tmp_path / "a.zip")), {"shards": 4}),
+        "tiles": (rs.recipes.Detection(boxes, tile=24, overlap=4), {"shards": 5}),
         "multimnist": (rs.recipes.MultiMNIST("sample", per_digit=20), {"shards": 3}),
         "index": (rs.recipes.MultiMNISTIndex("sample", per_digit=20), {}),
         "pairs": (rs.recipes.MultiMNIST("sample", pairs=tmp_path / "index"), {}),

@@ -43,6 +43,8 @@ class SourceOptions:
     crowds: str | None = None
     masks: str | bool | None = None
     """`segmentation` names a folder with it, and `detection` asks for the objects' masks."""
+    tile: tuple[int, int] | None = None
+    """A box that a tile cuts is fitted to its outline, which must then be read."""
     colors: str | None = None
     map: Sequence[tuple[str, int]] = ()
 

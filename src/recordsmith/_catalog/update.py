@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recordsmith._arrays import Ints, Spans
+from recordsmith._arrays import Ints
 from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._catalog.deal import FREE
 from recordsmith._catalog.names import base, text
 from recordsmith._catalog.partition import EarlierParts
-from recordsmith._imaging import BadPicture, StoreOptions, room_for_file, store_any
+from recordsmith._imaging import BadPicture, room_for_file
 from recordsmith._text import counted
 from recordsmith._threads import ordered_map
 
@@ -36,7 +36,10 @@ class RemovedPicture(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class EarlierRecords:
-    """The records of the published data set, numbered through its splits."""
+    """The records of the published data set, numbered through its splits.
+
+    All tiles of one picture count as one record.
+    """
 
     names: Sequence[bytes]
     labels: Sequence[tuple[int, ...]]
@@ -78,10 +81,13 @@ class Matching:
         source: Catalog,
         earlier: EarlierRecords,
         dealt: Sequence[str],
-        storing: StoreOptions,
+        content_of: Callable[[bytes], int],
         workers: int,
     ) -> None:
-        """The splits that are `dealt` all come out of the source's `train`."""
+        """The splits that are `dealt` all come out of the source's `train`.
+
+        `content_of` hashes what would be stored of a file, as `earlier.contents` does of a record.
+        """
         self._earlier, self._source, self._dealt = earlier, source.splits, dealt
         self._splits = [name for name, count in earlier.counts.items() for _ in range(count)]
         self._names = {name: each.stored_names.tolist() for name, each in self._source.items()}
@@ -97,7 +103,7 @@ class Matching:
             for row in np.flatnonzero(each.records < 0).tolist()
         ]
         old = dict(zip(free, earlier.contents(free), strict=True))
-        new = dict(self._contents(rows, storing, workers)) if old or earlier.removed else {}
+        new = dict(self._contents(rows, content_of, workers)) if old or earlier.removed else {}
         self._recall(self._match_by_likeness(rows, new, old), new)
         self._gone = [earlier.names[record] for record in old]
         self.removed += [self._removed(record, content) for record, content in old.items()]
@@ -173,7 +179,7 @@ class Matching:
         return _RowMatches(np.where(untouched, records, -1), untouched)
 
     def _contents(
-        self, rows: list[SourceRow], storing: StoreOptions, workers: int
+        self, rows: list[SourceRow], content_of: Callable[[bytes], int], workers: int
     ) -> Iterator[tuple[SourceRow, int]]:
         """Hash each row's picture as it would be stored, unless it is bad."""
 
@@ -183,8 +189,7 @@ class Matching:
             files = [self._source[split].files[row : row + 1].fetching() for split, row in own]
             for row, file in zip(own, files, strict=True):
                 with suppress(BadPicture), room_for_file(int(file.sizes[0])):
-                    stored = Spans.of_string(store_any(next(file.read()), storing).data)
-                    found[row] = int(stored.hashes()[0])
+                    found[row] = content_of(next(file.read()))
             return found
 
         for found in ordered_map(hashes, range(0, len(rows), _PICTURES_A_TASK), workers):

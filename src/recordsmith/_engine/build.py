@@ -239,7 +239,8 @@ class _Run:
         )
         if not client:
             self._transaction.begin(earlier)
-            return ThreadedRun(job, pending, earlier, options.workers, progress).run()
+            workers = min(options.workers, plan.most_workers or options.workers)
+            return ThreadedRun(job, pending, earlier, workers, progress).run()
         cluster.check_workers(client, options.root, plan, self._versions, progress.notice)
         single = any(len(each) == 1 for split in self._series.values() for each in split)
         if single and "shards" in options.recipe._takes and not options.shards:

@@ -58,8 +58,8 @@ class _MadeRecords:
 
     def take(self, rows: Ints) -> Spans:
         chunk = self._make(rows)
-        if chunk.skipped:
-            raise Error(f"{printable(chunk.skipped[0].path)}: {chunk.skipped[0].reason}")
+        if bad := chunk.skipped or chunk.spoiled:
+            raise Error(f"{printable(bad[0].path)}: {bad[0].reason}")
         if chunk.dropped:
             raise Error("a transform that leaves records out needs a build, to number the rest")
         if chunk.schema is not None and self.schema is not None:

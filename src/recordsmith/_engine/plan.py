@@ -48,7 +48,9 @@ class Chunk:
     turned: int = 0
     repairs: Repairs = field(default_factory=dict)
     dropped: int = 0
-    """How many slots give nothing because the user wants none of them."""
+    """How many slots give nothing, because the user wants none of them or they are `spoiled`."""
+    spoiled: Sequence[Skipped] = ()
+    """The bad inputs that have several slots, of which only one lists them in `skipped`."""
     gaps: Sequence[int] = ()
     """The places, among the chunk's slots, of those that give no record for either reason."""
 
@@ -195,6 +197,8 @@ class Plan:
     """Keeps what planning found out for the next run, once nothing refuses the build."""
     check_gaps: Callable[[Mapping[str, Sequence[int]]], None] = lambda _: None
     """Raises if too much would be lost, given each split's slots that gave no record."""
+    most_workers: int | None = None
+    """The chunks of more threads than this would take too much memory."""
 
 
 @dataclass(frozen=True, kw_only=True)

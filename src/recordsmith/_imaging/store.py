@@ -144,8 +144,7 @@ def store_second(
     """
     resize, full_check = options.resize, options.full_check
     picture = open_picture(data, options.max_pixels)
-    is_narrow = exact and options.kind == PHOTO and _fits_8_bits(picture)
-    by_values = not is_narrow and not _is_photo(picture, options, exact=bool(exact))
+    by_values = is_deep_second(picture, options, exact)
     picture, repairs = (picture, ()) if exact or by_values else as_shown(picture, options)
     own_size = picture.width, picture.height
     model = first.geometry or Geometry.whole(first.source_size)
@@ -218,6 +217,12 @@ def source_values(picture: Picture, options: StoreOptions) -> tuple[Values, tupl
     )
     opaque = np.asarray(picture.with_alpha().getchannel("A"))[..., None] == 255
     return np.where(opaque, values, blended * np.uint16(257)), (_BLENDED,)
+
+
+def is_deep_second(picture: Picture, options: StoreOptions, exact: Exact | None) -> bool:
+    """Tell whether a second picture is stored from `source_values`. Raise for another kind."""
+    is_narrow = exact and options.kind == PHOTO and _fits_8_bits(picture)
+    return not is_narrow and not _is_photo(picture, options, exact=bool(exact))
 
 
 def store_values(values: Values, options: StoreOptions, *, lossy: bool = False) -> Stored:

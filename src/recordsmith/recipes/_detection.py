@@ -21,6 +21,7 @@ from recordsmith._formats.exported import with_export_options
 from recordsmith._formats.objects import ObjectCatalog, ObjectOptions, read_objects
 from recordsmith._imaging import BadPicture, Stored
 from recordsmith._imaging.geometry import Floats, Geometry
+from recordsmith._imaging.masks import Region
 from recordsmith._sample import keys
 from recordsmith._sample.objects import Lists, Objects
 from recordsmith._sample.schema import Feature, Schema
@@ -37,13 +38,14 @@ from recordsmith.recipes._options import (
     parse_sources,
 )
 from recordsmith.recipes._placing import Placer, Placing, with_annotated_view
-from recordsmith.recipes._records import StoredRow
+from recordsmith.recipes._records import Cutter, StoredRow
 from recordsmith.recipes._side_files import LABEL_MAP, LABEL_MAP_FILES
 from recordsmith.recipes._steps import (
     keep_class_numbers,
     plan_dataset,
     read_source,
 )
+from recordsmith.recipes._tiled_objects import TiledObjects
 from recordsmith.recipes._way_back import with_way_back
 
 _FLOATS, _INTEGERS, _TEXTS = (Feature(kind, (None,)) for kind in ("float", "int64", "bytes"))
@@ -164,15 +166,60 @@ class _ObjectAnnotator:
         annotation = decode_annotation(pictures.annotations[row])
         placing = self.placer.place(pictures, annotation, data, stored)
         features = {
-            keys.SHA256: hashlib.sha256(stored.data).hexdigest(),
-            keys.CAPTION: _texts(annotation.captions),
+            **_facts(annotation, stored),
             **self._lists(annotation, placing),
             **placing.frame(),
         }
         return StoredRow([stored], features, placing.repairs)
 
+    def cutter(self, pictures: Pictures, row: int, data: bytes, whole: Stored) -> Cutter:
+        assert pictures.annotations is not None
+        annotation = decode_annotation(pictures.annotations[row])
+        placing = self.placer.place(pictures, annotation, data, whole)
+        stated, drawn, objects = self._placed(annotation, placing)
+        assert drawn.boxes is not None and objects.boxes is not None
+        regions = [
+            self._region(found, box, annotation.fractions, placing)
+            for found, box in zip(stated, drawn.boxes, strict=True)
+        ]
+        areas = _areas(objects.boxes)
+        for at, share in enumerate((areas / _areas(drawn.boxes)).tolist()):
+            given, region = stated[at].area, regions[at]
+            areas[at] = given * share if given else (region and region.area) or areas[at]
+        objects.lists[keys.AREA] = areas
+        tiled = TiledObjects(objects, regions, masks=self.masks)
+
+        def cut(window: Geometry, tile: Stored) -> dict[str, Any]:
+            return {**_facts(annotation, tile), **tiled.within(window)}
+
+        return Cutter(placing, cut)
+
+    def _region(
+        self, found: Object, box: Floats, fractions: bool, placing: Placing
+    ) -> Region | None:
+        """Give an object's region in the stored picture, to which its box is fitted when cut.
+
+        If no masks are wanted, only an outline that fills out its box is trusted with that.
+        """
+        if self.masks:
+            return placing.region(placing.required(found, fractions))
+        with suppress(BadPicture):
+            if region := placing.filled(found, fractions):
+                leeway = np.tile(box[2:] - box[:2], 2) / 10 + 2
+                if (abs(box - region.extent()) <= leeway).all():
+                    return placing.region(region)
+        return None
+
     def _lists(self, annotation: Annotation, placing: Placing) -> Lists:
         """Make a record's lists. Arrays give even empty ones their kind."""
+        stated, drawn, objects = self._placed(annotation, placing)
+        more = self._areas_and_masks(stated, drawn, objects, annotation.fractions, placing)
+        return objects.to_lists() | more
+
+    def _placed(
+        self, annotation: Annotation, placing: Placing
+    ) -> tuple[list[Object], Objects, Objects]:
+        """Give the objects that stay: as they were stated, as drawn, and in the stored picture."""
         stated = [each for each in annotation.objects if each.name not in (IGNORED, BACKGROUND)]
         drawn = objects = self._as_drawn(stated, annotation.fractions, placing)
         for step in placing.steps:  # EXIF's mirror is a way to store, so no points change places.
@@ -184,13 +231,11 @@ class _ObjectAnnotator:
             placing.repairs["Boxes with no area left out"] += int((~had_area).sum())
             placing.repairs["Objects cropped away"] += int((had_area & ~kept).sum())
             stated, drawn, objects = list(compress(stated, kept)), drawn[kept], objects[kept]
-        lists = objects.to_lists()
-        lists |= self._areas_and_masks(stated, drawn, objects, annotation.fractions, placing)
         if self.points.names:
             labelled = sum(seen > 0 for o in stated for *_, seen in (o.points or {}).values())
-            outside = labelled - int(lists[keys.POINT_COUNT].sum())
+            outside = labelled - int(objects.lists[keys.POINT_COUNT].sum())
             placing.repairs["Keypoints outside the picture unlabelled"] += outside
-        return lists
+        return stated, drawn, objects
 
     def _as_drawn(self, stated: Sequence[Object], fractions: bool, placing: Placing) -> Objects:
         """Give the objects in the view that was annotated, with all boxes and points within it."""
@@ -245,6 +290,11 @@ class _ObjectAnnotator:
             elif region:
                 sizes[row] = placing.area(region) or sizes[row]
         return {keys.AREA: sizes, keys.MASK: _texts(masks)}
+
+
+def _facts(annotation: Annotation, stored: Stored) -> dict[str, Any]:
+    digest = hashlib.sha256(stored.data).hexdigest()
+    return {keys.SHA256: digest, keys.CAPTION: _texts(annotation.captions)}
 
 
 def _corners(objects: Sequence[Object], fractions: bool, placing: Placing) -> Floats:

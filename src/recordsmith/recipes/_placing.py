@@ -57,6 +57,9 @@ class Placing:
     def encoded(self, region: Region) -> bytes:
         return encode_mask(self.mask(region.pixels())) if self.steps else region.encoded()
 
+    def region(self, region: Region) -> Region:
+        return Region.of_pixels(self.mask(region.pixels())) if self.steps else region
+
     def area(self, region: Region) -> int:
         return int(np.count_nonzero(self.mask(region.pixels()))) if self.steps else region.area
 

@@ -24,6 +24,7 @@ from recordsmith._imaging import (
     store_second,
 )
 from recordsmith._imaging.depth import PHOTO, Kind
+from recordsmith._imaging.geometry import Geometry
 from recordsmith._imaging.pairs import Exact
 from recordsmith._sample import keys
 from recordsmith._sample.layout import Layout
@@ -31,6 +32,7 @@ from recordsmith._sample.schema import Feature, Schema
 from recordsmith._storage.files import Files
 from recordsmith._text import printable, some
 from recordsmith._tfrecord.encode import Column, Columns
+from recordsmith.recipes._placing import Placing
 
 T = TypeVar("T")
 PICTURE_SCHEMA = {
@@ -65,6 +67,14 @@ class StoredRow(NamedTuple):
     """How often each repair was made to the annotations."""
 
 
+class Cutter(NamedTuple):
+    """The annotations of a whole picture, ready to be cut with its tiles."""
+
+    placing: Placing
+    cut: Callable[[Geometry, Stored], Mapping[str, Any]]
+    """Gives the annotations of one tile, from the move that leads to it and its picture."""
+
+
 class Annotator(Protocol):
     """Makes one kind of annotation follow its picture. It is sent to a cluster's workers."""
 
@@ -76,6 +86,9 @@ class Annotator(Protocol):
 
     def annotate(self, pictures: Pictures, row: int, data: bytes, stored: Stored) -> StoredRow:
         """Place the annotations of a row, whose file holds `data`, on its `stored` picture."""
+
+    def cutter(self, pictures: Pictures, row: int, data: bytes, whole: Stored) -> Cutter:
+        """Place them on a `whole` picture that is to be tiled. Only this may find them bad."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +103,7 @@ class RecordMaker:
     """How second pictures keep their values, unless they are photographs."""
     annotator: Annotator | None = None
     frames: bool = False
-    """Annotated records say how their pixels map to the source's."""
+    """The records say how their pixels map to the source's."""
 
     second_kind: Kind = PHOTO
 
@@ -111,19 +124,16 @@ class RecordMaker:
         picture = picture_feature(self.storing, *size)
         kept = {key: Feature(one.kind, optional=one.optional) for key, one in pictures.kept.items()}
         schema = PICTURE_SCHEMA | {keys.PICTURE: picture} | kept
+        frame = FRAME_SCHEMA if self.frames else {}
         if self.annotator:
-            return {
-                **schema,
-                **self.annotator.schema(*size),
-                **(FRAME_SCHEMA if self.frames else {}),
-            }
+            return {**schema, **self.annotator.schema(*size), **frame}
         if pictures.labels is not None:
             shape = () if pictures.label_sets is None else (None,)
             schema |= {key: replace(one, shape=shape) for key, one in LABEL_SCHEMA.items()}
         if self.second_key and pictures.partners is not None:
             second = picture_feature(self.second_storing, *size)
             schema[self.second_key] = replace(second, exact=bool(self.exact))
-        return schema
+        return schema | frame
 
     def sizes(self, pictures: Pictures) -> Ints:
         """Guess each record's size without reading a file, for the shards and for a dry run."""
@@ -144,7 +154,12 @@ class RecordMaker:
             return StoredRow([first, self._second(pictures, row, first)])
 
         # Annotations follow a picture's geometry, which only its file tells.
-        good, rows, skipped = convert_each(pictures, store, {} if self.annotator else copied)
+        return self.joined(*convert_each(pictures, store, {} if self.annotator else copied))
+
+    def joined(
+        self, good: Pictures, rows: Sequence[StoredRow], skipped: Mapping[int, Skipped]
+    ) -> Chunk:
+        """Make the records of the `good` pictures from what was stored of each."""
         columns = {self.key(name): column for name, column in self._columns(good, rows).items()}
         repairs = [_counted_repairs(good.files, [row.repairs for row in rows])]
         for at, files in enumerate(good.picture_files()):
@@ -173,9 +188,11 @@ class RecordMaker:
             keys.FILENAME: pictures.files.names,
             **{key: kept.values() for key, kept in pictures.kept.items()},
         }
+        names = [*self.annotator.schema(None, None)] if self.annotator else []
+        names += FRAME_SCHEMA if self.frames else ()
+        columns |= {key: [row.annotations[key] for row in rows] for key in names}
         if self.annotator:
-            names = [*self.annotator.schema(None, None), *(FRAME_SCHEMA if self.frames else ())]
-            return columns | {key: [row.annotations[key] for row in rows] for key in names}
+            return columns
         if pictures.label_sets is not None:  # As arrays, even empty lists have their kind.
             columns[keys.LABEL] = [np.array(each, np.int64) for each in pictures.label_lists()]
             columns[keys.TEXT] = [np.array(each, object) for each in pictures.class_texts()]

@@ -23,6 +23,7 @@ from recordsmith._formats.objects import ObjectOptions
 from recordsmith._imaging import BadPicture, Stored
 from recordsmith._imaging.masks import encode_mask, read_mask
 from recordsmith._imaging.pixels import Pixels
+from recordsmith._imaging.tiles import cut_out
 from recordsmith._sample import keys
 from recordsmith._sample.keys import IGNORE
 from recordsmith._sample.schema import Feature, Schema
@@ -40,7 +41,7 @@ from recordsmith.recipes._options import (
     path_option,
 )
 from recordsmith.recipes._placing import Placer, Placing, with_annotated_view
-from recordsmith.recipes._records import StoredRow
+from recordsmith.recipes._records import Cutter, StoredRow
 from recordsmith.recipes._steps import (
     keep_class_numbers,
     plan_dataset,
@@ -157,6 +158,17 @@ class _ClassMapAnnotator:
         return 0  # Flat regions take next to nothing beside a photograph.
 
     def annotate(self, pictures: Pictures, row: int, data: bytes, stored: Stored) -> StoredRow:
+        values, placing = self._placed(pictures, row, data, stored)
+        return StoredRow([stored], _features(values) | placing.frame(), placing.repairs)
+
+    def cutter(self, pictures: Pictures, row: int, data: bytes, whole: Stored) -> Cutter:
+        values, placing = self._placed(pictures, row, data, whole)
+        return Cutter(placing, lambda window, _: _features(cut_out(values, window, IGNORE)))
+
+    def _placed(
+        self, pictures: Pictures, row: int, data: bytes, stored: Stored
+    ) -> tuple[Pixels, Placing]:
+        """Give the class map of the stored picture."""
         if self.painted is None:
             values, placing = self._from_mask(pictures, row, data, stored)
         else:
@@ -164,9 +176,7 @@ class _ClassMapAnnotator:
             annotation = decode_annotation(pictures.annotations[row])
             placing = self.placer.place(pictures, annotation, data, stored)
             values = _paint(annotation, self.painted, placing)
-        encoded = encode_mask(placing.mask(values, IGNORE))
-        features = {keys.CLASS_MAP: encoded, keys.CLASS_MAP_FORMAT: b"png", **placing.frame()}
-        return StoredRow([stored], features, placing.repairs)
+        return placing.mask(values, IGNORE), placing
 
     def _from_mask(
         self, pictures: Pictures, row: int, data: bytes, stored: Stored
@@ -197,6 +207,10 @@ class _ClassMapAnnotator:
         if strays:
             placing.repairs[_STRAYS] += int(np.isin(mask.values, strays).sum())
         return values, placing
+
+
+def _features(class_map: Pixels) -> dict[str, Any]:
+    return {keys.CLASS_MAP: encode_mask(class_map), keys.CLASS_MAP_FORMAT: b"png"}
 
 
 def _paint(annotation: Annotation, values: Mapping[str, int], placing: Placing) -> Pixels:

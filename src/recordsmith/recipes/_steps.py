@@ -23,6 +23,7 @@ from recordsmith._catalog.names import shown, text
 from recordsmith._catalog.numbering import with_earlier_classes
 from recordsmith._catalog.origin import for_classes
 from recordsmith._catalog.partition import Partitioner, SplitOptions
+from recordsmith._catalog.tiles import with_tile_keys
 from recordsmith._dataset.manifest import PRIVATE, Skipped
 from recordsmith._engine.plan import (
     Chunk,
@@ -40,6 +41,7 @@ from recordsmith._engine.recipe import Recipe
 from recordsmith._errors import Error, UsageError
 from recordsmith._formats.export.notes import refuse_stopped_export, require_finished_exports
 from recordsmith._imaging import codecs, heic_codecs
+from recordsmith._imaging.tiles import Grid
 from recordsmith._random import key, permute
 from recordsmith._sample import keys
 from recordsmith._sample.schema import Schema
@@ -50,6 +52,7 @@ from recordsmith.recipes._options import options_of, parse_renames, store_option
 from recordsmith.recipes._records import RecordMaker, check_renames, renamed_schema
 from recordsmith.recipes._remedies import SourceReader, read_or_explain, speller
 from recordsmith.recipes._side_files import TFDS_FILES
+from recordsmith.recipes._tiles import Tiling, for_tiles
 from recordsmith.recipes._update import Update
 
 if TYPE_CHECKING:
@@ -92,20 +95,27 @@ def plan_dataset(
     renames, dealt = dict(parse_renames(recipe.rename)), dealt_splits(recipe)
     records = RecordMaker(store_options(recipe, recipe.max_pixels), renames, **contents)
     catalog, records, explain = with_kinds(catalog, records, recipe, request)
-    check_renames(renames, {key for one in catalog.splits.values() for key in records.schema(one)})
+    grid = Grid(recipe.tile, recipe.overlap) if isinstance(recipe.tile, tuple) else None
+    records = for_tiles(records, grid) if grid else records
+    tables = [with_tile_keys(one) if grid else one for one in catalog.splits.values()]
+    check_renames(renames, {key for one in tables for key in records.schema(one)})
     search = copy_search(request, recipe.max_pixels)
     try:
-        update = Update(catalog, records, dealt, request) if request.published else None
+        update = Update(catalog, records, dealt, request, grid) if request.published else None
     except Error as error:
         explain(error)
         raise
-    catalog = update.with_copies(catalog) if update else catalog
+    catalog = update.with_copies(catalog) if update and not grid else catalog
     catalog = group_and_deal(catalog, search, recipe, request, update)
     catalog = _shuffled(catalog, ("train", *dealt), recipe.seed)
+    seeds = dict.fromkeys(("train", *dealt), recipe.seed)
+    tiling = Tiling(catalog, records, grid, seeds, request.workers) if grid else None
     splits = {}
     for name in request.choose(catalog.splits):
-        split = _record_split(name, catalog, records, recipe, request.shards)
-        splits[name] = update.copying(split, name, catalog.splits[name]) if update else split
+        split = _record_split(name, catalog, records, recipe, request.shards, tiling)
+        if update and not tiling:
+            split = update.copying(split, name, catalog.splits[name])
+        splits[name] = split
     _refuse_equal_names(splits)
     if dealt and dealt[0] not in splits:
         _report_undealt_faults(catalog, dealt[0], request)
@@ -116,6 +126,7 @@ def plan_dataset(
         explain=explain,
         check_gaps=partial(refuse_emptied, catalog),
     )
+    plan = tiling.completed(plan) if tiling else plan
     return update.with_changes(plan, catalog) if update else plan
 
 
@@ -218,26 +229,37 @@ def _shuffled(catalog: Catalog, splits: Sequence[str], seed: int) -> Catalog:
 
 
 def _record_split(
-    name: str, catalog: Catalog, records: RecordMaker, recipe: DatasetRecipe, shards: int | None
+    name: str,
+    catalog: Catalog,
+    records: RecordMaker,
+    recipe: DatasetRecipe,
+    shards: int | None,
+    tiling: Tiling | None,
 ) -> Split:
     pictures = catalog.splits[name]
-    sizes = records.sizes(pictures)
-    files = sized_shards(name, len(pictures), sizes, shards)
+    sizes = tiling.sizes(name) if tiling else records.sizes(pictures)
+    files = sized_shards(name, len(sizes), sizes, shards)
     if recipe.names:
         files = replace(files, name=partial(_file_name, recipe.names, name))
-    split = picture_split(
-        pictures,
-        records.chunk,
-        files=files,
-        schema=renamed_schema(records.schema(pictures), records.renames),
-        sizes=sizes,
-        skipped=skipped_in(catalog, name),
-        max_pixels=recipe.max_pixels,
-    )
+    schema = records.schema(with_tile_keys(pictures) if tiling else pictures)
+    schema, skipped = renamed_schema(schema, records.renames), skipped_in(catalog, name)
+    if tiling:
+        split = tiling.split(name, files, schema, sizes)
+    else:
+        split = picture_split(
+            pictures,
+            records.chunk,
+            files=files,
+            schema=schema,
+            sizes=sizes,
+            skipped=skipped,
+            max_pixels=recipe.max_pixels,
+        )
     return replace(
         split,
+        skipped=skipped,
         input_stamps=pictures.input_stamps,
-        groups=pictures.group_numbers,
+        groups=tiling.splits[name].groups() if tiling else pictures.group_numbers,
         origin=for_classes(pictures.origin, catalog.class_names),
     )
 

@@ -1,7 +1,8 @@
 """`--update`: reading the published records, and copying their pictures into the new ones."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +12,7 @@ import numpy as np
 from recordsmith._arrays import Spans
 from recordsmith._catalog.catalog import Catalog, Pictures
 from recordsmith._catalog.names import raw
+from recordsmith._catalog.tiles import picture_name
 from recordsmith._catalog.update import EarlierRecords, Matching, RemovedPicture
 from recordsmith._dataset.fileset import FileSet
 from recordsmith._dataset.locate import listed_splits
@@ -20,7 +22,8 @@ from recordsmith._dataset.stored import StoredRecords
 from recordsmith._engine.plan import Chunk, FromTable, Plan, Request, Split
 from recordsmith._engine.tasks import digest
 from recordsmith._errors import Error
-from recordsmith._imaging import Stored, codecs
+from recordsmith._imaging import Stored, codecs, store_any
+from recordsmith._imaging.tiles import Grid, open_scene
 from recordsmith._sample import keys
 from recordsmith._storage import StoragePath
 from recordsmith._text import counted, some
@@ -39,23 +42,30 @@ class Update:
     """One update. The constructor reads all published records, and matches the source with them."""
 
     def __init__(
-        self, source: Catalog, records: RecordMaker, dealt: Sequence[str], request: Request
+        self,
+        source: Catalog,
+        records: RecordMaker,
+        dealt: Sequence[str],
+        request: Request,
+        grid: Grid | None,
     ) -> None:
         assert request.root and request.published
         self._records, self._request, self._manifest = records, request, request.published
+        self._grid = grid
         self._spools: list[Spool] = []
         root = request.root
         files = [file for each in listed_splits(root, self._manifest).values() for file in each]
         try:
             self._stored = StoredRecords(FileSet(shown=str(root), files=files, splits={"": files}))
             earlier = self._read_earlier(root)
+            self._record_bytes = sum(file.size for file in files) / max(len(earlier.names), 1)
+            earlier = self._by_picture(earlier) if grid else earlier
         except Error as error:
             raise Error(
                 f"{error}\n--update needs all of the data set, to know each picture's split. "
                 "Restore it, or build anew with --overwrite."
             ) from None
-        self._record_bytes = sum(file.size for file in files) / max(len(earlier.names), 1)
-        self.matching = Matching(source, earlier, dealt, records.storing, request.workers)
+        self.matching = Matching(source, earlier, dealt, self._content_of, request.workers)
 
     def with_copies(self, source: Catalog) -> Catalog:
         """Give each unchanged picture the published record that it is copied from.
@@ -142,11 +152,44 @@ class Update:
             same_codecs=all(versions.items() <= each.versions.items() for each in splits.values()),
         )
 
+    def _by_picture(self, tiles: EarlierRecords) -> EarlierRecords:
+        """Join the tiles of each picture. If pictures share a name, so do their tiles."""
+        members: dict[tuple[str, bytes, int], list[int]] = defaultdict(list)
+        splits = (name for name, count in tiles.counts.items() for _ in range(count))
+        seen = Counter[tuple[str, bytes]]()
+        for record, (split, name) in enumerate(zip(splits, tiles.names, strict=True)):
+            members[split, picture_name(name), seen[split, name]].append(record)
+            seen[split, name] += 1
+        records, counts = list(members.values()), Counter(split for split, _, _ in members)
+        return replace(
+            tiles,
+            names=[name for _, name, _ in members],
+            labels=[tiles.labels[own[0]] for own in records],
+            counts={name: counts[name] for name in tiles.counts},
+            contents=lambda rows: (_together(tiles.contents(records[row])) for row in rows),
+        )
+
+    def _content_of(self, data: bytes) -> int:
+        if not (grid := self._grid):
+            return _hash(store_any(data, self._records.storing))
+        scene = open_scene(data, self._records.storing)
+        windows = (grid.window(scene.size, *each) for each in grid.corners(scene.size).tolist())
+        return _together(_hash(scene.tile(window)) for window in windows)
+
     def _picture_hashes(self, rows: Sequence[int]) -> Iterator[int]:
         step = int(_BATCH_BYTES / self._record_bytes) + 1
         for at in range(0, len(rows), step):
             features = decode(self._stored.take(np.array(rows[at : at + step])))
             yield from features[self._records.key(keys.PICTURE)].strings.hashes().tolist()
+
+
+def _hash(stored: Stored) -> int:
+    return int(Spans.of_string(stored.data).hashes()[0])
+
+
+def _together(hashes: Iterable[int]) -> int:
+    """Join the hashes of a picture's tiles, in whatever order they are."""
+    return sum(hashes) % 2**63
 
 
 def _chunk_with_copies(records: RecordMaker, take: Take, pictures: Pictures) -> Chunk:

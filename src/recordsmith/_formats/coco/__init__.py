@@ -149,7 +149,8 @@ class _CocoFile:
     """One parsed file. Its annotations stay raw JSON until their picture's turn comes."""
 
     def __init__(self, name: bytes, document: _Document, tree: Tree) -> None:
-        self.wants_outlines, self.wants_points = tree.wants_outlines, tree.options.keypoints
+        self.wants_outlines = tree.wants_outlines or bool(tree.options.tile)
+        self.wants_points = tree.options.keypoints
         self.name, self.pictures, self.info = name, document.images, document.info
         self.categories: dict[str, _Category] = {}
         for each in document.categories or ():

@@ -16,8 +16,9 @@ from recordsmith.recipes._user_records import StoredValue
 def with_source_keys(
     layout: Layout, before: Mapping[str, Any], stored: Mapping[str, StoredValue], changed: Set[str]
 ) -> dict[str, StoredValue]:
-    """Complete the function's result. While it has boxes or a class map, the source's keys stay."""
-    if not stored.keys() & {layout.roles.get(keys.BOX[0]), layout.class_map}:
+    """Complete the function's result. Boxes, a class map or a tile keep the source's keys."""
+    marks = keys.BOX[0], keys.CLASS_MAP, keys.SOURCE_FILENAME
+    if not stored.keys() & set(map(layout.roles.get, marks)):
         return dict(stored)
     names = [layout.roles.get(role, role) for role in (*keys.SOURCE_FRAME, keys.SOURCE_OWN_ID)]
     kept = {
@@ -42,7 +43,7 @@ def _moved_frame(
     if picture not in changed or names[0] in changed:
         return {}
     old, new = size_of(before.get(picture)), size_of(stored[picture].value)
-    is_scaled = changed.isdisjoint(boxes or [class_map])
+    is_scaled = bool(boxes or class_map) and changed.isdisjoint(boxes or [class_map])
     if not (old and new) or (is_scaled and old == new):
         return {}
     matrix, *size = map(before.get, names, (np.eye(2, 3), *old))

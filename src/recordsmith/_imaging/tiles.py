@@ -1,0 +1,197 @@
+"""Where a picture's tiles lie, and cutting them out of the decoded picture, which is a *scene*."""
+
+import tempfile
+import weakref
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from recordsmith._arrays import Ints
+from recordsmith._errors import Error
+from recordsmith._imaging.arrays import ArrayPicture
+from recordsmith._imaging.depth import Kind
+from recordsmith._imaging.exif import mirrors, swaps_axes
+from recordsmith._imaging.geometry import UPRIGHT, Geometry, Size, turned_size
+from recordsmith._imaging.limits import BadPicture, room_for
+from recordsmith._imaging.pairs import Exact, exact_pixels, inherited_orientation
+from recordsmith._imaging.picture import Picture, open_picture
+from recordsmith._imaging.pixels import Values
+from recordsmith._imaging.store import (
+    Stored,
+    StoreOptions,
+    is_deep_second,
+    source_values,
+    store_values,
+)
+from recordsmith._storage.system import read_at
+
+SCENES_BYTES = 256 << 20
+"""Scenes are held side by side up to this total. A larger one is held alone."""
+_STRIP_BYTES = 16 << 20
+_JPEG_SHARE, _LOSSLESS_SHARE = 0.15, 0.7
+"""About this much is left of the pixels' bytes when they are encoded."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Tiles of one size. The last in a row or column moves back, to end at the picture's edge."""
+
+    size: Size
+    overlap: int
+
+    def corners(self, picture: Size) -> Ints:
+        """List the left and top edge of each tile, row by row."""
+        lefts, tops = (
+            np.append(np.arange(0, length - side, side - self.overlap), max(length - side, 0))
+            for length, side in zip(picture, self.size, strict=True)
+        )
+        return np.stack(np.meshgrid(lefts, tops), axis=-1, dtype=np.int64).reshape(-1, 2)
+
+    def window(self, picture: Size, left: int, top: int) -> Geometry:
+        """Give the move to one tile. A picture that is smaller is padded on the right and below."""
+        width, height = map(min, picture, self.size)
+        box = left, top, left + width, top + height
+        return Geometry(box, (width, height), self.size, corner=(0, 0))
+
+    def stored_bytes(self, measures: Ints) -> Ints:
+        """Guess the size of one stored tile for each row of what `measure` tells."""
+        shares = np.where(measures[:, 3], _JPEG_SHARE, _LOSSLESS_SHARE)
+        return np.asarray(self.size[0] * self.size[1] * measures[:, 2] * shares, np.int64)
+
+
+def measure(data: bytes, options: StoreOptions) -> tuple[int, int, int, bool]:
+    """Tell the width and height that are tiled, a pixel's bytes, and whether tiles are JPEGs."""
+    picture = open_picture(data, options.max_pixels)
+    size = turned_size((picture.width, picture.height), _orientation(picture, options))
+    is_jpeg = options.image_format == "jpeg" if options.image_format else picture.lossy
+    return *size, _pixel_bytes(picture), is_jpeg
+
+
+def whole_of(data: bytes, options: StoreOptions) -> Stored:
+    """Describe the picture that is tiled as if it were stored whole, but with no bytes."""
+    picture = open_picture(data, options.max_pixels)
+    source = picture.width, picture.height
+    geometry = Geometry.whole(source, _orientation(picture, options))
+    return Stored(b"", picture.format, *geometry.size[::-1], source, geometry)
+
+
+def cut_out(values: "Values | _Spooled", window: Geometry, fill: int = 0) -> Values:
+    left, top, right, bottom = map(int, window.box)
+    part = values[top:bottom, left:right]
+    return replace(window, box=(0, 0, *window.inner)).mask(part, fill)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A checked and decoded picture. Any threads may cut tiles from it."""
+
+    values: "Values | _Spooled"
+    """The values are upright."""
+    options: StoreOptions
+    lossy: bool
+    whole: Stored
+    """What is to be reported of the picture."""
+
+    @property
+    def size(self) -> Size:
+        return self.whole.width, self.whole.height
+
+    def tile(self, window: Geometry, *, counted: bool = False) -> Stored:
+        """Store one tile. The one that is `counted` tells what was done to the whole picture."""
+        tile = store_values(cut_out(self.values, window), self.options, lossy=self.lossy)
+        if not counted:
+            return replace(tile, converted=False)
+        return replace(tile, geometry=self.whole.geometry, repairs=self.whole.repairs)
+
+
+def open_scene(data: bytes, options: StoreOptions) -> Scene:
+    picture = open_picture(data, options.max_pixels)
+    return _scene(picture, _orientation(picture, options), options, *_values(picture, options))
+
+
+def open_second_scene(
+    data: bytes, first: Stored, options: StoreOptions, exact: Exact | None
+) -> Scene:
+    """Decode the second picture of a pair. An `exact` one keeps its values."""
+    picture = open_picture(data, options.max_pixels)
+    own_size, orientation = (picture.width, picture.height), _orientation(picture, options)
+    if orientation == UPRIGHT and first.geometry:
+        orientation = inherited_orientation(own_size, first.source_size, first.geometry.orientation)
+    if (size := turned_size(own_size, orientation)) != (first.width, first.height):
+        raise BadPicture(
+            f"it is {size[0]}x{size[1]} and the first is {first.width}x{first.height}, so they "
+            "cannot be tiled alike"
+        )
+    if exact:
+        options = replace(options, background="none", image_format="png")
+    if not exact or is_deep_second(picture, options, exact):
+        return _scene(picture, orientation, options, *_values(picture, options))
+    with room_for(picture, 16 * picture.height * picture.width):
+        values = exact_pixels(data, picture, exact, options.max_pixels)
+    return _scene(picture, orientation, options, values, ())
+
+
+def _orientation(picture: Picture, options: StoreOptions) -> int:
+    return picture.orientation if options.upright else UPRIGHT
+
+
+def _pixel_bytes(picture: Picture) -> int:
+    return picture.bands * np.dtype(picture.dtype).itemsize
+
+
+def _scene(
+    picture: Picture,
+    orientation: int,
+    options: StoreOptions,
+    values: "Values | _Spooled",
+    repairs: tuple[str, ...],
+) -> Scene:
+    source = picture.width, picture.height
+    geometry = Geometry.whole(source, orientation)
+    if orientation != UPRIGHT:
+        across, down = (-1 if mirrored else 1 for mirrored in mirrors(orientation))
+        values = values[:, :].swapaxes(0, 1) if swaps_axes(orientation) else values[:, :]
+        values = values[::down, ::across]
+    whole = Stored(b"", picture.format, *geometry.size[::-1], source, geometry, repairs=repairs)
+    return Scene(values, options, picture.lossy, whole)
+
+
+def _values(picture: Picture, options: StoreOptions) -> "tuple[Values | _Spooled, tuple[str, ...]]":
+    """Decode a picture. A large array never lies in memory beside the file that it came from."""
+    size = picture.height * picture.width * _pixel_bytes(picture)
+    if isinstance(picture, ArrayPicture) and picture.deep and size > SCENES_BYTES:
+        kind = Kind.of(picture.dtype, picture.bands).narrowed(options.bands, options.range)
+        # Only a view of the file's own bytes cannot be written to.
+        if kind == options.kind and picture.rows(0, 2).flags.writeable:
+            return _Spooled(picture), ()
+    with room_for(picture, size):
+        return source_values(picture, options)
+
+
+class _Spooled:
+    """A picture's values in a temporary file, which take slices of rows and columns."""
+
+    def __init__(self, picture: ArrayPicture) -> None:
+        self._height, self._width, self._bands = picture.height, picture.width, picture.bands
+        self._dtype, self._pixel = picture.dtype, _pixel_bytes(picture)
+        step = max(_STRIP_BYTES // (self._width * self._pixel), 1)
+        try:
+            self._file = tempfile.TemporaryFile(prefix="recordsmith-")  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            for top in range(0, self._height, step):
+                self._file.write(picture.rows(top, top + step).data)
+            self._file.flush()
+        except OSError as error:
+            raise Error(
+                f"cannot keep a decoded picture in {tempfile.gettempdir()}: {error.strerror}. Set "
+                "TMPDIR to a folder with more room."
+            ) from error
+
+    def __getitem__(self, part: tuple[slice, slice]) -> Any:
+        rows, columns = range(self._height)[part[0]], range(self._width)[part[1]]
+        starts = ((row * self._width + columns.start) * self._pixel for row in rows)
+        data = b"".join(
+            read_at(self._file.fileno(), at, len(columns) * self._pixel) for at in starts
+        )
+        return np.frombuffer(data, self._dtype).reshape(len(rows), len(columns), self._bands)

@@ -1,0 +1,64 @@
+"""Cutting a picture's objects with its tiles, by the rules of the loader's crops."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from recordsmith._imaging.geometry import Geometry
+from recordsmith._imaging.masks import Region, encode_mask
+from recordsmith._sample import keys
+from recordsmith._sample.objects import CutMask, Lists, Objects
+
+
+class TiledObjects:
+    """The objects of a whole picture. Their regions stay runs, of which a tile paints its part."""
+
+    def __init__(self, objects: Objects, regions: Sequence[Region | None], *, masks: bool) -> None:
+        """An object without a region, or with an empty one, goes by its box."""
+        assert objects.boxes is not None
+        self._objects = Objects(
+            objects.size, np.ones(len(objects)), objects.boxes, objects.points, objects.lists
+        )
+        self._regions = [each if each and each.area else None for each in regions]
+        self._masks = masks
+        extents = [
+            region.extent() if region else box
+            for region, box in zip(self._regions, objects.boxes.tolist(), strict=True)
+        ]
+        self._extents = np.array(extents, np.float64).reshape(-1, 4)
+
+    def within(self, window: Geometry) -> Lists:
+        """Give a tile's lists. An object that is cut gets the box and area of its pixels there."""
+        rows = np.flatnonzero(window.shares(self._extents) > 0)
+        own, masks = self._objects[rows].moved(window), []
+        is_cut = own.shown < 1
+        kept = np.ones(len(own), bool)
+        for at, row in enumerate(rows.tolist()):
+            mask = CutMask((0, 0, 0, 0), np.zeros((0, 0), np.uint8))
+            if region := self._regions[row]:
+                mask = _part(region, self._extents[row], window)
+                kept[at] = mask.pixels.size > 0
+                is_cut[at] |= np.count_nonzero(mask.pixels) < region.area
+                if is_cut[at]:
+                    own.fit(at, mask)
+            masks.append(mask)
+        assert own.boxes is not None
+        fractions = (own.boxes / (own.size * 2)).astype(np.float32)
+        kept &= (fractions[:, 2:] > fractions[:, :2]).all(axis=1)
+        if keys.TRUNCATED in own.lists:
+            own.lists[keys.TRUNCATED] |= is_cut
+        lists = own[kept].to_lists()
+        if self._masks:
+            painted = (
+                masks[at].paste(np.zeros(own.size[::-1], np.uint8)) for at in kept.nonzero()[0]
+            )
+            lists[keys.MASK] = np.array(list(map(encode_mask, painted)), object)
+        return lists
+
+
+def _part(region: Region, extent: np.ndarray, window: Geometry) -> CutMask:
+    """Paint only where the region's extent and the window meet."""
+    corners = extent.reshape(2, 2).clip(window.box[:2], window.box[2:]).astype(np.int64)
+    mask = CutMask.of(region.part(*corners.ravel().tolist()))
+    left, top, right, bottom = (mask.box + np.tile(corners[0] - window.box[:2], 2)).tolist()
+    return CutMask((left, top, right, bottom), mask.pixels)

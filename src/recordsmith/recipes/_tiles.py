@@ -1,0 +1,212 @@
+"""`--tile`: a record for each tile, with its part of the picture and of the annotations."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from recordsmith._arrays import Ints
+from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.doubts.classes import refuse_emptied
+from recordsmith._catalog.names import text
+from recordsmith._catalog.tables.rows import bad_partner
+from recordsmith._catalog.tiles import Tiles, tile_splits
+from recordsmith._dataset.manifest import Skipped
+from recordsmith._engine.plan import Chunk, FromTable, Plan, ShardSeries, Split
+from recordsmith._engine.tasks import CHUNK_BYTES
+from recordsmith._imaging import BadPicture
+from recordsmith._imaging.tiles import (
+    SCENES_BYTES,
+    Grid,
+    Scene,
+    open_scene,
+    open_second_scene,
+    whole_of,
+)
+from recordsmith._random import key
+from recordsmith._sample import keys
+from recordsmith._sample.schema import Schema
+from recordsmith.recipes._placing import Placing
+from recordsmith.recipes._records import Cutter, RecordMaker, StoredRow
+from recordsmith.recipes._scenes import Claim, Scenes
+
+_RECORD_OVERHEAD = 500
+_CHUNKS_A_WORKER = 8
+"""About so many chunks' bytes are with each thread, while it makes one and others wait."""
+
+
+@dataclass(frozen=True)
+class _Decoded:
+    """All that the tiles of one row are cut from. No cut can fail."""
+
+    scenes: list[Scene]
+    cutter: Cutter
+
+
+@dataclass(frozen=True)
+class _Slots:
+    """The `SlotTable` of a split's tiles. Fetching them claims their pictures."""
+
+    split: str
+    tiles: Tiles
+    scenes: Scenes[_Decoded]
+    claims: list[Claim[_Decoded]] | None = None
+
+    def __getitem__(self, rows: slice | Ints) -> Self:
+        return replace(self, tiles=self.tiles[rows])
+
+    def fetching(self) -> Self:
+        if self.claims is not None:
+            return self
+        rows = np.unique(self.tiles.rows)
+        sizes = zip(rows.tolist(), _held_bytes(self.tiles, rows).tolist(), strict=True)
+        return replace(self, claims=self.scenes.claim({(self.split, r): n for r, n in sizes}))
+
+    def compact(self) -> Self:
+        tiles = self.tiles.trimmed()
+        tiles = replace(tiles, pictures=tiles.pictures.compact())
+        return replace(self, tiles=tiles, scenes=Scenes())
+
+
+class Tiling:
+    """The tiles of all splits of a dealt catalog. The constructor measures the pictures."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        records: RecordMaker,
+        grid: Grid,
+        seeds: Mapping[str, int],
+        workers: int,
+    ) -> None:
+        """The splits that have one of the `seeds` are shuffled."""
+        self._catalog, self._records, self._grid = catalog, records, grid
+        self._scenes = Scenes[_Decoded]()
+        self.splits = {
+            name: tiles.shuffled(key(seeds[name], name, "tiles")) if name in seeds else tiles
+            for name, tiles in tile_splits(catalog, grid, records.storing, workers).items()
+        }
+
+    def sizes(self, name: str) -> Ints:
+        """Guess the size of each record of a split."""
+        tiles = self.splits[name]
+        pictures = len(tiles.pictures.picture_files())
+        each = pictures * self._grid.stored_bytes(tiles.measures) + _RECORD_OVERHEAD
+        if annotator := self._records.annotator:
+            each += annotator.sizes(tiles.pictures) // np.bincount(tiles.rows)
+        return np.asarray(each[tiles.rows])
+
+    def split(self, name: str, files: ShardSeries, schema: Schema, sizes: Ints) -> Split:
+        """Plan a split with a slot for each tile."""
+        tiles, max_pixels = self.splits[name], self._records.storing.max_pixels
+        make = partial(_chunk, self._records, self._grid)
+        return Split(
+            files=[files],
+            make=FromTable(make, _Slots(name, tiles, self._scenes)),
+            fingerprint=tiles.fingerprint(),
+            stamp=lambda slots: f"{tiles.stamp(slots)} {max_pixels}",
+            schema=schema,
+            sizes=sizes,
+        )
+
+    def completed(self, plan: Plan) -> Plan:
+        """Let a plan's checks, which are about pictures, work on their tiles."""
+        splits = self.splits
+        membership = replace(
+            plan.membership,
+            unchanged=lambda name, old: name in splits and splits[name].fingerprint() == old,
+            key=self._records.key(keys.SOURCE_FILENAME),
+        )
+
+        def check_gaps(gaps: Mapping[str, Any]) -> None:
+            rows = {name: np.unique(splits[name].rows[own]).tolist() for name, own in gaps.items()}
+            refuse_emptied(self._catalog, rows)
+
+        return replace(
+            plan, membership=membership, check_gaps=check_gaps, most_workers=self._most_workers()
+        )
+
+    def _most_workers(self) -> int | None:
+        """Keep the chunks of all threads to a quarter of a scene that must be held alone."""
+        measures = np.concatenate([tiles.measures for tiles in self.splits.values()])
+        largest = int(measures[:, :3].prod(axis=1).max())
+        chunk = max(CHUNK_BYTES, int(self._grid.stored_bytes(measures).max()))
+        return max(largest // (4 * _CHUNKS_A_WORKER * chunk), 2) if largest > SCENES_BYTES else None
+
+
+def for_tiles(records: RecordMaker, grid: Grid) -> RecordMaker:
+    """Describe records that all have the size of a tile, and say where they lie."""
+    return replace(records, storing=replace(records.storing, resize=grid.size), frames=True)
+
+
+def _held_bytes(tiles: Tiles, rows: Ints) -> Ints:
+    """Estimate what the scenes of these rows take, with their files and any class map."""
+    width, height, each, _ = tiles.measures[rows].T
+    files = tiles.pictures.all_files()
+    return np.asarray(width * height * each * len(files) + sum(own.sizes[rows] for own in files))
+
+
+def _chunk(records: RecordMaker, grid: Grid, slots: _Slots) -> Chunk:
+    """Make the records of these tiles. What concerns a whole picture is told by its first tile."""
+    tiles, made, skipped, spoiled = slots.tiles, {}, {}, []
+    assert slots.claims is not None
+    with ExitStack() as held:
+        claims = [held.enter_context(ExitStack()) for _ in slots.claims]
+        for stack, claim in zip(claims, slots.claims, strict=True):
+            stack.callback(slots.scenes.release, claim)
+        for stack, claim in zip(claims, slots.claims, strict=True):
+            _, row = claim.key
+            places = np.flatnonzero(tiles.rows == row).tolist()
+            decode = partial(_decode, records, tiles.pictures, row)
+            try:
+                cut = partial(_cut, grid, slots.scenes.get(claim, decode))
+                made |= {at: cut(*tiles.corners[at].tolist()) for at in places}
+                del cut  # The scene must be gone before the next one is decoded.
+            except BadPicture as error:
+                spoiled.append(bad := _skipped(tiles.pictures, row, error))
+                skipped |= {at: bad for at in places if not tiles.corners[at].any()}
+            stack.close()
+    good = sorted(made)
+    table = tiles[np.array(good, np.int64)].as_pictures()
+    return replace(
+        records.joined(table, [made[at] for at in good], skipped),
+        dropped=len(tiles) - len(made) - len(skipped),
+        spoiled=spoiled,
+        gaps=[at for at in range(len(tiles)) if at not in made],
+    )
+
+
+def _skipped(pictures: Pictures, row: int, error: BadPicture) -> Skipped:
+    place, (name,) = pictures.files.place(row), pictures.files.names[row : row + 1].tolist()
+    return Skipped(text(name), f"{place}: {error}" if place else str(error))
+
+
+def _decode(records: RecordMaker, pictures: Pictures, row: int) -> _Decoded:
+    """Place the annotations first, so that their working memory is free again for the pixels."""
+    data = next(pictures.files[row : row + 1].read())
+    whole = whole_of(data, records.storing)
+    if records.annotator:
+        cutter = records.annotator.cutter(pictures, row, data, whole)
+    else:
+        cutter = Cutter(Placing.upright(whole), lambda *_: {})
+    scenes = [open_scene(data, records.storing)]
+    if not records.annotator and pictures.partners is not None:
+        try:
+            second = pictures.partner(row)
+            scenes.append(open_second_scene(second, whole, records.second_storing, records.exact))
+        except BadPicture as error:
+            (name,) = pictures.partners.names[row : row + 1].tolist()
+            raise BadPicture(bad_partner(name, error)) from None
+    return _Decoded(scenes, cutter)
+
+
+def _cut(grid: Grid, decoded: _Decoded, left: int, top: int) -> StoredRow:
+    placing, is_first = decoded.cutter.placing, not (left or top)
+    window = grid.window(decoded.scenes[0].size, left, top)
+    stored = [scene.tile(window, counted=is_first) for scene in decoded.scenes]
+    frame = replace(placing, steps=(*placing.steps, window)).frame()
+    annotations = {**decoded.cutter.cut(window, stored[0]), **frame}
+    return StoredRow(stored, annotations, placing.repairs if is_first else {})
