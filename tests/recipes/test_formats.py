@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 from support import examples
 
 import recordsmith as rs
+from recordsmith._imaging.picture import open_picture
 
 # What is wrong with each file that must be refused, as its collection describes it.
 REASONS = {
@@ -39,7 +40,7 @@ REASONS = {
     "pngsuite/xs4n0g01.png": "signature",
     "pngsuite/xs7n0g01.png": "signature",
     "tiff/image-rs/hpredict_cmyk.tiff": "TIFF .* Pillow cannot read",
-    "tiff/image-rs/rgb32f_color.tiff": "TIFF .* Pillow cannot read",
+    "tiff/image-rs/rgb32f_color.tiff": "3 bands of float32",
 }
 
 
@@ -68,11 +69,17 @@ def built(tf, recipe, out, pattern, files):
     """Each accepted file with its record, after checking that just the right ones were refused."""
     report = rs.build(recipe, out, on_error="skip")
     skipped = {files[Path(each.path).name]["path"]: each.reason for each in report.skipped}
-    assert skipped.keys() == REASONS.keys()
+    assert skipped.keys() == REASONS.keys() & {file["path"] for file in files.values()}
     for path, reason in skipped.items():
         assert re.search(REASONS[path], reason), (path, reason)
     accepted = [file for file in files.values() if file["path"] not in skipped]
     return zip(accepted, examples(tf, *sorted(out.glob(pattern))), strict=True)
+
+
+def is_deep(file):
+    if file["pillow_format"] == "PNG":
+        return file["data"][24] == 16 and file["path"] not in REASONS
+    return bool(re.match(r"tiff/.*(1[26]bit|32bit|32f)", file["path"]))
 
 
 def tensorflow_reads(file):
@@ -114,7 +121,9 @@ def test_only_what_pillow_cannot_read_or_is_corrupt_is_refused(files):
 
 
 def test_images(tf, files, source, tmp_path):
-    recipe = rs.recipes.Images(source, background="none", keep_profile=True)
+    deep = [name for name, file in files.items() if is_deep(file)]
+    files = {name: file for name, file in files.items() if name not in deep}
+    recipe = rs.recipes.Images(source, background="none", keep_profile=True, exclude=deep)
     for file, record in built(tf, recipe, tmp_path, "validation-*", files):
         [stored], [format] = record["image/encoded"], record["image/format"]
         as_it_is = tensorflow_reads(file) and file["pillow_mode"] != "CMYK" and not rotated(file)
@@ -126,13 +135,24 @@ def test_images(tf, files, source, tmp_path):
         assert_shows(pixels, right_picture(tf, file, upright=True), file, 0 if exact else 4)
 
 
-def test_no_transparency_is_left_with_no_option(source, tmp_path):
-    report = rs.build(rs.recipes.Images(source), tmp_path, on_error="skip", quiet=True)
-    assert len(report.skipped) == len(REASONS)
+def test_16_bit_pngs_give_the_values_that_tensorflow_gives(tf, files):
+    pngs = [file for file in files.values() if is_deep(file) and file["pillow_format"] == "PNG"]
+    assert len(pngs) > 30
+    for file in pngs:
+        values = open_picture(file["data"], 10_000).values()
+        expected = tf.io.decode_png(file["data"], dtype=tf.uint16).numpy()
+        bands = 3 if expected.shape[2] >= 3 else 1
+        assert np.array_equal(values, expected[..., :bands]), file["path"]
+
+
+def test_no_transparency_is_left_with_no_option(files, source, tmp_path):
+    deep = {name: file["path"] for name, file in files.items() if is_deep(file)}
+    recipe = rs.recipes.Images(source, exclude=list(deep))
+    report = rs.build(recipe, tmp_path, on_error="skip", quiet=True)
+    assert len(report.skipped) == len(REASONS.keys() - deep.values())
     for record in rs.open(tmp_path, "validation", decode=False):
         image = Image.open(io.BytesIO(record["image/encoded"]))
-        if image.mode != "I;16":
-            assert image.convert("RGBA").getchannel("A").getextrema() == (255, 255)
+        assert image.convert("RGBA").getchannel("A").getextrema() == (255, 255)
 
 
 def test_imagenet(tf, files, source, tmp_path):

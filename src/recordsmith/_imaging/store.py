@@ -31,7 +31,7 @@ from recordsmith._imaging.pairs import (
     padded_like,
     same_aspect,
 )
-from recordsmith._imaging.picture import Picture, open_picture
+from recordsmith._imaging.picture import Picture, open_picture, refuse_bands
 from recordsmith._imaging.pixels import Pixels, Values, as_pixels, with_channels
 from recordsmith._imaging.png import Png
 from recordsmith._imaging.profiles import (
@@ -310,6 +310,7 @@ def store_jpeg(data: bytes, *, full_check: bool, max_pixels: int) -> Stored:
     picture = open_picture(data, max_pixels)
     if picture.storable and picture.format == "jpeg":
         return _unchanged(data, picture, full_check)
+    refuse_bands(picture)
     check_storable("jpeg", picture.height, picture.width, 3)
     with room_for(picture, 4 * picture.height * picture.width):
         encoded = encode_jpeg_as_tensorflow(as_pixels(picture.decoded()))
