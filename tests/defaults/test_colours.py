@@ -274,4 +274,4 @@ def test_a_tiffs_fourth_band_is_no_alpha_unless_the_file_says_so():
     extra_samples, private = (struct.pack("<HHI", tag, 3, 1) for tag in (338, 65000))
     save("src/a.tif", data.replace(extra_samples, private))
     builds("images src -o out")
-    assert only()[0, 0].tolist() == [60, 110, 50]
+    assert only()[0, 0].tolist() == [60, 110, 50, 40]
