@@ -84,6 +84,13 @@ def test_deep_pngs_of_other_writers_keep_their_values(bands):
     assert rs.verify(path, deep=True).ok
 
 
+def test_the_loader_finds_the_type_of_deep_pngs_under_any_key():
+    arrays = arrays_of("uint16", 1)
+    data = rs.open(foreign(map(png, arrays), "scan"))
+    (batch,) = rs.Loader(data, 4, size=(24, 20), picture="scan")
+    np.testing.assert_array_equal(batch["scan"], arrays, strict=True)
+
+
 def test_an_8_bit_picture_among_deep_ones_is_never_scaled():
     Image.new("L", (24, 20), 7).save(file := io.BytesIO(), "PNG")
     path = foreign([*map(png, arrays_of("uint16", 1)), file.getvalue()])
