@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import recordsmith as rs
@@ -89,6 +90,36 @@ def test_the_loader_finds_the_type_of_deep_pngs_under_any_key():
     data = rs.open(foreign(map(png, arrays), "scan"))
     (batch,) = rs.Loader(data, 4, size=(24, 20), picture="scan")
     np.testing.assert_array_equal(batch["scan"], arrays, strict=True)
+
+
+@pytest.mark.parametrize("dtype, bands", [("float32", 1), ("uint8", 13), ("uint16", 13)])
+def test_deep_tiffs_of_other_writers_are_bytes_that_the_tools_and_the_loader_read(dtype, bands):
+    def tiff(values):
+        layout = {"planarconfig": "contig"} if bands > 1 else {}
+        tifffile.imwrite(file := io.BytesIO(), values.squeeze(), photometric="minisblack", **layout)
+        return file.getvalue()
+
+    arrays = arrays_of(dtype, bands)
+    data = rs.open(path := foreign(files := list(map(tiff, arrays))))
+    assert data[0]["image/encoded"] == files[0]
+    assert stats_of(path).mean == pytest.approx(arrays.mean(axis=(0, 1, 2), dtype=float))
+    assert rs.verify(path, deep=True).ok
+    (batch,) = rs.Loader(data, 4, size=(24, 20))
+    np.testing.assert_array_equal(batch["image/encoded"], arrays, strict=True)
+
+
+@pytest.mark.parametrize("format", ["folder", "webdataset", "parquet"])
+def test_a_depth_map_of_floats_beside_a_photograph_is_exported_and_built_again(format):
+    depths = arrays_of("float32", 1)
+    for n, (photo, depth) in enumerate(zip(arrays_of("uint8", 3), depths, strict=True)):
+        Image.fromarray(photo).save(f"{n}.png")
+        tifffile.imwrite(f"{n}.tif", depth[..., 0])
+    Path("pairs.csv").write_text("path,depth\n" + "".join(f"{n}.png,{n}.tif\n" for n in range(4)))
+    rs.build(rs.recipes.Images("pairs.csv", picture_column="depth"), "set", workers=1, quiet=True)
+    rs.export("set", "out", format=format, quiet=True)
+    rs.build(rs.recipes.Images("out"), "again", workers=1, quiet=True)
+    records = sorted(rs.open("again"), key=lambda record: record["image/filename"])
+    np.testing.assert_array_equal([record["depth"] for record in records], depths, strict=True)
 
 
 def test_an_8_bit_picture_among_deep_ones_is_never_scaled():

@@ -96,13 +96,7 @@ class PictureChooser:
         layout = self._layout
         if layout.schema[key].encoding:
             return layout.schema[key]
-        files = (file for record in layout.examples for file in files_in(record.get(key)))
-        if not (feature := feature_of_files(files)):
-            raise Error(
-                f"{key!r} holds deep pictures in files that are no PNGs. To load them, run "
-                "recordsmith export, and build images from its folder."
-            )
-        return feature
+        return feature_of_files(f for record in layout.examples for f in files_in(record.get(key)))
 
     def _may_hold_pictures(self, key: str) -> bool:
         feature = self._layout.schema[key]

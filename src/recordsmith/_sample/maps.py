@@ -140,7 +140,7 @@ def _look_like_maps(values: Sequence[Any], pictures: Collection[Any]) -> bool:
 def _would_be_marked(key: str, values: Sequence[Any], pictures: Sequence[Any]) -> bool:
     """Tell whether a build would take these second pictures for maps, as by a key like `depth`."""
     pairs = (pair for pair in zip(pictures, values, strict=True) if all(map(_is_file, pair)))
-    return judge_second_pictures(pairs, key, MAX_PIXELS, insist=False)[0] is not None
+    return judge_second_pictures(pairs, key, MAX_PIXELS, insist=False) is not None
 
 
 def _any_in_colour(pictures: Collection[Any]) -> bool:

@@ -160,11 +160,8 @@ def true_values(file: bytes) -> NDArray[Any]:
     return deep_values(picture) if picture.deep else _imaging.decode(file)
 
 
-def feature_of_files(files: Iterable[bytes]) -> Feature | None:
-    """Describe pictures that no schema does, by the form that most of them have.
-
-    Give None for deep pictures in files that TensorFlow cannot decode, such as TIFFs.
-    """
+def feature_of_files(files: Iterable[bytes]) -> Feature:
+    """Describe pictures that no schema does, by the form that most of them have."""
     pictures: list[Picture] = []
     for file in files:
         with suppress(BadPicture):
@@ -172,11 +169,10 @@ def feature_of_files(files: Iterable[bytes]) -> Feature | None:
     deep = [picture for picture in pictures if picture.deep]
     if 2 * len(deep) < len(pictures) or not deep:
         return ANY_PICTURE
-    if any(picture.format != "png" for picture in deep):
-        return None
     ((dtype, _),) = Counter(picture.dtype for picture in deep).most_common(1)
     bands = max(picture.bands for picture in deep if picture.dtype == dtype)
-    return Feature("bytes", (None, None, bands), "image", None if dtype == "uint8" else dtype)
+    is_implied = dtype == "uint8" and bands == 4
+    return Feature("bytes", (None, None, bands), "image", None if is_implied else dtype)
 
 
 def is_photo(values: NDArray[Any]) -> bool:

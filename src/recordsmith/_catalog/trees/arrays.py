@@ -14,13 +14,25 @@ from recordsmith._catalog.names import (
     stem,
     suffix,
 )
+from recordsmith._storage.remote import SourcePath
+
+EXPORT_FOLDER = ".recordsmith-export"
 
 
-def are_pictures(names: Sequence[bytes], containers: tuple[bytes, ...]) -> NDArray[np.bool_] | None:
-    """Mark the arrays, if no other file is or packs a picture, but for the arrays' own masks."""
-    if not all(map(_is_mask, filter(is_picture, names))):
+def are_pictures(
+    path: SourcePath, names: Sequence[bytes], containers: tuple[bytes, ...]
+) -> NDArray[np.bool_] | None:
+    """Mark the arrays, if no other file is or packs a picture, but for the arrays' own masks.
+
+    In an export, and in its folders, every array is a picture.
+    """
+    if not any(name[-4:].lower() == b".npy" for name in names):
         return None
     arrays = np.array([suffix(name) == b".npy" and base(name)[:1] != b"." for name in names], bool)
+    if path.is_dir() and any((each / EXPORT_FOLDER).is_dir() for each in (path, path.parent)):
+        return arrays
+    if not all(map(_is_mask, filter(is_picture, names))):
+        return None
     if not arrays.any() or any(name.endswith(containers) for name in names):
         return None
     if masks := {stem(name) for name in filter(is_picture, names)}:

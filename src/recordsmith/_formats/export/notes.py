@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 import msgspec
 
+from recordsmith._catalog.trees.arrays import EXPORT_FOLDER
 from recordsmith._errors import Error
 from recordsmith._storage import LocalPath, StoragePath, storage_path
 from recordsmith._storage.notes import load_note
 
-FOLDER = ".recordsmith-export"
+FOLDER = EXPORT_FOLDER
 OPTIONS, STATE, NAMES = (f"{FOLDER}/{name}" for name in ("options.json", "state.json", "names"))
 FieldKind = Literal["int", "float", "text", "bytes"]
 
