@@ -35,6 +35,7 @@ NEEDS = {
     "transformers": "transformers",
     "torch": "torch",
     "pandas": "pandas",
+    "pydicom": "pydicom",
     "parquet": "pyarrow",
     SCHEDULER: "distributed",
     "s3://": "obstore",

@@ -10,6 +10,8 @@ from imaging.samples import PNG_SIGNATURE, chunk, distance, png, saved, scene, s
 from PIL import Image, ImageOps
 
 from recordsmith._imaging import BadPicture, parse_background
+from recordsmith._imaging.alpha import Blended
+from recordsmith._imaging.depth import Kind
 from recordsmith._imaging.pillow import PillowPicture
 from recordsmith._imaging.png import Png
 
@@ -169,7 +171,14 @@ def test_an_interlaced_png_is_judged_too(alpha):
 def test_a_transparent_colour_is_compared_at_the_files_own_depth(bits, colour, row, key, other):
     rows = chunk(b"IDAT", zlib.compress(bytes.fromhex("00" + row)))
     data = png(2, 1, chunk(b"tRNS", bytes.fromhex(key)), rows, bits=bits, colour=colour)
-    assert seen(store(data, background=TEAL).data).tolist() == [[[16, 128, 160], [other] * 3]]
+    blended = np.asarray(Blended(Png(data), TEAL).decoded())
+    assert blended.tolist() == [[[16, 128, 160], [other] * 3]]
+
+
+def test_the_opaque_pixels_of_a_blended_png_keep_16_bits():
+    rows = chunk(b"IDAT", zlib.compress(bytes.fromhex("00 1234 0000 1235 ffff")))
+    stored = store(png(2, 1, rows, bits=16, colour=4), kind=Kind("uint16", 1))
+    assert np.asarray(Image.open(io.BytesIO(stored.data))).tolist() == [[0xFFFF, 0x1235]]
 
 
 def test_no_pixels_are_made_to_judge_a_picture_without_alpha_or_a_plain_rgba_png(monkeypatch):

@@ -100,7 +100,7 @@ def test_undeclared_bytes_stay_bytes(tmp_path):
         (b"<html></html>", "an HTML page"),
         (png(np.zeros((9, 9), np.uint8))[:-20], "ends early"),
         (np.zeros((2, 2, 3)), "float64"),
-        (np.zeros((2, 2, 4), np.uint8), "1 or 3 channels"),
+        (np.zeros((3, 8, 8), np.uint8), "bands last"),
         ("cat.jpg", "a picture file's bytes"),
     ],
 )

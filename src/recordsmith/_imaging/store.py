@@ -300,9 +300,12 @@ def _may_stay(picture: Picture, options: StoreOptions, by_values: bool) -> bool:
 
 
 def _needs_background(picture: Picture, options: StoreOptions) -> bool:
-    """Tell whether a deep picture is blended. Only a PNG's alpha channel surely means that."""
-    has_alpha = isinstance(picture, Png) and picture.bands < 4 and picture.has_alpha_channel
-    return has_alpha and options.background != "none" and is_transparent(picture)
+    """Tell whether a deep picture is blended. Only a PNG's alpha surely means that."""
+    if not isinstance(picture, Png) or options.background == "none":
+        return False
+    # In grey, one transparent value is how maps mark the places that have no measurement.
+    is_keyed = picture.bands == 1 and not picture.has_alpha_channel
+    return not (is_keyed and options.background == "auto") and is_transparent(picture)
 
 
 def store_jpeg(data: bytes, *, full_check: bool, max_pixels: int) -> Stored:
