@@ -57,7 +57,7 @@ class Tiles:
         """Give each tile its picture's row, with a name and an id of its own."""
         table = self.pictures[self.rows]
         names, kept = table.stored_names, table.kept
-        # Pictures that are tiles themselves are the source now, but stay in their first group.
+        # Of pictures that are tiles themselves, the way leads back only to those tiles.
         known = None if keys.SOURCE_FILENAME in kept else kept.get(keys.SOURCE_OWN_ID)
         known = known or kept.get(keys.SOURCE_ID)
         own_names = map(_tile_name, names.tolist(), self.corners.tolist())
@@ -131,4 +131,4 @@ def picture_name(tile: bytes) -> bytes:
 
 def _tile_name(picture: bytes, corner: list[int]) -> bytes:
     end = len(picture) - len(suffix(picture))
-    return b"%s_x%d_y%d%s" % (picture[:end], *corner, picture[end:])
+    return picture[:end] + b"_x%d_y%d" % (corner[0], corner[1]) + picture[end:]

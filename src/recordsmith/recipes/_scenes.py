@@ -34,6 +34,8 @@ class Scenes(Generic[T]):
     in a circle, if chunks are made in the order of their claims, and each takes its scenes by turn.
     """
 
+    _turns: int
+
     def __init__(self) -> None:
         self._reset()
 

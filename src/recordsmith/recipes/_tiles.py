@@ -34,7 +34,7 @@ from recordsmith.recipes._records import Cutter, RecordMaker, StoredRow
 from recordsmith.recipes._scenes import Claim, Scenes
 
 _RECORD_OVERHEAD = 500
-_CHUNKS_A_WORKER = 8
+_CHUNKS_A_WORKER = 12
 """About so many chunks' bytes are with each thread, while it makes one and others wait."""
 
 
@@ -151,7 +151,9 @@ def _held_bytes(tiles: Tiles, rows: Ints) -> Ints:
 
 def _chunk(records: RecordMaker, grid: Grid, slots: _Slots) -> Chunk:
     """Make the records of these tiles. What concerns a whole picture is told by its first tile."""
-    tiles, made, skipped, spoiled = slots.tiles, {}, {}, []
+    tiles, spoiled = slots.tiles, []
+    made: dict[int, StoredRow] = {}
+    skipped: dict[int, Skipped] = {}
     assert slots.claims is not None
     with ExitStack() as held:
         claims = [held.enter_context(ExitStack()) for _ in slots.claims]
