@@ -48,7 +48,7 @@ class ArrayPicture(PillowPicture):
         """Give `values()[top:bottom]`, with memory for little more than those rows."""
         numbers = self._samples(top, min(bottom, self.height))[..., : self.bands]
         if np.can_cast(numbers.dtype, self.dtype):
-            return np.require(numbers, self.dtype, "CA")
+            return np.require(numbers, self.dtype, ["C", "A"])
         with np.errstate(over="ignore", invalid="ignore"):
             floats = numbers.astype(np.float32, "C")
             if numbers.dtype.kind == "f":

@@ -116,11 +116,11 @@ class PillowPicture(Photograph):
         wide = np.asarray(self._loaded(), np.int32)[..., None]
         if self.format == "ppm":
             white = int(re.sub(rb"#[^\r\n]*", b"", self._data[:65536]).split(None, 4)[3])
-            return np.rint(wide * (white / 65535)).astype(np.uint16)
+            return np.asarray(np.rint(wide * (white / 65535)), np.uint16)
         bits, signed = _precision(self._data)
         if bits > 16:
             raise BadPicture(f"a JPEG 2000 of {bits} bits, of which only 16 can be read")
-        return ((wide >> 16 - bits) - (signed << bits - 1)).astype(self.dtype)
+        return np.asarray((wide >> 16 - bits) - (signed << bits - 1), self.dtype)
 
     def with_alpha(self) -> "Image":
         """Decode to RGBA. A small picture is kept for the next step, to be decoded only once."""

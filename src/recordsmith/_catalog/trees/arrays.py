@@ -1,6 +1,7 @@
 """Telling whether a source's `.npy` files are its pictures, or features and labels beside them."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,8 +37,8 @@ def are_pictures(
     if not arrays.any() or any(name.endswith(containers) for name in names):
         return None
     if masks := {stem(name) for name in filter(is_picture, names)}:
-        arrays[arrays] = [_is_in_pictures(names[row]) for row in np.flatnonzero(arrays)]
-        stems = {stem(names[row]) for row in np.flatnonzero(arrays)}
+        arrays[arrays] = list(map(_is_in_pictures, compress(names, arrays)))
+        stems = set(map(stem, compress(names, arrays)))
         # A mask may add a word to its picture's name.
         if not (masks | {mask.rpartition(b"_")[0] for mask in masks}) & stems:
             return None
