@@ -115,3 +115,16 @@ def test_tensorflow_datasets(built, tf):
     else:
         data = tfds.builder_from_directory(path).as_dataset(split="train")
         assert_same(data.as_numpy_iterator(), arrays)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_tensorflow_datasets_reads_numbers_of_one_size(dtype, tmp_path, tf):
+    tfds, rng = pytest.importorskip("tensorflow_datasets"), np.random.default_rng(0)
+    arrays = {f"p{n}": random_values(rng, dtype, (20, 24, 13)) for n in range(2)}
+    (tmp_path / "in").mkdir()
+    for name, values in arrays.items():
+        write_tiff(rng, tmp_path / f"in/{name}.tif", values)
+    recipe = rs.recipes.Images(tmp_path / "in", resize="24x20")
+    rs.build(recipe, tmp_path / "set", workers=1, quiet=True)
+    data = tfds.builder_from_directory(tmp_path / "set").as_dataset(split="train")
+    assert_same(data.as_numpy_iterator(), arrays)

@@ -1,6 +1,7 @@
 """The tools give the true values of deep arrays, and of deep PNGs in other writers' files."""
 
 import io
+import json
 import struct
 import zlib
 from pathlib import Path
@@ -120,6 +121,31 @@ def test_a_depth_map_of_floats_beside_a_photograph_is_exported_and_built_again(f
     rs.build(rs.recipes.Images("out"), "again", workers=1, quiet=True)
     records = sorted(rs.open("again"), key=lambda record: record["image/filename"])
     np.testing.assert_array_equal([record["depth"] for record in records], depths, strict=True)
+
+
+def test_boxes_on_many_bands_are_exported_as_coco_and_built_again():
+    (array,) = arrays_of("int16", 13, 1)
+    Path("in").mkdir()
+    tifffile.imwrite("in/a.tif", array, photometric="minisblack", planarconfig="contig")
+    coco = {
+        "images": [{"id": 1, "file_name": "a.tif", "width": 24, "height": 20}],
+        "annotations": [{"id": 1, "image_id": 1, "category_id": 1, "bbox": [6, 5, 12, 10]}],
+        "categories": [{"id": 1, "name": "roof"}],
+    }
+    Path("in/annotations.json").write_text(json.dumps(coco))
+    rs.build(rs.recipes.Detection("in"), "set", workers=1, quiet=True)
+    rs.export("set", "out", format="coco", quiet=True)
+    rs.build(rs.recipes.Detection("out"), "again", workers=1, quiet=True)
+    (record,) = rs.open("again")
+    np.testing.assert_array_equal(record["image/encoded"], array, strict=True)
+    assert record["image/object/bbox/xmax"].tolist() == [0.75]
+
+
+def test_diff_sees_the_lowest_bit_of_the_last_band():
+    changed = (arrays := arrays_of("uint16", 13)).copy()
+    changed[2, -1, -1, -1] ^= 1
+    assert rs.diff(built(arrays), built(arrays, "same")).same
+    assert not rs.diff("set", built(changed, "other")).same
 
 
 def test_an_8_bit_picture_among_deep_ones_is_never_scaled():

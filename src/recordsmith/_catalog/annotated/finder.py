@@ -168,7 +168,8 @@ class PictureFinder:
 
     def _named(self, typed: bytes) -> list[bytes]:
         whole = self._by_stem.get(_folded(base(typed)), [])
-        return whole or (self._by_stem.get(_folded(stem(typed)), []) if is_picture(typed) else [])
+        has_suffix = is_picture(typed) or suffix(typed) == b".npy"
+        return whole or (self._by_stem.get(_folded(stem(typed)), []) if has_suffix else [])
 
     def _is_mask_of_missing(self, name: bytes, typed: bytes, origin: bytes) -> bool:
         """Tell whether a file is a mask, which must not be taken for a picture that is missing."""

@@ -31,7 +31,8 @@ class Stretch:
     """The scale of each key that has deep pictures, from records all over all splits."""
 
     def __init__(self, splits: Iterable[RecordSpread]) -> None:
-        seen, declared = defaultdict(list), set()
+        seen: dict[tuple[str, int], list[NDArray[Any]]] = defaultdict(list)
+        declared: set[str] = set()
         for raster in (each for split in splits for each in _deep_rasters(split)):
             with suppress(BadValueError, Error):
                 frames = [frame for frame in raster.frames() if not is_photo(frame)]
