@@ -152,7 +152,7 @@ def test_dark_pictures_are_no_copies_and_equal_ones_are():
 
     for number in range(30):
         write(f"src/train/{number}.tif", dark(number))
-    write("src/test/same.npy", dark(7))
+    write("src/test/same.tif", dark(7), byteorder=">", tile=(16, 16))
     write("src/test/other.tif", dark(99))
     assert command("build images src -o out")[0] == 0
     assert {f"train/{n}.tif" for n in range(30)} - pictures().keys() == {"train/7.tif"}

@@ -127,9 +127,10 @@ def _deep(values: Values) -> Appearance:
         power += 1
 
     def levels(strip: Values) -> Values:
-        spread = np.fmin(np.fmax(np.ldexp(strip - np.float64(black), 8 - power), 0), 255)
-        thirds = np.array_split(spread, 3 if bands > 2 else 1, axis=2)
-        return np.dstack([part.mean(axis=2) for part in thirds])
+        thirds = np.array_split(strip, 3 if bands > 2 else 1, axis=2)
+        with np.errstate(invalid="ignore"):
+            means = np.dstack([part.mean(axis=2, dtype=np.float64) for part in thirds])
+        return np.asarray(np.fmin(np.fmax(np.ldexp(means - black, 8 - power), 0), 255))
 
     if (longer := max(width, height)) > _DEEP_SIDE:
         across, down = (max(side * _DEEP_SIDE // longer, 1) for side in (width, height))

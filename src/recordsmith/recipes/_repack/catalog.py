@@ -145,7 +145,7 @@ def _picture_keys(source: SourceSplit) -> list[str]:
         return []
     layout = source.layout
     single = [key for key, how in layout.pictures.items() if how.encoded and not how.several]
-    if (main := layout.roles.get(PICTURE)) in layout.schema and layout.schema[main].is_array:
+    if (main := layout.roles.get(PICTURE, "")) in layout.schema and layout.schema[main].is_array:
         single.insert(0, main)
     return [key for key in single if not layout.is_annotation(key)]
 
