@@ -10,7 +10,7 @@ from typing import Any
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _WHOLE_NUMBER = re.compile(r"(\d{1,100})(?:\.(?!000$)0+)?", re.ASCII)
-_LIST_SEPARATORS = {"resize": "x", "max_shift": " "}
+_LIST_SEPARATORS = {"resize": "x", "tile": "x", "max_shift": " "}
 """The items of any other option's list are typed with commas between them."""
 
 

@@ -105,6 +105,13 @@ def test_tiles_give_the_pictures_again(tmp_path, tile, overlap):
     assert rs.verify(tmp_path / "out", deep=True).ok
 
 
+def test_another_tile_size_is_another_data_set(tmp_path):
+    scenes(tmp_path / "in", SIZES[:2])
+    built(Images(tmp_path / "in", tile="32x16"), tmp_path / "out")
+    with pytest.raises(rs.Error, match="--tile is 32x16 there and 32x32 here"):
+        built(Images(tmp_path / "in", tile=32), tmp_path / "out")
+
+
 def test_the_last_tile_moves_back_and_a_small_picture_is_padded(tmp_path):
     scenes(tmp_path / "in", [(100, 32), (20, 10)])
     records = built(Images(tmp_path / "in", tile=32, overlap=4), tmp_path / "out")
