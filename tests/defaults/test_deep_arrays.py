@@ -148,6 +148,17 @@ def test_diff_sees_the_lowest_bit_of_the_last_band():
     assert not rs.diff("set", built(changed, "other")).same
 
 
+def test_tensorflow_reads_deep_pngs_of_other_writers_and_scales_none(tf):
+    from recordsmith.tensorflow import load
+
+    arrays = arrays_of("uint16", 3)
+    found = [record["image/encoded"].numpy() for record in load(foreign(map(png, arrays)))]
+    np.testing.assert_array_equal(found, arrays, strict=True)
+    Image.new("RGB", (24, 20)).save(file := io.BytesIO(), "PNG")
+    with pytest.raises(tf.errors.InvalidArgumentError, match="expected a PNG of uint16"):
+        list(load(foreign([*map(png, arrays), file.getvalue()])))
+
+
 def test_an_8_bit_picture_among_deep_ones_is_never_scaled():
     Image.new("L", (24, 20), 7).save(file := io.BytesIO(), "PNG")
     path = foreign([*map(png, arrays_of("uint16", 1)), file.getvalue()])
