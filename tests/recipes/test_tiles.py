@@ -313,9 +313,48 @@ def test_the_tiles_of_a_picture_stay_in_one_split(tmp_path):
     built(Repack(tmp_path / "out", shuffle=True), tmp_path / "mixed")
     built(Repack(tmp_path / "mixed", holdout="val=0.3"), tmp_path / "dealt")
     assert set(splits_of(tmp_path / "dealt").values()) == {"train", "val"}
-    rs.export(tmp_path / "out", tmp_path / "folder")
-    built(Images(tmp_path / "folder", holdout="val=0.3"), tmp_path / "again")
-    assert splits_of(tmp_path / "again").keys() == pictures.keys()
+
+
+@pytest.mark.parametrize(
+    ("recipe", "format", "stem"),
+    [
+        (Images, "folder", ""),
+        (Images, "sorted", ""),
+        (Images, "parquet", ""),
+        (Images, "webdataset", ""),
+        (Segmentation, "folder", ""),
+        (Detection, "coco", ""),
+        (Detection, "coco", "long" * 45),
+    ],
+)
+def test_tiles_stay_in_one_split_through_exports(tmp_path, recipe, format, stem):
+    source, listed = tmp_path / "in", []
+    for n in range(12):
+        pixels = noise(n, 64, 64)
+        pixels[..., 0] = n  # Every tile tells its picture, whatever becomes of its name.
+        name = f"{'ab'[n % 2] if recipe is Images else 'images'}/{n}{stem}.png"
+        save(source / name, pixels)
+        if recipe is Segmentation:
+            save(source / f"masks/{n}.png", noise(n, 64, 64)[..., 0] % 3)
+        listed.append({"id": n, "file_name": name, "width": 64, "height": 64})
+    if recipe is Detection:
+        boxes = [
+            {"id": n, "image_id": n, "category_id": 1, "bbox": [9, 9, 40, 40]} for n in range(12)
+        ]
+        document = {"images": listed, "annotations": boxes, "categories": [{"id": 1, "name": "a"}]}
+        (source / "train.json").write_text(json.dumps(document))
+    built(recipe(source, tile=32), out := tmp_path / "out")
+    for turn in "first", "second":
+        rs.export(out, exported := tmp_path / turn, format=format.replace("sorted", "folder"))
+        if format == "sorted":
+            (exported / "train/metadata.csv").unlink()
+            for path in exported.glob("train/a/*_x0_y0.png"):
+                path.rename(exported / "train/b" / path.name)
+        train = built(recipe(exported, holdout="val=0.3"), dealt := tmp_path / f"{turn}-dealt")
+        val = rs.open(dealt, split="val")
+        trained, held = ({int(each[PICTURE][0, 0, 0]) for each in part} for part in (train, val))
+        assert len(train) + len(val) == 48 and held and not trained & held
+        built(recipe(exported), out := tmp_path / f"{turn}-whole")
 
 
 @pytest.mark.parametrize("room", [0, 1 << 30])

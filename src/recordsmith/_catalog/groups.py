@@ -14,11 +14,13 @@ from recordsmith._catalog.catalog import Pictures
 from recordsmith._catalog.names import (
     JUST_PICTURES,
     ROBOFLOW_ENDING,
+    base,
     captured,
     parent,
     shared_start,
 )
 from recordsmith._catalog.splits import split_named
+from recordsmith._sample.keys import FILENAME
 from recordsmith._storage.files import ABSENT, Files
 from recordsmith._storage.folders import real_folder
 from recordsmith._storage.system import path_in
@@ -32,6 +34,8 @@ _GROUP_TITLE = re.compile(
     r"|.+(?:patient|subject|participant|lesion|study|slide|specimen|video|clip)"
     r"(?:id|(?:instance)?uid)"
 )
+_TILE_ENDING = re.compile(rb"(?:_x\d+_y\d+(?:-\d+)?)+\.\w+$")
+"""A tile's name ends in its corner, and in a number if an export found that name taken."""
 _STORAGE = re.compile(rb"(?:part|batch|chunk|shard|images?|imgs?)[-_ ]?\d+$|\.(?:tar|parquet)$")
 """A folder like this only holds a share of a large download."""
 
@@ -80,6 +84,24 @@ def roboflow_marks(pictures: Pictures) -> Ints:
         return np.zeros(len(pictures), np.int64)
     matches = map(ROBOFLOW_ENDING.search, pictures.stored_names.tolist())
     return text_marks(Spans.of_strings([m.string[: m.start()] if m else b"" for m in matches]))
+
+
+def tile_marks(pictures: Pictures) -> Ints:
+    """Mark the tiles of one picture by their names, which is all that some exports keep."""
+    if b"_x" not in (names := pictures.stored_names).buffer.tobytes():
+        return np.zeros(len(pictures), np.int64)
+    classes = _class_folders(pictures)
+
+    def picture_of(name: bytes) -> bytes:
+        if not (match := _TILE_ENDING.search(name)):
+            return b""
+        start = name[: match.start()]
+        if FILENAME in pictures.kept:
+            return start
+        # Files may have been sorted into other classes since they were cut.
+        return b"/".join([*_telling_parts(parent(start), classes), base(start)])
+
+    return text_marks(Spans.of_strings(list(map(picture_of, names.tolist()))))
 
 
 def places_of(files: Files) -> Ints:

@@ -24,7 +24,6 @@ from recordsmith._catalog.leaks import (
 from recordsmith._catalog.names import shown, text
 from recordsmith._catalog.splits import Purpose, is_held_out, purpose_of
 from recordsmith._errors import Error
-from recordsmith._sample.keys import SOURCE_FILENAME
 from recordsmith._text import counted, some
 
 NONE = "none"
@@ -264,8 +263,7 @@ def _signs_by_name(
     signs = {sign: [groups.text_marks(own)] for sign, own in names.items()}
     if options.group_from != NONE:
         signs["Roboflow's copies"] = [groups.roboflow_marks(pictures)]
-    if options.group_from != NONE and (cut_from := pictures.kept.get(SOURCE_FILENAME)):
-        signs["tiles of one picture"] = [groups.text_marks(cut_from.cells)]
+        signs["tiles of one picture"] = [groups.tile_marks(pictures)]
     if pictures.group_numbers is not None and NONE not in (
         options.group_from,
         options.group_column,
