@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import recordsmith as rs
@@ -72,3 +73,15 @@ def test_a_source_of_dicom_files_points_to_the_example(tmp_path, recipe, name):
     (tmp_path / "in" / name).write_bytes(bytes(128) + b"DICM")
     with pytest.raises(rs.Error, match=r"DICOM.*docs/science\.md"):
         rs.build(getattr(rs.recipes, recipe)(tmp_path / "in"), tmp_path / "out", quiet=True)
+
+
+@pytest.mark.parametrize("shape", [(40, 24, 24), (8, 30, 60), (20, 30, 25), (30, 20, 5)])
+def test_exported_arrays_keep_their_axes_whatever_their_shape(tmp_path, shape):
+    values = np.random.default_rng(0).random(shape, np.float32)
+    (tmp_path / "in").mkdir()
+    tifffile.imwrite(tmp_path / "in/a.tif", values, photometric="minisblack", planarconfig="contig")
+    rs.build(rs.recipes.Images(tmp_path / "in"), tmp_path / "set", quiet=True)
+    rs.export(tmp_path / "set", tmp_path / "out", quiet=True)
+    np.testing.assert_array_equal(np.load(tmp_path / "out/train/a.npy"), values, strict=True)
+    (record,) = rs.recipes.Images(tmp_path / "out").open()
+    np.testing.assert_array_equal(record["image/encoded"], values, strict=True)

@@ -1,7 +1,8 @@
-"""Reading a NumPy file as a picture. Nothing in it is ever unpickled."""
+"""Reading and writing a picture as a NumPy file. Nothing in it is ever unpickled."""
 
 import io
 import math
+from contextlib import suppress
 from tokenize import TokenError
 
 import numpy as np
@@ -12,6 +13,8 @@ from recordsmith._imaging.limits import BadPicture, ends_early
 from recordsmith._imaging.pixels import Values
 
 NPY_START = b"\x93NUMPY"
+_BANDS_LAST = b"# bands last".ljust(64)
+"""A comment in the header. Its length keeps the numbers aligned."""
 _COLOURS, _FEW_BANDS = 4, 16
 
 
@@ -30,7 +33,8 @@ class Npy(ArrayPicture):
         if len(shape) not in (2, 3) or min(shape) < 0:
             raise BadPicture(f"an array of the shape {shape}; a picture has two or three axes")
         self._data, self._start, self._shape = data, file.tell(), (*shape, 1)[:3]
-        self._axes = (1, 2, 0) if _has_bands_first(*self._shape) else (0, 1, 2)
+        is_stated = _BANDS_LAST in data[: self._start]
+        self._axes = (1, 2, 0) if not is_stated and _has_bands_first(*self._shape) else (0, 1, 2)
         height, width, bands = (self._shape[axis] for axis in self._axes)
         super().__init__(height, width, bands, own, 8 * own.itemsize)
 
@@ -41,6 +45,18 @@ class Npy(ArrayPicture):
         numbers = np.frombuffer(self._data, self._own, count, self._start)
         array = numbers.reshape(self._shape, order="F" if self._by_columns else "C")
         return array.transpose(self._axes)[top:bottom]
+
+
+def npy_file(values: Values) -> bytes:
+    """Write values whose bands are last. The header says so if their shape does not."""
+    np.save(file := io.BytesIO(), np.ascontiguousarray(values))
+    data = file.getvalue()
+    with suppress(BadPicture):
+        if values.ndim != 3 or not _has_bands_first(*values.shape):
+            return data
+    end = len(data) - values.nbytes - 1  # The header starts at byte 10, and ends in a newline.
+    header = data[10:end] + _BANDS_LAST + b"\n"
+    return data[:8] + len(header).to_bytes(2, "little") + header + data[end + 1 :]
 
 
 def _has_bands_first(first: int, middle: int, last: int) -> bool:

@@ -1,6 +1,5 @@
 """A picture as a record stores it: a file, or numbers whose shape may have to be guessed."""
 
-import io
 import math
 import re
 from collections import Counter
@@ -18,6 +17,7 @@ from recordsmith._imaging import BadPicture
 from recordsmith._imaging.encode import encode_png
 from recordsmith._imaging.geometry import Size
 from recordsmith._imaging.masks import size_of
+from recordsmith._imaging.npy import npy_file
 from recordsmith._imaging.picture import Picture, open_picture
 from recordsmith._imaging.pixels import Pixels
 from recordsmith._sample.codecs import BadValueError, decode_value, deep_values
@@ -178,11 +178,6 @@ def feature_of_files(files: Iterable[bytes]) -> Feature:
 def is_photo(values: NDArray[Any]) -> bool:
     """Tell whether a frame is 8-bit grey or RGB. Any other is deep."""
     return values.dtype == np.uint8 and values.shape[2] in (1, 3)
-
-
-def npy_file(values: NDArray[Any]) -> bytes:
-    np.save(file := io.BytesIO(), np.ascontiguousarray(values))
-    return file.getvalue()
 
 
 def photo_pixels(value: Any) -> Pixels:

@@ -15,11 +15,12 @@ from recordsmith._catalog.names import text
 from recordsmith._catalog.originals import find_originals
 from recordsmith._errors import Error
 from recordsmith._imaging.limits import MAX_PIXELS
+from recordsmith._imaging.npy import npy_file
 from recordsmith._imaging.pixels import with_channels
 from recordsmith._imaging.sketches import Content, Sketches, sketches_of
 from recordsmith._sample.codecs import BadValueError, codec_of
 from recordsmith._sample.objects import name_of
-from recordsmith._sample.pictures import files_in, is_photo, npy_file, true_values
+from recordsmith._sample.pictures import files_in, is_photo, true_values
 from recordsmith._sample.sample import Sample, labels_in
 from recordsmith._storage.system import available_cores
 from recordsmith._threads import ordered_map

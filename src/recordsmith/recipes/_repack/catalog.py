@@ -1,6 +1,5 @@
 """Records as a catalog of pictures, so that `repack` groups and deals them as any recipe does."""
 
-import io
 import os
 import threading
 from collections.abc import Mapping, Sequence
@@ -17,6 +16,7 @@ from recordsmith._dataset.selection import find_group_key
 from recordsmith._engine.plan import Request
 from recordsmith._engine.recipe import Recipe
 from recordsmith._errors import Error
+from recordsmith._imaging.npy import npy_file
 from recordsmith._sample.codecs import codec_of
 from recordsmith._sample.keys import PICTURE, TARGET
 from recordsmith._sample.known import MULTIMNIST
@@ -108,8 +108,7 @@ def _as_file(numbers: bytes, feature: Feature) -> bytes:
         values = np.atleast_3d(codec_of(feature).decode(numbers))
     except Error:
         return b""
-    np.save(file := io.BytesIO(), values)
-    return file.getvalue()
+    return npy_file(values)
 
 
 def _group_key(sources: Sequence[SourceSplit], option: str | None) -> str | None:
