@@ -66,6 +66,8 @@ def test_the_loader_moves_labels_and_annotations_with_their_pixels(built):
     candidates = [*plain, *(_mirrored(built, record) for record in plain)]
     places = []
     for record in found:
+        assert record[main].dtype == built.plain(data[0])[main].dtype
+        record[main] = built.frames(record, main)[0]
         (at,) = (
             n for n, one in enumerate(candidates) if built.same_pixels(record[main], one[main])
         )

@@ -488,10 +488,14 @@ def test_another_picture_of_the_same_size_is_built_anew(form, tmp_path):
 
 
 def test_a_parquet_file_that_changes_while_it_is_open(tmp_path):
-    data = rs.recipes.Images(one_of("parquet", tmp_path, "a", 0)).open()
-    one_of("parquet", tmp_path, "longer", 0)
+    def save(name):
+        cells = [{"bytes": picture(f"{name}{n}"), "path": f"p{n}"} for n in range(40)]
+        return hub_file(tmp_path / "a.parquet", cells, label=[0] * 40)
+
+    data = rs.recipes.Images(save("a")).open()  # This copies only the first row groups.
+    save("longer")
     with pytest.raises(rs.Error, match=r"a\.parquet has changed"):
-        data[0]
+        list(data)
 
 
 @pytest.mark.parametrize("form", PACKED)
