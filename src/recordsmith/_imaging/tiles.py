@@ -71,9 +71,13 @@ def measure(data: bytes, options: StoreOptions) -> tuple[int, int, int, bool]:
 def whole_of(data: bytes, options: StoreOptions) -> Stored:
     """Describe the picture that is tiled as if it were stored whole, but with no bytes."""
     picture = open_picture(data, options.max_pixels)
+    return _whole(picture, _orientation(picture, options))
+
+
+def _whole(picture: Picture, orientation: int, repairs: tuple[str, ...] = ()) -> Stored:
     source = picture.width, picture.height
-    geometry = Geometry.whole(source, _orientation(picture, options))
-    return Stored(b"", picture.format, *geometry.size[::-1], source, geometry)
+    geometry = Geometry.whole(source, orientation)
+    return Stored(b"", picture.format, *geometry.size[::-1], source, geometry, repairs=repairs)
 
 
 def cut_out(values: "Values | _Spooled", window: Geometry, fill: int = 0) -> Values:
@@ -147,14 +151,11 @@ def _scene(
     values: "Values | _Spooled",
     repairs: tuple[str, ...],
 ) -> Scene:
-    source = picture.width, picture.height
-    geometry = Geometry.whole(source, orientation)
     if orientation != UPRIGHT:
         across, down = (-1 if mirrored else 1 for mirrored in mirrors(orientation))
         values = values[:, :].swapaxes(0, 1) if swaps_axes(orientation) else values[:, :]
         values = values[::down, ::across]
-    whole = Stored(b"", picture.format, *geometry.size[::-1], source, geometry, repairs=repairs)
-    return Scene(values, options, picture.lossy, whole)
+    return Scene(values, options, picture.lossy, _whole(picture, orientation, repairs))
 
 
 def _values(picture: Picture, options: StoreOptions) -> "tuple[Values | _Spooled, tuple[str, ...]]":

@@ -13,7 +13,7 @@ from recordsmith._imaging.geometry import LONGEST_SIDE, Floats
 from recordsmith._imaging.operations import Filter
 from recordsmith._imaging.transform import Samples
 from recordsmith._text import brief
-from recordsmith._transforms.program import Colour, Program
+from recordsmith._transforms.program import BLACK, Colour, Program
 
 Draw = Callable[[int], Floats]
 """Gives [count, N] uniform numbers under 1, a column for each picture. A step calls it once."""
@@ -119,7 +119,7 @@ class Transform:
 
     def _colour(self) -> Colour:
         if getattr(self, "fill", None) is None:
-            return np.zeros((3, 1))
+            return BLACK
         return np.resize(self._numbers("fill", (0, 1, 3)), (3, 1))
 
     def _filter(self, *, bicubic: bool = True) -> Filter:
