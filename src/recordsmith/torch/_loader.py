@@ -19,7 +19,8 @@ class Loader(loader.Loader):
     """`recordsmith.Loader`, with all its options, whose batches hold tensors. Nothing is copied.
 
     By default pictures are float32 from 0 to 1, with their channels first. `mean=None, std=None`
-    gives uint8. Text and "image/to_source" are NumPy arrays, so frameworks leave them on the CPU.
+    gives uint8. Pictures that are not 8-bit grey or RGB keep their stored units. Text and
+    "image/to_source" are NumPy arrays, so frameworks leave them on the CPU.
 
     targets: Add `batch["targets"]`, a dict of objects for each picture, as the detectors of
         "torchvision" or Hugging Face's "detr" take it. The pictures are scaled as those expect.
