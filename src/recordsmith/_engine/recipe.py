@@ -37,6 +37,8 @@ class Option:
     repeat: bool = False
     """The flag may be given many times; `parse` gets them all."""
     nargs: int = 1
+    separator: str = ","
+    """What is typed between the items of a value that is a sequence."""
     shapes_bytes: bool = True
     """False for a mere limit, and for a path, whose content is in the fingerprint."""
     in_effect: Callable[[Any], Any] | None = None

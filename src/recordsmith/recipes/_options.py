@@ -185,6 +185,7 @@ class DatasetOptions:
         topic="Pictures",
         metavar="N|WxH",
         parse=parse_size,
+        separator="x",
     )
     fit: Fit | None = option(
         None,
@@ -198,6 +199,7 @@ class DatasetOptions:
         topic="Pictures",
         metavar="N|WxH",
         parse=parse_tile,
+        separator="x",
     )
     overlap: int = option(
         0,

@@ -146,8 +146,7 @@ def _flags(name: str, value: Any, details: Option) -> Iterator[str]:
         for item in value:
             yield from (name, item if isinstance(item, str) else "=".join(map(str, item)))
     elif isinstance(value, list | tuple):
-        separator = "x" if name in ("--resize", "--tile") else ","
-        yield from (name, separator.join(map(str, value)))
+        yield from (name, details.separator.join(map(str, value)))
     elif str(value).startswith("-"):
         yield f"{name}={value}"
     else:
