@@ -64,6 +64,30 @@ def test_flags_that_do_not_fit_stop_the_build(flags):
     stops("images cub/birds -o out", "splits in train_test_split.txt", commands=1)
 
 
+@pytest.mark.parametrize(
+    ("flag", "path", "cause"),
+    [
+        ("1 0", "", "gives 1 two flags"),
+        ("", "1 cat/008.jpg", "gives 1 two paths"),
+        ("9 0", "9 cat/000.jpg", "gives cat/000.jpg two flags"),
+    ],
+)
+def test_cubs_lines_that_disagree_stop_the_build(flag, path, cause):
+    birds("11100101")
+    for name, line in ("train_test_split.txt", flag), ("images.txt", path):
+        file = Path("cub/birds", name)
+        save(file, file.read_bytes() + line.encode())
+    stops("images cub -o out", cause)
+
+
+def test_a_line_that_cubs_lists_only_repeat_does_no_harm():
+    birds("11100101")
+    for file in Path("cub/birds").glob("*.txt"):
+        save(file, file.read_bytes() + file.read_bytes().splitlines()[0])
+    builds("images cub -o out")
+    assert numbers() == {"train": [0, 1, 2, 5, 7], "test": [3, 4, 6], "unlisted": [8]}
+
+
 def test_a_test_list_that_cannot_be_read_stops_the_build():
     save_photos("dogs/Images", range(8))
     save("dogs/lists/test_list.mat", b"MATLAB 5.0")
@@ -71,10 +95,10 @@ def test_a_test_list_that_cannot_be_read_stops_the_build():
 
 
 def test_no_file_of_labelled_digits_is_left_out():
-    for name in "train", "val":
+    for name in "train", "more":
         header = ",".join(["label", *(f"pixel{n}" for n in range(144))])
         save_table(f"digits/{name}.csv", header, [[n, *range(144)] for n in range(4)])
-    stops("classwise digits -o out", "train.csv, val.csv")
+    stops("classwise digits -o out", "more.csv, train.csv")
     builds("classwise digits/train.csv -o out")
 
 

@@ -61,6 +61,14 @@ def test_the_name_gives_the_split(tmp_path, file, split, name):
     assert (source.splits, source.name) == ((split,), name)
 
 
+@pytest.mark.parametrize("other", ["train", "test"])
+def test_validation_digits_are_a_split_of_their_own(tmp_path, other):
+    save(tmp_path / "own_val.csv", TABLE[:3]), save(tmp_path / f"own_{other}.csv", TABLE)
+    source = open_digits(tmp_path, pytest.fail)
+    assert set(source.splits) == {"val", other} and source.name == "own"
+    assert source.load("val").labels.tolist() == LABELS[:2]
+
+
 def test_a_folder_builds_the_same_files_as_arrays(tmp_path):
     save(tmp_path / "own_train.csv", TABLE), save(tmp_path / "own_test.csv", ROWS)
     run("build", "classwise", tmp_path, "-o", tmp_path / "a")
@@ -153,3 +161,14 @@ def test_untitled_labels_are_read_first_and_refused_last(tmp_path, kind, count):
     assert np.array_equal(open_digits(first, pytest.fail).load("train").labels, labels)
     with pytest.raises(rs.Error, match="labels may be in the last"):
         open_digits(save(tmp_path / "b.csv", np.column_stack([pixels, labels])), pytest.fail)
+
+
+@pytest.mark.parametrize("count", [1, 2, 6, 200])
+@pytest.mark.parametrize("name", ["mnist", "fashion-mnist"])
+def test_few_rows_or_those_of_one_class_are_judged_too(data, tmp_path, name, count):
+    pixels, labels = read_digits(data / name, "test")
+    rows, eights = pixels[labels == 8][:count].reshape(count, -1), np.full(count, 8)
+    first = save(tmp_path / "a.csv", np.column_stack([eights, rows]))
+    assert np.array_equal(open_digits(first, pytest.fail).load("train").labels, eights)
+    with pytest.raises(rs.Error, match="labels may be in the last"):
+        open_digits(save(tmp_path / "b.csv", np.column_stack([rows, eights])), pytest.fail)

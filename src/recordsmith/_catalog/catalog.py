@@ -278,7 +278,7 @@ class Catalog:
 
 
 def labels_by_name(
-    listed: Iterable[tuple[bytes, bytes]], names: Iterable[bytes], file: str
+    listed: Iterable[tuple[bytes, bytes]], names: Iterable[bytes], file: str, what: str = "labels"
 ) -> dict[bytes, bytes]:
     """Look up the `names` that a file lists with a label. Raise if it gives one of them two."""
     wanted = set(names)
@@ -286,7 +286,7 @@ def labels_by_name(
     for name, label in listed:
         if name in wanted and labels.setdefault(name, label) != label:
             raise Error(
-                f"{file} gives {shown(name)} two labels, {shown(labels[name])} and "
+                f"{file} gives {shown(name)} two {what}, {shown(labels[name])} and "
                 f"{shown(label)}. Remove the wrong one."
             )
     return labels

@@ -14,6 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from recordsmith._arrays import Bytes, Ints
+from recordsmith._catalog.names import raw
+from recordsmith._catalog.splits import rank, split_in
 from recordsmith._errors import Error, os_errors
 from recordsmith._formats.digits.source import MAX_LABEL, Digits, DigitSource, LazySplit
 from recordsmith._text import counted, printable, some
@@ -28,6 +30,8 @@ _SPLIT_WORD = re.compile(
 _SEPARATORS = ",;\t|"
 _FEWEST_PIXELS = 4
 _NEARLY_ALL = 0.99
+_CLEAR_CONTRAST = 3
+"""Untitled labels must stand out by so many bits more, which one or two rows may fail to do."""
 _LABEL_TITLE = re.compile(r"(label|class|target|digit|category|y)(e?s|[ _]?id)?", re.IGNORECASE)
 _ROW_NUMBER_TITLE = re.compile(r"|unnamed: \d+|(image|row)?[ _]?(id|index)", re.IGNORECASE)
 
@@ -72,15 +76,14 @@ def open_csv_files(paths: list[Path], notice: Callable[[str], None]) -> DigitSou
 def _named_split(path: Path) -> str | None:
     words = _SPLIT_WORD.findall(path.stem)
     if not words:
-        return None
+        return split_in(raw(path.stem))
     return "train" if words[-1].lower() == "train" else "test"
 
 
 def _source(files: Mapping[Path, Digits]) -> DigitSource:
     paths = {_named_split(path) or "train": path for path in files}
-    paths = dict(sorted(paths.items(), reverse=True))  # This puts train first.
-    first = next(iter(paths.values()))
-    parts = {split: _held(files[path]) for split, path in paths.items()}
+    first = paths.get("train") or paths.get("test") or next(iter(paths.values()))
+    parts = {split: _held(files[paths[split]]) for split in sorted(paths, key=rank)}
     return DigitSource(_SPLIT_WORD.sub("", first.stem) or first.parent.name, parts)
 
 
@@ -135,28 +138,26 @@ def _read_pixel_rows(path: Path) -> Digits:
 
 
 def _refuse_labels_last(digits: Digits, shown: str) -> None:
-    """Raise if the rows' first cells look more like a corner's pixels than their last ones do."""
-    firsts, lasts = np.bincount(digits.labels), np.bincount(digits.pixels[:, -1, -1])
+    """Raise unless the rows' last cells look more like a corner's pixels than their first do."""
     count, side, _ = digits.pixels.shape
-    cells = digits.pixels.reshape(count, -1).T
-    # A corner's pixel has much the same values as the one beside it, or the one above or below.
-    first_gap = min(_distribution_gap(digits.labels, cells[at]) for at in (0, side - 1))
-    last_gap = min(_distribution_gap(cells[-1], cells[at]) for at in (-2, -1 - side))
-    by_chance = 1 / math.sqrt(count)
-    first_is_even = firsts.max() >= _NEARLY_ALL * count and lasts.max() < firsts.max()
-    if first_is_even or (lasts.max() < count and last_gap > first_gap + by_chance):
+    cells = digits.pixels.reshape(count, -1)
+    is_black = np.mean(digits.labels == 0) >= _NEARLY_ALL
+    first = 0 if is_black else _contrast(digits.labels, cells[:, [0, side - 1]])
+    last = _contrast(cells[:, -1], cells[:, [-2, -1 - side]])
+    if last > max(first - _CLEAR_CONTRAST, 0):
         raise Error(
-            f"the first cells of the rows of {shown} look like pixels, so its labels may be in "
+            f"the first cells of the rows of {shown} may be pixels, so its labels may be in "
             "the last. Add a header in which their column is titled label."
         )
 
 
-def _distribution_gap(one: Ints | Bytes, other: Bytes) -> float:
-    """Return the Kolmogorov-Smirnov distance of two columns, from 0 if alike to 1."""
-    surplus = np.bincount(one, minlength=MAX_LABEL + 1) - np.bincount(
-        other, minlength=MAX_LABEL + 1
-    )
-    return float(np.abs(surplus.cumsum()).max() / len(one))
+def _contrast(corners: Ints | Bytes, neighbours: Bytes) -> int:
+    """Add up the bits of each corner's distance from the nearer of its two neighbours.
+
+    A pixel is much like the one beside it, or the one above or below, and a label is not.
+    """
+    distances = np.abs(corners.astype(np.int64)[:, None] - neighbours).min(axis=1)
+    return int(np.frexp(distances)[1].sum())
 
 
 def _rows(path: Path, shown: str) -> Iterator[tuple[int, list[str]]]:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Set
 import numpy as np
 
 from recordsmith._arrays import Ints
+from recordsmith._catalog.catalog import labels_by_name
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.names import (
@@ -200,21 +201,27 @@ def splits_by_flags(listing: Listing, top: Folder) -> dict[str, Ints] | None:
     tables = [name for name in listing.others.names.tolist() if base(name) == SPLIT_FLAGS]
     if len(tables) != 1:
         return None
-    flags, paths = _by_id(listing, tables[0]), _by_id(listing, parent(tables[0]) + FLAGGED_PATHS)
-    if flags.keys() != paths.keys() or set(flags.values()) != _SPLITS.keys():
+    table, index = tables[0], parent(tables[0]) + FLAGGED_PATHS
+    flag_lines, path_lines = _id_lines(listing, table), _id_lines(listing, index)
+    ids = {key for key, _ in path_lines}
+    if dict(flag_lines).keys() != ids or {flag for _, flag in flag_lines} != _SPLITS.keys():
         return None
-    listed = {_in_class(path): _SPLITS[flags[key]] for key, path in paths.items()}
-    splits = np.array([listed.get(_in_class(name), UNLISTED) for name in top.files.names.tolist()])
+    flags = labels_by_name(flag_lines, ids, shown(table), "flags")
+    paths = labels_by_name(path_lines, ids, shown(index), "paths")
+    names = list(map(_in_class, top.files.names.tolist()))
+    by_path = ((_in_class(path), flags[key]) for key, path in paths.items())
+    listed = labels_by_name(by_path, names, shown(table), "flags")
+    splits = np.array([_SPLITS[listed[name]] if name in listed else UNLISTED for name in names])
     rows = {split: np.flatnonzero(splits == split) for split in (*_SPLITS.values(), UNLISTED)}
     found = {split: own for split, own in rows.items() if len(own)}
     return None if list(found) == [UNLISTED] else found
 
 
-def _by_id(listing: Listing, name: bytes) -> dict[bytes, bytes]:
+def _id_lines(listing: Listing, name: bytes) -> list[tuple[bytes, bytes]]:
     lines = (listing.read_other(name) or b"").splitlines()
-    return {cells[0]: cells[1].strip() for line in lines if len(cells := line.split(None, 1)) > 1}
+    return [(cells[0], cells[1]) for line in lines if len(cells := line.strip().split(None, 1)) > 1]
 
 
-def _in_class(path: bytes) -> tuple[bytes, ...]:
+def _in_class(path: bytes) -> bytes:
     """Keep a path's class and file, since the source may start at any folder above those."""
-    return tuple(path.split(b"/")[-2:])
+    return b"/".join(path.split(b"/")[-2:])
