@@ -351,6 +351,16 @@ def test_the_two_stay_aligned_whatever_their_tags(options):
         assert options or (second == np.asarray(scene())).all()
 
 
+@pytest.mark.parametrize("options", [{}, SIZES[4], {"tile": 36}], ids=json.dumps)
+@pytest.mark.parametrize("upright", [True, False])
+def test_the_other_pairs_decide_where_a_shape_does_not_tell(upright, options):
+    scenes = [(scene(), 6), (scene(), 3), (scene(), 2), (scene(36, 36), 8), (scene(), 1)]
+    pairs = [(saved(one, tag), saved(one, 1 if upright else tag, False)) for one, tag in scenes]
+    records = through(pairs, **options)
+    assert len(records) >= len(pairs)
+    assert all(abs(first - second).max() <= 1 for first, second in records)
+
+
 def test_keep_orientation_turns_neither():
     ((first, second),) = through([(saved(scene(), 6), saved(scene(), 6))], keep_orientation=True)
     assert first.shape == (60, 36, 3) and (first == second).all()

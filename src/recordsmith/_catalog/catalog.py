@@ -259,6 +259,11 @@ class Catalog:
     checks: Sequence[Check] = ()
     """What the reader leaves to be judged, in order, before the catalog may be used."""
 
+    def with_rule(self, rule: str) -> Self:
+        """Add a decision that shapes every record to the `rules` of each split."""
+        splits = {name: replace(one, rules=one.rules + rule) for name, one in self.splits.items()}
+        return replace(self, splits=splits)
+
     def with_check(self, check: Check) -> Self:
         return replace(self, checks=[*self.checks, check])
 

@@ -30,8 +30,12 @@ def same_aspect(one: Size, other: Size) -> bool:
     return abs(one[0] * other[1] - one[1] * other[0]) < max(*one, *other)
 
 
-def inherited_orientation(size: Size, first_size: Size, first_orientation: int) -> int:
-    """Orient a picture that has no tag. It lies as the first does, unless its shape denies that."""
+def inherited_orientation(
+    size: Size, first_size: Size, first_orientation: int, *, usually_upright: bool
+) -> int:
+    """Orient a picture that has no tag. If its shape allows both views, it has its set's usual."""
+    if usually_upright and same_aspect(size, turned_size(first_size, first_orientation)):
+        return UPRIGHT
     return first_orientation if same_aspect(size, first_size) else UPRIGHT
 
 

@@ -92,6 +92,8 @@ class StoreOptions:
     range: Range | None = None
     kind: Kind = PHOTO
     """What every picture of the set is, once `bands` and `range` have been applied."""
+    seconds_upright: bool = False
+    """The set's second pictures are usually upright where its first ones need a turn."""
 
     @property
     def deep_format(self) -> str:
@@ -154,7 +156,9 @@ def store_second(
     orientation = picture.orientation if options.upright else UPRIGHT
     inherits = orientation == UPRIGHT and first.turned
     if inherits:
-        orientation = inherited_orientation(own_size, first.source_size, model.orientation)
+        orientation = inherited_orientation(
+            own_size, first.source_size, model.orientation, usually_upright=options.seconds_upright
+        )
     size = upright_size = turned_size(own_size, orientation)
     first_size = turned_size(first.source_size, model.orientation)
     if (resize or inherits) and not same_aspect(upright_size, first_size):

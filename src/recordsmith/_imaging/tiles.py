@@ -159,7 +159,12 @@ def open_second_scene(
     picture = open_picture(data, options.max_pixels)
     own_size, orientation = (picture.width, picture.height), _orientation(picture, options)
     if orientation == UPRIGHT and first.geometry:
-        orientation = inherited_orientation(own_size, first.source_size, first.geometry.orientation)
+        orientation = inherited_orientation(
+            own_size,
+            first.source_size,
+            first.geometry.orientation,
+            usually_upright=options.seconds_upright,
+        )
     if (size := turned_size(own_size, orientation)) != (first.width, first.height):
         raise BadPicture(
             f"it is {size[0]}x{size[1]} and the first is {first.width}x{first.height}, so they "

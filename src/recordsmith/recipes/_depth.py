@@ -105,9 +105,7 @@ def with_kinds(
     for which, kind in zip(("pictures", "second pictures"), kinds, strict=True):
         if kind != PHOTO:
             request.remark(f"The {which} are {kind}, and are stored so")
-    rule = " ".join(map(str, kinds))
-    splits = {name: replace(one, rules=one.rules + rule) for name, one in catalog.splits.items()}
-    return replace(catalog, splits=splits), records, explain
+    return catalog.with_rule(" ".join(map(str, kinds))), records, explain
 
 
 def other_kind_in(manifest: Manifest, records: RecordMaker) -> tuple[Kind, Kind] | None:

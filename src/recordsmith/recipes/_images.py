@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from recordsmith._catalog.annotated.turns import partners_are_upright
 from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.path_labels import BY_FOLDER
 from recordsmith._catalog.tables.roles import kept_column
@@ -153,6 +154,9 @@ class Images(DatasetOptions, FileOptions, Recipe):
         catalog = keep_class_numbers(catalog, recipe, request)
         catalog, exact = _with_kind_of_pairs(catalog, recipe, request)
         records = replace(record_maker(recipe), second_key=recipe.picture_column, exact=exact)
+        if recipe.picture_column and records.storing.upright and partners_are_upright(catalog):
+            catalog = catalog.with_rule(" upright")
+            records = replace(records, storing=replace(records.storing, seconds_upright=True))
         return plan_dataset(catalog, records, recipe, request)
 
 
@@ -177,5 +181,4 @@ def _with_kind_of_pairs(
     if not exact:
         return catalog, None
     request.remark("The second pictures are masks or depth maps, and keep their values")
-    splits = {name: replace(one, rules=one.rules + exact) for name, one in catalog.splits.items()}
-    return replace(catalog, splits=splits), exact
+    return catalog.with_rule(exact), exact

@@ -51,6 +51,12 @@ def with_usual_view(source: Catalog, *, each_split: bool) -> Catalog:
     return replace(source, splits=splits)
 
 
+def partners_are_upright(source: Catalog) -> bool:
+    """Tell whether the shapes of second pictures show them upright beside turned photographs."""
+    votes = _votes({name: one for name, one in source.splits.items() if one.partners is not None})
+    return votes["upright"] > _NEARLY_ALL * votes.total()
+
+
 def has_stored_view(source: Catalog) -> bool:
     """Tell whether any turned photograph was annotated as its pixels lie. This reads headers."""
     splits = source.splits.values()
