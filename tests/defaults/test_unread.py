@@ -94,6 +94,32 @@ def test_a_test_list_that_cannot_be_read_stops_the_build():
     stops("images dogs -o out", "test_list.mat", commands=1)
 
 
+def coco(**more):
+    images = [{"id": n, "file_name": f"{n:03}.jpg"} for n in range(4)]
+    annotations = [{"image_id": n, "category_id": n % 2, **more} for n in range(4)]
+    return json.dumps({"images": images, "annotations": annotations})
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("devkit/cars_train_annos.mat", "MATLAB"), ("y_train.npy", "NUMPY"), ("train.json", coco())],
+    ids=["mat", "npy", "json"],
+)
+def test_labels_that_no_recipe_reads_stop_an_unlabelled_build(name, content):
+    save_photos("src/cars_train", range(4), classes=())
+    save_photos("src/cars_test", range(4, 8), classes=())
+    save(f"src/{name}", content)
+    stops("images src -o out", name, commands=1)
+    assert command("build images src -o out --label-column none")[0] == 0
+
+
+def test_boxes_beside_unlabelled_pictures_are_no_unread_labels():
+    save_photos("src/images", range(4), classes=())
+    save("src/train.json", coco(bbox=[0, 0, 9, 9]))
+    status, _, messages = command("build images src -o out")
+    assert status == 0 and "build detection" in messages
+
+
 def test_no_file_of_labelled_digits_is_left_out():
     for name in "train", "more":
         header = ",".join(["label", *(f"pixel{n}" for n in range(144))])

@@ -32,6 +32,7 @@ _ANNOTATIONS = re.compile(
     rb"label|annot|caption|ground.?truth|instances|split|attr|train|test", re.IGNORECASE
 )
 _DATA = (b".txt", b".json", b".xml", b".mat", b".cls", b".caption", b".yaml", b".npy")
+_OBJECT_KEY = re.compile(rb'"(?:bbox|segmentation|keypoints)"')
 _MOST_TRIED, _MOST_READ = 4, 20
 _LARGEST_JSON = 50_000_000
 
@@ -112,15 +113,21 @@ def _places(source: Catalog, *, labelled: bool) -> dict[bytes, FolderPlace]:
 
 
 def _named_as_labels(listing: Listing, lists: list[bytes]) -> list[bytes]:
-    """Find files such as `labels.mat`, `1.cls`, or a `train.csv` that cannot be matched."""
+    """Find files such as `y_train.npy`, `1.cls`, or a `train.csv` that cannot be matched."""
     near = set(lists)
-    return [
-        name
-        for name in listing.others.names.tolist()
-        if suffix(name) == b".cls"
-        or (name in near and is_table(name) and split_in(base(name)) == "train")
-        or ((name in near or suffix(name) in (b".mat", b".npy")) and OF_LABELS.search(base(name)))
-    ]
+
+    def may_label(name: bytes) -> bool:
+        is_array = suffix(name) in (b".mat", b".npy")
+        if not (is_array or name in near):
+            return suffix(name) == b".cls"
+        if OF_LABELS.search(base(name)):
+            return True
+        if suffix(name) == b".json":  # iNaturalist has COCO's form, with classes and no objects.
+            content = (name in lists[:_MOST_READ] and listing.read_other(name)) or b""
+            return b'"category_id"' in content and not _OBJECT_KEY.search(content)
+        return (is_array or is_table(name)) and split_in(base(name)) == "train"
+
+    return list(filter(may_label, listing.others.names.tolist()))
 
 
 def _of_classes(source: Catalog, listing: Listing, lists: list[bytes]) -> Iterator[bytes]:
