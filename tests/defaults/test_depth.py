@@ -236,3 +236,60 @@ def test_a_suggested_range_leaves_out_no_data(dtype, mark):
     Path("src").mkdir()
     np.save("src/a.npy", heights)
     stops("images src -o out --image-format jpeg", "from -20 to 900")
+
+
+def write_with_gap(path, dtype, mark, bands=1):
+    """Write a raster of 100 with a hole of no data in its last band."""
+    values = np.full((32, 48, bands), 100, dtype)
+    values[9:20, 11:30, -1] = mark
+    tags = [(42113, "s", 0, str(mark), True)]
+    if (dtype, bands) != ("u1", 3):
+        return write(path, values, extratags=tags)
+    Path(path).parent.mkdir(exist_ok=True)
+    tifffile.imwrite(path, values, photometric="rgb", extratags=tags)
+    return values
+
+
+@pytest.mark.parametrize(
+    ("dtype", "mark", "bands"),
+    [
+        ("i2", -9999, 1),
+        ("i2", -32768, 2),
+        ("u2", 0, 5),
+        ("u2", 65535, 1),
+        ("i4", -99999, 1),
+        ("f4", -32768, 1),
+        ("u1", 255, 1),
+        ("u1", 0, 3),
+    ],
+)
+def test_a_declared_mark_of_no_data_is_not_blended(dtype, mark, bands):
+    values = write_with_gap("src/a.tif", dtype, mark, bands)
+    builds("images src -o out --resize 16")
+    np.testing.assert_allclose(pictures()["a.tif"][..., -bands:], values[1::2, 1::2], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "mark", "options", "levels"),
+    [
+        ("u2", 65535, "--tile 32 --resize 13", {100, 65535}),
+        ("u2", 65535, "--resize 70x50 --fit pad", {0, 100, 65535}),
+        ("u2", 65535, "--resize 13 --bands 2 --range 0-255", {100, 255}),
+        ("f4", np.nan, "--resize 13 --bands 2 --range 0-255", {0, 100}),
+    ],
+)
+def test_no_data_stays_apart_under_other_options(dtype, mark, options, levels):
+    write_with_gap("src/a.tif", dtype, mark, 2)
+    builds(f"images src -o out {options}")
+    assert set(np.unique(list(pictures().values()))) == levels
+
+
+def test_values_away_from_no_data_are_blended_as_without_the_tag():
+    values = scan(1) + 1
+    values[:4, :4] = 0
+    write("src/a.tif", values, extratags=[(42113, "s", 0, "0", True)])
+    write("plain/a.tif", values)
+    builds("images src -o out --resize 16")
+    builds("images plain -o blended --resize 16")
+    differs = pictures()["a.tif"] != pictures("blended")["a.tif"]
+    assert 0 < differs[:4, :4].sum() == differs.sum()

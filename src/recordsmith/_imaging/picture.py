@@ -96,6 +96,8 @@ class Picture(Protocol):
     """The type of `values`: uint8, uint16, int16 or float32."""
     bits: int
     """The bits of a sample in the file, if that is `lossy` or `deep`."""
+    no_data: float | None
+    """The value that marks samples which were not measured, if the file declares one."""
 
     @property
     def bands(self) -> int:

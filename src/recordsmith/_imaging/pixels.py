@@ -27,6 +27,7 @@ class Photograph:
 
     dtype = "uint8"
     bits = 8
+    no_data: float | None = None
     channels: int
     _bands = 0
     """The number of bands, if it is not that of the colours."""

@@ -141,6 +141,7 @@ class InSrgb(Photograph):
         self.format, self.lossy = picture.format, picture.lossy
         self.height, self.width = picture.height, picture.width
         self.channels, self.way_back = min(picture.channels, 3), conversion.way_back
+        self.no_data = picture.no_data
 
     @property
     def orientation(self) -> int:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +15,20 @@ from recordsmith._imaging.geometry import MIRRORED, Geometry, Window
 from recordsmith._imaging.kernel import as_bytes, decode_ordinary
 from recordsmith._imaging.limits import SMALL_PIXELS, room_for
 from recordsmith._imaging.picture import Picture
-from recordsmith._imaging.pixels import STRIP_PIXELS, Pixels, rows_of, with_channels
+from recordsmith._imaging.pixels import (
+    STRIP_PIXELS,
+    Pixels,
+    Values,
+    as_pixels,
+    rows_of,
+    with_channels,
+)
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+Gaps = NDArray[np.bool_] | None
+"""Which samples of a picture were not measured, if it marks such."""
 FULL_SCALE_PIXELS = 1 << 20
 """A JPEG up to this size is decoded no faster at a smaller scale."""
 _MARGIN, _SOFT_PIXELS = 1.25, 4_000_000
@@ -29,6 +38,9 @@ pixels has too little fine detail to need that."""
 
 def resized(data: bytes, picture: Picture, geometry: Geometry) -> Pixels:
     """Decode one picture to grey or RGB, whichever it is. The caller reserves the memory."""
+    if picture.no_data is not None:
+        pixels = as_pixels(picture.decoded())
+        return resize_values(pixels, geometry, gaps_in(pixels, picture.no_data))
     width, height = geometry.canvas
     out = np.empty((height, width, min(picture.channels, 3)), np.uint8)
     # The kernel reads the file itself, which a blended picture no longer is.
@@ -38,8 +50,30 @@ def resized(data: bytes, picture: Picture, geometry: Geometry) -> Pixels:
     return out if geometry.orientation <= MIRRORED else turned_upright(out, geometry.orientation)
 
 
-def resize_values(values: NDArray[Any], geometry: Geometry) -> NDArray[Any]:
-    """Resize, pad and turn [height, width, bands] of any of the kernels' types."""
+def gaps_in(values: Values, no_data: float | None, bands: Sequence[int] | None = None) -> Gaps:
+    """Find the samples that hold a file's mark of no data, in these bands, counted from 1."""
+    if no_data is None:
+        return None
+    with np.errstate(over="ignore"):
+        gaps = np.isnan(values) if math.isnan(no_data) else values == no_data
+    return gaps.take(np.array(bands) - 1, axis=2, mode="clip") if bands else gaps
+
+
+def resize_values(values: Values, geometry: Geometry, gaps: Gaps = None) -> Values:
+    """Resize, pad and turn [height, width, bands] of any of the kernels' types.
+
+    A result that the filter would blend from any of the `gaps` is its nearest neighbour.
+    """
+    out = _filtered(values, geometry)
+    if gaps is not None and gaps.any():
+        nearest = geometry.mask(values)
+        for band in range(values.shape[2]):
+            reached = _filtered(gaps[..., band, None].astype(np.float32), geometry)[..., 0] != 0
+            np.copyto(out[..., band], nearest[..., band], where=reached)
+    return out
+
+
+def _filtered(values: Values, geometry: Geometry) -> Values:
     out = np.empty((*geometry.canvas[::-1], values.shape[2]), values.dtype)
     source, type = as_bytes(np.ascontiguousarray(values))
     _native.resize(source, geometry.window(), as_bytes(out)[0], type=type)

@@ -42,7 +42,7 @@ from recordsmith._imaging.profiles import (
     conversion_of,
     with_table,
 )
-from recordsmith._imaging.resize import resize_values, resized, room_to_resize
+from recordsmith._imaging.resize import Gaps, gaps_in, resize_values, resized, room_to_resize
 
 _DeepWithAlpha = Png | Heic | DeepAvif
 """In these formats, alpha surely means transparency. In others it may be a measurement."""
@@ -185,8 +185,9 @@ def store_second(
 
     if by_values:
 
-        def move(values: Values, how: Geometry) -> Values:
-            return padded_like(model, how.mask(values) if exact else resize_values(values, how))
+        def move(values: Values, how: Geometry, gaps: Gaps) -> Values:
+            moved = how.mask(values) if exact else resize_values(values, how, gaps)
+            return padded_like(model, moved)
 
         stored = _moved_values(picture, geometry, options, move, size)
         return replace(stored, geometry=replace(geometry, canvas=turned_size(size, orientation)))
@@ -245,20 +246,24 @@ def _moved_values(
     picture: Picture,
     geometry: Geometry,
     options: StoreOptions,
-    move: Callable[[Values, Geometry], Values],
+    move: Callable[[Values, Geometry, Gaps], Values],
     size: Size | None = None,
 ) -> Stored:
     """Store a picture by way of its values. `move` gives them their `size`, or the geometry's."""
     own_size = picture.width, picture.height
     width, height = size or geometry.size
-    with room_for(picture, 12 * max(picture.bands, options.kind.bands) * width * height):
+    room = 12 * max(picture.bands, options.kind.bands) * width * height
+    if options.resize and picture.no_data is not None:
+        room += (2 * picture.bands + 4) * picture.width * picture.height
+    with room_for(picture, room):
         values, repairs = source_values(picture, options)
+        gaps = gaps_in(values, picture.no_data, options.bands) if options.resize else None
         values = narrowed(values, options.bands, options.range)
         is_whole = (
             geometry.box == (0, 0, *own_size) and geometry.inner == geometry.canvas == own_size
         )
         if not is_whole or geometry.size != (width, height):
-            values = move(values, geometry)
+            values = move(values, geometry, gaps)
         elif geometry.orientation != UPRIGHT:
             values = turned_upright(values, geometry.orientation)
         data, format = _encoded_values(values, options, picture.lossy)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _FILL_ORDER, _ORIENTATION, _ROWS_PER_STRIP, _PLANAR, _PREDICTOR = 266, 274, 278, 284, 317
-_TILE_WIDTH, _TILE_HEIGHT, _DEPTH, _PROFILE, _NO_DATA = 322, 323, 32997, 34675, 42113
+_TILE_WIDTH, _TILE_HEIGHT, _DEPTH, _PROFILE = 322, 323, 32997, 34675
 _KINDS = {1: "u", 2: "i", 3: "f", 4: "u"}
 _STRAIGHT_ALPHA = 2
 _GREY, _RGB = 1, 2  # photometric interpretations
@@ -45,6 +45,7 @@ def open_tiff(data: bytes, max_pixels: int) -> PillowPicture:
         picture = PillowPicture(data, "tiff", max_pixels)
         if picture.has_wide_samples and not pages:
             raise damaged("TIFF", "its directory is cut")
+        picture.no_data = pages[0].no_data if pages else None
         if pages and _has_fourth_sample(page := pages[0]):
             with suppress(BadPicture):  # Pillow will name any damage.
                 if page.number(EXTRA_SAMPLES) == _STRAIGHT_ALPHA:
@@ -79,6 +80,7 @@ class Tiff(ArrayPicture):
         sides = (page.width, page.height) if swaps_axes(self._turn) else (page.height, page.width)
         super().__init__(*sides, page.samples * len(pages), _type_of(page), page.bits)
         self.profile, self.lossy = page.content(_PROFILE), page.compression == _JPEG
+        self.no_data = page.no_data
         is_grey_and_one = (page.photometric, page.samples) == (_GREY, 2)
         if len(pages) == 1 and (page.declares_alpha or is_grey_and_one or _has_fourth_sample(page)):
             self._note_extra_sample(is_called_alpha=page.declares_alpha)
@@ -234,7 +236,7 @@ class _Segments:
             return np.ndarray(shape, self._file_type, self._data, offset)
         with blaming_the_file("tiff", "tifffile"), quietly():
             if not length:
-                no_data = float(self._page.content(_NO_DATA).rstrip(b"\0") or 0)
+                no_data = self._page.no_data or 0.0
                 return np.broadcast_to(np.array(no_data).astype(self._file_type), shape)
             return self._decode(self._data[offset : offset + length], index)
 

@@ -17,6 +17,7 @@ from recordsmith._imaging.limits import MAX_BANDS
 _SUBFILE_TYPE, _WIDTH, _HEIGHT, _BITS, _COMPRESSION, _PHOTOMETRIC = 254, 256, 257, 258, 259, 262
 _DESCRIPTION, _SAMPLES, EXTRA_SAMPLES, _SAMPLE_FORMAT = 270, 277, 338, 339
 STRIPS, TILES = (273, 279), (324, 325)  # the tags of their offsets and their lengths
+_NO_DATA = 42113
 _OVERVIEW_OR_MASK = 0b101
 _ALPHAS = (1, 2)
 _CODES = {1: "B", 2: "B", 3: "H", 4: "I", 7: "B", 8: "h", 9: "i", 16: "Q"}
@@ -78,6 +79,14 @@ class Page:
         if entry[2] == 1 and (single := self._singles.get(entry[1])):
             return int(single(entry[3])[0])
         return (self.numbers(tag) or (default,))[0]
+
+    @property
+    def no_data(self) -> float | None:
+        """Read GDAL's mark of samples that were not measured."""
+        if _NO_DATA in self._entries:
+            with suppress(ValueError):
+                return float(self.content(_NO_DATA).rstrip(b"\0"))
+        return None
 
     @property
     def form(self) -> tuple[int, ...]:

@@ -19,7 +19,7 @@ from recordsmith._imaging.limits import room_for
 from recordsmith._imaging.pairs import Exact, exact_pixels, inherited_orientation
 from recordsmith._imaging.picture import Picture, open_picture
 from recordsmith._imaging.pixels import Values
-from recordsmith._imaging.resize import resize_values
+from recordsmith._imaging.resize import gaps_in, resize_values
 from recordsmith._imaging.store import (
     Stored,
     StoreOptions,
@@ -131,15 +131,19 @@ class Scene:
     lossy: bool
     orientation: int
     repairs: tuple[str, ...]
+    no_data: float | None
     exact: bool = False
     """The picture is a mask or depth map, whose values are never blended."""
 
     def tile(self, window: Geometry, *, counted: bool = False) -> Stored:
         """Store one tile. The one that is `counted` tells what was done to the whole picture."""
         options, (_, scaling) = self.options, cut_and_scaling(window)
-        values = narrowed(_within(self.values, window), options.bands, options.range)
-        blends = not self.exact and scaling.scale != (1, 1)
-        values = resize_values(values, scaling) if blends else scaling.mask(values)
+        measured = _within(self.values, window)
+        values = narrowed(measured, options.bands, options.range)
+        if self.exact or scaling.scale == (1, 1):
+            values = scaling.mask(values)
+        else:
+            values = resize_values(values, scaling, gaps_in(measured, self.no_data, options.bands))
         tile = store_values(values, replace(options, bands=None, range=None), lossy=self.lossy)
         if not counted:
             return replace(tile, converted=False)
@@ -198,7 +202,7 @@ def _scene(
     if orientation != UPRIGHT:
         values = upright_view(values[:, :], orientation)
     size = turned_size((picture.width, picture.height), orientation)
-    return Scene(values, size, options, picture.lossy, orientation, repairs)
+    return Scene(values, size, options, picture.lossy, orientation, repairs, picture.no_data)
 
 
 def _values(picture: Picture, options: StoreOptions) -> "tuple[Values | _Spooled, tuple[str, ...]]":
