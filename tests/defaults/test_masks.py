@@ -490,20 +490,146 @@ def test_a_tables_names_follow_the_label_mapping():
     assert class_names() == ["road", "car"]
 
 
-def save_deep_reds(*reds):
-    pixels = np.dstack([bars(*reds, dtype=np.uint16), *[bars(dtype=np.uint16)] * 2])
-    save_set(bytes(pytest.importorskip("imagecodecs").png_encode(pixels)))
+@pytest.mark.parametrize(
+    "table",
+    [
+        "class_name,label_key,has_instance,hex\nsoil,0,0,#000000\ncar,2,1,#ff0000\nsea,1,0,#0000ff",
+        "name,color,id\nsoil,#000000,0\ncar,#ff0000,2\nsea,#0000ff,1",
+        "r,g,b,name,id\n0,0,0,soil,0\n255,0,0,car,2\n0,0,255,sea,1",
+        "name,r_value,g_value,b_value\nsoil,0,0,0\nsea,1,0,255\ncar,255,2,9",
+    ],
+)
+def test_a_titled_column_of_ids_counts_wherever_it_stands(table):
+    save_set(bars(1, 2))
+    save("src/label_mapping.csv", table)
+    builds(BUILD)
+    assert class_names() == ["soil", "sea", "car"]
+
+
+TWO_NUMBERINGS = {
+    "colors.csv": (
+        "name,id,trainId,r,g,b\nsoil,0,255,0,0,0\nsea,1,0,0,0,9\ncar,2,1,9,0,0\nvan,3,1,0,9,0"
+    ),
+    "labels.csv": "id,train_id,name\n0,255,soil\n1,0,sea\n2,1,car\n3,1,van",
+}
+
+
+@pytest.mark.parametrize("file", TWO_NUMBERINGS)
+@pytest.mark.parametrize(
+    ("mask", "value", "names"),
+    [("{}_trainIds", 1, ["sea", "car + van"]), ("{}", 3, ["soil", "sea", "car", "van"])],
+)
+def test_of_two_columns_of_ids_the_one_that_fits_the_masks_counts(file, mask, value, names):
+    save_set(bars(value), mask=f"masks/{mask}.png")
+    save(f"src/{file}", TWO_NUMBERINGS[file])
+    builds(BUILD)
+    assert hold("out", bars(value)) and class_names() == names
+
+
+@pytest.mark.parametrize("file", TWO_NUMBERINGS)
+def test_two_columns_of_ids_that_both_fit_stop(file):
+    save_set(bars(1, 255))
+    save(f"src/{file}", TWO_NUMBERINGS[file])
+    (out,) = stops(BUILD, file, "--class-names", commands=1)
+    assert hold(out, bars(1, 255)) and class_names(out)[:2] == ["soil", "sea"]
+
+
+def table_of(names):
+    return "".join(f"{n + 1} 64 128 {name}\n" for n, name in enumerate(names))
+
+
+LONG = [f"{letter}-thing" for letter in "abcdefghijklmnopqrstuvwx"]
+STUFF = "0: unlabeled\n1: person\n2: bicycle\n3: car\n"
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "values"),
+    [
+        ("label_colors.txt", table_of(LONG), range(1, 12)),
+        ("classes.txt", "\n".join(LONG), [1, 2, 3, 4, 5, 6, 8, 9, 11]),
+        ("labels.txt", STUFF, [1, 2, 255]),
+    ],
+    ids=["CamVid", "a part of CamVid", "COCO-Stuff"],
+)
+def test_masks_that_seem_renumbered_for_training_stop(file, text, values):
+    save_set(bars(*values))
+    save(f"src/{file}", text)
+    (out,) = stops(BUILD, "--class-names", commands=1)
+    assert hold(out, bars(*values))
+    save("mine.txt", "\n".join(LONG[::-1]))
+    builds("segmentation src -o named --class-names mine.txt")
+    assert class_names("named") == LONG[::-1]
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        (table_of(LONG), [1, 2, 3]),
+        (table_of(LONG), [1, 2, 4, 5, 7, 9, 11, 20]),
+        (table_of(LONG[:14]), range(1, 12)),
+        (table_of(f"Label {n}" for n in range(30)), range(1, 12)),
+        (STUFF, [1, 2]),
+        (STUFF, [1, 3, 255]),
+        (STUFF.replace("unlabeled", "background"), [1, 255]),
+    ],
+    ids=["few", "scattered", "most", "placeholders", "no 255", "the last", "background"],
+)
+def test_masks_that_merely_lack_some_classes_keep_the_names(text, values):
+    save_set(bars(*values))
+    save("src/labels.txt", text)
+    builds(BUILD)
+    assert text.splitlines()[1].endswith(f" {class_names()[1]}")
+
+
+def test_a_palette_confirms_the_first_names_of_a_long_table():
+    mask = Image.fromarray(bars(*range(1, 12)))
+    mask.putpalette([level for n in range(24) for level in (n + 1, 64, 128)])
+    save_set(mask)
+    save("src/colors.txt", table_of(LONG))
+    builds(BUILD)
+    assert class_names() == LONG
+
+
+def deep_bars(*reds):
+    return bars(*reds, dtype=np.uint16)
+
+
+def save_deep_reds(*masks):
+    encode = pytest.importorskip("imagecodecs").png_encode
+    save_set(*(bytes(encode(np.dstack([red, 0 * red, 0 * red]))) for red in masks))
     save("src/colors.txt", "0 0 0 soil\n1 0 0 weed\n200 0 0 crop\n")
 
 
 @pytest.mark.parametrize("reds", [(300, 301), (300,), (200, 51300), (51300, 51301)], ids=str)
 def test_colours_of_16_bits_that_8_bits_may_merge_stop(reds):
-    save_deep_reds(*reds)
+    save_deep_reds(deep_bars(*reds))
     stops(BUILD, "masks/0.png", "16 bits")
 
 
 @pytest.mark.parametrize("red", [200 * 257, 200 * 256, 51300])
 def test_distinct_colours_of_16_bits_go_by_the_table(red):
-    save_deep_reds(red)
+    save_deep_reds(deep_bars(red))
     builds(BUILD)
     assert hold("out", bars(2))
+
+
+@pytest.mark.parametrize(
+    "masks",
+    [
+        [deep_bars(51300), deep_bars(51301)],
+        [deep_bars(51400), deep_bars(51301)],
+        [dotted(deep_bars(51300), 51301, 9)],
+    ],
+    ids=["two files", "one made from 8 bits", "thin"],
+)
+def test_colours_of_16_bits_never_merge_anywhere_in_a_set(masks):
+    save_deep_reds(*masks)
+    stops(BUILD, "51301 0 0", "16 bits")
+
+
+def test_a_colour_widened_in_two_ways_or_with_a_soft_edge_is_one_class():
+    soft = deep_bars(200 * 257)
+    soft[8, 10:13] = 51390, 40000, 20000
+    save_deep_reds(deep_bars(200 * 256), soft)
+    builds(BUILD)
+    assert [set(np.unique(each)) for each in maps()] == [{0, 2}, {0, 2, 255}]

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Mapping, Sequence, Set
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ _DARKEST_COLOUR = 16
 """A mask of 16 bits whose top 8 all stay under this holds numbers, and no colours to look at."""
 _PLAIN_PNG = (b"\x08\x00", b"\x08\x02", b"\x08\x04", b"\x08\x06")
 """The depth and colour type of PNGs whose pixels are their values."""
+Shade = tuple[int, ...]
+"""The red, green and blue of a colour of 16 bits."""
 
 
 class Mask(NamedTuple):
@@ -34,6 +37,8 @@ class Mask(NamedTuple):
     kind: Literal["grey", "palette", "colour", "binary"]
     """A `binary` mask can hold nothing but 0 and 1: it has one bit, or is a JPEG."""
     palette: bytes = b""
+    deep: NDArray[Any] | None = None
+    """The red, green and blue of each pixel, if the colours were taken from 16 bits."""
 
     def distinct(self) -> list[int]:
         values = np.unique(_runs(self.values)[0])
@@ -60,6 +65,23 @@ class Mask(NamedTuple):
         outer = np.bincount(np.searchsorted(values, self.values[borders]), None, len(values))
         return np.array([total, total - outer], np.int64)
 
+    def shades(self, *, only_patches: bool) -> frozenset[tuple[int, Shade]]:
+        """Pair each colour with the `deep` colours that became it."""
+        if self.deep is None:
+            return frozenset()
+        packed, colours = _packed(self.deep), self.values
+        if only_patches:
+            inside = _in_patches(packed)
+            packed, colours = packed[1:, 1:][inside], colours[1:, 1:][inside]
+        runs, lengths = _runs(packed) if packed.size else (packed, packed)
+        distinct, firsts = np.unique(runs, return_index=True)
+        # The limit keeps a noisy mask from filling the memory.
+        at = (lengths.cumsum() - lengths)[firsts[: MAX_VALUES + 1]]
+        shades = distinct[: len(at), None] >> np.array([32, 16, 0]) & 0xFFFF
+        # Some programs widen 8 bits by a shift, and others by repeating them.
+        shades = np.where((shades % 256).any(axis=1, keepdims=True), shades, shades // 256 * 257)
+        return frozenset(zip(colours.flat[at].tolist(), map(tuple, shades.tolist()), strict=True))
+
     def mapped(self, numbers: Mapping[int, int]) -> Pixels:
         """Replace each value by its number."""
         old, new = np.array(sorted(numbers.items())).T
@@ -75,7 +97,9 @@ def read_mask(data: bytes, max_pixels: int) -> Mask:
     picture = open_picture(data, max_pixels)
     with room_for(picture, 12 * picture.height * picture.width):
         mask = stored_values(data, picture, max_pixels)
-        return mask._replace(values=turned_upright(mask.values, picture.orientation))
+        turn = partial(turned_upright, orientation=picture.orientation)
+        deep = None if mask.deep is None else turn(mask.deep)
+        return mask._replace(values=turn(mask.values), deep=deep)
 
 
 def mask_numbers(mask: Any, size: Size) -> Pixels:
@@ -83,7 +107,7 @@ def mask_numbers(mask: Any, size: Size) -> Pixels:
     if (own := size_of(mask)) and own != size:
         raise BadPicture(f"it has {own[0]}×{own[1]} pixels, and its picture {size[0]}×{size[1]}")
     if isinstance(mask, bytes):
-        mask, kind, _ = read_mask(mask, MAX_PIXELS)
+        mask, kind, *_ = read_mask(mask, MAX_PIXELS)
         if kind == "colour":
             mask, tint = np.divmod(mask, GREY)
             if tint.any():
@@ -158,8 +182,9 @@ def stored_values(data: bytes, picture: Picture, max_pixels: int) -> Mask:
             pixels = pixels // (255 // (2 ** data[24] - 1))
     else:
         pixels = as_pixels(picture.decoded())
-    if deep:
-        pixels = _deep_colours(deep.values()[..., : deep.channels], pixels)
+    samples = deep.values()[..., : deep.channels] if deep else None
+    if samples is not None:
+        pixels = _deep_colours(samples, pixels)
     if picture.format == "png" and data[25] in (4, 6) and (pixels == pixels[0, 0]).all():
         alpha = np.asarray(PillowPicture(data, "png", max_pixels).as_stored().getchannel("A"))
         if alpha.min() < 255:
@@ -167,7 +192,7 @@ def stored_values(data: bytes, picture: Picture, max_pixels: int) -> Mask:
     if pixels.shape[2] == 1:
         return Mask(pixels[..., 0], "grey")
     red, green, blue = (pixels[..., channel].astype(np.int32) for channel in range(3))
-    return Mask(red << 16 | green << 8 | blue, "colour")
+    return Mask(red << 16 | green << 8 | blue, "colour", deep=samples)
 
 
 def _deep_colours(values: NDArray[Any], top_bits: Pixels) -> NDArray[Any]:
@@ -178,10 +203,8 @@ def _deep_colours(values: NDArray[Any], top_bits: Pixels) -> NDArray[Any]:
         return values[..., :1].astype(np.int32)
     if values.max() < 256:
         return values
-    # Only patches count, since the pixels of a soft edge may come close to any colour.
-    is_inside = (values[1:, 1:] == values[:-1, 1:]) & (values[1:, 1:] == values[1:, :-1])
-    inside = is_inside.all(axis=2)
-    before, after = (_count_colours(pixels[1:, 1:][inside]) for pixels in (values, top_bits))
+    inside = _in_patches(_packed(values))
+    before, after = (len(np.unique(_packed(each[1:, 1:][inside]))) for each in (values, top_bits))
     if after < before or top_bits.max() < _DARKEST_COLOUR:
         raise BadPicture(
             "its colours of 16 bits are too dark or too alike to be told apart in 8; save the "
@@ -190,9 +213,14 @@ def _deep_colours(values: NDArray[Any], top_bits: Pixels) -> NDArray[Any]:
     return top_bits
 
 
-def _count_colours(pixels: NDArray[Any]) -> int:
-    """Count the distinct rows of [pixels, 3] samples of up to 16 bits."""
-    return len(np.unique(pixels @ np.array([1 << 32, 1 << 16, 1], np.int64)))
+def _packed(pixels: NDArray[Any]) -> Ints:
+    """Make one number of each pixel's three samples of up to 16 bits."""
+    return np.asarray(pixels @ np.array([1 << 32, 1 << 16, 1], np.int64))
+
+
+def _in_patches(values: Ints) -> NDArray[np.bool_]:
+    """Find in `values[1:, 1:]` what is no soft edge, whose pixels may come close to any colour."""
+    return np.asarray((values[1:, 1:] == values[:-1, 1:]) & (values[1:, 1:] == values[1:, :-1]))
 
 
 def _whole_numbers(values: NDArray[Any]) -> NDArray[Any]:

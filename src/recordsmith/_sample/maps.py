@@ -193,7 +193,7 @@ def _values(value: Any, feature: Feature, source: Size) -> NDArray[Any]:
             raise BadPicture(str(error)) from None
     if isinstance(value, bytes) and (feature.encoding == "image" or _is_file(value)):
         if not feature.exact and not _is_lossy(value):
-            numbers, kind, _ = read_mask(value, MAX_PIXELS)
+            numbers, kind, *_ = read_mask(value, MAX_PIXELS)
             if kind != "colour" and (numbers.dtype != np.uint8 or not feature.encoding):
                 return numbers[..., None]
         return decode(value, (feature.encoding and feature.shape[-1]) or 3)

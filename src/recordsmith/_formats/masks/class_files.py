@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from recordsmith._catalog.annotated.documents import (
@@ -16,7 +17,12 @@ from recordsmith._catalog.classes import BACKGROUND, class_key, is_background
 from recordsmith._catalog.context import Context
 from recordsmith._catalog.names import base, raw, shown
 from recordsmith._errors import Error, os_errors
-from recordsmith._formats.masks.colour_tables import ColourTable, Disagreement, parse_colour_table
+from recordsmith._formats.masks.colour_tables import (
+    ColourTable,
+    Disagreement,
+    parse_colour_table,
+    titled_columns,
+)
 from recordsmith._formats.yolo_settings import DataYaml, read_yamls
 from recordsmith._sample.keys import IGNORE
 from recordsmith._storage.remote import source_path
@@ -102,6 +108,8 @@ class ClassFiles:
                 raise Disagreement(yamls[0][0], title, "the classes")
         self.read: set[bytes] = set()
         """The files that were used."""
+        self.columns: dict[str, dict[int, str]] = {}
+        """The names by each titled column of ids in those files."""
         self.problems: list[str] = []
         """Why files that are named like tables of colours are none."""
 
@@ -110,12 +118,14 @@ class ClassFiles:
         encoding, tables = self._context.options.encoding, []
         if path := self._context.options.colors:
             with os_errors(f"read --colors {shown(path)}"), stopping_at(path):
-                return parse_colour_table(
-                    decoded(read_small(source_path(path)), encoding), shown(path)
-                )
+                text = decoded(read_small(source_path(path)), encoding)
+                self._note_columns(text, shown(path))
+                return parse_colour_table(text, shown(path))
         for name, title, data in self._small_files(_TABLE_FILE):
             try:
-                tables.append((base(name), parse_colour_table(decoded(data, encoding), title)))
+                text = decoded(data, encoding)
+                tables.append((base(name), parse_colour_table(text, title)))
+                self._note_columns(text, title)
                 self.read.add(name)
             except Broken as error:
                 self.problems.append(f"{title}: {error}")
@@ -157,8 +167,14 @@ class ClassFiles:
                 if names.setdefault(value, class_name) != class_name:
                     raise Disagreement(first, title, f"the class {shown(class_name)}")
             first = first or title
+            with suppress(Broken):
+                self._note_columns(decoded(data, encoding), title)
             self.read.add(name)
         return names if names.keys() >= values else {}
+
+    def _note_columns(self, text: str, title: str) -> None:
+        table = titled_columns(text)
+        self.columns |= {f"{shown(own)} in {title}": table.names_by(own) for own in table.ids}
 
     def _small_files(self, pattern: re.Pattern[bytes]) -> Iterator[tuple[bytes, str, bytes]]:
         """Yield each file's name, its title for messages, and its content."""

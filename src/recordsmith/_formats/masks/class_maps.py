@@ -22,10 +22,10 @@ from recordsmith._catalog.names import shown, suffix, text
 from recordsmith._errors import Error
 from recordsmith._formats.format import mask_formats
 from recordsmith._formats.masks import MaskSource, NoMasks, no_masks
-from recordsmith._formats.masks.cityscapes import names_for_masks
 from recordsmith._formats.masks.class_files import ClassFiles, mask_class_key
 from recordsmith._formats.masks.colour_tables import Disagreement
 from recordsmith._formats.masks.layers import number_layers
+from recordsmith._formats.masks.numberings import names_for_masks
 from recordsmith._formats.masks.scan import MaskContents, MaskScan, drop_bad_masks, scan_masks
 from recordsmith._formats.masks.value_doubts import doubt_values
 from recordsmith._formats.masks.values import STRAY, WHITES, ValueChanges, ValueRule, mapped_value
@@ -154,14 +154,22 @@ def _classify(
     rule = ValueRule(masks, table, changes, files.problems, insist=bool(options.colors))
     rule.doubt_shared_colours(masks, options.map)
     stated = {mapping.get(value, value) for value in {*rule.values, IGNORE}} - {IGNORE}
-    names = names or files.yaml_names(stated) or rule.names or files.listed_names(stated)
+    names = names or files.yaml_names(stated)
+    may_be_raw = not (names or mapping)
+    names = names or rule.names or files.listed_names(stated)
     if len(parts) > 1 and not (by_folder or options.colors):
         _check_each_source(names, stated, rule, mapping, scans, parts, context)
     if mapping and names is rule.names:  # A table names the values that the files hold.
         names = _mapped_names(names, moves)
-    if not rule.goes_by_table:
-        is_given = bool(options.class_names)
-        names = names_for_masks(names, stated, set().union(*kinds), user_has_names=is_given)
+    if not (rule.colours_tell or by_folder):
+        names = names_for_masks(
+            names,
+            files.columns if may_be_raw else {},
+            stated | {IGNORE} if rule.ignores else stated,
+            set().union(*kinds),
+            options,
+            may_be_raw=may_be_raw,
+        )
     if not (rule.goes_by_table or mapping or by_folder):
         doubt_values(scans.values(), rule, kinds, options, named=_are_named(stated, names, options))
     if rule.binary:

@@ -1,9 +1,11 @@
 """Tables that give each class of the masks a colour, as CamVid, CVAT and ITK-SNAP write them."""
 
+import csv
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from recordsmith._catalog.annotated.documents import Broken
 from recordsmith._catalog.names import normalize, shown
@@ -24,6 +26,12 @@ _AFTER_COLOUR = re.compile(r"\b(b|blue|r|red)\W+(a|alpha|opacity|id|index)\b", r
 _BLUE_FIRST = re.compile(r"\bb(lue)?\W+g(reen)?\W+r(ed)?\b", re.IGNORECASE)
 _ID_COLUMN = re.compile(r"""^(\d{1,9})[\s,;:"']+""")
 _DELIMITER = re.compile(r"[,;\t]")
+_ID_TITLE = re.compile(
+    r"(?i:class|label|(class|label|train|pixel)?[ _]?(ids?|idx|index|key|value|number)|.*[ _]id)"
+    r"|.*[a-z]Id"
+)
+_NAME_TITLE = re.compile(r"(class|label)([ _]?name)?|name", re.IGNORECASE)
+_WHOLE_NUMBER = re.compile(r"-?\d{1,9}")
 _AROUND_NAME = " \t,;:|()[]\"'"
 _LONGEST_LINE = 1000
 
@@ -76,6 +84,40 @@ class ColourTable:
         return ColourTable(self.title, classes, id_names, {**disputed, **self.disputed})
 
 
+class TitledColumns(NamedTuple):
+    """A table's column of names, and each of its columns of ids by its title."""
+
+    names: Sequence[str]
+    ids: Mapping[str, Sequence[int]]
+
+    def names_by(self, title: str) -> dict[int, str]:
+        """Name the ids of one column. Classes with one id share their names."""
+        shared: dict[int, list[str]] = {}
+        for number, name in zip(self.ids[title], self.names, strict=True):
+            shared.setdefault(number, []).append(name)
+        return {n: " + ".join(names) for n, names in shared.items() if n >= 0 and n != IGNORE}
+
+
+def titled_columns(text: str) -> TitledColumns:
+    """Find the names and ids of a CSV or TSV table by the titles in its first line, if any."""
+    lines = [line[:_LONGEST_LINE] for line in text.splitlines() if line.strip()]
+    if not (lines and (delimiter := _DELIMITER.search(lines[0]))):
+        return TitledColumns((), {})
+    titles, *rows = (
+        next(csv.reader([line], delimiter=delimiter[0], skipinitialspace=True)) for line in lines
+    )
+    if any(len(row) != len(titles) for row in rows):
+        return TitledColumns((), {})
+    ids, texts = {}, {}
+    for title, cells in zip(map(normalize, titles), zip(*rows, strict=True), strict=False):
+        if not all(_WHOLE_NUMBER.fullmatch(cell.strip()) for cell in cells):
+            texts[title] = list(map(normalize, cells))
+        elif _ID_TITLE.fullmatch(title):
+            ids[title] = list(map(int, cells))
+    names = next((texts[title] for title in texts if _NAME_TITLE.fullmatch(title)), None)
+    return TitledColumns(names, ids) if names and ids else TitledColumns((), {})
+
+
 def spell_colour(colour: int) -> str:
     return " ".join(map(str, colour.to_bytes(3)))
 
@@ -98,6 +140,9 @@ def parse_colour_table(text: str, title: str) -> ColourTable:
     if all(leading := list(map(_ID_COLUMN.match, names))):
         ids = [int(match[1]) for match in leading if match]
         names = [_ID_COLUMN.sub("", name) for name in names]
+    if len((titled := titled_columns(text)).names) == len(colours):
+        distinct = (own for own in titled.ids.values() if len(set(own)) == len(own))
+        names, ids = list(titled.names), next((own for own in distinct if min(own) >= 0), ids)
     return _numbered(title, colours, names, ids)
 
 

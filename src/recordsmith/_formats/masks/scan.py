@@ -15,7 +15,7 @@ from recordsmith._catalog.context import Context
 from recordsmith._catalog.names import shown
 from recordsmith._errors import memory_errors
 from recordsmith._imaging import BadPicture, room_for_file
-from recordsmith._imaging.masks import read_mask
+from recordsmith._imaging.masks import Shade, read_mask
 from recordsmith._storage.files import Files
 from recordsmith._threads import ordered_map
 
@@ -34,6 +34,8 @@ class MaskContents(NamedTuple):
     """The colours in which a viewer shows the values."""
     few_strays: bool
     """Whether the colours that the table lacks are specks, and no regions."""
+    shades: frozenset[tuple[int, Shade]]
+    """Each colour with those of 16 bits that it stands for, if the mask has such."""
 
 
 @dataclass
@@ -56,7 +58,9 @@ def read_contents(
         its_colours, areas = mask.colours(values), mask.areas(values)
     pixels, inside = areas[:, [colour not in colours for colour in its_colours]]
     few = pixels.sum() <= _STRAY_SHARE * mask.values.size and inside.max(initial=0) <= _STRAY_PATCH
-    return MaskContents(mask.kind, tuple(values), tuple(its_colours), bool(few)), areas
+    # Without stray colours there are no soft edges, so even a thin line was drawn on purpose.
+    shades = mask.shades(only_patches=bool(pixels.size)) if colours else frozenset()
+    return MaskContents(mask.kind, tuple(values), tuple(its_colours), bool(few), shades), areas
 
 
 def scan_masks(

@@ -1,9 +1,11 @@
 """Deciding for a whole set of masks which class each value or colour stands for."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from recordsmith._catalog.doubts import Changes, Doubt
 from recordsmith._catalog.names import shown
+from recordsmith._errors import Error
 from recordsmith._formats.masks.colour_tables import ColourTable, Disagreement, spell_colour
 from recordsmith._formats.masks.scan import MaskContents
 from recordsmith._imaging import BadPicture
@@ -74,6 +76,7 @@ class ValueRule:
             raise _no_table(tints, problems)
         if table and (tints or self._hold_its_colours(masks, table)):
             self._table = table
+            _refuse_merged_shades(masks)
         stored = {value for mask in masks if mask.kind != "binary" for value in self.stored(mask)}
         stored -= {STRAY} if self._table else set()
         self.binary = not self._table and not changes and stored - {0} in ({255}, {65535})
@@ -81,6 +84,11 @@ class ValueRule:
         self._two_classes = self.binary or len(classes) < 2
         self.values = {0, 1} if self.binary or not stored else stored - {*WHITES}
         """The classes that the masks hold before `--map`."""
+        self.ignores = not self.binary and not stored.isdisjoint(WHITES)
+        """Whether the masks mark pixels to ignore."""
+        shown_in_table = {index for index, colour in palette if table and colour in table.numbers}
+        self.colours_tell = bool(self._table) or self.values <= shown_in_table
+        """Whether the masks' own colours show which class of the table each value is."""
         self.names = self._names(table, palette) if table else {}
         shared = self._shared_colours(masks).values()
         present = stored.union(*shared, *({0, 1, 255} for mask in masks if mask.kind == "binary"))
@@ -193,6 +201,18 @@ class ValueRule:
         else:
             names = {**table.id_names, **{n: table.names[n] for n in listed if n in listed[n]}}
         return names if names.keys() >= self.values else {}
+
+
+def _refuse_merged_shades(masks: set[MaskContents]) -> None:
+    """Raise if several colours of 16 bits, in any masks, would be one class of a table."""
+    shades = sorted({pair for mask in masks for pair in mask.shades})
+    for (colour, one), (following, other) in pairwise(shades):
+        if colour == following:
+            first, second = (" ".join(map(str, shade)) for shade in (one, other))
+            raise Error(
+                f"the masks have the colours {first} and {second} of 16 bits, which in 8 are both "
+                f"{spell_colour(colour)}. Save the masks with 8 bits, or as grey class numbers."
+            )
 
 
 def _no_table(colours: set[int], problems: Sequence[str]) -> Doubt:
