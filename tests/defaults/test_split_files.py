@@ -7,7 +7,8 @@ from shutil import make_archive
 
 import numpy as np
 import pytest
-from defaults.cases import NAME, builds, column, photo, save, save_table, stops
+from defaults.cases import NAME, TEXT, builds, column, photo, save, save_table, stops
+from scipy.io import savemat
 
 RECIPES = ["images", "detection", "segmentation"]
 TRAIN, TEST = [1, 2, 3, 4, 5, 6, 7, 8, 9], [10, 11, 12]
@@ -69,6 +70,9 @@ READABLE = {
     "by_name.json": json.dumps(dict(ROWS)),
     "records.json": json.dumps([{"file": name, "set": split} for name, split in ROWS]),
     "meta.csv": "file,subset\n" + "".join(f"{name},{split}\n" for name, split in ROWS),
+    "quoted.csv": "".join(f'{name},"wet, test, dry",{split}\n' for name, split in ROWS),
+    "stray.csv": "".join(f'{name},"big" one,{split}\n' for name, split in ROWS),
+    "bars.txt": "".join(f"{name}|{split}\n" for name, split in ROWS),
     "holdout.json": mapping(test=TEST),
 }
 
@@ -85,6 +89,7 @@ UNREADABLE = {
     "setid.mat": b"MATLAB 5.0",
     "split.pkl": pickle.dumps(DIVIDED),
     "splits/a.pkl": pickle.dumps(DIVIDED),
+    "data.pkl": pickle.dumps({key: named(own) for key, own in DIVIDED.items()}),
     "test_idx.npy": b"\x93NUMPY",
     "lists/val_ids.txt": "10\n11\n12\n",
     "test.json": json.dumps(named(TEST)),
@@ -113,6 +118,8 @@ HARMLESS = {
     "epochs.csv": "".join(f"{n},{s},0.{n}{len(s)}\n" for n in range(30) for s in ("train", "val")),
     "val_loss.npy": b"\x93NUMPY",
     "model.pkl": b"\x80",
+    "features.pkl": pickle.dumps({"names": named(TRAIN, "/home/test/{:03}_image.png")}),
+    "losses.pkl": pickle.dumps({"train": [0.5], "test": [0.7]}),
     "checked.json": json.dumps({"valid": named(TRAIN), "invalid": named(TEST)}),
     "others.json": mapping("other_{}.png"),
     "broken.json": '{"train": [], "test": [',
@@ -265,4 +272,67 @@ def test_a_list_takes_no_splits_from_another_list_with_labels():
     Path("src/train.csv").rename("src/rows.csv")
     save_table("src/colours.csv", "file,label,split", [(n, "red", split) for n, split in ROWS])
     builds("images src/rows.csv -o out")
+    assert numbers() == ALL
+
+
+def test_a_list_takes_the_splits_of_another_with_its_labels():
+    training_list()
+    rows = [(name, "ab"[at % 2], split) for at, (name, split) in enumerate(ROWS)]
+    save_table("src/meta.csv", "file,label,split", rows)
+    builds("images src/train.csv -o out")
+    assert numbers() == DIVIDED
+
+
+def test_ids_for_validation_among_those_of_a_list_for_training_stop_the_build():
+    training_list()
+    save_table("src/test.csv", "file", [["other.png"]])
+    save("src/val_ids.txt", "\n".join(named(TEST, "{:03}_image")))
+    assert numbers(stops("images src/train.csv -o out", "val_ids.txt")[-1]) == ALL
+    save("src/val_ids.txt", "\n".join(named([21, 22, 23], "{:03}_image")))
+    builds("images src/train.csv -o out")
+    save("src/val_idx.npy", b"\x93NUMPY")
+    stops("images src/train.csv -o again", "val_idx.npy")
+    save_table("src/val.csv", "file,label", [["other.png", "a"]])
+    builds("images src/train.csv -o again")
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_matlab_file_that_flags_test_pictures_stops_the_build(compressed):
+    source("images")
+    rows = [(f"car_ims/{name}", split == "test") for name, split in ROWS]
+    cars = np.array(rows, [("relative_im_path", object), ("test", object)])
+    savemat("src/cars.mat", {"names": ["cat"], "annotations": cars}, do_compression=compressed)
+    assert numbers(stops("images src -o out", "cars.mat")[-1]) == ALL
+
+
+def test_lists_in_a_folder_beside_the_source_are_offered():
+    source("images")
+    for split, own in DIVIDED.items():
+        save(f"meta/{split}.txt", "".join(f"{('cat', 'dog')[n % 2]}/{n:03}_image\n" for n in own))
+    listed, whole = stops("images src -o out", "meta/test.txt", commands=2)
+    assert (numbers(listed), numbers(whole)) == (DIVIDED, ALL)
+    assert sorted(column(TEXT, listed)["test"]) == ["cat", "cat", "dog"]
+
+
+@pytest.mark.parametrize("given", ["src", "src.zip"])
+def test_a_file_beside_a_source_of_any_name_counts_if_it_lists_its_pictures(given):
+    source("images")
+    make_archive("src", "zip", ".", "src")
+    flags = "".join(f"{name} {2 * (split == 'test')}\n" for name, split in ROWS)
+    save("list_eval_partition.txt", flags)
+    stops(f"images {given} -o out", "list_eval_partition.txt", commands=1)
+    save("splits.json", mapping())
+    builds(f"images {given} -o out")
+    assert numbers() == DIVIDED
+
+
+def test_the_files_of_other_data_sets_beside_the_source_do_not_count():
+    for number in TRAIN + TEST:
+        save(f"src/{number:03}_image.png", photo(number))
+    save("splits.json", mapping("other/{:03}_image.png"))
+    save("notes.json", mapping())
+    save("setid.mat", b"MATLAB 5.0")
+    save("lists/val_ids.txt", "10\n11\n12\n")
+    save("other/splits.json", mapping())
+    builds("images src -o out")
     assert numbers() == ALL

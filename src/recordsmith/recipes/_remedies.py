@@ -10,7 +10,7 @@ import numpy as np
 
 from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.context import Context
-from recordsmith._catalog.doubts import Changes, Doubt, Reading, UnreadSplits, explained
+from recordsmith._catalog.doubts import Changes, Doubt, Reading, explained
 from recordsmith._catalog.groups import places_of
 from recordsmith._engine.plan import Request
 from recordsmith._engine.recipe import Option, Recipe, flag
@@ -29,22 +29,10 @@ def read_or_explain(
     read: SourceReader, context: Context, spell: Callable[[Changes], str]
 ) -> Catalog:
     """Read a source. A doubt becomes an error with a command, from `spell`, for each reading."""
-    unread_splits: list[str] = []
-
-    def trial(changed: Context) -> Catalog:
-        try:
-            return read(changed)
-        except UnreadSplits as further:
-            unread_splits.append(further.problem)
-            raise
-
     try:
         return read(context)
     except Doubt as doubt:
-        error = explained(doubt, lambda each: _remedy(each, trial, context, spell))
-        if unread_splits and not isinstance(doubt, UnreadSplits):
-            error = Error(f"{error}\nBut {unread_splits[0]}.")
-        raise error from None
+        raise explained(doubt, lambda each: _remedy(each, read, context, spell)) from None
 
 
 def _remedy(

@@ -41,10 +41,6 @@ class Doubt(Error):
         return self
 
 
-class UnreadSplits(Doubt):
-    """A doubt that no option answers rightly, so other doubts' messages must not hide it."""
-
-
 def explained(doubt: Doubt, remedy: Callable[[Reading], str]) -> Error:
     """Word a doubt for the user. `remedy` gives a reading's sentence, or none if nothing works."""
     remedies = "\n".join(filter(None, map(remedy, doubt.readings)))

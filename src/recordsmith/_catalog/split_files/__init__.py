@@ -3,6 +3,7 @@
 Otherwise the pictures that it holds out would be trained on.
 """
 
+import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -14,7 +15,7 @@ import numpy as np
 
 from recordsmith._catalog.catalog import Catalog, Fault
 from recordsmith._catalog.context import Context
-from recordsmith._catalog.doubts import Doubt, UnreadSplits, doubt_of
+from recordsmith._catalog.doubts import Doubt, doubt_of
 from recordsmith._catalog.names import (
     base,
     is_picture,
@@ -30,16 +31,19 @@ from recordsmith._catalog.split_files.contents import (
     Division,
     find_divisions,
     has_digit,
-    has_flag_column,
+    has_other_labels,
+    has_split_field,
     is_about_a_run,
-    is_labelled_list,
+    is_counterpart,
     is_named_as_splits,
     says_split,
+    tokens_in,
 )
 from recordsmith._catalog.split_files.pictures import BARE_NUMBER, PictureNames
 from recordsmith._catalog.split_files.search import files_near, list_of_one_split, listing_of
 from recordsmith._catalog.splits import (
     UNLISTED,
+    Purpose,
     name_splits,
     names_held_out,
     purpose_of,
@@ -53,6 +57,7 @@ from recordsmith._catalog.trees.selection import Selection, literal
 from recordsmith._storage.files import Files
 from recordsmith._storage.folders import MISSING
 from recordsmith._storage.remote import source_path
+from recordsmith._storage.system import path_in
 from recordsmith._storage.whole import MAX_SIDECAR_BYTES
 from recordsmith._text import counted, some
 
@@ -70,7 +75,6 @@ _MOST_READ, _MOST_OFFERED = 40, 3
 _MOST_SHARES = 3
 """A file may hold just the shares of the splits, such as `80 10 10`."""
 _FRACTION = re.compile(rb"-?\d*\.\d+(?:e-?\d+)?")
-_TOKEN = re.compile(rb"""[^\s,;:"'\[\]{}]+""")
 
 
 def with_split_files(source: Catalog, context: Context) -> Catalog:
@@ -85,19 +89,24 @@ def with_split_files(source: Catalog, context: Context) -> Catalog:
         return source  # Whoever gives `test.csv` or `trainval.txt` has chosen the pictures.
     path = source_path(options.source)
     listing = listing_of(path, context)
-    if not (files := files_near(path, listing, context)):
+    train = source.splits["train"]
+    if not (files := files_near(path, listing, train.files, context)):
         return source
     # Beside `train.csv`, a file such as `test.csv` is about other pictures, though ids may recur.
     others = {name for name in files if own_list and split_in(name) and not says_split(name)}
-    pictures = PictureNames(source.splits["train"].files.names)
+    pictures = PictureNames(train.files.names)
     likely = _likely_files(files.keys() - others, pictures, set(map(base, read)))
     chosen = {name: files[name] for name in likely}
-    readable, unreadable = _read(chosen, pictures, beside_list=is_list(path))
-    if own_list and any(names_held_out(n) and suffix(n) == suffix(own_list) for n in others):
-        unreadable = []  # The lists were made from these.
+    readable, unreadable = _read(chosen, pictures, train.present() if is_list(path) else None)
+    if own_list:
+        if any(names_held_out(name) and suffix(name) == suffix(own_list) for name in others):
+            unreadable = []  # The lists were made from these.
+        for_validation = sorted(n for n in others if purpose_of(text(n)) == Purpose.VALIDATION)
+        if not any(is_counterpart(name, own_list) for name in for_validation):
+            unreadable += (n for n in for_validation if _picks_from(n, files[n], pictures))
     if not readable:
         if unreadable:
-            raise _unreadable_doubt(unreadable, pictures.names, context)
+            raise _unreadable_doubt(unreadable, files, pictures.names, context)
         return source
     _refuse_rivals(readable, unreadable, context)
     name, (division, rows) = next(iter(readable.items()))
@@ -108,21 +117,21 @@ def with_split_files(source: Catalog, context: Context) -> Catalog:
 
 
 def _read(
-    files: Mapping[bytes, Files], pictures: PictureNames, *, beside_list: bool
+    files: Mapping[bytes, Files], pictures: PictureNames, list_classes: Sequence[bytes] | None
 ) -> tuple[dict[bytes, _Reading], list[bytes]]:
     """Return the files whose splits can be followed, and those whose splits cannot."""
     readable, unreadable = {}, []
     for name, file in files.items():
         is_named = is_named_as_splits(name)
         largest = _LARGEST_TEXT if is_named else MAX_SIDECAR_BYTES
-        if suffix(name) in BINARIES or file.sizes[0] > largest:
+        if file.sizes[0] > largest or (is_named and suffix(name) in BINARIES):
             if is_named:
                 unreadable.append(name)
             continue
         content = file.content(0)
-        if beside_list and not is_named and is_labelled_list(name, content):
+        if not (list_classes is None or is_named) and has_other_labels(name, content, list_classes):
             continue  # It is a source of its own, and the user chose another.
-        divisions = find_divisions(name, content)
+        divisions = [] if suffix(name) in BINARIES else find_divisions(name, content)
         if divisions and all(_trains_on_all(each, pictures) for each in divisions):
             continue
         if len(divisions) == 1 and (rows := _rows_by_split(divisions[0], name, pictures)):
@@ -130,6 +139,15 @@ def _read(
         elif _seems_to_divide(name, content, divisions, pictures):
             unreadable.append(name)
     return readable, unreadable
+
+
+def _picks_from(name: bytes, file: Files, pictures: PictureNames) -> bool:
+    """Tell whether a file for validation picks from these pictures. Others would need labels."""
+    if suffix(name) in BINARIES or file.sizes[0] > MAX_SIDECAR_BYTES:
+        return is_named_as_splits(name) and bool(re.search(rb"(?i)(?<!val)id|ind", stem(name)))
+    lines = list(filter(None, map(bytes.strip, file.content(0).splitlines())))
+    named = set(filter(pictures.rows_of, lines))
+    return max(len(lines) - 1, 1) <= len(named) < len(pictures.names)  # One may be a title.
 
 
 def _trains_on_all(division: Division, pictures: PictureNames) -> bool:
@@ -192,15 +210,16 @@ def _seems_to_divide(
     is_named = is_named_as_splits(name)
     if divisions:
         return any(_holds_out_ids(each, pictures, is_named=is_named) for each in divisions)
-    if not (is_named or has_flag_column(name, content)):
+    if not (is_named or has_split_field(name, content)):
         return False
-    tokens = set(_TOKEN.findall(content))
+    tokens = tokens_in(name, content)
     numbers = set(filter(bytes.isdigit, tokens))
     if not names_held_out(base(name)) or b"train" in base(name).lower():
         are_flags = tokens == numbers and len(numbers) > _MOST_SHARES
         return are_flags or pictures.are_mentioned(tokens) or pictures.may_be_numbered(numbers)
     if pictures.are_all_among(tokens):
-        return False  # A small set's `val.txt` often repeats its `train.txt`.
+        # A small set's `val.txt` often repeats its `train.txt`. CelebA's has a number for each.
+        return says_split(name) and bool(numbers)
     return pictures.are_mentioned(tokens) or (bool(numbers) and len(tokens - numbers) <= 1)
 
 
@@ -249,16 +268,31 @@ def _is_replaced(unreadable: bytes, readable: Iterable[bytes], splits: Iterable[
     return any(base(name) == b"splits.json" or stem(name) == stem(unreadable) for name in readable)
 
 
-def _unreadable_doubt(files: Sequence[bytes], pictures: Sequence[bytes], context: Context) -> Doubt:
+def _unreadable_doubt(
+    unread: Sequence[bytes],
+    files: Mapping[bytes, Files],
+    pictures: Sequence[bytes],
+    context: Context,
+) -> Doubt:
     example = f'{{"train": ["{shown(pictures[0])}", ...], "test": ["{shown(pictures[-1])}", ...]}}'
-    return UnreadSplits(
-        f"the splits in {some(list(map(text, files)), 3)} would go unread, so that held-out "
-        f"pictures would be in train. To give the splits, write a splits.json beside it, such as "
-        f"{example}, and run this command again",
-        "To put all pictures in train",
-        context.excluding(*map(literal, files)),
-        {"source": {"train": context.options.source}},
+    lists = {
+        split: os.fsdecode(path_in(files[name].root, files[name].name(0)))
+        for name in sorted(files, reverse=True)
+        if suffix(name) == b".txt" and parent(name) == parent(unread[0])
+        if (split := split_in(base(name)))
+    }
+    root = context.options.root or os.fspath(context.options.source)
+    are_whole = "train" in lists and len(lists) > 1 and not context.options.annotations
+    return Doubt(
+        f"the splits in {some(list(map(text, unread)), 3)} would go unread, so that held-out "
+        f"pictures would be in train. A splits.json beside it can give them, such as {example}",
+        "To use the lists",
+        *([{"source": dict(sorted(lists.items())), "root": root}] if are_whole else []),
         guess=True,
+    ).otherwise(
+        f"To put all pictures in train, rather than write a splits.json for {shown(unread[0])}",
+        context.excluding(*map(literal, unread)),
+        {"source": {"train": context.options.source}},
     )
 
 

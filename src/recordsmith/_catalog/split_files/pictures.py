@@ -56,6 +56,12 @@ class PictureNames:
         named = {rows[0] for rows in map(self.rows_of, values) if len(rows) == 1}
         return len(named) == len(self.names)
 
+    def are_subject_of(self, values: Collection[bytes]) -> bool:
+        """Tell whether most of the values that look like pictures' names are those of these."""
+        ids = (v for v in values if re.search(rb"\d", v) and not BARE_NUMBER.fullmatch(v))
+        names = list(filter(is_picture, values)) or list(ids)
+        return 2 * sum(bool(self.rows_of(name)) for name in names) > len(names)
+
     def lacking(self, values: Collection[bytes]) -> list[bytes]:
         """Pick the values that name no picture, but are spelled like those that do."""
         unknown = [v for v in values if not (BARE_NUMBER.fullmatch(v) or self.rows_of(v))]

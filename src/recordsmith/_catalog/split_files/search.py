@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
 
@@ -16,18 +18,23 @@ from recordsmith._catalog.split_files.contents import (
     has_digit,
     is_named_as_splits,
     lies_among_splits,
+    tokens_in,
 )
+from recordsmith._catalog.split_files.pictures import PictureNames
 from recordsmith._catalog.splits import split_in
 from recordsmith._catalog.tables.files import is_list
 from recordsmith._catalog.trees.listing import Listing, archive_at, list_unselected, list_whole
 from recordsmith._catalog.trees.resolver import open_tree
 from recordsmith._catalog.trees.selection import Selection
+from recordsmith._errors import Error
 from recordsmith._storage.files import FileLocation, Files
 from recordsmith._storage.remote import SourcePath, source_path, without_dots
+from recordsmith._storage.whole import MAX_SIDECAR_BYTES
 
 _DOCUMENTS = (".json", ".xml", ".yaml", ".yml")
 _PART_OF_A_SET = re.compile(JUST_PICTURES.pattern + rb"|jpe?g|png|tiff?", re.IGNORECASE)
 """A folder of such a name holds only the pictures of the data set above it."""
+_FOLDER_OF_LISTS = re.compile(rb"(?:meta|lists|labels|annotations|splits?|partitions)/", re.I)
 _MOST_ALIKE = 40
 """More files of one suffix in a folder, or more folders with files, are one for each picture."""
 
@@ -53,27 +60,54 @@ def listing_of(path: SourcePath, context: Context) -> Listing | None:
     return list_unselected(path, context)
 
 
-def files_near(path: SourcePath, listing: Listing | None, context: Context) -> dict[bytes, Files]:
-    """Find the files of `TEXTS` and `BINARIES` in a source, or beside a list or an `images/`."""
+def files_near(
+    path: SourcePath, listing: Listing | None, pictures: Files, context: Context
+) -> dict[bytes, Files]:
+    """Find the files of `TEXTS` and `BINARIES` in a source, or beside a list or an `images/`.
+
+    Beside other sources, and in a `meta/` beside any, only those count that are named after splits
+    and list its pictures. No other file is opened there, and no folder is walked.
+    """
     path = without_dots(path.absolute()) if path.name in ("", "..") else path
-    files: dict[bytes, Files] = {}
-    if listing is not None:
-        files = _of_known_kinds(listing.others)
-        if any(map(_PART_OF_A_SET.fullmatch, (raw(path.name), listing.wrapper[:-1]))):
-            files |= _files_in(path.parent, context)
-    elif _is_document(path):
-        files = _files_in(path.parent, context)
-        files.pop(raw(path.name), None)
-        if path.parent.name.lower() == "annotations":
-            files |= _files_in(path.parent.parent, context)
+    own_names = (raw(path.name), listing.wrapper[:-1]) if listing else ()
+    is_part = _is_document(path) or any(map(_PART_OF_A_SET.fullmatch, own_names))
     excludes = Selection((), context.options.exclude).excludes
+
+    def is_close(name: bytes) -> bool:
+        return is_part and not parent(name)
+
+    def is_wanted(name: bytes) -> bool:
+        is_named = is_named_as_splits(name) or split_in(base(name)) == "train"
+        return (is_close(name) or is_named) and name != raw(path.name)
+
+    files: dict[bytes, Files] = {}
+    # Above a bucket's folder there may be no right to look, and ids recur beside a `train/`.
+    if is_part or (listing and isinstance(path, Path) and not split_in(raw(path.name))):
+        files = _files_in(path.parent, is_wanted, context)
+    if listing is None and is_part and path.parent.name.lower() == "annotations":
+        files |= _files_in(path.parent.parent, lambda name: not parent(name), context)
+    if distant := [name for name in files if not is_close(name)]:
+        top = base(pictures.root[:-1]) + b"/" if path.is_dir() else b""
+        known = PictureNames(Spans.of_strings([top + name for name in pictures.names.tolist()]))
+        for name in distant:
+            file = files.pop(name)
+            with suppress(Error, OSError):
+                content = file.content(0) if file.sizes[0] <= MAX_SIDECAR_BYTES else b""
+                if known.are_subject_of(tokens_in(name, content)):
+                    files[name] = file
+    files |= _of_known_kinds(listing.others) if listing else {}
     return {name: file for name, file in files.items() if not excludes(name)}
 
 
-def _files_in(folder: SourcePath, context: Context) -> dict[bytes, Files]:
-    """Find the files that lie directly in a folder, which may be too large to walk."""
+def _files_in(
+    folder: SourcePath, is_wanted: Callable[[bytes], bool], context: Context
+) -> dict[bytes, Files]:
+    """Find files that lie directly in a folder or its `meta/`. It may be too large to walk."""
     if folder.is_dir() and (tree := open_tree(folder, context)):
-        found = ((name, tree.find(name)) for name in _without_sidecars(tree.names(b"")))
+        names = tree.names(b"")
+        asides = [name + b"/" for name in names if _FOLDER_OF_LISTS.fullmatch(name + b"/")]
+        names += [aside + name for aside in asides for name in tree.names(aside)]
+        found = ((name, tree.find(name)) for name in filter(is_wanted, _without_sidecars(names)))
         return {
             name: Files(tree.root, (), Spans.of_string(name), np.array([location], np.int64))
             for name, location in found
@@ -82,8 +116,13 @@ def _files_in(folder: SourcePath, context: Context) -> dict[bytes, Files]:
     if not (inside := archive_at(folder)) or is_list(inside[0]):
         return {}
     archive, typed = list_whole(inside[0], context), (inside[1] + b"/").lstrip(b"/")
-    files = _of_known_kinds(archive.others)
-    return {base(n): files[n] for n in files if parent(n) in (typed, archive.wrapper + typed)}
+    return {
+        name: file
+        for whole, file in _of_known_kinds(archive.others).items()
+        for top in (typed, archive.wrapper + typed)
+        if whole.startswith(top) and is_wanted(name := whole.removeprefix(top))
+        if not parent(name) or _FOLDER_OF_LISTS.fullmatch(parent(name))
+    }
 
 
 def _of_known_kinds(files: Files) -> dict[bytes, Files]:

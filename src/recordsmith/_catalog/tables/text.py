@@ -97,6 +97,13 @@ def read_text(file: TableFile, options: SourceOptions, resolver: PathResolver) -
     return Table(title=file.title, rows=joined)
 
 
+def read_cells(file: TableFile) -> Iterator[Row]:
+    """Read a table that may name no pictures, so that no file is sought to choose a separator."""
+    with _opened(file, None) as text:
+        separator = max(SEPARATORS + " ", key=partial(_score, text))
+    return _text_rows(file, None, separator)
+
+
 def not_utf8(place: str, likely: str = "cp1252") -> Doubt:
     purpose = f"If it is {likely}, as Excel on Windows saves it"
     return Doubt(f"{place} is not UTF-8 text", purpose, {"encoding": likely})
