@@ -1,11 +1,24 @@
 """An export builds into the records that it was made of, or not at all."""
 
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from defaults.cases import builds, command, photo, save, save_photos, save_table, splits, stops
+from defaults.cases import (
+    LABEL,
+    PICTURE,
+    builds,
+    command,
+    photo,
+    save,
+    save_photos,
+    save_table,
+    splits,
+    stops,
+)
+from defaults.test_colours import ADOBE, rgb_profile
 
 import recordsmith as rs
 from recordsmith._formats.export.output import Output
@@ -37,13 +50,14 @@ def test_an_export_that_was_stopped_is_no_source_until_it_is_finished(format, so
     stops("detection ex -o out", "not finished")
     shutil.copytree("ex", "copy", ignore=shutil.ignore_patterns(".*"))
     stops("images copy -o out", "not finished")
+    shutil.copytree(f"copy/{'data' if format == 'parquet' else 'train'}", "alone")
+    stops("images alone -o out", "not finished")
     if format == "folder":
-        shutil.copytree("copy/train", "alone")
         packed = Path(shutil.make_archive("packed", "zip", "copy")).name
-        for source in "alone", packed:
-            stops(f"images {source} -o out --path-column file_name", "not finished")
+        stops(f"images {packed} -o out --path-column file_name", "not finished")
     shutil.rmtree("copy")
     rs.export("first", "ex", format=format, quiet=True)
+    assert bool(list(Path("ex").glob("*/export.recordsmith"))) == (format == "folder")
     builds("images ex -o out")
     assert {name: len(each) for name, each in splits().items()} == {"train": 12, "val": 4}
 
@@ -104,9 +118,86 @@ def test_tars_alone_do_not_call_a_class_by_the_number_that_names_another():
     builds("images src -o first --class-names names.txt")
     rs.export("first", "ex", format="webdataset", quiet=True)
     shutil.copytree("ex/train", "alone")
-    stops("images alone -o out", "class 1 would be called 0")
+    stops("images alone -o out", "class 0 would be called 1")
     builds("images alone -o out --label-column label")
     assert texts_by_picture("out") == texts_by_picture("first")
+
+
+def labels_by_picture(out):
+    return {each[PICTURE]: each[LABEL] for split in splits(out).values() for each in split}
+
+
+BY_TABLE = "--path-column file_name"
+
+
+@pytest.mark.parametrize("classes", [("dog", "cat", "ant"), ("7", "3", "5")])
+@pytest.mark.parametrize(
+    ("format", "source"),
+    [
+        ("folder", f"alone {BY_TABLE}"),
+        ("folder", 'alone --exclude "*.csv"'),
+        ("folder", f"alone/metadata.csv {BY_TABLE}"),
+        ("folder", 'all/ex/test --exclude "*.csv"'),
+        ("folder", f"train=all/ex/train test=alone {BY_TABLE}"),
+        ("folder", f"ex.zip {BY_TABLE}"),
+        ("webdataset", "alone --label-column label"),
+    ],
+)
+def test_a_part_of_an_export_keeps_the_numbers_of_its_classes(format, source, classes):
+    save_photos("src/train", range(6), classes)
+    save_photos("src/test", range(6, 10), classes[1:])
+    save("names.txt", "\n".join(classes))
+    builds("images src -o first --class-names names.txt")
+    export_visible_files(format)
+    shutil.copytree("all/ex/test", "alone")
+    builds(f"images {source} -o out")
+    assert labels_by_picture("out").items() <= labels_by_picture("first").items()
+    assert rs.open("out", next(iter(splits()))).class_names == list(classes)
+
+
+def test_a_part_of_an_export_gets_new_classes_after_its_own_and_other_labels_as_they_are():
+    save_photos("src", range(4))
+    builds("images src -o first")
+    rs.export("first", "ex", quiet=True)
+    save_photos("ex/train", [4], ["ant"])
+    builds('images ex/train -o out --exclude "*.csv"')
+    assert rs.open("out").class_names == ["cat", "dog", "ant"]
+    save_table("ex/train/mine.csv", "image,label", [("cat/000.jpg", "y"), ("dog/001.jpg", "x")])
+    builds("images ex/train/mine.csv -o mine")
+    assert rs.open("mine").class_names == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("format", "source"),
+    [("folder", f"train {BY_TABLE}"), ("parquet", "data"), ("webdataset", "train")],
+)
+def test_a_part_of_an_export_keeps_the_colours_that_the_first_build_kept(format, source):
+    save("src/a.png", np.dstack([photo(0), np.tri(64, 96, dtype=np.uint8) * 255]))
+    save("src/b.png", photo(1), icc_profile=rgb_profile(ADOBE))
+    builds("images src -o first --background none --keep-profile")
+    rs.export("first", "ex", format=format, quiet=True)
+    shutil.copytree("ex", "alone", ignore=shutil.ignore_patterns(".*"))
+    Path("alone/export.recordsmith").unlink()
+    builds(f"images alone/{source} -o out")
+    files = {path.read_bytes() for path in Path("src").iterdir()}
+    assert {each[PICTURE] for each in splits()["train"]} == files
+    # Other pictures that merely lie in the export's folder are converted as usual.
+    shutil.copytree("src", "ex/mine")
+    builds("images ex/mine -o mine")
+    assert files.isdisjoint(each[PICTURE] for each in splits("mine")["train"])
+
+
+def test_a_file_of_splits_in_a_part_of_an_export_is_not_blamed_on_a_column():
+    save_photos("src", range(4), classes=())
+    rows = [(f"{n:03}.jpg", "ab"[n % 2], 30 + n) for n in range(4)]
+    save_table("src/list.csv", "image,label,age", rows)
+    builds("images src/list.csv -o first --label-column label --keep-columns age")
+    rs.export("first", "ex", quiet=True)
+    shutil.copytree("ex/train", "alone")
+    division = {"train": ["a/000.jpg", "b/001.jpg", "a/002.jpg"], "test": ["b/003.jpg"]}
+    save("alone/splits.json", json.dumps(division))
+    builds(f"images alone -o out {BY_TABLE}")
+    assert {name: len(each) for name, each in splits().items()} == {"train": 3, "test": 1}
 
 
 def test_a_split_alone_does_not_cut_a_class_at_its_bar():

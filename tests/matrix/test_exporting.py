@@ -51,7 +51,8 @@ def _from_webdataset(out, split):
     samples = defaultdict(dict)
     for path in out.glob(f"{split}/*.tar"):
         with tarfile.open(path) as tar:
-            for member in tar:
+            # As WebDataset's readers do, pass over names such as `__NAME__`.
+            for member in (each for each in tar if not each.name.startswith("__")):
                 key, _, suffix = member.name.partition(".")
                 samples[key][suffix] = tar.extractfile(member).read()
     for sample in samples.values():

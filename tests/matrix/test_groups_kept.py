@@ -205,6 +205,35 @@ def test_pictures_keep_their_groups_when_an_export_is_changed_by_hand(change):
     assert_whole("out", GROUPS + 1)
 
 
+@pytest.mark.parametrize(("recipe", "format"), [("images", "folder"), ("detection", "yolo")])
+def test_a_picture_that_is_both_edited_and_renamed_stops_a_holdout(recipe, format):
+    old = export_patients(format=format, recipe=recipe)[0]
+    Image.open(old).resize((40, 30)).save(new := old.with_name("better.png"))
+    old.unlink()
+    for label in Path("all/export/labels/train").glob(f"{old.stem}.txt"):
+        label.rename(label.with_stem("better"))
+    line = f'{recipe} all/export --exclude "*.csv"'
+    builds(f"{line} -o whole")
+    stops(f"{line} -o out {HOLDOUT}", "better.png", "--new-pictures", commands=1)
+    new.rename(old)
+    for label in Path("all/export/labels/train").glob("better.txt"):
+        label.rename(label.with_stem(old.stem))
+    builds(f"{line} -o out {HOLDOUT}")
+    assert_whole("out")
+
+
+@pytest.mark.parametrize("source", ["ex/train", "ex"])
+def test_pictures_may_be_added_to_an_export_of_which_a_split_is_left_out(source):
+    source_list = save_source("images", "found column")
+    builds(f"images {source_list} -o first --holdout test=0.25")
+    rs.export("first", "ex", quiet=True)
+    save("ex/train/a/added.png", pixels_of("", GROUPS, 0))
+    if source != "ex/train":
+        shutil.rmtree("ex/test")
+    builds(f'images {source} -o out --exclude "*.csv" --folds 2')
+    assert_whole("out", GROUPS - 1)
+
+
 def test_a_changed_picture_whose_name_many_groups_had_stops_the_build():
     for path in export_patients("subfolder"):
         Image.open(path).resize((40, 30)).save(path)

@@ -277,8 +277,8 @@ def test_files_that_number_their_classes_differently_are_never_taken_for_alike(t
     with pytest.raises(rs.Error, match="number their classes differently"):
         rs.export(paths, tmp_path / "out", quiet=True)
     (mixed := tmp_path / "mixed").write_bytes(b"".join(path.read_bytes() for path in paths))
-    assert "go by their numbers" in rs.export(mixed, tmp_path / "out", quiet=True).notices[0]
-    assert '"0","dog"' in (tmp_path / "out/train/metadata.csv").read_text()
+    with pytest.raises(rs.Error, match="label 0 is cat in some records and dog in others"):
+        rs.export(mixed, tmp_path / "out", quiet=True)
 
 
 def test_a_label_and_its_text_never_part_in_a_transform(tmp_path):

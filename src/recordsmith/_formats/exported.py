@@ -2,6 +2,7 @@
 
 import base64
 import os
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -9,12 +10,15 @@ from msgspec import structs
 
 from recordsmith._arrays import Spans
 from recordsmith._catalog.catalog import Catalog, KeptColumn, Pictures
-from recordsmith._catalog.classes import ClassNames
-from recordsmith._catalog.context import Context
 from recordsmith._catalog.joining import join_splits
-from recordsmith._catalog.names import normalize, shown, text
+from recordsmith._catalog.names import shown, text
 from recordsmith._catalog.splits import SPLIT_NAME
 from recordsmith._errors import Error
+from recordsmith._formats.export.classes import (
+    exported_classes,
+    present_classes,
+    with_exported_classes,
+)
 from recordsmith._formats.export.notes import ExportNote, is_export_of_version_1, load_export_note
 from recordsmith._formats.folder_export import has_exported_table, read_exported_folder
 from recordsmith._formats.format import Format, RowFormat
@@ -24,7 +28,6 @@ from recordsmith._formats.pictures import PictureSource
 from recordsmith._formats.webdataset import read_exported_shards
 from recordsmith._storage import StoragePath, storage_path
 from recordsmith._storage.remote import source_path
-from recordsmith._text import from_cell, some
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
 AnyRecipe = TypeVar("AnyRecipe", bound="DataclassInstance")
 AS_EXPORTED = "an exported data set"
 """How the summary of a build says that its source was read."""
+_OF_COLOURS = ("background", "keep_profile")
 _OF_LABELS = ("label_column", "label_separator")
 _OF_COLUMNS = ("keep_columns", "path_column", "picture_column", "split_column")
 
@@ -45,7 +49,7 @@ def with_export_options(recipe: AnyRecipe, *, columns: bool = False) -> AnyRecip
     note = load_export_note(given["source"])
     if is_export_of_version_1(given["source"], note):  # Its builds changed no colours unasked.
         note = structs.replace(note, background="none", keep_profile=True)
-    names = ["background", "keep_profile", *given.keys() & {"drawn_on"}]
+    names = [*_OF_COLOURS, *given.keys() & {"drawn_on"}]
     if not (given["holdout"] or given["folds"]):
         names.append("group_copies")
     if columns and note.guarded:
@@ -54,9 +58,21 @@ def with_export_options(recipe: AnyRecipe, *, columns: bool = False) -> AnyRecip
     if columns:
         chose_labels = any(given[name] for name in (*_OF_LABELS, "label_from"))
         names += _OF_COLUMNS if chose_labels else (*_OF_COLUMNS, *_OF_LABELS)
+    return _with_noted(recipe, note, names)
+
+
+def with_exported_colours(recipe: AnyRecipe, notes: Sequence[ExportNote]) -> AnyRecipe:
+    """Leave the colours that were left before, also if the source is not the top of an export."""
+    for note in notes:
+        recipe = _with_noted(recipe, note, _OF_COLOURS)
+    return recipe
+
+
+def _with_noted(recipe: AnyRecipe, note: ExportNote, names: Sequence[str]) -> AnyRecipe:
+    given = vars(recipe)
     defaults = {field.name: field.default for field in fields(recipe)}
     changes = {name: getattr(note, name) for name in names if given[name] == defaults[name]}
-    changes = {name: value for name, value in changes.items() if value not in (None, ())}
+    changes = {name: value for name, value in changes.items() if value not in (None, given[name])}
     return replace(recipe, **changes) if changes else recipe
 
 
@@ -96,9 +112,7 @@ def _is_export(source: PictureSource) -> bool:
 def _read_export(source: PictureSource) -> Catalog | None:
     note, context = load_export_note(source.given), source.context
     options = context.options
-    names = [from_cell(name) if note.guarded else name for name in note.class_names or ()]
-    if options.class_names or options.label_from or not note.labels_are_read(options.label_column):
-        names = []
+    names = exported_classes(note, options)
     options = replace(options, class_names=options.class_names or tuple(names) or None)
     if note.picture_title and options.picture_column == note.picture_column:
         options = replace(options, picture_column=note.picture_title)
@@ -107,9 +121,9 @@ def _read_export(source: PictureSource) -> Catalog | None:
     if not (catalog := read(PictureSource(source.given, context), note)):
         return None
     splits = {name: _with_noted_keys(pictures, note) for name, pictures in catalog.splits.items()}
-    listed = _list_classes(catalog, names, note, context)
-    # Folders that are named by numbers stand for those labels, as cells do, so none is declared.
-    return replace(catalog, splits=splits, listed_classes=listed, declared_classes=frozenset())
+    folders = present_classes(catalog).intersection(map(text, catalog.declared_classes))
+    new = sorted(folders.difference(names))
+    return with_exported_classes(replace(catalog, splits=splits), names, note, new, context)
 
 
 def _read_splits(source: PictureSource, note: ExportNote) -> Catalog:
@@ -121,21 +135,6 @@ def _read_splits(source: PictureSource, note: ExportNote) -> Catalog:
         for split in sorted(folders, key=lambda split: split != "train")
     }
     return replace(join_splits(parts, context), layout=AS_EXPORTED)
-
-
-def _list_classes(
-    catalog: Catalog, names: list[str], note: ExportNote, context: Context
-) -> ClassNames | None:
-    """Keep the exported classes and the gaps between them, and add those of new folders."""
-    present = {normalize(text(name)) for each in catalog.splits.values() for name in each.present()}
-    if not (names and present):
-        return None
-    names = list(map(normalize, names))
-    if new := sorted(present.intersection(map(text, catalog.declared_classes)).difference(names)):
-        context.remark(f"New folders become classes, after the exported ones: {some(new)}")
-    fillers = {name for label, name in enumerate(names) if label in note.gaps} - present
-    names = ["" if name in fillers else name for name in names]
-    return ClassNames("the export's list of classes", [*names, *new])
 
 
 def _with_noted_keys(pictures: Pictures, note: ExportNote) -> Pictures:

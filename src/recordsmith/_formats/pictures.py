@@ -31,6 +31,7 @@ from recordsmith._catalog.trees.listing import (
 from recordsmith._catalog.trees.selection import RANGE, Selection, without_ranges
 from recordsmith._catalog.trees.strays import refuse_packed_pictures, with_oddly_named
 from recordsmith._errors import Error, UsageError
+from recordsmith._formats.export.classes import with_classes_of_parts
 from recordsmith._formats.format import folder_formats, row_formats
 from recordsmith._formats.hub import is_hub_shard
 from recordsmith._storage.remote import SourcePath, source_path
@@ -169,12 +170,13 @@ def _read_splits(context: Context) -> Catalog:
 
 
 def _number_classes(source: Catalog, context: Context) -> Catalog:
-    options, listed = context.options, source.listed_classes
-    given = (lambda _: listed) if listed else None
+    options, is_listed = context.options, source.listed_classes or source.class_names
+    source = with_classes_of_parts(source, context)
+    given = (lambda _: listed) if (listed := source.listed_classes) else None
     if options.class_names:
         given = partial(read_names, options.class_names, encoding=options.encoding)
     numbered = number_pictures(source, given, context.remark)
-    if not (options.own_classes or given or source.class_names):
+    if not (options.own_classes or options.class_names or is_listed):
         refuse_unseen(numbered)
     return numbered
 
@@ -213,6 +215,7 @@ def _doubt_folders(found: Catalog, source: PictureSource) -> None:
         refuse_labels_in_names(found)
     with_train = isinstance(options.source, Mapping) and "train" in options.source
     if not (options.own_classes or options.class_names or with_train):
+        found = with_classes_of_parts(found, source.context.for_trial({}))
         refuse_other_numbers(found, source.path, source.context)
 
 

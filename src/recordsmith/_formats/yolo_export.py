@@ -74,7 +74,8 @@ def write_yolo(export: Export) -> ExportNote:
         return {f"images/{stem}{suffix}": picture, f"{folder}/{stem}{ending}": label}
 
     export.output.claim(["data.yaml"])
-    export.begin_notes({split: f"images/{split}" for split in export.splits if export.has_groups()})
+    lasting = export.has_groups() or export.note.is_needed_by_parts()
+    export.begin_notes({split: f"images/{split}" for split in export.splits}, lasting=lasting)
     for split in export.splits:  # A classes.txt would be taken for a list of names.
         export.write_files(split, labels.convert, partial(files, split, FileNames("classes")))
     # With no `path`, Ultralytics starts from the file's own folder. It always asks for `train`.

@@ -32,7 +32,7 @@ from recordsmith.recipes._source_frames import with_source_frames
 from recordsmith.recipes._steps import (
     keep_class_numbers,
     plan_dataset,
-    read_source,
+    read_dataset,
     record_maker,
 )
 
@@ -82,7 +82,7 @@ class Detection(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
     def _plan(self, request: Request) -> Plan:
         recipe = with_export_options(self)
         wanted = ObjectOptions(renumber=self.renumber, boxes=True, outlines=self.masks)
-        catalog = read_source(
+        catalog, recipe = read_dataset(
             partial(read_objects_or_masks, self.max_pixels, wanted), recipe, request
         )
         catalog = keep_class_numbers(catalog, recipe, request)

@@ -34,7 +34,7 @@ from recordsmith.recipes._options import (
 )
 from recordsmith.recipes._parsers import comma_separated, parse_path_rule, parse_sources
 from recordsmith.recipes._records import LABEL_SCHEMA, PICTURE_SCHEMA
-from recordsmith.recipes._steps import keep_class_numbers, plan_dataset, read_source, record_maker
+from recordsmith.recipes._steps import keep_class_numbers, plan_dataset, read_dataset, record_maker
 
 _TYPE_SUFFIXES: dict[object, str] = {None: "", int: ":int", float: ":float", str: ":text"}
 _TYPE_SUFFIXES |= {"int": ":int", "float": ":float", "text": ":text"}
@@ -150,7 +150,7 @@ class Images(DatasetOptions, FileOptions, Recipe):
 
     def _plan(self, request: Request) -> Plan:
         recipe = with_export_options(self, columns=True)
-        catalog = read_source(read_labelled, recipe, request)
+        catalog, recipe = read_dataset(read_labelled, recipe, request)
         catalog = keep_class_numbers(catalog, recipe, request)
         catalog, exact = _with_kind_of_pairs(catalog, recipe, request)
         records = replace(record_maker(recipe), second_key=recipe.picture_column, exact=exact)

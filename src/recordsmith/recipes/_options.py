@@ -270,6 +270,12 @@ class DatasetOptions:
     group_copies: bool = group_copies_option()
     group_from: str | None = group_from_option()
     group_column: str | None = group_column_option("A list's column")
+    new_pictures: bool = option(
+        False,
+        "Pictures that an export did not have are new, and not its missing ones edited.",
+        topic="Splits",
+        shapes_bytes=False,
+    )
     names: str | None = option(
         None,
         "File names from {split}, {shard}, {shards} and {count}, such as "

@@ -35,7 +35,7 @@ from recordsmith.recipes._source_frames import with_source_frames
 from recordsmith.recipes._steps import (
     keep_class_numbers,
     plan_dataset,
-    read_source,
+    read_dataset,
     record_maker,
 )
 
@@ -88,7 +88,9 @@ class Segmentation(AnnotationOptions, DatasetOptions, FileOptions, Recipe):
             source = exported or self.source
             recipe = replace(recipe, source=source, map=self.map or {IGNORE: IGNORE})
         polygons = ObjectOptions(renumber=self.renumber, boxes=False, outlines=True)
-        catalog = read_source(partial(read_class_maps, self.max_pixels, polygons), recipe, request)
+        catalog, recipe = read_dataset(
+            partial(read_class_maps, self.max_pixels, polygons), recipe, request
+        )
         catalog = _keep_painted_numbers(catalog, recipe, request)
         catalog = with_annotated_view(catalog, recipe)
         catalog, frames = with_source_frames(catalog, recipe, request)

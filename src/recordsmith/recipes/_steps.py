@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -43,10 +43,12 @@ from recordsmith._errors import Error, UsageError
 from recordsmith._formats.export.groups import with_exported_groups
 from recordsmith._formats.export.misreading import refuse_misread_exports
 from recordsmith._formats.export.notes import (
-    find_notes,
+    notes_around,
     refuse_stopped_export,
     require_finished_exports,
+    stored_notes,
 )
+from recordsmith._formats.exported import with_exported_colours
 from recordsmith._imaging import codecs, heic_codecs
 from recordsmith._imaging.tiles import Grid
 from recordsmith._random import key, permute
@@ -67,36 +69,61 @@ if TYPE_CHECKING:
     from recordsmith.recipes import Detection, Images, Segmentation
 
 DatasetRecipe: TypeAlias = "Images | Detection | Segmentation"
+AnyDataset = TypeVar("AnyDataset", bound=DatasetRecipe)
 _HEIC = re.compile(rb"\.(heic|heif|hif)", re.IGNORECASE)
 
 
 def read_source(read: SourceReader, recipe: Recipe, request: Request) -> Catalog:
-    """Read the source's own splits, and number its classes. An export brings its groups."""
+    """Read the source of a recipe that takes no groups or options from an export."""
+    context, _ = _source_context(recipe, request)
+    catalog = read_or_explain(read, context, speller(recipe, request))
+    for note in stored_notes(context.export_notes):
+        note.options()  # This raises if the export is unfinished.
+    return catalog
+
+
+def read_dataset(
+    read: SourceReader, recipe: AnyDataset, request: Request
+) -> tuple[Catalog, AnyDataset]:
+    """Read the source's own splits, and number its classes.
+
+    An export brings its groups, and its options for colours, with which the recipe is returned.
+    """
+
+    def read_with_splits(context: Context) -> Catalog:
+        return with_split_files(read(context), context)
+
+    (context, around), spell = _source_context(recipe, request), speller(recipe, request)
+    catalog = read_or_explain(read_with_splits, context, spell)
+    own, notes = stored_notes(context.export_notes), stored_notes(context.export_notes | around)
+    noted, drawn_on = [note.options() for note in notes], vars(recipe).get("drawn_on")
+    refuse_misread_exports(catalog, noted, read, context, drawn_on=drawn_on)
+    if options_of(recipe, SplitOptions).takes_stored_groups:
+        expected = own if dealt_splits(recipe) and not recipe.new_pictures else ()
+        try:
+            catalog = with_exported_groups(catalog, notes, request.workers, expected=expected)
+        except Doubt as doubt:
+            raise explained(doubt, lambda r: f"{r.purpose}, {spell(r.alternatives[0])}") from None
+    return catalog, with_exported_colours(recipe, [note.options() for note in own])
+
+
+def _source_context(recipe: Recipe, request: Request) -> tuple[Context, dict[bytes, str]]:
+    """Prepare the reading of a source, and give the notes of any exports around it."""
     require_finished_exports(recipe.source)
+    options = options_of(recipe, SourceOptions)
+    own, around = notes_around([recipe.source, options.root])
     context = Context(
-        options=options_of(recipe, SourceOptions),
+        options=options,
         out=source_path(request.root.absolute) if request.root else None,
         scratch=request.scratch,
         notice=request.notice,
         remark=request.remark,
         check_hidden=refuse_stopped_export,
+        export_notes=own,
         progress=request.progress,
         workers=request.workers,
     )
-    keeps_splits = "holdout" in vars(recipe)
-
-    def read_with_splits(context: Context) -> Catalog:
-        return with_split_files(read(context), context) if keeps_splits else read(context)
-
-    catalog = read_or_explain(read_with_splits, context, speller(recipe, request))
-    notes = find_notes([recipe.source, context.options.root], context.export_notes)
-    noted, drawn_on = [note.options() for note in notes], vars(recipe).get("drawn_on")
-    if not keeps_splits:
-        return catalog
-    refuse_misread_exports(catalog, noted, read, context, drawn_on=drawn_on)
-    if not options_of(recipe, SplitOptions).takes_stored_groups:
-        return catalog
-    return with_exported_groups(catalog, notes, request.workers)
+    return context, around
 
 
 def keep_class_numbers(catalog: Catalog, recipe: DatasetRecipe, request: Request) -> Catalog:

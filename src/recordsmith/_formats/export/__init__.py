@@ -75,6 +75,8 @@ class Export:
     _converted: dict[int, int] = field(default_factory=dict)
     _part_notes: dict[str, str] = field(default_factory=dict)
     """The name of the note in each split's folder that has one."""
+    _passing_marks: dict[str, str] = field(default_factory=dict)
+    """The name of the note that each other split's folder has until the export is finished."""
 
     @cached_property
     def output(self) -> Output:
@@ -114,13 +116,18 @@ class Export:
         """Each split's pictures with their groups, if any has one. Convert pictures first."""
         return self.find_groups(self)
 
-    def begin_notes(self, folders: Mapping[str, str] = {}) -> None:
-        """Mark the export as unfinished, at its top and in these folders of splits."""
-        self._part_notes.update({split: f"{each}/{EXPORT_NOTE}" for split, each in folders.items()})
-        for name in EXPORT_NOTE, *self._part_notes.values():
+    def begin_notes(self, folders: Mapping[str, str] = {}, *, lasting: bool = True) -> None:
+        """Mark the export as unfinished, at its top and in these folders of splits.
+
+        Each folder's mark becomes the note of its split if it is `lasting`, or else is deleted.
+        """
+        names = {split: f"{folder}/{EXPORT_NOTE}" for split, folder in folders.items()}
+        (self._part_notes if lasting else self._passing_marks).update(names)
+        for name in EXPORT_NOTE, *names.values():
             self.output.write_stand_in(name, encode_note(ExportNote(unfinished=True)))
 
     def finish_notes(self, note: ExportNote) -> None:
+        self.output.delete(self._passing_marks.values())
         for split, name in self._part_notes.items():
             part = structs.replace(note, is_part=True, split_names={split: split})
             self.output.rewrite(name, encode_note(part, self._groups(self.pictures.get(split, []))))
@@ -132,7 +139,7 @@ class Export:
         """Make the note for a file of these rows, if without one a build would go wrong."""
         pictures = self.pictures.get(split, [])
         groups = self._groups(pictures[rows.start : rows.stop] if rows else pictures)
-        if not (groups or note.drawn_on or note.misleading_numbers()):
+        if not (groups or note.is_needed_by_parts()):
             return None
         return encode_note(structs.replace(note, is_part=True), groups)
 
@@ -217,7 +224,9 @@ class Export:
         output.claim(list(shards))
         notes = {}
         if note is not None:
-            self.begin_notes()
+            # Readers of shards take every file in these folders for one, so no note may stay.
+            folders = {split: shard.rpartition("/")[0] for shard, (split, _) in shards.items()}
+            self.begin_notes(folders, lasting=False)
             notes = {shard: self.inner_note(note, *place) for shard, place in shards.items()}
 
         def blocks(split: str, rows: range) -> Iterator[RecordBlock]:

@@ -13,10 +13,12 @@ from functools import partial
 from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog.catalog import Catalog, Pictures
+from recordsmith._catalog.doubts import Doubt
 from recordsmith._catalog.groups import as_numbers, text_marks
 from recordsmith._catalog.names import shown, suffix, text
 from recordsmith._errors import Error
@@ -25,6 +27,7 @@ from recordsmith._formats.export.notes import NotedPicture, StoredNote
 from recordsmith._imaging import BadPicture, room_for_file
 from recordsmith._sample.sample import Sample
 from recordsmith._storage.files import Files
+from recordsmith._text import counted
 from recordsmith._threads import ordered_map
 
 _PICTURES_A_TASK = 64
@@ -54,12 +57,17 @@ def describe_groups(export: Export) -> dict[str, list[NotedPicture]]:
     return pictures
 
 
-def with_exported_groups(source: Catalog, stored: Sequence[StoredNote], workers: int) -> Catalog:
-    """Give the source's pictures the groups that are noted for them, if any are."""
-    if not (notes := [note for file in stored if (note := file.groups())]):
+def with_exported_groups(
+    source: Catalog, stored: Sequence[StoredNote], workers: int, *, expected: Sequence[StoredNote]
+) -> Catalog:
+    """Give the source's pictures the groups that are noted for them, if any are.
+
+    Raises a doubt if an unknown picture of `train` may be one that the `expected` notes miss.
+    """
+    if not (notes := {file: note for file in stored if (note := file.groups())}):
         return source
     counts = Counter[NotedPicture]()
-    for note in notes:  # The note of a split or a shard repeats a part of that at the top.
+    for note in notes.values():  # The note of a split or a shard repeats a part of that at the top.
         for picture, count in Counter(note.pictures).items():
             counts[picture] = max(counts[picture], count)
     noted = list(counts.elements())
@@ -69,14 +77,37 @@ def with_exported_groups(source: Catalog, stored: Sequence[StoredNote], workers:
     is_untouched = _UNKNOWN not in groups
     noted = _match(found, groups, noted, lambda each: (each.content, each.stem))
     noted = _match(found, groups, noted, lambda each: each.content)
-    _match_edited(found, groups, noted)
+    gone = _match_edited(found, groups, noted)
     stops = np.cumsum([len(pictures) for pictures in source.splits.values()])
-    parts = zip(source.splits.items(), np.split(groups.clip(0), stops[:-1]), strict=True)
+    parts = dict(zip(source.splits, np.split(groups, stops[:-1]), strict=True))
+    if gone and "train" in parts:
+        # The note at the top also lists the splits that the user has left out.
+        own = [file for file in expected if file in notes]
+        own = [file for file in own if file.options().is_part] or own
+        gone.intersection_update(each for file in own for each in notes[file].pictures)
+        sizes = Counter(each.group for each in counts.elements())
+        grouped = [each.name for each in gone if each.group and sizes[each.group] > 1]
+        _doubt_unknown(source.splits["train"], parts["train"] == _UNKNOWN, grouped)
     return replace(
         source,
-        splits={split: replace(pictures, group_numbers=part) for (split, pictures), part in parts},
-        subfolders_seen=is_untouched and all(note.sought for note in notes),
+        splits={s: replace(source.splits[s], group_numbers=parts[s].clip(0)) for s in parts},
+        subfolders_seen=is_untouched and all(note.sought for note in notes.values()),
     )
+
+
+def _doubt_unknown(train: Pictures, is_unknown: NDArray[np.bool_], gone: Sequence[str]) -> None:
+    """Raise if pictures with no group may be those that are `gone`, both edited and renamed."""
+    if train.groups is not None:
+        is_unknown = is_unknown & (train.groups.lengths == 0)
+    if gone and len(rows := np.flatnonzero(is_unknown)):
+        raise Doubt(
+            f"the source lacks {counted(len(gone), 'exported picture')} of a group, such as "
+            f"{shown(min(gone))}, and has {len(rows):,} that the export had not, such as "
+            f"{shown(train.files.name(int(rows[0])))}. One that was both edited and renamed would "
+            "lose its group and could leak, so give it its old name again",
+            "If they are all new pictures",
+            {"new_pictures": True},
+        )
 
 
 def _read(files: Files, row: int) -> bytes:
@@ -121,23 +152,26 @@ def _match(
 
 def _match_edited(
     found: Sequence[NotedPicture], groups: Ints, noted: Sequence[NotedPicture]
-) -> None:
-    """Fill in `groups` by the names of the noted pictures whose bytes are gone."""
-    by_name, by_stem = defaultdict(set), defaultdict(set)
+) -> set[NotedPicture]:
+    """Fill in `groups` by the names of noted pictures whose bytes are gone, and return the rest."""
+    by_name, by_stem, gone = defaultdict(list), defaultdict(list), set(noted)
     for each in noted:
-        by_name[each.name].add(each.group)
-        by_stem[each.stem].add(each.group)
+        by_name[each.name].append(each)
+        by_stem[each.stem].append(each)
     for row in np.flatnonzero(groups == _UNKNOWN).tolist():
         if (picture := found[row]).content is None:
+            groups[row] = 0  # It gives no record.
             continue
         # An export adds a number to a name that is taken.
         plain = re.sub(r"(-\d+)+$", "", picture.stem)
-        possible = by_name.get(picture.name) or by_stem.get(picture.stem)
-        possible = possible or by_stem.get(plain, {0})
-        if len(possible) > 1:
+        namesakes = by_name.get(picture.name) or by_stem.get(picture.stem) or by_stem.get(plain, [])
+        if len(possible := {each.group for each in namesakes}) > 1:
             raise Error(
                 f"{shown(picture.name)} has changed since it was exported, and pictures of "
                 f"{len(possible):,} groups had that name, so its group is not known. Take it "
                 "out, or add --group-from none to do without groups."
             )
-        (groups[row],) = possible
+        if possible:
+            (groups[row],) = possible
+            gone.discard(next((each for each in namesakes if each in gone), None))
+    return gone

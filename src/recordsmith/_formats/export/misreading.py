@@ -10,6 +10,7 @@ from contextlib import suppress
 from recordsmith._catalog.catalog import Catalog
 from recordsmith._catalog.context import Context, SourceOptions
 from recordsmith._catalog.names import parent, raw, shown
+from recordsmith._catalog.split_files import with_split_files
 from recordsmith._errors import Error
 from recordsmith._formats.export.notes import ExportNote, load_export_note
 from recordsmith._text import from_cell, some
@@ -93,7 +94,7 @@ def _refuse_column_as_splits(
     quiet = context.for_trial({"split_column": "none"})
     exported = catalog
     with suppress(Error):
-        exported = read(quiet)
+        exported = with_split_files(read(quiet), context.for_trial({}))
     if _sizes(exported) != _sizes(catalog):
         raise Error(
             f"an exported column would divide the export into {some(list(catalog.splits))}. "

@@ -82,6 +82,10 @@ class ExportNote(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Tell whether a build with this `--label-column` takes the exported labels."""
         return label_column in (None, self.label_column)
 
+    def is_needed_by_parts(self) -> bool:
+        """Tell whether a part of the export, without this note, could give other records."""
+        return bool(self.class_names or self.drawn_on or self.background or self.keep_profile)
+
     def misleading_numbers(self) -> dict[str, str]:
         """Map each label, as text, to its class, if that is named by another number."""
         numbered = ((str(label), name) for label, name in enumerate(self.class_names or ()))
@@ -160,21 +164,31 @@ def exported_names(top: StoragePath) -> list[str]:
     return ((top / NAMES).load() or b"").decode(errors="replace").split("\0")
 
 
-def find_notes(sources: Iterable[Any], within: Mapping[bytes, str]) -> list[StoredNote]:
-    """Read the notes in the folders around the sources, and add those met `within` them."""
-    titles = dict(within)
+def notes_around(sources: Iterable[Any]) -> tuple[dict[bytes, str], dict[bytes, str]]:
+    """Read the notes in and above the sources, and give each with the name of its file.
+
+    Returns the sources' own, and then all. The top folder of an export may hold other pictures too,
+    so its note is not the own one of whatever lies below it.
+    """
+    titles: dict[bytes, str] = {}
 
     def look_in(folder: StoragePath) -> None:
         if (data := (folder / EXPORT_NOTE).load()) is not None:
             titles[data] = str(folder / EXPORT_NOTE)
 
-    for path in (path for source in sources for path in _paths_in(source)):
+    for path in (paths := [path for source in sources for path in _paths_in(source)]):
         for folder in _folders_around(path):
             look_in(folder)
         if not isinstance(path, LocalPath):
             with suppress(Error):  # The user's rights in a bucket may end at the source.
                 look_in(path.parent)
                 look_in(path.parent.parent)  # As for `annotations/train.json`
+    tops = {str(path / EXPORT_NOTE) for path in paths}
+    own = {n.data: n.title for n in stored_notes(titles) if n.options().is_part or n.title in tops}
+    return own, titles
+
+
+def stored_notes(titles: Mapping[bytes, str]) -> list[StoredNote]:
     return [StoredNote(title, data) for data, title in titles.items()]
 
 

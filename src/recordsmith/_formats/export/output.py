@@ -7,7 +7,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -146,6 +146,9 @@ class Output:
         if (self._root / name).size() is None:
             Path(draft := self._new_draft(name)).write_bytes(data)
             system.replace(draft, self._path(name))
+
+    def delete(self, names: Iterable[str]) -> None:
+        self._root.delete(names)
 
     def names(self) -> list[str]:
         return sorted(self._names)

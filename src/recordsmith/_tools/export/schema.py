@@ -50,7 +50,7 @@ def shared_schema(class_names: Sequence[str], export: Export) -> ExportSchema:
 
     spreads = map(RecordSpread, export.splits.values())
     examples = [payloads for spread in spreads for _, payloads in spread.take(_EXAMPLES)]
-    names = class_names if any(class_names) else _names_in_records(texts, export)
+    names = class_names if any(class_names) else _names_in_records(texts)
     layout = Layout(seen.schema, names, lambda: examples)
     if not layout.pictures:
         raise Error(
@@ -88,12 +88,14 @@ def _add_keys(
     seen.add({**parsed.schema, **encoded})
 
 
-def _names_in_records(texts: set[tuple[int, bytes]], export: Export) -> list[str]:
+def _names_in_records(texts: set[tuple[int, bytes]]) -> list[str]:
     try:
         names = keys.one_name_each(texts)
     except Error as error:
-        export.progress.notice(f"{error}, so the classes go by their numbers")
-        return []
+        raise Error(
+            f"{error}, so an export would take them for one class. Number the classes alike in "
+            "all records or, if the labels are right, drop the names with a transform of Repack."
+        ) from None
     highest = max(names, default=-1)
     return [names.get(n, "") for n in range(highest + 1)] if highest <= _MOST_CLASSES else []
 
