@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from defaults.cases import builds, command, save_photos, save_table
+from defaults.cases import NAME, builds, command, photo, save, save_photos, save_table
 
 import recordsmith as rs
+from recordsmith._dataset import selection
 from recordsmith._dataset.stored import StoredRecords
 
 
@@ -106,3 +107,53 @@ def test_a_key_for_the_patient_groups_foreign_records():
     foreign(patient_id=np.arange(90) % 9)
     assert_refused(lambda split: rs.open(path, split), "test[:50%]", "same patient_id")
     assert len(rs.open(foreign(patient_id=np.arange(90), study=["a"] * 90), "test[:50%]")) == 45
+
+
+def openers(**options):
+    rs.build(recipe := rs.recipes.Images("src", **options), "out", overwrite=True)
+    return recipe.open, lambda split: rs.open("out", split)
+
+
+def save_copies(count):
+    """Write photographs, and each again at twice its size."""
+    save_photos("src", range(count))
+    for n in range(count):
+        save(f"src/{('cat', 'dog')[n % 2]}/large {n:03}.jpg", photo(n, (192, 128)), quality=60)
+
+
+def test_the_later_slice_of_an_undivided_build_does_not_separate_copies():
+    save_copies(20)
+    for open in openers():
+        names = [record[NAME][-7:] for record in open("train")]
+        cut = len(set(names[:32]) & set(names[32:]))
+        assert_refused(open, "train[80%:]", f"would cut {cut} groups of copies.*such as.*jpg")
+        assert_refused(open, "train[-20%:]", "copies")
+        assert [len(open(split)) for split in ("train[:80%]", "train[32:]")] == [32, 8]
+    builds("repack out -o repacked")
+    assert_refused(lambda split: rs.open("repacked", split), "train[80%:]", "copies")
+    assert [len(open("train[80%:]")) for open in openers(group_copies=False)] == [8, 8]
+
+
+def test_nor_does_it_separate_the_frames_of_a_clip():
+    for clip in range(8):
+        scene = photo(clip, (900, 240))
+        for n in range(8):
+            frame = scene.crop((20 * n, 0, 20 * n + 320, 240))
+            save(f"src/{'ab'[clip % 2]}/clip{clip}_{n:04}.jpg", frame)
+    for open in openers():
+        assert_refused(open, "train[50%:]", "like frames")
+    assert [len(open("train[50%:]")) for open in openers(group_from="none")] == [32, 32]
+
+
+def test_different_pictures_can_be_divided():
+    save_photos("src", range(40))
+    assert [len(open("train[80%:]")) for open in openers()] == [8, 8]
+
+
+@pytest.mark.parametrize("limit", ["_MOST_SEARCHED", "_MOST_SEARCHED_BYTES"])
+def test_a_split_that_is_too_large_to_search_needs_a_holdout(monkeypatch, limit):
+    monkeypatch.setattr(selection, limit, 30)
+    save_photos("src", range(80))
+    for open in openers():
+        assert_refused(open, "train[80%:]", "too large")
+    assert [len(open("train[50%:]")) for open in openers(holdout={"test": 0.5})] == [20, 20]

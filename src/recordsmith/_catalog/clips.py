@@ -12,11 +12,9 @@ import xxhash
 from numpy.typing import NDArray
 
 from recordsmith._arrays import Ints, Spans
-from recordsmith._catalog.catalog import Pictures
-from recordsmith._catalog.copies import Likeness
 from recordsmith._catalog.names import ROBOFLOW_ENDING
 from recordsmith._imaging.likeness import TINY_SIDE
-from recordsmith._imaging.sketches import GREYS
+from recordsmith._imaging.sketches import GREYS, Sketches
 
 _NUMBERED = re.compile(rb"(.*\D|)(\d{1,18})(\D*)", re.DOTALL)
 _LINK, _STILL = 30, 8
@@ -27,20 +25,22 @@ _LEAST_DISTANCE = 8
 _AT_ONCE = 1 << 14
 
 
-def clip_marks(pictures: Pictures, likeness: Likeness) -> Ints:
-    """Give the frames of each clip a number of their own, and 0 to any other picture."""
-    marks, thumbnails = np.zeros(len(pictures), np.int64), likeness.sketches["thumbnail"]
-    stems, numbers = _stems_and_numbers(pictures.stored_names)
-    detailed = (likeness.originals != 0) & (likeness.sketches["size"].min(axis=1) >= TINY_SIDE)
+def clip_marks(names: Spans, classes: Ints, sketches: Sketches, originals: Ints) -> Ints:
+    """Give the frames of each clip a number of their own, and 0 to any other picture.
+
+    The `classes` are numbered from 0 with no gaps, and `originals` are those of `find_originals`.
+    """
+    marks, thumbnails = np.zeros(len(names), np.int64), sketches["thumbnail"]
+    stems, numbers = _stems_and_numbers(names)
+    detailed = (originals != 0) & (sketches["size"].min(axis=1) >= TINY_SIDE)
     rows = np.flatnonzero(detailed & (numbers >= 0))
     rows = rows[np.lexsort((numbers[rows], stems[rows]))]
     if not (follows := stems[rows[1:]] == stems[rows[:-1]]).any():
         return marks
-    classes = pictures.class_ranks()
-    usual = _usual_distances(likeness, classes, np.flatnonzero(detailed))[classes[rows[1:]]]
+    usual = _usual_distances(sketches, classes, np.flatnonzero(detailed))[classes[rows[1:]]]
     distances = _distances(thumbnails, rows[1:], rows[:-1])
     # Copies are a group already, and however many they are, they make no clip.
-    steps = follows & (likeness.originals[rows[1:]] != likeness.originals[rows[:-1]])
+    steps = follows & (originals[rows[1:]] != originals[rows[:-1]])
     linked = follows & (100 * distances < _LINK * usual)
 
     # Sorted items, such as digits, are often linked too, but are just as like those further off.
@@ -108,12 +108,12 @@ def _distances(thumbnails: NDArray[np.uint8], ones: Ints, others: Ints) -> Ints:
     return distances + _LEAST_DISTANCE
 
 
-def _usual_distances(likeness: Likeness, classes: Ints, rows: Ints) -> Ints:
+def _usual_distances(sketches: Sketches, classes: Ints, rows: Ints) -> Ints:
     """Give each class the upper quartile of the distances of its rows, paired by their hashes."""
-    rows = rows[np.lexsort((likeness.sketches["content"][rows], classes[rows]))]
+    rows = rows[np.lexsort((sketches["content"][rows], classes[rows]))]
     within = classes[rows[1:]] == classes[rows[:-1]]
     ones, others = rows[1:][within], rows[:-1][within]
-    distances = _distances(likeness.sketches["thumbnail"], ones, others)
+    distances = _distances(sketches["thumbnail"], ones, others)
     ordered = distances[np.lexsort((distances, classes[ones]))]
     present, firsts, counts = np.unique(classes[ones], return_index=True, return_counts=True)
     usual = np.zeros(classes.max() + 1, np.int64)

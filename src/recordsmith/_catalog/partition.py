@@ -93,7 +93,10 @@ class Partitioner:
             elif dealt:
                 signs["shared files"] = [groups.places_of(f) for f in pictures.picture_files()]
             if dealt and seeks_clips:
-                signs["clips"] = [clip_marks(pictures, self._likeness[split][0][kept[split]])]
+                seen, classes = self._likeness[split][0][kept[split]], pictures.class_ranks()
+                signs["clips"] = [
+                    clip_marks(pictures.stored_names, classes, seen.sketches, seen.originals)
+                ]
             leaders = groups.group_leaders(len(pictures), signs.values())
             numbers = groups.stored_numbers(pictures, leaders, list(named[split].values()))
             pictures = replace(pictures, group_numbers=numbers)

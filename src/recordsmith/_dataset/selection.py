@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,10 +13,14 @@ import numpy as np
 
 from recordsmith._arrays import Ints
 from recordsmith._catalog.groups import is_group_title
+from recordsmith._catalog.names import shown
 from recordsmith._dataset.file import RecordFile
+from recordsmith._dataset.manifest import Manifest
 from recordsmith._dataset.records import Joined, Records, View, layout_of
 from recordsmith._errors import Error, UsageError
 from recordsmith._random import draw, key
+from recordsmith._sample.known import MULTIMNIST
+from recordsmith._sample.layout import Layout
 from recordsmith._sample.schema import Schema, has_sequences
 from recordsmith._text import brief, counted, printable
 from recordsmith._tfrecord.decode import NoExampleError, decode
@@ -30,6 +34,8 @@ _SAMPLE_BYTES, _LEAST_SAMPLE, _MOST_SAMPLE = 16 << 20, 64, 256
 _MOST_IMBALANCE = 0.2
 _BY_CHANCE = 0.03
 """An order counts as sorted if a shuffle would give it less often than this."""
+_MOST_SEARCHED, _MOST_SEARCHED_BYTES = 100_000, 4_000_000_000
+"""Opening a larger split would take minutes, only to find that it has copies."""
 
 
 @dataclass(frozen=True)
@@ -89,31 +95,36 @@ def _row(bound: str, count: int) -> int | None:
 
 
 def require_fair_share(
-    part: SplitSlice, records: Records, files: Sequence[RecordFile] = ()
+    part: SplitSlice,
+    records: Records,
+    options: Sequence[Mapping[str, Any]],
+    manifests: Sequence[Manifest] = (),
 ) -> None:
     """Raise if a percentage cuts groups, or takes from records that are sorted by class.
 
-    What the records' stored groups do not tell is told from a bounded sample.
+    `options` are those of each recipe that has made some of the records.
     """
     rows = part.rows(len(records))
     if not part.in_percent or len(rows) in (0, len(records)):
         return
     if (groups := records.groups()) is not None and not groups.any():
         groups = None
-    layout, manifests = layout_of(records), [file.listed.manifest for file in files if file.listed]
+    layout = layout_of(records)
     named = [each.group_column for each in manifests if each.group_column is not None]
     group = None if groups is not None else find_group_key(layout.schema, named)
     label = layout.label or layout.class_by_name
     problem = None
     if groups is not None:
-        outside = np.delete(groups, slice(rows.start, rows.stop))
-        if cut := np.count_nonzero(np.intersect1d(groups[rows.start : rows.stop], outside)):
+        if cut := np.count_nonzero(_cut_groups(groups, rows)):
             problem = f"would cut {counted(int(cut), 'group')} of records that belong together"
     elif not group and any(each.was_grouped for each in manifests):
         problem = "could cut the groups that it was built with, which it does not hold"
-    if not problem and (group or label):
-        with suppress(Error, NoExampleError):  # Damage is for whoever reads that far.
+    with suppress(Error, NoExampleError):  # Damage is for whoever reads that far.
+        if not problem and (group or label):
             problem = _sampled_problem(records, rows, group, label)
+        # Every division has a slice that starts later. A first slice alone is merely less data.
+        if not problem and rows.start:
+            problem = _searched_problem(records, layout, rows, options)
     if problem:
         split = printable(records.split)
         raise Error(
@@ -149,6 +160,36 @@ def find_group_key(schema: Schema, named: Sequence[object] = ()) -> str | None:
     """Find the key of single values that builds have `named`, or else one titled like groups."""
     plain = (name for name, feature in schema.items() if not (feature.shape or feature.encoding))
     return next((n for n in plain if (n in named if named else is_group_title(n))), None)
+
+
+def _cut_groups(groups: Ints, rows: range) -> Ints:
+    inside = slice(rows.start, rows.stop)
+    return np.intersect1d(groups[inside], np.delete(groups, inside))
+
+
+def _searched_problem(
+    records: Records, layout: Layout, rows: range, options: Sequence[Mapping[str, Any]]
+) -> str | None:
+    """Look for the copies and clips that a build groups only when it divides the pictures."""
+    undivided = [
+        own
+        for own in options
+        if own.get("group_copies") and not (own.get("holdout") or own.get("folds"))
+    ]
+    # MultiMNIST's pictures are alike by design.
+    if not undivided or not layout.picture or layout.schema == MULTIMNIST:
+        return None
+    size = records.take(_spread(records)).lengths.mean() * len(records)
+    if len(records) > _MOST_SEARCHED or size > _MOST_SEARCHED_BYTES:
+        return "could separate copies of a picture, and the split is too large to search now"
+    from recordsmith._dataset.alike import find_alike  # Other readers start faster without it.
+
+    clips = all(own.get("group_from") is None for own in undivided)
+    if not len(cut := _cut_groups(find_alike(records, layout, clips=clips), rows)):
+        return None
+    (name,) = (sample.name for sample in layout.decode(records.take(cut[:1])))
+    example = shown(name) or f"record {cut[0]}"
+    return f"would cut {counted(len(cut), 'group')} of copies or like frames, such as {example}"
 
 
 def _sampled_problem(

@@ -58,7 +58,8 @@ def check_parts(found: FileSet, parts: Sequence[SplitSlice]) -> None:
             found.require_in_all(part.name, "Open only those that have it.")
         if part.in_percent:
             split = StoredRecords(found.select(part.name))
-            require_fair_share(part, split, split.files)
+            manifests = [file.listed.manifest for file in split.files if file.listed]
+            require_fair_share(part, split, [each.options for each in manifests], manifests)
 
 
 def whole_splits(found: FileSet, parts: Sequence[SplitSlice]) -> "StoredRecords":

@@ -1,7 +1,8 @@
 """A split whose records are made when they are read."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,9 @@ from recordsmith._storage.system import available_cores, reuse_freed_memory
 from recordsmith._text import printable
 
 
-def open_on_demand(plan: Callable[[Request], Plan], split: Splits, decode: bool) -> Dataset:
+def open_on_demand(
+    plan: Callable[[Request], Plan], options: Mapping[str, Any], split: Splits, decode: bool
+) -> Dataset:
     parts, scratch = parse_split(split), TemporaryFolder()
     names = [part.name or "train" for part in parts]
     splits = list(dict.fromkeys(names))
@@ -32,7 +35,7 @@ def open_on_demand(plan: Callable[[Request], Plan], split: Splits, decode: bool)
     made = {name: _MadeRecords(planned, name, scratch) for name in splits}
     views = []
     for name, part in zip(names, parts, strict=True):
-        require_fair_share(part, made[name])
+        require_fair_share(part, made[name], [options])
         views.append(View(made[name], part.rows(len(made[name]))))
     return Dataset(one_after_another(views), decode)
 

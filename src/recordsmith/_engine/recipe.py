@@ -132,7 +132,7 @@ class Recipe(ABC):
 
         if not self._tfrecord:
             raise UsageError(f"{self._name} writes an array, not records, so it cannot be opened")
-        return open_on_demand(self._plan, split, decode)
+        return open_on_demand(self._plan, self._recorded(), split, decode)
 
 
 def _checked(value: Any, declared: Field[Any], details: Option) -> Any:

@@ -15,7 +15,7 @@ from recordsmith._sample.annotations import require_readable
 from recordsmith._sample.codecs import BadValueError, decode_if_array, decode_value
 from recordsmith._sample.keys import is_object_list
 from recordsmith._sample.objects import BadListError, Lists, Objects, as_list
-from recordsmith._sample.pictures import Raster
+from recordsmith._sample.pictures import Raster, files_in
 from recordsmith._sample.schema import Feature
 
 if TYPE_CHECKING:
@@ -116,6 +116,18 @@ class Sample:
                 feature = self.layout.schema.get(key, Feature(None))
                 lists[role] = as_list(decode_if_array(value, feature, 0, key))
         return lists
+
+
+def stored_picture(sample: Sample) -> bytes | NDArray[Any]:
+    """Give the file or the values, of a video the last frame's. A record with none gives b""."""
+    layout = sample.layout
+    if (key := layout.picture) not in sample.record:
+        return b""
+    with suppress(BadValueError, Error, IndexError):
+        if layout.pictures[key].encoded:
+            return [*files_in(sample.record[key])][-1]
+        return layout.raster(key, sample.record).frames()[-1]
+    return b""
 
 
 def labels_in(value: Any, feature: Feature) -> list[int]:

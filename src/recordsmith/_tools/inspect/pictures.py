@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -14,17 +13,14 @@ from recordsmith._engine.report import Progress
 from recordsmith._errors import Error
 from recordsmith._imaging.depth import MixedKindsError, kind_of_values
 from recordsmith._imaging.pixels import with_channels
-from recordsmith._sample.codecs import BadValueError, codec_of
-from recordsmith._sample.pictures import ANY_PICTURE, files_in
-from recordsmith._sample.sample import Sample
+from recordsmith._sample.codecs import codec_of
+from recordsmith._sample.pictures import ANY_PICTURE
+from recordsmith._sample.sample import Sample, stored_picture
 from recordsmith._sample.schema import Feature
 from recordsmith._storage.system import available_cores
 from recordsmith._threads import ordered_map
 from recordsmith._tools.inspect.moments import Moments
-from recordsmith._tools.inspect.result import (
-    MinMedianMax,
-    PixelStats,
-)
+from recordsmith._tools.inspect.result import MinMedianMax, PixelStats
 from recordsmith._tools.spread import RecordSpread
 
 T = TypeVar("T")
@@ -55,18 +51,6 @@ def map_batches(
         for result, count in results:
             progress.advance(count, reused=False)
             yield result
-
-
-def stored_picture(sample: Sample) -> bytes | NDArray[Any]:
-    """Give the file or the values, of a video the last frame's. A record with none gives b""."""
-    layout = sample.layout
-    if (key := layout.picture) not in sample.record:
-        return b""
-    with suppress(BadValueError, Error, IndexError):
-        if layout.pictures[key].encoded:
-            return [*files_in(sample.record[key])][-1]
-        return layout.raster(key, sample.record).frames()[-1]
-    return b""
 
 
 def pixel_stats(split: RecordSpread) -> PixelStats | None:

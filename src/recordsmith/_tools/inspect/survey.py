@@ -12,12 +12,11 @@ import numpy as np
 from recordsmith._arrays import Ints, Spans
 from recordsmith._catalog.names import text
 from recordsmith._catalog.originals import find_originals
+from recordsmith._dataset.alike import compared_picture
 from recordsmith._engine.report import Progress
 from recordsmith._errors import Error
-from recordsmith._imaging.depth import kind_of_values
 from recordsmith._imaging.limits import MAX_PIXELS
 from recordsmith._imaging.masks import grey_values, pixel_counts
-from recordsmith._imaging.npy import npy_file
 from recordsmith._imaging.sketches import SKETCH, Content, Sketches, sketches_of
 from recordsmith._sample import keys
 from recordsmith._sample.annotations import class_names_of
@@ -27,7 +26,7 @@ from recordsmith._sample.pictures import files_in
 from recordsmith._sample.sample import Sample, labels_in
 from recordsmith._sample.schema import Feature
 from recordsmith._storage.system import available_cores
-from recordsmith._tools.inspect.pictures import LEAST_FOR_BAR, map_batches, stored_picture
+from recordsmith._tools.inspect.pictures import LEAST_FOR_BAR, map_batches
 from recordsmith._tools.inspect.result import Copy, DuplicateGroup, Duplicates
 from recordsmith._tools.spread import RecordSpread
 
@@ -108,7 +107,7 @@ class Survey:
 
     def _pictures(self, rows: Ints) -> list[Content]:
         batches = (split.samples(payloads) for split, _, payloads in self.read(rows))
-        return [_main_picture(sample) for batch in batches for sample in batch]
+        return [compared_picture(sample) for batch in batches for sample in batch]
 
     def _group(self, rows: list[int]) -> CopyRows:
         kinds = zip(*{self.classes[row] for row in rows}, strict=True)
@@ -160,16 +159,8 @@ def _disagree(copies: Sequence[_Classes]) -> bool:
     return len(set(said)) > 1
 
 
-def _main_picture(sample: Sample) -> Content:
-    """Give deep values as a file, so that they are compared as a build compares them."""
-    picture = stored_picture(sample)
-    if isinstance(picture, bytes) or not kind_of_values(picture).deep:
-        return picture
-    return npy_file(picture)
-
-
 def _survey_batch(samples: list[Sample]) -> _Batch:
-    sketches, _ = sketches_of(list(map(_main_picture, samples)), MAX_PIXELS)
+    sketches, _ = sketches_of(list(map(compared_picture, samples)), MAX_PIXELS)
     read = _ClassReader(samples[0].layout)
     shared: dict[RecordClasses, RecordClasses] = {}  # Equal ones are kept only once.
     found = (read(sample.record) for sample in samples)
