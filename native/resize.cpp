@@ -190,6 +190,7 @@ void across_vector(const Taps& taps, size_t channels, Band<int16_t> in, Band<uin
 template <class T>
 void resize_samples(const Taps& across, const Taps& down, ConstImage pixels, Image out) {
   const size_t bands = pixels.channels / sizeof(T), size = pixels.width * bands;
+  const Real<T> no_data = no_data_in<T>(pixels);
   std::vector<Real<T>> blended(size);
   Real<T>* __restrict const tall = blended.data();
   for (size_t y = 0; y < out.height; ++y) {
@@ -198,7 +199,8 @@ void resize_samples(const Taps& across, const Taps& down, ConstImage pixels, Ima
       const auto share = static_cast<Real<T>>(down.shares[y * down.widest + k]);
       const uint8_t* row = pixels.row(down.firsts[y] + k);
       if (share == 0) continue;
-      for (size_t i = 0; i < size; ++i) tall[i] += blendable(load<T>(row + i * sizeof(T))) * share;
+      for (size_t i = 0; i < size; ++i)
+        tall[i] += blendable(load<T>(row + i * sizeof(T)), no_data) * share;
     }
     uint8_t* to = out.row(y);
     for (size_t x = 0; x < out.width; ++x) {
@@ -209,7 +211,7 @@ void resize_samples(const Taps& across, const Taps& down, ConstImage pixels, Ima
         for (size_t k = 0; k < across.counts[x]; ++k) {
           if (shares[k] != 0) sum += from[k * bands] * shares[k];
         }
-        if (std::is_floating_point_v<T> && std::isnan(sum)) {
+        if (std::is_signed_v<T> && std::isnan(sum)) {
           sum =
               load<T>(pixels.row(down.nearest[y]) + (across.nearest[x] * bands + band) * sizeof(T));
         }

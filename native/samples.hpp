@@ -33,16 +33,40 @@ inline size_t bytes_of(Type type) {
 template <class T>
 using Real = std::conditional_t<sizeof(T) <= 2 || std::is_same_v<T, float>, float, double>;
 
-// A sample to blend, or NaN if it stands for "no data", as huge floats and -9999 do in rasters.
+// The value that stands for "no data" among some pixels, or NaN. Whole numbers can reach -9999 and
+// -32768 by measurement, so there these count only if they lie far below all other values.
+template <class T>
+Real<T> no_data_in(ConstImage pixels) {
+  if constexpr (std::is_floating_point_v<T>) return -9999;
+  if constexpr (std::is_signed_v<T> && std::is_integral_v<T>) {
+    constexpr int kApart = 1000;
+    const auto least_from = [&](T bound) {
+      T least = std::numeric_limits<T>::max();
+      for (size_t y = 0; y < pixels.height; ++y) {
+        const uint8_t* row = pixels.row(y);
+        for (size_t at = 0; at < pixels.width * pixels.channels; at += sizeof(T)) {
+          const T sample = load<T>(row + at);
+          least = std::min(least, sample < bound ? std::numeric_limits<T>::max() : sample);
+        }
+      }
+      return least;
+    };
+    const T least = least_from(std::numeric_limits<T>::min());
+    if ((least == -9999 || least == -32768) &&
+        least_from(static_cast<T>(least + 1)) > least + kApart)
+      return least;
+  }
+  return std::numeric_limits<Real<T>>::quiet_NaN();
+}
+
+// A sample to blend, or NaN if it is `no_data` or a huge float, which rasters use in the same way.
 // Where a blend is NaN, the caller takes the nearest pixel, so that such marks do not spread.
 template <class T>
-Real<T> blendable(T sample) {
-  if constexpr (std::is_floating_point_v<T>) {
-    const bool is_mark = (std::abs(sample) >= static_cast<T>(1e30)) | (sample == -9999);
-    return is_mark ? std::numeric_limits<T>::quiet_NaN() : sample;
-  } else {
-    return sample;
-  }
+Real<T> blendable(T sample, Real<T> no_data) {
+  const Real<T> value = sample;
+  if constexpr (std::is_unsigned_v<T>) return value;
+  const bool is_mark = (std::abs(value) >= static_cast<Real<T>>(1e30)) | (value == no_data);
+  return is_mark ? std::numeric_limits<Real<T>>::quiet_NaN() : value;
 }
 
 // The nearest sample to a number, which must be finite for a type of whole numbers.

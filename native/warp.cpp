@@ -75,6 +75,7 @@ void warp_bilinear(ConstImage image, Type type, const Matrix& matrix, const uint
                    Image out) {
   with_type(type, [&](auto zero) {
     using T = decltype(zero);
+    const Real<T> no_data = no_data_in<T>(image);
     trace(matrix, -0.5, out, image.channels, [&](int64_t x, int64_t y, uint8_t* to) {
       constexpr int64_t kOne = 1 << kFraction;
       const double right = (x & (kOne - 1)) / double{kOne}, lower = (y & (kOne - 1)) / double{kOne};
@@ -89,9 +90,9 @@ void warp_bilinear(ConstImage image, Type type, const Matrix& matrix, const uint
       for (size_t at = 0; at < image.channels; at += sizeof(T)) {
         double sum = 0;
         for (size_t i = 0; i < 4; ++i) {
-          if (shares[i] != 0) sum += blendable(load<T>(pixels[i] + at)) * shares[i];
+          if (shares[i] != 0) sum += blendable(load<T>(pixels[i] + at), no_data) * shares[i];
         }
-        if (std::is_floating_point_v<T> && std::isnan(sum)) {
+        if (std::is_signed_v<T> && std::isnan(sum)) {
           sum = load<T>(pixels[(right >= 0.5) + 2 * (lower >= 0.5)] + at);
         }
         store(to + at, nearest_sample<T>(sum));

@@ -160,3 +160,23 @@ def test_crops_of_built_16_bit_pngs_have_the_files_values(tmp_path, side, bands)
         ):
             assert found.dtype == np.uint16
             assert np.array_equal(found, values[label, y : y + 24, x : x + 24])
+
+
+@pytest.mark.parametrize("dtype", ["int16", "int32"])
+@pytest.mark.parametrize("mark", [-9999, -32768])
+@pytest.mark.parametrize(
+    "step", [T.Resize((9, 41)), T.RandomAffine((20, 20), interpolation="bilinear", fill=100)]
+)
+def test_no_data_among_whole_numbers_is_not_blended(dtype, mark, step):
+    heights = np.full((2, 20, 26, 1), 100, dtype)
+    heights[:, 5:14, 7:15] = mark
+    assert set(np.unique(loaded(heights, transform=[step]))) == {mark, 100}
+
+
+@pytest.mark.parametrize("least", [-9999, -32768])
+def test_a_measured_value_that_looks_like_no_data_is_blended(least):
+    values = np.random.default_rng(0).integers(least, 20000, (2, 20, 26, 1), np.int16)
+    values[:, 5:14, 7:15] = least
+    found = loaded(values, size=(11, 9), fit="squash")
+    wanted = np.einsum("yi,nijc,xj->nyxc", weights(20, 0, 20, 9), values, weights(26, 0, 26, 11))
+    assert abs(found - wanted.clip(-32768)).max() < 1
