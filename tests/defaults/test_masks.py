@@ -534,6 +534,21 @@ def test_two_columns_of_ids_that_both_fit_stop(file):
     assert hold(out, bars(1, 255)) and class_names(out)[:2] == ["soil", "sea"]
 
 
+def test_two_tables_that_differ_only_in_spelling_are_one_numbering():
+    save_set(bars(1))
+    save("src/class_colors.csv", table := "id,name,r,g,b\n0,soil,0,0,0\n1,sea,0,0,9")
+    save("src/class_dict.csv", table.title())
+    builds(BUILD)
+    assert class_names() == ["soil", "sea"]
+
+
+def test_a_name_that_a_titled_list_repeats_stays_two_classes():
+    save_set(bars(1, 2))
+    save("src/classes.csv", "id,name\n0,wall\n1,screen\n2,screen")
+    builds(BUILD)
+    assert class_names() == ["wall", "screen (1)", "screen (2)"]
+
+
 def table_of(names):
     return "".join(f"{n + 1} 64 128 {name}\n" for n, name in enumerate(names))
 
@@ -559,6 +574,14 @@ def test_masks_that_seem_renumbered_for_training_stop(file, text, values):
     save("mine.txt", "\n".join(LONG[::-1]))
     builds("segmentation src -o named --class-names mine.txt")
     assert class_names("named") == LONG[::-1]
+
+
+def test_a_second_copy_of_the_table_does_not_hide_a_renumbering():
+    save_set(bars(*range(1, 12)))
+    rows = "".join(f"{n},{name},{n},64,128\n" for n, name in enumerate(LONG))
+    for file in "class_dict.csv", "colors.csv":
+        save(f"src/{file}", f"id,name,r,g,b\n{rows}")
+    stops(BUILD, "24 classes", commands=1)
 
 
 @pytest.mark.parametrize(

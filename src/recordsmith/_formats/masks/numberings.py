@@ -10,6 +10,7 @@ from itertools import count
 from recordsmith._catalog.classes import class_key
 from recordsmith._catalog.context import SourceOptions
 from recordsmith._catalog.doubts import Doubt
+from recordsmith._formats.masks.class_files import mask_class_key
 from recordsmith._formats.masks.kinds import TRAINING_IDS, MaskKind
 from recordsmith._formats.masks.values import is_mapped, map_option
 from recordsmith._sample.keys import IGNORE
@@ -48,14 +49,16 @@ def names_for_masks(
         fitting = training or fitting
     elif all(b"labelids" in title.lower() for title in titles):
         fitting = {title: own for title, own in fitting.items() if title not in training}
-    readings = {tuple(map(own.get, classes)) for own in fitting.values()}
+    readings = {tuple(mask_class_key(own[n]) for n in classes) for own in fitting.values()}
     first = next(iter(fitting.values()), names)
-    if not first.items() <= names.items():  # The names may unite the tables of several sources.
+    # The names may unite the tables of several sources, and have numbers after those that repeat.
+    if any(names.get(n) not in (name, f"{name} ({n})") for n, name in first.items()):
         names = first
     if len(readings) > 1:
         problem = f"the source numbers its classes in several ways that fit: {some(list(fitting))}"
     else:
-        problem = _sign_of_renumbering(names, values) if may_be_raw and len(known) < 2 else ""
+        is_only_one = len(set(map(frozenset, known.values()))) < 2
+        problem = _sign_of_renumbering(names, values) if may_be_raw and is_only_one else ""
     if not problem or any(old == str(new) != str(IGNORE) for old, new in options.map):
         return names
     if options.class_names:
