@@ -157,3 +157,41 @@ def test_a_split_that_is_too_large_to_search_needs_a_holdout(monkeypatch, limit)
     for open in openers():
         assert_refused(open, "train[80%:]", "too large")
     assert [len(open("train[50%:]")) for open in openers(holdout={"test": 0.5})] == [20, 20]
+
+
+def test_a_sources_own_split_is_searched_beside_a_holdout():
+    save_photos("src/train", range(100, 108), classes=())
+    scenes = [photo(clip, (900, 240)) for clip in range(5)]
+    for clip, n in np.ndindex(5, 8):
+        save(f"src/test/clip{clip}_{n}.jpg", scenes[clip].crop((20 * n, 0, 20 * n + 320, 240)))
+    for open in openers(holdout={"val": 0.5}):
+        assert_refused(open, "test[50%:]", "like frames")
+        assert len(open("test[40%:]")) == 24
+
+
+@pytest.mark.parametrize("is_mask", [False, True])
+def test_pairs_that_share_a_second_photograph_are_not_separated(is_mask):
+    for n in range(20):
+        second = np.asarray(photo(100 + n // 4))
+        save(f"src/first/{n}.png", photo(n))
+        save(f"src/second/{n}.png", second[..., 0] // 128 if is_mask else second)
+    save_table(
+        "pairs.csv",
+        "image,clean",
+        [(f"src/first/{n}.png", f"src/second/{n}.png") for n in range(20)],
+    )
+    builds("images pairs.csv -o out --picture-column clean")
+    if is_mask:
+        assert len(rs.open("out", "train[50%:]")) == 10
+    else:
+        assert_refused(lambda split: rs.open("out", split), "train[50%:]", "copies")
+
+
+def test_a_search_that_fails_passes_no_slice():
+    save_copies(20)
+    builds("images src -o out")
+    data = bytearray((shard := next(Path("out").glob("*.tfrecord"))).read_bytes())
+    data[len(data) // 4] ^= 255
+    shard.write_bytes(data)
+    assert_refused(lambda split: rs.open("out", split), "train[80%:]", "cannot be checked.*CRC")
+    assert len(rs.open("out", "train[:10%]")) == 4

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from math import lgamma, log, sqrt
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from recordsmith._arrays import Ints
+from recordsmith._catalog.deal import Shares
 from recordsmith._catalog.groups import is_group_title
 from recordsmith._catalog.names import shown
 from recordsmith._dataset.file import RecordFile
@@ -19,6 +19,7 @@ from recordsmith._dataset.manifest import Manifest
 from recordsmith._dataset.records import Joined, Records, View, layout_of
 from recordsmith._errors import Error, UsageError
 from recordsmith._random import draw, key
+from recordsmith._sample.codecs import BadValueError
 from recordsmith._sample.known import MULTIMNIST
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.schema import Schema, has_sequences
@@ -119,12 +120,15 @@ def require_fair_share(
             problem = f"would cut {counted(int(cut), 'group')} of records that belong together"
     elif not group and any(each.was_grouped for each in manifests):
         problem = "could cut the groups that it was built with, which it does not hold"
-    with suppress(Error, NoExampleError):  # Damage is for whoever reads that far.
+    # Every division has a slice that starts later. A first slice alone is merely less data.
+    try:
         if not problem and (group or label):
             problem = _sampled_problem(records, rows, group, label)
-        # Every division has a slice that starts later. A first slice alone is merely less data.
         if not problem and rows.start:
             problem = _searched_problem(records, layout, rows, options)
+    except (Error, NoExampleError, BadValueError) as error:
+        cause = str(error).rstrip(".") if isinstance(error, Error) else "a record cannot be decoded"
+        problem = f"cannot be checked: {cause}" if rows.start else None
     if problem:
         split = printable(records.split)
         raise Error(
@@ -170,14 +174,15 @@ def _cut_groups(groups: Ints, rows: range) -> Ints:
 def _searched_problem(
     records: Records, layout: Layout, rows: range, options: Sequence[Mapping[str, Any]]
 ) -> str | None:
-    """Look for the copies and clips that a build groups only when it divides the pictures."""
+    """Look for the copies and clips that a build groups only in a split that it divides."""
     undivided = [
         own
         for own in options
-        if own.get("group_copies") and not (own.get("holdout") or own.get("folds"))
+        if own.get("group_copies")
+        and records.split not in Shares(own.get("holdout", ()), own.get("folds")).names
     ]
-    # MultiMNIST's pictures are alike by design.
-    if not undivided or not layout.picture or layout.schema == MULTIMNIST:
+    keys = [key for key in layout.pictures if not layout.is_annotation(key)][:2]
+    if not (undivided and keys) or layout.schema == MULTIMNIST:  # Its pictures are alike by design.
         return None
     size = records.take(_spread(records)).lengths.mean() * len(records)
     if len(records) > _MOST_SEARCHED or size > _MOST_SEARCHED_BYTES:
@@ -185,7 +190,7 @@ def _searched_problem(
     from recordsmith._dataset.alike import find_alike  # Other readers start faster without it.
 
     clips = all(own.get("group_from") is None for own in undivided)
-    if not len(cut := _cut_groups(find_alike(records, layout, clips=clips), rows)):
+    if not len(cut := _cut_groups(find_alike(records, layout, keys, clips=clips), rows)):
         return None
     (name,) = (sample.name for sample in layout.decode(records.take(cut[:1])))
     example = shown(name) or f"record {cut[0]}"

@@ -118,10 +118,10 @@ class Sample:
         return lists
 
 
-def stored_picture(sample: Sample) -> bytes | NDArray[Any]:
+def stored_picture(sample: Sample, key: str | None = None) -> bytes | NDArray[Any]:
     """Give the file or the values, of a video the last frame's. A record with none gives b""."""
     layout = sample.layout
-    if (key := layout.picture) not in sample.record:
+    if (key := key or layout.picture) not in sample.record:
         return b""
     with suppress(BadValueError, Error, IndexError):
         if layout.pictures[key].encoded:
