@@ -296,13 +296,29 @@ def test_ids_for_validation_among_those_of_a_list_for_training_stop_the_build():
     builds("images src/train.csv -o again")
 
 
-@pytest.mark.parametrize("compressed", [False, True])
-def test_a_matlab_file_that_flags_test_pictures_stops_the_build(compressed):
+@pytest.mark.parametrize("folder", ["images", "train"])
+def test_ids_for_testing_stop_the_build_unless_they_may_be_another_folders(folder):
+    training_list()
+    Path("src", folder).mkdir()
+    for name in named(TRAIN + TEST):
+        Path("src", name).rename(Path("src", folder, name))
+    save("src/test_ids.txt", "\n".join(named(TEST, "{:03}_image")))
+    line = "images src/train.csv -o out"
+    if folder == "train":
+        builds(line)
+    else:
+        assert numbers(stops(line, "test_ids.txt")[-1]) == ALL
+
+
+@pytest.mark.parametrize(
+    ("file", "compressed"), [("src/cars.mat", False), ("cars_annos.mat", True)]
+)
+def test_a_matlab_file_that_flags_test_pictures_stops_the_build(file, compressed):
     source("images")
-    rows = [(f"car_ims/{name}", split == "test") for name, split in ROWS]
+    rows = [(name, split == "test") for name, split in ROWS]
     cars = np.array(rows, [("relative_im_path", object), ("test", object)])
-    savemat("src/cars.mat", {"names": ["cat"], "annotations": cars}, do_compression=compressed)
-    assert numbers(stops("images src -o out", "cars.mat")[-1]) == ALL
+    savemat(file, {"names": ["cat"], "annotations": cars}, do_compression=compressed)
+    assert numbers(stops("images src -o out", Path(file).name)[-1]) == ALL
 
 
 def test_lists_in_a_folder_beside_the_source_are_offered():
@@ -336,3 +352,32 @@ def test_the_files_of_other_data_sets_beside_the_source_do_not_count():
     save("other/splits.json", mapping())
     builds("images src -o out")
     assert numbers() == ALL
+
+
+@pytest.mark.parametrize("splits", [{"train": [1, 2, 3], "test": [4]}, {"test": [4]}])
+def test_a_file_beside_the_source_that_lists_few_of_its_pictures_is_not_obeyed(splits):
+    source("images")
+    save("splits.json", mapping(**splits))
+    assert numbers(stops("images src -o out", "splits.json", commands=1)[0]) == ALL
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "images voc/JPEGImages",
+        "detection voc/JPEGImages --annotations voc/Annotations",
+        "detection voc/Annotations --root voc/JPEGImages",
+    ],
+)
+def test_the_lists_of_pascal_voc_beside_its_pictures_are_offered(line):
+    box = "<bndbox><xmin>2</xmin><ymin>2</ymin><xmax>30</xmax><ymax>30</ymax></bndbox>"
+    xml = f"<annotation><object><name>cat</name>{box}</object></annotation>"
+    for number in TRAIN + TEST:
+        save(f"voc/JPEGImages/{number:06}.jpg", photo(number))
+        save(f"voc/Annotations/{number:06}.xml", xml)
+    for split, own in DIVIDED.items():
+        save(f"voc/ImageSets/Main/{split}.txt", "".join(named(own, "{:06}\n")))
+        for letter in "abcdefghijklmnopqrstu":
+            save(f"voc/ImageSets/Main/{letter}_{split}.txt", "".join(named(own, "{:06} -1\n")))
+    listed, whole = stops(f"{line} -o out", "ImageSets/Main/test.txt", commands=2)
+    assert (numbers(listed), numbers(whole)) == (DIVIDED, ALL)

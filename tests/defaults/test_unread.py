@@ -113,6 +113,12 @@ def test_labels_that_no_recipe_reads_stop_an_unlabelled_build(name, content):
     assert command("build images src -o out --label-column none")[0] == 0
 
 
+def test_features_beside_unlabelled_pictures_are_no_unread_labels():
+    save_photos("src/images", range(4), classes=())
+    save("src/train_embeddings.npy", "NUMPY")
+    assert command("build images src -o out")[0] == 0
+
+
 def test_boxes_beside_unlabelled_pictures_are_no_unread_labels():
     save_photos("src/images", range(4), classes=())
     save("src/train.json", coco(bbox=[0, 0, 9, 9]))

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from os import PathLike
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ import numpy as np
 
 from recordsmith._catalog.catalog import Catalog, Fault
 from recordsmith._catalog.context import Context
-from recordsmith._catalog.doubts import Doubt, doubt_of
+from recordsmith._catalog.doubts import Changes, Doubt, doubt_of
 from recordsmith._catalog.names import (
     base,
     is_picture,
@@ -72,6 +73,7 @@ class _Reading(NamedTuple):
 
 _LARGEST_TEXT = 100_000_000
 _MOST_READ, _MOST_OFFERED = 40, 3
+_HALF = 0.5
 _MOST_SHARES = 3
 """A file may hold just the shares of the splits, such as `80 10 10`."""
 _FRACTION = re.compile(rb"-?\d*\.\d+(?:e-?\d+)?")
@@ -90,7 +92,8 @@ def with_split_files(source: Catalog, context: Context) -> Catalog:
     path = source_path(options.source)
     listing = listing_of(path, context)
     train = source.splits["train"]
-    if not (files := files_near(path, listing, train.files, context)):
+    files, distant = files_near(path, listing, train.files, context)
+    if not files:
         return source
     # Beside `train.csv`, a file such as `test.csv` is about other pictures, though ids may recur.
     others = {name for name in files if own_list and split_in(name) and not says_split(name)}
@@ -98,12 +101,17 @@ def with_split_files(source: Catalog, context: Context) -> Catalog:
     likely = _likely_files(files.keys() - others, pictures, set(map(base, read)))
     chosen = {name: files[name] for name in likely}
     readable, unreadable = _read(chosen, pictures, train.present() if is_list(path) else None)
+    for name in sorted(distant & readable.keys()):
+        # A smaller data set's file fits too, if both number their pictures.
+        if pictures.share_among(chain(*readable[name].division.values())) <= _HALF:
+            del readable[name]
+            unreadable.append(name)
     if own_list:
         if any(names_held_out(name) and suffix(name) == suffix(own_list) for name in others):
             unreadable = []  # The lists were made from these.
-        for_validation = sorted(n for n in others if purpose_of(text(n)) == Purpose.VALIDATION)
-        if not any(is_counterpart(name, own_list) for name in for_validation):
-            unreadable += (n for n in for_validation if _picks_from(n, files[n], pictures))
+        listed = {purpose_of(text(name)) for name in others if is_counterpart(name, own_list)}
+        held_out = (n for n in others if names_held_out(n) and purpose_of(text(n)) not in listed)
+        unreadable += sorted(n for n in held_out if _picks_from(n, files[n], pictures, train.files))
     if not readable:
         if unreadable:
             raise _unreadable_doubt(unreadable, files, pictures.names, context)
@@ -141,10 +149,17 @@ def _read(
     return readable, unreadable
 
 
-def _picks_from(name: bytes, file: Files, pictures: PictureNames) -> bool:
-    """Tell whether a file for validation picks from these pictures. Others would need labels."""
+def _picks_from(name: bytes, file: Files, pictures: PictureNames, train: Files) -> bool:
+    """Tell whether a file of held-out ids picks from these pictures, and not from namesakes.
+
+    Other pictures for validation would need labels. Those for testing need a folder of their own.
+    """
+    is_test = purpose_of(text(name)) == Purpose.TEST
     if suffix(name) in BINARIES or file.sizes[0] > MAX_SIDECAR_BYTES:
-        return is_named_as_splits(name) and bool(re.search(rb"(?i)(?<!val)id|ind", stem(name)))
+        has_ids = re.search(rb"(?i)(?<!val)id|ind", stem(name))
+        return is_named_as_splits(name) and bool(has_ids) and not is_test
+    if is_test and split_in(base(train.root[:-1]) + b"/" + parent(train.name(0))):
+        return False
     lines = list(filter(None, map(bytes.strip, file.content(0).splitlines())))
     named = set(filter(pictures.rows_of, lines))
     return max(len(lines) - 1, 1) <= len(named) < len(pictures.names)  # One may be a title.
@@ -154,7 +169,7 @@ def _trains_on_all(division: Division, pictures: PictureNames) -> bool:
     """Tell whether the source is just a file's `train`, even if held-out namesakes exist."""
     held_out = (division[key] for key in division if names_held_out(key))
     trained = set(division.get(b"train", ())).difference(*held_out)
-    return len(trained) >= len(pictures.names) and pictures.are_all_among(trained)
+    return len(trained) >= len(pictures.names) and pictures.share_among(trained) == 1
 
 
 def _likely_files(
@@ -217,7 +232,7 @@ def _seems_to_divide(
     if not names_held_out(base(name)) or b"train" in base(name).lower():
         are_flags = tokens == numbers and len(numbers) > _MOST_SHARES
         return are_flags or pictures.are_mentioned(tokens) or pictures.may_be_numbered(numbers)
-    if pictures.are_all_among(tokens):
+    if pictures.share_among(tokens) == 1:
         # A small set's `val.txt` often repeats its `train.txt`. CelebA's has a number for each.
         return says_split(name) and bool(numbers)
     return pictures.are_mentioned(tokens) or (bool(numbers) and len(tokens - numbers) <= 1)
@@ -277,17 +292,22 @@ def _unreadable_doubt(
     example = f'{{"train": ["{shown(pictures[0])}", ...], "test": ["{shown(pictures[-1])}", ...]}}'
     lists = {
         split: os.fsdecode(path_in(files[name].root, files[name].name(0)))
-        for name in sorted(files, reverse=True)
+        for name in sorted(files, key=lambda name: (-len(name), name))  # The shortest name wins.
         if suffix(name) == b".txt" and parent(name) == parent(unread[0])
         if (split := split_in(base(name)))
     }
     root = context.options.root or os.fspath(context.options.source)
-    are_whole = "train" in lists and len(lists) > 1 and not context.options.annotations
+    sources: list[Changes] = []
+    if "train" in lists and len(lists) > 1:
+        if not context.options.annotations:
+            sources.append({"source": dict(sorted(lists.items())), "root": root})
+        if above := lists["train"].rpartition("ImageSets")[0][:-1]:
+            sources.append(context.instead(above))  # Pascal VOC's reader takes the lists itself.
     return Doubt(
         f"the splits in {some(list(map(text, unread)), 3)} would go unread, so that held-out "
         f"pictures would be in train. A splits.json beside it can give them, such as {example}",
         "To use the lists",
-        *([{"source": dict(sorted(lists.items())), "root": root}] if are_whole else []),
+        *sources,
         guess=True,
     ).otherwise(
         f"To put all pictures in train, rather than write a splits.json for {shown(unread[0])}",

@@ -51,10 +51,10 @@ class PictureNames:
         """Tell whether a file is named after a picture, as `1.json` and `1_mask.png` are."""
         return not self._stems.isdisjoint([stem(name), stem(name).rpartition(b"_")[0]])
 
-    def are_all_among(self, values: Iterable[bytes]) -> bool:
-        """Tell whether each picture is named by a value that fits no other."""
+    def share_among(self, values: Iterable[bytes]) -> float:
+        """Return the share of the pictures that are named by a value that fits no other."""
         named = {rows[0] for rows in map(self.rows_of, values) if len(rows) == 1}
-        return len(named) == len(self.names)
+        return len(named) / len(self.names) if self.names else 1
 
     def are_subject_of(self, values: Collection[bytes]) -> bool:
         """Tell whether most of the values that look like pictures' names are those of these."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from recordsmith._arrays import Spans
 from recordsmith._catalog.context import Context
-from recordsmith._catalog.names import JUST_PICTURES, base, parent, raw, suffix
+from recordsmith._catalog.names import JUST_PICTURES, base, parent, raw, stem, suffix
 from recordsmith._catalog.split_files.contents import (
     BINARIES,
     TEXTS,
@@ -34,7 +34,10 @@ from recordsmith._storage.whole import MAX_SIDECAR_BYTES
 _DOCUMENTS = (".json", ".xml", ".yaml", ".yml")
 _PART_OF_A_SET = re.compile(JUST_PICTURES.pattern + rb"|jpe?g|png|tiff?", re.IGNORECASE)
 """A folder of such a name holds only the pictures of the data set above it."""
-_FOLDER_OF_LISTS = re.compile(rb"(?:meta|lists|labels|annotations|splits?|partitions)/", re.I)
+_FOLDER_OF_LISTS = re.compile(
+    rb"(?:meta|lists|labels|annotations|splits?|partitions|ImageSets(?:/Main|/Segmentation)?)/",
+    re.IGNORECASE,
+)
 _MOST_ALIKE = 40
 """More files of one suffix in a folder, or more folders with files, are one for each picture."""
 
@@ -62,11 +65,12 @@ def listing_of(path: SourcePath, context: Context) -> Listing | None:
 
 def files_near(
     path: SourcePath, listing: Listing | None, pictures: Files, context: Context
-) -> dict[bytes, Files]:
-    """Find the files of `TEXTS` and `BINARIES` in a source, or beside a list or an `images/`.
+) -> tuple[dict[bytes, Files], set[bytes]]:
+    """Find the files of `TEXTS` and `BINARIES` near a source, and say which of them are distant.
 
-    Beside other sources, and in a `meta/` beside any, only those count that are named after splits
-    and list its pictures. No other file is opened there, and no folder is walked.
+    Those in the source, or beside a list or an `images/`, are its own. A distant one lies beside
+    another kind of source, or in a `meta/` beside any, and may be another data set's. It is opened
+    only if its name suggests splits, and counts only if it lists the source's pictures.
     """
     path = without_dots(path.absolute()) if path.name in ("", "..") else path
     own_names = (raw(path.name), listing.wrapper[:-1]) if listing else ()
@@ -77,26 +81,29 @@ def files_near(
         return is_part and not parent(name)
 
     def is_wanted(name: bytes) -> bool:
-        is_named = is_named_as_splits(name) or split_in(base(name)) == "train"
-        return (is_close(name) or is_named) and name != raw(path.name)
+        # Stanford Cars flags its test pictures in `cars_annos.mat`.
+        may_divide = is_named_as_splits(name) or name.endswith(b"annos.mat")
+        return is_close(name) or may_divide or split_in(base(name)) == "train"
 
     files: dict[bytes, Files] = {}
     # Above a bucket's folder there may be no right to look, and ids recur beside a `train/`.
     if is_part or (listing and isinstance(path, Path) and not split_in(raw(path.name))):
         files = _files_in(path.parent, is_wanted, context)
+        files.pop(raw(path.name), None)
     if listing is None and is_part and path.parent.name.lower() == "annotations":
         files |= _files_in(path.parent.parent, lambda name: not parent(name), context)
-    if distant := [name for name in files if not is_close(name)]:
+    if distant := {name for name in files if not is_close(name)}:
         top = base(pictures.root[:-1]) + b"/" if path.is_dir() else b""
         known = PictureNames(Spans.of_strings([top + name for name in pictures.names.tolist()]))
-        for name in distant:
+        for name in sorted(distant):
             file = files.pop(name)
             with suppress(Error, OSError):
                 content = file.content(0) if file.sizes[0] <= MAX_SIDECAR_BYTES else b""
                 if known.are_subject_of(tokens_in(name, content)):
                     files[name] = file
-    files |= _of_known_kinds(listing.others) if listing else {}
-    return {name: file for name, file in files.items() if not excludes(name)}
+    inside = _of_known_kinds(listing.others) if listing else {}
+    files = {name: file for name, file in (files | inside).items() if not excludes(name)}
+    return files, distant - inside.keys()
 
 
 def _files_in(
@@ -105,8 +112,9 @@ def _files_in(
     """Find files that lie directly in a folder or its `meta/`. It may be too large to walk."""
     if folder.is_dir() and (tree := open_tree(folder, context)):
         names = tree.names(b"")
-        asides = [name + b"/" for name in names if _FOLDER_OF_LISTS.fullmatch(name + b"/")]
-        names += [aside + name for aside in asides for name in tree.names(aside)]
+        for name in names:  # The list grows, so a folder of lists within another is entered too.
+            if _FOLDER_OF_LISTS.fullmatch(aside := name + b"/"):
+                names += (aside + inner for inner in tree.names(aside))
         found = ((name, tree.find(name)) for name in filter(is_wanted, _without_sidecars(names)))
         return {
             name: Files(tree.root, (), Spans.of_string(name), np.array([location], np.int64))
@@ -143,5 +151,6 @@ def _without_sidecars(names: Iterable[bytes]) -> Iterator[bytes]:
         if not is_aside and siblings[parent(folder[:-1]), ending] > _MOST_ALIKE:
             continue
         if len(own) > _MOST_ALIKE and not lies_among_splits(folder):
-            own = [name for name in own if not has_digit(base(name)) and is_named_as_splits(name)]
+            own = [name for name in own if not has_digit(base(name))]
+            own = [name for name in own if is_named_as_splits(name) or stem(name) == b"train"]
         yield from (name for name in own if not base(name).startswith(b"."))

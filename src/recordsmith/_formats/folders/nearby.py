@@ -33,6 +33,7 @@ _ANNOTATIONS = re.compile(
 )
 _DATA = (b".txt", b".json", b".xml", b".mat", b".cls", b".caption", b".yaml", b".npy")
 _OBJECT_KEY = re.compile(rb'"(?:bbox|segmentation|keypoints)"')
+_TARGETS = re.compile(rb"(?:^|_|train)(?:y|gt)[_.]|target|class|anno", re.IGNORECASE)
 _MOST_TRIED, _MOST_READ = 4, 20
 _LARGEST_JSON = 50_000_000
 
@@ -125,6 +126,8 @@ def _named_as_labels(listing: Listing, lists: list[bytes]) -> list[bytes]:
         if suffix(name) == b".json":  # iNaturalist has COCO's form, with classes and no objects.
             content = (name in lists[:_MOST_READ] and listing.read_other(name)) or b""
             return b'"category_id"' in content and not _OBJECT_KEY.search(content)
+        if suffix(name) == b".npy" and not _TARGETS.search(base(name)):
+            return False  # It holds features, statistics or the pixels.
         return (is_array or is_table(name)) and split_in(base(name)) == "train"
 
     return list(filter(may_label, listing.others.names.tolist()))
