@@ -24,6 +24,20 @@ import recordsmith as rs
 from recordsmith._formats.export.output import Output
 
 
+def export_until(word, format):
+    """Export `first` to `ex`, and interrupt that at the first file with the word in its name."""
+    publish = Output._publish
+
+    def interrupted(output, draft, name):
+        if word in name:
+            raise KeyboardInterrupt
+        publish(output, draft, name)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Output, "_publish", interrupted)
+        rs.export("first", "ex", format=format, quiet=True)
+
+
 @pytest.mark.parametrize(
     ("format", "sources"),
     [
@@ -32,19 +46,10 @@ from recordsmith._formats.export.output import Output
         ("webdataset", ["ex", '"ex/*/*.tar"']),
     ],
 )
-def test_an_export_that_was_stopped_is_no_source_until_it_is_finished(format, sources, monkeypatch):
+def test_an_export_that_was_stopped_is_no_source_until_it_is_finished(format, sources):
     save_photos("src", range(16))
     builds("images src -o first --holdout val=0.25")
-    publish = Output._publish
-
-    def interrupted(output, draft, name):
-        if "val" in name:
-            raise KeyboardInterrupt
-        publish(output, draft, name)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Output, "_publish", interrupted)
-        rs.export("first", "ex", format=format, quiet=True)
+    export_until("val", format)
     for source in sources:
         stops(f"images {source} -o out", "not finished")
     stops("detection ex -o out", "not finished")
@@ -187,17 +192,76 @@ def test_a_part_of_an_export_keeps_the_colours_that_the_first_build_kept(format,
     assert files.isdisjoint(each[PICTURE] for each in splits("mine")["train"])
 
 
-def test_a_file_of_splits_in_a_part_of_an_export_is_not_blamed_on_a_column():
+@pytest.mark.parametrize("source", ["ex", "ex/train"])
+def test_colours_that_are_inherited_last_through_an_update_and_a_second_export(source):
+    save("src/a.png", np.dstack([photo(0), np.tri(64, 96, dtype=np.uint8) * 255]))
+    save("src/b.png", photo(1), icc_profile=rgb_profile(ADOBE))
+    builds("images src -o first --background none --keep-profile")
+    rs.export("first", "ex", quiet=True)
+    line = f'images {source} --exclude "*.csv" -o second'
+    builds(line)
+    builds(line)
+    builds(f"{line} --background none --keep-profile")
+    for folder in "src", "ex/train":
+        save(f"{folder}/c.png", photo(2), icc_profile=rgb_profile(ADOBE))
+    stops(line, "Add --update")
+    builds(f"{line} --update")
+    stops('images src --exclude "*.csv" -o second --update', "--background is none there")
+    rs.export("second", "again", quiet=True)
+    builds("images again -o out")
+    files = {path.read_bytes() for path in Path("src").iterdir()}
+    assert {each[PICTURE] for each in splits()["train"]} == files
+
+
+def test_tars_of_two_exports_do_not_share_a_number_between_two_classes():
+    save_photos("a", range(6), ("ant", "cat", "dog"))
+    save_photos("b", range(6, 10), ("cat", "dog"))
+    for name in "ab":
+        builds(f"images {name} -o {name}-set")
+        rs.export(f"{name}-set", f"{name}-tars", format="webdataset", quiet=True)
+    line = "images train=a-tars/train test=b-tars/train -o out"
+    stops(line, "label 0", "ant", "cat", "--label-column label")
+    builds(f"{line} --label-column label")
+    assert sorted(each[LABEL] for each in splits()["test"]) == [1, 1, 2, 2]
+
+
+def test_the_pictures_of_a_stopped_yolo_export_are_no_source():
+    save_photos("src", range(4), classes=())
+    rows = [(f"{n:03}.jpg", "a", 2, 2, 30, 30) for n in range(4)]
+    save_table("src/list.csv", "filename,class,xmin,ymin,xmax,ymax", rows)
+    builds("detection src/list.csv -o first")
+    export_until("002", "yolo")
+    for folder in "images", "labels":
+        shutil.copytree(f"ex/{folder}", f"alone/{folder}")
+    stops("images alone/images/train -o out", "not finished")
+    stops("detection alone -o out", "not finished")
+    rs.export("first", "ex", format="yolo", quiet=True)
+    assert {path.suffix for path in Path("ex/images/train").iterdir()} == {".jpg"}
+
+
+@pytest.mark.parametrize("source", ["ex", f"ex/train {BY_TABLE}"])
+def test_a_file_of_splits_divides_an_export_that_has_further_columns(source):
     save_photos("src", range(4), classes=())
     rows = [(f"{n:03}.jpg", "ab"[n % 2], 30 + n) for n in range(4)]
     save_table("src/list.csv", "image,label,age", rows)
     builds("images src/list.csv -o first --label-column label --keep-columns age")
     rs.export("first", "ex", quiet=True)
-    shutil.copytree("ex/train", "alone")
     division = {"train": ["a/000.jpg", "b/001.jpg", "a/002.jpg"], "test": ["b/003.jpg"]}
-    save("alone/splits.json", json.dumps(division))
-    builds(f"images alone -o out {BY_TABLE}")
+    save(f"{source.split()[0]}/splits.json", json.dumps(division))
+    builds(f"images {source} -o out")
     assert {name: len(each) for name, each in splits().items()} == {"train": 3, "test": 1}
+
+
+@pytest.mark.parametrize("format", ["folder", "parquet", "webdataset"])
+def test_an_exported_column_does_not_divide_an_export_of_one_split(format):
+    save_photos("src", range(8), classes=())
+    rows = [(f"{n:03}.jpg", "ab"[n % 2], n // 6) for n in range(8)]
+    save_table("src/list.csv", "image,label,is_valid", rows)
+    options = "--label-column label --split-column none --keep-columns is_valid"
+    builds(f"images src/list.csv -o first {options}")
+    rs.export("first", "ex", format=format, quiet=True)
+    builds("images ex -o out")
+    assert rs.diff("first", "out", unordered=True).same
 
 
 def test_a_split_alone_does_not_cut_a_class_at_its_bar():

@@ -206,14 +206,16 @@ def test_pictures_keep_their_groups_when_an_export_is_changed_by_hand(change):
 
 
 @pytest.mark.parametrize(("recipe", "format"), [("images", "folder"), ("detection", "yolo")])
-def test_a_picture_that_is_both_edited_and_renamed_stops_a_holdout(recipe, format):
+def test_a_picture_that_is_both_edited_and_renamed_stops_the_build(recipe, format):
     old = export_patients(format=format, recipe=recipe)[0]
     Image.open(old).resize((40, 30)).save(new := old.with_name("better.png"))
     old.unlink()
     for label in Path("all/export/labels/train").glob(f"{old.stem}.txt"):
         label.rename(label.with_stem("better"))
     line = f'{recipe} all/export --exclude "*.csv"'
-    builds(f"{line} -o whole")
+    # With no holdout now, `repack` could make one later from the stored groups.
+    stops(f"{line} -o whole", "better.png", "--new-pictures", commands=1)
+    shutil.rmtree("OUT")
     stops(f"{line} -o out {HOLDOUT}", "better.png", "--new-pictures", commands=1)
     new.rename(old)
     for label in Path("all/export/labels/train").glob("better.txt"):

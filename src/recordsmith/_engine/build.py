@@ -123,7 +123,7 @@ class _Run:
     def __init__(self, options: BuildOptions, transaction: Transaction, progress: Progress) -> None:
         rerun = manifest_to_rerun(options, transaction.manifest)
         options = with_implied_options(options, rerun)
-        self._options, self._transaction, self._progress = options, transaction, progress
+        self._transaction, self._progress = transaction, progress
         self._started = time.perf_counter()
         self._remarks: list[str] = []
         self._plan = plan = options.recipe._plan(
@@ -143,6 +143,9 @@ class _Run:
                 flags=options.flags,
             )
         )
+        if any(getattr(options.recipe, name) != value for name, value in plan.inherited.items()):
+            options = replace(options, recipe=replace(options.recipe, **plan.inherited))
+        self._options = options
         self._versions = library_versions(plan.codecs, compressed=options.compression != "none")
         chosen = {k: v for k, v in options.settings.items() if k not in options.implied}
         settings = digest(sorted(chosen.items()))

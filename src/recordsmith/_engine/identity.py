@@ -101,12 +101,19 @@ def manifest_to_update(options: BuildOptions, transaction: Transaction) -> Manif
     """Return the data set that --update starts from. With none, the build is a plain one."""
     if not (options.update and (old := transaction.manifest)):
         return None
-    if difference := _update_difference(old, options):
+    _require_same_options(old, options, unknown=options.at_default(options.recipe._inherits))
+    return old
+
+
+def _require_same_options(
+    old: Manifest, options: BuildOptions, *, unknown: Sequence[str] = ()
+) -> None:
+    """Raise if an update has other options, but for those that are `unknown` before planning."""
+    if difference := _update_difference(old, options, unknown):
         raise Error(
             f"--update needs the options that {options.root} was built with, but {difference}. "
             "Give those, or use --overwrite."
         )
-    return old
 
 
 def compatible_splits(
@@ -124,6 +131,7 @@ def compatible_splits(
             raise _refusal(options, f"the unfinished work of another build: {difference}", [])
         return {}
     if options.update:
+        _require_same_options(old, options)
         _check_update(old, plan)
         return old.splits
     comparison = _Comparison(old, options, plan)
@@ -248,7 +256,9 @@ def _settings_of(old: Manifest) -> dict[str, Any]:
     return {"recipe": old.recipe, **old.options, "compression": old.compression}
 
 
-def _update_difference(old: Manifest, options: BuildOptions) -> str | None:
+def _update_difference(
+    old: Manifest, options: BuildOptions, unknown: Sequence[str] = ()
+) -> str | None:
     """Say which options keep this build from updating `old`, if any do.
 
     An update may take today's defaults for the options that nobody chose. It may also be given
@@ -256,7 +266,7 @@ def _update_difference(old: Manifest, options: BuildOptions) -> str | None:
     """
     grouping = {"group_column", "group_copies", "group_from"}
     free = {*options.at_default(old.implied), *grouping.difference(options.at_default(grouping))}
-    fixed = {name: value for name, value in _settings_of(old).items() if name not in free}
+    fixed = {k: v for k, v in _settings_of(old).items() if k not in free and k not in unknown}
     return _settings_difference(fixed, options)
 
 

@@ -176,6 +176,8 @@ class Plan:
     splits: Mapping[str, Split]
     class_names: Sequence[str] = ()
     class_details: Mapping[str, ClassDetails] = field(default_factory=dict, kw_only=True)
+    inherited: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    """The options that the source may have set, with the values that take effect."""
     inputs: Sequence[SourcePath] = ()
     """The absolute paths under which `make` reads, which a cluster's workers must see."""
     ignored: Mapping[str, int] = field(default_factory=dict)

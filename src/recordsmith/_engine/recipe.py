@@ -71,6 +71,8 @@ class Recipe(ABC):
     """Which of a build's keywords `shards`, `compression` and `on_error` apply."""
     _tfrecord: ClassVar[bool] = True
     """False for the second kind of file, a bare array, whose rows the chunks hold."""
+    _inherits: ClassVar[tuple[str, ...]] = ()
+    """The options that the source may set, whose values only `Plan.inherited` tells."""
     _many_sources: ClassVar[bool] = False
     _script_flags: ClassVar[dict[str, str]] = {}
     """The flags for "source" and "out" of the script that the recipe replaces."""

@@ -35,9 +35,9 @@ if TYPE_CHECKING:
 AnyRecipe = TypeVar("AnyRecipe", bound="DataclassInstance")
 AS_EXPORTED = "an exported data set"
 """How the summary of a build says that its source was read."""
-_OF_COLOURS = ("background", "keep_profile")
+EXPORTED_COLOURS = ("background", "keep_profile")
 _OF_LABELS = ("label_column", "label_separator")
-_OF_COLUMNS = ("keep_columns", "path_column", "picture_column", "split_column")
+_OF_COLUMNS = ("keep_columns", "path_column", "picture_column")
 
 
 def with_export_options(recipe: AnyRecipe, *, columns: bool = False) -> AnyRecipe:
@@ -49,7 +49,7 @@ def with_export_options(recipe: AnyRecipe, *, columns: bool = False) -> AnyRecip
     note = load_export_note(given["source"])
     if is_export_of_version_1(given["source"], note):  # Its builds changed no colours unasked.
         note = structs.replace(note, background="none", keep_profile=True)
-    names = [*_OF_COLOURS, *given.keys() & {"drawn_on"}]
+    names = [*EXPORTED_COLOURS, *given.keys() & {"drawn_on"}]
     if not (given["holdout"] or given["folds"]):
         names.append("group_copies")
     if columns and note.guarded:
@@ -64,7 +64,7 @@ def with_export_options(recipe: AnyRecipe, *, columns: bool = False) -> AnyRecip
 def with_exported_colours(recipe: AnyRecipe, notes: Sequence[ExportNote]) -> AnyRecipe:
     """Leave the colours that were left before, also if the source is not the top of an export."""
     for note in notes:
-        recipe = _with_noted(recipe, note, _OF_COLOURS)
+        recipe = _with_noted(recipe, note, EXPORTED_COLOURS)
     return recipe
 
 
@@ -113,7 +113,12 @@ def _read_export(source: PictureSource) -> Catalog | None:
     note, context = load_export_note(source.given), source.context
     options = context.options
     names = exported_classes(note, options)
-    options = replace(options, class_names=options.class_names or tuple(names) or None)
+    options = replace(
+        options,
+        class_names=options.class_names or tuple(names) or None,
+        # Among the recipe's own options, this would also turn off an added file of splits.
+        split_column=options.split_column or note.split_column,
+    )
     if note.picture_title and options.picture_column == note.picture_column:
         options = replace(options, picture_column=note.picture_title)
     context = replace(context, options=options)

@@ -7,11 +7,12 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeVar
 
 from recordsmith._catalog.context import NO_LABELS
 from recordsmith._engine.recipe import Recipe, Topic, option, seed_option
 from recordsmith._errors import UsageError
+from recordsmith._formats.exported import EXPORTED_COLOURS
 from recordsmith._frames import is_frame
 from recordsmith._imaging import MAX_PIXELS, Fit, StoreOptions, parse_background, parse_size
 from recordsmith._imaging.depth import parse_bands, parse_range, range_of
@@ -172,6 +173,8 @@ class FileOptions:
 @dataclass(frozen=True)
 class DatasetOptions:
     """How `images`, `detection` and `segmentation` store pictures, split them and name files."""
+
+    _inherits: ClassVar[tuple[str, ...]] = EXPORTED_COLOURS
 
     check: CheckDepth = check_option()
     rename: Mapping[str, str] | str | Sequence[str | tuple[str, str]] = pairs_option(

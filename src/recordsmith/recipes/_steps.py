@@ -99,7 +99,7 @@ def read_dataset(
     noted, drawn_on = [note.options() for note in notes], vars(recipe).get("drawn_on")
     refuse_misread_exports(catalog, noted, read, context, drawn_on=drawn_on)
     if options_of(recipe, SplitOptions).takes_stored_groups:
-        expected = own if dealt_splits(recipe) and not recipe.new_pictures else ()
+        expected = () if recipe.new_pictures else own
         try:
             catalog = with_exported_groups(catalog, notes, request.workers, expected=expected)
         except Doubt as doubt:
@@ -185,6 +185,7 @@ def plan_dataset(
     plan = replace(
         picture_plan(catalog, splits, TFDS_FILES),
         membership=_membership(catalog.splits, dealt, records.key(keys.FILENAME)),
+        inherited={name: getattr(recipe, name) for name in recipe._inherits},
         save_findings=search.save,
         explain=explain,
         check_gaps=partial(refuse_emptied, catalog),

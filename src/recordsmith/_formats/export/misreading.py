@@ -38,6 +38,8 @@ def refuse_misread_exports(
     if not (options.class_names or options.label_from):
         _refuse_altered_classes(catalog, notes, options)
         _refuse_other_separator(catalog, notes, options)
+    if catalog.class_names and not (options.label_column or options.label_from):
+        _refuse_clashing_numbers(notes)
     if not (options.split_column or isinstance(options.source, Mapping)):
         _refuse_merged_splits(catalog, notes)
     if not options.split_column and any(note.columns for note in notes):
@@ -61,6 +63,18 @@ def _refuse_altered_classes(
                 f"the exported class {shown(true_names[name])} would be called {shown(name)}. "
                 f"{_ADVICE}, or name the classes with --class-names."
             )
+
+
+def _refuse_clashing_numbers(notes: Sequence[ExportNote]) -> None:
+    """Raise if the `.cls` in the tars of several exports has one number for two classes."""
+    names: dict[int, str] = {}
+    for note in (note for note in notes if note.is_part and note.splits and not note.guarded):
+        for label, name in enumerate(note.class_names or ()):
+            if name != str(label) and names.setdefault(label, name) != name:
+                raise Error(
+                    f"the label {label} is {shown(names[label])} in some tars and {shown(name)} "
+                    "in others. To go by the classes' names, add --label-column label."
+                )
 
 
 def _refuse_other_separator(
