@@ -10,6 +10,7 @@ import zlib
 import numpy as np
 import pytest
 from PIL import Image
+from support import WINDOWS
 
 from recordsmith._imaging import (
     MAX_PIXELS,
@@ -111,7 +112,8 @@ def test_a_cut_tiff_is_bad_or_whole_and_an_altered_one_raises_nothing_else(capfd
             except BadPicture:
                 refused += 1
     assert refused > 200
-    assert capfd.readouterr().err == ""
+    if not WINDOWS:  # Pillow's wheel for Windows does not let us silence libtiff.
+        assert capfd.readouterr().err == ""
 
 
 def test_twelve_bits_keep_their_values():

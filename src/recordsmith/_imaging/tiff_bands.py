@@ -6,6 +6,7 @@ lie, and tifffile decodes all others.
 
 import io
 import struct
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
@@ -31,8 +32,8 @@ _TILE_WIDTH, _TILE_HEIGHT, _DEPTH, _PROFILE = 322, 323, 32997, 34675
 _KINDS = {1: "u", 2: "i", 3: "f", 4: "u"}
 _STRAIGHT_ALPHA = 2
 _GREY, _RGB = 1, 2  # photometric interpretations
-_JPEG = 7
-_BEST_RATIO = {1: 1, 5: 4096, 8: 1040, 32946: 1040, 32773: 128, 34925: 8192, 50000: 1 << 16}
+_JPEG, _ZSTANDARD = 7, 50000
+_BEST_RATIO = {1: 1, 5: 4096, 8: 1040, 32946: 1040, 32773: 128, 34925: 8192, _ZSTANDARD: 1 << 16}
 """No compression, LZW, Deflate twice, PackBits, LZMA and Zstandard never shrink data further."""
 _ANY_TILE = 1 << 22
 """A tile may have this many pixels, however small its picture is."""
@@ -60,8 +61,12 @@ def _has_fourth_sample(page: Page) -> bool:
 
 
 def _is_for_pillow(page: Page) -> bool:
-    """Tell whether Pillow reads the page. It takes only the first, and no big-endian BigTIFF."""
-    in_reach = not page.index and not (page.is_big and page.order == ">")
+    """Tell whether Pillow reads the page.
+
+    It takes only the first, no big-endian BigTIFF, and in its wheel for Windows no Zstandard.
+    """
+    lacks_codec = page.compression == _ZSTANDARD and sys.platform == "win32"
+    in_reach = not (page.index or (page.is_big and page.order == ">") or lacks_codec)
     return page.is_photograph and (
         in_reach or page.photometric not in (_GREY, _RGB) or page.bits != 8
     )
