@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from recordsmith._arrays import Ints
 from recordsmith._catalog.originals import Verdicts, find_originals
 from recordsmith._imaging.limits import room_for_file
-from recordsmith._imaging.sketches import MANY_COLOURS, SKETCH, Sketches, sketches_of
+from recordsmith._imaging.sketches import SKETCH, Sketches, sketches_of
 from recordsmith._storage import StoragePath
 from recordsmith._storage.files import Files
 from recordsmith._threads import ordered_map
@@ -42,11 +42,6 @@ class Likeness:
 
     def __getitem__(self, rows: Ints | slice) -> "Likeness":
         return Likeness(*(column[rows] for column in vars(self).values()))
-
-    @property
-    def drawn(self) -> NDArray[np.bool_]:
-        """The picture has only a few flat colours, as a mask has."""
-        return (self.sketches["colours"] > 0) & (self.sketches["colours"] < MANY_COLOURS)
 
 
 class CopySearch:

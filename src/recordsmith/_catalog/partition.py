@@ -24,6 +24,7 @@ from recordsmith._catalog.leaks import (
 from recordsmith._catalog.names import shown, text
 from recordsmith._catalog.splits import Purpose, is_held_out, purpose_of
 from recordsmith._errors import Error
+from recordsmith._imaging.sketches import are_drawn
 from recordsmith._text import counted, some
 
 NONE = "none"
@@ -183,8 +184,8 @@ class Partitioner:
         for split, (first, *second) in self._likeness.items():
             marks[split] = [first.originals]
             if second and (files := self._source.splits[split].partners):
-                places = groups.places_of(files)
-                marks[split].append(np.where(second[0].drawn, places, second[0].originals))
+                drawn, places = are_drawn(second[0].sketches), groups.places_of(files)
+                marks[split].append(np.where(drawn, places, second[0].originals))
         return marks
 
 

@@ -14,7 +14,7 @@ from recordsmith._dataset.records import Records
 from recordsmith._imaging.depth import kind_of_values
 from recordsmith._imaging.limits import MAX_PIXELS
 from recordsmith._imaging.npy import npy_file
-from recordsmith._imaging.sketches import MANY_COLOURS, Content, Sketches, sketches_of
+from recordsmith._imaging.sketches import Content, Sketches, are_drawn, sketches_of
 from recordsmith._sample.layout import Layout
 from recordsmith._sample.sample import Sample, stored_picture
 from recordsmith._storage.system import available_cores
@@ -46,7 +46,7 @@ def find_alike(records: Records, layout: Layout, keys: Sequence[str], *, clips: 
     for second in seconds:
         marks, _ = find_originals(second, partial(read, keys[1]), cores)
         # Masks are often equal by chance.
-        copies.append(np.where(second["colours"] < MANY_COLOURS, 0, marks))
+        copies.append(np.where(are_drawn(second), 0, marks))
     signs = [copies]
     if clips:
         names = Spans.join([part.names for part in parts])

@@ -184,8 +184,10 @@ def _searched_problem(
     keys = [key for key in layout.pictures if not layout.is_annotation(key)][:2]
     if not (undivided and keys) or layout.schema == MULTIMNIST:  # Its pictures are alike by design.
         return None
-    size = records.take(_spread(records)).lengths.mean() * len(records)
-    if len(records) > _MOST_SEARCHED or size > _MOST_SEARCHED_BYTES:
+    if (
+        len(records) > _MOST_SEARCHED
+        or records.take(_spread(records)).lengths.mean() * len(records) > _MOST_SEARCHED_BYTES
+    ):
         return "could separate copies of a picture, and the split is too large to search now"
     from recordsmith._dataset.alike import find_alike  # Other readers start faster without it.
 

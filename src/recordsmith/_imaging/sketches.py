@@ -187,6 +187,11 @@ def sketches_of(contents: Iterable[Content], max_pixels: int) -> tuple[Sketches,
     return sketches, np.concatenate(sound)
 
 
+def are_drawn(sketches: Sketches) -> NDArray[np.bool_]:
+    """Tell which pictures have only a few flat colours, as a mask has."""
+    return (sketches["colours"] > 0) & (sketches["colours"] < MANY_COLOURS)
+
+
 def turned(thumbnails: Pixels, orientations: NDArray[np.uint8]) -> Pixels:
     """Turn each thumbnail as its EXIF orientation asks, in place."""
     for orientation in set(orientations.tolist()) - {1}:
